@@ -1,0 +1,85 @@
+//! Going to sleep without missing a wake-up, and waking without a system call if nobody sleeps.
+//!
+//! The state counts up: odd means that somebody is asleep or about to be. A sleeper makes it odd
+//! and then checks its condition; a ringer makes the condition true and then reads the state. With
+//! a full fence on each side, one of them sees the other. Ringing moves the count on instead of
+//! clearing a flag, so a second sleeper cannot restore the value that the first is about to sleep on.
+
+use std::time::Duration;
+
+use crate::atomic::{AtomicU32, Ordering, fence};
+use crate::x86_64::cpu_tag;
+
+const ASLEEP: u32 = 1;
+
+/// The means by which a thread sleeps on a [`Doorbell`] and is woken from another process.
+pub trait Wakeup {
+    /// Blocks while `word` holds `expected`, for at most `limit`. May return early.
+    fn sleep(&self, word: &AtomicU32, expected: u32, limit: Option<Duration>);
+
+    /// Wakes everyone who sleeps on `word`, which has just changed.
+    fn wake(&self, word: &AtomicU32);
+}
+
+/// A place in shared memory where any number of threads sleep. All zeros is its initial state.
+///
+/// Keep it off the cache lines that carry data: both sides then read it without a transfer.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct Doorbell {
+    state: AtomicU32,
+    ringer_cpu: AtomicU32,
+}
+
+impl Doorbell {
+    /// Wakes the sleepers, if there are any. Call it after making their condition true.
+    #[inline]
+    pub fn ring(&self, wakeup: &impl Wakeup) {
+        let cpu = cpu_tag();
+        if !cfg!(loom) && self.ringer_cpu.load(Ordering::Relaxed) != cpu {
+            self.ringer_cpu.store(cpu, Ordering::Relaxed);
+        }
+        fence(Ordering::SeqCst);
+        let state = self.state.load(Ordering::Relaxed);
+        if state & ASLEEP != 0 {
+            self.wake_sleepers(state, wakeup);
+        }
+    }
+
+    #[cold]
+    fn wake_sleepers(&self, state: u32, wakeup: &impl Wakeup) {
+        let next = state.wrapping_add(1);
+        // Losing means that another ringer has moved the count on, and wakes the same sleepers.
+        if self.state.compare_exchange(state, next, Ordering::Release, Ordering::Relaxed).is_ok() {
+            wakeup.wake(&self.state);
+        }
+    }
+
+    /// Wakes the sleepers without believing the state, which a faulty peer may have overwritten.
+    pub fn ring_regardless(&self, wakeup: &impl Wakeup) {
+        self.state.fetch_add(2, Ordering::Release);
+        wakeup.wake(&self.state);
+    }
+
+    /// Sleeps once, for at most `limit`, unless `poll` has a result first.
+    pub fn sleep_unless<T>(
+        &self,
+        wakeup: &impl Wakeup,
+        limit: Option<Duration>,
+        poll: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        let state = self.state.fetch_or(ASLEEP, Ordering::Acquire) | ASLEEP;
+        fence(Ordering::SeqCst);
+        let result = poll();
+        if result.is_none() {
+            wakeup.sleep(&self.state, state, limit);
+        }
+        result
+    }
+
+    /// Whether the bell was last rung from this CPU, so that spinning would keep the ringer out.
+    #[inline]
+    pub(crate) fn ringer_shares_cpu(&self) -> bool {
+        self.ringer_cpu.load(Ordering::Relaxed) == cpu_tag()
+    }
+}

@@ -1,0 +1,38 @@
+//! Rings and waiting over memory that two processes share.
+//!
+//! A [`Producer`] and a [`Consumer`] pass records through words that the caller supplies. Neither
+//! blocks. To block, a thread gives a [`Waiter`] its condition and a [`Doorbell`], and the peer
+//! rings that bell after it makes the condition true. How a sleeper is woken is a [`Wakeup`].
+//!
+//! The peer may write anything at any time. So shared memory is reached only through atomics and
+//! raw copies, cursors stay private, and a value that cannot be true is reported as [`Corrupt`].
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
+compile_error!("Offlane supports only x86-64 Linux with glibc.");
+
+mod doorbell;
+#[cfg(not(loom))]
+mod futex;
+#[cfg(not(loom))]
+mod memory;
+mod ring;
+mod waiter;
+mod x86_64;
+
+pub use doorbell::{Doorbell, Wakeup};
+pub use ring::{Consumer, Corrupt, Producer, RING_HEADER_WORDS, footprint};
+pub use waiter::Waiter;
+pub use x86_64::{CACHE_LINE, PAGE};
+#[cfg(not(loom))]
+pub use {
+    futex::Futex,
+    memory::{Atomics, SharedMemory, SharedWords, check_file_size, memory_file},
+};
+
+/// The atomics that the algorithms use. Loom swaps in its own, so it checks the shipped code.
+pub mod atomic {
+    #[cfg(loom)]
+    pub use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+    #[cfg(not(loom))]
+    pub use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+}

@@ -1,0 +1,192 @@
+//! Waiting that is fast when the peer is near and cheap when it is not.
+//!
+//! A wait polls for a short while and then sleeps. Between polls it spins if the peer is on another
+//! CPU, and yields if the peer needs this one. Either can lose: spinning when the peer is slow or
+//! not running, yielding when a busy neighbour takes the time slice. So each keeps a record, and is
+//! left out of more and more waits while it fails. The records steer speed only, never correctness.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::{Doorbell, Wakeup};
+
+/// Longer than waking a sleeping peer takes, or two sleepers would never get back to spinning.
+const POLL_TIME: Duration = Duration::from_micros(50);
+
+/// Reading the clock costs as much as a poll.
+const SPINS_PER_CLOCK_READING: u32 = 32;
+
+/// What a way of polling pays for failing.
+struct Penalty {
+    /// Each failure multiplies the number of waits to sit out by two to this power.
+    step: u32,
+    /// The most waits to sit out, as a power of two.
+    ceiling: u32,
+    /// Successes in a row that clear the record.
+    pardon: u32,
+}
+
+/// A failed spin wastes only [`POLL_TIME`].
+const SPIN: Penalty = Penalty { step: 1, ceiling: 6, pardon: 1 };
+
+/// A failed yield can waste a time slice: thousands of round trips.
+const YIELD: Penalty = Penalty { step: 3, ceiling: 15, pardon: 256 };
+
+#[derive(Debug, Default)]
+struct Record {
+    level: AtomicU32,
+    sitting_out: AtomicU32,
+    successes: AtomicU32,
+}
+
+impl Record {
+    #[inline]
+    fn may_try(&self) -> bool {
+        let waits = self.sitting_out.load(Relaxed);
+        if waits > 0 {
+            self.sitting_out.store(waits - 1, Relaxed);
+        }
+        waits == 0
+    }
+
+    #[inline]
+    fn note(&self, success: bool, penalty: &Penalty) {
+        let level = self.level.load(Relaxed);
+        if !success {
+            self.sitting_out.store((1 << level) - 1, Relaxed);
+            self.level.store((level + penalty.step).min(penalty.ceiling), Relaxed);
+            self.successes.store(0, Relaxed);
+        } else if level > 0 && self.successes.fetch_add(1, Relaxed) + 1 >= penalty.pardon {
+            self.level.store(0, Relaxed);
+        }
+    }
+}
+
+/// Waits for one peer, and learns how best to. It lives in private memory; threads may share it.
+#[derive(Debug, Default)]
+pub struct Waiter {
+    spins: Record,
+    yields: Record,
+}
+
+impl Waiter {
+    /// Waits until `poll` has a result, or returns `None` once `limit` has passed.
+    ///
+    /// Whoever changes what `poll` reads must then ring `bell`.
+    #[inline]
+    pub fn wait<T>(
+        &self,
+        bell: &Doorbell,
+        wakeup: &impl Wakeup,
+        limit: Option<Duration>,
+        mut poll: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let ready = poll();
+        if ready.is_some() || limit == Some(Duration::ZERO) {
+            return ready;
+        }
+        let polled = if cfg!(loom) {
+            None // Polling only repeats the check above, and a model has no clock to end it.
+        } else if bell.ringer_shares_cpu() {
+            self.yield_until(&mut poll)
+        } else {
+            self.spin_until(&mut poll)
+        };
+        polled.or_else(|| sleep_until(bell, wakeup, limit, &mut poll))
+    }
+
+    #[inline]
+    fn spin_until<T>(&self, poll: &mut impl FnMut() -> Option<T>) -> Option<T> {
+        if !self.spins.may_try() {
+            return None;
+        }
+        let mut start = None;
+        loop {
+            for _ in 0..SPINS_PER_CLOCK_READING {
+                std::hint::spin_loop();
+                if let Some(result) = poll() {
+                    self.spins.note(true, &SPIN);
+                    return Some(result);
+                }
+            }
+            if start.get_or_insert_with(Instant::now).elapsed() > POLL_TIME {
+                self.spins.note(false, &SPIN);
+                return None;
+            }
+        }
+    }
+
+    fn yield_until<T>(&self, poll: &mut impl FnMut() -> Option<T>) -> Option<T> {
+        if !self.yields.may_try() {
+            return None;
+        }
+        let start = Instant::now();
+        loop {
+            std::thread::yield_now();
+            let (result, in_time) = (poll(), start.elapsed() <= POLL_TIME);
+            if result.is_some() || !in_time {
+                self.yields.note(in_time, &YIELD);
+                return result;
+            }
+        }
+    }
+}
+
+#[cold]
+fn sleep_until<T>(
+    bell: &Doorbell,
+    wakeup: &impl Wakeup,
+    limit: Option<Duration>,
+    poll: &mut impl FnMut() -> Option<T>,
+) -> Option<T> {
+    let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+    let mut remaining = limit;
+    while remaining != Some(Duration::ZERO) {
+        // The second poll spares the ringer a system call for a sleeper that has already left.
+        let result = bell.sleep_unless(wakeup, remaining, &mut *poll).or_else(&mut *poll);
+        if result.is_some() {
+            return result;
+        }
+        remaining = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    }
+    None
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::Futex;
+
+    fn waits_sat_out(record: &Record) -> usize {
+        std::iter::from_fn(|| (!record.may_try()).then_some(())).count()
+    }
+
+    #[test]
+    fn repeated_failure_sits_out_longer_up_to_a_ceiling_and_success_pardons() {
+        let record = Record::default();
+        let fail = || {
+            record.note(false, &SPIN);
+            waits_sat_out(&record)
+        };
+        assert_eq!([(); 8].map(|()| fail()), [0, 1, 3, 7, 15, 31, 63, 63]);
+        record.note(true, &SPIN);
+        assert_eq!(fail(), 0);
+    }
+
+    #[test]
+    fn one_lucky_yield_does_not_clear_the_record() {
+        let record = Record::default();
+        for success in [false, true, false] {
+            record.note(success, &YIELD);
+        }
+        assert_eq!(waits_sat_out(&record), 7);
+    }
+
+    #[test]
+    fn a_wait_that_nobody_ends_lasts_its_limit() {
+        let (limit, start) = (Duration::from_millis(20), Instant::now());
+        let result =
+            Waiter::default().wait(&Doorbell::default(), &Futex, Some(limit), || None::<()>);
+        assert!(result.is_none() && start.elapsed() >= limit);
+    }
+}

@@ -1,0 +1,94 @@
+//! From the addresses of another process to functions and source lines.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use addr2line::Loader;
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::program_header::PT_LOAD;
+use goblin::elf::{Elf, ProgramHeader};
+
+use crate::{AddressSpace, Frame};
+
+/// Linkers put the program headers at the start of the file, well within this many bytes.
+const HEADER_BYTES: u64 = 16 << 10;
+
+/// The frames at `addresses`, innermost first, with inlined functions spelled out.
+///
+/// Each address must lie inside an instruction: subtract one from a return address.
+pub fn symbolise(space: &AddressSpace, addresses: &[u64]) -> Vec<Frame> {
+    let mut modules = HashMap::<PathBuf, Option<Module>>::new();
+    let mut frames = Vec::new();
+    for &address in addresses {
+        let mapping = space.find(address);
+        let bare =
+            Frame { address, module: mapping.map(|it| it.module_name()), ..Frame::default() };
+        let described = mapping.and_then(|mapping| {
+            let module =
+                modules.entry(space.source(mapping)?).or_insert_with_key(|it| Module::open(it));
+            let offset = (address - mapping.addresses.start).checked_add(mapping.file_offset)?;
+            module.as_ref()?.frames_at(offset, &bare)
+        });
+        frames.extend(described.unwrap_or_else(|| vec![bare]));
+    }
+    frames
+}
+
+struct Module {
+    segments: Vec<ProgramHeader>,
+    debug_info: Loader,
+}
+
+impl Module {
+    fn open(path: &Path) -> Option<Self> {
+        let mut start = Vec::new();
+        File::open(path).ok()?.take(HEADER_BYTES).read_to_end(&mut start).ok()?;
+        let header = Elf::parse_header(&start).ok()?;
+        let layout = Ctx::new(Container::Big, Endian::Little);
+        let segments =
+            ProgramHeader::parse(&start, header.e_phoff as usize, header.e_phnum.into(), layout);
+        Some(Self { segments: segments.ok()?, debug_info: Loader::new(path).ok()? })
+    }
+
+    fn frames_at(&self, file_offset: u64, bare: &Frame) -> Option<Vec<Frame>> {
+        let address =
+            self.segments.iter().filter(|it| it.p_type == PT_LOAD).find_map(|segment| {
+                let within = file_offset
+                    .checked_sub(segment.p_offset)
+                    .filter(|&it| it < segment.p_filesz)?;
+                segment.p_vaddr.checked_add(within)
+            })?;
+        let mut frames = Vec::new();
+        if let Ok(mut found) = self.debug_info.find_frames(address) {
+            while let Ok(Some(frame)) = found.next() {
+                let location = frame.location.as_ref();
+                frames.push(Frame {
+                    function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),
+                    file: location.and_then(|it| it.file).map(String::from),
+                    line: location.and_then(|it| it.line),
+                    ..bare.clone()
+                });
+            }
+        }
+        // The outermost frame is the one with a symbol, which has the full path where line tables
+        // have only the last part.
+        let mut outermost = frames.pop().unwrap_or_else(|| bare.clone());
+        if let Some(symbol) = self.debug_info.find_symbol(address) {
+            outermost.function = Some(addr2line::demangle_auto(symbol.into(), None).into());
+        }
+        frames.push(outermost);
+        Some(frames)
+    }
+}
+
+#[test]
+fn finds_a_function_of_this_process() {
+    let space = AddressSpace::parse(&std::fs::read("/proc/self/maps").unwrap(), Vec::new());
+    let frames = symbolise(&space, &[symbolise as *const () as u64, 8]);
+    let [.., found, unknown] = &frames[..] else { panic!("{frames:?}") };
+    assert_eq!(found.function.as_deref(), Some("offlane_report::symbolise::symbolise"));
+    assert!(found.file.as_ref().unwrap().ends_with("symbolise.rs") && found.line.is_some());
+    assert_eq!(unknown, &Frame { address: 8, ..Frame::default() });
+}
