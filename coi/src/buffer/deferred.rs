@@ -1,0 +1,83 @@
+//! Buffer operations that wait for events instead of blocking their caller.
+//!
+//! Each takes its place in the buffer's order at once, and runs on the thread that completes the
+//! last thing it waits for. That is the caller's thread if there is nothing to wait for.
+
+use super::storage::Memory;
+use super::{Buffer, mapping, order};
+use crate::{Event, Result, UserEvent};
+
+impl Buffer {
+    /// Writes `bytes` at `offset` once `dependencies` have succeeded.
+    pub fn write_after(
+        &self,
+        dependencies: &[Event],
+        offset: usize,
+        bytes: Vec<u8>,
+    ) -> Result<Event> {
+        let target = self.sub_buffer(offset, bytes.len())?;
+        defer(&[self], dependencies, move || target.store(&bytes))
+    }
+
+    /// Gives a copy of `length` bytes at `offset` to `receive` once `dependencies` have succeeded.
+    ///
+    /// Later work on the buffer waits for `receive`, which must therefore not use the buffer.
+    pub fn read_after(
+        &self,
+        dependencies: &[Event],
+        offset: usize,
+        length: usize,
+        receive: impl FnOnce(Vec<u8>) + Send + 'static,
+    ) -> Result<Event> {
+        let source = self.sub_buffer(offset, length)?;
+        defer(&[self], dependencies, move || source.load().map(receive))
+    }
+
+    /// Copies all of `source` to `offset` once `dependencies` have succeeded.
+    ///
+    /// The two may overlap, and may belong to different processes.
+    pub fn copy_after(
+        &self,
+        dependencies: &[Event],
+        offset: usize,
+        source: &Self,
+    ) -> Result<Event> {
+        let (to, from) = (self.sub_buffer(offset, source.len())?, source.clone());
+        defer(&[self, source], dependencies, move || {
+            match (&from.storage.memory, &to.storage.memory) {
+                (Memory::Shared(source), Memory::Shared(target)) => {
+                    from.link().check().and(to.link().check())?;
+                    mapping::copy_between((source, from.offset), (target, to.offset), from.len());
+                    Ok(())
+                }
+                _ => to.store(&from.load()?),
+            }
+        })
+    }
+
+    fn load(&self) -> Result<Vec<u8>> {
+        self.link().check()?;
+        let mut bytes = crate::memory::zeroed_vec(self.len())?;
+        self.storage.read(&self.storage.ledger.read(), self.offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn store(&self, bytes: &[u8]) -> Result<()> {
+        self.link().check()?;
+        self.storage.write(&mut self.storage.ledger.write(), self.offset, bytes)
+    }
+}
+
+fn defer(
+    buffers: &[&Buffer],
+    dependencies: &[Event],
+    job: impl FnOnce() -> Result<()> + Send + 'static,
+) -> Result<Event> {
+    buffers.iter().try_for_each(|buffer| buffer.link().check())?;
+    let done = UserEvent::new();
+    let event = done.event();
+    let hazards = order::enter_deferred(buffers, &event);
+    Event::join(dependencies, &hazards)
+        .listen(Event::new_key(), Box::new(move |ready| done.finish(ready.and_then(|()| job()))));
+    Ok(event)
+}

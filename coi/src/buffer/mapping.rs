@@ -1,0 +1,155 @@
+//! The two places where a buffer is a raw pointer in the host: mappings, and wrapped host memory.
+
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
+
+use super::storage::Memory;
+use super::{Access, Buffer, State};
+use crate::memory::Block;
+use crate::{Error, Result};
+
+type Owner = dyn AsMut<[u8]> + Send;
+
+/// Bytes that were borrowed once from their owner, which is not touched again until it is dropped.
+///
+/// The buffer's ledger makes writes exclusive. Ranges have been checked against the buffer's size.
+pub(super) struct HostMemory {
+    bytes: NonNull<[u8]>,
+    owner: NonNull<Owner>,
+}
+
+// SAFETY: the owner is `Send`, and is used only through `&mut self`, to drop it.
+unsafe impl Send for HostMemory {}
+// SAFETY: as above, and the ledger's lock orders access to the bytes.
+unsafe impl Sync for HostMemory {}
+
+impl HostMemory {
+    pub(super) fn new(owner: Box<Owner>) -> Self {
+        let mut owner = NonNull::from(Box::leak(owner));
+        // SAFETY: the pointer came from a box just now, and has no alias.
+        Self { bytes: unsafe { owner.as_mut() }.as_mut().into(), owner }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn pointer(&self, offset: usize, length: usize) -> *mut u8 {
+        assert!(offset <= self.len() && length <= self.len() - offset);
+        self.bytes.as_ptr().cast::<u8>().wrapping_add(offset)
+    }
+
+    pub(super) fn read(&self, offset: usize, bytes: &mut [u8]) {
+        // SAFETY: in bounds, and nobody writes meanwhile.
+        unsafe { bytes.as_mut_ptr().copy_from(self.pointer(offset, bytes.len()), bytes.len()) }
+    }
+
+    pub(super) fn write(&self, offset: usize, bytes: &[u8]) {
+        // SAFETY: in bounds, and nobody else reads or writes meanwhile.
+        unsafe { bytes.as_ptr().copy_to(self.pointer(offset, bytes.len()), bytes.len()) }
+    }
+
+    pub(super) fn copy_to(&self, block: &Block) {
+        // SAFETY: the owner keeps the bytes alive, and nobody writes meanwhile.
+        block.write(0, unsafe { self.bytes.as_ref() });
+    }
+
+    pub(super) fn copy_from(&self, block: &Block) {
+        // SAFETY: the owner keeps the bytes alive, and nobody else reads or writes meanwhile.
+        block.read(0, unsafe { &mut *self.bytes.as_ptr() });
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        // SAFETY: `new` leaked this box, and the borrow of its bytes ends here.
+        drop(unsafe { Box::from_raw(self.owner.as_ptr()) });
+    }
+}
+
+/// Part of a [`Buffer`], as a slice in the host. Calls refuse the buffer until this is dropped.
+#[derive(Debug)]
+pub struct Mapping {
+    bytes: NonNull<[u8]>,
+    buffer: Buffer,
+}
+
+// SAFETY: acts as a `&mut [u8]` beside a `Buffer`, and both are `Send` and `Sync`.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Buffer {
+    /// Maps `length` bytes at `offset` into the host, after the calls that conflict have finished.
+    ///
+    /// Nothing is copied, except that wrapped host memory is brought up to date. Wrapped device
+    /// memory cannot be mapped.
+    ///
+    /// # Safety
+    /// While the mapping lives:
+    /// - The device does not write to these bytes. No call is given them, but nothing can stop a
+    ///   stray pointer there, so this is trust in the device's code.
+    /// - The host does not reach them another way, unless both ways only read. For wrapped host
+    ///   memory, it does not change the buffer's state either.
+    /// - It is written through only if `access` is [`Access::Write`].
+    pub unsafe fn map(&self, offset: usize, length: usize, access: Access) -> Result<Mapping> {
+        let (storage, bytes) = (&*self.storage, self.range(offset, length)?);
+        let (start, affected) = match &storage.memory {
+            Memory::Token => (NonNull::dangling().as_ptr(), bytes),
+            Memory::Shared(block) => (shared_pointer(block, &bytes), bytes),
+            Memory::Host { home, .. } => (home.pointer(bytes.start, length), 0..storage.size),
+            Memory::Device(_) => {
+                return Err(Error::Invalid(
+                    "wrapped device memory cannot be mapped; read or write it".into(),
+                ));
+            }
+        };
+        let mut ledger = storage.settle(&affected, access, || storage.ledger.write())?;
+        storage.prepare(&mut ledger, State::Host, access);
+        ledger.mappings += 1;
+        let bytes = NonNull::slice_from_raw_parts(
+            NonNull::new(start).unwrap_or(NonNull::dangling()),
+            length,
+        );
+        Ok(Mapping { bytes, buffer: self.clone() })
+    }
+}
+
+fn shared_pointer(block: &Block, bytes: &Range<usize>) -> *mut u8 {
+    let (memory, offset) = block.place();
+    memory.pointer(offset + bytes.start, bytes.len())
+}
+
+/// Copies `length` bytes between blocks, which may overlap.
+pub(super) fn copy_between(from: (&Block, usize), to: (&Block, usize), length: usize) {
+    let pointer =
+        |(block, offset): (&Block, usize)| shared_pointer(block, &(offset..offset + length));
+    // SAFETY: both ranges are inside live mappings, and no reference to them is formed.
+    unsafe { pointer(from).copy_to(pointer(to), length) }
+}
+
+impl Deref for Mapping {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `buffer` keeps the bytes alive, and the caller of `map` rules out other writers.
+        unsafe { self.bytes.as_ref() }
+    }
+}
+
+impl DerefMut for Mapping {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: `buffer` keeps the bytes alive, and the caller of `map` rules out other users.
+        unsafe { self.bytes.as_mut() }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if self.buffer.link().origin.is_here() {
+            self.buffer.storage.ledger.write().mappings -= 1;
+        }
+    }
+}

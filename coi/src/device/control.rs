@@ -1,0 +1,157 @@
+//! Answering the control socket. A request that fails is refused; none ends the process.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use offlane_channel::{Futex, SharedMemory};
+use parking_lot::RwLock;
+
+use super::functions::Functions;
+use super::heap_limit::HeapLimit;
+use super::worker::{Shared, Worker};
+use super::{fault, raw};
+use crate::wire::control::{Envelope, REFUSAL_CHARS, Request, Response, Socket};
+use crate::wire::lane::Header;
+use crate::{CpuMask, Error, Result};
+
+struct Control {
+    shared: Arc<Shared>,
+    functions: Functions,
+    threads: Vec<LaneThread>,
+    heap_limit: Option<HeapLimit>,
+}
+
+struct LaneThread {
+    handle: JoinHandle<()>,
+    /// Gone once the thread has ended and the host has dropped the lane.
+    memory: std::sync::Weak<SharedMemory>,
+    stack_size: usize,
+}
+
+pub(super) fn serve(
+    socket: &Socket,
+    functions: Functions,
+    memory_limit: Option<usize>,
+) -> Result<()> {
+    let shared =
+        Arc::new(Shared { regions: RwLock::new(HashMap::new()), handlers: functions.handlers() });
+    let heap_limit =
+        memory_limit.map(HeapLimit::impose).transpose().map_err(Error::os("limit the heap"))?;
+    // Never dropped on an error, since the libraries in it may still be running.
+    let mut control =
+        std::mem::ManuallyDrop::new(Control { shared, functions, threads: Vec::new(), heap_limit });
+    loop {
+        let (Envelope { unmap, request }, mut files) =
+            socket.receive().map_err(Error::os("hear from the host"))?;
+        unmap.iter().for_each(|address| drop(control.shared.regions.write().remove(address)));
+        let response = match control.answer(request, files.pop()) {
+            Ok(Some(response)) => response,
+            Ok(None) => break,
+            Err(reason) => Response::Refused(reason.chars().take(REFUSAL_CHARS).collect()),
+        };
+        socket.send(&response, &[]).map_err(Error::os("answer the host"))?;
+    }
+    std::mem::ManuallyDrop::into_inner(control).shut_down();
+    Ok(())
+}
+
+impl Control {
+    /// `None` means that it is time to shut down.
+    fn answer(
+        &mut self,
+        request: Request,
+        file: Option<OwnedFd>,
+    ) -> Result<Option<Response>, String> {
+        let file =
+            file.map(File::from).ok_or("the device has run out of descriptors; raise `ulimit -n`");
+        Ok(Some(match request {
+            Request::Map => self.keep(map(&file?)?),
+            Request::Open { stack_size, cpus, flush } => {
+                let memory = map(&file?)?;
+                let cpus = cpus.map(CpuMask::new).transpose().map_err(|error| error.to_string())?;
+                self.start_thread(&memory, stack_size, cpus, flush)?;
+                self.keep(memory)
+            }
+            Request::Load { name, source } => {
+                let loaded = self.functions.load(&name, source, file);
+                Response::Loaded {
+                    library: loaded.map_err(|reason| format!("cannot load {name}: {reason}"))?,
+                }
+            }
+            Request::Unload { library } => {
+                self.functions.unload(library);
+                Response::Done
+            }
+            Request::Find { library, name, convention } => {
+                let (index, library) = self.functions.find(library, name, convention)?;
+                Response::Found { index, library }
+            }
+            Request::Copy { from, to, length } => {
+                raw::copy(from, to, length)?;
+                Response::Done
+            }
+            Request::ShutDown => return Ok(None),
+        }))
+    }
+
+    fn keep(&self, memory: Arc<SharedMemory>) -> Response {
+        let address = memory.address();
+        self.shared.regions.write().insert(address, memory);
+        Response::Mapped { address }
+    }
+
+    fn start_thread(
+        &mut self,
+        memory: &Arc<SharedMemory>,
+        stack_size: usize,
+        cpus: Option<CpuMask>,
+        flush: bool,
+    ) -> Result<(), String> {
+        self.threads
+            .extract_if(.., |thread| thread.handle.is_finished())
+            .for_each(|thread| drop(thread.handle.join()));
+        if let Some(limit) = &mut self.heap_limit {
+            limit.allow_stacks(
+                self.threads.iter().map(|thread| thread.stack_size).chain([stack_size]),
+            );
+        }
+        let worker = Worker::new(self.shared.clone(), memory.clone(), flush)
+            .ok_or("the lane is too small")?;
+        let (report, bound) = mpsc::sync_channel(1);
+        let must_bind = cpus.is_some();
+        let body = move || {
+            let binding = cpus.map_or(Ok(()), |cpus| cpus.bind_this_thread());
+            let failed = binding.is_err();
+            let _ = report.send(binding);
+            if !failed {
+                worker.serve();
+            }
+        };
+        let handle =
+            thread::Builder::new().name("offlane-lane".into()).stack_size(stack_size).spawn(body);
+        let handle =
+            handle.map_err(|error| Error::os("start a pipeline's thread")(error).to_string())?;
+        self.threads.push(LaneThread { handle, memory: Arc::downgrade(memory), stack_size });
+        if must_bind { bound.recv().map_err(|error| error.to_string())? } else { Ok(()) }
+    }
+
+    fn shut_down(self) {
+        for memory in self.threads.iter().filter_map(|thread| thread.memory.upgrade()) {
+            let header: &Header = memory.get(0);
+            header.notices.closed.store(1);
+            header.work.ring_regardless(&Futex);
+        }
+        self.threads.into_iter().for_each(|thread| drop(thread.handle.join()));
+        self.functions.shut_down();
+        fault::expect_exit();
+    }
+}
+
+fn map(file: &File) -> Result<Arc<SharedMemory>, String> {
+    SharedMemory::map(file)
+        .map(Arc::new)
+        .map_err(|error| Error::os("map memory in the device")(error).to_string())
+}

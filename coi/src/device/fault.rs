@@ -1,0 +1,227 @@
+//! Recording a crash or an early exit in the fault file, from inside the dying process.
+//!
+//! Handlers here allocate nothing and take no lock of ours; the host does the symbolising. The
+//! unwinder reads a stack that may be wrecked, so it runs last and under an alarm.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::x86_64;
+use crate::signals;
+use crate::wire::fault::{Fault, MAPS_AT, STACK_AT, STACK_FRAMES};
+
+const SIGNAL_STACK_BYTES: usize = 64 << 10;
+const RECORDING_SECONDS: u32 = 2;
+
+/// The file, and our pid: a forked child has the one but must not write to it.
+static FILE: OnceLock<(File, u32)> = OnceLock::new();
+static STARTED: AtomicBool = AtomicBool::new(false);
+static RECORDED: AtomicBool = AtomicBool::new(false);
+static EXIT_EXPECTED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static LANE: Cell<u64> = const { Cell::new(0) };
+}
+
+unsafe extern "C" {
+    #[link_name = "on_exit"]
+    fn register_on_exit(
+        function: extern "C" fn(c_int, *mut c_void),
+        argument: *mut c_void,
+    ) -> c_int;
+}
+
+pub(super) fn install(file: File) {
+    FILE.get_or_init(|| (file, std::process::id()));
+    std::mem::forget(SignalStack::new());
+    for &signal in signals::FAULTS {
+        handle(signal, on_signal as *const () as usize);
+    }
+    // A handler, because programs that a kernel starts would inherit being ignored.
+    for &signal in signals::FROM_TERMINAL.iter().chain(&[libc::SIGPIPE]) {
+        handle(signal, ignore as *const () as usize);
+    }
+    signals::mask(&signals::set(&[]));
+    // SAFETY: the function is in the executable or in a library that stays loaded while it serves.
+    unsafe { register_on_exit(on_exit, null_mut()) };
+}
+
+/// Makes this thread's faults the doing of `lane`, and lets it report the overflow of its stack.
+pub(super) fn enter_lane(lane: u64) -> SignalStack {
+    LANE.set(lane);
+    SignalStack::new()
+}
+
+/// From now on, an exit needs no backtrace.
+pub(super) fn expect_exit() {
+    EXIT_EXPECTED.store(true, Ordering::Relaxed);
+}
+
+/// Ends a process whose shared memory can no longer be believed.
+#[cold]
+pub(super) fn corrupt() -> ! {
+    record(Fault { kind: Fault::CORRUPTION, ..Fault::default() }, |_| ());
+    // SAFETY: ends the process without running any more of its code.
+    unsafe { libc::_exit(1) }
+}
+
+/// `handler` is `SIG_DFL` or one of the functions below.
+fn handle(signal: c_int, handler: libc::sighandler_t) {
+    let mut sa_mask = signals::all();
+    let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+    // SAFETY: the set is initialised, and each handler is fit to run at any moment.
+    unsafe {
+        libc::sigdelset(&mut sa_mask, libc::SIGALRM);
+        libc::sigaction(
+            signal,
+            &libc::sigaction { sa_sigaction: handler, sa_mask, sa_flags, sa_restorer: None },
+            null_mut(),
+        );
+    }
+}
+
+extern "C" fn ignore(_: c_int) {}
+
+extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+    let position @ (instruction, stack_pointer) = x86_64::position(context);
+    // SAFETY: both fields are plain integers, and each is used only for the codes that set it.
+    let (address, sender) = unsafe { (info.si_addr().addr() as u64, info.si_pid()) };
+    let kind = match (signal, info.si_code) {
+        (libc::SIGSEGV | libc::SIGBUS, 1..libc::SI_KERNEL) => Fault::ACCESS,
+        (_, ..=0) if sender.cast_unsigned() != std::process::id() => Fault::SENT,
+        _ => Fault::RAISED,
+    };
+    handle(libc::SIGALRM, libc::SIG_DFL);
+    // SAFETY: async-signal-safe, and the process is ending anyway.
+    unsafe { libc::alarm(RECORDING_SECONDS) };
+    record(Fault { kind, status: signal, address, stack_pointer, lane: 0 }, |file| {
+        if kind == Fault::SENT {
+            return; // The stack of whichever thread took the signal says nothing.
+        }
+        let mut stack = StackWriter::new(file);
+        stack.push(instruction.wrapping_add(1));
+        if kind == Fault::ACCESS && address == instruction {
+            // There is no code here to unwind from, so pretend to be back in the caller.
+            // SAFETY: a fault now only cuts the record short.
+            let caller = unsafe { x86_64::caller_position(stack_pointer) };
+            x86_64::set_position(context, caller);
+            stack.push(caller.0.wrapping_add(1));
+        }
+        stack.unwind(Some(x86_64::position(std::hint::black_box(context)).0));
+    });
+    x86_64::set_position(context, position);
+    handle(signal, libc::SIG_DFL);
+    // SAFETY: async-signal-safe. The signal is delivered on return, where the thread was stopped.
+    unsafe {
+        libc::alarm(0);
+        libc::raise(signal);
+    }
+}
+
+extern "C" fn on_exit(code: c_int, _: *mut c_void) {
+    let fault = Fault { kind: Fault::EXIT, status: code & 0xff, ..Fault::default() };
+    let blocked = signals::mask(&signals::set(&[libc::SIGXFSZ]));
+    if !EXIT_EXPECTED.load(Ordering::Relaxed) {
+        record(fault, |file| StackWriter::new(file).unwind(None));
+    } else if let Some(file) = own_file() {
+        let _ = file.write_all_at(bytemuck::bytes_of(&fault), 0);
+    }
+    signals::mask(&blocked);
+}
+
+fn own_file() -> Option<&'static File> {
+    FILE.get().filter(|(_, pid)| *pid == std::process::id()).map(|(file, _)| file)
+}
+
+/// Records the first fault in the process. Later ones wait, so as not to end it too early.
+fn record(fault: Fault, details: impl FnOnce(&File)) {
+    let Some(file) = own_file() else { return };
+    if STARTED.swap(true, Ordering::AcqRel) {
+        for _ in (0..1000).take_while(|_| !RECORDED.load(Ordering::Acquire)) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        return;
+    }
+    let _ = file.write_all_at(bytemuck::bytes_of(&Fault { lane: LANE.get(), ..fault }), 0);
+    details(file);
+    RECORDED.store(true, Ordering::Release);
+}
+
+struct StackWriter<'a> {
+    file: &'a File,
+    frames: usize,
+}
+
+impl<'a> StackWriter<'a> {
+    /// Starts by copying the memory map, without which the addresses mean nothing.
+    fn new(file: &'a File) -> Self {
+        use rustix::fs::{Mode, OFlags, open};
+        if let Ok(maps) = open(c"/proc/self/maps", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+        {
+            let (mut chunk, mut at) = ([0; 1024], MAPS_AT);
+            while let Ok(length @ 1..) = rustix::io::read(&maps, &mut chunk)
+                && file.write_all_at(&chunk[..length], at).is_ok()
+            {
+                at += length as u64;
+            }
+        }
+        Self { file, frames: 0 }
+    }
+
+    fn push(&mut self, address: u64) {
+        let _ = self.file.write_all_at(&address.to_ne_bytes(), STACK_AT + 8 * self.frames as u64);
+        self.frames += 1;
+    }
+
+    /// Pushes this thread's frames, or only the callers of the one that is at `below`.
+    fn unwind(&mut self, mut below: Option<u64>) {
+        let visit = |frame: &backtrace::Frame| {
+            let address = frame.ip().addr() as u64;
+            match below {
+                None => self.push(address),
+                Some(wanted) if wanted == address => below = None,
+                Some(_) => {}
+            }
+            self.frames < STACK_FRAMES
+        };
+        // SAFETY: libgcc's unwinder needs no synchronisation.
+        unsafe { backtrace::trace_unsynchronized(visit) }
+    }
+}
+
+/// The stack that this thread's signal handlers run on, until this is dropped.
+pub(super) struct SignalStack {
+    _memory: Vec<u8>,
+    previous: libc::stack_t,
+}
+
+impl SignalStack {
+    fn new() -> Self {
+        let mut memory = Vec::<u8>::with_capacity(SIGNAL_STACK_BYTES);
+        let stack = libc::stack_t {
+            ss_sp: memory.as_mut_ptr().cast(),
+            ss_flags: 0,
+            ss_size: SIGNAL_STACK_BYTES,
+        };
+        let mut previous =
+            libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
+        // SAFETY: the memory is used for nothing else, and is given up before it is freed.
+        unsafe { libc::sigaltstack(&stack, &mut previous) };
+        Self { _memory: memory, previous }
+    }
+}
+
+impl Drop for SignalStack {
+    fn drop(&mut self) {
+        // SAFETY: puts back what this thread had before; the raw pointer keeps us on that thread.
+        unsafe { libc::sigaltstack(&self.previous, null_mut()) };
+    }
+}

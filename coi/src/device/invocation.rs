@@ -1,0 +1,196 @@
+//! One call, as the function sees it.
+//!
+//! An invocation crosses into libraries that have their own standard library and their own copy of
+//! this crate. So it has a C layout, and reaches the executable's state only by a function pointer.
+//!
+//! The host guarantees that while the call runs, its operands are mapped, nothing else writes them,
+//! and a writable one is reachable in no other way. The reply's room is the call's alone.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr::{NonNull, with_exposed_provenance, with_exposed_provenance_mut};
+use std::slice;
+
+use super::{outbox, panics};
+use crate::wire::lane::{MIN_ROOM, Outcome, ReplyCell, Status};
+use crate::wire::record::{Call, WRITABLE};
+use crate::{limits, output};
+
+const NOT_SPILLED: u64 = u64::MAX;
+
+/// The arguments of the running call, and the way to reply to it.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Invocation<'a> {
+    /// The operands not yet taken: an address, and a length with the writable bit.
+    operands: *const [u64; 2],
+    operand_count: usize,
+    data: *const u8,
+    data_length: usize,
+    reply: *mut u8,
+    room: usize,
+    status: u64,
+    spill: unsafe extern "C" fn(*const u8, usize) -> u64,
+    flush: bool,
+    record: PhantomData<&'a [u64]>,
+}
+
+/// The cell that the host has set aside for `call`.
+#[inline]
+pub(super) fn reply_cell(call: &Call) -> &ReplyCell {
+    // SAFETY: the host keeps it mapped until the call has finished, and it is all atomics.
+    unsafe { &*with_exposed_provenance(call.reply as usize) }
+}
+
+unsafe extern "C" fn spill(bytes: *const u8, length: usize) -> u64 {
+    // SAFETY: `Invocation::deliver` passes the parts of a slice.
+    outbox::put(unsafe { slice::from_raw_parts(bytes, length) }).unwrap_or(NOT_SPILLED)
+}
+
+impl<'a> Invocation<'a> {
+    /// `rest` is what followed `call` in its record. Returns `None` if the two do not agree.
+    #[inline]
+    pub(super) fn new(call: &Call, rest: &'a [u64], flush: bool) -> Option<Self> {
+        let (operand_count, data_length) = (usize::from(call.operands), call.data_bytes as usize);
+        let body = match *rest {
+            [address] if call.indirect => with_exposed_provenance(address as usize),
+            _ if !call.indirect && rest.len() == Call::body_words(operand_count, data_length) => {
+                rest.as_ptr()
+            }
+            _ => return None,
+        };
+        Some(Self {
+            operands: body.cast(),
+            operand_count,
+            data: body.wrapping_add(2 * operand_count).cast(),
+            data_length,
+            reply: with_exposed_provenance_mut(call.reply as usize + size_of::<ReplyCell>()),
+            room: call.room as usize,
+            status: 0,
+            spill,
+            flush,
+            record: PhantomData,
+        })
+    }
+
+    /// The call's [data](crate::Launch::data).
+    #[inline]
+    pub fn data(&self) -> &'a [u8] {
+        // SAFETY: `new` found this many bytes in the body, which outlives the call.
+        unsafe { slice::from_raw_parts(self.data, self.data_length) }
+    }
+
+    #[inline]
+    fn remaining(&self) -> &'a [[u64; 2]] {
+        // SAFETY: as for `data`.
+        unsafe { slice::from_raw_parts(self.operands, self.operand_count) }
+    }
+
+    #[inline]
+    fn take(&mut self, required: u64) -> Result<NonNull<[u8]>, String> {
+        let (&[address, length], rest) =
+            self.remaining().split_first().ok_or("the call has too few buffers")?;
+        if length & required != required {
+            return Err("the function writes a buffer that was passed for reading".into());
+        }
+        (self.operands, self.operand_count) = (rest.as_ptr(), rest.len());
+        let start = NonNull::new(with_exposed_provenance_mut(address as usize))
+            .unwrap_or(NonNull::dangling());
+        Ok(NonNull::slice_from_raw_parts(start, (length & !WRITABLE) as usize))
+    }
+
+    /// Takes the next buffer or slice, to read.
+    #[inline]
+    pub fn buffer(&mut self) -> Result<&'a [u8], String> {
+        // SAFETY: the host's guarantee.
+        self.take(0).map(|bytes| unsafe { bytes.as_ref() })
+    }
+
+    /// Takes the next buffer or slice, which must have been passed for writing.
+    #[inline]
+    pub fn buffer_mut(&mut self) -> Result<&'a mut [u8], String> {
+        // SAFETY: the host's guarantee, and each operand is taken once.
+        self.take(WRITABLE).map(|mut bytes| unsafe { bytes.as_mut() })
+    }
+
+    /// Sends `bytes` to the host. Only the first reply that is not empty counts.
+    #[inline]
+    pub fn reply(&mut self, bytes: &[u8]) {
+        if self.status == 0 && !bytes.is_empty() {
+            self.deliver(Outcome::Value, bytes);
+        }
+    }
+
+    /// Runs `function`, and turns its error or its panic into the reply.
+    ///
+    /// A library that is written in Rust must call this itself: no other code can catch its panics.
+    #[inline]
+    pub fn guard(&mut self, function: impl FnOnce(&mut Self) -> Result<(), String>) {
+        match panics::catch(|| function(self)) {
+            Ok(Ok(())) => {}
+            Ok(Err(reason)) => self.refuse(&reason),
+            Err(panic) => {
+                self.deliver(Outcome::Panic, &postcard::to_stdvec(&panic).unwrap_or_default())
+            }
+        }
+        if self.flush {
+            output::flush_rust();
+        }
+    }
+
+    #[cold]
+    pub(super) fn refuse(&mut self, reason: &str) {
+        self.deliver(Outcome::Refusal, reason.as_bytes());
+    }
+
+    #[inline]
+    fn deliver(&mut self, outcome: Outcome, bytes: &[u8]) {
+        let length = bytes.len();
+        if length <= self.room.max(MIN_ROOM) {
+            return self.write(Status { outcome, spilled: false, length }, bytes);
+        }
+        // SAFETY: passes the parts of a slice.
+        let offset = (length <= limits::MESSAGE_BYTES)
+            .then(|| unsafe { (self.spill)(bytes.as_ptr(), length) });
+        match offset.filter(|&offset| offset != NOT_SPILLED) {
+            Some(offset) => {
+                self.write(Status { outcome, spilled: true, length }, &offset.to_ne_bytes())
+            }
+            None => self.write(
+                Status { outcome: Outcome::Undelivered, spilled: false, length: 0 },
+                &length.to_ne_bytes(),
+            ),
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, status: Status, bytes: &[u8]) {
+        // SAFETY: `deliver` passes no more than fits the room, which is never less than a word.
+        unsafe { self.reply.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        self.status = status.encode();
+    }
+
+    /// The address and length of each operand.
+    pub(super) fn operands(&self) -> impl Iterator<Item = (u64, u64)> + use<'a> {
+        self.remaining().iter().map(|&[address, length]| (address, length & !WRITABLE))
+    }
+
+    pub(super) fn room(&self) -> usize {
+        self.room
+    }
+
+    /// Makes the whole room the reply, zeroed, and returns it for a C function to fill.
+    pub(super) fn reply_in_place(&mut self) -> *mut u8 {
+        // SAFETY: the room is this long.
+        unsafe { self.reply.write_bytes(0, self.room) };
+        self.status =
+            Status { outcome: Outcome::Value, spilled: false, length: self.room }.encode();
+        self.reply
+    }
+
+    #[inline]
+    pub(super) fn status(&self) -> u64 {
+        self.status
+    }
+}

@@ -1,0 +1,152 @@
+//! The thread that serves one lane.
+//!
+//! A function can overwrite the lane like any other memory. The thread keeps its own count of
+//! finished calls, and ends the process as soon as the lane disagrees with it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use offlane_channel::{Consumer, Doorbell, Futex, SharedMemory, SharedWords, Waiter};
+use parking_lot::RwLock;
+
+use super::fault::{self, corrupt};
+use super::functions::Handlers;
+use super::invocation::reply_cell;
+use super::{Handler, Invocation, outbox};
+use crate::output;
+use crate::wire::lane::{AUDIT_PERIOD, GATE_OPEN, GATE_SHUT, GATE_SKIP, Header, RING};
+use crate::wire::record::{Call, Record};
+
+/// No lane will ever finish this many calls, and nearly all garbage is larger.
+const ABSURD_COUNT: u64 = 1 << 56;
+
+/// What the control thread shares with the workers.
+pub(super) struct Shared {
+    /// By address.
+    pub(super) regions: RwLock<HashMap<u64, Arc<SharedMemory>>>,
+    pub(super) handlers: Handlers,
+}
+
+pub(super) struct Worker {
+    shared: Arc<Shared>,
+    memory: Arc<SharedMemory>,
+    ring: Consumer<SharedWords>,
+    waiter: Waiter,
+    /// A copy of the start of the shared list, so that a call takes no lock.
+    handlers: Vec<Handler>,
+    finished: u64,
+    flush: bool,
+}
+
+impl Worker {
+    pub(super) fn new(shared: Arc<Shared>, memory: Arc<SharedMemory>, flush: bool) -> Option<Self> {
+        let ring = Consumer::new(SharedWords::new(memory.clone(), RING)?)?;
+        Some(Self {
+            shared,
+            memory,
+            ring,
+            waiter: Waiter::default(),
+            handlers: Vec::new(),
+            finished: 0,
+            flush,
+        })
+    }
+
+    pub(super) fn serve(mut self) {
+        let memory = self.memory.clone();
+        let _signal_stack = fault::enter_lane(memory.address());
+        let (header, mut words) = (memory.get::<Header>(0), Vec::new());
+        while self.next(header, &mut words) {
+            match Record::decode(&words).unwrap_or_else(|| corrupt()) {
+                (Record::Call(call), rest) => self.call(header, &call, rest),
+                (Record::Await { lane, call }, _) => self.await_lane(lane, call),
+                (Record::Switch { region, bytes }, _) => {
+                    let ring = SharedWords::new(self.region(region), 0..bytes as usize)
+                        .and_then(Consumer::new);
+                    self.ring = ring.unwrap_or_else(|| corrupt());
+                }
+                (Record::Release { offset }, _) => outbox::release(offset),
+            }
+            header.progress.ring(&Futex);
+        }
+    }
+
+    /// Waits for a record. Returns `false` when the lane is closed and there are no more.
+    #[inline]
+    fn next(&mut self, header: &Header, words: &mut Vec<u64>) -> bool {
+        let poll = || {
+            // Read before the ring, so that whatever they speak of is visible there.
+            let (pushed, closed) = (header.notices.pushed.load(), header.notices.closed.load());
+            match self.ring.pop(words) {
+                Ok(true) => Some(true),
+                Ok(false) if pushed <= self.finished && closed <= 1 => {
+                    (closed == 1).then_some(false)
+                }
+                _ => corrupt(),
+            }
+        };
+        self.waiter.wait(&header.work, &Futex, None, poll) == Some(true)
+    }
+
+    #[inline]
+    fn call(&mut self, header: &Header, call: &Call, rest: &[u64]) {
+        let mut invocation = Invocation::new(call, rest, self.flush).unwrap_or_else(|| corrupt());
+        if !call.gated || self.pass_gate(header, call) {
+            let index = call.function as usize;
+            if index >= self.handlers.len() {
+                self.handlers
+                    .extend_from_slice(&self.shared.handlers.read()[self.handlers.len()..]);
+            }
+            header.running.store(u64::from(call.function) + 1, Relaxed);
+            self.handlers.get(index).unwrap_or_else(|| corrupt())(&mut invocation);
+            if self.flush {
+                output::flush_c();
+            }
+        }
+        if header.finished.load() != self.finished {
+            corrupt();
+        }
+        // Most replies are empty, like the last one. Not writing leaves the line in the host's cache.
+        let status = &reply_cell(call).status;
+        if status.load(Relaxed) != invocation.status() {
+            status.store(invocation.status(), Relaxed);
+        }
+        header.running.store(0, Relaxed);
+        self.finished += 1;
+        header.finished.store(self.finished);
+    }
+
+    /// Waits for the host's word on whether `call` is to run.
+    #[cold]
+    fn pass_gate(&self, header: &Header, call: &Call) -> bool {
+        wait_and_audit(&header.work, || match reply_cell(call).gate.load() {
+            GATE_SHUT => None,
+            GATE_OPEN => Some(true),
+            GATE_SKIP => Some(false),
+            _ => corrupt(),
+        })
+    }
+
+    fn await_lane(&self, lane: u64, call: u64) {
+        let memory = self.region(lane);
+        let other: &Header = memory.get(0);
+        wait_and_audit(&other.progress, || match other.finished.load() {
+            ABSURD_COUNT.. => corrupt(),
+            finished => (finished >= call).then_some(()),
+        });
+    }
+
+    fn region(&self, address: u64) -> Arc<SharedMemory> {
+        self.shared.regions.read().get(&address).cloned().unwrap_or_else(|| corrupt())
+    }
+}
+
+fn wait_and_audit<T>(bell: &Doorbell, mut poll: impl FnMut() -> Option<T>) -> T {
+    let waiter = Waiter::default();
+    loop {
+        if let Some(result) = waiter.wait(bell, &Futex, Some(AUDIT_PERIOD), &mut poll) {
+            return result;
+        }
+    }
+}

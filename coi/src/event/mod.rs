@@ -1,0 +1,207 @@
+//! Events: things that happen once, which threads can wait for and work can depend on.
+//!
+//! A call's event is only its lane and number, so making and checking one touches no shared state
+//! of the host's. Every other event is a [`Latch`]. Listeners are what ties the two together.
+
+mod future;
+mod latch;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+pub use future::EventFuture;
+pub use latch::UserEvent;
+pub(crate) use latch::{Latch, dispatch};
+use parking_lot::Mutex;
+
+use crate::pipeline::Lane;
+use crate::{Error, Result};
+
+/// Called once with the outcome, on whichever thread learns of it.
+pub(crate) type Listener = Box<dyn FnOnce(Result<()>) + Send>;
+
+/// The end of a call or of a buffer operation, or a [`UserEvent`].
+///
+/// A call's event succeeds when the function has run, whatever it replied. It fails if the process
+/// died first, or if the call was skipped for a failed dependency. An event can also be `.await`ed.
+#[derive(Clone)]
+pub struct Event(pub(crate) Source);
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    /// `gate` is what the host waited for before it let the call start.
+    Call {
+        lane: Arc<Lane>,
+        call: u64,
+        gate: Option<Arc<Latch>>,
+    },
+    Host(Arc<Latch>),
+}
+
+impl Event {
+    #[inline]
+    pub(crate) fn of_call(lane: &Arc<Lane>, call: u64, gate: Option<Arc<Latch>>) -> Self {
+        Self(Source::Call { lane: lane.clone(), call, gate })
+    }
+
+    /// Blocks until the event happens.
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        self.wait_within(None).unwrap_or(Err(Error::Cancelled))
+    }
+
+    /// Blocks until the event happens, or returns `None` after `timeout`.
+    pub fn wait_timeout(&self, timeout: Duration) -> Option<Result<()>> {
+        self.wait_within(Some(timeout))
+    }
+
+    /// Whether the event has happened, for better or worse.
+    pub fn is_done(&self) -> bool {
+        self.wait_timeout(Duration::ZERO).is_some()
+    }
+
+    #[inline]
+    fn wait_within(&self, limit: Option<Duration>) -> Option<Result<()>> {
+        match &self.0 {
+            Source::Call { lane, call, gate } => {
+                Some(lane.wait(*call, limit)?.and_then(|()| passed(gate.as_deref())))
+            }
+            Source::Host(latch) => latch.wait(limit),
+        }
+    }
+
+    /// Blocks until all of `events` have happened, and returns the first failure among them.
+    ///
+    /// Returns `None` if `timeout` passes first.
+    pub fn wait_all(events: &[Self], timeout: Option<Duration>) -> Option<Result<()>> {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        events.iter().try_fold(Ok(()), |so_far, event| {
+            let remaining =
+                deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            Some(so_far.and(event.wait_within(remaining)?))
+        })
+    }
+
+    /// Blocks until one of `events` has happened, and returns its index and outcome.
+    ///
+    /// Returns `None` if `timeout` passes first, and at once if there are no events.
+    pub fn wait_any(events: &[Self], timeout: Option<Duration>) -> Option<(usize, Result<()>)> {
+        let first_done = || {
+            events
+                .iter()
+                .enumerate()
+                .find_map(|(index, it)| Some((index, it.wait_timeout(Duration::ZERO)?)))
+        };
+        if let done @ Some(_) = first_done() {
+            return done;
+        }
+        if events.is_empty() || timeout == Some(Duration::ZERO) {
+            return None;
+        }
+        let any = Latch::new();
+        let listen = |event: &Self| {
+            let any = any.clone();
+            event.listen(Box::new(move |outcome| any.set(outcome)))
+        };
+        let keys: Vec<_> = events.iter().map(listen).collect();
+        let woken = any.wait(timeout);
+        events.iter().zip(keys).for_each(|(event, key)| event.forget(key));
+        // With none done, a wake-up means that listening itself failed.
+        first_done().or(woken.map(|failure| (0, failure)))
+    }
+
+    /// Calls `callback` with the outcome, and returns an event that happens after it has returned.
+    ///
+    /// It runs at once if the event has happened, and otherwise on the thread that signals it or on
+    /// a helper thread of the pipeline. Later callbacks wait for it, so it should be brief.
+    pub fn on_done(&self, callback: impl FnOnce(&Result<()>) + Send + 'static) -> Self {
+        let done = UserEvent::new();
+        let event = done.event();
+        self.listen(Box::new(move |outcome| {
+            callback(&outcome);
+            done.finish(outcome);
+        }));
+        event
+    }
+
+    /// Names a listener. Those of one event run in the order of their keys.
+    pub(crate) fn new_key() -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        NEXT.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Calls `listener` when the event happens, unless the returned key is forgotten first.
+    pub(crate) fn listen(&self, listener: Listener) -> u64 {
+        let key = Self::new_key();
+        match (&self.0, self.wait_timeout(Duration::ZERO)) {
+            (_, Some(outcome)) => dispatch([listener], &outcome),
+            (Source::Host(latch), None) => latch.listen(key, listener),
+            (Source::Call { lane, call, gate }, None) => {
+                let gate = gate.clone();
+                lane.listen(
+                    *call,
+                    key,
+                    Box::new(move |ran| listener(ran.and_then(|()| passed(gate.as_deref())))),
+                );
+            }
+        }
+        key
+    }
+
+    pub(crate) fn forget(&self, key: u64) {
+        match &self.0 {
+            Source::Call { lane, call, .. } => lane.forget(*call, key),
+            Source::Host(latch) => latch.forget(key),
+        }
+    }
+
+    /// Happens when all of both lists have. It fails if one of `required` does; `earlier` only orders.
+    pub(crate) fn join(required: &[Self], earlier: &[Self]) -> Arc<Latch> {
+        // One extra count keeps it from finishing before every listener is in place.
+        let state =
+            Arc::new((AtomicUsize::new(required.len() + earlier.len() + 1), Mutex::new(None)));
+        let joined = Latch::new();
+        let arrival = || {
+            let (state, joined) = (state.clone(), joined.clone());
+            move |outcome: Result<()>| {
+                let (remaining, failure) = &*state;
+                if let Err(error) = outcome {
+                    failure.lock().get_or_insert(match error {
+                        Error::Dependency(_) => error,
+                        root => Error::Dependency(Box::new(root)),
+                    });
+                }
+                if remaining.fetch_sub(1, Ordering::AcqRel) == 1 {
+                    let failure = failure.lock().take();
+                    joined.set(failure.map_or(Ok(()), Err));
+                }
+            }
+        };
+        for event in required {
+            event.listen(Box::new(arrival()));
+        }
+        for event in earlier {
+            let (arrive, heard) = (arrival(), event.clone());
+            // An error without the event having happened means that listening itself failed.
+            event.listen(Box::new(move |outcome| {
+                arrive(if heard.is_done() { Ok(()) } else { outcome })
+            }));
+        }
+        arrival()(Ok(()));
+        joined
+    }
+}
+
+/// The outcome of a finished call's gate, if it had one.
+#[inline]
+pub(crate) fn passed(gate: Option<&Latch>) -> Result<()> {
+    gate.and_then(|gate| gate.wait(Some(Duration::ZERO))).unwrap_or(Ok(()))
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event").field("done", &self.is_done()).finish()
+    }
+}

@@ -1,0 +1,46 @@
+//! Device processes with buffers, pipelines and events: Intel's COI as a safe Rust library.
+//!
+//! An [`Engine`] runs a [`Process`]. The host gives it [`Buffer`]s and [`Library`]s, looks up its
+//! [`Function`]s by name, and calls them in order through a [`Pipeline`]. [`Event`]s order work
+//! across pipelines and processes. The other end is a program that runs a [`device::Server`].
+//!
+//! ```no_run
+#![doc = include_str!("../examples/uppercase.rs")]
+//! ```
+//!
+//! A process that dies, or that overwrites the memory it shares with the host, makes every call on
+//! it fail with [`Error::Crashed`]. That contains faults. It is not a sandbox: a device can do
+//! whatever the host's user can.
+
+mod address;
+mod buffer;
+mod crash;
+pub mod device;
+mod elf;
+mod error;
+mod event;
+mod fork;
+mod library;
+pub mod limits;
+mod machine;
+mod memory;
+mod output;
+mod panic;
+mod pipeline;
+mod process;
+mod signals;
+mod wire;
+
+pub use address::DeviceAddress;
+pub use buffer::{Access, Buffer, Contents, Mapping, State};
+pub use crash::{Crash, Exit};
+pub use error::{Error, Result};
+pub use event::{Event, EventFuture, UserEvent};
+pub use library::{Convention, Function, Library};
+pub use machine::{CpuMask, Engine, EngineInfo};
+pub use memory::Placement;
+pub use offlane_report::{Frame, Signal};
+pub use offlane_settings::BadSetting;
+pub use panic::Panic;
+pub use pipeline::{Launch, Pending, Pipeline, PipelineBuilder};
+pub use process::{Process, Program};

@@ -1,0 +1,220 @@
+//! Turning a launch into records in the ring.
+//!
+//! Everything that can be refused is checked, and everything that can run out is allocated, before
+//! the call is entered in its buffers' order. From then on only the death of the process stops it.
+
+use std::sync::Arc;
+
+use super::launch::{Launch, Layout, Operand};
+use super::reply::ReplySlot;
+use super::{Lane, Pipeline};
+use crate::buffer::order;
+use crate::event::{Latch, Source};
+use crate::memory::Block;
+use crate::wire::lane::{GATE_OPEN, GATE_SHUT, GATE_SKIP, MAILBOX_AT, ReplyCell};
+use crate::wire::record::{Call, INLINE_BODY_WORDS, Record, WRITABLE};
+use crate::{Access, Error, Event, Function, Result, limits};
+
+/// A call that is in the ring.
+pub(super) struct Ticket {
+    pub(super) call: u64,
+    pub(super) gate: Option<Arc<Latch>>,
+    pub(super) parcel: Option<Block>,
+    /// Where the slices start in the parcel.
+    pub(super) slices: Layout,
+}
+
+/// Where the reply goes: to the start of `parcel`, unless the caller waits at the mailbox.
+#[inline]
+pub(super) fn reply_slot<'a>(
+    lane: &'a Lane,
+    parcel: Option<&'a Block>,
+    mailbox: bool,
+    room: usize,
+) -> ReplySlot<'a> {
+    match parcel {
+        Some(parcel) if !mailbox => ReplySlot::in_parcel(parcel, room),
+        _ => ReplySlot { memory: &lane.region.memory, offset: MAILBOX_AT, room },
+    }
+}
+
+impl Pipeline {
+    #[inline]
+    pub(super) fn enqueue(
+        &mut self,
+        function: &Function,
+        launch: &Launch<'_>,
+        mailbox: bool,
+    ) -> Result<Ticket> {
+        let link = &self.lane.link;
+        link.check()?;
+        if function.process != link.id {
+            return Err(Error::Foreign("function"));
+        }
+        limits::check("buffers and slices in a call", launch.operands.len(), limits::OPERANDS)?;
+        limits::check("bytes of data in a call", launch.data.len(), limits::MESSAGE_BYTES)?;
+        limits::check("bytes in a reply", launch.room, limits::MESSAGE_BYTES)?;
+        link.output.flush_host();
+
+        let body_words = Call::body_words(launch.operands.len(), launch.data.len());
+        let mut slices =
+            Layout { size: if mailbox { 0 } else { size_of::<ReplyCell>() + launch.capacity() } };
+        let body_at = (body_words > INLINE_BODY_WORDS).then(|| slices.place(8 * body_words));
+        let mut whole = slices;
+        launch
+            .operands
+            .iter()
+            .filter_map(Operand::staged)
+            .for_each(|bytes| _ = whole.place(bytes.len()));
+        let parcel =
+            if whole.size > 0 { Some(self.stock.take(&self.lane, whole.size)?) } else { None };
+
+        self.record.clear();
+        self.record.extend([0; Record::WORDS]);
+        if body_words > 0 {
+            self.write_body(launch, parcel.as_ref(), slices, body_at);
+        }
+
+        let call = self.lane.pushed() + 1;
+        let ordered = !launch.operands.is_empty()
+            || !launch.dependencies.is_empty()
+            || function.library.is_some();
+        let gate = if ordered { self.order(function, launch, call)? } else { None };
+        if let Some(gate) = &gate {
+            self.shut_gate(gate, reply_slot(&self.lane, parcel.as_ref(), mailbox, 0));
+        }
+        if self.lane.link.outbox.has_released() {
+            self.release_replies()?;
+        }
+        let reply = parcel
+            .as_ref()
+            .filter(|_| !mailbox)
+            .map_or(self.lane.address().add(MAILBOX_AT), Block::address);
+        let head = Record::Call(Call {
+            function: function.index,
+            operands: launch.operands.len() as u16,
+            data_bytes: launch.data.len() as u32,
+            reply: reply.get(),
+            room: launch.room as u32,
+            gated: gate.is_some(),
+            indirect: body_at.is_some(),
+        });
+        self.record[..Record::WORDS].copy_from_slice(&head.encode());
+        self.queue.push(&self.lane, &self.record)?;
+        self.lane.announce(call);
+        Ok(Ticket { call, gate, parcel, slices })
+    }
+
+    /// Copies the slices into `parcel` and appends the body to the record, or puts it at `body_at`.
+    fn write_body(
+        &mut self,
+        launch: &Launch<'_>,
+        parcel: Option<&Block>,
+        mut slices: Layout,
+        body_at: Option<usize>,
+    ) {
+        let mut stage = |bytes: &[u8]| {
+            let offset = slices.place(bytes.len());
+            // Without a parcel, every slice is empty.
+            parcel.filter(|_| !bytes.is_empty()).map_or(0, |parcel| {
+                parcel.write(offset, bytes);
+                parcel.address().add(offset).get()
+            })
+        };
+        for operand in &launch.operands {
+            let (address, length, writable) = match operand {
+                Operand::Buffer(buffer, access) => {
+                    (buffer.address().get(), buffer.len(), *access == Access::Write)
+                }
+                Operand::In(bytes) => (stage(bytes), bytes.len(), false),
+                Operand::Owned(bytes) => (stage(bytes), bytes.len(), false),
+                Operand::InOut(bytes) => (stage(bytes), bytes.len(), true),
+            };
+            self.record.extend([address, length as u64 | if writable { WRITABLE } else { 0 }]);
+        }
+        if let Some((parcel, at)) = parcel.zip(body_at) {
+            let operands: &[u8] = bytemuck::cast_slice(&self.record[Record::WORDS..]);
+            parcel.write(at, operands);
+            parcel.write(at + operands.len(), &launch.data);
+            self.record.truncate(Record::WORDS);
+            self.record.push(parcel.address().add(at).get());
+        } else {
+            let (words, rest) = launch.data.as_chunks();
+            self.record.extend(words.iter().copied().map(u64::from_le_bytes));
+            if !rest.is_empty() {
+                self.record.push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+            }
+        }
+    }
+
+    /// Enters the call in its buffers' order, and makes it wait for whatever must come first.
+    ///
+    /// The device can wait for its own lanes. For anything else the host opens the returned gate.
+    fn order(
+        &mut self,
+        function: &Function,
+        launch: &Launch<'_>,
+        call: u64,
+    ) -> Result<Option<Arc<Latch>>> {
+        let buffers = launch.operands.iter().filter_map(|operand| match operand {
+            Operand::Buffer(buffer, access) => Some((buffer, *access)),
+            _ => None,
+        });
+        let uses: order::Uses<'_> =
+            buffers.chain(function.library.iter().map(|it| (&it.token, Access::Read))).collect();
+        let mut earlier = Vec::new();
+        if !uses.is_empty() {
+            order::enter_call(uses, &self.lane, call, &mut earlier)?;
+        }
+        if earlier.is_empty() && launch.dependencies.is_empty() {
+            return Ok(None);
+        }
+        let required = self.await_on_device(&launch.dependencies, call)?;
+        let earlier = self.await_on_device(&earlier, call)?;
+        Ok((!required.is_empty() || !earlier.is_empty()).then(|| Event::join(&required, &earlier)))
+    }
+
+    /// Has the device wait for those of `events` that it can see, and returns the rest.
+    fn await_on_device(&mut self, events: &[Event], call: u64) -> Result<Vec<Event>> {
+        let mut rest = Vec::new();
+        for event in events {
+            match &event.0 {
+                // A gated call may be skipped, and only the host would know.
+                Source::Call { lane, call: awaited, gate: None }
+                    if Arc::ptr_eq(&lane.link, &self.lane.link) =>
+                {
+                    if !Arc::ptr_eq(lane, &self.lane) && !lane.has_finished(*awaited) {
+                        self.lane.keep(call, lane.region.clone());
+                        let record = Record::Await { lane: lane.address().get(), call: *awaited };
+                        self.queue.push(&self.lane, &record.encode())?;
+                    }
+                }
+                _ => rest.push(event.clone()),
+            }
+        }
+        Ok(rest)
+    }
+
+    #[cold]
+    fn shut_gate(&self, gate: &Latch, slot: ReplySlot<'_>) {
+        slot.cell().gate.store(GATE_SHUT);
+        let (lane, memory, offset) = (self.lane.clone(), slot.memory.clone(), slot.offset);
+        let open = move |outcome: Result<()>| {
+            memory.get::<ReplyCell>(offset).gate.store(if outcome.is_ok() {
+                GATE_OPEN
+            } else {
+                GATE_SKIP
+            });
+            lane.header().work.ring(&offlane_channel::Futex);
+        };
+        gate.listen(Event::new_key(), Box::new(open));
+    }
+
+    #[cold]
+    fn release_replies(&mut self) -> Result<()> {
+        let mut offsets = self.lane.link.outbox.take_released().into_iter();
+        offsets.try_for_each(|offset| {
+            self.queue.push(&self.lane, &Record::Release { offset }.encode())
+        })
+    }
+}

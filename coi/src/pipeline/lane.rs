@@ -1,0 +1,210 @@
+//! The host's view of a pipeline's progress, shared by everything that refers to its calls.
+//!
+//! The device's count of finished calls is believed only if it has not gone back and does not
+//! exceed what was pushed. Anything else condemns the process.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use offlane_channel::{Futex, Waiter};
+use parking_lot::Mutex;
+
+use super::notifier::Notifier;
+use super::parcels::Returns;
+use crate::crash::Cause;
+use crate::memory::Region;
+use crate::process::Link;
+use crate::wire::lane::{AUDIT_PERIOD, Header};
+use crate::{DeviceAddress, Error, Result};
+
+pub(crate) struct Lane {
+    pub(crate) link: Arc<Link>,
+    pub(super) region: Arc<Region>,
+    pub(super) returns: Mutex<Returns>,
+    pub(super) notifier: Notifier,
+    waiter: Waiter,
+    /// Calls that are in the ring. One more may be on its way there.
+    pushed: AtomicU64,
+    /// Calls that are known to have finished.
+    confirmed: AtomicU64,
+    closed: AtomicBool,
+}
+
+/// Why a wait for a call is over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    Finished,
+    Dead,
+    Corrupt,
+}
+
+impl Lane {
+    pub(super) fn new(link: &Arc<Link>, region: Region) -> Self {
+        Self {
+            link: link.clone(),
+            region: Arc::new(region),
+            returns: Mutex::default(),
+            notifier: Notifier::default(),
+            waiter: Waiter::default(),
+            pushed: AtomicU64::new(0),
+            confirmed: AtomicU64::new(0),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    pub(super) fn header(&self) -> &Header {
+        self.region.memory.get(0)
+    }
+
+    /// Where the device has the lane, which is also its name.
+    #[inline]
+    pub(crate) fn address(&self) -> DeviceAddress {
+        self.region.address
+    }
+
+    #[inline]
+    pub(super) fn pushed(&self) -> u64 {
+        self.pushed.load(Ordering::Acquire)
+    }
+
+    /// Tells the device about call number `call`, which is now in the ring.
+    #[inline]
+    pub(super) fn announce(&self, call: u64) {
+        self.pushed.store(call, Ordering::Release);
+        self.header().work.ring(&Futex);
+    }
+
+    /// The device's count, if it can be true.
+    #[inline]
+    fn finished(&self) -> Option<u64> {
+        let confirmed = self.confirmed.load(Ordering::Acquire);
+        let finished = self.header().finished.load();
+        if finished != confirmed {
+            if finished < confirmed || finished > self.pushed() + 1 {
+                return None;
+            }
+            // A race may put an older count back, which costs only another look.
+            self.confirmed.store(finished, Ordering::Release);
+        }
+        Some(finished)
+    }
+
+    #[inline]
+    pub(super) fn progress(&self, call: u64) -> Option<Progress> {
+        if self.confirmed.load(Ordering::Acquire) >= call {
+            return Some(Progress::Finished);
+        }
+        // Death first: a call that finished just before it must count as finished.
+        let dead = self.link.death().is_some();
+        match self.finished() {
+            Some(finished) if finished >= call => Some(Progress::Finished),
+            _ if dead => Some(Progress::Dead),
+            Some(_) => None,
+            None => Some(Progress::Corrupt),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_finished(&self, call: u64) -> bool {
+        self.progress(call) == Some(Progress::Finished)
+    }
+
+    /// Waits for call number `call`, or returns `None` after `limit`.
+    #[inline]
+    pub(crate) fn wait(&self, call: u64, limit: Option<Duration>) -> Option<Result<()>> {
+        if !self.link.origin.is_here() {
+            return Some(Err(Error::Forked));
+        }
+        let progress = self.block(limit, || self.progress(call))?;
+        Some(if progress == Progress::Finished { Ok(()) } else { Err(self.failure(call)) })
+    }
+
+    /// The error for a call that will never finish. Kills the process if it is still alive.
+    #[cold]
+    pub(super) fn failure(&self, call: u64) -> Error {
+        self.link.kill(Cause::Corruption).error(Some((self.address(), call)))
+    }
+
+    /// Waits until `poll` has a result, which the device's progress or death must bring about.
+    #[inline]
+    pub(super) fn block<T>(
+        &self,
+        limit: Option<Duration>,
+        mut poll: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let first = limit.map_or(AUDIT_PERIOD, |limit| limit.min(AUDIT_PERIOD));
+        let result = self.waiter.wait(&self.header().progress, &Futex, Some(first), &mut poll);
+        if result.is_some() || first.is_zero() {
+            return result;
+        }
+        self.block_and_audit(limit.map(|limit| limit - first), &mut poll)
+    }
+
+    /// A stray write can erase a call or a wake-up. So from time to time, wake the device and tell
+    /// it how many calls it should have seen.
+    #[cold]
+    fn block_and_audit<T>(
+        &self,
+        limit: Option<Duration>,
+        poll: &mut dyn FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let header = self.header();
+        loop {
+            header.notices.pushed.store(self.pushed());
+            header.work.ring_regardless(&Futex);
+            let left = deadline.map_or(AUDIT_PERIOD, |deadline| {
+                deadline.saturating_duration_since(Instant::now())
+            });
+            if left.is_zero() {
+                return poll();
+            }
+            let result = Waiter::default().wait(
+                &header.progress,
+                &Futex,
+                Some(left.min(AUDIT_PERIOD)),
+                &mut *poll,
+            );
+            if result.is_some() {
+                return result;
+            }
+        }
+    }
+
+    /// Lets the device thread end once it has finished its calls.
+    pub(super) fn close(&self) {
+        self.closed.store(true, Ordering::Release);
+        self.header().notices.closed.store(1);
+        self.header().work.ring_regardless(&Futex);
+        self.notifier.nudge();
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.has_finished(self.pushed())
+    }
+
+    /// After the death: wakes those who wait, and frees what was kept for the calls.
+    pub(crate) fn abandon(&self) {
+        self.header().progress.ring_regardless(&Futex);
+        self.notifier.nudge();
+        self.returns.lock().clear();
+    }
+
+    /// After the death: the call and the function that the device was in.
+    pub(crate) fn running(&self) -> Option<(u64, u32)> {
+        let function = self.header().running.load(Ordering::Relaxed).checked_sub(1)?;
+        Some((self.finished()? + 1, function.try_into().ok()?))
+    }
+
+    /// The calls that the host has not seen finish.
+    pub(crate) fn unconfirmed(&self) -> RangeInclusive<u64> {
+        self.confirmed.load(Ordering::Acquire) + 1..=self.pushed()
+    }
+}

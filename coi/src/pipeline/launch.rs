@@ -1,0 +1,169 @@
+//! The description of a call, and how its slices are laid out in a parcel.
+
+use std::fmt;
+use std::panic::Location;
+
+use smallvec::SmallVec;
+
+use crate::memory::alignment_for;
+use crate::wire::lane::MIN_ROOM;
+use crate::{Access, Buffer, Error, Event};
+
+pub(super) enum Operand<'a> {
+    Buffer(Buffer, Access),
+    In(&'a [u8]),
+    Owned(Vec<u8>),
+    InOut(&'a mut [u8]),
+}
+
+impl Operand<'_> {
+    /// The host bytes that go into the parcel.
+    #[inline]
+    pub(super) fn staged(&self) -> Option<&[u8]> {
+        match self {
+            Self::Buffer(..) => None,
+            Self::In(bytes) => Some(bytes),
+            Self::Owned(bytes) => Some(bytes),
+            Self::InOut(bytes) => Some(bytes),
+        }
+    }
+}
+
+/// Hands out offsets in a parcel.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub(super) size: usize,
+}
+
+impl Layout {
+    #[inline]
+    pub(super) fn place(&mut self, length: usize) -> usize {
+        if length == 0 {
+            return 0;
+        }
+        let offset = self.size.next_multiple_of(alignment_for(length));
+        self.size = offset + length;
+        offset
+    }
+}
+
+/// The arguments of one call. Nothing happens until a [`Pipeline`](crate::Pipeline) is given it.
+///
+/// Buffers and slices reach the function in the order in which they were added.
+#[must_use = "a launch does nothing until it is run or submitted"]
+pub struct Launch<'a> {
+    pub(super) data: SmallVec<[u8; 32]>,
+    pub(super) operands: SmallVec<[Operand<'a>; 3]>,
+    pub(super) dependencies: Vec<Event>,
+    pub(super) room: usize,
+    pub(super) site: Site,
+}
+
+impl<'a> Launch<'a> {
+    /// A call with no arguments. Crash reports say that it was made here.
+    #[inline]
+    #[track_caller]
+    #[expect(clippy::new_without_default, reason = "`default` would not record its caller")]
+    pub fn new() -> Self {
+        let site = Site(Location::caller());
+        Self {
+            data: SmallVec::new(),
+            operands: SmallVec::new(),
+            dependencies: Vec::new(),
+            room: 0,
+            site,
+        }
+    }
+
+    /// Appends to the call's data: a few bytes that travel with it.
+    #[inline]
+    pub fn data(mut self, bytes: &[u8]) -> Self {
+        self.data.extend_from_slice(bytes);
+        self
+    }
+
+    /// Adds a buffer. The call waits for earlier work on it that conflicts, and keeps it alive.
+    #[inline]
+    pub fn buffer(self, buffer: &Buffer, access: Access) -> Self {
+        self.operand(Operand::Buffer(buffer.clone(), access))
+    }
+
+    /// Adds host bytes, which are copied to the device at the launch.
+    #[inline]
+    pub fn slice(self, bytes: &'a [u8]) -> Self {
+        self.operand(Operand::In(bytes))
+    }
+
+    /// Like [`slice`](Self::slice), for bytes that have nowhere else to live.
+    pub fn owned(self, bytes: Vec<u8>) -> Self {
+        self.operand(Operand::Owned(bytes))
+    }
+
+    /// Adds host bytes, which are copied in at the launch, and back by a wait that succeeds.
+    #[inline]
+    pub fn slice_mut(self, bytes: &'a mut [u8]) -> Self {
+        self.operand(Operand::InOut(bytes))
+    }
+
+    #[inline]
+    fn operand(mut self, operand: Operand<'a>) -> Self {
+        self.operands.push(operand);
+        self
+    }
+
+    /// Holds the call, and those behind it, until `event`. If that fails, the call is skipped.
+    pub fn after(mut self, event: &Event) -> Self {
+        self.dependencies.push(event.clone());
+        self
+    }
+
+    /// Sets aside room for a reply of `bytes`.
+    ///
+    /// A C run function gets exactly this much. A Rust function may reply with more, more slowly.
+    #[inline]
+    pub fn reply_room(mut self, bytes: usize) -> Self {
+        self.room = bytes;
+        self
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        self.room.max(MIN_ROOM)
+    }
+
+    /// The slices to copy back, with their offsets in a parcel whose slices start at `layout`.
+    #[inline]
+    pub(super) fn outputs(
+        &mut self,
+        mut layout: Layout,
+    ) -> impl Iterator<Item = (usize, &'a mut [u8])> {
+        self.operands.iter_mut().filter_map(move |operand| {
+            let offset = layout.place(operand.staged()?.len());
+            if let Operand::InOut(bytes) = operand {
+                Some((offset, std::mem::take(bytes)))
+            } else {
+                None
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch").field("site", self.site.0).finish_non_exhaustive()
+    }
+}
+
+/// Where in the host's source a call was made.
+#[derive(Clone, Copy)]
+pub(super) struct Site(&'static Location<'static>);
+
+impl Site {
+    #[cold]
+    pub(super) fn attach(self, mut error: Error) -> Error {
+        if let Error::Crashed(crash) = &mut error {
+            crash.site = Some(self.0);
+        }
+        error
+    }
+}

@@ -1,0 +1,104 @@
+//! The helper thread that tells listeners about a lane's calls.
+//!
+//! It is started by the first listener, so a pipeline whose callers only wait never has one. It
+//! sleeps without a limit while nobody listens, and ends when the lane is closed or dead.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use offlane_channel::Futex;
+use parking_lot::{Condvar, Mutex};
+
+use super::lane::{Lane, Progress};
+use crate::event::{Listener, dispatch};
+use crate::{Error, signals};
+
+#[derive(Default)]
+pub(super) struct Notifier {
+    state: Mutex<State>,
+    changed: Condvar,
+    /// The call that the thread is waiting for, or zero.
+    awaited: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    /// By call, then in the order in which they came.
+    listeners: BTreeMap<(u64, u64), Listener>,
+    running: bool,
+}
+
+impl Notifier {
+    /// Makes the thread look at whether its lane has ended.
+    pub(super) fn nudge(&self) {
+        drop(self.state.lock());
+        self.changed.notify_one();
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.state.lock().running
+    }
+}
+
+impl Lane {
+    /// Has the helper thread call `listener` after call number `call`.
+    pub(crate) fn listen(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
+        let mut state = self.notifier.state.lock();
+        if !state.running {
+            let lane = self.clone();
+            if let Err(error) =
+                thread::Builder::new().name("offlane-notify".into()).spawn(move || lane.notify())
+            {
+                drop(state);
+                return dispatch(
+                    [listener],
+                    &Err(Error::os("start a thread for callbacks")(error)),
+                );
+            }
+            state.running = true;
+        }
+        state.listeners.insert((call, key), listener);
+        if call < self.notifier.awaited.load(Ordering::Relaxed) {
+            self.notifier.awaited.store(call, Ordering::Relaxed);
+            self.header().progress.ring_regardless(&Futex);
+        }
+        self.notifier.changed.notify_one();
+    }
+
+    pub(crate) fn forget(&self, call: u64, key: u64) {
+        if self.link.origin.is_here() {
+            let _dropped_unlocked = self.notifier.state.lock().listeners.remove(&(call, key));
+        }
+    }
+
+    fn notify(&self) {
+        signals::mask(&signals::asynchronous());
+        let Notifier { state, changed, awaited } = &self.notifier;
+        loop {
+            let mut state = state.lock();
+            awaited.store(0, Ordering::Relaxed);
+            changed.wait_while(&mut state, |state| {
+                state.listeners.is_empty() && !self.is_closed() && self.link.death().is_none()
+            });
+            let Some(first) = state.listeners.first_entry() else {
+                state.running = false;
+                return;
+            };
+            let call = first.key().0;
+            if let Some(progress) = self.progress(call) {
+                let listener = first.remove();
+                drop(state);
+                dispatch(
+                    [listener],
+                    &if progress == Progress::Finished { Ok(()) } else { Err(self.failure(call)) },
+                );
+            } else {
+                awaited.store(call, Ordering::Relaxed);
+                drop(state);
+                self.block(None, || self.progress(awaited.load(Ordering::Relaxed)));
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Parcels: the block of the arena that a call's reply and staged slices travel in.
+//!
+//! A pipeline takes them from a stock of its own, with no lock. They come back through the lane's
+//! [`Returns`], since any thread may finish with one, and the stock is refilled from there in bulk.
+//! A parcel whose call nobody waits for stays there until the call has finished.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use offlane_channel::{CACHE_LINE, PAGE};
+
+use super::lane::Lane;
+use super::reply::ReplySlot;
+use crate::memory::{Arena, Block, Purpose};
+use crate::{Error, Placement, Result};
+
+/// Stocked sizes are the powers of two from a cache line to this. Beyond it, a copy dwarfs a trip
+/// to the arena.
+const LARGEST: usize = 64 << 10;
+const CLASSES: usize = (LARGEST / CACHE_LINE).ilog2() as usize + 1;
+
+/// The most that a lane keeps for reuse.
+const SPARE_BYTES: usize = 8 << 20;
+
+#[inline]
+fn class_of(size: usize) -> usize {
+    size.div_ceil(CACHE_LINE).next_power_of_two().ilog2() as usize
+}
+
+#[derive(Default)]
+pub(super) struct Stock([Vec<Block>; CLASSES]);
+
+impl Stock {
+    /// A parcel of at least `size` bytes, aligned to its size or to a page.
+    #[inline]
+    pub(super) fn take(&mut self, lane: &Lane, size: usize) -> Result<Block> {
+        if size > LARGEST {
+            return Arena::allocate(&lane.link, size, Purpose::Data, Placement::Pooled)
+                .inspect(Block::warm);
+        }
+        let class = class_of(size);
+        self.0[class].pop().map_or_else(|| self.refill(lane, class), Ok)
+    }
+
+    #[inline]
+    pub(super) fn put(&mut self, parcel: Block) {
+        if parcel.size() <= LARGEST {
+            self.0[class_of(parcel.size())].push(parcel);
+        }
+    }
+
+    #[cold]
+    fn refill(&mut self, lane: &Lane, class: usize) -> Result<Block> {
+        let (shelf, size) = (&mut self.0[class], CACHE_LINE << class);
+        {
+            let mut returns = lane.returns.lock();
+            returns.sweep(lane);
+            std::mem::swap(shelf, &mut returns.spare[class]);
+            returns.spare_bytes -= shelf.len() * size;
+        }
+        if let Some(parcel) = shelf.pop() {
+            return Ok(parcel);
+        }
+        let mut parcel =
+            Arena::allocate(&lane.link, size.max(PAGE), Purpose::Bookkeeping, Placement::Pooled)?;
+        while parcel.size() > size {
+            shelf.push(parcel.split_off(size));
+        }
+        Ok(parcel)
+    }
+}
+
+enum Leftover {
+    /// Its reply has `room` bytes, and has not been read.
+    Parcel {
+        parcel: Block,
+        room: usize,
+    },
+    Other {
+        _kept: Arc<dyn Any + Send + Sync>,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Returns {
+    spare: [Vec<Block>; CLASSES],
+    spare_bytes: usize,
+    /// Sorted by the call that each must outlive.
+    in_flight: VecDeque<(u64, Leftover)>,
+    /// The first failure of a call that nobody waited for.
+    pub(super) unheard: Option<Error>,
+}
+
+impl Returns {
+    #[inline]
+    pub(super) fn recycle(&mut self, parcel: Block) {
+        if parcel.size() <= LARGEST && self.spare_bytes + parcel.size() <= SPARE_BYTES {
+            self.spare_bytes += parcel.size();
+            self.spare[class_of(parcel.size())].push(parcel);
+        }
+    }
+
+    #[inline]
+    pub(super) fn leave_parcel(&mut self, call: u64, parcel: Block, room: usize) {
+        self.leave(call, Leftover::Parcel { parcel, room });
+    }
+
+    #[inline]
+    fn leave(&mut self, call: u64, leftover: Leftover) {
+        if self.in_flight.back().is_none_or(|(last, _)| *last <= call) {
+            self.in_flight.push_back((call, leftover));
+        } else {
+            let index = self.in_flight.partition_point(|(other, _)| *other <= call);
+            self.in_flight.insert(index, (call, leftover));
+        }
+    }
+
+    fn sweep(&mut self, lane: &Lane) {
+        while let Some((_, leftover)) =
+            self.in_flight.pop_front_if(|(call, _)| lane.has_finished(*call))
+        {
+            if let Leftover::Parcel { parcel, room } = leftover {
+                if let Err(failure) = ReplySlot::in_parcel(&parcel, room).discard(&lane.link) {
+                    self.unheard.get_or_insert(failure);
+                }
+                self.recycle(parcel);
+            }
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        *self = Self::default();
+    }
+}
+
+impl Lane {
+    /// Keeps `value` alive until call number `call` has finished.
+    pub(crate) fn keep(&self, call: u64, value: Arc<dyn Any + Send + Sync>) {
+        let mut returns = self.returns.lock();
+        returns.sweep(self);
+        returns.leave(call, Leftover::Other { _kept: value });
+    }
+
+    /// Lets go of what was kept for calls that have finished.
+    pub(crate) fn sweep(&self) {
+        self.returns.lock().sweep(self);
+    }
+}

@@ -1,0 +1,167 @@
+//! Reading what a call replied. Every byte is copied out before anybody looks at it.
+//!
+//! A reply that outgrows its room is in the process's outbox: a file that the device writes and the
+//! host only reads, so it can be any size and survives the device.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use offlane_channel::SharedMemory;
+use parking_lot::Mutex;
+use rustix::fs::FallocateFlags;
+
+use crate::memory::{Block, zeroed_vec};
+use crate::process::Link;
+use crate::wire::lane::{Outcome, ReplyCell, Status};
+use crate::{Error, Result, limits};
+
+/// A reply up to this size is copied to the stack.
+const SHORT: usize = 64;
+
+/// The pages of a longer reply than this go back to the system instead of being reused.
+const WARM_BYTES: usize = 64 << 20;
+
+pub(crate) struct Outbox {
+    file: File,
+    /// Offsets that have been read. The next launch on any pipeline tells the device.
+    released: Mutex<Vec<u64>>,
+    any_released: AtomicBool,
+}
+
+impl Outbox {
+    pub(crate) fn new(file: File) -> Self {
+        Self { file, released: Mutex::default(), any_released: AtomicBool::new(false) }
+    }
+
+    fn holds(&self, offset: u64, length: usize) -> bool {
+        self.file.metadata().is_ok_and(|file| {
+            offset.checked_add(length as u64).is_some_and(|end| end <= file.len())
+        })
+    }
+
+    fn release(&self, offset: u64, length: usize) {
+        if length > WARM_BYTES {
+            let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = rustix::fs::fallocate(&self.file, punch, offset, length as u64);
+        }
+        self.released.lock().push(offset);
+        self.any_released.store(true, Ordering::Release);
+    }
+
+    #[inline]
+    pub(super) fn has_released(&self) -> bool {
+        self.any_released.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn take_released(&self) -> Vec<u64> {
+        self.any_released.swap(false, Ordering::Acquire);
+        std::mem::take(&mut self.released.lock())
+    }
+}
+
+/// A reply cell and the room after it.
+#[derive(Clone, Copy)]
+pub(super) struct ReplySlot<'a> {
+    pub(super) memory: &'a Arc<SharedMemory>,
+    pub(super) offset: usize,
+    pub(super) room: usize,
+}
+
+impl<'a> ReplySlot<'a> {
+    #[inline]
+    pub(super) fn in_parcel(parcel: &'a Block, room: usize) -> Self {
+        let (memory, offset) = parcel.place();
+        Self { memory, offset, room }
+    }
+
+    #[inline]
+    pub(super) fn cell(self) -> &'a ReplyCell {
+        self.memory.get(self.offset)
+    }
+
+    #[inline]
+    fn copy_out(self, bytes: &mut [u8]) {
+        self.memory.read(self.offset + size_of::<ReplyCell>(), bytes);
+    }
+
+    fn first_word(self) -> u64 {
+        let mut word = [0; 8];
+        self.copy_out(&mut word);
+        u64::from_ne_bytes(word)
+    }
+
+    #[inline]
+    fn status(self, link: &Link) -> Result<Status> {
+        let status = Status::decode(self.cell().status.load(Ordering::Relaxed));
+        status
+            .filter(|status| status.spilled || status.length <= self.room)
+            .ok_or_else(|| link.condemn())
+    }
+
+    /// Gives the value of a finished call to `read`, or returns the call's failure. Use it once.
+    #[inline]
+    pub(super) fn read<R>(self, link: &Link, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
+        match self.status(link)? {
+            Status { outcome: Outcome::Value, spilled: false, length: 0 } => Ok(read(&[])),
+            Status { outcome: Outcome::Value, spilled: false, length: length @ ..=SHORT } => {
+                let bytes = &mut [0; SHORT][..length];
+                self.copy_out(bytes);
+                Ok(read(bytes))
+            }
+            status => Ok(read(&self.read_slowly(link, status)?)),
+        }
+    }
+
+    /// Like [`read`](Self::read), for a value that nobody wants.
+    #[inline]
+    pub(super) fn discard(self, link: &Link) -> Result<()> {
+        match self.status(link)? {
+            Status { outcome: Outcome::Value, spilled: false, .. } => {}
+            Status { outcome: Outcome::Value, length, .. } => {
+                link.outbox.release(self.first_word(), length)
+            }
+            status => drop(self.read_slowly(link, status)?),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn read_slowly(self, link: &Link, status: Status) -> Result<Vec<u8>> {
+        let bytes = if status.spilled {
+            let offset = self.first_word();
+            if !link.outbox.holds(offset, status.length) {
+                return Err(link.condemn());
+            }
+            let bytes = zeroed_vec(status.length).and_then(|mut bytes| {
+                link.outbox
+                    .file
+                    .read_exact_at(&mut bytes, offset)
+                    .map_err(Error::os("read a reply"))?;
+                Ok(bytes)
+            });
+            link.outbox.release(offset, status.length);
+            bytes?
+        } else {
+            let mut bytes = zeroed_vec(status.length)?;
+            self.copy_out(&mut bytes);
+            bytes
+        };
+        Err(match status.outcome {
+            Outcome::Value => return Ok(bytes),
+            Outcome::Panic => {
+                postcard::from_bytes(&bytes).map_or_else(|_| link.condemn(), Error::Panicked)
+            }
+            Outcome::Refusal => Error::Refused(String::from_utf8_lossy(&bytes).into()),
+            Outcome::Undelivered => {
+                let length = self.first_word() as usize;
+                limits::check("bytes in a reply", length, limits::MESSAGE_BYTES)?;
+                Error::out_of_memory(
+                    length,
+                    "there is no room for its reply; check `ulimit -f` and free memory",
+                )
+            }
+        })
+    }
+}

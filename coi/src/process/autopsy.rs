@@ -1,0 +1,100 @@
+//! Working out why a process died, and which call is to blame.
+//!
+//! The evidence is the exit status, the fault file, what each lane was running, and whether the
+//! host had given a verdict. All but the first and last were written by the process, and may be lies.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use offlane_report::{AddressSpace, Signal};
+
+use super::Link;
+use crate::crash::{Cause, Death};
+use crate::pipeline::Lane;
+use crate::wire::fault::{self, Fault};
+use crate::{DeviceAddress, Exit, signals};
+
+/// A fault this near the stack pointer hit the guard page: the rest of a stack is always mapped.
+const STACK_REACH: u64 = 64 << 10;
+
+/// Room for the 65,530 mappings that Linux allows by default.
+const MAPS_BYTES: usize = 16 << 20;
+
+/// `wrapped` says that `status` is that of a wrapper, which need not pass the device's on.
+pub(super) fn examine(
+    link: &Link,
+    lanes: &[Arc<Lane>],
+    file: &File,
+    status: Exit,
+    wrapped: bool,
+) -> Death {
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    let read = |at: u64, length: usize| {
+        let mut bytes = vec![0; length.min(size.saturating_sub(at) as usize)];
+        let _ = file.read_exact_at(&mut bytes, at);
+        bytes
+    };
+    let fault: Fault =
+        bytemuck::try_pod_read_unaligned(&read(0, size_of::<Fault>())).unwrap_or_default();
+    let exit = match (fault.kind, status) {
+        // The signal that was caught counts, even if recording it raised another.
+        (Fault::ACCESS | Fault::RAISED | Fault::SENT, _) => Exit::Signal(Signal::new(fault.status)),
+        (Fault::EXIT, Exit::Unknown) => Exit::Code(fault.status),
+        (Fault::EXIT, Exit::Code(0)) if wrapped => Exit::Code(fault.status),
+        _ => status,
+    };
+    let cause = cause_of(&fault, exit, *link.verdict.lock());
+
+    let running: Vec<_> =
+        lanes.iter().filter_map(|lane| Some((lane.address(), lane.running()?))).collect();
+    let faulting = running.iter().find(|(lane, _)| lane.get() == fault.lane);
+    let suspect = faulting.or(running.first().filter(|_| running.len() == 1));
+    let culprit = match cause {
+        Cause::Fault | Cause::StackOverflow => suspect.map(|&(lane, (call, _))| (lane, call)),
+        Cause::Corruption => sole_busy(lanes),
+        Cause::Outside | Cause::Killed | Cause::ShutDown => None,
+    };
+
+    let stack =
+        bytemuck::pod_collect_to_vec::<u8, u64>(&read(fault::STACK_AT, 8 * fault::STACK_FRAMES));
+    let images = link.images.lock().drain(..).map(|(_, file)| file).collect();
+    Death {
+        exit,
+        cause,
+        address: (fault.kind == Fault::ACCESS).then_some(DeviceAddress::new(fault.address)),
+        kernel: suspect
+            .and_then(|(_, (_, function))| link.function_names.lock().get(function).cloned()),
+        culprit,
+        memory_limit: link.arena.limit,
+        stack: stack.into_iter().take_while(|&entry| entry != 0).map(|entry| entry - 1).collect(),
+        space: AddressSpace::parse(&read(fault::MAPS_AT, MAPS_BYTES), images),
+        frames: Default::default(),
+    }
+}
+
+fn cause_of(fault: &Fault, exit: Exit, verdict: Option<Cause>) -> Cause {
+    match (fault.kind, verdict, exit) {
+        (Fault::CORRUPTION, ..) => Cause::Corruption,
+        (Fault::ACCESS, ..) if fault.address.abs_diff(fault.stack_pointer) < STACK_REACH => {
+            Cause::StackOverflow
+        }
+        (Fault::ACCESS | Fault::RAISED, ..) => Cause::Fault,
+        (Fault::SENT, ..) => Cause::Outside,
+        // Only a thread that serves a lane can exit in the middle of a shutdown.
+        (Fault::EXIT, ..) if fault.lane != 0 => Cause::Fault,
+        (_, Some(verdict), _) => verdict,
+        (_, _, Exit::Signal(signal)) if !signals::FAULTS.contains(&signal.number()) => {
+            Cause::Outside
+        }
+        (_, _, Exit::Unknown) => Cause::Outside,
+        _ => Cause::Fault,
+    }
+}
+
+/// The only unfinished call in the process, by the host's own count.
+fn sole_busy(lanes: &[Arc<Lane>]) -> Option<(DeviceAddress, u64)> {
+    let mut calls =
+        lanes.iter().flat_map(|lane| lane.unconfirmed().map(|call| (lane.address(), call)));
+    calls.next().filter(|_| calls.next().is_none())
+}

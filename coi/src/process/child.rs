@@ -1,0 +1,138 @@
+//! Starting, killing and reaping the operating system's process.
+//!
+//! `std::process` can pass a descriptor only by forking, which is slow from a large parent. A pidfd
+//! is used where there is one, but nothing depends on it.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_char, c_int};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+use offlane_report::Signal;
+use parking_lot::Mutex;
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, PidfdFlags, WaitId, WaitIdOptions};
+
+use crate::{Exit, signals};
+
+/// What to run.
+pub(super) struct Command {
+    /// The program, which is looked for in `PATH` if it has no slash, and then its arguments.
+    pub(super) words: Vec<CString>,
+    pub(super) environment: Vec<CString>,
+    /// Signals that start out blocked. Every other one starts as in a new shell.
+    pub(super) blocked: &'static [c_int],
+}
+
+/// A process id that is held only until it is reaped, so a reused one is never signalled.
+#[derive(Default)]
+pub(super) struct Child(Mutex<Option<(Pid, Option<OwnedFd>)>>);
+
+impl Child {
+    /// Starts `command`, which inherits `descriptor` under the same number.
+    pub(super) fn start(&self, command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
+        let mut slot = self.0.lock();
+        let pid = spawn(command, descriptor)?;
+        *slot = Some((pid, process::pidfd_open(pid, PidfdFlags::empty()).ok()));
+        Ok(pid)
+    }
+
+    pub(super) fn kill(&self) {
+        // An error means that it is dead already.
+        let _ = match &*self.0.lock() {
+            Some((_, Some(pidfd)))
+                if process::pidfd_send_signal(pidfd, process::Signal::KILL).is_ok() =>
+            {
+                Ok(())
+            }
+            Some((pid, _)) => process::kill_process(*pid, process::Signal::KILL),
+            None => Ok(()),
+        };
+    }
+
+    /// Blocks until the process ends, and reaps it.
+    pub(super) fn reap(&self, pid: Pid) -> Exit {
+        let wait = |options| {
+            retry_on_intr(|| process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | options))
+        };
+        // This returns at the right time even if the status has gone to somebody else.
+        let status = wait(WaitIdOptions::NOWAIT).ok().flatten();
+        let pidfd = self.0.lock().take().and_then(|(_, pidfd)| pidfd);
+        let Some(status) = status else {
+            return pidfd.and_then(|pidfd| status_from(&pidfd)).unwrap_or(Exit::Unknown);
+        };
+        let _ = wait(WaitIdOptions::NOHANG);
+        let signal = status.terminating_signal().map(|number| Exit::Signal(Signal::new(number)));
+        signal.or(status.exit_status().map(Exit::Code)).unwrap_or(Exit::Unknown)
+    }
+}
+
+/// Since Linux 6.15, a pidfd remembers the status of a process that has been reaped.
+fn status_from(pidfd: &OwnedFd) -> Option<Exit> {
+    // SAFETY: the struct is integers, for which zeros are valid.
+    let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
+    // The reaper records the status a moment after it wakes us.
+    for _ in 0..100 {
+        info.mask = libc::PIDFD_INFO_EXIT.into();
+        // SAFETY: the request writes one `pidfd_info`, whose size is part of its number.
+        if unsafe { libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) } != 0 {
+            return None;
+        }
+        if info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0 {
+            return Some(match info.exit_code {
+                status if libc::WIFEXITED(status) => Exit::Code(libc::WEXITSTATUS(status)),
+                status => Exit::Signal(Signal::new(libc::WTERMSIG(status))),
+            });
+        }
+        std::thread::sleep(std::time::Duration::from_micros(100));
+    }
+    None
+}
+
+fn spawn(command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
+    let pointers = |strings: &[CString]| -> Vec<*mut c_char> {
+        strings
+            .iter()
+            .map(|string| string.as_ptr().cast_mut())
+            .chain([std::ptr::null_mut()])
+            .collect()
+    };
+    let (words, environment) = (pointers(&command.words), pointers(&command.environment));
+    let (mut actions, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let (actions, attributes) = (actions.as_mut_ptr(), attributes.as_mut_ptr());
+    let mut pid = 0;
+    // SAFETY: both objects are initialised first, which cannot fail in glibc, and destroyed last.
+    // Both lists end in null, and point to strings that outlive the call and are not written.
+    let status = unsafe {
+        libc::posix_spawn_file_actions_init(actions);
+        libc::posix_spawnattr_init(attributes);
+        libc::posix_spawnattr_setsigdefault(attributes, &signals::all());
+        libc::posix_spawnattr_setsigmask(attributes, &signals::set(command.blocked));
+        libc::posix_spawnattr_setflags(
+            attributes,
+            (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as _,
+        );
+        // Duplicating a descriptor onto itself clears close-on-exec, in the child alone.
+        let mut status = libc::posix_spawn_file_actions_adddup2(
+            actions,
+            descriptor.as_raw_fd(),
+            descriptor.as_raw_fd(),
+        );
+        if status == 0 {
+            status = libc::posix_spawnp(
+                &mut pid,
+                words[0],
+                actions,
+                attributes,
+                words.as_ptr(),
+                environment.as_ptr(),
+            );
+        }
+        libc::posix_spawnattr_destroy(attributes);
+        libc::posix_spawn_file_actions_destroy(actions);
+        status
+    };
+    Pid::from_raw(pid).filter(|_| status == 0).ok_or_else(|| io::Error::from_raw_os_error(status))
+}

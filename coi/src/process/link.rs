@@ -1,0 +1,221 @@
+//! What the host knows about one device, alive or dead.
+//!
+//! Invariants:
+//! - A process dies once. Its watcher thread reaps it, records the [`Death`], and wakes everybody.
+//!   Whoever finds it misbehaving kills it and then waits for that record, so all tell one story.
+//! - No destructor waits for the device.
+//! - Lanes refer to the link and the link to them; the death breaks that cycle.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::child::Child;
+use crate::crash::{Cause, Death};
+use crate::fork::Origin;
+use crate::memory::Arena;
+use crate::output::Output;
+use crate::pipeline::{Lane, Outbox};
+use crate::wire::control::{Envelope, Request, Response, Socket, UNMAP_BATCH};
+use crate::{Crash, DeviceAddress, Error, Result, limits};
+
+/// How long a process that has hung up may take to die, dumping core perhaps, before it is killed.
+const LINGER: Duration = Duration::from_secs(10);
+
+pub(crate) struct Link {
+    /// Unique among the processes that this one has started.
+    pub(crate) id: u64,
+    pub(crate) origin: Origin,
+    pub(crate) arena: Arena,
+    pub(crate) outbox: Outbox,
+    pub(crate) output: Output,
+    pub(crate) function_names: Mutex<HashMap<u32, String>>,
+    /// Code that was loaded from memory, by library, kept for symbolising.
+    pub(crate) images: Mutex<Vec<(Option<u32>, Arc<File>)>>,
+    pub(super) child: Child,
+    /// Why the host ended the process, if it did.
+    pub(super) verdict: Mutex<Option<Cause>>,
+    /// The watcher owns the socket, so that it is closed with the process.
+    socket: Weak<Socket>,
+    /// Held from a request to its response.
+    turn: Mutex<()>,
+    dropped_regions: Mutex<Vec<u64>>,
+    /// The lanes that are open or still have calls to finish; `None` once the process is gone.
+    lanes: Mutex<Option<Vec<Arc<Lane>>>>,
+    death: OnceLock<Arc<Death>>,
+    mourners: (Mutex<()>, Condvar),
+}
+
+impl Link {
+    pub(super) fn new(
+        socket: &Arc<Socket>,
+        outbox: File,
+        memory_limit: Option<usize>,
+        output: Output,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            origin: Origin::here(),
+            arena: Arena::new(memory_limit),
+            outbox: Outbox::new(outbox),
+            output,
+            function_names: Mutex::default(),
+            images: Mutex::default(),
+            child: Child::default(),
+            verdict: Mutex::default(),
+            socket: Arc::downgrade(socket),
+            turn: Mutex::default(),
+            dropped_regions: Mutex::default(),
+            lanes: Mutex::new(Some(Vec::new())),
+            death: OnceLock::new(),
+            mourners: Default::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn death(&self) -> Option<&Arc<Death>> {
+        self.death.get()
+    }
+
+    /// Fails if the process is dead, or is the device of our parent.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.origin.check()?;
+        self.death().map_or(Ok(()), |death| Err(death.error(None)))
+    }
+
+    /// Asks the device's main thread for something, and waits for the answer.
+    pub(crate) fn request(
+        &self,
+        request: Request,
+        file: Option<BorrowedFd<'_>>,
+    ) -> Result<Response> {
+        self.check()?;
+        match self.exchange(request, file) {
+            Ok(Response::Refused(reason)) => Err(Error::Refused(reason)),
+            Ok(response) => Ok(response),
+            Err(error) => Err(match error.kind() {
+                io::ErrorKind::InvalidData => self.condemn(),
+                io::ErrorKind::UnexpectedEof
+                | io::ErrorKind::BrokenPipe
+                | io::ErrorKind::ConnectionReset => self.hung_up().error(None),
+                _ => Error::os("send a request to the device")(error),
+            }),
+        }
+    }
+
+    fn exchange(&self, request: Request, file: Option<BorrowedFd<'_>>) -> io::Result<Response> {
+        let _turn = self.turn.lock();
+        let socket = self.socket.upgrade().ok_or(io::ErrorKind::BrokenPipe)?;
+        let unmap = {
+            let mut dropped = self.dropped_regions.lock();
+            let keep = dropped.len().saturating_sub(UNMAP_BATCH);
+            dropped.split_off(keep)
+        };
+        socket.send(&Envelope { unmap, request }, file.as_slice())?;
+        Ok(socket.receive()?.0)
+    }
+
+    pub(crate) fn unmap_later(&self, region: DeviceAddress) {
+        if self.check().is_ok() {
+            self.dropped_regions.lock().push(region.get());
+        }
+    }
+
+    pub(super) fn ask_to_shut_down(&self) {
+        self.verdict.lock().get_or_insert(Cause::ShutDown);
+        // Out of turn, since it has no response and the turn may be stuck. If it cannot be sent,
+        // the process is dead or will be killed.
+        if let Some(socket) = self.socket.upgrade() {
+            let _ = socket.send(&Envelope { unmap: Vec::new(), request: Request::ShutDown }, &[]);
+        }
+    }
+
+    /// Kills a device that has broken the protocol, and returns the error that says so.
+    #[cold]
+    pub(crate) fn condemn(&self) -> Error {
+        self.kill(Cause::Corruption).error(None)
+    }
+
+    pub(crate) fn kill(&self, cause: Cause) -> &Arc<Death> {
+        self.verdict.lock().get_or_insert(cause);
+        self.child.kill();
+        self.death.wait()
+    }
+
+    pub(super) fn hung_up(&self) -> &Arc<Death> {
+        self.await_death(Some(LINGER)).unwrap_or_else(|| self.kill(Cause::Corruption))
+    }
+
+    pub(super) fn await_death(&self, limit: Option<Duration>) -> Option<&Arc<Death>> {
+        let Some(deadline) = limit.and_then(|limit| Instant::now().checked_add(limit)) else {
+            return Some(self.death.wait());
+        };
+        let (lock, announced) = &self.mourners;
+        announced.wait_while_until(&mut lock.lock(), |()| self.death().is_none(), deadline);
+        self.death()
+    }
+
+    /// Records the end of the process, which `examine` works out from its lanes, and wakes everybody.
+    pub(super) fn bury(&self, examine: impl FnOnce(&[Arc<Lane>]) -> Death) {
+        let lanes = self.lanes.lock().take().unwrap_or_default();
+        self.death.get_or_init(|| Arc::new(examine(&lanes)));
+        self.arena.close();
+        lanes.iter().for_each(|lane| lane.abandon());
+        let (lock, announced) = &self.mourners;
+        drop(lock.lock());
+        announced.notify_all();
+    }
+
+    /// Counts a new lane against the limit.
+    pub(crate) fn admit(&self, lane: &Arc<Lane>) -> Result<()> {
+        let mut guard = self.lanes.lock();
+        let Some(lanes) = guard.as_mut() else {
+            drop(guard);
+            return Err(self.death.wait().error(None));
+        };
+        let open = lanes.iter().filter(|lane| !lane.is_closed()).count();
+        limits::check("pipelines", open + 1, limits::PIPELINES)?;
+        lanes.push(lane.clone());
+        Ok(())
+    }
+
+    /// Frees what finished calls still hold, and the lanes that are closed and idle.
+    pub(crate) fn sweep(&self) {
+        let lanes = self.lanes.lock().clone().unwrap_or_default();
+        let spent: Vec<_> =
+            lanes.iter().filter(|lane| lane.is_closed() && lane.is_idle()).collect();
+        lanes.iter().for_each(|lane| lane.sweep());
+        if let Some(lanes) = self.lanes.lock().as_mut() {
+            lanes.retain(|lane| !spent.iter().any(|other| Arc::ptr_eq(lane, other)));
+        }
+    }
+}
+
+impl Death {
+    /// The error for the call with this lane and number, or for some other operation.
+    #[cold]
+    pub(crate) fn error(self: &Arc<Self>, call: Option<(DeviceAddress, u64)>) -> Error {
+        if self.cause == Cause::ShutDown {
+            return Error::Stopped;
+        }
+        Error::Crashed(Crash {
+            death: self.clone(),
+            culprit: call.is_some() && call == self.culprit,
+            site: None,
+        })
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Link").field("id", &self.id).finish_non_exhaustive()
+    }
+}

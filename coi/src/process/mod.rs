@@ -1,0 +1,164 @@
+//! Device processes, from the host's side.
+//!
+//! A [`Process`] owns the life of the device. Everything made from it shares a [`Link`], which
+//! outlives the device, so that they can still say what became of it.
+
+mod autopsy;
+mod child;
+mod link;
+mod program;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub(crate) use link::Link;
+use parking_lot::Mutex;
+pub use program::Program;
+
+use crate::crash::Cause;
+use crate::{
+    Buffer, Convention, DeviceAddress, Exit, Function, Library, Pipeline, PipelineBuilder,
+    Placement, Result,
+};
+
+/// A running device, started from a [`Program`].
+///
+/// Dropping it is a [`shutdown`](Self::shutdown) with two seconds' grace, or a minute's under
+/// `OFFLOAD_EMUL_RUN`. It also ends when the host does, however that happens.
+pub struct Process {
+    link: Arc<Link>,
+    pid: u32,
+    grace: Duration,
+    watcher: Mutex<Option<JoinHandle<()>>>,
+    libraries: Mutex<HashMap<u32, Library>>,
+}
+
+impl Process {
+    /// The device's process id.
+    pub fn id(&self) -> u32 {
+        self.pid
+    }
+
+    /// `Ok` while the device runs; afterwards, the error that calls on it get.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.link.check()
+    }
+
+    /// Finds a function in the executable, or else in the libraries in the order they were loaded.
+    pub fn function(&self, name: &str, convention: Convention) -> Result<Function> {
+        self.check()?;
+        let libraries = self.libraries.lock();
+        let (function, library) = Function::find(&self.link, None, name, convention)?;
+        let library =
+            library.map(|id| libraries.get(&id).cloned().ok_or_else(|| self.link.condemn()));
+        Ok(Function { library: library.transpose()?, ..function })
+    }
+
+    /// Loads a shared library. A bare name that is no file is looked for as `dlopen` does.
+    pub fn load_library(&self, path: impl AsRef<Path>) -> Result<Library> {
+        self.remember(|| Library::from_file(&self.link, path.as_ref()))
+    }
+
+    /// Loads a shared library from its bytes. Reports call it `name`.
+    pub fn load_library_from_memory(&self, name: &str, image: &[u8]) -> Result<Library> {
+        self.remember(|| Library::from_memory(&self.link, name, image))
+    }
+
+    fn remember(&self, load: impl FnOnce() -> Result<Library>) -> Result<Library> {
+        self.check()?;
+        let mut libraries = self.libraries.lock();
+        let library = load()?;
+        libraries.retain(|_, library| !library.token.is_revoked());
+        libraries.insert(library.id, library.clone());
+        Ok(library)
+    }
+
+    /// A buffer of `size` zeros.
+    pub fn buffer(&self, size: usize) -> Result<Buffer> {
+        self.placed_buffer(size, Placement::Pooled)
+    }
+
+    /// A buffer of `size` zeros, placed as asked.
+    pub fn placed_buffer(&self, size: usize, placement: Placement) -> Result<Buffer> {
+        Buffer::zeroed(&self.link, size, placement)
+    }
+
+    /// A buffer that holds a copy of `bytes`.
+    pub fn buffer_from(&self, bytes: &[u8]) -> Result<Buffer> {
+        Buffer::copied(&self.link, bytes)
+    }
+
+    /// A buffer whose home is `memory`. The device works on a copy; see [`State`](crate::State).
+    pub fn wrap_host(&self, memory: impl AsMut<[u8]> + Send + 'static) -> Result<Buffer> {
+        Buffer::over_host(&self.link, Box::new(memory))
+    }
+
+    /// A buffer over memory that the device got by its own means, and keeps for long enough.
+    ///
+    /// A wrong address can hurt only the device. Reading or writing an unmapped one is an error.
+    pub fn wrap_device(&self, address: DeviceAddress, size: usize) -> Result<Buffer> {
+        Buffer::over_device(&self.link, address, size)
+    }
+
+    /// A pipeline with the default settings.
+    pub fn pipeline(&self) -> Result<Pipeline> {
+        PipelineBuilder::default().open(self)
+    }
+
+    /// Waits for the process to end by itself, for at most `timeout`.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<Option<Exit>> {
+        self.link.origin.check()?;
+        Ok(self.link.await_death(Some(timeout)).map(|death| death.exit))
+    }
+
+    /// Ends the process now, and returns once it is gone. Unfinished calls fail as crashed.
+    pub fn kill(&self) -> Result<Exit> {
+        self.link.origin.check()?;
+        Ok(self.link.kill(Cause::Killed).exit)
+    }
+
+    /// Lets the process finish its queued calls and exit, and kills it if that takes over `grace`.
+    pub fn shutdown(&self, grace: Duration) -> Result<Exit> {
+        self.link.origin.check()?;
+        self.link.ask_to_shut_down();
+        let exit = self
+            .link
+            .await_death(Some(grace))
+            .unwrap_or_else(|| self.link.kill(Cause::ShutDown))
+            .exit;
+        if let Some(watcher) = self.watcher.lock().take() {
+            // It has announced the death, which is the last thing that it does.
+            let _ = watcher.join();
+        }
+        Ok(exit)
+    }
+
+    /// Does what dropping does, for an owner that shares the process.
+    pub fn close(&self) {
+        // Only a forked child is refused, and it must leave the device alone.
+        let _ = self.shutdown(self.grace);
+    }
+
+    pub(crate) fn link(&self) -> &Arc<Link> {
+        &self.link
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.close();
+        // Left only in a forked child, where the thread does not exist.
+        std::mem::forget(self.watcher.get_mut().take());
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").field("id", &self.pid).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,328 @@
+//! Describing a device program, and starting it.
+//!
+//! The process is spawned by the thread that goes on to watch it. Linux kills a device when the
+//! thread that spawned it ends, and this one ends only after the device or with the whole host.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{fmt, io, thread};
+
+use parking_lot::Mutex;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+
+use super::child::Command;
+use super::{Link, Process, autopsy};
+use crate::crash::Cause;
+use crate::output::Output;
+use crate::wire::control::{Hello, Setup, Socket};
+use crate::wire::{MARKER, VERSION};
+use crate::{Engine, Error, Exit, Result, device, elf, signals};
+
+const GRACE: Duration = Duration::from_secs(2);
+const WRAPPED_GRACE: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+enum Executable {
+    File(PathBuf),
+    Memory(String, Arc<[u8]>),
+    Current,
+}
+
+/// An executable that runs a [`Server`](crate::device::Server), and how to start it.
+#[derive(Clone)]
+#[must_use]
+pub struct Program {
+    executable: Executable,
+    arguments: Vec<OsString>,
+    inherit_environment: bool,
+    environment: BTreeMap<OsString, OsString>,
+    role: String,
+    memory_limit: Option<usize>,
+    ordered_output: Option<bool>,
+    start_timeout: Duration,
+}
+
+impl Program {
+    /// The executable at `path`.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::new(Executable::File(path.into()))
+    }
+
+    /// The executable in `image`. Reports call it `name`.
+    pub fn memory(name: &str, image: impl Into<Arc<[u8]>>) -> Self {
+        Self::new(Executable::Memory(name.into(), image.into()))
+    }
+
+    /// The executable of this process, even if its file has since been replaced.
+    pub fn current() -> Self {
+        Self::new(Executable::Current)
+    }
+
+    fn new(executable: Executable) -> Self {
+        Self {
+            executable,
+            arguments: Vec::new(),
+            inherit_environment: true,
+            environment: BTreeMap::new(),
+            role: String::new(),
+            memory_limit: None,
+            ordered_output: None,
+            start_timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// Adds an argument.
+    pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.environment.insert(name.into(), value.into());
+        self
+    }
+
+    /// Passes on none of the host's environment.
+    pub fn clean_env(self) -> Self {
+        Self { inherit_environment: false, ..self }
+    }
+
+    /// Which of the executable's servers is wanted: see [`Server::connect_as`](crate::device::Server::connect_as).
+    pub fn role(self, role: &str) -> Self {
+        Self { role: role.into(), ..self }
+    }
+
+    /// Allows the process `bytes` of buffers, and as much again of its own heap.
+    ///
+    /// A buffer past the limit is [`Error::OutOfMemory`]. On the heap, the allocation fails.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Whether standard output is flushed around calls, to keep the two sides' output in order.
+    ///
+    /// By default it is, except that only the thread that spawns the process flushes a partial line
+    /// of the host's Rust output. That needs the [`Stdout`](std::io::Stdout) lock, and worker threads
+    /// would wait for ever if another thread kept it. With `true` every thread does; with `false`
+    /// nothing is flushed on either side.
+    pub fn ordered_output(self, ordered: bool) -> Self {
+        Self { ordered_output: Some(ordered), ..self }
+    }
+
+    /// How long the program may take to start serving: 30 seconds by default, and for ever under
+    /// `OFFLOAD_EMUL_RUN`.
+    pub fn start_timeout(self, start_timeout: Duration) -> Self {
+        Self { start_timeout, ..self }
+    }
+
+    /// Starts the program on `engine`, and waits until it serves.
+    pub fn spawn(&self, engine: Engine) -> Result<Process> {
+        if device::is_starting() {
+            return Err(self.refuse("this process is a device that is not serving yet, and would start devices without end"));
+        }
+        let wrapper = offlane_settings::device_wrapper()?;
+        let wrapped = !wrapper.is_empty();
+        let (path, image) = self.locate(wrapped)?;
+        let (socket, far_end, fault_file, outbox) =
+            self.connect().map_err(Error::os("connect to a new device"))?;
+        let command = self.command(wrapper, path, engine, &far_end)?;
+
+        let link = Arc::new(Link::new(
+            &socket,
+            outbox,
+            self.memory_limit,
+            Output::new(self.ordered_output),
+        ));
+        link.images.lock().extend(image.map(|image| (None, image)));
+        let failure = Arc::new(OnceLock::new());
+        let watch = {
+            let (link, socket, failure) = (link.clone(), socket.clone(), failure.clone());
+            move || {
+                signals::mask(&signals::asynchronous());
+                let started = link.child.start(&command, far_end.0.as_fd());
+                drop(far_end);
+                let status = started
+                    .map_err(|error| failure.set(error))
+                    .map_or(Exit::Unknown, |pid| link.child.reap(pid));
+                socket.hang_up();
+                drop(socket);
+                link.bury(|lanes| autopsy::examine(&link, lanes, &{ fault_file }, status, wrapped));
+            }
+        };
+        let watcher =
+            thread::Builder::new().name("offlane-watch".into()).stack_size(256 << 10).spawn(watch);
+        let mut process = Process {
+            watcher: Mutex::new(Some(
+                watcher.map_err(Error::os("start a thread to watch the device"))?,
+            )),
+            link,
+            pid: 0,
+            grace: if wrapped { WRAPPED_GRACE } else { GRACE },
+            libraries: Mutex::default(),
+        };
+        let timeout = Some(self.start_timeout.max(Duration::from_micros(1))).filter(|_| !wrapped);
+        process.pid =
+            greet(&process.link, &socket, timeout).map_err(|reason| match failure.get() {
+                Some(error) if wrapped => {
+                    self.refuse(format!("the command in OFFLOAD_EMUL_RUN fails: {error}"))
+                }
+                Some(error) => self.refuse(error),
+                None => self.refuse(reason),
+            })?;
+        Ok(process)
+    }
+
+    /// The path to run, and the file behind it if that must be kept open.
+    fn locate(&self, wrapped: bool) -> Result<(PathBuf, Option<Arc<File>>)> {
+        // A wrapper is another process, in which `self` is not us.
+        let proc =
+            if wrapped { format!("/proc/{}", std::process::id()) } else { "/proc/self".into() };
+        match &self.executable {
+            Executable::File(path) => {
+                path.metadata().map_err(|error| self.refuse(error))?;
+                Ok((std::path::absolute(path).map_err(|error| self.refuse(error))?, None))
+            }
+            Executable::Memory(name, image) => {
+                let file = elf::file_from(name, image, |reason| self.refuse(reason))?;
+                Ok((format!("{proc}/fd/{}", file.as_raw_fd()).into(), Some(Arc::new(file))))
+            }
+            Executable::Current => {
+                // The real path names the process in `ps`, and is the only one that valgrind can run.
+                let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
+                let running = File::open("/proc/self/exe")
+                    .and_then(|file| file.metadata())
+                    .map(identity)
+                    .ok();
+                let path = std::env::current_exe()
+                    .ok()
+                    .filter(|path| path.metadata().map(identity).ok() == running);
+                Ok((path.unwrap_or_else(|| format!("{proc}/exe").into()), None))
+            }
+        }
+    }
+
+    /// Both ends of a socket that has the set-up waiting in it, the fault file and the outbox.
+    fn connect(&self) -> io::Result<(Arc<Socket>, Socket, File, File)> {
+        let (socket, far_end) = Socket::pair()?;
+        let fault_file = offlane_channel::memory_file("offlane-fault")?;
+        let outbox = offlane_channel::memory_file("offlane-outbox")?;
+        let setup = Setup { version: VERSION, memory_limit: self.memory_limit };
+        socket.send(&setup, &[fault_file.as_fd(), outbox.as_fd()])?;
+        // If the host has closed its standard streams, the device must not take this for one.
+        let far_end = Socket(rustix::io::fcntl_dupfd_cloexec(far_end.0, 3)?);
+        Ok((Arc::new(socket), far_end, fault_file, outbox))
+    }
+
+    fn command(
+        &self,
+        wrapper: Vec<OsString>,
+        path: PathBuf,
+        engine: Engine,
+        socket: &Socket,
+    ) -> Result<Command> {
+        let inode = rustix::fs::fstat(&socket.0).map_err(Error::os("inspect a socket"))?.st_ino;
+        let ours = [
+            (MARKER.into(), format!("{}:{inode}:{}", socket.0.as_raw_fd(), self.role).into()),
+            ("OFFLOAD_MIC_INDEX".into(), engine.index().to_string().into()),
+        ];
+        if let Some(name) = self
+            .environment
+            .keys()
+            .find(|name| name.is_empty() || name.as_encoded_bytes().contains(&b'='))
+        {
+            return Err(self.refuse(format!("{name:?} cannot name an environment variable")));
+        }
+        let inherited = self.inherit_environment.then(std::env::vars_os).into_iter().flatten();
+        let environment: BTreeMap<_, _> =
+            inherited.chain(self.environment.clone()).chain(ours).collect();
+        let c_string = |text: OsString| {
+            CString::new(text.into_vec()).map_err(|error| {
+                self.refuse(format!(
+                    "{:?} holds a NUL byte",
+                    String::from_utf8_lossy(&error.into_vec())
+                ))
+            })
+        };
+        Ok(Command {
+            // A debugger needs its Ctrl-C.
+            blocked: if wrapper.is_empty() { signals::FROM_TERMINAL } else { &[] },
+            words: wrapper
+                .into_iter()
+                .chain([path.into()])
+                .chain(self.arguments.clone())
+                .map(c_string)
+                .collect::<Result<_>>()?,
+            environment: environment
+                .into_iter()
+                .map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    fn name(&self) -> String {
+        match &self.executable {
+            Executable::File(path) => path.display().to_string(),
+            Executable::Memory(name, _) => name.clone(),
+            Executable::Current => "this program".into(),
+        }
+    }
+
+    fn refuse(&self, reason: impl ToString) -> Error {
+        Error::Start { program: self.name().into(), reason: reason.to_string().into() }
+    }
+}
+
+/// Waits for the device to introduce itself. Returns its pid, or why it is now dead.
+fn greet(link: &Link, socket: &Socket, timeout: Option<Duration>) -> Result<u32, String> {
+    let hello = set_socket_timeout(&socket.0, Timeout::Recv, timeout)
+        .map_err(io::Error::from)
+        .and_then(|()| {
+            let (hello, _) = socket.receive::<Hello>()?;
+            set_socket_timeout(&socket.0, Timeout::Recv, None)?;
+            Ok(hello)
+        });
+    let reason = match hello {
+        Ok(Hello { version: VERSION, pid }) => return Ok(pid),
+        Ok(Hello { version, .. }) => format!(
+            "it speaks protocol {version}, not {VERSION}; rebuild it with this version of Offlane"
+        ),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            format!(
+                "it did not start serving within {:?}; is it a device program?",
+                timeout.unwrap_or_default()
+            )
+        }
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset
+            ) =>
+        {
+            let death = link.hung_up();
+            return Err(match death.exit {
+                Exit::Signal(_) => format!("before it served: {}", death.error(None)),
+                exit => format!("it ended with {exit} before it served; is it a device program?"),
+            });
+        }
+        Err(error) => format!("it does not answer as a device does: {error}"),
+    };
+    link.kill(Cause::Killed);
+    Err(reason)
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program")
+            .field("name", &self.name())
+            .field("arguments", &self.arguments)
+            .finish_non_exhaustive()
+    }
+}

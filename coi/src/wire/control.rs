@@ -1,0 +1,165 @@
+//! The control socket: start-up, descriptors, and requests too rare to need a ring.
+//!
+//! The host sends [`Setup`] and the device answers [`Hello`]. From then on every [`Envelope`] gets
+//! one [`Response`]. Both first messages start with the version, in every version.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, Shutdown, SocketFlags, SocketType,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Convention;
+
+const MESSAGE_BYTES: usize = 32 << 10;
+
+/// A refusal is cut to this many characters, so that it fits in a message.
+pub(crate) const REFUSAL_CHARS: usize = MESSAGE_BYTES / 4 - 8;
+
+/// Regions to unmap in one envelope.
+pub(crate) const UNMAP_BATCH: usize = 1024;
+
+/// Comes with two descriptors: the fault file and the outbox.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub(crate) version: u32,
+    pub(crate) memory_limit: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) version: u32,
+    pub(crate) pid: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Envelope {
+    /// Regions that the host has dropped. They ride along, so that no destructor waits for the device.
+    pub(crate) unmap: Vec<u64>,
+    pub(crate) request: Request,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Map the attached file.
+    Map,
+    /// Map the attached file and serve it as a lane.
+    Open {
+        stack_size: usize,
+        cpus: Option<Vec<usize>>,
+        flush: bool,
+    },
+    Load {
+        name: String,
+        source: Source,
+    },
+    Unload {
+        library: u32,
+    },
+    Find {
+        library: Option<u32>,
+        name: String,
+        convention: Convention,
+    },
+    /// Copy within the device's address space.
+    Copy {
+        from: u64,
+        to: u64,
+        length: usize,
+    },
+    /// Finish the queued calls and stop serving. It has no response.
+    ShutDown,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Source {
+    Path(OsString),
+    Descriptor,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Response {
+    Done,
+    Mapped { address: u64 },
+    Loaded { library: u32 },
+    Found { index: u32, library: Option<u32> },
+    Refused(String),
+}
+
+/// One end of a socket pair that keeps message boundaries.
+#[derive(Debug)]
+pub(crate) struct Socket(pub(crate) OwnedFd);
+
+impl Socket {
+    pub(crate) fn pair() -> io::Result<(Self, Self)> {
+        let (near, far) = rustix::net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        Ok((Self(near), Self(far)))
+    }
+
+    pub(crate) fn send(
+        &self,
+        message: &impl Serialize,
+        files: &[BorrowedFd<'_>],
+    ) -> io::Result<()> {
+        let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut attachments = SendAncillaryBuffer::new(&mut space);
+        if !files.is_empty() {
+            attachments.push(SendAncillaryMessage::ScmRights(files));
+        }
+        retry_on_intr(|| {
+            rustix::net::sendmsg(
+                &self.0,
+                &[IoSlice::new(&bytes)],
+                &mut attachments,
+                SendFlags::NOSIGNAL,
+            )
+        })?;
+        Ok(())
+    }
+
+    /// Fails with `UnexpectedEof` if the peer is gone, and `InvalidData` if it sent nonsense.
+    pub(crate) fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
+        // Sized by a peek: zeroing room for the longest message would cost a new process page faults.
+        let peek = RecvFlags::PEEK | RecvFlags::TRUNC;
+        let (_, length) = retry_on_intr(|| rustix::net::recv(&self.0, &mut [0; 1], peek))?;
+        let mut bytes = vec![0; length.min(MESSAGE_BYTES)];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut attachments = RecvAncillaryBuffer::new(&mut space);
+        if length == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        retry_on_intr(|| {
+            rustix::net::recvmsg(
+                &self.0,
+                &mut [IoSliceMut::new(&mut bytes)],
+                &mut attachments,
+                RecvFlags::CMSG_CLOEXEC,
+            )
+        })?;
+        let mut files = Vec::new();
+        for attachment in attachments.drain() {
+            if let RecvAncillaryMessage::ScmRights(received) = attachment {
+                files.extend(received);
+            }
+        }
+        Ok((postcard::from_bytes(&bytes).map_err(|_| io::ErrorKind::InvalidData)?, files))
+    }
+
+    /// Ends the conversation for both sides, whoever else holds a copy of either end.
+    pub(crate) fn hang_up(&self) {
+        let _ = rustix::net::shutdown(&self.0, Shutdown::Both);
+    }
+}

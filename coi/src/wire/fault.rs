@@ -1,0 +1,38 @@
+//! The fault file: a dying device's last words, which the host reads after it is gone.
+//!
+//! Each part has a fixed place and is written as soon as it is known, the riskiest last. Whatever
+//! was not written reads as zeros.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Return addresses, innermost first and ending at a zero. A faulting address has one added to it.
+pub(crate) const STACK_AT: u64 = size_of::<Fault>() as u64;
+pub(crate) const STACK_FRAMES: usize = 256;
+
+/// A copy of `/proc/self/maps`, to the end of the file.
+pub(crate) const MAPS_AT: u64 = STACK_AT + 8 * STACK_FRAMES as u64;
+
+/// At the start of the file.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Fault {
+    /// One of the constants below, or zero.
+    pub(crate) kind: u32,
+    /// The signal or the exit code.
+    pub(crate) status: i32,
+    pub(crate) address: u64,
+    pub(crate) stack_pointer: u64,
+    /// The lane that the thread served, or zero.
+    pub(crate) lane: u64,
+}
+
+impl Fault {
+    /// An access to `address` faulted.
+    pub(crate) const ACCESS: u32 = 1;
+    /// Any other signal that the process brought on itself.
+    pub(crate) const RAISED: u32 = 2;
+    /// A signal from another process.
+    pub(crate) const SENT: u32 = 3;
+    pub(crate) const EXIT: u32 = 4;
+    pub(crate) const CORRUPTION: u32 = 5;
+}
