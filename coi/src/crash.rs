@@ -105,15 +105,21 @@ impl Crash {
         self.death.frames.get_or_init(|| {
             let mut frames = offlane_report::symbolise(&self.death.space, &self.death.stack);
             // What lies above and below the user's code is the same in every report.
-            let ours = |frame: &Frame| {
-                frame.function.as_ref().is_some_and(|it| it.contains("coi::device::"))
+            let named = |frame: &Frame, parts: &[&str]| {
+                frame
+                    .function
+                    .as_ref()
+                    .is_some_and(|name| parts.iter().any(|part| name.contains(part)))
             };
-            let exit = frames.iter().rposition(|it| {
-                it.function.as_ref().is_some_and(|it| it.ends_with("fault::on_exit"))
-            });
-            frames.drain(..exit.map_or(0, |index| index + 1));
-            if let Some(end) = frames.iter().position(ours).filter(|&end| end > 0) {
-                frames.truncate(end);
+            if let Some(recorder) =
+                frames.iter().position(|frame| named(frame, &["coi::device::fault::on_exit"]))
+            {
+                frames.drain(..=recorder);
+            }
+            if let Some(runtime @ 1..) =
+                frames.iter().position(|frame| named(frame, &["coi::device::", "__offlane_"]))
+            {
+                frames.truncate(runtime);
             }
             frames
         })

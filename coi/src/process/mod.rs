@@ -88,6 +88,11 @@ impl Process {
         Buffer::zeroed(&self.link, size, placement)
     }
 
+    /// A buffer with no bytes. Passing it to calls puts them in order around something else.
+    pub fn token(&self) -> Buffer {
+        Buffer::token(&self.link)
+    }
+
     /// A buffer that holds a copy of `bytes`.
     pub fn buffer_from(&self, bytes: &[u8]) -> Result<Buffer> {
         Buffer::copied(&self.link, bytes)

@@ -1,0 +1,51 @@
+//! Offlane side by side with floors and peers. Run it with `cargo xtask bench`.
+//!
+//! Machines differ, and one machine differs from minute to minute, so every figure is a ratio to a
+//! rival that took turns with it. Words on the command line select the groups that contain them.
+
+mod data;
+mod launch;
+mod lifetime;
+mod measure;
+mod partner;
+mod rivals;
+mod table;
+
+use anyhow::{Result, ensure};
+
+use crate::table::Table;
+
+type Group = fn(&mut Table) -> Result<()>;
+
+/// Each with the number of cores that it runs on, or zero for all.
+const GROUPS: [(&str, usize, Group); 9] = [
+    ("two-cores", 2, launch::on_two_cores),
+    ("one-core", 1, launch::on_one_core),
+    ("busy", 2, launch::beside_busy_loops),
+    ("queued", 2, launch::queued),
+    ("buffers", 0, data::buffers),
+    ("slices", 0, data::host_slice),
+    ("spawn", 0, lifetime::spawn),
+    ("rayon", 0, data::rayon),
+    ("idle", 0, lifetime::idle),
+];
+
+fn main() -> Result<()> {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    if words.first().is_some_and(|word| word == partner::FLAG) {
+        return rivals::play(&words[1..]);
+    }
+    procspawn::init();
+    // Shared memory has small pages, so the rivals get small ones too.
+    rustix::thread::disable_transparent_huge_pages(true)?;
+
+    let selected =
+        |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word.as_str()));
+    let names = GROUPS.map(|(name, ..)| name);
+    ensure!(names.into_iter().any(selected), "no group matches {words:?}; there are {names:?}");
+    let mut table = Table::start();
+    for (_, cores, group) in GROUPS.into_iter().filter(|(name, ..)| selected(name)) {
+        measure::on_cores(cores, || group(&mut table))?;
+    }
+    Ok(())
+}

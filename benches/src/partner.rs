@@ -1,0 +1,57 @@
+//! A second process for a rival to talk to. It sleeps between batches, so it disturbs no other.
+
+use std::io::{Read, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result};
+
+/// Makes this program play a part instead of measuring.
+pub(crate) const FLAG: &str = "--partner";
+
+/// It ends when this is dropped, or when the benchmark dies and its input closes.
+pub(crate) struct Partner {
+    child: Child,
+    input: Option<ChildStdin>,
+    output: ChildStdout,
+}
+
+impl Partner {
+    pub(crate) fn command(part: &[&str]) -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg(FLAG).args(part);
+        Ok(command)
+    }
+
+    pub(crate) fn start(part: &[&str]) -> Result<Self> {
+        let mut child =
+            Self::command(part)?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        Ok(Self {
+            input: child.stdin.take(),
+            output: child.stdout.take().context("no pipe")?,
+            child,
+        })
+    }
+
+    /// Sends `number`, and waits until it has been echoed.
+    pub(crate) fn tell(&mut self, number: usize) -> Result<()> {
+        self.input.as_mut().context("no pipe")?.write_all(&number.to_ne_bytes())?;
+        Ok(self.output.read_exact(&mut [0; 8])?)
+    }
+}
+
+impl Drop for Partner {
+    fn drop(&mut self) {
+        self.input = None;
+        let _ = self.child.wait();
+    }
+}
+
+/// The partner's side: echoes each number, and then does `work` with it.
+pub(crate) fn obey(mut work: impl FnMut(usize) -> Result<()>) -> Result<()> {
+    let (input, output, mut number) = (std::io::stdin(), std::io::stdout(), [0; 8]);
+    while rustix::io::read(&input, &mut number)? == number.len() {
+        rustix::io::write(&output, &number)?;
+        work(usize::from_ne_bytes(number))?;
+    }
+    Ok(())
+}

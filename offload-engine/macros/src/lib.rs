@@ -1,0 +1,19 @@
+//! The `#[kernel]` attribute. Use it through `offload_engine`, which documents it.
+//!
+//! `signature` checks what can be told from syntax and sorts the parameters into kinds. `expand`
+//! writes the code, leaving to trait bounds what depends on types.
+
+mod expand;
+mod signature;
+
+use proc_macro::TokenStream;
+
+#[expect(
+    missing_docs,
+    reason = "documented where it is re-exported, beside the types that it uses"
+)]
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    let kernel = signature::Kernel::parse(options.into(), item.into());
+    kernel.map_or_else(syn::Error::into_compile_error, |kernel| expand::expand(&kernel)).into()
+}

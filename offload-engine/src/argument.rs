@@ -1,0 +1,146 @@
+//! What a caller may pass where a kernel declares a reference.
+//!
+//! A host slice stays borrowed for `'a`, until the call has been waited for. A buffer or handle is
+//! borrowed only while the call is built: from then on the device's queues keep its uses in order.
+
+use bytemuck::Pod;
+use coi::{Access, Launch};
+
+use crate::{Buffer, BufferSlice, BufferSliceMut, Handle};
+
+/// A type that slices and buffers can hold: anything that is [`Pod`].
+#[diagnostic::on_unimplemented(
+    message = "a slice of `{Self}` cannot be shared with a device",
+    label = "not plain data",
+    note = "derive `bytemuck::Pod` for it, or pass a `Vec<{Self}>` by value, which goes through serde"
+)]
+pub trait Element: Pod {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Pod> Element for T {}
+
+/// Keeps the methods of the traits below out of the public interface.
+pub(crate) mod sealed {
+    #[derive(Debug)]
+    pub struct Token;
+}
+use sealed::Token;
+
+/// An argument for a `&[T]`: a reference to a slice, vector, array or box, or to a [`Buffer`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel as `&[{T}]`",
+    note = "pass `&x`, where `x` is a slice, vector, array, box or `Buffer` of `{T}`"
+)]
+pub trait In<'a, T> {
+    #[doc(hidden)]
+    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a>;
+}
+
+/// An argument for a `&mut [T]`: a mutable reference to a slice, vector, array, box or [`Buffer`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel as `&mut [{T}]`",
+    note = "pass `&mut x`, where `x` is a slice, vector, array, box or `Buffer` of `{T}`"
+)]
+pub trait InOut<'a, T> {
+    #[doc(hidden)]
+    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, T: Element, S: AsRef<[T]> + ?Sized> In<'a, T> for &'a S {
+    #[inline]
+    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a> {
+        launch.slice(bytes_of(self.as_ref()))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, T: Element, S: AsRef<[T]> + ?Sized> In<'a, T> for &'a mut S {
+    #[inline]
+    fn add_to(self, launch: Launch<'a>, token: Token) -> Launch<'a> {
+        In::add_to(&*self, launch, token)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, T: Element, S: AsMut<[T]> + ?Sized> InOut<'a, T> for &'a mut S {
+    #[inline]
+    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a> {
+        launch.slice_mut(bytes_of_mut(self.as_mut()))
+    }
+}
+
+macro_rules! resident {
+    ($($kind:ident for $type:ty => $access:ident;)*) => {$(
+        impl<'a, T: Element> $kind<'a, T> for $type {
+            #[inline]
+            fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a> {
+                launch.buffer(&self.bytes, Access::$access)
+            }
+        }
+    )*};
+}
+
+resident! {
+    In for &Buffer<T> => Read;
+    In for &mut Buffer<T> => Read;
+    In for BufferSlice<'_, T> => Read;
+    InOut for &mut Buffer<T> => Write;
+    InOut for BufferSliceMut<'_, T> => Write;
+}
+
+/// An argument for a `&T`: a reference to the [`Handle`] of a `T` that is on the device.
+#[diagnostic::on_unimplemented(
+    message = "the kernel borrows a `{T}` that is on the device, and `{Self}` is no handle to one",
+    note = "pass `&handle`, where an earlier kernel returned `Handle::new(value)`",
+    note = "to send host data instead, declare the parameter as `&[T]`, `&str` or an owned value"
+)]
+pub trait Lend<T> {
+    #[doc(hidden)]
+    fn handle(&self, _: Token) -> &Handle<T>;
+}
+
+/// An argument for a `&mut T`: a mutable reference to the [`Handle`] of a `T` that is on the device.
+#[diagnostic::on_unimplemented(
+    message = "the kernel changes a `{T}` that is on the device, and `{Self}` is no mutable handle to one",
+    note = "pass `&mut handle`, where an earlier kernel returned `Handle::new(value)`",
+    note = "to change host data instead, declare the parameter as `&mut [T]`, or return the new value"
+)]
+pub trait LendMut<T>: Lend<T> {}
+
+impl<T> Lend<T> for &Handle<T> {
+    fn handle(&self, _: Token) -> &Handle<T> {
+        self
+    }
+}
+
+impl<T> Lend<T> for &mut Handle<T> {
+    fn handle(&self, _: Token) -> &Handle<T> {
+        self
+    }
+}
+
+impl<T> LendMut<T> for &mut Handle<T> {}
+
+/// Stops the build for elements of no size, which would lose their count on the way.
+pub(crate) const fn element_size<T>() -> usize {
+    const {
+        assert!(
+            size_of::<T>() > 0,
+            "zero-sized elements cannot be shared with a device; pass their count"
+        )
+    };
+    size_of::<T>()
+}
+
+#[inline]
+pub(crate) fn bytes_of<T: Element>(elements: &[T]) -> &[u8] {
+    element_size::<T>();
+    bytemuck::cast_slice(elements)
+}
+
+#[inline]
+pub(crate) fn bytes_of_mut<T: Element>(elements: &mut [T]) -> &mut [u8] {
+    element_size::<T>();
+    bytemuck::cast_slice_mut(elements)
+}

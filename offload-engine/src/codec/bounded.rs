@@ -1,0 +1,210 @@
+//! A deserialiser that passes everything on, but cannot be made to recurse or loop without end.
+//!
+//! A few bytes from a faulty device could otherwise overflow the host's stack through a recursive
+//! type, or keep it counting out elements that take no bytes.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::de::{
+    self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
+
+/// Each sequence, map, struct, tuple, enum, `Some` and newtype around a value is one level.
+pub(super) const MAX_DEPTH: usize = 512;
+
+/// Elements in collections that claim more of them than there are bytes.
+const MAX_UNBACKED: usize = 1 << 20;
+
+pub(super) struct Budget {
+    input_bytes: usize,
+    depth: Cell<usize>,
+    unbacked: Cell<usize>,
+}
+
+impl Budget {
+    pub(super) fn new(input_bytes: usize) -> Self {
+        Self { input_bytes, depth: Cell::new(0), unbacked: Cell::new(0) }
+    }
+
+    pub(super) fn limit<T>(&self, inner: T) -> Bounded<'_, T> {
+        Bounded { inner, budget: self }
+    }
+
+    /// Which limit was passed, if one was. Postcard drops the text of errors.
+    pub(super) fn complaint(&self) -> Option<String> {
+        if self.depth.get() > MAX_DEPTH {
+            Some(format!("it is nested more than {MAX_DEPTH} deep; flatten it into a `Vec`"))
+        } else {
+            (self.unbacked.get() > MAX_UNBACKED)
+                .then(|| format!("it has more than {MAX_UNBACKED} empty elements"))
+        }
+    }
+
+    fn descend<T, E: de::Error>(&self, visit: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let depth = self.depth.replace(self.depth.get() + 1);
+        if depth >= MAX_DEPTH {
+            return Err(E::custom("too deep"));
+        }
+        visit().inspect(|_| self.depth.set(depth))
+    }
+
+    /// Postcard's hint is the length that is claimed, or none if it can tell that that is too long.
+    fn count<E: de::Error>(&self, hint: Option<usize>) -> Result<(), E> {
+        if hint.is_none_or(|length| length > self.input_bytes)
+            && self.unbacked.replace(self.unbacked.get() + 1) >= MAX_UNBACKED
+        {
+            return Err(E::custom("too many"));
+        }
+        Ok(())
+    }
+}
+
+/// Wraps each of serde's roles, so that whatever it hands on is wrapped in turn.
+pub(super) struct Bounded<'b, T> {
+    inner: T,
+    budget: &'b Budget,
+}
+
+macro_rules! forward_with_visitor {
+    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Self::Error> {
+            self.inner.$method($($name,)* self.budget.limit(visitor))
+        }
+    )*};
+}
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Bounded<'_, D> {
+    type Error = D::Error;
+
+    forward_with_visitor! {
+        deserialize_any() deserialize_ignored_any() deserialize_identifier() deserialize_bool()
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+        deserialize_f32() deserialize_f64() deserialize_char() deserialize_str() deserialize_string()
+        deserialize_bytes() deserialize_byte_buf() deserialize_option() deserialize_unit()
+        deserialize_seq() deserialize_map() deserialize_tuple(length: usize)
+        deserialize_unit_struct(name: &'static str)
+        deserialize_newtype_struct(name: &'static str)
+        deserialize_tuple_struct(name: &'static str, length: usize)
+        deserialize_struct(name: &'static str, fields: &'static [&'static str])
+        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
+
+    fn is_human_readable(&self) -> bool {
+        self.inner.is_human_readable()
+    }
+}
+
+macro_rules! forward_leaves {
+    ($($method:ident($($type:ty)?))*) => {$(
+        forward_leaves!(@one $method $(value: $type)?);
+    )*};
+    (@one $method:ident $($value:ident: $type:ty)?) => {
+        fn $method<E: de::Error>(self $(, $value: $type)?) -> Result<V::Value, E> {
+            self.inner.$method($($value)?)
+        }
+    };
+}
+
+macro_rules! forward_branches {
+    ($($method:ident($role:ident))*) => {$(
+        fn $method<A: $role<'de>>(self, access: A) -> Result<V::Value, A::Error> {
+            self.budget.descend(|| self.inner.$method(self.budget.limit(access)))
+        }
+    )*};
+}
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for Bounded<'_, V> {
+    type Value = V::Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.expecting(f)
+    }
+
+    forward_leaves! {
+        visit_none() visit_unit() visit_bool(bool) visit_char(char) visit_f32(f32) visit_f64(f64)
+        visit_i8(i8) visit_i16(i16) visit_i32(i32) visit_i64(i64) visit_i128(i128)
+        visit_u8(u8) visit_u16(u16) visit_u32(u32) visit_u64(u64) visit_u128(u128)
+        visit_str(&str) visit_borrowed_str(&'de str) visit_string(String)
+        visit_bytes(&[u8]) visit_borrowed_bytes(&'de [u8]) visit_byte_buf(Vec<u8>)
+    }
+
+    forward_branches! {
+        visit_some(Deserializer) visit_newtype_struct(Deserializer)
+        visit_seq(SeqAccess) visit_map(MapAccess) visit_enum(EnumAccess)
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Bounded<'_, S> {
+    type Value = S::Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<S::Value, D::Error> {
+        self.inner.deserialize(self.budget.limit(source))
+    }
+}
+
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Bounded<'_, A> {
+    type Error = A::Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        self.budget.count(self.inner.size_hint())?;
+        self.inner.next_element_seed(self.budget.limit(seed))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.inner.size_hint()
+    }
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Bounded<'_, A> {
+    type Error = A::Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        self.budget.count(self.inner.size_hint())?;
+        self.inner.next_key_seed(self.budget.limit(seed))
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
+        self.inner.next_value_seed(self.budget.limit(seed))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.inner.size_hint()
+    }
+}
+
+impl<'de, 'b, A: EnumAccess<'de>> EnumAccess<'de> for Bounded<'b, A> {
+    type Error = A::Error;
+    type Variant = Bounded<'b, A::Variant>;
+
+    fn variant_seed<S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+    ) -> Result<(S::Value, Self::Variant), A::Error> {
+        let (name, variant) = self.inner.variant_seed(seed)?;
+        Ok((name, self.budget.limit(variant)))
+    }
+}
+
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Bounded<'_, A> {
+    type Error = A::Error;
+
+    fn unit_variant(self) -> Result<(), A::Error> {
+        self.inner.unit_variant()
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
+        self.inner.newtype_variant_seed(self.budget.limit(seed))
+    }
+
+    forward_with_visitor! {
+        tuple_variant(length: usize) struct_variant(fields: &'static [&'static str])
+    }
+}

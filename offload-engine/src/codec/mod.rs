@@ -1,0 +1,227 @@
+//! How owned values become bytes and come back. Decoding trusts nothing.
+
+mod bounded;
+pub mod probe;
+
+use std::any::type_name;
+use std::borrow::Cow;
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
+use coi::limits::MESSAGE_BYTES;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Element;
+use crate::handle::Owner;
+
+/// One way for values of `T` to travel.
+#[diagnostic::on_unimplemented(
+    message = "`{T}` cannot be passed to or from a kernel",
+    label = "neither plain data nor serialisable",
+    note = "derive `serde::Serialize` and `serde::Deserialize` for it, or `bytemuck::Pod` if it is plain data",
+    note = "or keep it on the device: return `Handle::new(value)` from one kernel, and take `&{T}` in others"
+)]
+pub trait Codec<T> {
+    /// The size of every encoding, if there is just one.
+    const SIZE: Option<usize> = None;
+
+    /// Whether a result must be decoded even if nobody wants it, so that its handles are dropped.
+    const MAY_HOLD_HANDLES: bool = false;
+
+    fn encode(value: &T) -> Result<Cow<'_, [u8]>, String>;
+
+    /// `owner` is the device that handles in the value belong to.
+    fn decode(bytes: &[u8], owner: Option<&Owner>) -> Result<T, String>;
+}
+
+/// A type that chooses its own way to travel. This is how other layers add kinds of argument.
+pub trait Argument: Sized {
+    type Codec: Codec<Self> + Default;
+}
+
+/// As the value's own bytes.
+#[derive(Debug)]
+pub struct Plain;
+
+impl<T: CheckedBitPattern + NoUninit> Codec<T> for Plain {
+    const SIZE: Option<usize> = Some(size_of::<T>());
+
+    #[inline]
+    fn encode(value: &T) -> Result<Cow<'_, [u8]>, String> {
+        Ok(bytemuck::bytes_of(value).into())
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<T, String> {
+        bytemuck::checked::try_pod_read_unaligned(bytes)
+            .map_err(|_| format!("its bytes are not a `{}`", type_name::<T>()))
+    }
+}
+
+/// As the bytes of its elements, which is one copy where serde would visit each.
+#[derive(Debug, Default)]
+pub struct Contiguous;
+
+impl<T: Pod> Argument for Vec<T> {
+    type Codec = Contiguous;
+}
+
+impl<T: Pod> Codec<Vec<T>> for Contiguous {
+    fn encode(value: &Vec<T>) -> Result<Cow<'_, [u8]>, String> {
+        within_limit(crate::argument::bytes_of(value).into())
+    }
+
+    fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<Vec<T>, String> {
+        if !bytes.len().is_multiple_of(size_of::<T>()) {
+            return Err(format!("its bytes are not a whole number of `{}`", type_name::<T>()));
+        }
+        let mut elements = bytemuck::try_zeroed_vec(bytes.len() / size_of::<T>())
+            .map_err(|()| "there is no memory for it")?;
+        crate::argument::bytes_of_mut(&mut elements).copy_from_slice(bytes);
+        Ok(elements)
+    }
+}
+
+impl Argument for String {
+    type Codec = Contiguous;
+}
+
+impl Codec<String> for Contiguous {
+    fn encode(value: &String) -> Result<Cow<'_, [u8]>, String> {
+        within_limit(value.as_bytes().into())
+    }
+
+    fn decode(bytes: &[u8], owner: Option<&Owner>) -> Result<String, String> {
+        String::from_utf8(<Self as Codec<Vec<u8>>>::decode(bytes, owner)?)
+            .map_err(|error| error.to_string())
+    }
+}
+
+/// Through serde, in postcard's format.
+#[derive(Debug)]
+pub struct Serde;
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
+    const MAY_HOLD_HANDLES: bool = std::mem::needs_drop::<T>();
+
+    fn encode(value: &T) -> Result<Cow<'_, [u8]>, String> {
+        within_limit(postcard::to_stdvec(value).map_err(|error| explain::<T>(&error))?.into())
+    }
+
+    fn decode(bytes: &[u8], owner: Option<&Owner>) -> Result<T, String> {
+        let (mut source, budget) =
+            (postcard::Deserializer::from_bytes(bytes), bounded::Budget::new(bytes.len()));
+        let value = Owner::receive(owner, || T::deserialize(budget.limit(&mut source)));
+        let value =
+            value.map_err(|error| budget.complaint().unwrap_or_else(|| explain::<T>(&error)))?;
+        match source.finalize() {
+            Ok([]) => Ok(value),
+            _ => Err(explain::<T>(&postcard::Error::DeserializeBadEncoding)),
+        }
+    }
+}
+
+fn explain<T>(error: &postcard::Error) -> String {
+    use postcard::Error::{
+        SerdeDeCustom, SerdeSerCustom, SerializeSeqLengthUnknown, WontImplement,
+    };
+    let advice = match error {
+        WontImplement | SerializeSeqLengthUnknown => {
+            "it needs a self-describing format; do without `untagged`, `tag` and `flatten`"
+        }
+        SerdeSerCustom => {
+            "its `Serialize` refused; a `Handle` can be returned once, and passed only by reference"
+        }
+        SerdeDeCustom => "its `Deserialize` refused what its `Serialize` wrote",
+        _ => {
+            "its `Deserialize` does not read what its `Serialize` wrote; do without `skip_serializing_if`"
+        }
+    };
+    format!("for `{}`, {advice}", type_name::<T>())
+}
+
+fn within_limit(bytes: Cow<'_, [u8]>) -> Result<Cow<'_, [u8]>, String> {
+    match bytes.len() {
+        ..=MESSAGE_BYTES => Ok(bytes),
+        size => Err(format!("it is {size} bytes, and the limit is {MESSAGE_BYTES}; use a buffer")),
+    }
+}
+
+/// A type's name without its modules, so that a host may declare its own copy of an image's type.
+pub fn describe_state<T: ?Sized>() -> String {
+    let pieces =
+        type_name::<T>().split_inclusive(|c: char| !(c.is_alphanumeric() || "_:{}".contains(c)));
+    pieces.map(|path| path.rsplit("::").next().unwrap_or(path)).collect()
+}
+
+/// Like [`describe_state`]. Plain data that is not built in gets its size too.
+fn describe_sized<T>(size: Option<usize>) -> String {
+    match size.filter(|_| type_name::<T>().contains("::")) {
+        Some(size) => format!("{} ({size} bytes)", describe_state::<T>()),
+        None => describe_state::<T>(),
+    }
+}
+
+pub fn describe<T, C: Codec<T>>(_: C) -> String {
+    describe_sized::<T>(C::SIZE)
+}
+
+pub fn describe_slice<T: Element>() -> String {
+    format!("[{}]", describe_sized::<T>(Some(size_of::<T>())))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Tree {
+        Leaf,
+        Branch(Box<Tree>),
+    }
+
+    fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+        Serde::decode(bytes, None)
+    }
+
+    #[test]
+    fn nesting_is_followed_to_the_limit_and_no_further() {
+        let nested = |depth| [vec![1; depth], vec![0]].concat();
+        assert!(decode::<Tree>(&nested(bounded::MAX_DEPTH - 1)).is_ok());
+        for depth in [bounded::MAX_DEPTH, 1_000_000] {
+            assert!(
+                decode::<Tree>(&nested(depth)).unwrap_err().contains("nested more than 512 deep")
+            );
+        }
+    }
+
+    #[test]
+    fn an_absurd_length_costs_neither_memory_nor_time() {
+        let absurd = postcard::to_stdvec(&(u64::MAX >> 1)).unwrap();
+        assert!(decode::<Vec<(u8, String)>>(&absurd).is_err());
+        assert!(decode::<Vec<()>>(&absurd).unwrap_err().contains("empty elements"));
+        assert!(decode::<std::collections::BTreeMap<(), ()>>(&absurd).is_err());
+        assert_eq!(decode::<Vec<()>>(&[3]), Ok(vec![(); 3]));
+    }
+
+    #[test]
+    fn invalid_and_left_over_bytes_are_refused() {
+        assert!(<Plain as Codec<bool>>::decode(&[2], None).is_err());
+        assert!(<Plain as Codec<char>>::decode(&0xd800_u32.to_ne_bytes(), None).is_err());
+        assert!(<Plain as Codec<u32>>::decode(&[0; 3], None).is_err());
+        assert!(<Contiguous as Codec<String>>::decode(&[0xff], None).is_err());
+        assert!(<Contiguous as Codec<Vec<u32>>>::decode(&[0; 7], None).is_err());
+        assert!(decode::<Tree>(&[0, 0]).is_err());
+    }
+
+    #[test]
+    fn descriptions_leave_modules_out() {
+        assert_eq!(
+            describe_state::<Result<Vec<Tree>, (u8, [String; 2])>>(),
+            "Result<Vec<Tree>, (u8, [String; 2])>"
+        );
+    }
+}

@@ -1,0 +1,156 @@
+//! A device: the same one to its users, through any number of processes.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::builder::anchored;
+use crate::instance::Instance;
+use crate::port::OwnPort;
+use crate::{Buffer, Call, DeviceBuilder, Element, Result, Stream};
+
+/// A process that runs kernels. Share it between threads: each gets a device thread of its own.
+///
+/// Dropping it gives the queued calls two seconds to finish, and then ends the process. Its buffers,
+/// handles and streams return errors from then on.
+pub struct Device(Arc<Identity>);
+
+/// What stays the same across restarts.
+pub(crate) struct Identity {
+    /// The id of `instance`, to check a cached one against without a lock.
+    instance_id: AtomicU64,
+    instance: Mutex<Arc<Instance>>,
+    /// Held through a restart.
+    settings: Mutex<DeviceBuilder>,
+    host_pid: u32,
+}
+
+impl Identity {
+    #[inline]
+    pub(crate) fn instance_id(&self) -> u64 {
+        self.instance_id.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn instance(&self) -> Result<Arc<Instance>> {
+        Ok(self.lock(&self.instance)?.clone())
+    }
+
+    /// In a forked child a held lock is never released, so that is an error instead of a wait.
+    #[inline]
+    pub(crate) fn lock<'a, T>(&self, mutex: &'a Mutex<T>) -> Result<MutexGuard<'a, T>> {
+        match mutex.try_lock() {
+            Some(guard) => Ok(guard),
+            None if std::process::id() == self.host_pid => Ok(mutex.lock()),
+            None => Err(coi::Error::Forked.into()),
+        }
+    }
+}
+
+impl Device {
+    /// Starts a device with the default settings.
+    pub fn spawn() -> Result<Self> {
+        Self::builder().spawn()
+    }
+
+    /// Settings for a new device.
+    pub fn builder() -> DeviceBuilder {
+        DeviceBuilder::default()
+    }
+
+    pub(crate) fn new(instance: Arc<Instance>, settings: DeviceBuilder) -> Self {
+        Self(Arc::new(Identity {
+            instance_id: AtomicU64::new(instance.id),
+            instance: Mutex::new(instance),
+            settings: Mutex::new(settings),
+            host_pid: std::process::id(),
+        }))
+    }
+
+    /// Runs `call`, waits for it, and returns what the kernel returned.
+    ///
+    /// To wait with a timeout, submit the call to a [`stream`](Self::stream).
+    #[inline]
+    pub fn run<R: 'static>(&self, call: Call<'_, R>) -> Result<R> {
+        let Some(mut own) = OwnPort::take(self.0.instance_id()) else {
+            return self.0.instance()?.run(call);
+        };
+        let result = own.port.run(&own.instance, call);
+        own.put_back();
+        result
+    }
+
+    /// A queue for calls that run in order while the caller does something else.
+    pub fn stream(&self) -> Result<Stream> {
+        Stream::open(self.0.clone())
+    }
+
+    /// A buffer that holds a copy of `elements`.
+    pub fn upload<T: Element>(&self, elements: &[T]) -> Result<Buffer<T>> {
+        Buffer::upload(self.0.instance()?, elements)
+    }
+
+    /// A buffer of `length` zeros.
+    pub fn zeros<T: Element>(&self, length: usize) -> Result<Buffer<T>> {
+        Buffer::zeros(self.0.instance()?, length)
+    }
+
+    /// Loads a `cdylib` of kernels, now and at each restart.
+    ///
+    /// A kernel is looked for in the executable, and then in the images in the order of loading.
+    pub fn load_image(&self, path: impl Into<PathBuf>) -> Result<()> {
+        let (path, mut settings) = (anchored(path.into()), self.0.lock(&self.0.settings)?);
+        self.0.instance()?.process.load_library(&path)?;
+        settings.images.push(path);
+        Ok(())
+    }
+
+    /// The id of the device's process, or why there is none.
+    pub fn pid(&self) -> Result<u32> {
+        let process = &self.0.instance()?.process;
+        process.check()?;
+        Ok(process.id())
+    }
+
+    /// Ends the process now, whatever it is doing. Calls fail as crashed until a restart.
+    pub fn kill(&self) -> Result<()> {
+        self.0.instance()?.process.kill()?;
+        Ok(())
+    }
+
+    /// Starts a new process if the last one has died, and otherwise does nothing.
+    ///
+    /// So every thread that sees a crash may call this, and only one process is started. To replace
+    /// a living one, [`kill`](Self::kill) it first. Streams carry on; old buffers and handles are
+    /// refused.
+    pub fn restart(&self) -> Result<()> {
+        let settings = self.0.lock(&self.0.settings)?;
+        let old = self.0.instance()?;
+        match old.process.check() {
+            Err(coi::Error::Crashed(_)) => old.close(),
+            alive_or_forked => return Ok(alive_or_forked?),
+        }
+        let new = settings.start()?;
+        old.mark_replaced();
+        let mut current = self.0.instance.lock();
+        self.0.instance_id.store(new.id, Ordering::Release);
+        *current = new;
+        Ok(())
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        if let Ok(instance) = self.0.instance() {
+            instance.close();
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device").field("pid", &self.pid().ok()).finish()
+    }
+}

@@ -1,0 +1,73 @@
+//! What can go wrong. After any error, the host's slices are as they were.
+
+use crate::{Crash, Panic};
+
+/// The result of an operation in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call or an operation failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The kernel panicked. The device lives on.
+    #[error(transparent)]
+    Panicked(Panic),
+
+    /// The device has died. [`Device::restart`](crate::Device::restart) gives a new one.
+    #[error(transparent)]
+    Crashed(Crash),
+
+    /// A buffer or handle is not this device's, or dates from before its restart.
+    #[error(
+        "a buffer or handle belongs to another device, or to this one before it was restarted; make a new one"
+    )]
+    Foreign,
+
+    /// A range of elements does not lie inside its buffer.
+    #[error("elements {start}..{end} are not inside a buffer of {length}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// The first element asked for.
+        start: usize,
+        /// One past the last.
+        end: usize,
+        /// How many the buffer has.
+        length: usize,
+    },
+
+    /// A whole buffer was to be read or written through a slice of another length.
+    #[error(
+        "the buffer has {buffer} elements and the slice {slice}; for a part, use `read_at` or `write_at`"
+    )]
+    #[non_exhaustive]
+    LengthMismatch {
+        /// The elements in the buffer.
+        buffer: usize,
+        /// The elements in the slice.
+        slice: usize,
+    },
+
+    /// An argument could not be encoded, or a result could not be decoded.
+    #[error("{0}")]
+    Value(String),
+
+    /// The device's initialiser returned this error.
+    #[error("the device's initialiser failed: {0}")]
+    Init(String),
+
+    /// Anything else, such as a lack of memory, a limit, or a kernel that the device does not have.
+    #[error(transparent)]
+    Coi(coi::Error),
+}
+
+impl From<coi::Error> for Error {
+    #[cold]
+    fn from(error: coi::Error) -> Self {
+        match error {
+            coi::Error::Panicked(panic) => Self::Panicked(panic),
+            coi::Error::Crashed(crash) => Self::Crashed(crash),
+            coi::Error::Foreign(_) => Self::Foreign,
+            other => Self::Coi(other),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The values that stay on the device between calls.
+//!
+//! Invariants, which are why a value may cross threads whatever is in it:
+//! - One that is not `Send` is only ever in the table of the thread that made it.
+//! - It is borrowed by several at once only as a type that is `Sync`.
+
+#![allow(unsafe_code)]
+
+use std::any::{Any, type_name};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use linkme::distributed_slice;
+use parking_lot::{ArcRwLockReadGuard, ArcRwLockWriteGuard, Mutex, RawRwLock, RwLock};
+
+use crate::{KERNELS, Kernel};
+
+/// The name of a value. No two in a process are the same, even in different images.
+pub type Key = u128;
+
+/// The name and signature of the kernel that [`release`]s the [`Key`] in its data.
+pub const RELEASE_KERNEL: (&str, &str) = ("offlane::drop_handle", "fn(Key)");
+
+#[distributed_slice(KERNELS)]
+static RELEASE: Kernel = Kernel::new(
+    || RELEASE_KERNEL.0,
+    || RELEASE_KERNEL.1.into(),
+    |call| {
+        release(Key::from_ne_bytes(call.data().try_into().map_err(|_| "the data is not a key")?));
+        Ok(())
+    },
+);
+
+struct Value(Box<dyn Any>);
+
+// SAFETY: the first invariant. The guards that keep one alive outside its table are not `Send`.
+unsafe impl Send for Value {}
+// SAFETY: the second invariant.
+unsafe impl Sync for Value {}
+
+type Slot = Arc<RwLock<Value>>;
+
+/// Drops the newest value first, as a scope would.
+struct Table(BTreeMap<Key, Slot>);
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        while let Some((_, slot)) = self.0.pop_last() {
+            // The hook has printed the panic, and there is no call left to fail.
+            std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(slot))));
+        }
+    }
+}
+
+static SHARED: Mutex<Table> = Mutex::new(Table(BTreeMap::new()));
+
+thread_local! {
+    static PINNED: RefCell<Table> = const { RefCell::new(Table(BTreeMap::new())) };
+}
+
+fn new_slot(value: impl Any) -> (Key, Slot) {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let module = (&raw const NEXT).addr() as Key;
+    (
+        module << 64 | Key::from(NEXT.fetch_add(1, Ordering::Relaxed)),
+        Arc::new(RwLock::new(Value(Box::new(value)))),
+    )
+}
+
+/// Keeps `value` for any thread, until it is released or the device shuts down.
+pub fn keep(value: impl Any + Send) -> Key {
+    let (key, slot) = new_slot(value);
+    SHARED.lock().0.insert(key, slot);
+    key
+}
+
+/// Keeps `value` for this thread alone, until this thread releases it or ends.
+pub fn keep_pinned(value: impl Any) -> Key {
+    let (key, slot) = new_slot(value);
+    let _ = PINNED.try_with(|table| table.borrow_mut().0.insert(key, slot));
+    key
+}
+
+fn look_up(mut look: impl FnMut(&mut BTreeMap<Key, Slot>) -> Option<Slot>) -> Option<Slot> {
+    let shared = look(&mut SHARED.lock().0);
+    shared.or_else(|| PINNED.try_with(|table| look(&mut table.borrow_mut().0)).ok()?)
+}
+
+/// Drops a value, if this thread can reach it.
+pub fn release(key: Key) {
+    look_up(|table| table.remove(&key));
+}
+
+/// Takes a value out, if this thread can reach it and it is not borrowed. Otherwise it is released.
+pub fn take<T: Any>(key: Key) -> Option<T> {
+    let Value(value) = Arc::into_inner(look_up(|table| table.remove(&key))?)?.into_inner();
+    value.downcast().ok().map(|value| *value)
+}
+
+pub(crate) fn release_all() {
+    let _dropped_unlocked = Table(std::mem::take(&mut SHARED.lock().0));
+}
+
+fn lock<T: Any, Guard: Deref<Target = Value>>(
+    key: Key,
+    try_lock: impl FnOnce(&Slot) -> Option<Guard>,
+) -> Result<Guard, String> {
+    let name = type_name::<T>();
+    let slot = look_up(|table| table.get(&key).cloned()).ok_or_else(|| {
+        format!("the `{name}` is out of this kernel's reach: it was made by another image, or is pinned to another thread (try `single_threaded`)")
+    })?;
+    let guard = try_lock(&slot).ok_or_else(|| format!("the `{name}` is borrowed twice"))?;
+    // Asking for the type reads the box's vtable and not the value, so any reader may.
+    if guard.0.is::<T>() { Ok(guard) } else { Err(format!("the handle's value is not a `{name}`")) }
+}
+
+/// Borrows a value, perhaps along with other threads.
+pub fn borrow<T: Any + Sync>(key: Key) -> Result<impl Deref<Target = T>, String> {
+    let guard: ArcRwLockReadGuard<RawRwLock, Value> = lock::<T, _>(key, RwLock::try_read_arc)?;
+    Ok(Borrowed(guard, PhantomData))
+}
+
+/// Borrows a value alone.
+pub fn borrow_mut<T: Any>(key: Key) -> Result<impl DerefMut<Target = T>, String> {
+    let guard: ArcRwLockWriteGuard<RawRwLock, Value> = lock::<T, _>(key, RwLock::try_write_arc)?;
+    Ok(Borrowed(guard, PhantomData))
+}
+
+/// A lock on a value that is known to be a `T`.
+struct Borrowed<T, Guard>(Guard, PhantomData<*mut T>);
+
+impl<T: Any, Guard: Deref<Target = Value>> Deref for Borrowed<T, Guard> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.0.downcast_ref().expect("the type was checked when the lock was taken")
+    }
+}
+
+impl<T: Any, Guard: DerefMut<Target = Value>> DerefMut for Borrowed<T, Guard> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.0.downcast_mut().expect("the type was checked when the lock was taken")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+
+    #[test]
+    fn borrows_follow_the_usual_rules() {
+        let key = keep(1_u32);
+        *borrow_mut::<u32>(key).unwrap() += 1;
+        let (first, second) = (borrow::<u32>(key).unwrap(), borrow::<u32>(key).unwrap());
+        assert!(borrow_mut::<u32>(key).err().unwrap().contains("borrowed twice"));
+        assert!(borrow::<i32>(key).err().unwrap().contains("not a `i32`"));
+        drop((first, second));
+        assert_eq!(take(key), Some(2_u32));
+    }
+
+    #[test]
+    fn no_other_thread_can_borrow_or_drop_a_pinned_value() {
+        let counted = Rc::new(());
+        let key = keep_pinned(counted.clone());
+        let elsewhere = std::thread::spawn(move || {
+            release(key);
+            borrow_mut::<Rc<()>>(key).err()
+        });
+        assert!(elsewhere.join().unwrap().unwrap().contains("pinned to another thread"));
+        assert_eq!(Rc::strong_count(&counted), 2);
+        release(key);
+        assert_eq!(Rc::strong_count(&counted), 1);
+    }
+}
