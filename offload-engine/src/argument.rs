@@ -33,7 +33,7 @@ use sealed::Token;
 )]
 pub trait In<'a, T> {
     #[doc(hidden)]
-    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a>;
+    fn add_to(self, launch: &mut Launch<'a>, _: Token);
 }
 
 /// An argument for a `&mut [T]`: a mutable reference to a slice, vector, array, box or [`Buffer`].
@@ -43,30 +43,30 @@ pub trait In<'a, T> {
 )]
 pub trait InOut<'a, T> {
     #[doc(hidden)]
-    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a>;
+    fn add_to(self, launch: &mut Launch<'a>, _: Token);
 }
 
 #[diagnostic::do_not_recommend]
 impl<'a, T: Element, S: AsRef<[T]> + ?Sized> In<'a, T> for &'a S {
     #[inline]
-    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a> {
-        launch.slice(bytes_of(self.as_ref()))
+    fn add_to(self, launch: &mut Launch<'a>, _: Token) {
+        launch.slice(bytes_of(self.as_ref()));
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<'a, T: Element, S: AsRef<[T]> + ?Sized> In<'a, T> for &'a mut S {
     #[inline]
-    fn add_to(self, launch: Launch<'a>, token: Token) -> Launch<'a> {
-        In::add_to(&*self, launch, token)
+    fn add_to(self, launch: &mut Launch<'a>, token: Token) {
+        In::add_to(&*self, launch, token);
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<'a, T: Element, S: AsMut<[T]> + ?Sized> InOut<'a, T> for &'a mut S {
     #[inline]
-    fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a> {
-        launch.slice_mut(bytes_of_mut(self.as_mut()))
+    fn add_to(self, launch: &mut Launch<'a>, _: Token) {
+        launch.slice_mut(bytes_of_mut(self.as_mut()));
     }
 }
 
@@ -74,8 +74,8 @@ macro_rules! resident {
     ($($kind:ident for $type:ty => $access:ident;)*) => {$(
         impl<'a, T: Element> $kind<'a, T> for $type {
             #[inline]
-            fn add_to(self, launch: Launch<'a>, _: Token) -> Launch<'a> {
-                launch.buffer(&self.bytes, Access::$access)
+            fn add_to(self, launch: &mut Launch<'a>, _: Token) {
+                launch.buffer(&self.bytes, Access::$access);
             }
         }
     )*};

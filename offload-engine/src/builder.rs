@@ -59,7 +59,7 @@ impl DeviceBuilder {
         make: impl Fn() -> Call<'static, R> + Send + Sync + 'static,
     ) -> Self {
         let run = move |instance: &Arc<Instance>| {
-            instance.run(make())?.failure(Token).map_or(Ok(()), |it| Err(Error::Init(it)))
+            instance.run(&mut make())?.failure(Token).map_or(Ok(()), |it| Err(Error::Init(it)))
         };
         Self { initialiser: Some(Arc::new(run)), ..self }
     }

@@ -48,7 +48,9 @@ impl Target {
 #[must_use = "a call does nothing until it is given to `Device::run` or `Stream::submit`"]
 pub struct Call<'a, R> {
     pub(crate) target: &'static Target,
-    pub(crate) arguments: Arguments<'a>,
+    pub(crate) launch: Launch<'a>,
+    /// Why an argument could not be added.
+    failure: Option<Box<str>>,
     pub(crate) reply: Reply<R>,
 }
 
@@ -77,8 +79,7 @@ impl<R> Call<'_, R> {
     /// Reports what went wrong while the call was put together.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        self.arguments
-            .failure
+        self.failure
             .as_ref()
             .map_or(Ok(()), |reason| Err(self.target.bad_value("an argument", reason)))
     }
@@ -90,79 +91,74 @@ impl<R> fmt::Debug for Call<'_, R> {
     }
 }
 
-/// The arguments so far. [`Frame`](crate::frame::Frame) takes them out again, in the same order.
+/// Puts a [`Call`] together. [`Frame`](crate::frame::Frame) takes the arguments out in the same order.
+///
+/// It works in place, because moving a call costs more than adding an argument to it.
 #[derive(Debug)]
-pub struct Arguments<'a> {
-    pub(crate) launch: Launch<'a>,
-    failure: Option<Box<str>>,
+pub struct Arguments<'c, 'a> {
+    launch: &'c mut Launch<'a>,
+    failure: &'c mut Option<Box<str>>,
 }
 
-impl<'a> Arguments<'a> {
+impl<'c, 'a> Arguments<'c, 'a> {
+    /// A call with no arguments yet.
     #[inline]
     #[track_caller]
-    pub fn none() -> Self {
-        Self { launch: Launch::new(), failure: None }
-    }
-
-    #[inline]
-    fn with(self, add: impl FnOnce(Launch<'a>) -> Launch<'a>) -> Self {
-        Self { launch: add(self.launch), ..self }
-    }
-
-    #[cold]
-    fn fail(self, reason: String) -> Self {
-        Self { failure: self.failure.or(Some(reason.into())), ..self }
-    }
-
-    #[inline]
-    pub fn value<T, C: Codec<T>>(self, _: C, value: T) -> Self {
-        match C::encode(&value) {
-            Ok(bytes) if C::SIZE.is_some() => self.with(|launch| launch.data(&bytes)),
-            Ok(bytes) => self.with(|launch| launch.owned(bytes.into_owned())),
-            Err(reason) => self.fail(reason),
-        }
-    }
-
-    #[inline]
-    pub fn text(self, text: &'a str) -> Self {
-        self.with(|launch| launch.slice(text.as_bytes()))
-    }
-
-    #[inline]
-    pub fn slice<T>(self, slice: impl In<'a, T>) -> Self {
-        self.with(|launch| slice.add_to(launch, Token))
-    }
-
-    #[inline]
-    pub fn slice_mut<T>(self, slice: impl InOut<'a, T>) -> Self {
-        self.with(|launch| slice.add_to(launch, Token))
-    }
-
-    pub fn state<T, S: Sharing<T>>(self, _: S, handle: impl Lend<T>) -> Self {
-        self.lend(&handle, S::ACCESS)
-    }
-
-    pub fn state_mut<T>(self, handle: impl Lend<T>) -> Self {
-        self.lend(&handle, Access::Write)
-    }
-
-    fn lend<T>(self, handle: &impl Lend<T>, access: Access) -> Self {
-        match handle.handle(Token).remote() {
-            Some((key, token)) => {
-                self.with(|launch| launch.data(&key.to_ne_bytes()).buffer(token, access))
-            }
-            None => {
-                self.fail("its handle was made in this process, not returned by a kernel".into())
-            }
-        }
-    }
-
-    #[inline]
-    pub fn call<R, C: Codec<R>>(self, target: &'static Target, _: C) -> Call<'a, R> {
+    pub fn call<R, C: Codec<R>>(target: &'static Target, _: C) -> Call<'a, R> {
+        let mut launch = Launch::new();
+        launch.reply_room(C::SIZE.unwrap_or(USUAL_REPLY));
         Call {
             target,
-            arguments: self.with(|launch| launch.reply_room(C::SIZE.unwrap_or(USUAL_REPLY))),
+            launch,
+            failure: None,
             reply: Reply { decode: C::decode, may_hold_handles: C::MAY_HOLD_HANDLES },
+        }
+    }
+
+    #[inline]
+    pub fn of<R>(call: &'c mut Call<'a, R>) -> Self {
+        Self { launch: &mut call.launch, failure: &mut call.failure }
+    }
+
+    #[inline]
+    pub fn value<T, C: Codec<T>>(self, _: C, value: T) {
+        match C::encode(&value) {
+            Ok(bytes) if C::SIZE.is_some() => _ = self.launch.data(&bytes),
+            Ok(bytes) => _ = self.launch.owned(bytes.into_owned()),
+            Err(reason) => *self.failure = Some(reason.into()),
+        }
+    }
+
+    #[inline]
+    pub fn text(self, text: &'a str) {
+        self.launch.slice(text.as_bytes());
+    }
+
+    #[inline]
+    pub fn slice<T>(self, slice: impl In<'a, T>) {
+        slice.add_to(self.launch, Token);
+    }
+
+    #[inline]
+    pub fn slice_mut<T>(self, slice: impl InOut<'a, T>) {
+        slice.add_to(self.launch, Token);
+    }
+
+    pub fn state<T, S: Sharing<T>>(self, _: S, handle: impl Lend<T>) {
+        self.lend(&handle, S::ACCESS);
+    }
+
+    pub fn state_mut<T>(self, handle: impl Lend<T>) {
+        self.lend(&handle, Access::Write);
+    }
+
+    fn lend<T>(self, handle: &impl Lend<T>, access: Access) {
+        match handle.handle(Token).remote() {
+            Some((key, token)) => _ = self.launch.data(&key.to_ne_bytes()).buffer(token, access),
+            None => {
+                *self.failure =
+                    Some("its handle was made in this process, not returned by a kernel".into())
+            }
         }
     }
 }

@@ -73,11 +73,11 @@ impl Device {
     ///
     /// To wait with a timeout, submit the call to a [`stream`](Self::stream).
     #[inline]
-    pub fn run<R: 'static>(&self, call: Call<'_, R>) -> Result<R> {
+    pub fn run<R: 'static>(&self, mut call: Call<'_, R>) -> Result<R> {
         let Some(mut own) = OwnPort::take(self.0.instance_id()) else {
-            return self.0.instance()?.run(call);
+            return self.0.instance()?.run(&mut call);
         };
-        let result = own.port.run(&own.instance, call);
+        let result = own.port.run(&own.instance, &mut call);
         own.put_back();
         result
     }

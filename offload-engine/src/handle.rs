@@ -70,8 +70,8 @@ enum Side {
 /// The device and the module that a kernel's handles belong to.
 #[derive(Clone)]
 pub struct Owner {
-    pub(crate) instance: Arc<Instance>,
-    pub(crate) library: Option<coi::Library>,
+    instance: Arc<Instance>,
+    library: Option<coi::Library>,
 }
 
 thread_local! {
@@ -80,6 +80,10 @@ thread_local! {
 }
 
 impl Owner {
+    pub(crate) fn of(instance: &Arc<Instance>, kernel: &coi::Function) -> Self {
+        Self { instance: instance.clone(), library: kernel.library().cloned() }
+    }
+
     /// Runs `decode`, giving the handles that it makes to `owner`.
     pub(crate) fn receive<T>(owner: Option<&Self>, decode: impl FnOnce() -> T) -> T {
         struct Restore(Option<Owner>);
@@ -95,9 +99,13 @@ impl Owner {
     /// Has the device drop a value. If that fails the device is gone, and the value with it.
     fn release(&self, key: Key, token: &coi::Buffer) {
         let Self { instance, library } = self;
-        let launch = Launch::new().data(&key.to_ne_bytes()).buffer(token, Access::Write);
+        let mut launch = Launch::new();
+        launch.data(&key.to_ne_bytes()).buffer(token, Access::Write);
         let submit = |port: &mut Port| {
-            Ok((port.pipeline.fence().is_done(), port.release(instance, library.as_ref(), launch)?))
+            Ok((
+                port.pipeline.fence().is_done(),
+                port.release(instance, library.as_ref(), &mut launch)?,
+            ))
         };
         // Waiting for a borrower must not hold up this thread's later calls.
         let idle = token.is_idle();

@@ -49,7 +49,8 @@ impl Instance {
         }
     }
 
-    pub(crate) fn run<R: 'static>(self: &Arc<Self>, call: Call<'_, R>) -> Result<R> {
+    #[inline(never)]
+    pub(crate) fn run<R: 'static>(self: &Arc<Self>, call: &mut Call<'_, R>) -> Result<R> {
         if self.single_threaded {
             self.with_common_port(|port| port.submit(self, call))?.wait()
         } else {

@@ -31,9 +31,9 @@ impl<'a, R> Pending<'a, R> {
         call: coi::Pending<'a>,
         target: &'static Target,
         reply: Reply<R>,
-        owner: Option<Owner>,
+        owner: Option<Box<Owner>>,
     ) -> Self {
-        Self { call: Some(call), target, reply, owner: owner.map(Box::new), future: None }
+        Self { call: Some(call), target, reply, owner, future: None }
     }
 
     /// Waits for the call, copies its mutable slices back, and returns what the kernel returned.

@@ -25,13 +25,13 @@ impl Port {
         Ok(Self { pipeline: instance.pipelines.open(&instance.process)?, functions: Vec::new() })
     }
 
-    /// The pipeline, the function for `call`, and who will own the handles that it returns.
-    #[inline]
+    /// The pipeline, and the function for `call`.
+    #[inline(always)]
     fn prepare<R>(
         &mut self,
-        instance: &Arc<Instance>,
+        instance: &Instance,
         call: &Call<'_, R>,
-    ) -> Result<(&mut Pipeline, &Function, Option<Owner>)> {
+    ) -> Result<(&mut Pipeline, &Function)> {
         call.check()?;
         let slot = call.target.slot();
         if slot >= self.functions.len() {
@@ -39,19 +39,16 @@ impl Port {
         }
         let function = match &mut self.functions[slot] {
             Some(function) => function,
-            unknown => unknown.insert(find(instance, call.target)?),
+            unknown => find(instance, call.target, unknown)?,
         };
-        let owner = call
-            .reply
-            .may_hold_handles
-            .then(|| Owner { instance: instance.clone(), library: function.library().cloned() });
-        Ok((&mut self.pipeline, function, owner))
+        Ok((&mut self.pipeline, function))
     }
 
     #[inline]
-    pub(crate) fn run<R>(&mut self, instance: &Arc<Instance>, call: Call<'_, R>) -> Result<R> {
-        let (pipeline, function, owner) = self.prepare(instance, &call)?;
-        pipeline.run_with(function, call.arguments.launch, |bytes| {
+    pub(crate) fn run<R>(&mut self, instance: &Arc<Instance>, call: &mut Call<'_, R>) -> Result<R> {
+        let (pipeline, function) = self.prepare(instance, call)?;
+        let owner = call.reply.may_hold_handles.then(|| Owner::of(instance, function));
+        pipeline.run_with(function, &mut call.launch, |bytes| {
             call.reply.read(call.target, bytes, owner.as_ref())
         })
     }
@@ -60,11 +57,12 @@ impl Port {
     pub(crate) fn submit<'a, R: 'static>(
         &mut self,
         instance: &Arc<Instance>,
-        call: Call<'a, R>,
+        call: &mut Call<'a, R>,
     ) -> Result<Pending<'a, R>> {
-        let (pipeline, function, owner) = self.prepare(instance, &call)?;
+        let (pipeline, function) = self.prepare(instance, call)?;
+        let owner = call.reply.may_hold_handles.then(|| Box::new(Owner::of(instance, function)));
         Ok(Pending::new(
-            pipeline.submit(function, call.arguments.launch)?,
+            pipeline.submit(function, &mut call.launch)?,
             call.target,
             call.reply,
             owner,
@@ -76,7 +74,7 @@ impl Port {
         &mut self,
         instance: &Instance,
         library: Option<&Library>,
-        launch: Launch<'static>,
+        launch: &mut Launch<'static>,
     ) -> Result<coi::Pending<'static>> {
         let (name, convention) = (RELEASE_KERNEL.0, Convention::Typed(RELEASE_KERNEL.1.into()));
         let function = match library {
@@ -88,8 +86,14 @@ impl Port {
 }
 
 #[cold]
-fn find(instance: &Instance, target: &Target) -> Result<Function> {
-    Ok(instance.process.function((target.name)(), Convention::Typed((target.signature)()))?)
+fn find<'f>(
+    instance: &Instance,
+    target: &Target,
+    cache: &'f mut Option<Function>,
+) -> Result<&'f Function> {
+    Ok(cache.insert(
+        instance.process.function((target.name)(), Convention::Typed((target.signature)()))?,
+    ))
 }
 
 /// A port that is not shared, with the instance that it leads to.

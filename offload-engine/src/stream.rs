@@ -56,12 +56,12 @@ impl Stream {
 
     /// Copies the call's host slices in, and queues it.
     #[inline]
-    pub fn submit<'a, R: 'static>(&self, call: Call<'a, R>) -> Result<Pending<'a, R>> {
+    pub fn submit<'a, R: 'static>(&self, mut call: Call<'a, R>) -> Result<Pending<'a, R>> {
         let mut binding = self.device.lock(&self.binding)?;
         if binding.instance.id != self.device.instance_id() {
             *binding = Binding::to(&self.device)?;
         }
-        binding.with_port(|port, instance| port.submit(instance, call))
+        binding.with_port(|port, instance| port.submit(instance, &mut call))
     }
 
     /// Waits for every call submitted so far.

@@ -173,7 +173,7 @@ impl Buffer {
     /// Whether [`synchronize`](Self::synchronize) would return at once.
     pub fn is_idle(&self) -> bool {
         let mut hazards = Vec::new();
-        if self.link().check().is_ok() {
+        if self.link().is_usable() {
             self.storage.ledger.read().usage.hazards(
                 &self.extent(),
                 Access::Write,

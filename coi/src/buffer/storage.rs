@@ -190,7 +190,7 @@ impl Ledger {
 impl Drop for Storage {
     fn drop(&mut self) {
         if let Memory::Shared(block) | Memory::Host { copy: block, .. } = &self.memory
-            && self.link.check().is_ok()
+            && self.link.is_usable()
         {
             for (lane, call) in self.ledger.get_mut().usage.unfinished() {
                 lane.keep(call, block.clone());

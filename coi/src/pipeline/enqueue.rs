@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::launch::{Launch, Layout, Operand};
+use super::parcels::Parcel;
 use super::reply::ReplySlot;
 use super::{Lane, Pipeline};
 use crate::buffer::order;
@@ -16,10 +17,11 @@ use crate::wire::record::{Call, INLINE_BODY_WORDS, Record, WRITABLE};
 use crate::{Access, Error, Event, Function, Result, limits};
 
 /// A call that is in the ring.
+#[derive(Default)]
 pub(super) struct Ticket {
     pub(super) call: u64,
     pub(super) gate: Option<Arc<Latch>>,
-    pub(super) parcel: Option<Block>,
+    pub(super) parcel: Option<Parcel>,
     /// Where the slices start in the parcel.
     pub(super) slices: Layout,
 }
@@ -39,14 +41,15 @@ pub(super) fn reply_slot<'a>(
 }
 
 impl Pipeline {
-    #[inline]
+    /// Pushes the call, and fills in `ticket`. With `mailbox`, the reply goes there.
     pub(super) fn enqueue(
         &mut self,
         function: &Function,
         launch: &Launch<'_>,
         mailbox: bool,
-    ) -> Result<Ticket> {
-        let link = &self.lane.link;
+        ticket: &mut Ticket,
+    ) -> Result<()> {
+        let link = &*self.lane.link;
         link.check()?;
         if function.process != link.id {
             return Err(Error::Foreign("function"));
@@ -57,55 +60,55 @@ impl Pipeline {
         link.output.flush_host();
 
         let body_words = Call::body_words(launch.operands.len(), launch.data.len());
-        let mut slices =
+        let mut layout =
             Layout { size: if mailbox { 0 } else { size_of::<ReplyCell>() + launch.capacity() } };
-        let body_at = (body_words > INLINE_BODY_WORDS).then(|| slices.place(8 * body_words));
-        let mut whole = slices;
+        let body_at = (body_words > INLINE_BODY_WORDS).then(|| layout.place(8 * body_words));
+        ticket.slices = layout;
         launch
             .operands
             .iter()
             .filter_map(Operand::staged)
-            .for_each(|bytes| _ = whole.place(bytes.len()));
-        let parcel =
-            if whole.size > 0 { Some(self.stock.take(&self.lane, whole.size)?) } else { None };
-
-        self.record.clear();
-        self.record.extend([0; Record::WORDS]);
+            .for_each(|bytes| _ = layout.place(bytes.len()));
+        if layout.size > 0 {
+            ticket.parcel = Some(self.stock.take(&self.lane, layout.size)?);
+        }
+        let parcel = ticket.parcel.as_deref();
+        self.body.clear();
         if body_words > 0 {
-            self.write_body(launch, parcel.as_ref(), slices, body_at);
+            self.write_body(launch, parcel, ticket.slices, body_at);
         }
 
-        let call = self.lane.pushed() + 1;
-        let ordered = !launch.operands.is_empty()
+        ticket.call = self.lane.pushed() + 1;
+        if !launch.operands.is_empty()
             || !launch.dependencies.is_empty()
-            || function.library.is_some();
-        let gate = if ordered { self.order(function, launch, call)? } else { None };
-        if let Some(gate) = &gate {
-            self.shut_gate(gate, reply_slot(&self.lane, parcel.as_ref(), mailbox, 0));
+            || function.library.is_some()
+        {
+            ticket.gate = self.order(function, launch, ticket.call)?;
+            if let Some(gate) = &ticket.gate {
+                self.shut_gate(gate, reply_slot(&self.lane, parcel, mailbox, 0));
+            }
         }
         if self.lane.link.outbox.has_released() {
             self.release_replies()?;
         }
         let reply = parcel
-            .as_ref()
             .filter(|_| !mailbox)
-            .map_or(self.lane.address().add(MAILBOX_AT), Block::address);
-        let head = Record::Call(Call {
+            .map_or_else(|| self.lane.address().add(MAILBOX_AT), Block::address);
+        let call = Call {
             function: function.index,
             operands: launch.operands.len() as u16,
             data_bytes: launch.data.len() as u32,
             reply: reply.get(),
             room: launch.room as u32,
-            gated: gate.is_some(),
+            gated: ticket.gate.is_some(),
             indirect: body_at.is_some(),
-        });
-        self.record[..Record::WORDS].copy_from_slice(&head.encode());
-        self.queue.push(&self.lane, &self.record)?;
-        self.lane.announce(call);
-        Ok(Ticket { call, gate, parcel, slices })
+        };
+        self.queue.push(&self.lane, Record::Call(call), &self.body)?;
+        self.lane.announce(ticket.call);
+        Ok(())
     }
 
-    /// Copies the slices into `parcel` and appends the body to the record, or puts it at `body_at`.
+    /// Copies the slices into `parcel` and writes the body, or only its address if it goes to `body_at`.
     fn write_body(
         &mut self,
         launch: &Launch<'_>,
@@ -130,19 +133,19 @@ impl Pipeline {
                 Operand::Owned(bytes) => (stage(bytes), bytes.len(), false),
                 Operand::InOut(bytes) => (stage(bytes), bytes.len(), true),
             };
-            self.record.extend([address, length as u64 | if writable { WRITABLE } else { 0 }]);
+            self.body.extend([address, length as u64 | if writable { WRITABLE } else { 0 }]);
         }
         if let Some((parcel, at)) = parcel.zip(body_at) {
-            let operands: &[u8] = bytemuck::cast_slice(&self.record[Record::WORDS..]);
+            let operands: &[u8] = bytemuck::cast_slice(&self.body);
             parcel.write(at, operands);
             parcel.write(at + operands.len(), &launch.data);
-            self.record.truncate(Record::WORDS);
-            self.record.push(parcel.address().add(at).get());
+            self.body.clear();
+            self.body.push(parcel.address().add(at).get());
         } else {
             let (words, rest) = launch.data.as_chunks();
-            self.record.extend(words.iter().copied().map(u64::from_le_bytes));
+            self.body.extend(words.iter().copied().map(u64::from_le_bytes));
             if !rest.is_empty() {
-                self.record.push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+                self.body.push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
             }
         }
     }
@@ -186,7 +189,7 @@ impl Pipeline {
                     if !Arc::ptr_eq(lane, &self.lane) && !lane.has_finished(*awaited) {
                         self.lane.keep(call, lane.region.clone());
                         let record = Record::Await { lane: lane.address().get(), call: *awaited };
-                        self.queue.push(&self.lane, &record.encode())?;
+                        self.queue.push(&self.lane, record, &[])?;
                     }
                 }
                 _ => rest.push(event.clone()),
@@ -213,8 +216,6 @@ impl Pipeline {
     #[cold]
     fn release_replies(&mut self) -> Result<()> {
         let mut offsets = self.lane.link.outbox.take_released().into_iter();
-        offsets.try_for_each(|offset| {
-            self.queue.push(&self.lane, &Record::Release { offset }.encode())
-        })
+        offsets.try_for_each(|offset| self.queue.push(&self.lane, Record::Release { offset }, &[]))
     }
 }

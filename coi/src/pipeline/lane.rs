@@ -112,8 +112,13 @@ impl Lane {
         self.progress(call) == Some(Progress::Finished)
     }
 
-    /// Waits for call number `call`, or returns `None` after `limit`.
+    /// Waits for call number `call`, for as long as it takes.
     #[inline]
+    pub(super) fn finish(&self, call: u64) -> Result<()> {
+        self.wait(call, None).unwrap_or_else(|| Err(self.failure(call)))
+    }
+
+    /// Waits for call number `call`, or returns `None` after `limit`.
     pub(crate) fn wait(&self, call: u64, limit: Option<Duration>) -> Option<Result<()>> {
         if !self.link.origin.is_here() {
             return Some(Err(Error::Forked));

@@ -30,7 +30,7 @@ impl Operand<'_> {
 }
 
 /// Hands out offsets in a parcel.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Layout {
     pub(super) size: usize,
 }
@@ -49,7 +49,8 @@ impl Layout {
 
 /// The arguments of one call. Nothing happens until a [`Pipeline`](crate::Pipeline) is given it.
 ///
-/// Buffers and slices reach the function in the order in which they were added.
+/// Buffers and slices reach the function in the order in which they were added. A launch is
+/// good for one call: copying slices back takes them out of it.
 #[must_use = "a launch does nothing until it is run or submitted"]
 pub struct Launch<'a> {
     pub(super) data: SmallVec<[u8; 32]>,
@@ -77,42 +78,42 @@ impl<'a> Launch<'a> {
 
     /// Appends to the call's data: a few bytes that travel with it.
     #[inline]
-    pub fn data(mut self, bytes: &[u8]) -> Self {
+    pub fn data(&mut self, bytes: &[u8]) -> &mut Self {
         self.data.extend_from_slice(bytes);
         self
     }
 
     /// Adds a buffer. The call waits for earlier work on it that conflicts, and keeps it alive.
     #[inline]
-    pub fn buffer(self, buffer: &Buffer, access: Access) -> Self {
+    pub fn buffer(&mut self, buffer: &Buffer, access: Access) -> &mut Self {
         self.operand(Operand::Buffer(buffer.clone(), access))
     }
 
     /// Adds host bytes, which are copied to the device at the launch.
     #[inline]
-    pub fn slice(self, bytes: &'a [u8]) -> Self {
+    pub fn slice(&mut self, bytes: &'a [u8]) -> &mut Self {
         self.operand(Operand::In(bytes))
     }
 
     /// Like [`slice`](Self::slice), for bytes that have nowhere else to live.
-    pub fn owned(self, bytes: Vec<u8>) -> Self {
+    pub fn owned(&mut self, bytes: Vec<u8>) -> &mut Self {
         self.operand(Operand::Owned(bytes))
     }
 
     /// Adds host bytes, which are copied in at the launch, and back by a wait that succeeds.
     #[inline]
-    pub fn slice_mut(self, bytes: &'a mut [u8]) -> Self {
+    pub fn slice_mut(&mut self, bytes: &'a mut [u8]) -> &mut Self {
         self.operand(Operand::InOut(bytes))
     }
 
     #[inline]
-    fn operand(mut self, operand: Operand<'a>) -> Self {
+    fn operand(&mut self, operand: Operand<'a>) -> &mut Self {
         self.operands.push(operand);
         self
     }
 
     /// Holds the call, and those behind it, until `event`. If that fails, the call is skipped.
-    pub fn after(mut self, event: &Event) -> Self {
+    pub fn after(&mut self, event: &Event) -> &mut Self {
         self.dependencies.push(event.clone());
         self
     }
@@ -121,7 +122,7 @@ impl<'a> Launch<'a> {
     ///
     /// A C run function gets exactly this much. A Rust function may reply with more, more slowly.
     #[inline]
-    pub fn reply_room(mut self, bytes: usize) -> Self {
+    pub fn reply_room(&mut self, bytes: usize) -> &mut Self {
         self.room = bytes;
         self
     }
@@ -131,19 +132,16 @@ impl<'a> Launch<'a> {
         self.room.max(MIN_ROOM)
     }
 
-    /// The slices to copy back, with their offsets in a parcel whose slices start at `layout`.
+    /// Takes the operands out, and yields the slices to copy back with their offsets in a parcel
+    /// whose slices start at `layout`.
     #[inline]
     pub(super) fn outputs(
         &mut self,
         mut layout: Layout,
     ) -> impl Iterator<Item = (usize, &'a mut [u8])> {
-        self.operands.iter_mut().filter_map(move |operand| {
+        self.operands.drain(..).filter_map(move |operand| {
             let offset = layout.place(operand.staged()?.len());
-            if let Operand::InOut(bytes) = operand {
-                Some((offset, std::mem::take(bytes)))
-            } else {
-                None
-            }
+            if let Operand::InOut(bytes) = operand { Some((offset, bytes)) } else { None }
         })
     }
 }

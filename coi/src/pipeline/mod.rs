@@ -12,13 +12,16 @@ mod pending;
 mod queue;
 mod reply;
 
+use std::borrow::BorrowMut;
 use std::fmt;
 use std::sync::Arc;
 
 use enqueue::{Ticket, reply_slot};
 pub(crate) use lane::Lane;
 pub use launch::Launch;
-use parcels::Stock;
+use launch::{Layout, Operand};
+use parcels::{Parcel, Stock};
+use pending::Extras;
 pub use pending::Pending;
 use queue::Queue;
 pub(crate) use reply::Outbox;
@@ -77,12 +80,8 @@ impl PipelineBuilder {
             link,
             Region::share(link, "offlane-ring", RING.end, prepare, request)?,
         ));
-        let pipeline = Pipeline {
-            queue: Queue::new(&lane)?,
-            lane,
-            stock: Stock::default(),
-            record: Vec::new(),
-        };
+        let pipeline =
+            Pipeline { queue: Queue::new(&lane)?, lane, stock: Stock::default(), body: Vec::new() };
         link.admit(&pipeline.lane)?;
         Ok(pipeline)
     }
@@ -95,8 +94,8 @@ pub struct Pipeline {
     lane: Arc<Lane>,
     queue: Queue,
     stock: Stock,
-    /// Scratch space for the record being built.
-    record: Vec<u64>,
+    /// Scratch space for the body of a call.
+    body: Vec<u64>,
 }
 
 impl Pipeline {
@@ -106,33 +105,41 @@ impl Pipeline {
     }
 
     /// Calls `function`, waits for it, and returns its reply.
-    pub fn run(&mut self, function: &Function, launch: Launch<'_>) -> Result<Vec<u8>> {
+    pub fn run<'a>(
+        &mut self,
+        function: &Function,
+        launch: impl BorrowMut<Launch<'a>>,
+    ) -> Result<Vec<u8>> {
         self.run_with(function, launch, |reply| Ok(reply.to_vec()))
     }
 
     /// Like [`run`](Self::run), with `read` making the result. If it fails, nothing is copied back.
     #[inline]
-    pub fn run_with<R, E: From<Error>>(
+    pub fn run_with<'a, R, E: From<Error>>(
         &mut self,
         function: &Function,
-        mut launch: Launch<'_>,
+        mut launch: impl BorrowMut<Launch<'a>>,
         read: impl FnOnce(&[u8]) -> Result<R, E>,
     ) -> Result<R, E> {
-        let (site, mailbox) = (launch.site, launch.room <= MAILBOX_ROOM);
-        let Ticket { call, gate, parcel, slices } =
-            self.enqueue(function, &launch, mailbox).map_err(|it| site.attach(it))?;
-        self.lane
-            .wait(call, None)
-            .unwrap_or(Err(Error::Cancelled))
-            .map_err(|it| site.attach(it))?;
-        passed(gate.as_deref())?;
-        let value = reply_slot(&self.lane, parcel.as_ref(), mailbox, launch.capacity())
-            .read(&self.lane.link, read)??;
-        if let Some(parcel) = parcel {
-            launch.outputs(slices).for_each(|(offset, bytes)| parcel.read(offset, bytes));
-            self.stock.put(parcel);
+        let (launch, mut ticket) = (launch.borrow_mut(), Ticket::default());
+        let mailbox = launch.room <= MAILBOX_ROOM;
+        self.enqueue(function, launch, mailbox, &mut ticket)
+            .map_err(|error| launch.site.attach(error))?;
+        self.lane.finish(ticket.call).map_err(|error| launch.site.attach(error))?;
+        if let Some(gate) = &ticket.gate {
+            passed(Some(gate))?;
+        }
+        let value = reply_slot(&self.lane, ticket.parcel.as_deref(), mailbox, launch.capacity())
+            .read(&self.lane.link, read)?;
+        if let Some(parcel) = ticket.parcel {
+            self.copy_back(launch, parcel, ticket.slices);
         }
         Ok(value)
+    }
+
+    fn copy_back(&mut self, launch: &mut Launch<'_>, parcel: Parcel, slices: Layout) {
+        launch.outputs(slices).for_each(|(offset, bytes)| parcel.read(offset, bytes));
+        self.stock.put(parcel);
     }
 
     /// Queues a call to `function`.
@@ -143,31 +150,30 @@ impl Pipeline {
     pub fn submit<'a>(
         &mut self,
         function: &Function,
-        mut launch: Launch<'a>,
+        mut launch: impl BorrowMut<Launch<'a>>,
     ) -> Result<Pending<'a>> {
-        let site = launch.site;
-        let Ticket { call, gate, parcel, slices } =
-            self.enqueue(function, &launch, false).map_err(|it| site.attach(it))?;
-        let outputs = if launch.operands.is_empty() {
-            Default::default()
-        } else {
-            launch.outputs(slices).collect()
-        };
+        let (launch, mut ticket) = (launch.borrow_mut(), Ticket::default());
+        self.enqueue(function, launch, false, &mut ticket)
+            .map_err(|error| launch.site.attach(error))?;
+        let Ticket { call, gate, parcel, slices } = ticket;
+        let has_outputs =
+            launch.operands.iter().any(|operand| matches!(operand, Operand::InOut(_)));
+        let extras = (has_outputs || gate.is_some())
+            .then(|| Box::new(Extras { gate, outputs: launch.outputs(slices).collect() }));
         Ok(Pending {
             lane: self.lane.clone(),
             call,
-            gate,
             parcel,
             room: launch.capacity(),
-            outputs,
-            site,
+            site: launch.site,
+            extras,
         })
     }
 
     /// An event that happens when the calls submitted so far, and their callbacks, have finished.
     pub fn fence(&self) -> Event {
         let call = self.lane.pushed();
-        if self.lane.link.check().is_err() || !self.lane.notifier.is_running() {
+        if !self.lane.link.is_usable() || !self.lane.notifier.is_running() {
             return Event::of_call(&self.lane, call, None);
         }
         let done = UserEvent::new();

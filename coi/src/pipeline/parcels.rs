@@ -15,6 +15,9 @@ use super::reply::ReplySlot;
 use crate::memory::{Arena, Block, Purpose};
 use crate::{Error, Placement, Result};
 
+/// Boxed, because it is moved far more often than it is made.
+pub(super) type Parcel = Box<Block>;
+
 /// Stocked sizes are the powers of two from a cache line to this. Beyond it, a copy dwarfs a trip
 /// to the arena.
 const LARGEST: usize = 64 << 10;
@@ -29,29 +32,28 @@ fn class_of(size: usize) -> usize {
 }
 
 #[derive(Default)]
-pub(super) struct Stock([Vec<Block>; CLASSES]);
+pub(super) struct Stock([Vec<Parcel>; CLASSES]);
 
 impl Stock {
     /// A parcel of at least `size` bytes, aligned to its size or to a page.
     #[inline]
-    pub(super) fn take(&mut self, lane: &Lane, size: usize) -> Result<Block> {
+    pub(super) fn take(&mut self, lane: &Lane, size: usize) -> Result<Parcel> {
         if size > LARGEST {
-            return Arena::allocate(&lane.link, size, Purpose::Data, Placement::Pooled)
-                .inspect(Block::warm);
+            return large(lane, size);
         }
         let class = class_of(size);
         self.0[class].pop().map_or_else(|| self.refill(lane, class), Ok)
     }
 
     #[inline]
-    pub(super) fn put(&mut self, parcel: Block) {
+    pub(super) fn put(&mut self, parcel: Parcel) {
         if parcel.size() <= LARGEST {
             self.0[class_of(parcel.size())].push(parcel);
         }
     }
 
     #[cold]
-    fn refill(&mut self, lane: &Lane, class: usize) -> Result<Block> {
+    fn refill(&mut self, lane: &Lane, class: usize) -> Result<Parcel> {
         let (shelf, size) = (&mut self.0[class], CACHE_LINE << class);
         {
             let mut returns = lane.returns.lock();
@@ -65,16 +67,23 @@ impl Stock {
         let mut parcel =
             Arena::allocate(&lane.link, size.max(PAGE), Purpose::Bookkeeping, Placement::Pooled)?;
         while parcel.size() > size {
-            shelf.push(parcel.split_off(size));
+            shelf.push(Box::new(parcel.split_off(size)));
         }
-        Ok(parcel)
+        Ok(Box::new(parcel))
     }
+}
+
+#[cold]
+fn large(lane: &Lane, size: usize) -> Result<Parcel> {
+    Arena::allocate(&lane.link, size, Purpose::Data, Placement::Pooled)
+        .inspect(Block::warm)
+        .map(Box::new)
 }
 
 enum Leftover {
     /// Its reply has `room` bytes, and has not been read.
     Parcel {
-        parcel: Block,
+        parcel: Parcel,
         room: usize,
     },
     Other {
@@ -84,7 +93,7 @@ enum Leftover {
 
 #[derive(Default)]
 pub(super) struct Returns {
-    spare: [Vec<Block>; CLASSES],
+    spare: [Vec<Parcel>; CLASSES],
     spare_bytes: usize,
     /// Sorted by the call that each must outlive.
     in_flight: VecDeque<(u64, Leftover)>,
@@ -94,16 +103,11 @@ pub(super) struct Returns {
 
 impl Returns {
     #[inline]
-    pub(super) fn recycle(&mut self, parcel: Block) {
+    fn recycle(&mut self, parcel: Parcel) {
         if parcel.size() <= LARGEST && self.spare_bytes + parcel.size() <= SPARE_BYTES {
             self.spare_bytes += parcel.size();
             self.spare[class_of(parcel.size())].push(parcel);
         }
-    }
-
-    #[inline]
-    pub(super) fn leave_parcel(&mut self, call: u64, parcel: Block, room: usize) {
-        self.leave(call, Leftover::Parcel { parcel, room });
     }
 
     #[inline]
@@ -135,6 +139,18 @@ impl Returns {
 }
 
 impl Lane {
+    /// Takes back the parcel of a call whose reply has been read.
+    pub(super) fn recycle(&self, parcel: Parcel) {
+        self.returns.lock().recycle(parcel);
+    }
+
+    /// Takes back the parcel of a call that nobody will wait for.
+    pub(super) fn leave_unread(&self, call: u64, parcel: Parcel, room: usize) {
+        if self.link.is_usable() {
+            self.returns.lock().leave(call, Leftover::Parcel { parcel, room });
+        }
+    }
+
     /// Keeps `value` alive until call number `call` has finished.
     pub(crate) fn keep(&self, call: u64, value: Arc<dyn Any + Send + Sync>) {
         let mut returns = self.returns.lock();

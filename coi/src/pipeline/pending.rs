@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 
 use super::lane::Lane;
 use super::launch::Site;
+use super::parcels::Parcel;
 use super::reply::ReplySlot;
 use crate::event::{Latch, passed};
-use crate::memory::Block;
 use crate::{Error, Event, Result};
 
 /// A call on its way. Its slices stay borrowed until it is waited for or dropped.
@@ -20,22 +20,30 @@ use crate::{Error, Event, Result};
 pub struct Pending<'a> {
     pub(super) lane: Arc<Lane>,
     pub(super) call: u64,
-    pub(super) gate: Option<Arc<Latch>>,
     /// Until the reply has been read.
-    pub(super) parcel: Option<Block>,
+    pub(super) parcel: Option<Parcel>,
     pub(super) room: usize,
-    pub(super) outputs: SmallVec<[(usize, &'a mut [u8]); 1]>,
     pub(super) site: Site,
+    pub(super) extras: Option<Box<Extras<'a>>>,
+}
+
+/// What most queued calls do without. Keeping it apart keeps a [`Pending`] cheap to move.
+pub(super) struct Extras<'a> {
+    pub(super) gate: Option<Arc<Latch>>,
+    pub(super) outputs: SmallVec<[(usize, &'a mut [u8]); 2]>,
 }
 
 impl Pending<'_> {
+    fn gate(&self) -> Option<Arc<Latch>> {
+        self.extras.as_ref()?.gate.clone()
+    }
+
     /// The end of the call.
     pub fn event(&self) -> Event {
-        Event::of_call(&self.lane, self.call, self.gate.clone())
+        Event::of_call(&self.lane, self.call, self.gate())
     }
 
     /// Waits at most `timeout`, and says whether [`wait`](Self::wait) would now return at once.
-    #[inline]
     pub fn is_done_within(&self, timeout: Duration) -> bool {
         self.lane.wait(self.call, Some(timeout)).is_some()
     }
@@ -51,31 +59,37 @@ impl Pending<'_> {
         mut self,
         read: impl FnOnce(&[u8]) -> Result<R, E>,
     ) -> Result<R, E> {
-        let ran = self.lane.wait(self.call, None).unwrap_or(Err(Error::Cancelled));
-        ran.map_err(|error| self.site.attach(error))?;
-        let parcel = self.parcel.take().ok_or(Error::Cancelled)?;
-        passed(self.gate.as_deref())?;
-        let value = ReplySlot::in_parcel(&parcel, self.room).read(&self.lane.link, read)??;
-        for (offset, bytes) in &mut self.outputs {
+        self.lane.finish(self.call).map_err(|error| self.site.attach(error))?;
+        let Some(parcel) = self.parcel.take() else { return Err(Error::Cancelled.into()) };
+        if let Some(extras) = &self.extras {
+            passed(extras.gate.as_deref())?;
+        }
+        let value = ReplySlot::in_parcel(&parcel, self.room).read(&self.lane.link, read)?;
+        for (offset, bytes) in self.extras.iter_mut().flat_map(|extras| &mut extras.outputs) {
             parcel.read(*offset, bytes);
         }
-        self.lane.returns.lock().recycle(parcel);
+        self.lane.recycle(parcel);
         Ok(value)
     }
 
     /// Like dropping, except that `read` is given the reply when it comes, as a callback would be.
     pub fn detach(mut self, read: impl FnOnce(&[u8]) + Send + 'static) {
-        let Self { call, room, site, .. } = self;
-        let (lane, gate, parcel) = (self.lane.clone(), self.gate.take(), self.parcel.take());
-        let pending = Pending { lane, call, gate, parcel, room, outputs: SmallVec::new(), site };
-        pending.event().listen(Box::new(move |outcome| {
+        let (event, call, room, site) = (self.event(), self.call, self.room, self.site);
+        let pending = Pending {
+            lane: self.lane.clone(),
+            call,
+            parcel: self.parcel.take(),
+            room,
+            site,
+            extras: None,
+        };
+        event.listen(Box::new(move |outcome| {
             let lane = pending.lane.clone();
-            if outcome.is_ok()
-                && let Err(failure) = pending.wait_with(|reply| {
-                    read(reply);
-                    Ok(())
-                })
-            {
+            let deliver = |reply: &[u8]| {
+                read(reply);
+                Ok(())
+            };
+            if let Ok(Err(failure)) = outcome.map(|()| pending.wait_with(deliver)) {
                 lane.returns.lock().unheard.get_or_insert(failure);
             }
         }));
@@ -85,10 +99,8 @@ impl Pending<'_> {
 impl Drop for Pending<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(parcel) = self.parcel.take()
-            && self.lane.link.check().is_ok()
-        {
-            self.lane.returns.lock().leave_parcel(self.call, parcel, self.room);
+        if let Some(parcel) = self.parcel.take() {
+            self.lane.leave_unread(self.call, parcel, self.room);
         }
     }
 }

@@ -42,18 +42,22 @@ impl Queue {
     }
 
     /// Fails only if the process is dead by the time it returns.
-    #[inline]
-    pub(super) fn push(&mut self, lane: &Lane, record: &[u64]) -> Result<()> {
-        let needed = footprint(record.len()) + RESERVE;
+    #[inline(always)]
+    pub(super) fn push(&mut self, lane: &Lane, record: Record, body: &[u64]) -> Result<()> {
+        let needed = footprint(Record::WORDS + body.len()) + RESERVE;
         if self.0.has_room(needed) != Ok(true) {
             self.make_room(lane, needed)?;
         }
-        self.push_reserved(lane, record)
+        self.push_reserved(lane, record, body)
     }
 
-    #[inline]
-    fn push_reserved(&mut self, lane: &Lane, record: &[u64]) -> Result<()> {
-        if self.0.push(record) == Ok(true) { Ok(()) } else { Err(lane.link.condemn()) }
+    #[inline(always)]
+    fn push_reserved(&mut self, lane: &Lane, record: Record, body: &[u64]) -> Result<()> {
+        if self.0.push([&record.encode(), body]) == Ok(true) {
+            Ok(())
+        } else {
+            Err(lane.link.condemn())
+        }
     }
 
     #[cold]
@@ -87,7 +91,8 @@ impl Queue {
         let larger = Self::over(&region, 0..bytes)?;
         self.push_reserved(
             lane,
-            &Record::Switch { region: region.address.get(), bytes: bytes as u64 }.encode(),
+            Record::Switch { region: region.address.get(), bytes: bytes as u64 },
+            &[],
         )?;
         *self = larger;
         // By the end of the next call the device has switched, and holds the mapping itself.

@@ -92,34 +92,41 @@ impl<'a> ReplySlot<'a> {
         u64::from_ne_bytes(word)
     }
 
+    /// `None` if it is garbage.
     #[inline]
-    fn status(self, link: &Link) -> Result<Status> {
+    fn status(self) -> Option<Status> {
         let status = Status::decode(self.cell().status.load(Ordering::Relaxed));
-        status
-            .filter(|status| status.spilled || status.length <= self.room)
-            .ok_or_else(|| link.condemn())
+        status.filter(|status| status.spilled || status.length <= self.room)
     }
 
     /// Gives the value of a finished call to `read`, or returns the call's failure. Use it once.
     #[inline]
-    pub(super) fn read<R>(self, link: &Link, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        match self.status(link)? {
-            Status { outcome: Outcome::Value, spilled: false, length: 0 } => Ok(read(&[])),
-            Status { outcome: Outcome::Value, spilled: false, length: length @ ..=SHORT } => {
-                let bytes = &mut [0; SHORT][..length];
-                self.copy_out(bytes);
-                Ok(read(bytes))
+    pub(super) fn read<R, E: From<Error>>(
+        self,
+        link: &Link,
+        read: impl FnOnce(&[u8]) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let (mut short, long);
+        read(match self.status() {
+            Some(Status { outcome: Outcome::Value, spilled: false, length: 0 }) => &[],
+            Some(Status { outcome: Outcome::Value, spilled: false, length: length @ ..=SHORT }) => {
+                short = [0; SHORT];
+                self.copy_out(&mut short[..length]);
+                &short[..length]
             }
-            status => Ok(read(&self.read_slowly(link, status)?)),
-        }
+            status => {
+                long = self.read_slowly(link, status)?;
+                &long
+            }
+        })
     }
 
     /// Like [`read`](Self::read), for a value that nobody wants.
     #[inline]
     pub(super) fn discard(self, link: &Link) -> Result<()> {
-        match self.status(link)? {
-            Status { outcome: Outcome::Value, spilled: false, .. } => {}
-            Status { outcome: Outcome::Value, length, .. } => {
+        match self.status() {
+            Some(Status { outcome: Outcome::Value, spilled: false, .. }) => {}
+            Some(Status { outcome: Outcome::Value, length, .. }) => {
                 link.outbox.release(self.first_word(), length)
             }
             status => drop(self.read_slowly(link, status)?),
@@ -128,7 +135,8 @@ impl<'a> ReplySlot<'a> {
     }
 
     #[cold]
-    fn read_slowly(self, link: &Link, status: Status) -> Result<Vec<u8>> {
+    fn read_slowly(self, link: &Link, status: Option<Status>) -> Result<Vec<u8>> {
+        let status = status.ok_or_else(|| link.condemn())?;
         let bytes = if status.spilled {
             let offset = self.first_word();
             if !link.outbox.holds(offset, status.length) {

@@ -87,8 +87,19 @@ impl Link {
     /// Fails if the process is dead, or is the device of our parent.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        self.origin.check()?;
-        self.death().map_or(Ok(()), |death| Err(death.error(None)))
+        if self.is_usable() { Ok(()) } else { Err(self.why_unusable()) }
+    }
+
+    #[inline]
+    pub(crate) fn is_usable(&self) -> bool {
+        self.origin.is_here() && self.death().is_none()
+    }
+
+    #[cold]
+    fn why_unusable(&self) -> Error {
+        self.death()
+            .filter(|_| self.origin.is_here())
+            .map_or(Error::Forked, |death| death.error(None))
     }
 
     /// Asks the device's main thread for something, and waits for the answer.
@@ -124,7 +135,7 @@ impl Link {
     }
 
     pub(crate) fn unmap_later(&self, region: DeviceAddress) {
-        if self.check().is_ok() {
+        if self.is_usable() {
             self.dropped_regions.lock().push(region.get());
         }
     }

@@ -60,7 +60,7 @@ pub(crate) enum Record {
 impl Record {
     pub(crate) const WORDS: usize = 3;
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode(self) -> [u64; Self::WORDS] {
         match self {
             Self::Call(call) => {

@@ -54,10 +54,12 @@ pub(crate) fn expand(kernel: &Kernel) -> TokenStream {
         #(#lints)*
         #[inline]
         #[track_caller]
-        #[allow(clippy::too_many_arguments)]
+        #[allow(unused_mut, clippy::too_many_arguments, clippy::let_and_return)]
         #visibility #safety fn #ident<'call>(#(#names: #accepts),*) -> ::offload_engine::Call<'call, #result> {
             static __TARGET: #private::Target = #private::Target::new(#ident::__name, #ident::__signature);
-            #private::Arguments::none() #(.#send)* .call::<#result, _>(&__TARGET, #ident::__result())
+            let mut __call = #private::Arguments::call::<#result, _>(&__TARGET, #ident::__result());
+            #(#private::Arguments::of(&mut __call).#send;)*
+            __call
         }
 
         #[doc = #about]

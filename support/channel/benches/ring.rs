@@ -14,7 +14,7 @@ fn main() {
     for words in [7, 127] {
         let (sent, mut received) = (vec![1; words], Vec::new());
         criterion.bench_function(&format!("ring/push and pop {words} words"), |bencher| {
-            bencher.iter(|| (producer.push(black_box(&sent)), consumer.pop(&mut received)));
+            bencher.iter(|| (producer.push([black_box(&sent)]), consumer.pop(&mut received)));
         });
     }
     criterion.final_summary();

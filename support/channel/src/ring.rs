@@ -105,10 +105,11 @@ impl<M: AsRef<[AtomicU64]>> Producer<M> {
         self.capacity() - (self.written - self.consumed) as usize
     }
 
-    /// Publishes `record`, or returns `false` if there is no room for it.
-    #[inline]
-    pub fn push(&mut self, record: &[u64]) -> Result<bool, Corrupt> {
-        let size = footprint(record.len());
+    /// Publishes `parts` as one record, or returns `false` if there is no room for it.
+    #[inline(always)]
+    pub fn push<const N: usize>(&mut self, parts: [&[u64]; N]) -> Result<bool, Corrupt> {
+        let length = parts.iter().map(|part| part.len()).sum();
+        let size = footprint(length);
         if !self.has_room(size)? {
             return Ok(false);
         }
@@ -118,10 +119,14 @@ impl<M: AsRef<[AtomicU64]>> Producer<M> {
         if length_at(end, ring.word(end).load(Ordering::Relaxed)).is_some() {
             ring.word(end).store(!stamp(end), Ordering::Relaxed);
         }
-        for (position, &word) in (start + 1..).zip(record) {
-            ring.word(position).store(word, Ordering::Relaxed);
+        let mut position = start;
+        for part in parts {
+            for &word in part {
+                position += 1;
+                ring.word(position).store(word, Ordering::Relaxed);
+            }
         }
-        ring.word(start).store(stamp(start) | record.len() as u64, Ordering::Release);
+        ring.word(start).store(stamp(start) | length as u64, Ordering::Release);
         prefetch_for_write(ring.word(end + PREFETCH_WORDS));
         self.written = end;
         Ok(true)
@@ -142,7 +147,7 @@ impl<M: AsRef<[AtomicU64]>> Consumer<M> {
     }
 
     /// Copies the next record into `record` and frees its space; `false` if there is none yet.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, record: &mut Vec<u64>) -> Result<bool, Corrupt> {
         let ring = View::of(&self.memory);
         let header = ring.word(self.consumed).load(Ordering::Acquire);
@@ -203,9 +208,9 @@ mod tests {
     fn a_consumer_ahead_of_the_producer_is_corruption() {
         let memory = memory(LINE_WORDS);
         let (mut producer, _) = ends(&memory);
-        assert_eq!(producer.push(&[1]), Ok(true));
+        assert_eq!(producer.push([&[1]]), Ok(true));
         memory[0].store(16, Ordering::Relaxed);
-        assert_eq!(producer.push(&[2]), Err(Corrupt(16)));
+        assert_eq!(producer.push([&[2]]), Err(Corrupt(16)));
     }
 
     proptest! {
@@ -223,7 +228,7 @@ mod tests {
                 if let Some(record) = step {
                     let used: usize = model.iter().map(|queued| footprint(queued.len())).sum();
                     let fits = used + footprint(record.len()) <= DATA_WORDS;
-                    prop_assert_eq!(producer.push(&record), Ok(fits));
+                    prop_assert_eq!(producer.push([&record]), Ok(fits));
                     model.extend(fits.then_some(record));
                 } else {
                     let mut record = Vec::new();

@@ -62,7 +62,7 @@ fn pass_through(data_words: usize, records: Vec<Vec<u64>>) {
             let (records, filled, emptied) = (records.clone(), filled.clone(), emptied.clone());
             move || {
                 for record in records {
-                    emptied.wait(|| producer.push(&record).unwrap());
+                    emptied.wait(|| producer.push([&record]).unwrap());
                     filled.ring();
                 }
             }
