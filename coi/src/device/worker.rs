@@ -21,6 +21,10 @@ use crate::wire::record::{Call, Record};
 /// No lane will ever finish this many calls, and nearly all garbage is larger.
 const ABSURD_COUNT: u64 = 1 << 56;
 
+/// A microsecond or two. Polling the line that the host is about to write makes it wait for that
+/// line, so in a burst the thread lets the host get ahead instead.
+const BURST_PAUSES: usize = 64;
+
 /// What the control thread shares with the workers.
 pub(super) struct Shared {
     /// By address.
@@ -37,6 +41,7 @@ pub(super) struct Worker {
     handlers: Vec<Handler>,
     finished: u64,
     flush: bool,
+    in_burst: bool,
 }
 
 impl Worker {
@@ -50,6 +55,7 @@ impl Worker {
             handlers: Vec::new(),
             finished: 0,
             flush,
+            in_burst: false,
         })
     }
 
@@ -59,7 +65,10 @@ impl Worker {
         let (header, mut words) = (memory.get::<Header>(0), Vec::new());
         while self.next(header, &mut words) {
             match Record::decode(&words).unwrap_or_else(|| corrupt()) {
-                (Record::Call(call), rest) => self.call(header, &call, rest),
+                (Record::Call(call), rest) => {
+                    self.call(header, &call, rest);
+                    self.in_burst = call.burst;
+                }
                 (Record::Await { lane, call }, _) => self.await_lane(lane, call),
                 (Record::Switch { region, bytes }, _) => {
                     let ring = SharedWords::new(self.region(region), 0..bytes as usize)
@@ -75,18 +84,30 @@ impl Worker {
     /// Waits for a record. Returns `false` when the lane is closed and there are no more.
     #[inline]
     fn next(&mut self, header: &Header, words: &mut Vec<u64>) -> bool {
-        let poll = || {
-            // Read before the ring, so that whatever they speak of is visible there.
-            let (pushed, closed) = (header.notices.pushed.load(), header.notices.closed.load());
-            match self.ring.pop(words) {
-                Ok(true) => Some(true),
-                Ok(false) if pushed <= self.finished && closed <= 1 => {
-                    (closed == 1).then_some(false)
+        if self.ring.pop(words).unwrap_or_else(|_| corrupt()) {
+            return true;
+        }
+        if self.in_burst {
+            (0..BURST_PAUSES).for_each(|_| std::hint::spin_loop());
+        }
+        let more = self.waiter.wait(
+            &header.work,
+            &Futex,
+            None,
+            #[inline(always)]
+            || {
+                // Read before the ring, so that whatever they speak of is visible there.
+                let (pushed, closed) = (header.notices.pushed.load(), header.notices.closed.load());
+                match self.ring.pop(words) {
+                    Ok(true) => Some(true),
+                    Ok(false) if pushed <= self.finished && closed <= 1 => {
+                        (closed == 1).then_some(false)
+                    }
+                    _ => corrupt(),
                 }
-                _ => corrupt(),
-            }
-        };
-        self.waiter.wait(&header.work, &Futex, None, poll) == Some(true)
+            },
+        );
+        more == Some(true)
     }
 
     #[inline]
@@ -98,21 +119,23 @@ impl Worker {
                 self.handlers
                     .extend_from_slice(&self.shared.handlers.read()[self.handlers.len()..]);
             }
-            header.running.store(u64::from(call.function) + 1, Relaxed);
+            let running = u64::from(call.function) + 1;
+            header.running.store(running, Relaxed);
             self.handlers.get(index).unwrap_or_else(|| corrupt())(&mut invocation);
             if self.flush {
                 output::flush_c();
             }
+            if header.running.load(Relaxed) != running {
+                corrupt();
+            }
+            header.running.store(0, Relaxed);
         }
-        if header.finished.load() != self.finished {
-            corrupt();
+        // Most replies are empty, like the last one, and not writing leaves the host its copy of the
+        // line. But the host is polling the mailbox's line, and a read first would fetch it twice.
+        let cell = reply_cell(call);
+        if std::ptr::eq(cell, &header.mailbox) || cell.status.load(Relaxed) != invocation.status() {
+            cell.status.store(invocation.status(), Relaxed);
         }
-        // Most replies are empty, like the last one. Not writing leaves the line in the host's cache.
-        let status = &reply_cell(call).status;
-        if status.load(Relaxed) != invocation.status() {
-            status.store(invocation.status(), Relaxed);
-        }
-        header.running.store(0, Relaxed);
         self.finished += 1;
         header.finished.store(self.finished);
     }

@@ -16,6 +16,9 @@ use crate::wire::lane::{GATE_OPEN, GATE_SHUT, GATE_SKIP, MAILBOX_AT, ReplyCell};
 use crate::wire::record::{Call, INLINE_BODY_WORDS, Record, WRITABLE};
 use crate::{Access, Error, Event, Function, Result, limits};
 
+/// With more calls than this unaccounted for, throughput matters more than latency.
+const BURST_DEPTH: u64 = 8;
+
 /// A call that is in the ring.
 #[derive(Default)]
 pub(super) struct Ticket {
@@ -102,6 +105,7 @@ impl Pipeline {
             room: launch.room as u32,
             gated: ticket.gate.is_some(),
             indirect: body_at.is_some(),
+            burst: !mailbox && *self.lane.unconfirmed().start() + BURST_DEPTH < ticket.call,
         };
         self.queue.push(&self.lane, Record::Call(call), &self.body)?;
         self.lane.announce(ticket.call);

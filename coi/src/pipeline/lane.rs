@@ -78,7 +78,7 @@ impl Lane {
     }
 
     /// The device's count, if it can be true.
-    #[inline]
+    #[inline(always)]
     fn finished(&self) -> Option<u64> {
         let confirmed = self.confirmed.load(Ordering::Acquire);
         let finished = self.header().finished.load();
@@ -92,7 +92,7 @@ impl Lane {
         Some(finished)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn progress(&self, call: u64) -> Option<Progress> {
         if self.confirmed.load(Ordering::Acquire) >= call {
             return Some(Progress::Finished);
@@ -115,7 +115,23 @@ impl Lane {
     /// Waits for call number `call`, for as long as it takes.
     #[inline]
     pub(super) fn finish(&self, call: u64) -> Result<()> {
+        if self.finishes_soon(call) {
+            return Ok(());
+        }
         self.wait(call, None).unwrap_or_else(|| Err(self.failure(call)))
+    }
+
+    /// The usual wait, kept free of everything that could slow its loop down.
+    fn finishes_soon(&self, call: u64) -> bool {
+        let bell = &self.header().progress;
+        self.link.origin.is_here()
+            && self.waiter.wait(
+                bell,
+                &Futex,
+                Some(AUDIT_PERIOD),
+                #[inline(always)]
+                || self.progress(call),
+            ) == Some(Progress::Finished)
     }
 
     /// Waits for call number `call`, or returns `None` after `limit`.
@@ -134,7 +150,6 @@ impl Lane {
     }
 
     /// Waits until `poll` has a result, which the device's progress or death must bring about.
-    #[inline]
     pub(super) fn block<T>(
         &self,
         limit: Option<Duration>,

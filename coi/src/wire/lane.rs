@@ -66,11 +66,12 @@ pub(crate) struct Header {
     /// Where those who wait for `finished` sleep.
     pub(crate) progress: Apart<Doorbell>,
     pub(crate) notices: Apart<Notices>,
-    /// The index of the running function plus one, or zero. The host reads it only after a death.
+    /// The index of the running function plus one, or zero. The host reads it only after a death,
+    /// which also makes it a cheap canary for the device.
     pub(crate) running: Apart<AtomicU64>,
     /// How many calls have finished. Calls are numbered from one.
     pub(crate) finished: Salted,
-    mailbox: ReplyCell,
+    pub(crate) mailbox: ReplyCell,
 }
 
 /// What the host tells a device thread that has run out of work.

@@ -16,6 +16,7 @@ const RELEASE: u64 = 4;
 const KIND: u64 = 0xf;
 const GATED: u64 = 0x10;
 const INDIRECT: u64 = 0x20;
+const BURST: u64 = 0x40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Call {
@@ -29,6 +30,8 @@ pub(crate) struct Call {
     pub(crate) gated: bool,
     /// One word follows instead of the body: its address.
     pub(crate) indirect: bool,
+    /// The host is queuing calls without waiting for them.
+    pub(crate) burst: bool,
 }
 
 impl Call {
@@ -64,7 +67,9 @@ impl Record {
     pub(crate) fn encode(self) -> [u64; Self::WORDS] {
         match self {
             Self::Call(call) => {
-                let flags = (GATED * u64::from(call.gated)) | (INDIRECT * u64::from(call.indirect));
+                let flags = (GATED * u64::from(call.gated))
+                    | (INDIRECT * u64::from(call.indirect))
+                    | (BURST * u64::from(call.burst));
                 [
                     CALL | flags | u64::from(call.operands) << 16 | u64::from(call.function) << 32,
                     call.reply,
@@ -90,6 +95,7 @@ impl Record {
                 room: second as u32,
                 gated: head & GATED != 0,
                 indirect: head & INDIRECT != 0,
+                burst: head & BURST != 0,
             }),
             AWAIT => Self::Await { lane: first, call: second },
             SWITCH => Self::Switch { region: first, bytes: second },

@@ -73,12 +73,14 @@ pub struct Producer<M> {
     memory: M,
     written: u64,
     consumed: u64,
+    /// Before this position, a line may start with payload from the last lap and not with a header.
+    payload_until: u64,
 }
 
 impl<M: AsRef<[AtomicU64]>> Producer<M> {
     /// Returns `None` unless the words after the header are a power of two from 8 to 2²⁴.
     pub fn new(memory: M) -> Option<Self> {
-        View::fits(&memory).then_some(Self { memory, written: 0, consumed: 0 })
+        View::fits(&memory).then_some(Self { memory, written: 0, consumed: 0, payload_until: 0 })
     }
 
     /// The number of data words.
@@ -116,8 +118,13 @@ impl<M: AsRef<[AtomicU64]>> Producer<M> {
         let ring = View::of(&self.memory);
         let (start, end) = (self.written, self.written + size as u64);
         // Left-over payload could pass for the next header. Checking first saves claiming its line.
-        if length_at(end, ring.word(end).load(Ordering::Relaxed)).is_some() {
+        if end < self.payload_until
+            && length_at(end, ring.word(end).load(Ordering::Relaxed)).is_some()
+        {
             ring.word(end).store(!stamp(end), Ordering::Relaxed);
+        }
+        if size > LINE_WORDS {
+            self.payload_until = end + ring.data.len() as u64;
         }
         let mut position = start;
         for part in parts {

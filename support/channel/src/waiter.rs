@@ -73,7 +73,7 @@ impl Waiter {
     /// Waits until `poll` has a result, or returns `None` once `limit` has passed.
     ///
     /// Whoever changes what `poll` reads must then ring `bell`.
-    #[inline]
+    #[inline(always)]
     pub fn wait<T>(
         &self,
         bell: &Doorbell,
@@ -85,38 +85,30 @@ impl Waiter {
         if ready.is_some() || limit == Some(Duration::ZERO) {
             return ready;
         }
-        let polled = if cfg!(loom) {
-            None // Polling only repeats the check above, and a model has no clock to end it.
-        } else if bell.ringer_shares_cpu() {
-            self.yield_until(&mut poll)
-        } else {
-            self.spin_until(&mut poll)
-        };
-        polled.or_else(|| sleep_until(bell, wakeup, limit, &mut poll))
-    }
-
-    #[inline]
-    fn spin_until<T>(&self, poll: &mut impl FnMut() -> Option<T>) -> Option<T> {
-        if !self.spins.may_try() {
-            return None;
-        }
-        let mut start = None;
-        loop {
-            for _ in 0..SPINS_PER_CLOCK_READING {
+        // Polling only repeats the check above, and a model has no clock to end it.
+        let shares_cpu = !cfg!(loom) && bell.ringer_shares_cpu();
+        if !cfg!(loom) && !shares_cpu && self.spins.may_try() {
+            let mut start = None;
+            for spins in 1_u32.. {
                 std::hint::spin_loop();
                 if let Some(result) = poll() {
                     self.spins.note(true, &SPIN);
                     return Some(result);
                 }
+                if spins.is_multiple_of(SPINS_PER_CLOCK_READING)
+                    && start.get_or_insert_with(Instant::now).elapsed() > POLL_TIME
+                {
+                    break;
+                }
             }
-            if start.get_or_insert_with(Instant::now).elapsed() > POLL_TIME {
-                self.spins.note(false, &SPIN);
-                return None;
-            }
+            self.spins.note(false, &SPIN);
         }
+        let yielded = if shares_cpu { self.yield_until(&mut poll) } else { None };
+        yielded.or_else(|| sleep_until(bell, wakeup, limit, &mut poll))
     }
 
-    fn yield_until<T>(&self, poll: &mut impl FnMut() -> Option<T>) -> Option<T> {
+    #[cold]
+    fn yield_until<T>(&self, poll: &mut dyn FnMut() -> Option<T>) -> Option<T> {
         if !self.yields.may_try() {
             return None;
         }
@@ -137,7 +129,7 @@ fn sleep_until<T>(
     bell: &Doorbell,
     wakeup: &impl Wakeup,
     limit: Option<Duration>,
-    poll: &mut impl FnMut() -> Option<T>,
+    poll: &mut dyn FnMut() -> Option<T>,
 ) -> Option<T> {
     let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
     let mut remaining = limit;
