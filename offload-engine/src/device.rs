@@ -154,3 +154,13 @@ impl fmt::Debug for Device {
         f.debug_struct("Device").field("pid", &self.pid().ok()).finish()
     }
 }
+
+#[test]
+fn a_unit_test_needs_no_set_up() {
+    #[crate::kernel]
+    fn process_id() -> u32 {
+        std::process::id()
+    }
+    let device = Device::spawn().unwrap();
+    assert_eq!(device.run(process_id()).unwrap(), device.pid().unwrap());
+}

@@ -48,6 +48,10 @@ mod pending;
 mod port;
 mod stream;
 
+// So that `kernel` can be used in this crate's own tests.
+#[cfg(test)]
+extern crate self as offload_engine;
+
 pub use argument::{Element, In, InOut, Lend, LendMut};
 pub use buffer::{Buffer, BufferSlice, BufferSliceMut};
 pub use builder::{DeviceBuilder, Readiness};

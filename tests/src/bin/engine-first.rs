@@ -1,0 +1,10 @@
+//! `link_order.rs`, with the engine named before the C++ library.
+
+extern crate offload_engine;
+
+extern crate offlane_test_constructed;
+
+#[path = "../link_order.rs"]
+mod link_order;
+
+use link_order::main;

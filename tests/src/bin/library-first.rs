@@ -1,0 +1,9 @@
+//! `link_order.rs`, with the C++ library named before the engine.
+
+extern crate offlane_test_constructed;
+extern crate offload_engine;
+
+#[path = "../link_order.rs"]
+mod link_order;
+
+use link_order::main;

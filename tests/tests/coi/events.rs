@@ -1,0 +1,110 @@
+//! Waits, callbacks, user events, and what a failed dependency does.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use coi::{Error, Event, Launch, UserEvent};
+use offlane_tests::{MOMENT, PATIENCE, assert_fails};
+
+use crate::{Sink, contents, mixing, number};
+
+#[test]
+fn timeouts_expire_and_waits_can_be_repeated() {
+    let (mut sink, go) = (Sink::start(), UserEvent::new());
+    let events = [
+        sink.submit("echo", Launch::new()).event(),
+        sink.submit("echo", Launch::new().after(&go.event())).event(),
+    ];
+    assert!(events[1].wait_timeout(MOMENT).is_none() && !events[1].is_done());
+    assert!(Event::wait_all(&events, Some(MOMENT)).is_none());
+    assert!(Event::wait_any(&events[1..], Some(MOMENT)).is_none());
+    go.signal();
+    Event::wait_all(&events, Some(Duration::MAX)).unwrap().unwrap();
+    events[1].wait().unwrap();
+}
+
+#[test]
+fn waiting_for_any_finds_the_one_that_finishes_in_whichever_process() {
+    let (mut stuck, mut quick, never) = (Sink::start(), Sink::start(), UserEvent::new());
+    let events = [
+        never.event(),
+        stuck.submit("sleep", number(u64::MAX)).event(),
+        quick.submit("sleep", number(20_000)).event(),
+    ];
+    assert!(matches!(Event::wait_any(&events, None), Some((2, Ok(())))));
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| Event::wait_any(&events[..2], None));
+        std::thread::sleep(MOMENT);
+        stuck.process.kill().unwrap();
+        assert!(matches!(waiter.join().unwrap(), Some((1, Err(Error::Crashed(_))))));
+    });
+}
+
+#[test]
+fn callbacks_run_once_in_order_with_nobody_waiting() {
+    let (mut sink, go, (sender, heard)) = (Sink::start(), UserEvent::new(), mpsc::channel());
+    let first = sink.submit("echo", Launch::new().after(&go.event())).event();
+    let second = sink.submit("echo", Launch::new()).event();
+    let tell = |event: &Event, name| {
+        let sender = sender.clone();
+        event.on_done(move |outcome| sender.send((name, outcome.is_ok())).unwrap())
+    };
+    tell(&second, "second");
+    let panicked = first.on_done(|_| panic!("in a callback"));
+    tell(&first, "first");
+    go.signal();
+    assert_eq!(
+        [(); 2].map(|()| heard.recv_timeout(PATIENCE).unwrap()),
+        [("first", true), ("second", true)]
+    );
+    assert!(matches!(panicked.wait(), Err(Error::Cancelled)));
+    assert!(tell(&first, "late").is_done());
+    assert_eq!(heard.try_iter().collect::<Vec<_>>(), [("late", true)]);
+}
+
+#[test]
+fn a_callback_for_an_early_call_is_not_held_up_by_one_for_a_later_call() {
+    let (mut sink, go) = (Sink::start(), UserEvent::new());
+    let early = sink.submit("echo", Launch::new().after(&go.event())).event();
+    let stuck = sink.submit("sleep", number(u64::MAX)).event().on_done(|_| ());
+    std::thread::sleep(MOMENT);
+    let called = early.on_done(|_| ());
+    go.signal();
+    called.wait_timeout(PATIENCE).unwrap().unwrap();
+    sink.process.kill().unwrap();
+    assert!(matches!(stuck.wait(), Err(Error::Crashed(_))));
+}
+
+#[test]
+fn a_failed_dependency_skips_its_dependents_and_nothing_else() {
+    let (mut doomed, mut sink, cancelled) = (Sink::start(), Sink::start(), UserEvent::new());
+    let (buffer, mut slice) = (sink.process.buffer(1).unwrap(), [1]);
+    let crash = doomed.submit("exit", number(3)).event();
+    let direct = sink.submit("mix", mixing(&buffer, 1).after(&crash));
+    let indirect = sink
+        .process
+        .pipeline()
+        .unwrap()
+        .submit(&sink.function("mix"), Launch::new().slice_mut(&mut slice).after(&direct.event()))
+        .unwrap();
+    let write = buffer.write_after(&[cancelled.event()], 0, vec![9]).unwrap();
+    let unrelated = sink.submit("mix", mixing(&buffer, 5));
+    drop(cancelled);
+    assert_fails(direct.wait(), &["dependency failed", "exit code 3"]);
+    assert_fails(indirect.wait(), &["dependency failed", "exit code 3"]);
+    assert_fails(write.wait(), &["dependency failed", "cancelled"]);
+    unrelated.wait().unwrap();
+    assert_eq!((contents(&buffer), slice), (vec![5], [1]));
+}
+
+#[test]
+fn a_long_chain_of_events_needs_no_deep_stack() {
+    let (go, (sender, heard)) = (UserEvent::new(), mpsc::channel());
+    let last = (0..100_000).fold(go.event(), |event, index| {
+        let sender = sender.clone();
+        event.on_done(move |_| sender.send(index).unwrap())
+    });
+    go.signal();
+    pollster::block_on(last).unwrap();
+    assert!(heard.try_iter().eq(0..100_000));
+}

@@ -1,0 +1,26 @@
+//! The offload engine, used as its guide says. This test binary is also the device.
+
+mod arguments;
+mod crashes;
+mod garbage;
+mod images;
+mod kernels;
+mod lifetime;
+mod output;
+mod state;
+mod streams;
+mod surroundings;
+
+use offload_engine::{Crash, Device, Error, Result};
+
+fn device() -> Device {
+    Device::spawn().unwrap()
+}
+
+#[track_caller]
+fn crash_of<T: std::fmt::Debug>(result: Result<T>) -> Crash {
+    match result {
+        Err(Error::Crashed(crash)) => crash,
+        other => panic!("expected a crash, got {other:?}"),
+    }
+}

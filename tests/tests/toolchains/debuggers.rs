@@ -1,0 +1,58 @@
+//! Devices under `OFFLOAD_EMUL_RUN`.
+
+#![allow(unsafe_code)]
+
+use coi::{Convention, Engine, Launch, Program};
+use offlane_tests::{assert_contains, assert_fails, isolated};
+use offload_engine::{Device, kernel};
+
+#[kernel]
+fn read_past_the_end() -> u8 {
+    let block = Box::new([1_u8; 16]);
+    // SAFETY: none; valgrind is to find it.
+    unsafe { block.as_ptr().add(17).read_volatile() }
+}
+
+#[kernel]
+fn abort() {
+    std::process::abort();
+}
+
+#[test]
+fn valgrind_finds_a_kernels_bug_and_none_of_ours() {
+    let output = isolated("OFFLOAD_EMUL_RUN='valgrind --log-fd=1' exec", || {
+        Device::spawn().unwrap().run(read_past_the_end()).unwrap();
+    });
+    assert_contains(
+        output,
+        &["Invalid read of size 1", "read_past_the_end", "ERROR SUMMARY: 1 errors"],
+    );
+}
+
+#[test]
+fn gdb_stops_at_a_kernels_fault_and_the_host_still_gets_its_report() {
+    let output = isolated(
+        "OFFLOAD_EMUL_RUN='gdb -nx -batch -ex run -ex backtrace -ex continue -ex continue --args' exec",
+        || {
+            assert_fails(Device::spawn().unwrap().run(abort()), &["SIGABRT", "was the culprit"]);
+        },
+    );
+    assert_contains(output, &["received signal SIGABRT", "debuggers.rs"]);
+}
+
+#[test]
+fn a_program_from_memory_runs_under_a_wrapper_and_can_be_killed() {
+    isolated("OFFLOAD_EMUL_RUN='gdb -nx -batch -ex run --args' exec", || {
+        let image = std::fs::read(env!("CARGO_BIN_EXE_sink")).unwrap();
+        let process = Program::memory("sink", image).spawn(Engine::get(0).unwrap()).unwrap();
+        let echo = process.function("echo", Convention::Run).unwrap();
+        assert_eq!(
+            process.pipeline().unwrap().run(&echo, Launch::new().data(b"hi")).unwrap(),
+            b"hi"
+        );
+        process.kill().unwrap();
+        offlane_tests::eventually(|| {
+            matches!(offlane_tests::process_state(process.id()), None | Some('Z'))
+        });
+    });
+}

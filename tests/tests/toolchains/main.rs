@@ -1,0 +1,22 @@
+//! Tests that need more than Rust and a C compiler. `cargo xtask test` installs the rest.
+
+mod commands;
+mod confinement;
+mod debuggers;
+
+use std::process::Command;
+
+use offlane_tests::output_of;
+
+#[test]
+fn constructors_have_run_whichever_side_of_the_hook_they_are_linked() {
+    let programs = [env!("CARGO_BIN_EXE_library-first"), env!("CARGO_BIN_EXE_engine-first")];
+    let mut answers = programs.map(|program| output_of(&mut Command::new(program)));
+    answers.sort();
+    assert_eq!(answers, ["(11, false)\n", "(11, true)\n"]);
+}
+
+#[test]
+fn wrong_signatures_and_wrong_calls_do_not_compile() {
+    trybuild::TestCases::new().compile_fail("tests/toolchains/refused/*.rs");
+}

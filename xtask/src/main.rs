@@ -1,0 +1,41 @@
+//! The project's own commands. Each says what it runs, so that any step can be repeated by hand.
+
+mod build_target;
+mod shell;
+mod test;
+mod tools;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::shell::{cargo, run};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Offlane's own commands")]
+enum Task {
+    /// Build the generic device executable and device images, and print their paths
+    BuildTarget(build_target::Options),
+    /// Install what the tests need, then run every check and test
+    Test,
+    /// Run each crate's benchmarks, then the side-by-side table
+    Bench {
+        /// Run only the table
+        #[arg(long)]
+        table: bool,
+        /// Run only the table's groups whose names contain these words
+        groups: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::BuildTarget(options) => build_target::run(&options),
+        Task::Test => test::run_all(),
+        Task::Bench { table, groups } => {
+            if !table && groups.is_empty() {
+                run(&mut cargo(["bench", "--bench", "*"]))?;
+            }
+            run(cargo(["run", "--release", "--package", "offlane-benches", "--"]).args(groups))
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Installing what the checks and tests need. A tool that cannot be had is an error.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{cargo, command, run};
+
+/// Each program, with the Debian package that has it.
+const PROGRAMS: [(&str, &str); 7] = [
+    ("cc", "gcc"),
+    ("c++", "g++"),
+    ("cppcheck", "cppcheck"),
+    ("gdb", "gdb"),
+    ("shellcheck", "shellcheck"),
+    ("unshare", "util-linux"),
+    ("valgrind", "valgrind"),
+];
+
+/// Each cargo command, with the rustup component that has it.
+const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
+
+fn works(mut command: Command) -> bool {
+    command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()
+        .is_ok_and(|status| status.success())
+}
+
+fn missing_packages() -> Vec<&'static str> {
+    PROGRAMS
+        .iter()
+        .filter(|(program, _)| !works(command(program, ["--version"])))
+        .map(|(_, package)| *package)
+        .collect()
+}
+
+pub(crate) fn install() -> Result<()> {
+    for (_, component) in COMPONENTS.iter().filter(|(name, _)| !works(cargo([name, "--version"]))) {
+        eprintln!("Installing {component}.");
+        run(&mut command("rustup", ["component", "add", component]))?;
+    }
+    let packages = missing_packages();
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let list = packages.join(" ");
+    eprintln!("Installing the Debian packages {list}.");
+    let is_root = command("id", ["-u"]).output()?.stdout == b"0\n";
+    let apt = |arguments: &[&str]| {
+        let mut apt = command(
+            if is_root { "env" } else { "sudo" },
+            ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"],
+        );
+        run(apt.args(arguments))
+            .with_context(|| format!("install these yourself, then try again: {list}"))
+    };
+    apt(&["update"])?;
+    apt(&[&["install", "--yes", "--no-install-recommends"], &packages[..]].concat())?;
+    ensure!(
+        missing_packages().is_empty(),
+        "still not on the PATH: {}",
+        missing_packages().join(" ")
+    );
+    Ok(())
+}

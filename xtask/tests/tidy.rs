@@ -1,0 +1,65 @@
+//! The house rules that a compiler cannot check.
+
+use std::path::{Path, PathBuf};
+
+use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
+
+/// What each library may depend on, besides `support/*`.
+const LAYERS: &[(&str, &[&str])] = &[
+    ("offlane-coi", &[]),
+    ("target-main", &["offlane-coi"]),
+    ("offlane-macros", &[]),
+    ("offload-engine", &["offlane-coi", "target-main", "offlane-macros"]),
+];
+
+fn workspace() -> Metadata {
+    MetadataCommand::new().no_deps().exec().unwrap()
+}
+
+fn rust_files(folder: &Path) -> Vec<PathBuf> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let kept = paths.filter(|path| !path.ends_with("target") && !path.ends_with(".git"));
+    let files = kept.flat_map(|path| if path.is_dir() { rust_files(&path) } else { vec![path] });
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect()
+}
+
+#[test]
+fn dependencies_point_down_the_layers() {
+    let workspace = workspace();
+    let support = workspace.workspace_root.join("support");
+    // What is never published is a leaf, and may use what it needs.
+    for package in workspace.packages.iter().filter(|package| package.publish.is_none()) {
+        let name = package.name.as_str();
+        let allowed = match LAYERS.iter().find(|(layer, _)| *layer == name) {
+            Some((_, allowed)) => *allowed,
+            None if package.manifest_path.starts_with(&support) => &[],
+            None => panic!("{name} has no place among the layers"),
+        };
+        for dependency in
+            package.dependencies.iter().filter(|it| it.kind != DependencyKind::Development)
+        {
+            let below = dependency.path.as_ref().is_none_or(|path| path.starts_with(&support));
+            assert!(
+                below || allowed.contains(&dependency.name.as_str()),
+                "{name} may not use {}",
+                dependency.name
+            );
+        }
+    }
+}
+
+#[test]
+fn files_state_their_purpose_stay_short_and_export_no_c_symbols() {
+    let files = rust_files(workspace().workspace_root.as_std_path());
+    assert!(files.iter().any(|path| path.ends_with("coi/src/lib.rs")));
+    let export = ["unsafe(no_", "mangle)"].concat();
+    for path in files {
+        let (text, path) = (std::fs::read_to_string(&path).unwrap(), path.display());
+        assert!(text.starts_with("//!"), "{path} does not open with its purpose");
+        assert!(text.lines().count() < 800, "{path} needs splitting");
+        assert!(
+            !text.contains(&export),
+            "{path} exports a symbol, which would leak into its users"
+        );
+    }
+}
