@@ -22,7 +22,7 @@ pub(crate) fn play(part: &[String]) -> Result<()> {
         ["exit"] => Ok(()),
         ["pipe"] => obey(|_| Ok(())),
         ["busy"] => {
-            std::thread::spawn(|| (0_u64..).for_each(|count| _ = black_box(count)));
+            std::thread::spawn(|| (0..u64::MAX).for_each(|count| _ = black_box(count)));
             obey(|_| Ok(()))
         }
         ["spin", path] => answer_spins(open_words(path)?.as_ref()),
@@ -125,7 +125,8 @@ fn answer_spins(words: &[AtomicU64]) -> Result<()> {
 fn drain_ring(words: &[AtomicU64]) -> Result<()> {
     let mut sent = 0;
     obey(|count| {
-        for message in sent..sent + count as u64 {
+        let batch = sent..sent + count as u64;
+        for message in batch {
             if message == sent {
                 sent = spin_until(&words[SENT], message + 1);
             }

@@ -102,13 +102,12 @@ impl Module {
             bias.wrapping_add(section.sh_addr as usize),
         );
         // SAFETY: the section is loaded, and starts with the version in every version.
-        match unsafe { descriptor.cast::<u64>().read() } {
-            // SAFETY: the layout is ours, and `coi` drops the table before it unloads the library.
-            VERSION if section.sh_size == size_of::<Descriptor>() as u64 => {
-                Ok(Some(Box::new(Self(unsafe { &*descriptor }))))
-            }
-            _ => Err("it was built with another version of Offlane; rebuild it".into()),
+        let version = unsafe { descriptor.cast::<u64>().read() };
+        if version != VERSION || section.sh_size != size_of::<Descriptor>() as u64 {
+            return Err("it was built with another version of Offlane; rebuild it".into());
         }
+        // SAFETY: the layout is ours, and `coi` drops the table before it unloads the library.
+        Ok(Some(Box::new(Self(unsafe { &*descriptor }))))
     }
 }
 

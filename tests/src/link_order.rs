@@ -8,7 +8,7 @@ fn ask() -> (i32, bool) {
     (last_prime(), constructed_after_hook())
 }
 
-pub(crate) fn main() -> Result<()> {
+pub(crate) fn ask_a_device() -> Result<()> {
     println!("{:?}", Device::spawn()?.run(ask())?);
     Ok(())
 }

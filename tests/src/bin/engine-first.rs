@@ -7,4 +7,6 @@ extern crate offlane_test_constructed;
 #[path = "../link_order.rs"]
 mod link_order;
 
-use link_order::main;
+fn main() -> offload_engine::Result<()> {
+    link_order::ask_a_device()
+}

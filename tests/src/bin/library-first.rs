@@ -6,4 +6,6 @@ extern crate offload_engine;
 #[path = "../link_order.rs"]
 mod link_order;
 
-use link_order::main;
+fn main() -> offload_engine::Result<()> {
+    link_order::ask_a_device()
+}

@@ -21,7 +21,7 @@ fn works() {
 fn skip(need: &str) {
     assert!(std::env::var_os("CI").is_none(), "this test needs {need}");
     // Not `eprintln!`, which the harness would hide.
-    writeln!(std::io::stderr(), "SKIPPED: a test that needs {need}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED: a test that needs {need}\n").as_bytes()).unwrap();
 }
 
 #[test]
