@@ -96,6 +96,8 @@ impl Crash {
     }
 
     /// Whether this call brought the device down. If not, it is worth trying on a new device.
+    ///
+    /// A fault on a thread that a kernel started has a culprit only if just one call was running.
     pub fn is_culprit(&self) -> bool {
         self.culprit
     }
@@ -172,10 +174,12 @@ impl Crash {
 impl fmt::Display for Crash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.headline(f)?;
-        f.write_str(if self.culprit {
-            "\n  this call was the culprit"
-        } else {
-            "\n  this call was not the culprit"
+        f.write_str(match (self.culprit, self.death.culprit, self.death.cause) {
+            (true, ..) => "\n  this call was the culprit",
+            (_, None, Cause::Fault | Cause::StackOverflow | Cause::Corruption) => {
+                "\n  this call is not known to be the culprit"
+            }
+            _ => "\n  this call was not the culprit",
         })?;
         if let Some(site) = self.site {
             write!(f, "; it was made at {site}")?;

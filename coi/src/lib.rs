@@ -42,5 +42,5 @@ pub use memory::Placement;
 pub use offlane_report::{Frame, Signal};
 pub use offlane_settings::BadSetting;
 pub use panic::Panic;
-pub use pipeline::{Launch, Pending, Pipeline, PipelineBuilder};
+pub use pipeline::{HostSlice, Launch, Pending, Pipeline, PipelineBuilder};
 pub use process::{Process, Program};

@@ -6,43 +6,58 @@
 #![allow(unsafe_code)]
 
 use std::io::Write;
-use std::thread::{self, ThreadId};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::sync_channel;
+use std::thread;
+use std::time::Duration;
+
+/// A thread that holds the lock for longer than this is taken to be keeping it.
+const PROBE_TIME: Duration = Duration::from_millis(50);
+
+/// Probes that have timed out, and still wait for the lock.
+static STUCK_PROBES: AtomicUsize = AtomicUsize::new(0);
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
     fn __fpending(stream: *mut libc::FILE) -> usize;
 }
 
-/// Which host threads flush: see [`Program::ordered_output`](crate::Program::ordered_output).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Output {
-    Unordered,
-    FlushedBy(ThreadId),
-    FlushedByAll,
-}
-
-thread_local! {
-    static THIS_THREAD: ThreadId = thread::current().id();
-}
-
-impl Output {
-    pub(crate) fn new(ordered: Option<bool>) -> Self {
-        match ordered {
-            None => Self::FlushedBy(thread::current().id()),
-            Some(true) => Self::FlushedByAll,
-            Some(false) => Self::Unordered,
+/// Finds out whether some thread is keeping Rust's `Stdout` locked, as one that writes a program's
+/// results often does. A flush would then wait for ever, and the lock cannot be tried, so another
+/// thread waits for it instead. Launches leave that buffer alone until it gets through.
+pub(crate) fn probe_stdout() {
+    struct Stuck;
+    impl Drop for Stuck {
+        fn drop(&mut self) {
+            STUCK_PROBES.fetch_sub(1, Relaxed);
         }
     }
-
-    #[inline]
-    pub(crate) fn flush_host(self) {
-        match self {
-            Self::Unordered => return,
-            Self::FlushedBy(thread) if THIS_THREAD.with(|this| *this != thread) => {}
-            _ => flush_rust(),
-        }
-        flush_c();
+    let ((got_through, outcome), (leave, left)) = (sync_channel(1), sync_channel::<Stuck>(1));
+    let probe = move || {
+        drop(std::io::stdout().lock());
+        let _ = got_through.send(());
+        drop(left);
+    };
+    if STUCK_PROBES.load(Relaxed) == 0
+        && thread::Builder::new()
+            .name("offlane-probe".into())
+            .stack_size(64 << 10)
+            .spawn(probe)
+            .is_ok()
+        && outcome.recv_timeout(PROBE_TIME).is_err()
+    {
+        STUCK_PROBES.fetch_add(1, Relaxed);
+        // It is dropped with the probe's end of the channel, or here if that is gone.
+        let _ = leave.send(Stuck);
     }
+}
+
+#[inline]
+pub(crate) fn flush_host() {
+    if STUCK_PROBES.load(Relaxed) == 0 {
+        flush_rust();
+    }
+    flush_c();
 }
 
 /// Each library has a buffer of its own, so this must be called from the one that printed.

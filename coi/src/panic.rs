@@ -19,6 +19,11 @@ impl Panic {
         Self(Box::new(Details { message, location }))
     }
 
+    /// Runs `body` in this process, and catches a panic as a device would. The panic hook is wrapped.
+    pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Self> {
+        crate::device::panics::catch(body)
+    }
+
     /// The text given to `panic!`.
     pub fn message(&self) -> &str {
         &self.0.message

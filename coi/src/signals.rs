@@ -18,6 +18,7 @@ pub(crate) const FAULTS: &[c_int] = &[
     libc::SIGABRT,
     libc::SIGTRAP,
     libc::SIGSYS,
+    libc::SIGXFSZ,
 ];
 
 pub(crate) fn set(signals: &[c_int]) -> libc::sigset_t {

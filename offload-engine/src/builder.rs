@@ -83,7 +83,7 @@ impl DeviceBuilder {
         self
     }
 
-    /// Changes which threads flush standard output: see [`Program::ordered_output`].
+    /// Whether standard output is flushed around calls: see [`Program::ordered_output`].
     pub fn ordered_output(self, ordered: bool) -> Self {
         Self { ordered_output: Some(ordered), ..self }
     }

@@ -5,6 +5,8 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 
+use offlane_trace::{Transfer, transfer};
+
 use super::storage::Memory;
 use super::{Access, Buffer, State};
 use crate::memory::Block;
@@ -53,12 +55,12 @@ impl HostMemory {
 
     pub(super) fn copy_to(&self, block: &Block) {
         // SAFETY: the owner keeps the bytes alive, and nobody writes meanwhile.
-        block.write(0, unsafe { self.bytes.as_ref() });
+        block.upload(0, unsafe { self.bytes.as_ref() });
     }
 
     pub(super) fn copy_from(&self, block: &Block) {
         // SAFETY: the owner keeps the bytes alive, and nobody else reads or writes meanwhile.
-        block.read(0, unsafe { &mut *self.bytes.as_ptr() });
+        block.download(0, unsafe { &mut *self.bytes.as_ptr() });
     }
 }
 
@@ -127,7 +129,9 @@ pub(super) fn copy_between(from: (&Block, usize), to: (&Block, usize), length: u
     let pointer =
         |(block, offset): (&Block, usize)| shared_pointer(block, &(offset..offset + length));
     // SAFETY: both ranges are inside live mappings, and no reference to them is formed.
-    unsafe { pointer(from).copy_to(pointer(to), length) }
+    transfer(Transfer::BetweenBuffers, length, || unsafe {
+        pointer(from).copy_to(pointer(to), length)
+    });
 }
 
 impl Deref for Mapping {

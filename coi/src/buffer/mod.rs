@@ -96,7 +96,7 @@ impl Buffer {
     pub(crate) fn copied(link: &Arc<Link>, bytes: &[u8]) -> Result<Self> {
         Self::shared(link, bytes.len(), Placement::Pooled, |block| {
             block.warm();
-            block.write(0, bytes);
+            block.upload(0, bytes);
         })
     }
 
@@ -149,15 +149,23 @@ impl Buffer {
     /// Fills `bytes` from `offset`, after the calls that write there have finished.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         let (storage, range) = (&*self.storage, self.range(offset, bytes.len())?);
-        let ledger = storage.settle(&range, Access::Read, || storage.ledger.read())?;
-        storage.read(&ledger, range.start, bytes)
+        self.in_turn(
+            &range,
+            Access::Read,
+            || storage.ledger.read(),
+            |ledger| storage.read(&ledger, range.start, bytes),
+        )
     }
 
     /// Copies `bytes` to `offset`, after the calls that read or write there have finished.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         let (storage, range) = (&*self.storage, self.range(offset, bytes.len())?);
-        let mut ledger = storage.settle(&range, Access::Write, || storage.ledger.write())?;
-        storage.write(&mut ledger, range.start, bytes)
+        self.in_turn(
+            &range,
+            Access::Write,
+            || storage.ledger.write(),
+            |mut ledger| storage.write(&mut ledger, range.start, bytes),
+        )
     }
 
     /// Copies all of `source` to `offset`. They may overlap, and may belong to different processes.

@@ -4,6 +4,7 @@
 //! hazards and records itself. So work only ever waits for work that was entered earlier, and no
 //! two threads can make each other's calls wait in a circle.
 
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use parking_lot::RwLockWriteGuard;
@@ -12,7 +13,7 @@ use smallvec::SmallVec;
 use super::storage::Ledger;
 use super::{Access, Buffer, State};
 use crate::pipeline::Lane;
-use crate::{Error, Event, Result};
+use crate::{Error, Event, Result, UserEvent};
 
 pub(crate) type Uses<'a> = SmallVec<[(&'a Buffer, Access); 4]>;
 
@@ -69,6 +70,28 @@ pub(crate) fn enter_call(
         }
     }
     Ok(())
+}
+
+impl Buffer {
+    /// Runs `work` on the locked ledger, after the work that conflicts with `access` to `bytes`.
+    pub(super) fn in_turn<Guard: Deref<Target = Ledger>>(
+        &self,
+        bytes: &Range<usize>,
+        access: Access,
+        lock: impl Fn() -> Guard,
+        work: impl FnOnce(Guard) -> Result<()>,
+    ) -> Result<()> {
+        for _ in 0..2 {
+            if let Some(ledger) = self.storage.try_settle(bytes, access, &lock)? {
+                return work(ledger);
+            }
+        }
+        // Other threads keep the buffer busy, so queue among them.
+        let turn = UserEvent::new();
+        Event::wait_all(&enter_deferred(&[self], &turn.event()), None);
+        self.link().check()?;
+        work(lock())
+    }
 }
 
 /// Enters a host operation that ends with `done`, and returns what it must wait for.

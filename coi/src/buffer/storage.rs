@@ -73,26 +73,40 @@ impl Storage {
         access: Access,
         lock: impl Fn() -> Guard,
     ) -> Result<Guard> {
-        let mut hazards = Vec::new();
         loop {
-            self.link.check()?;
-            let ledger = lock();
-            ledger.usage.hazards(bytes, access, None, &mut hazards);
-            if hazards.is_empty() {
-                // A death also ends hazards, and leaves the bytes half written.
-                return self.link.check().map(|()| ledger);
+            if let Some(ledger) = self.try_settle(bytes, access, &lock)? {
+                return Ok(ledger);
             }
-            drop(ledger);
-            // Their failures are their owners' to hear of.
-            hazards.drain(..).for_each(|hazard| drop(hazard.wait()));
         }
+    }
+
+    /// Locks the ledger if nothing conflicts now, and otherwise waits for what does.
+    pub(super) fn try_settle<Guard: Deref<Target = Ledger>>(
+        &self,
+        bytes: &Range<usize>,
+        access: Access,
+        lock: impl Fn() -> Guard,
+    ) -> Result<Option<Guard>> {
+        self.link.check()?;
+        let (ledger, mut hazards) = (lock(), Vec::new());
+        ledger.usage.hazards(bytes, access, None, &mut hazards);
+        if hazards.is_empty() {
+            // A death also ends hazards, and leaves the bytes half written.
+            return self.link.check().map(|()| Some(ledger));
+        }
+        drop(ledger);
+        // Their failures are their owners' to hear of.
+        crate::Event::wait_all(&hazards, None);
+        Ok(None)
     }
 
     pub(super) fn read(&self, ledger: &Ledger, offset: usize, bytes: &mut [u8]) -> Result<()> {
         match &self.memory {
             Memory::Token => {}
             Memory::Host { home, .. } if ledger.state != State::Device => home.read(offset, bytes),
-            Memory::Shared(block) | Memory::Host { copy: block, .. } => block.read(offset, bytes),
+            Memory::Shared(block) | Memory::Host { copy: block, .. } => {
+                block.download(offset, bytes)
+            }
             Memory::Device(address) => {
                 let relay = self.relay(bytes.len())?;
                 for (index, piece) in bytes.chunks_mut(RELAY_BYTES).enumerate() {
@@ -101,7 +115,7 @@ impl Storage {
                         relay.address(),
                         piece.len(),
                     )?;
-                    relay.read(0, piece);
+                    relay.download(0, piece);
                 }
             }
         }
@@ -111,19 +125,19 @@ impl Storage {
     pub(super) fn write(&self, ledger: &mut Ledger, offset: usize, bytes: &[u8]) -> Result<()> {
         match &self.memory {
             Memory::Token => {}
-            Memory::Shared(block) => block.write(offset, bytes),
+            Memory::Shared(block) => block.upload(offset, bytes),
             Memory::Host { home, copy } => {
                 if ledger.state != State::Device {
                     home.write(offset, bytes);
                 }
                 if ledger.state != State::Host {
-                    copy.write(offset, bytes);
+                    copy.upload(offset, bytes);
                 }
             }
             Memory::Device(address) => {
                 let relay = self.relay(bytes.len())?;
                 for (index, piece) in bytes.chunks(RELAY_BYTES).enumerate() {
-                    relay.write(0, piece);
+                    relay.upload(0, piece);
                     self.copy_on_device(
                         relay.address(),
                         address.add(offset + index * RELAY_BYTES),

@@ -13,8 +13,8 @@ use super::functions::Functions;
 use super::heap_limit::HeapLimit;
 use super::worker::{Shared, Worker};
 use super::{fault, raw};
-use crate::wire::control::{Envelope, REFUSAL_CHARS, Request, Response, Socket};
-use crate::wire::lane::Header;
+use crate::wire::control::{Envelope, REFUSAL_CHARS, Request, Response, Setup, Socket};
+use crate::wire::lane::{CLOSED, Header};
 use crate::{CpuMask, Error, Result};
 
 struct Control {
@@ -31,13 +31,13 @@ struct LaneThread {
     stack_size: usize,
 }
 
-pub(super) fn serve(
-    socket: &Socket,
-    functions: Functions,
-    memory_limit: Option<usize>,
-) -> Result<()> {
-    let shared =
-        Arc::new(Shared { regions: RwLock::new(HashMap::new()), handlers: functions.handlers() });
+pub(super) fn serve(socket: &Socket, functions: Functions, setup: Setup) -> Result<()> {
+    let Setup { memory_limit, trace, .. } = setup;
+    let shared = Arc::new(Shared {
+        regions: RwLock::new(HashMap::new()),
+        handlers: functions.handlers(),
+        trace,
+    });
     let heap_limit =
         memory_limit.map(HeapLimit::impose).transpose().map_err(Error::os("limit the heap"))?;
     // Never dropped on an error, since the libraries in it may still be running.
@@ -141,7 +141,7 @@ impl Control {
     fn shut_down(self) {
         for memory in self.threads.iter().filter_map(|thread| thread.memory.upgrade()) {
             let header: &Header = memory.get(0);
-            header.notices.closed.store(1);
+            header.notices.closed.store(CLOSED);
             header.work.ring_regardless(&Futex);
         }
         self.threads.into_iter().for_each(|thread| drop(thread.handle.join()));

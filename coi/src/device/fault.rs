@@ -41,7 +41,7 @@ unsafe extern "C" {
 
 pub(super) fn install(file: File) {
     FILE.get_or_init(|| (file, std::process::id()));
-    std::mem::forget(SignalStack::new());
+    std::mem::forget(enter_lane(Fault::MAIN_THREAD));
     for &signal in signals::FAULTS {
         handle(signal, on_signal as *const () as usize);
     }
@@ -68,7 +68,17 @@ pub(super) fn expect_exit() {
 /// Ends a process whose shared memory can no longer be believed.
 #[cold]
 pub(super) fn corrupt() -> ! {
-    record(Fault { kind: Fault::CORRUPTION, ..Fault::default() }, |_| ());
+    end_corrupted(false)
+}
+
+/// Like [`corrupt`], when the damage was done while a call ran.
+#[cold]
+pub(super) fn corrupted_by_call() -> ! {
+    end_corrupted(true)
+}
+
+fn end_corrupted(by_call: bool) -> ! {
+    record(Fault { kind: Fault::CORRUPTION, status: by_call.into(), ..Fault::default() }, |_| ());
     // SAFETY: ends the process without running any more of its code.
     unsafe { libc::_exit(1) }
 }

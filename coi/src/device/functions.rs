@@ -14,7 +14,8 @@ use super::{Handler, Table, TableOfLibrary};
 use crate::Convention;
 use crate::wire::control::Source;
 
-pub(super) type Handlers = Arc<RwLock<Vec<Handler>>>;
+/// Each with its name.
+pub(super) type Handlers = Arc<RwLock<Vec<(Handler, Arc<str>)>>>;
 
 /// The executable, or a library. The table comes first, since dropping it may run the module's code.
 struct Unit {
@@ -111,7 +112,7 @@ impl Functions {
             if let Some(handler) = handler {
                 let mut handlers = self.handlers.write();
                 let index = handlers.len() as u32;
-                handlers.push(handler);
+                handlers.push((handler, name.as_str().into()));
                 unit.indexes.insert(key, index);
                 return Ok((index, library));
             }

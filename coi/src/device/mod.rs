@@ -4,13 +4,14 @@
 //! pipeline. The device trusts the host: it is the host that must survive the device.
 
 mod control;
+mod debugger;
 mod fault;
 mod functions;
 mod heap_limit;
 mod invocation;
 mod marker;
 mod outbox;
-mod panics;
+pub(crate) mod panics;
 mod raw;
 mod worker;
 mod x86_64;
@@ -91,7 +92,7 @@ impl Server {
         let hello = self.socket.send(&Hello { version: VERSION, pid: std::process::id() }, &[]);
         hello.map_err(Error::os("greet the host"))?;
         let functions = functions::Functions::new(self.functions, self.tables);
-        control::serve(&self.socket, functions, self.setup?.memory_limit)
+        control::serve(&self.socket, functions, self.setup?)
     }
 }
 
@@ -106,6 +107,9 @@ fn set_up(socket: &Socket) -> Result<Setup> {
     };
     fault::install(File::from(fault_file));
     outbox::install(File::from(outbox));
+    if setup.wait_for_debugger {
+        debugger::wait_for_one();
+    }
     Ok(setup)
 }
 

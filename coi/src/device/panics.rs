@@ -18,7 +18,7 @@ const REMEMBERED: usize = 64;
 static RECENT: Mutex<VecDeque<(Pid, Panic)>> = Mutex::new(VecDeque::new());
 
 #[inline]
-pub(super) fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Panic> {
+pub(crate) fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Panic> {
     static HOOK: Once = Once::new();
     HOOK.call_once(install_hook);
     panic::catch_unwind(AssertUnwindSafe(body)).map_err(identify)

@@ -4,10 +4,12 @@
 //! finished calls, and ends the process as soon as the lane disagrees with it.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use offlane_channel::{Consumer, Doorbell, Futex, SharedMemory, SharedWords, Waiter};
+use offlane_trace::Track;
 use parking_lot::RwLock;
 
 use super::fault::{self, corrupt};
@@ -15,7 +17,7 @@ use super::functions::Handlers;
 use super::invocation::reply_cell;
 use super::{Handler, Invocation, outbox};
 use crate::output;
-use crate::wire::lane::{AUDIT_PERIOD, GATE_OPEN, GATE_SHUT, GATE_SKIP, Header, RING};
+use crate::wire::lane::{AUDIT_PERIOD, CLOSED, GATE_OPEN, GATE_SHUT, GATE_SKIP, Header, RING};
 use crate::wire::record::{Call, Record};
 
 /// No lane will ever finish this many calls, and nearly all garbage is larger.
@@ -30,6 +32,7 @@ pub(super) struct Shared {
     /// By address.
     pub(super) regions: RwLock<HashMap<u64, Arc<SharedMemory>>>,
     pub(super) handlers: Handlers,
+    pub(super) trace: Option<(OsString, u32)>,
 }
 
 pub(super) struct Worker {
@@ -38,7 +41,8 @@ pub(super) struct Worker {
     ring: Consumer<SharedWords>,
     waiter: Waiter,
     /// A copy of the start of the shared list, so that a call takes no lock.
-    handlers: Vec<Handler>,
+    handlers: Vec<(Handler, Arc<str>)>,
+    track: Option<Track>,
     finished: u64,
     flush: bool,
     in_burst: bool,
@@ -47,7 +51,9 @@ pub(super) struct Worker {
 impl Worker {
     pub(super) fn new(shared: Arc<Shared>, memory: Arc<SharedMemory>, flush: bool) -> Option<Self> {
         let ring = Consumer::new(SharedWords::new(memory.clone(), RING)?)?;
+        let track = shared.trace.as_ref().map(|(log, host)| Track::new(log.into(), *host));
         Some(Self {
+            track,
             shared,
             memory,
             ring,
@@ -98,10 +104,12 @@ impl Worker {
             || {
                 // Read before the ring, so that whatever they speak of is visible there.
                 let (pushed, closed) = (header.notices.pushed.load(), header.notices.closed.load());
-                match self.ring.pop(words) {
-                    Ok(true) => Some(true),
-                    Ok(false) if pushed <= self.finished && closed <= 1 => {
-                        (closed == 1).then_some(false)
+                // The host says that it is waiting, though all is done: has it been told?
+                let misinformed = || pushed == self.finished && header.finished.load() != pushed;
+                match (self.ring.pop(words), closed) {
+                    (Ok(true), _) => Some(true),
+                    (Ok(false), 0 | CLOSED) if pushed <= self.finished && !misinformed() => {
+                        (closed == CLOSED).then_some(false)
                     }
                     _ => corrupt(),
                 }
@@ -121,12 +129,19 @@ impl Worker {
             }
             let running = u64::from(call.function) + 1;
             header.running.store(running, Relaxed);
-            self.handlers.get(index).unwrap_or_else(|| corrupt())(&mut invocation);
+            let (handler, name) = self.handlers.get(index).unwrap_or_else(|| corrupt());
+            if let Some(track) = &mut self.track {
+                track.start_kernel(index, name);
+                handler(&mut invocation);
+                track.end_kernel();
+            } else {
+                handler(&mut invocation);
+            }
             if self.flush {
                 output::flush_c();
             }
             if header.running.load(Relaxed) != running {
-                corrupt();
+                fault::corrupted_by_call();
             }
             header.running.store(0, Relaxed);
         }

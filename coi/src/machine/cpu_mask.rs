@@ -27,6 +27,18 @@ impl CpuMask {
         Ok(())
     }
 
+    /// Takes a CPU out.
+    pub fn remove(&mut self, cpu: usize) {
+        if let Some(mut bit) = self.0.get_mut(cpu) {
+            *bit = false;
+        }
+    }
+
+    /// Whether the CPU is in the set.
+    pub fn contains(&self, cpu: usize) -> bool {
+        self.0.get(cpu).is_some_and(|bit| *bit)
+    }
+
     /// The CPUs, in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         self.0.iter_ones()

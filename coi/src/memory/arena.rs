@@ -13,9 +13,10 @@ use std::sync::{Arc, Weak};
 
 use offlane_channel::{CACHE_LINE, PAGE, SharedMemory};
 use offlane_report::Size;
+use offlane_trace::{Transfer, transfer};
 use parking_lot::Mutex;
 
-use super::{FreeList, Region};
+use super::{FreeList, Region, copy};
 use crate::machine::memory::Supply;
 use crate::process::Link;
 use crate::wire::control::Request;
@@ -56,12 +57,15 @@ pub(crate) struct Arena {
     pool: Mutex<Pool>,
     pub(crate) limit: Option<usize>,
     data_bytes: AtomicUsize,
+    pub(crate) copy_threads: AtomicUsize,
 }
 
 #[derive(Debug, Default)]
 struct Pool {
     chunks: BTreeMap<u64, Arc<Chunk>>,
     free: FreeList,
+    /// Unused bytes to keep beyond the usual.
+    reserved: usize,
 }
 
 #[derive(Debug)]
@@ -82,7 +86,21 @@ impl Chunk {
 
 impl Arena {
     pub(crate) fn new(limit: Option<usize>) -> Self {
-        Self { pool: Mutex::default(), limit, data_bytes: AtomicUsize::new(0) }
+        Self {
+            pool: Mutex::default(),
+            limit,
+            data_bytes: AtomicUsize::new(0),
+            copy_threads: AtomicUsize::new(1),
+        }
+    }
+
+    /// Faults in `size` bytes of the pool, and keeps at least that much from now on.
+    pub(crate) fn reserve(link: &Arc<Link>, size: usize) -> Result<()> {
+        let block = Self::allocate(link, size, Purpose::Bookkeeping, Placement::Pooled)?;
+        block.warm();
+        let reserved = &mut link.arena.pool.lock().reserved;
+        *reserved = block.chunk.region.memory.size().max(*reserved);
+        Ok(())
     }
 
     /// A block of `size` bytes, with whatever its last user left in it.
@@ -201,7 +219,7 @@ impl Pool {
         if self.chunks.contains_key(&span.start)
             && self.free.give(start..start + size as u64) == span
         {
-            self.trim(IDLE_BYTES);
+            self.trim(IDLE_BYTES + self.reserved);
         }
     }
 
@@ -276,6 +294,34 @@ impl Block {
     #[inline]
     pub(crate) fn write(&self, offset: usize, bytes: &[u8]) {
         self.chunk.region.memory.write(self.offset + offset, bytes);
+    }
+
+    /// Like [`write`](Self::write), for the user's data: it is traced, and may be shared among threads.
+    #[inline]
+    pub(crate) fn upload(&self, offset: usize, bytes: &[u8]) {
+        transfer(Transfer::ToDevice, bytes.len(), || match self.copy_threads(bytes.len()) {
+            ..=1 => self.write(offset, bytes),
+            threads => copy::in_parallel(threads, bytes.chunks(copy::PIECE), |at, piece| {
+                self.write(offset + at, piece)
+            }),
+        });
+    }
+
+    /// Like [`upload`](Self::upload), the other way.
+    #[inline]
+    pub(crate) fn download(&self, offset: usize, bytes: &mut [u8]) {
+        transfer(Transfer::FromDevice, bytes.len(), || match self.copy_threads(bytes.len()) {
+            ..=1 => self.read(offset, bytes),
+            threads => copy::in_parallel(threads, bytes.chunks_mut(copy::PIECE), |at, piece| {
+                self.read(offset + at, piece)
+            }),
+        });
+    }
+
+    #[inline]
+    fn copy_threads(&self, bytes: usize) -> usize {
+        let link = if bytes >= 2 * copy::PIECE { self.chunk.link.upgrade() } else { None };
+        link.map_or(1, |link| link.arena.copy_threads.load(Relaxed))
     }
 
     /// Zeroes a new block, without touching the pages that nobody has.

@@ -5,6 +5,7 @@
 //! and hands out [`Block`]s of them. All bookkeeping is private to the host.
 
 mod arena;
+mod copy;
 mod free_list;
 mod region;
 

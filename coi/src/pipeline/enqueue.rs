@@ -14,7 +14,7 @@ use crate::event::{Latch, Source};
 use crate::memory::Block;
 use crate::wire::lane::{GATE_OPEN, GATE_SHUT, GATE_SKIP, MAILBOX_AT, ReplyCell};
 use crate::wire::record::{Call, INLINE_BODY_WORDS, Record, WRITABLE};
-use crate::{Access, Error, Event, Function, Result, limits};
+use crate::{Access, Error, Event, Function, Result, limits, output};
 
 /// With more calls than this unaccounted for, throughput matters more than latency.
 const BURST_DEPTH: u64 = 8;
@@ -60,7 +60,9 @@ impl Pipeline {
         limits::check("buffers and slices in a call", launch.operands.len(), limits::OPERANDS)?;
         limits::check("bytes of data in a call", launch.data.len(), limits::MESSAGE_BYTES)?;
         limits::check("bytes in a reply", launch.room, limits::MESSAGE_BYTES)?;
-        link.output.flush_host();
+        if link.ordered_output {
+            output::flush_host();
+        }
 
         let body_words = Call::body_words(launch.operands.len(), launch.data.len());
         let mut layout =
@@ -124,7 +126,7 @@ impl Pipeline {
             let offset = slices.place(bytes.len());
             // Without a parcel, every slice is empty.
             parcel.filter(|_| !bytes.is_empty()).map_or(0, |parcel| {
-                parcel.write(offset, bytes);
+                parcel.upload(offset, bytes);
                 parcel.address().add(offset).get()
             })
         };

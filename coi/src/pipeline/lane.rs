@@ -16,8 +16,10 @@ use super::parcels::Returns;
 use crate::crash::Cause;
 use crate::memory::Region;
 use crate::process::Link;
-use crate::wire::lane::{AUDIT_PERIOD, Header};
+use crate::wire::lane::{AUDIT_PERIOD, CLOSED, Header};
 use crate::{DeviceAddress, Error, Result};
+
+const POLLS_PER_AUDIT: u64 = 1024;
 
 pub(crate) struct Lane {
     pub(crate) link: Arc<Link>,
@@ -29,6 +31,7 @@ pub(crate) struct Lane {
     pushed: AtomicU64,
     /// Calls that are known to have finished.
     confirmed: AtomicU64,
+    polls: AtomicU64,
     closed: AtomicBool,
 }
 
@@ -50,6 +53,7 @@ impl Lane {
             waiter: Waiter::default(),
             pushed: AtomicU64::new(0),
             confirmed: AtomicU64::new(0),
+            polls: AtomicU64::new(0),
             closed: AtomicBool::new(false),
         }
     }
@@ -157,7 +161,15 @@ impl Lane {
     ) -> Option<T> {
         let first = limit.map_or(AUDIT_PERIOD, |limit| limit.min(AUDIT_PERIOD));
         let result = self.waiter.wait(&self.header().progress, &Futex, Some(first), &mut poll);
-        if result.is_some() || first.is_zero() {
+        // Those who only poll need audits too, but not a system call each time.
+        if result.is_some()
+            || (first.is_zero()
+                && !self
+                    .polls
+                    .fetch_add(1, Ordering::Relaxed)
+                    .wrapping_add(1)
+                    .is_multiple_of(POLLS_PER_AUDIT))
+        {
             return result;
         }
         self.block_and_audit(limit.map(|limit| limit - first), &mut poll)
@@ -197,7 +209,7 @@ impl Lane {
     /// Lets the device thread end once it has finished its calls.
     pub(super) fn close(&self) {
         self.closed.store(true, Ordering::Release);
-        self.header().notices.closed.store(1);
+        self.header().notices.closed.store(CLOSED);
         self.header().work.ring_regardless(&Futex);
         self.notifier.nudge();
     }
@@ -214,7 +226,7 @@ impl Lane {
     pub(crate) fn abandon(&self) {
         self.header().progress.ring_regardless(&Futex);
         self.notifier.nudge();
-        self.returns.lock().clear();
+        self.returns.lock().write_off(self);
     }
 
     /// After the death: the call and the function that the device was in.

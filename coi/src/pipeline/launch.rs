@@ -29,6 +29,15 @@ impl Operand<'_> {
     }
 }
 
+/// One of the slices of a [`Launch`].
+#[derive(Debug)]
+pub enum HostSlice<'a> {
+    /// One that the function reads.
+    Read(&'a [u8]),
+    /// One that it may write.
+    Write(&'a mut [u8]),
+}
+
 /// Hands out offsets in a parcel.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Layout {
@@ -125,6 +134,17 @@ impl<'a> Launch<'a> {
     pub fn reply_room(&mut self, bytes: usize) -> &mut Self {
         self.room = bytes;
         self
+    }
+
+    /// The call's data and slices, to run it in the host. `None` if it has a buffer.
+    pub fn host_parts(&mut self) -> Option<(&[u8], Vec<HostSlice<'_>>)> {
+        let slices = self.operands.iter_mut().map(|operand| match operand {
+            Operand::Buffer(..) => None,
+            Operand::In(bytes) => Some(HostSlice::Read(bytes)),
+            Operand::Owned(bytes) => Some(HostSlice::Read(bytes)),
+            Operand::InOut(bytes) => Some(HostSlice::Write(bytes)),
+        });
+        Some((&self.data, slices.collect::<Option<_>>()?))
     }
 
     #[inline]

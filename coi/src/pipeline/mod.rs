@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use enqueue::{Ticket, reply_slot};
 pub(crate) use lane::Lane;
-pub use launch::Launch;
+pub use launch::{HostSlice, Launch};
 use launch::{Layout, Operand};
 use parcels::{Parcel, Stock};
 use pending::Extras;
@@ -28,7 +28,6 @@ pub(crate) use reply::Outbox;
 
 use crate::event::passed;
 use crate::memory::Region;
-use crate::output::Output;
 use crate::wire::control::Request;
 use crate::wire::lane::{Header, MAILBOX_ROOM, RING};
 use crate::{CpuMask, Error, Event, Function, Process, Result, UserEvent, limits};
@@ -66,11 +65,12 @@ impl PipelineBuilder {
         let link = process.link();
         link.check()?;
         limits::check("bytes in a stack", self.stack_size, limits::BUFFER_BYTES)?;
+        offlane_trace::note_offload();
         link.sweep();
         let request = Request::Open {
             stack_size: self.stack_size,
             cpus: self.cpus.as_ref().map(|cpus| cpus.iter().collect()),
-            flush: link.output != Output::Unordered,
+            flush: link.ordered_output,
         };
         let prepare = |memory: &offlane_channel::SharedMemory| {
             let Header { finished, notices, .. } = memory.get(0);
@@ -138,7 +138,7 @@ impl Pipeline {
     }
 
     fn copy_back(&mut self, launch: &mut Launch<'_>, parcel: Parcel, slices: Layout) {
-        launch.outputs(slices).for_each(|(offset, bytes)| parcel.read(offset, bytes));
+        launch.outputs(slices).for_each(|(offset, bytes)| parcel.download(offset, bytes));
         self.stock.put(parcel);
     }
 
@@ -182,10 +182,9 @@ impl Pipeline {
         event
     }
 
-    /// The first panic or refusal, since this was last asked, of a finished call whose [`Pending`]
-    /// was dropped.
+    /// The first failure, since this was last asked, of a call whose [`Pending`] was dropped.
     pub fn unheard_failure(&self) -> Result<()> {
-        self.lane.link.check()?;
+        self.lane.link.origin.check()?;
         self.lane.sweep();
         self.lane.returns.lock().unheard.take().map_or(Ok(()), Err)
     }

@@ -5,7 +5,7 @@
 //! A parcel whose call nobody waits for stays there until the call has finished.
 
 use std::any::Any;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use offlane_channel::{CACHE_LINE, PAGE};
@@ -95,8 +95,9 @@ enum Leftover {
 pub(super) struct Returns {
     spare: [Vec<Parcel>; CLASSES],
     spare_bytes: usize,
-    /// Sorted by the call that each must outlive.
+    /// Sorted by the call that each must outlive. Nearly all come in that order.
     in_flight: VecDeque<(u64, Leftover)>,
+    stragglers: BTreeMap<u64, Vec<Leftover>>,
     /// The first failure of a call that nobody waited for.
     pub(super) unheard: Option<Error>,
 }
@@ -115,8 +116,7 @@ impl Returns {
         if self.in_flight.back().is_none_or(|(last, _)| *last <= call) {
             self.in_flight.push_back((call, leftover));
         } else {
-            let index = self.in_flight.partition_point(|(other, _)| *other <= call);
-            self.in_flight.insert(index, (call, leftover));
+            self.stragglers.entry(call).or_default().push(leftover);
         }
     }
 
@@ -124,17 +124,38 @@ impl Returns {
         while let Some((_, leftover)) =
             self.in_flight.pop_front_if(|(call, _)| lane.has_finished(*call))
         {
-            if let Leftover::Parcel { parcel, room } = leftover {
-                if let Err(failure) = ReplySlot::in_parcel(&parcel, room).discard(&lane.link) {
-                    self.unheard.get_or_insert(failure);
-                }
-                self.recycle(parcel);
-            }
+            self.settle(lane, leftover);
+        }
+        while let Some(first) =
+            self.stragglers.first_entry().filter(|first| lane.has_finished(*first.key()))
+        {
+            first.remove().into_iter().for_each(|leftover| self.settle(lane, leftover));
         }
     }
 
-    pub(super) fn clear(&mut self) {
-        *self = Self::default();
+    #[inline]
+    fn settle(&mut self, lane: &Lane, leftover: Leftover) {
+        if let Leftover::Parcel { parcel, room } = leftover {
+            if let Err(failure) = ReplySlot::in_parcel(&parcel, room).discard(&lane.link) {
+                self.unheard.get_or_insert(failure);
+            }
+            self.recycle(parcel);
+        }
+    }
+
+    /// After the death: frees everything, and remembers the first call that nobody saw fail.
+    pub(super) fn write_off(&mut self, lane: &Lane) {
+        self.sweep(lane);
+        let Self { in_flight, stragglers, unheard, .. } = std::mem::take(self);
+        let stragglers = stragglers
+            .into_iter()
+            .flat_map(|(call, leftovers)| leftovers.into_iter().map(move |it| (call, it)));
+        let unread = in_flight
+            .into_iter()
+            .chain(stragglers)
+            .filter(|(_, it)| matches!(it, Leftover::Parcel { .. }));
+        self.unheard =
+            unheard.or_else(|| unread.map(|(call, _)| call).min().map(|call| lane.failure(call)));
     }
 }
 
@@ -146,8 +167,16 @@ impl Lane {
 
     /// Takes back the parcel of a call that nobody will wait for.
     pub(super) fn leave_unread(&self, call: u64, parcel: Parcel, room: usize) {
-        if self.link.is_usable() {
-            self.returns.lock().leave(call, Leftover::Parcel { parcel, room });
+        if !self.link.origin.is_here() {
+            return;
+        }
+        let mut returns = self.returns.lock();
+        returns.leave(call, Leftover::Parcel { parcel, room });
+        // Otherwise the next launches see to it.
+        if self.link.death().is_some() {
+            returns.write_off(self);
+        } else if self.is_closed() {
+            returns.sweep(self);
         }
     }
 

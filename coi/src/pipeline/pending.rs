@@ -59,14 +59,15 @@ impl Pending<'_> {
         mut self,
         read: impl FnOnce(&[u8]) -> Result<R, E>,
     ) -> Result<R, E> {
-        self.lane.finish(self.call).map_err(|error| self.site.attach(error))?;
         let Some(parcel) = self.parcel.take() else { return Err(Error::Cancelled.into()) };
+        // This fails only when the device can no longer touch the parcel.
+        self.lane.finish(self.call).map_err(|error| self.site.attach(error))?;
         if let Some(extras) = &self.extras {
             passed(extras.gate.as_deref())?;
         }
         let value = ReplySlot::in_parcel(&parcel, self.room).read(&self.lane.link, read)?;
         for (offset, bytes) in self.extras.iter_mut().flat_map(|extras| &mut extras.outputs) {
-            parcel.read(*offset, bytes);
+            parcel.download(*offset, bytes);
         }
         self.lane.recycle(parcel);
         Ok(value)

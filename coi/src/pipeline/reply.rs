@@ -20,8 +20,8 @@ use crate::{Error, Result, limits};
 /// A reply up to this size is copied to the stack.
 const SHORT: usize = 64;
 
-/// The pages of a longer reply than this go back to the system instead of being reused.
-const WARM_BYTES: usize = 64 << 20;
+/// Pages of the outbox past this offset go back to the system instead of being reused.
+const WARM_BYTES: u64 = 128 << 20;
 
 pub(crate) struct Outbox {
     file: File,
@@ -42,7 +42,7 @@ impl Outbox {
     }
 
     fn release(&self, offset: u64, length: usize) {
-        if length > WARM_BYTES {
+        if offset.saturating_add(length as u64) > WARM_BYTES {
             let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = rustix::fs::fallocate(&self.file, punch, offset, length as u64);
         }

@@ -49,9 +49,12 @@ pub(super) fn examine(
     let running: Vec<_> =
         lanes.iter().filter_map(|lane| Some((lane.address(), lane.running()?))).collect();
     let faulting = running.iter().find(|(lane, _)| lane.get() == fault.lane);
-    let suspect = faulting.or(running.first().filter(|_| running.len() == 1));
+    let suspect = faulting.or(running
+        .first()
+        .filter(|_| running.len() == 1 && (fault.lane == 0 || cause == Cause::Outside)));
     let culprit = match cause {
         Cause::Fault | Cause::StackOverflow => suspect.map(|&(lane, (call, _))| (lane, call)),
+        Cause::Corruption if fault.kind == Fault::CORRUPTION && fault.status == 0 => None,
         Cause::Corruption => sole_busy(lanes),
         Cause::Outside | Cause::Killed | Cause::ShutDown => None,
     };
@@ -82,7 +85,7 @@ fn cause_of(fault: &Fault, exit: Exit, verdict: Option<Cause>) -> Cause {
         (Fault::ACCESS | Fault::RAISED, ..) => Cause::Fault,
         (Fault::SENT, ..) => Cause::Outside,
         // Only a thread that serves a lane can exit in the middle of a shutdown.
-        (Fault::EXIT, ..) if fault.lane != 0 => Cause::Fault,
+        (Fault::EXIT, ..) if ![0, Fault::MAIN_THREAD].contains(&fault.lane) => Cause::Fault,
         (_, Some(verdict), _) => verdict,
         (_, _, Exit::Signal(signal)) if !signals::FAULTS.contains(&signal.number()) => {
             Cause::Outside

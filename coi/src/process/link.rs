@@ -20,7 +20,6 @@ use super::child::Child;
 use crate::crash::{Cause, Death};
 use crate::fork::Origin;
 use crate::memory::Arena;
-use crate::output::Output;
 use crate::pipeline::{Lane, Outbox};
 use crate::wire::control::{Envelope, Request, Response, Socket, UNMAP_BATCH};
 use crate::{Crash, DeviceAddress, Error, Result, limits};
@@ -34,7 +33,7 @@ pub(crate) struct Link {
     pub(crate) origin: Origin,
     pub(crate) arena: Arena,
     pub(crate) outbox: Outbox,
-    pub(crate) output: Output,
+    pub(crate) ordered_output: bool,
     pub(crate) function_names: Mutex<HashMap<u32, String>>,
     /// Code that was loaded from memory, by library, kept for symbolising.
     pub(crate) images: Mutex<Vec<(Option<u32>, Arc<File>)>>,
@@ -57,7 +56,7 @@ impl Link {
         socket: &Arc<Socket>,
         outbox: File,
         memory_limit: Option<usize>,
-        output: Output,
+        ordered_output: bool,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
@@ -65,7 +64,7 @@ impl Link {
             origin: Origin::here(),
             arena: Arena::new(memory_limit),
             outbox: Outbox::new(outbox),
-            output,
+            ordered_output,
             function_names: Mutex::default(),
             images: Mutex::default(),
             child: Child::default(),

@@ -110,6 +110,19 @@ impl Process {
         Buffer::over_device(&self.link, address, size)
     }
 
+    /// Faults in `bytes` of the pool that buffers come from, so that their first use is fast.
+    pub fn reserve(&self, bytes: usize) -> Result<()> {
+        self.check()?;
+        crate::memory::Arena::reserve(&self.link, bytes)
+    }
+
+    /// Shares each copy of several megabytes among up to `threads` threads, instead of one.
+    pub fn set_copy_threads(&self, threads: usize) -> Result<()> {
+        crate::limits::check("threads for a copy", threads, offlane_settings::MAX_COPY_THREADS)?;
+        self.link.arena.copy_threads.store(threads, std::sync::atomic::Ordering::Relaxed);
+        Ok(())
+    }
+
     /// A pipeline with the default settings.
     pub fn pipeline(&self) -> Result<Pipeline> {
         PipelineBuilder::default().open(self)

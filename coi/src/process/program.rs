@@ -20,7 +20,6 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use super::child::Command;
 use super::{Link, Process, autopsy};
 use crate::crash::Cause;
-use crate::output::Output;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
 use crate::{Engine, Error, Exit, Result, device, elf, signals};
@@ -45,7 +44,7 @@ pub struct Program {
     environment: BTreeMap<OsString, OsString>,
     role: String,
     memory_limit: Option<usize>,
-    ordered_output: Option<bool>,
+    ordered_output: bool,
     start_timeout: Duration,
 }
 
@@ -73,7 +72,7 @@ impl Program {
             environment: BTreeMap::new(),
             role: String::new(),
             memory_limit: None,
-            ordered_output: None,
+            ordered_output: true,
             start_timeout: Duration::from_secs(30),
         }
     }
@@ -109,12 +108,11 @@ impl Program {
 
     /// Whether standard output is flushed around calls, to keep the two sides' output in order.
     ///
-    /// By default it is, except that only the thread that spawns the process flushes a partial line
-    /// of the host's Rust output. That needs the [`Stdout`](std::io::Stdout) lock, and worker threads
-    /// would wait for ever if another thread kept it. With `true` every thread does; with `false`
-    /// nothing is flushed on either side.
+    /// It is by default, which takes the [`Stdout`](std::io::Stdout) lock on both sides. If a thread
+    /// is keeping the host's lock when a function is looked up, that buffer is skipped until it lets
+    /// go. Turn this off if one takes the lock later, and keeps it while it waits for a launch.
     pub fn ordered_output(self, ordered: bool) -> Self {
-        Self { ordered_output: Some(ordered), ..self }
+        Self { ordered_output: ordered, ..self }
     }
 
     /// How long the program may take to start serving: 30 seconds by default, and for ever under
@@ -131,16 +129,12 @@ impl Program {
         let wrapper = offlane_settings::device_wrapper()?;
         let wrapped = !wrapper.is_empty();
         let (path, image) = self.locate(wrapped)?;
+        let setup = self.setup()?;
         let (socket, far_end, fault_file, outbox) =
-            self.connect().map_err(Error::os("connect to a new device"))?;
+            self.connect(&setup).map_err(Error::os("connect to a new device"))?;
         let command = self.command(wrapper, path, engine, &far_end)?;
 
-        let link = Arc::new(Link::new(
-            &socket,
-            outbox,
-            self.memory_limit,
-            Output::new(self.ordered_output),
-        ));
+        let link = Arc::new(Link::new(&socket, outbox, self.memory_limit, self.ordered_output));
         link.images.lock().extend(image.map(|image| (None, image)));
         let failure = Arc::new(OnceLock::new());
         let watch = {
@@ -149,6 +143,10 @@ impl Program {
                 signals::mask(&signals::asynchronous());
                 let started = link.child.start(&command, far_end.0.as_fd());
                 drop(far_end);
+                // A very short start timeout can expire before there is anything to kill.
+                if link.verdict.lock().is_some() {
+                    link.child.kill();
+                }
                 let status = started
                     .map_err(|error| failure.set(error))
                     .map_or(Exit::Unknown, |pid| link.child.reap(pid));
@@ -165,10 +163,11 @@ impl Program {
             )),
             link,
             pid: 0,
-            grace: if wrapped { WRAPPED_GRACE } else { GRACE },
+            grace: if wrapped || setup.wait_for_debugger { WRAPPED_GRACE } else { GRACE },
             libraries: Mutex::default(),
         };
-        let timeout = Some(self.start_timeout.max(Duration::from_micros(1))).filter(|_| !wrapped);
+        let timeout = Some(self.start_timeout.max(Duration::from_micros(1)))
+            .filter(|_| !wrapped && !setup.wait_for_debugger);
         process.pid =
             greet(&process.link, &socket, timeout).map_err(|reason| match failure.get() {
                 Some(error) if wrapped => {
@@ -209,13 +208,23 @@ impl Program {
         }
     }
 
+    fn setup(&self) -> Result<Setup> {
+        Ok(Setup {
+            version: VERSION,
+            memory_limit: self.memory_limit,
+            wait_for_debugger: offlane_settings::waits_for_debugger()?,
+            trace: offlane_trace::log_for_devices()
+                .map_err(Error::Invalid)?
+                .map(|log| (log.into(), std::process::id())),
+        })
+    }
+
     /// Both ends of a socket that has the set-up waiting in it, the fault file and the outbox.
-    fn connect(&self) -> io::Result<(Arc<Socket>, Socket, File, File)> {
+    fn connect(&self, setup: &Setup) -> io::Result<(Arc<Socket>, Socket, File, File)> {
         let (socket, far_end) = Socket::pair()?;
         let fault_file = offlane_channel::memory_file("offlane-fault")?;
         let outbox = offlane_channel::memory_file("offlane-outbox")?;
-        let setup = Setup { version: VERSION, memory_limit: self.memory_limit };
-        socket.send(&setup, &[fault_file.as_fd(), outbox.as_fd()])?;
+        socket.send(setup, &[fault_file.as_fd(), outbox.as_fd()])?;
         // If the host has closed its standard streams, the device must not take this for one.
         let far_end = Socket(rustix::io::fcntl_dupfd_cloexec(far_end.0, 3)?);
         Ok((Arc::new(socket), far_end, fault_file, outbox))

@@ -31,6 +31,9 @@ pub(crate) const UNMAP_BATCH: usize = 1024;
 pub(crate) struct Setup {
     pub(crate) version: u32,
     pub(crate) memory_limit: Option<usize>,
+    pub(crate) wait_for_debugger: bool,
+    /// The log to record kernels in, and the host's pid.
+    pub(crate) trace: Option<(OsString, u32)>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -18,15 +18,17 @@ pub(crate) const MAPS_AT: u64 = STACK_AT + 8 * STACK_FRAMES as u64;
 pub(crate) struct Fault {
     /// One of the constants below, or zero.
     pub(crate) kind: u32,
-    /// The signal or the exit code.
+    /// The signal or the exit code; for corruption, whether a running call did it.
     pub(crate) status: i32,
     pub(crate) address: u64,
     pub(crate) stack_pointer: u64,
-    /// The lane that the thread served, or zero.
+    /// The lane that the thread served, [`MAIN_THREAD`](Self::MAIN_THREAD), or zero.
     pub(crate) lane: u64,
 }
 
 impl Fault {
+    pub(crate) const MAIN_THREAD: u64 = u64::MAX;
+
     /// An access to `address` faulted.
     pub(crate) const ACCESS: u32 = 1;
     /// Any other signal that the process brought on itself.

@@ -79,7 +79,7 @@ pub(crate) struct Header {
 pub(crate) struct Notices {
     /// At least this many calls have been pushed. If they are not in the ring, it is corrupt.
     pub(crate) pushed: Salted,
-    /// One when no more calls will come.
+    /// Zero, or [`CLOSED`] when no more calls will come.
     pub(crate) closed: Salted,
 }
 
@@ -94,9 +94,11 @@ pub(crate) struct ReplyCell {
     _timestamps: [AtomicU64; 2],
 }
 
+// States differ in every byte, so that no short stray write turns one into another.
 pub(crate) const GATE_SHUT: u64 = 0;
-pub(crate) const GATE_OPEN: u64 = 1;
-pub(crate) const GATE_SKIP: u64 = 2;
+pub(crate) const GATE_OPEN: u64 = 0x1111_1111_1111_1111;
+pub(crate) const GATE_SKIP: u64 = 0x2222_2222_2222_2222;
+pub(crate) const CLOSED: u64 = 0x3333_3333_3333_3333;
 
 /// Every reply has at least this much room: enough to say where a longer one is.
 pub(crate) const MIN_ROOM: usize = 8;

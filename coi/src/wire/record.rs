@@ -76,7 +76,7 @@ impl Record {
                     u64::from(call.room) | u64::from(call.data_bytes) << 32,
                 ]
             }
-            Self::Await { lane, call } => [AWAIT, lane, call],
+            Self::Await { lane, call } => [AWAIT | call << 8, lane, call],
             Self::Switch { region, bytes } => [SWITCH, region, bytes],
             Self::Release { offset } => [RELEASE, offset, 0],
         }
@@ -97,7 +97,8 @@ impl Record {
                 indirect: head & INDIRECT != 0,
                 burst: head & BURST != 0,
             }),
-            AWAIT => Self::Await { lane: first, call: second },
+            // The call is there twice, since a wrong one would be waited for for ever.
+            AWAIT if head >> 8 == second => Self::Await { lane: first, call: second },
             SWITCH => Self::Switch { region: first, bytes: second },
             RELEASE => Self::Release { offset: first },
             _ => return None,

@@ -11,6 +11,7 @@
 compile_error!("Offlane supports only x86-64 Linux with glibc.");
 
 mod doorbell;
+mod fork;
 #[cfg(not(loom))]
 mod futex;
 #[cfg(not(loom))]
@@ -20,6 +21,7 @@ mod waiter;
 mod x86_64;
 
 pub use doorbell::{Doorbell, Wakeup};
+pub use fork::fork_count;
 pub use ring::{Consumer, Corrupt, Producer, RING_HEADER_WORDS, footprint};
 pub use waiter::Waiter;
 pub use x86_64::{CACHE_LINE, PAGE};

@@ -1,96 +1,146 @@
 //! The environment variables that Offlane reads, parsed in one place.
 //!
-//! Space around a value is ignored, and a blank value is the same as none. A bad value is an error
-//! that names the variable, the value and what would be accepted; it never becomes the default.
+//! Letter case and space around a value are ignored, and a blank value is the same as none. A bad
+//! value is an error that names the variable, the value and what would be accepted; it never
+//! becomes the default.
+
+mod prefix;
+mod variable;
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+use variable::Variable;
 
 /// The most engines that `OFFLOAD_EMUL_NUM` may ask for.
 pub const MAX_ENGINES: usize = 128;
+
+/// The most threads that one copy may use.
+pub const MAX_COPY_THREADS: usize = 64;
+
+/// Names the file that a trace goes to.
+pub const TRACE: &str = "OFFLANE_TRACE";
+
+/// Set by `offlane run`: names a file to create once anything has been offloaded.
+pub const WITNESS: &str = "OFFLANE_WITNESS";
+
+type Setting<T> = Result<T, BadSetting>;
 
 /// An environment variable holds a value that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{variable} is {value:?}; set it to {accepted}")]
 pub struct BadSetting {
-    variable: &'static str,
+    variable: String,
     value: String,
     accepted: String,
 }
 
+/// When the devices of a set are started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    /// All of them, when the set is made.
+    AtOnce,
+    /// Each when it is first used.
+    #[default]
+    OnFirstUse,
+    /// All of them, when any is first used.
+    AllOnFirstUse,
+}
+
+/// Which of the free CPUs a stream gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Affinity {
+    /// As few cores as possible, so that its threads share caches.
+    #[default]
+    Compact,
+    /// As many cores as possible, so that they do not.
+    Scatter,
+}
+
 /// `OFFLOAD_EMUL_NUM`: how many engines there are. One by default.
-pub fn engine_count() -> Result<usize, BadSetting> {
-    Variable::read("OFFLOAD_EMUL_NUM").number(MAX_ENGINES).map(|count| count.unwrap_or(1))
+pub fn engine_count() -> Setting<usize> {
+    Ok(Variable::read("OFFLOAD_EMUL_NUM").number(0, MAX_ENGINES)?.unwrap_or(1))
 }
 
 /// `OFFLOAD_EMUL_RUN`: the command that device processes run under, split as a shell would.
-pub fn device_wrapper() -> Result<Vec<OsString>, BadSetting> {
+pub fn device_wrapper() -> Setting<Vec<OsString>> {
     Variable::read("OFFLOAD_EMUL_RUN").command()
 }
 
-struct Variable {
-    name: &'static str,
-    value: OsString,
+/// `OFFLOAD_DEVICES`: the engines to use. All by default.
+pub fn engines_in_use() -> Setting<Vec<usize>> {
+    let count = engine_count()?;
+    Ok(Variable::read("OFFLOAD_DEVICES").list(count)?.unwrap_or_else(|| (0..count).collect()))
 }
 
-impl Variable {
-    fn read(name: &'static str) -> Self {
-        Self { name, value: std::env::var_os(name).unwrap_or_default() }
-    }
-
-    fn number(&self, max: usize) -> Result<Option<usize>, BadSetting> {
-        let text = self.value.to_string_lossy().trim().to_ascii_lowercase();
-        let (digits, radix) = text.strip_prefix("0x").map_or((&*text, 10), |digits| (digits, 16));
-        match usize::from_str_radix(digits, radix) {
-            _ if text.is_empty() => Ok(None),
-            Ok(number) if number <= max => Ok(Some(number)),
-            _ => Err(self.refuse(format!("a whole number from 0 to {max}"))),
-        }
-    }
-
-    fn command(&self) -> Result<Vec<OsString>, BadSetting> {
-        let words = shlex::bytes::split(self.value.as_bytes().trim_ascii()).ok_or_else(|| {
-            self.refuse("a command with balanced quotes, such as `valgrind -q`".into())
-        })?;
-        Ok(words.into_iter().map(OsString::from_vec).collect())
-    }
-
-    fn refuse(&self, accepted: String) -> BadSetting {
-        BadSetting { variable: self.name, value: self.value.to_string_lossy().into(), accepted }
-    }
+/// `OFFLOAD_INIT`.
+pub fn start() -> Setting<Start> {
+    let choices = [
+        ("on_start", Start::AtOnce),
+        ("on_offload", Start::OnFirstUse),
+        ("on_offload_all", Start::AllOnFirstUse),
+    ];
+    Ok(Variable::read("OFFLOAD_INIT").choice(&choices)?.unwrap_or_default())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// `OFFLOAD_REPORT`: zero for no report at exit, one for kernels, and more for transfers too.
+pub fn report_level() -> Setting<usize> {
+    Ok(Variable::read("OFFLOAD_REPORT").number(0, 3)?.unwrap_or(0))
+}
 
-    fn variable(value: &str) -> Variable {
-        Variable { name: "NAME", value: value.into() }
-    }
+/// `OFFLOAD_STREAM_AFFINITY`.
+pub fn stream_affinity() -> Setting<Affinity> {
+    let choices = [("compact", Affinity::Compact), ("scatter", Affinity::Scatter)];
+    Ok(Variable::read("OFFLOAD_STREAM_AFFINITY").choice(&choices)?.unwrap_or_default())
+}
 
-    #[test]
-    fn numbers_are_read_as_people_write_them() {
-        for text in ["10", " 10 ", "10\r\n", "+10", "010", "0xA", "0Xa"] {
-            assert_eq!(variable(text).number(128), Ok(Some(10)), "{text:?}");
-        }
-        assert_eq!(variable("  ").number(128), Ok(None));
-    }
+/// `OFFLOAD_DMA_CHANNEL_COUNT`: the threads that share a large copy. One by default.
+pub fn copy_threads() -> Setting<usize> {
+    Ok(Variable::read("OFFLOAD_DMA_CHANNEL_COUNT").number(1, MAX_COPY_THREADS)?.unwrap_or(1))
+}
 
-    #[test]
-    fn a_bad_number_is_named_with_the_accepted_ones() {
-        for text in ["two", "-1", "129", "1.5", "0x", "99999999999999999999999"] {
-            assert_eq!(
-                variable(text).number(128).unwrap_err().to_string(),
-                format!("NAME is \"{text}\"; set it to a whole number from 0 to 128"),
-            );
-        }
-    }
+/// `MIC_STACKSIZE`: the stack of a kernel, in bytes.
+pub fn stack_size() -> Setting<Option<usize>> {
+    Variable::read("MIC_STACKSIZE").size()
+}
 
-    #[test]
-    fn commands_are_split_like_a_shell_but_never_expanded() {
-        let words = variable(" gdb  -ex 'break main' $HOME;\r\n").command().unwrap();
-        assert_eq!(words, ["gdb", "-ex", "break main", "$HOME;"]);
-        assert!(variable("").command().unwrap().is_empty());
-        assert!(variable("gdb 'x").command().unwrap_err().to_string().contains("balanced quotes"));
-    }
+/// The bytes of a device's pool to fault in at its start: `MIC_BUFFERSIZE`, or the sum of
+/// `MIC_4K_BUFFER_RESERVE_SIZE` and `MIC_2M_BUFFER_RESERVE_SIZE` if that is more.
+pub fn reserved_bytes() -> Setting<usize> {
+    let size = |name| Variable::read(name).size().map(Option::unwrap_or_default);
+    Ok(size("MIC_BUFFERSIZE")?
+        .max(size("MIC_4K_BUFFER_RESERVE_SIZE")? + size("MIC_2M_BUFFER_RESERVE_SIZE")?))
+}
+
+/// `MIC_LD_LIBRARY_PATH`: folders that a device searches for libraries first.
+pub fn device_library_path() -> Option<OsString> {
+    Variable::read("MIC_LD_LIBRARY_PATH").trimmed()
+}
+
+/// `MIC_PROXY_IO`: whether a device's output is shown. It is by default.
+pub fn shows_device_output() -> Setting<bool> {
+    Ok(Variable::read("MIC_PROXY_IO").switch()?.unwrap_or(true))
+}
+
+/// With `MIC_ENV_PREFIX`, the whole environment of device number `device`. Later entries win.
+pub fn device_environment(device: usize) -> Setting<Option<Vec<(OsString, OsString)>>> {
+    let prefix = Variable::read("MIC_ENV_PREFIX").trimmed();
+    prefix
+        .map(|prefix| prefix::select(&prefix.to_string_lossy(), device, std::env::vars_os()))
+        .transpose()
+}
+
+/// `OFFLANE_WAIT_FOR_DEBUGGER`: whether a new device waits until a debugger has attached.
+pub fn waits_for_debugger() -> Setting<bool> {
+    Ok(Variable::read("OFFLANE_WAIT_FOR_DEBUGGER").switch()?.unwrap_or(false))
+}
+
+/// See [`TRACE`].
+pub fn trace_file() -> Option<PathBuf> {
+    Variable::read(TRACE).trimmed().map(PathBuf::from)
+}
+
+/// See [`WITNESS`].
+pub fn witness_file() -> Option<PathBuf> {
+    Variable::read(WITNESS).trimmed().map(PathBuf::from)
 }

@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 
-use offlane_tests::{PATIENCE, assert_contains};
+use offlane_tests::{MOMENT, PATIENCE, assert_contains, eventually};
 use offload_engine::kernel;
 use tempfile::tempdir;
 
@@ -59,7 +59,32 @@ fn a_call_that_is_erased_from_the_ring_is_not_waited_for_for_ever() {
         (stream.submit(erase_queue(file.clone())).unwrap(), stream.submit(add(1, 2)).unwrap());
     std::fs::write(file, "").unwrap();
     eraser.wait().unwrap();
-    assert_contains(crash_of(erased.wait_timeout(PATIENCE).unwrap()), &["corrupted the memory"]);
+    eventually(|| (0..100).any(|_| erased.is_done()));
+    assert_contains(
+        crash_of(erased.wait()),
+        &["corrupted the memory", "not known to be the culprit"],
+    );
+}
+
+#[test]
+fn a_count_that_is_lowered_to_a_believable_one_is_not_waited_on_for_ever() {
+    /// The count of finished calls is stored scrambled at this offset; flipping bits flips them in it.
+    #[kernel]
+    fn lower_counts(from: u8) {
+        for_each_mapping("offlane-ring", |bytes| {
+            if bytes[512] ^ 0x15 == from {
+                bytes[512] ^= 1;
+            }
+        });
+    }
+    let (device, folder) = (device(), tempdir().unwrap());
+    let (stream, file) = (device.stream().unwrap(), folder.path().join("go"));
+    let calls = [(); 5].map(|()| stream.submit(until_exists(file.clone())).unwrap());
+    std::fs::write(file, "").unwrap();
+    std::thread::sleep(10 * MOMENT);
+    device.run(lower_counts(5)).unwrap();
+    let [.., last] = calls;
+    assert_contains(crash_of(last.wait_timeout(PATIENCE).unwrap()), &["corrupted the memory"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use std::io::Write;
 
 use offlane_tests::{assert_contains, isolated};
-use offload_engine::{Device, kernel};
+use offload_engine::kernel;
 
 use crate::device;
 use crate::kernels::add;
@@ -38,9 +38,9 @@ fn partial_lines_from_rust_and_c_on_both_sides_stay_in_order() {
 }
 
 #[test]
-fn every_thread_flushes_on_request() {
+fn every_thread_flushes() {
     let output = isolated("exec", || {
-        let device = Device::builder().ordered_output(true).spawn().unwrap();
+        let device = device();
         let speak = || {
             print!("host, ");
             device.run(say("device", false)).unwrap();
@@ -60,5 +60,20 @@ fn workers_can_launch_while_another_thread_keeps_stdout_locked() {
                 .unwrap(),
             3
         );
+    });
+}
+
+#[test]
+fn a_writer_thread_may_keep_stdout_locked() {
+    isolated("exec timeout 60", || {
+        let (device, (sender, results)) = (device(), std::sync::mpsc::sync_channel(0));
+        let writer = std::thread::spawn(move || {
+            let mut out = std::io::stdout().lock();
+            results.iter().for_each(|sum: u64| writeln!(out, "{sum}").unwrap());
+        });
+        sender.send(0).unwrap();
+        (0..3).for_each(|index| sender.send(device.run(add(index, 1)).unwrap()).unwrap());
+        drop(sender);
+        writer.join().unwrap();
     });
 }

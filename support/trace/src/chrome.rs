@@ -1,0 +1,82 @@
+//! Chrome's trace format, which Perfetto reads.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use crate::log::{Event, Log};
+
+const OPENING: &[u8] = b"{\"traceEvents\": [";
+const CLOSING: &[u8] = b"\n]}\n";
+
+/// Opens `path`, which must be empty or a trace that we wrote, at the place where events go on.
+/// Also says whether it has any yet.
+pub(crate) fn open(path: &Path) -> io::Result<(File, bool)> {
+    let mut file =
+        File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    let end = file.metadata()?.len().saturating_sub(CLOSING.len() as u64);
+    let has = |at, expected: &[u8]| {
+        let mut found = vec![0; expected.len()];
+        file.read_exact_at(&mut found, at).is_ok() && found == expected
+    };
+    if file.metadata()?.len() == 0 {
+        file.write_all(&[OPENING, CLOSING].concat())?;
+    } else if !has(0, OPENING) || !has(end, CLOSING) {
+        return Err(io::Error::other(
+            "it holds something other than a trace; remove it or choose another name",
+        ));
+    }
+    let end = file.seek(SeekFrom::End(-(CLOSING.len() as i64)))?;
+    Ok((file, end > OPENING.len() as u64))
+}
+
+impl Log {
+    /// Adds the events to the trace at `path`.
+    pub fn append_to(&self, path: &Path) -> io::Result<()> {
+        let (file, mut has_events) = open(path)?;
+        let (mut out, mut tracks) = (BufWriter::with_capacity(1 << 16, file), HashSet::new());
+        self.for_each(|event| {
+            out.write_all(if std::mem::replace(&mut has_events, true) { b",\n" } else { b"\n" })?;
+            if tracks.insert((event.track.pid, event.track.tid)) {
+                name_track(&mut out, event)?;
+            }
+            write_event(&mut out, event)
+        })?;
+        out.write_all(CLOSING)?;
+        out.flush()
+    }
+}
+
+fn name_track(out: &mut impl Write, Event { track, .. }: &Event<'_>) -> io::Result<()> {
+    let (pid, tid) = (track.pid, track.tid);
+    let (process, thread) =
+        if pid == track.host { ("host", "thread") } else { ("device", "stream") };
+    for (what, name) in [("process", process), ("thread", thread)] {
+        writeln!(
+            out,
+            r#"{{"ph":"M","name":"{what}_name","pid":{pid},"tid":{tid},"args":{{"name":"{name}"}}}},"#
+        )?;
+    }
+    Ok(())
+}
+
+fn write_event(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
+    let Event { track, name, start, duration, bytes } = *event;
+    write!(
+        out,
+        r#"{{"ph":"X","cat":"{}","name":"#,
+        if bytes.is_some() { "copy" } else { "kernel" }
+    )?;
+    serde_json::to_writer(&mut *out, name)?;
+    write!(out, r#","pid":{},"tid":{}"#, track.pid, track.tid)?;
+    for (key, nanoseconds) in [("ts", start), ("dur", duration.unwrap_or(0))] {
+        write!(out, r#","{key}":{}.{:03}"#, nanoseconds / 1000, nanoseconds % 1000)?;
+    }
+    match (bytes, duration) {
+        (Some(bytes), _) => write!(out, r#","args":{{"bytes":{bytes}}}}}"#),
+        (None, None) => write!(out, r#","args":{{"unfinished":true}}}}"#),
+        (None, Some(_)) => write!(out, "}}"),
+    }
+}

@@ -1,0 +1,89 @@
+//! Reading a log back, a chunk at a time. What is damaged is skipped.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use offlane_channel::PAGE;
+
+use crate::format::{
+    ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_MASK, TRANSFER,
+};
+
+/// The events that have been recorded.
+#[derive(Debug)]
+pub struct Log(pub(crate) File);
+
+pub(crate) struct Event<'a> {
+    pub(crate) track: &'a ChunkHeader,
+    pub(crate) name: &'a str,
+    pub(crate) start: u64,
+    /// `None` for a kernel that never ended.
+    pub(crate) duration: Option<u64>,
+    /// `Some` for a transfer.
+    pub(crate) bytes: Option<u64>,
+}
+
+impl Log {
+    pub(crate) fn for_each(
+        &self,
+        mut visit: impl FnMut(&Event<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (size, mut at, mut words) = (self.0.metadata()?.len(), 0, Vec::new());
+        let mut names = HashMap::<(u32, u32), HashMap<u64, String>>::new();
+        while at + PAGE as u64 <= size {
+            let mut track: ChunkHeader = bytemuck::Zeroable::zeroed();
+            self.0.read_exact_at(bytemuck::bytes_of_mut(&mut track), at)?;
+            let bytes = track.bytes as usize;
+            if track.magic != MAGIC
+                || bytes == 0
+                || !bytes.is_multiple_of(PAGE)
+                || at + bytes as u64 > size
+            {
+                at += PAGE as u64;
+                continue;
+            }
+            words.resize(bytes / 8, 0_u64);
+            self.0.read_exact_at(bytemuck::cast_slice_mut(&mut words), at)?;
+            read_chunk(
+                &track,
+                &words[HEADER_WORDS..],
+                names.entry((track.pid, track.tid)).or_default(),
+                &mut visit,
+            )?;
+            at += bytes as u64;
+        }
+        Ok(())
+    }
+}
+
+fn read_chunk(
+    track: &ChunkHeader,
+    mut words: &[u64],
+    names: &mut HashMap<u64, String>,
+    visit: &mut impl FnMut(&Event<'_>) -> io::Result<()>,
+) -> io::Result<()> {
+    while let &[first, second, ref rest @ ..] = words {
+        let (kind, value) = (first >> KIND_SHIFT, first & ((1 << KIND_SHIFT) - 1));
+        let extra = match kind {
+            KERNEL => 0,
+            TRANSFER => 1,
+            NAME => value.div_ceil(8) as usize,
+            _ => break,
+        };
+        let Some((extra, rest)) = rest.split_at_checked(extra) else { break };
+        if kind == NAME {
+            names.insert(
+                second,
+                String::from_utf8_lossy(&bytemuck::cast_slice(extra)[..value as usize]).into(),
+            );
+        } else {
+            let name = names.get(&(second & NAME_MASK)).map_or("(unknown)", String::as_str);
+            let duration = Some(second >> NAME_BITS).filter(|&duration| duration > 0);
+            visit(&Event { track, name, start: value, duration, bytes: extra.first().copied() })?;
+        }
+        words = rest;
+    }
+    Ok(())
+}

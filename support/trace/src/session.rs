@@ -1,0 +1,131 @@
+//! Sharing one log among the processes that write to one trace.
+//!
+//! Each host holds a shared lock on the log, which the kernel drops however it ends. Whoever can
+//! then lock it alone is the last, and converts it. A log that a crash left behind is picked up by
+//! the next session.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Log, chrome};
+
+/// One participant's hold on the log behind a trace.
+#[derive(Debug)]
+pub struct Session {
+    trace: PathBuf,
+    log_path: PathBuf,
+    log: Log,
+}
+
+impl Session {
+    /// Joins those who are adding to the trace at `trace`, or starts it.
+    pub fn join(trace: &Path) -> io::Result<Self> {
+        let trace = std::path::absolute(trace)?;
+        let log_path = log_beside(&trace);
+        loop {
+            let file = File::options().read(true).append(true).create(true).open(&log_path)?;
+            file.lock_shared()?;
+            // Otherwise the last session finished while we waited for the lock.
+            if file.metadata()?.nlink() > 0 {
+                let session = Self { trace, log_path, log: Log(file) };
+                return session.check_trace().map(|()| session);
+            }
+        }
+    }
+
+    /// Like [`join`](Self::join), after discarding what earlier runs left.
+    pub fn start_afresh(trace: &Path) -> io::Result<Self> {
+        File::create(trace)?;
+        let _absent_is_fine = std::fs::remove_file(log_beside(trace));
+        Self::join(trace)
+    }
+
+    /// Finds out now, and not at exit, if the trace cannot be written.
+    fn check_trace(&self) -> io::Result<()> {
+        // Others may be making the same check on an empty file.
+        let turn = File::options().append(true).create(true).open(&self.trace);
+        let checked = turn.and_then(|turn| turn.lock().and_then(|()| chrome::open(&self.trace)));
+        if checked.is_err() && self.log.0.metadata()?.len() == 0 {
+            let _ = std::fs::remove_file(&self.log_path);
+        }
+        checked.map(drop)
+    }
+
+    /// The trace's absolute path.
+    pub fn trace_path(&self) -> &Path {
+        &self.trace
+    }
+
+    pub(crate) fn log_path(&self) -> &Path {
+        &self.log_path
+    }
+
+    /// What has been recorded so far.
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    /// Leaves. If nobody else is left, moves the log's events into the trace.
+    pub fn finish(&self) -> io::Result<()> {
+        self.log.0.unlock()?;
+        if self.log.0.try_lock().is_ok() && self.log.0.metadata()?.nlink() > 0 {
+            self.log.append_to(&self.trace)?;
+            std::fs::remove_file(&self.log_path)?;
+        }
+        self.log.0.unlock()
+    }
+}
+
+fn log_beside(trace: &Path) -> PathBuf {
+    trace.with_added_extension("offlane-log")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::Track;
+
+    fn kernels(trace: &Path) -> Vec<Value> {
+        let mut json: Value = serde_json::from_slice(&std::fs::read(trace).unwrap()).unwrap();
+        let Value::Array(events) = json["traceEvents"].take() else { panic!("no events") };
+        events.into_iter().filter(|event| event["cat"] == "kernel").collect()
+    }
+
+    #[test]
+    fn the_last_session_writes_everything_and_a_later_one_adds_to_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let (trace, name) = (folder.path().join("trace.json"), "odd \"name\"\\\n\u{1}é");
+        for round in 1..=2 {
+            let [first, second] = [(); 2].map(|()| Session::join(&trace).unwrap());
+            let mut track = Track::new(first.log_path().into(), 1);
+            for _ in 0..1000 {
+                track.start_kernel(7, name);
+                track.end_kernel();
+            }
+            track.start_kernel(7 + (1 << 18), "last");
+            first.finish().unwrap();
+            assert_eq!(kernels(&trace).len(), (round - 1) * 1001);
+            second.finish().unwrap();
+            let events = kernels(&trace);
+            assert_eq!((events.len(), events[999]["name"].as_str()), (round * 1001, Some(name)));
+            assert!(events[1000]["name"] == "last" && events[1000]["args"]["unfinished"] == true);
+        }
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_file_that_is_no_trace_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notes.txt");
+        std::fs::write(&path, "precious").unwrap();
+        assert!(Session::join(&path).unwrap_err().to_string().contains("other than a trace"));
+        assert_eq!(
+            (std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()),
+            (b"precious".into(), 1)
+        );
+    }
+}

@@ -1,0 +1,154 @@
+//! Recording one thread's events.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use offlane_channel::PAGE;
+
+use crate::format::{
+    ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_BYTES, NAME_MASK,
+    TRANSFER, now,
+};
+
+/// Chunks double up to this size, so that a quiet thread wastes little and a busy one seldom stops.
+const LARGEST_CHUNK: usize = 256 << 10;
+
+/// One thread's line in a trace. If the log cannot grow, it says so once and records no more.
+#[derive(Debug)]
+pub struct Track {
+    /// `None` after a failure.
+    log: Option<PathBuf>,
+    host: u32,
+    chunk: Option<MmapRaw>,
+    /// The next free word of the chunk.
+    next: usize,
+    named: Vec<bool>,
+    /// The start and the name of the kernel that is running.
+    running: Option<(u64, u64)>,
+}
+
+impl Track {
+    /// A track for the calling thread in the log at `log`, on behalf of the process `host`.
+    pub fn new(log: PathBuf, host: u32) -> Self {
+        Self { log: Some(log), host, chunk: None, next: 0, named: Vec::new(), running: None }
+    }
+
+    /// Records that a kernel starts. `name` is used only the first time that `number` is seen.
+    #[inline]
+    pub fn start_kernel(&mut self, number: usize, name: &str) {
+        let name = self.name(number, name);
+        let start = now();
+        self.running = self.push(KERNEL << KIND_SHIFT | start, &[name]).then_some((start, name));
+    }
+
+    /// Records that the kernel has ended.
+    #[inline]
+    pub fn end_kernel(&mut self) {
+        if let Some((start, name)) = self.running.take() {
+            self.words()[self.next - 1].store(span(start, name), Ordering::Relaxed);
+        }
+    }
+
+    /// Records a transfer that began at `start` and has just ended.
+    pub(crate) fn transfer(&mut self, number: usize, name: &str, start: u64, bytes: usize) {
+        let name = self.name(number, name);
+        self.push(TRANSFER << KIND_SHIFT | start, &[span(start, name), bytes as u64]);
+    }
+
+    #[inline]
+    fn name(&mut self, number: usize, name: &str) -> u64 {
+        if self.named.get(number) != Some(&true) {
+            self.define(number, name);
+        }
+        number as u64 & NAME_MASK
+    }
+
+    #[cold]
+    fn define(&mut self, number: usize, name: &str) {
+        let name = &name.as_bytes()[..name.floor_char_boundary(NAME_BYTES)];
+        let mut words = vec![number as u64 & NAME_MASK];
+        words.extend(bytemuck::pod_collect_to_vec::<u8, u64>(name));
+        self.push(NAME << KIND_SHIFT | name.len() as u64, &words);
+        // Numbers past the mask share it, and so are defined anew each time.
+        let slot = number & NAME_MASK as usize;
+        self.named.resize(self.named.len().max(slot + 1), false);
+        self.named[slot] = slot == number;
+    }
+
+    #[inline]
+    fn push(&mut self, first: u64, rest: &[u64]) -> bool {
+        if self.next + 1 + rest.len() > self.words().len() && !self.grow() {
+            return false;
+        }
+        let words = &self.words()[self.next..=self.next + rest.len()];
+        words[1..].iter().zip(rest).for_each(|(word, &value)| word.store(value, Ordering::Relaxed));
+        words[0].store(first, Ordering::Release);
+        self.next += 1 + rest.len();
+        true
+    }
+
+    #[inline]
+    fn words(&self) -> &[AtomicU64] {
+        let Some(chunk) = &self.chunk else { return &[] };
+        // SAFETY: the mapping is page-aligned, lives as long as the borrow, and is used only as atomics.
+        unsafe { std::slice::from_raw_parts(chunk.as_ptr().cast(), chunk.len() / 8) }
+    }
+
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let Some(log) = self.log.take() else { return false };
+        let bytes = self.chunk.take().map_or(PAGE, |chunk| (2 * chunk.len()).min(LARGEST_CHUNK));
+        match File::options()
+            .read(true)
+            .append(true)
+            .open(&log)
+            .and_then(|file| self.append_chunk(file, bytes))
+        {
+            Ok(chunk) => (self.chunk, self.next, self.log) = (Some(chunk), HEADER_WORDS, Some(log)),
+            Err(error) => {
+                _ = writeln!(
+                    io::stderr(),
+                    "offlane: the trace is incomplete: cannot extend {}: {error}",
+                    log.display()
+                )
+            }
+        }
+        self.chunk.is_some()
+    }
+
+    /// Writing the zeros, in one append, both claims the space and makes sure that the disk has it.
+    fn append_chunk(&self, mut file: File, bytes: usize) -> io::Result<MmapRaw> {
+        let tid = rustix::thread::gettid().as_raw_pid().cast_unsigned();
+        let header = ChunkHeader {
+            magic: MAGIC,
+            bytes: bytes as u32,
+            host: self.host,
+            pid: std::process::id(),
+            tid,
+        };
+        let mut blank = vec![0; bytes];
+        blank[..size_of::<ChunkHeader>()].copy_from_slice(bytemuck::bytes_of(&header));
+        offlane_channel::check_file_size(file.metadata()?.len() + bytes as u64)?;
+        if file.write(&blank)? < bytes {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let start = file.stream_position()? - bytes as u64;
+        if !start.is_multiple_of(PAGE as u64) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let chunk = MmapOptions::new().offset(start).len(bytes).map_raw(&file)?;
+        let _ = chunk.advise(Advice::PopulateWrite);
+        Ok(chunk)
+    }
+}
+
+/// A name's number, with the time since `start` above it. That is never zero, which means unfinished.
+#[inline]
+fn span(start: u64, name: u64) -> u64 {
+    now().saturating_sub(start).clamp(1, u64::MAX >> NAME_BITS) << NAME_BITS | name
+}
