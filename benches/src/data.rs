@@ -57,7 +57,7 @@ pub(crate) fn host_slice(table: &mut Table) -> Result<()> {
     let [mut offloaded, mut local, mut copy] = [(); 3].map(|()| vec![1_u32; 16 * MIB]);
     let mut by_hand = || {
         memcpy(&local, &mut copy)?;
-        increment::body(&mut copy);
+        increment_body(&mut copy);
         memcpy(&copy, &mut local)
     };
     let [ours, floor] =
@@ -91,7 +91,7 @@ pub(crate) fn rayon(table: &mut Table) -> Result<()> {
     let mut to = vec![1.0; from.len()];
     let (resident_from, mut resident_to) = (device.upload(&from)?, device.upload(&to)?);
     let mut on_host = || {
-        smooth::body(&from, &mut to);
+        smooth_body(&from, &mut to);
         Ok(())
     };
     let [ours, floor] = interleave([

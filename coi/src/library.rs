@@ -137,6 +137,12 @@ impl Library {
     }
 }
 
+impl PartialEq for Library {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id && Arc::ptr_eq(self.token.link(), other.token.link())
+    }
+}
+
 fn unloadable(name: &str, reason: &str) -> Error {
     Error::Invalid(format!("cannot load {name}: {reason}"))
 }

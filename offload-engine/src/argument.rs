@@ -3,10 +3,13 @@
 //! A host slice stays borrowed for `'a`, until the call has been waited for. A buffer or handle is
 //! borrowed only while the call is built: from then on the device's queues keep its uses in order.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 use coi::{Access, Launch};
 
-use crate::{Buffer, BufferSlice, BufferSliceMut, Handle};
+use crate::container::{Elements, ElementsMut};
+use crate::{Buffer, BufferSlice, BufferSliceMut, Handle, Mapped};
 
 /// A type that slices and buffers can hold: anything that is [`Pod`].
 #[diagnostic::on_unimplemented(
@@ -29,7 +32,7 @@ use sealed::Token;
 /// An argument for a `&[T]`: a reference to a slice, vector, array or box, or to a [`Buffer`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel as `&[{T}]`",
-    note = "pass `&x`, where `x` is a slice, vector, array, box or `Buffer` of `{T}`"
+    note = "pass `&x`, where `x` is a slice, vector, array, box or `Buffer` of `{T}`; for other containers, `&x[..]`"
 )]
 pub trait In<'a, T> {
     #[doc(hidden)]
@@ -39,7 +42,7 @@ pub trait In<'a, T> {
 /// An argument for a `&mut [T]`: a mutable reference to a slice, vector, array, box or [`Buffer`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel as `&mut [{T}]`",
-    note = "pass `&mut x`, where `x` is a slice, vector, array, box or `Buffer` of `{T}`"
+    note = "pass `&mut x`, where `x` is a slice, vector, array, box or `Buffer` of `{T}`; for other containers, `&mut x[..]`"
 )]
 pub trait InOut<'a, T> {
     #[doc(hidden)]
@@ -47,15 +50,15 @@ pub trait InOut<'a, T> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<'a, T: Element, S: AsRef<[T]> + ?Sized> In<'a, T> for &'a S {
+impl<'a, S: Elements + ?Sized> In<'a, S::Element> for &'a S {
     #[inline]
     fn add_to(self, launch: &mut Launch<'a>, _: Token) {
-        launch.slice(bytes_of(self.as_ref()));
+        launch.slice(bytes_of(self.elements()));
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<'a, T: Element, S: AsRef<[T]> + ?Sized> In<'a, T> for &'a mut S {
+impl<'a, S: Elements + ?Sized> In<'a, S::Element> for &'a mut S {
     #[inline]
     fn add_to(self, launch: &mut Launch<'a>, token: Token) {
         In::add_to(&*self, launch, token);
@@ -63,30 +66,36 @@ impl<'a, T: Element, S: AsRef<[T]> + ?Sized> In<'a, T> for &'a mut S {
 }
 
 #[diagnostic::do_not_recommend]
-impl<'a, T: Element, S: AsMut<[T]> + ?Sized> InOut<'a, T> for &'a mut S {
+impl<'a, S: ElementsMut + ?Sized> InOut<'a, S::Element> for &'a mut S {
     #[inline]
     fn add_to(self, launch: &mut Launch<'a>, _: Token) {
-        launch.slice_mut(bytes_of_mut(self.as_mut()));
+        launch.slice_mut(bytes_of_mut(self.elements_mut()));
     }
 }
 
 macro_rules! resident {
-    ($($kind:ident for $type:ty => $access:ident;)*) => {$(
+    ($($kind:ident for $type:ty => $access:ident $(.$field:ident)*;)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<'a, T: Element> $kind<'a, T> for $type {
             #[inline]
             fn add_to(self, launch: &mut Launch<'a>, _: Token) {
-                launch.buffer(&self.bytes, Access::$access);
+                launch.buffer(&self $(.$field)*, Access::$access);
             }
         }
     )*};
 }
 
 resident! {
-    In for &Buffer<T> => Read;
-    In for &mut Buffer<T> => Read;
-    In for BufferSlice<'_, T> => Read;
-    InOut for &mut Buffer<T> => Write;
-    InOut for BufferSliceMut<'_, T> => Write;
+    In for &Buffer<T> => Read.bytes;
+    In for &&Buffer<T> => Read.bytes;
+    In for &Arc<Buffer<T>> => Read.bytes;
+    In for &mut Buffer<T> => Read.bytes;
+    In for BufferSlice<'_, T> => Read.bytes;
+    In for &Mapped<&[T]> => Read.device.bytes;
+    In for &Mapped<&mut [T]> => Read.device.bytes;
+    InOut for &mut Buffer<T> => Write.bytes;
+    InOut for BufferSliceMut<'_, T> => Write.bytes;
+    InOut for &mut Mapped<&mut [T]> => Write.device.bytes;
 }
 
 /// An argument for a `&T`: a reference to the [`Handle`] of a `T` that is on the device.

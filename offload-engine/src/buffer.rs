@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use crate::argument::{bytes_of, bytes_of_mut, element_size};
@@ -35,6 +35,10 @@ pub struct BufferSliceMut<'b, T> {
 }
 
 impl<T: Element> Buffer<T> {
+    pub(crate) fn over(instance: Arc<Instance>, bytes: coi::Buffer) -> Self {
+        Self { bytes, instance, element: PhantomData }
+    }
+
     pub(crate) fn upload(instance: Arc<Instance>, elements: &[T]) -> Result<Self> {
         Ok(Self {
             bytes: instance.process.buffer_from(bytes_of(elements))?,
@@ -86,6 +90,12 @@ impl<T: Element> Buffer<T> {
         Ok(self.part(start..start.saturating_add(elements.len()))?.write(0, bytes_of(elements))?)
     }
 
+    /// Replaces every element with those of `source`, which may be on another device.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        self.check_length(source.len())?;
+        Ok(self.part(..)?.copy_from(0, &source.part(..)?)?)
+    }
+
     /// The elements in `range`, for a kernel to read.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<BufferSlice<'_, T>> {
         Ok(BufferSlice { bytes: self.part(range)?, borrow: PhantomData })
@@ -105,10 +115,17 @@ impl<T: Element> Buffer<T> {
         }
     }
 
+    pub(crate) fn instance(&self) -> Result<&Instance> {
+        if self.instance.is_replaced() { Err(Error::Foreign) } else { Ok(&self.instance) }
+    }
+
     fn part(&self, range: impl RangeBounds<usize>) -> Result<coi::Buffer> {
-        if self.instance.is_replaced() {
-            return Err(Error::Foreign);
-        }
+        self.instance()?;
+        let range = self.resolve(range)?;
+        Ok(self.bytes.sub_buffer(range.start * size_of::<T>(), range.len() * size_of::<T>())?)
+    }
+
+    pub(crate) fn resolve(&self, range: impl RangeBounds<usize>) -> Result<Range<usize>> {
         let length = self.len();
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
@@ -123,7 +140,7 @@ impl<T: Element> Buffer<T> {
         if start > end || end > length {
             return Err(Error::OutOfRange { start, end, length });
         }
-        Ok(self.bytes.sub_buffer(start * size_of::<T>(), (end - start) * size_of::<T>())?)
+        Ok(start..end)
     }
 }
 

@@ -1,11 +1,14 @@
 //! The settings of a device, and starting a process that has them.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use coi::{Engine, PipelineBuilder, Program};
+use coi::{Engine, Pipeline, PipelineBuilder, Program};
+use offlane_settings::{self as settings, Affinity};
+use target_main::Place;
 
 use crate::argument::sealed::Token;
 use crate::instance::Instance;
@@ -14,6 +17,8 @@ use crate::{Call, Device, Error, Result};
 type Initialiser = Arc<dyn Fn(&Arc<Instance>) -> Result<()> + Send + Sync>;
 
 /// The settings of a [`Device`]. They apply again at each restart.
+///
+/// What is not set here comes from the environment variables that the reference lists.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct DeviceBuilder {
@@ -22,7 +27,14 @@ pub struct DeviceBuilder {
     environment: Vec<(OsString, OsString)>,
     memory_limit: Option<usize>,
     ordered_output: Option<bool>,
-    pipelines: PipelineBuilder,
+    shows_output: Option<bool>,
+    stack_size: Option<usize>,
+    library_path: Option<OsString>,
+    reserved_bytes: Option<usize>,
+    copy_threads: Option<usize>,
+    affinity: Option<Affinity>,
+    /// Set for a member of a set of devices.
+    seat: Option<(Engine, Place)>,
     single_threaded: bool,
     initialiser: Option<Initialiser>,
 }
@@ -74,7 +86,32 @@ impl DeviceBuilder {
 
     /// Gives kernels `bytes` of stack. The default is 8 MiB.
     pub fn stack_size(self, bytes: usize) -> Self {
-        Self { pipelines: self.pipelines.stack_size(bytes), ..self }
+        Self { stack_size: Some(bytes), ..self }
+    }
+
+    /// Faults in `bytes` of the memory that buffers come from at the start, not at their first use.
+    pub fn reserve(self, bytes: usize) -> Self {
+        Self { reserved_bytes: Some(bytes), ..self }
+    }
+
+    /// Shares each copy of several megabytes among `threads` threads. The default is one.
+    pub fn copy_threads(self, threads: usize) -> Self {
+        Self { copy_threads: Some(threads), ..self }
+    }
+
+    /// How [`Device::stream_on`] picks CPUs.
+    pub fn affinity(self, affinity: Affinity) -> Self {
+        Self { affinity: Some(affinity), ..self }
+    }
+
+    /// Folders, separated by colons, that the device searches for libraries before any others.
+    pub fn library_path(self, folders: impl Into<OsString>) -> Self {
+        Self { library_path: Some(folders.into()), ..self }
+    }
+
+    /// With `false`, the device's standard output and error go nowhere.
+    pub fn show_output(self, shown: bool) -> Self {
+        Self { shows_output: Some(shown), ..self }
     }
 
     /// Sets an environment variable in the device, which otherwise has the host's.
@@ -101,30 +138,89 @@ impl DeviceBuilder {
 
     /// Starts the device.
     pub fn spawn(self) -> Result<Device> {
-        Ok(Device::new(self.start()?, self))
+        Ok(Device::new(self.start(|_| ())?, self))
     }
 
-    pub(crate) fn start(&self) -> Result<Arc<Instance>> {
-        let mut program = match &self.executable {
+    pub(crate) fn spawn_at(self, engine: Engine, place: Place) -> Result<Device> {
+        Self { seat: Some((engine, place)), ..self }.spawn()
+    }
+
+    pub(crate) fn engine(&self) -> Result<Engine> {
+        match self.seat {
+            Some((engine, _)) => Ok(engine),
+            None => Ok(Engine::get(settings::engines_in_use()?.first().copied().unwrap_or(0))?),
+        }
+    }
+
+    pub(crate) fn stream_affinity(&self) -> Result<Affinity> {
+        Ok(self.affinity.map_or_else(settings::stream_affinity, Ok)?)
+    }
+
+    /// Starts a process and gets it ready. `started` sees it before any of the user's code runs.
+    pub(crate) fn start(&self, started: impl FnOnce(&Arc<Instance>)) -> Result<Arc<Instance>> {
+        let stack_size =
+            self.stack_size.map_or_else(settings::stack_size, |size| Ok(Some(size)))?;
+        let pipelines =
+            stack_size.into_iter().fold(Pipeline::builder(), PipelineBuilder::stack_size);
+        let reserved_bytes = self.reserved_bytes.map_or_else(settings::reserved_bytes, Ok)?;
+        let copy_threads = self.copy_threads.map_or_else(settings::copy_threads, Ok)?;
+        // A bad value should not wait to be found until a stream needs it.
+        self.stream_affinity()?;
+
+        let process = self.program()?.spawn(self.engine()?)?;
+        process.set_copy_threads(copy_threads)?;
+        if reserved_bytes > 0 {
+            process.reserve(reserved_bytes)?;
+        }
+        let instance = Instance::new(process, pipelines, self.single_threaded);
+        started(&instance);
+        let initialise =
+            || self.initialiser.as_ref().map_or(Ok(()), |initialise| initialise(&instance));
+        instance
+            .load_modules(&self.images)
+            .and_then(|()| initialise())
+            .inspect_err(|_| instance.close())?;
+        Ok(instance)
+    }
+
+    fn program(&self) -> Result<Program> {
+        let program = match &self.executable {
             Some(path) => Program::file(path),
             None if target_main::can_serve() => Program::current(),
             None => return Err(coi::Error::Invalid(IN_A_LIBRARY.into()).into()),
         };
-        program = self
-            .environment
-            .iter()
+        let place = self.seat.map_or(Place::ALONE, |(_, place)| place);
+        let mut program = program.role(target_main::ROLE).arg(place.argument());
+        if !self.shows_output.map_or_else(settings::shows_device_output, Ok)? {
+            program = program.arg(target_main::SILENT);
+        }
+        let selected = settings::device_environment(place.index)?;
+        if selected.is_some() {
+            program = program.clean_env();
+        }
+        let mut environment: BTreeMap<_, _> =
+            selected.into_iter().flatten().chain(self.environment.clone()).collect();
+        // The host's folders always stay, since the device is usually the same executable.
+        let first = self.library_path.clone().or_else(settings::device_library_path);
+        let mut folders: Vec<_> =
+            [first, environment.remove(OsStr::new(SEARCH_PATH)), std::env::var_os(SEARCH_PATH)]
+                .into_iter()
+                .flatten()
+                .filter(|it| !it.is_empty())
+                .collect();
+        folders.dedup();
+        environment.extend(
+            (!folders.is_empty()).then(|| (SEARCH_PATH.into(), folders.join(OsStr::new(":")))),
+        );
+        program = environment
+            .into_iter()
             .fold(program, |program, (name, value)| program.env(name, value));
         program = self.memory_limit.into_iter().fold(program, Program::memory_limit);
-        program = self.ordered_output.into_iter().fold(program, Program::ordered_output);
-        let process = program.role(target_main::ROLE).spawn(Engine::get(0)?)?;
-        self.images.iter().try_for_each(|path| process.load_library(path).map(drop))?;
-        let instance = Instance::new(process, self.pipelines.clone(), self.single_threaded);
-        if let Some(initialise) = &self.initialiser {
-            initialise(&instance).inspect_err(|_| instance.close())?;
-        }
-        Ok(instance)
+        Ok(self.ordered_output.into_iter().fold(program, Program::ordered_output))
     }
 }
+
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 const IN_A_LIBRARY: &str = "this code is in a shared library, so the running program cannot be its device; \
     use `Device::builder().executable(..).image(..)` with `offlane-device` and this library";

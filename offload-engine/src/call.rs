@@ -1,14 +1,15 @@
 //! A call that has been put together, and not yet made: the host's half of a kernel's expansion.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use coi::{Access, Launch};
+use coi::{Access, HostSlice, Launch, Panic};
 
 use crate::argument::sealed::Token;
 use crate::codec::Codec;
-use crate::frame::Sharing;
-use crate::handle::Owner;
+use crate::frame::{Frame, Sharing};
+use crate::handle::{Kept, Owner};
 use crate::{Error, In, InOut, Lend, Result};
 
 /// Room for a reply whose size is not known. A longer one takes two more system calls.
@@ -19,12 +20,20 @@ const USUAL_REPLY: usize = 992;
 pub struct Target {
     pub(crate) name: fn() -> &'static str,
     pub(crate) signature: fn() -> String,
+    /// `None` for a kernel that is only declared.
+    entry: Option<Entry>,
     slot: AtomicUsize,
 }
 
+type Entry = fn(Frame<'_, '_>) -> Result<(), String>;
+
 impl Target {
-    pub const fn new(name: fn() -> &'static str, signature: fn() -> String) -> Self {
-        Self { name, signature, slot: AtomicUsize::new(0) }
+    pub const fn new(
+        name: fn() -> &'static str,
+        signature: fn() -> String,
+        entry: Option<Entry>,
+    ) -> Self {
+        Self { name, signature, entry, slot: AtomicUsize::new(0) }
     }
 
     /// A small number of its own, so that finding it on a device is indexing.
@@ -51,6 +60,8 @@ pub struct Call<'a, R> {
     pub(crate) launch: Launch<'a>,
     /// Why an argument could not be added.
     failure: Option<Box<str>>,
+    /// Keeps their values on the device until the call has taken its place in their order.
+    handles: Vec<Arc<Kept>>,
     pub(crate) reply: Reply<R>,
 }
 
@@ -76,13 +87,65 @@ impl<R> Reply<R> {
 }
 
 impl<R> Call<'_, R> {
-    /// Reports what went wrong while the call was put together.
+    /// Runs the kernel in this process, with none of a device's protection against crashes.
+    ///
+    /// Arguments and the result take the same path as for a device, and a panic is caught. Buffers,
+    /// and handles to values on a device, cannot be used.
+    pub fn run_on_host(mut self) -> Result<R> {
+        self.check_arguments()?;
+        let refuse = |why| {
+            Error::Value(format!("kernel `{}` cannot run in the host: {why}", (self.target.name)()))
+        };
+        let entry = self.target.entry.ok_or_else(|| refuse("its code is only in an image"))?;
+        let (data, mut slices) = self
+            .launch
+            .host_parts()
+            .ok_or_else(|| refuse("it is given something that is on a device"))?;
+        let saved: Vec<_> = writable(&mut slices).map(|bytes| bytes.to_vec()).collect();
+        let mut reply = Vec::new();
+        let ran = Panic::catch(|| entry(Frame::on_host(data, &mut slices, &mut reply)))
+            .map_err(Error::Panicked);
+        let result = ran
+            .and_then(|ran| ran.map_err(Error::Value))
+            .and_then(|()| self.reply.read(self.target, &reply, Some(&Owner::HOST)));
+        if result.is_err() {
+            writable(&mut slices)
+                .zip(saved)
+                .for_each(|(bytes, saved)| bytes.copy_from_slice(&saved));
+        }
+        result
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        (self.target.name)()
+    }
+
     #[inline]
-    pub(crate) fn check(&self) -> Result<()> {
+    fn check_arguments(&self) -> Result<()> {
         self.failure
             .as_ref()
             .map_or(Ok(()), |reason| Err(self.target.bad_value("an argument", reason)))
     }
+
+    /// Whether the call can be sent to a device.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.handles.iter().any(|kept| kept.token().is_none()) {
+            return Err(self.target.bad_value(
+                "an argument",
+                "its handle was made in this process, not on the device",
+            ));
+        }
+        self.check_arguments()
+    }
+}
+
+fn writable<'s, 'a>(
+    slices: &'s mut [HostSlice<'a>],
+) -> impl Iterator<Item = &'s mut [u8]> + use<'s, 'a> {
+    slices.iter_mut().filter_map(|slice| {
+        if let HostSlice::Write(bytes) = slice { Some(&mut **bytes) } else { None }
+    })
 }
 
 impl<R> fmt::Debug for Call<'_, R> {
@@ -91,13 +154,13 @@ impl<R> fmt::Debug for Call<'_, R> {
     }
 }
 
-/// Puts a [`Call`] together. [`Frame`](crate::frame::Frame) takes the arguments out in the same order.
+/// Puts a [`Call`] together. [`Frame`] takes the arguments out in the same order.
 ///
 /// It works in place, because moving a call costs more than adding an argument to it.
-#[derive(Debug)]
 pub struct Arguments<'c, 'a> {
     launch: &'c mut Launch<'a>,
     failure: &'c mut Option<Box<str>>,
+    handles: &'c mut Vec<Arc<Kept>>,
 }
 
 impl<'c, 'a> Arguments<'c, 'a> {
@@ -111,13 +174,14 @@ impl<'c, 'a> Arguments<'c, 'a> {
             target,
             launch,
             failure: None,
+            handles: Vec::new(),
             reply: Reply { decode: C::decode, may_hold_handles: C::MAY_HOLD_HANDLES },
         }
     }
 
     #[inline]
     pub fn of<R>(call: &'c mut Call<'a, R>) -> Self {
-        Self { launch: &mut call.launch, failure: &mut call.failure }
+        Self { launch: &mut call.launch, failure: &mut call.failure, handles: &mut call.handles }
     }
 
     #[inline]
@@ -153,12 +217,12 @@ impl<'c, 'a> Arguments<'c, 'a> {
     }
 
     fn lend<T>(self, handle: &impl Lend<T>, access: Access) {
-        match handle.handle(Token).remote() {
-            Some((key, token)) => _ = self.launch.data(&key.to_ne_bytes()).buffer(token, access),
-            None => {
-                *self.failure =
-                    Some("its handle was made in this process, not returned by a kernel".into())
-            }
-        }
+        let kept = &handle.handle(Token).kept;
+        self.launch.data(&kept.key.to_ne_bytes());
+        match kept.token() {
+            Some(token) => self.launch.buffer(token, access),
+            None => self.launch.slice(&[]),
+        };
+        self.handles.push(kept.clone());
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::builder::anchored;
+use crate::cpus::Ledger;
 use crate::instance::Instance;
 use crate::port::OwnPort;
 use crate::{Buffer, Call, DeviceBuilder, Element, Result, Stream};
@@ -25,6 +26,9 @@ pub(crate) struct Identity {
     instance: Mutex<Arc<Instance>>,
     /// Held through a restart.
     settings: Mutex<DeviceBuilder>,
+    /// The process that a restart is getting ready, so that `kill` can reach a stuck initialiser.
+    starting: Mutex<Weak<Instance>>,
+    cpus: Ledger,
     host_pid: u32,
 }
 
@@ -65,6 +69,8 @@ impl Device {
             instance_id: AtomicU64::new(instance.id),
             instance: Mutex::new(instance),
             settings: Mutex::new(settings),
+            starting: Mutex::default(),
+            cpus: Ledger::default(),
             host_pid: std::process::id(),
         }))
     }
@@ -84,7 +90,32 @@ impl Device {
 
     /// A queue for calls that run in order while the caller does something else.
     pub fn stream(&self) -> Result<Stream> {
-        Stream::open(self.0.clone())
+        Stream::open(self.0.clone(), None)
+    }
+
+    /// A stream with `cpus` CPUs that no other such stream of this device has, until it is dropped.
+    ///
+    /// Its thread is pinned to the first, and kernels on it get a rayon pool with a thread pinned to
+    /// each. The device's first CPU is never reserved.
+    pub fn stream_on(&self, cpus: usize) -> Result<Stream> {
+        if cpus == 0 {
+            return self.stream();
+        }
+        if self.instance()?.single_threaded {
+            return Err(coi::Error::Invalid(
+                "a single-threaded device has no threads to pin; use `stream`".into(),
+            )
+            .into());
+        }
+        let settings = self.0.lock(&self.0.settings)?;
+        let reservation =
+            self.0.cpus.reserve(settings.engine()?, cpus, settings.stream_affinity()?)?;
+        drop(settings);
+        Stream::open(self.0.clone(), Some(reservation))
+    }
+
+    pub(crate) fn instance(&self) -> Result<Arc<Instance>> {
+        self.0.instance()
     }
 
     /// A buffer that holds a copy of `elements`.
@@ -102,9 +133,18 @@ impl Device {
     /// A kernel is looked for in the executable, and then in the images in the order of loading.
     pub fn load_image(&self, path: impl Into<PathBuf>) -> Result<()> {
         let (path, mut settings) = (anchored(path.into()), self.0.lock(&self.0.settings)?);
-        self.0.instance()?.process.load_library(&path)?;
-        settings.images.push(path);
+        self.0.instance()?.load_image(&path)?;
+        if !settings.images.contains(&path) {
+            settings.images.push(path);
+        }
         Ok(())
+    }
+
+    /// Waits for the calls into an image, drops the values that it made, and unloads it.
+    pub fn unload_image(&self, path: impl Into<PathBuf>) -> Result<()> {
+        let path = anchored(path.into());
+        self.0.lock(&self.0.settings)?.images.retain(|loaded| *loaded != path);
+        self.0.instance()?.unload_image(&path)
     }
 
     /// The id of the device's process, or why there is none.
@@ -116,7 +156,9 @@ impl Device {
 
     /// Ends the process now, whatever it is doing. Calls fail as crashed until a restart.
     pub fn kill(&self) -> Result<()> {
+        let starting = self.0.lock(&self.0.starting)?.upgrade();
         self.0.instance()?.process.kill()?;
+        starting.map(|instance| instance.process.kill()).transpose()?;
         Ok(())
     }
 
@@ -132,7 +174,7 @@ impl Device {
             Err(coi::Error::Crashed(_)) => old.close(),
             alive_or_forked => return Ok(alive_or_forked?),
         }
-        let new = settings.start()?;
+        let new = settings.start(|starting| *self.0.starting.lock() = Arc::downgrade(starting))?;
         old.mark_replaced();
         let mut current = self.0.instance.lock();
         self.0.instance_id.store(new.id, Ordering::Release);

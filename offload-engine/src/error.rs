@@ -1,5 +1,7 @@
 //! What can go wrong. After any error, the host's slices are as they were.
 
+use std::ops::Range;
+
 use crate::{Crash, Panic};
 
 /// The result of an operation in this crate.
@@ -51,6 +53,38 @@ pub enum Error {
     #[error("{0}")]
     Value(String),
 
+    /// A data region covers only part of an existing one, or more than all of it.
+    #[error(
+        "host bytes {wanted:#x?} overlap the mapped {mapped:#x?} only in part; map the whole array first, and then its parts"
+    )]
+    #[non_exhaustive]
+    PartlyMapped {
+        /// The host addresses asked for.
+        wanted: Range<usize>,
+        /// Those of the mapping in the way.
+        mapped: Range<usize>,
+    },
+
+    /// A [`global`](crate::global) is missing, is defined twice, or differs in size between the sides.
+    #[error("the variable {0}")]
+    Variable(String),
+
+    /// A stream asked for more CPUs than are free.
+    #[error(
+        "a stream wants {wanted} CPUs, and {free} are free; ask for fewer, or drop another stream"
+    )]
+    #[non_exhaustive]
+    TooFewCpus {
+        /// How many it asked for.
+        wanted: usize,
+        /// How many it could have had.
+        free: usize,
+    },
+
+    /// The set of devices is empty.
+    #[error("there is no device: offload is disabled, or the count or OFFLOAD_EMUL_NUM is zero")]
+    NoDevice,
+
     /// The device's initialiser returned this error.
     #[error("the device's initialiser failed: {0}")]
     Init(String),
@@ -58,6 +92,12 @@ pub enum Error {
     /// Anything else, such as a lack of memory, a limit, or a kernel that the device does not have.
     #[error(transparent)]
     Coi(coi::Error),
+}
+
+impl From<coi::BadSetting> for Error {
+    fn from(setting: coi::BadSetting) -> Self {
+        Self::Coi(setting.into())
+    }
 }
 
 impl From<coi::Error> for Error {

@@ -5,7 +5,7 @@
 use std::any::{Any, type_name};
 use std::ops::{Deref, DerefMut};
 
-use coi::Access;
+use coi::{Access, HostSlice};
 use target_main::Invocation;
 use target_main::state::{self, Key};
 
@@ -15,14 +15,57 @@ use crate::codec::Codec;
 /// The arguments that have yet to be taken.
 #[derive(Debug)]
 pub struct Frame<'i, 'a> {
-    invocation: &'i mut Invocation<'a>,
+    side: Side<'i, 'a>,
     data: &'a [u8],
+}
+
+#[derive(Debug)]
+enum Side<'i, 'a> {
+    Device(&'i mut Invocation<'a>),
+    Host { slices: std::vec::IntoIter<HostSlice<'a>>, reply: &'i mut Vec<u8> },
 }
 
 impl<'i, 'a> Frame<'i, 'a> {
     #[inline]
     pub fn new(invocation: &'i mut Invocation<'a>) -> Self {
-        Self { data: invocation.data(), invocation }
+        Self { data: invocation.data(), side: Side::Device(invocation) }
+    }
+
+    pub(crate) fn on_host(
+        data: &'a [u8],
+        slices: &'a mut [HostSlice<'_>],
+        reply: &'i mut Vec<u8>,
+    ) -> Self {
+        let reborrowed = slices.iter_mut().map(|slice| match slice {
+            HostSlice::Read(bytes) => HostSlice::Read(bytes),
+            HostSlice::Write(bytes) => HostSlice::Write(bytes),
+        });
+        Self {
+            data,
+            side: Side::Host { slices: reborrowed.collect::<Vec<_>>().into_iter(), reply },
+        }
+    }
+
+    #[inline]
+    fn operand(&mut self) -> Result<&'a [u8], String> {
+        match &mut self.side {
+            Side::Device(invocation) => invocation.buffer(),
+            Side::Host { slices, .. } => match slices.next() {
+                Some(HostSlice::Read(bytes)) => Ok(bytes),
+                _ => Err("the call lacks a slice to read".into()),
+            },
+        }
+    }
+
+    #[inline]
+    fn operand_mut(&mut self) -> Result<&'a mut [u8], String> {
+        match &mut self.side {
+            Side::Device(invocation) => invocation.buffer_mut(),
+            Side::Host { slices, .. } => match slices.next() {
+                Some(HostSlice::Write(bytes)) => Ok(bytes),
+                _ => Err("the call lacks a slice to write".into()),
+            },
+        }
     }
 
     #[inline]
@@ -34,7 +77,7 @@ impl<'i, 'a> Frame<'i, 'a> {
     pub fn value<T, C: Codec<T>>(&mut self, _: C) -> Result<T, String> {
         let bytes = match C::SIZE {
             Some(size) => self.take(size)?,
-            None => self.invocation.buffer()?,
+            None => self.operand()?,
         };
         C::decode(bytes, None)
             .map_err(|reason| format!("a kernel's argument cannot be passed: {reason}"))
@@ -42,12 +85,12 @@ impl<'i, 'a> Frame<'i, 'a> {
 
     #[inline]
     pub fn text(&mut self) -> Result<&'a str, String> {
-        str::from_utf8(self.invocation.buffer()?).map_err(|error| error.to_string())
+        str::from_utf8(self.operand()?).map_err(|error| error.to_string())
     }
 
     #[inline]
     pub fn slice<T: Element>(&mut self) -> Result<&'a [T], String> {
-        match self.invocation.buffer()? {
+        match self.operand()? {
             [] => Ok(&[]),
             bytes => bytemuck::try_cast_slice(bytes).map_err(|_| misaligned::<T>()),
         }
@@ -55,15 +98,26 @@ impl<'i, 'a> Frame<'i, 'a> {
 
     #[inline]
     pub fn slice_mut<T: Element>(&mut self) -> Result<&'a mut [T], String> {
-        match self.invocation.buffer_mut()? {
+        match self.operand_mut()? {
             [] => Ok(&mut []),
             bytes => bytemuck::try_cast_slice_mut(bytes).map_err(|_| misaligned::<T>()),
         }
     }
 
+    pub fn array<T: Element, const N: usize>(&mut self) -> Result<&'a [T; N], String> {
+        let slice = self.slice()?;
+        slice.as_array().ok_or_else(|| wrong_length(slice.len(), N))
+    }
+
+    pub fn array_mut<T: Element, const N: usize>(&mut self) -> Result<&'a mut [T; N], String> {
+        let slice = self.slice_mut()?;
+        let length = slice.len();
+        slice.as_mut_array().ok_or_else(|| wrong_length(length, N))
+    }
+
     fn key(&mut self) -> Result<Key, String> {
         // The handle's token, which has done its work on the host.
-        self.invocation.buffer()?;
+        self.operand()?;
         self.take(size_of::<Key>()).map(bytemuck::pod_read_unaligned)
     }
 
@@ -82,9 +136,16 @@ impl<'i, 'a> Frame<'i, 'a> {
     pub fn reply<T, C: Codec<T>>(self, _: C, value: &T) -> Result<(), String> {
         let bytes = C::encode(value)
             .map_err(|reason| format!("a kernel's result cannot be passed: {reason}"))?;
-        self.invocation.reply(&bytes);
+        match self.side {
+            Side::Device(invocation) => invocation.reply(&bytes),
+            Side::Host { reply, .. } => *reply = bytes.into_owned(),
+        }
         Ok(())
     }
+}
+
+fn wrong_length(given: usize, wanted: usize) -> String {
+    format!("a kernel that takes an array of {wanted} elements was given {given}")
 }
 
 fn misaligned<T>() -> String {

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use coi::{Access, Launch};
+use coi::{Access, Function, Launch, Library};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use target_main::state::{self, Key};
 
 use crate::instance::Instance;
-use crate::port::{self, Port};
+use crate::port::{OwnPort, Port};
 
 /// When nothing is queued before it, a drop is waited for, so that its effects can be relied on.
 /// But a destructor that hangs must not hang the host.
@@ -51,28 +51,26 @@ const DROP_PATIENCE: Duration = Duration::from_secs(1);
 /// Dropping the handle drops the value on the device, after the calls that borrow it. Values that
 /// are left when the device shuts down are dropped then.
 pub struct Handle<T> {
-    key: Key,
-    side: Side,
+    pub(crate) kept: Arc<Kept>,
     value: PhantomData<fn(T) -> T>,
+}
+
+/// What a handle and the calls that have been built with it share. The last of them drops the value.
+pub(crate) struct Kept {
+    pub(crate) key: Key,
+    side: Side,
 }
 
 enum Side {
     /// The value is in this process, unless the handle has been sent to the host.
-    Local {
-        sent: AtomicBool,
-    },
-    Remote {
-        token: coi::Buffer,
-        owner: Owner,
-    },
+    Local { sent: AtomicBool },
+    /// There is no releaser if the device died before it was found.
+    Remote { token: coi::Buffer, instance: Arc<Instance>, releaser: Option<Function> },
 }
 
-/// The device and the module that a kernel's handles belong to.
+/// Where a kernel ran, and so where the values of its handles are.
 #[derive(Clone)]
-pub struct Owner {
-    instance: Arc<Instance>,
-    library: Option<coi::Library>,
-}
+pub struct Owner(Option<(Arc<Instance>, Option<Library>)>);
 
 thread_local! {
     /// Whose result is being decoded. Serde has no way to pass it down.
@@ -80,8 +78,10 @@ thread_local! {
 }
 
 impl Owner {
-    pub(crate) fn of(instance: &Arc<Instance>, kernel: &coi::Function) -> Self {
-        Self { instance: instance.clone(), library: kernel.library().cloned() }
+    pub(crate) const HOST: Self = Self(None);
+
+    pub(crate) fn of(instance: &Arc<Instance>, kernel: &Function) -> Self {
+        Self(Some((instance.clone(), kernel.library().cloned())))
     }
 
     /// Runs `decode`, giving the handles that it makes to `owner`.
@@ -95,31 +95,6 @@ impl Owner {
         let _restore = Restore(swap_sender(owner.cloned()));
         decode()
     }
-
-    /// Has the device drop a value. If that fails the device is gone, and the value with it.
-    fn release(&self, key: Key, token: &coi::Buffer) {
-        let Self { instance, library } = self;
-        let mut launch = Launch::new();
-        launch.data(&key.to_ne_bytes()).buffer(token, Access::Write);
-        let submit = |port: &mut Port| {
-            Ok((
-                port.pipeline.fence().is_done(),
-                port.release(instance, library.as_ref(), &mut launch)?,
-            ))
-        };
-        // Waiting for a borrower must not hold up this thread's later calls.
-        let idle = token.is_idle();
-        let submitted = if idle && !instance.single_threaded {
-            port::with_own(instance, submit)
-        } else {
-            instance.with_common_port(submit)
-        };
-        if let Ok((true, pending)) = submitted
-            && idle
-        {
-            pending.is_done_within(DROP_PATIENCE);
-        }
-    }
 }
 
 fn swap_sender(sender: Option<Owner>) -> Option<Owner> {
@@ -132,7 +107,7 @@ impl<T: Any> Handle<T> {
     where
         T: Send,
     {
-        Self::local(state::keep(value))
+        Self::with(state::keep(value), Side::local())
     }
 
     /// Like [`new`](Self::new), for a value that must stay on this thread.
@@ -140,30 +115,74 @@ impl<T: Any> Handle<T> {
     /// On a [single-threaded](crate::DeviceBuilder::single_threaded) device every kernel can borrow
     /// it. On others, a kernel that runs on a different thread is refused.
     pub fn pinned(value: T) -> Self {
-        Self::local(state::keep_pinned(value))
+        Self::with(state::keep_pinned(value), Side::local())
     }
 
-    fn local(key: Key) -> Self {
-        Self { key, side: Side::Local { sent: AtomicBool::new(false) }, value: PhantomData }
-    }
-
-    /// The value, if it is in this process: as when a kernel's `body` has been called directly.
+    /// The value, if it is in this process: as when a kernel has run in the host.
     pub fn into_local(self) -> Option<T> {
-        matches!(self.side, Side::Local { .. }).then(|| state::take(self.key))?
+        let Side::Local { sent } = &self.kept.side else { return None };
+        state::take(self.kept.key).inspect(|_| sent.store(true, Ordering::Relaxed))
     }
 }
 
 impl<T> Handle<T> {
-    pub(crate) fn remote(&self) -> Option<(Key, &coi::Buffer)> {
-        if let Side::Remote { token, .. } = &self.side { Some((self.key, token)) } else { None }
+    fn with(key: Key, side: Side) -> Self {
+        Self { kept: Arc::new(Kept { key, side }), value: PhantomData }
+    }
+}
+
+impl Side {
+    fn local() -> Self {
+        Self::Local { sent: AtomicBool::new(false) }
+    }
+}
+
+impl Kept {
+    /// What orders the calls that borrow the value, if that is on a device.
+    pub(crate) fn token(&self) -> Option<&coi::Buffer> {
+        if let Side::Remote { token, .. } = &self.side { Some(token) } else { None }
+    }
+
+    /// Has the device drop the value. If that fails the device is gone, and the value with it.
+    fn release(&self, token: &coi::Buffer, instance: &Instance, releaser: &Function) {
+        let mut launch = Launch::new();
+        launch.data(&self.key.to_ne_bytes()).buffer(token, Access::Write);
+        let mut submit = |port: &mut Port| {
+            Ok((port.pipeline.fence().is_done(), port.pipeline.submit(releaser, &mut launch)?))
+        };
+        // Waiting for a borrower must not hold up this thread's later calls.
+        let idle = token.is_idle();
+        let submitted = match idle.then(|| OwnPort::take(instance.id)).flatten() {
+            Some(mut own) => {
+                let submitted = submit(&mut own.port);
+                own.put_back();
+                submitted
+            }
+            None => instance.with_common_port(submit),
+        };
+        if let (Ok((true, pending)), true) = (submitted, idle) {
+            pending.is_done_within(DROP_PATIENCE);
+        }
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        match &self.side {
+            Side::Local { sent } if !sent.load(Ordering::Relaxed) => state::release(self.key),
+            Side::Remote { token, instance, releaser: Some(releaser) } => {
+                self.release(token, instance, releaser)
+            }
+            _ => {}
+        }
     }
 }
 
 impl<T> Serialize for Handle<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.side {
+        match &self.kept.side {
             Side::Local { sent } if !sent.swap(true, Ordering::Relaxed) => {
-                self.key.serialize(serializer)
+                self.kept.key.serialize(serializer)
             }
             _ => Err(ser::Error::custom(
                 "a handle can be returned from a kernel once, and passed only by reference",
@@ -178,18 +197,12 @@ impl<'de, T> Deserialize<'de> for Handle<T> {
         let owner = swap_sender(None)
             .ok_or_else(|| de::Error::custom("only a kernel's result can hold a handle"))?;
         swap_sender(Some(owner.clone()));
-        let token = owner.instance.process.token();
-        Ok(Self { key, side: Side::Remote { token, owner }, value: PhantomData })
-    }
-}
-
-impl<T> Drop for Handle<T> {
-    fn drop(&mut self) {
-        match &self.side {
-            Side::Local { sent } if sent.load(Ordering::Relaxed) => {}
-            Side::Local { .. } => state::release(self.key),
-            Side::Remote { token, owner } => owner.release(self.key, token),
-        }
+        let side = owner.0.map_or_else(Side::local, |(instance, library)| Side::Remote {
+            token: instance.process.token(),
+            releaser: instance.releaser(library.as_ref()).ok(),
+            instance,
+        });
+        Ok(Self::with(key, side))
     }
 }
 

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use coi::{PipelineBuilder, Process};
+use coi::{Convention, Function, Launch, Library, PipelineBuilder, Process};
 use parking_lot::Mutex;
+use target_main::services::{RELEASE, SIGNATURE};
 
+use crate::data::PointerTable;
+use crate::images::Module;
 use crate::port::{self, OwnPort, Port};
 use crate::{Call, Result};
 
@@ -15,8 +18,14 @@ pub(crate) struct Instance {
     pub(crate) process: Process,
     pub(crate) pipelines: PipelineBuilder,
     pub(crate) single_threaded: bool,
+    pub(crate) modules: Mutex<Vec<Module>>,
+    /// How many images have been unloaded. Each unload outdates the functions that ports have found.
+    pub(crate) unloads: AtomicU64,
+    pub(crate) pointers: Mutex<PointerTable<coi::Buffer>>,
     /// Takes every call of a single-threaded device. On others, only drops that have to wait.
     common_port: Mutex<Option<Port>>,
+    /// The kernel that drops values, for each module that has made any.
+    releasers: Mutex<Vec<Function>>,
     replaced: AtomicBool,
 }
 
@@ -32,7 +41,11 @@ impl Instance {
             process,
             pipelines,
             single_threaded,
+            modules: Mutex::default(),
+            unloads: AtomicU64::new(0),
+            pointers: Mutex::default(),
             common_port: Mutex::default(),
+            releasers: Mutex::default(),
             replaced: AtomicBool::new(false),
         })
     }
@@ -42,10 +55,12 @@ impl Instance {
         &self,
         work: impl FnOnce(&mut Port) -> Result<T>,
     ) -> Result<T> {
-        self.process.check()?;
+        if let forked @ Err(coi::Error::Forked) = self.process.check() {
+            forked?;
+        }
         match &mut *self.common_port.lock() {
             Some(port) => work(port),
-            closed => work(closed.insert(Port::open(self)?)),
+            closed => work(closed.insert(Port::open(self, &[])?)),
         }
     }
 
@@ -58,8 +73,50 @@ impl Instance {
         }
     }
 
+    /// Finds one of the [services](target_main::services) of `library`, or of the executable.
+    pub(crate) fn service(&self, library: Option<&Library>, name: &str) -> Result<Function> {
+        let convention = Convention::Typed(SIGNATURE.into());
+        Ok(match library {
+            Some(library) => library.function(name, convention),
+            None => self.process.function(name, convention),
+        }?)
+    }
+
+    pub(crate) fn call_service(self: &Arc<Self>, service: &Function) -> Result<Vec<u8>> {
+        let submit = |port: &mut Port| Ok(port.pipeline.submit(service, Launch::new())?);
+        Ok(if self.single_threaded {
+            self.with_common_port(submit)
+        } else {
+            port::with_own(self, submit)
+        }?
+        .wait()?)
+    }
+
+    /// The kernel that drops the values of `library`. Afterwards, calling it on the common port
+    /// needs no answer from the device, which is what makes it fit for a destructor.
+    pub(crate) fn releaser(&self, library: Option<&Library>) -> Result<Function> {
+        let mut releasers = self.releasers.lock();
+        if let Some(known) = releasers.iter().find(|releaser| releaser.library() == library) {
+            return Ok(known.clone());
+        }
+        self.with_common_port(|_| Ok(self.process.reserve(1)?))?;
+        Ok(releasers.push_mut(self.service(library, RELEASE)?).clone())
+    }
+
     /// Ends the process. Other threads drop their ports to it when they next open one, or end.
     pub(crate) fn close(&self) {
+        // Left to the device, these would be dropped on its main thread.
+        if self.single_threaded
+            && self.process.check().is_ok()
+            && let (Some(releasers), Some(mut port)) =
+                (self.releasers.try_lock(), self.common_port.try_lock())
+            && let Some(port) = port.as_mut()
+        {
+            releasers
+                .iter()
+                .rev()
+                .for_each(|releaser| drop(port.pipeline.submit(releaser, Launch::new())));
+        }
         self.process.close();
         OwnPort::forget_dead();
     }

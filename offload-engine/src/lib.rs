@@ -38,11 +38,16 @@ mod builder;
 mod call;
 #[expect(missing_docs, reason = "public only for the expansion of `kernel`")]
 mod codec;
+mod container;
+mod cpus;
+mod data;
 mod device;
+mod devices;
 mod error;
 #[expect(missing_docs, reason = "public only for the expansion of `kernel`")]
 mod frame;
 mod handle;
+mod images;
 mod instance;
 mod pending;
 mod port;
@@ -57,9 +62,34 @@ pub use buffer::{Buffer, BufferSlice, BufferSliceMut};
 pub use builder::{DeviceBuilder, Readiness};
 pub use call::Call;
 pub use coi::{self, Crash, Exit, Frame, Panic, Signal};
+pub use data::{Global, HostSide, Map, Mapped};
 pub use device::Device;
+pub use devices::{Devices, DevicesBuilder, Offload, device_count, device_index};
 pub use error::{Error, Result};
 pub use handle::Handle;
+/// Gives a static of plain data a copy on each device, which the host can read and write.
+///
+/// The static becomes a [`Global`], whose own methods reach the copy of the process that they run in.
+///
+/// ```
+/// # use offload_engine::{Device, global, kernel};
+/// #[global]
+/// static GAIN: f32 = 1.0;
+///
+/// #[kernel]
+/// fn amplify(sample: f32) -> f32 {
+///     GAIN.get() * sample
+/// }
+///
+/// let device = Device::spawn()?;
+/// device.write_global(&GAIN, 3.0)?;
+/// assert_eq!((device.run(amplify(2.0))?, GAIN.get()), (6.0, 1.0));
+/// # Ok::<(), offload_engine::Error>(())
+/// ```
+///
+/// It is known by its module's path and its name. With `name = ".."` and no value, the attribute
+/// declares a variable that is in an image.
+pub use offlane_macros::global;
 /// Turns a function into one that builds a [`Call`] of it, for a [`Device`] or a [`Stream`] to run.
 ///
 /// | The kernel declares | The caller passes | How it travels |
@@ -74,7 +104,7 @@ pub use handle::Handle;
 /// Plain data is what implements bytemuck's `Pod`, or `NoUninit` and `CheckedBitPattern`. A kernel
 /// returns plain data, or any owned type that serde can handle, with [`Handle`]s anywhere in it.
 ///
-/// `saxpy::body` is the function as it was written, to call on the host or from another kernel.
+/// `saxpy_body` is the function as it was written, to call on the host or from another kernel.
 ///
 /// A kernel is known by its path, such as `filters::blur`; `#[kernel(name = "..")]` gives it
 /// another name. With a name and no body, the attribute declares a kernel that is in an
@@ -86,15 +116,17 @@ pub use handle::Handle;
 /// fn blur(width: usize, pixels: &mut [u8]);
 /// ```
 pub use offlane_macros::kernel;
+pub use offlane_settings::{Affinity, Start};
 pub use pending::Pending;
 pub use stream::Stream;
 
-/// What the expansion of [`kernel`] refers to. It may change in any release.
+/// What the macros' expansions and the benchmarks refer to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use target_main::{Invocation, KERNELS, Kernel, linkme};
+    pub use target_main::{Invocation, KERNELS, Kernel, linkme, variables};
 
     pub use crate::call::{Arguments, Target};
     pub use crate::codec::{Argument, Codec, describe, describe_slice, describe_state, probe};
+    pub use crate::data::{PointerTable, merge};
     pub use crate::frame::{Frame, Sharing};
 }

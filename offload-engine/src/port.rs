@@ -5,24 +5,41 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use coi::{Convention, Function, Launch, Library, Pipeline};
-use target_main::state::RELEASE_KERNEL;
+use coi::{Convention, CpuMask, Function, Launch, Library, Pipeline};
+use target_main::services::PIN;
 
 use crate::call::Target;
 use crate::handle::Owner;
 use crate::instance::Instance;
-use crate::{Call, Pending, Result};
+use crate::{Call, Error, Pending, Result};
 
 pub(crate) struct Port {
     pub(crate) pipeline: Pipeline,
     /// By [`Target::slot`].
     functions: Vec<Option<Function>>,
+    /// The instance's count of unloads when `functions` was started.
+    unloads: u64,
+    /// The CPUs that are reserved for it, if any.
+    cpus: Vec<usize>,
+    /// Each module has a rayon of its own. These have been told to use `cpus`.
+    pinned: Vec<Option<Library>>,
 }
 
 impl Port {
-    pub(crate) fn open(instance: &Instance) -> Result<Self> {
-        Ok(Self { pipeline: instance.pipelines.open(&instance.process)?, functions: Vec::new() })
+    pub(crate) fn open(instance: &Instance, cpus: &[usize]) -> Result<Self> {
+        let mut settings = instance.pipelines.clone();
+        if !cpus.is_empty() {
+            settings = settings.cpus(CpuMask::new(cpus.iter().copied())?);
+        }
+        Ok(Self {
+            pipeline: settings.open(&instance.process)?,
+            functions: Vec::new(),
+            unloads: 0,
+            cpus: cpus.into(),
+            pinned: Vec::new(),
+        })
     }
 
     /// The pipeline, and the function for `call`.
@@ -34,14 +51,37 @@ impl Port {
     ) -> Result<(&mut Pipeline, &Function)> {
         call.check()?;
         let slot = call.target.slot();
-        if slot >= self.functions.len() {
-            self.functions.resize(slot + 1, None);
+        if !matches!(self.functions.get(slot), Some(Some(_)))
+            || self.unloads != instance.unloads.load(Ordering::Acquire)
+        {
+            self.find(instance, call.target)?;
         }
-        let function = match &mut self.functions[slot] {
-            Some(function) => function,
-            unknown => find(instance, call.target, unknown)?,
-        };
+        let Some(Some(function)) = self.functions.get(slot) else { return Err(Error::Foreign) };
         Ok((&mut self.pipeline, function))
+    }
+
+    #[cold]
+    fn find(&mut self, instance: &Instance, target: &Target) -> Result<()> {
+        let (slot, unloads) = (target.slot(), instance.unloads.load(Ordering::Acquire));
+        if std::mem::replace(&mut self.unloads, unloads) != unloads {
+            self.functions.clear();
+        }
+        let function =
+            instance.process.function((target.name)(), Convention::Typed((target.signature)()))?;
+        let module = function.library().cloned();
+        if !self.cpus.is_empty() && !self.pinned.contains(&module) {
+            let cpus =
+                postcard::to_stdvec(&self.cpus).map_err(|error| Error::Value(error.to_string()))?;
+            // Waiting would be waiting for the stream. A failure comes out at `synchronize`.
+            drop(
+                self.pipeline
+                    .submit(&instance.service(module.as_ref(), PIN)?, Launch::new().data(&cpus))?,
+            );
+            self.pinned.push(module);
+        }
+        self.functions.resize(self.functions.len().max(slot + 1), None);
+        self.functions[slot] = Some(function);
+        Ok(())
     }
 
     #[inline]
@@ -68,32 +108,6 @@ impl Port {
             owner,
         ))
     }
-
-    /// Submits `launch` to the kernel that drops the values of `library`, or of the executable.
-    pub(crate) fn release(
-        &mut self,
-        instance: &Instance,
-        library: Option<&Library>,
-        launch: &mut Launch<'static>,
-    ) -> Result<coi::Pending<'static>> {
-        let (name, convention) = (RELEASE_KERNEL.0, Convention::Typed(RELEASE_KERNEL.1.into()));
-        let function = match library {
-            Some(library) => library.function(name, convention),
-            None => instance.process.function(name, convention),
-        };
-        Ok(self.pipeline.submit(&function?, launch)?)
-    }
-}
-
-#[cold]
-fn find<'f>(
-    instance: &Instance,
-    target: &Target,
-    cache: &'f mut Option<Function>,
-) -> Result<&'f Function> {
-    Ok(cache.insert(
-        instance.process.function((target.name)(), Convention::Typed((target.signature)()))?,
-    ))
 }
 
 /// A port that is not shared, with the instance that it leads to.
@@ -122,7 +136,7 @@ impl OwnPort {
     #[cold]
     pub(crate) fn open(instance: Arc<Instance>) -> Result<Box<Self>> {
         Self::forget_dead();
-        Ok(Box::new(Self { port: Port::open(&instance)?, instance }))
+        Ok(Box::new(Self { port: Port::open(&instance, &[])?, instance }))
     }
 
     #[inline]

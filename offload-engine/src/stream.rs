@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
+use crate::cpus::Reservation;
 use crate::device::Identity;
 use crate::instance::Instance;
 use crate::port::Port;
-use crate::{Call, Pending, Result};
+use crate::{Call, Error, Pending, Result};
 
 /// A queue of calls with a device thread of its own, from [`Device::stream`](crate::Device::stream).
 ///
@@ -18,22 +19,26 @@ use crate::{Call, Pending, Result};
 pub struct Stream {
     device: Arc<Identity>,
     binding: Mutex<Binding>,
+    reservation: Option<Reservation>,
 }
 
 struct Binding {
     instance: Arc<Instance>,
     /// `None` on a single-threaded device.
     port: Option<Port>,
+    /// The failure of a dropped call from before a restart.
+    unheard: Option<Error>,
 }
 
 impl Binding {
     #[cold]
-    fn to(device: &Identity) -> Result<Self> {
+    fn to(device: &Identity, cpus: &[usize]) -> Result<Self> {
         let instance = device.instance()?;
         instance.process.check()?;
         Ok(Self {
-            port: (!instance.single_threaded).then(|| Port::open(&instance)).transpose()?,
+            port: (!instance.single_threaded).then(|| Port::open(&instance, cpus)).transpose()?,
             instance,
+            unheard: None,
         })
     }
 
@@ -47,37 +52,59 @@ impl Binding {
             None => self.instance.with_common_port(|port| work(port, &self.instance)),
         }
     }
+
+    fn take_unheard(&mut self) -> Option<Error> {
+        let recent = self.with_port(|port, _| Ok(port.pipeline.unheard_failure().err()));
+        self.unheard.take().or(recent.ok().flatten().map(Error::from))
+    }
 }
 
 impl Stream {
-    pub(crate) fn open(device: Arc<Identity>) -> Result<Self> {
-        Ok(Self { binding: Mutex::new(Binding::to(&device)?), device })
+    pub(crate) fn open(device: Arc<Identity>, reservation: Option<Reservation>) -> Result<Self> {
+        let binding = Binding::to(&device, reservation.as_ref().map_or(&[], |it| &it.cpus))?;
+        Ok(Self { binding: Mutex::new(binding), device, reservation })
+    }
+
+    /// The CPUs that are reserved for it, in the order in which its threads get them.
+    pub fn cpus(&self) -> &[usize] {
+        self.reservation.as_ref().map_or(&[], |reservation| &reservation.cpus)
+    }
+
+    /// The binding to the device's current process.
+    #[inline]
+    fn binding(&self) -> Result<MutexGuard<'_, Binding>> {
+        let mut binding = self.device.lock(&self.binding)?;
+        if binding.instance.id != self.device.instance_id() {
+            self.rebind(&mut binding)?;
+        }
+        Ok(binding)
+    }
+
+    #[cold]
+    fn rebind(&self, binding: &mut Binding) -> Result<()> {
+        let fresh = Binding::to(&self.device, self.cpus())?;
+        *binding = Binding { unheard: binding.take_unheard(), ..fresh };
+        Ok(())
     }
 
     /// Copies the call's host slices in, and queues it.
     #[inline]
     pub fn submit<'a, R: 'static>(&self, mut call: Call<'a, R>) -> Result<Pending<'a, R>> {
-        let mut binding = self.device.lock(&self.binding)?;
-        if binding.instance.id != self.device.instance_id() {
-            *binding = Binding::to(&self.device)?;
-        }
-        binding.with_port(|port, instance| port.submit(instance, &mut call))
+        self.binding()?.with_port(|port, instance| port.submit(instance, &mut call))
     }
 
     /// Waits for every call submitted so far.
     ///
-    /// It fails with the first failure among those whose [`Pending`] was dropped, so that none goes
-    /// unnoticed.
+    /// It fails with the first failure among those whose [`Pending`] was dropped, even from before a
+    /// restart, so that none goes unnoticed. The streams of a single-threaded device are one queue,
+    /// and share these failures.
     pub fn synchronize(&self) -> Result<()> {
-        let fence =
-            self.device.lock(&self.binding)?.with_port(|port, _| Ok(port.pipeline.fence()))?;
-        fence.wait()?;
-        let mut binding = self.device.lock(&self.binding)?;
-        // If the device was idle when it was replaced, nothing was lost.
-        if binding.instance.is_replaced() {
-            return Ok(());
-        }
-        binding.with_port(|port, _| Ok(port.pipeline.unheard_failure()?))
+        let fence = self.binding()?.with_port(|port, _| Ok(port.pipeline.fence()))?;
+        let finished = fence.wait();
+        let mut binding = self.binding()?;
+        binding
+            .take_unheard()
+            .map_or_else(|| Ok(finished.and(binding.instance.process.check())?), Err)
     }
 }
 

@@ -9,10 +9,14 @@ use std::ffi::{c_char, c_int};
 
 use coi::device::Server;
 
+use crate::Place;
 use crate::image::Module;
 
 /// The [role](coi::Program::role) that makes an executable serve its kernels.
 pub const ROLE: &str = "kernels";
+
+/// The argument that sends a device's standard output and error nowhere.
+pub const SILENT: &str = "--offlane-silent";
 
 type Constructor = unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char);
 
@@ -42,6 +46,12 @@ unsafe extern "C" fn take_over(
     environment: *const *const c_char,
 ) {
     let Some(server) = can_serve().then(|| Server::connect_as(ROLE)).flatten() else { return };
+    Place::from_arguments().take_up();
+    if std::env::args_os().any(|argument| argument == SILENT)
+        && let Ok(null) = std::fs::File::options().write(true).open("/dev/null")
+    {
+        let _ = (rustix::stdio::dup2_stdout(&null), rustix::stdio::dup2_stderr(&null));
+    }
     let (start, end) =
         ((&raw const __init_array_start).expose_provenance(), (&raw const __init_array_end).addr());
     let own = (&raw const HOOK).addr();

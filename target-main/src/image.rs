@@ -13,7 +13,7 @@ use std::sync::Arc;
 use coi::device::{Handler, Table};
 use goblin::elf::Elf;
 
-use crate::{Invocation, KERNELS, kernels, state};
+use crate::{Invocation, KERNELS, Place, kernels, state};
 
 /// Change it with the layout of [`Descriptor`] or [`Invocation`], or the encoding of arguments.
 const VERSION: u64 = 1;
@@ -26,11 +26,13 @@ pub(crate) struct Descriptor {
     find: extern "C" fn(&mut Search<'_>),
     call: extern "C" fn(usize, &mut Invocation<'_>),
     drop_state: extern "C" fn(),
+    take_up: extern "C" fn(Place),
 }
 
 #[used]
 #[unsafe(link_section = "offlane_image")]
-static THIS_MODULE: Descriptor = Descriptor { version: VERSION, find, call, drop_state };
+static THIS_MODULE: Descriptor =
+    Descriptor { version: VERSION, find, call, drop_state, take_up: Place::take_up };
 
 /// A `&str` with a C layout.
 #[derive(Clone, Copy)]
@@ -107,7 +109,9 @@ impl Module {
             return Err("it was built with another version of Offlane; rebuild it".into());
         }
         // SAFETY: the layout is ours, and `coi` drops the table before it unloads the library.
-        Ok(Some(Box::new(Self(unsafe { &*descriptor }))))
+        let descriptor = unsafe { &*descriptor };
+        (descriptor.take_up)(Place::current().unwrap_or(Place::ALONE));
+        Ok(Some(Box::new(Self(descriptor))))
     }
 }
 

@@ -8,33 +8,18 @@
 
 use std::any::{Any, type_name};
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use linkme::distributed_slice;
+use once_cell::sync::Lazy;
 use parking_lot::{ArcRwLockReadGuard, ArcRwLockWriteGuard, Mutex, RawRwLock, RwLock};
-
-use crate::{KERNELS, Kernel};
 
 /// The name of a value. No two in a process are the same, even in different images.
 pub type Key = u128;
-
-/// The name and signature of the kernel that [`release`]s the [`Key`] in its data.
-pub const RELEASE_KERNEL: (&str, &str) = ("offlane::drop_handle", "fn(Key)");
-
-#[distributed_slice(KERNELS)]
-static RELEASE: Kernel = Kernel::new(
-    || RELEASE_KERNEL.0,
-    || RELEASE_KERNEL.1.into(),
-    |call| {
-        release(Key::from_ne_bytes(call.data().try_into().map_err(|_| "the data is not a key")?));
-        Ok(())
-    },
-);
 
 struct Value(Box<dyn Any>);
 
@@ -59,15 +44,22 @@ impl Drop for Table {
 
 static SHARED: Mutex<Table> = Mutex::new(Table(BTreeMap::new()));
 
+/// Pinned values that other threads have released, for their own threads to drop.
+static UNWANTED: Mutex<BTreeSet<Key>> = Mutex::new(BTreeSet::new());
+
 thread_local! {
     static PINNED: RefCell<Table> = const { RefCell::new(Table(BTreeMap::new())) };
 }
 
 fn new_slot(value: impl Any) -> (Key, Slot) {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    let module = (&raw const NEXT).addr() as Key;
+    // Not the module's address, which an image that is loaded later could have too.
+    static FIRST_USE: Lazy<Key> = Lazy::new(|| {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+        (now.tv_sec * 1_000_000_000 + now.tv_nsec) as Key
+    });
     (
-        module << 64 | Key::from(NEXT.fetch_add(1, Ordering::Relaxed)),
+        *FIRST_USE << 64 | Key::from(NEXT.fetch_add(1, Ordering::Relaxed)),
         Arc::new(RwLock::new(Value(Box::new(value)))),
     )
 }
@@ -79,10 +71,15 @@ pub fn keep(value: impl Any + Send) -> Key {
     key
 }
 
-/// Keeps `value` for this thread alone, until this thread releases it or ends.
+/// Keeps `value` for this thread alone, until it is released or this thread ends.
 pub fn keep_pinned(value: impl Any) -> Key {
     let (key, slot) = new_slot(value);
-    let _ = PINNED.try_with(|table| table.borrow_mut().0.insert(key, slot));
+    let _dropped_unborrowed = PINNED.try_with(|table| {
+        let Table(values) = &mut *table.borrow_mut();
+        values.insert(key, slot);
+        let own: Vec<_> = UNWANTED.lock().extract_if(.., |key| values.contains_key(key)).collect();
+        own.iter().filter_map(|key| values.remove(key)).collect::<Vec<_>>()
+    });
     key
 }
 
@@ -91,9 +88,11 @@ fn look_up(mut look: impl FnMut(&mut BTreeMap<Key, Slot>) -> Option<Slot>) -> Op
     shared.or_else(|| PINNED.try_with(|table| look(&mut table.borrow_mut().0)).ok()?)
 }
 
-/// Drops a value, if this thread can reach it.
+/// Drops a value. One that is pinned to another thread is dropped when that next pins one, or ends.
 pub fn release(key: Key) {
-    look_up(|table| table.remove(&key));
+    if look_up(|table| table.remove(&key)).is_none() {
+        UNWANTED.lock().insert(key);
+    }
 }
 
 /// Takes a value out, if this thread can reach it and it is not borrowed. Otherwise it is released.
@@ -175,7 +174,7 @@ mod tests {
         });
         assert!(elsewhere.join().unwrap().unwrap().contains("pinned to another thread"));
         assert_eq!(Rc::strong_count(&counted), 2);
-        release(key);
+        keep_pinned(());
         assert_eq!(Rc::strong_count(&counted), 1);
     }
 }

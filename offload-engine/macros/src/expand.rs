@@ -1,13 +1,13 @@
 //! Writing a kernel's code.
 //!
-//! For `fn saxpy` that is a function `saxpy` that builds a call; an empty type `saxpy`, whose path
-//! names the kernel and which holds everything else; and an entry in the device's table. Each type's
-//! codec is chosen in one small function, so that a type with none gives one error.
+//! For `fn saxpy` that is `saxpy_body`, the function as written, and `saxpy`, which builds a call.
+//! Everything else is inside the latter, so that no name clashes with a module or a crate. Each
+//! type's codec is chosen in one small function, so that a type with none gives one error.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Attribute, Ident, Safety, Type};
+use syn::{Attribute, Ident, LitStr, Safety, Signature, Type};
 
 use crate::signature::{Kernel, Kind, Parameter};
 
@@ -36,18 +36,19 @@ pub(crate) fn expand(kernel: &Kernel) -> TokenStream {
 
     let names: Vec<_> = parameters.iter().map(|parameter| &parameter.name).collect();
     let pieces: Vec<_> =
-        parameters.iter().enumerate().map(|(index, it)| Pieces::of(ident, index, it)).collect();
+        parameters.iter().enumerate().map(|(index, it)| Pieces::of(index, it)).collect();
     let (accepts, send) = (pieces.iter().map(|it| &it.accepts), pieces.iter().map(|it| &it.send));
     let (describe, helpers) =
         (pieces.iter().map(|it| &it.describe), pieces.iter().map(|it| &it.helper));
     let result_codec = codec(&format_ident!("__result"), result);
-    let name = kernel
-        .name
-        .as_ref()
-        .map_or_else(|| quote!(::core::any::type_name::<Self>()), |name| quote!(#name));
-    let device_side =
-        kernel.body.as_ref().map(|body| device_side(kernel, &for_body, body, &pieces));
-    let about = format!("The parts of the kernel [`{ident}()`].");
+    let by_path = || quote!(::core::any::type_name_of_val(&__name).trim_end_matches("::__name"));
+    let name = kernel.name.as_ref().map_or_else(by_path, |name| quote!(#name));
+    let body_name = format_ident!("{}_body", ident);
+    let body = kernel.body.as_ref().map(|block| body(kernel, &body_name, &for_body, block));
+    let (entry, registration) = match body {
+        Some(_) => (quote!(Some(__offlane_entry)), registration(kernel, &body_name, &pieces)),
+        None => (quote!(None), TokenStream::new()),
+    };
 
     quote! {
         #(#for_builder)*
@@ -56,88 +57,115 @@ pub(crate) fn expand(kernel: &Kernel) -> TokenStream {
         #[track_caller]
         #[allow(unused_mut, clippy::too_many_arguments, clippy::let_and_return)]
         #visibility #safety fn #ident<'call>(#(#names: #accepts),*) -> ::offload_engine::Call<'call, #result> {
-            static __TARGET: #private::Target = #private::Target::new(#ident::__name, #ident::__signature);
-            let mut __call = #private::Arguments::call::<#result, _>(&__TARGET, #ident::__result());
-            #(#private::Arguments::of(&mut __call).#send;)*
-            __call
-        }
-
-        #[doc = #about]
-        #[allow(non_camel_case_types, missing_debug_implementations, missing_copy_implementations)]
-        #visibility enum #ident {}
-
-        impl #ident {
             fn __name() -> &'static str {
                 #name
             }
 
             fn __signature() -> ::std::string::String {
                 let parameters: &[::std::string::String] = &[#(#describe),*];
-                ::std::format!("fn({}) -> {}", parameters.join(", "), #private::describe::<#result, _>(Self::__result()))
+                ::std::format!("fn({}) -> {}", parameters.join(", "), #private::describe::<#result, _>(__result()))
             }
 
             #result_codec
             #(#helpers)*
+            #registration
+
+            static __TARGET: #private::Target = #private::Target::new(__name, __signature, ::core::option::Option::#entry);
+            let mut __call = #private::Arguments::call::<#result, _>(&__TARGET, __result());
+            #(#private::Arguments::of(&mut __call).#send;)*
+            __call
         }
 
-        #device_side
+        #body
     }
 }
 
-/// The function as written, the way to call it directly, and its entry in the table.
-fn device_side(
+/// The function as written, under its new name.
+fn body(
     kernel: &Kernel,
+    name: &Ident,
     attributes: &[&Attribute],
-    body: &TokenStream,
-    pieces: &[Pieces],
+    block: &TokenStream,
 ) -> TokenStream {
-    let Kernel { visibility, signature, parameters, result, .. } = kernel;
-    let (ident, safety, output) = (&signature.ident, &signature.safety, &signature.output);
-    let private = private(Span::call_site());
-    let names: Vec<_> = parameters.iter().map(|parameter| &parameter.name).collect();
-    let declared = parameters.iter().map(|parameter| &parameter.declared);
+    let Kernel { visibility, signature, parameters, .. } = kernel;
+    let (ident, renamed) =
+        (&signature.ident, Signature { ident: name.clone(), ..signature.clone() });
+    // A frame of its own gives the kernel a line in backtraces.
+    let keep_frame = (!attributes.iter().any(|it| it.path().is_ident("inline")))
+        .then(|| quote!(#[inline(never)]));
+    // Recursion calls the body, unless that would hide a parameter.
+    let recursion = parameters
+        .iter()
+        .all(|it| it.name != *ident)
+        .then(|| quote!(#[allow(unused_imports)] use #name as #ident;));
+    let about = format!(" The body of the kernel [`{ident}()`], as an ordinary function.");
+    quote! {
+        #[doc = #about]
+        #(#attributes)*
+        #keep_frame
+        #[allow(unused_braces, clippy::missing_safety_doc)]
+        #visibility #renamed {
+            #recursion
+            #block
+        }
+    }
+}
+
+/// What takes the arguments out and calls the body, and its entry in the device's table.
+fn registration(kernel: &Kernel, body: &Ident, pieces: &[Pieces]) -> TokenStream {
+    let (result, private) = (&kernel.result, private(Span::call_site()));
     let locals: Vec<_> =
         (0..pieces.len()).map(|index| format_ident!("__argument_{index}")).collect();
     let (receive, borrow) =
         (pieces.iter().map(|it| &it.receive), pieces.iter().map(|it| &it.borrow));
-    let unsafety = matches!(safety, Safety::Unsafe(_)).then(|| quote!(unsafe));
-    // A frame of its own gives the kernel a line in backtraces.
-    let keep_frame = (!attributes.iter().any(|it| it.path().is_ident("inline")))
-        .then(|| quote!(#[inline(never)]));
-    let registration = quote_spanned!(ident.span()=> #private::Kernel::new(#ident::__name, #ident::__signature, __offlane_entry));
-
+    let features = target_features(&kernel.attributes);
+    let unsafety = (matches!(kernel.signature.safety, Safety::Unsafe(_)) || !features.is_empty())
+        .then(|| quote!(unsafe));
+    let entry = quote_spanned!(kernel.signature.ident.span()=> #private::Kernel::new(__name, __signature, __offlane_serve));
     quote! {
-        const _: () = {
-            #(#attributes)*
-            #keep_frame
-            #signature #body
+        #[inline]
+        #[allow(unused_mut, unused_braces, unused_variables, unreachable_code, clippy::all)]
+        fn __offlane_entry(mut __frame: #private::Frame<'_, '_>) -> ::core::result::Result<(), ::std::string::String> {
+            #(if !::std::arch::is_x86_feature_detected!(#features) {
+                return ::core::result::Result::Err(::std::format!("kernel `{}` needs {}, which this CPU lacks", __name(), #features));
+            })*
+            #(let mut #locals = __frame.#receive?;)*
+            let __value: #result = #unsafety { #body(#(#borrow #locals),*) };
+            __frame.reply(__result(), &__value)
+        }
 
-            impl #ident {
-                /// Runs the kernel's body here, as an ordinary function.
-                #[inline]
-                #[allow(dead_code, non_snake_case, unused_braces, clippy::all)]
-                #visibility #safety fn body(#(#names: #declared),*) #output {
-                    #unsafety { #ident(#(#names),*) }
-                }
-            }
+        fn __offlane_serve(__invocation: &mut #private::Invocation<'_>) -> ::core::result::Result<(), ::std::string::String> {
+            __offlane_entry(#private::Frame::new(__invocation))
+        }
 
-            #[allow(unused_mut, unused_braces, unused_variables, unreachable_code, clippy::all)]
-            fn __offlane_entry(__invocation: &mut #private::Invocation<'_>) -> ::core::result::Result<(), ::std::string::String> {
-                let mut __frame = #private::Frame::new(__invocation);
-                #(let mut #locals = __frame.#receive?;)*
-                let __result: #result = #unsafety { #ident(#(#borrow #locals),*) };
-                __frame.reply(#ident::__result(), &__result)
-            }
-
-            #[#private::linkme::distributed_slice(#private::KERNELS)]
-            #[linkme(crate = #private::linkme)]
-            static __KERNEL: #private::Kernel = #registration;
-        };
+        #[#private::linkme::distributed_slice(#private::KERNELS)]
+        #[linkme(crate = #private::linkme)]
+        static __KERNEL: #private::Kernel = #entry;
     }
 }
 
+/// The features in `#[target_feature(enable = "..")]`, which must be checked before the body runs.
+fn target_features(attributes: &[Attribute]) -> Vec<String> {
+    let mut features = Vec::new();
+    for attribute in attributes.iter().filter(|it| it.path().is_ident("target_feature")) {
+        // The compiler reports a malformed one, on the body.
+        let _ = attribute.parse_nested_meta(|option| {
+            features.extend(
+                option
+                    .value()?
+                    .parse::<LitStr>()?
+                    .value()
+                    .split(',')
+                    .map(|it| it.trim().to_owned()),
+            );
+            Ok(())
+        });
+    }
+    features
+}
+
 impl Pieces {
-    fn of(kernel: &Ident, index: usize, Parameter { name, kind, .. }: &Parameter) -> Self {
+    fn of(index: usize, Parameter { name, kind, .. }: &Parameter) -> Self {
         let (helper, private) = (format_ident!("__parameter_{index}"), private(Span::call_site()));
         let none = TokenStream::new;
         let describe_slice = |prefix: &str, element: &Type| {
@@ -149,10 +177,10 @@ impl Pieces {
         match kind {
             Kind::Value(value) => Self {
                 accepts: quote!(#value),
-                send: quote!(value::<#value, _>(#kernel::#helper(), #name)),
-                receive: quote!(value::<#value, _>(#kernel::#helper())),
+                send: quote!(value::<#value, _>(#helper(), #name)),
+                receive: quote!(value::<#value, _>(#helper())),
                 borrow: none(),
-                describe: quote!(#private::describe::<#value, _>(Self::#helper())),
+                describe: quote!(#private::describe::<#value, _>(#helper())),
                 helper: codec(&helper, value),
             },
             Kind::Text => Self {
@@ -163,26 +191,28 @@ impl Pieces {
                 describe: quote!("&str".into()),
                 helper: none(),
             },
-            Kind::Slice(element) => Self {
-                accepts: quote!(impl ::offload_engine::In<'call, #element>),
-                send: quote!(slice(#name)),
-                receive: quote!(slice::<#element>()),
-                borrow: none(),
-                describe: describe_slice("&", element),
-                helper: none(),
-            },
-            Kind::SliceMut(element) => Self {
-                accepts: quote!(impl ::offload_engine::InOut<'call, #element>),
-                send: quote!(slice_mut(#name)),
-                receive: quote!(slice_mut::<#element>()),
-                borrow: none(),
-                describe: describe_slice("&mut ", element),
-                helper: none(),
-            },
+            Kind::Slice { element, mutable, fixed } => {
+                let (kind, prefix, suffix) =
+                    if *mutable { (quote!(InOut), "&mut ", "_mut") } else { (quote!(In), "&", "") };
+                let (slice, array) =
+                    (format_ident!("slice{suffix}"), format_ident!("array{suffix}"));
+                Self {
+                    accepts: quote!(impl ::offload_engine::#kind<'call, #element>),
+                    send: quote!(#slice(#name)),
+                    receive: if *fixed {
+                        quote!(#array::<#element, _>())
+                    } else {
+                        quote!(#slice::<#element>())
+                    },
+                    borrow: none(),
+                    describe: describe_slice(prefix, element),
+                    helper: none(),
+                }
+            }
             Kind::State(state) => Self {
                 accepts: quote!(impl ::offload_engine::Lend<#state>),
-                send: quote!(state(#kernel::#helper(), #name)),
-                receive: quote!(state::<#state, _>(#kernel::#helper())),
+                send: quote!(state(#helper(), #name)),
+                receive: quote!(state::<#state, _>(#helper())),
                 borrow: quote!(&*),
                 describe: describe_state("&", state),
                 helper: probe(&helper, state, &quote!(Sharing), &quote!(sharing)),

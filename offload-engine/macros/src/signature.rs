@@ -22,7 +22,6 @@ pub(crate) struct Kernel {
 
 pub(crate) struct Parameter {
     pub(crate) name: Ident,
-    pub(crate) declared: Type,
     pub(crate) kind: Kind,
 }
 
@@ -30,8 +29,12 @@ pub(crate) struct Parameter {
 pub(crate) enum Kind {
     Value(Type),
     Text,
-    Slice(Type),
-    SliceMut(Type),
+    /// `fixed` is for a reference to an array, whose length the device checks.
+    Slice {
+        element: Type,
+        mutable: bool,
+        fixed: bool,
+    },
     State(Type),
     StateMut(Type),
 }
@@ -42,16 +45,7 @@ fn refuse<T>(tokens: impl ToTokens, message: &str) -> Result<T> {
 
 impl Kernel {
     pub(crate) fn parse(options: TokenStream, item: TokenStream) -> Result<Self> {
-        let mut name = None;
-        let option = syn::meta::parser(|option| {
-            if !option.path.is_ident("name") {
-                return Err(option.error("the only option is `name = \"crate::kernel\"`"));
-            }
-            name = Some(option.value()?.parse()?);
-            Ok(())
-        });
-        option.parse2(options)?;
-
+        let name = crate::options::name(options)?;
         let function = |input: ParseStream<'_>| {
             let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
             let signature = input
@@ -77,7 +71,7 @@ impl Kernel {
             .inputs
             .iter()
             .enumerate()
-            .map(|(index, input)| Parameter::parse(index, input, &signature.ident));
+            .map(|(index, input)| Parameter::parse(index, input));
         Ok(Self {
             parameters: parameters.collect::<Result<_>>()?,
             result: result_of(&signature)?,
@@ -124,7 +118,7 @@ fn result_of(signature: &Signature) -> Result<Type> {
 }
 
 impl Parameter {
-    fn parse(index: usize, input: &FnArg, kernel: &Ident) -> Result<Self> {
+    fn parse(index: usize, input: &FnArg) -> Result<Self> {
         let FnArg::Typed(input) = input else {
             return refuse(
                 input,
@@ -132,10 +126,10 @@ impl Parameter {
             );
         };
         let name = match &*input.pat {
-            Pat::Ident(pattern) if pattern.ident != *kernel => pattern.ident.clone(),
+            Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("argument_{index}"),
         };
-        Ok(Self { name, declared: (*input.ty).clone(), kind: Kind::of(&input.ty)? })
+        Ok(Self { name, kind: Kind::of(&input.ty)? })
     }
 }
 
@@ -156,7 +150,21 @@ impl Kind {
         match bare(&reference.elem) {
             Type::Slice(slice) => {
                 check_owned(&slice.elem, Role::Argument)?;
-                Ok(if mutable { Self::SliceMut } else { Self::Slice }((*slice.elem).clone()))
+                Ok(Self::Slice { element: (*slice.elem).clone(), mutable, fixed: false })
+            }
+            Type::Array(array) => {
+                check_owned(&array.elem, Role::Argument)?;
+                Ok(Self::Slice { element: (*array.elem).clone(), mutable, fixed: true })
+            }
+            Type::Path(path)
+                if path.path.segments.last().is_some_and(|last| {
+                    ["Path", "OsStr", "CStr"].iter().any(|name| last.ident == name)
+                }) =>
+            {
+                refuse(
+                    declared,
+                    "only `&str` and slices can be lent; write the owned type: `PathBuf`, `OsString` or `CString`",
+                )
             }
             Type::Path(path) if path.path.is_ident("str") && mutable => refuse(
                 declared,

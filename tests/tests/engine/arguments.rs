@@ -8,7 +8,7 @@ use offload_engine::{Error, kernel};
 use serde::{Deserialize, Serialize};
 
 use crate::device;
-use crate::kernels::{add, bytes, fill, saxpy};
+use crate::kernels::{add_body, bytes, fill, saxpy};
 
 #[test]
 fn host_slices_come_in_every_container() {
@@ -190,7 +190,7 @@ fn a_body_runs_on_the_host_and_a_kernel_elsewhere() {
         std::process::id()
     }
     let device = device();
-    assert_eq!((add::body(1, 2), pid::body()), (3, std::process::id()));
+    assert_eq!((add_body(1, 2), pid_body()), (3, std::process::id()));
     assert_eq!(device.run(pid()).unwrap(), device.pid().unwrap());
     assert_ne!(device.pid().unwrap(), std::process::id());
 }

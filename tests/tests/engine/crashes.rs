@@ -123,7 +123,7 @@ fn a_death_with_no_last_words_still_has_its_culprit() {
 fn a_fault_on_a_rayon_thread_is_its_kernels() {
     #[kernel]
     fn delegate() {
-        rayon::join(|| segfault::body(&mut []), || ());
+        rayon::join(|| crate::kernels::segfault_body(&mut []), || ());
     }
     let crash = crash_of(device().run(delegate()));
     assert!(
@@ -169,7 +169,7 @@ fn a_signal_from_outside_is_nobodys_fault() {
     #[kernel]
     fn stay(marker: std::path::PathBuf) {
         std::fs::write(marker, "").unwrap();
-        for_ever::body();
+        crate::kernels::for_ever_body();
     }
     for (sent, name) in [(Raw::KILL, "SIGKILL"), (Raw::TERM, "SIGTERM"), (Raw::SEGV, "SIGSEGV")] {
         let (device, folder) = (device(), tempdir().unwrap());

@@ -50,7 +50,7 @@ fn overwriting_everything_is_an_error_whatever_is_written() {
 fn a_call_that_is_erased_from_the_ring_is_not_waited_for_for_ever() {
     #[kernel]
     fn erase_queue(file: PathBuf) {
-        until_exists::body(file);
+        crate::kernels::until_exists_body(file);
         for_each_mapping("offlane-ring", |bytes| bytes[2048..].fill(0));
     }
     let (device, folder) = (device(), tempdir().unwrap());

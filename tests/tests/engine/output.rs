@@ -26,9 +26,9 @@ fn partial_lines_from_rust_and_c_on_both_sides_stay_in_order() {
         let device = device();
         for (host_in_c, device_in_c) in [(false, false), (false, true), (true, false), (true, true)]
         {
-            say::body("<", host_in_c);
+            say_body("<", host_in_c);
             device.run(say("run", device_in_c)).unwrap();
-            say::body("|", host_in_c);
+            say_body("|", host_in_c);
             device.stream().unwrap().submit(say("submit", device_in_c)).unwrap().wait().unwrap();
             print!(">");
             std::io::stdout().flush().unwrap();

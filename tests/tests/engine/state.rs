@@ -127,9 +127,9 @@ fn a_handle_works_only_on_the_process_that_made_it() {
     drop(decoder);
     assert_eq!(device.run(position(&fresh)).unwrap(), 2);
 
-    let local = open::body("3").unwrap();
+    let local = open_body("3").unwrap();
     assert_fails(device.run(position(&local)), &["made in this process"]);
-    assert_eq!(position::body(&local.into_local().unwrap()), 3);
+    assert_eq!(position_body(&local.into_local().unwrap()), 3);
 }
 
 #[test]

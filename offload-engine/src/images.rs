@@ -1,0 +1,99 @@
+//! The images in one process of a device, and keeping the pointer table in step with them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use coi::{DeviceAddress, Library};
+use target_main::services::LIST_VARIABLES;
+use target_main::variables::{self, Listed};
+
+use crate::data::merge;
+use crate::instance::Instance;
+use crate::{Error, Result};
+
+/// The executable, or an image.
+pub(crate) struct Module {
+    image: Option<(PathBuf, Library)>,
+    /// As the device listed them.
+    variables: Vec<u8>,
+}
+
+impl Instance {
+    /// Takes in the executable's variables, and then each of `images`.
+    pub(crate) fn load_modules(self: &Arc<Self>, images: &[PathBuf]) -> Result<()> {
+        self.add_module(&mut self.modules.lock(), None)?;
+        images.iter().try_for_each(|path| self.load_image(path))
+    }
+
+    /// Does nothing if it is loaded already.
+    pub(crate) fn load_image(self: &Arc<Self>, path: &Path) -> Result<()> {
+        self.process.check()?;
+        let mut modules = self.modules.lock();
+        if position(&modules, path).is_some() {
+            return Ok(());
+        }
+        let library = self.process.load_library(path)?;
+        self.add_module(&mut modules, Some((path.into(), library.clone())))
+            .inspect_err(|_| drop(library.unload()))
+    }
+
+    fn add_module(
+        self: &Arc<Self>,
+        modules: &mut Vec<Module>,
+        image: Option<(PathBuf, Library)>,
+    ) -> Result<()> {
+        let library = image.as_ref().map(|(_, library)| library);
+        let variables = match (!variables::VARIABLES.is_empty())
+            .then(|| self.service(library, LIST_VARIABLES))
+        {
+            // With no variables in the host there is nothing to match, and a C library has no table.
+            None | Some(Err(Error::Coi(coi::Error::Refused(_)))) => Vec::new(),
+            Some(list) => self.call_service(&list?)?,
+        };
+        modules.push(Module { image, variables });
+        self.merge_variables(modules).inspect_err(|_| drop(modules.pop()))
+    }
+
+    /// Waits for the calls into the image, and unloads it. Does nothing if it is not loaded.
+    pub(crate) fn unload_image(&self, path: &Path) -> Result<()> {
+        self.process.check()?;
+        let mut modules = self.modules.lock();
+        let Some((_, library)) =
+            position(&modules, path).and_then(|index| modules.remove(index).image)
+        else {
+            return Ok(());
+        };
+        self.merge_variables(&modules)?;
+        let unloaded = library.unload();
+        self.unloads.fetch_add(1, Ordering::Release);
+        Ok(unloaded?)
+    }
+
+    fn merge_variables(&self, modules: &[Module]) -> Result<()> {
+        let mut device = Vec::new();
+        for Module { variables, .. } in modules.iter().filter(|module| !module.variables.is_empty())
+        {
+            let listed = postcard::from_bytes::<Vec<Listed<'_>>>(variables);
+            device.extend(
+                listed.map_err(|_| Error::Variable("table of the device cannot be read".into()))?,
+            );
+        }
+        let wrap = |(host, address): (std::ops::Range<usize>, usize)| {
+            Ok((
+                host.clone(),
+                self.process.wrap_device(DeviceAddress::new(address as u64), host.len())?,
+            ))
+        };
+        let merged =
+            merge(variables::list(false), device)?.into_iter().map(wrap).collect::<Result<_>>()?;
+        self.pointers.lock().set_variables(merged);
+        Ok(())
+    }
+}
+
+fn position(modules: &[Module], path: &Path) -> Option<usize> {
+    modules
+        .iter()
+        .position(|module| module.image.as_ref().is_some_and(|(loaded, _)| loaded == path))
+}
