@@ -10,6 +10,8 @@ mod measure;
 mod partner;
 mod rivals;
 mod table;
+mod tables;
+mod tracing;
 
 use anyhow::{Result, ensure};
 
@@ -18,7 +20,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 9] = [
+const GROUPS: [(&str, usize, Group); 11] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -28,6 +30,8 @@ const GROUPS: [(&str, usize, Group); 9] = [
     ("spawn", 0, lifetime::spawn),
     ("rayon", 0, data::rayon),
     ("idle", 0, lifetime::idle),
+    ("tables", 1, tables::scaling),
+    ("tracing", 2, tracing::cost),
 ];
 
 fn main() -> Result<()> {

@@ -23,8 +23,11 @@ impl Partner {
     }
 
     pub(crate) fn start(part: &[&str]) -> Result<Self> {
-        let mut child =
-            Self::command(part)?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        Self::spawn(&mut Self::command(part)?)
+    }
+
+    pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         Ok(Self {
             input: child.stdin.take(),
             output: child.stdout.take().context("no pipe")?,

@@ -20,6 +20,7 @@ use crate::partner::{Partner, obey};
 pub(crate) fn play(part: &[String]) -> Result<()> {
     match part.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["exit"] => Ok(()),
+        ["launch"] => crate::tracing::launch(),
         ["pipe"] => obey(|_| Ok(())),
         ["busy"] => {
             std::thread::spawn(|| (0..u64::MAX).for_each(|count| _ = black_box(count)));

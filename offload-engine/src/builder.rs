@@ -164,8 +164,9 @@ impl DeviceBuilder {
             stack_size.into_iter().fold(Pipeline::builder(), PipelineBuilder::stack_size);
         let reserved_bytes = self.reserved_bytes.map_or_else(settings::reserved_bytes, Ok)?;
         let copy_threads = self.copy_threads.map_or_else(settings::copy_threads, Ok)?;
-        // A bad value should not wait to be found until a stream needs it.
+        // These are used later, but a bad value should be found now.
         self.stream_affinity()?;
+        settings::report_level()?;
 
         let process = self.program()?.spawn(self.engine()?)?;
         process.set_copy_threads(copy_threads)?;

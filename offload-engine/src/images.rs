@@ -1,7 +1,6 @@
 //! The images in one process of a device, and keeping the pointer table in step with them.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use coi::{DeviceAddress, Library};
@@ -21,25 +20,33 @@ pub(crate) struct Module {
 
 impl Instance {
     /// Takes in the executable's variables, and then each of `images`.
-    pub(crate) fn load_modules(self: &Arc<Self>, images: &[PathBuf]) -> Result<()> {
+    pub(crate) fn load_modules(&self, images: &[PathBuf]) -> Result<()> {
         self.add_module(&mut self.modules.lock(), None)?;
         images.iter().try_for_each(|path| self.load_image(path))
     }
 
     /// Does nothing if it is loaded already.
-    pub(crate) fn load_image(self: &Arc<Self>, path: &Path) -> Result<()> {
+    pub(crate) fn load_image(&self, path: &Path) -> Result<()> {
         self.process.check()?;
         let mut modules = self.modules.lock();
         if position(&modules, path).is_some() {
             return Ok(());
         }
-        let library = self.process.load_library(path)?;
+        let library = self.reload(path).map_or_else(|| self.process.load_library(path), Ok)?;
         self.add_module(&mut modules, Some((path.into(), library.clone())))
-            .inspect_err(|_| drop(library.unload()))
+            .inspect_err(|_| drop(self.unload(path, &library)))
+    }
+
+    /// The dynamic linker keeps an unloaded library while any thread has a destructor in it, and would
+    /// hand that back, with its old code and statics. So an image comes from a copy the second time.
+    /// If a copy cannot find what it links, those libraries are gone, and so is the old image.
+    fn reload(&self, path: &Path) -> Option<Library> {
+        let bytes = self.unloaded.lock().contains(path).then(|| std::fs::read(path))?.ok()?;
+        self.process.load_library_from_memory(&path.to_string_lossy(), &bytes).ok()
     }
 
     fn add_module(
-        self: &Arc<Self>,
+        &self,
         modules: &mut Vec<Module>,
         image: Option<(PathBuf, Library)>,
     ) -> Result<()> {
@@ -65,7 +72,12 @@ impl Instance {
             return Ok(());
         };
         self.merge_variables(&modules)?;
+        self.unload(path, &library)
+    }
+
+    fn unload(&self, path: &Path, library: &Library) -> Result<()> {
         let unloaded = library.unload();
+        self.unloaded.lock().insert(path.into());
         self.unloads.fetch_add(1, Ordering::Release);
         Ok(unloaded?)
     }

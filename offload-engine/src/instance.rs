@@ -1,5 +1,7 @@
 //! One life of a device: its process, from a spawn or a restart until it ends.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -19,6 +21,8 @@ pub(crate) struct Instance {
     pub(crate) pipelines: PipelineBuilder,
     pub(crate) single_threaded: bool,
     pub(crate) modules: Mutex<Vec<Module>>,
+    /// The images that have been unloaded at some time.
+    pub(crate) unloaded: Mutex<HashSet<PathBuf>>,
     /// How many images have been unloaded. Each unload outdates the functions that ports have found.
     pub(crate) unloads: AtomicU64,
     pub(crate) pointers: Mutex<PointerTable<coi::Buffer>>,
@@ -42,6 +46,7 @@ impl Instance {
             pipelines,
             single_threaded,
             modules: Mutex::default(),
+            unloaded: Mutex::default(),
             unloads: AtomicU64::new(0),
             pointers: Mutex::default(),
             common_port: Mutex::default(),
@@ -82,14 +87,9 @@ impl Instance {
         }?)
     }
 
-    pub(crate) fn call_service(self: &Arc<Self>, service: &Function) -> Result<Vec<u8>> {
-        let submit = |port: &mut Port| Ok(port.pipeline.submit(service, Launch::new())?);
-        Ok(if self.single_threaded {
-            self.with_common_port(submit)
-        } else {
-            port::with_own(self, submit)
-        }?
-        .wait()?)
+    /// On a pipeline of its own, so that it waits for no kernel.
+    pub(crate) fn call_service(&self, service: &Function) -> Result<Vec<u8>> {
+        Ok(self.process.pipeline()?.run(service, Launch::new())?)
     }
 
     /// The kernel that drops the values of `library`. Afterwards, calling it on the common port

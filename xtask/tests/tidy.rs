@@ -10,6 +10,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("target-main", &["offlane-coi"]),
     ("offlane-macros", &[]),
     ("offload-engine", &["offlane-coi", "target-main", "offlane-macros"]),
+    ("offlane", &["offlane-coi"]),
 ];
 
 fn workspace() -> Metadata {

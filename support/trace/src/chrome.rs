@@ -64,12 +64,8 @@ fn name_track(out: &mut impl Write, Event { track, .. }: &Event<'_>) -> io::Resu
 
 fn write_event(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
     let Event { track, name, start, duration, bytes } = *event;
-    write!(
-        out,
-        r#"{{"ph":"X","cat":"{}","name":"#,
-        if bytes.is_some() { "copy" } else { "kernel" }
-    )?;
-    serde_json::to_writer(&mut *out, name)?;
+    write!(out, r#"{{"ph":"X","cat":"{}","name":"#, event.category())?;
+    write_string(out, name)?;
     write!(out, r#","pid":{},"tid":{}"#, track.pid, track.tid)?;
     for (key, nanoseconds) in [("ts", start), ("dur", duration.unwrap_or(0))] {
         write!(out, r#","{key}":{}.{:03}"#, nanoseconds / 1000, nanoseconds % 1000)?;
@@ -79,4 +75,17 @@ fn write_event(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
         (None, None) => write!(out, r#","args":{{"unfinished":true}}}}"#),
         (None, Some(_)) => write!(out, "}}"),
     }
+}
+
+/// Not `serde_json`, whose comparisons with numbers would break type inference in our users' crates.
+fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
+    out.write_all(b"\"")?;
+    for byte in text.bytes() {
+        match byte {
+            b'"' | b'\\' => out.write_all(&[b'\\', byte])?,
+            ..b' ' => write!(out, "\\u{byte:04x}")?,
+            _ => out.write_all(&[byte])?,
+        }
+    }
+    out.write_all(b"\"")
 }

@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::executor::Executor;
 use crate::format::now;
 use crate::{Log, Session, Track};
 
@@ -23,7 +24,7 @@ pub enum Transfer {
 }
 
 enum Destination {
-    Trace(Session),
+    Trace(Session, Option<Executor>),
     /// Only a report is wanted, so the log has no name.
     Memory(Log),
 }
@@ -57,7 +58,10 @@ fn start() -> Result<Option<Recording>, String> {
             let session = Session::join(&path).map_err(|error| {
                 format!("{} is {path:?}, which cannot be written: {error}", offlane_settings::TRACE)
             })?;
-            (session.log_path().into(), Destination::Trace(session))
+            // Under `offlane run`, the command does that job.
+            let is_alone = offlane_settings::witness_file().is_none();
+            let executor = is_alone.then(|| Executor::appoint(&session).ok()).flatten();
+            (session.log_path().into(), Destination::Trace(session, executor))
         }
         None if report_level > 0 => {
             let file = offlane_channel::memory_file("offlane-log")
@@ -82,7 +86,11 @@ extern "C" fn finish() {
 impl Recording {
     fn finish(&self) -> io::Result<()> {
         let log = match &self.destination {
-            Destination::Trace(session) => session.finish().map(|()| session.log())?,
+            Destination::Trace(session, executor) => {
+                let finished = session.finish();
+                executor.iter().for_each(Executor::dismiss);
+                finished.map(|()| session.log())?
+            }
             Destination::Memory(log) => log,
         };
         if self.report_level > 0 {

@@ -6,6 +6,7 @@
 //! [`Log`] and writes the JSON. Times are on the monotonic clock, which all processes share.
 
 mod chrome;
+mod executor;
 mod format;
 mod host;
 mod log;

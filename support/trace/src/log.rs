@@ -25,6 +25,17 @@ pub(crate) struct Event<'a> {
     pub(crate) bytes: Option<u64>,
 }
 
+impl Event<'_> {
+    /// Calls that Offlane makes for its own ends, such as dropping a handle, are not the user's kernels.
+    pub(crate) fn category(&self) -> &'static str {
+        match self.bytes {
+            Some(_) => "copy",
+            None if self.name.starts_with("offlane::") => "runtime",
+            None => "kernel",
+        }
+    }
+}
+
 impl Log {
     pub(crate) fn for_each(
         &self,

@@ -22,6 +22,7 @@ pub struct Session {
 impl Session {
     /// Joins those who are adding to the trace at `trace`, or starts it.
     pub fn join(trace: &Path) -> io::Result<Self> {
+        check_kind(trace)?;
         let trace = std::path::absolute(trace)?;
         let log_path = log_beside(&trace);
         loop {
@@ -37,6 +38,7 @@ impl Session {
 
     /// Like [`join`](Self::join), after discarding what earlier runs left.
     pub fn start_afresh(trace: &Path) -> io::Result<Self> {
+        check_kind(trace)?;
         File::create(trace)?;
         let _absent_is_fine = std::fs::remove_file(log_beside(trace));
         Self::join(trace)
@@ -76,6 +78,14 @@ impl Session {
         }
         self.log.0.unlock()
     }
+}
+
+/// A pipe or a terminal cannot be added to later, and has no place beside it for the log.
+fn check_kind(trace: &Path) -> io::Result<()> {
+    if trace.metadata().is_ok_and(|it| !it.is_file()) {
+        return Err(io::Error::other("it is not an ordinary file; choose another name"));
+    }
+    Ok(())
 }
 
 fn log_beside(trace: &Path) -> PathBuf {

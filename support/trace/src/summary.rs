@@ -29,14 +29,12 @@ impl Log {
     pub fn summarise(&self, host: Option<u32>, with_transfers: bool) -> io::Result<Summary> {
         let mut summary = Summary::default();
         self.for_each(|event| {
-            if host.is_none_or(|host| host == event.track.host)
-                && (with_transfers || event.bytes.is_none())
-            {
-                let rows = if event.bytes.is_some() {
-                    &mut summary.transfers
-                } else {
-                    &mut summary.kernels
-                };
+            let rows = match event.category() {
+                "kernel" => &mut summary.kernels,
+                "copy" if with_transfers => &mut summary.transfers,
+                _ => return Ok(()),
+            };
+            if host.is_none_or(|host| host == event.track.host) {
                 let (row, duration) =
                     (rows.entry(event.name.into()).or_default(), event.duration.unwrap_or(0));
                 row.count += 1;

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use offlane_tests::{MOMENT, PATIENCE, assert_contains, eventually, line_ending_with, signal};
-use offload_engine::{Crash, Error, Exit, Signal, kernel};
+use offload_engine::{Crash, Device, Error, Exit, Signal, kernel};
 use rustix::process::Signal as Raw;
 use tempfile::tempdir;
 
@@ -23,7 +23,8 @@ fn has_frame(crash: &Crash, function: &str) -> bool {
 
 #[test]
 fn a_panic_has_its_message_and_line_and_changes_nothing() {
-    let (device, mut scratch, long) = (device(), [0; 4], "x".repeat(100_000));
+    let device = Device::builder().show_output(false).spawn().unwrap();
+    let (mut scratch, long) = ([0; 4], "x".repeat(100_000));
     for reason in ["briefly", &long] {
         let Err(Error::Panicked(panic)) = device.run(give_up(&mut scratch, reason)) else {
             panic!("no panic")
@@ -117,6 +118,18 @@ fn a_death_with_no_last_words_still_has_its_culprit() {
             && crash.is_culprit()
             && crash.kernel().unwrap().ends_with("vanish")
     );
+}
+
+#[test]
+fn a_stack_overflow_on_a_rayon_thread_is_a_crash_of_its_kernel() {
+    fn descend(depth: u64) -> u64 {
+        if depth == u64::MAX { 0 } else { std::hint::black_box(descend(depth + 1)) + 1 }
+    }
+    #[kernel]
+    fn delegate() {
+        rayon::join(|| descend(0), || ());
+    }
+    assert_contains(crash_of(device().run(delegate())), &["SIGSEGV", "delegate"]);
 }
 
 #[test]

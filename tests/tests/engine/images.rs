@@ -10,7 +10,7 @@ use crate::kernels::add;
 use crate::{crash_of, device};
 
 #[kernel(name = "test_image::double")]
-fn double(values: &mut [u32]) -> String;
+pub(crate) fn double(values: &mut [u32]) -> String;
 
 #[kernel(name = "test_image::give_up")]
 fn give_up();
@@ -26,7 +26,7 @@ fn witness(path: String) -> Handle<Witness>;
 #[kernel(name = "test_image::spawn_from_a_library")]
 fn spawn_from_a_library() -> Result<(), String>;
 
-fn image() -> PathBuf {
+pub(crate) fn image() -> PathBuf {
     std::env::current_exe().unwrap().with_file_name("libtest_image.so")
 }
 

@@ -1,12 +1,17 @@
 //! The offload engine, used as its guide says. This test binary is also the device.
 
 mod arguments;
+mod cpus;
 mod crashes;
+mod devices;
 mod garbage;
+mod globals;
 mod images;
 mod kernels;
 mod lifetime;
 mod output;
+mod regions;
+mod settings;
 mod state;
 mod streams;
 mod surroundings;

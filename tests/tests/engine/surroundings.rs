@@ -48,7 +48,9 @@ fn a_file_size_limit_allows_what_fits() {
 
 #[test]
 fn a_file_size_limit_of_nothing_is_a_clear_refusal() {
-    isolated("ulimit -f 0 && exec", || assert_fails(device().run(add(1, 2)), &["ulimit -f"]));
+    isolated("ulimit -f 0 && exec", || {
+        assert_fails(Device::spawn().and_then(|it| it.run(add(1, 2))), &["ulimit -f"]);
+    });
 }
 
 #[test]

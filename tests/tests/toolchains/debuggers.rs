@@ -1,9 +1,12 @@
-//! Devices under `OFFLOAD_EMUL_RUN`.
+//! Devices under gdb and valgrind.
 
 #![allow(unsafe_code)]
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
 use coi::{Convention, Engine, Launch, Program};
-use offlane_tests::{assert_contains, assert_fails, isolated};
+use offlane_tests::{alone, assert_contains, assert_fails, isolated, output_of};
 use offload_engine::{Device, kernel};
 
 #[kernel]
@@ -38,6 +41,26 @@ fn gdb_stops_at_a_kernels_fault_and_the_host_still_gets_its_report() {
         },
     );
     assert_contains(output, &["received signal SIGABRT", "debuggers.rs"]);
+}
+
+#[test]
+fn a_held_device_waits_for_gdb_which_then_breaks_in_a_kernel() {
+    #[kernel]
+    fn triple(number: u32) -> u32 {
+        3 * number
+    }
+    let mut command = alone("OFFLANE_WAIT_FOR_DEBUGGER=yes exec", || {
+        assert_eq!(Device::spawn().unwrap().run(triple(14)).unwrap(), 15);
+    });
+    let mut host = command.stderr(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut notice = String::new();
+    BufReader::new(host.stderr.as_mut().unwrap()).read_line(&mut notice).unwrap();
+    let (_, pid) = notice.trim().split_once("gdb -p ").expect(&notice);
+    let steps = ["break triple_body", "continue", "set var number = 5", "detach"];
+    let mut gdb = Command::new("gdb");
+    gdb.args(["-nx", "-batch", "-p", pid]).args(steps.iter().flat_map(|step| ["-ex", step]));
+    assert_contains(output_of(&mut gdb), &["triple_body (number=14)"]);
+    assert!(host.wait().unwrap().success());
 }
 
 #[test]

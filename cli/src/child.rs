@@ -1,0 +1,98 @@
+//! Standing in for a program: it gets the signals that are sent to us, and we end as it did.
+//!
+//! Signals are blocked and read, never handled, so the program starts with the dispositions and the
+//! mask that we were given. The command has one thread.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::mem::zeroed;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::ptr::null_mut;
+
+use libc::{c_int, sigset_t};
+use rustix::process::{
+    DumpableBehavior, Signal, set_dumpable_behavior, set_parent_process_death_signal,
+};
+
+const PASSED_ON: [c_int; 8] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGTERM,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGALRM,
+    libc::SIGWINCH,
+];
+
+fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
+    // SAFETY: a set is plain bits, and all zeros is the empty one.
+    let mut set = unsafe { zeroed() };
+    for signal in signals {
+        // SAFETY: the set is valid, and a bad number is refused.
+        unsafe { libc::sigaddset(&mut set, signal) };
+    }
+    set
+}
+
+/// Runs `command` to its end. The signals stay blocked, so that none cuts the trace short.
+pub(crate) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
+    let awaited = set_of(PASSED_ON.into_iter().chain([libc::SIGCHLD]));
+    let mut old_mask = set_of([]);
+    // SAFETY: the sets are valid. If SIGCHLD stayed ignored, the exit status would be lost.
+    let old_action = unsafe {
+        libc::sigprocmask(libc::SIG_BLOCK, &awaited, &mut old_mask);
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL)
+    };
+    // SAFETY: the closure makes only system calls, with values that the kernel gave us.
+    unsafe {
+        command.pre_exec(move || {
+            libc::signal(libc::SIGCHLD, old_action);
+            libc::sigprocmask(libc::SIG_SETMASK, &old_mask, null_mut());
+            // The only way to pass on SIGKILL.
+            Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+        })
+    };
+    let mut child = command.spawn()?;
+    let pid = child.id().cast_signed();
+    let leads_session = rustix::process::getsid(None) == Ok(rustix::process::getpid());
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        // SAFETY: the record is plain data, and the child has not been reaped, so the pid is its own.
+        unsafe {
+            let mut info: libc::siginfo_t = zeroed();
+            let signal = libc::sigwaitinfo(&awaited, &mut info);
+            // The terminal signals the whole group, except that a hang-up goes only to the leader.
+            let only_ours = match info.si_code {
+                libc::SI_KERNEL => {
+                    signal == libc::SIGALRM || signal == libc::SIGHUP && leads_session
+                }
+                _ => info.si_pid() != pid,
+            };
+            if PASSED_ON.contains(&signal) && only_ours {
+                libc::kill(pid, signal);
+            }
+        }
+    }
+}
+
+/// Dies of the same signal, or returns the same code.
+pub(crate) fn end_like(status: ExitStatus) -> ExitCode {
+    let Some(signal) = status.signal() else {
+        return ExitCode::from(status.code().unwrap_or_default() as u8);
+    };
+    // A core dump of ours would replace the program's.
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    // SAFETY: the default action is always valid, and so is the set.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &set_of([signal]), null_mut());
+        libc::raise(signal);
+    }
+    // The first process of a container cannot signal itself.
+    ExitCode::from(128 + signal as u8)
+}

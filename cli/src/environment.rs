@@ -1,0 +1,71 @@
+//! The variables that put our libraries in place. They add to the user's values, and only once.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::home::Home;
+use crate::program::Program;
+
+pub(crate) type Assignment = (&'static str, OsString);
+
+/// What to set for `program`, or for programs in general.
+pub(crate) fn additions(home: &Home, program: Option<&Program>) -> Result<Vec<Assignment>> {
+    let mut additions = vec![paths_first("LD_LIBRARY_PATH", &[home.lib()], ":;")?];
+    // An RPATH beats the library path, and only a preload beats that.
+    let shadowed = shadowed_libraries(home, &program.map(Program::rpath).unwrap_or_default())?;
+    if !shadowed.is_empty() {
+        additions.push(paths_first("LD_PRELOAD", &shadowed, ": ")?);
+        // Otherwise a program with ASan refuses to start.
+        additions.push(put_first("ASAN_OPTIONS", &[b"verify_asan_link_order=0"]));
+    }
+    Ok(additions)
+}
+
+/// Our libraries that have a namesake in one of `folders`.
+fn shadowed_libraries(home: &Home, folders: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut shadowed = Vec::new();
+    for entry in home.lib().read_dir()? {
+        let entry = entry?;
+        let first = folders.iter().find_map(|it| it.join(entry.file_name()).canonicalize().ok());
+        // The links are names for the linker.
+        if entry.file_type()?.is_file() && first.is_some_and(|first| first != entry.path()) {
+            shadowed.push(entry.path());
+        }
+    }
+    shadowed.sort();
+    Ok(shadowed)
+}
+
+/// The dynamic linker splits `variable` at `separators`, and has no way to quote them.
+fn paths_first(variable: &'static str, paths: &[PathBuf], separators: &str) -> Result<Assignment> {
+    let items: Vec<_> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
+    for (path, item) in paths.iter().zip(&items) {
+        if let Some(bad) = separators.chars().find(|&it| item.contains(&(it as u8))) {
+            bail!(
+                "{variable} cannot hold {path:?}; move Offlane to a folder with no {bad:?} in its path"
+            );
+        }
+    }
+    Ok(put_first(variable, &items))
+}
+
+fn put_first(variable: &'static str, items: &[&[u8]]) -> Assignment {
+    let present = std::env::var_os(variable).filter(|value| !value.is_empty());
+    let others = present.iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b':'));
+    let all: Vec<_> =
+        items.iter().copied().chain(others.filter(|it| !items.contains(it))).collect();
+    (variable, OsString::from_vec(all.join(&b':')))
+}
+
+/// Lines for a POSIX shell.
+pub(crate) fn exports(assignments: &[Assignment]) -> Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for (name, value) in assignments {
+        let value = shlex::bytes::try_quote(OsStr::as_bytes(value))?;
+        lines.extend([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat());
+    }
+    Ok(lines)
+}

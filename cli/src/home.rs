@@ -1,0 +1,35 @@
+//! Finding the C libraries and their headers from the command's own path, so that they move with it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// Tells our `lib` from any other.
+const LANDMARK: &str = "lib/pkgconfig/coi_host.pc";
+
+/// The folder that has `lib` and `include`.
+pub(crate) struct Home(PathBuf);
+
+impl Home {
+    /// Above `bin`, or for a command that is still in cargo's folder, in the `dist` beside that.
+    pub(crate) fn find() -> Result<Self> {
+        let command = std::env::current_exe().context("cannot find the command's own file")?;
+        let above = command.ancestors().nth(2).unwrap_or(Path::new("/"));
+        let home =
+            [above.into(), above.join("dist")].into_iter().find(|it| it.join(LANDMARK).exists());
+        home.map(Self).with_context(|| {
+            format!(
+                "the C libraries are not in {}; run `cargo xtask dist`, and use the command in the `bin` that it makes",
+                above.join("lib").display()
+            )
+        })
+    }
+
+    pub(crate) fn lib(&self) -> PathBuf {
+        self.0.join("lib")
+    }
+
+    pub(crate) fn include(&self) -> PathBuf {
+        self.0.join("include")
+    }
+}

@@ -1,0 +1,78 @@
+//! The `offlane` command. Standard output is for what was asked for, or is the program's.
+
+mod child;
+mod devices;
+mod environment;
+mod home;
+mod program;
+mod run;
+
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::home::Home;
+
+/// The status for a failure of our own. As with `env` and `timeout`, few programs use it.
+const OWN_FAILURE: u8 = 125;
+
+/// Runs accelerator code without the accelerator
+#[derive(Parser)]
+#[command(name = "offlane", version)]
+enum Command {
+    /// Run a program, script or test runner with Offlane's libraries in place
+    Run(run::Options),
+    /// List the devices that programs will find
+    Devices,
+    /// Print the folder of the C libraries, or of their headers
+    Path { folder: Folder },
+    /// Print what `run` adds to the environment, as lines for a shell
+    Env,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Folder {
+    Lib,
+    Include,
+}
+
+fn main() -> ExitCode {
+    match obey(Command::parse()) {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            tell(format_args!("{error:#}"));
+            error.downcast_ref().map_or(OWN_FAILURE, program::Unusable::status).into()
+        }
+    }
+}
+
+fn obey(command: Command) -> Result<ExitCode> {
+    let output = match command {
+        Command::Run(options) => return run::run(&options),
+        Command::Devices => devices::table()?.into_bytes(),
+        Command::Path { folder } => {
+            let home = Home::find()?;
+            let path = match folder {
+                Folder::Lib => home.lib(),
+                Folder::Include => home.include(),
+            };
+            [path.as_os_str().as_bytes(), b"\n"].concat()
+        }
+        Command::Env => environment::exports(&environment::additions(&Home::find()?, None)?)?,
+    };
+    io::stdout().write_all(&output)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Says something on standard error, if that is still open.
+fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "offlane: {message}");
+}

@@ -1,0 +1,35 @@
+//! The `offlane` command. This test binary is also the program that it runs, and its device.
+
+mod running;
+mod tracing;
+
+use std::process::{Command, Output};
+
+use offlane_tests::{assert_contains, output_of};
+
+const OFFLANE: &str = env!("CARGO_BIN_EXE_offlane");
+
+fn offlane(arguments: &[&str]) -> Command {
+    let mut command = Command::new(OFFLANE);
+    command.args(arguments);
+    command
+}
+
+/// Runs `command`, and checks its exit code and what it says on standard error.
+#[track_caller]
+fn assert_ends(command: &mut Command, code: i32, said: &[&str]) {
+    let Output { status, stderr, .. } = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&stderr);
+    assert_eq!(status.code(), Some(code), "{stderr}");
+    assert_contains(stderr, said);
+}
+
+#[test]
+fn devices_are_listed_as_the_environment_has_them() {
+    let mut command = offlane(&["devices"]);
+    let table = output_of(command.env("OFFLOAD_EMUL_NUM", "4").env("OFFLOAD_DEVICES", "1,3"));
+    let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
+    let threads = output_of(Command::new("nproc").env_clear());
+    assert_eq!((rows.len(), &rows[2][..2], rows[2][4]), (3, &["1", "3"][..], threads.trim()));
+    assert_ends(command.env("OFFLOAD_DEVICES", "4"), 125, &["OFFLOAD_DEVICES is \"4\""]);
+}
