@@ -8,6 +8,9 @@ mod manual {
     #[doc = include_str!("../../docs/rust-guide.md")]
     struct Guide;
 
+    #[doc = include_str!("../../docs/engine.md")]
+    struct Engine;
+
     #[doc = include_str!("../../docs/coi.md")]
     struct Coi;
 }
