@@ -4,6 +4,7 @@
 //! part in it. Debug information is read on first use, so the error itself arrives at once.
 
 use std::fmt;
+use std::io::Write;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -61,6 +62,7 @@ pub(crate) struct Death {
     pub(crate) stack: Vec<u64>,
     pub(crate) space: AddressSpace,
     pub(crate) frames: OnceCell<Vec<Frame>>,
+    pub(crate) printed: OnceCell<()>,
 }
 
 /// The device died, and the call or operation that returned this did not finish.
@@ -127,6 +129,23 @@ impl Crash {
         })
     }
 
+    /// Writes the report to standard error, for a caller that cannot pass it on.
+    ///
+    /// Each death is written once, and one that the host asked for is not written.
+    pub fn print_once(&self) {
+        let report = fmt::from_fn(|f| self.headline(f).and_then(|()| self.evidence(f)));
+        if self.death.cause != Cause::Killed {
+            let print =
+                || drop(std::io::stderr().write_all(format!("offlane: {report}\n").as_bytes()));
+            self.death.printed.get_or_init(print);
+        }
+    }
+
+    fn evidence(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Backtrace(self.frames()))?;
+        self.hint().map_or(Ok(()), |hint| write!(f, "\n  hint: {hint}"))
+    }
+
     fn headline(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Death { exit, cause, .. } = *self.death;
         match (cause, exit) {
@@ -187,8 +206,7 @@ impl fmt::Display for Crash {
         if !self.culprit && self.death.culprit.is_some() {
             return Ok(());
         }
-        Backtrace(self.frames()).fmt(f)?;
-        self.hint().map_or(Ok(()), |hint| write!(f, "\n  hint: {hint}"))
+        self.evidence(f)
     }
 }
 

@@ -79,7 +79,7 @@ pub struct Library {
 }
 
 impl Library {
-    pub(crate) fn from_file(link: &Arc<Link>, path: &Path) -> Result<Self> {
+    pub(crate) fn from_file(link: &Arc<Link>, path: &Path, flags: i32) -> Result<Self> {
         let name = path.display().to_string();
         limits::check("bytes in a library's path", name.len(), limits::NAME_BYTES)?;
         // A bare name that is no file here is left to the device's search path.
@@ -91,26 +91,32 @@ impl Library {
         } else {
             path.into()
         };
-        Self::load(link, name, Source::Path(path.into_os_string()), None)
+        Self::load(link, name, Source::Path(path.into_os_string()), flags, None)
     }
 
-    pub(crate) fn from_memory(link: &Arc<Link>, name: &str, image: &[u8]) -> Result<Self> {
+    pub(crate) fn from_memory(
+        link: &Arc<Link>,
+        name: &str,
+        image: &[u8],
+        flags: i32,
+    ) -> Result<Self> {
         limits::check("bytes in a library's name", name.len(), limits::NAME_BYTES)?;
         let file = elf::file_from(name, image, |reason| unloadable(name, &reason))?;
-        Self::load(link, name.into(), Source::Descriptor, Some(Arc::new(file)))
+        Self::load(link, name.into(), Source::Descriptor, flags, Some(Arc::new(file)))
     }
 
     fn load(
         link: &Arc<Link>,
         name: String,
         source: Source,
+        flags: i32,
         file: Option<Arc<File>>,
     ) -> Result<Self> {
         link.check()?;
         // Registered first, so that a crash in the library's constructors can be symbolised.
         link.images.lock().extend(file.clone().map(|file| (None, file)));
-        let response =
-            link.request(Request::Load { name, source }, file.as_ref().map(|file| file.as_fd()));
+        let response = link
+            .request(Request::Load { name, source, flags }, file.as_ref().map(|file| file.as_fd()));
         let id = if let Ok(Response::Loaded { library }) = response { Some(library) } else { None };
         if let Some(file) = file {
             let mut images = link.images.lock();

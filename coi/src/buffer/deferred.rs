@@ -47,7 +47,13 @@ impl Buffer {
             match (&from.storage.memory, &to.storage.memory) {
                 (Memory::Shared(source), Memory::Shared(target)) => {
                     from.link().check().and(to.link().check())?;
-                    mapping::copy_between((source, from.offset), (target, to.offset), from.len());
+                    let ((source, from_start), (target, to_start)) =
+                        (source.place(), target.place());
+                    mapping::copy_between(
+                        (source, from_start + from.offset),
+                        (target, to_start + to.offset),
+                        from.len(),
+                    );
                     Ok(())
                 }
                 _ => to.store(&from.load()?),

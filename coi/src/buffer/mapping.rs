@@ -5,6 +5,7 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 
+use offlane_channel::SharedMemory;
 use offlane_trace::{Transfer, transfer};
 
 use super::storage::Memory;
@@ -38,7 +39,7 @@ impl HostMemory {
         self.bytes.len()
     }
 
-    fn pointer(&self, offset: usize, length: usize) -> *mut u8 {
+    pub(super) fn pointer(&self, offset: usize, length: usize) -> *mut u8 {
         assert!(offset <= self.len() && length <= self.len() - offset);
         self.bytes.as_ptr().cast::<u8>().wrapping_add(offset)
     }
@@ -53,14 +54,29 @@ impl HostMemory {
         unsafe { bytes.as_ptr().copy_to(self.pointer(offset, bytes.len()), bytes.len()) }
     }
 
+    /// Lends `length` bytes at `offset` to `read`.
+    pub(super) fn with<T>(&self, offset: usize, length: usize, read: impl FnOnce(&[u8]) -> T) -> T {
+        // SAFETY: in bounds, the owner keeps the bytes alive, and nobody writes meanwhile.
+        read(unsafe { std::slice::from_raw_parts(self.pointer(offset, length), length) })
+    }
+
+    /// Lends `length` bytes at `offset` to `write`.
+    pub(super) fn with_mut<T>(
+        &self,
+        offset: usize,
+        length: usize,
+        write: impl FnOnce(&mut [u8]) -> T,
+    ) -> T {
+        // SAFETY: in bounds, the owner keeps the bytes alive, and nobody else uses them meanwhile.
+        write(unsafe { std::slice::from_raw_parts_mut(self.pointer(offset, length), length) })
+    }
+
     pub(super) fn copy_to(&self, block: &Block) {
-        // SAFETY: the owner keeps the bytes alive, and nobody writes meanwhile.
-        block.upload(0, unsafe { self.bytes.as_ref() });
+        self.with(0, self.len(), |bytes| block.upload(0, bytes));
     }
 
     pub(super) fn copy_from(&self, block: &Block) {
-        // SAFETY: the owner keeps the bytes alive, and nobody else reads or writes meanwhile.
-        block.download(0, unsafe { &mut *self.bytes.as_ptr() });
+        self.with_mut(0, self.len(), |bytes| block.download(0, bytes));
     }
 }
 
@@ -124,10 +140,13 @@ fn shared_pointer(block: &Block, bytes: &Range<usize>) -> *mut u8 {
     memory.pointer(offset + bytes.start, bytes.len())
 }
 
-/// Copies `length` bytes between blocks, which may overlap.
-pub(super) fn copy_between(from: (&Block, usize), to: (&Block, usize), length: usize) {
-    let pointer =
-        |(block, offset): (&Block, usize)| shared_pointer(block, &(offset..offset + length));
+/// Copies `length` bytes between places in shared memory, which may overlap.
+pub(super) fn copy_between(
+    from: (&SharedMemory, usize),
+    to: (&SharedMemory, usize),
+    length: usize,
+) {
+    let pointer = |(memory, offset): (&SharedMemory, usize)| memory.pointer(offset, length);
     // SAFETY: both ranges are inside live mappings, and no reference to them is formed.
     transfer(Transfer::BetweenBuffers, length, || unsafe {
         pointer(from).copy_to(pointer(to), length)

@@ -6,6 +6,7 @@
 mod deferred;
 mod mapping;
 pub(crate) mod order;
+mod segment;
 mod storage;
 mod usage;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use mapping::HostMemory;
 pub use mapping::Mapping;
+pub use segment::{Segment, SegmentMapping, Side};
 use storage::{Memory, Storage};
 
 use crate::memory::{Arena, Block, Purpose};

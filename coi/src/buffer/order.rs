@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::RwLockWriteGuard;
 use smallvec::SmallVec;
 
-use super::storage::Ledger;
+use super::storage::{Ledger, Memory};
 use super::{Access, Buffer, State};
 use crate::pipeline::Lane;
 use crate::{Error, Event, Result, UserEvent};
@@ -60,7 +60,10 @@ pub(crate) fn enter_call(
     let mut ledgers = lock(&mut uses);
     for (run, ledger) in uses.chunk_by(same_storage).zip(&ledgers) {
         ledger.check_callable()?;
-        check_disjoint(run)?;
+        // Such memory can be wrapped twice in any case, and C functions allow aliases.
+        if !matches!(run[0].0.storage.memory, Memory::Device(_)) {
+            check_disjoint(run)?;
+        }
     }
     for (run, ledger) in uses.chunk_by(same_storage).zip(&mut ledgers) {
         for &(buffer, access) in run {

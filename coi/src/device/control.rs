@@ -12,7 +12,8 @@ use parking_lot::RwLock;
 use super::functions::Functions;
 use super::heap_limit::HeapLimit;
 use super::worker::{Shared, Worker};
-use super::{fault, raw};
+use super::{fault, holds, notices, raw};
+use crate::memory::Fixed;
 use crate::wire::control::{Envelope, REFUSAL_CHARS, Request, Response, Setup, Socket};
 use crate::wire::lane::{CLOSED, Header};
 use crate::{CpuMask, Error, Result};
@@ -22,6 +23,8 @@ struct Control {
     functions: Functions,
     threads: Vec<LaneThread>,
     heap_limit: Option<HeapLimit>,
+    /// By address.
+    segments: HashMap<u64, Fixed>,
 }
 
 struct LaneThread {
@@ -31,22 +34,36 @@ struct LaneThread {
     stack_size: usize,
 }
 
-pub(super) fn serve(socket: &Socket, functions: Functions, setup: Setup) -> Result<()> {
+pub(super) fn serve(
+    socket: &Socket,
+    functions: Functions,
+    setup: Setup,
+    before_calls: fn(),
+) -> Result<()> {
     let Setup { memory_limit, trace, .. } = setup;
     let shared = Arc::new(Shared {
         regions: RwLock::new(HashMap::new()),
         handlers: functions.handlers(),
         trace,
+        before_calls,
     });
     let heap_limit =
         memory_limit.map(HeapLimit::impose).transpose().map_err(Error::os("limit the heap"))?;
     // Never dropped on an error, since the libraries in it may still be running.
-    let mut control =
-        std::mem::ManuallyDrop::new(Control { shared, functions, threads: Vec::new(), heap_limit });
+    let mut control = std::mem::ManuallyDrop::new(Control {
+        shared,
+        functions,
+        threads: Vec::new(),
+        heap_limit,
+        segments: HashMap::new(),
+    });
     loop {
         let (Envelope { unmap, request }, mut files) =
             socket.receive().map_err(Error::os("hear from the host"))?;
-        unmap.iter().for_each(|address| drop(control.shared.regions.write().remove(address)));
+        for address in &unmap {
+            control.shared.regions.write().remove(address);
+            control.segments.remove(address);
+        }
         let response = match control.answer(request, files.pop()) {
             Ok(Some(response)) => response,
             Ok(None) => break,
@@ -69,14 +86,19 @@ impl Control {
             file.map(File::from).ok_or("the device has run out of descriptors; raise `ulimit -n`");
         Ok(Some(match request {
             Request::Map => self.keep(map(&file?)?),
+            Request::MapAt { address } => {
+                let mapping = Fixed::at(&file?, address).map_err(|error| error.to_string())?;
+                self.segments.insert(address, mapping);
+                Response::Done
+            }
             Request::Open { stack_size, cpus, flush } => {
                 let memory = map(&file?)?;
                 let cpus = cpus.map(CpuMask::new).transpose().map_err(|error| error.to_string())?;
                 self.start_thread(&memory, stack_size, cpus, flush)?;
                 self.keep(memory)
             }
-            Request::Load { name, source } => {
-                let loaded = self.functions.load(&name, source, file);
+            Request::Load { name, source, flags } => {
+                let loaded = self.functions.load(&name, source, flags, file);
                 Response::Loaded {
                     library: loaded.map_err(|reason| format!("cannot load {name}: {reason}"))?,
                 }
@@ -92,6 +114,16 @@ impl Control {
             Request::Copy { from, to, length } => {
                 raw::copy(from, to, length)?;
                 Response::Done
+            }
+            Request::Listen => {
+                notices::install(Socket(file?.into()))?;
+                Response::Done
+            }
+            Request::Hold { address, change } => {
+                if !holds::change(address, change) {
+                    return Err(format!("cannot change the holds on {address:#x} by {change}"));
+                }
+                Response::Held(holds::is_held(address))
             }
             Request::ShutDown => return Ok(None),
         }))
@@ -139,6 +171,8 @@ impl Control {
     }
 
     fn shut_down(self) {
+        // The program goes on after serving, and may hold some.
+        std::mem::forget(self.segments);
         for memory in self.threads.iter().filter_map(|thread| thread.memory.upgrade()) {
             let header: &Header = memory.get(0);
             header.notices.closed.store(CLOSED);

@@ -63,11 +63,12 @@ impl Functions {
         &mut self,
         name: &str,
         source: Source,
+        flags: i32,
         file: Result<File, &str>,
     ) -> Result<u32, String> {
         let module = match source {
-            Source::Path(path) => Module::open(path.as_ref())?,
-            Source::Descriptor => Module::open_file(file?)?,
+            Source::Path(path) => Module::open(path.as_ref(), flags)?,
+            Source::Descriptor => Module::open_file(file?, flags)?,
         };
         let table = match self.table_of_library {
             Some(table_of) => table_of(&module.location.0, module.location.1)?,
@@ -95,6 +96,11 @@ impl Functions {
     ) -> Result<(u32, Option<u32>), String> {
         let key = (name, convention);
         let (name, convention) = &key;
+        // The executable also sees global libraries. Their functions must end when they are unloaded.
+        let within = within.or_else(|| {
+            let file = self.units.get(&None)?.module.file_of(name)?;
+            *self.units.iter().find(|(_, unit)| unit.module.location.0 == file)?.0
+        });
         let mut searched = Vec::new();
         for (&library, unit) in
             self.units.iter_mut().filter(|(library, _)| within.is_none() || **library == within)

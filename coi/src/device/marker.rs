@@ -40,6 +40,11 @@ fn read() -> Option<(RawFd, String)> {
 /// Takes the control socket, once.
 pub(super) fn claim(role: &str) -> Option<Socket> {
     let (descriptor, _) = read().filter(|(_, wanted)| wanted == role)?;
+    // Another copy of this crate, in another library, may have taken it.
+    // SAFETY: only reads the flags of a descriptor.
+    if unsafe { libc::fcntl(descriptor, libc::F_GETFD) } & libc::FD_CLOEXEC != 0 {
+        return None;
+    }
     STAGE.compare_exchange(UNCLAIMED, CLAIMED, Ordering::Relaxed, Ordering::Relaxed).ok()?;
     // SAFETY: it is the socket that the host passed for this purpose, and only one caller gets here.
     let socket = unsafe { OwnedFd::from_raw_fd(descriptor) };

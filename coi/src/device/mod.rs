@@ -8,8 +8,10 @@ mod debugger;
 mod fault;
 mod functions;
 mod heap_limit;
+mod holds;
 mod invocation;
 mod marker;
+mod notices;
 mod outbox;
 pub(crate) mod panics;
 mod raw;
@@ -21,8 +23,10 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use holds::{hold, release};
 pub use invocation::Invocation;
 pub(crate) use marker::is_starting;
+pub use notices::notify;
 
 use crate::wire::VERSION;
 use crate::wire::control::{Hello, Setup, Socket};
@@ -49,6 +53,7 @@ pub struct Server {
     setup: Result<Setup>,
     functions: HashMap<String, Handler>,
     tables: Option<(Box<dyn Table>, TableOfLibrary)>,
+    before_calls: fn(),
 }
 
 impl Server {
@@ -64,7 +69,7 @@ impl Server {
     pub fn connect_as(role: &str) -> Option<Self> {
         let socket = marker::claim(role)?;
         let setup = set_up(&socket);
-        Some(Self { socket, setup, functions: HashMap::new(), tables: None })
+        Some(Self { socket, setup, functions: HashMap::new(), tables: None, before_calls: || () })
     }
 
     /// Offers `function` under `name`. Its error reaches the host as [`Error::Refused`].
@@ -83,6 +88,11 @@ impl Server {
         self
     }
 
+    /// Has each pipeline's thread run `hook` first. Calls queue until it returns.
+    pub fn before_calls(self, hook: fn()) -> Self {
+        Self { before_calls: hook, ..self }
+    }
+
     /// Serves until the host shuts the process down and the queued calls have finished.
     ///
     /// After an error calls may still be running, and the process should exit.
@@ -92,7 +102,7 @@ impl Server {
         let hello = self.socket.send(&Hello { version: VERSION, pid: std::process::id() }, &[]);
         hello.map_err(Error::os("greet the host"))?;
         let functions = functions::Functions::new(self.functions, self.tables);
-        control::serve(&self.socket, functions, self.setup?)
+        control::serve(&self.socket, functions, self.setup?, self.before_calls)
     }
 }
 

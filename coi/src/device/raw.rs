@@ -14,10 +14,10 @@ use std::path::{Path, PathBuf};
 use std::ptr::{self, with_exposed_provenance_mut};
 use std::sync::Arc;
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use libloading::os::unix::{Library, RTLD_NOW};
 use smallvec::SmallVec;
 
-use super::{Handler, Invocation, x86_64};
+use super::{Handler, Invocation, holds, x86_64};
 
 /// More would risk the smallest stack.
 const MAX_WORDS: usize = 1024;
@@ -48,9 +48,9 @@ impl Module {
         Self { library: Library::this(), location: Default::default(), _file: None }
     }
 
-    pub(super) fn open(path: &Path) -> Result<Self, String> {
+    pub(super) fn open(path: &Path, flags: i32) -> Result<Self, String> {
         // SAFETY: running the library's constructors is what the host asked for.
-        let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
+        let library = unsafe { Library::open(Some(path), flags) };
         let describe = |error: libloading::Error| {
             std::error::Error::source(&error).unwrap_or(&error).to_string()
         };
@@ -68,11 +68,11 @@ impl Module {
         }
     }
 
-    pub(super) fn open_file(file: File) -> Result<Self, String> {
+    pub(super) fn open_file(file: File, flags: i32) -> Result<Self, String> {
         // By pid, so that a debugger can open it too.
         let pid = std::fs::read_link("/proc/self").map_err(|error| error.to_string())?;
         let path = Path::new("/proc").join(pid).join(format!("fd/{}", file.as_raw_fd()));
-        let module = Self::open(&path)?;
+        let module = Self::open(&path, flags)?;
         Ok(Self { _file: Some(Backing(Some(file), path)), ..module })
     }
 
@@ -80,6 +80,17 @@ impl Module {
         // SAFETY: the symbol is taken as a bare address.
         let symbol = unsafe { self.library.get::<*mut c_void>(name) }.ok()?;
         Some(symbol.into_raw().expose_provenance()).filter(|&address| address != 0)
+    }
+
+    /// The file that defines the symbol `name`, as the dynamic linker calls it.
+    pub(super) fn file_of(&self, name: &str) -> Option<PathBuf> {
+        let address = with_exposed_provenance_mut(self.symbol(name)?);
+        // SAFETY: the struct is pointers, for which zeros are valid. On success it names a file.
+        unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
+                .then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+        }
     }
 
     pub(super) fn run_function(&self, name: &str) -> Option<Handler> {
@@ -97,6 +108,9 @@ impl Module {
                 invocation.operands().unzip();
             let data = if data_length == 0 { ptr::null() } else { invocation.data().as_ptr() };
             let reply = if room == 0 { ptr::null_mut() } else { invocation.reply_in_place() };
+            if !addresses.is_empty() {
+                holds::set_operands(&addresses);
+            }
             // SAFETY: every pointer covers the length that goes with it, until the call returns.
             unsafe {
                 function(
@@ -108,6 +122,9 @@ impl Module {
                     reply,
                     room,
                 )
+            }
+            if !addresses.is_empty() {
+                holds::set_operands(&[]);
             }
         }))
     }

@@ -33,6 +33,7 @@ pub(super) struct Shared {
     pub(super) regions: RwLock<HashMap<u64, Arc<SharedMemory>>>,
     pub(super) handlers: Handlers,
     pub(super) trace: Option<(OsString, u32)>,
+    pub(super) before_calls: fn(),
 }
 
 pub(super) struct Worker {
@@ -66,6 +67,7 @@ impl Worker {
     }
 
     pub(super) fn serve(mut self) {
+        (self.shared.before_calls)();
         let memory = self.memory.clone();
         let _signal_stack = fault::enter_lane(memory.address());
         let (header, mut words) = (memory.get::<Header>(0), Vec::new());

@@ -112,17 +112,27 @@ impl Event {
         first_done().or(woken.map(|failure| (0, failure)))
     }
 
+    /// An event that happens when all of `events` have, and fails if one of them does.
+    pub fn all(events: &[Self]) -> Self {
+        Self(Source::Host(Self::join(events, &[])))
+    }
+
     /// Calls `callback` with the outcome, and returns an event that happens after it has returned.
     ///
     /// It runs at once if the event has happened, and otherwise on the thread that signals it or on
     /// a helper thread of the pipeline. Later callbacks wait for it, so it should be brief.
     pub fn on_done(&self, callback: impl FnOnce(&Result<()>) + Send + 'static) -> Self {
+        self.then(move |outcome| {
+            callback(&outcome);
+            outcome
+        })
+    }
+
+    /// Like [`on_done`](Self::on_done), except that `callback` decides the new event's outcome.
+    pub fn then(&self, callback: impl FnOnce(Result<()>) -> Result<()> + Send + 'static) -> Self {
         let done = UserEvent::new();
         let event = done.event();
-        self.listen(Box::new(move |outcome| {
-            callback(&outcome);
-            done.finish(outcome);
-        }));
+        self.listen(Box::new(move |outcome| done.finish(callback(outcome))));
         event
     }
 

@@ -13,11 +13,9 @@ use std::sync::{Arc, Weak};
 
 use offlane_channel::{CACHE_LINE, PAGE, SharedMemory};
 use offlane_report::Size;
-use offlane_trace::{Transfer, transfer};
 use parking_lot::Mutex;
 
 use super::{FreeList, Region, copy};
-use crate::machine::memory::Supply;
 use crate::process::Link;
 use crate::wire::control::Request;
 use crate::{DeviceAddress, Error, Result, limits};
@@ -169,17 +167,9 @@ impl Arena {
     }
 
     fn new_chunk(link: &Arc<Link>, size: usize, placement: Placement) -> Result<Arc<Chunk>> {
-        // Pages are committed on first touch, and then a shortage would wake the OOM killer.
-        if size > CHUNK_SIZES.start
-            && let Ok(Supply { total, free }) = Supply::read()
-        {
-            let left = free.min(total.saturating_sub(link.arena.pool.lock().mapped() as u64));
-            if size as u64 > left {
-                return Err(Error::out_of_memory(
-                    size,
-                    format!("the machine has {} left", Size(left)),
-                ));
-            }
+        if size > CHUNK_SIZES.start {
+            let promised = link.arena.pool.lock().mapped();
+            super::check_supply(size, promised)?;
         }
         let region =
             Region::share(link, "offlane-arena", size, |_| (), Request::Map).map_err(|error| {
@@ -194,6 +184,13 @@ impl Arena {
             placement,
             frontier: AtomicUsize::new(0),
         }))
+    }
+
+    /// Releases the chunks that no block is in, reserved or not.
+    pub(crate) fn trim(&self) {
+        let mut pool = self.pool.lock();
+        pool.reserved = 0;
+        pool.trim(0);
     }
 
     /// Lets go of every chunk. Each is unmapped when its last block is dropped.
@@ -287,11 +284,6 @@ impl Block {
     }
 
     #[inline]
-    pub(crate) fn read(&self, offset: usize, bytes: &mut [u8]) {
-        self.chunk.region.memory.read(self.offset + offset, bytes);
-    }
-
-    #[inline]
     pub(crate) fn write(&self, offset: usize, bytes: &[u8]) {
         self.chunk.region.memory.write(self.offset + offset, bytes);
     }
@@ -299,29 +291,21 @@ impl Block {
     /// Like [`write`](Self::write), for the user's data: it is traced, and may be shared among threads.
     #[inline]
     pub(crate) fn upload(&self, offset: usize, bytes: &[u8]) {
-        transfer(Transfer::ToDevice, bytes.len(), || match self.copy_threads(bytes.len()) {
-            ..=1 => self.write(offset, bytes),
-            threads => copy::in_parallel(threads, bytes.chunks(copy::PIECE), |at, piece| {
-                self.write(offset + at, piece)
-            }),
+        copy::upload(&self.chunk.region.memory, self.offset + offset, bytes, || {
+            self.copy_threads()
         });
     }
 
     /// Like [`upload`](Self::upload), the other way.
     #[inline]
     pub(crate) fn download(&self, offset: usize, bytes: &mut [u8]) {
-        transfer(Transfer::FromDevice, bytes.len(), || match self.copy_threads(bytes.len()) {
-            ..=1 => self.read(offset, bytes),
-            threads => copy::in_parallel(threads, bytes.chunks_mut(copy::PIECE), |at, piece| {
-                self.read(offset + at, piece)
-            }),
+        copy::download(&self.chunk.region.memory, self.offset + offset, bytes, || {
+            self.copy_threads()
         });
     }
 
-    #[inline]
-    fn copy_threads(&self, bytes: usize) -> usize {
-        let link = if bytes >= 2 * copy::PIECE { self.chunk.link.upgrade() } else { None };
-        link.map_or(1, |link| link.arena.copy_threads.load(Relaxed))
+    fn copy_threads(&self) -> usize {
+        self.chunk.link.upgrade().map_or(1, |link| link.arena.copy_threads.load(Relaxed))
     }
 
     /// Zeroes a new block, without touching the pages that nobody has.

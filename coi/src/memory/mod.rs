@@ -5,14 +5,33 @@
 //! and hands out [`Block`]s of them. All bookkeeping is private to the host.
 
 mod arena;
-mod copy;
+pub(crate) mod copy;
+mod fixed;
 mod free_list;
+mod pages;
 mod region;
 
 pub use arena::Placement;
 pub(crate) use arena::{Arena, Block, Purpose, alignment_for};
+pub(crate) use fixed::Fixed;
 pub(crate) use free_list::FreeList;
+pub(crate) use pages::Pages;
 pub(crate) use region::Region;
+
+use crate::machine::memory::Supply;
+
+/// Refuses `size` bytes that the machine cannot back, when `promised` bytes are mapped already.
+///
+/// Pages are committed on first touch, and then a shortage would wake the OOM killer.
+fn check_supply(size: usize, promised: usize) -> crate::Result<()> {
+    let Ok(Supply { total, free }) = Supply::read() else { return Ok(()) };
+    let left = free.min(total.saturating_sub(promised as u64));
+    if size as u64 <= left {
+        return Ok(());
+    }
+    let reason = format!("the machine has {} left", offlane_report::Size(left));
+    Err(crate::Error::out_of_memory(size, reason))
+}
 
 /// Host memory for bytes from the device. Too many is an error, where `vec!` would abort.
 pub(crate) fn zeroed_vec(length: usize) -> crate::Result<Vec<u8>> {

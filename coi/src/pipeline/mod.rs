@@ -3,6 +3,7 @@
 //! A [`Pipeline`] is the sending end and has one owner, so a call that is waited for at once takes
 //! no lock, allocation or system call here. The [`Lane`] is what the rest of the host shares.
 
+mod calls;
 mod enqueue;
 mod lane;
 mod launch;
@@ -16,6 +17,7 @@ use std::borrow::BorrowMut;
 use std::fmt;
 use std::sync::Arc;
 
+pub use calls::Calls;
 use enqueue::{Ticket, reply_slot};
 pub(crate) use lane::Lane;
 pub use launch::{HostSlice, Launch};
@@ -180,6 +182,11 @@ impl Pipeline {
         let event = done.event();
         self.lane.listen(call, Event::new_key(), Box::new(|outcome| done.finish(outcome)));
         event
+    }
+
+    /// A view of this pipeline's calls that other threads can keep.
+    pub fn calls(&self) -> Calls {
+        Calls(self.lane.clone())
     }
 
     /// The first failure, since this was last asked, of a call whose [`Pending`] was dropped.

@@ -73,6 +73,7 @@ pub(super) fn examine(
         stack: stack.into_iter().take_while(|&entry| entry != 0).map(|entry| entry - 1).collect(),
         space: AddressSpace::parse(&read(fault::MAPS_AT, MAPS_BYTES), images),
         frames: Default::default(),
+        printed: Default::default(),
     }
 }
 

@@ -19,7 +19,9 @@ use crate::{Exit, signals};
 
 /// What to run.
 pub(super) struct Command {
-    /// The program, which is looked for in `PATH` if it has no slash, and then its arguments.
+    /// It is looked for in `PATH` if it has no slash.
+    pub(super) program: CString,
+    /// The name that it is given, and then its arguments.
     pub(super) words: Vec<CString>,
     pub(super) environment: Vec<CString>,
     /// Signals that start out blocked. Every other one starts as in a new shell.
@@ -123,7 +125,7 @@ fn spawn(command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
         if status == 0 {
             status = libc::posix_spawnp(
                 &mut pid,
-                words[0],
+                command.program.as_ptr(),
                 actions,
                 attributes,
                 words.as_ptr(),

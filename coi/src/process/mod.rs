@@ -6,6 +6,7 @@
 mod autopsy;
 mod child;
 mod link;
+mod notices;
 mod program;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 pub use program::Program;
 
 use crate::crash::Cause;
+use crate::memory::Arena;
 use crate::{
     Buffer, Convention, DeviceAddress, Exit, Function, Library, Pipeline, PipelineBuilder,
     Placement, Result,
@@ -61,12 +63,27 @@ impl Process {
 
     /// Loads a shared library. A bare name that is no file is looked for as `dlopen` does.
     pub fn load_library(&self, path: impl AsRef<Path>) -> Result<Library> {
-        self.remember(|| Library::from_file(&self.link, path.as_ref()))
+        self.load_library_with(path, libc::RTLD_NOW)
+    }
+
+    /// Like [`load_library`](Self::load_library), with these `dlopen` flags instead of `RTLD_NOW`.
+    pub fn load_library_with(&self, path: impl AsRef<Path>, flags: i32) -> Result<Library> {
+        self.remember(|| Library::from_file(&self.link, path.as_ref(), flags))
     }
 
     /// Loads a shared library from its bytes. Reports call it `name`.
     pub fn load_library_from_memory(&self, name: &str, image: &[u8]) -> Result<Library> {
-        self.remember(|| Library::from_memory(&self.link, name, image))
+        self.load_library_from_memory_with(name, image, libc::RTLD_NOW)
+    }
+
+    /// Like [`load_library_from_memory`](Self::load_library_from_memory), with these `dlopen` flags.
+    pub fn load_library_from_memory_with(
+        &self,
+        name: &str,
+        image: &[u8],
+        flags: i32,
+    ) -> Result<Library> {
+        self.remember(|| Library::from_memory(&self.link, name, image, flags))
     }
 
     fn remember(&self, load: impl FnOnce() -> Result<Library>) -> Result<Library> {
@@ -113,7 +130,7 @@ impl Process {
     /// Faults in `bytes` of the pool that buffers come from, so that their first use is fast.
     pub fn reserve(&self, bytes: usize) -> Result<()> {
         self.check()?;
-        crate::memory::Arena::reserve(&self.link, bytes)
+        Arena::reserve(&self.link, bytes)
     }
 
     /// Shares each copy of several megabytes among up to `threads` threads, instead of one.
@@ -121,6 +138,11 @@ impl Process {
         crate::limits::check("threads for a copy", threads, offlane_settings::MAX_COPY_THREADS)?;
         self.link.arena.copy_threads.store(threads, std::sync::atomic::Ordering::Relaxed);
         Ok(())
+    }
+
+    /// Gives the unused parts of the pool back to the system.
+    pub fn trim_pool(&self) -> Result<()> {
+        self.check().map(|()| self.link.arena.trim())
     }
 
     /// A pipeline with the default settings.
@@ -138,6 +160,11 @@ impl Process {
     pub fn kill(&self) -> Result<Exit> {
         self.link.origin.check()?;
         Ok(self.link.kill(Cause::Killed).exit)
+    }
+
+    /// Asks the process to finish its queued calls and exit, and does not wait for it.
+    pub fn request_shutdown(&self) -> Result<()> {
+        self.link.origin.check().map(|()| self.link.ask_to_shut_down())
     }
 
     /// Lets the process finish its queued calls and exit, and kills it if that takes over `grace`.

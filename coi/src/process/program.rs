@@ -39,6 +39,7 @@ enum Executable {
 #[must_use]
 pub struct Program {
     executable: Executable,
+    arg0: Option<OsString>,
     arguments: Vec<OsString>,
     inherit_environment: bool,
     environment: BTreeMap<OsString, OsString>,
@@ -67,6 +68,7 @@ impl Program {
     fn new(executable: Executable) -> Self {
         Self {
             executable,
+            arg0: None,
             arguments: Vec::new(),
             inherit_environment: true,
             environment: BTreeMap::new(),
@@ -75,6 +77,11 @@ impl Program {
             ordered_output: true,
             start_timeout: Duration::from_secs(30),
         }
+    }
+
+    /// Sets `argv[0]`, which is otherwise the path. A wrapper needs the path there, and gets it.
+    pub fn arg0(self, name: impl Into<OsString>) -> Self {
+        Self { arg0: Some(name.into()), ..self }
     }
 
     /// Adds an argument.
@@ -260,12 +267,14 @@ impl Program {
                 ))
             })
         };
+        let name = self.arg0.clone().filter(|_| wrapper.is_empty());
         Ok(Command {
+            program: c_string(wrapper.first().cloned().unwrap_or_else(|| path.clone().into()))?,
             // A debugger needs its Ctrl-C.
             blocked: if wrapper.is_empty() { signals::FROM_TERMINAL } else { &[] },
             words: wrapper
                 .into_iter()
-                .chain([path.into()])
+                .chain([name.unwrap_or(path.into())])
                 .chain(self.arguments.clone())
                 .map(c_string)
                 .collect::<Result<_>>()?,

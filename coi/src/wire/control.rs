@@ -53,6 +53,10 @@ pub(crate) struct Envelope {
 pub(crate) enum Request {
     /// Map the attached file.
     Map,
+    /// Map the attached file at this address, or refuse.
+    MapAt {
+        address: u64,
+    },
     /// Map the attached file and serve it as a lane.
     Open {
         stack_size: usize,
@@ -62,6 +66,8 @@ pub(crate) enum Request {
     Load {
         name: String,
         source: Source,
+        /// For `dlopen`.
+        flags: i32,
     },
     Unload {
         library: u32,
@@ -76,6 +82,13 @@ pub(crate) enum Request {
         from: u64,
         to: u64,
         length: usize,
+    },
+    /// Send notices to the attached socket.
+    Listen,
+    /// Change the holds on an address, and say whether any are left.
+    Hold {
+        address: u64,
+        change: i64,
     },
     /// Finish the queued calls and stop serving. It has no response.
     ShutDown,
@@ -93,6 +106,7 @@ pub(crate) enum Response {
     Mapped { address: u64 },
     Loaded { library: u32 },
     Found { index: u32, library: Option<u32> },
+    Held(bool),
     Refused(String),
 }
 
