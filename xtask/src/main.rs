@@ -1,6 +1,7 @@
 //! The project's own commands. Each says what it runs, so that any step can be repeated by hand.
 
 mod build_target;
+mod dist;
 mod shell;
 mod test;
 mod tools;
@@ -15,6 +16,8 @@ use crate::shell::{cargo, run};
 enum Task {
     /// Build the generic device executable and device images, and print their paths
     BuildTarget(build_target::Options),
+    /// Lay out the executables, C libraries and headers in target/dist, and print that path
+    Dist,
     /// Install what the tests need, then run every check and test
     Test,
     /// Run each crate's benchmarks, then the side-by-side table
@@ -30,8 +33,10 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::BuildTarget(options) => build_target::run(&options),
+        Task::Dist => dist::run(),
         Task::Test => test::run_all(),
         Task::Bench { table, groups } => {
+            tools::install()?;
             if !table && groups.is_empty() {
                 run(&mut cargo(["bench", "--bench", "*"]))?;
             }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::shell::{cargo, command, root, run};
+use crate::shell::{cargo, command, run, target};
 use crate::tools;
 
 pub(crate) fn run_all() -> Result<()> {
@@ -17,6 +17,8 @@ pub(crate) fn run_all() -> Result<()> {
             "--inline-suppr",
             "--error-exitcode=1",
             "tests",
+            "benches",
+            "coi",
         ],
     ))?;
     run(&mut cargo([
@@ -38,11 +40,9 @@ pub(crate) fn run_all() -> Result<()> {
 
 /// In a folder of its own, since the flag would otherwise rebuild everything twice.
 fn under_loom(arguments: &[&str]) -> Result<()> {
-    let target =
-        std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), Into::into);
     let mut command = cargo([arguments[0], "--locked", "--package", "offlane-channel"]);
     run(command
         .args(&arguments[1..])
         .env("RUSTFLAGS", "--cfg loom")
-        .env("CARGO_TARGET_DIR", target.join("loom")))
+        .env("CARGO_TARGET_DIR", target().join("loom")))
 }

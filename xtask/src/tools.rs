@@ -1,5 +1,6 @@
 //! Installing what the checks and tests need. A tool that cannot be had is an error.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -7,15 +8,20 @@ use anyhow::{Context, Result, ensure};
 use crate::shell::{cargo, command, run};
 
 /// Each program, with the Debian package that has it.
-const PROGRAMS: [(&str, &str); 7] = [
+const PROGRAMS: &[(&str, &str)] = &[
     ("cc", "gcc"),
     ("c++", "g++"),
     ("cppcheck", "cppcheck"),
     ("gdb", "gdb"),
+    ("pkg-config", "pkg-config"),
     ("shellcheck", "shellcheck"),
     ("unshare", "util-linux"),
     ("valgrind", "valgrind"),
+    ("xz", "xz-utils"),
 ];
+
+/// Each folder, with the Debian package that has it. This one holds liboffloadmic and its emulator.
+const FOLDERS: &[(&str, &str)] = &[("/usr/src/gcc-12", "gcc-12-source")];
 
 /// Each cargo command, with the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
@@ -29,11 +35,9 @@ fn works(mut command: Command) -> bool {
 }
 
 fn missing_packages() -> Vec<&'static str> {
-    PROGRAMS
-        .iter()
-        .filter(|(program, _)| !works(command(program, ["--version"])))
-        .map(|(_, package)| *package)
-        .collect()
+    let programs = PROGRAMS.iter().filter(|(program, _)| !works(command(program, ["--version"])));
+    let folders = FOLDERS.iter().filter(|(folder, _)| !Path::new(folder).exists());
+    programs.chain(folders).map(|(_, package)| *package).collect()
 }
 
 pub(crate) fn install() -> Result<()> {
@@ -58,10 +62,6 @@ pub(crate) fn install() -> Result<()> {
     };
     apt(&["update"])?;
     apt(&[&["install", "--yes", "--no-install-recommends"], &packages[..]].concat())?;
-    ensure!(
-        missing_packages().is_empty(),
-        "still not on the PATH: {}",
-        missing_packages().join(" ")
-    );
+    ensure!(missing_packages().is_empty(), "still missing: {}", missing_packages().join(" "));
     Ok(())
 }

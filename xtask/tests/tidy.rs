@@ -7,6 +7,9 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
 /// What each library may depend on, besides `support/*`.
 const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-coi", &[]),
+    ("offlane-coi-common", &["offlane-coi"]),
+    ("offlane-coi-host", &["offlane-coi", "offlane-coi-common"]),
+    ("offlane-coi-device", &["offlane-coi", "offlane-coi-common"]),
     ("target-main", &["offlane-coi"]),
     ("offlane-macros", &[]),
     ("offload-engine", &["offlane-coi", "target-main", "offlane-macros"]),
@@ -50,16 +53,18 @@ fn dependencies_point_down_the_layers() {
 }
 
 #[test]
-fn files_state_their_purpose_stay_short_and_export_no_c_symbols() {
-    let files = rust_files(workspace().workspace_root.as_std_path());
+fn files_state_their_purpose_stay_short_and_export_c_symbols_only_from_c_libraries() {
+    let root = workspace().workspace_root;
+    let files = rust_files(root.as_std_path());
     assert!(files.iter().any(|path| path.ends_with("coi/src/lib.rs")));
     let export = ["unsafe(no_", "mangle)"].concat();
     for path in files {
+        let is_c_library = path.strip_prefix(&root).unwrap().iter().any(|part| part == "capi");
         let (text, path) = (std::fs::read_to_string(&path).unwrap(), path.display());
         assert!(text.starts_with("//!"), "{path} does not open with its purpose");
         assert!(text.lines().count() < 800, "{path} needs splitting");
         assert!(
-            !text.contains(&export),
+            is_c_library || !text.contains(&export),
             "{path} exports a symbol, which would leak into its users"
         );
     }

@@ -1,0 +1,75 @@
+//! The sink's connection to its host, from before `main` until the shutdown.
+//!
+//! The connection is taken up when the library is loaded, so that a crash or the host's death is
+//! dealt with from the start. A thread of its own serves it. Calls run only once the program says so.
+
+use std::sync::OnceLock;
+use std::thread;
+use std::time::Duration;
+
+use coi::device::Server;
+use offlane_coi_common::{Result, Status, guard};
+use parking_lot::{Condvar, Mutex};
+
+/// Run-function libraries are loaded on the serving thread, and their constructors expect this much.
+const STACK_BYTES: usize = 8 << 20;
+
+/// How long the host is kept waiting for the program to start its calls. So one that fails at once
+/// fails its creation, and one that needs something of the host first still gets it.
+const START_UP: Duration = Duration::from_secs(1);
+
+struct Connection(Server);
+
+// SAFETY: only a server's tables are bound to a thread, and this one is given none.
+unsafe impl Send for Connection {}
+
+impl Connection {
+    fn serve(self) {
+        STARTING.wait_while_for(&mut STARTED.lock(), |started| !*started, START_UP);
+        let server =
+            self.0.before_calls(|| STARTING.wait_while(&mut STARTED.lock(), |started| !*started));
+        ENDED.get_or_init(|| guard(|| server.serve().map_err(|_| Status::Error)));
+    }
+}
+
+static STARTED: Mutex<bool> = Mutex::new(false);
+static STARTING: Condvar = Condvar::new();
+static ENGINE: OnceLock<u32> = OnceLock::new();
+static ENDED: OnceLock<Status> = OnceLock::new();
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() -> Status = connect;
+
+extern "C" fn connect() -> Status {
+    guard(|| {
+        let connection = Connection(Server::connect().ok_or(Status::NotInitialized)?);
+        let thread = thread::Builder::new().name("offlane-serve".into()).stack_size(STACK_BYTES);
+        thread.spawn(move || connection.serve()).map_err(|error| {
+            Status::ResourceExhausted
+                .because(format_args!("cannot start the sink's thread: {error}"))
+        })?;
+        let index = std::env::var("OFFLOAD_MIC_INDEX").ok().and_then(|index| index.parse().ok());
+        ENGINE.get_or_init(|| index.unwrap_or(0));
+        Ok(())
+    })
+}
+
+/// The index of this sink's engine. Fails if no host started the process.
+pub(crate) fn engine() -> Result<u32> {
+    ENGINE.get().copied().ok_or(Status::NotInitialized)
+}
+
+/// Lets calls run.
+pub(crate) fn start() -> Result {
+    engine()?;
+    *STARTED.lock() = true;
+    STARTING.notify_all();
+    Ok(())
+}
+
+/// Blocks until the host has asked for the shutdown and the queued calls have run.
+pub(crate) fn wait() -> Result {
+    let status = *ENDED.wait();
+    status.when(status != Status::Success)
+}

@@ -1,0 +1,157 @@
+//! The arguments that end most of COI's functions: what to wait for, and how to tell of the end.
+//!
+//! Work with nothing to wait for is done on the caller's thread, whether or not the caller waits.
+
+use std::sync::Arc;
+
+use coi::Event;
+use offlane_coi_common::argument::list;
+use offlane_coi_common::{EventId, Result, Status};
+
+use super::{Resolver, Target, fresh_host_id, has_succeeded, track};
+use crate::buffer::Buffer;
+use crate::pipeline::replies;
+use crate::process::Process;
+use crate::process::notification::{Context, Stage};
+
+const ASYNC: usize = 1;
+const SYNC: usize = 2;
+
+/// A `COIEVENT *` from C. Rust cannot make one, so it is null, a constant, or room for an event.
+#[repr(transparent)]
+pub(crate) struct Completion(*mut EventId);
+
+impl Completion {
+    #[inline]
+    pub(crate) fn is_synchronous(&self) -> bool {
+        matches!(self.0.addr(), 0 | SYNC)
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, id: EventId) {
+        if !self.is_synchronous() && self.0.addr() != ASYNC {
+            // SAFETY: the type's invariant.
+            unsafe { self.0.write(id) };
+        }
+    }
+}
+
+pub(crate) struct Order {
+    /// Those that had not yet succeeded.
+    pub(crate) dependencies: Vec<Event>,
+    pub(crate) completion: Completion,
+}
+
+/// Whom to tell about a buffer operation.
+#[derive(Clone)]
+struct Audience(Vec<Arc<Process>>, EventId, Context);
+
+impl Audience {
+    fn of(buffers: &[&Buffer], id: EventId) -> Self {
+        let processes = buffers.iter().flat_map(|buffer| &buffer.processes);
+        let mut watched: Vec<_> =
+            processes.filter(|process| process.watchers.any()).cloned().collect();
+        watched.sort_by_key(|process| process.handle);
+        watched.dedup_by_key(|process| process.handle);
+        Self(watched, id, Context::current())
+    }
+
+    /// An event that follows `event` once the audience has heard of `stage`.
+    fn hear(&self, stage: Stage, event: Event) -> Event {
+        let Self(processes, id, context) = self.clone();
+        event.on_done(move |_| {
+            processes.iter().for_each(|process| process.notify(stage, id, context))
+        })
+    }
+}
+
+impl Order {
+    /// # Safety
+    /// `dependencies` is null or points to `count` events.
+    #[inline]
+    pub(crate) unsafe fn new(
+        count: u32,
+        dependencies: *const EventId,
+        completion: Completion,
+    ) -> Result<Self> {
+        let (mut resolver, mut unfinished) = (Resolver::default(), Vec::new());
+        // SAFETY: the caller's promise. The list is done with before the completion is written.
+        for &id in unsafe { list(dependencies, count) }? {
+            match resolver.resolve(id)? {
+                Target::Over(Ok(()) | Err(Status::EventCanceled)) => {}
+                Target::Over(Err(status)) => return Err(status),
+                target => {
+                    unfinished.extend(target.event().filter(|event| !has_succeeded(event)).cloned())
+                }
+            }
+        }
+        Ok(Self { dependencies: unfinished, completion })
+    }
+
+    /// If the caller is to wait in any case, waits here for the dependencies and for `earlier`.
+    /// The work is then done on this thread, and wakes no other.
+    pub(crate) fn settle(&mut self, earlier: impl FnOnce() -> Vec<Event>) -> Result {
+        if self.completion.is_synchronous() {
+            self.dependencies.drain(..).try_for_each(|event| event.wait())?;
+            Event::wait_all(&earlier(), None);
+        }
+        Ok(())
+    }
+
+    /// Does `job`, which touches `buffers`, once the dependencies have succeeded.
+    pub(crate) fn run(
+        mut self,
+        buffers: &[&Buffer],
+        job: impl FnOnce() -> coi::Result<()> + Send + 'static,
+    ) -> Result {
+        self.settle(Vec::new)?;
+        let job = || {
+            // What is copied may be the return value of a dependency.
+            replies::deliver();
+            job()
+        };
+        let watched = buffers
+            .iter()
+            .flat_map(|buffer| &buffer.processes)
+            .any(|process| process.watchers.any());
+        if self.dependencies.is_empty() && !watched {
+            job()?;
+            self.completion.set(EventId::DONE);
+            return Ok(());
+        }
+        self.queue(buffers, true, |after| {
+            Ok(Event::all(after).then(|turn| turn.and_then(|()| job())))
+        })
+    }
+
+    /// Has `start` queue an operation on `buffers` behind the events that it is given.
+    pub(crate) fn queue(
+        mut self,
+        buffers: &[&Buffer],
+        announce: bool,
+        start: impl FnOnce(&[Event]) -> Result<Event>,
+    ) -> Result {
+        let id = fresh_host_id();
+        let audience =
+            Some(Audience::of(buffers, id)).filter(|audience| announce && !audience.0.is_empty());
+        self.completion.set(id);
+        if let Some(audience) = &audience {
+            self.dependencies =
+                vec![audience.hear(Stage::BufferReady, Event::all(&self.dependencies))];
+        }
+        let mut done = start(&self.dependencies)?;
+        if let Some(audience) = &audience {
+            done = audience.hear(Stage::BufferComplete, done);
+        }
+        if !has_succeeded(&done) {
+            buffers.iter().for_each(|buffer| buffer.note_operation(&done));
+            if self.completion.is_synchronous() {
+                done.wait()?;
+            } else {
+                track(id, done);
+            }
+        }
+        replies::deliver();
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! `COIPipelineRunFunction`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use coi::{Access, Error, Event, Launch, UserEvent, limits};
+use offlane_coi_common::argument::list;
+use offlane_coi_common::{EventId, Result, Status, guard};
+use parking_lot::Mutex;
+
+use super::{PIPELINES, Pipeline, replies};
+use crate::buffer::{BUFFERS, Buffer, Memory};
+use crate::event::order::{Completion, Order};
+use crate::event::track;
+use crate::handles::Handle;
+use crate::process::notification::{Context, Stage};
+use crate::process::{FUNCTIONS, Process};
+
+/// `COI_PIPELINE_MAX_IN_MISC_DATA_LEN`.
+const MISC_BYTES: u16 = 32_768;
+
+/// Held while a call with a buffer of several processes takes its place among theirs.
+static ACROSS_PROCESSES: Mutex<()> = Mutex::new(());
+
+struct Operand {
+    buffer: Arc<Buffer>,
+    access: Access,
+    /// The sink is to hold the buffer after the call.
+    held: bool,
+}
+
+impl Operand {
+    fn new(buffer: Handle, flag: u32, process: &Process) -> Result<Self> {
+        let buffer = BUFFERS.get(buffer)?;
+        Status::OutOfRange.when(!(1..=6).contains(&flag))?;
+        Status::MissingDependency.when(!buffer.belongs_to(process))?;
+        let access = if matches!(flag, 1 | 4) { Access::Read } else { Access::Write };
+        Ok(Self { buffer, access, held: flag > 3 })
+    }
+}
+
+/// Adds the buffers to `launch`, and what they must wait for to `dependencies`.
+fn lend(
+    operands: &[Operand],
+    process: &Process,
+    launch: &mut Launch<'_>,
+    dependencies: &mut Vec<Event>,
+) -> Result {
+    for Operand { buffer, access, .. } in operands {
+        let (view, turn) = buffer.segment.lend(&process.sink, *access)?;
+        buffer.may_be_held.store(true, Relaxed);
+        launch.buffer(view, *access);
+        dependencies.extend(turn);
+    }
+    Ok(())
+}
+
+fn change_holds(operands: &[Operand], process: &Process, change: i64) -> Result {
+    let mut held = operands.iter().filter(|operand| operand.held);
+    Ok(held.try_for_each(|operand| {
+        process.sink.hold(operand.buffer.segment.address(), change).map(drop)
+    })?)
+}
+
+/// A call on a process that has notification callbacks. The host starts it, so as to tell of that.
+struct Watched {
+    ready: Event,
+    previous: Event,
+    start: UserEvent,
+}
+
+impl Watched {
+    #[cold]
+    fn new(operands: &[Operand], dependencies: &[Event], previous: Event) -> Self {
+        let conflicts = operands.iter().flat_map(|it| it.buffer.segment.conflicts(it.access));
+        let earlier: Vec<_> = conflicts.chain(dependencies.iter().cloned()).collect();
+        Self { ready: Event::all(&earlier), previous, start: UserEvent::new() }
+    }
+
+    /// Returns an event that follows `end` once the callbacks have heard of it.
+    #[cold]
+    fn follow(self, process: &Arc<Process>, id: EventId, end: &Event) -> Event {
+        let context = Context::current();
+        let tell = |stage| {
+            let process = process.clone();
+            move |_: &coi::Result<()>| process.notify(stage, id, context)
+        };
+        let told = end.on_done(tell(Stage::CallComplete));
+        let turn = Event::all(&[self.ready.on_done(tell(Stage::CallReady)), self.previous]);
+        turn.on_done(tell(Stage::CallStart)).on_done(|_| self.start.signal());
+        told
+    }
+}
+
+impl Pipeline {
+    #[inline]
+    fn run(
+        &self,
+        function: &coi::Function,
+        operands: &[Operand],
+        launch: &mut Launch<'static>,
+        area: Memory,
+        order: Order,
+    ) -> Result {
+        let (Order { mut dependencies, completion }, process) = (order, &self.process);
+        let mut sender_lock = self.sender.lock();
+        let sender = sender_lock.as_mut().ok_or(Status::InvalidHandle)?;
+        let shared = operands.iter().any(|operand| operand.buffer.processes.len() > 1);
+        let turn = shared.then(|| ACROSS_PROCESSES.lock());
+        lend(operands, process, launch, &mut dependencies)?;
+        let watched =
+            process.watchers.any().then(|| Watched::new(operands, &dependencies, sender.fence()));
+        dependencies.extend(watched.as_ref().map(|watched| watched.start.event()));
+        dependencies.iter().for_each(|event| _ = launch.after(event));
+        change_holds(operands, process, 1)?;
+        let pending = sender.submit(function, launch).map_err(|error| {
+            let _ = change_holds(operands, process, -1);
+            // Of what is checked there, only the function's library can have gone.
+            if let Error::Invalid(_) = error {
+                Status::InvalidHandle.because(error)
+            } else {
+                error.into()
+            }
+        })?;
+        drop(turn);
+
+        let id = EventId { owner: self.handle, serial: self.calls.count() };
+        let end = (!dependencies.is_empty()).then(|| pending.event());
+        if completion.is_synchronous() && watched.is_none() {
+            drop(sender_lock);
+            let outcome = replies::collect(pending, area);
+            replies::deliver();
+            return Ok(outcome?);
+        }
+        if !area.is_empty() {
+            replies::owe(self.handle, pending, area);
+        }
+        drop(sender_lock);
+        completion.set(id);
+        let Some(mut end) = end else { return Ok(()) };
+        if let Some(watched) = watched {
+            end = watched.follow(process, id, &end);
+        }
+        if completion.is_synchronous() {
+            let outcome = end.wait();
+            replies::deliver();
+            return Ok(outcome?);
+        }
+        track(id, end);
+        self.last_tracked.fetch_max(id.serial, Relaxed);
+        Ok(())
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn COIPipelineRunFunction(
+    pipeline: Handle,
+    function: Handle,
+    buffer_count: u32,
+    buffers: *const Handle,
+    flags: *const u32,
+    count: u32,
+    dependencies: *const EventId,
+    data: *const u8,
+    data_length: u16,
+    area: *mut u8,
+    area_length: u16,
+    completion: Completion,
+) -> Status {
+    guard(|| {
+        let (pipeline, function) = (PIPELINES.get(pipeline)?, FUNCTIONS.get(function)?);
+        Status::OutOfRange
+            .when(buffer_count as usize > limits::OPERANDS || data_length > MISC_BYTES)?;
+        Status::ArgumentMismatch.when(area.is_null() != (area_length == 0))?;
+        // SAFETY: the caller passes each list with its count, and leaves the return area alone until
+        // the call has finished. The data is copied before that area, which may be the same, is used.
+        let (buffers, flags, data, area, order) = unsafe {
+            (
+                list(buffers, buffer_count)?,
+                list(flags, buffer_count)?,
+                list(data, data_length)?,
+                Memory::new(area, area_length.into()),
+                Order::new(count, dependencies, completion)?,
+            )
+        };
+        let operands = buffers
+            .iter()
+            .zip(flags)
+            .map(|(&buffer, &flag)| Operand::new(buffer, flag, &pipeline.process));
+        let mut launch = Launch::new();
+        launch.data(data).reply_room(area_length.into());
+        pipeline.run(&function, &operands.collect::<Result<Vec<_>>>()?, &mut launch, area, order)
+    })
+}

@@ -1,0 +1,54 @@
+/* Status codes. */
+
+#ifndef OFFLANE_COIRESULT_COMMON_H
+#define OFFLANE_COIRESULT_COMMON_H
+
+#include "../common/COITypes_common.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum COIRESULT {
+    COI_SUCCESS = 0,
+    COI_ERROR = 1,
+    COI_NOT_INITIALIZED = 2,
+    COI_ALREADY_INITIALIZED = 3,
+    COI_ALREADY_EXISTS = 4,
+    COI_DOES_NOT_EXIST = 5,
+    COI_INVALID_POINTER = 6,
+    COI_OUT_OF_RANGE = 7,
+    COI_NOT_SUPPORTED = 8,
+    COI_TIME_OUT_REACHED = 9,
+    COI_MEMORY_OVERLAP = 10,
+    COI_ARGUMENT_MISMATCH = 11,
+    COI_SIZE_MISMATCH = 12,
+    COI_OUT_OF_MEMORY = 13,
+    COI_INVALID_HANDLE = 14,
+    COI_RETRY = 15,
+    COI_RESOURCE_EXHAUSTED = 16,
+    COI_ALREADY_LOCKED = 17,
+    COI_NOT_LOCKED = 18,
+    COI_MISSING_DEPENDENCY = 19,
+    COI_UNDEFINED_SYMBOL = 20,
+    COI_PENDING = 21,
+    COI_BINARY_AND_HARDWARE_MISMATCH = 22,
+    COI_PROCESS_DIED = 23,
+    COI_INVALID_FILE = 24,
+    COI_EVENT_CANCELED = 25,
+    COI_VERSION_MISMATCH = 26,
+    COI_BAD_PORT = 27,
+    COI_AUTHENTICATION_FAILURE = 28,
+    COI_COMM_NOT_INITIALIZED = 29,
+    COI_INCORRECT_FORMAT = 30,
+    COI_NUM_RESULTS = 31
+} COIRESULT;
+
+/* The constant's name, as a string that is never freed. */
+const char *COIResultGetName(COIRESULT result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

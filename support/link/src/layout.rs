@@ -1,0 +1,118 @@
+//! The table of C libraries, and the `lib` and `include` folders that are made from it.
+//!
+//! Every link and every path in a pkg-config file is relative, so the result can be moved.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use crate::{Workspace, link};
+
+/// One C library.
+#[derive(Debug)]
+pub struct Library {
+    /// What follows `-l`, and the name of its pkg-config file.
+    pub name: &'static str,
+    /// The number that ends its soname.
+    pub major: u32,
+    /// The package that is its staticlib.
+    pub package: &'static str,
+    /// Its version script, from the root of the workspace.
+    pub exports: &'static str,
+    /// For pkg-config.
+    pub description: &'static str,
+    /// What else a program must be linked with.
+    pub link_flags: &'static str,
+}
+
+/// Every C library that Offlane has.
+pub const LIBRARIES: &[Library] = &[
+    Library {
+        name: "coi_host",
+        major: 0,
+        package: "offlane-coi-host",
+        exports: "coi/capi/host/exports.map",
+        description: "The host's side of COI, from Offlane",
+        link_flags: "",
+    },
+    Library {
+        name: "coi_device",
+        major: 0,
+        package: "offlane-coi-device",
+        exports: "coi/capi/device/exports.map",
+        description: "The sink's side of COI, from Offlane",
+        link_flags: "-rdynamic",
+    },
+];
+
+/// Folders of headers, each with its name under `include`. Programs reach what is in one both with
+/// and without that name.
+const HEADERS: &[(&str, &str)] = &[("coi/capi/include", "intel-coi")];
+
+/// Builds every library, and brings `lib` and `include` under `prefix` up to date.
+///
+/// What is up to date already is left alone, so programs may be running from it.
+pub fn lay_out(workspace: &Workspace, prefix: &Path) -> io::Result<()> {
+    let (lib, include) = (prefix.join("lib"), prefix.join("include"));
+    fs::create_dir_all(lib.join("pkgconfig"))?;
+    for library in LIBRARIES {
+        let (name, archive) = (library.name, workspace.archive(library.package)?);
+        let (soname, exports) =
+            (format!("lib{name}.so.{}", library.major), workspace.root.join(library.exports));
+        let output = lib.join(&soname);
+        if modified(&output) <= modified(&archive).max(modified(&exports)) {
+            link(&archive, &exports, &output)?;
+        }
+        alias(soname.as_ref(), &lib.join(format!("lib{name}.so")))?;
+        update(&lib.join(format!("pkgconfig/{name}.pc")), library.pkg_config().as_bytes())?;
+    }
+    for (source, name) in HEADERS {
+        copy_tree(&workspace.root.join(source), &include.join(name))?;
+        for entry in include.join(name).read_dir()? {
+            let entry = entry?.file_name();
+            alias(&Path::new(name).join(&entry), &include.join(entry))?;
+        }
+    }
+    Ok(())
+}
+
+fn modified(file: &Path) -> Option<SystemTime> {
+    file.metadata().and_then(|metadata| metadata.modified()).ok()
+}
+
+fn alias(original: &Path, link: &Path) -> io::Result<()> {
+    if link.is_symlink() { Ok(()) } else { symlink(original, link) }
+}
+
+fn update(file: &Path, contents: &[u8]) -> io::Result<()> {
+    if fs::read(file).is_ok_and(|old| old == contents) { Ok(()) } else { fs::write(file, contents) }
+}
+
+impl Library {
+    fn pkg_config(&self) -> String {
+        let Self { name, description, link_flags, .. } = self;
+        let version = env!("CARGO_PKG_VERSION");
+        format!(
+            "prefix=${{pcfiledir}}/../..\n\
+             libdir=${{prefix}}/lib\n\
+             includedir=${{prefix}}/include\n\n\
+             Name: {name}\n\
+             Description: {description}\n\
+             Version: {version}\n\
+             Cflags: -I${{includedir}}\n\
+             Libs: -L${{libdir}} -l{name} {link_flags}\n"
+        )
+    }
+}
+
+fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.is_dir() {
+        return update(to, &fs::read(from)?);
+    }
+    fs::create_dir_all(to)?;
+    from.read_dir()?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        copy_tree(&from.join(&name), &to.join(name))
+    })
+}

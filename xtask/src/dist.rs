@@ -1,0 +1,28 @@
+//! Laying out `target/dist`: the executables, the C libraries and their headers. It can be moved.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use offlane_link::Workspace;
+
+use crate::shell::{root, target};
+
+/// Each executable, after the package that has it.
+const BINARIES: &[(&str, &str)] = &[("offlane", "offlane"), ("target-main", "offlane-device")];
+
+pub(crate) fn run() -> Result<()> {
+    let workspace = Workspace { root: root().into(), release: true, target_dir: target() };
+    let dist = target().join("dist");
+    // Removed first, since an executable that is running cannot be overwritten.
+    if dist.exists() {
+        fs::remove_dir_all(&dist)?;
+    }
+    offlane_link::lay_out(&workspace, &dist).context("cannot lay out the C libraries")?;
+    let bin = dist.join("bin");
+    fs::create_dir(&bin)?;
+    for (package, name) in BINARIES {
+        fs::copy(workspace.executable(package, name)?, bin.join(name))?;
+    }
+    println!("{}", dist.display());
+    Ok(())
+}
