@@ -15,10 +15,14 @@ mod manual {
     struct Coi;
 }
 
+mod c_libraries;
+
 use std::fmt::{Debug, Display};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
+
+pub use c_libraries::{build_folder, c_compiler, prefix};
 
 /// Far longer than anything should take. It turns a hang into a failure, and measures nothing.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,0 +1,3 @@
+/* A library that another links. */
+
+int base_value(void) { return 40; }

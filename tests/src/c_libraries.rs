@@ -1,0 +1,51 @@
+//! Offlane's C libraries, built for tests, and compiling programs against them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use offlane_link::Workspace;
+
+/// A folder called `name` beside this profile's executables. It lasts from one run to the next.
+pub fn build_folder(name: &str) -> PathBuf {
+    let executable = std::env::current_exe().expect("a path");
+    let profile = executable.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
+    let folder = profile.expect("a folder").join(name);
+    std::fs::create_dir_all(&folder).expect("a writable target folder");
+    folder
+}
+
+/// A folder with `lib` and `include` as `cargo xtask dist` has them, in this test's own profile.
+pub fn prefix() -> &'static Path {
+    static PREFIX: OnceLock<PathBuf> = OnceLock::new();
+    PREFIX.get_or_init(|| {
+        let prefix = build_folder("dist");
+        // Another test process may be at it too.
+        let turn = File::open(&prefix).expect("a folder");
+        turn.lock().expect("a lock");
+        let workspace = Workspace {
+            root: concat!(env!("CARGO_MANIFEST_DIR"), "/..").into(),
+            release: !cfg!(debug_assertions),
+            target_dir: prefix.ancestors().nth(2).expect("cargo's folder").into(),
+        };
+        offlane_link::lay_out(&workspace, &prefix).expect("the C libraries should build");
+        prefix
+    })
+}
+
+/// A strict C compiler that writes `output`, runs in `tests/c`, and finds what is in the [`prefix`].
+pub fn c_compiler(output: &Path) -> Command {
+    let (mut compiler, prefix) = (Command::new("cc"), prefix().display());
+    compiler
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/c"))
+        .args(["-g", "-Wall", "-Wextra", "-Werror", "-pthread"])
+        .args([
+            format!("-I{prefix}/include"),
+            format!("-L{prefix}/lib"),
+            format!("-Wl,-rpath,{prefix}/lib"),
+        ])
+        .arg("-o")
+        .arg(output);
+    compiler
+}
