@@ -19,7 +19,7 @@ pub(crate) fn cost(table: &mut Table) -> Result<()> {
     let mut command = Partner::command(&["launch"])?;
     let mut on = Partner::spawn(command.env("OFFLANE_TRACE", folder.path().join("trace.json")))?;
     let mut off = Partner::start(&["launch"])?;
-    let idle_point = || Ok(offlane_trace::transfer(Transfer::ToDevice, black_box(1), || ()));
+    let idle_point = || offlane_trace::transfer(Transfer::ToDevice, black_box(1), || Ok(()));
     let [on, off, point] =
         interleave([&mut || launches(&mut on), &mut || launches(&mut off), &mut || {
             mean(100_000, idle_point)

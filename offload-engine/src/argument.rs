@@ -13,9 +13,9 @@ use crate::{Buffer, BufferSlice, BufferSliceMut, Handle, Mapped};
 
 /// A type that slices and buffers can hold: anything that is [`Pod`].
 #[diagnostic::on_unimplemented(
-    message = "a slice of `{Self}` cannot be shared with a device",
+    message = "`{Self}` cannot be in a slice, buffer or global that a device shares",
     label = "not plain data",
-    note = "derive `bytemuck::Pod` for it, or pass a `Vec<{Self}>` by value, which goes through serde"
+    note = "derive `bytemuck::Pod` for it, or pass it or a `Vec` of it by value, which goes through serde"
 )]
 pub trait Element: Pod {}
 

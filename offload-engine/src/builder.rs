@@ -14,7 +14,8 @@ use crate::argument::sealed::Token;
 use crate::instance::Instance;
 use crate::{Call, Device, Error, Result};
 
-type Initialiser = Arc<dyn Fn(&Arc<Instance>) -> Result<()> + Send + Sync>;
+/// With no instance, it runs in the host.
+type Initialiser = Arc<dyn Fn(Option<&Arc<Instance>>) -> Result<()> + Send + Sync>;
 
 /// The settings of a [`Device`]. They apply again at each restart.
 ///
@@ -70,8 +71,12 @@ impl DeviceBuilder {
         self,
         make: impl Fn() -> Call<'static, R> + Send + Sync + 'static,
     ) -> Self {
-        let run = move |instance: &Arc<Instance>| {
-            instance.run(&mut make())?.failure(Token).map_or(Ok(()), |it| Err(Error::Init(it)))
+        let run = move |instance: Option<&Arc<Instance>>| {
+            let readiness = match instance {
+                Some(instance) => instance.run(&mut make()),
+                None => make().run_on_host(),
+            };
+            readiness?.failure(Token).map_or(Ok(()), |it| Err(Error::Init(it)))
         };
         Self { initialiser: Some(Arc::new(run)), ..self }
     }
@@ -175,13 +180,16 @@ impl DeviceBuilder {
         }
         let instance = Instance::new(process, pipelines, self.single_threaded);
         started(&instance);
-        let initialise =
-            || self.initialiser.as_ref().map_or(Ok(()), |initialise| initialise(&instance));
+
         instance
             .load_modules(&self.images)
-            .and_then(|()| initialise())
+            .and_then(|()| self.initialise(Some(&instance)))
             .inspect_err(|_| instance.close())?;
         Ok(instance)
+    }
+
+    pub(crate) fn initialise(&self, instance: Option<&Arc<Instance>>) -> Result<()> {
+        self.initialiser.as_ref().map_or(Ok(()), |initialise| initialise(instance))
     }
 
     fn program(&self) -> Result<Program> {

@@ -73,6 +73,7 @@ impl DevicesBuilder {
             Ok(Slot {
                 engine: Engine::get(index)?,
                 device: OnceCell::new(),
+                absence: OnceCell::new(),
                 images_seen: AtomicU64::new(0),
             })
         };
@@ -80,7 +81,9 @@ impl DevicesBuilder {
             slots: engines.iter().cycle().take(count).map(slot).collect::<Result<_>>()?,
             start: self.start.map_or_else(offlane_settings::start, Ok)?,
             offload: self.offload,
-            each: Mutex::new(self.each),
+            each: self.each,
+            images: Mutex::default(),
+            host_is_ready: OnceCell::new(),
             registrations: AtomicU64::new(0),
             fallbacks: AtomicU64::new(0),
         };
@@ -93,8 +96,9 @@ impl DevicesBuilder {
 
 struct Slot {
     engine: Engine,
-    /// A failure to start is final, so that optional offload does not try at every call.
-    device: OnceCell<Result<Device>>,
+    device: OnceCell<Device>,
+    /// Why it did not start. Only optional offload keeps that, so as not to try at every call.
+    absence: OnceCell<Error>,
     /// How many registrations the device has caught up with.
     images_seen: AtomicU64,
 }
@@ -104,9 +108,10 @@ pub struct Devices {
     slots: Vec<Slot>,
     start: Start,
     offload: Offload,
-    /// Its images are the registered ones.
-    each: Mutex<DeviceBuilder>,
+    each: DeviceBuilder,
+    images: Mutex<Vec<PathBuf>>,
     registrations: AtomicU64,
+    host_is_ready: OnceCell<()>,
     fallbacks: AtomicU64,
 }
 
@@ -134,26 +139,32 @@ impl Devices {
 
     /// Runs `call` on [that device](Self::get), or in the host if the [`Offload`] setting says so.
     ///
-    /// A device that has crashed is an error in any case.
+    /// A crash, a failed initialiser or a bad setting is an error in any case.
     pub fn run<R: 'static>(&self, number: usize, call: Call<'_, R>) -> Result<R> {
-        match (self.index(number).and_then(|index| Ok((index, self.started(index)?))), self.offload)
-        {
-            (Ok((index, device)), _) => self.with_images(index, device)?.run(call),
-            (Err(error), Offload::Mandatory)
-            | (Err(error @ Error::Coi(coi::Error::Setting(_))), _) => Err(error),
-            (Err(error), offload) => {
-                if self.fallbacks.fetch_add(1, Ordering::Relaxed) == 0
-                    && offload == Offload::Optional
-                {
-                    let _ = writeln!(
-                        std::io::stderr(),
-                        "offlane: running `{}` in the host instead: {error}",
-                        call.name()
-                    );
-                }
-                call.run_on_host()
-            }
+        match self.index(number).and_then(|index| Ok((index, self.started(index)?))) {
+            Ok((index, device)) => self.with_images(index, device)?.run(call),
+            Err(reason) if self.falls_back_on(&reason) => self.run_on_host(call, &reason),
+            Err(error) => Err(error),
         }
+    }
+
+    fn falls_back_on(&self, error: &Error) -> bool {
+        self.offload != Offload::Mandatory
+            && matches!(error, Error::NoDevice | Error::Coi(_))
+            && !matches!(error, Error::Coi(coi::Error::Setting(_)))
+    }
+
+    #[cold]
+    fn run_on_host<R>(&self, call: Call<'_, R>, reason: &Error) -> Result<R> {
+        self.host_is_ready.get_or_try_init(|| {
+            if self.offload == Offload::Optional {
+                let (name, mut stderr) = (call.name(), std::io::stderr());
+                let _ = writeln!(stderr, "offlane: running `{name}` in the host instead: {reason}");
+            }
+            self.each.initialise(None)
+        })?;
+        self.fallbacks.fetch_add(1, Ordering::Relaxed);
+        call.run_on_host()
     }
 
     /// How many calls [`run`](Self::run) has run in the host.
@@ -163,16 +174,16 @@ impl Devices {
 
     /// Has each device load the image at `path` when it is next used.
     pub fn register_image(&self, path: impl Into<PathBuf>) {
-        let mut each = self.each.lock();
-        each.images.push(anchored(path.into()));
+        let mut images = self.images.lock();
+        images.push(anchored(path.into()));
         self.registrations.fetch_add(1, Ordering::Release);
     }
 
     /// Forgets an image, and [unloads](Device::unload_image) it from the devices that have it.
     pub fn unregister_image(&self, path: impl Into<PathBuf>) -> Result<()> {
-        let (path, mut each) = (anchored(path.into()), self.each.lock());
-        each.images.retain(|registered| *registered != path);
-        let started = self.slots.iter().filter_map(|slot| slot.device.get()?.as_ref().ok());
+        let (path, mut images) = (anchored(path.into()), self.images.lock());
+        images.retain(|registered| *registered != path);
+        let started = self.slots.iter().filter_map(|slot| slot.device.get());
         started.map(|device| device.unload_image(&path)).fold(Ok(()), Result::and)
     }
 
@@ -184,7 +195,7 @@ impl Devices {
         if self.slots[index].device.get().is_none() && self.start == Start::AllOnFirstUse {
             self.start_all();
         }
-        self.start_one(index).as_ref().map_err(Error::clone)
+        self.start_one(index)
     }
 
     /// A device that fails to start says so when it is used.
@@ -192,19 +203,24 @@ impl Devices {
         (0..self.count()).for_each(|index| _ = self.start_one(index));
     }
 
-    fn start_one(&self, index: usize) -> &Result<Device> {
-        let slot = &self.slots[index];
-        slot.device.get_or_init(|| {
-            let settings = self.each.lock().clone();
-            settings.spawn_at(slot.engine, Place { index, count: self.count() })
+    fn start_one(&self, index: usize) -> Result<&Device> {
+        let Slot { engine, device, absence, .. } = &self.slots[index];
+        device.get_or_try_init(|| {
+            absence.get().cloned().map_or(Ok(()), Err)?;
+            let place = Place { index, count: self.count() };
+            self.each.clone().spawn_at(*engine, place).inspect_err(|error| {
+                if self.falls_back_on(error) {
+                    absence.get_or_init(|| error.clone());
+                }
+            })
         })
     }
 
     fn with_images<'d>(&self, index: usize, device: &'d Device) -> Result<&'d Device> {
         let seen = &self.slots[index].images_seen;
         if seen.load(Ordering::Acquire) != self.registrations.load(Ordering::Acquire) {
-            let each = self.each.lock();
-            each.images.iter().try_for_each(|path| device.load_image(path))?;
+            let images = self.images.lock();
+            images.iter().try_for_each(|path| device.load_image(path))?;
             seen.store(self.registrations.load(Ordering::Relaxed), Ordering::Release);
         }
         Ok(device)

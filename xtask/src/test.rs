@@ -18,6 +18,7 @@ pub(crate) fn run_all() -> Result<()> {
             "--error-exitcode=1",
             "tests",
             "benches",
+            "cli",
             "coi",
         ],
     ))?;

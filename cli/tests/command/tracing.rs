@@ -21,9 +21,10 @@ fn abort() {
     std::process::abort();
 }
 
-fn on_two_streams() {
+fn on_streams(count: usize) {
     let device = Device::spawn().unwrap();
-    for stream in [(); 2].map(|()| device.stream().unwrap()) {
+    let streams: Vec<_> = (0..count).map(|_| device.stream().unwrap()).collect();
+    for stream in streams {
         stream.submit(bump(&mut [0; 5000])).unwrap().wait().unwrap();
     }
 }
@@ -66,7 +67,7 @@ fn a_scripts_processes_share_one_timeline_with_a_track_for_each_stream() {
     let trace = folder.path().join("t.json");
     for way in both_ways(folder.path()) {
         let script = r#"sh -c '"$@" & "$@"; wait; "$@"' sh"#;
-        isolated(&format!("{way} {script}"), || on_two_streams());
+        isolated(&format!("{way} {script}"), || on_streams(2));
         let (kernels, copies) = (events(&trace, "kernel"), events(&trace, "copy"));
         assert!(kernels.iter().all(|event| event["name"] == "a \"quoted\" name"));
         assert_eq!(
@@ -88,7 +89,7 @@ fn what_was_recorded_survives_the_crash_of_the_device_and_then_of_the_host() {
     let folder = folder();
     for way in both_ways(folder.path()) {
         let mut command = alone(&way, || {
-            on_two_streams();
+            on_streams(2);
             Device::spawn().unwrap().run(abort()).unwrap_err();
             abort_body();
         });
@@ -107,7 +108,7 @@ fn a_new_trace_replaces_the_old_and_a_report_leaves_no_file() {
             "cd '{}'; TMPDIR=. exec 2>&1 '{OFFLANE}' run {options}",
             folder.path().display()
         );
-        let output = isolated(&line, || on_two_streams());
+        let output = isolated(&line, || on_streams(2));
         let row = output.lines().find(|line| line.starts_with("a \"quoted\" name"));
         assert_eq!(row.is_some(), options.contains("--report"), "{output}");
         row.inspect(|row| assert_contains(row, &[" 2 "]));

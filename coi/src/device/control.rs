@@ -125,6 +125,11 @@ impl Control {
                 }
                 Response::Held(holds::is_held(address))
             }
+            Request::Warm { region, offset, length } => {
+                let memory = self.shared.regions.read().get(&region).cloned();
+                memory.ok_or("there is no such region")?.populate(offset, length);
+                Response::Done
+            }
             Request::ShutDown => return Ok(None),
         }))
     }

@@ -96,6 +96,8 @@ impl Arena {
     pub(crate) fn reserve(link: &Arc<Link>, size: usize) -> Result<()> {
         let block = Self::allocate(link, size, Purpose::Bookkeeping, Placement::Pooled)?;
         block.warm();
+        let region = block.chunk.region.address.get();
+        link.request(Request::Warm { region, offset: block.offset, length: size }, None)?;
         let reserved = &mut link.arena.pool.lock().reserved;
         *reserved = block.chunk.region.memory.size().max(*reserved);
         Ok(())

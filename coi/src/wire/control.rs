@@ -91,6 +91,12 @@ pub(crate) enum Request {
         change: i64,
     },
     /// Finish the queued calls and stop serving. It has no response.
+    /// Fault in these bytes of a region.
+    Warm {
+        region: u64,
+        offset: usize,
+        length: usize,
+    },
     ShutDown,
 }
 

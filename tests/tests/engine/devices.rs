@@ -1,6 +1,7 @@
 //! Sets of devices, and running in the host when there are none.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use offlane_tests::{alone, assert_contains, assert_fails, isolated};
 use offload_engine::{
@@ -92,10 +93,36 @@ fn optional_offload_covers_a_device_that_cannot_start_but_not_one_that_crashes()
     assert_eq!((broken.run(0, add(1, 2)).unwrap(), broken.host_runs()), (3, 1));
     assert_fails(broken.get(0), &["/none"]);
 
+    let dying = Device::builder().init(|| segfault(&mut []));
+    crash_of(optional.clone().each(dying).build().unwrap().run(0, add(1, 2)));
     let devices = optional.build().unwrap();
     crash_of(devices.run(0, segfault(&mut [])));
     crash_of(devices.run(0, add(1, 2)));
     assert_eq!(devices.host_runs(), 0);
+}
+
+#[test]
+fn the_initialiser_runs_once_before_calls_in_the_host() {
+    static RUNS: AtomicU32 = AtomicU32::new(0);
+    #[kernel]
+    fn set_up() {
+        RUNS.fetch_add(1, Ordering::Relaxed);
+    }
+    let builder = Devices::builder().offload(Offload::Disabled);
+    let devices = builder.each(Device::builder().init(set_up)).build().unwrap();
+    for number in 0..2 {
+        devices.run(number, add(1, 2)).unwrap();
+        assert_eq!(RUNS.load(Ordering::Relaxed), 1);
+    }
+}
+
+#[test]
+fn a_bad_image_is_an_error_until_it_is_unregistered() {
+    let devices = Devices::builder().offload(Offload::Optional).build().unwrap();
+    devices.register_image("/none.so");
+    assert_fails(devices.run(0, add(1, 2)), &["/none.so"]);
+    devices.unregister_image("/none.so").unwrap();
+    assert_eq!((devices.run(0, add(1, 2)).unwrap(), devices.host_runs()), (3, 0));
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn each_device_has_its_own_copy_until_it_restarts() {
     }
     assert_eq!(first.read_global(&WEIGHTS).unwrap(), [40, 50, 60]);
     assert_eq!(second.read_global(&WEIGHTS).unwrap(), [10, 20, 30]);
-    assert_eq!(WEIGHTS.get(), [1, 2, 3]);
+    assert_eq!((WEIGHTS.get(), WEIGHTS.get_at(2), WEIGHTS.get_at(3)), ([1, 2, 3], Some(3), None));
 
     first.kill().unwrap();
     crate::crash_of(first.read_global(&WEIGHTS));

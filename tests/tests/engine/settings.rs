@@ -75,10 +75,10 @@ fn a_devices_output_can_be_turned_off() {
 }
 
 #[test]
-fn a_reserved_pool_is_resident_from_the_start() {
+fn a_reserved_pool_is_resident_on_both_sides_from_the_start() {
     isolated("MIC_4K_BUFFER_RESERVE_SIZE=16M MIC_2M_BUFFER_RESERVE_SIZE=16M exec", || {
         let device = device();
-        for process in [device.pid().map(|_| "self").unwrap()] {
+        for process in [std::process::id(), device.pid().unwrap()] {
             let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
             let kibibytes = status.split_once("RssShmem:").unwrap().1.split_whitespace().next();
             assert!(kibibytes.unwrap().parse::<usize>().unwrap() >= 32 << 10, "{status}");

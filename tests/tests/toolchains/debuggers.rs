@@ -17,6 +17,11 @@ fn read_past_the_end() -> u8 {
 }
 
 #[kernel]
+fn triple(number: u32) -> u32 {
+    3 * number
+}
+
+#[kernel]
 fn abort() {
     std::process::abort();
 }
@@ -45,18 +50,14 @@ fn gdb_stops_at_a_kernels_fault_and_the_host_still_gets_its_report() {
 
 #[test]
 fn a_held_device_waits_for_gdb_which_then_breaks_in_a_kernel() {
-    #[kernel]
-    fn triple(number: u32) -> u32 {
-        3 * number
-    }
     let mut command = alone("OFFLANE_WAIT_FOR_DEBUGGER=yes exec", || {
-        assert_eq!(Device::spawn().unwrap().run(triple(14)).unwrap(), 15);
+        assert_eq!(Device::spawn().unwrap().run(triple(14)).unwrap(), 42);
     });
     let mut host = command.stderr(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     let mut notice = String::new();
     BufReader::new(host.stderr.as_mut().unwrap()).read_line(&mut notice).unwrap();
     let (_, pid) = notice.trim().split_once("gdb -p ").expect(&notice);
-    let steps = ["break triple_body", "continue", "set var number = 5", "detach"];
+    let steps = ["break toolchains::debuggers::triple_body", "continue", "detach"];
     let mut gdb = Command::new("gdb");
     gdb.args(["-nx", "-batch", "-p", pid]).args(steps.iter().flat_map(|step| ["-ex", step]));
     assert_contains(output_of(&mut gdb), &["triple_body (number=14)"]);

@@ -1,0 +1,15 @@
+/* Shows which COI library it got, and how. */
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { COI_DEVICE_MIC = 2 };
+
+int COIEngineGetCount(int type, unsigned *count);
+
+int main(void) {
+    unsigned count = 0;
+    int status = COIEngineGetCount(COI_DEVICE_MIC, &count);
+    printf("devices: %u, preloaded: %d\n", count, getenv("LD_PRELOAD") != NULL);
+    return status;
+}
