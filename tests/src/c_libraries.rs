@@ -29,7 +29,8 @@ pub fn prefix() -> &'static Path {
             release: !cfg!(debug_assertions),
             target_dir: prefix.ancestors().nth(2).expect("cargo's folder").into(),
         };
-        offlane_link::lay_out(&workspace, &prefix).expect("the C libraries should build");
+        let built = workspace.build(&[]).expect("the C libraries should build");
+        offlane_link::lay_out(&workspace, &built, &prefix).expect("the C libraries should link");
         prefix
     })
 }

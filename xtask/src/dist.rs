@@ -8,20 +8,21 @@ use offlane_link::Workspace;
 use crate::shell::{root, target};
 
 /// Each executable, after the package that has it.
-const BINARIES: &[(&str, &str)] = &[("offlane", "offlane"), ("target-main", "offlane-device")];
+const BINARIES: [(&str, &str); 2] = [("offlane", "offlane"), ("target-main", "offlane-device")];
 
 pub(crate) fn run() -> Result<()> {
     let workspace = Workspace { root: root().into(), release: true, target_dir: target() };
+    let built = workspace.build(&BINARIES.map(|(package, _)| package))?;
     let dist = target().join("dist");
     // Removed first, since an executable that is running cannot be overwritten.
     if dist.exists() {
         fs::remove_dir_all(&dist)?;
     }
-    offlane_link::lay_out(&workspace, &dist).context("cannot lay out the C libraries")?;
+    offlane_link::lay_out(&workspace, &built, &dist).context("cannot lay out the C libraries")?;
     let bin = dist.join("bin");
     fs::create_dir(&bin)?;
-    for (package, name) in BINARIES {
-        fs::copy(workspace.executable(package, name)?, bin.join(name))?;
+    for (_, name) in BINARIES {
+        fs::copy(built.file(name)?, bin.join(name))?;
     }
     println!("{}", dist.display());
     Ok(())

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::SystemTime;
 use std::{fs, io};
 
-use crate::{Workspace, link};
+use crate::{Built, Workspace, link};
 
 /// One C library.
 #[derive(Debug)]
@@ -50,14 +50,14 @@ pub const LIBRARIES: &[Library] = &[
 /// and without that name.
 const HEADERS: &[(&str, &str)] = &[("coi/capi/include", "intel-coi")];
 
-/// Builds every library, and brings `lib` and `include` under `prefix` up to date.
+/// Links every library, and brings `lib` and `include` under `prefix` up to date.
 ///
 /// What is up to date already is left alone, so programs may be running from it.
-pub fn lay_out(workspace: &Workspace, prefix: &Path) -> io::Result<()> {
+pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Result<()> {
     let (lib, include) = (prefix.join("lib"), prefix.join("include"));
     fs::create_dir_all(lib.join("pkgconfig"))?;
     for library in LIBRARIES {
-        let (name, archive) = (library.name, workspace.archive(library.package)?);
+        let (name, archive) = (library.name, built.archive(library.package)?);
         let (soname, exports) =
             (format!("lib{name}.so.{}", library.major), workspace.root.join(library.exports));
         let output = lib.join(&soname);

@@ -11,7 +11,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-pub use cargo::Workspace;
+pub use cargo::{Built, Workspace};
 pub use layout::{LIBRARIES, Library, lay_out};
 
 /// Links the staticlib `archive` into `output`, whose file name becomes its soname.
