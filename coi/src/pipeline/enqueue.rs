@@ -22,6 +22,8 @@ const BURST_DEPTH: u64 = 8;
 /// A call that is in the ring.
 #[derive(Default)]
 pub(super) struct Ticket {
+    /// The caller will not wait, though the reply goes to the mailbox.
+    pub(super) posted: bool,
     pub(super) call: u64,
     pub(super) gate: Option<Arc<Latch>>,
     pub(super) parcel: Option<Parcel>,
@@ -107,7 +109,8 @@ impl Pipeline {
             room: launch.room as u32,
             gated: ticket.gate.is_some(),
             indirect: body_at.is_some(),
-            burst: !mailbox && *self.lane.unconfirmed().start() + BURST_DEPTH < ticket.call,
+            burst: (!mailbox || ticket.posted)
+                && *self.lane.unconfirmed().start() + BURST_DEPTH < ticket.call,
         };
         self.queue.push(&self.lane, Record::Call(call), &self.body)?;
         self.lane.announce(ticket.call);

@@ -32,6 +32,7 @@ use crate::event::passed;
 use crate::memory::Region;
 use crate::wire::control::Request;
 use crate::wire::lane::{Header, MAILBOX_ROOM, RING};
+use crate::wire::record::{Call, INLINE_BODY_WORDS};
 use crate::{CpuMask, Error, Event, Function, Process, Result, UserEvent, limits};
 
 /// Leaves room for thread-local storage and the runtime's own frames.
@@ -157,7 +158,7 @@ impl Pipeline {
         let (launch, mut ticket) = (launch.borrow_mut(), Ticket::default());
         self.enqueue(function, launch, false, &mut ticket)
             .map_err(|error| launch.site.attach(error))?;
-        let Ticket { call, gate, parcel, slices } = ticket;
+        let Ticket { call, gate, parcel, slices, .. } = ticket;
         let has_outputs =
             launch.operands.iter().any(|operand| matches!(operand, Operand::InOut(_)));
         let extras = (has_outputs || gate.is_some())
@@ -170,6 +171,22 @@ impl Pipeline {
             site: launch.site,
             extras,
         })
+    }
+
+    /// Like [`submit`](Self::submit) without the [`Pending`], and cheaper, for a C function.
+    ///
+    /// Its reply is not read, so the panic of a Rust function could go unheard.
+    #[inline]
+    pub fn post(&mut self, function: &Function, launch: &mut Launch<'_>) -> Result<()> {
+        // A call that may have to wait needs a gate of its own, and a long one a parcel.
+        let may_wait = !launch.operands.is_empty()
+            || !launch.dependencies.is_empty()
+            || function.library.is_some();
+        if may_wait || launch.room > 0 || Call::body_words(0, launch.data.len()) > INLINE_BODY_WORDS
+        {
+            return self.submit(function, launch).map(drop);
+        }
+        self.enqueue(function, launch, true, &mut Ticket { posted: true, ..Ticket::default() })
     }
 
     /// An event that happens when the calls submitted so far, and their callbacks, have finished.

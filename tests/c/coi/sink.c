@@ -15,7 +15,7 @@
 #include "run.h"
 
 static char **arguments;
-static int64_t initialised, cells[4] = {10, 20, 30, 40};
+static int64_t initialised, next, cells[4] = {10, 20, 30, 40};
 
 RUN(nothing) {}
 RUN(pid) { RESULT = getpid(); }
@@ -33,6 +33,8 @@ RUN(add_ref) { RESULT = COIBufferAddRef(buffers[0]); }
 RUN(release_ref) { RESULT = COIBufferReleaseRef((void *)ARGUMENT); }
 RUN(signal_event) { RESULT = COIEventSignalUserEvent(*(COIEVENT *)misc); }
 RUN(cpu) { RESULT = sched_getcpu(); }
+RUN(count_from) { next = next == ARGUMENT ? next + 1 : -1; }
+RUN(counted) { RESULT = next; }
 RUN(crash) { *(volatile int *)ARGUMENT = 1; } /* crashes here */
 
 RUN(hang) {

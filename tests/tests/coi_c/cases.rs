@@ -20,6 +20,7 @@ cases! {
         calls_queue_until_the_sink_starts_them
         destroy_polls_times_out_and_forces
         null_stale_and_confused_handles_are_refused
+        a_forked_child_is_refused_and_leaves_the_sink_alone
         buffer_space_and_cache_size_fault_the_pool_in
         dma_channels_share_a_large_copy
     }
@@ -40,6 +41,7 @@ cases! {
         access_flags_order_calls_across_pipelines
         destroying_a_pipeline_waits_for_its_calls_and_their_results
         a_result_is_there_once_any_later_event_is
+        calls_with_only_data_run_in_order_behind_a_dependency
         threads_share_a_pipeline
         a_pipeline_has_its_cpu_and_its_stack
         pipelines_run_out_and_come_back

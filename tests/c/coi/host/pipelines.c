@@ -100,6 +100,19 @@ CASE(a_result_is_there_once_any_later_event_is) {
     EQUAL(result, 42);
 }
 
+CASE(calls_with_only_data_run_in_order_behind_a_dependency) {
+    enum { CALLS = 20000 };
+    static COIEVENT events[CALLS];
+    Sink sink = start();
+    COIEVENT go = user_event();
+    for (int index = 0; index < CALLS; index++) events[index] = queue(sink, "count_from", NULL, 0, index, index == 100 ? &go : NULL);
+    OK(COIEventWait(100, events, -1, 1, NULL, NULL));
+    EQUAL(await(events[101], MOMENT), COI_TIME_OUT_REACHED);
+    OK(COIEventSignalUserEvent(go));
+    OK(COIEventWait(CALLS, events, -1, 1, NULL, NULL));
+    EQUAL(call(sink, "counted", NULL, 0), CALLS);
+}
+
 static void *call_often(void *sink) {
     for (int index = 0; index < 2000; index++) EQUAL(call(*(Sink *)sink, "twice", NULL, index), 2 * index);
     return NULL;

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 
 _Static_assert(sizeof(COIEVENT) == 16 && sizeof(COI_CPU_MASK) == 128, "");
 _Static_assert(sizeof(COI_ENGINE_INFO) == 5184 && offsetof(COI_ENGINE_INFO, ISA) == 1020, "");
@@ -234,9 +235,32 @@ CASE(null_stale_and_confused_handles_are_refused) {
         REFUSED(COIBufferSetState(it, live.process, COI_BUFFER_VALID, COI_BUFFER_MOVE, 0, NULL, NULL));
         REFUSED(COIBufferSetState(buffer, it, COI_BUFFER_VALID, COI_BUFFER_MOVE, 0, NULL, NULL));
     }
+    /* Also when it is what this thread called last. */
+    Sink recent = attach(live.process);
+    OK(try_call(recent, NULL));
+    OK(COIPipelineDestroy(recent.pipeline));
+    REFUSED(COIPipelineRunFunction(recent.pipeline, function, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, COI_EVENT_ASYNC));
     REFUSED(COIBufferDestroy((COIBUFFER)live.pipeline));
     REFUSED(COIPipelineRunFunction(start().pipeline, function, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, NULL));
     OK(try_call(live, buffer));
+}
+
+CASE(a_forked_child_is_refused_and_leaves_the_sink_alone) {
+    Sink sink = start();
+    COIBUFFER buffer = words(sink);
+    COIFUNCTION function = find(sink, "nothing");
+    int64_t word = 1;
+    int status;
+    OK(try_call(sink, NULL));
+    pid_t child = fork();
+    if (child == 0) {
+        REFUSED(COIPipelineRunFunction(sink.pipeline, function, 0, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, COI_EVENT_ASYNC));
+        REFUSED(COIBufferWrite(buffer, 0, &word, 8, 0, 0, NULL, NULL));
+        REFUSED(COIProcessDestroy(sink.process, 0, 1, NULL, NULL));
+        exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    EQUAL(call(sink, "first", buffer, 0), 0);
 }
 
 static long shared_kibibytes(void) {

@@ -1,9 +1,10 @@
 //! `COIPipelineRunFunction`.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use coi::{Access, Error, Event, Launch, UserEvent, limits};
+use coi::{Access, Error, Event, Function, Launch, UserEvent, limits};
 use offlane_coi_common::argument::list;
 use offlane_coi_common::{EventId, Result, Status, guard};
 use parking_lot::Mutex;
@@ -21,6 +22,38 @@ const MISC_BYTES: u16 = 32_768;
 
 /// Held while a call with a buffer of several processes takes its place among theirs.
 static ACROSS_PROCESSES: Mutex<()> = Mutex::new(());
+
+/// What a thread last called. Looking the two up would be a third of a queued call's cost.
+///
+/// A stale one is still refused: its pipeline has no sender, or its function is not the pipeline's.
+struct Callee {
+    handles: (Handle, Handle),
+    pipeline: Arc<Pipeline>,
+    function: Function,
+}
+
+thread_local! {
+    static LAST: Cell<Option<Box<Callee>>> = const { Cell::new(None) };
+}
+
+#[inline]
+fn with_callee(
+    handles: (Handle, Handle),
+    call: impl FnOnce(&Pipeline, &Function) -> Result,
+) -> Result {
+    let callee = match LAST.try_with(Cell::take) {
+        Ok(Some(callee)) if callee.handles == handles => callee,
+        _ => Box::new(Callee {
+            handles,
+            pipeline: PIPELINES.get(handles.0)?,
+            function: FUNCTIONS.get(handles.1)?,
+        }),
+    };
+    let outcome = call(&callee.pipeline, &callee.function);
+    // A thread that is ending has nowhere to keep it.
+    let _ = LAST.try_with(|last| last.set(Some(callee)));
+    outcome
+}
 
 struct Operand {
     buffer: Arc<Buffer>,
@@ -92,11 +125,31 @@ impl Watched {
     }
 }
 
+#[cold]
+fn refusal(error: Error) -> Status {
+    // Of what a launch can find invalid, only the function's library has not been checked.
+    if let Error::Invalid(_) = error { Status::InvalidHandle.because(error) } else { error.into() }
+}
+
 impl Pipeline {
+    /// Queues a call that has no buffers, dependencies, return value or watchers.
+    #[inline]
+    fn post(
+        &self,
+        function: &Function,
+        launch: &mut Launch<'_>,
+        completion: &Completion,
+    ) -> Result {
+        let mut sender = self.sender.lock();
+        sender.as_mut().ok_or(Status::InvalidHandle)?.post(function, launch).map_err(refusal)?;
+        completion.set(EventId { owner: self.handle, serial: self.calls.count() });
+        Ok(())
+    }
+
     #[inline]
     fn run(
         &self,
-        function: &coi::Function,
+        function: &Function,
         operands: &[Operand],
         launch: &mut Launch<'static>,
         area: Memory,
@@ -115,12 +168,7 @@ impl Pipeline {
         change_holds(operands, process, 1)?;
         let pending = sender.submit(function, launch).map_err(|error| {
             let _ = change_holds(operands, process, -1);
-            // Of what is checked there, only the function's library can have gone.
-            if let Error::Invalid(_) = error {
-                Status::InvalidHandle.because(error)
-            } else {
-                error.into()
-            }
+            refusal(error)
         })?;
         drop(turn);
 
@@ -167,8 +215,7 @@ unsafe extern "C" fn COIPipelineRunFunction(
     area_length: u16,
     completion: Completion,
 ) -> Status {
-    guard(|| {
-        let (pipeline, function) = (PIPELINES.get(pipeline)?, FUNCTIONS.get(function)?);
+    let call = |pipeline: &Pipeline, function: &Function| {
         Status::OutOfRange
             .when(buffer_count as usize > limits::OPERANDS || data_length > MISC_BYTES)?;
         Status::ArgumentMismatch.when(area.is_null() != (area_length == 0))?;
@@ -183,12 +230,19 @@ unsafe extern "C" fn COIPipelineRunFunction(
                 Order::new(count, dependencies, completion)?,
             )
         };
-        let operands = buffers
-            .iter()
-            .zip(flags)
-            .map(|(&buffer, &flag)| Operand::new(buffer, flag, &pipeline.process));
         let mut launch = Launch::new();
-        launch.data(data).reply_room(area_length.into());
-        pipeline.run(&function, &operands.collect::<Result<Vec<_>>>()?, &mut launch, area, order)
-    })
+        if !data.is_empty() {
+            launch.data(data);
+        }
+        let plain = buffers.is_empty() && order.dependencies.is_empty() && area.is_empty();
+        if plain && !order.completion.is_synchronous() && !pipeline.process.watchers.any() {
+            return pipeline.post(function, &mut launch, &order.completion);
+        }
+        let mut operands = Vec::with_capacity(buffers.len());
+        for (&buffer, &flag) in buffers.iter().zip(flags) {
+            operands.push(Operand::new(buffer, flag, &pipeline.process)?);
+        }
+        pipeline.run(function, &operands, launch.reply_room(area_length.into()), area, order)
+    };
+    guard(|| with_callee((pipeline, function), call))
 }
