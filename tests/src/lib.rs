@@ -16,6 +16,7 @@ mod manual {
 }
 
 mod c_libraries;
+mod original;
 
 use std::fmt::{Debug, Display};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 pub use c_libraries::{build_folder, c_compiler, prefix};
+pub use original::{liboffloadmic, made_once};
 
 /// Far longer than anything should take. It turns a hang into a failure, and measures nothing.
 pub const PATIENCE: Duration = Duration::from_secs(60);

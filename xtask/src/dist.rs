@@ -10,10 +10,10 @@ use crate::shell::{root, target};
 /// Each executable, after the package that has it.
 const BINARIES: [(&str, &str); 2] = [("offlane", "offlane"), ("target-main", "offlane-device")];
 
-pub(crate) fn run() -> Result<()> {
-    let workspace = Workspace { root: root().into(), release: true, target_dir: target() };
+pub(crate) fn run(dev: bool) -> Result<()> {
+    let workspace = Workspace { root: root().into(), release: !dev, target_dir: target() };
     let built = workspace.build(&BINARIES.map(|(package, _)| package))?;
-    let dist = target().join("dist");
+    let dist = target().join(if dev { "dist-dev" } else { "dist" });
     // Removed first, since an executable that is running cannot be overwritten.
     if dist.exists() {
         fs::remove_dir_all(&dist)?;

@@ -17,7 +17,11 @@ enum Task {
     /// Build the generic device executable and device images, and print their paths
     BuildTarget(build_target::Options),
     /// Lay out the executables, C libraries and headers in target/dist, and print that path
-    Dist,
+    Dist {
+        /// Build without optimisations, which is quicker, into target/dist-dev
+        #[arg(long)]
+        dev: bool,
+    },
     /// Install what the tests need, then run every check and test
     Test,
     /// Run each crate's benchmarks, then the side-by-side table
@@ -33,7 +37,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::BuildTarget(options) => build_target::run(&options),
-        Task::Dist => dist::run(),
+        Task::Dist { dev } => dist::run(dev),
         Task::Test => test::run_all(),
         Task::Bench { table, groups } => {
             tools::install()?;

@@ -3,6 +3,8 @@
 mod commands;
 mod confinement;
 mod debuggers;
+mod dist;
+mod offloadmic;
 
 use std::process::Command;
 
