@@ -3,6 +3,7 @@
 //! Machines differ, and one machine differs from minute to minute, so every figure is a ratio to a
 //! rival that took turns with it. Words on the command line select the groups that contain them.
 
+mod coi_c;
 mod data;
 mod launch;
 mod lifetime;
@@ -20,13 +21,14 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 11] = [
+const GROUPS: [(&str, usize, Group); 12] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
     ("queued", 2, launch::queued),
     ("buffers", 0, data::buffers),
     ("slices", 0, data::host_slice),
+    ("coi-c", 2, coi_c::against_the_emulator),
     ("spawn", 0, lifetime::spawn),
     ("rayon", 0, data::rayon),
     ("idle", 0, lifetime::idle),
