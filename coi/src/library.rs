@@ -63,7 +63,7 @@ impl Function {
         let Response::Found { index, library } = link.request(request, None)? else {
             return Err(link.condemn());
         };
-        if link.ordered_output {
+        if link.flushes_rust {
             crate::output::probe_stdout();
         }
         link.function_names.lock().insert(index, name.into());

@@ -53,8 +53,8 @@ pub(crate) fn probe_stdout() {
 }
 
 #[inline]
-pub(crate) fn flush_host() {
-    if STUCK_PROBES.load(Relaxed) == 0 {
+pub(crate) fn flush_host(with_rust: bool) {
+    if with_rust && STUCK_PROBES.load(Relaxed) == 0 {
         flush_rust();
     }
     flush_c();

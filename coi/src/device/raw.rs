@@ -104,8 +104,13 @@ impl Module {
                 return invocation
                     .refuse("a C run function takes at most 65,535 bytes of data and of reply");
             };
-            let (mut addresses, mut lengths): (SmallVec<[u64; 8]>, SmallVec<[u64; 8]>) =
-                invocation.operands().unzip();
+            // Filled in place: collecting would copy both arrays, even when they are empty.
+            let (mut addresses, mut lengths) =
+                (SmallVec::<[u64; 8]>::new(), SmallVec::<[u64; 8]>::new());
+            for (address, length) in invocation.operands() {
+                addresses.push(address);
+                lengths.push(length);
+            }
             let data = if data_length == 0 { ptr::null() } else { invocation.data().as_ptr() };
             let reply = if room == 0 { ptr::null_mut() } else { invocation.reply_in_place() };
             if !addresses.is_empty() {

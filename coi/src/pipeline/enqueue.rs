@@ -63,7 +63,7 @@ impl Pipeline {
         limits::check("bytes of data in a call", launch.data.len(), limits::MESSAGE_BYTES)?;
         limits::check("bytes in a reply", launch.room, limits::MESSAGE_BYTES)?;
         if link.ordered_output {
-            output::flush_host();
+            output::flush_host(link.flushes_rust);
         }
 
         let body_words = Call::body_words(launch.operands.len(), launch.data.len());

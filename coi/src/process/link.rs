@@ -34,6 +34,8 @@ pub(crate) struct Link {
     pub(crate) arena: Arena,
     pub(crate) outbox: Outbox,
     pub(crate) ordered_output: bool,
+    /// Whether that covers Rust's buffer in the host.
+    pub(crate) flushes_rust: bool,
     pub(crate) function_names: Mutex<HashMap<u32, String>>,
     /// Code that was loaded from memory, by library, kept for symbolising.
     pub(crate) images: Mutex<Vec<(Option<u32>, Arc<File>)>>,
@@ -65,6 +67,7 @@ impl Link {
             arena: Arena::new(memory_limit),
             outbox: Outbox::new(outbox),
             ordered_output,
+            flushes_rust: ordered_output,
             function_names: Mutex::default(),
             images: Mutex::default(),
             child: Child::default(),

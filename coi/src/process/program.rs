@@ -46,6 +46,7 @@ pub struct Program {
     role: String,
     memory_limit: Option<usize>,
     ordered_output: bool,
+    prints_from_rust: bool,
     start_timeout: Duration,
 }
 
@@ -75,6 +76,7 @@ impl Program {
             role: String::new(),
             memory_limit: None,
             ordered_output: true,
+            prints_from_rust: true,
             start_timeout: Duration::from_secs(30),
         }
     }
@@ -122,6 +124,11 @@ impl Program {
         Self { ordered_output: ordered, ..self }
     }
 
+    /// Says that this host prints only through C's `stdout`, which spares a launch the flush of Rust's.
+    pub fn c_host(self) -> Self {
+        Self { prints_from_rust: false, ..self }
+    }
+
     /// How long the program may take to start serving: 30 seconds by default, and for ever under
     /// `OFFLOAD_EMUL_RUN`.
     pub fn start_timeout(self, start_timeout: Duration) -> Self {
@@ -141,7 +148,9 @@ impl Program {
             self.connect(&setup).map_err(Error::os("connect to a new device"))?;
         let command = self.command(wrapper, path, engine, &far_end)?;
 
-        let link = Arc::new(Link::new(&socket, outbox, self.memory_limit, self.ordered_output));
+        let mut link = Link::new(&socket, outbox, self.memory_limit, self.ordered_output);
+        link.flushes_rust &= self.prints_from_rust;
+        let link = Arc::new(link);
         link.images.lock().extend(image.map(|image| (None, image)));
         let failure = Arc::new(OnceLock::new());
         let watch = {

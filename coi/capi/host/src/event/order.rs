@@ -74,9 +74,14 @@ impl Order {
         dependencies: *const EventId,
         completion: Completion,
     ) -> Result<Self> {
-        let (mut resolver, mut unfinished) = (Resolver::default(), Vec::new());
         // SAFETY: the caller's promise. The list is done with before the completion is written.
-        for &id in unsafe { list(dependencies, count) }? {
+        Self::after(unsafe { list(dependencies, count) }?, completion)
+    }
+
+    #[inline]
+    pub(crate) fn after(dependencies: &[EventId], completion: Completion) -> Result<Self> {
+        let (mut resolver, mut unfinished) = (Resolver::default(), Vec::new());
+        for &id in dependencies {
             match resolver.resolve(id)? {
                 Target::Over(Ok(()) | Err(Status::EventCanceled)) => {}
                 Target::Over(Err(status)) => return Err(status),

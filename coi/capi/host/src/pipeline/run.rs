@@ -221,23 +221,24 @@ unsafe extern "C" fn COIPipelineRunFunction(
         Status::ArgumentMismatch.when(area.is_null() != (area_length == 0))?;
         // SAFETY: the caller passes each list with its count, and leaves the return area alone until
         // the call has finished. The data is copied before that area, which may be the same, is used.
-        let (buffers, flags, data, area, order) = unsafe {
+        let (buffers, flags, data, area, dependencies) = unsafe {
             (
                 list(buffers, buffer_count)?,
                 list(flags, buffer_count)?,
                 list(data, data_length)?,
                 Memory::new(area, area_length.into()),
-                Order::new(count, dependencies, completion)?,
+                list(dependencies, count)?,
             )
         };
         let mut launch = Launch::new();
         if !data.is_empty() {
             launch.data(data);
         }
-        let plain = buffers.is_empty() && order.dependencies.is_empty() && area.is_empty();
-        if plain && !order.completion.is_synchronous() && !pipeline.process.watchers.any() {
-            return pipeline.post(function, &mut launch, &order.completion);
+        let plain = buffers.is_empty() && dependencies.is_empty() && area.is_empty();
+        if plain && !completion.is_synchronous() && !pipeline.process.watchers.any() {
+            return pipeline.post(function, &mut launch, &completion);
         }
+        let order = Order::after(dependencies, completion)?;
         let mut operands = Vec::with_capacity(buffers.len());
         for (&buffer, &flag) in buffers.iter().zip(flags) {
             operands.push(Operand::new(buffer, flag, &pipeline.process)?);

@@ -34,7 +34,7 @@ impl Request {
     unsafe fn start(&self, mut program: Program, name: &OsStr, image: &[u8]) -> Result<Handle> {
         let (engine, linkage) = (engine::get(self.engine)?, Linkage::of(image)?);
         let argc = u32::try_from(self.argc).map_err(|_| Status::OutOfRange)?;
-        program = program.arg0(Path::new(name).file_name().unwrap_or(name));
+        program = program.c_host().arg0(Path::new(name).file_name().unwrap_or(name));
         // SAFETY: the caller's promise.
         for argument in unsafe { list(self.argv, argc) }? {
             program = program.arg(required(argument.get())?);
