@@ -52,6 +52,9 @@ pub enum Error {
         program: Box<str>,
         /// What stood in the way.
         reason: Box<str>,
+        /// `TimedOut` if it never served, `Unsupported` if it is from another version, `UnexpectedEof`
+        /// if it ended first, and `NotFound` if that was for want of a library. Otherwise `Other`.
+        kind: std::io::ErrorKind,
     },
 
     /// A buffer or function was used with a process other than its own.

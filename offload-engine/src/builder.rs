@@ -168,13 +168,14 @@ impl DeviceBuilder {
         let pipelines =
             stack_size.into_iter().fold(Pipeline::builder(), PipelineBuilder::stack_size);
         let reserved_bytes = self.reserved_bytes.map_or_else(settings::reserved_bytes, Ok)?;
-        let copy_threads = self.copy_threads.map_or_else(settings::copy_threads, Ok)?;
+        let copy_threads =
+            self.copy_threads.map_or_else(settings::copy_threads, |it| Ok(Some(it)))?;
         // These are used later, but a bad value should be found now.
         self.stream_affinity()?;
         settings::report_level()?;
 
         let process = self.program()?.spawn(self.engine()?)?;
-        process.set_copy_threads(copy_threads)?;
+        process.set_copy_threads(copy_threads.unwrap_or(1))?;
         if reserved_bytes > 0 {
             process.reserve(reserved_bytes)?;
         }

@@ -185,12 +185,16 @@ impl Program {
         let timeout = Some(self.start_timeout.max(Duration::from_micros(1)))
             .filter(|_| !wrapped && !setup.wait_for_debugger);
         process.pid =
-            greet(&process.link, &socket, timeout).map_err(|reason| match failure.get() {
-                Some(error) if wrapped => {
-                    self.refuse(format!("the command in OFFLOAD_EMUL_RUN fails: {error}"))
+            greet(&process.link, &socket, timeout).map_err(|(kind, reason)| {
+                match failure.get() {
+                    Some(error) if wrapped => {
+                        self.refuse(format!("the command in OFFLOAD_EMUL_RUN fails: {error}"))
+                    }
+                    Some(error) => self.refuse(error),
+                    None => {
+                        Error::Start { program: self.name().into(), reason: reason.into(), kind }
+                    }
                 }
-                Some(error) => self.refuse(error),
-                None => self.refuse(reason),
             })?;
         Ok(process)
     }
@@ -303,12 +307,23 @@ impl Program {
     }
 
     fn refuse(&self, reason: impl ToString) -> Error {
-        Error::Start { program: self.name().into(), reason: reason.to_string().into() }
+        let (program, reason) = (self.name().into(), reason.to_string().into());
+        Error::Start { program, reason, kind: io::ErrorKind::Other }
     }
 }
 
 /// Waits for the device to introduce itself. Returns its pid, or why it is now dead.
-fn greet(link: &Link, socket: &Socket, timeout: Option<Duration>) -> Result<u32, String> {
+fn greet(
+    link: &Link,
+    socket: &Socket,
+    timeout: Option<Duration>,
+) -> Result<u32, (io::ErrorKind, String)> {
+    use io::ErrorKind::{
+        ConnectionReset, NotFound, Other, TimedOut, UnexpectedEof, Unsupported, WouldBlock,
+    };
+    /// How the dynamic linker exits when it cannot find a library.
+    const LINKER_FAILED: Exit = Exit::Code(127);
+
     let hello = set_socket_timeout(&socket.0, Timeout::Recv, timeout)
         .map_err(io::Error::from)
         .and_then(|()| {
@@ -316,33 +331,34 @@ fn greet(link: &Link, socket: &Socket, timeout: Option<Duration>) -> Result<u32,
             set_socket_timeout(&socket.0, Timeout::Recv, None)?;
             Ok(hello)
         });
-    let reason = match hello {
+    let obstacle = match hello {
         Ok(Hello { version: VERSION, pid }) => return Ok(pid),
-        Ok(Hello { version, .. }) => format!(
-            "it speaks protocol {version}, not {VERSION}; rebuild it with this version of Offlane"
-        ),
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-            format!(
-                "it did not start serving within {:?}; is it a device program?",
-                timeout.unwrap_or_default()
+        Ok(Hello { version, .. }) => {
+            let advice = "rebuild it with this version of Offlane";
+            (Unsupported, format!("it speaks protocol {version}, not {VERSION}; {advice}"))
+        }
+        Err(error) if error.kind() == WouldBlock => {
+            let timeout = timeout.unwrap_or_default();
+            (
+                TimedOut,
+                format!("it did not start serving within {timeout:?}; is it a device program?"),
             )
         }
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset
-            ) =>
-        {
+        Err(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset) => {
             let death = link.hung_up();
-            return Err(match death.exit {
+            let reason = match death.exit {
                 Exit::Signal(_) => format!("before it served: {}", death.error(None)),
                 exit => format!("it ended with {exit} before it served; is it a device program?"),
-            });
+            };
+            return Err((
+                if death.exit == LINKER_FAILED { NotFound } else { UnexpectedEof },
+                reason,
+            ));
         }
-        Err(error) => format!("it does not answer as a device does: {error}"),
+        Err(error) => (Other, format!("it does not answer as a device does: {error}")),
     };
     link.kill(Cause::Killed);
-    Err(reason)
+    Err(obstacle)
 }
 
 impl fmt::Debug for Program {

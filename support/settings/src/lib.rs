@@ -94,9 +94,9 @@ pub fn stream_affinity() -> Setting<Affinity> {
     Ok(Variable::read("OFFLOAD_STREAM_AFFINITY").choice(&choices)?.unwrap_or_default())
 }
 
-/// `OFFLOAD_DMA_CHANNEL_COUNT`: the threads that share a large copy. One by default.
-pub fn copy_threads() -> Setting<usize> {
-    Ok(Variable::read("OFFLOAD_DMA_CHANNEL_COUNT").number(1, MAX_COPY_THREADS)?.unwrap_or(1))
+/// `OFFLOAD_DMA_CHANNEL_COUNT`: the threads that share a large copy.
+pub fn copy_threads() -> Setting<Option<usize>> {
+    Variable::read("OFFLOAD_DMA_CHANNEL_COUNT").number(1, MAX_COPY_THREADS)
 }
 
 /// `MIC_STACKSIZE`: the stack of a kernel, in bytes.
@@ -115,6 +115,16 @@ pub fn reserved_bytes() -> Setting<usize> {
 /// `MIC_LD_LIBRARY_PATH`: folders that a device searches for libraries first.
 pub fn device_library_path() -> Option<OsString> {
     Variable::read("MIC_LD_LIBRARY_PATH").trimmed()
+}
+
+/// `SINK_LD_LIBRARY_PATH`: the folders of a C sink's libraries, if its host names none.
+pub fn sink_library_path() -> Option<OsString> {
+    Variable::read("SINK_LD_LIBRARY_PATH").trimmed()
+}
+
+/// `SINK_LD_PRELOAD`: libraries that a C sink preloads.
+pub fn sink_preloads() -> Option<OsString> {
+    Variable::read("SINK_LD_PRELOAD").trimmed()
 }
 
 /// `MIC_PROXY_IO`: whether a device's output is shown. It is by default.

@@ -35,7 +35,7 @@ pub struct SearchPath(pub OsString);
 impl SearchPath {
     /// The caller's, or else `SINK_LD_LIBRARY_PATH`.
     pub fn new(given: Option<&OsStr>) -> Self {
-        let path = given.map(Into::into).or_else(|| std::env::var_os("SINK_LD_LIBRARY_PATH"));
+        let path = given.map(Into::into).or_else(offlane_settings::sink_library_path);
         Self(path.unwrap_or_default())
     }
 

@@ -1,11 +1,12 @@
 //! `COIProcessCreate*`: a sink's arguments and environment, and what it means when it does not start.
 
 use std::ffi::{CStr, OsStr, OsString, c_char, c_int, c_void};
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use coi::{Error, Exit, Program};
+use coi::{Error, Program};
 use offlane_coi_common::argument::{Out, Text, filled, list, required};
 use offlane_coi_common::loading::{self, Linkage, SearchPath};
 use offlane_coi_common::{Result, Status, guard};
@@ -13,9 +14,6 @@ use offlane_coi_common::{Result, Status, guard};
 use super::{NAME_BYTES, PROCESSES, Process, pool, registry};
 use crate::handles::{self, Handle};
 use crate::{engine, event};
-
-/// How the dynamic linker exits when it cannot find a library.
-const LINKER_FAILED: Exit = Exit::Code(127);
 
 /// What the two functions have in common.
 struct Request {
@@ -81,17 +79,13 @@ fn assignment(entry: &OsStr) -> (&OsStr, &OsStr) {
 }
 
 fn start_failure(error: Error) -> Status {
-    let Error::Start { reason, .. } = &error else { return error.into() };
-    let status = if reason.contains(&LINKER_FAILED.to_string()) {
-        Status::MissingDependency
-    } else if reason.contains("before it served") {
-        Status::ProcessDied
-    } else if reason.contains("did not start serving") {
-        Status::TimeOutReached
-    } else if reason.contains("speaks protocol") {
-        Status::VersionMismatch
-    } else {
-        Status::InvalidFile
+    let Error::Start { kind, .. } = error else { return error.into() };
+    let status = match kind {
+        ErrorKind::NotFound => Status::MissingDependency,
+        ErrorKind::UnexpectedEof => Status::ProcessDied,
+        ErrorKind::TimedOut => Status::TimeOutReached,
+        ErrorKind::Unsupported => Status::VersionMismatch,
+        _ => Status::InvalidFile,
     };
     status.because(error)
 }

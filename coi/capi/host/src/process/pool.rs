@@ -17,14 +17,13 @@ const FREE_UNUSED: u32 = 0x4_0000;
 static CHANNELS: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) fn set_up(sink: &coi::Process, buffer_space: u64) -> Result {
-    sink.set_copy_threads(match CHANNELS.load(Relaxed) {
-        // One core cannot use all of the memory's bandwidth, and two nearly halve a large copy.
-        0 if std::env::var_os("OFFLOAD_DMA_CHANNEL_COUNT").is_none_or(|value| value.is_empty()) => {
-            std::thread::available_parallelism().map_or(1, |cpus| cpus.get().min(2))
-        }
+    let chosen = match CHANNELS.load(Relaxed) {
         0 => offlane_settings::copy_threads().map_err(coi::Error::from)?,
-        channels => channels,
-    })?;
+        channels => Some(channels),
+    };
+    // One core cannot use all of the memory's bandwidth, and two nearly halve a large copy.
+    let up_to_two = || std::thread::available_parallelism().map_or(1, |cpus| cpus.get().min(2));
+    sink.set_copy_threads(chosen.unwrap_or_else(up_to_two))?;
     reserve(sink, buffer_space).map_err(|error| exhausted(error.into()))
 }
 

@@ -55,7 +55,7 @@ pub(super) fn needed(linkage: Linkage, search: &SearchPath) -> Result<Vec<Needed
 /// What a new sink must preload: `SINK_LD_PRELOAD`, and the registered libraries that it links.
 pub(super) fn preloads(linkage: Linkage, search: &SearchPath) -> Result<Vec<OsString>> {
     let needed = needed(linkage, search)?.into_iter().rev().filter(|library| library.registered);
-    Ok(std::env::var_os("SINK_LD_PRELOAD")
+    Ok(offlane_settings::sink_preloads()
         .into_iter()
         .chain(needed.map(|library| library.path.into()))
         .collect())
