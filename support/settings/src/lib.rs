@@ -145,6 +145,16 @@ pub fn waits_for_debugger() -> Setting<bool> {
     Ok(Variable::read("OFFLANE_WAIT_FOR_DEBUGGER").switch()?.unwrap_or(false))
 }
 
+/// `OFFLANE_MYO_HEAP`: the most that the shared heap may hold, in bytes.
+pub fn shared_heap_size() -> Setting<Option<usize>> {
+    Variable::read("OFFLANE_MYO_HEAP").size()
+}
+
+/// `OFFLANE_MYO_DEBUG`: whether arenas are protected outside acquire and release.
+pub fn protects_arenas() -> Setting<bool> {
+    Ok(Variable::read("OFFLANE_MYO_DEBUG").switch()?.unwrap_or(false))
+}
+
 /// See [`TRACE`].
 pub fn trace_file() -> Option<PathBuf> {
     Variable::read(TRACE).trimmed().map(PathBuf::from)
