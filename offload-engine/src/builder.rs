@@ -12,6 +12,7 @@ use target_main::Place;
 
 use crate::argument::sealed::Token;
 use crate::instance::Instance;
+use crate::peer::Peer;
 use crate::{Call, Device, Error, Result};
 
 /// With no instance, it runs in the host.
@@ -184,6 +185,7 @@ impl DeviceBuilder {
 
         instance
             .load_modules(&self.images)
+            .and_then(|()| Peer(instance.clone()).enlist())
             .and_then(|()| self.initialise(Some(&instance)))
             .inspect_err(|_| instance.close())?;
         Ok(instance)

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::builder::anchored;
 use crate::cpus::Ledger;
 use crate::instance::Instance;
+use crate::peer::Peer;
 use crate::port::OwnPort;
 use crate::{Buffer, Call, DeviceBuilder, Element, Result, Stream};
 
@@ -133,11 +134,12 @@ impl Device {
     /// A kernel is looked for in the executable, and then in the images in the order of loading.
     pub fn load_image(&self, path: impl Into<PathBuf>) -> Result<()> {
         let (path, mut settings) = (anchored(path.into()), self.0.lock(&self.0.settings)?);
-        self.0.instance()?.load_image(&path)?;
+        let instance = self.0.instance()?;
+        instance.load_image(&path)?;
         if !settings.images.contains(&path) {
             settings.images.push(path);
         }
-        Ok(())
+        Peer(instance).announce()
     }
 
     /// Waits for the calls into an image, drops the values that it made, and unloads it.

@@ -18,6 +18,12 @@ pub(crate) struct Module {
     variables: Vec<u8>,
 }
 
+impl Module {
+    pub(crate) fn library(&self) -> Option<&Library> {
+        self.image.as_ref().map(|(_, library)| library)
+    }
+}
+
 impl Instance {
     /// Takes in the executable's variables, and then each of `images`.
     pub(crate) fn load_modules(&self, images: &[PathBuf]) -> Result<()> {
@@ -56,7 +62,7 @@ impl Instance {
         {
             // With no variables in the host there is nothing to match, and a C library has no table.
             None | Some(Err(Error::Coi(coi::Error::Refused(_)))) => Vec::new(),
-            Some(list) => self.call_service(&list?)?,
+            Some(list) => self.call_service(&list?, &[])?,
         };
         modules.push(Module { image, variables });
         self.merge_variables(modules).inspect_err(|_| drop(modules.pop()))

@@ -26,6 +26,7 @@ pub(crate) struct Instance {
     /// How many images have been unloaded. Each unload outdates the functions that ports have found.
     pub(crate) unloads: AtomicU64,
     pub(crate) pointers: Mutex<PointerTable<coi::Buffer>>,
+    pub(crate) hook_progress: Mutex<usize>,
     /// Takes every call of a single-threaded device. On others, only drops that have to wait.
     common_port: Mutex<Option<Port>>,
     /// The kernel that drops values, for each module that has made any.
@@ -49,6 +50,7 @@ impl Instance {
             unloaded: Mutex::default(),
             unloads: AtomicU64::new(0),
             pointers: Mutex::default(),
+            hook_progress: Mutex::default(),
             common_port: Mutex::default(),
             releasers: Mutex::default(),
             replaced: AtomicBool::new(false),
@@ -88,8 +90,8 @@ impl Instance {
     }
 
     /// On a pipeline of its own, so that it waits for no kernel.
-    pub(crate) fn call_service(&self, service: &Function) -> Result<Vec<u8>> {
-        Ok(self.process.pipeline()?.run(service, Launch::new())?)
+    pub(crate) fn call_service(&self, service: &Function, data: &[u8]) -> Result<Vec<u8>> {
+        Ok(self.process.pipeline()?.run(service, Launch::new().data(data))?)
     }
 
     /// The kernel that drops the values of `library`. Afterwards, calling it on the common port

@@ -49,6 +49,7 @@ mod frame;
 mod handle;
 mod images;
 mod instance;
+mod peer;
 mod pending;
 mod port;
 mod stream;
@@ -123,10 +124,12 @@ pub use stream::Stream;
 /// What the macros' expansions and the benchmarks refer to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use target_main::{Invocation, KERNELS, Kernel, linkme, variables};
+    pub use target_main::{Invocation, KERNELS, Kernel, linkme, services, variables};
 
     pub use crate::call::{Arguments, Target};
     pub use crate::codec::{Argument, Codec, describe, describe_slice, describe_state, probe};
     pub use crate::data::{PointerTable, merge};
     pub use crate::frame::{Frame, Sharing};
+    pub use crate::handle::Owner;
+    pub use crate::peer::Peer;
 }
