@@ -20,7 +20,7 @@ pub const SILENT: &str = "--offlane-silent";
 
 type Constructor = unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char);
 
-// The linker defines these in each module.
+// The linker defines these.
 unsafe extern "C" {
     static __ehdr_start: libc::Elf64_Ehdr;
     static __init_array_start: [Constructor; 0];
@@ -51,6 +51,15 @@ unsafe extern "C" fn take_over(
         && let Ok(null) = std::fs::File::options().write(true).open("/dev/null")
     {
         let _ = (rustix::stdio::dup2_stdout(&null), rustix::stdio::dup2_stderr(&null));
+    }
+    // GNU ld defines these only in executables, and a library never gets this far.
+    // SAFETY: directives to the assembler, with no instruction.
+    unsafe {
+        std::arch::asm!(
+            ".weak __init_array_start, __init_array_end",
+            ".hidden __init_array_start, __init_array_end",
+            options(nomem, nostack, preserves_flags)
+        );
     }
     let (start, end) =
         ((&raw const __init_array_start).expose_provenance(), (&raw const __init_array_end).addr());
