@@ -11,7 +11,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::time::Duration;
 
 use super::x86_64;
@@ -27,6 +27,10 @@ static STARTED: AtomicBool = AtomicBool::new(false);
 static RECORDED: AtomicBool = AtomicBool::new(false);
 static EXIT_EXPECTED: AtomicBool = AtomicBool::new(false);
 
+/// Never freed. It is kept in reach, or LeakSanitizer would fail the sink at its exit.
+#[used]
+static MAIN_STACK: AtomicPtr<SignalStack> = AtomicPtr::new(null_mut());
+
 thread_local! {
     static LANE: Cell<u64> = const { Cell::new(0) };
 }
@@ -41,7 +45,7 @@ unsafe extern "C" {
 
 pub(super) fn install(file: File) {
     FILE.get_or_init(|| (file, std::process::id()));
-    std::mem::forget(enter_lane(Fault::MAIN_THREAD));
+    MAIN_STACK.store(Box::into_raw(Box::new(enter_lane(Fault::MAIN_THREAD))), Ordering::Relaxed);
     for &signal in signals::FAULTS {
         handle(signal, on_signal as *const () as usize);
     }
