@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{IntoRawFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -115,6 +115,7 @@ impl Control {
                 raw::copy(from, to, length)?;
                 Response::Done
             }
+            Request::Keep => Response::Kept { descriptor: file?.into_raw_fd() },
             Request::Listen => {
                 notices::install(Socket(file?.into()))?;
                 Response::Done

@@ -11,6 +11,7 @@ mod program;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::os::fd::{AsFd, RawFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -22,6 +23,7 @@ pub use program::Program;
 
 use crate::crash::Cause;
 use crate::memory::Arena;
+use crate::wire::control::{Request, Response};
 use crate::{
     Buffer, Convention, DeviceAddress, Exit, Function, Library, Pipeline, PipelineBuilder,
     Placement, Result,
@@ -143,6 +145,14 @@ impl Process {
     /// Gives the unused parts of the pool back to the system.
     pub fn trim_pool(&self) -> Result<()> {
         self.check().map(|()| self.link.arena.trim())
+    }
+
+    /// Opens `file` in the device too, and returns its descriptor there, for a function to take over.
+    pub fn send_file(&self, file: impl AsFd) -> Result<RawFd> {
+        match self.link.request(Request::Keep, Some(file.as_fd()))? {
+            Response::Kept { descriptor } => Ok(descriptor),
+            _ => Err(self.link.condemn()),
+        }
     }
 
     /// A pipeline with the default settings.

@@ -83,6 +83,8 @@ pub(crate) enum Request {
         to: u64,
         length: usize,
     },
+    /// Keep the attached file open, and say its descriptor.
+    Keep,
     /// Send notices to the attached socket.
     Listen,
     /// Change the holds on an address, and say whether any are left.
@@ -113,6 +115,7 @@ pub(crate) enum Response {
     Loaded { library: u32 },
     Found { index: u32, library: Option<u32> },
     Held(bool),
+    Kept { descriptor: i32 },
     Refused(String),
 }
 

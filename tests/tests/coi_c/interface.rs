@@ -22,7 +22,7 @@ fn exported(library: &str) -> BTreeSet<String> {
     );
     table
         .lines()
-        .filter(|line| !line.contains(" A "))
+        .filter(|line| !line.contains(" A ") && !line.ends_with("@OFFLANE_PRIVATE"))
         .map(|line| line.rsplit(' ').next().unwrap().into())
         .collect()
 }

@@ -66,10 +66,10 @@ impl Request {
         let handle = handles::fresh();
         sink.listen(move |serial| event::user::signalled_by(handle, serial))?;
         let (watchers, functions, libraries) = Default::default();
-        Ok(PROCESSES.insert(
-            handle,
-            Arc::new(Process { handle, engine, sink, watchers, functions, libraries }),
-        ))
+        let process = Arc::new(Process { handle, engine, sink, watchers, functions, libraries });
+        PROCESSES.insert(handle, process.clone());
+        process.announce();
+        Ok(handle)
     }
 }
 

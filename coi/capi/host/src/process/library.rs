@@ -60,6 +60,8 @@ impl Process {
             libraries.push(library.map_err(failure).inspect_err(|_| _ = unload(&libraries))?);
         }
         loaded.push(Loaded { handle: *out.write(handles::fresh()), name, libraries });
+        drop(loaded);
+        self.announce();
         Ok(())
     }
 }
@@ -170,6 +172,7 @@ extern "C" fn COIProcessUnloadLibrary(process: Handle, library: Handle) -> Statu
             process.libraries.lock().extract_if(.., |loaded| loaded.handle == library).next();
         let outcome = unload(&loaded.ok_or(Status::InvalidHandle)?.libraries);
         process.functions.lock().by_name.clear();
+        process.announce();
         outcome
     })
 }

@@ -4,6 +4,7 @@ mod create;
 mod library;
 pub(crate) mod notification;
 mod pool;
+mod private;
 mod registry;
 
 use std::collections::HashMap;
@@ -122,6 +123,7 @@ extern "C" fn COIProcessDestroy(
             _ => (-1, 0),
         };
         PROCESSES.remove(handle)?;
+        process.announce();
         pipeline::destroy_all(&process);
         process
             .functions
