@@ -13,6 +13,11 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("target-main", &["offlane-coi"]),
     ("offlane-macros", &[]),
     ("offload-engine", &["offlane-coi", "target-main", "offlane-macros"]),
+    ("offlane-myo-macros", &[]),
+    ("myo-shim", &["offload-engine", "offlane-myo-macros"]),
+    ("offlane-myo-common", &["myo-shim"]),
+    ("offlane-myo-client", &["myo-shim", "offlane-myo-common"]),
+    ("offlane-myo-service", &["myo-shim", "offlane-myo-common"]),
     ("offlane", &["offlane-coi"]),
 ];
 

@@ -44,11 +44,28 @@ pub const LIBRARIES: &[Library] = &[
         description: "The sink's side of COI, from Offlane",
         link_flags: "-rdynamic",
     },
+    Library {
+        name: "myo-client",
+        major: 0,
+        package: "offlane-myo-client",
+        exports: "myo-shim/capi/client/exports.map",
+        description: "The host's side of MYO, from Offlane",
+        link_flags: "",
+    },
+    Library {
+        name: "myo-service",
+        major: 0,
+        package: "offlane-myo-service",
+        exports: "myo-shim/capi/service/exports.map",
+        description: "The sink's side of MYO, from Offlane",
+        link_flags: "-lcoi_device",
+    },
 ];
 
 /// Folders of headers, each with its name under `include`. Programs reach what is in one both with
 /// and without that name.
-const HEADERS: &[(&str, &str)] = &[("coi/capi/include", "intel-coi")];
+const HEADERS: &[(&str, &str)] =
+    &[("coi/capi/include", "intel-coi"), ("myo-shim/capi/include", "myo")];
 
 /// Links every library, and brings `lib` and `include` under `prefix` up to date.
 ///

@@ -1,0 +1,3 @@
+/* Programs written for the original include this name too. */
+
+#include "myo.h"

@@ -1,0 +1,148 @@
+//! The supply of chunks that all arenas draw on.
+//!
+//! A chunk is taken by setting its bit, and there is no lock. A process that dies half way through
+//! taking or returning some leaks them, and harms no arena.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
+
+use super::classes::Class;
+use crate::memory::{CHUNK, Map};
+
+/// How many free chunks may keep their memory, since touching a fresh page costs microseconds.
+const WARM_CHUNKS: isize = 64;
+
+#[repr(C, align(64))]
+pub(crate) struct Supply {
+    /// One past the highest chunk that was ever taken.
+    pub(super) extent: AtomicUsize,
+    warm: AtomicIsize,
+}
+
+/// What a chunk is used for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Blocks(Class),
+    /// The first chunk of a large block.
+    Head,
+    Tail,
+}
+
+const HEAD: u32 = 0xfe;
+const TAIL: u32 = 0xff;
+
+/// A chunk's entry in the table. The arena's lock guards what [`Role::Blocks`] uses of it.
+#[repr(C, align(32))]
+pub(crate) struct Chunk {
+    /// The arena's index plus one, and then a byte for the role. Zero if the chunk is free.
+    tenant: AtomicU32,
+    /// The bytes that have been cut into blocks, or the chunks in a large block.
+    pub(super) extent: AtomicU32,
+    /// The address of the first block that has come back.
+    pub(super) returned: AtomicUsize,
+    /// Its neighbours among the chunks that have room, as indices plus one.
+    pub(super) previous: AtomicU32,
+    pub(super) next: AtomicU32,
+    /// Blocks that are in use or in a thread's cache.
+    pub(super) lent: AtomicU16,
+    warm: AtomicBool,
+}
+
+impl Chunk {
+    /// The index of its arena, and its role there.
+    #[inline]
+    pub(super) fn tenant(&self) -> Option<(usize, Role)> {
+        let word = self.tenant.load(Acquire);
+        let large = if word & 0xff == HEAD { Role::Head } else { Role::Tail };
+        let role = Class::numbered(word as usize & 0xff).map_or(large, Role::Blocks);
+        Some(((word as usize >> 8).checked_sub(1)?, role))
+    }
+
+    pub(super) fn assign(&self, arena: usize, role: Role) {
+        let role = match role {
+            Role::Blocks(class) => class.index() as u32,
+            Role::Head => HEAD,
+            Role::Tail => TAIL,
+        };
+        self.tenant.store((arena as u32 + 1) << 8 | role, Release);
+    }
+
+    /// Says whether it had a tenant, which only one of two racing callers is told.
+    pub(super) fn evict(&self) -> bool {
+        self.tenant.swap(0, AcqRel) != 0
+    }
+}
+
+impl Map {
+    /// The words of the bitmap that cover `chunks`: each with its first chunk, and a mask.
+    fn words(&self, chunks: Range<usize>) -> impl Iterator<Item = (usize, &AtomicU64, u64)> {
+        (chunks.start / 64..chunks.end.div_ceil(64)).map(move |index| {
+            let first = index * 64;
+            let before = chunks.start.saturating_sub(first);
+            let after = (first + 64).saturating_sub(chunks.end);
+            (first, &self.bitmap[index], (u64::MAX << before) & (u64::MAX >> after))
+        })
+    }
+
+    fn find_chunk(&self, among: Range<usize>, taken: bool) -> Option<usize> {
+        self.words(among).find_map(|(first, word, mask)| {
+            let matches = if taken { word.load(Relaxed) } else { !word.load(Relaxed) } & mask;
+            (matches != 0).then(|| first + matches.trailing_zeros() as usize)
+        })
+    }
+
+    /// Takes the lowest run of `count` free chunks `within` a range that has this alignment.
+    pub(super) fn take_run(
+        &self,
+        within: Range<usize>,
+        count: usize,
+        align: usize,
+    ) -> Option<usize> {
+        let mut start = within.start;
+        loop {
+            let free = self.address_of(self.find_chunk(start..within.end, false)?);
+            start = (free.checked_next_multiple_of(align)? - self.data) / CHUNK;
+            let run = Some(start..start + count).filter(|run| run.end <= within.end)?;
+            match self.find_chunk(run.clone(), true) {
+                Some(taken) => start = taken + 1,
+                None if self.take(run) => return Some(start),
+                None => {}
+            }
+        }
+    }
+
+    /// Takes all of `run`, or none of it.
+    pub(super) fn take(&self, run: Range<usize>) -> bool {
+        for (first, word, mask) in self.words(run.clone()) {
+            let set = |bits| (bits & mask == 0).then_some(bits | mask);
+            if word.fetch_update(Acquire, Relaxed, set).is_err() {
+                self.clear_bits(run.start..first.max(run.start));
+                return false;
+            }
+        }
+        let supply = &self.header.supply;
+        supply.extent.fetch_max(run.end, Relaxed);
+        let warm = self.chunks[run].iter().filter(|chunk| chunk.warm.swap(false, Relaxed)).count();
+        supply.warm.fetch_sub(warm as isize, Relaxed);
+        true
+    }
+
+    pub(super) fn give_back(&self, run: Range<usize>) {
+        let (warm, count) = (&self.header.supply.warm, run.len() as isize);
+        let keep = |warm| Some(warm + count).filter(|&warm| warm <= WARM_CHUNKS);
+        let stays_warm = warm.fetch_update(Relaxed, Relaxed, keep).is_ok();
+        for chunk in &self.chunks[run.clone()] {
+            chunk.evict();
+            chunk.warm.store(stays_warm, Relaxed);
+        }
+        if !stays_warm {
+            self.discard(run.clone());
+        }
+        self.clear_bits(run);
+    }
+
+    fn clear_bits(&self, run: Range<usize>) {
+        self.words(run).for_each(|(_, word, mask)| _ = word.fetch_and(!mask, Release));
+    }
+}

@@ -1,0 +1,147 @@
+//! The processes that share the heap, and which of them are alive.
+//!
+//! Each member has a number that is never reused, and holds a POSIX lock on that byte of the heap's
+//! file. Linux drops it after the member's last thread has ended, and a forked child does not
+//! inherit it. So anybody can tell for certain that a member will never write again, with no
+//! thread to watch it. Closing any descriptor of the file would drop the lock too, so none is closed.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::num::NonZeroU32;
+use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use crate::{Error, Heap, Result};
+
+/// How many processes can have the heap at once.
+pub(crate) const SEATS: usize = 256;
+
+/// A process that has, or had, the heap.
+pub(crate) type Member = NonZeroU32;
+
+/// A seat's upper half counts crashes, so that one exchange both empties it and records why.
+const CRASH: u64 = 1 << 32;
+
+#[repr(C, align(64))]
+pub(crate) struct Roster {
+    last_member: AtomicU32,
+    /// One past the highest seat that was ever taken.
+    extent: AtomicUsize,
+    seats: [AtomicU64; SEATS],
+}
+
+impl Roster {
+    pub(crate) fn extent(&self) -> usize {
+        self.extent.load(SeqCst)
+    }
+
+    fn used_seats(&self) -> &[AtomicU64] {
+        &self.seats[..self.extent()]
+    }
+}
+
+impl Heap {
+    /// This process, unless it is a forked child.
+    #[inline]
+    pub(crate) fn me(self) -> Result<Member> {
+        Member::new(self.0.local.member.load(Relaxed)).ok_or_else(|| Error::Forked)
+    }
+
+    #[inline]
+    pub(crate) fn is_forked(self) -> bool {
+        self.0.local.member.load(Relaxed) == 0
+    }
+
+    /// Makes this process a member. `file` is the heap's.
+    pub(crate) fn enrol(self, file: OwnedFd) -> Result<()> {
+        let (roster, local) = (&self.0.header.roster, self.0.local);
+        let member = roster.last_member.fetch_add(1, Relaxed) + 1;
+        // If a standard stream is closed, the program's output must not land in the heap.
+        let moved = rustix::io::fcntl_dupfd_cloexec(file, 3);
+        let moved = moved.map_err(|error| Error::Mapping(format!("{error}; raise `ulimit -n`")))?;
+        local.descriptor.store(moved.into_raw_fd(), Relaxed);
+        self.byte_lock(libc::F_SETLK, member).map_err(|error| Error::Mapping(error.to_string()))?;
+        self.count_crashes();
+        let take = |seat: &AtomicU64| {
+            let occupy = |word| (word as u32 == 0).then_some(word | u64::from(member));
+            seat.fetch_update(SeqCst, SeqCst, occupy).is_ok()
+        };
+        let seat = roster.seats.iter().position(take);
+        let seat = seat.ok_or_else(|| Error::limit("processes with the shared heap", SEATS))?;
+        roster.extent.fetch_max(seat + 1, SeqCst);
+        local.seat.store(seat as u32, Relaxed);
+        local.member.store(member, Relaxed);
+        keep_this_module_loaded();
+        // SAFETY: the function stays loaded, and only changes an atomic.
+        unsafe { libc::atexit(leave) };
+        Ok(())
+    }
+
+    /// The heap's file, for a device to join with.
+    pub(crate) fn file(self) -> BorrowedFd<'static> {
+        // SAFETY: `enrol` gave up this descriptor, which is never closed.
+        unsafe { BorrowedFd::borrow_raw(self.0.local.descriptor.load(Relaxed)) }
+    }
+
+    /// Takes or tests the lock on `member`'s byte, and says whether another process holds it.
+    fn byte_lock(self, command: c_int, member: u32) -> std::io::Result<bool> {
+        let (l_type, l_whence) = (libc::F_WRLCK as _, libc::SEEK_SET as _);
+        let mut lock = libc::flock { l_type, l_whence, l_start: member.into(), l_len: 1, l_pid: 0 };
+        // SAFETY: both commands take a `flock`, and neither blocks.
+        match unsafe { libc::fcntl(self.0.local.descriptor.load(Relaxed), command, &raw mut lock) }
+        {
+            0 => Ok(lock.l_type != libc::F_UNLCK as _),
+            _ => Err(std::io::Error::last_os_error()),
+        }
+    }
+
+    /// Whether the process numbered `member` has ended. Zero is nobody.
+    pub(crate) fn is_gone(self, member: u32) -> bool {
+        member != 0
+            && member != self.0.local.member.load(Relaxed)
+            && matches!(self.byte_lock(libc::F_GETLK, member), Ok(false))
+    }
+
+    /// How many crashes somebody has noticed.
+    pub(crate) fn known_crashes(self) -> u64 {
+        self.0.header.roster.used_seats().iter().map(|seat| seat.load(SeqCst) / CRASH).sum()
+    }
+
+    /// How many members have ended without leaving. It makes a system call for each that lives.
+    pub(crate) fn count_crashes(self) -> u64 {
+        for seat in self.0.header.roster.used_seats() {
+            let word = seat.load(SeqCst);
+            if self.is_gone(word as u32) {
+                let _ = seat.compare_exchange(word, word / CRASH * CRASH + CRASH, SeqCst, SeqCst);
+            }
+        }
+        self.known_crashes()
+    }
+}
+
+/// A device shuts down on its main thread. An exit on any other comes from inside a call.
+extern "C" fn leave() {
+    if let Ok(heap) = Heap::get()
+        && !heap.is_forked()
+        && rustix::thread::gettid() == rustix::process::getpid()
+    {
+        let seat = heap.0.local.seat.load(Relaxed) as usize;
+        heap.0.header.roster.seats[seat].fetch_and(!(CRASH - 1), SeqCst);
+    }
+}
+
+/// Our exit and signal handlers may be in an image, which must then outlive its unloading.
+fn keep_this_module_loaded() {
+    // SAFETY: zeros are a valid `Dl_info`. With `RTLD_NOLOAD`, no code is loaded or run.
+    unsafe {
+        let mut module: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(leave as *const c_void, &mut module) != 0 {
+            libc::dlopen(
+                module.dli_fname,
+                libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
+            );
+        }
+    }
+}
