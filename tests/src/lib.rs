@@ -13,6 +13,9 @@ mod manual {
 
     #[doc = include_str!("../../docs/coi.md")]
     struct Coi;
+
+    #[doc = include_str!("../../docs/myo.md")]
+    struct Myo;
 }
 
 mod c_libraries;
