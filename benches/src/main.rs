@@ -10,6 +10,7 @@ mod lifetime;
 mod measure;
 mod partner;
 mod rivals;
+mod sharing;
 mod table;
 mod tables;
 mod tracing;
@@ -21,7 +22,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 12] = [
+const GROUPS: [(&str, usize, Group); 16] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -34,6 +35,11 @@ const GROUPS: [(&str, usize, Group); 12] = [
     ("idle", 0, lifetime::idle),
     ("tables", 1, tables::scaling),
     ("tracing", 2, tracing::cost),
+    // Last, since every device gets the shared heap once it is open.
+    ("myo-calls", 2, sharing::calls),
+    ("myo-records", 2, sharing::records::read_and_change),
+    ("myo-allocation", 2, sharing::allocation::small_blocks),
+    ("myo-memory", 0, sharing::records::memory),
 ];
 
 fn main() -> Result<()> {

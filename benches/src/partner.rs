@@ -35,6 +35,11 @@ impl Partner {
         })
     }
 
+    /// Its output and its input, for a part with a protocol of its own.
+    pub(crate) fn pipes(&mut self) -> Result<(&mut ChildStdout, &mut ChildStdin)> {
+        Ok((&mut self.output, self.input.as_mut().context("no pipe")?))
+    }
+
     /// Sends `number`, and waits until it has been echoed.
     pub(crate) fn tell(&mut self, number: usize) -> Result<()> {
         self.input.as_mut().context("no pipe")?.write_all(&number.to_ne_bytes())?;

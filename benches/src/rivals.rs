@@ -21,6 +21,8 @@ pub(crate) fn play(part: &[String]) -> Result<()> {
     match part.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["exit"] => Ok(()),
         ["launch"] => crate::tracing::launch(),
+        ["bincode"] => crate::sharing::records::serve_bincode(),
+        ["weigh", heap] => crate::sharing::records::weigh(heap == "shared"),
         ["pipe"] => obey(|_| Ok(())),
         ["busy"] => {
             std::thread::spawn(|| (0..u64::MAX).for_each(|count| _ = black_box(count)));
