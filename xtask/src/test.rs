@@ -20,6 +20,7 @@ pub(crate) fn run_all() -> Result<()> {
             "benches",
             "cli",
             "coi",
+            "myo-shim",
         ],
     ))?;
     run(&mut cargo([

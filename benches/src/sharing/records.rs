@@ -1,6 +1,6 @@
 //! 200,000 records that another process reads, or changes one in a hundred of.
 //!
-//! Ours are 2,000 linked lists, built from front to back. The serialisers get the form that suits them, a vector for each list,
+//! Ours are 2,000 linked lists. The serialisers get the form that suits them, a vector for each list,
 //! and buffers that are already warm. Every side computes the same checksum of every field.
 
 use std::io::{Read, Write};
@@ -65,6 +65,18 @@ fn link_up(arena: Arena) -> Result<Lists> {
         lists.push(head)?;
     }
     Ok(Shared::new_in(lists, arena)?)
+}
+
+/// Turns each list round, so that its links run against the order of allocation.
+fn reversed(lists: Lists) -> Result<Lists> {
+    for head in lists.write()?.iter_mut() {
+        let mut rest = head.take();
+        while let Some(mut node) = rest {
+            rest = std::mem::replace(&mut node.next, head.take());
+            *head = Some(node);
+        }
+    }
+    Ok(lists)
 }
 
 #[inline]
@@ -171,14 +183,20 @@ pub(crate) fn read_and_change(table: &mut Table) -> Result<()> {
         drop(bytes);
         check(device.run(read_archive(archive.clone(), length))? == Some(sum))
     };
-    let [ours, bincode, rkyv] = interleave([
+    let backwards = reversed(link_up(arena)?)?;
+    let [against, ours, bincode, rkyv] = interleave([
+        &mut || mean(1, || check(device.run(read_lists(backwards.clone()))?? == sum)),
         &mut || mean(1, || check(device.run(read_lists(lists.clone()))?? == sum)),
         &mut || wire.time(false, &vectors, |&answer: &u64| answer == sum),
         &mut || mean(1, by_rkyv),
     ])?;
-    let work = "a device reads 200,000 linked records";
-    table.compare(work, &ours, "bincode over a pipe", &bincode, SpeedAtLeast(15.0));
-    table.compare(work, &ours, "rkyv with validation", &rkyv, SpeedAtLeast(3.0));
+    for (work, ours) in [
+        ("a device reads 200,000 linked records", ours),
+        ("the same, linked against the order of allocation", against),
+    ] {
+        table.compare(work, &ours, "bincode over a pipe", &bincode, SpeedAtLeast(15.0));
+        table.compare(work, &ours, "rkyv with validation", &rkyv, SpeedAtLeast(3.0));
+    }
 
     let version = std::cell::Cell::new(0);
     let change = || {

@@ -15,6 +15,8 @@ use crate::{Error, Result};
 
 const GIB: usize = 1 << 30;
 const LARGEST_DEFAULT: usize = 256 * GIB;
+/// Valgrind's search for leaks reads the whole heap, and so commits it.
+const UNDER_VALGRIND: usize = GIB / 2;
 const SMALLEST_DEFAULT: usize = 16 << 20;
 
 /// Addresses with the room that they have, in the order of preference, on x86-64.
@@ -28,6 +30,9 @@ fn proposals() -> impl Iterator<Item = (usize, usize)> {
 
 /// As much as the machine has, within this process's limits.
 fn default_size(protected: bool) -> usize {
+    if offlane_settings::involves_valgrind() {
+        return UNDER_VALGRIND;
+    }
     let machine = rustix::system::sysinfo();
     let memory = (machine.totalram + machine.totalswap) as usize * machine.mem_unit as usize;
     let address_space = getrlimit(Resource::As).current.map_or(usize::MAX, |it| it as usize / 4);

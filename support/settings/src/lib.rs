@@ -67,6 +67,12 @@ pub fn device_wrapper() -> Setting<Vec<OsString>> {
     Variable::read("OFFLOAD_EMUL_RUN").command()
 }
 
+/// Whether this process runs under valgrind, or its devices will.
+pub fn involves_valgrind() -> bool {
+    let has = |name, word| Variable::read(name).value.to_string_lossy().contains(word);
+    has("LD_PRELOAD", "vgpreload") || has("OFFLOAD_EMUL_RUN", "valgrind")
+}
+
 /// `OFFLOAD_DEVICES`: the engines to use. All by default.
 pub fn engines_in_use() -> Setting<Vec<usize>> {
     let count = engine_count()?;

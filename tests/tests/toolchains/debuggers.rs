@@ -38,6 +38,16 @@ fn valgrind_finds_a_kernels_bug_and_none_of_ours() {
 }
 
 #[test]
+fn the_shared_heap_is_small_where_valgrind_would_read_all_of_it() {
+    for prefix in ["exec valgrind -q", "OFFLOAD_EMUL_RUN='valgrind -q' exec"] {
+        isolated(prefix, || {
+            // SAFETY: there are no devices.
+            assert_eq!(unsafe { myo_shim::Heap::open() }.unwrap().capacity(), 512 << 20);
+        });
+    }
+}
+
+#[test]
 fn gdb_stops_at_a_kernels_fault_and_the_host_still_gets_its_report() {
     let output = isolated(
         "OFFLOAD_EMUL_RUN='gdb -nx -batch -ex run -ex backtrace -ex continue -ex continue --args' exec",
