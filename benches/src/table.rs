@@ -49,6 +49,9 @@ impl Table {
                 format!("≥ {limit}×"),
                 slowdown * limit,
             ),
+            Target::None if slowdown < 0.5 => {
+                (format!("{:.2}× the speed", 1.0 / slowdown), String::new(), f64::NAN)
+            }
             Target::None => (format!("{slowdown:.2}× the time"), String::new(), f64::NAN),
         };
         let (low, high) = rival.spread;

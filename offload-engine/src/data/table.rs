@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// Mappings, each with a `Mirror` on the device.
 #[derive(Debug)]
 pub struct PointerTable<Mirror> {
-    /// By start. Entries are small, so that a look-up among millions misses the cache less.
+    /// By start.
     entries: BTreeMap<usize, Entry<Mirror>>,
     variables: Vec<usize>,
     next_id: u64,
@@ -19,11 +19,6 @@ pub struct PointerTable<Mirror> {
 #[derive(Debug)]
 struct Entry<Mirror> {
     end: usize,
-    details: Box<Details<Mirror>>,
-}
-
-#[derive(Debug)]
-struct Details<Mirror> {
     copy: Mirror,
     /// `None` for a variable, which is never unmapped.
     references: Option<usize>,
@@ -65,10 +60,10 @@ impl<Mirror> PointerTable<Mirror> {
     /// The mapping that holds `range`. It is an error if one holds only part of it.
     pub fn find(&self, range: &Range<usize>) -> Result<Option<Found<'_, Mirror>>> {
         let holder = self.holder(range)?;
-        Ok(holder.map(|(start, Entry { details, .. })| Found {
-            copy: &details.copy,
+        Ok(holder.map(|(start, entry)| Found {
+            copy: &entry.copy,
             offset: range.start - start,
-            id: details.id,
+            id: entry.id,
         }))
     }
 
@@ -82,20 +77,15 @@ impl<Mirror> PointerTable<Mirror> {
             Some((start, _)) => start,
             None => self.insert(range, create()?, Some(0)),
         };
-        let details = &mut *self.entries.get_mut(&start).ok_or(Error::Foreign)?.details;
-        details.references = details.references.map(|count| count + 1);
-        Ok(Found { copy: &details.copy, offset: range.start - start, id: details.id })
+        let entry = self.entries.get_mut(&start).ok_or(Error::Foreign)?;
+        entry.references = entry.references.map(|count| count + 1);
+        Ok(Found { copy: &entry.copy, offset: range.start - start, id: entry.id })
     }
 
     fn insert(&mut self, range: &Range<usize>, copy: Mirror, references: Option<usize>) -> usize {
         self.next_id += 1;
-        self.entries.insert(
-            range.start,
-            Entry {
-                end: range.end,
-                details: Box::new(Details { copy, references, id: self.next_id }),
-            },
-        );
+        self.entries
+            .insert(range.start, Entry { end: range.end, copy, references, id: self.next_id });
         range.start
     }
 
@@ -103,14 +93,10 @@ impl<Mirror> PointerTable<Mirror> {
     ///
     /// Returns whether that removed it, or `None` if it was gone already.
     pub fn exit(&mut self, address: usize, id: u64, delete: bool) -> Option<bool> {
-        let (&start, entry) = self
-            .entries
-            .range_mut(..=address)
-            .next_back()
-            .filter(|(_, entry)| entry.details.id == id)?;
-        entry.details.references =
-            entry.details.references.map(|count| if delete { 0 } else { count - 1 });
-        Some(entry.details.references == Some(0) && self.entries.remove(&start).is_some())
+        let (&start, entry) =
+            self.entries.range_mut(..=address).next_back().filter(|(_, entry)| entry.id == id)?;
+        entry.references = entry.references.map(|count| if delete { 0 } else { count - 1 });
+        Some(entry.references == Some(0) && self.entries.remove(&start).is_some())
     }
 
     /// Replaces the variables. One that is already mapped by other means is left as it is.
