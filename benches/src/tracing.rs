@@ -1,13 +1,14 @@
 //! What tracing costs. It is on or off for a whole process, so each contestant is a partner.
 
 use std::hint::black_box;
+use std::io::Read;
 
 use anyhow::Result;
 use offlane_trace::Transfer;
 use offload_engine::Device;
 
 use crate::launch::nothing;
-use crate::measure::{interleave, mean, warm_up};
+use crate::measure::{interleave, mean};
 use crate::partner::{Partner, obey};
 use crate::table::Table;
 use crate::table::Target::TimeAtMost;
@@ -30,14 +31,17 @@ pub(crate) fn cost(table: &mut Table) -> Result<()> {
 }
 
 fn launches(partner: &mut Partner) -> Result<f64> {
-    // A number is echoed once the work for the one before it is done.
-    partner.tell(warm_up(LAUNCHES))?;
+    let mut time = [0; 8];
     partner.tell(LAUNCHES)?;
-    Ok(mean(1, || partner.tell(0))? / LAUNCHES as f64)
+    partner.pipes()?.0.read_exact(&mut time)?;
+    Ok(f64::from_ne_bytes(time))
 }
 
-/// The partner's side.
+/// The partner's side. It times itself, since a third process would have no core to do that on.
 pub(crate) fn launch() -> Result<()> {
     let device = Device::spawn()?;
-    obey(|count| Ok((0..count).try_for_each(|_| device.run(nothing()))?))
+    obey(|count| {
+        let time = mean(count, || Ok(device.run(nothing())?))?;
+        Ok(rustix::io::write(std::io::stdout(), &time.to_ne_bytes()).map(drop)?)
+    })
 }
