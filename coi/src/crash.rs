@@ -132,6 +132,7 @@ impl Crash {
     /// Writes the report to standard error, for a caller that cannot pass it on.
     ///
     /// Each death is written once, and one that the host asked for is not written.
+    #[doc(hidden)]
     pub fn print_once(&self) {
         let report = fmt::from_fn(|f| self.headline(f).and_then(|()| self.evidence(f)));
         if self.death.cause != Cause::Killed {

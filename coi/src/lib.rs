@@ -32,7 +32,7 @@ mod signals;
 mod wire;
 
 pub use address::DeviceAddress;
-pub use buffer::{Access, Buffer, Contents, Mapping, Segment, SegmentMapping, Side, State};
+pub use buffer::{Access, Buffer, Contents, Mapping, State};
 pub use crash::{Crash, Exit};
 pub use error::{Error, Result};
 pub use event::{Event, EventFuture, UserEvent};
@@ -42,5 +42,12 @@ pub use memory::Placement;
 pub use offlane_report::{Frame, Signal};
 pub use offlane_settings::BadSetting;
 pub use panic::Panic;
-pub use pipeline::{Calls, HostSlice, Launch, Pending, Pipeline, PipelineBuilder};
+pub use pipeline::{HostSlice, Launch, Pending, Pipeline, PipelineBuilder};
 pub use process::{Process, Program};
+
+// What is hidden in this crate is for Offlane's C libraries, and may change in any release.
+#[doc(hidden)]
+pub use {
+    buffer::{Segment, SegmentMapping, Side},
+    pipeline::Calls,
+};

@@ -23,9 +23,11 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+#[doc(hidden)]
 pub use holds::{hold, release};
 pub use invocation::Invocation;
 pub(crate) use marker::is_starting;
+#[doc(hidden)]
 pub use notices::notify;
 
 use crate::wire::VERSION;
@@ -89,6 +91,7 @@ impl Server {
     }
 
     /// Has each pipeline's thread run `hook` first. Calls queue until it returns.
+    #[doc(hidden)]
     pub fn before_calls(self, hook: fn()) -> Self {
         Self { before_calls: hook, ..self }
     }

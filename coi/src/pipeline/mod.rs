@@ -177,6 +177,7 @@ impl Pipeline {
     ///
     /// Its reply is not read, so the panic of a Rust function could go unheard.
     #[inline]
+    #[doc(hidden)]
     pub fn post(&mut self, function: &Function, launch: &mut Launch<'_>) -> Result<()> {
         // A call that may have to wait needs a gate of its own, and a long one a parcel.
         let may_wait = !launch.operands.is_empty()
@@ -202,6 +203,7 @@ impl Pipeline {
     }
 
     /// A view of this pipeline's calls that other threads can keep.
+    #[doc(hidden)]
     pub fn calls(&self) -> Calls {
         Calls(self.lane.clone())
     }

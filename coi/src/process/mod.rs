@@ -148,6 +148,7 @@ impl Process {
     }
 
     /// Opens `file` in the device too, and returns its descriptor there, for a function to take over.
+    #[doc(hidden)]
     pub fn send_file(&self, file: impl AsFd) -> Result<RawFd> {
         match self.link.request(Request::Keep, Some(file.as_fd()))? {
             Response::Kept { descriptor } => Ok(descriptor),

@@ -9,6 +9,7 @@ use crate::{DeviceAddress, Error, Process, Result, signals};
 impl Process {
     /// Gives `listener`, on a thread of its own, each word that the device
     /// [sends](crate::device::notify). A process can have one listener.
+    #[doc(hidden)]
     pub fn listen(&self, mut listener: impl FnMut(u64) + Send + 'static) -> Result<()> {
         let (socket, far_end) = Socket::pair().map_err(Error::os("open a socket for notices"))?;
         let relay = move || {

@@ -125,6 +125,7 @@ impl Program {
     }
 
     /// Says that this host prints only through C's `stdout`, which spares a launch the flush of Rust's.
+    #[doc(hidden)]
     pub fn c_host(self) -> Self {
         Self { prints_from_rust: false, ..self }
     }
