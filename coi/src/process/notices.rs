@@ -25,6 +25,7 @@ impl Process {
 
     /// Adds `change` to the [holds](crate::device::hold) on `address`, and says whether any are
     /// left. A count below zero is refused.
+    #[doc(hidden)]
     pub fn hold(&self, address: DeviceAddress, change: i64) -> Result<bool> {
         match self.link.request(Request::Hold { address: address.get(), change }, None)? {
             Response::Held(held) => Ok(held),

@@ -14,6 +14,9 @@ use parking_lot::{Condvar, Mutex};
 /// How long either side waits for the other's `myoiLibInit`.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+const COI_SUCCESS: u32 = 0;
+const COI_NOT_INITIALIZED: u32 = 2;
+
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Stage {
     Fresh,
@@ -51,11 +54,15 @@ fn call_coi(name: &CStr) -> Result {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
         std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> u32>>(address)
     };
-    if function.is_some_and(|function| function() == 0) {
-        return Ok(());
+    match function.map(|function| function()) {
+        Some(COI_SUCCESS) => Ok(()),
+        None | Some(COI_NOT_INITIALIZED) => {
+            let reason = "this process is no sink; start it through libcoi_host";
+            Err(Status::NotInitialized.because(reason))
+        }
+        // The host has ended, and this process is about to be killed with it.
+        Some(_) => Err(Status::Error),
     }
-    let reason = "this process is no sink; start it through libcoi_host";
-    Err(Status::NotInitialized.because(reason))
 }
 
 fn start_serving() -> Result {
