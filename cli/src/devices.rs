@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use coi::Engine;
-use offlane_report::Size;
+use offlane_report::{Size, tell};
 
 pub(crate) fn table() -> Result<String> {
     let engines = offlane_settings::engines_in_use()?;
     if engines.is_empty() {
-        crate::tell("there are no devices, since OFFLOAD_EMUL_NUM is 0");
+        tell("there are no devices, since OFFLOAD_EMUL_NUM is 0");
     }
     let mut table =
         String::from("device  engine  kind     cores  threads      memory        free\n");

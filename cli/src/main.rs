@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use offlane_report::tell;
 
 use crate::home::Home;
 
@@ -70,9 +71,4 @@ fn obey(command: Command) -> Result<ExitCode> {
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
-}
-
-/// Says something on standard error, if that is still open.
-fn tell(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "offlane: {message}");
 }

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
+use offlane_report::tell;
 use offlane_trace::Session;
 
 use crate::home::Home;
 use crate::program::{Program, Unusable};
-use crate::{child, environment, tell};
+use crate::{child, environment};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

@@ -4,7 +4,6 @@
 //! part in it. Debug information is read on first use, so the error itself arrives at once.
 
 use std::fmt;
-use std::io::Write;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -136,9 +135,7 @@ impl Crash {
     pub fn print_once(&self) {
         let report = fmt::from_fn(|f| self.headline(f).and_then(|()| self.evidence(f)));
         if self.death.cause != Cause::Killed {
-            let print =
-                || drop(std::io::stderr().write_all(format!("offlane: {report}\n").as_bytes()));
-            self.death.printed.get_or_init(print);
+            self.death.printed.get_or_init(|| offlane_report::tell(report));
         }
     }
 

@@ -7,9 +7,10 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CString, c_int};
 use std::num::NonZeroU32;
 use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
@@ -134,14 +135,10 @@ extern "C" fn leave() {
 
 /// Our exit and signal handlers may be in an image, which must then outlive its unloading.
 fn keep_this_module_loaded() {
-    // SAFETY: zeros are a valid `Dl_info`. With `RTLD_NOLOAD`, no code is loaded or run.
-    unsafe {
-        let mut module: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr(leave as *const c_void, &mut module) != 0 {
-            libc::dlopen(
-                module.dli_fname,
-                libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
-            );
-        }
+    let own = offlane_report::file_holding(leave as *const () as usize);
+    if let Some(own) = own.and_then(|own| CString::new(own.as_os_str().as_bytes()).ok()) {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: with `RTLD_NOLOAD`, no code is loaded or run.
+        unsafe { libc::dlopen(own.as_ptr(), flags) };
     }
 }

@@ -1,7 +1,6 @@
 //! A numbered set of devices that start when they are needed, and what to do when there are none.
 
 use std::fmt;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -158,8 +157,10 @@ impl Devices {
     fn run_on_host<R>(&self, call: Call<'_, R>, reason: &Error) -> Result<R> {
         self.host_is_ready.get_or_try_init(|| {
             if self.offload == Offload::Optional {
-                let (name, mut stderr) = (call.name(), std::io::stderr());
-                let _ = writeln!(stderr, "offlane: running `{name}` in the host instead: {reason}");
+                let name = call.name();
+                offlane_report::tell(format_args!(
+                    "running `{name}` in the host instead: {reason}"
+                ));
             }
             self.each.initialise(None)
         })?;

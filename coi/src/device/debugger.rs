@@ -1,6 +1,5 @@
 //! Holding a new device until a debugger has attached.
 
-use std::io::Write;
 use std::time::Duration;
 
 use rustix::process::{PTracer, set_ptracer};
@@ -11,10 +10,7 @@ pub(super) fn wait_for_one() {
     // Where Yama is on, only an ancestor may attach unless we allow more.
     let _ = set_ptracer(PTracer::Any);
     let pid = std::process::id();
-    let _ = writeln!(
-        std::io::stderr(),
-        "offlane: device {pid} is waiting for a debugger: gdb -p {pid}"
-    );
+    offlane_report::tell(format_args!("device {pid} is waiting for a debugger: gdb -p {pid}"));
     while std::fs::read_to_string("/proc/self/status")
         .is_ok_and(|status| field(&status, "TracerPid:") == Some(0))
     {

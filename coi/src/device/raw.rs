@@ -84,13 +84,7 @@ impl Module {
 
     /// The file that defines the symbol `name`, as the dynamic linker calls it.
     pub(super) fn file_of(&self, name: &str) -> Option<PathBuf> {
-        let address = with_exposed_provenance_mut(self.symbol(name)?);
-        // SAFETY: the struct is pointers, for which zeros are valid. On success it names a file.
-        unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
-                .then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
-        }
+        offlane_report::file_holding(self.symbol(name)?)
     }
 
     pub(super) fn run_function(&self, name: &str) -> Option<Handler> {

@@ -1,16 +1,20 @@
-//! Turns the remains of a dead process into a report that a person can read.
+//! Turns the remains of a dead process into a report that a person can read, and tells them things.
 //!
-//! Everything here runs in the survivor, on bytes that the dead process wrote, so any of them may
+//! Symbolising runs in the survivor, on bytes that the dead process wrote, so any of them may
 //! be wrong. What cannot be understood is left out; nothing fails.
 
 mod address_space;
 mod frame;
+mod loaded;
+mod notice;
 mod signal;
 mod size;
 mod symbolise;
 
 pub use address_space::AddressSpace;
 pub use frame::{Backtrace, Frame};
+pub use loaded::file_holding;
+pub use notice::tell;
 pub use signal::Signal;
 pub use size::Size;
 pub use symbolise::symbolise;

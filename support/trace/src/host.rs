@@ -79,7 +79,7 @@ extern "C" fn finish() {
     if let Some(Err(error)) =
         recording().filter(|recording| recording.pid == std::process::id()).map(Recording::finish)
     {
-        let _ = writeln!(io::stderr(), "offlane: cannot write the trace: {error}");
+        offlane_report::tell(format_args!("cannot write the trace: {error}"));
     }
 }
 

@@ -110,13 +110,10 @@ impl Track {
             .and_then(|file| self.append_chunk(file, bytes))
         {
             Ok(chunk) => (self.chunk, self.next, self.log) = (Some(chunk), HEADER_WORDS, Some(log)),
-            Err(error) => {
-                _ = writeln!(
-                    io::stderr(),
-                    "offlane: the trace is incomplete: cannot extend {}: {error}",
-                    log.display()
-                )
-            }
+            Err(error) => offlane_report::tell(format_args!(
+                "the trace is incomplete: cannot extend {}: {error}",
+                log.display()
+            )),
         }
         self.chunk.is_some()
     }

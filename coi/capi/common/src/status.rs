@@ -4,7 +4,6 @@
 
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use coi::Error;
@@ -68,7 +67,7 @@ impl Status {
     /// Writes `reason` to standard error, for a failure that the status alone does not explain.
     #[cold]
     pub fn because(self, reason: impl Display) -> Self {
-        let _ = std::io::stderr().write_all(format!("offlane: {reason}\n").as_bytes());
+        offlane_report::tell(reason);
         self
     }
 }

@@ -1,7 +1,8 @@
 //! The part of `libcoi_host` that we use. It is opened at run time, so a host can do without it.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
@@ -53,18 +54,14 @@ pub(crate) static COI: LazyLock<Option<Coi>> = LazyLock::new(Coi::open);
 
 /// The one that the program has, or the one beside this library, or the first on the search path.
 fn open_library() -> Option<*mut c_void> {
-    // SAFETY: zeros are a valid `Dl_info`, which names a file on success. Loading COI is harmless.
-    unsafe {
-        let mut own: libc::Dl_info = std::mem::zeroed();
-        let own = (libc::dladdr(open_library as *const c_void, &mut own) != 0)
-            .then(|| CStr::from_ptr(own.dli_fname).to_bytes())?;
-        let folder = &own[..own.iter().rposition(|&byte| byte == b'/').map_or(0, |it| it + 1)];
-        let beside = CString::new([folder, SONAME.to_bytes()].concat()).ok()?;
-        [(SONAME, libc::RTLD_NOLOAD), (&beside, 0), (SONAME, 0)]
-            .into_iter()
-            .map(|(name, flags)| libc::dlopen(name.as_ptr(), libc::RTLD_NOW | flags))
-            .find(|library| !library.is_null())
-    }
+    let own = offlane_report::file_holding(open_library as *const () as usize)?;
+    let beside = own.with_file_name(OsStr::from_bytes(SONAME.to_bytes()));
+    let beside = CString::new(beside.as_os_str().as_bytes()).ok()?;
+    [(SONAME, libc::RTLD_NOLOAD), (&beside, 0), (SONAME, 0)]
+        .into_iter()
+        // SAFETY: loading COI is harmless.
+        .map(|(name, flags)| unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | flags) })
+        .find(|library| !library.is_null())
 }
 
 impl Coi {

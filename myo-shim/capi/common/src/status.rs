@@ -1,7 +1,6 @@
 //! `MyoError`, and the boundary at which errors and panics become one.
 
 use std::fmt::Display;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use myo_shim::Error;
@@ -30,7 +29,7 @@ impl Status {
     /// Writes `reason` to standard error.
     #[cold]
     pub fn because(self, reason: impl Display) -> Self {
-        let _ = std::io::stderr().write_all(format!("offlane: {reason}\n").as_bytes());
+        offlane_report::tell(reason);
         self
     }
 }

@@ -1,6 +1,6 @@
 //! `COIProcessCreate*`: a sink's arguments and environment, and what it means when it does not start.
 
-use std::ffi::{CStr, OsStr, OsString, c_char, c_int, c_void};
+use std::ffi::{OsStr, OsString, c_char, c_int};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -92,13 +92,7 @@ fn start_failure(error: Error) -> Status {
 
 /// The folder of this library. The `libcoi_device` there is the one that speaks its protocol.
 fn own_folder() -> PathBuf {
-    // SAFETY: the struct is pointers, for which zeros are valid. On success it names a file.
-    let file = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found =
-            libc::dladdr(own_folder as *const c_void, &mut info) != 0 && !info.dli_fname.is_null();
-        found.then(|| Path::new(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes())))
-    };
+    let file = offlane_report::file_holding(own_folder as *const () as usize);
     file.and_then(|file| Some(file.canonicalize().ok()?.parent()?.into())).unwrap_or_default()
 }
 
