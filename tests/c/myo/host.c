@@ -1,19 +1,6 @@
-/* Runs the case that the argument names. */
+/* The functions that host.h gives the cases. */
 
 #include "host.h"
-
-#include <dlfcn.h>
-
-int main(int argc, char **argv) {
-    char name[200];
-    CHECK(argc == 2);
-    snprintf(name, sizeof name, "case_%s", argv[1]);
-    void (*run)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, name);
-    CHECK(run);
-    alarm(60); /* turns a hang into a failure */
-    run();
-    return 0;
-}
 
 COIPROCESS start_sink(uint32_t engine, const char *argument) {
     COIENGINE handle;

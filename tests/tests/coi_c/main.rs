@@ -41,7 +41,7 @@ fn programs() -> &'static Path {
         }
         let sources =
             files("c/coi/host").into_iter().filter(|file| file.extension().unwrap() == "c");
-        let flags = ["-DCOI_LIBRARY_VERSION=2", "-rdynamic", "-lcoi_host", "-ldl"];
+        let flags = ["run_case.c", "-DCOI_LIBRARY_VERSION=2", "-rdynamic", "-lcoi_host", "-ldl"];
         output_of(c_compiler(&folder.join("host")).args(sources).args(flags));
         folder
     })

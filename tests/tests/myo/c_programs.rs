@@ -8,7 +8,8 @@ use std::sync::OnceLock;
 
 use offlane_tests::{assert_contains, build_folder, c_compiler, output_of, prefix};
 
-const HOST: &str = "myo/host.c myo/memory.c myo/calls.c -rdynamic -lmyo-client -lcoi_host -ldl";
+const HOST: &str =
+    "run_case.c myo/host.c myo/memory.c myo/calls.c -rdynamic -lmyo-client -lcoi_host -ldl";
 const SINK: &str = "myo/sink.c -rdynamic -lmyo-service -lcoi_device";
 
 /// The cases in which nothing is done wrong on purpose, as far as debug mode is concerned.

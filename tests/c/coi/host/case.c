@@ -1,20 +1,8 @@
-/* Runs the case that the argument names. */
+/* The functions that case.h gives the cases. */
 
 #include "case.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-
-int main(int argc, char **argv) {
-    char name[200];
-    CHECK(argc == 2);
-    snprintf(name, sizeof name, "case_%s", argv[1]);
-    void (*run)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, name);
-    CHECK(run);
-    alarm(60); /* turns a hang into a failure */
-    run();
-    return 0;
-}
 
 void equal(int64_t found, int64_t expected, const char *text, const char *file, int line) {
     if (found == expected) return;
