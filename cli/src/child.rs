@@ -57,7 +57,9 @@ pub(crate) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     };
     let mut child = command.spawn()?;
     let pid = child.id().cast_signed();
-    let leads_session = rustix::process::getsid(None) == Ok(rustix::process::getpid());
+    // SAFETY: neither call touches memory. A leader outside our pid namespace reads as 0, which
+    // rustix's `getsid` cannot return.
+    let leads_session = unsafe { libc::getsid(0) == libc::getpid() };
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);

@@ -22,6 +22,7 @@ mod c_libraries;
 mod original;
 
 use std::fmt::{Debug, Display};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
@@ -103,6 +104,13 @@ pub fn isolated(prefix: &str, body: impl FnOnce()) -> String {
     let output = output_of(&mut alone(prefix, body));
     assert_contains(&output, &[ISOLATED]);
     output
+}
+
+/// For a test that lacks a privilege: fails in CI, and says so elsewhere.
+pub fn skip(need: &str) {
+    assert!(std::env::var_os("CI").is_none(), "this test needs {need}");
+    // Not `eprintln!`, which the harness would hide.
+    std::io::stderr().write_all(format!("SKIPPED: a test that needs {need}\n").as_bytes()).unwrap();
 }
 
 /// The letter for the state of a process, such as `Z` for a zombie, if there is such a process.

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 
-use offlane_tests::{alone, eventually, output_of, process_state, signal};
+use offlane_tests::{alone, eventually, output_of, process_state, signal, skip};
 use offload_engine::{Device, kernel};
 use rustix::process::Signal;
 
@@ -45,6 +45,20 @@ fn signals_reach_the_program_and_its_death_is_the_commands() {
     let (mut child, pid) = started("rmdir \"${OFFLANE_WITNESS%/*}\"; echo $$; exec sleep 600", "");
     child.kill().and_then(|()| child.wait()).unwrap();
     eventually(|| matches!(process_state(pid.parse().unwrap()), None | Some('Z')));
+}
+
+/// As the first process of a container: the leaders of its session and group are out of sight.
+#[test]
+fn it_runs_in_a_pid_namespace_of_its_own() {
+    let contained = |program: &[&str]| {
+        Command::new("unshare").args(["-rpf", "--mount-proc"]).args(program).status().unwrap()
+    };
+    if !contained(&["true"]).success() {
+        return skip("a pid namespace");
+    }
+    assert_eq!(contained(&[OFFLANE, "run", "sh", "-c", "exit 42"]).code(), Some(42));
+    let killed = contained(&[OFFLANE, "run", "sh", "-c", "kill -TERM $$"]);
+    assert_eq!(killed.code(), Some(128 + Signal::TERM.as_raw()));
 }
 
 #[test]

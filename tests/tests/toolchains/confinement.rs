@@ -1,10 +1,9 @@
 //! Surroundings that take privileges to set up. Without them, these fail in CI and say so elsewhere.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use offlane_tests::{assert_fails, is_alone, isolated};
+use offlane_tests::{assert_fails, is_alone, isolated, skip};
 use offload_engine::{Device, kernel};
 
 #[kernel]
@@ -16,12 +15,6 @@ fn works() {
     let device = Device::spawn().unwrap();
     assert_eq!(device.run(total(&device.upload(&vec![1; 4 << 20]).unwrap())).unwrap(), 4 << 20);
     (0..5000).for_each(|_| assert_eq!(device.run(total(&[1, 2])).unwrap(), 3));
-}
-
-fn skip(need: &str) {
-    assert!(std::env::var_os("CI").is_none(), "this test needs {need}");
-    // Not `eprintln!`, which the harness would hide.
-    std::io::stderr().write_all(format!("SKIPPED: a test that needs {need}\n").as_bytes()).unwrap();
 }
 
 #[test]
