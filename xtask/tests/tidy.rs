@@ -18,6 +18,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-myo-common", &["myo-shim"]),
     ("offlane-myo-client", &["myo-shim", "offlane-myo-common"]),
     ("offlane-myo-service", &["myo-shim", "offlane-myo-common"]),
+    ("hsa-sys", &[]),
     ("offlane", &["offlane-coi"]),
 ];
 
