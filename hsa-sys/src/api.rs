@@ -27,7 +27,7 @@ impl Missing for () {
 }
 
 /// A library could not be loaded, or is not an HSA runtime.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot load the HSA runtime {library}: {reason}")]
 pub struct LoadError {
     library: String,
