@@ -19,6 +19,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-myo-client", &["myo-shim", "offlane-myo-common"]),
     ("offlane-myo-service", &["myo-shim", "offlane-myo-common"]),
     ("hsa-sys", &[]),
+    ("offlane-hsa", &["hsa-sys"]),
     ("offlane", &["offlane-coi"]),
 ];
 
