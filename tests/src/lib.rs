@@ -19,6 +19,7 @@ mod manual {
 }
 
 mod c_libraries;
+pub mod code_objects;
 mod original;
 
 use std::fmt::{Debug, Display};

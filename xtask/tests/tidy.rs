@@ -20,6 +20,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-myo-service", &["myo-shim", "offlane-myo-common"]),
     ("hsa-sys", &[]),
     ("offlane-hsa", &["hsa-sys"]),
+    ("offlane-code-object", &[]),
     ("offlane", &["offlane-coi"]),
 ];
 

@@ -170,3 +170,26 @@ pub fn trace_file() -> Option<PathBuf> {
 pub fn witness_file() -> Option<PathBuf> {
     Variable::read(WITNESS).trimmed().map(PathBuf::from)
 }
+
+/// The variables that decide how kernels are compiled.
+pub const COMPILER_VARIABLES: [&str; 3] = ["OFFLANE_CLANG", "OFFLANE_DEVICE_LIBS", "ROCM_PATH"];
+
+/// `OFFLANE_CLANG`: the compiler for GPU kernels.
+pub fn clang() -> Option<PathBuf> {
+    Variable::read("OFFLANE_CLANG").trimmed().map(PathBuf::from)
+}
+
+/// `OFFLANE_DEVICE_LIBS`: the folder of ROCm's device libraries.
+pub fn device_libraries() -> Option<PathBuf> {
+    Variable::read("OFFLANE_DEVICE_LIBS").trimmed().map(PathBuf::from)
+}
+
+/// `ROCM_PATH`: where ROCm is installed.
+pub fn rocm_folder() -> Option<PathBuf> {
+    Variable::read("ROCM_PATH").trimmed().map(PathBuf::from)
+}
+
+/// `OUT_DIR`, which cargo sets for a build script.
+pub fn build_script_folder() -> Option<PathBuf> {
+    std::env::var_os("OUT_DIR").map(PathBuf::from)
+}

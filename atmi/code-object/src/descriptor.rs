@@ -1,0 +1,78 @@
+//! The block that a dispatch packet points to, which tells the GPU how to start a kernel.
+//!
+//! From version 3 it has 64 bytes. Version 2 has an `amd_kernel_code_t` of 256, with the entry, the
+//! resource words and the properties at the same offsets.
+
+use crate::error::Result;
+use crate::input::little_endian;
+use crate::{Kernel, Symbol};
+
+const SIZE: usize = 64;
+pub(crate) const V2_SIZE: u64 = 256;
+
+const WAVEFRONT_SIZE_32: u16 = 1 << 10;
+const USES_DYNAMIC_STACK: u16 = 1 << 11;
+
+/// A kernel descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Descriptor {
+    /// Where it lies in the image. Once loaded, this is HSA's kernel object.
+    pub address: u64,
+    /// All of it; in version 2, its start.
+    pub bytes: [u8; SIZE],
+}
+
+impl Descriptor {
+    /// Where the kernel's first instruction lies in the image, once the object is linked.
+    pub fn entry(&self) -> u64 {
+        self.address.wrapping_add(little_endian(&self.bytes[16..24]))
+    }
+
+    /// `COMPUTE_PGM_RSRC1`: the blocks of registers, and the float modes.
+    pub fn rsrc1(&self) -> u32 {
+        little_endian(&self.bytes[48..52]) as u32
+    }
+
+    /// `COMPUTE_PGM_RSRC2`: the ids and other registers that the hardware sets up.
+    pub fn rsrc2(&self) -> u32 {
+        little_endian(&self.bytes[52..56]) as u32
+    }
+
+    /// The kernel code properties, whose low bits ask for user registers.
+    pub fn properties(&self) -> u16 {
+        little_endian(&self.bytes[56..58]) as u16
+    }
+}
+
+/// All that its descriptor alone says of the kernel at `symbol`.
+pub(crate) fn kernel(symbol: &Symbol<'_>, version: u8) -> Result<Kernel> {
+    let size = if version == 2 { V2_SIZE } else { SIZE as u64 };
+    let what = format_args!("the descriptor {:?}", symbol.name);
+    let block = symbol.contents.part(0, size, what)?.bytes;
+    let field = |offset: usize, size: usize| little_endian(&block[offset..][..size]) as u32;
+    let descriptor =
+        Descriptor { address: symbol.address, bytes: std::array::from_fn(|index| block[index]) };
+    let has = |property| descriptor.properties() & property != 0;
+    let [group, private, kernarg] = if version == 2 { [64, 60, 72] } else { [0, 4, 8] };
+    Ok(Kernel {
+        name: symbol.name.strip_suffix(".kd").unwrap_or(symbol.name).into(),
+        symbol: symbol.name.into(),
+        descriptor,
+        arguments: Vec::new(),
+        kernarg_size: field(kernarg, 4),
+        kernarg_alignment: 16,
+        group_segment_size: field(group, 4),
+        private_segment_size: field(private, 4),
+        uses_dynamic_stack: version > 2 && has(USES_DYNAMIC_STACK),
+        wavefront_size: if has(WAVEFRONT_SIZE_32) { 32 } else { 64 },
+        sgpr_count: 0,
+        vgpr_count: 0,
+        agpr_count: 0,
+        sgpr_spill_count: 0,
+        vgpr_spill_count: 0,
+        max_workgroup_size: None,
+        required_workgroup_size: None,
+        other: crate::Map::default(),
+    })
+}

@@ -1,0 +1,196 @@
+//! Compiles OpenCL C or assembly to an AMDGPU code object, with the clang that is installed.
+//!
+//! In `build.rs`:
+//!
+//! ```no_run
+//! # fn main() -> Result<(), offlane_compile::Error> {
+//! offlane_compile::Build::new("kernels/saxpy.cl").include("kernels").define("TILE", "16").compile()?;
+//! # Ok(()) }
+//! ```
+//!
+//! The crate then has it as `include_bytes!(concat!(env!("OUT_DIR"), "/saxpy.hsaco"))`.
+
+mod dependencies;
+mod toolchain;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fmt, fs};
+
+/// How to compile one source file: assembly if it ends in `.s` or `.S`, and otherwise OpenCL C 2.0.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Build {
+    source: PathBuf,
+    architecture: String,
+    version: u8,
+    optimisation: u8,
+    device_libraries: bool,
+    clang: Option<PathBuf>,
+    flags: Vec<OsString>,
+}
+
+/// What came of [`Build::compile_to`], besides the code object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Compiled {
+    /// The source, and each file that it includes.
+    pub inputs: Vec<PathBuf>,
+    /// What the compiler said.
+    pub warnings: String,
+}
+
+/// A tool is missing, or the compiler refused the source.
+pub struct Error(String);
+
+impl Build {
+    /// Compiles `source` for gfx906, as code object version 4, at `-O2`.
+    pub fn new(source: impl Into<PathBuf>) -> Self {
+        Self {
+            source: source.into(),
+            architecture: "gfx906".into(),
+            version: 4,
+            optimisation: 2,
+            device_libraries: true,
+            clang: None,
+            flags: Vec::new(),
+        }
+    }
+
+    /// Sets the target id, such as `gfx900` or `gfx90a:xnack+`.
+    pub fn architecture(self, target_id: impl Into<String>) -> Self {
+        Self { architecture: target_id.into(), ..self }
+    }
+
+    /// Sets the code object version, from 2 to 6.
+    pub fn version(self, version: u8) -> Self {
+        Self { version, ..self }
+    }
+
+    /// Sets the level of optimisation, from 0 to 3.
+    pub fn optimisation(self, level: u8) -> Self {
+        Self { optimisation: level, ..self }
+    }
+
+    /// Whether to link ROCm's device libraries, which have `get_global_id`, `sqrt` and the like.
+    pub fn device_libraries(self, linked: bool) -> Self {
+        Self { device_libraries: linked, ..self }
+    }
+
+    /// Uses this compiler, whatever `OFFLANE_CLANG` says and whichever others are installed.
+    pub fn clang(self, program: impl Into<PathBuf>) -> Self {
+        Self { clang: Some(program.into()), ..self }
+    }
+
+    /// Adds a folder to search for `#include`.
+    pub fn include(self, folder: impl AsRef<Path>) -> Self {
+        self.flag("-I").flag(folder.as_ref())
+    }
+
+    /// Defines a macro.
+    pub fn define(self, name: &str, value: impl fmt::Display) -> Self {
+        self.flag(format!("-D{name}={value}"))
+    }
+
+    /// Adds an argument for clang, such as `-g`. It comes after our own, and so overrides them.
+    pub fn flag(mut self, flag: impl Into<OsString>) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    /// For a build script: compiles `NAME.cl` to `$OUT_DIR/NAME.hsaco`, and returns that path.
+    pub fn compile(&self) -> Result<PathBuf, Error> {
+        let mut name = self.source.file_stem().unwrap_or_default().to_owned();
+        name.push(".hsaco");
+        self.compile_as(name)
+    }
+
+    /// For a build script: compiles to `$OUT_DIR/name`, and returns that path.
+    ///
+    /// Cargo is told the warnings, and to run the script again when an input or a setting changes.
+    pub fn compile_as(&self, name: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let outside =
+            || Error("OUT_DIR is not set; outside a build script, use `compile_to`".into());
+        let output = offlane_settings::build_script_folder().ok_or_else(outside)?.join(name);
+        let Compiled { inputs, warnings } = self.compile_to(&output)?;
+        for variable in offlane_settings::COMPILER_VARIABLES {
+            println!("cargo::rerun-if-env-changed={variable}");
+        }
+        inputs.iter().for_each(|input| println!("cargo::rerun-if-changed={}", input.display()));
+        warnings.lines().for_each(|line| println!("cargo::warning={line}"));
+        Ok(output)
+    }
+
+    /// Compiles to the file `output`.
+    pub fn compile_to(&self, output: impl AsRef<Path>) -> Result<Compiled, Error> {
+        let (source, output) = (self.source.display(), output.as_ref());
+        fs::File::open(&self.source)
+            .map_err(|why| Error(format!("cannot read {source}: {why}")))?;
+        if self.optimisation > 3 {
+            return Err(Error(format!("there is no -O{}; choose 0 to 3", self.optimisation)));
+        }
+        let mut rules = output.as_os_str().to_owned();
+        rules.push(".d");
+        let mut refusal = None;
+        for clang in toolchain::compilers(self.clang.as_deref(), self.version)? {
+            let mut command = self.command(&clang)?;
+            command.args(["-MD", "-MT", "object", "-MF"]).arg(&rules).arg("-o").arg(output);
+            let ended = command.stdin(Stdio::null()).output();
+            let ended = ended.map_err(|why| toolchain::cannot_start(&clang, &why))?;
+            let said = String::from_utf8_lossy(&ended.stderr).trim_end().to_owned();
+            let inputs = fs::read_to_string(&rules).map(|rules| dependencies::parse(&rules));
+            let _ = fs::remove_file(&rules);
+            if ended.status.success() {
+                let inputs = inputs.unwrap_or_else(|_| vec![self.source.clone()]);
+                return Ok(Compiled { inputs, warnings: said });
+            }
+            let advice = toolchain::advice(&said);
+            let error =
+                Error(format!("{} cannot compile {source}:\n{said}{advice}", clang.display()));
+            if !toolchain::is_unfit(&said) {
+                return Err(error);
+            }
+            refusal = Some(error);
+        }
+        Err(refusal.unwrap_or_else(|| toolchain::no_compiler(self.version)))
+    }
+
+    fn command(&self, clang: &Path) -> Result<Command, Error> {
+        let mut command = Command::new(clang);
+        command.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={}", self.architecture)]);
+        command.arg(format!("-mcode-object-version={}", self.version));
+        if self.source.extension().is_some_and(|it| it.eq_ignore_ascii_case("s")) {
+            command.arg("-Wno-unused-command-line-argument");
+        } else {
+            // The last keeps the names of arguments, for errors about them.
+            command.args(["-x", "cl", "-cl-std=CL2.0", "-cl-kernel-arg-info"]);
+            command.arg(format!("-O{}", self.optimisation));
+            match self.device_libraries {
+                true => command.args(toolchain::device_library_flags(self.version)?),
+                false => command.arg("-nogpulib"),
+            };
+        }
+        // Clang would take a name that starts with a dash for an option.
+        let is_dashed = self.source.as_os_str().as_encoded_bytes().starts_with(b"-");
+        command
+            .args(&self.flags)
+            .arg(Path::new(if is_dashed { "." } else { "" }).join(&self.source));
+        Ok(command)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// As `Display`, since this is what a build script shows when `main` returns it.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
