@@ -1,4 +1,20 @@
-//! Reads AMDGPU code objects of versions 2 to 6, and packs the arguments of their kernels.
+//! Reads AMDGPU code objects of versions 2 to 6, finds them in bundles and programs, and packs the
+//! arguments of their kernels.
+//!
+//! ```no_run
+//! use offlane_code_object::{Explicit, Hidden, select};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let file = std::fs::read("saxpy")?;
+//! let found = select(&file, &"gfx906:sramecc+:xnack-".parse()?)?;
+//! let object = found.parse()?;
+//! let kernel = object.kernel("scale").ok_or("no such kernel")?;
+//!
+//! let mut block = vec![0; kernel.block_size()];
+//! let values = [Explicit::Bytes(&2_f32.to_le_bytes()), Explicit::Local(1024)];
+//! let lds = kernel.pack(values, &Hidden::new([4096, 1, 1], [256, 1, 1]), &mut block)?;
+//! # Ok(()) }
+//! ```
 //!
 //! Every byte is input. What is cut short, damaged or absurdly nested gives an [`Error`] with its
 //! offset, and time and memory grow no faster than the input. Keys and kinds of argument that this
@@ -15,6 +31,7 @@ mod metadata;
 mod notes;
 mod object;
 mod printf;
+mod scan;
 mod symbol;
 mod target;
 
@@ -26,5 +43,6 @@ pub use load::{LoadError, Relocation, Segment};
 pub use metadata::{Map, Value};
 pub use object::CodeObject;
 pub use printf::PrintfFormat;
+pub use scan::{Container, Found, Scan, SelectError, scan, select, targets};
 pub use symbol::{Function, Symbol, SymbolKind};
 pub use target::{BadTargetId, Mismatch, TargetId};
