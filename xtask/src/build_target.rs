@@ -27,7 +27,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let example = ["offlane-example-filters".to_owned()];
     let names = if options.images.is_empty() { &example } else { &options.images[..] };
     let images = names.iter().map(|name| find_image(name)).collect::<Result<Vec<_>>>()?;
-    println!("{}", build(options, &find("target-main")?, &["--bin", "offlane-device"])?.display());
+    // With the engine selected too, the dependencies get the features that images need of them.
+    let device = ["--package", "offload-engine", "--bin", "offlane-device"];
+    println!("{}", build(options, &find("target-main")?, &device)?.display());
     for image in &images {
         println!("{}", build(options, image, &["--lib"])?.display());
     }

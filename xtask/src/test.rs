@@ -1,50 +1,73 @@
-//! Every check and test, the quick ones first.
+//! Every check and test, the quick ones first, and then how long each took.
+
+use std::num::NonZero;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use anyhow::Result;
 
 use crate::shell::{cargo, command, run, target};
 use crate::tools;
 
+/// The folders that hold C and C++.
+const C_FOLDERS: &[&str] = &["tests", "benches", "cli", "coi", "myo-shim"];
+
 pub(crate) fn run_all() -> Result<()> {
     tools::install()?;
-    run(&mut cargo(["fmt", "--all", "--check"]))?;
-    run(&mut command("shellcheck", [".ci/run"]))?;
-    run(&mut command(
-        "cppcheck",
-        [
-            "--quiet",
-            "--enable=warning,portability",
-            "--inline-suppr",
-            "--error-exitcode=1",
-            "tests",
-            "benches",
-            "cli",
-            "coi",
-            "myo-shim",
-        ],
-    ))?;
-    run(&mut cargo([
-        "clippy",
-        "--locked",
-        "--workspace",
-        "--all-targets",
-        "--all-features",
-        "--",
-        "--deny",
-        "warnings",
-    ]))?;
-    // This includes the doc tests, and with them the README and the guides.
-    run(&mut cargo(["test", "--locked", "--features", "offlane-tests/toolchains"]))?;
-    under_loom(&["clippy", "--test", "loom", "--", "--deny", "warnings"])?;
-    under_loom(&["test", "--test", "loom"])?;
-    run(cargo(["doc", "--locked", "--no-deps"]).env("RUSTDOCFLAGS", "--deny warnings"))
+    let mut times = Vec::new();
+    let outcome = steps().into_iter().try_for_each(|(name, mut command)| {
+        let start = Instant::now();
+        let outcome = run(&mut command);
+        times.push((name, start.elapsed()));
+        outcome
+    });
+    times.push(("in all", times.iter().map(|(_, time)| time).sum::<Duration>()));
+    for (name, time) in times {
+        eprintln!("{:>6.0} s  {name}", time.as_secs_f64());
+    }
+    outcome
 }
 
-/// In a folder of its own, since the flag would otherwise rebuild everything twice.
-fn under_loom(arguments: &[&str]) -> Result<()> {
-    let mut command = cargo([arguments[0], "--locked", "--package", "offlane-channel"]);
-    run(command
-        .args(&arguments[1..])
-        .env("RUSTFLAGS", "--cfg loom")
-        .env("CARGO_TARGET_DIR", target().join("loom")))
+fn steps() -> Vec<(&'static str, Command)> {
+    let mut cppcheck = command("cppcheck", C_FOLDERS);
+    cppcheck.args(["--quiet", "--enable=warning,portability", "--inline-suppr"]);
+    cppcheck.arg("--error-exitcode=1");
+    // The same packages and features for both, so that they share what was checked.
+    let everything = ["--locked", "--workspace", "--all-features"];
+    let mut clippy = cargo(["clippy", "--all-targets"]);
+    clippy.args(everything).args(["--", "--deny", "warnings"]);
+    let mut doc = cargo(["doc", "--no-deps"]);
+    doc.args(everything).env("RUSTDOCFLAGS", "--deny warnings");
+    vec![
+        ("rustfmt", cargo(["fmt", "--all", "--check"])),
+        ("shellcheck", command("shellcheck", [".ci/run"])),
+        ("cppcheck", cppcheck),
+        ("clippy", clippy),
+        ("building the tests", tests("--no-run")),
+        // This includes the doc tests, and with them the README and the guides.
+        ("running the tests", tests("--no-fail-fast")),
+        ("loom", loom()),
+        ("documentation", doc),
+    ]
+}
+
+fn tests(mode: &str) -> Command {
+    let mut tests = cargo(["test", mode, "--locked", "--features", "offlane-tests/toolchains"]);
+    // Most tests spend their time waiting for another process.
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        tests.env("RUST_TEST_THREADS", (cores + 2).to_string());
+    }
+    tests
+}
+
+/// In a folder of its own, since the flag would otherwise rebuild everything twice. Clippy's driver
+/// compiles our part, which spares a second pass over loom's dependencies.
+fn loom() -> Command {
+    let mut loom = cargo(["test", "--locked", "--package", "offlane-channel", "--test", "loom"]);
+    loom.env("RUSTFLAGS", "--cfg loom --deny warnings")
+        .env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver")
+        .env("CARGO_TARGET_DIR", target().join("loom"));
+    loom
 }

@@ -61,6 +61,20 @@ fn dependencies_point_down_the_layers() {
 }
 
 #[test]
+fn no_test_hides_in_a_target_whose_tests_are_never_built() {
+    for target in workspace().packages.iter().flat_map(|package| &package.targets) {
+        let root = target.src_path.as_std_path();
+        let owns_folder = root.ends_with("src/lib.rs") || root.ends_with("src/main.rs");
+        let files =
+            if owns_folder { rust_files(root.parent().unwrap()) } else { vec![root.into()] };
+        for path in files.iter().filter(|_| !target.test) {
+            let has_tests = std::fs::read_to_string(path).unwrap().contains("\n    #[test]");
+            assert!(!has_tests, "{} has tests, so remove its `test = false`", path.display());
+        }
+    }
+}
+
+#[test]
 fn files_state_their_purpose_stay_short_and_export_c_symbols_only_from_c_libraries() {
     let root = workspace().workspace_root;
     let files = rust_files(root.as_std_path());

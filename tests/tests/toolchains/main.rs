@@ -5,6 +5,7 @@ mod confinement;
 mod debuggers;
 mod dist;
 mod offloadmic;
+mod refusals;
 
 use std::process::Command;
 
@@ -18,7 +19,9 @@ fn constructors_have_run_whichever_side_of_the_hook_they_are_linked() {
     assert_eq!(answers, ["(11, false)\n", "(11, true)\n"]);
 }
 
-#[test]
-fn wrong_signatures_and_wrong_calls_do_not_compile() {
-    trybuild::TestCases::new().compile_fail("tests/toolchains/refused/*.rs");
+/// Cargo with the words of `line`, at the root of the workspace.
+fn cargo(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.args(line.split(' ')).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    command
 }
