@@ -20,8 +20,9 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("xz", "xz-utils"),
 ];
 
-/// Each folder, with the Debian package that has it. This one holds liboffloadmic and its emulator.
-const FOLDERS: &[(&str, &str)] = &[("/usr/src/gcc-12", "gcc-12-source")];
+/// Each folder, with the Debian package that has it. The first holds liboffloadmic and its emulator.
+const FOLDERS: &[(&str, &str)] =
+    &[("/usr/src/gcc-12", "gcc-12-source"), ("/usr/include/hsa", "libhsa-runtime-dev")];
 
 /// Each cargo command, with the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];

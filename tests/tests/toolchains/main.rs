@@ -4,6 +4,7 @@ mod commands;
 mod confinement;
 mod debuggers;
 mod dist;
+mod hsa;
 mod offloadmic;
 mod refusals;
 
