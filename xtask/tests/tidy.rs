@@ -20,6 +20,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-myo-service", &["myo-shim", "offlane-myo-common"]),
     ("hsa-sys", &[]),
     ("offlane-hsa", &["hsa-sys"]),
+    ("atmi", &["offlane-hsa", "offlane-code-object", "offlane-gpu-runtime"]),
     ("offlane-code-object", &[]),
     ("offlane", &["offlane-coi"]),
 ];

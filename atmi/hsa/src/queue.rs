@@ -72,6 +72,15 @@ impl Queue {
         self.ring.size
     }
 
+    /// The high halves of the flat addresses of group memory and of scratch, as kernels see them.
+    pub fn apertures(&self) -> (u32, u32) {
+        let queue = self.raw.cast::<sys::amd_queue_t>();
+        // SAFETY: a GPU's queue has this layout, and these fields never change.
+        unsafe {
+            ((*queue).group_segment_aperture_base_hi, (*queue).private_segment_aperture_base_hi)
+        }
+    }
+
     /// What has stopped it, if anything has.
     pub fn fault(&self) -> Option<&Fault> {
         let Health { agent, created, fault } = &*self.health;

@@ -4,12 +4,17 @@
 //! value is an error that names the variable, the value and what would be accepted; it never
 //! becomes the default.
 
+mod atmi;
 mod prefix;
 mod variable;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+pub use atmi::{
+    ATMI_CPU_WORKERS, ATMI_GPU_WORKERS, ATMI_HELP, ATMI_QUEUE_SIZE, ATMI_SIGNALS, Count,
+    atmi_debug, atmi_help, atmi_uses_barrier_packets, hsa_is_emulated,
+};
 use variable::Variable;
 
 /// The most engines that `OFFLOAD_EMUL_NUM` may ask for.
@@ -90,8 +95,10 @@ pub fn start() -> Setting<Start> {
 }
 
 /// `OFFLOAD_REPORT`: zero for no report at exit, one for kernels, and more for transfers too.
+/// `ATMI_PROFILE` asks for at least one.
 pub fn report_level() -> Setting<usize> {
-    Ok(Variable::read("OFFLOAD_REPORT").number(0, 3)?.unwrap_or(0))
+    let level = Variable::read("OFFLOAD_REPORT").number(0, 3)?.unwrap_or(0);
+    Ok(level.max(atmi::atmi_profile()?.into()))
 }
 
 /// `OFFLOAD_STREAM_AFFINITY`.

@@ -6,7 +6,8 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::log::{Event, Log};
+use crate::log::{Detail, Event, Log};
+use crate::task::Arrows;
 
 const OPENING: &[u8] = b"{\"traceEvents\": [";
 const CLOSING: &[u8] = b"\n]}\n";
@@ -37,13 +38,19 @@ impl Log {
     pub fn append_to(&self, path: &Path) -> io::Result<()> {
         let (file, mut has_events) = open(path)?;
         let (mut out, mut tracks) = (BufWriter::with_capacity(1 << 16, file), HashSet::new());
+        let mut arrows = Arrows::default();
         self.for_each(|event| {
+            arrows.note(event);
+            if matches!(event.detail, Detail::Arrow { .. }) {
+                return Ok(());
+            }
             out.write_all(if std::mem::replace(&mut has_events, true) { b",\n" } else { b"\n" })?;
             if tracks.insert((event.track.pid, event.track.tid)) {
                 name_track(&mut out, event)?;
             }
             write_event(&mut out, event)
         })?;
+        arrows.write(&mut out)?;
         out.write_all(CLOSING)?;
         out.flush()
     }
@@ -63,14 +70,14 @@ fn name_track(out: &mut impl Write, Event { track, .. }: &Event<'_>) -> io::Resu
 }
 
 fn write_event(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
-    let Event { track, name, start, duration, bytes } = *event;
+    let Event { track, name, start, duration, .. } = *event;
     write!(out, r#"{{"ph":"X","cat":"{}","name":"#, event.category())?;
     write_string(out, name)?;
     write!(out, r#","pid":{},"tid":{}"#, track.pid, track.tid)?;
     for (key, nanoseconds) in [("ts", start), ("dur", duration.unwrap_or(0))] {
         write!(out, r#","{key}":{}.{:03}"#, nanoseconds / 1000, nanoseconds % 1000)?;
     }
-    match (bytes, duration) {
+    match (event.bytes(), duration) {
         (Some(bytes), _) => write!(out, r#","args":{{"bytes":{bytes}}}}}"#),
         (None, None) => write!(out, r#","args":{{"unfinished":true}}}}"#),
         (None, Some(_)) => write!(out, "}}"),

@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"offlane1");
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"offlane2");
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -21,8 +21,8 @@ pub(crate) struct ChunkHeader {
 
 pub(crate) const HEADER_WORDS: usize = size_of::<ChunkHeader>() / 8;
 
-/// A record's first word has its kind in the top two bits, and below them a time or a length.
-pub(crate) const KIND_SHIFT: u32 = 62;
+/// A record's first word has its kind in the top three bits, and below them a time or a length.
+pub(crate) const KIND_SHIFT: u32 = 61;
 
 /// The start of a kernel. Then its name's number, with its duration above once it has ended.
 pub(crate) const KERNEL: u64 = 1;
@@ -32,6 +32,15 @@ pub(crate) const TRANSFER: u64 = 2;
 
 /// The length of a name. Then its number on this track, and its bytes.
 pub(crate) const NAME: u64 = 3;
+
+/// The start of a task. Then the same word as for a kernel, its id, its group's, and its queue.
+pub(crate) const TASK: u64 = 4;
+
+/// Set in the number of a task's queue, which is shown as a thread. No thread's id is that large.
+pub(crate) const TASK_QUEUE: u32 = 1 << 29;
+
+/// A dependency. Then the id of what was waited for, and that of the task.
+pub(crate) const ARROW: u64 = 5;
 
 pub(crate) const NAME_BITS: u32 = 18;
 pub(crate) const NAME_MASK: u64 = (1 << NAME_BITS) - 1;

@@ -103,20 +103,22 @@ impl Recording {
 /// Runs `copy`, which moves `bytes` bytes, and records it if this process is recording.
 #[inline]
 pub fn transfer<T>(direction: Transfer, bytes: usize, copy: impl FnOnce() -> T) -> T {
-    let started = recording().filter(|_| bytes > 0).map(|recording| (recording, now()));
+    let started = recording().filter(|_| bytes > 0).map(|_| now());
     let result = copy();
-    if let Some((recording, start)) = started {
-        record(recording, direction, start, bytes);
+    if let Some(start) = started {
+        let name = ["to device", "from device", "between buffers"][direction as usize];
+        with_track(|track| track.transfer(name, start, bytes));
     }
     result
 }
 
+/// Gives `record` the calling thread's track, if this process is recording.
 #[cold]
-fn record(recording: &Recording, direction: Transfer, start: u64, bytes: usize) {
+pub(crate) fn with_track(record: impl FnOnce(&mut Track)) {
     thread_local! {
         static TRACK: RefCell<Option<(u32, Track)>> = const { RefCell::new(None) };
     }
-    let name = ["to device", "from device", "between buffers"][direction as usize];
+    let Some(recording) = recording() else { return };
     let _ = TRACK.try_with(|track| {
         let (mut track, forks) = (track.borrow_mut(), offlane_channel::fork_count());
         // After a fork, the chunk is still the parent's.
@@ -124,7 +126,7 @@ fn record(recording: &Recording, direction: Transfer, start: u64, bytes: usize) 
         let (_, track) = track.get_or_insert_with(|| {
             (forks, Track::new(recording.log_path.clone(), std::process::id()))
         });
-        track.transfer(direction as usize, name, start, bytes);
+        record(track);
     });
 }
 

@@ -12,10 +12,12 @@ mod host;
 mod log;
 mod session;
 mod summary;
+mod task;
 mod track;
 
 pub use host::{Transfer, log_for_devices, note_offload, transfer};
 pub use log::Log;
 pub use session::Session;
 pub use summary::Summary;
+pub use task::{Task, task};
 pub use track::Track;

@@ -8,7 +8,8 @@ use std::os::unix::fs::FileExt;
 use offlane_channel::PAGE;
 
 use crate::format::{
-    ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_MASK, TRANSFER,
+    ARROW, ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_MASK, TASK,
+    TRANSFER,
 };
 
 /// The events that have been recorded.
@@ -21,17 +22,43 @@ pub(crate) struct Event<'a> {
     pub(crate) start: u64,
     /// `None` for a kernel that never ended.
     pub(crate) duration: Option<u64>,
-    /// `Some` for a transfer.
-    pub(crate) bytes: Option<u64>,
+    pub(crate) detail: Detail,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Detail {
+    Kernel,
+    Transfer {
+        bytes: u64,
+    },
+    Task {
+        id: u64,
+        group: u64,
+    },
+    /// It has no name or time of its own.
+    Arrow {
+        from: u64,
+        to: u64,
+    },
 }
 
 impl Event<'_> {
     /// Calls that Offlane makes for its own ends, such as dropping a handle, are not the user's kernels.
     pub(crate) fn category(&self) -> &'static str {
-        match self.bytes {
-            Some(_) => "copy",
-            None if self.name.starts_with("offlane::") => "runtime",
-            None => "kernel",
+        match self.detail {
+            Detail::Kernel if self.name.starts_with("offlane::") => "runtime",
+            Detail::Kernel => "kernel",
+            Detail::Transfer { .. } => "copy",
+            Detail::Task { .. } => "task",
+            Detail::Arrow { .. } => "dependency",
+        }
+    }
+
+    /// The size of a transfer.
+    pub(crate) fn bytes(&self) -> Option<u64> {
+        match self.detail {
+            Detail::Transfer { bytes } => Some(bytes),
+            _ => None,
         }
     }
 }
@@ -79,7 +106,8 @@ fn read_chunk(
         let (kind, value) = (first >> KIND_SHIFT, first & ((1 << KIND_SHIFT) - 1));
         let extra = match kind {
             KERNEL => 0,
-            TRANSFER => 1,
+            TRANSFER | ARROW => 1,
+            TASK => 3,
             NAME => value.div_ceil(8) as usize,
             _ => break,
         };
@@ -92,7 +120,14 @@ fn read_chunk(
         } else {
             let name = names.get(&(second & NAME_MASK)).map_or("(unknown)", String::as_str);
             let duration = Some(second >> NAME_BITS).filter(|&duration| duration > 0);
-            visit(&Event { track, name, start: value, duration, bytes: extra.first().copied() })?;
+            let (detail, queue) = match *extra {
+                [to] if kind == ARROW => (Detail::Arrow { from: second, to }, 0),
+                [bytes] => (Detail::Transfer { bytes }, 0),
+                [id, group, queue] => (Detail::Task { id, group }, queue as u32),
+                _ => (Detail::Kernel, 0),
+            };
+            let track = &ChunkHeader { tid: if queue == 0 { track.tid } else { queue }, ..*track };
+            visit(&Event { track, name, start: value, duration, detail })?;
         }
         words = rest;
     }

@@ -17,10 +17,11 @@ struct Row {
     bytes: u64,
 }
 
-/// Displays a row for each kernel, and perhaps for each kind of transfer, the costliest first.
+/// Displays a row for each kernel and task, and perhaps for each kind of transfer, the costliest first.
 #[derive(Debug, Default)]
 pub struct Summary {
     kernels: HashMap<String, Row>,
+    tasks: HashMap<String, Row>,
     transfers: HashMap<String, Row>,
 }
 
@@ -31,6 +32,7 @@ impl Log {
         self.for_each(|event| {
             let rows = match event.category() {
                 "kernel" => &mut summary.kernels,
+                "task" => &mut summary.tasks,
                 "copy" if with_transfers => &mut summary.transfers,
                 _ => return Ok(()),
             };
@@ -41,7 +43,7 @@ impl Log {
                 row.unfinished += u64::from(event.duration.is_none());
                 row.total = row.total.saturating_add(duration);
                 row.longest = row.longest.max(duration);
-                row.bytes = row.bytes.saturating_add(event.bytes.unwrap_or(0));
+                row.bytes = row.bytes.saturating_add(event.bytes().unwrap_or(0));
             }
             Ok(())
         })?;
@@ -51,9 +53,11 @@ impl Log {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = self.kernels.keys().chain(self.transfers.keys());
+        let names = self.kernels.keys().chain(self.tasks.keys()).chain(self.transfers.keys());
         let width = names.map(|name| name.chars().count()).fold("transfer".len(), usize::max);
-        for (heading, rows) in [("kernel", &self.kernels), ("transfer", &self.transfers)] {
+        for (heading, rows) in
+            [("kernel", &self.kernels), ("task", &self.tasks), ("transfer", &self.transfers)]
+        {
             let mut rows: Vec<_> = rows.iter().collect();
             rows.sort_by_key(|(name, row)| (std::cmp::Reverse(row.total), *name));
             if heading == "kernel" || !rows.is_empty() {

@@ -18,6 +18,9 @@ use crate::format::{
 /// Chunks double up to this size, so that a quiet thread wastes little and a busy one seldom stops.
 const LARGEST_CHUNK: usize = 256 << 10;
 
+/// Names beyond this many are written anew each time.
+const INTERNED: usize = 32;
+
 /// One thread's line in a trace. If the log cannot grow, it says so once and records no more.
 #[derive(Debug)]
 pub struct Track {
@@ -28,6 +31,7 @@ pub struct Track {
     /// The next free word of the chunk.
     next: usize,
     named: Vec<bool>,
+    interned: Vec<String>,
     /// The start and the name of the kernel that is running.
     running: Option<(u64, u64)>,
 }
@@ -35,7 +39,15 @@ pub struct Track {
 impl Track {
     /// A track for the calling thread in the log at `log`, on behalf of the process `host`.
     pub fn new(log: PathBuf, host: u32) -> Self {
-        Self { log: Some(log), host, chunk: None, next: 0, named: Vec::new(), running: None }
+        Self {
+            log: Some(log),
+            host,
+            chunk: None,
+            next: 0,
+            named: Vec::new(),
+            interned: Vec::new(),
+            running: None,
+        }
     }
 
     /// Records that a kernel starts. `name` is used only the first time that `number` is seen.
@@ -50,14 +62,27 @@ impl Track {
     #[inline]
     pub fn end_kernel(&mut self) {
         if let Some((start, name)) = self.running.take() {
-            self.words()[self.next - 1].store(span(start, name), Ordering::Relaxed);
+            self.words()[self.next - 1].store(span(start, now(), name), Ordering::Relaxed);
         }
     }
 
     /// Records a transfer that began at `start` and has just ended.
-    pub(crate) fn transfer(&mut self, number: usize, name: &str, start: u64, bytes: usize) {
-        let name = self.name(number, name);
-        self.push(TRANSFER << KIND_SHIFT | start, &[span(start, name), bytes as u64]);
+    pub(crate) fn transfer(&mut self, name: &str, start: u64, bytes: usize) {
+        let span = span(start, now(), self.intern(name));
+        self.push(TRANSFER << KIND_SHIFT | start, &[span, bytes as u64]);
+    }
+
+    /// The number of a name, on a track whose caller gives no numbers.
+    pub(crate) fn intern(&mut self, name: &str) -> u64 {
+        let number = match self.interned.iter().position(|known| known == name) {
+            Some(number) => number,
+            None if self.interned.len() == INTERNED => (1 << NAME_BITS) + INTERNED,
+            None => {
+                self.interned.push(name.into());
+                self.interned.len() - 1
+            }
+        };
+        self.name(number, name)
     }
 
     #[inline]
@@ -81,7 +106,7 @@ impl Track {
     }
 
     #[inline]
-    fn push(&mut self, first: u64, rest: &[u64]) -> bool {
+    pub(crate) fn push(&mut self, first: u64, rest: &[u64]) -> bool {
         if self.next + 1 + rest.len() > self.words().len() && !self.grow() {
             return false;
         }
@@ -144,8 +169,8 @@ impl Track {
     }
 }
 
-/// A name's number, with the time since `start` above it. That is never zero, which means unfinished.
+/// A name's number, with the duration above it. That is never zero, which means unfinished.
 #[inline]
-fn span(start: u64, name: u64) -> u64 {
-    now().saturating_sub(start).clamp(1, u64::MAX >> NAME_BITS) << NAME_BITS | name
+pub(crate) fn span(start: u64, end: u64, name: u64) -> u64 {
+    end.saturating_sub(start).clamp(1, u64::MAX >> NAME_BITS) << NAME_BITS | name
 }

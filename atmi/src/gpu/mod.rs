@@ -1,0 +1,218 @@
+//! Running kernels: whoever makes one ready dispatches it, and whoever sees it done finishes it.
+//!
+//! That is a waiting thread if there is one, and otherwise the *monitor*. The monitor sleeps on the
+//! signals only while something depends on a kernel. At other times it looks once a millisecond, and
+//! so stays out of the way of a thread that launches and waits.
+
+mod fleet;
+mod lane;
+mod slots;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use offlane_hsa::{Agent, Condition, Signal};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use self::fleet::{Ended, Fleet};
+use crate::call::GpuCall;
+use crate::scheduler::{Local, Scheduler, node};
+use crate::{DependencyMode, Error, Result, Task};
+
+/// How often the monitor looks while nothing depends on a kernel.
+const TICK: Duration = Duration::from_millis(1);
+
+/// After this many ticks with no kernel in flight, it sleeps until there is one.
+const IDLE_TICKS: u32 = 100;
+
+/// A fault changes no signal, so no wait on one is longer than this.
+const FAULT_CHECK: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) mode: DependencyMode,
+    pub(crate) queues: Option<usize>,
+    pub(crate) queue_size: u32,
+    pub(crate) signals: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Gpus {
+    /// `None` without GPUs, and after the end.
+    fleet: Mutex<Option<Fleet>>,
+    uses_barriers: bool,
+    /// The kernels that have been handed over, and whose end the scheduler has not yet acted on.
+    busy: AtomicUsize,
+    /// Whether the monitor is to sleep on the signals. It changes under the lock, as does the next.
+    is_urgent: AtomicBool,
+    is_dormant: AtomicBool,
+    alarm: Condvar,
+    monitor: Mutex<Option<JoinHandle<()>>>,
+    /// Identifies the runtime that a kernel must have been loaded into.
+    pub(crate) identity: Arc<()>,
+}
+
+impl Gpus {
+    pub(crate) fn new(agents: &[Agent], limits: Limits) -> Result<Self> {
+        let fleet = (!agents.is_empty()).then(|| Fleet::new(agents, limits)).transpose()?;
+        let uses_barriers = limits.mode == DependencyMode::BarrierPacket;
+        Ok(Self { fleet: Mutex::new(fleet), uses_barriers, ..Self::default() })
+    }
+
+    /// Starts the monitor.
+    pub(crate) fn watch(scheduler: &Arc<Scheduler>) -> Result<()> {
+        if scheduler.gpus.fleet.lock().is_none() {
+            return Ok(());
+        }
+        let (shared, thread) =
+            (scheduler.clone(), std::thread::Builder::new().name("atmi-monitor".into()));
+        let thread = thread.spawn(move || Local::with(|local| shared.gpus.monitor(&shared, local)));
+        let thread =
+            thread.map_err(|error| Error::Start(format!("cannot start a thread: {error}")))?;
+        *scheduler.gpus.monitor.lock() = Some(thread);
+        Ok(())
+    }
+
+    pub(crate) fn stop(&self) {
+        let fleet = self.fleet.lock().take();
+        fleet.iter().for_each(|fleet| fleet.bell.store(0));
+        self.alarm.notify_one();
+        let monitor = self.monitor.lock().take();
+        let _ = monitor.map(JoinHandle::join);
+    }
+
+    pub(crate) fn is_monitor(&self) -> bool {
+        self.monitor
+            .lock()
+            .as_ref()
+            .is_some_and(|it| it.thread().id() == std::thread::current().id())
+    }
+
+    #[inline]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.busy.load(SeqCst) == 0
+    }
+
+    /// Tells a kernel what it comes after, if that may become barrier packets.
+    pub(crate) fn prepare(&self, call: &mut GpuCall, after: &[Task]) {
+        if self.uses_barriers {
+            call.after = after.into();
+        }
+    }
+
+    /// Sends off a ready kernel, or queues it until there is room. Its node waits for one event.
+    /// Returns the nodes of the kernels that have failed instead.
+    pub(crate) fn dispatch(&self, scheduler: &Scheduler, index: u32, call: Box<GpuCall>) -> Ended {
+        let mut guard = self.fleet.lock();
+        let Some(fleet) = &mut *guard else {
+            node(index)
+                .fail(Error::failed(call.name(), crate::Cause::Refused(Box::new(Error::Stopped))));
+            return Ended::from_iter([(index, call)]);
+        };
+        let ended = self.change(fleet, |fleet, ended| fleet.accept(scheduler, index, call, ended));
+        self.busy.fetch_sub(ended.len(), SeqCst);
+        ended
+    }
+
+    /// In barrier mode, sends off a kernel that waits only for kernels in flight.
+    pub(crate) fn dispatch_early(&self, scheduler: &Scheduler, local: &Local, index: u32) {
+        if self.uses_barriers {
+            self.update(scheduler, local, |fleet, ended| {
+                fleet.fly_early(scheduler, vec![index], ended)
+            });
+        }
+    }
+
+    /// Has the monitor finish kernels as soon as they end, since something now waits.
+    #[inline]
+    pub(crate) fn hurry(&self) {
+        if self.busy.load(Relaxed) > 0 && !self.is_urgent.load(Relaxed) {
+            let _fleet = self.fleet.lock();
+            self.is_urgent.store(true, Relaxed);
+            self.alarm.notify_one();
+        }
+    }
+
+    /// Waits a while for a kernel that the node `index` is or counts. Says if there was one.
+    #[inline]
+    pub(crate) fn wait_for(&self, scheduler: &Scheduler, local: &Local, index: u32) -> bool {
+        let lent = (!self.is_idle()).then(|| self.fleet.lock().as_mut()?.lend_signal(index));
+        let Some((slot, signal)) = lent.flatten() else { return false };
+        signal.wait(Condition::DONE, Some(FAULT_CHECK));
+        self.update(scheduler, local, |fleet, ended| {
+            fleet.return_signal(slot);
+            fleet.poll(scheduler, ended);
+        });
+        true
+    }
+
+    /// Changes the fleet, and then lets the scheduler act on the kernels that have ended.
+    fn update(
+        &self,
+        scheduler: &Scheduler,
+        local: &Local,
+        change: impl FnOnce(&mut Fleet, &mut Ended),
+    ) {
+        let ended = self.fleet.lock().as_mut().map(|fleet| self.change(fleet, change));
+        for (index, call) in ended.into_iter().flatten() {
+            // Its buffers are free before anybody learns that it has ended.
+            drop(call);
+            scheduler.release(local, index, 1);
+            self.busy.fetch_sub(1, SeqCst);
+        }
+    }
+
+    fn change(&self, fleet: &mut Fleet, change: impl FnOnce(&mut Fleet, &mut Ended)) -> Ended {
+        let mut ended = Ended::new();
+        change(fleet, &mut ended);
+        let news = std::mem::take(&mut fleet.news);
+        if news.accepted > 0 {
+            self.busy.fetch_add(news.accepted, SeqCst);
+        }
+        if self.is_urgent.load(Relaxed) {
+            if news.has_new_head {
+                fleet.bell.store(0);
+            }
+        } else if news.is_urgent || (news.accepted > 0 && self.is_dormant.load(Relaxed)) {
+            self.is_urgent.store(news.is_urgent, Relaxed);
+            self.is_dormant.store(false, Relaxed);
+            self.alarm.notify_one();
+        }
+        ended
+    }
+
+    fn monitor(&self, scheduler: &Scheduler, local: &Local) {
+        let mut idle_ticks = IDLE_TICKS;
+        loop {
+            let mut guard = self.fleet.lock();
+            let Some(fleet) = &*guard else { return };
+            let is_empty = fleet.heads().next().is_none();
+            idle_ticks = if is_empty { idle_ticks + 1 } else { 0 };
+            if self.is_urgent.load(Relaxed) && !is_empty {
+                fleet.bell.store(1);
+                let signals: Vec<Arc<Signal>> =
+                    fleet.heads().chain([&fleet.bell]).cloned().collect();
+                MutexGuard::unlocked(&mut guard, || {
+                    Signal::wait_any(
+                        signals.iter().map(|it| &**it),
+                        Condition::DONE,
+                        Some(FAULT_CHECK),
+                    )
+                });
+            } else if idle_ticks < IDLE_TICKS {
+                self.is_urgent.store(false, Relaxed);
+                self.alarm.wait_for(&mut guard, TICK);
+            } else {
+                self.is_urgent.store(false, Relaxed);
+                self.is_dormant.store(true, Relaxed);
+                self.alarm.wait(&mut guard);
+                idle_ticks = 0;
+            }
+            drop(guard);
+            self.update(scheduler, local, |fleet, ended| fleet.poll(scheduler, ended));
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Code that is loaded on the GPUs. It stays loaded as long as its runtime.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use offlane_code_object::{Found, PrintfFormat, TargetId};
+use offlane_hsa::{Agent, AgentKind, Executable, Variable};
+
+use crate::kernel::GpuCode;
+use crate::{Error, Kernel, Place, Result};
+
+/// A module on one GPU.
+#[derive(Debug)]
+struct Image {
+    executable: Executable,
+    kernels: HashMap<String, Arc<GpuCode>>,
+    /// The variables that no other module may define.
+    variables: HashSet<String>,
+}
+
+/// A code object on each GPU that it was loaded for and suits.
+#[derive(Clone, Debug)]
+pub struct Module {
+    /// By GPU.
+    images: Arc<[Option<Image>]>,
+}
+
+/// What a runtime has loaded.
+pub(crate) struct Modules {
+    pub(crate) gpus: Vec<Agent>,
+    pub(crate) identity: Arc<()>,
+    pub(crate) loaded: Vec<Module>,
+}
+
+impl Modules {
+    /// Loads for one GPU, or for all that the code suits. `source` names it in errors.
+    pub(crate) fn load(
+        &mut self,
+        source: &str,
+        bytes: &[u8],
+        only: Option<usize>,
+    ) -> Result<Module> {
+        let refuse = |reason: String| Error::Module(format!("cannot load {source}: {reason}"));
+        let (mut images, mut objection) = (Vec::new(), None);
+        for (gpu, agent) in self.gpus.iter().enumerate() {
+            let chosen = only.is_none_or(|only| only == gpu).then(|| choose(bytes, agent));
+            let object =
+                chosen.and_then(|it| it.map_err(|reason| objection.get_or_insert(reason)).ok());
+            images
+                .push(object.map(|object| self.load_on(gpu, &object)).transpose().map_err(refuse)?);
+        }
+        if images.iter().all(Option::is_none) {
+            return Err(refuse(objection.unwrap_or_else(|| "the runtime has no GPU".into())));
+        }
+        let module = Module { images: images.into() };
+        self.loaded.push(module.clone());
+        Ok(module)
+    }
+
+    fn load_on(&self, gpu: usize, found: &Found<'_>) -> Result<Image, String> {
+        let object = found.parse().map_err(|error| error.to_string())?;
+        let strong = object.variables().filter(|it| it.exported && !it.weak);
+        let variables: HashSet<_> = strong.map(|variable| variable.name.to_owned()).collect();
+        let earlier = self.loaded.iter().filter_map(|module| module.images[gpu].as_ref());
+        if let Some(name) = earlier.flat_map(|it| it.variables.intersection(&variables)).min() {
+            let place = Place::gpu(gpu);
+            return Err(format!(
+                "an earlier module already defines the variable `{name}` on {place}"
+            ));
+        }
+        let agent = &self.gpus[gpu];
+        let executable = Executable::load(agent, object.bytes()).map_err(|it| it.to_string())?;
+        let printf_formats: Arc<[PrintfFormat]> = object.printf_formats().into();
+        let mut kernels = HashMap::new();
+        for metadata in object.kernels() {
+            // Kernels that are not exported cannot be asked for.
+            let Ok(loaded) = executable.kernel(&metadata.name) else { continue };
+            let code = GpuCode {
+                metadata: metadata.clone(),
+                printf_formats: printf_formats.clone(),
+                loaded,
+                agent: agent.clone(),
+                block_size: metadata.block_size(),
+                runtime: self.identity.clone(),
+            };
+            kernels.insert(metadata.name.clone(), Arc::new(code));
+        }
+        Ok(Image { executable, kernels, variables })
+    }
+}
+
+/// The code object in `bytes` that suits the GPU best.
+fn choose<'a>(bytes: &'a [u8], agent: &Agent) -> Result<Found<'a>, String> {
+    let target =
+        agent.isa().unwrap_or(agent.name()).parse::<TargetId>().map_err(|it| it.to_string())?;
+    offlane_code_object::select(bytes, &target).map_err(|error| error.to_string())
+}
+
+/// Finds a kernel on each GPU, in the last of `modules` that has it there.
+pub(crate) fn find_kernel(modules: &[Module], name: &str) -> Result<Kernel> {
+    let gpus = modules.first().map_or(0, |module| module.images.len());
+    let on = |gpu: usize| {
+        modules.iter().rev().find_map(|it| it.images[gpu].as_ref()?.kernels.get(name)).cloned()
+    };
+    Kernel::from_code(name, (0..gpus).map(on).collect()).ok_or_else(|| {
+        const SHOWN: usize = 10;
+        let images = modules.iter().flat_map(|module| module.images.iter().flatten());
+        let mut names: Vec<_> =
+            images.flat_map(|it| it.kernels.keys()).map(String::as_str).collect();
+        // A C++ name is mangled around the one that was asked for.
+        names.sort_unstable_by_key(|it| (!it.contains(name), *it));
+        names.dedup();
+        let more = if names.len() > SHOWN { " and more" } else { "" };
+        let known = &names[..names.len().min(SHOWN)];
+        Error::NotFound(format!("no kernel `{name}` is loaded; there are {known:?}{more}"))
+    })
+}
+
+/// Finds a variable in the first of `modules` that has it at `place`.
+pub(crate) fn find_variable(modules: &[Module], name: &str, place: Place) -> Result<Variable> {
+    let modules = modules.iter().filter(|_| place.kind() == AgentKind::Gpu);
+    let mut images = modules.filter_map(|module| module.images.get(place.index())?.as_ref());
+    let variable = images.find_map(|image| image.executable.variable(name).ok());
+    variable.ok_or_else(|| Error::NotFound(format!("no variable `{name}` is loaded on {place}")))
+}
+
+impl Module {
+    /// The kernel with that mangled name. Its one implementation has the id zero.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        find_kernel(std::slice::from_ref(self), name)
+    }
+
+    /// One GPU's copy of the variable with that mangled name.
+    pub fn variable(&self, name: &str, place: Place) -> Result<Variable> {
+        find_variable(std::slice::from_ref(self), name, place)
+    }
+}

@@ -1,0 +1,243 @@
+//! The scheduler: nodes that count down their predecessors, and what happens when they finish.
+//!
+//! A task has a node only from its launch to its end, so memory follows the live tasks. A handle
+//! whose node has moved on is that of a finished task, and only failures are remembered. Nothing here
+//! recurses along dependencies, and a dependency costs neither a lock nor an allocation.
+
+mod held;
+mod join;
+mod launch;
+mod local;
+mod node;
+mod pool;
+mod slab;
+mod wait;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use offlane_channel::{Doorbell, Futex, Waiter};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+pub(crate) use join::Members;
+pub(crate) use launch::{Request, Start};
+pub(crate) use local::Local;
+pub(crate) use node::{Contents, Extras, node};
+pub(crate) use worker::{current_scheduler, current_task};
+
+use self::node::{JOIN, NODES, ON_CPU, SLEEPER};
+use crate::gpu::Gpus;
+use crate::task::TAGS;
+use crate::work::Job;
+use crate::{Error, Result, State, Task};
+
+/// Nodes that have become ready, and that the current thread has yet to deal with.
+type Ready = SmallVec<[u32; 8]>;
+
+#[derive(Default)]
+struct Failures {
+    errors: HashMap<Task, Error>,
+    by_group: HashMap<u64, Vec<Task>>,
+}
+
+pub(crate) struct Scheduler {
+    /// Marks its handles.
+    tag: u32,
+    pool: pool::Pool,
+    pub(crate) gpus: Gpus,
+    is_traced: bool,
+    has_failures: AtomicBool,
+    failures: Mutex<Failures>,
+    held: Mutex<HashMap<Task, held::Hold>>,
+    /// Rung when a task that a thread sleeps on has finished.
+    finished: Doorbell,
+    waiter: Waiter,
+}
+
+impl Scheduler {
+    pub(crate) fn start(workers: usize, gpus: Gpus, is_traced: bool) -> Result<Arc<Self>> {
+        static STARTED: AtomicU32 = AtomicU32::new(0);
+        let scheduler = Arc::new(Self {
+            tag: TAGS.start + STARTED.fetch_add(1, Relaxed) % TAGS.len() as u32,
+            pool: pool::Pool::new(workers),
+            gpus,
+            is_traced,
+            has_failures: AtomicBool::new(false),
+            failures: Mutex::default(),
+            held: Mutex::default(),
+            finished: Doorbell::default(),
+            waiter: Waiter::default(),
+        });
+        let started = (0..workers).try_for_each(|_| scheduler.add_worker());
+        started.and_then(|()| Gpus::watch(&scheduler)).inspect_err(|_| scheduler.stop())?;
+        Ok(scheduler)
+    }
+
+    pub(crate) fn workers(&self) -> usize {
+        self.pool.size
+    }
+
+    /// Whether this is one of its workers, or its monitor.
+    pub(crate) fn owns_this_thread(&self) -> bool {
+        Local::with(|local| local.worker_of(self).is_some()) || self.gpus.is_monitor()
+    }
+
+    /// The handle of the task in a live node.
+    #[inline]
+    pub(crate) fn handle(&self, index: u32) -> Task {
+        Task::new(self.tag, node(index).generation(), index)
+    }
+
+    /// Refuses a handle that this scheduler cannot have given out.
+    #[inline]
+    fn check(&self, task: Task) -> Result<()> {
+        let is_past = |node: &node::Node| task.generation() <= node.generation();
+        let is_ours = task.tag() == self.tag && task.generation() % 2 == 1;
+        if is_ours && NODES.get(task.index()).is_some_and(is_past) {
+            return Ok(());
+        }
+        Err(Error::UnknownTask(task))
+    }
+
+    /// How a task has ended, if it has.
+    #[inline]
+    pub(crate) fn outcome(&self, task: Task) -> Option<Result<()>> {
+        (node(task.index()).generation() != task.generation()).then(|| self.remembered(task))
+    }
+
+    #[inline]
+    fn remembered(&self, finished: Task) -> Result<()> {
+        if !self.has_failures.load(Acquire) {
+            return Ok(());
+        }
+        self.failures.lock().errors.get(&finished).cloned().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn state(&self, task: Task) -> Result<State> {
+        self.check(task)?;
+        // Read first, since the node may go on to another task.
+        let state = node(task.index()).state();
+        Ok(self.outcome(task).map_or(state, |outcome| State::after(outcome.is_ok())))
+    }
+
+    /// Forgets the failures of a group that nobody can use any more.
+    pub(crate) fn forget(&self, members: &Members) {
+        if self.has_failures.load(Acquire) {
+            let Failures { errors, by_group } = &mut *self.failures.lock();
+            for task in by_group.remove(&members.id).into_iter().flatten() {
+                errors.remove(&task);
+            }
+            self.has_failures.store(!errors.is_empty(), Release);
+        }
+    }
+
+    /// Notes that `count` of the events that a node waits for have happened.
+    #[inline]
+    pub(crate) fn release(&self, local: &Local, index: u32, count: u64) {
+        if node(index).count_down(count) {
+            self.deal_with(local, &mut Ready::from_slice(&[index]), false);
+        }
+    }
+
+    /// Sends ready nodes on their way. If asked, it keeps one CPU task for the caller to run.
+    #[inline]
+    fn deal_with(&self, local: &Local, ready: &mut Ready, keep_one: bool) -> Option<u32> {
+        let mut kept = None;
+        while let Some(index) = ready.pop() {
+            if !node(index).is(ON_CPU) {
+                self.advance(local, index, ready);
+            } else if keep_one && kept.is_none() {
+                kept = Some(index);
+            } else {
+                self.enqueue(local, index);
+            }
+        }
+        kept
+    }
+
+    /// Dispatches a ready kernel, or finishes a node that has nothing left to do.
+    fn advance(&self, local: &Local, index: u32, ready: &mut Ready) {
+        let mut contents = node(index).contents.lock();
+        if contents.error.is_none()
+            && let Some(Job::Gpu(call)) = contents.job.take()
+        {
+            drop(contents);
+            node(index).rearm();
+            let refused = self.gpus.dispatch(self, index, call);
+            return ready.extend(
+                refused.into_iter().map(|(index, _)| index).filter(|&it| node(it).count_down(1)),
+            );
+        }
+        let Contents { job, extras, error } = std::mem::take(&mut *contents);
+        drop((contents, job));
+        if let Some(join) = self.finish(local, index, extras, error, ready)
+            && node(join).count_down(1)
+        {
+            ready.push(join);
+        }
+    }
+
+    /// Ends a task and counts down its successors. Counting down its join is left to the caller.
+    #[inline]
+    fn finish(
+        &self,
+        local: &Local,
+        index: u32,
+        extras: Option<Box<Extras>>,
+        error: Option<Box<Error>>,
+        ready: &mut Ready,
+    ) -> Option<u32> {
+        let this = node(index);
+        let join = this.join();
+        if let Some(mut extras) = extras {
+            extras.note(State::after(error.is_none()));
+            if self.is_traced {
+                extras.trace(self, index);
+            }
+        }
+        if let Some(error) = &error {
+            self.remember(index, error);
+        }
+        let (edges, is_reusable) = this.close();
+        for (edge, target) in edges {
+            local.give_edge(edge);
+            if target == SLEEPER {
+                self.finished.ring(&Futex);
+                continue;
+            }
+            error.iter().for_each(|error| pass_on(error, target));
+            if node(target).count_down(1) {
+                ready.push(target);
+            }
+        }
+        if is_reusable {
+            local.give_node(index);
+        }
+        join
+    }
+
+    #[cold]
+    fn remember(&self, index: u32, error: &Error) {
+        let (this, task, mut failures) = (node(index), self.handle(index), self.failures.lock());
+        failures.errors.insert(task, error.clone());
+        failures.by_group.entry(this.group.load(Relaxed)).or_default().push(task);
+        self.has_failures.store(true, Release);
+        drop(failures);
+        this.join().into_iter().for_each(|join| pass_on(error, join));
+    }
+}
+
+/// Fails a node because something that it waits for has. A group reports the cause itself.
+#[cold]
+fn pass_on(error: &Error, target: u32) {
+    let target = node(target);
+    target.fail(match error.failure().cloned() {
+        Some(cause) if target.is(JOIN) => Error::Failed(cause),
+        Some(cause) => Error::Skipped(cause),
+        None => error.clone(),
+    });
+}

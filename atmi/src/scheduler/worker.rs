@@ -1,0 +1,222 @@
+//! The threads that run CPU tasks.
+//!
+//! A worker goes straight on to one successor of the task that it has finished, and pushes the others
+//! on its own deque, from which idle workers steal. It counts finished tasks off their join in one
+//! step, when it turns to another join or runs out of work.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread;
+
+use crossbeam_deque::Steal;
+
+use super::node::node;
+use super::pool::Entry;
+use super::{Contents, Local, Members, Ready, Scheduler};
+use crate::work::Job;
+use crate::{Cause, Error, Result, State, Task};
+
+/// That of a main thread, since C programs' tasks are used to it.
+const STACK_BYTES: usize = 8 << 20;
+
+/// A search lasts about as long as waking a sleeper takes.
+const SEARCH_ROUNDS: u32 = 24;
+
+/// Looking less often leaves the launcher its cache lines, and lets tasks gather.
+const SPINS_PER_ROUND: u32 = 64;
+
+#[derive(Clone, Copy)]
+struct Running {
+    node: u32,
+    /// The worker's count of pushes at its start. Later entries descend from it.
+    pushes: u64,
+}
+
+pub(super) struct Worker {
+    pub(super) scheduler: Arc<Scheduler>,
+    deque: crossbeam_deque::Worker<Entry>,
+    pushes: Cell<u64>,
+    running: Cell<Option<Running>>,
+    /// A join, and how many of its members have finished here without it being told.
+    credit: Cell<(u32, u64)>,
+}
+
+/// The task that this thread is running.
+pub(crate) fn current_task() -> Option<Task> {
+    Local::with(|local| {
+        let worker = local.worker.get()?;
+        Some(worker.scheduler.handle(worker.running.get()?.node))
+    })
+}
+
+/// The scheduler that this thread works for.
+pub(crate) fn current_scheduler() -> Option<Arc<Scheduler>> {
+    Local::with(|local| Some(local.worker.get()?.scheduler.clone()))
+}
+
+impl Scheduler {
+    pub(super) fn add_worker(self: &Arc<Self>) -> Result<()> {
+        let (scheduler, pool) = (self.clone(), &self.pool);
+        pool.threads.fetch_add(1, SeqCst);
+        let thread = thread::Builder::new().name("atmi-worker".into()).stack_size(STACK_BYTES);
+        let handle = thread.spawn(move || Local::with(|local| Worker::live(local, scheduler)));
+        let handle = handle.map_err(|error| {
+            pool.threads.fetch_sub(1, SeqCst);
+            Error::Start(format!("cannot start a worker thread: {error}; ask for fewer"))
+        })?;
+        let mut handles = pool.handles.lock();
+        handles.retain(|handle| !handle.is_finished());
+        handles.push(handle);
+        Ok(())
+    }
+
+    /// Offers a ready CPU task to the workers.
+    #[inline]
+    pub(super) fn enqueue(&self, local: &Local, index: u32) {
+        node(index).enter(State::Ready);
+        if let Some(worker) = local.worker_of(self) {
+            worker.pushes.update(|pushes| pushes + 1);
+            worker.deque.push(Entry { node: index, order: worker.pushes.get() });
+        } else {
+            self.pool.injector.push(Entry { node: index, order: 0 });
+        }
+        self.pool.notify();
+    }
+}
+
+impl Worker {
+    fn live(local: &Local, scheduler: Arc<Scheduler>) {
+        let this = local.worker.get_or_init(|| Self {
+            scheduler,
+            deque: crossbeam_deque::Worker::new_lifo(),
+            pushes: Cell::new(0),
+            running: Cell::new(None),
+            credit: Cell::new((0, 0)),
+        });
+        let (pool, id) = (&this.scheduler.pool, thread::current().id());
+        pool.stealers.write().push((id, this.deque.stealer()));
+        while let Some(entry) = this.deque.pop().or_else(|| this.find(local)) {
+            let mut next = Some(entry.node);
+            while let Some(index) = next {
+                next = this.run(local, index, true);
+            }
+        }
+        pool.stealers.write().retain(|(owner, _)| *owner != id);
+        pool.threads.fetch_sub(1, SeqCst);
+    }
+
+    /// The join of the running task, if that belongs to the group.
+    #[inline]
+    pub(super) fn join_in(&self, members: &Members) -> Option<u32> {
+        let running = node(self.running.get()?.node);
+        running.join().filter(|_| running.group.load(Relaxed) == members.id)
+    }
+
+    /// Runs a task that the running one has caused, if there is one. Any other might wait for it.
+    pub(super) fn help(&self, local: &Local) -> bool {
+        let (Some(running), Some(entry)) = (self.running.get(), self.deque.pop()) else {
+            return false;
+        };
+        if entry.order <= running.pushes {
+            self.deque.push(entry);
+            self.scheduler.pool.notify();
+            return false;
+        }
+        self.run(local, entry.node, false);
+        self.settle(local);
+        true
+    }
+
+    /// Runs a task. If asked, it returns a successor that has become ready.
+    #[inline]
+    fn run(&self, local: &Local, index: u32, keep_one: bool) -> Option<u32> {
+        let (this, scheduler) = (node(index), &*self.scheduler);
+        if this.join() != Some(self.credit.get().0) {
+            self.settle(local);
+        }
+        let Contents { job, mut extras, mut error } = std::mem::take(&mut *this.contents.lock());
+        if let Some(Job::Cpu(mut body)) = job {
+            let outer =
+                self.running.replace(Some(Running { node: index, pushes: self.pushes.get() }));
+            if error.is_none() {
+                this.set_state(State::Running);
+                extras.iter_mut().for_each(|extras| extras.note(State::Running));
+                let cause = match catch_unwind(AssertUnwindSafe(|| body.run())) {
+                    Ok(outcome) => outcome.err().map(Cause::Returned),
+                    Err(panic) => Some(Cause::panicked(panic)),
+                };
+                let name = extras.as_ref().and_then(|extras| extras.name.as_deref());
+                error = cause
+                    .map(|it| Box::new(Error::failed(name.unwrap_or_else(|| body.name()), it)));
+            }
+            // What a skipped closure has captured may panic as it is dropped.
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(Cause::panicked);
+            self.running.set(outer);
+        }
+        let mut ready = Ready::new();
+        if let Some(join) = scheduler.finish(local, index, extras, error, &mut ready) {
+            // Helping settles, so any credit is for this join.
+            self.credit.set((join, self.credit.get().1 + 1));
+        }
+        scheduler
+            .deal_with(local, &mut ready, keep_one)
+            .inspect(|&next| node(next).enter(State::Ready))
+    }
+
+    #[inline]
+    fn settle(&self, local: &Local) {
+        let (join, count) = self.credit.replace((0, 0));
+        if count > 0 {
+            self.scheduler.release(local, join, count);
+        }
+    }
+
+    /// Looks elsewhere for work, and sleeps while there is none. `None` ends the thread.
+    fn find(&self, local: &Local) -> Option<Entry> {
+        let pool = &self.scheduler.pool;
+        if let Some(entry) = self.steal() {
+            return Some(entry);
+        }
+        self.settle(local);
+        pool.start_searching();
+        loop {
+            for round in 0..SEARCH_ROUNDS {
+                if let Some(entry) = self.deque.pop().or_else(|| self.steal()) {
+                    pool.stop_searching();
+                    return Some(entry);
+                }
+                (0..SPINS_PER_ROUND).for_each(|_| std::hint::spin_loop());
+                if round % 4 == 3 {
+                    thread::yield_now();
+                }
+            }
+            if pool.surplus.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).is_ok() {
+                pool.stop_searching();
+                return None;
+            }
+            if !pool.sleep() {
+                return None;
+            }
+        }
+    }
+
+    fn steal(&self) -> Option<Entry> {
+        let pool = &self.scheduler.pool;
+        let attempt = || {
+            pool.injector.steal_batch_and_pop(&self.deque).or_else(|| {
+                let stealers = pool.stealers.read();
+                // Starting at a place of its own keeps thieves apart.
+                let (early, late) = stealers.split_at(self.pushes.get() as usize % stealers.len());
+                late.iter().chain(early).map(|(_, stealer)| stealer.steal()).collect()
+            })
+        };
+        let entry =
+            std::iter::repeat_with(attempt).find(|it: &Steal<_>| !it.is_retry())?.success()?;
+        if !self.deque.is_empty() {
+            pool.notify();
+        }
+        Some(entry)
+    }
+}
