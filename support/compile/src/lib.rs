@@ -11,6 +11,7 @@
 //! The crate then has it as `include_bytes!(concat!(env!("OUT_DIR"), "/saxpy.hsaco"))`.
 
 mod dependencies;
+mod printf;
 mod toolchain;
 
 use std::ffi::OsString;
@@ -130,41 +131,54 @@ impl Build {
         if self.optimisation > 3 {
             return Err(Error(format!("there is no -O{}; choose 0 to 3", self.optimisation)));
         }
-        let mut rules = output.as_os_str().to_owned();
-        rules.push(".d");
+        let mut compiled = self.with_any_clang(output)?;
+        if self.device_libraries
+            && !is_assembly(&self.source)
+            && printf::is_mentioned(&compiled.inputs)
+            && !printf::recompile(self, output)?
+        {
+            // A failed attempt may have removed the output.
+            compiled = self.with_any_clang(output)?;
+            compiled.warnings = format!("{}\n{}", printf::WARNING, compiled.warnings);
+        }
+        Ok(compiled)
+    }
+
+    fn with_any_clang(&self, output: &Path) -> Result<Compiled, Error> {
+        let rules = output.with_added_extension("d");
         let mut refusal = None;
         for clang in toolchain::compilers(self.clang.as_deref(), self.version)? {
-            let mut command = self.command(&clang)?;
-            command.args(["-MD", "-MT", "object", "-MF"]).arg(&rules).arg("-o").arg(output);
-            let ended = command.stdin(Stdio::null()).output();
-            let ended = ended.map_err(|why| toolchain::cannot_start(&clang, &why))?;
-            let said = String::from_utf8_lossy(&ended.stderr).trim_end().to_owned();
+            let mut command = self.command(&clang, &self.source)?;
+            command.args(["-MMD", "-MT", "object", "-MF"]).arg(&rules).arg("-o").arg(output);
+            let (succeeded, said) = run(&mut command)?;
             let inputs = fs::read_to_string(&rules).map(|rules| dependencies::parse(&rules));
             let _ = fs::remove_file(&rules);
-            if ended.status.success() {
+            if succeeded {
                 let inputs = inputs.unwrap_or_else(|_| vec![self.source.clone()]);
                 return Ok(Compiled { inputs, warnings: said });
             }
+            let (clang, source) = (clang.display(), self.source.display());
             let advice = toolchain::advice(&said);
-            let error =
-                Error(format!("{} cannot compile {source}:\n{said}{advice}", clang.display()));
+            let error = Error(format!("{clang} cannot compile {source}:\n{said}{advice}"));
             if !toolchain::is_unfit(&said) {
                 return Err(error);
             }
-            refusal = Some(error);
+            refusal.get_or_insert(error);
         }
         Err(refusal.unwrap_or_else(|| toolchain::no_compiler(self.version)))
     }
 
-    fn command(&self, clang: &Path) -> Result<Command, Error> {
+    fn command(&self, clang: &Path, input: &Path) -> Result<Command, Error> {
         let mut command = Command::new(clang);
         command.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={}", self.architecture)]);
         command.arg(format!("-mcode-object-version={}", self.version));
-        if self.source.extension().is_some_and(|it| it.eq_ignore_ascii_case("s")) {
+        if is_assembly(input) {
             command.arg("-Wno-unused-command-line-argument");
         } else {
-            // The last keeps the names of arguments, for errors about them.
-            command.args(["-x", "cl", "-cl-std=CL2.0", "-cl-kernel-arg-info"]);
+            if input == self.source {
+                // The last keeps the names of arguments, for errors about them.
+                command.args(["-x", "cl", "-cl-std=CL2.0", "-cl-kernel-arg-info"]);
+            }
             command.arg(format!("-O{}", self.optimisation));
             match self.device_libraries {
                 true => command.args(toolchain::device_library_flags(self.version)?),
@@ -172,12 +186,22 @@ impl Build {
             };
         }
         // Clang would take a name that starts with a dash for an option.
-        let is_dashed = self.source.as_os_str().as_encoded_bytes().starts_with(b"-");
-        command
-            .args(&self.flags)
-            .arg(Path::new(if is_dashed { "." } else { "" }).join(&self.source));
+        let is_dashed = input.as_os_str().as_encoded_bytes().starts_with(b"-");
+        command.args(&self.flags).arg(Path::new(if is_dashed { "." } else { "" }).join(input));
         Ok(command)
     }
+}
+
+fn is_assembly(source: &Path) -> bool {
+    source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("s"))
+}
+
+/// Whether the compiler succeeded, and what it said.
+fn run(command: &mut Command) -> Result<(bool, String), Error> {
+    let ended = command.stdin(Stdio::null()).output();
+    let ended =
+        ended.map_err(|why| toolchain::cannot_start(command.get_program().as_ref(), &why))?;
+    Ok((ended.status.success(), String::from_utf8_lossy(&ended.stderr).trim_end().into()))
 }
 
 impl fmt::Display for Error {
