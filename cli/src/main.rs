@@ -4,6 +4,7 @@ mod child;
 mod devices;
 mod environment;
 mod home;
+mod inspect;
 mod program;
 mod run;
 
@@ -26,6 +27,8 @@ const OWN_FAILURE: u8 = 125;
 enum Command {
     /// Run a program, script or test runner with Offlane's libraries in place
     Run(run::Options),
+    /// Show the GPU kernels in a code object, bundle, program or library
+    Inspect(inspect::Options),
     /// List the devices that programs will find
     Devices,
     /// Print the folder of the C libraries, or of their headers
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
 fn obey(command: Command) -> Result<ExitCode> {
     let output = match command {
         Command::Run(options) => return run::run(&options),
+        Command::Inspect(options) => return inspect::run(&options),
         Command::Devices => devices::table()?.into_bytes(),
         Command::Path { folder } => {
             let home = Home::find()?;

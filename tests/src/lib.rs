@@ -14,6 +14,9 @@ mod manual {
     #[doc = include_str!("../../docs/coi.md")]
     struct Coi;
 
+    #[doc = include_str!("../../docs/inspect.md")]
+    struct Inspect;
+
     #[doc = include_str!("../../docs/myo.md")]
     struct Myo;
 }

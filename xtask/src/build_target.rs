@@ -1,4 +1,4 @@
-//! Building what runs on a device: the generic executable, and images of kernels.
+//! Building what runs on a device: the generic executable, images of kernels, and code objects.
 //!
 //! Only the paths go to standard output, the executable first, so that a script can pass them on.
 
@@ -9,23 +9,36 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Message, MetadataCommand, Package};
 
+use crate::kernels;
 use crate::shell::{announce, cargo, root};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Image crates, each a package of this workspace or the path of any crate [default: the example]
-    images: Vec<String>,
+    /// Image crates, each a package of this workspace or the path of any crate, and `.cl` or
+    /// `.s` files of GPU kernels [default: the example]
+    inputs: Vec<String>,
     /// Build for this target triple instead of the host
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
     /// Build with optimisations
     #[arg(long, short)]
     release: bool,
+    #[command(flatten)]
+    kernels: kernels::Options,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let example = ["offlane-example-filters".to_owned()];
-    let names = if options.images.is_empty() { &example } else { &options.images[..] };
+    let (sources, images): (Vec<_>, Vec<_>) =
+        options.inputs.iter().partition(|name| kernels::is_source(name));
+    if options.inputs.is_empty() {
+        build_images(options, &[&"offlane-example-filters".into()])?;
+    } else if !images.is_empty() {
+        build_images(options, &images)?;
+    }
+    kernels::compile(&sources, &options.kernels)
+}
+
+fn build_images(options: &Options, names: &[&String]) -> Result<()> {
     let images = names.iter().map(|name| find_image(name)).collect::<Result<Vec<_>>>()?;
     // With the engine selected too, the dependencies get the features that images need of them.
     let device = ["--package", "offload-engine", "--bin", "offlane-device"];

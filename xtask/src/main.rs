@@ -2,6 +2,7 @@
 
 mod build_target;
 mod dist;
+mod kernels;
 mod shell;
 mod test;
 mod tools;
@@ -14,7 +15,7 @@ use crate::shell::{cargo, run};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Offlane's own commands")]
 enum Task {
-    /// Build the generic device executable and device images, and print their paths
+    /// Build the generic device executable, device images and code objects, and print their paths
     BuildTarget(build_target::Options),
     /// Lay out the executables, C libraries and headers in target/dist, and print that path
     Dist {

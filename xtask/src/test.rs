@@ -53,7 +53,8 @@ fn steps() -> Vec<(&'static str, Command)> {
 }
 
 fn tests(mode: &str) -> Command {
-    let mut tests = cargo(["test", mode, "--locked", "--features", "offlane-tests/toolchains"]);
+    let features = "offlane-tests/toolchains,offlane/toolchains";
+    let mut tests = cargo(["test", mode, "--locked", "--features", features]);
     // Most tests spend their time waiting for another process.
     if env::var_os("RUST_TEST_THREADS").is_none() {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);

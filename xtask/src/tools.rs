@@ -11,8 +11,15 @@ use crate::shell::{cargo, command, run};
 const PROGRAMS: &[(&str, &str)] = &[
     ("cc", "gcc"),
     ("c++", "g++"),
+    ("clang-15", "clang-15"),
+    ("clang-19", "clang-19"),
+    ("clang-offload-bundler-19", "clang-tools-19"),
     ("cppcheck", "cppcheck"),
     ("gdb", "gdb"),
+    ("ld.lld-15", "lld-15"),
+    ("ld.lld-19", "lld-19"),
+    ("llvm-readelf-19", "llvm-19"),
+    ("pigz", "pigz"),
     ("pkg-config", "pkg-config"),
     ("shellcheck", "shellcheck"),
     ("unshare", "util-linux"),
@@ -20,9 +27,16 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("xz", "xz-utils"),
 ];
 
-/// Each folder, with the Debian package that has it. The first holds liboffloadmic and its emulator.
-const FOLDERS: &[(&str, &str)] =
-    &[("/usr/src/gcc-12", "gcc-12-source"), ("/usr/include/hsa", "libhsa-runtime-dev")];
+/// Each file or folder, with the Debian package that has it.
+const FOLDERS: &[(&str, &str)] = &[
+    ("/usr/include/hsa", "libhsa-runtime-dev"),
+    ("/usr/lib/gcc/x86_64-linux-gnu/12/accel/amdgcn-amdhsa", "gcc-12-offload-amdgcn"),
+    ("/usr/lib/llvm-19/lib/libomptarget.so", "libomp-19-dev"),
+    ("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode", "rocm-device-libs"),
+    ("/usr/lib/x86_64-linux-gnu/librocrand.so.1", "librocrand1"),
+    // This holds liboffloadmic and its emulator.
+    ("/usr/src/gcc-12", "gcc-12-source"),
+];
 
 /// Each cargo command, with the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];

@@ -1,5 +1,7 @@
 //! The `offlane` command. This test binary is also the program that it runs, and its device.
 
+#[cfg(feature = "toolchains")]
+mod inspecting;
 mod libraries;
 mod running;
 mod tracing;

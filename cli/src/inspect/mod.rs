@@ -1,0 +1,118 @@
+//! `offlane inspect`. Code objects are read and written one at a time, so memory follows the largest.
+
+mod file;
+mod json;
+mod names;
+mod progress;
+mod table;
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use offlane_code_object::{CodeObject, Container, Found, scan};
+use offlane_report::tell;
+
+use self::file::Contents;
+use self::progress::Progress;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Print JSON instead of tables
+    #[arg(long)]
+    json: bool,
+    /// A code object, offload bundle, program, library or object file
+    file: PathBuf,
+}
+
+/// One code object, with all that is shown of it.
+struct Entry<'a> {
+    found: &'a Found<'a>,
+    object: &'a CodeObject<'a>,
+}
+
+pub(crate) fn run(options: &Options) -> Result<ExitCode> {
+    let path = options.file.display();
+    let contents = Contents::open(&options.file).with_context(|| format!("cannot read {path}"))?;
+    let mut report = Report {
+        options,
+        out: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
+        progress: Progress::new(contents.len() as u64),
+        shown: 0,
+    };
+    let (mut objects, mut failed) = (scan(&contents), false);
+    for found in &mut objects {
+        let shown = found.and_then(|found| Ok(report.show(&found, &found.parse()?)));
+        match shown {
+            Ok(written) => written?,
+            Err(error) => {
+                report.tell(format_args!("{path}: {}", names::Printable(error)))?;
+                failed = true;
+            }
+        }
+        contents.release();
+    }
+    report.finish(failed)?;
+    if objects.saw_intermediate_code() {
+        report.tell(format_args!(
+            "{path} holds GPU code that is not yet machine code; link it first"
+        ))?;
+    } else if report.shown == 0 && !failed {
+        report.tell(format_args!("{path} holds no AMDGPU code"))?;
+    }
+    Ok(if failed { crate::OWN_FAILURE.into() } else { ExitCode::SUCCESS })
+}
+
+struct Report<'a, W> {
+    options: &'a Options,
+    out: W,
+    progress: Progress,
+    shown: usize,
+}
+
+impl<W: Write> Report<'_, W> {
+    fn show(&mut self, found: &Found<'_>, object: &CodeObject<'_>) -> io::Result<()> {
+        self.progress.reach(found.offset(), self.shown);
+        let entry = Entry { found, object };
+        let is_first = self.shown == 0;
+        self.shown += 1;
+        if self.options.json {
+            self.out.write_all(if is_first { b"{\"code_objects\":[\n" } else { b",\n" })?;
+            json::write(&mut self.out, &entry)
+        } else {
+            self.out.write_all(if is_first { b"" } else { b"\n" })?;
+            table::write(&mut self.out, &entry)
+        }
+    }
+
+    /// JSON is whole, or absent if nothing at all could be read.
+    fn finish(&mut self, failed: bool) -> io::Result<()> {
+        match self.shown {
+            0 if self.options.json && !failed => self.out.write_all(b"{\"code_objects\":[]}\n")?,
+            1.. if self.options.json => self.out.write_all(b"\n]}\n")?,
+            _ => {}
+        }
+        self.out.flush()
+    }
+
+    fn tell(&mut self, message: impl std::fmt::Display) -> io::Result<()> {
+        self.out.flush()?;
+        self.progress.clear();
+        tell(message);
+        Ok(())
+    }
+}
+
+impl Entry<'_> {
+    /// What it lies in, as a word for JSON and a phrase for the table.
+    fn container(&self) -> Option<(&'static str, &'static str)> {
+        match self.found.container() {
+            Container::Bundle => Some(("bundle", "a bundle")),
+            Container::CompressedBundle => Some(("compressed_bundle", "a compressed bundle")),
+            Container::OffloadImage => Some(("offload_image", "an OpenMP image")),
+            Container::Data => Some(("data", "the program's data")),
+            _ => None,
+        }
+    }
+}

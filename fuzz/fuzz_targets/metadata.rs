@@ -1,0 +1,5 @@
+//! The YAML and MessagePack notes, inside a code object that is otherwise sound.
+
+#![cfg_attr(fuzzing, no_main)]
+
+offlane_fuzz::target!(offlane_fuzz::metadata);

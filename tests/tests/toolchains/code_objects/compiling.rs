@@ -1,0 +1,95 @@
+//! Compiling kernels, from a build script and with `cargo xtask build-target`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use offlane_code_object::CodeObject;
+use offlane_tests::code_objects::{Build, compiled, source};
+use offlane_tests::{assert_contains, assert_fails, isolated, output_of};
+
+fn project() -> tempfile::TempDir {
+    let folder = tempfile::Builder::new().prefix("my kernels").tempdir().unwrap();
+    fs::create_dir(folder.path().join("include")).unwrap();
+    fs::write(folder.path().join("include/body.h"), "#warning look here\n#define BODY {}").unwrap();
+    fs::write(folder.path().join("k.cl"), "#include <body.h>\n__kernel void NAME(void) BODY")
+        .unwrap();
+    folder
+}
+
+#[test]
+fn a_build_script_tells_cargo_what_was_read_and_said() {
+    let output = isolated("OUT_DIR=.", || {
+        let folder = project();
+        std::env::set_current_dir(&folder).unwrap();
+        let object =
+            Build::new("k.cl").include("include").define("NAME", "named").compile().unwrap();
+        assert!(CodeObject::parse(&fs::read(object).unwrap()).unwrap().kernel("named").is_some());
+    });
+    let lines = ["rerun-if-changed=k.cl\n", "rerun-if-changed=include/body.h\n", "look here"];
+    assert_contains(&output, &lines);
+    assert_contains(&output, &["cargo::rerun-if-env-changed=OFFLANE_CLANG", "cargo::warning="]);
+}
+
+#[test]
+fn what_is_missing_or_wrong_is_named_with_what_to_do() {
+    isolated("PATH=/nowhere ROCM_PATH=/nowhere OFFLANE_DEVICE_LIBS=/tmp", || {
+        let folder = project();
+        let compile = |build: Build| build.compile_to(folder.path().join("out"));
+        let build = || Build::new(source("kernels.cl"));
+        assert_fails(compile(build()), &["install the packages clang-15 and lld-15"]);
+        assert_fails(compile(build().version(7)), &["no code object version 7"]);
+        assert_fails(compile(build().clang("cc")), &["OFFLANE_DEVICE_LIBS is \"/tmp\"", "ockl.bc"]);
+        assert_fails(
+            compile(build().clang("absent").device_libraries(false)),
+            &["start \"absent\""],
+        );
+        assert_fails(compile(Build::new("absent.cl")), &["cannot read absent.cl"]);
+    });
+    let folder = project();
+    fs::write(folder.path().join("p.cl"), r#"__kernel void k(int x) { printf("%d", x); }"#)
+        .unwrap();
+    let old =
+        Build::new(folder.path().join("p.cl")).version(3).compile_to(folder.path().join("out"));
+    assert_contains(old.unwrap().warnings, &["`printf` may print nothing"]);
+    let refused = Build::new(folder.path().join("k.cl")).compile_to(folder.path().join("out"));
+    assert_fails(refused, &["cannot compile", "k.cl:1:10", "'body.h' file not found"]);
+}
+
+#[test]
+fn build_target_compiles_for_each_architecture() {
+    let folder = project();
+    let mut xtask = Command::new(env!("CARGO"));
+    xtask.args("xtask build-target --arch gfx900 --arch gfx90a:xnack+ -DNAME=named".split(' '));
+    xtask.args(["--code-object-version", "5", "-I"]).arg(folder.path().join("include"));
+    let describe = |path: &str| {
+        let bytes = fs::read(path).unwrap();
+        let object = CodeObject::parse(&bytes).unwrap();
+        format!("{} {} {}", object.target(), object.version(), object.kernels()[0].name)
+    };
+    let paths = output_of(xtask.arg(folder.path().join("k.cl")));
+    let objects: Vec<_> = paths.lines().map(describe).collect();
+    assert_eq!(objects, ["gfx900 5 named", "gfx90a:xnack+ 5 named"]);
+}
+
+fn code_objects_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let kept = paths.filter(|it| !["target", ".git", "fuzz"].iter().any(|name| it.ends_with(name)));
+    let files = kept.flat_map(|it| if it.is_dir() { code_objects_under(&it) } else { vec![it] });
+    files.filter(|it| it.extension().is_some_and(|extension| extension == "hsaco")).collect()
+}
+
+#[test]
+fn each_committed_code_object_is_what_the_source_beside_it_compiles_to() {
+    let objects = code_objects_under(Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap());
+    assert!(objects.iter().any(|object| object.ends_with("atmi/kernels/saxpy.hsaco")));
+    for object in objects {
+        let source =
+            ["cl", "s"].map(|it| object.with_extension(it)).into_iter().find(|it| it.exists());
+        let source = source.unwrap_or_else(|| panic!("{object:?} has no source beside it"));
+        assert!(
+            fs::read(&object).unwrap() == compiled(&Build::new(&source).clang("clang-15")),
+            "run: cp $(OFFLANE_CLANG=clang-15 cargo xtask build-target {source:?}) {object:?}"
+        );
+    }
+}
