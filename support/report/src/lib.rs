@@ -4,6 +4,7 @@
 //! be wrong. What cannot be understood is left out; nothing fails.
 
 mod address_space;
+mod demangle;
 mod frame;
 mod loaded;
 mod notice;
@@ -12,6 +13,7 @@ mod size;
 mod symbolise;
 
 pub use address_space::AddressSpace;
+pub use demangle::demangle;
 pub use frame::{Backtrace, Frame};
 pub use loaded::file_holding;
 pub use notice::tell;

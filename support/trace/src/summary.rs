@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 use std::{fmt, io};
 
-use offlane_report::Size;
+use offlane_report::{Size, demangle};
 
 use crate::Log;
+
+/// A longer name, as C++ templates have, gets a line to itself.
+const WIDEST_NAME: usize = 72;
 
 #[derive(Debug, Default)]
 struct Row {
@@ -53,8 +56,10 @@ impl Log {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let readable = |name: &String| demangle(name).unwrap_or_else(|| name.clone());
         let names = self.kernels.keys().chain(self.tasks.keys()).chain(self.transfers.keys());
-        let width = names.map(|name| name.chars().count()).fold("transfer".len(), usize::max);
+        let widths = names.map(|name| readable(name).chars().count());
+        let width = widths.filter(|&it| it <= WIDEST_NAME).fold("transfer".len(), usize::max);
         for (heading, rows) in
             [("kernel", &self.kernels), ("task", &self.tasks), ("transfer", &self.transfers)]
         {
@@ -68,6 +73,10 @@ impl fmt::Display for Summary {
                 )?;
             }
             for (name, row) in rows {
+                let mut name = readable(name);
+                if name.chars().count() > width {
+                    writeln!(f, "{}", std::mem::take(&mut name))?;
+                }
                 let times =
                     [row.total, row.total / (row.count - row.unfinished).max(1), row.longest];
                 let [total, mean, longest] = times.map(Duration::from_nanos);
