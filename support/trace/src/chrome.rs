@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use crate::format::{QUEUE, TASK_QUEUE};
 use crate::log::{Detail, Event, Log};
 use crate::task::Arrows;
 
@@ -58,8 +59,11 @@ impl Log {
 
 fn name_track(out: &mut impl Write, Event { track, .. }: &Event<'_>) -> io::Result<()> {
     let (pid, tid) = (track.pid, track.tid);
-    let (process, thread) =
-        if pid == track.host { ("host", "thread") } else { ("device", "stream") };
+    let (process, thread) = match pid == track.host {
+        true if tid & (QUEUE | TASK_QUEUE) != 0 => ("host", "GPU queue"),
+        true => ("host", "thread"),
+        false => ("device", "stream"),
+    };
     for (what, name) in [("process", process), ("thread", thread)] {
         writeln!(
             out,

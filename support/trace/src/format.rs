@@ -19,6 +19,9 @@ pub(crate) struct ChunkHeader {
     pub(crate) tid: u32,
 }
 
+/// Set in the `tid` of a track that stands for a GPU's queue. No thread's id is that large.
+pub(crate) const QUEUE: u32 = 1 << 30;
+
 pub(crate) const HEADER_WORDS: usize = size_of::<ChunkHeader>() / 8;
 
 /// A record's first word has its kind in the top three bits, and below them a time or a length.

@@ -5,14 +5,14 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use offlane_channel::PAGE;
 
 use crate::format::{
     ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_BYTES, NAME_MASK,
-    TRANSFER, now,
+    QUEUE, TRANSFER, now,
 };
 
 /// Chunks double up to this size, so that a quiet thread wastes little and a busy one seldom stops.
@@ -27,6 +27,8 @@ pub struct Track {
     /// `None` after a failure.
     log: Option<PathBuf>,
     host: u32,
+    /// Stands in for the id of the thread, if several take turns.
+    id: Option<u32>,
     chunk: Option<MmapRaw>,
     /// The next free word of the chunk.
     next: usize,
@@ -42,12 +44,20 @@ impl Track {
         Self {
             log: Some(log),
             host,
+            id: None,
             chunk: None,
             next: 0,
             named: Vec::new(),
             interned: Vec::new(),
             running: None,
         }
+    }
+
+    /// A new track for a queue of this process's GPUs, which any thread may write.
+    pub fn for_queue(log: PathBuf) -> Self {
+        static TRACKS: AtomicU32 = AtomicU32::new(0);
+        let id = Some(QUEUE | TRACKS.fetch_add(1, Ordering::Relaxed));
+        Self { id, ..Self::new(log, std::process::id()) }
     }
 
     /// Records that a kernel starts. `name` is used only the first time that `number` is seen.
@@ -145,7 +155,7 @@ impl Track {
 
     /// Writing the zeros, in one append, both claims the space and makes sure that the disk has it.
     fn append_chunk(&self, mut file: File, bytes: usize) -> io::Result<MmapRaw> {
-        let tid = rustix::thread::gettid().as_raw_pid().cast_unsigned();
+        let tid = self.id.unwrap_or_else(|| rustix::thread::gettid().as_raw_pid().cast_unsigned());
         let header = ChunkHeader {
             magic: MAGIC,
             bytes: bytes as u32,
