@@ -5,6 +5,7 @@
 //! becomes the default.
 
 mod atmi;
+mod gpu;
 mod prefix;
 mod variable;
 
@@ -14,6 +15,10 @@ use std::path::PathBuf;
 pub use atmi::{
     ATMI_CPU_WORKERS, ATMI_GPU_WORKERS, ATMI_HELP, ATMI_QUEUE_SIZE, ATMI_SIGNALS, Count,
     atmi_debug, atmi_help, atmi_uses_barrier_packets, hsa_is_emulated,
+};
+pub use gpu::{
+    Accelerator, AcceleratorKind, accelerators, gpu_compute_units, gpu_memory, gpu_threads,
+    gpus_reach_host_memory,
 };
 use variable::Variable;
 

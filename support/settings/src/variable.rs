@@ -25,7 +25,11 @@ impl Variable {
     }
 
     /// Gives the value to `parse` in lower case.
-    fn parse<T>(&self, accepted: &str, parse: impl FnOnce(&str) -> Option<T>) -> Parsed<T> {
+    pub(crate) fn parse<T>(
+        &self,
+        accepted: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Parsed<T> {
         let text = self.trimmed().map(|text| text.to_string_lossy().to_ascii_lowercase());
         text.map(|text| parse(&text).ok_or_else(|| self.refuse(accepted))).transpose()
     }

@@ -1,0 +1,201 @@
+//! The variables that describe the emulated GPUs.
+
+use crate::Setting;
+use crate::variable::Variable;
+
+/// The most accelerators that `OFFLANE_GPUS` may ask for.
+const MAX_ACCELERATORS: usize = 64;
+
+/// The architectures that can be emulated, the default first.
+const ARCHITECTURES: [&str; 2] = ["gfx906", "gfx900"];
+
+/// The identity of the first GPU. Those of the others count up from it.
+const FIRST_UUID: u64 = 0x0ff1_a7e0_0000_0000;
+
+/// What an emulated accelerator is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AcceleratorKind {
+    /// A GPU with memory of its own.
+    Discrete,
+    /// A GPU that shares the host's memory.
+    Integrated,
+    /// A signal processor, which has memory but runs no kernels.
+    Dsp,
+}
+
+/// One emulated accelerator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Accelerator {
+    /// What it is.
+    pub kind: AcceleratorKind,
+    /// A GPU's instruction set, such as `gfx906`.
+    pub architecture: &'static str,
+    /// Stays the same when others are hidden.
+    pub uuid: u64,
+}
+
+impl Accelerator {
+    /// A GPU's processor with its features, as compilers write it.
+    pub fn target_id(&self) -> Option<String> {
+        let ecc = if self.architecture == "gfx906" { ":sramecc+" } else { "" };
+        (self.kind != AcceleratorKind::Dsp).then(|| format!("{}{ecc}:xnack-", self.architecture))
+    }
+}
+
+/// `OFFLANE_GPUS` and `OFFLANE_GPU_ARCH`: the accelerators, less the GPUs that
+/// `ROCR_VISIBLE_DEVICES` hides, and in its order.
+pub fn accelerators() -> Setting<Vec<Accelerator>> {
+    let default = Variable::read("OFFLANE_GPU_ARCH")
+        .parse(&ARCHITECTURES.join(" or "), |text| architecture(text.trim_matches(QUOTES)))?;
+    let all = listed(&Variable::read("OFFLANE_GPUS"), default.unwrap_or(ARCHITECTURES[0]))?;
+    Ok(match std::env::var_os("ROCR_VISIBLE_DEVICES") {
+        Some(list) => visible(&all, &list.to_string_lossy()),
+        None => all,
+    })
+}
+
+/// `OFFLANE_GPU_MEMORY`: the memory of each accelerator, in bytes.
+pub fn gpu_memory() -> Setting<Option<usize>> {
+    let variable = Variable::read("OFFLANE_GPU_MEMORY");
+    match variable.size()? {
+        // Most likely a number without its unit.
+        Some(..0x10_0000) => Err(variable.refuse("at least 1 MiB, with a unit, such as 8G")),
+        size => Ok(size),
+    }
+}
+
+/// `OFFLANE_GPU_CUS`: the compute units that each GPU reports.
+pub fn gpu_compute_units() -> Setting<usize> {
+    Ok(Variable::read("OFFLANE_GPU_CUS").number(1, 256)?.unwrap_or(8))
+}
+
+/// `OFFLANE_GPU_THREADS`: the threads that run work-groups, for all GPUs together.
+pub fn gpu_threads() -> Setting<Option<usize>> {
+    let variable = Variable::read("OFFLANE_GPU_THREADS");
+    match variable.choice(&[("auto", ()), ("all", ())]) {
+        Ok(_) => Ok(None),
+        Err(_) => variable.number(1, 1024),
+    }
+}
+
+/// `OFFLANE_GPU_APU`: whether the kernels of every GPU may reach ordinary host memory.
+pub fn gpus_reach_host_memory() -> Setting<bool> {
+    Ok(Variable::read("OFFLANE_GPU_APU").switch()?.unwrap_or(false))
+}
+
+/// Container files and CI settings often leave these in a value.
+const QUOTES: [char; 2] = ['"', '\''];
+
+/// Also takes a target id, as compilers do, unless it asks for a feature that we lack.
+fn architecture(text: &str) -> Option<&'static str> {
+    let mut parts = text.trim_start_matches("amdgcn-amd-amdhsa--").split(':');
+    let name = parts.next()?;
+    let known = ARCHITECTURES.into_iter().find(|&it| it == name || it[3..] == *name)?;
+    parts.all(|it| it == "xnack-" || (it, known) == ("sramecc+", "gfx906")).then_some(known)
+}
+
+fn listed(variable: &Variable, default: &'static str) -> Setting<Vec<Accelerator>> {
+    let accepted = format!(
+        "a number up to {MAX_ACCELERATORS}, or a list of dgpu, igpu and dsp, in which a GPU may \
+         have {}, such as dgpu,igpu:gfx900,dsp",
+        ARCHITECTURES.join(" or ")
+    );
+    let discrete = (AcceleratorKind::Discrete, default);
+    let entries = match variable.number(0, MAX_ACCELERATORS) {
+        Ok(count) => vec![discrete; count.unwrap_or(1)],
+        Err(_) => variable
+            .parse(&accepted, |text| {
+                let items = text.trim_matches(QUOTES).split([',', ';', ' ', '\t']);
+                let entries = items.filter(|it| !it.is_empty()).map(|it| entry(it, default));
+                let entries: Vec<_> = entries.collect::<Option<_>>()?;
+                (1..=MAX_ACCELERATORS).contains(&entries.len()).then_some(entries)
+            })?
+            .unwrap_or_default(),
+    };
+    let identified = entries.into_iter().zip(FIRST_UUID..);
+    Ok(identified
+        .map(|((kind, architecture), uuid)| Accelerator { kind, architecture, uuid })
+        .collect())
+}
+
+fn entry(item: &str, default: &'static str) -> Option<(AcceleratorKind, &'static str)> {
+    let (word, rest) = item.split_once(':').unwrap_or((item, default));
+    match word {
+        "dgpu" | "gpu" | "discrete" => Some((AcceleratorKind::Discrete, architecture(rest)?)),
+        "igpu" | "apu" | "integrated" => Some((AcceleratorKind::Integrated, architecture(rest)?)),
+        "dsp" if word == item => Some((AcceleratorKind::Dsp, default)),
+        // A bare number here is more likely meant as an index than as an architecture.
+        _ if word.contains("gfx") => Some((AcceleratorKind::Discrete, architecture(item)?)),
+        _ => None,
+    }
+}
+
+/// The variable is AMD's, and so are its rules: the list ends at the first item that names no
+/// further GPU, so a blank one and `-1` hide them all.
+fn visible(all: &[Accelerator], list: &str) -> Vec<Accelerator> {
+    let (gpus, others): (Vec<Accelerator>, Vec<_>) =
+        all.iter().partition(|it| it.kind != AcceleratorKind::Dsp);
+    let mut shown = Vec::new();
+    for item in list.trim().trim_matches(QUOTES).to_ascii_lowercase().split(',').map(str::trim) {
+        let gpu = match item.strip_prefix("gpu-") {
+            Some(digits) => {
+                let mut named =
+                    gpus.iter().filter(|it| format!("{:016x}", it.uuid).starts_with(digits));
+                named.next().filter(|_| named.next().is_none())
+            }
+            None => item.parse().ok().and_then(|index: usize| gpus.get(index)),
+        };
+        match gpu {
+            Some(gpu) if !shown.contains(gpu) => shown.push(*gpu),
+            _ => break,
+        }
+    }
+    [shown, others].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::AcceleratorKind::*;
+    use super::*;
+
+    fn list(value: &str) -> Setting<Vec<Accelerator>> {
+        listed(&Variable { name: "NAME".into(), value: value.into() }, "gfx906")
+    }
+
+    #[test]
+    fn accelerators_are_counted_or_listed() {
+        assert_eq!(["", " 3\r\n", "0"].map(|text| list(text).unwrap().len()), [1, 3, 0]);
+        for text in [
+            "dgpu,igpu:gfx900,dsp",
+            "'GFX906:sramecc+:xnack-; APU:900; DSP;'",
+            "discrete  integrated:gfx900:xnack- , dsp",
+        ] {
+            let found: Vec<_> =
+                list(text).unwrap().iter().map(|it| (it.kind, it.architecture)).collect();
+            assert_eq!(found, [(Discrete, "gfx906"), (Integrated, "gfx900"), (Dsp, "gfx906")]);
+        }
+        for text in ["65", "-1", "0,1", "900", "gfx90a", "gfx906:xnack+", "dsp:gfx900", ",", "two"]
+        {
+            assert!(list(text).unwrap_err().to_string().contains("such as dgpu"), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn visible_devices_are_reordered_and_end_at_the_first_stranger() {
+        let all = list("dgpu,dsp,dgpu,igpu").unwrap();
+        for (text, expected) in [
+            ("2, 0", &[3, 0, 1][..]),
+            ("\"1\"", &[2, 1]),
+            ("GPU-0FF1A7E000000003,1,", &[3, 2, 1]),
+            ("0,7,1", &[0, 1]),
+            ("1,1,0", &[2, 1]),
+            ("GPU-0ff1", &[1]),
+            ("-1", &[1]),
+            ("", &[1]),
+        ] {
+            let shown: Vec<_> = visible(&all, text).iter().map(|it| it.uuid - FIRST_UUID).collect();
+            assert_eq!(shown, expected, "{text:?}");
+        }
+    }
+}
