@@ -4,6 +4,7 @@
 
 use std::fmt;
 use std::num::NonZero;
+use std::sync::Arc;
 
 use offlane_hsa::AgentKind;
 use offlane_report::tell;
@@ -11,6 +12,7 @@ use offlane_settings as settings;
 
 use crate::gpu::{Gpus, Limits};
 use crate::scheduler::Scheduler;
+use crate::service::Services;
 use crate::{Device, Error, Result, Runtime};
 
 /// Which HSA runtime is under a [`Runtime`].
@@ -51,6 +53,7 @@ pub struct Builder {
     gpu_queues: Option<usize>,
     queue_size: Option<usize>,
     signals: Option<usize>,
+    services: Services,
 }
 
 impl Builder {
@@ -87,6 +90,24 @@ impl Builder {
     /// Sets how many signals, each with a kernarg block, the kernels share. By default it is 1,024.
     pub fn signals(self, count: usize) -> Self {
         Self { signals: Some(count), ..self }
+    }
+
+    /// Hands `printer` what kernels print, instead of writing it to standard output. It gets it before
+    /// their tasks end, and must not wait for a task.
+    pub fn on_print(mut self, printer: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+        self.services.printer = Some(Arc::new(printer));
+        self
+    }
+
+    /// Has `function` answer each work-item that calls `__ockl_call_host_function(number, ...)`.
+    /// The kernel waits meanwhile. If the function panics, the kernel's task fails.
+    pub fn host_function(
+        mut self,
+        number: u64,
+        function: impl Fn([u64; 7]) -> [u64; 2] + Send + Sync + 'static,
+    ) -> Self {
+        self.services.functions.insert(number, Arc::new(function));
+        self
     }
 
     /// Starts the runtime.
@@ -126,9 +147,11 @@ impl Builder {
         agents.retain(|agent| agent.kind() == AgentKind::Gpu);
         let is_verbose = settings::atmi_debug()?;
         if is_verbose {
+            let Limits { mode, queue_size, signals, .. } = limits;
             let backend = backend.map_or("no HSA runtime".into(), |backend| backend.to_string());
             tell(format_args!(
-                "ATMI starts on {backend}, with {workers} CPU workers and {limits:?}"
+                "ATMI starts on {backend}, with {workers} CPU workers, {signals} signals, \
+                 {queue_size} packets a queue and dependencies by {mode:?}"
             ));
             for device in &devices {
                 tell(format_args!(
@@ -140,7 +163,10 @@ impl Builder {
             }
         }
         let is_traced = offlane_trace::log_for_devices().map_err(Error::Start)?.is_some();
-        let scheduler = Scheduler::start(workers, Gpus::new(&agents, limits)?, is_traced)?;
+        // No kernel falls back to the CPU, so a program without any has done what it meant to.
+        offlane_trace::note_offload();
+        let gpus = Gpus::new(&agents, limits, self.services)?;
+        let scheduler = Scheduler::start(workers, gpus, is_traced)?;
         let is_fallback = chosen.is_none() && backend == Some(Backend::Emulated);
         Ok(Runtime::assemble(scheduler, backend, devices, is_verbose, is_fallback))
     }

@@ -27,7 +27,10 @@ pub struct Launch {
     implementation: Option<u32>,
     fences: (Fence, Fence),
     hidden: Hidden,
+    host_call_buffer: Option<BufferSource>,
 }
+
+type BufferSource = fn(&Queue, Place) -> u64;
 
 impl Launch {
     /// That many work-items in a row.
@@ -37,8 +40,8 @@ impl Launch {
 
     /// That many work-items in each dimension. With none, the task does nothing.
     pub fn grid(items: [u32; 3]) -> Self {
-        let (fences, hidden) = Default::default();
-        Self { grid: items, group: None, place: None, implementation: None, fences, hidden }
+        let (group, place, implementation, fences, hidden, host_call_buffer) = Default::default();
+        Self { grid: items, group, place, implementation, fences, hidden, host_call_buffer }
     }
 
     /// The shape of a GPU's work-groups: by default what the kernel requires, or 64 in a row.
@@ -61,10 +64,17 @@ impl Launch {
         Self { fences: (acquire, release), ..self }
     }
 
-    /// The hidden arguments that the runtime cannot know, such as the global offset, HIP's dynamic
-    /// shared memory, and buffers for calls to the host. The grid and the queue are filled in.
+    /// The hidden arguments that the runtime cannot know, such as the global offset and HIP's dynamic
+    /// shared memory. It fills in the grid, the queue, and the buffers for `printf` and host calls
+    /// unless these are given.
     pub fn hidden(self, hidden: Hidden) -> Self {
         Self { hidden, ..self }
+    }
+
+    /// For C programs that answer host calls themselves: asks for the buffer at each dispatch.
+    #[doc(hidden)]
+    pub fn host_call_buffer(self, source: BufferSource) -> Self {
+        Self { host_call_buffer: Some(source), ..self }
     }
 }
 
@@ -90,11 +100,14 @@ struct CpuCall {
 
 #[derive(Clone)]
 pub(crate) struct GpuCall {
-    code: Arc<GpuCode>,
+    pub(crate) code: Arc<GpuCode>,
     pub(crate) place: Place,
     fences: (Fence, Fence),
-    hidden: Hidden,
+    pub(crate) hidden: Hidden,
+    pub(crate) host_call_buffer: Option<BufferSource>,
     arguments: Arguments,
+    /// What it has left in its lane's buffer for `printf`.
+    pub(crate) printed: Vec<u8>,
     /// In barrier mode, the tasks that it waits for, and how many of them were seen under way.
     pub(crate) after: Vec<Task>,
     pub(crate) under_way: usize,
@@ -144,7 +157,9 @@ impl Kernel {
             place,
             fences,
             hidden,
+            host_call_buffer: launch.host_call_buffer,
             arguments,
+            printed: Vec::new(),
             after,
             under_way: 0,
         }))))
@@ -228,17 +243,25 @@ impl GpuCall {
         self.code.block_size
     }
 
+    /// Whether it needs its lane's buffer for `printf`.
+    pub(crate) fn prints(&self) -> bool {
+        self.code.takes_printf_buffer && self.hidden.printf_buffer == 0
+    }
+
     pub(crate) fn belongs_to(&self, gpus: &Gpus) -> bool {
         Arc::ptr_eq(&self.code.runtime, &gpus.identity)
     }
 
     /// Leaves in `block` what belongs at the address `kernarg`, and returns the packet.
-    pub(crate) fn pack(&self, queue: &Queue, kernarg: u64, block: &mut Vec<u8>) -> Result<Packet> {
-        let (GpuCode { metadata, loaded, .. }, mut hidden) = (&*self.code, self.hidden);
-        hidden.queue = queue.raw() as u64;
-        (hidden.shared_base, hidden.private_base) = queue.apertures();
+    pub(crate) fn pack(
+        &self,
+        hidden: &Hidden,
+        kernarg: u64,
+        block: &mut Vec<u8>,
+    ) -> Result<Packet> {
+        let GpuCode { metadata, loaded, .. } = &*self.code;
         block.resize(self.block_size(), 0);
-        let group_bytes = metadata.pack(self.arguments.explicit(), &hidden, block);
+        let group_bytes = metadata.pack(self.arguments.explicit(), hidden, block);
         let group_bytes = group_bytes.map_err(|error| Error::Invalid(error.to_string()))?;
         let grid = Grid { items: hidden.grid, group: hidden.group };
         let added = group_bytes.saturating_sub(loaded.group_segment_size());

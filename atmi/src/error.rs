@@ -98,7 +98,7 @@ pub struct Failure {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Cause {
-    /// Its closure panicked, with this message.
+    /// Its closure panicked with this message, or a host function that its kernel called did.
     Panicked(String),
     /// Its closure returned this error.
     Returned(BoxError),
@@ -109,6 +109,8 @@ pub enum Cause {
         /// The address and the reason.
         fault: offlane_hsa::Fault,
     },
+    /// Its kernel called this on the host, and was stopped.
+    Unanswered(String),
     /// Its kernel could not be given to the GPU.
     Refused(Box<Error>),
     /// It was created, or is a template, and nothing was left that could have started it.
@@ -132,6 +134,7 @@ impl fmt::Display for Cause {
             Self::Panicked(message) => write!(f, "panicked: {message}"),
             Self::Returned(error) => write!(f, "failed: {error}"),
             Self::Fault { kernel, fault } => write!(f, "faulted in kernel `{kernel}`: {fault}"),
+            Self::Unanswered(callee) => write!(f, "called {callee}"),
             Self::Refused(error) => write!(f, "could not be dispatched: {error}"),
             Self::NeverActivated => f.write_str("was waited for, but never activated or filled"),
         }

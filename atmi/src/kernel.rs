@@ -22,6 +22,8 @@ pub struct GpuCode {
     pub loaded: offlane_hsa::Kernel,
     pub(crate) agent: Agent,
     pub(crate) block_size: usize,
+    pub(crate) takes_printf_buffer: bool,
+    pub(crate) takes_host_call_buffer: bool,
     pub(crate) runtime: Arc<()>,
 }
 

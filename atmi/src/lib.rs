@@ -36,6 +36,7 @@ mod module;
 mod record;
 mod runtime;
 mod scheduler;
+mod service;
 mod spread;
 mod task;
 mod work;

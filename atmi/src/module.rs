@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use offlane_code_object::{Found, PrintfFormat, TargetId};
+use offlane_code_object::{ArgumentKind, Found, PrintfFormat, TargetId};
 use offlane_hsa::{Agent, AgentKind, Executable, Variable};
 
 use crate::kernel::GpuCode;
@@ -81,6 +81,8 @@ impl Modules {
                 loaded,
                 agent: agent.clone(),
                 block_size: metadata.block_size(),
+                takes_printf_buffer: metadata.takes(&ArgumentKind::HiddenPrintfBuffer),
+                takes_host_call_buffer: metadata.takes(&ArgumentKind::HiddenHostcallBuffer),
                 runtime: self.identity.clone(),
             };
             kernels.insert(metadata.name.clone(), Arc::new(code));

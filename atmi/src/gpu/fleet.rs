@@ -11,10 +11,11 @@ use offlane_hsa::{Agent, Signal};
 use smallvec::SmallVec;
 
 use super::Limits;
-use super::lane::{Flight, Lane, packets};
+use super::lane::{Flight, Lane};
 use super::slots::Slots;
 use crate::call::GpuCall;
 use crate::scheduler::{Scheduler, node};
+use crate::service::Services;
 use crate::work::Job;
 use crate::{Cause, DependencyMode, Result, State, Task};
 
@@ -36,7 +37,6 @@ pub(super) struct News {
 
 struct Station {
     agent: Agent,
-    queue_size: u32,
     lanes: Vec<Lane>,
     /// Ready kernels that wait for a slot, or for room in a lane.
     backlog: VecDeque<(Task, Box<GpuCall>)>,
@@ -57,10 +57,7 @@ pub(super) struct Fleet {
 impl Station {
     /// The lane for a kernel: one that ends with a kernel that it waits for, or else the emptiest.
     fn choose_lane(&self, call: &GpuCall, awaited: &[usize]) -> Option<usize> {
-        let fits = |(_, lane): &(usize, &Lane)| {
-            (lane.mask == call.place.mask() || lane.flights.is_empty())
-                && lane.packets + packets(awaited.len()) <= self.queue_size as usize
-        };
+        let fits = |(_, lane): &(usize, &Lane)| lane.fits(call, awaited.len());
         let load = |(_, lane): &(usize, &Lane)| match lane.flights.back() {
             Some(last) if awaited.binary_search(&last.slot).is_ok() => 0,
             _ => 1 + lane.flights.len(),
@@ -70,14 +67,13 @@ impl Station {
 }
 
 impl Fleet {
-    pub(super) fn new(agents: &[Agent], limits: Limits) -> Result<Self> {
+    pub(super) fn new(agents: &[Agent], limits: Limits, services: &Arc<Services>) -> Result<Self> {
         let station = |agent: &Agent| {
             let lanes =
                 limits.queues.unwrap_or((agent.compute_units() as usize).clamp(1, DEFAULT_LANES));
             Station {
                 agent: agent.clone(),
-                queue_size: limits.queue_size.min(*agent.queue_sizes().end()),
-                lanes: (0..lanes).map(|_| Lane::new()).collect(),
+                lanes: (0..lanes).map(|_| Lane::new(agent, limits.queue_size, services)).collect(),
                 backlog: VecDeque::new(),
             }
         };
@@ -176,6 +172,10 @@ impl Fleet {
             else {
                 continue;
             };
+            // Its text must follow that of its predecessors, which the host prints as it ends them.
+            if call.prints() {
+                continue;
+            }
             let Some(awaited) = self.awaited_by(scheduler, call) else { continue };
             let Some(lane) = self.stations[call.place.index()].choose_lane(call, &awaited) else {
                 continue;
@@ -236,12 +236,8 @@ impl Fleet {
     }
 
     fn submit(&mut self, lane: usize, flight: Flight, ended: &mut Ended) -> bool {
-        let Station { agent, queue_size, lanes, .. } =
-            &mut self.stations[flight.call.place.index()];
-        let lane = &mut lanes[lane];
-        if let Err(error) =
-            lane.submit(agent, *queue_size, &flight, &mut self.slots, &mut self.scratch)
-        {
+        let lane = &mut self.stations[flight.call.place.index()].lanes[lane];
+        if let Err(error) = lane.submit(&flight, &mut self.slots, &mut self.scratch) {
             blame(flight.task, &flight.call, Cause::Refused(Box::new(error)));
             self.land(flight, false, ended);
             return false;
@@ -272,7 +268,7 @@ impl Fleet {
 
     fn poll_lane(&mut self, gpu: usize, lane: usize, ended: &mut Ended) {
         // Asked first: what has not signalled by the time of a fault never will.
-        let mut fault = self.stations[gpu].lanes[lane].fault().cloned();
+        let mut fault = self.stations[gpu].lanes[lane].fault();
         while let Some(flight) =
             self.stations[gpu].lanes[lane].pop_if(|it| self.slots[it.slot].signal.load() < 1)
         {
@@ -292,11 +288,7 @@ impl Fleet {
         }
         for flight in lanes[lane].scrap() {
             if let Some(fault) = fault.take() {
-                blame(
-                    flight.task,
-                    &flight.call,
-                    Cause::Fault { kernel: flight.call.name().into(), fault },
-                );
+                blame(flight.task, &flight.call, fault.of(&flight.call));
                 self.land(flight, false, ended);
             } else if is_doomed(&self.slots, &flight) {
                 // Its error comes with the end of the task that it waits for.

@@ -6,13 +6,15 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use offlane_hsa::{Agent, Packet, Queue};
+use offlane_hsa::{Agent, Fault, Packet, Queue};
 use smallvec::SmallVec;
 
 use super::slots::Slots;
 use crate::call::GpuCall;
-use crate::{Place, Result, Task};
+use crate::service::{HostCalls, PrintfBuffer, Services};
+use crate::{Cause, Place, Result, Task};
 
 /// A kernel that has been given to a queue.
 pub(super) struct Flight {
@@ -24,51 +26,89 @@ pub(super) struct Flight {
     pub(super) is_timed: bool,
 }
 
+/// Why the running kernel will never end.
+pub(super) enum Stoppage {
+    Gpu(Fault),
+    Host(Cause),
+}
+
+impl Stoppage {
+    pub(super) fn of(self, call: &GpuCall) -> Cause {
+        match self {
+            Self::Gpu(fault) => Cause::Fault { kernel: call.name().into(), fault },
+            Self::Host(cause) => cause,
+        }
+    }
+}
+
 pub(super) struct Lane {
-    /// Made on first use, and again after a fault.
+    /// Made on first use, and again after a fault. It goes before all that its kernels use.
     queue: Option<Queue>,
+    agent: Agent,
     pub(super) flights: VecDeque<Flight>,
-    /// The packets of those flights.
-    pub(super) packets: usize,
+    /// The packets that may yet join those of the flights.
+    room: usize,
     /// The compute units and the timing that the queue is set to.
-    pub(super) mask: u64,
+    mask: u64,
     is_timed: bool,
+    services: Arc<Services>,
+    host_calls: Option<HostCalls>,
+    printf_buffer: Option<PrintfBuffer>,
+    /// Whether one of the flights has that buffer.
+    is_printing: bool,
 }
 
 /// The packets that a kernel takes which waits for `awaited` others.
-pub(super) fn packets(awaited: usize) -> usize {
+fn packets(awaited: usize) -> usize {
     1 + awaited.div_ceil(Packet::BARRIER_SIGNALS)
 }
 
+fn get_or_make<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
+    Ok(match place {
+        Some(made) => made,
+        none => none.insert(make()?),
+    })
+}
+
 impl Lane {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(agent: &Agent, packets: u32, services: &Arc<Services>) -> Self {
         Self {
             queue: None,
+            agent: agent.clone(),
             flights: VecDeque::new(),
-            packets: 0,
+            room: packets.min(*agent.queue_sizes().end()) as usize,
             mask: Place::ALL_UNITS,
             is_timed: false,
+            services: services.clone(),
+            host_calls: None,
+            printf_buffer: None,
+            is_printing: false,
         }
     }
 
-    pub(super) fn fault(&self) -> Option<&offlane_hsa::Fault> {
-        self.queue.as_ref()?.fault()
+    /// Whether it can take a kernel that waits for `awaited` others. An empty lane takes any that
+    /// waits for none.
+    pub(super) fn fits(&self, call: &GpuCall, awaited: usize) -> bool {
+        (self.mask == call.place.mask() || self.flights.is_empty())
+            && packets(awaited) <= self.room
+            && !(self.is_printing && call.prints())
     }
 
-    /// Writes a flight's packets. The lane must have room, and be empty if its mask is another.
+    pub(super) fn fault(&self) -> Option<Stoppage> {
+        let of_gpu = self.queue.as_ref()?.fault().cloned().map(Stoppage::Gpu);
+        of_gpu.or_else(|| self.host_calls.as_ref()?.take_failure().map(Stoppage::Host))
+    }
+
+    /// Writes the packets of a flight that fits.
     pub(super) fn submit(
         &mut self,
-        agent: &Agent,
-        queue_size: u32,
         flight: &Flight,
         slots: &mut Slots,
         scratch: &mut Vec<u8>,
     ) -> Result<()> {
-        let queue = match &mut self.queue {
-            Some(queue) => queue,
-            none => none.insert(Queue::new(agent, queue_size)?),
-        };
-        let mask = flight.call.place.mask();
+        let (agent, call) = (&self.agent, &*flight.call);
+        let queue = get_or_make(&mut self.queue, || Ok(Queue::new(agent, self.room as u32)?))?;
+        let mask = call.place.mask();
         if mask != self.mask {
             // The units beyond the sixty-fourth go only with all the others.
             let rest = if mask == Place::ALL_UNITS { u32::MAX } else { 0 };
@@ -81,8 +121,22 @@ impl Lane {
             queue.set_profiling(true)?;
             self.is_timed = true;
         }
+        let mut hidden = call.hidden;
+        hidden.queue = queue.raw() as u64;
+        (hidden.shared_base, hidden.private_base) = queue.apertures();
+        if call.prints() {
+            hidden.printf_buffer =
+                get_or_make(&mut self.printf_buffer, || PrintfBuffer::new(agent))?.address();
+        }
+        if call.code.takes_host_call_buffer && hidden.hostcall_buffer == 0 {
+            let start = || HostCalls::start(agent, &self.services);
+            hidden.hostcall_buffer = match call.host_call_buffer {
+                Some(source) => source(queue, call.place),
+                None => get_or_make(&mut self.host_calls, start)?.address(),
+            };
+        }
         let slot = &mut slots[flight.slot];
-        let packet = flight.call.pack(queue, slot.kernarg.address(), scratch)?;
+        let packet = call.pack(&hidden, slot.kernarg.address(), scratch)?;
         slot.kernarg.write(0, scratch)?;
         let packet = packet.completing(&slot.signal);
         let barriers = flight.awaited.chunks(Packet::BARRIER_SIGNALS);
@@ -101,18 +155,25 @@ impl Lane {
     }
 
     pub(super) fn push(&mut self, flight: Flight) {
-        self.packets += packets(flight.awaited.len());
+        self.room -= packets(flight.awaited.len());
+        self.is_printing |= flight.call.prints();
         self.flights.push_back(flight);
     }
 
     pub(super) fn pop_if(&mut self, has_ended: impl FnOnce(&Flight) -> bool) -> Option<Flight> {
-        let flight = self.flights.pop_front_if(|flight| has_ended(flight))?;
-        self.packets -= packets(flight.awaited.len());
+        let mut flight = self.flights.pop_front_if(|flight| has_ended(flight))?;
+        self.room += packets(flight.awaited.len());
+        if flight.call.prints() {
+            let records = self.printf_buffer.as_mut().and_then(|buffer| buffer.drain().ok());
+            (flight.call.printed, self.is_printing) = (records.unwrap_or_default(), false);
+        }
         Some(flight)
     }
 
     /// Destroys the queue, and returns the flights that were on it.
-    pub(super) fn scrap(&mut self) -> VecDeque<Flight> {
-        std::mem::replace(self, Self::new()).flights
+    pub(super) fn scrap(&mut self) -> Vec<Flight> {
+        (self.queue, self.mask, self.is_timed) = (None, Place::ALL_UNITS, false);
+        self.host_calls.take().into_iter().for_each(HostCalls::abandon);
+        std::iter::from_fn(|| self.pop_if(|_| true)).collect()
     }
 }

@@ -20,6 +20,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use self::fleet::{Ended, Fleet};
 use crate::call::GpuCall;
 use crate::scheduler::{Local, Scheduler, node};
+use crate::service::Services;
 use crate::{DependencyMode, Error, Result, Task};
 
 /// How often the monitor looks while nothing depends on a kernel.
@@ -44,6 +45,7 @@ pub(crate) struct Gpus {
     /// `None` without GPUs, and after the end.
     fleet: Mutex<Option<Fleet>>,
     uses_barriers: bool,
+    services: Arc<Services>,
     /// The kernels that have been handed over, and whose end the scheduler has not yet acted on.
     busy: AtomicUsize,
     /// Whether the monitor is to sleep on the signals. It changes under the lock, as does the next.
@@ -56,10 +58,12 @@ pub(crate) struct Gpus {
 }
 
 impl Gpus {
-    pub(crate) fn new(agents: &[Agent], limits: Limits) -> Result<Self> {
-        let fleet = (!agents.is_empty()).then(|| Fleet::new(agents, limits)).transpose()?;
+    pub(crate) fn new(agents: &[Agent], limits: Limits, services: Services) -> Result<Self> {
+        let services = Arc::new(services);
+        let fleet =
+            (!agents.is_empty()).then(|| Fleet::new(agents, limits, &services)).transpose()?;
         let uses_barriers = limits.mode == DependencyMode::BarrierPacket;
-        Ok(Self { fleet: Mutex::new(fleet), uses_barriers, ..Self::default() })
+        Ok(Self { fleet: Mutex::new(fleet), uses_barriers, services, ..Self::default() })
     }
 
     /// Starts the monitor.
@@ -158,6 +162,9 @@ impl Gpus {
     ) {
         let ended = self.fleet.lock().as_mut().map(|fleet| self.change(fleet, change));
         for (index, call) in ended.into_iter().flatten() {
+            if !call.printed.is_empty() {
+                self.services.print_records(&call.code, &call.printed);
+            }
             // Its buffers are free before anybody learns that it has ended.
             drop(call);
             scheduler.release(local, index, 1);
