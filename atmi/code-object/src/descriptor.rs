@@ -49,6 +49,10 @@ impl Descriptor {
 pub(crate) fn kernel(symbol: &Symbol<'_>, version: u8) -> Result<Kernel> {
     let size = if version == 2 { V2_SIZE } else { SIZE as u64 };
     let what = format_args!("the descriptor {:?}", symbol.name);
+    if symbol.contents.bytes.is_empty() {
+        let message = format_args!("{what} has no contents; this may be only debug information");
+        return Err(symbol.contents.damaged(message));
+    }
     let block = symbol.contents.part(0, size, what)?.bytes;
     let field = |offset: usize, size: usize| little_endian(&block[offset..][..size]) as u32;
     let descriptor =

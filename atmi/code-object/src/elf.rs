@@ -28,6 +28,11 @@ pub(crate) struct Frame<'a> {
     pub(crate) sections: Vec<(SectionHeader, Input<'a>)>,
 }
 
+/// Whether the ELF header at the start of `bytes` names that machine.
+pub(crate) fn is_amdgpu(bytes: &[u8]) -> bool {
+    bytes.get(18..20) == Some(&EM_AMDGPU.to_le_bytes())
+}
+
 pub(crate) fn header(input: Input<'_>) -> Result<Header> {
     if !input.bytes.starts_with(MAGIC) && !MAGIC.starts_with(input.bytes) {
         return Err(input.error(ErrorKind::Foreign, "this is not an ELF file"));

@@ -1,12 +1,11 @@
 //! What is wrong with some bytes, and where.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// Some bytes cannot be read as AMDGPU code.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("at offset {offset:#x}: {message}")]
 pub struct Error {
     kind: ErrorKind,
     offset: u64,
@@ -43,5 +42,14 @@ impl Error {
     /// Where the part that is wrong lies in the input.
     pub fn offset(&self) -> u64 {
         self.offset
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.kind, self.offset) {
+            (ErrorKind::Foreign, 0) => f.write_str(&self.message),
+            (_, offset) => write!(f, "at offset {offset:#x}: {}", self.message),
+        }
     }
 }

@@ -22,7 +22,10 @@ pub(crate) fn parse<'a>(frame: &Frame<'a>) -> Result<Vec<Note<'a>>> {
     frame.ensure_apart(&areas, "the notes")?;
     let mut notes = Vec::new();
     for mut area in areas {
-        while !area.bytes.is_empty() {
+        // Where objcopy has removed the notes, their segment is left full of zeros.
+        let end = area.start
+            + area.bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at as u64 + 1);
+        while area.start < end {
             let word = |index: u64| area.number(4 * index, 4, "a note's header");
             let (owner_size, size, kind) = (word(0)?, word(1)?, word(2)?);
             let owner = area.part(12, owner_size, "a note's owner")?.bytes;

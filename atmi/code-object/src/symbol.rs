@@ -160,7 +160,12 @@ impl<'a> Reader<'_, 'a> {
         };
         let address = entry.st_value;
         let nothing = self.frame.file.after(u64::MAX);
-        let (contents, writable) = match self.frame.sections.get(entry.st_shndx) {
+        // Objcopy renumbers sections without telling the dynamic symbols.
+        let section = self.frame.sections.get(entry.st_shndx).filter(|(it, _)| {
+            let holds_it = it.is_alloc() && address.wrapping_sub(it.sh_addr) < it.sh_size;
+            holds_it || self.image.segments.is_empty()
+        });
+        let (contents, writable) = match section {
             Some((section, contents)) => {
                 (contents.after(address.wrapping_sub(section.sh_addr)), section.is_writable())
             }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use memmap2::{Mmap, UncheckedAdvice};
@@ -15,7 +16,10 @@ pub(super) enum Contents {
 #[allow(unsafe_code)]
 impl Contents {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
+        let mut file = match path.to_str() {
+            Some("-") => io::stdin().as_fd().try_clone_to_owned()?.into(),
+            _ => File::open(path)?,
+        };
         if file.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
             // SAFETY: nothing can make a map safe from a writer. Like every tool that reads
             // binaries, we take it that the file is not rewritten meanwhile.

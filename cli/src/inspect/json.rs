@@ -5,9 +5,10 @@
 use std::io::{self, Write};
 
 use offlane_code_object::{Argument, Kernel, Map, SymbolKind};
+use offlane_report::demangle;
 use serde::{Serialize, Serializer};
 
-use super::{Entry, names};
+use super::Entry;
 
 /// A JSON object that is written as it is walked, with no tree in between.
 macro_rules! object {
@@ -62,7 +63,7 @@ fn kernel(kernel: &Kernel) -> impl Serialize {
     let descriptor = &kernel.descriptor;
     object! {
         name: &kernel.name,
-        demangled: names::demangle(&kernel.name),
+        demangled: demangle(&kernel.name),
         symbol: &kernel.symbol,
         kernarg_size: kernel.kernarg_size,
         kernarg_alignment: kernel.kernarg_alignment,

@@ -2,7 +2,7 @@
 
 mod file;
 mod json;
-mod names;
+mod printable;
 mod progress;
 mod table;
 
@@ -15,6 +15,7 @@ use offlane_code_object::{CodeObject, Container, Found, scan};
 use offlane_report::tell;
 
 use self::file::Contents;
+use self::printable::Printable;
 use self::progress::Progress;
 
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub(crate) struct Options {
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
-    /// A code object, offload bundle, program, library or object file
+    /// A code object, offload bundle, program, library or object file, or - for standard input
     file: PathBuf,
 }
 
@@ -35,19 +36,26 @@ struct Entry<'a> {
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let path = options.file.display();
     let contents = Contents::open(&options.file).with_context(|| format!("cannot read {path}"))?;
+    let is_sound = report(&contents, options).context("cannot write to standard output")?;
+    Ok(if is_sound { ExitCode::SUCCESS } else { crate::OWN_FAILURE.into() })
+}
+
+/// Shows what can be read of `contents`, and returns whether that was all.
+fn report(contents: &Contents, options: &Options) -> io::Result<bool> {
+    let path = options.file.display();
     let mut report = Report {
         options,
         out: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
         progress: Progress::new(contents.len() as u64),
         shown: 0,
     };
-    let (mut objects, mut failed) = (scan(&contents), false);
+    let (mut objects, mut failed) = (scan(contents), false);
     for found in &mut objects {
         let shown = found.and_then(|found| Ok(report.show(&found, &found.parse()?)));
         match shown {
             Ok(written) => written?,
             Err(error) => {
-                report.tell(format_args!("{path}: {}", names::Printable(error)))?;
+                report.tell(format_args!("{path}: {}", Printable(error)))?;
                 failed = true;
             }
         }
@@ -61,7 +69,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     } else if report.shown == 0 && !failed {
         report.tell(format_args!("{path} holds no AMDGPU code"))?;
     }
-    Ok(if failed { crate::OWN_FAILURE.into() } else { ExitCode::SUCCESS })
+    Ok(!failed)
 }
 
 struct Report<'a, W> {

@@ -3,10 +3,10 @@
 use std::io::{Result, Write};
 
 use offlane_code_object::{Argument, Kernel, Map, SymbolKind, Value};
-use offlane_report::Size;
+use offlane_report::{Size, demangle};
 
 use super::Entry;
-use super::names::{Printable, demangle};
+use super::printable::Printable;
 
 pub(super) fn write(out: &mut impl Write, entry: &Entry<'_>) -> Result<()> {
     let Entry { found, object } = *entry;

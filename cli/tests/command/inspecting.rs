@@ -151,7 +151,7 @@ fn a_name_stays_text() {
 
 #[test]
 fn it_reads_from_a_pipe_writes_to_head_and_goes_on_past_other_processors() {
-    let line = r#"set -o pipefail; cat "$1" | "$0" inspect /dev/stdin | head -n 3000"#;
+    let line = r#"set -o pipefail; cat "$1" | "$0" inspect - | head -n 3000"#;
     let output = Command::new("bash").args(["-c", line, OFFLANE, ROCRAND]).output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{said}");

@@ -42,7 +42,7 @@ pub enum Container {
 /// Whether `bytes` start like a code object for HSA.
 pub(super) fn is_likely(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\x7fELF\x02\x01\x01\x40")
-        && bytes.get(18..20) == Some(&elf::EM_AMDGPU.to_le_bytes())
+        && elf::is_amdgpu(bytes)
         && bytes.get(52..54) == Some(&[64, 0])
 }
 

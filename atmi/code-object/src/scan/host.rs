@@ -7,12 +7,19 @@ use goblin::elf::section_header::{SHN_XINDEX, SHT_PROGBITS};
 
 use super::{BITCODE_MAGIC, Container, Scan, Task, bundle};
 use crate::elf::Frame;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::input::Input;
 
 impl<'a> Scan<'a> {
     pub(super) fn host(&mut self, file: Input<'a>) -> Result<()> {
-        let frame = Frame::parse(file)?;
+        let frame = match Frame::parse(file) {
+            // The tables of a 32-bit or big-endian host are not read.
+            Err(error) if error.kind() == ErrorKind::Foreign => {
+                self.tasks.push(Task::Search(file, Container::Data));
+                return Ok(());
+            }
+            frame => frame?,
+        };
         let Some((first, _)) = frame.sections.first() else {
             let loaded: Vec<_> = frame.segments_of_type(PT_LOAD).map(|(_, data)| *data).collect();
             frame.ensure_apart(&loaded, "the segments")?;

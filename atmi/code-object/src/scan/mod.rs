@@ -113,7 +113,7 @@ impl<'a> Scan<'a> {
     fn file(&mut self, file: Input<'a>) -> Result<()> {
         let starts = |magic| file.bytes.starts_with(magic);
         match () {
-            () if starts(elf::MAGIC) && elf::header(file)?.e_machine == elf::EM_AMDGPU => {
+            () if starts(elf::MAGIC) && elf::is_amdgpu(file.bytes) => {
                 self.tasks.push(Task::Yield(Found::new(file, Container::None)?));
             }
             () if starts(elf::MAGIC) => self.host(file)?,
@@ -132,10 +132,12 @@ impl<'a> Scan<'a> {
     fn member(&mut self, rest: Input<'a>) -> Result<()> {
         let Some((member, rest)) = archive::next(rest)? else { return Ok(()) };
         self.tasks.push(Task::Members(rest));
-        let magics = [elf::MAGIC, bundle::MAGIC, compressed::MAGIC, OFFLOAD_MAGIC];
+        let magics = [elf::MAGIC, bundle::MAGIC, compressed::MAGIC, OFFLOAD_MAGIC, archive::MAGIC];
         // The rest are the index, the long names, and whatever else was put there.
         if magics.iter().any(|magic| member.bytes.starts_with(magic)) {
             self.tasks.push(Task::File(member));
+        } else if member.bytes.starts_with(BITCODE_MAGIC) {
+            self.intermediate |= memchr::memmem::find(member.bytes, b"amdgcn-amd-").is_some();
         }
         Ok(())
     }
@@ -163,9 +165,10 @@ impl<'a> Scan<'a> {
             let rest = data.after(start as u64);
             // A program that reads these formats holds their magic too, so more must fit than that.
             if found::is_likely(rest.bytes) {
-                let found = Found::new(rest, container)?;
-                let after = rest.after(found.bytes().len() as u64);
-                self.tasks.extend([Task::Search(after, container), Task::Yield(found)]);
+                // The search goes on even if this object is refused.
+                let object = elf::Frame::parse(rest)?.file;
+                self.tasks.push(Task::Search(rest.after(object.len()), container));
+                self.tasks.push(Task::Yield(Found::new(object, container)?));
                 break;
             } else if bundle::is_likely(rest.bytes) || compressed::is_likely(rest.bytes) {
                 return self.bundle(rest, |after| Task::Search(after, container));

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use offlane_code_object::{Container, scan, targets};
-use offlane_fuzz::fields;
+use offlane_code_object::{Container, ErrorKind, scan, targets};
+use offlane_fuzz::{fields, object_with_notes};
 use offlane_tests::code_objects::sample;
 
 use super::{id, made_by};
@@ -67,6 +67,15 @@ fn every_kind_of_bundle_gives_its_object_back_also_in_a_row_and_in_a_programs_da
 }
 
 #[test]
+fn an_obsolete_object_in_a_program_does_not_hide_the_next() {
+    let both = [&object_with_notes(2, &[("AMD", 8, b"")]), sample(4)].concat();
+    let program = made_by("echo '.data; .incbin \"in\"' | as -o out", &[("in", &both)]);
+    let outcomes: Vec<_> =
+        scan(&program).map(|found| found.map_err(|it| it.kind()).err()).collect();
+    assert_eq!(outcomes, [Some(ErrorKind::Unsupported), None]);
+}
+
+#[test]
 fn hip_code_is_found_in_objects_libraries_and_archives() {
     let hip =
         "clang-19 -O2 -fPIC -nogpuinc -nogpulib --offload-arch=gfx906:xnack- -c $SOURCES/scale.hip";
@@ -76,7 +85,11 @@ fn hip_code_is_found_in_objects_libraries_and_archives() {
         .map(|start| format!("{start} _Z5scaleIfEvPT_S0_"));
     assert_eq!(listed(&both), expected[..2]);
     let files = [("a.o", &*both), ("b.o", &compressed), ("odd.txt", b"odd")];
-    for line in ["cc -shared -Wl,-z,muldefs a.o b.o -o out", "ar rc out odd.txt a.o b.o"] {
+    for line in [
+        "cc -shared -Wl,-z,muldefs a.o b.o -o out",
+        "as --32 /dev/null -o 32.o; ar rc out odd.txt a.o 32.o b.o",
+        "llvm-ar-19 --format=bsd rc inner.a b.o; llvm-ar-19 --format=bsd rc out a.o inner.a",
+    ] {
         let file = made_by(line, &files);
         assert_eq!(listed(&file), expected);
         assert_eq!(targets(&file), Ok(vec![id("gfx1030"), id("gfx906:xnack-")]));

@@ -52,6 +52,9 @@ fn an_object_without_sections_or_without_metadata_still_has_its_kernels() {
     let stripped = CodeObject::parse(&bytes).unwrap();
     assert_eq!((stripped.kernels(), stripped.variables().count()), (whole.kernels(), 1));
 
+    let bytes = made_by("llvm-objcopy-19 --remove-section=.note in out", &[("in", sample(4))]);
+    assert_eq!(CodeObject::parse(&bytes).unwrap().kernel("mixed").unwrap().group_segment_size, 20);
+
     let source = "k: s_endpgm\n.globl k\n.protected k\n.rodata\n.p2align 6\n.amdhsa_kernel k
         .amdhsa_next_free_vgpr 1\n.amdhsa_next_free_sgpr 1\n.amdhsa_kernarg_size 24
         .amdhsa_group_segment_fixed_size 128\n.end_amdhsa_kernel";
