@@ -10,6 +10,7 @@ use offlane_hsa::AgentKind;
 use offlane_report::tell;
 use offlane_settings as settings;
 
+use crate::enqueue::KernelTypes;
 use crate::gpu::{Gpus, Limits};
 use crate::scheduler::Scheduler;
 use crate::service::Services;
@@ -53,6 +54,7 @@ pub struct Builder {
     gpu_queues: Option<usize>,
     queue_size: Option<usize>,
     signals: Option<usize>,
+    kernel_types: Option<usize>,
     services: Services,
 }
 
@@ -92,6 +94,11 @@ impl Builder {
         Self { signals: Some(count), ..self }
     }
 
+    /// Sets how many kernels [device code can launch](Runtime::add_kernel_type). By default it is 32.
+    pub fn kernel_types(self, count: usize) -> Self {
+        Self { kernel_types: Some(count), ..self }
+    }
+
     /// Hands `printer` what kernels print, instead of writing it to standard output. It gets it before
     /// their tasks end, and must not wait for a task.
     pub fn on_print(mut self, printer: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
@@ -128,6 +135,10 @@ impl Builder {
             queue_size: number("packets", self.queue_size, &settings::ATMI_QUEUE_SIZE)?
                 .unwrap_or(4096) as u32,
             signals: number("signals", self.signals, &settings::ATMI_SIGNALS)?.unwrap_or(1024),
+        };
+        let kernel_types = match self.kernel_types {
+            Some(count) => count,
+            None => settings::atmi_kernel_types()?.unwrap_or(32),
         };
         let by_variable =
             |is_emulated| if is_emulated { Backend::Emulated } else { Backend::System };
@@ -166,7 +177,7 @@ impl Builder {
         // No kernel falls back to the CPU, so a program without any has done what it meant to.
         offlane_trace::note_offload();
         let gpus = Gpus::new(&agents, limits, self.services)?;
-        let scheduler = Scheduler::start(workers, gpus, is_traced)?;
+        let scheduler = Scheduler::start(workers, gpus, KernelTypes::new(kernel_types), is_traced)?;
         let is_fallback = chosen.is_none() && backend == Some(Backend::Emulated);
         Ok(Runtime::assemble(scheduler, backend, devices, is_verbose, is_fallback))
     }

@@ -9,6 +9,7 @@ use offlane_code_object::Hidden;
 use offlane_hsa::{AgentKind, Fence, Grid, Packet, Queue};
 
 use crate::argument::{Arguments, Kind};
+use crate::enqueue::Letters;
 use crate::gpu::Gpus;
 use crate::kernel::{CpuFunction, GpuCode};
 use crate::work::{Body, Job};
@@ -23,11 +24,12 @@ const DEFAULT_GROUP: u32 = 64;
 pub struct Launch {
     grid: [u32; 3],
     group: Option<[u32; 3]>,
-    place: Option<Place>,
-    implementation: Option<u32>,
+    pub(crate) place: Option<Place>,
+    pub(crate) implementation: Option<u32>,
     fences: (Fence, Fence),
     hidden: Hidden,
     host_call_buffer: Option<BufferSource>,
+    pub(crate) is_loose: bool,
 }
 
 type BufferSource = fn(&Queue, Place) -> u64;
@@ -41,7 +43,16 @@ impl Launch {
     /// That many work-items in each dimension. With none, the task does nothing.
     pub fn grid(items: [u32; 3]) -> Self {
         let (group, place, implementation, fences, hidden, host_call_buffer) = Default::default();
-        Self { grid: items, group, place, implementation, fences, hidden, host_call_buffer }
+        Self {
+            grid: items,
+            group,
+            place,
+            implementation,
+            fences,
+            hidden,
+            host_call_buffer,
+            is_loose: false,
+        }
     }
 
     /// The shape of a GPU's work-groups: by default what the kernel requires, or 64 in a row.
@@ -108,6 +119,8 @@ pub(crate) struct GpuCall {
     arguments: Arguments,
     /// What it has left in its lane's buffer for `printf`.
     pub(crate) printed: Vec<u8>,
+    /// And in its lane's mailbox.
+    pub(crate) letters: Option<Box<Letters>>,
     /// In barrier mode, the tasks that it waits for, and how many of them were seen under way.
     pub(crate) after: Vec<Task>,
     pub(crate) under_way: usize,
@@ -118,7 +131,8 @@ impl Kernel {
     ///
     /// # Safety
     /// Each time that the call runs, the machine code must do no harm with these arguments. It must
-    /// stay inside its buffers, and dependencies must keep it from racing with the host.
+    /// stay inside its buffers, and dependencies must keep it from racing with the host. The same
+    /// goes for whatever it [launches](crate::Runtime::add_kernel_type).
     pub unsafe fn call(&self, launch: Launch, arguments: &[&dyn Argument]) -> Result<Call> {
         let place = launch.place.unwrap_or_else(|| self.home(launch.implementation));
         if place.kind() != AgentKind::Gpu {
@@ -160,6 +174,7 @@ impl Kernel {
             host_call_buffer: launch.host_call_buffer,
             arguments,
             printed: Vec::new(),
+            letters: None,
             after,
             under_way: 0,
         }))))
@@ -192,8 +207,14 @@ impl Kernel {
 impl GpuCode {
     /// The shape of the work-groups, if the kernel and the GPU allow it.
     fn group(&self, launch: &Launch) -> Result<[u16; 3], String> {
-        let most =
-            self.metadata.max_workgroup_size.unwrap_or(u32::MAX).min(self.agent.max_group_size());
+        let declared = self.metadata.max_workgroup_size.unwrap_or(u32::MAX);
+        // The compiler relies on its limit for the range of an id, for the LDS that it gives to each
+        // item, and to drop the barriers of a single wave.
+        let is_harmless = launch.is_loose
+            && declared > DEFAULT_GROUP
+            && self.metadata.group_segment_size == 0
+            && launch.group.iter().flatten().all(|&side| side <= declared);
+        let most = if is_harmless { u32::MAX } else { declared }.min(self.agent.max_group_size());
         let required = self.metadata.required_workgroup_size.filter(|it| !it.contains(&0));
         let group = launch.group.or(required).unwrap_or([DEFAULT_GROUP.min(most), 1, 1]);
         let items = group.iter().fold(1_u32, |items, &side| items.saturating_mul(side));
@@ -246,6 +267,11 @@ impl GpuCall {
     /// Whether it needs its lane's buffer for `printf`.
     pub(crate) fn prints(&self) -> bool {
         self.code.takes_printf_buffer && self.hidden.printf_buffer == 0
+    }
+
+    /// Whether it may launch tasks, and so needs its lane's mailbox.
+    pub(crate) fn enqueues(&self) -> bool {
+        self.code.mailbox_argument.is_some()
     }
 
     pub(crate) fn belongs_to(&self, gpus: &Gpus) -> bool {

@@ -49,6 +49,12 @@ impl<'scope> Group<'scope> {
         TaskBuilder { group: self, request: Request::default(), error: None }
     }
 
+    /// For C's handles: a number that no other group has, and that is not zero.
+    #[doc(hidden)]
+    pub fn id(&self) -> u64 {
+        self.roster.members.id
+    }
+
     /// Waits until no task of the group is left, and returns the first failure since the last wait.
     pub fn wait(&self) -> Result<()> {
         let mut outcome = Ok(());

@@ -24,6 +24,8 @@ pub struct GpuCode {
     pub(crate) block_size: usize,
     pub(crate) takes_printf_buffer: bool,
     pub(crate) takes_host_call_buffer: bool,
+    /// Where its arguments hold the address of a mailbox, if it may launch tasks.
+    pub(crate) mailbox_argument: Option<usize>,
     pub(crate) runtime: Arc<()>,
 }
 
@@ -63,6 +65,12 @@ impl Kernel {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// For C's kernels, which are named after their implementations.
+    #[doc(hidden)]
+    pub fn rename(&mut self, name: &str) {
+        self.name = name.into();
     }
 
     /// The size of each of its arguments.
@@ -141,6 +149,26 @@ impl Kernel {
         })
     }
 
+    /// Whether a launch at `place` would find an implementation: that with the id, or else any.
+    pub fn runs_on(&self, id: Option<u32>, place: Place) -> bool {
+        let mut wanted =
+            self.implementations.iter().filter(|(own, _)| id.is_none_or(|id| id == *own));
+        wanted.any(|(_, implementation)| match (implementation, place.kind()) {
+            (Implementation::Gpu(code), AgentKind::Gpu) => {
+                code.get(place.index()).is_some_and(Option::is_some)
+            }
+            (Implementation::Cpu(_), AgentKind::Cpu) => true,
+            _ => false,
+        })
+    }
+
+    pub(crate) fn any_gpu_code(&self) -> Option<&Arc<GpuCode>> {
+        self.implementations.iter().find_map(|(_, implementation)| match implementation {
+            Implementation::Gpu(code) => code.iter().flatten().next(),
+            Implementation::Cpu(_) => None,
+        })
+    }
+
     /// Where an implementation runs if a launch does not say: on the CPU, or its first GPU.
     pub(crate) fn home(&self, id: Option<u32>) -> Place {
         let found = self.implementations.iter().find(|(own, _)| id.is_none_or(|id| id == *own));
@@ -204,6 +232,12 @@ impl<'a> Item<'a> {
     /// The bytes of each argument, aligned to 16. Those of a buffer are its address.
     pub fn arguments(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.arguments.iter().map(|(bytes, _)| bytes)
+    }
+
+    /// The [id](crate::Group::id) of its task's group.
+    #[doc(hidden)]
+    pub fn group_id(&self) -> u64 {
+        crate::scheduler::node(self.task.index()).group.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// The argument at `index`, as plain data.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use offlane_code_object::{ArgumentKind, Found, PrintfFormat, TargetId};
 use offlane_hsa::{Agent, AgentKind, Executable, Variable};
 
+use crate::enqueue::mailbox_arguments;
 use crate::kernel::GpuCode;
 use crate::{Error, Kernel, Place, Result};
 
@@ -71,7 +72,7 @@ impl Modules {
         let agent = &self.gpus[gpu];
         let executable = Executable::load(agent, object.bytes()).map_err(|it| it.to_string())?;
         let printf_formats: Arc<[PrintfFormat]> = object.printf_formats().into();
-        let mut kernels = HashMap::new();
+        let (mut kernels, mailbox_argument) = (HashMap::new(), mailbox_arguments(&object));
         for metadata in object.kernels() {
             // Kernels that are not exported cannot be asked for.
             let Ok(loaded) = executable.kernel(&metadata.name) else { continue };
@@ -83,6 +84,7 @@ impl Modules {
                 block_size: metadata.block_size(),
                 takes_printf_buffer: metadata.takes(&ArgumentKind::HiddenPrintfBuffer),
                 takes_host_call_buffer: metadata.takes(&ArgumentKind::HiddenHostcallBuffer),
+                mailbox_argument: mailbox_argument(metadata),
                 runtime: self.identity.clone(),
             };
             kernels.insert(metadata.name.clone(), Arc::new(code));

@@ -143,6 +143,12 @@ impl Runtime {
         find_variable(&self.modules.lock().loaded, name, place)
     }
 
+    /// Lets device code launch `kernel`, with the implementations that it has now, and returns the
+    /// number for that. The numbers count from zero. See [`ENQUEUE_HEADER`](crate::ENQUEUE_HEADER).
+    pub fn add_kernel_type(&self, kernel: &Kernel) -> Result<u32> {
+        self.scheduler.kernel_types.add(kernel)
+    }
+
     /// Runs `body`, which launches tasks that may borrow, and then waits for all of them.
     ///
     /// It returns the error of `body`, or else the first failure that no [`Group::wait`] has reported.
@@ -182,6 +188,13 @@ impl Runtime {
     /// Waits until a task has ended, and returns how. A task may wait for another.
     pub fn wait(&self, task: Task) -> Result<()> {
         Local::with(|local| self.scheduler.wait(local, task))?
+    }
+
+    /// For `atmi_finalize`: waits as dropping does, and returns a failure if there has been any.
+    #[doc(hidden)]
+    pub fn run_dry(&self) -> Result<()> {
+        self.scheduler.run_dry();
+        self.scheduler.any_failure().map_or(Ok(()), Err)
     }
 
     /// How far a task has got.

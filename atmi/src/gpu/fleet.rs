@@ -230,8 +230,9 @@ impl Fleet {
         let this = node(task.index());
         this.enter(State::Running);
         awaited.iter().for_each(|&slot| self.slots.share(slot));
-        self.flying.as_mut().map(|flying| flying.insert(task, slot));
-        self.news.is_urgent |= this.is_watched() || this.is_awaited();
+        // The signal of a kernel that launches tasks does not say that those have ended.
+        self.flying.as_mut().filter(|_| !call.enqueues()).map(|flying| flying.insert(task, slot));
+        self.news.is_urgent |= this.is_watched() || this.is_awaited() || call.enqueues();
         self.submit(lane, Flight { task, call, slot, awaited, is_timed: this.is_watched() }, ended)
     }
 

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::slots::Slots;
 use crate::call::GpuCall;
+use crate::enqueue::Mailbox;
 use crate::service::{HostCalls, PrintfBuffer, Services};
 use crate::{Cause, Place, Result, Task};
 
@@ -56,6 +57,9 @@ pub(super) struct Lane {
     printf_buffer: Option<PrintfBuffer>,
     /// Whether one of the flights has that buffer.
     is_printing: bool,
+    mailbox: Option<Mailbox>,
+    /// Likewise.
+    is_enqueuing: bool,
 }
 
 /// The packets that a kernel takes which waits for `awaited` others.
@@ -83,6 +87,8 @@ impl Lane {
             host_calls: None,
             printf_buffer: None,
             is_printing: false,
+            mailbox: None,
+            is_enqueuing: false,
         }
     }
 
@@ -92,6 +98,7 @@ impl Lane {
         (self.mask == call.place.mask() || self.flights.is_empty())
             && packets(awaited) <= self.room
             && !(self.is_printing && call.prints())
+            && !(self.is_enqueuing && call.enqueues())
     }
 
     pub(super) fn fault(&self) -> Option<Stoppage> {
@@ -137,6 +144,10 @@ impl Lane {
         }
         let slot = &mut slots[flight.slot];
         let packet = call.pack(&hidden, slot.kernarg.address(), scratch)?;
+        if let Some(offset) = call.code.mailbox_argument {
+            let address = get_or_make(&mut self.mailbox, || Mailbox::new(agent))?.address();
+            scratch[offset..][..size_of_val(&address)].copy_from_slice(&address.to_ne_bytes());
+        }
         slot.kernarg.write(0, scratch)?;
         let packet = packet.completing(&slot.signal);
         let barriers = flight.awaited.chunks(Packet::BARRIER_SIGNALS);
@@ -157,6 +168,7 @@ impl Lane {
     pub(super) fn push(&mut self, flight: Flight) {
         self.room -= packets(flight.awaited.len());
         self.is_printing |= flight.call.prints();
+        self.is_enqueuing |= flight.call.enqueues();
         self.flights.push_back(flight);
     }
 
@@ -166,6 +178,10 @@ impl Lane {
         if flight.call.prints() {
             let records = self.printf_buffer.as_mut().and_then(|buffer| buffer.drain().ok());
             (flight.call.printed, self.is_printing) = (records.unwrap_or_default(), false);
+        }
+        if flight.call.enqueues() {
+            flight.call.letters = self.mailbox.as_mut().and_then(Mailbox::empty);
+            self.is_enqueuing = false;
         }
         Some(flight)
     }

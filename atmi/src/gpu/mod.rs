@@ -161,12 +161,15 @@ impl Gpus {
         change: impl FnOnce(&mut Fleet, &mut Ended),
     ) {
         let ended = self.fleet.lock().as_mut().map(|fleet| self.change(fleet, change));
-        for (index, call) in ended.into_iter().flatten() {
+        for (index, mut call) in ended.into_iter().flatten() {
             if !call.printed.is_empty() {
                 self.services.print_records(&call.code, &call.printed);
             }
-            // Its buffers are free before anybody learns that it has ended.
-            drop(call);
+            match call.letters.take() {
+                Some(letters) => scheduler.adopt(local, index, call, *letters),
+                // Its buffers are free before anybody learns that it has ended.
+                None => drop(call),
+            }
             scheduler.release(local, index, 1);
             self.busy.fetch_sub(1, SeqCst);
         }

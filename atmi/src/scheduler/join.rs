@@ -30,7 +30,7 @@ pub(super) struct Roll {
 
 #[derive(Debug)]
 pub(crate) struct Members {
-    pub(super) id: u64,
+    pub(crate) id: u64,
     pub(super) is_ordered: bool,
     pub(super) roll: Mutex<Roll>,
 }

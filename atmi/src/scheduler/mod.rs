@@ -4,6 +4,7 @@
 //! whose node has moved on is that of a finished task, and only failures are remembered. Nothing here
 //! recurses along dependencies, and a dependency costs neither a lock nor an allocation.
 
+mod family;
 mod held;
 mod join;
 mod launch;
@@ -30,10 +31,11 @@ pub(crate) use node::{Contents, Extras, node};
 pub(crate) use worker::{current_scheduler, current_task};
 
 use self::node::{JOIN, NODES, ON_CPU, SLEEPER};
+use crate::enqueue::KernelTypes;
 use crate::gpu::Gpus;
 use crate::task::TAGS;
 use crate::work::Job;
-use crate::{Error, Result, State, Task};
+use crate::{Cause, Error, Result, State, Task};
 
 /// Nodes that have become ready, and that the current thread has yet to deal with.
 type Ready = SmallVec<[u32; 8]>;
@@ -49,6 +51,7 @@ pub(crate) struct Scheduler {
     tag: u32,
     pool: pool::Pool,
     pub(crate) gpus: Gpus,
+    pub(crate) kernel_types: KernelTypes,
     is_traced: bool,
     has_failures: AtomicBool,
     failures: Mutex<Failures>,
@@ -59,12 +62,18 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn start(workers: usize, gpus: Gpus, is_traced: bool) -> Result<Arc<Self>> {
+    pub(crate) fn start(
+        workers: usize,
+        gpus: Gpus,
+        kernel_types: KernelTypes,
+        is_traced: bool,
+    ) -> Result<Arc<Self>> {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let scheduler = Arc::new(Self {
             tag: TAGS.start + STARTED.fetch_add(1, Relaxed) % TAGS.len() as u32,
             pool: pool::Pool::new(workers),
             gpus,
+            kernel_types,
             is_traced,
             has_failures: AtomicBool::new(false),
             failures: Mutex::default(),
@@ -122,6 +131,13 @@ impl Scheduler {
         // Read first, since the node may go on to another task.
         let state = node(task.index()).state();
         Ok(self.outcome(task).map_or(state, |outcome| State::after(outcome.is_ok())))
+    }
+
+    /// One of the failures that are remembered, other than that of a task that was never let go.
+    pub(crate) fn any_failure(&self) -> Option<Error> {
+        let failures = self.failures.lock();
+        let mut causes = failures.errors.values().filter_map(Error::failure);
+        causes.find(|it| !matches!(it.cause, Cause::NeverActivated)).cloned().map(Error::Failed)
     }
 
     /// Forgets the failures of a group that nobody can use any more.

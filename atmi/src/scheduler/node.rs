@@ -74,7 +74,7 @@ pub(crate) struct Node {
     head: AtomicU64,
     /// The events that must happen before the node is ready.
     pub(super) pending: AtomicU64,
-    pub(super) group: AtomicU64,
+    pub(crate) group: AtomicU64,
     pub(super) join: AtomicU32,
     pub(super) flags: AtomicU8,
     state: AtomicU8,

@@ -103,8 +103,8 @@ impl Scheduler {
         self.gpus.is_idle() && self.pool.is_idle() && self.gpus.is_idle()
     }
 
-    /// Lets all that can still run finish, fails what is held, and ends the threads.
-    pub(crate) fn stop(&self) {
+    /// Lets all that can still run finish, and fails what is held.
+    pub(crate) fn run_dry(&self) {
         let mut pause = Duration::from_micros(20);
         loop {
             if self.is_idle()
@@ -117,6 +117,11 @@ impl Scheduler {
             thread::sleep(pause);
             pause = WORK_CHECK.min(2 * pause);
         }
+    }
+
+    /// Runs dry, and ends the threads.
+    pub(crate) fn stop(&self) {
+        self.run_dry();
         self.pool.stop();
         self.gpus.stop();
     }

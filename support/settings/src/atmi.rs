@@ -47,6 +47,11 @@ pub const ATMI_QUEUE_SIZE: Count = Count { name: "ATMI_MAX_HSA_QUEUE_SIZE", most
 /// How many completion signals there may be.
 pub const ATMI_SIGNALS: Count = Count { name: "ATMI_MAX_HSA_SIGNALS", most: 1 << 20 };
 
+/// `ATMI_MAX_KERNEL_TYPES`: how many kernels device code can launch.
+pub fn atmi_kernel_types() -> Setting<Option<usize>> {
+    Variable::read("ATMI_MAX_KERNEL_TYPES").number(0, i32::MAX as usize)
+}
+
 /// `ATMI_DEPENDENCY_SYNC_TYPE`: whether kernels wait for each other behind barrier packets.
 pub fn atmi_uses_barrier_packets() -> Setting<bool> {
     let choices = [("atmi_sync_callback", false), ("atmi_sync_barrier_pkt", true)];

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 pub use atmi::{
     ATMI_CPU_WORKERS, ATMI_GPU_WORKERS, ATMI_HELP, ATMI_QUEUE_SIZE, ATMI_SIGNALS, Count,
-    atmi_debug, atmi_help, atmi_uses_barrier_packets, hsa_is_emulated,
+    atmi_debug, atmi_help, atmi_kernel_types, atmi_uses_barrier_packets, hsa_is_emulated,
 };
 pub use gpu::{
     Accelerator, AcceleratorKind, accelerators, gpu_compute_units, gpu_memory, gpu_threads,
