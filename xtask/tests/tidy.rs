@@ -22,6 +22,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-hsa", &["hsa-sys"]),
     ("atmi", &["offlane-hsa", "offlane-code-object", "offlane-gpu-runtime"]),
     ("offlane-code-object", &[]),
+    ("offlane-isa", &[]),
     ("offlane", &["offlane-coi", "offlane-code-object", "offlane-isa"]),
 ];
 

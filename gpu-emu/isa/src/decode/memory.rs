@@ -1,0 +1,125 @@
+//! The memory encodings: SMEM, DS, FLAT with its global and scratch forms, and MUBUF.
+
+use super::{Decoded, Problem, Reader, Word, ensure, scalar_register, source, vector_register};
+use crate::instruction::{Form, Instruction, MemoryFields, Operand, Place};
+use crate::opcode::{Action, Encoding, Immediate, Opcode, Type};
+use crate::ops::memory::{Access, ScalarBase};
+
+/// In place of a flat access's scalar base.
+const OFF: u32 = 0x7f;
+
+impl Reader<'_> {
+    fn access(&self, encoding: Encoding, number: u32) -> Decoded<(&'static Opcode, Access)> {
+        let opcode = self.opcode(encoding, number)?;
+        match opcode.action {
+            Action::Access(access) => Ok((opcode, access)),
+            _ => Err(Problem::Unknown),
+        }
+    }
+
+    pub(super) fn scalar_memory(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.second()?;
+        let (opcode, access) = self.access(Encoding::Smem, word.field(25, 18))?;
+        let (has_offset, has_register) = (word.bit(17), word.bit(14));
+        let offset = if has_offset { second.signed_field(20) } else { 0 };
+        let fields =
+            MemoryFields { offset, has_offset, coherent: word.bit(16), ..Default::default() };
+        let mut instruction = Instruction::new(opcode, Form::Memory(fields));
+        let (data, result) = (word.field(12, 6), access.result(fields.coherent));
+        instruction.result = scalar_register(data, result)?;
+        instruction.sources[1] = match access {
+            Access::Probe => Operand::new(Place::Literal(data), Type::Immediate(Immediate::Count)),
+            _ => scalar_register(data, access.data())?,
+        };
+        if access.has_address() {
+            let words = if ScalarBase::of(opcode) == ScalarBase::Buffer { 4 } else { 2 };
+            instruction.sources[2] = scalar_register(2 * word.field(5, 0), Type::Words(words))?;
+            if has_register || !has_offset {
+                let code = if has_register { second.field(31, 25) } else { second.field(6, 0) };
+                instruction.sources[3] = scalar_register(code, Type::B32)?;
+            }
+        }
+        Ok(instruction)
+    }
+
+    pub(super) fn lds(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.second()?;
+        let opcode = self.opcode(Encoding::Ds, word.field(24, 17))?;
+        let offset = word.field(15, 0) as i32;
+        let fields = MemoryFields { offset, gds: word.bit(16), ..Default::default() };
+        let mut instruction = Instruction::new(opcode, Form::Memory(fields));
+        instruction.result = vector_register(second.field(31, 24), opcode.result)?;
+        for (index, low) in [(0, 0), (1, 8), (3, 16)] {
+            let number = second.field(low + 7, low);
+            instruction.sources[index] = vector_register(number, opcode.sources[index])?;
+        }
+        Ok(instruction)
+    }
+
+    pub(super) fn flat(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.second()?;
+        let base = second.field(22, 16);
+        let (encoding, address_words, base_words) = match (word.field(15, 14), base == OFF) {
+            (0, _) => (Encoding::Flat, 2, 0),
+            (1, true) => (Encoding::Scratch, 1, 0),
+            (1, false) => (Encoding::Scratch, 0, 1),
+            (2, true) => (Encoding::Global, 2, 0),
+            (2, false) => (Encoding::Global, 1, 2),
+            _ => return Err(Problem::Unknown),
+        };
+        let (opcode, access) = self.access(encoding, word.field(24, 18))?;
+        let is_flat = encoding == Encoding::Flat;
+        let fields = MemoryFields {
+            offset: if is_flat { word.field(11, 0) as i32 } else { word.signed_field(12) },
+            lds: word.bit(13),
+            coherent: word.bit(16),
+            streaming: word.bit(17),
+            ..Default::default()
+        };
+        ensure(!fields.lds || !is_flat && access.can_fill_lds())?;
+        let mut instruction = Instruction::new(opcode, Form::Memory(fields));
+        if !fields.lds {
+            let result = access.result(fields.coherent);
+            instruction.result = vector_register(second.field(31, 24), result)?;
+        }
+        instruction.sources[0] = vector_register(second.field(7, 0), Type::Words(address_words))?;
+        instruction.sources[1] = vector_register(second.field(15, 8), access.data())?;
+        instruction.sources[2] = scalar_register(base, Type::Words(base_words))?;
+        Ok(instruction)
+    }
+
+    pub(super) fn buffer(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.second()?;
+        let (opcode, access) = match word.field(24, 18) {
+            // These convert from the descriptor's pixel format.
+            0..0x10 | 0x26 | 0x27 => return Err(Problem::Graphics),
+            number => self.access(Encoding::Mubuf, number)?,
+        };
+        let fields = MemoryFields {
+            offset: word.field(11, 0) as i32,
+            lane_offsets: word.bit(12),
+            indexed: word.bit(13),
+            coherent: word.bit(14),
+            lds: word.bit(16),
+            streaming: word.bit(17),
+            ..Default::default()
+        };
+        let mut instruction = Instruction::new(opcode, Form::Memory(fields));
+        if !access.has_address() {
+            return Ok(instruction);
+        }
+        ensure(
+            !second.bit(23) && (!fields.lds || access.can_fill_lds() || access == Access::FromLds),
+        )?;
+        if !fields.lds {
+            let data = second.field(15, 8);
+            instruction.result = vector_register(data, access.result(fields.coherent))?;
+            instruction.sources[1] = vector_register(data, access.data())?;
+        }
+        let address = Type::Words(u8::from(fields.indexed) + u8::from(fields.lane_offsets));
+        instruction.sources[0] = vector_register(second.field(7, 0), address)?;
+        instruction.sources[2] = scalar_register(4 * second.field(20, 16), Type::Words(4))?;
+        instruction.sources[3] = source(second.field(31, 24), Type::B32)?;
+        Ok(instruction)
+    }
+}

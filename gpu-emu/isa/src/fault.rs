@@ -1,0 +1,64 @@
+//! Why a work-group cannot go on.
+
+use crate::DecodeError;
+
+/// What ended a work-group, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{kind}, at instruction {pc:#x} in wave {wave} of work-group {group:?}")]
+#[non_exhaustive]
+pub struct Fault {
+    /// What happened.
+    pub kind: FaultKind,
+    /// The address of the instruction.
+    pub pc: u64,
+    /// The work-group's id in each dimension.
+    pub group: [u32; 3],
+    /// The wave's number within its group.
+    pub wave: u32,
+}
+
+/// What went wrong in a wave. `lane` is the first lane at fault, and 0 for a scalar instruction.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say what each field is")]
+pub enum FaultKind {
+    /// An access that no allocation holds whole, or a write to one that is read-only.
+    #[error(
+        "lane {lane} {} {size} bytes at {address:#x}, {}",
+        verb(*write),
+        if *read_only { "which is read-only" } else { "outside every allocation" }
+    )]
+    Memory { address: u64, size: u32, write: bool, read_only: bool, lane: u32 },
+    /// An access beyond the group segment.
+    #[error("lane {lane} {} {size} bytes at offset {offset} of {limit} bytes of LDS", verb(*write))]
+    Lds { offset: u32, size: u32, write: bool, limit: u32, lane: u32 },
+    /// An access beyond the private segment.
+    #[error(
+        "lane {lane} {} outside its {limit} bytes of private memory: \
+         an index is out of range, or the stack is too small",
+        verb(*write)
+    )]
+    Scratch { write: bool, limit: u32, lane: u32 },
+    /// An atomic operation on an address that is not a multiple of its size.
+    #[error("lane {lane} made an atomic access to {size} bytes at the unaligned {address:#x}")]
+    Misaligned { address: u64, size: u32, lane: u32 },
+    /// A jump to where no code is loaded.
+    #[error("the wave jumped to {address:#x}, where there is no code")]
+    NoCode { address: u64 },
+    /// Bytes that are no instruction.
+    #[error(transparent)]
+    Instruction(DecodeError),
+    /// An instruction that is valid, but needs what is not emulated.
+    #[error("`{instruction}` needs {needs}, which is not emulated")]
+    Unsupported { instruction: String, needs: &'static str },
+    /// `s_trap`, which is how `abort` and a failed `assert` end.
+    #[error("the kernel trapped with code {id}")]
+    Trap { id: u8 },
+    /// The host has no room for the group's registers, LDS or private memory.
+    #[error("the host could not map {size} bytes for a work-group")]
+    OutOfMemory { size: usize },
+}
+
+fn verb(write: bool) -> &'static str {
+    if write { "wrote" } else { "read" }
+}

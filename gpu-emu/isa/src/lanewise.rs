@@ -1,0 +1,121 @@
+//! The one loop behind every vector ALU handler.
+//!
+//! It computes idle lanes too, which is cheaper than leaving them out, and commits only active ones.
+
+use crate::cpu::Cpu;
+use crate::lane::{Bits, Sink, Sources};
+use crate::opcode::{Traits, Type};
+use crate::registers::{LANES, Vector, each_lane};
+use crate::step::{Outcome, Step};
+use crate::wave::Wave;
+
+#[inline(always)]
+pub(crate) fn run<S: Sources, R: Sink, const BY_LANE: bool>(
+    cpu: impl Cpu,
+    wave: &mut Wave,
+    step: &Step,
+    meaning: impl Fn(S::Values) -> R::Value,
+) -> Outcome {
+    if const { R::TRAITS.contains(Traits::SATURATES) } && step.saturate {
+        cpu.apart(
+            #[inline(always)]
+            || apply::<S, R, BY_LANE>(cpu, wave, step, true, meaning),
+        );
+    } else {
+        apply::<S, R, BY_LANE>(cpu, wave, step, false, meaning);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
+    cpu: impl Cpu,
+    wave: &mut Wave,
+    step: &Step,
+    saturate: bool,
+    meaning: impl Fn(S::Values) -> R::Value,
+) {
+    let (exec, uniform) = (wave.exec(), wave.read(step.scalars[0], 2));
+    let (table, [low, high, ..]) = wave.vectors.split();
+    let [a, b, c] = step.sources;
+    let lows = [&table[a], &table[b], &table[c]];
+    let highs = [&table[a.word(1)], &table[b.word(1)], &table[c.word(1)]];
+    let (mask, mut flags) = (Vector::of_mask(uniform), Vector::ZERO);
+    let has_nan = cpu.unaliased(
+        low,
+        high,
+        #[inline(always)]
+        |low, high| {
+            let (mut has_nan, mut active) = (false, each_lane(exec));
+            for lane in 0..LANES {
+                let Some(lane) = (if BY_LANE { active.next() } else { Some(lane) }) else { break };
+                let values = S::read(
+                    #[inline(always)]
+                    |index, words| {
+                        let high = if words == 2 { highs[index][lane] } else { 0 };
+                        u64::from(high) << 32 | u64::from(lows[index][lane])
+                    },
+                    Bits { own: 0, uniform, flag: mask[lane], lane: lane as u32 },
+                );
+                let (bits, flag) = R::write(meaning(values), saturate);
+                if const { R::TYPE.words() > 0 } {
+                    low[lane] = bits as u32;
+                }
+                if const { R::TYPE.words() > 1 } {
+                    high[lane] = (bits >> 32) as u32;
+                }
+                flags[lane] = if flag { u32::MAX } else { 0 };
+                has_nan |= is_nan(bits, R::TYPE);
+            }
+            has_nan
+        },
+    );
+    if has_nan {
+        settle_nans(wave, step, &S::TYPES, R::TYPE);
+    }
+    if const { R::TRAITS.contains(Traits::FLAGS) } {
+        wave.set_pair(step.scalar_result, cpu.top_bits(&flags) & exec);
+    }
+    if const { R::TYPE.words() > 0 } {
+        wave.vectors.commit(cpu, step.result, R::TYPE.words().into(), exec);
+    }
+}
+
+#[inline(always)]
+fn is_nan(bits: u64, kind: Type) -> bool {
+    match kind {
+        Type::F16 => bits as u32 & 0x7fff > 0x7c00,
+        Type::F32 => f32::from_bits(bits as u32).is_nan(),
+        Type::F64 => f64::from_bits(bits).is_nan(),
+        _ => false,
+    }
+}
+
+/// Rust leaves the bits of a NaN open. Here it is the first NaN among the sources, made quiet, or
+/// else the negative quiet NaN with no payload.
+#[cold]
+fn settle_nans(wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) {
+    // The bits in all, and in the fraction.
+    let format = |kind| match kind {
+        Type::F16 => (16, 10),
+        Type::F32 => (32, 23),
+        _ => (64, 52),
+    };
+    let exec = wave.exec();
+    let (table, [low, high, ..]) = wave.vectors.split();
+    let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+    for lane in each_lane(exec) {
+        if !is_nan(join(low[lane], high[lane]), result) {
+            continue;
+        }
+        let first = step.sources.iter().zip(sources).find_map(|(&slot, &kind)| {
+            let bits = join(table[slot][lane], table[slot.word(1)][lane]);
+            let (width, fraction) = format(kind);
+            is_nan(bits, kind).then(|| (bits >> (width - 1) & 1, bits << (64 - fraction)))
+        });
+        let ((sign, payload), (width, fraction)) = (first.unwrap_or((1, 0)), format(result));
+        let quiet = (1 << (width - 1)) - (1 << (fraction - 1));
+        let bits = sign << (width - 1) | quiet | payload >> (64 - fraction);
+        (low[lane], high[lane]) = (bits as u32, (bits >> 32) as u32);
+    }
+}

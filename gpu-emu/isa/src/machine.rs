@@ -1,0 +1,47 @@
+//! What a kernel can reach outside its work-group. A GPU address is a host address.
+
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use crate::Code;
+
+/// Where flat addresses of LDS begin. Kernels assume that only the top 16 bits are set.
+pub const SHARED_APERTURE: u64 = 1 << 48;
+/// Where flat addresses of a lane's private memory begin.
+pub const PRIVATE_APERTURE: u64 = 2 << 48;
+
+/// Memory that kernels may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    /// The first address.
+    pub start: u64,
+    /// The address after the last.
+    pub end: u64,
+    /// Whether stores and atomics are allowed.
+    pub writable: bool,
+}
+
+impl Span {
+    pub(crate) fn contains(self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+}
+
+/// The surroundings of one [`Worker`](crate::Worker).
+///
+/// # Safety
+///
+/// Kernels read and write the spans that [`span`](Self::span) returns. Each must stay mapped, and
+/// free of Rust references to anything but atomics, until the worker that asked for it is dropped or
+/// told to [`forget`](crate::Worker::forget). Its provenance must have been exposed.
+pub unsafe trait Machine {
+    /// The live allocation that holds `address`.
+    fn span(&mut self, address: u64) -> Option<Span>;
+    /// The loaded code that holds `address`.
+    fn code(&mut self, address: u64) -> Option<Arc<Code>>;
+    /// A wave has sent the host an interrupt, with this value in M0.
+    fn interrupt(&mut self, message: u32);
+    /// The time, as `s_memtime` and `s_memrealtime` read it.
+    fn clock(&mut self) -> u64;
+}

@@ -1,0 +1,362 @@
+//! Moving lanes' data to and from memory that has been checked.
+//!
+//! A [`Window`] is a range of 32-bit offsets at which an item lies wholly in live memory. A [`Batch`]
+//! is lanes whose offsets are in a window. Other threads may use the same memory, so it is only ever
+//! copied, and no reference points into it. The host's aligned words do not tear.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use bytemuck::Pod;
+
+use crate::Span;
+use crate::cpu::Cpu;
+use crate::registers::{LANES, ROW, Spares, Vector, each_lane};
+
+/// What one lane moves.
+pub(crate) trait Item: Pod {
+    const SIZE: u32 = size_of::<Self>() as u32;
+    const WORDS: usize = size_of::<Self>().div_ceil(4);
+    fn word(self, index: usize) -> u32;
+    fn from_words(word: impl Fn(usize) -> u32) -> Self;
+}
+
+macro_rules! narrow_items {
+    ($($name:ty)*) => {$(
+        impl Item for $name {
+            #[inline(always)]
+            fn word(self, _: usize) -> u32 { self.into() }
+            #[inline(always)]
+            fn from_words(word: impl Fn(usize) -> u32) -> Self { word(0) as Self }
+        }
+    )*};
+}
+
+narrow_items!(u8 u16);
+
+impl<const N: usize> Item for [u32; N] {
+    #[inline(always)]
+    fn word(self, index: usize) -> u32 {
+        self[index]
+    }
+
+    #[inline(always)]
+    fn from_words(word: impl Fn(usize) -> u32) -> Self {
+        let mut words = [0; N];
+        for (index, it) in words.iter_mut().enumerate() {
+            *it = word(index);
+        }
+        words
+    }
+}
+
+/// Memory that may be used for `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct Live<'a> {
+    span: Span,
+    /// Whether no other thread uses it.
+    is_private: bool,
+    memory: PhantomData<&'a [u8]>,
+}
+
+impl<'a> Live<'a> {
+    pub(crate) fn of_bytes(bytes: &'a mut [u8]) -> Self {
+        let start = bytes.as_mut_ptr().expose_provenance() as u64;
+        let span = Span { start, end: start + bytes.len() as u64, writable: true };
+        Self { span, is_private: true, memory: PhantomData }
+    }
+
+    /// # Safety
+    ///
+    /// `span` must be as [`Machine`](crate::Machine) promises, for all of `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn new(span: Span) -> Self {
+        Self { span, is_private: false, memory: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn span(self) -> Span {
+        self.span
+    }
+
+    /// The part that begins `offset` bytes in.
+    pub(crate) fn part(self, offset: u64, size: u64) -> Self {
+        let start = self.span.start.saturating_add(offset).min(self.span.end);
+        let end = start.saturating_add(size).min(self.span.end);
+        Self { span: Span { start, end, ..self.span }, ..self }
+    }
+
+    /// How far an access of `size` bytes at `address` could move down and up, if it is allowed.
+    #[inline(always)]
+    fn room(self, address: u64, size: u32, write: bool) -> Option<(u64, u64)> {
+        let above = self.span.end.checked_sub(address)?.checked_sub(size.into())?;
+        (self.span.writable || !write).then_some((address.checked_sub(self.span.start)?, above))
+    }
+
+    /// The window in which `offset` stands for `address`.
+    #[inline(always)]
+    pub(crate) fn window<T: Item, const WRITE: bool>(
+        self,
+        address: u64,
+        offset: u32,
+    ) -> Option<Window<'a, T, WRITE>> {
+        let (below, above) = self.room(address, T::SIZE, WRITE)?;
+        let (below, above) = (below.min(offset.into()), above.min((!offset).into()));
+        let (first, extent) = (offset - below as u32, (below + above) as u32);
+        Some(Window {
+            start: address - below,
+            first,
+            extent,
+            is_private: self.is_private,
+            item: PhantomData,
+        })
+    }
+
+    /// The window whose offsets count from the start, once `shift` is added to them.
+    #[inline(always)]
+    pub(crate) fn shifted_window<T: Item, const WRITE: bool>(
+        self,
+        shift: u32,
+    ) -> Option<Window<'a, T, WRITE>> {
+        Some(Window { first: shift.wrapping_neg(), ..self.window(self.span.start, 0)? })
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        self.room(address, bytes.len().try_into().ok()?, false)?;
+        // SAFETY: the source is live, and `bytes` cannot be in it, being a reference.
+        unsafe { ptr::copy_nonoverlapping(at(address), bytes.as_mut_ptr(), bytes.len()) };
+        Some(())
+    }
+
+    pub(crate) fn write(self, address: u64, bytes: &[u8]) -> Option<()> {
+        self.room(address, bytes.len().try_into().ok()?, true)?;
+        // SAFETY: the destination is live and writable, and `bytes` cannot be in it.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), at(address), bytes.len()) };
+        Some(())
+    }
+}
+
+#[inline(always)]
+fn at<T>(address: u64) -> *mut T {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Window<'a, T, const WRITE: bool> {
+    /// The address for the offset `first`.
+    start: u64,
+    first: u32,
+    /// The last offset's distance from `first`. Offsets wrap.
+    extent: u32,
+    is_private: bool,
+    item: PhantomData<&'a T>,
+}
+
+impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
+    /// Those of `lanes` whose offsets are inside, and whose `highs` are all the given one.
+    #[inline(always)]
+    pub(crate) fn select(
+        self,
+        cpu: impl Cpu,
+        offsets: &'a Vector,
+        highs: Option<(&Vector, u32)>,
+        lanes: u64,
+    ) -> Batch<'a, T, WRITE> {
+        let (span, lowest) = ((LANES as u32 - 1) * T::SIZE, offsets[0]);
+        let strangeness = |lane: usize| highs.map_or(0, |(highs, high)| highs[lane] ^ high);
+        let fits = self
+            .extent
+            .checked_sub(span)
+            .is_some_and(|room| lowest.wrapping_sub(self.first) <= room);
+        if lanes == u64::MAX && offsets[LANES - 1].wrapping_sub(lowest) == span && fits {
+            let mut difference = 0;
+            for lane in 0..LANES {
+                difference |=
+                    offsets[lane] ^ lowest.wrapping_add(lane as u32 * T::SIZE) | strangeness(lane);
+            }
+            if difference == 0 {
+                return Batch { window: self, offsets, lanes, is_dense: true };
+            }
+        }
+        let inside = cpu.lanes_where(
+            #[inline(always)]
+            |lane| {
+                (offsets[lane].wrapping_sub(self.first) <= self.extent) & (strangeness(lane) == 0)
+            },
+        );
+        Batch { window: self, offsets, lanes: lanes & inside, is_dense: false }
+    }
+}
+
+pub(crate) struct Batch<'a, T, const WRITE: bool> {
+    window: Window<'a, T, WRITE>,
+    offsets: &'a Vector,
+    lanes: u64,
+    /// All lanes are in it, and their items lie side by side.
+    is_dense: bool,
+}
+
+impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
+    #[inline(always)]
+    pub(crate) fn lanes(&self) -> u64 {
+        self.lanes
+    }
+
+    /// Valid for a lane of the batch.
+    #[inline(always)]
+    fn item(&self, lane: usize) -> *mut T {
+        at(self
+            .window
+            .start
+            .wrapping_add(self.offsets[lane].wrapping_sub(self.window.first).into()))
+    }
+
+    /// The items of a row that is wholly in the batch, if they lie side by side.
+    #[inline(always)]
+    fn run(&self, cpu: impl Cpu, row: usize) -> Option<*mut [T; ROW]> {
+        let (first, last) = (self.item(row * ROW), self.item(row * ROW + ROW - 1));
+        let is_run = last == first.wrapping_add(ROW - 1)
+            && cpu.is_stepped(&self.offsets.rows()[row], T::SIZE);
+        is_run.then_some(first.cast())
+    }
+
+    /// Leaves other lanes of `result` as they are.
+    #[inline(always)]
+    pub(crate) fn load(&self, cpu: impl Cpu, result: &mut Spares<'_>) {
+        if self.is_dense {
+            let rows = self.item(0).cast::<[T; ROW]>();
+            for row in 0..LANES / ROW {
+                // SAFETY: these are the items of eight lanes of the batch.
+                put_row(result, row, unsafe { rows.add(row).read_unaligned() });
+            }
+            return;
+        }
+        for row in 0..LANES / ROW {
+            let lanes = (self.lanes >> (row * ROW)) as u8;
+            // SAFETY: it is called only for lanes of the batch.
+            let item = |lane: usize| unsafe { self.item(row * ROW + lane % ROW).read_unaligned() };
+            if lanes != u8::MAX {
+                for lane in each_lane(lanes.into()) {
+                    put(result, row * ROW + lane % ROW, item(lane));
+                }
+            } else if let Some(run) = self.run(cpu, row) {
+                // SAFETY: these are the items of eight lanes of the batch.
+                put_row(result, row, unsafe { run.read_unaligned() });
+            } else if cpu.is_stepped(&self.offsets.rows()[row], 0) {
+                put_row(result, row, [item(0); ROW]);
+            } else {
+                for lane in 0..ROW {
+                    put(result, row * ROW + lane, item(lane));
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn put<T: Item>(result: &mut Spares<'_>, lane: usize, item: T) {
+    for (word, vector) in result.iter_mut().enumerate().take(T::WORDS) {
+        vector[lane] = item.word(word);
+    }
+}
+
+#[inline(always)]
+fn put_row<T: Item>(result: &mut Spares<'_>, row: usize, items: [T; ROW]) {
+    for (word, vector) in result.iter_mut().enumerate().take(T::WORDS) {
+        vector.rows_mut()[row] = Item::from_words(|lane| items[lane].word(word));
+    }
+}
+
+impl<T: Item> Batch<'_, T, true> {
+    /// Of lanes with one address, the highest wins.
+    #[inline(always)]
+    pub(crate) fn store(&self, cpu: impl Cpu, data: [&Vector; 4]) {
+        for row in 0..LANES / ROW {
+            let lanes = (self.lanes >> (row * ROW)) as u8;
+            let item = |lane: usize| T::from_words(|word| data[word].rows()[row][lane % ROW]);
+            let run = if self.is_dense {
+                Some(self.item(row * ROW).cast())
+            } else if lanes == u8::MAX {
+                self.run(cpu, row)
+            } else {
+                None
+            };
+            if let Some(run) = run {
+                let items =
+                    [item(0), item(1), item(2), item(3), item(4), item(5), item(6), item(7)];
+                // SAFETY: these are the items of eight lanes of the batch, in a writable window.
+                unsafe { run.write_unaligned(items) };
+            } else {
+                for lane in each_lane(lanes.into()) {
+                    // SAFETY: the lane is in the batch, and the window is writable.
+                    unsafe { self.item(row * ROW + lane % ROW).write_unaligned(item(lane)) };
+                }
+            }
+        }
+    }
+}
+
+/// An item that the host can update atomically.
+pub(crate) trait Word: Item {
+    fn bits(self) -> u64;
+    fn from_bits(bits: u64) -> Self;
+
+    /// # Safety
+    ///
+    /// `item` must be live, writable and aligned to its size.
+    unsafe fn update(item: *mut Self, change: impl Fn(u64) -> u64) -> u64;
+}
+
+macro_rules! words {
+    ($($count:literal $bits:ident $atomic:ident;)*) => {$(
+        impl Word for [u32; $count] {
+            #[inline(always)]
+            fn bits(self) -> u64 { bytemuck::must_cast::<_, $bits>(self).into() }
+            #[inline(always)]
+            fn from_bits(bits: u64) -> Self { bytemuck::must_cast(bits as $bits) }
+            #[inline(always)]
+            unsafe fn update(item: *mut Self, change: impl Fn(u64) -> u64) -> u64 {
+                // SAFETY: the caller vouches for the pointer.
+                let atomic = unsafe { $atomic::from_ptr(item.cast()) };
+                let (Ok(old) | Err(old)) = atomic.fetch_update(SeqCst, SeqCst, |old| Some(change(old.into()) as $bits));
+                old.into()
+            }
+        }
+    )*};
+}
+
+words! {
+    1 u32 AtomicU32;
+    2 u64 AtomicU64;
+}
+
+impl<T: Word> Batch<'_, T, true> {
+    /// Updates each lane's item in turn, and gives `olds` what it held. Stops at a lane whose address
+    /// is not aligned, and returns both.
+    #[inline(always)]
+    pub(crate) fn update(
+        &self,
+        olds: &mut Spares<'_>,
+        change: impl Fn(usize, u64) -> u64,
+    ) -> Result<(), (usize, u64)> {
+        for lane in each_lane(self.lanes) {
+            let item = self.item(lane);
+            let old = if !item.addr().is_multiple_of(size_of::<T>()) {
+                return Err((lane, item.addr() as u64));
+            } else if self.window.is_private {
+                // SAFETY: the lane is in the batch, the window is writable, and the item is aligned.
+                unsafe { item.replace(T::from_bits(change(lane, item.read().bits()))).bits() }
+            } else {
+                // SAFETY: as above.
+                unsafe { T::update(item, |old| change(lane, old)) }
+            };
+            put(olds, lane, T::from_bits(old));
+        }
+        Ok(())
+    }
+}

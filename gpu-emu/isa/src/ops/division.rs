@@ -1,0 +1,96 @@
+//! The three instructions around a division's Newton steps. Together they round correctly.
+
+use super::real::Real;
+use super::vector;
+use crate::lane::f16;
+use crate::opcode::Opcode;
+
+pub(super) const ROWS: &[Opcode] = vector! {
+    Vop3 480 v_div_scale_f32(a: f32, b: f32, c: f32) -> (f32, bool) [KEEPS_DENORMALS] { prepare(a, b, c) }
+    Vop3 481 v_div_scale_f64(a: f64, b: f64, c: f64) -> (f64, bool) [KEEPS_DENORMALS] { prepare(a, b, c) }
+    Vop3 482 v_div_fmas_f32(a: f32, b: f32, c: f32, scaled: bool) -> f32 [READS_VCC KEEPS_DENORMALS] {
+        finish(a, b, c, scaled)
+    }
+    Vop3 483 v_div_fmas_f64(a: f64, b: f64, c: f64, scaled: bool) -> f64 [READS_VCC KEEPS_DENORMALS] {
+        finish(a, b, c, scaled)
+    }
+    Vop3 478 v_div_fixup_f32(a: f32, b: f32, c: f32) -> f32 { fix(a, b, c) }
+    Vop3 479 v_div_fixup_f64(a: f64, b: f64, c: f64) -> f64 { fix(a, b, c) }
+    Vop3 519 v_div_fixup_f16(a: f16, b: f16, c: f16) -> f16 [SELECTS] { fix(a, b, c) }
+    Vop3 495 v_div_fixup_legacy_f16(a: f16, b: f16, c: f16) -> f16 { fix(a, b, c) }
+};
+
+/// The powers of two that scale up and down.
+#[inline(always)]
+fn factors<T: Real>() -> (T, T) {
+    let exponent = if T::BIAS == f32::BIAS { 64 } else { 128 };
+    (T::power_of_two(exponent), T::power_of_two(-exponent))
+}
+
+/// Scales `value`, which is one of the other two, so that no step meets a denormal or overflows.
+/// The flag says that only one of them is scaled, and so the quotient is.
+#[inline(always)]
+fn prepare<T: Real>(value: T, denominator: T, numerator: T) -> (T, bool) {
+    let (up, down) = factors::<T>();
+    let only = |which: T, factor: T| (if value == which { factor } else { T::ONE }, true);
+    let spread = numerator.exponent().wrapping_sub(denominator.exponent());
+    let is_tiny = (numerator / denominator).magnitude() < T::LEAST_NORMAL;
+    let (factor, flag) = if (numerator == T::ZERO) | (denominator == T::ZERO) {
+        (T::NAN, false)
+    } else if spread >= (T::BIAS + 1) / 4 * 3 {
+        only(denominator, up)
+    } else if denominator.magnitude() < T::LEAST_NORMAL {
+        (up, false)
+    } else if denominator.magnitude() > T::ONE / T::LEAST_NORMAL {
+        if is_tiny { only(denominator, down) } else { (down, false) }
+    } else if is_tiny {
+        only(numerator, up)
+    } else {
+        (if numerator.exponent() <= T::FRACTION_BITS + 1 { up } else { T::ONE }, false)
+    };
+    (value * factor, flag)
+}
+
+/// The last step, which undoes the scaling and rounds once.
+#[inline(always)]
+fn finish<T: Real>(a: T, b: T, quotient: T, scaled: bool) -> T {
+    let ((up, down), sum) = (factors::<T>(), a.fused(b, quotient));
+    let is_large = quotient.exponent() > T::BIAS;
+    let half_quantum = T::LEAST_NORMAL * up * T::power_of_two(-T::FRACTION_BITS - 1);
+    // Lanes that do not scale down must make no denormals, which are slow on the host.
+    let small = if scaled & !is_large { sum } else { T::ONE };
+    let error = a.fused(b, quotient - sum);
+    let is_false_tie =
+        ((small * down * up - small).magnitude() == half_quantum) & (error != T::ZERO);
+    let small =
+        if is_false_tie { small.nudged(error.has_sign() == small.has_sign()) } else { small };
+    match (scaled, is_large) {
+        (false, _) => sum,
+        (true, true) => sum * up,
+        (true, false) => small * down,
+    }
+}
+
+/// Gives the quotient its sign, and replaces it in the special cases.
+#[inline(always)]
+fn fix<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
+    let (below, above) = (denominator.magnitude(), numerator.magnitude());
+    let is_extreme = |it: T| (it == T::ZERO) | (it == T::INFINITY);
+    let spread = numerator.exponent().wrapping_sub(denominator.exponent());
+    let size = if below.is_not_a_number()
+        | above.is_not_a_number()
+        | (below == above) & is_extreme(below)
+    {
+        T::NAN
+    } else if (below == T::ZERO) | (above == T::INFINITY) {
+        T::INFINITY
+    } else if (below == T::INFINITY) | (above == T::ZERO) | (spread < -T::BIAS - T::FRACTION_BITS) {
+        T::ZERO
+    } else if quotient.is_not_a_number() {
+        // The steps overflowed.
+        T::INFINITY
+    } else {
+        quotient
+    };
+    size.with_sign(denominator.has_sign() != numerator.has_sign())
+}

@@ -1,0 +1,132 @@
+//! The approximate instructions.
+//!
+//! They are computed as doubles and rounded once, so they are closer than the hardware's one unit in
+//! the last place. The series need no library, and so give the same bits on every host.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
+
+use super::real::{Real, limit, scale};
+use super::vector;
+use crate::lane::f16;
+use crate::opcode::Opcode;
+
+pub(super) const ROWS: &[Opcode] = vector! {
+    Vop1 34 v_rcp_f32(a: f32) -> f32 [EXACT] { (1.0 / a.flushed()).flushed() }
+    Vop1 35 v_rcp_iflag_f32(a: f32) -> f32 [EXACT] { (1.0 / a.flushed()).flushed() }
+    Vop1 39 v_sqrt_f32(a: f32) -> f32 [EXACT] { a.flushed().sqrt() }
+    Vop1 36 v_rsq_f32(a: f32) -> f32 [EXACT] { (1.0 / f64::from(a.flushed()).sqrt()) as f32 }
+    Vop1 32 v_exp_f32(a: f32) -> f32 [EXACT] { exp2(a).flushed() }
+    Vop1 75 v_exp_legacy_f32(a: f32) -> f32 [EXACT] { exp2(a).flushed() }
+    Vop1 33 v_log_f32(a: f32) -> f32 [EXACT] { log2(a.flushed()) }
+    Vop1 76 v_log_legacy_f32(a: f32) -> f32 [EXACT] { log2(a.flushed()) }
+    Vop1 41 v_sin_f32(turns: f32) -> f32 [EXACT] { sine(turns) }
+    Vop1 42 v_cos_f32(turns: f32) -> f32 [EXACT] { cosine(turns) }
+
+    Vop1 37 v_rcp_f64(a: f64) -> f64 [EXACT] { 1.0 / a }
+    Vop1 40 v_sqrt_f64(a: f64) -> f64 [EXACT] { a.sqrt() }
+    Vop1 38 v_rsq_f64(a: f64) -> f64 [EXACT] { 1.0 / a.sqrt() }
+    Vop3 658 v_trig_preop_f64(a: f64, b: u32) -> f64 [EXACT BY_LANE] { two_over_pi(a, b) }
+
+    Vop1 61 v_rcp_f16(a: f16) -> f16 [EXACT] { 1.0 / a }
+    Vop1 62 v_sqrt_f16(a: f16) -> f16 [EXACT] { a.sqrt() }
+    Vop1 63 v_rsq_f16(a: f16) -> f16 [EXACT] { 1.0 / a.sqrt() }
+    Vop1 65 v_exp_f16(a: f16) -> f16 [EXACT] { exp2(a) }
+    Vop1 64 v_log_f16(a: f16) -> f16 [EXACT] { log2(a) }
+    Vop1 73 v_sin_f16(turns: f16) -> f16 [EXACT] { sine(turns) }
+    Vop1 74 v_cos_f16(turns: f16) -> f16 [EXACT] { cosine(turns) }
+};
+
+/// The reciprocals of `first!`, `(first + step)!` and so on.
+const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; N] {
+    let (mut terms, mut term, mut n) = ([0.0; N], 1.0, 0);
+    while n <= first + step * (N - 1) {
+        if n >= first && (n - first).is_multiple_of(step) {
+            terms[(n - first) / step] = term;
+        }
+        n += 1;
+        term /= n as f64;
+    }
+    terms
+}
+
+#[inline(always)]
+fn series<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
+    let mut sum = coefficients[N - 1];
+    for index in (0..N - 1).rev() {
+        sum = sum.mul_add(x, coefficients[index]);
+    }
+    sum
+}
+
+#[inline(always)]
+fn exp2(a: f32) -> f32 {
+    // Adding this rounds to an integer, and leaves that in the low bits.
+    const SHIFTER: f64 = (3u64 << 51) as f64;
+    let a = f64::from(limit(a, -200.0, 200.0));
+    let shifted = a + SHIFTER;
+    let rest = series((a - (shifted - SHIFTER)) * LN_2, const { inverse_factorials::<10>(0, 1) });
+    (rest * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)) as f32
+}
+
+#[inline(always)]
+fn log2(a: f32) -> f32 {
+    // The mantissa lies between the square roots of a half and of two.
+    let whole = a.to_bits().wrapping_sub((FRAC_1_SQRT_2 as f32).to_bits()) as i32 >> 23;
+    let mantissa = f64::from(f32::from_bits(a.to_bits().wrapping_sub((whole << 23) as u32)));
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let odd = [1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0];
+    let log = (f64::from(whole) + 2.0 * LOG2_E * ratio * series(ratio * ratio, odd)) as f32;
+    let special = if a == 0.0 { f32::NEG_INFINITY } else { a.sqrt() };
+    if (a > 0.0) & (a < f32::INFINITY) { log } else { special }
+}
+
+/// For at most a quarter turn.
+#[inline(always)]
+fn near_sine(turns: f64) -> f32 {
+    let angle = TAU * turns;
+    (angle * series(-angle * angle, const { inverse_factorials::<8>(1, 2) })) as f32
+}
+
+#[inline(always)]
+fn sine(turns: f32) -> f32 {
+    let rest = turns - turns.round_ties_even();
+    let folded = if rest.abs() > 0.25 { 0.5f32.copysign(rest) - rest } else { rest };
+    near_sine(if turns == 0.0 { turns } else { folded }.into())
+}
+
+#[inline(always)]
+fn cosine(turns: f32) -> f32 {
+    near_sine(0.25 - f64::from((turns - turns.round_ties_even()).abs()))
+}
+
+/// The binary digits of 2/π after the point.
+const TWO_OVER_PI: [u64; 19] = [
+    0xa2f9836e4e441529,
+    0xfc2757d1f534ddc0,
+    0xdb6295993c439041,
+    0xfe5163abdebbc561,
+    0xb7246e3a424dd2e0,
+    0x06492eea09d1921c,
+    0xfe1deb1cb129a73e,
+    0xe88235f52ebb4484,
+    0xe99c7026b45f7e41,
+    0x3991d639835339f4,
+    0x9c845f8bbdf9283b,
+    0x1ff897ffde05980f,
+    0xef2f118b5a0a6d1f,
+    0x6d367ecf27cb09b7,
+    0x4f463f669e5fea2d,
+    0x7527bac7ebe5f17b,
+    0x3d0739f78a5292ea,
+    0x6bfb5fb11f8d5d08,
+    0x56033046fc7b0000,
+];
+
+/// 53 digits of 2/π, counted from the first that matters when it is multiplied by `a`.
+fn two_over_pi(a: f64, segment: u32) -> f64 {
+    let skipped = 53 * (segment & 31) as i32 + (a.exponent() - 1077).max(0);
+    let word = |index: i32| u128::from(*TWO_OVER_PI.get(index as usize).unwrap_or(&0));
+    let digits =
+        (word(skipped / 64) << 64 | word(skipped / 64 + 1)) << (skipped % 64) >> (128 - 53);
+    scale(digits as f64, if a.exponent() >= 1968 { 128 } else { 0 } - 53 - skipped)
+}
