@@ -23,6 +23,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("atmi", &["offlane-hsa", "offlane-code-object", "offlane-gpu-runtime"]),
     ("offlane-code-object", &[]),
     ("offlane-isa", &[]),
+    ("offlane-gpu-runtime", &["offlane-isa", "hsa-sys", "offlane-code-object"]),
+    ("offlane-gpu-capi", &["offlane-gpu-runtime", "hsa-sys"]),
     ("offlane", &["offlane-coi", "offlane-code-object", "offlane-isa"]),
 ];
 

@@ -1,0 +1,54 @@
+//! The table of HSA's functions. Each module enters its own, under their names less the prefix.
+//!
+//! These check arguments and answer questions. What takes thought lives outside this folder.
+
+#![allow(clippy::too_many_arguments, reason = "the signatures are HSA's")]
+
+mod agents;
+mod code_objects;
+mod copies;
+mod edge;
+mod executables;
+mod isas;
+mod loader;
+mod memory;
+mod pools;
+mod queues;
+mod signals;
+mod system;
+
+use hsa_sys::{Api, Missing};
+
+use crate::status::tell_once;
+
+macro_rules! enter {
+    ($($name:ident: $function:expr,)*) => {
+        pub(super) const fn enter(api: &mut hsa_sys::Api) {
+            $(api.$name = super::edge::entry($function);)*
+        }
+    };
+}
+use enter;
+
+pub(crate) static TABLE: Api = {
+    let mut api = Api::empty::<Unsupported>();
+    agents::enter(&mut api);
+    code_objects::enter(&mut api);
+    copies::enter(&mut api);
+    executables::enter(&mut api);
+    isas::enter(&mut api);
+    memory::enter(&mut api);
+    pools::enter(&mut api);
+    queues::enter(&mut api);
+    signals::enter(&mut api);
+    system::enter(&mut api);
+    api
+};
+
+struct Unsupported;
+
+impl Missing for Unsupported {
+    fn called(function: &'static str) {
+        tell_once(function, format_args!("{function} is not supported by the emulated GPU"));
+    }
+}

@@ -1,0 +1,197 @@
+//! What one worker lets its kernels reach, and for how long.
+//!
+//! The instruction set caches the spans that it is given. So whatever backs a span is held here
+//! until that cache has been emptied, which [`Core::forget`] does in the right order.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use offlane_isa::{Code, Fault, Machine, Progress, Span, WorkGroup, Worker};
+
+use crate::clock;
+use crate::memory::{Allocation, Memory, Role};
+use crate::process::Slabs;
+use crate::signal::Signal;
+
+/// The taken branches after which a group's worker looks around. That is well under a millisecond.
+const SLICE: u32 = 2048;
+
+/// Groups are costly to make, and some have megabytes of private memory.
+const SPARE_GROUPS: usize = 2;
+
+/// All that a worker thread keeps from one task to the next.
+pub(super) struct Core {
+    worker: Worker<Reach>,
+    #[allow(clippy::vec_box, reason = "they move in and out of tasks")]
+    spares: Vec<Box<WorkGroup>>,
+    /// The memory's generation when the caches were last emptied.
+    generation: u64,
+    /// The grid that `Reach::host` was learned for.
+    grid: u64,
+}
+
+struct Reach {
+    memory: Arc<Memory>,
+    slabs: &'static Slabs,
+    /// By start and identity, since locks may overlap.
+    held: BTreeMap<(u64, usize), Arc<Allocation>>,
+    holds_lock: bool,
+    /// What the client had mapped when it was asked, which takes long.
+    host: Vec<Span>,
+    reaches_host: bool,
+    /// Signals that the slice may have changed.
+    touched: Vec<Signal>,
+    has_interrupted: bool,
+}
+
+impl Core {
+    pub(super) fn new(memory: Arc<Memory>, slabs: &'static Slabs) -> Self {
+        let reach = Reach {
+            memory,
+            slabs,
+            held: BTreeMap::new(),
+            holds_lock: false,
+            host: Vec::new(),
+            reaches_host: false,
+            touched: Vec::new(),
+            has_interrupted: false,
+        };
+        Self { worker: Worker::new(reach), spares: Vec::new(), generation: 0, grid: 0 }
+    }
+
+    /// Begins a turn with the grid that has this id.
+    pub(super) fn enter(&mut self, grid: u64, reaches_host: bool) {
+        self.worker.machine().reaches_host = reaches_host;
+        // Between dispatches, the client may unmap what it likes.
+        if std::mem::replace(&mut self.grid, grid) != grid && !self.worker.machine().host.is_empty()
+        {
+            self.worker.machine().host.clear();
+            self.forget();
+        }
+    }
+
+    /// Ends a turn. Somebody may be waiting to unlock memory.
+    pub(super) fn leave(&mut self) {
+        if self.worker.machine().holds_lock {
+            self.forget();
+        }
+    }
+
+    /// Gives back all the memory that an idle worker need not keep.
+    pub(super) fn rest(&mut self) {
+        self.forget();
+        self.spares.truncate(1);
+    }
+
+    /// Runs `group` for a slice.
+    pub(super) fn run(&mut self, group: &mut WorkGroup) -> Result<Progress, Fault> {
+        let generation = self.worker.machine().memory.generation();
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.worker.machine().host.clear();
+            self.forget();
+        }
+        let progress = self.worker.run(group, SLICE);
+        if !self.worker.machine().touched.is_empty() {
+            // Forgetting makes the next slice ask again, if it touches them too.
+            self.forget();
+        }
+        progress
+    }
+
+    /// Whether a wave has called on the host since this was last asked.
+    pub(super) fn has_interrupted(&mut self) -> bool {
+        std::mem::take(&mut self.worker.machine().has_interrupted)
+    }
+
+    pub(super) fn take_group(&mut self) -> Box<WorkGroup> {
+        self.spares.pop().unwrap_or_default()
+    }
+
+    pub(super) fn keep_group(&mut self, group: Box<WorkGroup>) {
+        if self.spares.len() < SPARE_GROUPS {
+            self.spares.push(group);
+        }
+    }
+
+    fn forget(&mut self) {
+        self.worker.forget();
+        let reach = self.worker.machine();
+        reach.held.clear();
+        reach.holds_lock = false;
+        reach.touched.drain(..).for_each(Signal::notify_of_unseen_stores);
+    }
+}
+
+fn span(Range { start, end }: Range<u64>, writable: bool) -> Span {
+    Span { start, end, writable }
+}
+
+impl Reach {
+    fn hold(&mut self, address: u64) -> Option<Arc<Allocation>> {
+        let below = self.held.range(..=(address, usize::MAX)).next_back();
+        if let Some((_, held)) = below.filter(|(_, held)| address < held.end) {
+            return Some(held.clone());
+        }
+        let found = self.memory.find(address)?;
+        self.holds_lock |= matches!(found.role, Role::Locked(_));
+        self.held.insert((found.start, Arc::as_ptr(&found).addr()), found.clone());
+        Some(found)
+    }
+
+    fn host_span(&mut self, address: u64) -> Option<Span> {
+        let known = self.host.iter().find(|it| (it.start..it.end).contains(&address)).copied();
+        known.or_else(|| self.memory.host_span(address).inspect(|span| self.host.push(*span)))
+    }
+}
+
+// SAFETY: the slabs are never unmapped, and an allocation's pages are in `held` until the worker has
+// forgotten them. The client's memory was mapped during this dispatch, and is unlocked only after
+// `held` has let go; unmapping it under a running kernel without unlocking is the client's race.
+// The runtime reaches all of these only through atomics and raw copies.
+unsafe impl Machine for Reach {
+    fn span(&mut self, address: u64) -> Option<Span> {
+        if let Some(signal) = self.slabs.signals.holding(address) {
+            if self.touched.iter().rev().take(8).all(|other| other.handle() != signal.handle()) {
+                self.touched.push(signal);
+            }
+            return signal.is_live().then(|| span(signal.range(), true));
+        }
+        if let Some(header) = self.slabs.queues.holding(address) {
+            return header.is_live().then(|| span(header.range(), true));
+        }
+        let allocation = self.hold(address);
+        match allocation.as_ref().map(|it| (it.start..it.end, &it.role)) {
+            Some((range, Role::Pool(_) | Role::Ring)) => Some(span(range, true)),
+            Some((range, Role::Segment(segment))) => Some(span(range, segment.is_writable)),
+            _ if self.reaches_host => self.host_span(address),
+            Some((range, Role::Locked(_))) => {
+                let mapped = self.host_span(address)?;
+                Some(span(
+                    range.start.max(mapped.start)..range.end.min(mapped.end),
+                    mapped.writable,
+                ))
+            }
+            None => None,
+        }
+    }
+
+    fn code(&mut self, address: u64) -> Option<Arc<Code>> {
+        match &self.hold(address)?.role {
+            Role::Segment(segment) => segment.code_at(address),
+            _ => None,
+        }
+    }
+
+    fn interrupt(&mut self, _: u32) {
+        // The message has only eight bits of the event's id, and we know better.
+        self.touched.iter().for_each(|signal| signal.notify_of_unseen_stores());
+        self.has_interrupted = true;
+    }
+
+    fn clock(&mut self) -> u64 {
+        clock::now()
+    }
+}

@@ -1,0 +1,182 @@
+//! Running a grid's groups one after another, a batch at a time, until something else needs the worker.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa_sys::HSA_STATUS_ERROR_FATAL;
+use offlane_isa::{Fault, Progress, WorkGroup};
+
+use super::Grid;
+use super::grid::Next;
+use super::machine::Core;
+use crate::clock;
+use crate::fault::Failure;
+
+/// Batches grow until they take this many nanoseconds, beside which a claim costs nothing.
+const BATCH_TIME: u64 = 50_000;
+
+/// A group that has run for this many slices more than twice the quickest may be spinning.
+const PATIENCE: u32 = 16;
+
+/// A grid's sleeping groups share this many nanoseconds of looking again before each nap.
+const POLL_TIME: u64 = 20_000;
+const LEAST_POLL_TIME: u64 = 2_000;
+
+/// A slice this long did real work before it slept.
+const WORK_TIME: u64 = 100_000;
+
+/// Room for one resident group of a grid.
+pub(crate) struct Runner {
+    grid: Arc<Grid>,
+    /// The groups that it has claimed and not started. `None` before its first claim.
+    batch: Option<Range<u64>>,
+    batch_size: u64,
+    claimed_at: u64,
+    resident: Option<Resident>,
+}
+
+struct Resident {
+    group: Box<WorkGroup>,
+    index: u64,
+    slices: u32,
+}
+
+/// Why a runner has stopped running its batch.
+enum Pause {
+    BatchDone,
+    MakeWay,
+    Asleep { index: u64, was_active: bool },
+}
+
+impl Runner {
+    pub(super) fn new(grid: Arc<Grid>) -> Self {
+        Self { grid, batch: None, batch_size: 1, claimed_at: 0, resident: None }
+    }
+
+    /// Returns a runner that has more to do: this one, or the first of the queue's next grid.
+    pub(super) fn take_turn(mut self, core: &mut Core) -> Option<Self> {
+        core.enter(self.grid.serial, self.grid.queue.agent.reaches_host);
+        loop {
+            let pause = self.run_guarded(core);
+            core.leave();
+            match pause {
+                Pause::MakeWay => return Some(self),
+                Pause::Asleep { index, was_active } => {
+                    let (grid, rest) = (self.grid.clone(), self.give_up_batch());
+                    grid.lull(index, rest, self, was_active);
+                    return None;
+                }
+                Pause::BatchDone => {}
+            }
+            let was_busy = self.batch.is_some();
+            match self.grid.claim(was_busy, self.batch_size) {
+                Next::Batch(batch) => self.batch = Some(batch),
+                Next::Retire(next) => return next,
+            }
+            if was_busy {
+                self.adapt_batch_size();
+                if self.grid.scheduler().has_waiting() {
+                    return Some(self);
+                }
+            }
+        }
+    }
+
+    fn adapt_batch_size(&mut self) {
+        let now = clock::now();
+        match now - std::mem::replace(&mut self.claimed_at, now) {
+            ..BATCH_TIME => self.batch_size = self.batch_size.saturating_mul(2).min(1 << 16),
+            taken if taken > 4 * BATCH_TIME => self.batch_size = self.batch_size.div_ceil(2),
+            _ => {}
+        }
+    }
+
+    /// The groups behind one that waits must be free to run elsewhere.
+    fn give_up_batch(&mut self) -> Range<u64> {
+        self.batch_size = 1;
+        self.batch.replace(0..0).unwrap_or_default()
+    }
+
+    /// A fault, or a bug of ours, ends the batch and fails the grid.
+    fn run_guarded(&mut self, core: &mut Core) -> Pause {
+        let result = catch_unwind(AssertUnwindSafe(|| self.run_batch(core)));
+        let Grid { kernel, queue, .. } = &*self.grid;
+        match result {
+            Ok(Ok(pause)) => return pause,
+            Ok(Err(fault)) => self
+                .grid
+                .fail(|| Failure::of_kernel(&fault, kernel, &queue.agent, &queue.services.memory)),
+            Err(_) => self.grid.fail(|| {
+                let report =
+                    format!("a bug in the emulator ended kernel {}", kernel.readable_name());
+                Failure::new(HSA_STATUS_ERROR_FATAL, report)
+            }),
+        }
+        self.resident = None;
+        Pause::BatchDone
+    }
+
+    fn run_batch(&mut self, core: &mut Core) -> Result<Pause, Fault> {
+        while !self.grid.is_abandoned() {
+            let mut resident = match self.resident.take() {
+                Some(resident) => resident,
+                None => {
+                    let Some(index) = self.batch.as_mut().and_then(Range::next) else { break };
+                    let mut group = core.take_group();
+                    group.start(&self.grid.dispatch, index)?;
+                    Resident { group, index, slices: 0 }
+                }
+            };
+            if let Some(pause) = self.run_group(&mut resident, core)? {
+                self.resident = Some(resident);
+                return Ok(pause);
+            }
+            if resident.slices < self.grid.quickest.load(Relaxed) {
+                self.grid.quickest.fetch_min(resident.slices, Relaxed);
+            }
+            core.keep_group(resident.group);
+        }
+        Ok(Pause::BatchDone)
+    }
+
+    /// `None` once the group has finished.
+    fn run_group(
+        &mut self,
+        resident: &mut Resident,
+        core: &mut Core,
+    ) -> Result<Option<Pause>, Fault> {
+        // When the group last slept, and when it will have looked again for long enough.
+        let (mut polling, mut was_active) = (None, false);
+        loop {
+            match core.run(&mut resident.group)? {
+                Progress::Finished => return Ok(None),
+                Progress::Preempted => {
+                    (polling, was_active) = (None, true);
+                    resident.slices = resident.slices.wrapping_add(1);
+                    let quickest =
+                        Some(self.grid.quickest.load(Relaxed)).filter(|&it| it < u32::MAX);
+                    let patience = quickest.unwrap_or(0).saturating_mul(2).saturating_add(PATIENCE);
+                    if resident.slices.is_multiple_of(patience) {
+                        let rest = self.give_up_batch();
+                        self.grid.stall(rest);
+                    }
+                    if self.grid.is_abandoned() || self.grid.scheduler().has_waiting() {
+                        return Ok(Some(Pause::MakeWay));
+                    }
+                }
+                Progress::Asleep => {
+                    let now = clock::now();
+                    let share = || (POLL_TIME / self.grid.residents() as u64).max(LEAST_POLL_TIME);
+                    let (last, until) = polling.unwrap_or_else(|| (now, now + share()));
+                    was_active |= core.has_interrupted() || now - last > WORK_TIME;
+                    if now >= until {
+                        return Ok(Some(Pause::Asleep { index: resident.index, was_active }));
+                    }
+                    polling = Some((now, until));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! An HSA runtime whose GPUs are emulated: it loads real AMDGPU code objects, and runs their
+//! machine code on the host's cores. It models results, not timing.
+//!
+//! [`api`] is all of it, as the table of functions that `offlane-hsa` and `atmi` work through.
+//! `libhsa-runtime64.so.1` exports the same table to C.
+//!
+//! ```
+//! let hsa = offlane_gpu_runtime::api();
+//! // SAFETY: neither function takes a pointer.
+//! unsafe {
+//!     assert_eq!((hsa.hsa_init)(), hsa_sys::HSA_STATUS_SUCCESS);
+//!     assert_eq!((hsa.hsa_shut_down)(), hsa_sys::HSA_STATUS_SUCCESS);
+//! }
+//! ```
+//!
+//! The first `hsa_init` reads the machine's description from the environment: `OFFLANE_GPUS`,
+//! `OFFLANE_GPU_ARCH`, `OFFLANE_GPU_MEMORY`, `OFFLANE_GPU_CUS`, `OFFLANE_GPU_THREADS`,
+//! `OFFLANE_GPU_APU` and `ROCR_VISIBLE_DEVICES`.
+
+mod api;
+mod clock;
+mod copies;
+mod events;
+mod execute;
+mod fault;
+mod handles;
+mod loader;
+mod memory;
+mod process;
+mod queue;
+mod runtime;
+mod signal;
+mod slab;
+mod status;
+mod threads;
+mod topology;
+
+/// The runtime's functions. One that it does not support fails, and says so once on standard error.
+pub fn api() -> &'static hsa_sys::Api {
+    &api::TABLE
+}

@@ -1,0 +1,260 @@
+//! The table of live allocations, against which every access of a kernel or a copy is checked.
+//!
+//! An address means the same to the host and to a GPU. Whoever uses an allocation holds its `Arc`,
+//! so freeing it only takes it off the table and moves the generation on; the pages go when the
+//! last user has noticed. The client's own pages cannot be kept, so unlocking waits instead.
+
+mod host;
+mod pages;
+mod transfer;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use hsa_sys::*;
+use offlane_isa::Span;
+use offlane_report::Size;
+use parking_lot::{Mutex, RwLock};
+
+pub(crate) use pages::{Pages, reserve_for_ever};
+pub(crate) use transfer::{Extent, Pointer};
+
+use crate::loader::Segment;
+use crate::status::{Result, ensure, refuse, require, tell_once};
+use crate::topology::{Pool, PoolKind};
+
+/// Allocations are aligned to this, and kernels may touch them up to a multiple of it.
+pub(crate) const GRANULE: u64 = 4096;
+
+/// User addresses are below this.
+const ADDRESS_LIMIT: u64 = 1 << 56;
+
+/// Reports can name this many of the latest allocations to be freed.
+const REMEMBERED: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    table: RwLock<Table>,
+    space: pages::Space,
+    generation: AtomicU64,
+}
+
+#[derive(Default)]
+struct Table {
+    owned: BTreeMap<u64, Arc<Allocation>>,
+    locks: host::Locks,
+    freed: VecDeque<Landmark>,
+}
+
+pub(crate) struct Allocation {
+    pub(crate) start: u64,
+    /// The bytes that were asked for.
+    pub(crate) size: u64,
+    /// Where access ends, which is after the padding.
+    pub(crate) end: u64,
+    pub(crate) role: Role,
+    pub(crate) notes: Mutex<Notes>,
+    /// `None` for the client's own memory.
+    _pages: Option<Arc<Pages>>,
+}
+
+pub(crate) enum Role {
+    Pool(Arc<Pool>),
+    /// The packets of a queue.
+    Ring,
+    Segment(Arc<Segment>),
+    /// The client's, with the flags of the pool that it counts as.
+    Locked(u32),
+}
+
+/// What the client has attached to an allocation.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) user_data: usize,
+    /// Those that were given access, besides the owner.
+    pub(crate) agents: Vec<hsa_agent_t>,
+    /// Each with the address of the client's function, by which it is removed.
+    pub(crate) on_free: Vec<(usize, Box<dyn FnOnce() + Send>)>,
+}
+
+/// An allocation as a report names it.
+#[derive(Clone, Copy)]
+pub(crate) struct Landmark {
+    pub(crate) start: u64,
+    pub(crate) size: u64,
+    pub(crate) kind: &'static str,
+    pub(crate) is_freed: bool,
+}
+
+impl Memory {
+    /// Changes whenever an allocation has left the table.
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Acquire)
+    }
+
+    pub(crate) fn allocate(&self, pool: &Arc<Pool>, size: u64) -> Result<u64> {
+        require(size > 0)?;
+        ensure(pool.kind != PoolKind::Group, HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        let (owner, padded) = (&pool.owner, size.min(ADDRESS_LIMIT).next_multiple_of(GRANULE));
+        let fits = |used: u64| Some(used + padded).filter(|&total| total <= owner.capacity);
+        owner.used.fetch_update(Relaxed, Relaxed, fits).map_err(|used| {
+            // Allocators probe for the limit, so this is no more than a hint.
+            if !owner.is_cpu() {
+                let [size, free, all] = [size, owner.capacity - used, owner.capacity].map(Size);
+                let hint = "OFFLANE_GPU_MEMORY sets the size";
+                tell_once(
+                    hint,
+                    format!("cannot allocate {size} on a GPU with {free} of {all} free; {hint}"),
+                );
+            }
+            match size > owner.capacity {
+                true => HSA_STATUS_ERROR_INVALID_ALLOCATION,
+                false => HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+            }
+        })?;
+        let pages = self.pages(size).inspect_err(|_| _ = owner.used.fetch_sub(padded, Relaxed))?;
+        let range = pages.range();
+        self.publish(&Arc::new(pages), range.clone(), size, Role::Pool(pool.clone()));
+        Ok(range.start)
+    }
+
+    /// Pages that no kernel can reach until they are published.
+    pub(crate) fn pages(&self, size: u64) -> Result<Pages> {
+        self.space.take(size.clamp(1, ADDRESS_LIMIT)).map_err(|error| {
+            let reason = format_args!("cannot reserve {}: {error}; check `ulimit -v`", Size(size));
+            refuse(HSA_STATUS_ERROR_OUT_OF_RESOURCES, reason)
+        })
+    }
+
+    /// Enters `range`, which must lie in `pages`, in the table.
+    pub(crate) fn publish(&self, pages: &Arc<Pages>, range: Range<u64>, size: u64, role: Role) {
+        let (Range { start, end }, all) = (range, pages.range());
+        assert!(all.start <= start && end <= all.end, "a span must lie within its pages");
+        let (notes, _pages) = (Mutex::default(), Some(pages.clone()));
+        let allocation = Arc::new(Allocation { start, size, end, role, notes, _pages });
+        self.table.write().owned.insert(start, allocation);
+    }
+
+    /// Takes what starts at `start` off the table, if `may_go` agrees.
+    pub(crate) fn withdraw(
+        &self,
+        start: u64,
+        may_go: fn(&Role) -> bool,
+    ) -> Option<Arc<Allocation>> {
+        let mut table = self.table.write();
+        table.owned.get(&start).filter(|it| may_go(&it.role))?;
+        let allocation = table.owned.remove(&start)?;
+        self.bury(&mut table, &allocation);
+        Some(allocation)
+    }
+
+    fn bury(&self, table: &mut Table, allocation: &Allocation) {
+        table.freed.truncate(REMEMBERED - 1);
+        table.freed.push_front(Landmark { is_freed: true, ..allocation.landmark() });
+        self.generation.fetch_add(1, Release);
+    }
+
+    pub(crate) fn free(&self, address: u64) -> Result {
+        let allocation = self.withdraw(address, |role| matches!(role, Role::Pool(_)));
+        let allocation = allocation.ok_or_else(|| {
+            let reason = format!("cannot free {address:#x}: {}", self.locate(address));
+            refuse(HSA_STATUS_ERROR_INVALID_ALLOCATION, reason)
+        })?;
+        if let Role::Pool(pool) = &allocation.role {
+            pool.owner.used.fetch_sub(allocation.end - allocation.start, Relaxed);
+        }
+        let callbacks = std::mem::take(&mut allocation.notes.lock().on_free);
+        callbacks.into_iter().for_each(|(_, callback)| callback());
+        Ok(())
+    }
+
+    /// Lets kernels reach exactly these bytes of the client's, whose neighbours are not theirs.
+    pub(crate) fn lock(
+        &self,
+        start: u64,
+        size: u64,
+        flags: u32,
+        agents: Vec<hsa_agent_t>,
+    ) -> Result {
+        require(start != 0 && size > 0 && start.saturating_add(size) < ADDRESS_LIMIT)?;
+        // Compilers widen a small uniform load to a word.
+        let end = (start + size).next_multiple_of(4);
+        let notes = Mutex::new(Notes { agents, ..Notes::default() });
+        let lock = Allocation { start, size, end, role: Role::Locked(flags), notes, _pages: None };
+        self.table.write().locks.insert(lock);
+        Ok(())
+    }
+
+    /// When this returns, no kernel is using the lock, so the client may unmap the memory.
+    pub(crate) fn unlock(&self, start: u64) -> Result {
+        let mut table = self.table.write();
+        let lock = table.locks.remove(start).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+        self.bury(&mut table, &lock);
+        drop(table);
+        // Workers look at the generation after every slice, and hold no lock while they are idle.
+        while Arc::strong_count(&lock) > 1 {
+            std::thread::sleep(Duration::from_micros(20));
+        }
+        Ok(())
+    }
+
+    /// The allocation that holds `address`.
+    pub(crate) fn find(&self, address: u64) -> Option<Arc<Allocation>> {
+        let table = self.table.read();
+        let below = table.owned.range(..=address).next_back().map(|(_, it)| it);
+        below.filter(|it| address < it.end).or_else(|| table.locks.holding(address)).cloned()
+    }
+
+    /// The client's own memory around `address`, as far as it is mapped now.
+    pub(crate) fn host_span(&self, address: u64) -> Option<Span> {
+        let (foreign, _no_chunk_moves) = self.space.foreign(address)?;
+        let Span { start, end, writable } = host::mapped(address)?;
+        Some(Span { start: start.max(foreign.start), end: end.min(foreign.end), writable })
+    }
+
+    /// The allocation that is nearest to `address`. A freed one counts only if it held it.
+    pub(crate) fn nearest(&self, address: u64) -> Option<Landmark> {
+        let table = self.table.read();
+        let (below, above) = (table.owned.range(..=address), table.owned.range(address..));
+        let owned = below.rev().take(1).chain(above.take(1)).map(|(_, it)| it);
+        let live = owned.chain(table.locks.all()).map(|it| it.landmark());
+        let freed = table.freed.iter().copied().filter(|it| it.distance(address) == 0);
+        live.chain(freed).min_by_key(|it| it.distance(address))
+    }
+
+    /// Says in words where `address` lies.
+    pub(crate) fn locate(&self, address: u64) -> String {
+        crate::fault::locate(address, self.nearest(address))
+    }
+
+    pub(crate) fn clear(&self) {
+        let _table = std::mem::take(&mut *self.table.write());
+    }
+}
+
+impl Allocation {
+    fn landmark(&self) -> Landmark {
+        let kind = match &self.role {
+            Role::Pool(pool) if pool.kind == PoolKind::Kernarg => "kernarg allocation",
+            Role::Pool(pool) if pool.owner.is_cpu() => "host allocation",
+            Role::Pool(_) => "device allocation",
+            Role::Ring => "ring of packets",
+            Role::Segment(segment) if segment.is_writable => "segment of variables",
+            Role::Segment(_) => "read-only segment",
+            Role::Locked(_) => "range of locked host memory",
+        };
+        Landmark { start: self.start, size: self.size, kind, is_freed: false }
+    }
+}
+
+impl Landmark {
+    /// Zero inside, and one for the bytes on either side.
+    pub(crate) fn distance(&self, address: u64) -> u64 {
+        let last = self.start + self.size.saturating_sub(1);
+        self.start.saturating_sub(address).max(address.saturating_sub(last))
+    }
+}

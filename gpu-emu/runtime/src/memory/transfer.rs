@@ -1,0 +1,90 @@
+//! Copying and filling. What lies in our address space is checked; the rest is the client's word.
+
+#![allow(unsafe_code)]
+
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::Arc;
+
+use hsa_sys::*;
+use offlane_report::Size;
+
+use super::{ADDRESS_LIMIT, Allocation, GRANULE, Memory, Role};
+use crate::status::{Result, refuse, require};
+
+/// An address that the client has given us to copy from or to.
+#[derive(Clone, Copy)]
+pub(crate) struct Pointer(u64);
+
+/// Bytes that stay mapped for as long as this lives.
+pub(crate) struct Extent {
+    start: u64,
+    size: u64,
+    /// `None` for the client's own memory.
+    allocation: Option<Arc<Allocation>>,
+}
+
+impl Pointer {
+    /// # Safety
+    /// Unless the address is in the runtime's memory, the bytes that the client's call names at it
+    /// must stay valid until the work of that call has been done.
+    pub(crate) unsafe fn new(pointer: *const c_void) -> Self {
+        Self(pointer.expose_provenance() as u64)
+    }
+
+    pub(crate) fn address(self) -> u64 {
+        self.0
+    }
+}
+
+impl Memory {
+    /// The `size` bytes that start `offset` bytes after `pointer`.
+    pub(crate) fn extent(&self, pointer: Pointer, offset: u64, size: u64) -> Result<Extent> {
+        let start = pointer.0.saturating_add(offset);
+        let end = start.saturating_add(size);
+        require(pointer.0 >= GRANULE && end < ADDRESS_LIMIT)?;
+        let allocation = self.find(pointer.0).filter(|it| !matches!(it.role, Role::Locked(_)));
+        let limit = match &allocation {
+            Some(allocation) => allocation.end,
+            None => self.space.foreign(pointer.0).map_or(0, |(foreign, _)| foreign.end),
+        };
+        // A large allocation leaves our address space when it is freed.
+        let is_stale = || {
+            let was_ours = |it: &super::Landmark| it.distance(start) == 0;
+            self.table.read().freed.iter().filter(|it| it.size >= super::pages::LARGE).any(was_ours)
+                && self.host_span(start).is_none_or(|span| span.end < end)
+        };
+        if end > limit || (allocation.is_none() && is_stale()) {
+            let (size, place) = (Size(size), self.locate(start));
+            let reason = format!("cannot copy or fill {size} at {start:#x}: {place}");
+            return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
+        }
+        Ok(Extent { start, size, allocation })
+    }
+}
+
+impl Extent {
+    /// Whether it is in an accelerator's memory.
+    pub(crate) fn is_on_device(&self) -> bool {
+        self.allocation.as_ref().is_some_and(|allocation| match &allocation.role {
+            Role::Pool(pool) => !pool.owner.is_cpu(),
+            role => matches!(role, Role::Segment(_)),
+        })
+    }
+
+    /// Copies `length` bytes from `source`, at the offsets `[to, from]`.
+    pub(crate) fn copy_from(&self, source: &Self, [to, from]: [u64; 2], length: u64) {
+        assert!(to + length <= self.size && from + length <= source.size);
+        let to = with_exposed_provenance_mut::<u8>((self.start + to) as usize);
+        let from = with_exposed_provenance((source.start + from) as usize);
+        // SAFETY: both ranges are within their extents, which are kept or vouched for.
+        unsafe { to.copy_from(from, length as usize) };
+    }
+
+    pub(crate) fn fill(&self, value: u32) {
+        let words = with_exposed_provenance_mut::<u32>(self.start as usize);
+        for index in 0..self.size as usize / 4 {
+            // SAFETY: the word is within the extent, which is kept or vouched for.
+            unsafe { words.add(index).write_unaligned(value) };
+        }
+    }
+}

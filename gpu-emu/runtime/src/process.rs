@@ -1,0 +1,94 @@
+//! What outlives a shut-down, but not a fork.
+//!
+//! A child has none of its parent's threads, and any of the parent's locks may be held. So it gets
+//! a [`Process`] of its own, in which the runtime has not been started.
+
+use std::sync::{Arc, OnceLock};
+
+use hsa_sys::*;
+use offlane_channel::fork_count;
+use parking_lot::RwLock;
+
+use crate::queue::Headers;
+use crate::runtime::Runtime;
+use crate::signal::Signals;
+use crate::status::{Result, refuse};
+
+#[derive(Default)]
+pub(crate) struct Process {
+    forks: u32,
+    /// Filled only in a child's copy of the memory.
+    child: OnceLock<Box<Process>>,
+    slabs: OnceLock<Slabs>,
+    /// With the number of calls to `hsa_init` that have not been undone.
+    started: RwLock<Option<(Arc<Runtime>, i32)>>,
+    /// Held for the whole of a start or a stop, since two runtimes cannot share the slabs.
+    changing: parking_lot::ReentrantMutex<()>,
+}
+
+/// Objects that are used without a lock. They are never unmapped, so a stale handle does no harm.
+pub(crate) struct Slabs {
+    pub(crate) signals: Signals,
+    pub(crate) queues: Headers,
+}
+
+impl Process {
+    #[inline]
+    pub(crate) fn current() -> &'static Self {
+        static FIRST: OnceLock<Process> = OnceLock::new();
+        let forks = fork_count();
+        let new = || Self { forks, ..Self::default() };
+        let mut process = FIRST.get_or_init(new);
+        while process.forks != forks {
+            process = process.child.get_or_init(|| Box::new(new()));
+        }
+        process
+    }
+
+    #[inline]
+    pub(crate) fn slabs(&self) -> Option<&Slabs> {
+        self.slabs.get()
+    }
+
+    pub(crate) fn runtime(&self) -> Result<Arc<Runtime>> {
+        let started = self.started.read();
+        started.as_ref().map(|(runtime, _)| runtime.clone()).ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
+    }
+
+    pub(crate) fn start(&'static self) -> Result {
+        let _changing = self.changing.lock();
+        let mut started = self.started.write();
+        match &mut *started {
+            Some((_, users)) => {
+                *users = users.checked_add(1).ok_or(HSA_STATUS_ERROR_REFCOUNT_OVERFLOW)?;
+            }
+            None => *started = Some((Arc::new(Runtime::new(self.reserve_slabs()?)?), 1)),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stop(&self) -> Result {
+        let _changing = self.changing.lock();
+        let mut started = self.started.write();
+        let (_, users) = started.as_mut().ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?;
+        *users -= 1;
+        let last = started.take_if(|(_, users)| *users == 0);
+        // A callback that is still running may call in, and must be refused instead of blocked.
+        drop(started);
+        last.inspect(|(runtime, _)| runtime.stop());
+        Ok(())
+    }
+
+    fn reserve_slabs(&self) -> Result<&Slabs> {
+        if let Some(slabs) = self.slabs.get() {
+            return Ok(slabs);
+        }
+        let reserve = || Ok(Slabs { signals: Signals::new()?, queues: Headers::new()? });
+        let slabs = reserve().map_err(|error: std::io::Error| {
+            let reason =
+                format!("cannot reserve addresses for signals: {error}; check `ulimit -v`");
+            refuse(HSA_STATUS_ERROR_OUT_OF_RESOURCES, reason)
+        })?;
+        Ok(self.slabs.get_or_init(|| slabs))
+    }
+}

@@ -1,0 +1,336 @@
+//! The packet processor: launching packets in order, and completing them in any.
+//!
+//! A kernel reads its packet in place, so a slot is given back only when its packet has completed.
+//! That happens before the completion signal changes, so whoever waits for it finds room.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::task::Wake;
+
+use hsa_sys::*;
+use offlane_isa::{Dispatch, Launch};
+use offlane_report::tell;
+use offlane_trace::Track;
+
+use super::Queue;
+use super::packet::{Packet, Request};
+use crate::clock;
+use crate::execute::{Grid, Runner, Task, Ticket};
+use crate::fault::Failure;
+use crate::loader::Kernel;
+use crate::memory::Role;
+use crate::signal::{Condition, Signal};
+use crate::topology::WAVE_SIZE;
+
+/// The most dispatches of one queue that run side by side.
+const MAX_RUNNING: usize = 128;
+
+/// After this many packets in one go, other tasks get a turn.
+const PACKETS_PER_TURN: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Cursor {
+    /// The oldest packet that has not completed.
+    read: u64,
+    /// Whether each launched packet from there on has.
+    completed: VecDeque<bool>,
+    pub(super) running: usize,
+    /// Grids with groups that have not been claimed. As on hardware, they hold later packets back.
+    unclaimed: usize,
+    /// Whether they are doing so now.
+    is_held_back: bool,
+    /// Failures that stop the queue: for good, or until the client has heard.
+    failures: usize,
+    /// Of the barrier at the front: when it got there, and which of its signals it has seen.
+    barrier: Option<(u64, [bool; 5])>,
+    /// The last kernel, with the memory's generation when it was looked up.
+    kernel: Option<(Arc<Kernel>, u64)>,
+    /// Tracks of the trace that no running kernel is using.
+    #[allow(clippy::vec_box, reason = "they move in and out of tickets")]
+    tracks: Vec<Box<Track>>,
+    has_offloaded: bool,
+}
+
+impl Cursor {
+    /// The next packet to launch.
+    fn next(&self) -> u64 {
+        self.read + self.completed.len() as u64
+    }
+}
+
+impl Queue {
+    /// Launches what it can. One runner is returned, for the caller to go on with.
+    pub(crate) fn advance(self: &Arc<Self>) -> Option<Runner> {
+        self.is_in_line.store(false, SeqCst);
+        self.launch_ready(&mut self.cursor.lock())
+    }
+
+    /// Every group of a grid has been claimed.
+    pub(crate) fn unblock(self: &Arc<Self>) {
+        let mut cursor = self.cursor.lock();
+        cursor.unclaimed -= 1;
+        if std::mem::take(&mut cursor.is_held_back) {
+            self.wake_by_ref();
+        }
+    }
+
+    /// A grid has ended. Goes on as [`Self::advance`] does.
+    pub(crate) fn finish(
+        self: &Arc<Self>,
+        mut ticket: Ticket,
+        failure: Option<Failure>,
+    ) -> Option<Runner> {
+        let mut cursor = self.cursor.lock();
+        cursor.running -= 1;
+        // Otherwise the trace shows the kernel as unfinished.
+        if let Some(track) =
+            ticket.track.as_mut().filter(|_| failure.is_none() && !self.is_cancelled())
+        {
+            track.end_kernel();
+        }
+        cursor.tracks.extend(ticket.track.take());
+        match failure {
+            Some(failure) => self.fail(&mut cursor, ticket, failure),
+            None => self.complete(&mut cursor, &ticket),
+        }
+        self.launch_ready(&mut cursor)
+    }
+
+    fn launch_ready(self: &Arc<Self>, cursor: &mut Cursor) -> Option<Runner> {
+        let mut first = None;
+        for _ in 0..PACKETS_PER_TURN {
+            let Some(packet) = self.launchable(cursor) else { return first };
+            let id = cursor.next();
+            let completion = self.services.slabs.signals.get(packet.completion());
+            let ticket = Ticket { id, completion, start: clock::now(), track: None };
+            match self.launch(cursor, &packet, ticket) {
+                Ok(Launched::Waiting) => return first,
+                Ok(Launched::Done) => {}
+                Ok(Launched::Running(runner)) if first.is_none() => first = Some(runner),
+                Ok(Launched::Running(runner)) => self.services.scheduler.push(Task::Groups(runner)),
+                Err(failure) => {
+                    cursor.completed.push_back(false);
+                    cursor.barrier = None;
+                    self.fail(
+                        cursor,
+                        Ticket { id, completion, start: clock::now(), track: None },
+                        failure,
+                    );
+                }
+            }
+        }
+        self.wake_by_ref();
+        first
+    }
+
+    /// The next packet, unless it must wait. Then something will bring the queue back.
+    fn launchable(self: &Arc<Self>, cursor: &mut Cursor) -> Option<Packet> {
+        let is_full =
+            cursor.running == MAX_RUNNING || cursor.completed.len() as u64 == self.ring.size;
+        if self.is_cancelled() || cursor.failures > 0 || is_full {
+            return None;
+        }
+        let id = cursor.next();
+        let look = || (id < self.doorbell.announced()).then(|| self.ring.read(id)).flatten();
+        let packet = look().or_else(|| {
+            self.doorbell.watch(self.clone().into());
+            look()
+        })?;
+        if packet.has_barrier_bit() && cursor.running > 0 {
+            return None;
+        }
+        cursor.is_held_back = cursor.unclaimed > 0;
+        (!cursor.is_held_back).then_some(packet)
+    }
+
+    fn launch(
+        self: &Arc<Self>,
+        cursor: &mut Cursor,
+        packet: &Packet,
+        mut ticket: Ticket,
+    ) -> Result<Launched, Failure> {
+        let id = ticket.id;
+        if ticket.completion.is_none() && packet.completion() != 0 {
+            let reason = format!("its completion signal {:#x} is no signal", packet.completion());
+            return Err(self.refuse(id, HSA_STATUS_ERROR_INVALID_SIGNAL, reason));
+        }
+        let malformed = |reason| self.refuse(id, HSA_STATUS_ERROR_INVALID_PACKET_FORMAT, reason);
+        match packet.request().map_err(malformed)? {
+            Request::Dispatch(packet) => {
+                self.dispatch(cursor, &packet, ticket).map(Launched::Running)
+            }
+            Request::Barrier { signals, needs_all, mask, condition } => {
+                let (start, seen) = cursor.barrier.get_or_insert((ticket.start, [false; 5]));
+                for (&handle, seen) in signals.iter().zip(&mut *seen).filter(|(_, seen)| !**seen) {
+                    *seen = if handle == 0 {
+                        needs_all
+                    } else {
+                        self.observe(id, handle, mask, condition)?
+                    };
+                }
+                let is_open = match needs_all {
+                    true => !seen.contains(&false),
+                    // With nothing to wait for, it could never end.
+                    false => seen.contains(&true) || signals == [0; 5],
+                };
+                if !is_open {
+                    return Ok(Launched::Waiting);
+                }
+                (ticket.start, cursor.barrier) = (*start, None);
+                cursor.completed.push_back(false);
+                self.complete(cursor, &ticket);
+                Ok(Launched::Done)
+            }
+        }
+    }
+
+    /// Whether a barrier's signal meets its condition. If not, its next change brings the queue back.
+    fn observe(
+        self: &Arc<Self>,
+        id: u64,
+        handle: u64,
+        mask: i64,
+        condition: Condition,
+    ) -> Result<bool, Failure> {
+        let holds = |signal: Signal| condition.holds(signal.load() & mask);
+        let signal = self.services.slabs.signals.get(handle);
+        if let Some(signal) = signal.filter(|&signal| !holds(signal)) {
+            signal.watch(self.clone().into());
+        }
+        let signal = signal.filter(|&signal| signal.is_live() || holds(signal));
+        signal.map(holds).ok_or_else(|| {
+            let reason =
+                format!("it waits for {handle:#x}, which is no signal or has been destroyed");
+            self.refuse(id, HSA_STATUS_ERROR_INVALID_SIGNAL, reason)
+        })
+    }
+
+    fn dispatch(
+        self: &Arc<Self>,
+        cursor: &mut Cursor,
+        packet: &hsa_kernel_dispatch_packet_t,
+        mut ticket: Ticket,
+    ) -> Result<Runner, Failure> {
+        let id = ticket.id;
+        let kernel = self.kernel(cursor, packet.kernel_object).ok_or_else(|| {
+            let reason = format!("{:#x} is no kernel of a frozen executable", packet.kernel_object);
+            self.refuse(id, HSA_STATUS_ERROR_INVALID_CODE_OBJECT, reason)
+        })?;
+        let malformed = |reason: &dyn Display| {
+            let reason = format_args!("cannot launch {}: {reason}", kernel.readable_name());
+            self.refuse(id, HSA_STATUS_ERROR_INVALID_PACKET_FORMAT, reason)
+        };
+        let mut grid = [packet.grid_size_x, packet.grid_size_y, packet.grid_size_z];
+        let mut group = [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z];
+        let dimensions = usize::from(packet.setup & 3);
+        if dimensions == 0 {
+            return Err(malformed(&"its `setup` gives no dimensions; set 1, 2 or 3"));
+        }
+        for unused in dimensions..3 {
+            (grid[unused], group[unused]) = (grid[unused].max(1), group[unused].max(1));
+        }
+        let launch = Launch {
+            descriptor: kernel.descriptor,
+            entry: kernel.entry,
+            grid,
+            group,
+            group_segment_size: packet.group_segment_size,
+            private_segment_size: packet.private_segment_size,
+            kernarg: packet.kernarg_address as u64,
+            packet: self.ring.address(id),
+            queue: self.header.address(),
+            id,
+        };
+        let dispatch = Dispatch::new(&launch).map_err(|error| malformed(&error))?;
+
+        if !std::mem::replace(&mut cursor.has_offloaded, true) {
+            offlane_trace::note_offload();
+        }
+        ticket.track = self.services.trace.map(|log| {
+            let mut track =
+                cursor.tracks.pop().unwrap_or_else(|| Track::for_queue(log.into()).into());
+            track.start_kernel(kernel.number(), &kernel.name);
+            track
+        });
+        cursor.completed.push_back(false);
+        cursor.running += 1;
+        cursor.unclaimed += usize::from(dispatch.groups() > 1);
+        let waves = group.map(u32::from).iter().product::<u32>().div_ceil(WAVE_SIZE);
+        Ok(Grid::launch(self.clone(), kernel, dispatch, waves, ticket))
+    }
+
+    fn kernel(&self, cursor: &mut Cursor, address: u64) -> Option<Arc<Kernel>> {
+        let memory = &self.services.memory;
+        let generation = memory.generation();
+        cursor.kernel.take_if(|(kernel, then)| kernel.address != address || *then != generation);
+        if cursor.kernel.is_none()
+            && let Role::Segment(segment) = &memory.find(address)?.role
+        {
+            cursor.kernel = Some((segment.object.kernel_at(address)?.clone(), generation));
+        }
+        cursor.kernel.as_ref().map(|(kernel, _)| kernel.clone())
+    }
+
+    fn complete(&self, cursor: &mut Cursor, ticket: &Ticket) {
+        if self.is_cancelled() {
+            return;
+        }
+        self.ring.clear(ticket.id);
+        cursor.completed[(ticket.id - cursor.read) as usize] = true;
+        while cursor.completed.pop_front_if(|is_complete| *is_complete).is_some() {
+            cursor.read += 1;
+        }
+        self.header.read_index().store(cursor.read, Release);
+        ticket.completion.inspect(|signal| signal.complete(ticket.start));
+    }
+
+    fn refuse(&self, id: u64, status: hsa_status_t, reason: impl Display) -> Failure {
+        Failure::new(status, format_args!("packet {id} of queue {} is refused: {reason}", self.id))
+    }
+
+    /// Tells the user, the system's event handlers and the queue's callback, in that order.
+    ///
+    /// As on hardware, the packet then stays incomplete and the queue stops. But without a callback
+    /// its client could not learn that and would wait for ever, so then the queue goes on.
+    fn fail(self: &Arc<Self>, cursor: &mut Cursor, ticket: Ticket, failure: Failure) {
+        if self.is_cancelled() {
+            return;
+        }
+        // First, since a handler may well end the process.
+        tell(&failure.report);
+        cursor.failures += 1;
+        let queue = self.clone();
+        // If there can be no thread for it, the user has been told that too.
+        let _ = self.services.events.post(move || {
+            failure.while_delivering(|| queue.deliver(&failure));
+            if queue.on_error.is_none() {
+                let mut cursor = queue.cursor.lock();
+                cursor.failures -= 1;
+                queue.complete(&mut cursor, &ticket);
+                queue.wake_by_ref();
+            }
+        });
+    }
+
+    fn deliver(&self, failure: &Failure) {
+        if let Some(memory_fault) = failure.event {
+            let event =
+                hsa_amd_event_t { event_type: HSA_AMD_GPU_MEMORY_FAULT_EVENT, memory_fault };
+            self.services.events.system_handlers().iter().for_each(|handler| handler(&event));
+        }
+        if let Some(callback) =
+            self.on_error.as_ref().map(|it| it.lock()).filter(|_| !self.is_cancelled())
+        {
+            callback(failure.status, self.header.address());
+        }
+    }
+}
+
+enum Launched {
+    /// A barrier, which stays at the front.
+    Waiting,
+    Done,
+    Running(Runner),
+}

@@ -1,0 +1,81 @@
+//! Everything that exists from the first `hsa_init` to the last `hsa_shut_down`.
+//!
+//! Locks are taken in this order: a grid's, a queue's or a copy engine's; then a signal's; then the
+//! scheduler's or the event thread's. The memory table's is taken last, or alone.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use hsa_sys::*;
+
+use crate::copies::Copies;
+use crate::events::Events;
+use crate::execute::Scheduler;
+use crate::handles::Handles;
+use crate::loader::Loader;
+use crate::memory::Memory;
+use crate::process::Slabs;
+use crate::queue::Queue;
+use crate::signal::{Signal, Signals};
+use crate::status::{Result, refuse};
+use crate::topology::Topology;
+
+pub(crate) struct Runtime {
+    pub(crate) topology: Topology,
+    pub(crate) services: Services,
+    /// By the address of their header.
+    pub(crate) queues: Handles<Queue, HSA_STATUS_ERROR_INVALID_QUEUE>,
+    pub(crate) signal_groups: Handles<Vec<Signal>, HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP>,
+    pub(crate) loader: Loader,
+    pub(crate) copies: Copies,
+}
+
+/// The parts that work in progress needs.
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub(crate) slabs: &'static Slabs,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) events: Arc<Events>,
+    /// Where launches are recorded, if they are.
+    pub(crate) trace: Option<&'static Path>,
+}
+
+impl Runtime {
+    /// Starts no thread: each is started when it first has work.
+    pub(crate) fn new(slabs: &'static Slabs) -> Result<Self> {
+        let topology = Topology::from_environment().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
+        let trace = offlane_trace::log_for_devices().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
+        let memory = Arc::<Memory>::default();
+        let scheduler = Arc::new(Scheduler::new(topology.threads, memory.clone(), slabs));
+        Ok(Self {
+            topology,
+            services: Services { slabs, memory, scheduler, events: Arc::default(), trace },
+            queues: Handles::default(),
+            signal_groups: Handles::default(),
+            loader: Loader::default(),
+            copies: Copies::default(),
+        })
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.services.memory
+    }
+
+    pub(crate) fn signals(&self) -> &'static Signals {
+        &self.services.slabs.signals
+    }
+
+    /// Abandons all work, ends the threads and frees what the client has not.
+    pub(crate) fn stop(&self) {
+        let queues = self.queues.all();
+        queues.iter().for_each(|queue| queue.cancel());
+        self.services.scheduler.stop();
+        // Before the event thread is joined, since a callback may be waiting for a signal.
+        self.signals().destroy_all();
+        self.services.events.stop();
+        self.signals().destroy_all();
+        queues.iter().for_each(|queue| queue.release());
+        self.memory().clear();
+    }
+}

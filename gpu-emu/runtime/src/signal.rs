@@ -1,0 +1,282 @@
+//! Signals. A handle is the address of a real `amd_signal_t`, which kernels may use too.
+//!
+//! Whoever changes a value then calls [`Signal::notify`]; for a kernel, its worker does. A thread
+//! waits on the signal's bell. Everything else leaves a [`Waker`], which is woken once, by the
+//! thread that made the change, and so must only take note.
+
+use std::io;
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use hsa_sys::*;
+use offlane_channel::{Doorbell, Futex, Waiter};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::slab::{Slab, Slot};
+use crate::status::{Result, ensure, refuse};
+
+const WORDS: usize = size_of::<amd_signal_t>() / 8;
+const MAX_SIGNALS: usize = 1 << 20;
+
+thread_local!(static WAITER: Waiter = Waiter::default());
+
+pub(crate) struct Signals(Slab<Watchers, WORDS, MAX_SIGNALS>);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Signal(Slot<Watchers, WORDS>);
+
+#[derive(Default)]
+struct Watchers {
+    bell: Doorbell,
+    has_wakers: AtomicBool,
+    wakers: Mutex<SmallVec<[Waker; 1]>>,
+    is_doorbell: AtomicBool,
+    /// Of a doorbell: one more than the highest index that it has been rung with.
+    announced: AtomicU64,
+}
+
+/// What a wait is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Condition {
+    pub(crate) relation: hsa_signal_condition_t,
+    pub(crate) operand: i64,
+}
+
+impl Condition {
+    pub(crate) fn new(relation: hsa_signal_condition_t, operand: i64) -> Result<Self> {
+        ensure(relation <= HSA_SIGNAL_CONDITION_GTE, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+        Ok(Self { relation, operand })
+    }
+
+    pub(crate) fn holds(self, value: i64) -> bool {
+        match self.relation {
+            HSA_SIGNAL_CONDITION_EQ => value == self.operand,
+            HSA_SIGNAL_CONDITION_NE => value != self.operand,
+            HSA_SIGNAL_CONDITION_LT => value < self.operand,
+            _ => value >= self.operand,
+        }
+    }
+}
+
+impl Signals {
+    pub(crate) fn new() -> io::Result<Self> {
+        Slab::new().map(Self)
+    }
+
+    pub(crate) fn create(&'static self, value: i64) -> Result<Signal> {
+        let slot = self.0.take().ok_or_else(|| {
+            let reason = format!("{MAX_SIGNALS} signals exist, which is the limit; destroy some");
+            refuse(HSA_STATUS_ERROR_OUT_OF_RESOURCES, reason)
+        })?;
+        let set = |offset, value| slot.word(offset).store(value, Relaxed);
+        set(offset_of!(amd_signal_t, kind), AMD_SIGNAL_KIND_USER.cast_unsigned());
+        set(offset_of!(amd_signal_t, value), value.cast_unsigned());
+        // Device code interrupts the host only for a signal that has a mailbox.
+        let mailbox = slot.address() + offset_of!(amd_signal_t, reserved3) as u64;
+        set(offset_of!(amd_signal_t, event_mailbox_ptr), mailbox);
+        slot.private().is_doorbell.store(false, Relaxed);
+        Ok(Signal(slot))
+    }
+
+    /// To device code it is an ordinary signal, so that ringing it there interrupts the host.
+    pub(crate) fn create_doorbell(&'static self) -> Result<Signal> {
+        let signal = self.create(-1)?;
+        signal.0.private().announced.store(0, Relaxed);
+        signal.0.private().is_doorbell.store(true, Relaxed);
+        Ok(signal)
+    }
+
+    /// Whoever still watches it gets a last look at its value.
+    pub(crate) fn destroy(&self, signal: Signal) {
+        if self.0.give_back(signal.0) {
+            signal.notify();
+        }
+    }
+
+    pub(crate) fn destroy_all(&'static self) {
+        self.0.live().for_each(|slot| self.destroy(Signal(slot)));
+    }
+
+    /// The signal with this handle, even if it has been destroyed.
+    #[inline]
+    pub(crate) fn get(&'static self, handle: u64) -> Option<Signal> {
+        self.0.get(handle).map(Signal)
+    }
+
+    pub(crate) fn live(&'static self, signal: hsa_signal_t) -> Result<Signal> {
+        self.get(signal.handle).filter(|it| it.is_live()).ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)
+    }
+
+    pub(crate) fn holding(&'static self, address: u64) -> Option<Signal> {
+        self.0.holding(address).map(Signal)
+    }
+}
+
+impl Signal {
+    pub(crate) fn handle(self) -> hsa_signal_t {
+        hsa_signal_t { handle: self.0.address() }
+    }
+
+    pub(crate) fn range(self) -> std::ops::Range<u64> {
+        self.0.range()
+    }
+
+    pub(crate) fn is_live(self) -> bool {
+        self.0.is_live()
+    }
+
+    pub(crate) fn is_doorbell(self) -> bool {
+        self.0.private().is_doorbell.load(Relaxed)
+    }
+
+    /// The value's bits. Changing them wakes nobody.
+    pub(crate) fn cell(self) -> &'static AtomicU64 {
+        self.0.word(offset_of!(amd_signal_t, value))
+    }
+
+    pub(crate) fn load(self) -> i64 {
+        self.cell().load(SeqCst).cast_signed()
+    }
+
+    pub(crate) fn store(self, value: i64) {
+        self.change(|cell| cell.swap(value.cast_unsigned(), SeqCst), Some(value));
+    }
+
+    /// Applies an atomic operation, and returns the value from before it.
+    pub(crate) fn update(self, operation: impl FnOnce(&AtomicU64) -> u64) -> i64 {
+        self.change(operation, None)
+    }
+
+    fn change(self, operation: impl FnOnce(&AtomicU64) -> u64, result: Option<i64>) -> i64 {
+        let before = operation(self.cell()).cast_signed();
+        if self.is_doorbell() {
+            // Producers may ring out of order, so the value alone could hide a packet.
+            let index = result.unwrap_or_else(|| self.load());
+            self.announce(index.wrapping_add(1).cast_unsigned());
+        }
+        self.notify();
+        before
+    }
+
+    /// Marks the end of work that ran from `start` until now.
+    pub(crate) fn complete(self, start: u64) {
+        self.0.word(offset_of!(amd_signal_t, start_ts)).store(start, Relaxed);
+        self.0.word(offset_of!(amd_signal_t, end_ts)).store(crate::clock::now(), Relaxed);
+        self.update(|cell| cell.fetch_sub(1, SeqCst));
+    }
+
+    /// The start and the end of the work that last completed it.
+    pub(crate) fn times(self) -> [u64; 2] {
+        [offset_of!(amd_signal_t, start_ts), offset_of!(amd_signal_t, end_ts)]
+            .map(|offset| self.0.word(offset).load(Relaxed))
+    }
+
+    /// Of a doorbell: the packets before this index may be looked at.
+    pub(crate) fn announced(self) -> u64 {
+        self.0.private().announced.load(SeqCst)
+    }
+
+    fn announce(self, end: u64) {
+        self.0.private().announced.fetch_max(end, SeqCst);
+    }
+
+    /// Like [`Self::notify`], after any number of stores that the runtime did not see.
+    pub(crate) fn notify_of_unseen_stores(self) {
+        if self.is_doorbell() {
+            // The highest index is lost, so from now on the headers alone say what is ready.
+            self.announce(u64::MAX);
+        }
+        self.notify();
+    }
+
+    fn notify(self) {
+        let watchers = self.0.private();
+        watchers.bell.ring(&Futex);
+        if watchers.has_wakers.load(SeqCst) {
+            let wakers = {
+                let mut wakers = watchers.wakers.lock();
+                watchers.has_wakers.store(false, SeqCst);
+                std::mem::take(&mut *wakers)
+            };
+            wakers.into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// Has `waker` woken at the next change. Look at the value again afterwards.
+    pub(crate) fn watch(self, waker: Waker) {
+        let watchers = self.0.private();
+        let mut wakers = watchers.wakers.lock();
+        // Only the latest few are compared, so that many watchers cost no more each than one.
+        if !wakers.iter().rev().take(8).any(|other| other.data() == waker.data()) {
+            wakers.push(waker);
+        }
+        watchers.has_wakers.store(true, SeqCst);
+    }
+
+    /// Says whether `waker` was still waiting.
+    pub(crate) fn unwatch(self, waker: &Waker) -> bool {
+        let mut wakers = self.0.private().wakers.lock();
+        let place = wakers.iter().rposition(|other| other.data() == waker.data());
+        place.map(|place| wakers.remove(place)).is_some()
+    }
+
+    /// The value that met `condition`, or the last one if `limit` passed or the signal was destroyed.
+    pub(crate) fn wait(self, condition: Condition, limit: Option<Duration>) -> i64 {
+        let poll = || Some(self.load()).filter(|&value| condition.holds(value) || !self.is_live());
+        wait_on(&self.0.private().bell, limit, poll).unwrap_or_else(|| self.load())
+    }
+}
+
+/// The index and the value of a signal that meets its condition, unless `limit` passes first.
+pub(crate) fn wait_any(
+    waits: &[(Signal, Condition)],
+    limit: Option<Duration>,
+) -> Option<(usize, i64)> {
+    #[derive(Default)]
+    struct Alarm {
+        bell: Doorbell,
+        has_rung: AtomicBool,
+    }
+    impl Wake for Alarm {
+        fn wake(self: Arc<Self>) {
+            self.has_rung.store(true, SeqCst);
+            self.bell.ring(&Futex);
+        }
+    }
+
+    let look = || {
+        let values = waits.iter().map(|(signal, _)| signal.load()).enumerate();
+        values.into_iter().find(|&(index, value)| waits[index].1.holds(value))
+    };
+    if let Some(found) = look() {
+        return Some(found);
+    }
+    let alarm = Arc::new(Alarm { has_rung: true.into(), ..Alarm::default() });
+    let waker = Waker::from(alarm.clone());
+    let unwatch = || waits.iter().for_each(|(signal, _)| _ = signal.unwatch(&waker));
+    let found = wait_on(&alarm.bell, limit, || {
+        if !alarm.has_rung.swap(false, SeqCst) {
+            return None;
+        }
+        unwatch();
+        waits.iter().for_each(|(signal, _)| signal.watch(waker.clone()));
+        let found = look();
+        (found.is_some() || waits.iter().all(|(signal, _)| !signal.is_live())).then_some(found)
+    });
+    unwatch();
+    found.flatten()
+}
+
+/// Waits with what this thread has learned about spinning.
+pub(crate) fn wait_on<T>(
+    bell: &Doorbell,
+    limit: Option<Duration>,
+    poll: impl FnMut() -> Option<T>,
+) -> Option<T> {
+    WAITER.with(|waiter| waiter.wait(bell, &Futex, limit, poll))
+}

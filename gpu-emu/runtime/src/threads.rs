@@ -1,0 +1,47 @@
+//! The runtime's own threads, which take on as little as possible from whoever starts them.
+
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::thread::{self, JoinHandle};
+use std::{io, ptr};
+
+/// The client's callbacks may count on the stack that a C thread has.
+const STACK: usize = 8 << 20;
+
+/// Starts a thread that leaves the program's signals to the program's threads.
+pub(crate) fn spawn(
+    name: &str,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` initialises the one set, and `pthread_sigmask` the other.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        for own in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGPROF] {
+            libc::sigdelset(blocked.as_mut_ptr(), own);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
+    }
+    let spawned = thread::Builder::new().name(name.into()).stack_size(STACK).spawn(body);
+    // SAFETY: `before` was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    spawned
+}
+
+/// Waits for a thread to end, unless it is the caller: a callback may shut the runtime down.
+pub(crate) fn join(thread: JoinHandle<()>) {
+    if thread.thread().id() != thread::current().id() {
+        // A panic has been printed already.
+        let _ = thread.join();
+    }
+}
+
+/// Undoes what `-ffast-math` or `feenableexcept` did to the thread that started this one.
+pub(crate) fn reset_floating_point() {
+    unsafe extern "C" {
+        fn fesetenv(environment: *const libc::c_void) -> libc::c_int;
+    }
+    // SAFETY: this is glibc's `FE_DFL_ENV`, the environment that Rust assumes.
+    unsafe { fesetenv(ptr::without_provenance(usize::MAX)) };
+}
