@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::LIBRARIES;
+use crate::layout::{LIBRARIES, REPLACEMENTS};
 
 /// Offlane's source tree, and how to build in it.
 #[derive(Clone, Debug)]
@@ -27,7 +27,9 @@ impl Workspace {
     /// In one go, so that what they share is compiled once. That gives each the features of the
     /// others, so a library that must lack one of ours would need a build of its own.
     pub fn build(&self, packages: &[&str]) -> io::Result<Built> {
-        let all = LIBRARIES.iter().map(|library| &library.package).chain(packages);
+        let replacements = REPLACEMENTS.iter().map(|library| &library.package);
+        let all =
+            LIBRARIES.iter().map(|library| &library.package).chain(replacements).chain(packages);
         let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         command
             .current_dir(&self.root)

@@ -26,7 +26,7 @@ pub struct Library {
     pub link_flags: &'static str,
 }
 
-/// Every C library that Offlane has.
+/// The C libraries that come with headers of ours.
 pub const LIBRARIES: &[Library] = &[
     Library {
         name: "coi_host",
@@ -62,6 +62,25 @@ pub const LIBRARIES: &[Library] = &[
     },
 ];
 
+/// A C library that stands in for another project's, whose headers its programs are built with.
+#[derive(Debug)]
+pub(crate) struct Replacement {
+    /// Its own, under `lib`, so that it shadows nothing by accident.
+    folder: &'static str,
+    name: &'static str,
+    major: u32,
+    pub(crate) package: &'static str,
+    exports: &'static str,
+}
+
+pub(crate) const REPLACEMENTS: &[Replacement] = &[Replacement {
+    folder: "gpu",
+    name: "hsa-runtime64",
+    major: 1,
+    package: "offlane-gpu-capi",
+    exports: "gpu-emu/capi/exports.map",
+}];
+
 /// Folders of headers, each with its name under `include`. Programs reach what is in one both with
 /// and without that name.
 const HEADERS: &[(&str, &str)] =
@@ -73,16 +92,22 @@ const HEADERS: &[(&str, &str)] =
 pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Result<()> {
     let (lib, include) = (prefix.join("lib"), prefix.join("include"));
     fs::create_dir_all(lib.join("pkgconfig"))?;
-    for library in LIBRARIES {
-        let (name, archive) = (library.name, built.archive(library.package)?);
-        let (soname, exports) =
-            (format!("lib{name}.so.{}", library.major), workspace.root.join(library.exports));
-        let output = lib.join(&soname);
+    let install = |folder: &Path, name, major, package, exports| {
+        let (archive, exports) = (built.archive(package)?, workspace.root.join(exports));
+        let soname = format!("lib{name}.so.{major}");
+        let output = folder.join(&soname);
+        fs::create_dir_all(folder)?;
         if modified(&output) <= modified(&archive).max(modified(&exports)) {
             link(&archive, &exports, &output)?;
         }
-        alias(soname.as_ref(), &lib.join(format!("lib{name}.so")))?;
+        alias(soname.as_ref(), &folder.join(format!("lib{name}.so")))
+    };
+    for library @ &Library { name, major, package, exports, .. } in LIBRARIES {
+        install(&lib, name, major, package, exports)?;
         update(&lib.join(format!("pkgconfig/{name}.pc")), library.pkg_config().as_bytes())?;
+    }
+    for &Replacement { folder, name, major, package, exports } in REPLACEMENTS {
+        install(&lib.join(folder), name, major, package, exports)?;
     }
     for (source, name) in HEADERS {
         copy_tree(&workspace.root.join(source), &include.join(name))?;

@@ -1,0 +1,56 @@
+//! `libhsa-runtime64.so.1`: the runtime's table, under every name that ROCm 5.2 to 6.3 exports.
+//!
+//! A program that binds all its symbols at once must find even those that it never calls.
+
+#![allow(unsafe_code)]
+
+use std::sync::Once;
+
+use hsa_sys::*;
+
+macro_rules! forward {
+    ($function:ident [] $($signature:tt)*) => {};
+    ($function:ident [$name:ident $($others:ident)*]
+     ($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)?) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($parameter: $type),*) $(-> $result)? {
+            // SAFETY: the table's function has this one's contract.
+            unsafe { (offlane_gpu_runtime::api().$function)($($parameter),*) }
+        }
+        forward!($function [$($others)*] ($($parameter: $type),*) $(-> $result)?);
+    };
+}
+
+macro_rules! export {
+    ($(fn $name:ident $parameters:tt $(-> $result:ty)? $(, also [$($alias:ident,)*])?;)*) => {
+        $(forward!($name [$name $($($alias)*)?] $parameters $(-> $result)?);)*
+    };
+}
+
+functions!(export);
+
+/// What the table has no place for. On x86-64, a function need not know of its arguments.
+macro_rules! refuse {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> hsa_status_t {
+            static TOLD: Once = Once::new();
+            let message = concat!(stringify!($name), " is not supported by the emulated GPU");
+            TOLD.call_once(|| offlane_report::tell(message));
+            HSA_STATUS_ERROR
+        }
+    )*};
+}
+
+refuse! {
+    hsa_amd_spm_acquire hsa_amd_spm_release hsa_amd_spm_set_dest_buffer
+    hsa_ext_program_add_module hsa_ext_program_create hsa_ext_program_destroy
+    hsa_ext_program_finalize hsa_ext_program_get_info hsa_ext_program_iterate_modules
+    hsa_ven_amd_pcs_create hsa_ven_amd_pcs_create_from_id hsa_ven_amd_pcs_destroy
+    hsa_ven_amd_pcs_flush hsa_ven_amd_pcs_iterate_configuration hsa_ven_amd_pcs_start
+    hsa_ven_amd_pcs_stop
+}
+
+/// The `r_debug` in which a debugger looks for loaded code. Its version of zero says there is none.
+#[unsafe(no_mangle)]
+static _amdgpu_r_debug: [u64; 5] = [0; 5];
