@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::home::Home;
 use crate::program::Program;
@@ -12,10 +12,15 @@ use crate::program::Program;
 pub(crate) type Assignment = (&'static str, OsString);
 
 /// What to set for `program`, or for programs in general.
-pub(crate) fn additions(home: &Home, program: Option<&Program>) -> Result<Vec<Assignment>> {
-    let mut additions = vec![paths_first("LD_LIBRARY_PATH", &[home.lib()], ":;")?];
+pub(crate) fn additions(
+    home: &Home,
+    with_gpu: bool,
+    program: Option<&Program>,
+) -> Result<Vec<Assignment>> {
+    let folders = home.folders(with_gpu);
+    let mut additions = vec![library_path(&folders)?];
     // An RPATH beats the library path, and only a preload beats that.
-    let shadowed = shadowed_libraries(home, &program.map(Program::rpath).unwrap_or_default())?;
+    let shadowed = program.map_or(Ok(Vec::new()), |it| shadowed_libraries(&folders, it))?;
     if !shadowed.is_empty() {
         additions.push(paths_first("LD_PRELOAD", &shadowed, ": ")?);
         // Otherwise a program with ASan refuses to start.
@@ -24,15 +29,25 @@ pub(crate) fn additions(home: &Home, program: Option<&Program>) -> Result<Vec<As
     Ok(additions)
 }
 
-/// Our libraries that have a namesake in one of `folders`.
-fn shadowed_libraries(home: &Home, folders: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut shadowed = Vec::new();
-    for entry in home.lib().read_dir()? {
-        let entry = entry?;
-        let first = folders.iter().find_map(|it| it.join(entry.file_name()).canonicalize().ok());
-        // The links are names for the linker.
-        if entry.file_type()?.is_file() && first.is_some_and(|first| first != entry.path()) {
-            shadowed.push(entry.path());
+pub(crate) fn library_path(folders: &[PathBuf]) -> Result<Assignment> {
+    paths_first("LD_LIBRARY_PATH", folders, ":;")
+}
+
+/// The libraries in `folders` in whose place `program` would link or open another.
+fn shadowed_libraries(folders: &[PathBuf], program: &Program) -> Result<Vec<PathBuf>> {
+    let (mut shadowed, rpath) = (Vec::new(), program.rpath());
+    for folder in folders {
+        let missing = || format!("cannot read {folder:?}; run `cargo xtask dist` again");
+        for entry in folder.read_dir().with_context(missing)? {
+            let entry = entry?;
+            let (name, ours) = (entry.file_name(), entry.path().canonicalize()?);
+            let linked = program.libraries.iter().filter(|it| it.ends_with(&name)).cloned();
+            let mut namesakes = linked.chain(rpath.iter().map(|it| it.join(&name)));
+            let first = namesakes.find_map(|it| it.canonicalize().ok());
+            // The links are names for the linker.
+            if entry.file_type()?.is_file() && first.is_some_and(|first| first != ours) {
+                shadowed.push(entry.path());
+            }
         }
     }
     shadowed.sort();

@@ -29,6 +29,16 @@ impl Home {
         self.0.join("lib")
     }
 
+    /// The folder of our `libhsa-runtime64`.
+    pub(crate) fn gpu(&self) -> PathBuf {
+        self.lib().join("gpu")
+    }
+
+    /// Those to put on the library path.
+    pub(crate) fn folders(&self, with_gpu: bool) -> Vec<PathBuf> {
+        with_gpu.then(|| self.gpu()).into_iter().chain([self.lib()]).collect()
+    }
+
     pub(crate) fn include(&self) -> PathBuf {
         self.0.join("include")
     }

@@ -1,5 +1,6 @@
 //! The `offlane` command. Standard output is for what was asked for, or is the program's.
 
+mod cause;
 mod child;
 mod devices;
 mod environment;
@@ -34,7 +35,11 @@ enum Command {
     /// Print the folder of the C libraries, or of their headers
     Path { folder: Folder },
     /// Print what `run` adds to the environment, as lines for a shell
-    Env,
+    Env {
+        /// Include the emulated GPU
+        #[arg(long)]
+        gpu: bool,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -67,7 +72,9 @@ fn obey(command: Command) -> Result<ExitCode> {
             };
             [path.as_os_str().as_bytes(), b"\n"].concat()
         }
-        Command::Env => environment::exports(&environment::additions(&Home::find()?, None)?)?,
+        Command::Env { gpu } => {
+            environment::exports(&environment::additions(&Home::find()?, gpu, None)?)?
+        }
     };
     io::stdout().write_all(&output)?;
     Ok(ExitCode::SUCCESS)

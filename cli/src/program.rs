@@ -2,15 +2,24 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::{fmt, io};
 
 use goblin::elf::Elf;
+use memmap2::Mmap;
+use offlane_code_object::TargetId;
 use rustix::fs::Mode;
+
+use crate::environment::Assignment;
 
 pub(crate) struct Program {
     pub(crate) path: PathBuf,
+    /// What the dynamic linker will load for it, once [`Self::resolve`] has asked.
+    pub(crate) libraries: Vec<PathBuf>,
 }
 
 /// A program cannot be started.
@@ -23,16 +32,48 @@ impl Program {
         let is_there = name.as_encoded_bytes().contains(&b'/') && Path::new(name).exists();
         let reason = if is_there { libc::EACCES } else { libc::ENOENT };
         let path = which::which(name);
-        path.map(|path| Self { path })
+        path.map(|path| Self { path, libraries: Vec::new() })
             .map_err(|_| Unusable(name.into(), io::Error::from_raw_os_error(reason)))
     }
 
-    /// `None` for a script, or a file that cannot be read.
     #[allow(unsafe_code)]
-    fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> T) -> Option<T> {
+    fn bytes(&self) -> Option<Mmap> {
         // SAFETY: the file is about to be run, so changing it now is fatal already.
-        let bytes = unsafe { memmap2::Mmap::map(&File::open(&self.path).ok()?) }.ok()?;
-        Some(read(&Elf::parse(&bytes).ok()?))
+        unsafe { Mmap::map(&File::open(&self.path).ok()?) }.ok()
+    }
+
+    /// `None` for a script, or a file that cannot be read.
+    fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> T) -> Option<T> {
+        Some(read(&Elf::parse(&self.bytes()?).ok()?))
+    }
+
+    /// Has its dynamic linker list its libraries and theirs, each of which may have an RPATH. That
+    /// runs none of their code.
+    pub(crate) fn resolve(&mut self, library_path: Option<Assignment>) {
+        let list = || {
+            let linker = self.with_elf(|elf| elf.interpreter.map(PathBuf::from))??;
+            let mut command = Command::new(linker);
+            command.arg("--list").arg(self.path.canonicalize().ok()?).envs(library_path);
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+            let (mut child, mut list) = (command.spawn().ok()?, Vec::new());
+            let read = child.stdout.take().map(|mut pipe| pipe.read_to_end(&mut list));
+            // This fails if SIGCHLD is ignored, and the list is good all the same.
+            let _ = child.wait();
+            read?.ok().map(|_| list)
+        };
+        let list = list().unwrap_or_default();
+        self.libraries = list.split(|&byte| byte == b'\n').filter_map(listed_path).collect();
+    }
+
+    /// The GPUs that it has machine code for.
+    pub(crate) fn gpu_targets(&self) -> Vec<TargetId> {
+        self.bytes().and_then(|it| offlane_code_object::targets(&it).ok()).unwrap_or_default()
+    }
+
+    /// Whether it links HSA, as all of HIP does, or has code for a GPU.
+    pub(crate) fn needs_gpu(&self) -> bool {
+        self.libraries.iter().any(|it| it.ends_with("libhsa-runtime64.so.1"))
+            || !self.gpu_targets().is_empty()
     }
 
     /// The folders that it searches before the library path.
@@ -65,6 +106,13 @@ impl Program {
             () => None,
         })?
     }
+}
+
+/// Reads `NAME => PATH (ADDRESS)`.
+fn listed_path(line: &[u8]) -> Option<PathBuf> {
+    let start = line.windows(4).position(|it| it == b" => ")? + 4;
+    let end = line.windows(4).rposition(|it| it == b" (0x")?;
+    Some(OsStr::from_bytes(line.get(start..end)?).into())
 }
 
 impl Unusable {

@@ -7,16 +7,19 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use offlane_report::tell;
 use offlane_trace::Session;
 
 use crate::home::Home;
 use crate::program::{Program, Unusable};
-use crate::{child, environment};
+use crate::{cause, child, environment};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
+    /// Give it the emulated GPU. This is implied if PROGRAM has AMDGPU code, or links HIP or HSA
+    #[arg(long)]
+    gpu: bool,
     /// Write every launch and transfer to FILE, as Chrome trace JSON for Perfetto
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -30,13 +33,18 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let (name, arguments) = options.words.split_first().context("name a program to run")?;
-    let program = Program::find(name)?;
+    let mut program = Program::find(name)?;
     let mut command = Command::new(&program.path);
     command.arg0(name).args(arguments);
     // A Rust program has all that it needs, so the C libraries are missed only if nothing is offloaded.
     let home = Home::find();
-    if let Ok(home) = &home {
-        command.envs(environment::additions(home, Some(&program))?);
+    let all_folders = home.as_ref().ok().map(|home| environment::library_path(&home.folders(true)));
+    program.resolve(all_folders.transpose()?);
+    let with_gpu = options.gpu || program.needs_gpu();
+    match &home {
+        Ok(home) => _ = command.envs(environment::additions(home, with_gpu, Some(&program))?),
+        Err(missing) if options.gpu => bail!("{missing:#}"),
+        Err(_) => {}
     }
     let scratch = tempfile::Builder::new().prefix("offlane-").tempdir();
     let scratch = scratch.context("cannot make a temporary folder; check TMPDIR")?;
@@ -52,7 +60,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         // For an `offlane run` around this one.
         offlane_trace::note_offload();
     } else {
-        tell(format_args!("nothing was offloaded: {}", likely_cause(&program, &home)));
+        tell(format_args!("nothing was offloaded: {}", cause::likely(&program, &home, with_gpu)));
     }
     drop(scratch);
     match recorded.context("cannot write the trace") {
@@ -90,20 +98,5 @@ impl Recording {
             tell(format_args!("writing {}", self.session.trace_path().display()));
         }
         if self.is_kept { self.session.finish() } else { Ok(()) }
-    }
-}
-
-fn likely_cause(program: &Program, home: &Result<Home>) -> String {
-    match (offlane_settings::engines_in_use(), program.obstacle(), home) {
-        (Err(setting), ..) => setting.to_string(),
-        (Ok(engines), ..) if engines.is_empty() => "OFFLOAD_EMUL_NUM is 0".into(),
-        (_, Some(obstacle), _) => {
-            format!("{:?} cannot use our libraries: {obstacle}", program.path)
-        }
-        (.., Err(missing)) => format!("{missing:#}"),
-        _ => format!(
-            "{:?} used no device; it must use COI or `offload-engine`, with offload turned on",
-            program.path
-        ),
     }
 }

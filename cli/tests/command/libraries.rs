@@ -11,7 +11,7 @@ use crate::{OFFLANE, assert_ends};
 const HOME: &str = "it's$(here)";
 
 /// The command with its libraries in [`HOME`], and another `libcoi_host` in `other`.
-fn installed() -> TempDir {
+pub(crate) fn installed() -> TempDir {
     let folder = tempdir().unwrap();
     let script = r#"mkdir -p other "$1/bin" && cp -a "$2/lib" "$2/include" "$1" && cp "$3" "$1/bin"
         cc -shared -fPIC -Wl,-soname,libcoi_host.so.0 -o other/libcoi_host.so.0 "$4/other_coi.c""#;
@@ -21,11 +21,11 @@ fn installed() -> TempDir {
     folder
 }
 
-fn sources() -> PathBuf {
+pub(crate) fn sources() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/c")
 }
 
-fn offlane(folder: &TempDir, arguments: &[&str]) -> Command {
+pub(crate) fn offlane(folder: &TempDir, arguments: &[&str]) -> Command {
     let mut command = Command::new(folder.path().join(HOME).join("bin/offlane"));
     command.args(arguments).current_dir(folder).env("LD_LIBRARY_PATH", "/the/users");
     command
@@ -60,5 +60,40 @@ fn ours_are_preloaded_only_if_an_rpath_leads_to_others() {
         assert_contains(output_of(bare.env_remove("LD_LIBRARY_PATH")), &["devices: 99"]);
         let output = output_of(offlane(&folder, &["run", "./a.out"]).env("OFFLOAD_EMUL_NUM", "3"));
         assert_eq!(output, format!("devices: 3, preloaded: {}\n", u8::from(preloaded)));
+    }
+}
+
+#[test]
+fn the_gpus_folder_is_on_the_path_only_if_that_is_asked_for() {
+    let folder = installed();
+    let lib = folder.path().canonicalize().unwrap().join(HOME).join("lib").display().to_string();
+    let (show, expected) = ("printenv LD_LIBRARY_PATH", format!("{lib}/gpu:{lib}:/the/users\n"));
+    let mut command = offlane(&folder, &["run", "--gpu", "sh", "-c", show]);
+    assert_eq!(output_of(&mut command), expected);
+    let exports = output_of(&mut offlane(&folder, &["env", "--gpu"]));
+    assert_eq!(output_of(Command::new("sh").args(["-c", &(exports + show)])), expected);
+
+    assert_ends(&mut offlane(&folder, &["run", "true"]), 0, &["nothing was offloaded", "--gpu"]);
+    assert_ends(&mut command, 0, &["nothing was offloaded", "launched no kernel"]);
+    assert_ends(command.env("ROCR_VISIBLE_DEVICES", "-1"), 0, &["leave no GPU"]);
+    assert_ends(command.env("OFFLANE_GPU_ARCH", "sm_80"), 0, &["OFFLANE_GPU_ARCH is \"sm_80\""]);
+    std::fs::remove_dir_all(lib).unwrap();
+    assert_ends(&mut command, 125, &["cargo xtask dist"]);
+}
+
+#[test]
+fn a_program_whose_library_links_hsa_gets_ours_despite_that_librarys_rpath() {
+    let folder = installed();
+    for (tags, preloaded) in [("--enable-new-dtags", 0), ("--disable-new-dtags", 1)] {
+        let script = r#"hsa=libhsa-runtime64.so.1
+            cc -shared -fPIC -Wl,-soname,$hsa -o other/$hsa "$1/other_hsa.c"
+            cc -shared -fPIC -o libwhich.so "$1/which_hsa.c" other/$hsa -Wl,$2,-rpath,'$ORIGIN/other'
+            cc -L. -lwhich -Wl,--enable-new-dtags,-rpath,'$ORIGIN'
+            ./a.out"#;
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script, "sh"]).arg(sources()).arg(tags).current_dir(&folder);
+        assert_contains(output_of(&mut shell), &["status: 99"]);
+        let output = output_of(&mut offlane(&folder, &["run", "./a.out"]));
+        assert_eq!(output, format!("status: 0, preloaded: {preloaded}\n"));
     }
 }

@@ -1,6 +1,8 @@
 //! The `offlane` command. This test binary is also the program that it runs, and its device.
 
 #[cfg(feature = "toolchains")]
+mod gpu_clients;
+#[cfg(feature = "toolchains")]
 mod inspecting;
 mod libraries;
 mod running;

@@ -38,7 +38,7 @@ fn folder() -> TempDir {
     folder
 }
 
-fn events(trace: &Path, category: &str) -> Vec<Value> {
+pub(crate) fn events(trace: &Path, category: &str) -> Vec<Value> {
     let mut json: Value = serde_json::from_slice(&std::fs::read(trace).unwrap()).unwrap();
     let Value::Array(mut events) = json["traceEvents"].take() else { panic!("no events") };
     events.retain(|event| event["cat"] == category && event["ph"] == "X");
