@@ -1,0 +1,104 @@
+/* Starting, stopping, forking and being refused. */
+
+#include "case.h"
+
+#include <hsa/hsa_ext_finalize.h>
+#include <sys/wait.h>
+
+static void check_that_kernels_run(void) {
+    uint32_t *cell = allocate(host_pool, 4);
+    await(launch(queue, "store.kd", cell, 9), 0);
+    EQUAL(*cell, 9);
+}
+
+/* Returns once the kernel is running. It ends when the count is two. */
+static hsa_signal_t start_spinning(atomic_uint *count) {
+    *count = 0;
+    hsa_signal_t done = launch(queue, "meet.kd", count, 2);
+    while (*count == 0) usleep(100);
+    return done;
+}
+
+CASE(starts_are_counted_and_handles_end_with_the_last) {
+    hsa_signal_t signal;
+    EQUAL(hsa_signal_create(0, 0, NULL, &signal), HSA_STATUS_ERROR_NOT_INITIALIZED);
+    for (int round = 0; round < 3; round++) {
+        hsa_executable_t stale = kernels;
+        start();
+        EQUAL(hsa_executable_destroy(stale), HSA_STATUS_ERROR_INVALID_EXECUTABLE);
+        OK(hsa_init());
+        OK(hsa_shut_down());
+        check_that_kernels_run();
+        start_spinning(allocate(host_pool, 4));
+        OK(hsa_shut_down());
+        EQUAL(hsa_shut_down(), HSA_STATUS_ERROR_NOT_INITIALIZED);
+    }
+}
+
+CASE(a_forked_child_starts_its_own_runtime) {
+    start();
+    atomic_uint *count = allocate(host_pool, 4);
+    hsa_signal_t running = start_spinning(count);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        EQUAL(hsa_queue_destroy(queue), HSA_STATUS_ERROR_NOT_INITIALIZED);
+        await(running, 0); /* nothing here could ever complete it */
+        start();
+        check_that_kernels_run();
+        OK(hsa_shut_down());
+        exit(0);
+    }
+    int status;
+    EQUAL(waitpid(child, &status, 0), child);
+    EQUAL(status, 0);
+    EQUAL(hsa_signal_load_scacquire(running), 1);
+    ++*count;
+    await(running, 0);
+}
+
+CASE(the_process_may_exit_while_a_kernel_runs) {
+    start();
+    EQUAL(hsa_signal_load_scacquire(start_spinning(allocate(host_pool, 4))), 1);
+}
+
+CASE(an_unsupported_function_fails_and_says_so_once) {
+    start();
+    for (int round = 0; round < 3; round++) {
+        hsa_amd_ipc_memory_t handle;
+        EQUAL(hsa_amd_ipc_memory_create(allocate(device_pool, 8), 8, &handle), HSA_STATUS_ERROR);
+        EQUAL(hsa_ext_program_destroy((hsa_ext_program_t){1}), HSA_STATUS_ERROR);
+    }
+}
+
+CASE(null_and_confused_arguments_are_refused) {
+    start();
+    const hsa_status_t invalid = HSA_STATUS_ERROR_INVALID_ARGUMENT;
+    uint64_t value;
+    void *memory;
+    hsa_queue_t *made;
+    EQUAL(hsa_iterate_agents(NULL, NULL), invalid);
+    EQUAL(hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, NULL), invalid);
+    EQUAL(hsa_agent_get_info(gpu, 9999, &value), invalid);
+    EQUAL(hsa_agent_get_info((hsa_agent_t){host_pool.handle}, HSA_AGENT_INFO_NODE, &value),
+          HSA_STATUS_ERROR_INVALID_AGENT);
+    EQUAL(hsa_amd_memory_pool_allocate(device_pool, 0, 0, &memory), invalid);
+    EQUAL(hsa_amd_memory_pool_allocate(host_pool, SIZE_MAX, 0, &memory),
+          HSA_STATUS_ERROR_INVALID_ALLOCATION);
+    EQUAL(hsa_memory_allocate((hsa_region_t){gpu.handle}, 8, &memory), HSA_STATUS_ERROR_INVALID_REGION);
+    EQUAL(hsa_memory_copy(NULL, &value, 8), invalid);
+    EQUAL(hsa_queue_create(gpu, 100, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &made), invalid);
+    EQUAL(hsa_queue_create(cpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &made),
+          HSA_STATUS_ERROR_INVALID_QUEUE_CREATION);
+    EQUAL(hsa_signal_destroy(queue->doorbell_signal), invalid);
+    OK(hsa_queue_destroy(queue));
+    EQUAL(hsa_queue_destroy(queue), HSA_STATUS_ERROR_INVALID_QUEUE);
+    OK(hsa_signal_destroy(queue_error));
+    EQUAL(hsa_signal_destroy(queue_error), HSA_STATUS_ERROR_INVALID_SIGNAL);
+    EQUAL(hsa_executable_freeze(kernels, NULL), HSA_STATUS_ERROR_FROZEN_EXECUTABLE);
+
+    const char *text;
+    OK(hsa_status_string(HSA_STATUS_ERROR_INVALID_QUEUE, &text));
+    CHECK(strstr(text, "HSA_STATUS_ERROR_INVALID_QUEUE:") == text);
+    EQUAL(hsa_status_string(9999, &text), invalid);
+}

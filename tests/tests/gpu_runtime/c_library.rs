@@ -1,0 +1,103 @@
+//! `libhsa-runtime64.so.1`, under a C program that was compiled and linked against Debian's.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use offlane_tests::code_objects::opencl;
+use offlane_tests::{assert_contains, build_folder, c_compiler, output_of, prefix};
+
+use crate::{KERNELS, said_by};
+
+const IMPORTER: &str = r#"
+extern __attribute__((visibility("default"))) global uint imported;
+kernel void fetch(global uint *out) { *out = imported; }
+"#;
+
+fn folder() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let folder = build_folder("hsa-c");
+        std::fs::write(folder.join("kernels.hsaco"), KERNELS).unwrap();
+        let importer = opencl(IMPORTER, |build| build.clang("clang-15"));
+        std::fs::write(folder.join("importer.hsaco"), importer).unwrap();
+        let sources = ["case", "loader", "memory", "queues", "signals", "system"];
+        let mut compiler = c_compiler(&folder.join("client"));
+        compiler.args(sources.map(|name| format!("hsa/{name}.c"))).arg("run_case.c");
+        output_of(compiler.args(["-rdynamic", "-Wl,-z,now", "-lhsa-runtime64"]));
+        folder
+    })
+}
+
+/// Runs a case of `c/hsa`, and returns what the runtime said.
+#[track_caller]
+fn run(case: &str) -> String {
+    let mut command = Command::new(folder().join("client"));
+    said_by(
+        command.arg(case).current_dir(folder()).env("LD_LIBRARY_PATH", prefix().join("lib/gpu")),
+    )
+}
+
+/// Each case is followed by a part of each line that the runtime must write, and it may write no other.
+macro_rules! cases {
+    ($($case:ident $($line:literal)*,)*) => {$(
+        #[test]
+        fn $case() {
+            let (said, expected): (_, &[&str]) = (run(stringify!($case)), &[$($line),*]);
+            assert_contains(&said, expected);
+            assert_eq!(said.matches("offlane: ").count(), expected.len(), "{said}");
+        }
+    )*};
+}
+
+cases! {
+    starts_are_counted_and_handles_end_with_the_last,
+    a_forked_child_starts_its_own_runtime "this process made no such signal",
+    an_unsupported_function_fails_and_says_so_once
+        "hsa_amd_ipc_memory_create is not supported" "hsa_ext_program_destroy is not supported",
+    null_and_confused_arguments_are_refused,
+    the_process_may_exit_while_a_kernel_runs,
+
+    a_signal_has_amds_layout_and_every_operation,
+    waits_end_at_their_condition_or_their_time,
+    a_handler_is_called_until_it_declines,
+    a_handler_may_launch_and_wait,
+
+    a_soft_queue_is_left_to_its_client,
+    a_queue_has_amds_layout_and_waits_for_its_doorbell,
+    a_fault_reaches_the_system_handler_and_then_the_queue "GPU memory fault in kernel store",
+    without_a_callback_a_fault_still_ends_the_wait "GPU memory fault in kernel store",
+
+    regions_are_what_gcc_looks_for,
+    pointer_info_finds_the_allocation_and_honours_the_size,
+    locked_memory_is_reached_until_it_is_unlocked
+        "after the range of locked host memory of 64 bytes" "ordinary host memory",
+    fills_and_copies_are_exact_and_timed,
+    a_box_is_copied_between_pitches,
+    copies_and_frees_outside_an_allocation_are_refused
+        "cannot copy or fill 4 KiB" "8 bytes into the device allocation" "which has been freed",
+
+    symbols_are_listed_by_either_route,
+    the_host_defines_a_variable_that_code_imports "`imported`, which nothing defines",
+    the_loader_extension_finds_loaded_code,
+    unloaded_code_cannot_be_launched "is no kernel of a frozen executable",
+}
+
+fn exports(library: &Path) -> BTreeSet<String> {
+    let table = output_of(Command::new("nm").args(["-D", "--defined-only"]).arg(library));
+    table.lines().map(|line| line.rsplit(' ').next().unwrap().into()).collect()
+}
+
+#[test]
+fn it_exports_all_that_debians_does_under_both_names_and_stays_loaded() {
+    let library = prefix().join("lib/gpu/libhsa-runtime64.so");
+    let (ours, debians) =
+        (exports(&library), exports("/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1".as_ref()));
+    assert!(debians.len() > 200 && debians.contains("hsa_init@@ROCR_1"));
+    assert_eq!(Vec::from_iter(debians.difference(&ours)), [""; 0]);
+    assert!(ours.difference(&debians).all(|it| it.starts_with("hsa_") && it.ends_with("@@ROCR_1")));
+    let dynamic = output_of(Command::new("readelf").arg("-d").arg(library));
+    assert_contains(dynamic, &["soname: [libhsa-runtime64.so.1]", "NODELETE"]);
+    assert!(!prefix().join("lib/libhsa-runtime64.so.1").exists());
+}
