@@ -15,7 +15,7 @@
 //!
 //! The first `hsa_init` reads the machine's description from the environment: `OFFLANE_GPUS`,
 //! `OFFLANE_GPU_ARCH`, `OFFLANE_GPU_MEMORY`, `OFFLANE_GPU_CUS`, `OFFLANE_GPU_THREADS`,
-//! `OFFLANE_GPU_APU` and `ROCR_VISIBLE_DEVICES`.
+//! `OFFLANE_GPU_APU`, `OFFLANE_GPU_PORTABLE` and `ROCR_VISIBLE_DEVICES`.
 
 mod api;
 mod clock;

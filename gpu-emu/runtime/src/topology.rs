@@ -30,6 +30,8 @@ pub(crate) struct Topology {
     pub(crate) agents: Vec<Arc<Agent>>,
     pools: Vec<Arc<Pool>>,
     pub(crate) threads: usize,
+    /// Whether kernels leave the host's AVX2 and FMA unused.
+    pub(crate) is_portable: bool,
 }
 
 pub(crate) struct Agent {
@@ -77,9 +79,10 @@ impl Topology {
         let compute_units = offlane_settings::gpu_compute_units()? as u32;
         let all_reach_host = offlane_settings::gpus_reach_host_memory()?;
         let threads = offlane_settings::gpu_threads()?.unwrap_or(cores);
+        let is_portable = offlane_settings::gpus_are_portable()?;
 
         use PoolKind::*;
-        let mut topology = Self { agents: Vec::new(), pools: Vec::new(), threads };
+        let mut topology = Self { agents: Vec::new(), pools: Vec::new(), threads, is_portable };
         let cpu = topology.next_agent(HSA_DEVICE_TYPE_CPU, cores as u32, host_memory);
         topology.add(cpu, &[Fine, Kernarg, Coarse]);
         for accelerator in offlane_settings::accelerators()? {

@@ -84,6 +84,11 @@ pub fn gpus_reach_host_memory() -> Setting<bool> {
     Ok(Variable::read("OFFLANE_GPU_APU").switch()?.unwrap_or(false))
 }
 
+/// `OFFLANE_GPU_PORTABLE`: whether kernels run without AVX2 and FMA, even where the host has them.
+pub fn gpus_are_portable() -> Setting<bool> {
+    Ok(Variable::read("OFFLANE_GPU_PORTABLE").switch()?.unwrap_or(false))
+}
+
 /// Container files and CI settings often leave these in a value.
 const QUOTES: [char; 2] = ['"', '\''];
 

@@ -18,7 +18,7 @@ pub use atmi::{
 };
 pub use gpu::{
     Accelerator, AcceleratorKind, accelerators, gpu_compute_units, gpu_memory, gpu_threads,
-    gpus_reach_host_memory,
+    gpus_are_portable, gpus_reach_host_memory,
 };
 use variable::Variable;
 

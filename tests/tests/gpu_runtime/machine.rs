@@ -62,6 +62,7 @@ fn a_bad_setting_stops_the_start_and_is_named() {
         ("OFFLANE_GPU_CUS", "0"),
         ("OFFLANE_GPU_THREADS", "-2"),
         ("OFFLANE_GPU_APU", "perhaps"),
+        ("OFFLANE_GPU_PORTABLE", "avx"),
     ] {
         assert_contains(said_by(command.env(name, value)), &[&format!("{name} is \"{value}\"")]);
         command.env_remove(name);

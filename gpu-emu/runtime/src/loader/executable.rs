@@ -126,7 +126,7 @@ impl Executable {
         Ok(object.handle)
     }
 
-    pub(crate) fn freeze(&self, memory: &Memory) -> Result {
+    pub(crate) fn freeze(&self, memory: &Memory, is_portable: bool) -> Result {
         let contents = &mut *self.contents.lock();
         ensure(!contents.is_frozen, HSA_STATUS_ERROR_FROZEN_EXECUTABLE)?;
         for Unpublished { object, pages, .. } in
@@ -136,7 +136,10 @@ impl Executable {
                 |name: &str| contents.by_name.find(name, object.agent).map(|it| it.address);
             relocate(&object.source, &object.source.parse()?, pages, resolve)?;
         }
-        contents.unpublished.drain(..).for_each(|it| publish(memory, &it.object, it.pages));
+        contents
+            .unpublished
+            .drain(..)
+            .for_each(|it| publish(memory, &it.object, it.pages, is_portable));
         contents.is_frozen = true;
         Ok(())
     }
@@ -198,13 +201,14 @@ fn relocate(
     })
 }
 
-fn publish(memory: &Memory, object: &Arc<Object>, mut pages: Pages) {
+fn publish(memory: &Memory, object: &Arc<Object>, mut pages: Pages, is_portable: bool) {
     let (base, image) = (object.image.start, pages.bytes_mut());
     let segments =
         object.layout.iter().map(|Placement { range, is_writable, is_executable, .. }| {
             let code = object.target.filter(|_| *is_executable).map(|target| {
                 let bytes = &image[(range.start - base) as usize..(range.end - base) as usize];
-                (range.clone(), Arc::new(Code::new(range.start, bytes.to_vec(), target)))
+                let code = Code::new(range.start, bytes.to_vec(), target);
+                (range.clone(), Arc::new(if is_portable { code.portable() } else { code }))
             });
             Arc::new(Segment { object: object.clone(), is_writable: *is_writable, code })
         });
