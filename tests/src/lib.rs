@@ -23,6 +23,7 @@ mod manual {
 
 mod c_libraries;
 pub mod code_objects;
+pub mod jobs;
 mod original;
 
 use std::fmt::{Debug, Display};

@@ -30,7 +30,8 @@ enum Task {
         /// Run only the table
         #[arg(long)]
         table: bool,
-        /// Run only the table's groups whose names contain these words
+        /// Run only the table's groups whose names contain these words; a GPU kernel's name
+        /// among them selects its rows
         groups: Vec<String>,
     },
 }
@@ -41,7 +42,7 @@ fn main() -> Result<()> {
         Task::Dist { dev } => dist::run(dev),
         Task::Test => test::run_all(),
         Task::Bench { table, groups } => {
-            tools::install()?;
+            tools::install(tools::RIVALS)?;
             if !table && groups.is_empty() {
                 run(&mut cargo(["bench", "--bench", "*"]))?;
             }

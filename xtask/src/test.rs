@@ -14,8 +14,9 @@ use crate::tools;
 const C_FOLDERS: &[&str] = &["tests", "benches", "cli", "coi", "myo-shim"];
 
 pub(crate) fn run_all() -> Result<()> {
-    tools::install()?;
-    let mut times = Vec::new();
+    let start = Instant::now();
+    tools::install(&[])?;
+    let mut times = vec![("installing", start.elapsed())];
     let outcome = steps().into_iter().try_for_each(|(name, mut command)| {
         let start = Instant::now();
         let outcome = run(&mut command);

@@ -29,14 +29,19 @@ const PROGRAMS: &[(&str, &str)] = &[
 
 /// Each file or folder, with the Debian package that has it.
 const FOLDERS: &[(&str, &str)] = &[
+    ("/etc/OpenCL/vendors/pocl.icd", "pocl-opencl-icd"),
     ("/usr/include/hsa", "libhsa-runtime-dev"),
     ("/usr/lib/gcc/x86_64-linux-gnu/12/accel/amdgcn-amdhsa", "gcc-12-offload-amdgcn"),
     ("/usr/lib/llvm-19/lib/libomptarget.so", "libomp-19-dev"),
     ("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode", "rocm-device-libs"),
+    ("/usr/lib/x86_64-linux-gnu/libOpenCL.so.1", "ocl-icd-libopencl1"),
     ("/usr/lib/x86_64-linux-gnu/librocrand.so.1", "librocrand1"),
     // This holds liboffloadmic and its emulator.
     ("/usr/src/gcc-12", "gcc-12-source"),
 ];
+
+/// The same, for what only the benchmarks need.
+pub(crate) const RIVALS: &[(&str, &str)] = &[("/usr/lib/oclgrind/liboclgrind-rt.so", "oclgrind")];
 
 /// Each cargo command, with the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
@@ -49,18 +54,19 @@ fn works(mut command: Command) -> bool {
         .is_ok_and(|status| status.success())
 }
 
-fn missing_packages() -> Vec<&'static str> {
+fn missing_packages(more: &[(&str, &'static str)]) -> Vec<&'static str> {
     let programs = PROGRAMS.iter().filter(|(program, _)| !works(command(program, ["--version"])));
-    let folders = FOLDERS.iter().filter(|(folder, _)| !Path::new(folder).exists());
+    let folders = FOLDERS.iter().chain(more).filter(|(folder, _)| !Path::new(folder).exists());
     programs.chain(folders).map(|(_, package)| *package).collect()
 }
 
-pub(crate) fn install() -> Result<()> {
+/// Installs what the tests need, and the packages of `more` files.
+pub(crate) fn install(more: &[(&str, &'static str)]) -> Result<()> {
     for (_, component) in COMPONENTS.iter().filter(|(name, _)| !works(cargo([name, "--version"]))) {
         eprintln!("Installing {component}.");
         run(&mut command("rustup", ["component", "add", component]))?;
     }
-    let packages = missing_packages();
+    let packages = missing_packages(more);
     if packages.is_empty() {
         return Ok(());
     }
@@ -77,6 +83,7 @@ pub(crate) fn install() -> Result<()> {
     };
     apt(&["update"])?;
     apt(&[&["install", "--yes", "--no-install-recommends"], &packages[..]].concat())?;
-    ensure!(missing_packages().is_empty(), "still missing: {}", missing_packages().join(" "));
+    let missing = missing_packages(more);
+    ensure!(missing.is_empty(), "still missing: {}", missing.join(" "));
     Ok(())
 }
