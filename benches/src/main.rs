@@ -2,9 +2,11 @@
 //!
 //! Machines differ, and one machine differs from minute to minute, so every figure is a ratio to a
 //! rival that took turns with it. Words on the command line select the groups that contain them.
+//! `--kernels [NAME]...` times only the emulated GPU, with no rival and no other process.
 
 mod coi_c;
 mod data;
+mod gpu;
 mod launch;
 mod lifetime;
 mod measure;
@@ -22,7 +24,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 16] = [
+const GROUPS: [(&str, usize, Group); 20] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -35,6 +37,10 @@ const GROUPS: [(&str, usize, Group); 16] = [
     ("idle", 0, lifetime::idle),
     ("tables", 1, tables::scaling),
     ("tracing", 2, tracing::cost),
+    ("gpu-oclgrind", 0, gpu::against_oclgrind),
+    ("gpu-pocl", 0, gpu::against_pocl),
+    ("gpu-threads", 2, gpu::on_two_threads),
+    ("gpu-memory", 0, gpu::memory),
     // Last, since every device gets the shared heap once it is open.
     ("myo-calls", 2, sharing::calls),
     ("myo-records", 2, sharing::records::read_and_change),
@@ -46,6 +52,9 @@ fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
     if words.first().is_some_and(|word| word == partner::FLAG) {
         return rivals::play(&words[1..]);
+    }
+    if words.first().is_some_and(|word| word == gpu::ALONE) {
+        return gpu::alone(&words[1..]);
     }
     procspawn::init();
     // Shared memory has small pages, so the rivals get small ones too.

@@ -17,10 +17,30 @@ pub(crate) struct Samples {
     pub(crate) spread: (f64, f64),
 }
 
+impl Samples {
+    pub(crate) fn geometric_mean<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let count = all.clone().count() as f64;
+        let mean =
+            |part: fn(&Self) -> f64| all.clone().map(part).product::<f64>().powf(count.recip());
+        Self {
+            median: mean(|it| it.median),
+            spread: (mean(|it| it.spread.0), mean(|it| it.spread.1)),
+        }
+    }
+}
+
 /// Gives every contestant two turns in each round, after a round that is not counted.
-pub(crate) fn interleave<const N: usize>(mut contestants: [Batch<'_>; N]) -> Result<[Samples; N]> {
+pub(crate) fn interleave<const N: usize>(contestants: [Batch<'_>; N]) -> Result<[Samples; N]> {
+    interleave_for(ROUNDS, contestants)
+}
+
+/// The same with fewer rounds, for long batches.
+pub(crate) fn interleave_for<const N: usize>(
+    rounds: usize,
+    mut contestants: [Batch<'_>; N],
+) -> Result<[Samples; N]> {
     let mut times = [const { Vec::new() }; N];
-    for _ in 0..2 * (ROUNDS + 1) {
+    for _ in 0..2 * (rounds + 1) {
         for (batch, times) in contestants.iter_mut().zip(&mut times) {
             times.push(batch()?);
         }
@@ -37,7 +57,7 @@ pub(crate) fn interleave<const N: usize>(mut contestants: [Batch<'_>; N]) -> Res
 
 fn percentile(values: &mut [f64], percent: usize) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[(values.len() - 1) * percent / 100]
+    values[((values.len() - 1) * percent + 49) / 100]
 }
 
 /// Operations that are not timed at the start of a batch of `count`, while the other side wakes up.
