@@ -118,6 +118,15 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Runs a task's closure, and says how it has failed, if it has.
+    #[inline]
+    pub(crate) fn of(closure: impl FnOnce() -> Result<(), BoxError>) -> Option<Self> {
+        match catch_unwind(AssertUnwindSafe(closure)) {
+            Ok(outcome) => outcome.err().map(Self::Returned),
+            Err(panic) => Some(Self::panicked(panic)),
+        }
+    }
+
     pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text =

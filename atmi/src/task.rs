@@ -20,7 +20,8 @@ pub(crate) const TAGS: Range<u32> = 1..(1 << (64 - INDEX_BITS - GENERATION_BITS)
 
 /// Names a task, also after it has ended. It owns nothing.
 ///
-/// A failure is remembered until the task's [scope](crate::Runtime::scope) ends, or else its runtime.
+/// A failure is remembered until its [scope](crate::Runtime::scope) has ended, and 65,536 later
+/// failures have also outlived theirs. After that the task counts as finished.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Task(u64);
 
@@ -35,7 +36,7 @@ impl Task {
         Self(raw)
     }
 
-    /// The CPU task that this thread is running.
+    /// The CPU task that this thread is running. The closures of a graph may share one.
     pub fn current() -> Option<Self> {
         crate::scheduler::current_task()
     }

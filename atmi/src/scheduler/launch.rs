@@ -27,8 +27,6 @@ pub(crate) struct Request {
     pub(crate) after: SmallVec<[Task; 4]>,
     pub(crate) extras: Option<Box<Extras>>,
     pub(crate) start: Start,
-    /// If `Some`, CPU tasks that are ready at their launch collect here until [`Scheduler::publish`].
-    pub(crate) batch: Option<Vec<u32>>,
 }
 
 impl Scheduler {
@@ -79,19 +77,9 @@ impl Scheduler {
             if is_kernel && linked > 0 {
                 self.gpus.dispatch_early(self, local, index);
             }
-            match &mut request.batch {
-                Some(batch) if !is_kernel => {
-                    batch.extend(this.count_down(unlinked + 1).then_some(index))
-                }
-                _ => self.release(local, index, unlinked + 1),
-            }
+            self.release(local, index, unlinked + 1);
         }
         Ok(task)
-    }
-
-    /// Hands a batch to the workers. One that gets tasks singly fights the launcher for each node.
-    pub(crate) fn publish(&self, local: &Local, request: &mut Request) {
-        request.batch.iter_mut().flat_map(|it| it.drain(..)).for_each(|it| self.enqueue(local, it));
     }
 
     /// Opens a node and counts it into the group. Also returns its flags so far.

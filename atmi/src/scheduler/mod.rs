@@ -4,6 +4,7 @@
 //! whose node has moved on is that of a finished task, and only failures are remembered. Nothing here
 //! recurses along dependencies, and a dependency costs neither a lock nor an allocation.
 
+mod failures;
 mod family;
 mod held;
 mod join;
@@ -12,13 +13,14 @@ mod local;
 mod node;
 mod pool;
 mod slab;
+mod steps;
 mod wait;
 mod worker;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use offlane_channel::{Doorbell, Futex, Waiter};
 use parking_lot::Mutex;
@@ -28,6 +30,7 @@ pub(crate) use join::Members;
 pub(crate) use launch::{Request, Start};
 pub(crate) use local::Local;
 pub(crate) use node::{Contents, Extras, node};
+pub(crate) use steps::Steps;
 pub(crate) use worker::{current_scheduler, current_task};
 
 use self::node::{JOIN, NODES, ON_CPU, SLEEPER};
@@ -38,13 +41,7 @@ use crate::work::Job;
 use crate::{Cause, Error, Result, State, Task};
 
 /// Nodes that have become ready, and that the current thread has yet to deal with.
-type Ready = SmallVec<[u32; 8]>;
-
-#[derive(Default)]
-struct Failures {
-    errors: HashMap<Task, Error>,
-    by_group: HashMap<u64, Vec<Task>>,
-}
+pub(crate) type Ready = SmallVec<[u32; 8]>;
 
 pub(crate) struct Scheduler {
     /// Marks its handles.
@@ -52,9 +49,8 @@ pub(crate) struct Scheduler {
     pool: pool::Pool,
     pub(crate) gpus: Gpus,
     pub(crate) kernel_types: KernelTypes,
-    is_traced: bool,
-    has_failures: AtomicBool,
-    failures: Mutex<Failures>,
+    pub(crate) is_traced: bool,
+    failures: failures::Failures,
     held: Mutex<HashMap<Task, held::Hold>>,
     /// Rung when a task that a thread sleeps on has finished.
     finished: Doorbell,
@@ -75,8 +71,7 @@ impl Scheduler {
             gpus,
             kernel_types,
             is_traced,
-            has_failures: AtomicBool::new(false),
-            failures: Mutex::default(),
+            failures: Default::default(),
             held: Mutex::default(),
             finished: Doorbell::default(),
             waiter: Waiter::default(),
@@ -120,10 +115,10 @@ impl Scheduler {
 
     #[inline]
     fn remembered(&self, finished: Task) -> Result<()> {
-        if !self.has_failures.load(Acquire) {
+        if !node(finished.index()).has_seen_failure.load(Relaxed) {
             return Ok(());
         }
-        self.failures.lock().errors.get(&finished).cloned().map_or(Ok(()), Err)
+        self.failures.get(finished).map_or(Ok(()), Err)
     }
 
     pub(crate) fn state(&self, task: Task) -> Result<State> {
@@ -135,20 +130,12 @@ impl Scheduler {
 
     /// One of the failures that are remembered, other than that of a task that was never let go.
     pub(crate) fn any_failure(&self) -> Option<Error> {
-        let failures = self.failures.lock();
-        let mut causes = failures.errors.values().filter_map(Error::failure);
-        causes.find(|it| !matches!(it.cause, Cause::NeverActivated)).cloned().map(Error::Failed)
+        self.failures.find(|it| !matches!(it.cause, Cause::NeverActivated))
     }
 
-    /// Forgets the failures of a group that nobody can use any more.
+    /// Notes that nobody can use an empty group any more.
     pub(crate) fn forget(&self, members: &Members) {
-        if self.has_failures.load(Acquire) {
-            let Failures { errors, by_group } = &mut *self.failures.lock();
-            for task in by_group.remove(&members.id).into_iter().flatten() {
-                errors.remove(&task);
-            }
-            self.has_failures.store(!errors.is_empty(), Release);
-        }
+        self.failures.retire(members.id);
     }
 
     /// Notes that `count` of the events that a node waits for have happened.
@@ -238,11 +225,9 @@ impl Scheduler {
 
     #[cold]
     fn remember(&self, index: u32, error: &Error) {
-        let (this, task, mut failures) = (node(index), self.handle(index), self.failures.lock());
-        failures.errors.insert(task, error.clone());
-        failures.by_group.entry(this.group.load(Relaxed)).or_default().push(task);
-        self.has_failures.store(true, Release);
-        drop(failures);
+        let this = node(index);
+        self.failures.insert(self.handle(index), this.group.load(Relaxed), error.clone());
+        this.has_seen_failure.store(true, Relaxed);
         this.join().into_iter().for_each(|join| pass_on(error, join));
     }
 }

@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -78,6 +78,8 @@ pub(crate) struct Node {
     pub(super) join: AtomicU32,
     pub(super) flags: AtomicU8,
     state: AtomicU8,
+    /// Set for good before a failed life ends. Until then, a handle of the node needs no look-up.
+    pub(super) has_seen_failure: AtomicBool,
     /// Only a failure makes two threads want this at once.
     pub(crate) contents: Mutex<Contents>,
 }

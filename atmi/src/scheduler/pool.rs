@@ -12,12 +12,30 @@ use crossbeam_deque::{Injector, Stealer};
 use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex, RwLock};
 
+use super::steps::Run;
+
 const SEARCHING: u64 = 1;
 const ASLEEP: u64 = 1 << 32;
 
+/// Something that a worker can run.
+#[derive(Clone, Copy)]
+pub(super) enum Item {
+    Node(u32),
+    Step {
+        run: &'static Run<'static>,
+        step: u32,
+    },
+    /// Some of a run's roots, by their positions. There is at least one.
+    Roots {
+        run: &'static Run<'static>,
+        start: u32,
+        end: u32,
+    },
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
-    pub(super) node: u32,
+    pub(super) item: Item,
     /// Counts its worker's pushes from one. It is zero if the task came from another thread.
     pub(super) order: u64,
 }

@@ -13,7 +13,8 @@ use std::thread;
 use crossbeam_deque::Steal;
 
 use super::node::node;
-use super::pool::Entry;
+use super::pool::{Entry, Item};
+use super::steps::Run;
 use super::{Contents, Local, Members, Ready, Scheduler};
 use crate::work::Job;
 use crate::{Cause, Error, Result, State, Task};
@@ -76,11 +77,14 @@ impl Scheduler {
     #[inline]
     pub(super) fn enqueue(&self, local: &Local, index: u32) {
         node(index).enter(State::Ready);
-        if let Some(worker) = local.worker_of(self) {
-            worker.pushes.update(|pushes| pushes + 1);
-            worker.deque.push(Entry { node: index, order: worker.pushes.get() });
-        } else {
-            self.pool.injector.push(Entry { node: index, order: 0 });
+        self.offer(local, Item::Node(index));
+    }
+
+    #[inline]
+    pub(super) fn offer(&self, local: &Local, item: Item) {
+        match local.worker_of(self) {
+            Some(worker) => worker.push(item),
+            None => self.pool.injector.push(Entry { item, order: 0 }),
         }
         self.pool.notify();
     }
@@ -98,10 +102,7 @@ impl Worker {
         let (pool, id) = (&this.scheduler.pool, thread::current().id());
         pool.stealers.write().push((id, this.deque.stealer()));
         while let Some(entry) = this.deque.pop().or_else(|| this.find(local)) {
-            let mut next = Some(entry.node);
-            while let Some(index) = next {
-                next = this.run(local, index, true);
-            }
+            this.take_up(local, entry.item, true);
         }
         pool.stealers.write().retain(|(owner, _)| *owner != id);
         pool.threads.fetch_sub(1, SeqCst);
@@ -124,9 +125,59 @@ impl Worker {
             self.scheduler.pool.notify();
             return false;
         }
-        self.run(local, entry.node, false);
+        self.take_up(local, entry.item, false);
         self.settle(local);
         true
+    }
+
+    #[inline]
+    fn push(&self, item: Item) {
+        self.pushes.update(|pushes| pushes + 1);
+        self.deque.push(Entry { item, order: self.pushes.get() });
+    }
+
+    /// Runs an item, and if asked goes on with a line of its successors.
+    #[inline]
+    fn take_up(&self, local: &Local, item: Item, go_on: bool) {
+        match item {
+            Item::Node(mut index) => {
+                while let Some(next) = self.run(local, index, go_on) {
+                    index = next;
+                }
+            }
+            Item::Step { run, step } => self.run_steps(local, run, step, go_on),
+            Item::Roots { run, start, mut end } => {
+                // Thieves get the largest half.
+                while end - start > 1 {
+                    let middle = start.midpoint(end);
+                    self.push(Item::Roots { run, start: middle, end });
+                    self.scheduler.pool.notify();
+                    end = middle;
+                }
+                self.run_steps(local, run, run.roots[start as usize], go_on);
+            }
+        }
+    }
+
+    #[inline]
+    fn run_steps(&self, local: &Local, run: &'static Run<'static>, first: u32, go_on: bool) {
+        if self.credit.get().0 != run.join {
+            self.settle(local);
+        }
+        let (outer, mut ready, mut next, mut count) =
+            (self.running.get(), Ready::new(), Some(first), 0);
+        while let Some(step) = next {
+            self.running.set(Some(Running { node: run.join, pushes: self.pushes.get() }));
+            run.steps.run(step, &mut ready);
+            count += 1;
+            next = if go_on { ready.pop() } else { None };
+            if !ready.is_empty() {
+                ready.drain(..).for_each(|step| self.push(Item::Step { run, step }));
+                self.scheduler.pool.notify();
+            }
+        }
+        self.running.set(outer);
+        self.credit.set((run.join, self.credit.get().1 + count));
     }
 
     /// Runs a task. If asked, it returns a successor that has become ready.
@@ -143,10 +194,7 @@ impl Worker {
             if error.is_none() {
                 this.set_state(State::Running);
                 extras.iter_mut().for_each(|extras| extras.note(State::Running));
-                let cause = match catch_unwind(AssertUnwindSafe(|| body.run())) {
-                    Ok(outcome) => outcome.err().map(Cause::Returned),
-                    Err(panic) => Some(Cause::panicked(panic)),
-                };
+                let cause = Cause::of(|| body.run());
                 let name = extras.as_ref().and_then(|extras| extras.name.as_deref());
                 error = cause
                     .map(|it| Box::new(Error::failed(name.unwrap_or_else(|| body.name()), it)));

@@ -114,6 +114,10 @@ fn a_failure_takes_down_its_dependents_and_nothing_else() {
     });
     assert!(matches!(outcome, Err(Error::Failed(failure)) if failure.task == "parse"));
     assert_eq!(ran.into_inner(), 1);
+    let mut escaped = None;
+    let outcome = runtime.scope(|scope| scope.spawn(|| Err("late")).map(|it| escaped = Some(it)));
+    assert!(outcome.is_err());
+    assert_fails(runtime.wait(escaped.unwrap()), &["failed: late"]);
 
     let group = runtime.ordered_group();
     group.spawn(|| "x".parse::<u8>().map(drop)).unwrap();
@@ -231,6 +235,34 @@ fn a_graph_refuses_a_cycle_and_strangers_and_quotes_its_names() {
     runtime.run(&mut other).unwrap();
     other.precede(a, b);
     assert_fails(runtime.run(&mut other), &["another graph"]);
+}
+
+#[test]
+fn a_graph_runs_side_by_side_recovers_from_a_failure_and_can_grow() {
+    let (runtime, both, log) = (on_cpu(2), Barrier::new(2), Mutex::new(String::new()));
+    let note = |text| log.lock().unwrap().push_str(text);
+    let (mut runs, mut graph) = (0, Graph::new());
+    let last = graph.add("last", || note("z"));
+    let first = graph.add("first", || runtime.scope(|scope| scope.spawn(|| note("a")).map(drop)));
+    let steady = graph.add("steady", || _ = both.wait());
+    let shaky = graph.add("shaky", || {
+        both.wait();
+        runs += 1;
+        assert!(runs != 2, "the second time");
+    });
+    for middle in [steady, shaky] {
+        graph.precede(first, middle);
+        graph.precede(middle, last);
+    }
+    runtime.run(&mut graph).unwrap();
+    assert_fails(runtime.run(&mut graph), &["task `shaky` panicked: the second time"]);
+    runtime.scope(|scope| scope.spawn(|| runtime.run(&mut graph))).unwrap();
+    let added = graph.add("added", || note("!"));
+    graph.precede(added, first);
+    runtime.run(&mut graph).unwrap();
+    assert_eq!(*log.lock().unwrap(), "azaaz!az");
+    graph.precede(last, added);
+    assert_fails(runtime.run(&mut graph), &["cycle"]);
 }
 
 #[test]

@@ -1,18 +1,20 @@
 //! A graph that is described once and run any number of times.
 //!
-//! A run launches the nodes as ordinary tasks, each after its predecessors.
+//! A run launches the nodes as ordinary tasks, each after its predecessors. A graph of closures alone
+//! needs no handles, unless it is traced, and follows a [`Plan`] instead.
+
+mod edges;
+mod plan;
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::scheduler::{Local, Request, Scheduler};
-use crate::work::{Body, Job};
+use self::edges::Adjacency;
+use self::plan::Plan;
+use crate::scheduler::Scheduler;
 use crate::{BoxError, Call, Error, Outcome, Result, Scope, Task};
-
-/// How many nodes are launched before the workers are given those that are ready.
-const BATCH: usize = 256;
 
 /// The most names in the message about a cycle.
 const CYCLE_NAMES: usize = 12;
@@ -32,8 +34,11 @@ impl<'a, T: sealed::IntoStep<'a>> Repeatable<'a> for T {}
 mod sealed {
     use super::{BoxError, Call};
 
+    type Closure<'a> = dyn FnMut() -> Result<(), BoxError> + Send + 'a;
+
     pub enum Action<'a> {
-        Closure(Box<dyn FnMut() -> Result<(), BoxError> + Send + 'a>),
+        /// Nobody competes for the lock.
+        Closure(parking_lot::Mutex<Box<Closure<'a>>>),
         Call(Call),
     }
 
@@ -47,7 +52,7 @@ use sealed::Action;
 impl<'a, F: FnMut() -> R + Send + 'a, R: Outcome> sealed::IntoStep<'a> for F {
     #[inline]
     fn into_action(mut self) -> Action<'a> {
-        Action::Closure(Box::new(move || self().into_result()))
+        Action::Closure(parking_lot::Mutex::new(Box::new(move || self().into_result())))
     }
 }
 
@@ -60,17 +65,6 @@ impl<'a> sealed::IntoStep<'a> for Call {
 struct Step<'a> {
     name: Cow<'static, str>,
     action: Action<'a>,
-}
-
-impl Body for (&str, &mut (dyn FnMut() -> Result<(), BoxError> + Send + '_)) {
-    #[inline]
-    fn run(&mut self) -> Result<(), BoxError> {
-        (self.1)()
-    }
-
-    fn name(&self) -> &str {
-        self.0
-    }
 }
 
 /// Tasks and the order between them. Its closures may borrow what outlives `'a`.
@@ -92,8 +86,11 @@ impl Body for (&str, &mut (dyn FnMut() -> Result<(), BoxError> + Send + '_)) {
 pub struct Graph<'a> {
     id: u32,
     steps: Vec<Step<'a>>,
-    /// Each is a node and one that it waits for.
+    /// Each is a node and one that waits for it.
     edges: Vec<(u32, u32)>,
+    /// Kept until the graph changes.
+    plan: Option<Plan>,
+    has_calls: bool,
     /// Whether a node of another graph has been given.
     has_stranger: bool,
 }
@@ -103,13 +100,17 @@ impl<'a> Graph<'a> {
     pub fn new() -> Self {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let id = MADE.fetch_add(1, Ordering::Relaxed);
-        Self { id, steps: Vec::new(), edges: Vec::new(), has_stranger: false }
+        let (steps, edges) = Default::default();
+        Self { id, steps, edges, plan: None, has_calls: false, has_stranger: false }
     }
 
     /// Adds a task. Its name appears in errors, traces and drawings.
     #[inline]
     pub fn add(&mut self, name: impl Into<Cow<'static, str>>, work: impl Repeatable<'a>) -> Node {
-        self.steps.push(Step { name: name.into(), action: work.into_action() });
+        let action = work.into_action();
+        self.has_calls |= matches!(action, Action::Call(_));
+        self.plan = None;
+        self.steps.push(Step { name: name.into(), action });
         Node { graph: self.id, index: self.steps.len() as u32 - 1 }
     }
 
@@ -117,7 +118,8 @@ impl<'a> Graph<'a> {
     #[inline]
     pub fn precede(&mut self, first: Node, second: Node) {
         if [first.graph, second.graph] == [self.id; 2] {
-            self.edges.push((second.index, first.index));
+            self.plan = None;
+            self.edges.push((first.index, second.index));
         } else {
             self.has_stranger = true;
         }
@@ -133,7 +135,7 @@ impl<'a> Graph<'a> {
             let shape = if is_kernel { ", shape=box" } else { "" };
             let _ = writeln!(dot, "    {index} [label=\"{label}\"{shape}];");
         }
-        for (second, first) in &self.edges {
+        for (first, second) in &self.edges {
             let _ = writeln!(dot, "    {first} -> {second};");
         }
         dot + "}\n"
@@ -143,29 +145,35 @@ impl<'a> Graph<'a> {
         if self.has_stranger {
             return Err(Error::Invalid("`precede` was given a node of another graph".into()));
         }
-        let before = Predecessors::new(self.steps.len(), &self.edges);
+        if self.has_calls || scheduler.is_traced {
+            return self.launch(scheduler);
+        }
+        if self.plan.is_none() && self.edges.iter().any(|(first, second)| first >= second) {
+            self.predecessors().order().map_err(|cycle| self.describe(&cycle))?;
+        }
+        let plan = self.plan.get_or_insert_with(|| Plan::new(self.steps.len(), &self.edges));
+        plan.run(&self.steps, scheduler)
+    }
+
+    fn predecessors(&self) -> Adjacency {
+        Adjacency::new(self.steps.len(), self.edges.iter().map(|&(first, second)| (second, first)))
+    }
+
+    fn launch(&self, scheduler: &Arc<Scheduler>) -> Result<()> {
+        let before = self.predecessors();
         let order = before.order().map_err(|cycle| self.describe(&cycle))?;
         let mut tasks = vec![Task::from_raw(0); order.len()];
-        let mut steps: Vec<_> = self.steps.iter_mut().map(Some).collect();
         Scope::run(scheduler, |scope| {
-            let mut request = Request { batch: Some(Vec::new()), ..Request::default() };
-            order.chunks(BATCH).try_for_each(|batch| {
-                let launched = batch.iter().try_for_each(|&index| {
-                    let Step { name, action } = steps[index as usize].take().expect("one visit");
-                    request.after.clear();
-                    request.after.extend(before.of(index).iter().map(|&it| tasks[it as usize]));
-                    let job = match action {
-                        Action::Closure(closure) => Job::cpu((&**name, &mut **closure)),
-                        Action::Call(call) => {
-                            request.extras.get_or_insert_default().name = Some(name.clone());
-                            call.clone().job()
-                        }
-                    };
-                    scope.launch(&mut request, job).map(|task| tasks[index as usize] = task)
-                });
-                Local::with(|local| scheduler.publish(local, &mut request));
-                launched
-            })
+            for index in order {
+                let Step { name, action } = &self.steps[index as usize];
+                let task = scope.task().name(name.clone());
+                let task = task.after(before.of(index).iter().map(|&it| tasks[it as usize]));
+                tasks[index as usize] = match action {
+                    Action::Closure(closure) => task.spawn(|| closure.lock()()),
+                    Action::Call(call) => task.spawn(call.clone()),
+                }?;
+            }
+            Ok(())
         })
     }
 
@@ -188,66 +196,5 @@ impl Default for Graph<'_> {
 impl fmt::Debug for Graph<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Graph({} nodes, {} edges)", self.steps.len(), self.edges.len())
-    }
-}
-
-/// The edges, sorted by the node that waits.
-struct Predecessors {
-    starts: Vec<usize>,
-    nodes: Vec<u32>,
-}
-
-impl Predecessors {
-    fn new(count: usize, edges: &[(u32, u32)]) -> Self {
-        let (mut starts, mut nodes) = (vec![0; count + 1], vec![0; edges.len()]);
-        edges.iter().for_each(|&(second, _)| starts[second as usize] += 1);
-        (0..count).for_each(|index| starts[index + 1] += starts[index]);
-        for &(second, first) in edges {
-            starts[second as usize] -= 1;
-            nodes[starts[second as usize]] = first;
-        }
-        Self { starts, nodes }
-    }
-
-    fn of(&self, index: u32) -> &[u32] {
-        &self.nodes[self.starts[index as usize]..self.starts[index as usize + 1]]
-    }
-
-    /// Every node after its predecessors, and otherwise as they were added; or else a cycle.
-    fn order(&self) -> Result<Vec<u32>, Vec<u32>> {
-        #[derive(Clone, Copy, PartialEq)]
-        enum Mark {
-            New,
-            OnPath,
-            Placed,
-        }
-        let count = self.starts.len() - 1;
-        let (mut marks, mut order, mut path) =
-            (vec![Mark::New; count], Vec::with_capacity(count), Vec::new());
-        for root in 0..count as u32 {
-            let mut next = Some(root);
-            loop {
-                match next.map(|index| (index, marks[index as usize])) {
-                    Some((index, Mark::New)) => {
-                        marks[index as usize] = Mark::OnPath;
-                        path.push((index, self.of(index).iter().copied()));
-                    }
-                    Some((index, Mark::OnPath)) => {
-                        return Err(path
-                            .iter()
-                            .map(|it| it.0)
-                            .skip_while(|&it| it != index)
-                            .collect());
-                    }
-                    Some((_, Mark::Placed)) => {}
-                    None => order.extend(
-                        path.pop().map(|it| it.0).inspect(|&it| marks[it as usize] = Mark::Placed),
-                    ),
-                }
-                let Some((_, rest)) = path.last_mut() else { break };
-                next = rest.next();
-            }
-        }
-        Ok(order)
     }
 }
