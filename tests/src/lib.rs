@@ -19,6 +19,9 @@ mod manual {
 
     #[doc = include_str!("../../docs/myo.md")]
     struct Myo;
+
+    #[doc = include_str!("../../docs/atmi.md")]
+    struct Atmi;
 }
 
 mod c_libraries;

@@ -32,7 +32,12 @@ fn assert_ends(command: &mut Command, code: i32, said: &[&str]) {
 #[test]
 fn devices_are_listed_as_the_environment_has_them() {
     let mut command = offlane(&["devices"]);
-    let table = output_of(command.env("OFFLOAD_EMUL_NUM", "4").env("OFFLOAD_DEVICES", "1,3"));
+    command.env("OFFLANE_HSA", "emulated").env("OFFLANE_GPUS", "igpu,dgpu:gfx900,dsp");
+    let tables = output_of(command.env("OFFLOAD_EMUL_NUM", "4").env("OFFLOAD_DEVICES", "1,3"));
+    let (table, places) = tables.split_once("\n\n").unwrap();
+    let kinds = ["GPU 0   integrated GPU", "GPU 1   discrete GPU", "DSP 0", "gfx900:xnack-"];
+    assert_contains(places, &kinds);
+    assert_contains(places, &["emulated", "CPU 0", "fine-grained", "coarse-grained", "kernarg"]);
     let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
     let threads = output_of(Command::new("nproc").env_clear());
     assert_eq!((rows.len(), &rows[2][..2], rows[2][4]), (3, &["1", "3"][..], threads.trim()));

@@ -3,12 +3,22 @@
 #![allow(unsafe_code)]
 
 mod cpu;
+mod gpu;
 mod held;
+mod machine;
+mod random;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use atmi::Runtime;
+use atmi::{Backend, Builder, DependencyMode, Runtime};
 use offlane_tests::eventually;
+
+const PROBES: &[u8] = include_bytes!("probes.hsaco");
+const MODES: [DependencyMode; 2] = [DependencyMode::Callback, DependencyMode::BarrierPacket];
+
+fn emulated(mode: DependencyMode) -> Builder {
+    Runtime::builder().backend(Backend::Emulated).dependency_mode(mode)
+}
 
 fn on_cpu(workers: usize) -> Runtime {
     Runtime::builder().without_gpus().cpu_workers(workers).start().unwrap()

@@ -21,6 +21,15 @@ kernel void trap(void) {
     __builtin_trap();
 }
 
+ulong2 __ockl_call_host_function(ulong, ulong, ulong, ulong, ulong, ulong, ulong, ulong);
+
+// Every other item passes its id to a function of the host's, and keeps the answer.
+kernel void ask(ulong function, global ulong2 *answers) {
+    size_t own = get_global_id(0);
+    if (own % 2)
+        answers[own] = __ockl_call_host_function(function, own, 1, 2, 3, 4, 5, 6);
+}
+
 // Says that it has started, and then runs until the host lets it go.
 kernel void gate(global atomic_uint *flags) {
     atomic_store_explicit(flags, 1, memory_order_release, memory_scope_all_svm_devices);

@@ -1,5 +1,6 @@
 //! Tests that need more than Rust and a C compiler. `cargo xtask test` installs the rest.
 
+mod atmi;
 mod code_objects;
 mod commands;
 mod confinement;
