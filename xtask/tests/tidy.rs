@@ -21,6 +21,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("hsa-sys", &[]),
     ("offlane-hsa", &["hsa-sys"]),
     ("atmi", &["offlane-hsa", "offlane-code-object", "offlane-gpu-runtime"]),
+    ("offlane-atmi-runtime", &["atmi"]),
     ("offlane-code-object", &[]),
     ("offlane-isa", &[]),
     ("offlane-gpu-runtime", &["offlane-isa", "hsa-sys", "offlane-code-object"]),

@@ -60,6 +60,14 @@ pub const LIBRARIES: &[Library] = &[
         description: "The sink's side of MYO, from Offlane",
         link_flags: "-lcoi_device",
     },
+    Library {
+        name: "atmi_runtime",
+        major: 0,
+        package: "offlane-atmi-runtime",
+        exports: "atmi/capi/exports.map",
+        description: "ATMI, from Offlane",
+        link_flags: "",
+    },
 ];
 
 /// A C library that stands in for another project's, whose headers its programs are built with.
@@ -83,8 +91,12 @@ pub(crate) const REPLACEMENTS: &[Replacement] = &[Replacement {
 
 /// Folders of headers, each with its name under `include`. Programs reach what is in one both with
 /// and without that name.
-const HEADERS: &[(&str, &str)] =
-    &[("coi/capi/include", "intel-coi"), ("myo-shim/capi/include", "myo")];
+const HEADERS: &[(&str, &str)] = &[
+    ("coi/capi/include", "intel-coi"),
+    ("myo-shim/capi/include", "myo"),
+    ("atmi/include", "atmi"),
+    ("atmi/capi/include", "atmi"),
+];
 
 /// Links every library, and brings `lib` and `include` under `prefix` up to date.
 ///

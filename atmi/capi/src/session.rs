@@ -1,0 +1,104 @@
+//! All that lives from `atmi_init` to `atmi_finalize`. A call keeps it alive until it returns.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use atmi::{Kernel, Result, Runtime, Task};
+use foldhash::HashMap;
+use offlane_channel::fork_count;
+use parking_lot::{Mutex, RwLock};
+
+use crate::group::Groups;
+use crate::kernel::Kernels;
+use crate::machine::Description;
+use crate::memory::Allocations;
+use crate::place::DeviceType;
+use crate::status::{Status, refuse, status};
+
+static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
+
+pub(crate) struct Session {
+    /// First, so that its tasks have ended before their memory is freed.
+    pub(crate) runtime: Runtime,
+    pub(crate) machine: Description,
+    pub(crate) groups: Groups,
+    pub(crate) kernels: Kernels,
+    pub(crate) allocations: Allocations,
+    /// The kernel of each empty template.
+    pub(crate) templates: Mutex<HashMap<Task, Arc<Kernel>>>,
+    /// Whether a wait has told the program of a failure.
+    has_reported: AtomicBool,
+    may_use_gpus: AtomicBool,
+    forks: u32,
+}
+
+impl Session {
+    #[inline]
+    pub(crate) fn current() -> Result<Arc<Self>> {
+        let Some(session) = CURRENT.read().clone() else { refuse!("call atmi_init first") };
+        if session.forks != fork_count() {
+            refuse!("ATMI was started before a fork, and works only in the parent");
+        }
+        Ok(session)
+    }
+
+    fn start() -> Result<Self> {
+        let runtime = Runtime::new()?;
+        Ok(Self {
+            machine: Description::new(runtime.devices()),
+            groups: Groups::new(&runtime),
+            runtime,
+            kernels: Kernels::default(),
+            allocations: Allocations::default(),
+            templates: Mutex::default(),
+            has_reported: AtomicBool::new(false),
+            may_use_gpus: AtomicBool::new(false),
+            forks: fork_count(),
+        })
+    }
+
+    pub(crate) fn check_gpus(&self) -> Result<()> {
+        if !self.may_use_gpus.load(Relaxed) {
+            refuse!("atmi_init was not asked for GPUs; call it with ATMI_DEVTYPE_GPU");
+        }
+        Ok(())
+    }
+
+    /// Passes on the outcome of a wait, and notes that the program has heard of it.
+    #[inline]
+    pub(crate) fn report(&self, outcome: Result<()>) -> Result<()> {
+        outcome.inspect_err(|it| _ = self.has_reported.fetch_or(it.failure().is_some(), Relaxed))
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn atmi_init(types: DeviceType) -> Status {
+    status("atmi_init", || {
+        if !types.is_valid() {
+            refuse!("{types} is no device type; pass ATMI_DEVTYPE_ALL");
+        }
+        let mut current = CURRENT.write();
+        if current.is_none() {
+            *current = Some(Arc::new(Session::start()?));
+        }
+        drop(current);
+        Session::current()?.may_use_gpus.fetch_or(types.meets(DeviceType::GPU), Relaxed);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn atmi_finalize() -> Status {
+    status("atmi_finalize", || {
+        let session = Session::current()?;
+        if Task::current().is_some() {
+            refuse!("a task cannot wait for all tasks; call it from outside");
+        }
+        // The tasks may still need the session.
+        let outcome = session.runtime.run_dry();
+        CURRENT.write().take_if(|current| Arc::ptr_eq(current, &session));
+        crate::task::forget_host_call_handler();
+        if session.has_reported.load(Relaxed) { Ok(()) } else { outcome }
+    })
+}
