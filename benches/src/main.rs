@@ -15,6 +15,7 @@ mod rivals;
 mod sharing;
 mod table;
 mod tables;
+mod tasks;
 mod tracing;
 
 use anyhow::{Result, ensure};
@@ -24,7 +25,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 20] = [
+const GROUPS: [(&str, usize, Group); 25] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -35,6 +36,11 @@ const GROUPS: [(&str, usize, Group); 20] = [
     ("spawn", 0, lifetime::spawn),
     ("rayon", 0, data::rayon),
     ("idle", 0, lifetime::idle),
+    ("tasks-tbb", 2, tasks::against_tbb),
+    ("tasks-taskflow", 2, tasks::against_taskflow),
+    ("tasks-starpu", 2, tasks::against_starpu),
+    ("tasks-many", 2, tasks::ten_million),
+    ("tasks-dispatch", 2, tasks::on_the_gpu),
     ("tables", 1, tables::scaling),
     ("tracing", 2, tracing::cost),
     ("gpu-oclgrind", 0, gpu::against_oclgrind),

@@ -44,6 +44,13 @@ impl Partner {
         Ok((&mut self.output, self.input.as_mut().context("no pipe")?))
     }
 
+    /// The most memory that it has had.
+    pub(crate) fn peak_mebibytes(&self) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+        Ok(peak.context("the kernel keeps no peak")?.parse::<f64>()? / 1024.0)
+    }
+
     /// Sends `number`, and waits until it has been echoed.
     pub(crate) fn tell(&mut self, number: usize) -> Result<()> {
         self.input.as_mut().context("no pipe")?.write_all(&number.to_ne_bytes())?;

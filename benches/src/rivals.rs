@@ -24,6 +24,7 @@ pub(crate) fn play(part: &[String]) -> Result<()> {
         ["bincode"] => crate::sharing::records::serve_bincode(),
         ["weigh", heap] => crate::sharing::records::weigh(heap == "shared"),
         ["gpu", device, kernel, size] => crate::gpu::play(device, kernel, size.parse()?),
+        ["tasks", style, shape, workers] => crate::tasks::play(style, shape, workers.parse()?),
         ["pipe"] => obey(|_| Ok(())),
         ["busy"] => {
             std::thread::spawn(|| (0..u64::MAX).for_each(|count| _ = black_box(count)));

@@ -41,7 +41,11 @@ const FOLDERS: &[(&str, &str)] = &[
 ];
 
 /// The same, for what only the benchmarks need.
-pub(crate) const RIVALS: &[(&str, &str)] = &[("/usr/lib/oclgrind/liboclgrind-rt.so", "oclgrind")];
+pub(crate) const RIVALS: &[(&str, &str)] = &[
+    ("/usr/include/starpu", "libstarpu-dev"),
+    ("/usr/include/tbb", "libtbb-dev"),
+    ("/usr/lib/oclgrind/liboclgrind-rt.so", "oclgrind"),
+];
 
 /// Each cargo command, with the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
