@@ -11,6 +11,9 @@ mod manual {
     #[doc = include_str!("../../docs/engine.md")]
     struct Engine;
 
+    #[doc = include_str!("../../docs/enqueue.md")]
+    struct Enqueue;
+
     #[doc = include_str!("../../docs/coi.md")]
     struct Coi;
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use offlane_tests::{assert_contains, output_of};
 
 #[test]
-fn the_manuals_c_program_builds_and_is_traced_from_a_moved_dist() {
+fn the_manuals_c_programs_build_and_are_traced_from_a_moved_dist() {
     let (root, folder) =
         (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), tempfile::tempdir().unwrap());
     let dist =
@@ -15,16 +15,30 @@ fn the_manuals_c_program_builds_and_is_traced_from_a_moved_dist() {
     let moved = folder.path().join("moved");
     output_of(Command::new("mv").arg(dist.trim()).arg(&moved));
 
-    let manual = fs::read_to_string(root.join("docs/coi-c.md")).unwrap();
-    let blocks =
-        |fence| manual.split(fence).skip(1).map(|rest: &str| rest.split_once("```").unwrap().0);
-    for (name, source) in ["sink.c", "host.c"].iter().zip(blocks("```c\n")) {
+    let blocks = |page: &str, fence: &str| -> Vec<String> {
+        let manual = fs::read_to_string(root.join("docs").join(page)).unwrap();
+        manual.split(fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
+    };
+    let path = format!("{}/bin:{}", moved.display(), std::env::var("PATH").unwrap());
+    let follow = |page| {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &blocks(page, "```sh\n")[0]]).current_dir(&folder).env("PATH", &path);
+        let output = output_of(shell.env_remove("LD_LIBRARY_PATH"));
+        (output, fs::read_to_string(folder.path().join("trace.json")).unwrap())
+    };
+
+    for (name, source) in ["sink.c", "host.c"].iter().zip(blocks("coi-c.md", "```c\n")) {
         fs::write(folder.path().join(name), source).unwrap();
     }
-    let path = format!("{}/bin:{}", moved.display(), std::env::var("PATH").unwrap());
-    let mut shell = Command::new("sh");
-    shell.args(["-ec", blocks("```sh\n").next().unwrap()]).current_dir(&folder).env("PATH", path);
-    assert_eq!(output_of(shell.env_remove("LD_LIBRARY_PATH")), "HELLO, DEVICE\n");
-    let trace = fs::read_to_string(folder.path().join("trace.json")).unwrap();
+    let (output, trace) = follow("coi-c.md");
+    assert_eq!(output, "HELLO, DEVICE\n");
     assert_contains(trace, &[r#""cat":"kernel","name":"shout""#, r#""cat":"copy""#]);
+
+    for name in ["primes.c", "primes.cl"] {
+        fs::copy(root.join("atmi/capi/examples").join(name), folder.path().join(name)).unwrap();
+    }
+    let (output, trace) = follow("atmi-c.md");
+    assert_eq!(output, "78498 primes up to 1000000\n");
+    assert_eq!(trace.matches(r#""cat":"task","name":"cross_out""#).count(), 168);
+    assert_contains(trace, &[r#""cat":"task","name":"count""#]);
 }

@@ -1,11 +1,13 @@
 //! Tests that need more than Rust and a C compiler. `cargo xtask test` installs the rest.
 
 mod atmi;
+mod atmi_c;
 mod code_objects;
 mod commands;
 mod confinement;
 mod debuggers;
 mod dist;
+mod enqueue;
 mod hsa;
 mod offloadmic;
 mod refusals;

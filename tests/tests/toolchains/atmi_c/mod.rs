@@ -1,0 +1,72 @@
+//! ATMI's C library, used by real C programs and freshly compiled kernels.
+
+mod cases;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use offlane_tests::code_objects::Build;
+use offlane_tests::{build_folder, c_compiler, output_of, prefix};
+
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/c/atmi");
+
+/// The folder of the cases' program and its code objects, which are built once.
+fn programs() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let folder = build_folder("atmi-c");
+        for name in ["kernels", "enqueue"] {
+            let build = Build::new(format!("{SOURCES}/{name}.cl")).clang("clang-15");
+            let build = build.include(prefix().join("include")).flag("-Wall").flag("-Werror");
+            build.compile_to(folder.join(format!("{name}.hsaco"))).unwrap();
+        }
+        let sources = ["case", "enqueue", "kernels", "machine", "tasks"];
+        let mut compiler = c_compiler(&folder.join("host"));
+        compiler.args(sources.map(|name| format!("atmi/{name}.c")));
+        let flags = ["run_case.c", "-rdynamic", "-latmi_runtime", "-lhsa-runtime64", "-ldl"];
+        output_of(compiler.args(flags));
+        folder
+    })
+}
+
+/// The command that runs one case.
+fn host(case: &str) -> Command {
+    let mut command = Command::new(programs().join("host"));
+    command.arg(case).current_dir(programs()).env("OFFLANE_HSA", "emulated");
+    command
+}
+
+#[test]
+fn agents_and_pools_work_with_the_programs_own_hsa() {
+    let mut host = host("agents_and_pools_work_with_the_programs_own_hsa");
+    output_of(host.env("LD_LIBRARY_PATH", prefix().join("lib/gpu")));
+}
+
+#[test]
+fn the_layouts_are_atmis_in_c_and_in_cpp_before_and_after_concepts() {
+    for (language, standard) in [("c", "c11"), ("c++", "c++11"), ("c++", "c++20")] {
+        let mut compiler = c_compiler("/dev/null".as_ref());
+        compiler.args(["-x", language, &format!("-std={standard}"), "-fsyntax-only"]);
+        output_of(compiler.arg("atmi/layouts.c"));
+    }
+}
+
+#[test]
+fn the_library_exports_what_its_headers_declare_and_nothing_else() {
+    let read = |name| fs::read_to_string(prefix().join("include").join(name)).unwrap();
+    let headers = ["atmi.h", "atmi_runtime.h", "atmi_interop_hsa.h"].map(read).concat();
+    let name = |line: &str| {
+        let is_declaration = line.starts_with(char::is_alphabetic) && !line.starts_with("typedef");
+        let (start, _) = line.split_once(['(', ';']).filter(|_| is_declaration)?;
+        start.rsplit([' ', '*']).next().map(String::from)
+    };
+    let declared: BTreeSet<_> = headers.lines().filter_map(name).collect();
+    let mut list = Command::new("nm");
+    list.args(["--dynamic", "--defined-only", "--just-symbols"]);
+    let exported = output_of(list.arg(prefix().join("lib/libatmi_runtime.so.0")));
+    assert_eq!(exported.lines().map(String::from).collect::<BTreeSet<_>>(), declared);
+    assert_eq!(declared.len(), 41);
+}
