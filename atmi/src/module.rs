@@ -1,9 +1,11 @@
 //! Code that is loaded on the GPUs. It stays loaded as long as its runtime.
 
+#![allow(unsafe_code)]
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use offlane_code_object::{ArgumentKind, Found, PrintfFormat, TargetId};
+use offlane_code_object::{ArgumentKind, CodeObject, Found, PrintfFormat, TargetId};
 use offlane_hsa::{Agent, AgentKind, Executable, Variable};
 
 use crate::enqueue::mailbox_arguments;
@@ -15,6 +17,7 @@ use crate::{Error, Kernel, Place, Result};
 struct Image {
     executable: Executable,
     kernels: HashMap<String, Arc<GpuCode>>,
+    hidden: HashMap<String, Variable>,
     /// The variables that no other module may define.
     variables: HashSet<String>,
 }
@@ -60,7 +63,9 @@ impl Modules {
 
     fn load_on(&self, gpu: usize, found: &Found<'_>) -> Result<Image, String> {
         let object = found.parse().map_err(|error| error.to_string())?;
-        let strong = object.variables().filter(|it| it.exported && !it.weak);
+        // Modules that include one header each have its hidden tables.
+        let strong =
+            object.variables().filter(|it| !it.weak && (it.exported || it.hidden && it.writable));
         let variables: HashSet<_> = strong.map(|variable| variable.name.to_owned()).collect();
         let earlier = self.loaded.iter().filter_map(|module| module.images[gpu].as_ref());
         if let Some(name) = earlier.flat_map(|it| it.variables.intersection(&variables)).min() {
@@ -89,8 +94,34 @@ impl Modules {
             };
             kernels.insert(metadata.name.clone(), Arc::new(code));
         }
-        Ok(Image { executable, kernels, variables })
+        let hidden = hidden_variables(&object, &executable, &kernels);
+        Ok(Image { executable, kernels, hidden, variables })
     }
+}
+
+/// Clang hides the globals of OpenCL C from HSA, so they are found by their distance from a kernel.
+fn hidden_variables(
+    object: &CodeObject<'_>,
+    executable: &Executable,
+    kernels: &HashMap<String, Arc<GpuCode>>,
+) -> HashMap<String, Variable> {
+    let Some(GpuCode { loaded, metadata, .. }) = kernels.values().next().map(|it| &**it) else {
+        return HashMap::new();
+    };
+    let base = loaded.object().wrapping_sub(metadata.descriptor.address);
+    let is_loaded = |address: u64, size: u64| {
+        object.segments().iter().any(|segment| {
+            let offset = address.checked_sub(segment.address);
+            offset.and_then(|it| it.checked_add(size)).is_some_and(|end| end <= segment.size)
+        })
+    };
+    let hidden = object.variables().filter(|it| it.hidden && is_loaded(it.address, it.size));
+    let locate = |it: &offlane_code_object::Symbol<'_>| {
+        let (address, size) = (base.wrapping_add(it.address), it.size as usize);
+        // SAFETY: it lies in a segment, and an image is loaded in one piece.
+        (it.name.to_owned(), unsafe { executable.variable_at(it.name, address, size) })
+    };
+    hidden.map(locate).collect()
 }
 
 /// The code object in `bytes` that suits the GPU best.
@@ -124,7 +155,8 @@ pub(crate) fn find_kernel(modules: &[Module], name: &str) -> Result<Kernel> {
 pub(crate) fn find_variable(modules: &[Module], name: &str, place: Place) -> Result<Variable> {
     let modules = modules.iter().filter(|_| place.kind() == AgentKind::Gpu);
     let mut images = modules.filter_map(|module| module.images.get(place.index())?.as_ref());
-    let variable = images.find_map(|image| image.executable.variable(name).ok());
+    let variable = images
+        .find_map(|it| it.executable.variable(name).ok().or_else(|| it.hidden.get(name).cloned()));
     variable.ok_or_else(|| Error::NotFound(format!("no variable `{name}` is loaded on {place}")))
 }
 

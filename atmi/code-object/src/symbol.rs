@@ -32,6 +32,8 @@ pub struct Symbol<'a> {
     pub size: u64,
     /// Whether a loader shows it to the host and to other code objects.
     pub exported: bool,
+    /// Whether only its visibility keeps it from being exported, as with a global of OpenCL C.
+    pub hidden: bool,
     /// Whether it may be defined twice, or not at all.
     pub weak: bool,
     /// Whether kernels may write it.
@@ -180,6 +182,7 @@ impl<'a> Reader<'_, 'a> {
             address,
             size: entry.st_size,
             exported: entry.st_bind() != sym::STB_LOCAL,
+            hidden: entry.st_visibility() == sym::STV_HIDDEN,
             weak: entry.st_bind() == sym::STB_WEAK,
             writable,
             contents,

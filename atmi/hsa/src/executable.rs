@@ -96,6 +96,14 @@ impl Executable {
         })
     }
 
+    /// A variable that the loader does not show.
+    ///
+    /// # Safety
+    /// Its bytes must lie in this executable's image.
+    pub unsafe fn variable_at(&self, name: &str, address: u64, size: usize) -> Variable {
+        Variable { executable: self.clone(), name: name.into(), address, size }
+    }
+
     fn symbol(&self, name: &str, kind: sys::hsa_symbol_kind_t) -> Option<hsa_executable_symbol_t> {
         let (name, agent) = (CString::new(name).ok()?, self.0.agent.raw());
         // SAFETY: the executable lives, and the name is a C string.
