@@ -4,7 +4,7 @@
 //! [scope](Runtime::scope), or describe a [`Graph`] and run it any number of times. A task that
 //! fails takes down those that depend on it, and nothing else.
 //!
-//! ```no_run
+//! ```
 //! use atmi::{Launch, Runtime};
 //!
 //! let runtime = Runtime::new()?;

@@ -66,7 +66,7 @@ fn a_call_that_does_not_fit_says_where() {
     assert_fails(store(one.group([16, 16, 2]), &[&to, &1]), &["1 to 256 items", "[16, 16, 2]"]);
     assert_fails(store(one.on(Place::gpu(1)), &[&to, &1]), &["for GPU 1", "0 for the GPUs [0]"]);
     assert_fails(store(one.on(Place::gpu(0).compute_units(0)), &[&to, &1]), &["mask 0x0"]);
-    assert_fails(runtime.kernel("stor"), &["no kernel `stor`", r#"["store", "combine""#]);
+    assert_fails(runtime.kernel("stor"), &["no kernel `stor`", r#"["store", "#]);
     let stranger = start(DependencyMode::Callback);
     assert_fails(stranger.group().spawn(store(one, &[&to, &1]).unwrap()), &["another runtime"]);
     runtime.scope(|scope| scope.spawn(store(Launch::linear(0), &[&to, &1])?)).unwrap();

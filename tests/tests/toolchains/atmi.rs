@@ -69,7 +69,7 @@ fn overheard(mode: DependencyMode) -> (Runtime, Receiver<String>) {
 
 #[test]
 fn opencl_prints_what_c_would_in_the_order_of_the_tasks_and_up_to_a_fault() {
-    const CALL: &str = r#"printf("%+05d|%-6s|%#x|%hhd|%lu|%c|%8.3f|%e|%g|%a|%.2s|%%: \"\\n\n",
+    const CALL: &str = r#"printf("%+05d|%-6s|%#x|%hhd|%lu|%c|%8.3f|%e|%g|%a|%.2s|%%: \"\\d\n",
                                  n, "ab", n, (char)-n, ~0UL, 'x', n / 8.0f, 1e100, 0.5f, 1.5, "abcd");"#;
     let folder = tempfile::tempdir().unwrap();
     let host = format!("#include <stdio.h>\nint main() {{ for (int n = 0; n < 40; n++) {CALL} }}");

@@ -73,7 +73,7 @@ fn closures_are_launched_by_the_thousand_and_their_panics_fail_the_kernel() {
         let (one, number) = (item.value::<u8>(0)?, item.value::<u32>(1)?);
         assert!(number < 20_000, "one too many");
         total.fetch_add(u64::from(one) + u64::from(number), Relaxed);
-        atmi::Result::Ok(())
+        Ok::<_, atmi::Error>(())
     };
     add.add_cpu(0, closure).unwrap();
     runtime.add_kernel_type(&add).unwrap();
