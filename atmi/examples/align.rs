@@ -22,7 +22,11 @@ fn main() -> Result<(), atmi::BoxError> {
     let (flags, numbers): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|it| it == "--dot");
     let length = numbers.first().map_or(Some(2000), |number| number.parse().ok());
     let length = length.filter(|length| (1..=LONGEST).contains(length));
-    let (down, across) = relatives(length.ok_or(format!("give a length from 1 to {LONGEST}"))?);
+    run(length.ok_or(format!("give a length from 1 to {LONGEST}"))?, !flags.is_empty())
+}
+
+fn run(length: usize, only_draws: bool) -> Result<(), atmi::BoxError> {
+    let (down, across) = relatives(length);
     let (height, width) = (down.len(), across.len());
     let (tiles_down, tiles_across) = (height.div_ceil(TILE), width.div_ceil(TILE));
 
@@ -57,7 +61,7 @@ fn main() -> Result<(), atmi::BoxError> {
     }
     let fetch = graph.add("fetch the score", || rows.read(rows.len() - 1, &mut score));
     graph.precede(tiles[tiles.len() - 1], fetch);
-    if !flags.is_empty() {
+    if only_draws {
         print!("{}", graph.to_dot());
         return Ok(());
     }
@@ -104,4 +108,11 @@ fn align(down: &[u8], across: &[u8]) -> i32 {
         }
     }
     row[across.len()]
+}
+
+#[test]
+fn the_gpu_agrees_with_the_cpu_on_whole_and_ragged_tiles() {
+    for length in [1, TILE - 1, TILE, TILE + 1, 1000] {
+        run(length, false).unwrap();
+    }
 }

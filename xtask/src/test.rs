@@ -11,7 +11,7 @@ use crate::shell::{cargo, command, run, target};
 use crate::tools;
 
 /// The folders that hold C and C++.
-const C_FOLDERS: &[&str] = &["tests", "benches", "cli", "coi", "myo-shim"];
+const C_FOLDERS: &[&str] = &["tests", "benches", "cli", "coi", "myo-shim", "atmi"];
 
 pub(crate) fn run_all() -> Result<()> {
     let start = Instant::now();

@@ -26,7 +26,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-isa", &[]),
     ("offlane-gpu-runtime", &["offlane-isa", "hsa-sys", "offlane-code-object"]),
     ("offlane-gpu-capi", &["offlane-gpu-runtime", "hsa-sys"]),
-    ("offlane", &["offlane-coi", "offlane-code-object", "offlane-isa"]),
+    ("offlane", &["atmi", "offlane-coi", "offlane-code-object", "offlane-isa"]),
 ];
 
 fn workspace() -> Metadata {

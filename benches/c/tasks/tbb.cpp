@@ -16,12 +16,12 @@ int main(int, char **argv) {
         Stopwatch watch;
         graph flow;
         std::deque<continue_node<continue_msg>> nodes;
-        std::vector<size_t> roots;
+        std::vector<continue_node<continue_msg> *> roots;
         for (size_t task = 0; task < tasks; task++) {
             auto &node = nodes.emplace_back(flow, [](const continue_msg &) { empty_task(); });
-            if (!shape.before(task, [&](size_t it) { make_edge(nodes[it], node); })) roots.push_back(task);
+            if (!shape.before(task, [&](size_t it) { make_edge(nodes[it], node); })) roots.push_back(&node);
         }
-        for (size_t root : roots) nodes[root].try_put({});
+        for (auto *root : roots) root->try_put({});
         flow.wait_for_all();
         return watch.nanoseconds();
     });

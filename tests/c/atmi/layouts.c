@@ -75,11 +75,11 @@ IS(ATMI_FAILED, 9999);
 /* Each kind of macro is good in both languages. */
 unsigned long use_macros(int count, atmi_task_handle_t task) {
     atmi_mem_place_t host = ATMI_MEM_PLACE_ANY_CPU(0);
-    ATMI_DATA(data, &count, count, host)
-    ATMI_LPARM_3D(cube, count, count, 2)
-    ATMI_LPARM_GPU_1D(row, task % 2, count)
-    ATMI_CPARM(copy)
-    ATMI_PARM_SET_DEPENDENCIES(copy, task, task)
-    ATMI_PARM_SET_DEPENDENCIES(cube, task)
+    ATMI_DATA(data, &count, count, host);
+    ATMI_LPARM_3D(cube, count, count, 2);
+    ATMI_LPARM_GPU_1D(row, task % 2, count);
+    ATMI_CPARM(copy);
+    ATMI_PARM_SET_DEPENDENCIES(copy, task, task);
+    ATMI_PARM_SET_DEPENDENCIES(cube, task);
     return data.size + cube->WORKITEMS3D + row->WORKITEMS + copy->num_required;
 }

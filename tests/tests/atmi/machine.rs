@@ -131,10 +131,8 @@ fn the_trace_has_each_task_and_an_arrow_for_each_dependency() {
             let first = scope.task().name("\"first\"").spawn(|| ())?;
             let kernels = scope.group();
             // SAFETY: there is an element for the item.
-            kernels
-                .task()
-                .after([first])
-                .spawn(unsafe { store.call(Launch::linear(1), &[&to, &1]) }?)?;
+            let call = unsafe { store.call(Launch::linear(1), &[&to, &1]) }?;
+            kernels.task().after([first]).spawn(call)?;
             scope.task().name("last").after([first]).after_group(&kernels).spawn(|| ())?;
             (0..100).try_for_each(|n| scope.task().name(format!("n{n}")).spawn(|| ()).map(drop))
         });
