@@ -72,7 +72,7 @@ cases! {
     regions_are_what_gcc_looks_for,
     pointer_info_finds_the_allocation_and_honours_the_size,
     locked_memory_is_reached_until_it_is_unlocked
-        "after the range of locked host memory of 64 bytes" "ordinary host memory",
+        "after the range of locked host memory of 64 bytes" "which has been freed",
     fills_and_copies_are_exact_and_timed,
     a_box_is_copied_between_pitches,
     copies_and_frees_outside_an_allocation_are_refused

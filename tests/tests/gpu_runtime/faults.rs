@@ -118,7 +118,7 @@ fn a_fault_stops_its_own_queue_and_no_other() {
         bystander.wait(&gpu.start(&bystander, "store", ONE, &[cell.address(), 2]).done).unwrap();
         assert_eq!(cell.to_vec().unwrap(), [2]);
     }));
-    assert_contains(&said, &["in kernel trap", "`s_trap 2`", "in kernel garbage", "fedcba98"]);
+    assert_contains(&said, &["in kernel trap", "`s_trap 2`", "in kernel garbage", "98 ba dc fe"]);
     assert_eq!(said.matches("GPU fault").count(), 2);
 }
 

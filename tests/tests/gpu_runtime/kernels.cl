@@ -1,12 +1,13 @@
 // Kernels that show what the runtime has done with them.
 
+#define VISIBLE __attribute__((visibility("protected")))
 #define LOAD(cell) atomic_load_explicit(cell, memory_order_acquire, memory_scope_all_svm_devices)
 #define ADD(cell, n) atomic_fetch_add_explicit(cell, n, memory_order_acq_rel, memory_scope_all_svm_devices)
 
-global uint table[4] = {10, 20, 30, 40};
-global uint *global chosen = &table[2]; // needs a relocation
-global uint zeroed[1024];
-constant uint fixed[2] = {5, 7};
+VISIBLE global uint table[4] = {10, 20, 30, 40};
+VISIBLE global uint *global chosen = &table[2]; // needs a relocation
+VISIBLE global uint zeroed[1024];
+VISIBLE constant uint fixed[2] = {5, 7};
 
 kernel void follow(global uint *out, ulong index) {
     out[0] = *chosen + fixed[index] + zeroed[1023]++;
