@@ -24,7 +24,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-atmi-runtime", &["atmi"]),
     ("offlane-code-object", &[]),
     ("offlane-isa", &[]),
-    ("offlane-gpu-runtime", &["offlane-isa", "hsa-sys", "offlane-code-object"]),
+    ("offlane-check", &["offlane-isa"]),
+    ("offlane-gpu-runtime", &["offlane-check", "offlane-isa", "hsa-sys", "offlane-code-object"]),
     ("offlane-gpu-capi", &["offlane-gpu-runtime", "hsa-sys"]),
     ("offlane", &["atmi", "offlane-coi", "offlane-code-object", "offlane-isa"]),
 ];

@@ -131,6 +131,10 @@ impl Dispatch {
         self.launch.group_segment_size.next_multiple_of(LDS_GRANULE) as usize
     }
 
+    pub(crate) fn private_size(&self) -> u32 {
+        self.launch.private_segment_size.next_multiple_of(4)
+    }
+
     /// The private memory of one wave.
     pub(crate) fn block_size(&self) -> usize {
         (self.launch.private_segment_size * LANES as u32).next_multiple_of(SCRATCH_GRANULE) as usize
@@ -174,7 +178,7 @@ impl Dispatch {
         give(&mut next, properties >> 3, 2, launch.kernarg);
         give(&mut next, properties >> 4, 2, launch.id);
         give(&mut next, properties >> 5, 2, block);
-        give(&mut next, properties >> 6, 1, launch.private_segment_size.next_multiple_of(4).into());
+        give(&mut next, properties >> 6, 1, self.private_size().into());
         for axis in 0..3 {
             give(&mut next, properties >> (7 + axis), 1, self.counts[axis].into());
         }

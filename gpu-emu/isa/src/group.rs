@@ -12,9 +12,10 @@ use memmap2::{MmapMut, MmapOptions};
 use crate::dispatch::{Dispatch, Position};
 use crate::memory::{Bus, Cached};
 use crate::registers::{LANES, Slot, Vector};
-use crate::step::{Step, Stop};
+use crate::step::{Outcome, Step, Stop};
+use crate::watch::{Shadow, Watched};
 use crate::wave::{Mode, Wave};
-use crate::{Fault, FaultKind, Machine};
+use crate::{Event, Fault, FaultKind, Machine, Observer};
 
 /// A mapping larger than this is not kept for a group that needs less.
 const WORTH_KEEPING: usize = 1 << 20;
@@ -45,7 +46,11 @@ pub struct WorkGroup {
     lds: Segment,
     scratch: Segment,
     block_size: u64,
+    private_size: u32,
     routines: Routines,
+    /// For each wave, once the group has been watched.
+    shadows: Vec<Shadow>,
+    is_fresh: bool,
 }
 
 struct Resident {
@@ -124,7 +129,7 @@ impl WorkGroup {
             (wave.jump, resident.origin, resident.cursor) =
                 (dispatch.entry(), dispatch.entry(), cursor);
         }
-        self.alive = (1 << position.waves()) - 1;
+        (self.alive, self.is_fresh) = ((1 << position.waves()) - 1, true);
         Ok(())
     }
 
@@ -133,7 +138,8 @@ impl WorkGroup {
         for number in self.waves.len() as u32..waves {
             self.waves.push(Resident { wave: Wave::new(number)?, cursor: None, origin: 0 });
         }
-        self.block_size = dispatch.block_size() as u64;
+        (self.block_size, self.private_size) =
+            (dispatch.block_size() as u64, dispatch.private_size());
         self.lds.resize(dispatch.lds_size())?;
         self.scratch.resize(waves as usize * dispatch.block_size())
     }
@@ -167,8 +173,32 @@ impl Routines {
 }
 
 impl Resident {
+    fn run(&mut self, routines: &mut Routines, bus: &mut Bus<'_>, budget: &mut u32) -> Stop {
+        self.take_turn(routines, bus, budget, |wave, step, bus| step.handler.call(wave, step, bus))
+    }
+
+    fn watch(
+        &mut self,
+        routines: &mut Routines,
+        bus: &mut Bus<'_>,
+        budget: &mut u32,
+        mut watched: Watched<'_>,
+    ) -> Stop {
+        let stop =
+            self.take_turn(routines, bus, budget, |wave, step, bus| watched.run(wave, step, bus));
+        watched.stop(&self.wave, self.origin, stop, bus);
+        stop
+    }
+
     /// Runs the wave until it must wait or stop. `Stop::Branch` says that the budget is used up.
-    fn take_turn(&mut self, routines: &mut Routines, bus: &mut Bus<'_>, budget: &mut u32) -> Stop {
+    #[inline(always)]
+    fn take_turn(
+        &mut self,
+        routines: &mut Routines,
+        bus: &mut Bus<'_>,
+        budget: &mut u32,
+        mut run: impl FnMut(&mut Wave, &Step, &mut Bus<'_>) -> Outcome,
+    ) -> Stop {
         let wave = &mut self.wave;
         loop {
             let Some(Cursor { routine, step: mut next }) =
@@ -180,7 +210,7 @@ impl Resident {
             let (stop, step) = loop {
                 let step = &steps[next];
                 next += 1;
-                match step.handler.call(wave, step, bus) {
+                match run(wave, step, bus) {
                     Ok(()) => {}
                     Err(Stop::Branch) if *budget > 1 => {
                         (next, *budget) = (step.immediate as usize, *budget - 1)
@@ -225,41 +255,83 @@ impl<M: Machine> Worker<M> {
     }
 
     /// Runs `group` until it has taken about `budget` branches. After a fault, it is finished.
-    pub fn run(&mut self, group: &mut WorkGroup, mut budget: u32) -> Result<Progress, Fault> {
-        let bus = &mut Bus::new(
-            &mut self.outside,
-            group.lds.bytes(),
-            group.scratch.bytes(),
-            group.block_size,
-        );
+    pub fn run(&mut self, group: &mut WorkGroup, budget: u32) -> Result<Progress, Fault> {
+        group.take_turns(&mut self.outside, budget, None)
+    }
+
+    /// As [`run`](Self::run), for code that is [`watched`](crate::Code::watched). The observer must
+    /// see all of a group's turns.
+    pub fn watch(
+        &mut self,
+        group: &mut WorkGroup,
+        budget: u32,
+        observer: &mut dyn Observer,
+    ) -> Result<Progress, Fault> {
+        group.take_turns(&mut self.outside, budget, Some(observer))
+    }
+}
+
+impl WorkGroup {
+    /// Not generic, so that it is optimised with this crate.
+    fn take_turns(
+        &mut self,
+        outside: &mut Cached<dyn Machine + '_>,
+        mut budget: u32,
+        mut observer: Option<&mut dyn Observer>,
+    ) -> Result<Progress, Fault> {
+        if observer.is_some() && std::mem::take(&mut self.is_fresh) {
+            self.shadows.resize_with(self.waves.len(), Shadow::default);
+            for (shadow, resident) in self.shadows.iter_mut().zip(&self.waves) {
+                shadow.start(&resident.wave);
+            }
+        }
+        let bus = &mut Bus::new(outside, self.lds.bytes(), self.scratch.bytes(), self.block_size);
         // The waves that have slept since another did anything else.
         let mut asleep = 0;
-        while group.alive != 0 {
+        while self.alive != 0 {
             // A barrier counts the waves that have not ended, wherever each of them is.
-            if group.waiting == group.alive {
-                group.waiting = 0;
+            if self.waiting == self.alive {
+                self.waiting = 0;
+                if let Some(observer) = &mut observer {
+                    let first = self.alive.trailing_zeros() as usize;
+                    let site = self.shadows[first].site(self.waves[first].origin);
+                    observer.notice(site, Event::Released);
+                }
             }
-            let ready = group.alive & !group.waiting;
+            let ready = self.alive & !self.waiting;
             if ready & !asleep == 0 {
                 return Ok(Progress::Asleep);
             }
-            let number = (group.next + ready.rotate_right(group.next).trailing_zeros()) % u32::BITS;
-            let (resident, bit) = (&mut group.waves[number as usize], 1 << number);
-            group.next = number + 1;
-            let stop = resident.take_turn(&mut group.routines, bus, &mut budget);
+            let number = (self.next + ready.rotate_right(self.next).trailing_zeros()) % u32::BITS;
+            let (resident, bit) = (&mut self.waves[number as usize], 1 << number);
+            self.next = number + 1;
+            let (routines, budget) = (&mut self.routines, &mut budget);
+            let stop = match &mut observer {
+                None => resident.run(routines, bus, budget),
+                Some(observer) => {
+                    let (wave, private_size) =
+                        (&mut self.shadows[number as usize], self.private_size);
+                    resident.watch(
+                        routines,
+                        bus,
+                        budget,
+                        Watched { observer: *observer, wave, private_size },
+                    )
+                }
+            };
             asleep = if stop == Stop::Sleep { asleep | bit } else { 0 };
             match stop {
                 Stop::Sleep => {}
-                Stop::Barrier => group.waiting |= bit,
-                Stop::End => group.alive &= !bit,
+                Stop::Barrier => self.waiting |= bit,
+                Stop::End => self.alive &= !bit,
                 Stop::Branch | Stop::Jump => return Ok(Progress::Preempted),
                 Stop::Fault => {
-                    group.alive = 0;
+                    self.alive = 0;
                     let kind = bus.fault.take().expect("a step that faults says why");
                     return Err(Fault {
                         kind,
                         pc: resident.origin,
-                        group: group.position.id,
+                        group: self.position.id,
                         wave: number,
                     });
                 }

@@ -36,6 +36,7 @@ mod print;
 mod registers;
 mod step;
 mod translate;
+mod watch;
 mod wave;
 
 pub use decode::{DecodeError, decode};
@@ -46,3 +47,4 @@ pub use instruction::Instruction;
 pub use machine::{Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
 pub use opcode::Target;
 pub use translate::Code;
+pub use watch::{Access, AccessKind, Event, Misuse, Observer, Origin, Site};

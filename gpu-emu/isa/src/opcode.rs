@@ -251,6 +251,21 @@ impl Opcode {
         self.traits.intersects(traits)
     }
 
+    /// Whether compilers use it to copy data, and to take it apart and put it together on the way.
+    pub(crate) fn only_moves(&self) -> bool {
+        #[rustfmt::skip]
+        const VERBS: &[&str] = &[
+            "mov", "cmov", "cndmask", "cselect", "swap", "readlane", "readfirstlane", "writelane", "and",
+            "andn2", "or", "or3", "lshl", "lshlrev", "lshr", "lshrrev", "ashr", "ashrrev", "bfe", "bfi",
+            "sext", "bitset0", "bitset1", "perm", "pack", "alignbit", "alignbyte",
+        ];
+        let verb = self.name.split('_').nth(1).unwrap_or_default();
+        let is_arithmetic = self.name.starts_with("v_") || self.name.starts_with("s_");
+        !is_arithmetic
+            || self.encoding == Encoding::Smem
+            || VERBS.contains(&verb) && !self.name.contains("_add")
+    }
+
     pub(crate) fn source_count(&self) -> usize {
         self.sources.iter().filter(|&&source| source != Type::None).count()
     }

@@ -59,6 +59,12 @@ impl Vector {
         bytemuck::must_cast_mut(self)
     }
 
+    /// A bit for each lane that is not zero.
+    pub(crate) fn nonzero(&self) -> u64 {
+        let byte = |row: &[u32; ROW]| (0..ROW).map(|lane| u8::from(row[lane] != 0) << lane).sum();
+        u64::from_le_bytes(self.rows().each_ref().map(byte))
+    }
+
     /// Takes `lanes` from `other`.
     #[inline(always)]
     pub(crate) fn blend(&mut self, other: &Self, lanes: u64) {
@@ -116,8 +122,8 @@ pub(crate) fn each_lane(mut lanes: u64) -> impl Iterator<Item = usize> {
 const NAMED: usize = 256;
 /// Enough for the steps of any one instruction.
 pub(crate) const TEMPORARIES: usize = 40;
-const OWNED: usize = NAMED + TEMPORARIES;
-const SLOTS: usize = 512;
+const OWNED: usize = NAMED + TEMPORARIES + SPARES;
+pub(crate) const SLOTS: usize = 512;
 const SPARES: usize = 4;
 
 /// The inline constants of every type. Each has two slots, for its lower and upper word.
@@ -155,6 +161,9 @@ impl Slot {
     pub(crate) const ZERO: Self = Self(OWNED as u16 + 2 * 16);
     pub(crate) const ONE: Self = Self(Self::ZERO.0 + 2);
 
+    /// Temporaries that no instruction uses.
+    pub(crate) const PREVIEW: Self = Self((NAMED + TEMPORARIES) as u16);
+
     pub(crate) const fn register(number: u8) -> Self {
         Self(number as u16)
     }
@@ -173,6 +182,16 @@ impl Slot {
     #[inline(always)]
     pub(crate) fn word(self, index: usize) -> Self {
         Self(self.0.wrapping_add(index as u16))
+    }
+
+    #[inline(always)]
+    pub(crate) fn index(self) -> usize {
+        usize::from(self.0) % SLOTS
+    }
+
+    /// Whether it can be written.
+    pub(crate) fn is_owned(self) -> bool {
+        self.index() < OWNED
     }
 
     /// The number of the register, if this is one.
@@ -199,7 +218,7 @@ impl std::ops::Index<Slot> for Table {
     #[inline(always)]
     fn index(&self, slot: Slot) -> &Vector {
         // SAFETY: every entry is valid, and writing one needs `&mut` to the file that has this table.
-        unsafe { self.0[usize::from(slot.0) % SLOTS].as_ref() }
+        unsafe { self.0[slot.index()].as_ref() }
     }
 }
 

@@ -1,17 +1,20 @@
 //! The unit of execution: a handler with its operands resolved. An instruction is none, one or a few.
 
-use crate::FaultKind;
 use crate::cpu::Chosen;
 use crate::memory::{Atomic, Space};
 use crate::ops::memory::ScalarBase;
 use crate::registers::{LANES, Slot};
 use crate::wave::ZERO;
+use crate::{AccessKind, FaultKind};
 
 /// Each handler reads the fields that it needs.
 pub(crate) struct Step {
     pub(crate) handler: Chosen,
     pub(crate) sources: [Slot; 3],
     pub(crate) result: Slot,
+    /// How many words the result has.
+    pub(crate) words: u8,
+    pub(crate) role: Role,
     pub(crate) scalars: [Scalar; 2],
     /// The scalar register that takes a scalar result, or a bit for each lane.
     pub(crate) scalar_result: u8,
@@ -19,7 +22,7 @@ pub(crate) struct Step {
     pub(crate) space: Space,
     pub(crate) base: ScalarBase,
     pub(crate) atomic: Atomic,
-    /// The bytes of a scalar access, or the words of an indexed register.
+    /// The bytes of an access, or the words of an indexed register.
     pub(crate) size: u8,
     /// The length of the instruction.
     pub(crate) length: u8,
@@ -28,6 +31,20 @@ pub(crate) struct Step {
     /// The address of the instruction.
     pub(crate) address: u64,
     pub(crate) rare: Option<Box<Rare>>,
+}
+
+const _: () = assert!(size_of::<Step>() == 64, "a step is one line of the cache");
+
+/// What a step means to an observer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It copies, selects or rearranges bits, as a compiler does to copy a structure.
+    Moves,
+    Computes,
+    Accesses(AccessKind),
+    /// It waits for the wave's stores.
+    Drains,
+    Times,
 }
 
 /// What few steps have.

@@ -1,9 +1,14 @@
 //! The state of one wave: all that is needed to suspend it and go on later.
 
+use std::hash::Hasher;
+
+use foldhash::SharedSeed;
+use foldhash::fast::FoldHasher;
+
 use crate::FaultKind;
 use crate::lane::{Bits, Sink, Sources};
 use crate::opcode::{Traits, Type};
-use crate::registers::VectorFile;
+use crate::registers::{Slot, VectorFile};
 use crate::step::{Scalar, Step};
 
 pub(crate) const VCC: u8 = 106;
@@ -33,6 +38,21 @@ pub(crate) struct Wave {
 impl Wave {
     pub(crate) fn new(number: u32) -> Result<Self, FaultKind> {
         Ok(Self { scalars: [0; _], vectors: VectorFile::new()?, mode: Mode(0), jump: 0, number })
+    }
+
+    pub(crate) fn copy_scalars(&mut self, other: &Self) {
+        (self.scalars, self.mode) = (other.scalars, other.mode);
+    }
+
+    /// Of all that decides what it does from `pc` on.
+    pub(crate) fn hash(&self, pc: u64, private: &[u8]) -> u64 {
+        let mut hasher = FoldHasher::with_seed(pc, SharedSeed::global_fixed());
+        hasher.write(&self.scalars[..4 * usize::from(SAVED_EXEC)]);
+        for number in 0..=u8::MAX {
+            hasher.write(bytemuck::bytes_of(&self.vectors[Slot::register(number)]));
+        }
+        hasher.write(private);
+        hasher.finish()
     }
 
     #[inline(always)]

@@ -64,6 +64,21 @@ impl<'a> Bus<'a> {
         Stop::Fault
     }
 
+    /// The group's LDS and private memory.
+    pub(crate) fn own_spans(&self) -> (Span, Span) {
+        (self.lds.span(), self.scratch.span())
+    }
+
+    pub(crate) fn copy_block(&self, wave: u32) -> Vec<u8> {
+        let mut bytes = vec![0; self.block_size as usize];
+        self.block(wave).read(self.block_start(wave), &mut bytes);
+        bytes
+    }
+
+    pub(crate) fn block_start(&self, wave: u32) -> u64 {
+        self.block(wave).span().start
+    }
+
     /// The private memory of the wave with this number.
     pub(super) fn block(&self, wave: u32) -> Live<'a> {
         self.scratch.part(u64::from(wave) * self.block_size, self.block_size)

@@ -5,12 +5,14 @@
 
 mod atomic;
 mod bus;
+mod preview;
 mod route;
 pub(crate) mod scalar;
 mod window;
 
 pub(crate) use atomic::Atomic;
 pub(crate) use bus::{Bus, Cached};
+pub(crate) use preview::{addresses, changing};
 use route::Route;
 pub(crate) use route::Space;
 use window::{Batch, Item, Word};

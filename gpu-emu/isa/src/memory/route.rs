@@ -23,6 +23,8 @@ pub(crate) enum Space {
     Flat,
     Lds,
     Private,
+    /// The scalar unit's access, which has no route.
+    Scalar,
     /// The first scalar is a descriptor, and the second an offset. The source is an index, an
     /// offset, or both in that order.
     Buffer {
@@ -199,7 +201,10 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
                 )
                 != 0;
         // Items that do not lie in one word are gathered here, side by side.
-        let mut gathered = is_scattered.then(|| [Vector::ZERO; 4]);
+        let mut gathered = None;
+        if is_scattered {
+            gathered = Some([Vector::ZERO; 4]);
+        }
         let (memory, places) = match &mut gathered {
             Some(buffer) => {
                 let bytes = bytemuck::must_cast_slice_mut(buffer);

@@ -13,7 +13,7 @@ use crate::wave::Wave;
 
 /// The address, and how many of the step's bytes are in range.
 #[inline(always)]
-fn locate(wave: &Wave, step: &Step, size: usize) -> (u64, usize) {
+pub(super) fn locate(wave: &Wave, step: &Step, size: usize) -> (u64, usize) {
     let (base, register) = (step.scalars[0].register, wave.read(step.scalars[1], 1));
     let offset =
         |scale: u64| (register * scale).wrapping_add_signed((step.immediate as i32).into());

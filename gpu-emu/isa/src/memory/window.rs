@@ -216,6 +216,11 @@ impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
             .wrapping_add(self.offsets[lane].wrapping_sub(self.window.first).into()))
     }
 
+    #[inline(always)]
+    pub(crate) fn address(&self, lane: usize) -> u64 {
+        self.item(lane).addr() as u64
+    }
+
     /// The items of a row that is wholly in the batch, if they lie side by side.
     #[inline(always)]
     fn run(&self, cpu: impl Cpu, row: usize) -> Option<*mut [T; ROW]> {

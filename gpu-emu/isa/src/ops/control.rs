@@ -60,9 +60,9 @@ pub(super) const ROWS: &[Opcode] = scalar_unit! { |wave, step, bus|
 };
 
 pub(super) const TRANSLATED: &[Opcode] = translated! {
-    // Every access is complete when its step is, and nothing is timed.
+    Sopp 12 s_waitcnt(Counters) = Builder::wait;
+    // Nothing is timed.
     Sopp 0 s_nop(Count) = Builder::nothing;
-    Sopp 12 s_waitcnt(Counters) = Builder::nothing;
     Sopp 3 s_wakeup() = Builder::nothing;
     Sopp 15 s_setprio(Count) = Builder::nothing;
     Sopp 19 s_icache_inv() = Builder::nothing;

@@ -40,7 +40,7 @@ fn write(builder: &mut Builder, instruction: &Instruction) {
         wave.vectors.get_mut(step.result)[lane as usize % LANES] = value as u32;
         Ok(())
     });
-    (step.scalars, step.result) = (scalars, result);
+    (step.scalars, step.result, step.words) = (scalars, result, 1);
 }
 
 fn swap(builder: &mut Builder, instruction: &Instruction) {

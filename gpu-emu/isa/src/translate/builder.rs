@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::polls;
 use crate::cpu::{Avx2, Handler};
 use crate::instruction::{Form, Instruction, Operand, Part, Place};
 use crate::memory::{Atomic, Bus, Space};
@@ -14,26 +15,28 @@ use crate::opcode::{Action, Encoding, Traits};
 use crate::ops::memory::ScalarBase;
 use crate::ops::modifiers;
 use crate::registers::Slot;
-use crate::step::{Outcome, Rare, Scalar, Step, Stop};
+use crate::step::{Outcome, Rare, Role, Scalar, Step, Stop};
 use crate::wave::{DISCARDED, EXEC, FIRST_TEMPORARY, Mode, SCC, VCC, Wave};
 use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE};
 
 pub(crate) struct Builder {
     cpu: Option<Avx2>,
     pub(super) mode: Mode,
-    steps: Vec<Step>,
+    pub(super) is_watched: bool,
+    pub(super) steps: Vec<Step>,
     /// The steps that branch, with the address that each leads to.
     branches: Vec<(usize, u64)>,
     /// Those of the instruction at hand.
     address: u64,
     length: u8,
+    role: Role,
     first_step: usize,
     temporaries: usize,
     scalar_temporaries: u8,
 }
 
 impl Builder {
-    pub(super) fn new(cpu: Option<Avx2>, mode: Mode) -> Self {
+    pub(super) fn new(cpu: Option<Avx2>, mode: Mode, is_watched: bool) -> Self {
         let (steps, branches) = Default::default();
         Self {
             cpu,
@@ -42,6 +45,8 @@ impl Builder {
             branches,
             address: 0,
             length: 0,
+            role: Role::Moves,
+            is_watched,
             first_step: 0,
             temporaries: 0,
             scalar_temporaries: 0,
@@ -74,14 +79,18 @@ impl Builder {
                 Err(fault) => self.fail(fault.clone()),
             }
         }
-        for (step, target) in self.branches {
-            self.steps[step].immediate = starts[&target] as u32;
+        for (step, target) in &self.branches {
+            self.steps[*step].immediate = starts[target] as u32;
+        }
+        if self.is_watched {
+            polls::mark(&mut self.steps, self.branches.iter().map(|&(step, _)| step));
         }
         (self.steps.into(), starts)
     }
 
     fn instruction(&mut self, instruction: &Instruction) {
         let opcode = instruction.opcode;
+        self.role = if opcode.only_moves() { Role::Moves } else { Role::Computes };
         let is_scalar =
             matches!(instruction.form, Form::Scalar) || opcode.encoding == Encoding::Smem;
         match (opcode.action, instruction.form) {
@@ -114,6 +123,8 @@ impl Builder {
             handler: handler.choose(self.cpu),
             sources: [Slot::ZERO; 3],
             result: Slot::ZERO,
+            words: 0,
+            role: self.role,
             scalars: [Scalar::constant(0); 2],
             scalar_result: DISCARDED,
             saturate: false,
@@ -140,6 +151,14 @@ impl Builder {
     }
 
     pub(crate) fn nothing(&mut self, _: &Instruction) {}
+
+    /// Every access is complete when its step is, but an observer wants to know who relies on that.
+    pub(crate) fn wait(&mut self, instruction: &Instruction) {
+        const VECTOR_MEMORY: u64 = 0xc00f;
+        if self.is_watched && instruction.sources[0].constant().unwrap_or(0) & VECTOR_MEMORY == 0 {
+            self.push_plain(|_, _, _| Ok(())).role = Role::Drains;
+        }
+    }
 
     fn fail(&mut self, fault: FaultKind) {
         let step = self.push_plain(|_, step, bus| match step.rare.as_deref() {
@@ -182,7 +201,7 @@ impl Builder {
         let result = self.temporary(words);
         let step = self.push(handler);
         step.sources[..sources.len()].copy_from_slice(sources);
-        (step.result, step.scalars[0]) = (result, uniform);
+        (step.result, step.words, step.scalars[0]) = (result, words, uniform);
         result
     }
 
@@ -264,6 +283,7 @@ impl Builder {
                 for word in 0..words {
                     let step = self.push(modifiers::COPY);
                     (step.sources[0], step.result) = (value.word(word), register.word(word));
+                    step.words = 1;
                 }
             }
         }

@@ -3,13 +3,14 @@
 use std::sync::atomic::{Ordering, fence};
 
 use super::Builder;
+use crate::AccessKind;
 use crate::instruction::{Instruction, MemoryFields, MemoryOperands, Part};
 use crate::memory::{self, Atomic, Space};
 use crate::opcode::Encoding;
 use crate::ops::memory::{Access, ScalarBase};
 use crate::ops::modifiers;
 use crate::registers::Slot;
-use crate::step::Scalar;
+use crate::step::{Role, Scalar};
 use crate::wave::M0;
 
 /// Where each lane's item is.
@@ -30,6 +31,15 @@ impl Location {
 const LOAD_WORD: Access = Access::Load { size: 4, signed: false, into: None };
 const STORE_WORD: Access = Access::Store { size: 4, high: false };
 
+fn role(access: Access) -> Role {
+    match access {
+        Access::Load { .. } => Role::Accesses(AccessKind::Load),
+        Access::Store { .. } => Role::Accesses(AccessKind::Store),
+        Access::Update { .. } => Role::Accesses(AccessKind::Exchange),
+        _ => Role::Times,
+    }
+}
+
 impl Builder {
     pub(super) fn access(
         &mut self,
@@ -39,11 +49,28 @@ impl Builder {
     ) {
         // The host keeps all orders but that of a load after a store.
         if access == Access::Fence || fields.coherent && matches!(access, Access::Load { .. }) {
-            self.push_plain(|_, _, _| {
+            let step = self.push_plain(|_, _, _| {
                 fence(Ordering::SeqCst);
                 Ok(())
             });
+            step.role = Role::Drains;
         }
+        let first = self.steps.len();
+        self.carry_out(instruction, access, fields);
+        for step in &mut self.steps[first..] {
+            step.role = match step.role {
+                Role::Accesses(AccessKind::Load) if fields.coherent => {
+                    Role::Accesses(AccessKind::Poll)
+                }
+                Role::Accesses(AccessKind::Exchange) if !instruction.result.is_present() => {
+                    Role::Accesses(AccessKind::Update)
+                }
+                role => role,
+            };
+        }
+    }
+
+    fn carry_out(&mut self, instruction: &Instruction, access: Access, fields: MemoryFields) {
         if instruction.opcode.encoding == Encoding::Smem {
             return self.scalar_access(instruction, access);
         }
@@ -167,6 +194,7 @@ impl Builder {
         let step = self.last();
         (step.space, step.scalars, step.immediate, step.atomic) =
             (location.space, location.scalars, location.offset, operation);
+        (step.size, step.role) = (size, role(access));
         result
     }
 
@@ -234,7 +262,8 @@ impl Builder {
         };
         (step.scalars, step.base, step.immediate) =
             (scalars, ScalarBase::of(instruction.opcode), instruction.offset());
-        (step.size, step.atomic) = (size, atomic);
+        (step.size, step.atomic, step.space, step.role) =
+            (size, atomic, Space::Scalar, role(access));
         step.scalar_result =
             if data.is_present() { data } else { instruction.result }.scalar_register();
     }

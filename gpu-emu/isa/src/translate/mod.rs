@@ -5,6 +5,7 @@
 
 mod builder;
 mod memory;
+mod polls;
 mod vector;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ pub struct Code {
     bytes: Vec<u8>,
     target: Target,
     cpu: Option<Avx2>,
+    is_watched: bool,
     entries: RwLock<HashMap<(u64, Mode), Entry>>,
 }
 
@@ -41,13 +43,26 @@ pub(crate) struct Entry {
 impl Code {
     /// Code whose first byte kernels see at `address`.
     pub fn new(address: u64, bytes: Vec<u8>, target: Target) -> Self {
-        Self { address, bytes, target, cpu: Avx2::detect(), entries: RwLock::default() }
+        Self {
+            address,
+            bytes,
+            target,
+            cpu: Avx2::detect(),
+            is_watched: false,
+            entries: RwLock::default(),
+        }
     }
 
     /// The same code, to be run without AVX2 and FMA. That is slower, and gives the same bits.
     #[must_use]
     pub fn portable(self) -> Self {
         Self { cpu: None, entries: RwLock::default(), ..self }
+    }
+
+    /// The same code, with the steps that only an [`Observer`](crate::Observer) needs.
+    #[must_use]
+    pub fn watched(self) -> Self {
+        Self { is_watched: true, entries: RwLock::default(), ..self }
     }
 
     pub(crate) fn entry(&self, address: u64, mode: Mode) -> Entry {
@@ -58,7 +73,7 @@ impl Code {
         if !entries.contains_key(&(address, mode)) {
             let found =
                 self.explore(address, |resumption| entries.contains_key(&(resumption, mode)));
-            let (steps, starts) = Builder::new(self.cpu, mode).translate(&found);
+            let (steps, starts) = Builder::new(self.cpu, mode, self.is_watched).translate(&found);
             let resumptions = found.iter().filter_map(|(at, instruction)| {
                 let instruction =
                     instruction.as_ref().ok().filter(|it| it.opcode.has(Traits::RESUMES))?;
