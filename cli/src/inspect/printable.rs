@@ -1,18 +1,26 @@
 //! Showing the file's text without anything that a terminal would obey.
 
-use std::fmt::{self, Display};
+use std::fmt::{self, Display, Formatter, Write};
 
 /// Displays control characters as escapes.
 pub(super) struct Printable<T>(pub(super) T);
 
 impl<T: Display> Display for Printable<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = self.0.to_string();
-        if !text.contains(char::is_control) {
-            return f.pad(&text);
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(Escaper(out), "{}", self.0)
+    }
+}
+
+struct Escaper<'a, 'b>(&'a mut Formatter<'b>);
+
+impl Write for Escaper<'_, '_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return self.0.write_str(text);
         }
-        let escape =
-            |it: char| if it.is_control() { it.escape_debug().to_string() } else { it.into() };
-        f.pad(&text.chars().map(escape).collect::<String>())
+        text.chars().try_for_each(|it| match it.is_control() {
+            true => write!(self.0, "{}", it.escape_debug()),
+            false => self.0.write_char(it),
+        })
     }
 }

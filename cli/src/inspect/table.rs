@@ -1,5 +1,6 @@
 //! One code object, for a person to read.
 
+use std::fmt::{self, Display};
 use std::io::{Result, Write};
 
 use offlane_code_object::{Argument, Kernel, Map, SymbolKind, Value};
@@ -7,6 +8,9 @@ use offlane_report::{Size, demangle};
 
 use super::Entry;
 use super::printable::Printable;
+
+/// The room for an argument's kind, and the gap after it.
+const KIND_COLUMN: &str = "                           ";
 
 pub(super) fn write(out: &mut impl Write, entry: &Entry<'_>) -> Result<()> {
     let Entry { found, object } = *entry;
@@ -91,26 +95,31 @@ fn kernel(out: &mut impl Write, kernel: &Kernel) -> Result<()> {
 
 fn argument(out: &mut impl Write, argument: &Argument) -> Result<()> {
     let Argument { offset, size, kind, name, type_name, pointee_alignment, other, .. } = argument;
-    let mut words: Vec<_> = [type_name, name].into_iter().flatten().cloned().collect();
-    let alignment = pointee_alignment.map(|bytes| format!("aligned to {bytes}"));
-    let notes: Vec<_> = alignment.into_iter().chain(other.iter().map(pair)).collect();
-    if !notes.is_empty() {
-        words.push(format!("({})", notes.join(", ")));
+    write!(out, "{offset:>10}  {size:>4}  {}", Printable(kind))?;
+    let mut gap = &KIND_COLUMN[kind.name().len().min(KIND_COLUMN.len() - 2)..];
+    for word in [type_name, name].into_iter().flatten() {
+        write!(out, "{}{}", std::mem::replace(&mut gap, " "), Printable(word))?;
     }
-    let line =
-        format!("{offset:>10}  {size:>4}  {:<25}  {}", Printable(kind), Printable(words.join(" ")));
-    writeln!(out, "{}", line.trim_end())
+    match (pointee_alignment, other.is_empty()) {
+        (None, true) => writeln!(out),
+        (None, false) => writeln!(out, "{gap}({})", pairs(other)),
+        (Some(bytes), true) => writeln!(out, "{gap}(aligned to {bytes})"),
+        (Some(bytes), false) => writeln!(out, "{gap}(aligned to {bytes}, {})", pairs(other)),
+    }
 }
 
 /// The keys that have no line of their own.
 fn other(out: &mut impl Write, label: &str, map: &Map) -> Result<()> {
-    if map.is_empty() {
-        return Ok(());
-    }
-    writeln!(out, "{label} {}", Printable(map.iter().map(pair).collect::<Vec<_>>().join(", ")))
+    if map.is_empty() { Ok(()) } else { writeln!(out, "{label} {}", pairs(map)) }
 }
 
-fn pair((key, value): (&str, &Value)) -> String {
-    let key = key.trim_start_matches('.');
-    if *value == Value::Bool(true) { key.into() } else { format!("{key}: {value}") }
+fn pairs(map: &Map) -> impl Display {
+    Printable(fmt::from_fn(move |out| {
+        let mut separator = "";
+        map.iter().try_for_each(|(key, value)| {
+            out.write_str(std::mem::replace(&mut separator, ", "))?;
+            out.write_str(key.trim_start_matches('.'))?;
+            if *value == Value::Bool(true) { Ok(()) } else { write!(out, ": {value}") }
+        })
+    }))
 }
