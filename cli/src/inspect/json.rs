@@ -2,13 +2,16 @@
 
 #![allow(non_camel_case_types, reason = "`object!` names the type of each field after its key")]
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
-use offlane_code_object::{Argument, Kernel, Map, SymbolKind};
+use offlane_code_object::{Argument, Function, Kernel, Map, SymbolKind};
+use offlane_isa::Target;
 use offlane_report::demangle;
 use serde::{Serialize, Serializer};
 
 use super::Entry;
+use super::listing::{self, Line};
 
 /// A JSON object that is written as it is walked, with no tree in between.
 macro_rules! object {
@@ -28,8 +31,17 @@ impl<F: Fn() -> I, I: IntoIterator<Item: Serialize>> Serialize for Array<F> {
     }
 }
 
+/// A JSON string of what the value displays as.
+struct Text<T>(T);
+
+impl<T: Display> Serialize for Text<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
 pub(super) fn write(out: impl Write, entry: &Entry<'_>) -> io::Result<()> {
-    let Entry { found, object } = *entry;
+    let Entry { found, object, instruction_set } = *entry;
     let target = object.target();
     let undefined = || object.symbols().iter().filter(|it| it.kind == SymbolKind::Undefined);
     let json = object! {
@@ -55,6 +67,9 @@ pub(super) fn write(out: impl Write, entry: &Entry<'_>) -> io::Result<()> {
             format: &it.format,
         })),
         other: object.other_metadata(),
+        functions: instruction_set.map(|target| {
+            Array(move || object.functions().into_iter().map(move |it| function(it, target)))
+        }),
     };
     Ok(serde_json::to_writer(out, &json)?)
 }
@@ -87,6 +102,24 @@ fn kernel(kernel: &Kernel) -> impl Serialize {
         },
         args: Array(|| kernel.arguments.iter().map(ArgumentJson::from)),
         other: &kernel.other,
+    }
+}
+
+fn function(function: Function<'_>, target: Target) -> impl Serialize {
+    object! {
+        name: function.name,
+        address: function.address,
+        instructions: Array(move || listing::lines(function, target).map(line)),
+    }
+}
+
+fn line(line: Line<'_>) -> impl Serialize {
+    object! {
+        address: line.address,
+        words: Text(line.words()),
+        branch_target: line.branch_target(),
+        error: line.decoded.as_ref().err().map(ToString::to_string),
+        text: line.decoded.ok().map(Text),
     }
 }
 

@@ -2,16 +2,19 @@
 
 mod file;
 mod json;
+mod listing;
 mod printable;
 mod progress;
 mod table;
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use offlane_code_object::{CodeObject, Container, Found, scan};
+use offlane_isa::Target;
 use offlane_report::tell;
 
 use self::file::Contents;
@@ -23,6 +26,9 @@ pub(crate) struct Options {
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
+    /// Also list the instructions of each kernel and function, for gfx900 and gfx906
+    #[arg(long, short)]
+    disassemble: bool,
     /// A code object, offload bundle, program, library or object file, or - for standard input
     file: PathBuf,
 }
@@ -31,6 +37,8 @@ pub(crate) struct Options {
 struct Entry<'a> {
     found: &'a Found<'a>,
     object: &'a CodeObject<'a>,
+    /// What its code is listed as, if that is wanted and possible.
+    instruction_set: Option<Target>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
@@ -48,6 +56,7 @@ fn report(contents: &Contents, options: &Options) -> io::Result<bool> {
         out: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
         progress: Progress::new(contents.len() as u64),
         shown: 0,
+        unlisted: BTreeSet::new(),
     };
     let (mut objects, mut failed) = (scan(contents), false);
     for found in &mut objects {
@@ -62,6 +71,13 @@ fn report(contents: &Contents, options: &Options) -> io::Result<bool> {
         contents.release();
     }
     report.finish(failed)?;
+    if !report.unlisted.is_empty() {
+        let unlisted = Vec::from_iter(std::mem::take(&mut report.unlisted)).join(", ");
+        report.tell(format_args!(
+            "only {} are disassembled; for {unlisted}, use llvm-objdump",
+            listing::PROCESSORS
+        ))?;
+    }
     if objects.saw_intermediate_code() {
         report.tell(format_args!(
             "{path} holds GPU code that is not yet machine code; link it first"
@@ -77,12 +93,19 @@ struct Report<'a, W> {
     out: W,
     progress: Progress,
     shown: usize,
+    /// The processors whose code was asked for, but cannot be decoded.
+    unlisted: BTreeSet<String>,
 }
 
 impl<W: Write> Report<'_, W> {
     fn show(&mut self, found: &Found<'_>, object: &CodeObject<'_>) -> io::Result<()> {
         self.progress.reach(found.offset(), self.shown);
-        let entry = Entry { found, object };
+        let is_wanted = self.options.disassemble;
+        let instruction_set = listing::instruction_set(object.target()).filter(|_| is_wanted);
+        if is_wanted && instruction_set.is_none() {
+            self.unlisted.insert(object.target().processor().into());
+        }
+        let entry = Entry { found, object, instruction_set };
         let is_first = self.shown == 0;
         self.shown += 1;
         if self.options.json {

@@ -3,17 +3,18 @@
 use std::fmt::{self, Display};
 use std::io::{Result, Write};
 
-use offlane_code_object::{Argument, Kernel, Map, SymbolKind, Value};
+use offlane_code_object::{Argument, Function, Kernel, Map, SymbolKind, Value};
+use offlane_isa::Target;
 use offlane_report::{Size, demangle};
 
-use super::Entry;
 use super::printable::Printable;
+use super::{Entry, listing};
 
 /// The room for an argument's kind, and the gap after it.
 const KIND_COLUMN: &str = "                           ";
 
 pub(super) fn write(out: &mut impl Write, entry: &Entry<'_>) -> Result<()> {
-    let Entry { found, object } = *entry;
+    let Entry { found, object, instruction_set } = *entry;
     let (target, version, size) = (object.target(), object.version(), found.bytes().len() as u64);
     let count = object.kernels().len();
     let plural = if count == 1 { "" } else { "s" };
@@ -40,7 +41,20 @@ pub(super) fn write(out: &mut impl Write, entry: &Entry<'_>) -> Result<()> {
         let (address, size, name) = (it.address, it.size, readable(it.name));
         writeln!(out, "  {address:>#10x}  {size:>10}  {access:<10}  {scope:<8}  {name}")?;
     }
-    Ok(())
+    let Some(target) = instruction_set else { return Ok(()) };
+    object.functions().into_iter().try_for_each(|function| code(out, function, target))
+}
+
+fn code(out: &mut impl Write, function: Function<'_>, target: Target) -> Result<()> {
+    writeln!(out, "\n  code of {}", readable(function.name))?;
+    listing::lines(function, target).try_for_each(|line| {
+        write!(out, "  {:>#10x}  {:<17}  ", line.address, line.words())?;
+        match (&line.decoded, line.branch_target()) {
+            (Ok(instruction), None) => writeln!(out, "{instruction}"),
+            (Ok(instruction), Some(address)) => writeln!(out, "{instruction}  // to {address:#x}"),
+            (Err(error), _) => writeln!(out, "error: {error}"),
+        }
+    })
 }
 
 fn readable(name: &str) -> Printable<String> {
