@@ -190,6 +190,12 @@ bitflags::bitflags! {
         const ONE_FORM = 1 << 21;
         /// Picks one of its sources. Outside IEEE mode, a signalling NaN is like any other.
         const ORDERS = 1 << 22;
+        /// Its first source is no constant, but a register of its own unit.
+        const NAMES_REGISTER = 1 << 23;
+        /// Has room for `omod`, although its result is no float.
+        const TAKES_SCALE = 1 << 24;
+        /// Has room for `clamp`, although its types give that no meaning.
+        const TAKES_CLAMP = 1 << 25;
     }
 }
 

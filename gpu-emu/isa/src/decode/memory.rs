@@ -4,6 +4,7 @@ use super::{Decoded, Problem, Reader, Word, ensure, scalar_register, source, vec
 use crate::instruction::{Form, Instruction, MemoryFields, Operand, Place};
 use crate::opcode::{Action, Encoding, Immediate, Opcode, Type};
 use crate::ops::memory::{Access, ScalarBase};
+use crate::wave::M0;
 
 /// In place of a flat access's scalar base.
 const OFF: u32 = 0x7f;
@@ -31,6 +32,9 @@ impl Reader<'_> {
             Access::Probe => Operand::new(Place::Literal(data), Type::Immediate(Immediate::Count)),
             _ => scalar_register(data, access.data())?,
         };
+        let moves_data = !matches!(access, Access::Probe | Access::Discard);
+        ensure(!moves_data || data < M0.into() || access == Access::Fence)?;
+        ensure(if access.has_address() { moves_data || !fields.coherent } else { !has_offset })?;
         if access.has_address() {
             let words = if ScalarBase::of(opcode) == ScalarBase::Buffer { 4 } else { 2 };
             instruction.sources[2] = scalar_register(2 * word.field(5, 0), Type::Words(words))?;
@@ -47,11 +51,22 @@ impl Reader<'_> {
         let opcode = self.opcode(Encoding::Ds, word.field(24, 17))?;
         let offset = word.field(15, 0) as i32;
         let fields = MemoryFields { offset, gds: word.bit(16), ..Default::default() };
+        ensure(match opcode.number {
+            // Waves synchronise only through GDS, and lanes permute only through LDS.
+            152..=157 | 191 => fields.gds,
+            62 | 63 => !fields.gds,
+            // `ds_nop`
+            20 => !fields.gds && offset == 0,
+            _ => true,
+        })?;
+        let register = |number, kind| {
+            ensure(number == 0 || kind != Type::None).and(vector_register(number, kind))
+        };
         let mut instruction = Instruction::new(opcode, Form::Memory(fields));
-        instruction.result = vector_register(second.field(31, 24), opcode.result)?;
+        instruction.result = register(second.field(31, 24), opcode.result)?;
         for (index, low) in [(0, 0), (1, 8), (3, 16)] {
-            let number = second.field(low + 7, low);
-            instruction.sources[index] = vector_register(number, opcode.sources[index])?;
+            instruction.sources[index] =
+                register(second.field(low + 7, low), opcode.sources[index])?;
         }
         Ok(instruction)
     }
@@ -70,13 +85,14 @@ impl Reader<'_> {
         let (opcode, access) = self.access(encoding, word.field(24, 18))?;
         let is_flat = encoding == Encoding::Flat;
         let fields = MemoryFields {
-            offset: if is_flat { word.field(11, 0) as i32 } else { word.signed_field(12) },
+            offset: word.signed_field(12),
             lds: word.bit(13),
             coherent: word.bit(16),
             streaming: word.bit(17),
             ..Default::default()
         };
-        ensure(!fields.lds || !is_flat && access.can_fill_lds())?;
+        ensure(!fields.lds || !is_flat && access.can_fill_lds() && !second.bit(23))?;
+        ensure(!is_flat || base == 0 && fields.offset >= 0)?;
         let mut instruction = Instruction::new(opcode, Form::Memory(fields));
         if !fields.lds {
             let result = access.result(fields.coherent);
@@ -105,12 +121,18 @@ impl Reader<'_> {
             ..Default::default()
         };
         let mut instruction = Instruction::new(opcode, Form::Memory(fields));
-        if !access.has_address() {
+        let has_lane_address = fields.indexed || fields.lane_offsets;
+        ensure(match access {
+            Access::Fence => !(has_lane_address || fields.coherent || fields.lds),
+            Access::FromLds => fields.lds && !has_lane_address,
+            _ => !fields.lds || access.can_fill_lds(),
+        })?;
+        // `tfe` asks whether a texture is resident.
+        if second.bit(23) {
+            return Err(Problem::Graphics);
+        } else if !access.has_address() {
             return Ok(instruction);
         }
-        ensure(
-            !second.bit(23) && (!fields.lds || access.can_fill_lds() || access == Access::FromLds),
-        )?;
         if !fields.lds {
             let data = second.field(15, 8);
             instruction.result = vector_register(data, access.result(fields.coherent))?;

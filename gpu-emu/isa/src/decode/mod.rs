@@ -1,8 +1,10 @@
 //! From bytes to an [`Instruction`].
 //!
-//! Any bytes give an instruction or an error, and only the first eight are read.
+//! Any bytes give an instruction or an error, and only the first eight are read. What LLVM would not
+//! decode is refused, since no compiler writes it and the manual seldom says what it does.
 
 mod memory;
+mod modifiers;
 mod scalar;
 mod vector;
 
@@ -36,7 +38,7 @@ enum Problem {
     Unknown,
     Truncated,
     Graphics,
-    /// A known opcode with a register or a modifier that it cannot have.
+    /// A known opcode with a register, a modifier or another field that it cannot have.
     Invalid,
 }
 
@@ -58,7 +60,9 @@ impl fmt::Display for DecodeError {
             Problem::Unknown => write!(out, " are no instruction of {}", self.target),
             Problem::Truncated => write!(out, " are an instruction that is cut short"),
             Problem::Graphics => write!(out, " are a graphics instruction, which is not emulated"),
-            Problem::Invalid => write!(out, " have an operand that {} does not allow", self.target),
+            Problem::Invalid => {
+                write!(out, " have an operand or modifier that {} does not allow", self.target)
+            }
         }
     }
 }
@@ -83,6 +87,8 @@ impl Word {
     }
 }
 
+/// A pixel's parameter.
+const LDS_DIRECT: u32 = 254;
 const LITERAL: u32 = 255;
 
 struct Reader<'a> {
@@ -140,13 +146,14 @@ fn ensure(valid: bool) -> Decoded<()> {
 fn source(code: u32, kind: Type) -> Decoded<Operand> {
     let place = match code {
         _ if kind == Type::None => Place::None,
-        0..=127 => return scalar_register(code, kind),
         256.. => return vector_register(code - 256, kind),
         _ if kind.words() > 2 => return Err(Problem::Invalid),
+        0..=127 => return scalar_register(code, kind),
         128..=192 => Place::Integer((code - 128) as i8),
         193..=208 => Place::Integer(-((code - 192) as i8)),
         240..=248 => Place::Float((code - 240) as u8),
         235..=239 | 251..=253 => Place::Special(code as u8),
+        LDS_DIRECT => return Err(Problem::Graphics),
         _ => return Err(Problem::Invalid),
     };
     Ok(Operand::new(place, kind))
@@ -157,16 +164,16 @@ fn scalar_register(code: u32, kind: Type) -> Decoded<Operand> {
     if words == 0 {
         return Ok(Operand::default());
     }
-    // The low bits of a tuple's number are ignored.
-    let code = code & !(words.next_power_of_two().min(4) - 1);
+    // The low bits of a numbered tuple are ignored.
+    let first = code & !(words.next_power_of_two().min(4) - 1);
     ensure(match code {
-        0..=101 => code + words <= 104,
-        108..=123 => code + words <= 124,
-        102..=107 | 126..=127 => words <= 2,
+        0..=101 => first + words <= 102,
+        108..=123 => first + words <= 124,
+        102..=107 | 126..=127 => words <= 2 && first == code,
         124 => words == 1,
         _ => false,
     })?;
-    Ok(Operand::new(Place::Scalar(code as u8), kind))
+    Ok(Operand::new(Place::Scalar(first as u8), kind))
 }
 
 fn vector_register(number: u32, kind: Type) -> Decoded<Operand> {

@@ -1,8 +1,8 @@
 //! The scalar ALU and control encodings: SOP1, SOP2, SOPC, SOPK and SOPP.
 
-use super::{Decoded, Reader, Word, scalar_register};
+use super::{Decoded, Reader, Word, ensure, scalar_register};
 use crate::instruction::{Form, Instruction, Operand, Place};
-use crate::opcode::{Encoding, Immediate, Type};
+use crate::opcode::{Encoding, Immediate, Traits, Type};
 
 impl Reader<'_> {
     pub(super) fn scalar(&mut self, word: Word) -> Decoded<Instruction> {
@@ -28,6 +28,9 @@ impl Reader<'_> {
                 _ => self.source_or_literal(code, kind)?,
             };
         }
+        let first = instruction.sources[0];
+        ensure(!opcode.has(Traits::NAMES_REGISTER) || first.constant().is_none())?;
+        ensure(encoding != Encoding::Sopp || first.is_present() || word.field(15, 0) == 0)?;
         Ok(instruction)
     }
 }

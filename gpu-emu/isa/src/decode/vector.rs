@@ -1,18 +1,24 @@
 //! The vector ALU encodings: VOP1, VOP2 and VOPC, their SDWA and DPP forms, VOP3 and VOP3P.
 
-use super::{Decoded, Problem, Reader, Word, ensure, scalar_register, source, vector_register};
+use super::{
+    Decoded, Problem, Reader, Word, ensure, modifiers, scalar_register, source, vector_register,
+};
 use crate::instruction::{Dpp, Form, Instruction, Operand, Part, Place, Shuffle, Unused};
 use crate::opcode::{Encoding, Opcode, Traits, Type};
-use crate::wave::VCC;
+use crate::wave::{EXEC, VCC};
 
 const SDWA: u32 = 249;
 const DPP: u32 = 250;
 const FIRST_VECTOR: u32 = 256;
+const NOP: u16 = 0;
+const SCREEN_PARTITION: u32 = 55;
+const WRITE_LANE: u16 = 650;
 
 impl Reader<'_> {
     pub(super) fn short_vector(&mut self, word: Word) -> Decoded<Instruction> {
         let opcode = match word.field(30, 25) {
             0x3e => self.opcode(Encoding::Vopc, word.field(24, 17))?,
+            0x3f if word.field(16, 9) == SCREEN_PARTITION => return Err(Problem::Graphics),
             0x3f => self.opcode(Encoding::Vop1, word.field(16, 9))?,
             number => self.opcode(Encoding::Vop2, number)?,
         };
@@ -31,6 +37,7 @@ impl Reader<'_> {
             let narrow = |kind: Type| kind.words() < 2 || kind == Type::Mask;
             ensure(!opcode.has(Traits::ONE_FORM) && narrow(opcode.result))?;
             ensure(opcode.sources.into_iter().all(narrow))?;
+            ensure(opcode.source_count() > 0 || first == DPP && opcode.number == NOP)?;
             if first == SDWA {
                 sdwa(&mut instruction, extension, second)?;
             } else {
@@ -39,7 +46,7 @@ impl Reader<'_> {
         } else {
             instruction.sources[0] = self.source_or_literal(first, opcode.sources[0])?;
         }
-        Ok(instruction)
+        checked(instruction)
     }
 
     pub(super) fn long_vector(&mut self, word: Word) -> Decoded<Instruction> {
@@ -47,6 +54,7 @@ impl Reader<'_> {
         let opcode = match word.field(25, 16) {
             number @ 0..0x100 => self.opcode(Encoding::Vopc, number)?,
             number @ 0x100..0x140 => self.opcode(Encoding::Vop2, number - 0x100)?,
+            number if number == 0x140 + SCREEN_PARTITION => return Err(Problem::Graphics),
             number @ 0x140..0x1c0 => self.opcode(Encoding::Vop1, number - 0x140)?,
             0x270..0x278 => return Err(Problem::Graphics),
             number @ 0x1c0..0x380 => self.opcode(Encoding::Vop3, number)?,
@@ -64,10 +72,12 @@ impl Reader<'_> {
                 negate_high: absolute as u8,
             };
             if !opcode.has(Traits::MIXED) {
+                ensure((absolute | negated) >> opcode.source_count() == 0)?;
                 (absolute, negated) = (0, 0);
             }
         } else {
-            let select = if opcode.has(Traits::SELECTS) { word.field(14, 11) as u8 } else { 0 };
+            let is_carry = opcode.has(Traits::FLAGS) && opcode.encoding != Encoding::Vopc;
+            let select = if is_carry { 0 } else { word.field(14, 11) as u8 };
             instruction.form = Form::Long { select };
             instruction.output_scale = second.field(28, 27) as u8;
         }
@@ -77,23 +87,47 @@ impl Reader<'_> {
             // Its destination takes the place of the `abs` and `op_sel` bits.
             (instruction.flags, absolute) = (scalar_register(word.field(14, 8), Type::Mask)?, 0);
         }
-        for index in 0..if opcode.has(Traits::ACCUMULATES) { 2 } else { 3 } {
+        for index in 0..3 {
             let kind = opcode.sources[index as usize];
             let code = second.field(9 * index + 8, 9 * index);
-            ensure(kind != Type::Mask || code < FIRST_VECTOR)?;
-            instruction.sources[index as usize] = Operand {
-                absolute: absolute >> index & 1 != 0,
-                negated: negated >> index & 1 != 0,
-                ..source(code, kind)?
-            };
+            let [absolute, negated] = [absolute, negated].map(|bits| bits >> index & 1 != 0);
+            if kind == Type::None || index == 2 && opcode.has(Traits::ACCUMULATES) {
+                ensure(code == 0 && !absolute && !negated)?;
+            } else {
+                instruction.sources[index as usize] =
+                    signed(source(code, kind)?, absolute, negated);
+            }
         }
-        Ok(instruction)
+        checked(instruction)
     }
+}
+
+/// For an integer, LLVM takes the bit of `neg` as `sext`, which changes nothing in a whole register.
+fn signed(operand: Operand, absolute: bool, negated: bool) -> Operand {
+    let is_float = operand.kind.is_float();
+    Operand {
+        absolute,
+        negated: negated && is_float,
+        sign_extended: negated && !is_float,
+        ..operand
+    }
+}
+
+/// Refuses sources in the wrong kind of register, and modifiers that the opcode lacks.
+fn checked(instruction: Instruction) -> Decoded<Instruction> {
+    let (opcode, [first, second, ..]) = (instruction.opcode, instruction.sources);
+    ensure(!opcode.has(Traits::NAMES_REGISTER) || first.is_vector() && !second.is_vector())?;
+    ensure(opcode.number != WRITE_LANE || !first.is_vector() && !second.is_vector())?;
+    let mut masks = instruction.sources.iter().filter(|source| source.kind == Type::Mask);
+    ensure(masks.all(|mask| matches!(mask.place, Place::Scalar(..EXEC) | Place::Special(_))))?;
+    ensure(modifiers::are_allowed(&instruction))?;
+    Ok(instruction)
 }
 
 /// An instruction with its result, and with VCC for each mask, as a short encoding has it.
 fn with_implied_operands(opcode: &'static Opcode, form: Form, result: u32) -> Decoded<Instruction> {
     let mut instruction = Instruction::new(opcode, form);
+    ensure(result == 0 || opcode.source_count() > 0)?;
     let register =
         if opcode.has(Traits::SCALAR_RESULT) { scalar_register } else { vector_register };
     instruction.result = register(result, opcode.result)?;
@@ -113,6 +147,7 @@ fn with_implied_operands(opcode: &'static Opcode, form: Form, result: u32) -> De
 fn sdwa(instruction: &mut Instruction, word: Word, second: u32) -> Decoded<()> {
     let opcode = instruction.opcode;
     ensure(!opcode.has(Traits::ACCUMULATES))?;
+    ensure(opcode.source_count() > 1 || word.field(31, 24) == 0)?;
     let part = |code: u32| match code {
         0..4 => Ok(Part::byte(code as u8)),
         4..6 => Ok(Part::half(code == 5)),
@@ -145,6 +180,8 @@ fn sdwa(instruction: &mut Instruction, word: Word, second: u32) -> Decoded<()> {
 }
 
 fn dpp(instruction: &mut Instruction, word: Word) -> Decoded<()> {
+    ensure(instruction.opcode.encoding != Encoding::Vopc)?;
+    ensure(instruction.opcode.source_count() > 0 || word.field(7, 0) == 0)?;
     let count = word.field(11, 8) as u8;
     let shuffle = match word.field(16, 8) {
         lanes @ 0..=0xff => Shuffle::Quad(lanes as u8),
@@ -165,7 +202,7 @@ fn dpp(instruction: &mut Instruction, word: Word) -> Decoded<()> {
     instruction.form = Form::Dpp(Dpp { shuffle, rows, banks, zero_fill: word.bit(19) });
     instruction.sources[0] = vector_register(word.field(7, 0), instruction.opcode.sources[0])?;
     for (operand, bit) in instruction.sources.iter_mut().zip([20, 22]) {
-        (operand.negated, operand.absolute) = (word.bit(bit), word.bit(bit + 1));
+        *operand = signed(*operand, word.bit(bit + 1), word.bit(bit));
     }
     Ok(())
 }

@@ -24,12 +24,12 @@ pub(super) const ROWS: &[Opcode] = scalar_unit! { |wave, step, bus|
     Sopp 9 s_cbranch_execnz(_: Label) { branch_if(wave.exec() != 0)? }
 
     Sop1 28 s_getpc_b64() -> u64 { step.next() }
-    Sop1 29 s_setpc_b64(target: u64) [ENDS] { jump(wave, target)? }
+    Sop1 29 s_setpc_b64(target: u64) [ENDS NAMES_REGISTER] { jump(wave, target)? }
     Sop1 30 s_swappc_b64(target: u64) -> u64 [RESUMES] { call(wave, step, target)? }
     Sopk 21 s_call_b64(target: Label) -> u64 [RESUMES] { call(wave, step, target)? }
     Sop2 41 s_cbranch_g_fork(taken: u64, target: u64) [RESUMES] { fork(wave, step, taken, target)? }
     Sopk 16 s_cbranch_i_fork(taken: u64, target: Label) [RESUMES] { fork(wave, step, taken, target)? }
-    Sop1 46 s_cbranch_join(depth: u32) { join(wave, depth)? }
+    Sop1 46 s_cbranch_join(depth: u32) [NAMES_REGISTER] { join(wave, depth)? }
 
     Sopp 10 s_barrier() { Err(Stop::Barrier)? }
     Sopp 14 s_sleep(_: Count) { Err(Stop::Sleep)? }
@@ -78,7 +78,7 @@ pub(super) const TRANSLATED: &[Opcode] = translated! {
     Sopp 16 s_sendmsg(Message) = send;
     Sopp 17 s_sendmsghalt(Message) = |builder, it| builder.refuse(it, "a debugger");
     Sopp 13 s_sethalt(Count) = halt;
-    Sop1 31 s_rfe_b64(u64) [ENDS] = |builder, it| builder.refuse(it, "a trap handler");
+    Sop1 31 s_rfe_b64(u64) [ENDS NAMES_REGISTER] = |builder, it| builder.refuse(it, "a trap handler");
     Sop2 43 s_rfe_restore_b64(u64, u32) [ENDS] = |builder, it| builder.refuse(it, "a trap handler");
 };
 

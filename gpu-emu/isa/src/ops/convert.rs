@@ -24,22 +24,22 @@ pub(super) const ROWS: &[Opcode] = vector! {
     Vop1 20 v_cvt_f32_ubyte3(a: u32) -> f32 [EXACT] { (a >> 24) as f32 }
     Vop1 14 v_cvt_off_f32_i4(a: i32) -> f32 [EXACT] { (a << 28 >> 28) as f32 / 16.0 }
 
-    Vop1 59 v_cvt_u16_f16(a: f16) -> u16 { to_integer(a.into(), 0, u16::MAX) as u16 }
-    Vop1 60 v_cvt_i16_f16(a: f16) -> u16 { to_integer(a.into(), i16::MIN, i16::MAX) as u16 }
-    Vop1 7 v_cvt_u32_f32(a: f32) -> u32 { to_integer(a.into(), 0, u32::MAX) }
-    Vop1 8 v_cvt_i32_f32(a: f32) -> u32 { signed(a.into()) }
-    Vop1 21 v_cvt_u32_f64(a: f64) -> u32 { to_integer(a, 0, u32::MAX) }
-    Vop1 3 v_cvt_i32_f64(a: f64) -> u32 { signed(a) }
+    Vop1 59 v_cvt_u16_f16(a: f16) -> u16 [TAKES_SCALE] { to_integer(a.into(), 0, u16::MAX) as u16 }
+    Vop1 60 v_cvt_i16_f16(a: f16) -> u16 [TAKES_SCALE] { to_integer(a.into(), i16::MIN, i16::MAX) as u16 }
+    Vop1 7 v_cvt_u32_f32(a: f32) -> u32 [TAKES_SCALE] { to_integer(a.into(), 0, u32::MAX) }
+    Vop1 8 v_cvt_i32_f32(a: f32) -> u32 [TAKES_SCALE] { signed(a.into()) }
+    Vop1 21 v_cvt_u32_f64(a: f64) -> u32 [TAKES_SCALE] { to_integer(a, 0, u32::MAX) }
+    Vop1 3 v_cvt_i32_f64(a: f64) -> u32 [TAKES_SCALE] { signed(a) }
     Vop1 12 v_cvt_rpi_i32_f32(a: f32) -> u32 { signed((f64::from(a) + 0.5).floor()) }
     Vop1 13 v_cvt_flr_i32_f32(a: f32) -> u32 { signed(a.floor().into()) }
-    Vop1 77 v_cvt_norm_i16_f16(a: f16) -> u16 { signed_norm(a) }
-    Vop1 78 v_cvt_norm_u16_f16(a: f16) -> u16 { unsigned_norm(a) }
+    Vop1 77 v_cvt_norm_i16_f16(a: f16) -> u16 [TAKES_SCALE] { signed_norm(a) }
+    Vop1 78 v_cvt_norm_u16_f16(a: f16) -> u16 [TAKES_SCALE] { unsigned_norm(a) }
 
     Vop3 660 v_cvt_pknorm_i16_f32(a: f32, b: f32) -> [u16; 2] { [signed_norm(a), signed_norm(b)] }
     Vop3 661 v_cvt_pknorm_u16_f32(a: f32, b: f32) -> [u16; 2] { [unsigned_norm(a), unsigned_norm(b)] }
     Vop3 665 v_cvt_pknorm_i16_f16(a: f16, b: f16) -> [u16; 2] [SELECTS] { [signed_norm(a), signed_norm(b)] }
     Vop3 666 v_cvt_pknorm_u16_f16(a: f16, b: f16) -> [u16; 2] [SELECTS] { [unsigned_norm(a), unsigned_norm(b)] }
-    Vop3 662 v_cvt_pkrtz_f16_f32(a: f32, b: f32) -> [u16; 2] { [truncated(a), truncated(b)] }
+    Vop3 662 v_cvt_pkrtz_f16_f32(a: f32, b: f32) -> [u16; 2] [TAKES_SCALE] { [truncated(a), truncated(b)] }
     Vop3 672 v_pack_b32_f16(a: Float<u16>, b: Float<u16>) -> [u16; 2] [SELECTS] { [a, b] }
     Vop3 663 v_cvt_pk_u16_u32(a: U32, b: U32) -> [U16; 2] { [a, b] }
     Vop3 664 v_cvt_pk_i16_i32(a: I32, b: I32) -> [I16; 2] { [a, b] }

@@ -9,10 +9,10 @@ use crate::step::{Rare, Scalar};
 use crate::translate::Builder;
 
 pub(super) const ROWS: &[Opcode] = translated! {
-    Vop1 2 v_readfirstlane_b32(u32) -> u32 [SCALAR_RESULT ONE_FORM] = |builder, it| read(builder, it, modifiers::READ_FIRST);
-    Vop3 649 v_readlane_b32(u32, u32) -> u32 [SCALAR_RESULT] = |builder, it| read(builder, it, READ);
+    Vop1 2 v_readfirstlane_b32(u32) -> u32 [SCALAR_RESULT ONE_FORM NAMES_REGISTER] = |builder, it| read(builder, it, modifiers::READ_FIRST);
+    Vop3 649 v_readlane_b32(u32, u32) -> u32 [SCALAR_RESULT NAMES_REGISTER] = |builder, it| read(builder, it, READ);
     Vop3 650 v_writelane_b32(u32, u32) -> u32 = write;
-    Vop1 81 v_swap_b32(u32) -> u32 [ONE_FORM] = swap;
+    Vop1 81 v_swap_b32(u32) -> u32 [ONE_FORM NAMES_REGISTER] = swap;
     Ds 61 ds_swizzle_b32(u32) -> u32 = swizzle;
     Ds 62 ds_permute_b32(u32, u32) -> u32 = |builder, it| permute(builder, it, SEND);
     Ds 63 ds_bpermute_b32(u32, u32) -> u32 = |builder, it| permute(builder, it, FETCH);
@@ -45,9 +45,6 @@ fn write(builder: &mut Builder, instruction: &Instruction) {
 
 fn swap(builder: &mut Builder, instruction: &Instruction) {
     let (first, second) = (instruction.result, instruction.sources[0]);
-    if !second.is_vector() {
-        return builder.refuse(instruction, "a swap with what is no vector register");
-    }
     let (a, b) = (builder.vector(first), builder.vector(second));
     let saved = builder.compute(modifiers::COPY, 1, &[a]);
     builder.deliver(b, first);

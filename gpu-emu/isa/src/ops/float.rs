@@ -46,7 +46,7 @@ pub(super) const ROWS: &[Opcode] = vector! {
     Vop1 51 v_frexp_exp_i32_f32(a: f32) -> i32 { split(a).1 }
     Vop3 648 v_ldexp_f32(a: f32, b: i32) -> f32 { scale(a, b) }
     Vop1 49 v_frexp_mant_f64(a: f64) -> f64 [EXACT] { split(a).0 }
-    Vop1 48 v_frexp_exp_i32_f64(a: f64) -> i32 { split(a).1 }
+    Vop1 48 v_frexp_exp_i32_f64(a: f64) -> i32 [TAKES_SCALE] { split(a).1 }
     Vop3 644 v_ldexp_f64(a: f64, b: i32) -> f64 { scale(a, b) }
 
     Vop3 452 v_cubeid_f32(x: f32, y: f32, z: f32) -> f32 [EXACT BY_LANE] { cube(x, y, z)[0] }

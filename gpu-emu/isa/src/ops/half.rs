@@ -32,8 +32,8 @@ pub(super) const ROWS: &[Opcode] = vector! {
     Vop1 71 v_rndne_f16(a: f16) -> f16 [EXACT] { a.round_ties_even() }
     Vop1 72 v_fract_f16(a: f16) -> f16 { fraction(a, 2047.0 / 2048.0) }
     Vop1 66 v_frexp_mant_f16(a: f16) -> f16 [EXACT] { split(a).0 }
-    Vop1 67 v_frexp_exp_i16_f16(a: f16) -> i16 { split(a).1 as i16 }
-    Vop2 51 v_ldexp_f16(a: f16, b: i16) -> f16 { a * f32::power_of_two(b.clamp(-64, 64).into()) }
+    Vop1 67 v_frexp_exp_i16_f16(a: f16) -> i16 [TAKES_SCALE] { split(a).1 as i16 }
+    Vop2 51 v_ldexp_f16(a: f16, b: i32) -> f16 { a * f32::power_of_two((b as i16).clamp(-64, 64).into()) }
 };
 
 pub(super) const LEAST_NORMAL: f32 = 1.0 / 16384.0;

@@ -131,14 +131,14 @@ pub(super) const ROWS: &[Opcode] = vector! {
         i64::from((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)) + c
     }
     Vop3 476 v_sad_u32(a: u32, b: u32, c: U32) -> U32 { i64::from(a.abs_diff(b)) + c }
-    Vop3 485 v_qsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE] { distances(a, b, c, false) }
-    Vop3 486 v_mqsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE] { distances(a, b, c, true) }
+    Vop3 485 v_qsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE TAKES_CLAMP] { distances(a, b, c, false) }
+    Vop3 486 v_mqsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE TAKES_CLAMP] { distances(a, b, c, true) }
 };
 
 pub(super) const TRANSLATED: &[Opcode] = translated! {
     Vop1 0 v_nop() = Builder::nothing;
     Vop1 53 v_clrexcp() = Builder::nothing;
-    Vop3 487 v_mqsad_u32_u8(u64, u32, Quad) -> Quad = wide_distances;
+    Vop3 487 v_mqsad_u32_u8(u64, u32, Quad) -> Quad [TAKES_CLAMP] = wide_distances;
 };
 
 #[inline(always)]

@@ -15,8 +15,8 @@ pub(super) const ROWS: &[Opcode] = scalar_unit! { |wave, step, _bus|
     Sopk 1 s_cmovk_i32(a: Signed) -> i32 { if wave.scc() { a } else { old(wave, step) as i32 } }
     Sop2 10 s_cselect_b32(a: u32, b: u32) -> u32 { if wave.scc() { a } else { b } }
     Sop2 11 s_cselect_b64(a: u64, b: u64) -> u64 { if wave.scc() { a } else { b } }
-    Sop1 42 s_movrels_b32(_: u32) -> u32 { wave.word(relative(wave, step.scalars[0].register, 1).unwrap_or(0)) }
-    Sop1 43 s_movrels_b64(_: u64) -> u64 { wave.pair(relative(wave, step.scalars[0].register, 2).unwrap_or(0)) }
+    Sop1 42 s_movrels_b32(_: u32) -> u32 [NAMES_REGISTER] { wave.word(relative(wave, step.scalars[0].register, 1).unwrap_or(0)) }
+    Sop1 43 s_movrels_b64(_: u64) -> u64 [NAMES_REGISTER] { wave.pair(relative(wave, step.scalars[0].register, 2).unwrap_or(0)) }
     Sop1 44 s_movreld_b32(a: u32) -> u32 { move_relative(wave, step, 1, a.into()) as u32 }
     Sop1 45 s_movreld_b64(a: u64) -> u64 { move_relative(wave, step, 2, a) }
 

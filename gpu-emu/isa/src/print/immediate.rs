@@ -36,18 +36,33 @@ fn hardware_register(out: &mut Formatter<'_>, field: u32) -> fmt::Result {
     }
 }
 
-/// Only the messages of compute work go by name.
 fn message(out: &mut Formatter<'_>, field: u32) -> fmt::Result {
-    let name = match field {
-        1 => "INTERRUPT",
-        4 => "SAVEWAVE",
-        5 => "STALL_WAVE_GEN",
-        6 => "HALT_WAVES",
-        10 => "GET_DOORBELL",
-        _ if field & !0x37f != 0 => return write!(out, "{field}"),
-        _ => return write!(out, "sendmsg({}, {}, {})", field & 15, field >> 4 & 7, field >> 8),
-    };
-    write!(out, "sendmsg(MSG_{name})")
+    const PLAIN: [&str; 7] = [
+        "SAVEWAVE",
+        "STALL_WAVE_GEN",
+        "HALT_WAVES",
+        "ORDERED_PS_DONE",
+        "EARLY_PRIM_DEALLOC",
+        "GS_ALLOC_REQ",
+        "GET_DOORBELL",
+    ];
+    let (id, operation, stream) = (field as usize & 15, field as usize >> 4 & 7, field >> 8 & 3);
+    match (id, operation, stream) {
+        (1, 0, 0) => write!(out, "sendmsg(MSG_INTERRUPT)"),
+        (4..=10, 0, 0) => write!(out, "sendmsg(MSG_{})", PLAIN[id - 4]),
+        (3, 0, 0) => write!(out, "sendmsg(MSG_GS_DONE, GS_OP_NOP)"),
+        (2 | 3, 1..=3, _) => {
+            let (name, operation) =
+                (["GS", "GS_DONE"][id - 2], ["CUT", "EMIT", "EMIT_CUT"][operation - 1]);
+            write!(out, "sendmsg(MSG_{name}, GS_OP_{operation}, {stream})")
+        }
+        (15, 1 | 2 | 4, 0) => {
+            let operation = ["ECC_ERR_INTERRUPT", "REG_RD", "TTRACE_PC"][operation / 2];
+            write!(out, "sendmsg(MSG_SYSMSG, SYSMSG_OP_{operation})")
+        }
+        _ if field & !0x37f != 0 => write!(out, "{field}"),
+        _ => write!(out, "sendmsg({id}, {operation}, {stream})"),
+    }
 }
 
 fn counters(out: &mut Formatter<'_>, field: u32) -> fmt::Result {

@@ -8,7 +8,7 @@ use std::fmt::{self, Display, Formatter};
 use crate::instruction::{
     Dpp, Form, Instruction, MemoryFields, MemoryOperands, Operand, Part, Place, Shuffle, Unused,
 };
-use crate::opcode::{Action, Encoding, Immediate, Traits, Type};
+use crate::opcode::{Action, Encoding, Traits};
 use crate::ops::memory::Access;
 
 impl Display for Instruction {
@@ -63,7 +63,7 @@ impl Instruction {
         match self.form {
             Form::Short if has_operands && !self.opcode.has(Traits::ONE_FORM) => "_e32",
             Form::Long { .. } if has_operands && self.opcode.encoding != Encoding::Vop3 => "_e64",
-            Form::Sdwa { .. } if has_operands => "_sdwa",
+            Form::Sdwa { .. } => "_sdwa",
             Form::Dpp(_) if has_operands => "_dpp",
             _ => "",
         }
@@ -71,9 +71,9 @@ impl Instruction {
 
     fn scalar(&self, line: &mut Line<'_, '_>) -> fmt::Result {
         match self.sources[0] {
-            Operand {
-                place: Place::Literal(0), kind: Type::Immediate(Immediate::Count), ..
-            } if self.opcode.name == "s_endpgm" => Ok(()),
+            Operand { place: Place::Literal(code), .. } if self.opcode.name == "s_endpgm" => {
+                line.modifier(code != 0, code)
+            }
             // One field is both the result and the first source.
             Operand { place: Place::Scalar(_), .. } if self.opcode.encoding == Encoding::Sopk => {
                 line.operands(&self.sources)
@@ -118,7 +118,7 @@ impl Instruction {
             Form::Sdwa { sources, result, unused } => {
                 let result = format_args!("dst_sel:{result} dst_unused:{unused}");
                 line.modifier(self.result.is_present(), result)?;
-                line.modifier(count > 0, format_args!("src0_sel:{}", sources[0]))?;
+                line.modifier(true, format_args!("src0_sel:{}", sources[0]))?;
                 line.modifier(count > 1, format_args!("src1_sel:{}", sources[1]))
             }
             Form::Dpp(dpp) => line.modifier(true, dpp),

@@ -28,6 +28,10 @@ impl Display for Operand {
             }
             (Place::Literal(field), Type::Immediate(kind)) => immediate::write(out, kind, field),
             (Place::Literal(word), Type::I64) => constant(out, word.into(), Type::B64),
+            // LLVM shows the half here, although the hardware reads the float's low bits.
+            (Place::Float(index), Type::B16) => {
+                write!(out, "{:#x}", INLINE_FLOATS[usize::from(index)].1)
+            }
             _ => constant(out, self.constant().unwrap_or_default(), self.kind),
         }?;
         write!(out, "{bar}{after}")
@@ -76,7 +80,8 @@ fn constant(out: &mut Formatter<'_>, bits: u64, kind: Type) -> fmt::Result {
         _ => bits as i64,
     };
     let float = INLINE_FLOATS.iter().find(|&&(_, half, float, double)| match kind {
-        Type::F16 | Type::F16x2 => bits == half.into(),
+        Type::F16 => bits as u16 == half,
+        Type::F16x2 => bits == half.into(),
         _ if kind.words() == 1 => bits == float.into(),
         _ => bits == double,
     });
