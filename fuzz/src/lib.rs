@@ -1,7 +1,10 @@
 //! What must hold for any bytes at all. `cargo +nightly fuzz run TARGET` looks for bytes that break it.
 
+mod machine_code;
+
 use std::hint::black_box;
 
+pub use machine_code::{instruction, kernel};
 use offlane_code_object::{ArgumentKind, CodeObject, Explicit, Hidden, Kernel, scan};
 
 /// Larger images and blocks are for the caller to refuse.
@@ -13,13 +16,13 @@ macro_rules! target {
     ($check:path) => {
         #[cfg(fuzzing)]
         libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-            $check(bytes);
+            let _ = $check(bytes);
         });
 
         #[cfg(not(fuzzing))]
         fn main() -> std::io::Result<()> {
             for path in std::env::args_os().skip(1) {
-                $check(&std::fs::read(path)?);
+                let _ = $check(&std::fs::read(path)?);
             }
             Ok(())
         }
