@@ -1,6 +1,7 @@
-//! Compiling a test's OpenCL C or assembly to a code object.
+//! Compiling a test's OpenCL C or assembly to a code object, and having LLVM disassemble one.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::OnceLock;
 
 pub use offlane_compile::Build;
@@ -44,6 +45,37 @@ pub fn sample(version: u8) -> &'static [u8] {
     static SAMPLES: [OnceLock<Vec<u8>>; 7] = [const { OnceLock::new() }; 7];
     SAMPLES[usize::from(version)]
         .get_or_init(|| compiled(&Build::new(source("kernels.cl")).version(version)))
+}
+
+/// A line of llvm-objdump's.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Listed {
+    /// Where the instruction is.
+    pub address: u64,
+    /// How many bytes it has.
+    pub size: usize,
+    /// What it is, or `.long` and a word that is none.
+    pub text: String,
+}
+
+/// All the code of a code object, as llvm-objdump decodes it.
+#[track_caller]
+pub fn objdump(object: &[u8]) -> impl Iterator<Item = Listed> + use<> {
+    let file = tempfile::NamedTempFile::new().expect("a file");
+    std::fs::write(&file, object).expect("room for the code object");
+    let listing = crate::output_of(Command::new("llvm-objdump-19").arg("-dz").arg(file.path()));
+    let listed = |line: &str| {
+        let (text, comment) = line.split_once("// ")?;
+        let (address, words) = comment.split_once(": ")?;
+        let is_word = |word: &&str| word.len() == 8 && u32::from_str_radix(word, 16).is_ok();
+        let size = 4 * words.split(' ').take_while(is_word).count();
+        Some(Listed {
+            address: u64::from_str_radix(address, 16).ok()?,
+            size,
+            text: text.trim().into(),
+        })
+    };
+    listing.lines().filter_map(listed).collect::<Vec<_>>().into_iter()
 }
 
 /// Debian's rocRAND, which has a bundle of seven code objects.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Command;
 
-use offlane_tests::code_objects::{ROCRAND, opencl, sample};
+use offlane_tests::code_objects::{ROCRAND, assembly, objdump, opencl, sample};
 use offlane_tests::{assert_contains, output_of};
 use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
@@ -134,6 +134,48 @@ fn the_table_shows_kernels_arguments_and_variables() {
             "4 read-write exported counter",
         ],
     );
+}
+
+#[test]
+fn every_version_is_disassembled_as_llvm_objdump_does() {
+    for version in [2, 4, 6] {
+        let ours = &inspected(sample(version), &["--disassemble"])[0];
+        let theirs: Vec<_> =
+            objdump(sample(version)).map(|it| json!([it.address, it.text])).collect();
+        assert_eq!(items(&ours["functions"]).len(), items(&ours["kernels"]).len());
+        for (function, kernel) in items(&ours["functions"]).iter().zip(items(&ours["kernels"])) {
+            let lines = items(&function["instructions"]);
+            assert_eq!(lines[0]["address"], kernel["descriptor"]["entry"]);
+            assert_eq!(lines[lines.len() - 1]["text"], "s_endpgm");
+            let lines: Vec<_> = lines.iter().map(|it| json!([it["address"], it["text"]])).collect();
+            assert!(theirs.windows(lines.len()).any(|it| it == lines), "{lines:?}");
+        }
+    }
+}
+
+#[test]
+fn a_listing_shows_branches_and_goes_on_after_what_is_no_instruction() {
+    let source = ".type f, @function\nf: v_mov_b32 v0, 0x1234\n.long -1\ns_branch f\n.byte 1, 2";
+    let bytes = assembly(source, |it| it);
+    let start = objdump(&bytes).next().unwrap().address;
+    let table = output_of(offlane(&["inspect", "--disassemble"]).arg(file(&bytes).path()));
+    let expected = format!(
+        "code of f {start:#x} 7e0002ff 00001234 v_mov_b32_e32 v0, 0x1234 \
+         {:#x} ffffffff error: the bytes ff ff ff ff are no instruction of gfx906 \
+         {:#x} bf82fffc s_branch 65532 // to {start:#x} \
+         {:#x} 0201 error: the bytes 01 02 are an instruction that is cut short",
+        start + 8,
+        start + 12,
+        start + 16,
+    );
+    assert_contains(table.split_whitespace().collect::<Vec<_>>().join(" "), &[&expected]);
+    let lines = &inspected(&bytes, &["--disassemble"])[0]["functions"][0]["instructions"];
+    assert_eq!((&lines[1]["text"], &lines[2]["branch_target"]), (&Value::Null, &json!(start)));
+    assert_contains(&lines[1]["error"], &["no instruction"]);
+
+    let other = file(&assembly("s_endpgm", |it| it.architecture("gfx1030")));
+    let said = ["for gfx1030, use llvm-objdump"];
+    assert_ends(offlane(&["inspect", "--disassemble"]).arg(other.path()), 0, &said);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod code_objects;
 mod commands;
 mod confinement;
 mod debuggers;
+mod decoder;
 mod dist;
 mod enqueue;
 mod hsa;

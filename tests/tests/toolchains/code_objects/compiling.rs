@@ -79,11 +79,15 @@ fn code_objects_under(folder: &Path) -> Vec<PathBuf> {
     files.filter(|it| it.extension().is_some_and(|extension| extension == "hsaco")).collect()
 }
 
-#[test]
-fn each_committed_code_object_is_what_the_source_beside_it_compiles_to() {
+pub(crate) fn committed() -> Vec<PathBuf> {
     let objects = code_objects_under(Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap());
     assert!(objects.iter().any(|object| object.ends_with("atmi/kernels/saxpy.hsaco")));
-    for object in objects {
+    objects
+}
+
+#[test]
+fn each_committed_code_object_is_what_the_source_beside_it_compiles_to() {
+    for object in committed() {
         let source =
             ["cl", "s"].map(|it| object.with_extension(it)).into_iter().find(|it| it.exists());
         let source = source.unwrap_or_else(|| panic!("{object:?} has no source beside it"));

@@ -7,6 +7,7 @@ use offlane_fuzz::{fields, object_with_notes};
 use offlane_tests::code_objects::sample;
 
 use super::{id, made_by};
+use crate::decoder::assert_decodes_as_llvm;
 
 fn bundle(flag: &str) -> Vec<u8> {
     let gpu = "hipv4-amdgcn-amd-amdhsa--gfx906";
@@ -103,11 +104,11 @@ fn clangs_openmp_has_bitcode_in_an_object_and_machine_code_in_a_program() {
                  --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
     let object = made_by(&format!("{clang} -c $SOURCES/regions.c -o out"), &[]);
     assert!(is_only_intermediate(&object));
-    let [line] = &listed(&made_by(&format!("{clang} a.o -o out"), &[("a.o", &object)]))[..] else {
-        panic!("there should be one object")
-    };
+    let program = made_by(&format!("{clang} a.o -o out"), &[("a.o", &object)]);
+    let [line] = &listed(&program)[..] else { panic!("there should be one object") };
     assert!(line.starts_with("gfx906 OffloadImage "), "{line}");
     assert_eq!(line.matches("__omp_offloading_").count(), 2);
+    assert!(assert_decodes_as_llvm(&scan(&program).next().unwrap().unwrap().parse().unwrap()) > 0);
 }
 
 #[test]
@@ -121,4 +122,5 @@ fn gccs_notes_one_for_each_kernel_are_merged() {
     assert_eq!(listed(&program), [format!("gfx906:xnack- Data {names}")]);
     let found = scan(&program).next().unwrap().unwrap();
     assert!(found.parse().unwrap().kernels().iter().all(|it| it.max_workgroup_size.is_some()));
+    assert!(assert_decodes_as_llvm(&found.parse().unwrap()) > 10_000);
 }

@@ -8,6 +8,7 @@ mod packing;
 
 use std::process::Command;
 
+pub(crate) use compiling::committed;
 use offlane_code_object::{CodeObject, TargetId, select};
 use offlane_tests::code_objects::{ROCRAND, assembly};
 use offlane_tests::{assert_fails, output_of};
