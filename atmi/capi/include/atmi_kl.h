@@ -8,7 +8,8 @@
 
 /* Launches a task as `atmi_enqueue` does. `kernel_id` counts, from zero, the host's calls of
  * `atmi_kernel_create` that had a GPU implementation. Of `lp`, only the grid, the work-group, the
- * implementation and the place's type and device are read. */
+ * implementation and the place's type and device are read. A task for ATMI_DEVTYPE_CPU is one call
+ * of its function, whatever its grid. */
 static inline void atmid_task_launch(atmi_lparm_t *lp, unsigned long kernel_id, void *args_region,
                                      unsigned long args_region_size) {
     atmi_devtype_t type = lp->place.type;
@@ -22,6 +23,8 @@ static inline void atmid_task_launch(atmi_lparm_t *lp, unsigned long kernel_id, 
         .device = lp->place.device_id,
     };
     for (int i = 0; i < 3; i++) {
+        request.grid[i] = request.group[i] = 1;
+        if (type == ATMI_DEVTYPE_CPU) continue;
         if ((lp->gridDim[i] | lp->groupDim[i]) > UINT_MAX) request.target = UINT_MAX;
         request.grid[i] = lp->gridDim[i];
         request.group[i] = lp->groupDim[i];

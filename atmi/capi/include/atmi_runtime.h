@@ -83,7 +83,8 @@ atmi_status_t atmi_kernel_release(atmi_kernel_t kernel);
  * is the number of bytes that it points to. A synchronous launch fails if its task does. */
 atmi_task_handle_t atmi_task_launch(atmi_lparm_t *lparm, atmi_kernel_t kernel, void **args);
 
-/* The same in two steps. Neither waits. */
+/* The same in two steps. Neither waits. It is enough to activate the roots of a graph: a task that
+ * was created to come after an inactive one is activated by the first wait that may need it. */
 atmi_task_handle_t atmi_task_create(atmi_lparm_t *lparm, atmi_kernel_t kernel, void **args);
 atmi_task_handle_t atmi_task_activate(atmi_task_handle_t task);
 

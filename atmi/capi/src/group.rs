@@ -62,10 +62,7 @@ extern "C" fn atmi_taskgroup_create(
 
 #[unsafe(no_mangle)]
 extern "C" fn atmi_taskgroup_wait(handle: u64) -> Status {
-    status("atmi_taskgroup_wait", || {
-        let session = Session::current()?;
-        session.report(session.groups.get(handle)?.tasks.wait())
-    })
+    status("atmi_taskgroup_wait", || Session::current()?.wait_for_group(handle))
 }
 
 #[unsafe(no_mangle)]

@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 mod argument;
+mod follower;
 mod group;
 mod interop;
 mod item;

@@ -56,7 +56,7 @@ pub(crate) struct CopyParameters {
 pub(crate) struct Request<'a> {
     pub(crate) group: Arc<Group>,
     is_synchronous: bool,
-    tasks: &'a [u64],
+    pub(crate) tasks: &'a [u64],
     groups: &'a [u64],
     watcher: Option<Watcher>,
 }
@@ -125,7 +125,7 @@ impl Request<'_> {
     #[inline]
     pub(crate) fn conclude(&self, session: &Session, task: Task) -> Result<Task> {
         if self.is_synchronous {
-            session.report(session.runtime.wait(task))?;
+            session.wait(task)?;
         }
         Ok(task)
     }

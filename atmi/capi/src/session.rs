@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use offlane_channel::fork_count;
 use parking_lot::{Mutex, RwLock};
 
+use crate::follower::Followers;
 use crate::group::Groups;
 use crate::kernel::Kernels;
 use crate::machine::Description;
@@ -27,6 +28,7 @@ pub(crate) struct Session {
     pub(crate) allocations: Allocations,
     /// The kernel of each empty template.
     pub(crate) templates: Mutex<HashMap<Task, Arc<Kernel>>>,
+    pub(crate) followers: Followers,
     /// Whether a wait has told the program of a failure.
     has_reported: AtomicBool,
     may_use_gpus: AtomicBool,
@@ -52,6 +54,7 @@ impl Session {
             kernels: Kernels::default(),
             allocations: Allocations::default(),
             templates: Mutex::default(),
+            followers: Followers::default(),
             has_reported: AtomicBool::new(false),
             may_use_gpus: AtomicBool::new(false),
             forks: fork_count(),
@@ -65,9 +68,21 @@ impl Session {
         Ok(())
     }
 
+    #[inline]
+    pub(crate) fn wait(&self, task: Task) -> Result<()> {
+        self.followers.release_for(&self.runtime, Some(task));
+        self.report(self.runtime.wait(task))
+    }
+
+    pub(crate) fn wait_for_group(&self, handle: u64) -> Result<()> {
+        let group = self.groups.get(handle)?;
+        self.followers.release_for(&self.runtime, None);
+        self.report(group.tasks.wait())
+    }
+
     /// Passes on the outcome of a wait, and notes that the program has heard of it.
     #[inline]
-    pub(crate) fn report(&self, outcome: Result<()>) -> Result<()> {
+    fn report(&self, outcome: Result<()>) -> Result<()> {
         outcome.inspect_err(|it| _ = self.has_reported.fetch_or(it.failure().is_some(), Relaxed))
     }
 }
@@ -95,6 +110,7 @@ extern "C" fn atmi_finalize() -> Status {
         if Task::current().is_some() {
             refuse!("a task cannot wait for all tasks; call it from outside");
         }
+        session.followers.release_for(&session.runtime, None);
         // The tasks may still need the session.
         let outcome = session.runtime.run_dry();
         CURRENT.write().take_if(|current| Arc::ptr_eq(current, &session));

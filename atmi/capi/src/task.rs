@@ -44,14 +44,18 @@ unsafe extern "C" fn atmi_task_create(
         let kernel = session.kernels.get(kernel)?;
         // SAFETY: the header's terms.
         let (request, call) = unsafe { prepare(&session, parameters, &kernel, arguments) }?;
-        request.describe(&session)?.create(call)
+        let task = request.describe(&session)?.create(call)?;
+        session.followers.note(&session.runtime, task, request.tasks);
+        Ok(task)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn atmi_task_activate(task: u64) -> u64 {
-    let task = Task::from_raw(task);
-    task_handle("atmi_task_activate", || Session::current()?.runtime.activate(task).map(|()| task))
+    task_handle("atmi_task_activate", || {
+        let (session, task) = (Session::current()?, Task::from_raw(task));
+        session.followers.activate(&session.runtime, task).map(|()| task)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -90,7 +94,7 @@ extern "C" fn atmi_task_wait(task: u64) -> Status {
         if task == NO_TASK {
             refuse!("the task is ATMI_NULL_TASK_HANDLE, which a failed launch returns");
         }
-        session.report(session.runtime.wait(Task::from_raw(task)))
+        session.wait(Task::from_raw(task))
     })
 }
 

@@ -10,10 +10,7 @@ __kernel void halve(char is_first, __global long *values, uint half_count) {
     if (get_global_id(0) > 0) return;
     struct { char is_first; __global long *values; uint half_count; } next = {0, values, half_count / 2};
     ATMI_LPARM_1D(parameters, next.half_count);
-    if (next.half_count < 8) {
-        parameters->WORKITEMS = 1;
-        parameters->place = (atmi_place_t)ATMI_PLACE_CPU(0, 0);
-    }
+    if (next.half_count < 8) parameters->place = (atmi_place_t)ATMI_PLACE_CPU(0, 0);
     atmid_task_launch(parameters, HALVE, &next, sizeof next);
 }
 

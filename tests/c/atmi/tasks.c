@@ -84,6 +84,27 @@ CASE(a_created_task_shows_its_states_and_times) {
     }
 }
 
+CASE(activating_the_roots_of_a_graph_is_enough) {
+    start();
+    for (int way = 0; way < 2; way++) {
+        long *log = words(1);
+        Task tasks[4];
+        ATMI_LPARM(parameters);
+        for (long i = 0; i < 4; i++) {
+            tasks[i] = atmi_task_create(parameters, appender(), ARGS(&log, &(long){i + 1}));
+            parameters->requires = tasks + i;
+            parameters->num_required = 1;
+        }
+        OK(atmi_task_wait(atmi_task_activate(tasks[0])));
+        usleep(MOMENT);
+        EQUAL(*log, 1);
+        OK(way ? atmi_taskgroup_wait(0) : atmi_task_wait(tasks[3]));
+        EQUAL(*log, 1234);
+        EQUAL(atmi_task_activate(tasks[2]), tasks[2]);
+        REFUSED(atmi_task_activate(tasks[2]), "active already");
+    }
+}
+
 static atmi_kernel_t splitter, joiner;
 
 static void join(long **parts, long **result) {

@@ -45,6 +45,7 @@ cases! {
         a_task_waits_for_more_tasks_than_a_packet_holds
         groups_order_their_tasks_and_each_other
         a_created_task_shows_its_states_and_times
+        activating_the_roots_of_a_graph_is_enough
         tasks_launch_tasks_and_fill_templates
         a_cycle_and_a_forgotten_template_are_errors
         a_task_knows_its_handles_and_cannot_finalize
