@@ -111,7 +111,7 @@ pub enum Cause {
     },
     /// Its kernel called this on the host, and was stopped.
     Unanswered(String),
-    /// Its kernel could not be given to the GPU.
+    /// Its kernel could not be given to the GPU, or it comes after a task that waits for its scope.
     Refused(Box<Error>),
     /// It was created, or is a template, and nothing was left that could have started it.
     NeverActivated,

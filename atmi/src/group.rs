@@ -138,9 +138,12 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             }
             for members in groups() {
                 // Tasks that borrow must not be left behind, whatever keeps them.
-                let ended =
-                    std::iter::repeat_with(|| wait_once(scheduler, members)).find_map(Result::ok);
-                outcome = outcome.and(ended.unwrap_or(Ok(())));
+                outcome = outcome.and(loop {
+                    match wait_once(scheduler, members) {
+                        Ok(ended) => break ended,
+                        Err(error) => Local::with(|local| scheduler.expel(local, members, &error)),
+                    }
+                });
             }
         }
     }

@@ -78,10 +78,10 @@ impl Scheduler {
     }
 
     /// Fails the held tasks that `awaited` needs, or all, unless another thread may yet start them.
-    /// Returns whether any task is held at all.
+    /// Returns whether any thread at all waits for a held task.
     pub(super) fn abandon(&self, local: &Local, awaited: Option<Task>) -> bool {
         let mut held = self.held.lock();
-        let any = !held.is_empty();
+        let any = has_sleeper(held.keys()) || (awaited.is_none() && !held.is_empty());
         let is_ours =
             |maker: Arc<()>| local.life.get().is_some_and(|life| Arc::ptr_eq(life, &maker));
         let orphans = held
@@ -136,6 +136,19 @@ impl Scheduler {
         }
         sources.iter().copied().filter(|task| leading.contains(&task.index())).collect()
     }
+}
+
+/// Whether a thread sleeps on one of the held `sources`, or on a task that comes after one.
+fn has_sleeper<'a>(sources: impl Iterator<Item = &'a Task>) -> bool {
+    let mut stack: Vec<_> = sources.map(|task| task.index()).collect();
+    let mut seen = HashSet::new();
+    while let Some(this) = stack.pop().map(node) {
+        if this.has_sleeper() {
+            return true;
+        }
+        stack.extend(this.successors().chain(this.join()).filter(|&next| seen.insert(next)));
+    }
+    false
 }
 
 fn refuse(task: Task, reason: &str) -> Error {

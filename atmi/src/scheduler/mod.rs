@@ -8,6 +8,7 @@ mod failures;
 mod family;
 mod held;
 mod join;
+mod knot;
 mod launch;
 mod local;
 mod node;

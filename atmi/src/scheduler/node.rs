@@ -139,6 +139,11 @@ impl Node {
         targets.filter(|&target| target != SLEEPER)
     }
 
+    /// Whether a thread sleeps on this node, which must be unable to finish meanwhile.
+    pub(super) fn has_sleeper(&self) -> bool {
+        edges(self.head.load(Acquire) as u32).any(|(_, target)| target == SLEEPER)
+    }
+
     /// Whether a task or a thread waits for this live node, or for its group.
     pub(crate) fn is_awaited(&self) -> bool {
         self.head.load(Relaxed) as u32 != NONE

@@ -50,6 +50,8 @@ pub(super) struct Pool {
     pub(super) threads: AtomicUsize,
     /// The workers whose task waits for another.
     pub(super) blocked: AtomicUsize,
+    /// How many such waits have ended.
+    pub(super) resumed: AtomicUsize,
     /// The workers too many, since one that had been replaced is running again.
     pub(super) surplus: AtomicUsize,
     stopped: AtomicBool,

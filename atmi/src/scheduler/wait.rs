@@ -52,6 +52,7 @@ impl Drop for Blocked<'_> {
     fn drop(&mut self) {
         let pool = &self.scheduler.pool;
         pool.surplus.fetch_add(self.is_replaced.into(), SeqCst);
+        pool.resumed.fetch_add(1, SeqCst);
         pool.blocked.fetch_sub(1, SeqCst);
     }
 }
@@ -62,6 +63,7 @@ impl Scheduler {
         self.check(task)?;
         let worker = local.worker_of(self);
         let (mut blocked, mut is_listed, mut stalled_since) = (None, false, None::<Instant>);
+        let mut resumed = 0;
         loop {
             if let Some(outcome) = self.outcome(task) {
                 return Ok(outcome);
@@ -83,7 +85,9 @@ impl Scheduler {
             if let Some(outcome) = self.waiter.wait(&self.finished, &Futex, Some(limit), poll) {
                 return Ok(outcome);
             }
-            if !self.is_idle() {
+            // A worker that has been woken counts as blocked until it gets to run.
+            let before = std::mem::replace(&mut resumed, self.pool.resumed.load(SeqCst));
+            if resumed != before || !self.is_idle() {
                 stalled_since = None;
             } else if self.pool.threads.load(SeqCst) == 0 {
                 return Err(Error::Stopped);

@@ -61,8 +61,25 @@ fn waiting_for_what_nobody_will_start_is_an_error_for_that_task_alone() {
 }
 
 #[test]
+fn a_scope_whose_task_comes_after_the_one_that_opened_it_ends_with_an_error() {
+    let (runtime, mut ran) = (on_cpu(1), [false; 3]);
+    let [free, stuck, behind] = &mut ran;
+    let open = || {
+        runtime.scope(|inner| {
+            inner.spawn(|| *free = true)?;
+            let knot = inner.task().name("knot").after(Task::current()).spawn(|| *stuck = true)?;
+            inner.group().task().after([knot]).spawn(|| *behind = true).map(drop)
+        })
+    };
+    assert_fails(runtime.scope(|scope| scope.spawn(open)), &["cycle"]);
+    drop(runtime);
+    assert_eq!(ran, [true, false, false]);
+}
+
+#[test]
 fn a_task_that_waits_for_itself_gets_an_error() {
     let runtime = on_cpu(1);
+    let _unrelated = runtime.template().unwrap();
     let outcome = runtime.scope(|scope| scope.spawn(|| runtime.wait(Task::current().unwrap())));
     assert_fails(outcome, &["cycle", "while this task waits"]);
 }
