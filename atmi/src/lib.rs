@@ -21,6 +21,13 @@
 //! assert_eq!(sum, 7000.0);
 //! # Ok::<(), atmi::Error>(())
 //! ```
+//!
+//! For the emulator to be fast in a debug build too, add this to your workspace's `Cargo.toml`:
+//!
+//! ```toml
+//! [profile.dev.package]
+//! offlane-isa = { opt-level = 3, debug-assertions = false }
+//! ```
 
 mod argument;
 mod buffer;
