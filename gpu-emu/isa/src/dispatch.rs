@@ -154,6 +154,7 @@ impl Dispatch {
         let mut mode = Mode(resources >> 12 & 0xff);
         mode.set(Mode::CLAMPS_NAN, resources >> 21 & 1 != 0);
         mode.set(Mode::IEEE, resources >> 23 & 1 != 0);
+        mode.set(Mode::SATURATES_HALVES, resources >> 26 & 1 != 0);
         mode
     }
 

@@ -196,6 +196,8 @@ bitflags::bitflags! {
         const TAKES_SCALE = 1 << 24;
         /// Has room for `clamp`, although its types give that no meaning.
         const TAKES_CLAMP = 1 << 25;
+        /// Its sum or product can overflow, and what `clamp` does then is not documented.
+        const WRAPS = 1 << 26;
     }
 }
 

@@ -143,6 +143,7 @@ pub(crate) struct Mode(pub(crate) u32);
 impl Mode {
     pub(crate) const CLAMPS_NAN: u32 = 1 << 8;
     pub(crate) const IEEE: u32 = 1 << 9;
+    pub(crate) const SATURATES_HALVES: u32 = 1 << 23;
     pub(crate) const INDEXED: u32 = 1 << 27;
     pub(crate) const SKIPS_VECTORS: u32 = 1 << 28;
     /// The depth of the stack of forks lies from this bit up.
@@ -150,7 +151,8 @@ impl Mode {
 
     /// Without the bits that no translation depends on.
     pub(crate) fn essentials(self) -> Self {
-        Self(self.0 & (0xff | Self::CLAMPS_NAN | Self::IEEE | Self::INDEXED | Self::SKIPS_VECTORS))
+        let floats = 0xff | Self::CLAMPS_NAN | Self::IEEE | Self::SATURATES_HALVES;
+        Self(self.0 & (floats | Self::INDEXED | Self::SKIPS_VECTORS))
     }
 
     pub(crate) fn has(self, bit: u32) -> bool {
@@ -166,8 +168,9 @@ impl Mode {
         self.0 >> (first_bit + if kind == Type::F32 { 0 } else { 2 }) & 3
     }
 
-    pub(crate) fn rounds_to_nearest(self, kind: Type) -> bool {
-        self.setting(0, kind) == 0
+    /// 0 to 3: to nearest, up, down, towards zero.
+    pub(crate) fn rounding(self, kind: Type) -> u32 {
+        self.setting(0, kind)
     }
 
     pub(crate) fn flushes_sources(self, kind: Type) -> bool {

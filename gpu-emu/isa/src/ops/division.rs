@@ -6,8 +6,8 @@ use crate::lane::f16;
 use crate::opcode::Opcode;
 
 pub(super) const ROWS: &[Opcode] = vector! {
-    Vop3 480 v_div_scale_f32(a: f32, b: f32, c: f32) -> (f32, bool) [KEEPS_DENORMALS] { prepare(a, b, c) }
-    Vop3 481 v_div_scale_f64(a: f64, b: f64, c: f64) -> (f64, bool) [KEEPS_DENORMALS] { prepare(a, b, c) }
+    Vop3 480 v_div_scale_f32(a: f32, b: f32, c: f32) -> (f32, bool) [EXACT KEEPS_DENORMALS] { prepare(a, b, c) }
+    Vop3 481 v_div_scale_f64(a: f64, b: f64, c: f64) -> (f64, bool) [EXACT KEEPS_DENORMALS] { prepare(a, b, c) }
     Vop3 482 v_div_fmas_f32(a: f32, b: f32, c: f32, scaled: bool) -> f32 [READS_VCC KEEPS_DENORMALS] {
         finish(a, b, c, scaled)
     }
@@ -22,7 +22,7 @@ pub(super) const ROWS: &[Opcode] = vector! {
 
 /// The powers of two that scale up and down.
 #[inline(always)]
-fn factors<T: Real>() -> (T, T) {
+pub(super) fn factors<T: Real>() -> (T, T) {
     let exponent = if T::BIAS == f32::BIAS { 64 } else { 128 };
     (T::power_of_two(exponent), T::power_of_two(-exponent))
 }
@@ -73,7 +73,7 @@ fn finish<T: Real>(a: T, b: T, quotient: T, scaled: bool) -> T {
 
 /// Gives the quotient its sign, and replaces it in the special cases.
 #[inline(always)]
-fn fix<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
+pub(super) fn fix<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
     let (below, above) = (denominator.magnitude(), numerator.magnitude());
     let is_extreme = |it: T| (it == T::ZERO) | (it == T::INFINITY);
     let spread = numerator.exponent().wrapping_sub(denominator.exponent());

@@ -102,7 +102,7 @@ pub(super) const ROWS: &[Opcode] = vector! {
     Vop2 40 v_subrev_u16(a: U16, b: U16) -> U16 { b - a }
     Vop3 670 v_add_i16(a: I16, b: I16) -> I16 [SELECTS] { a + b }
     Vop3 671 v_sub_i16(a: I16, b: I16) -> I16 [SELECTS] { a - b }
-    Vop2 41 v_mul_lo_u16(a: u16, b: u16) -> u16 { a.wrapping_mul(b) }
+    Vop2 41 v_mul_lo_u16(a: u16, b: u16) -> u16 [WRAPS] { a.wrapping_mul(b) }
     Vop3 516 v_mad_u16(a: U16, b: U16, c: U16) -> U16 [SELECTS] { a * b + c }
     Vop3 517 v_mad_i16(a: I16, b: I16, c: I16) -> I16 [SELECTS] { a * b + c }
     Vop3 491 v_mad_legacy_u16(a: U16, b: U16, c: U16) -> U16 { a * b + c }
@@ -131,8 +131,12 @@ pub(super) const ROWS: &[Opcode] = vector! {
         i64::from((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)) + c
     }
     Vop3 476 v_sad_u32(a: u32, b: u32, c: U32) -> U32 { i64::from(a.abs_diff(b)) + c }
-    Vop3 485 v_qsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE TAKES_CLAMP] { distances(a, b, c, false) }
-    Vop3 486 v_mqsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE TAKES_CLAMP] { distances(a, b, c, true) }
+    Vop3 485 v_qsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE TAKES_CLAMP WRAPS] {
+        distances(a, b, c, false)
+    }
+    Vop3 486 v_mqsad_pk_u16_u8(a: u64, b: u32, c: u64) -> u64 [BY_LANE TAKES_CLAMP WRAPS] {
+        distances(a, b, c, true)
+    }
 };
 
 pub(super) const TRANSLATED: &[Opcode] = translated! {

@@ -8,6 +8,7 @@ mod compare;
 mod control;
 mod convert;
 mod cross_lane;
+pub(crate) mod directed;
 mod division;
 mod float;
 pub(crate) mod half;

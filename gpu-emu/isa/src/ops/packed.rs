@@ -13,7 +13,7 @@ pub(super) const ROWS: &[Opcode] = vector! {
     Vop3p 3 v_pk_sub_i16(a: I16, b: I16) -> I16 [PACKED] { a - b }
     Vop3p 10 v_pk_add_u16(a: U16, b: U16) -> U16 [PACKED] { a + b }
     Vop3p 11 v_pk_sub_u16(a: U16, b: U16) -> U16 [PACKED] { a - b }
-    Vop3p 1 v_pk_mul_lo_u16(a: u16, b: u16) -> u16 [PACKED] { a.wrapping_mul(b) }
+    Vop3p 1 v_pk_mul_lo_u16(a: u16, b: u16) -> u16 [PACKED WRAPS] { a.wrapping_mul(b) }
     Vop3p 0 v_pk_mad_i16(a: I16, b: I16, c: I16) -> I16 [PACKED] { a * b + c }
     Vop3p 9 v_pk_mad_u16(a: U16, b: U16, c: U16) -> U16 [PACKED] { a * b + c }
     Vop3p 4 v_pk_lshlrev_b16(a: u16, b: u16) -> u16 [PACKED] { b << (a & 15) }
@@ -37,7 +37,7 @@ pub(super) const ROWS: &[Opcode] = vector! {
     Vop3p 33 v_mad_mixlo_f16(a: f32, b: f32, c: f32) -> f16 [MIXED GFX900_ONLY PRESERVES] { unfused(a, b, c) }
     Vop3p 34 v_mad_mixhi_f16(a: f32, b: f32, c: f32) -> f16 [MIXED GFX900_ONLY HIGH_RESULT] { unfused(a, b, c) }
 
-    Vop3p 35 v_dot2_f32_f16(a: [f16; 2], b: [f16; 2], c: f32) -> f32 [GFX906_ONLY] {
+    Vop3p 35 v_dot2_f32_f16(a: [f16; 2], b: [f16; 2], c: f32) -> f32 [EXACT GFX906_ONLY] {
         ((f64::from(a[0] * b[0]) + f64::from(a[1] * b[1]) + f64::from(c.flushed())) as f32).flushed()
     }
     Vop3p 38 v_dot2_i32_i16(a: [I16; 2], b: [I16; 2], c: I32) -> I32 [GFX906_ONLY] { a[0] * b[0] + a[1] * b[1] + c }

@@ -96,6 +96,11 @@ impl Builder {
         match (opcode.action, instruction.form) {
             _ if !is_scalar && self.mode.has(Mode::SKIPS_VECTORS) => {}
             (_, Form::Memory(fields)) if fields.gds => self.refuse_gds(instruction),
+            (Action::Translate(_), Form::Short | Form::Long { .. })
+                if self.mode.has(Mode::INDEXED) && instruction.result.is_present() =>
+            {
+                self.refuse(instruction, "indexing of its registers")
+            }
             (Action::Translate(translate), _) => translate(self, instruction),
             (Action::Access(access), Form::Memory(fields)) => {
                 self.access(instruction, access, fields)

@@ -4,7 +4,7 @@ use super::Builder;
 use crate::cpu::Handler;
 use crate::instruction::{Dpp, Form, Instruction, Operand, Part, Place, Shuffle, Unused};
 use crate::opcode::{Opcode, Traits, Type};
-use crate::ops::modifiers;
+use crate::ops::{directed, modifiers};
 use crate::registers::{LANES, Slot};
 use crate::step::{Rare, Scalar};
 use crate::wave::{EXEC, Mode, SAVED_EXEC};
@@ -18,6 +18,10 @@ impl Builder {
         if let Some(needs) = self.lacks(instruction) {
             return self.refuse(instruction, needs);
         }
+        let handler = match self.mode.rounding(opcode.result.element()) {
+            0 => handler,
+            _ => directed::handler(opcode).unwrap_or(handler),
+        };
         let value = if opcode.has(Traits::PACKED) {
             let registers = [0, 1, 2].map(|index| self.register(instruction.sources[index], index));
             let halves = [false, true].map(|high| {
@@ -49,14 +53,10 @@ impl Builder {
 
     /// What the instruction needs that is not emulated.
     fn lacks(&self, instruction: &Instruction) -> Option<&'static str> {
-        let (opcode, result) = (instruction.opcode, instruction.opcode.result.element());
-        let rounds = result.is_float() && !opcode.has(Traits::EXACT | Traits::ORDERS);
-        // On what takes floats and gives none, `clamp` concerns only exceptions.
-        let can_clamp =
-            result.is_float() || opcode.has(Traits::SATURATES) || opcode.sources[0].is_float();
-        if rounds && !self.mode.rounds_to_nearest(result) {
-            Some("a rounding mode other than to nearest")
-        } else if instruction.clamp && !can_clamp {
+        let opcode = instruction.opcode;
+        if opcode.result.element() == Type::F16 && self.mode.has(Mode::SATURATES_HALVES) {
+            Some("the mode FP16_OVFL")
+        } else if instruction.clamp && opcode.has(Traits::WRAPS) {
             Some("a meaning for `clamp` on it")
         } else {
             None
@@ -93,7 +93,8 @@ impl Builder {
         if is_widened {
             operand.kind = Type::F16;
         }
-        let mut value = self.register(operand, index);
+        let is_result = index == 2 && opcode.has(Traits::ACCUMULATES);
+        let mut value = self.register(operand, if is_result { RESULT } else { index });
         value = match instruction.form {
             Form::Long { select } if has(select) && operand.kind.is_half_word() => {
                 self.extract(value, Part::half(true), false)
