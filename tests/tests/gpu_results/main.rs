@@ -6,6 +6,7 @@
 mod instructions;
 mod libm;
 mod number;
+mod programs;
 
 use std::ops::Range;
 
