@@ -44,7 +44,7 @@ pub use dispatch::{Dispatch, Launch, LaunchError};
 pub use fault::{Fault, FaultKind};
 pub use group::{Progress, WorkGroup, Worker};
 pub use instruction::Instruction;
-pub use machine::{Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
+pub use machine::{MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
 pub use opcode::Target;
 pub use translate::Code;
 pub use watch::{Access, AccessKind, Event, Misuse, Observer, Origin, Site};

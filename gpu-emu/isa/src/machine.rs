@@ -10,6 +10,8 @@ use crate::Code;
 pub const SHARED_APERTURE: u64 = 1 << 48;
 /// Where flat addresses of a lane's private memory begin.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
+/// A bit that no host address has. A span whose addresses have it is the memory that lies without it.
+pub const MIRROR: u64 = 1 << 47;
 
 /// Memory that kernels may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -68,6 +68,9 @@ CASE(locked_memory_is_reached_until_it_is_unlocked) {
     hsa_amd_pointer_info_t info = {.size = sizeof info};
     OK(hsa_amd_pointer_info(cells + 3, &info, NULL, NULL, NULL));
     CHECK(info.type == HSA_EXT_POINTER_TYPE_LOCKED && info.hostBaseAddress == cells);
+    CHECK(info.agentBaseAddress == locked && locked != cells);
+    OK(hsa_memory_copy(locked, locked + 15, sizeof *cells));
+    EQUAL(cells[0], 1);
     check_that_a_store_faults(locked + 16);
     OK(hsa_amd_memory_unlock(cells));
     check_that_a_store_faults(locked);

@@ -13,9 +13,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 
-use crate::Span;
 use crate::cpu::Cpu;
 use crate::registers::{LANES, ROW, Spares, Vector, each_lane};
+use crate::{MIRROR, Span};
 
 /// What one lane moves.
 pub(crate) trait Item: Pod {
@@ -143,7 +143,7 @@ impl<'a> Live<'a> {
 
 #[inline(always)]
 fn at<T>(address: u64) -> *mut T {
-    ptr::with_exposed_provenance_mut(address as usize)
+    ptr::with_exposed_provenance_mut((address & !MIRROR) as usize)
 }
 
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hsa_sys::*;
+use offlane_isa::MIRROR;
 
 use super::edge::{Callback, Data, In, Out, room_from};
 use crate::memory::{Allocation, Role};
@@ -36,7 +37,7 @@ pub(super) fn agents<'a>(
 }
 
 fn find(runtime: &Runtime, pointer: *const c_void) -> Result<Arc<Allocation>> {
-    runtime.memory().find(pointer as u64).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
+    runtime.memory().find(pointer as u64 & !MIRROR).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
 }
 
 fn free(runtime: &Runtime, pointer: *mut c_void) -> Result {
@@ -75,12 +76,10 @@ fn register(runtime: &Runtime, pointer: *mut c_void, size: usize) -> Result {
     if pointer.is_null() {
         return Ok(());
     }
-    runtime.memory().lock(
-        pointer as u64,
-        size as u64,
-        HSA_REGION_GLOBAL_FLAG_FINE_GRAINED,
-        Vec::new(),
-    )
+    runtime
+        .memory()
+        .lock(pointer as u64, size as u64, HSA_REGION_GLOBAL_FLAG_FINE_GRAINED, Vec::new())
+        .map(drop)
 }
 
 fn deregister(runtime: &Runtime, pointer: *mut c_void, _size: usize) -> Result {
@@ -136,7 +135,10 @@ fn lock_as(
         some => some.to_vec(),
     };
     for_agents.put_with(|| {
-        runtime.memory().lock(pointer as u64, size as u64, flags, allowed).map(|()| pointer)
+        runtime
+            .memory()
+            .lock(pointer as u64, size as u64, flags, allowed)
+            .map(|it| it as *mut c_void)
     })
 }
 
@@ -186,11 +188,12 @@ fn describe(
         ),
         Role::Locked(flags) => (HSA_EXT_POINTER_TYPE_LOCKED, cpu, *flags),
     };
+    let mirror = if kind == HSA_EXT_POINTER_TYPE_LOCKED { MIRROR } else { 0 };
     let (notes, base) = (allocation.notes.lock(), allocation.start as *mut c_void);
     let info = hsa_amd_pointer_info_t {
         size: 0,
         kind,
-        agent_base_address: base,
+        agent_base_address: base.map_addr(|it| it | mirror as usize),
         host_base_address: base,
         size_in_bytes: allocation.size as usize,
         user_data: Data(notes.user_data).pointer(),

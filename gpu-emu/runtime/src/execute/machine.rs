@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offlane_isa::{Code, Fault, Machine, Progress, Span, WorkGroup, Worker};
+use offlane_isa::{Code, Fault, MIRROR, Machine, Progress, Span, WorkGroup, Worker};
 
 use crate::clock;
 use crate::memory::{Allocation, Memory, Role};
@@ -166,13 +166,11 @@ unsafe impl Machine for Reach {
         match allocation.as_ref().map(|it| (it.start..it.end, &it.role)) {
             Some((range, Role::Pool(_) | Role::Ring)) => Some(span(range, true)),
             Some((range, Role::Segment(segment))) => Some(span(range, segment.is_writable)),
-            _ if self.reaches_host => self.host_span(address),
+            _ if self.reaches_host && address & MIRROR == 0 => self.host_span(address),
             Some((range, Role::Locked(_))) => {
-                let mapped = self.host_span(address)?;
-                Some(span(
-                    range.start.max(mapped.start)..range.end.min(mapped.end),
-                    mapped.writable,
-                ))
+                let (mapped, mirror) = (self.host_span(address & !MIRROR)?, address & MIRROR);
+                let (start, end) = (mapped.start | mirror, mapped.end | mirror);
+                Some(span(range.start.max(start)..range.end.min(end), mapped.writable))
             }
             None => None,
         }

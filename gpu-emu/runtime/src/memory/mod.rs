@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use hsa_sys::*;
-use offlane_isa::Span;
+use offlane_isa::{MIRROR, Span};
 use offlane_report::Size;
 use parking_lot::{Mutex, RwLock};
 
@@ -31,7 +31,7 @@ use crate::topology::{Pool, PoolKind};
 pub(crate) const GRANULE: u64 = 4096;
 
 /// User addresses are below this.
-const ADDRESS_LIMIT: u64 = 1 << 56;
+const ADDRESS_LIMIT: u64 = MIRROR;
 
 /// Reports can name this many of the latest allocations to be freed.
 const REMEMBERED: usize = 256;
@@ -173,30 +173,36 @@ impl Memory {
     }
 
     /// Lets kernels reach exactly these bytes of the client's, whose neighbours are not theirs.
+    ///
+    /// They also appear at a second address, which is returned. HIP 5.2 files locked memory under
+    /// both, and aborts when it has to remove one twice.
     pub(crate) fn lock(
         &self,
         start: u64,
         size: u64,
         flags: u32,
         agents: Vec<hsa_agent_t>,
-    ) -> Result {
+    ) -> Result<u64> {
         require(start != 0 && size > 0 && start.saturating_add(size) < ADDRESS_LIMIT)?;
-        // Compilers widen a small uniform load to a word.
-        let end = (start + size).next_multiple_of(4);
-        let notes = Mutex::new(Notes { agents, ..Notes::default() });
-        let lock = Allocation { start, size, end, role: Role::Locked(flags), notes, _pages: None };
-        self.table.write().locks.insert(lock);
-        Ok(())
+        let mut table = self.table.write();
+        for start in [start, start | MIRROR] {
+            // Compilers widen a small uniform load to a word.
+            let (end, role) = ((start + size).next_multiple_of(4), Role::Locked(flags));
+            let notes = Mutex::new(Notes { agents: agents.clone(), ..Notes::default() });
+            table.locks.insert(Allocation { start, size, end, role, notes, _pages: None });
+        }
+        Ok(start | MIRROR)
     }
 
     /// When this returns, no kernel is using the lock, so the client may unmap the memory.
     pub(crate) fn unlock(&self, start: u64) -> Result {
         let mut table = self.table.write();
-        let lock = table.locks.remove(start).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-        self.bury(&mut table, &lock);
+        let locks = [start & !MIRROR, start | MIRROR].map(|start| table.locks.remove(start));
+        require(locks[0].is_some())?;
+        locks.iter().flatten().for_each(|lock| self.bury(&mut table, lock));
         drop(table);
         // Workers look at the generation after every slice, and hold no lock while they are idle.
-        while Arc::strong_count(&lock) > 1 {
+        while locks.iter().flatten().any(|lock| Arc::strong_count(lock) > 1) {
             std::thread::sleep(Duration::from_micros(20));
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::Arc;
 
 use hsa_sys::*;
+use offlane_isa::MIRROR;
 use offlane_report::Size;
 
 use super::{ADDRESS_LIMIT, Allocation, GRANULE, Memory, Role};
@@ -28,7 +29,7 @@ impl Pointer {
     /// Unless the address is in the runtime's memory, the bytes that the client's call names at it
     /// must stay valid until the work of that call has been done.
     pub(crate) unsafe fn new(pointer: *const c_void) -> Self {
-        Self(pointer.expose_provenance() as u64)
+        Self(pointer.expose_provenance() as u64 & !MIRROR)
     }
 
     pub(crate) fn address(self) -> u64 {
