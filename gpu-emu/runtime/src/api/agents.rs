@@ -38,6 +38,7 @@ const FIRST_CACHE: u64 = 0xcac8_0000;
 const FIRST_IMAGE_LIMIT: hsa_agent_info_t = 0x3000;
 const LAST_IMAGE_LIMIT: hsa_agent_info_t = 0x300b;
 const IMAGE_LIMIT_WORDS: [usize; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 1, 1, 1, 1];
+const WRITABLE_IMAGES: hsa_agent_info_t = 0x300a;
 
 fn iterate(runtime: &Runtime, visitor: Visitor<hsa_agent_t>, data: Data) -> Result {
     visit(visitor, data, runtime.topology.agents.iter().map(|agent| agent.handle))
@@ -103,6 +104,8 @@ fn get_info(
             bits[0] |= u8::from(is_gpu) << HSA_EXTENSION_IMAGES;
             value.answer(bits)
         }
+        // Nor does HIP 5.2 allocate pitched memory unless this is positive.
+        WRITABLE_IMAGES => if_gpu(1),
         FIRST_IMAGE_LIMIT..=LAST_IMAGE_LIMIT => {
             let words = IMAGE_LIMIT_WORDS[(attribute - FIRST_IMAGE_LIMIT) as usize];
             value.cast().put_all(std::iter::repeat_n(0_u32, words))
