@@ -219,7 +219,8 @@ impl fmt::Display for Mismatch {
             [] => write!(f, "there is no AMDGPU machine code for the GPU, a {agent}")?,
             _ => write!(f, "the code is for {}, but the GPU is a {agent}", code.join(", "))?,
         }
-        write!(f, "; build it with --offload-arch={processor} (for OpenCL C, -mcpu={processor})")
+        write!(f, "; build it with --offload-arch={processor} (for OpenCL C, -mcpu={processor};")?;
+        write!(f, " for GCC, -foffload-options=amdgcn-amdhsa=-march={processor})")
     }
 }
 

@@ -4,11 +4,22 @@
 
 #![allow(unsafe_code)]
 
+mod architecture;
+
 use std::sync::Once;
 
 use hsa_sys::*;
 
+#[unsafe(no_mangle)]
+extern "C" fn hsa_init() -> hsa_status_t {
+    static LOOKED: Once = Once::new();
+    LOOKED.call_once(|| _ = std::panic::catch_unwind(architecture::tell_of_mismatch));
+    // SAFETY: it has no conditions.
+    unsafe { (offlane_gpu_runtime::api().hsa_init)() }
+}
+
 macro_rules! forward {
+    (hsa_init $($rest:tt)*) => {};
     ($function:ident [] $($signature:tt)*) => {};
     ($function:ident [$name:ident $($others:ident)*]
      ($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)?) => {
