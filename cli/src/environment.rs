@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::home::Home;
 use crate::program::Program;
+use crate::toolchains;
 
 pub(crate) type Assignment = (&'static str, OsString);
 
@@ -18,7 +19,15 @@ pub(crate) fn additions(
     program: Option<&Program>,
 ) -> Result<Vec<Assignment>> {
     let folders = home.folders(with_gpu);
-    let mut additions = vec![library_path(&folders)?];
+    let (variable, mut path) = library_path(&folders)?;
+    for folder in if with_gpu { toolchains::openmp_folders() } else { Vec::new() } {
+        // After the user's, who may have another LLVM.
+        if !std::env::split_paths(&path).any(|it| it == folder) {
+            path.extend([":".as_ref(), folder.as_os_str()]);
+        }
+    }
+    let mut additions = vec![(variable, path)];
+    additions.extend(with_gpu.then(|| toolchains::target_list(home)).flatten());
     // An RPATH beats the library path, and only a preload beats that.
     let shadowed = program.map_or(Ok(Vec::new()), |it| shadowed_libraries(&folders, it))?;
     if !shadowed.is_empty() {

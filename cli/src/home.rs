@@ -34,6 +34,11 @@ impl Home {
         self.lib().join("gpu")
     }
 
+    /// The folder with a list for `rocm_agent_enumerator` under the name of each architecture.
+    pub(crate) fn gpu_targets(&self) -> PathBuf {
+        self.gpu().join("targets")
+    }
+
     /// Those to put on the library path.
     pub(crate) fn folders(&self, with_gpu: bool) -> Vec<PathBuf> {
         with_gpu.then(|| self.gpu()).into_iter().chain([self.lib()]).collect()

@@ -8,6 +8,7 @@ mod home;
 mod inspect;
 mod program;
 mod run;
+mod toolchains;
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;

@@ -11,7 +11,7 @@ use crate::{OFFLANE, assert_ends};
 const HOME: &str = "it's$(here)";
 
 /// The command with its libraries in [`HOME`], and another `libcoi_host` in `other`.
-pub(crate) fn installed() -> TempDir {
+fn installed() -> TempDir {
     let folder = tempdir().unwrap();
     let script = r#"mkdir -p other "$1/bin" && cp -a "$2/lib" "$2/include" "$1" && cp "$3" "$1/bin"
         cc -shared -fPIC -Wl,-soname,libcoi_host.so.0 -o other/libcoi_host.so.0 "$4/other_coi.c""#;
@@ -21,11 +21,11 @@ pub(crate) fn installed() -> TempDir {
     folder
 }
 
-pub(crate) fn sources() -> PathBuf {
+fn sources() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/c")
 }
 
-pub(crate) fn offlane(folder: &TempDir, arguments: &[&str]) -> Command {
+fn offlane(folder: &TempDir, arguments: &[&str]) -> Command {
     let mut command = Command::new(folder.path().join(HOME).join("bin/offlane"));
     command.args(arguments).current_dir(folder).env("LD_LIBRARY_PATH", "/the/users");
     command
@@ -67,11 +67,12 @@ fn ours_are_preloaded_only_if_an_rpath_leads_to_others() {
 fn the_gpus_folder_is_on_the_path_only_if_that_is_asked_for() {
     let folder = installed();
     let lib = folder.path().canonicalize().unwrap().join(HOME).join("lib").display().to_string();
-    let (show, expected) = ("printenv LD_LIBRARY_PATH", format!("{lib}/gpu:{lib}:/the/users\n"));
+    let (show, expected) = ("printenv LD_LIBRARY_PATH", format!("{lib}/gpu:{lib}:/the/users"));
     let mut command = offlane(&folder, &["run", "--gpu", "sh", "-c", show]);
-    assert_eq!(output_of(&mut command), expected);
+    let path = output_of(&mut command);
+    assert!(path.starts_with(&expected), "{path}");
     let exports = output_of(&mut offlane(&folder, &["env", "--gpu"]));
-    assert_eq!(output_of(Command::new("sh").args(["-c", &(exports + show)])), expected);
+    assert_eq!(output_of(Command::new("sh").args(["-c", &(exports + show)])), path);
 
     assert_ends(&mut offlane(&folder, &["run", "true"]), 0, &["nothing was offloaded", "--gpu"]);
     assert_ends(&mut command, 0, &["nothing was offloaded", "launched no kernel"]);
@@ -79,6 +80,16 @@ fn the_gpus_folder_is_on_the_path_only_if_that_is_asked_for() {
     assert_ends(command.env("OFFLANE_GPU_ARCH", "sm_80"), 0, &["OFFLANE_GPU_ARCH is \"sm_80\""]);
     std::fs::remove_dir_all(lib).unwrap();
     assert_ends(&mut command, 125, &["cargo xtask dist"]);
+}
+
+#[test]
+fn build_tools_are_given_the_gpus_architecture_unless_the_user_has_a_list() {
+    let folder = installed();
+    let mut command = offlane(&folder, &["run", "--gpu", "sh", "-c", r#"cat "$ROCM_TARGET_LST""#]);
+    assert_eq!(output_of(&mut command), "gfx906\n");
+    assert_eq!(output_of(command.env("OFFLANE_GPUS", "dsp,gfx900")), "gfx900\n");
+    std::fs::write(folder.path().join("own"), "gfx90a").unwrap();
+    assert_eq!(output_of(command.env("ROCM_TARGET_LST", "own")), "gfx90a");
 }
 
 #[test]

@@ -121,6 +121,7 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
     for &Replacement { folder, name, major, package, exports } in REPLACEMENTS {
         install(&lib.join(folder), name, major, package, exports)?;
     }
+    copy_tree(&workspace.root.join("gpu-emu/capi/targets"), &lib.join("gpu/targets"))?;
     for (source, name) in HEADERS {
         copy_tree(&workspace.root.join(source), &include.join(name))?;
         for entry in include.join(name).read_dir()? {
