@@ -14,11 +14,14 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("clang-15", "clang-15"),
     ("clang-19", "clang-19"),
     ("clang-offload-bundler-19", "clang-tools-19"),
+    ("cmake", "cmake"),
     ("cppcheck", "cppcheck"),
     ("gdb", "gdb"),
+    ("gfortran-12", "gfortran-12"),
     ("ld.lld-15", "lld-15"),
     ("ld.lld-19", "lld-19"),
     ("llvm-readelf-19", "llvm-19"),
+    ("make", "make"),
     ("pigz", "pigz"),
     ("pkg-config", "pkg-config"),
     ("shellcheck", "shellcheck"),
@@ -30,12 +33,14 @@ const PROGRAMS: &[(&str, &str)] = &[
 /// Each file or folder, with the Debian package that has it.
 const FOLDERS: &[(&str, &str)] = &[
     ("/etc/OpenCL/vendors/pocl.icd", "pocl-opencl-icd"),
+    ("/usr/bin/hipcc", "hipcc"),
     ("/usr/include/hsa", "libhsa-runtime-dev"),
+    ("/usr/include/rocprim", "librocprim-dev"),
+    ("/usr/include/rocrand", "librocrand-dev"),
     ("/usr/lib/gcc/x86_64-linux-gnu/12/accel/amdgcn-amdhsa", "gcc-12-offload-amdgcn"),
     ("/usr/lib/llvm-19/lib/libomptarget.so", "libomp-19-dev"),
     ("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode", "rocm-device-libs"),
     ("/usr/lib/x86_64-linux-gnu/libOpenCL.so.1", "ocl-icd-libopencl1"),
-    ("/usr/lib/x86_64-linux-gnu/librocrand.so.1", "librocrand1"),
     // This holds liboffloadmic and its emulator.
     ("/usr/src/gcc-12", "gcc-12-source"),
 ];

@@ -1,0 +1,175 @@
+// The features of HIP's runtime. It needs two GPUs, and `plugin.hip` built both ways in its folder.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "cases.hpp"
+
+constexpr int BLOCK = 256, COUNT = 4 * BLOCK, BYTES = COUNT * sizeof(int);
+
+// The order of several of these shows in the result.
+__global__ void append_digit(int *values, int digit) {
+    int &value = values[blockIdx.x * blockDim.x + threadIdx.x];
+    value = 10 * value + digit;
+}
+
+void append(int *values, int digit, hipStream_t stream = nullptr) {
+    append_digit<<<COUNT / BLOCK, BLOCK, 0, stream>>>(values, digit);
+}
+
+__global__ void await_flag(int *flag) {
+    while (__atomic_load_n(flag, __ATOMIC_ACQUIRE) == 0) __builtin_amdgcn_s_sleep(1);
+}
+
+bool all_are(const int *values, int expected) { return std::count(values, values + COUNT, expected) == COUNT; }
+bool all_are(const Array<int> &values, int expected) { return all_are(values.read().data(), expected); }
+
+int same(int i) { return i; }
+
+void streams_and_events() {
+    Array<int> values(COUNT);
+    int *flag, *result;
+    hipStream_t held, free;
+    hipEvent_t before, after;
+    OK(hipHostMalloc(&flag, sizeof *flag, hipHostMallocCoherent));
+    OK(hipHostMalloc(&result, BYTES));
+    for (hipStream_t *stream : {&held, &free}) OK(hipStreamCreateWithFlags(stream, hipStreamNonBlocking));
+    for (hipEvent_t *event : {&before, &after}) OK(hipEventCreate(event));
+
+    *flag = 0;
+    OK(hipEventRecord(before, held));
+    await_flag<<<1, 1, 0, held>>>(flag);
+    append(values.data, 2, held);
+    OK(hipEventRecord(after, held));
+    append(values.data, 1, free);
+    OK(hipStreamSynchronize(free));
+    CHECK(hipEventQuery(after) == hipErrorNotReady);
+    (void)hipGetLastError();
+
+    OK(hipStreamWaitEvent(free, after, 0));
+    append(values.data, 3, free);
+    OK(hipMemcpyAsync(result, values.data, BYTES, hipMemcpyDeviceToHost, free));
+    auto add_one = [](hipStream_t, hipError_t, void *data) { ++*static_cast<int *>(data); };
+    OK(hipStreamAddCallback(free, add_one, result, 0));
+    __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
+    OK(hipStreamSynchronize(free));
+    CHECK(result[0]-- == 124 && all_are(result, 123));
+
+    float milliseconds;
+    OK(hipEventElapsedTime(&milliseconds, before, after));
+    CHECK(milliseconds > 0);
+    for (hipStream_t stream : {held, free}) OK(hipStreamDestroy(stream));
+    for (int *memory : {flag, result}) OK(hipHostFree(memory));
+}
+
+// HIP takes another route for each size, and for addresses that are not aligned.
+void fills_and_copies() {
+    for (size_t size : {37, 100001, 5000003}) {
+        auto bytes = tabulate<char>(size, [](size_t i) { return i % 251; });
+        Array<char> from(bytes), to(size + 8);
+        OK(hipMemset(to.data + 1, 9, size + 6));
+        OK(hipMemcpy(to.data + 3, from.data, size, hipMemcpyDeviceToDevice));
+        bytes.insert(bytes.begin(), {0, 9, 9});
+        bytes.insert(bytes.end(), {9, 9, 9, 9, 0});
+        CHECK(to.read() == bytes);
+    }
+}
+
+void pitched_copies() {
+    constexpr size_t WIDTH = 25, HEIGHT = 9, ROW = WIDTH * sizeof(int);
+    std::vector<int> in = tabulate(WIDTH * HEIGHT, same), out(in.size());
+    size_t pitch;
+    void *plane;
+    OK(hipMallocPitch(&plane, &pitch, ROW, HEIGHT));
+    OK(hipMemcpy2D(plane, pitch, in.data(), ROW, ROW, HEIGHT, hipMemcpyHostToDevice));
+    OK(hipMemset2D(plane, pitch, 0, 2 * sizeof(int), HEIGHT));
+    OK(hipMemcpy2D(out.data(), ROW, plane, pitch, ROW, HEIGHT, hipMemcpyDeviceToHost));
+    CHECK(out == tabulate(in.size(), [](int i) { return i % WIDTH < 2 ? 0 : i; }));
+    OK(hipFree(plane));
+}
+
+void use_in_place(int *on_host, int *on_gpu) {
+    std::fill_n(on_host, COUNT, 4);
+    append(on_gpu, 2);
+    OK(hipDeviceSynchronize());
+    CHECK(all_are(on_host, 42));
+    Array<int> copy(COUNT);
+    OK(hipMemcpy(copy.data, on_gpu, BYTES, hipMemcpyDefault));
+    CHECK(all_are(copy, 42));
+}
+
+void managed_memory() {
+    int *values;
+    OK(hipMallocManaged(&values, BYTES));
+    use_in_place(values, values);
+    OK(hipFree(values));
+}
+
+void pinned_memory() {
+    int *values;
+    OK(hipHostMalloc(&values, BYTES));
+    use_in_place(values, values);
+    OK(hipHostFree(values));
+}
+
+void registered_memory() {
+    std::vector<int> values(COUNT);
+    void *on_gpu;
+    OK(hipHostRegister(values.data(), BYTES, hipHostRegisterMapped));
+    OK(hipHostGetDevicePointer(&on_gpu, values.data(), 0));
+    use_in_place(values.data(), static_cast<int *>(on_gpu));
+    OK(hipHostUnregister(values.data()));
+}
+
+void module() {
+    hipModule_t module;
+    hipFunction_t function;
+    OK(hipModuleLoad(&module, "plugin.hsaco"));
+    OK(hipModuleGetFunction(&function, module, "multiply"));
+    Array<int> values(tabulate(BLOCK, same));
+    int factor = 3;
+    void *arguments[] = {&values.data, &factor};
+    OK(hipModuleLaunchKernel(function, 1, 1, 1, BLOCK, 1, 1, 0, nullptr, arguments, nullptr));
+    CHECK(values.read() == tabulate(BLOCK, [](int i) { return 3 * i; }));
+    OK(hipModuleUnload(module));
+}
+
+void library() {
+    void *library = dlopen("./libplugin.so", RTLD_NOW);
+    CHECK(library != nullptr);
+    Array<int> values(tabulate(BLOCK, same));
+    reinterpret_cast<void (*)(int *, int, int)>(dlsym(library, "launch_multiply"))(values.data, BLOCK, 5);
+    CHECK(values.read() == tabulate(BLOCK, [](int i) { return 5 * i; }));
+    OK(dlclose(library));
+}
+
+void two_gpus() {
+    int count;
+    OK(hipGetDeviceCount(&count));
+    CHECK(count == 2);
+    Array<int> first(COUNT);
+    append(first.data, 1);
+    OK(hipDeviceSynchronize());
+    OK(hipSetDevice(1));
+    Array<int> second(COUNT);
+    OK(hipMemcpyPeer(second.data, 1, first.data, 0, BYTES));
+    append(second.data, 2);
+    OK(hipDeviceEnablePeerAccess(0, 0));
+    append(first.data, 3);
+    CHECK(all_are(second, 12));
+    OK(hipSetDevice(0));
+    CHECK(all_are(first, 13));
+}
+
+void overrun() {
+    Array<int> values(COUNT);
+    append(values.data + 1, 1);
+    OK(hipDeviceSynchronize());
+}
+
+int main(int, char **arguments) {
+    return run(arguments, {CASE(streams_and_events), CASE(fills_and_copies), CASE(pitched_copies), CASE(managed_memory),
+                           CASE(pinned_memory), CASE(registered_memory), CASE(module), CASE(library), CASE(two_gpus),
+                           CASE(overrun)});
+}
