@@ -4,6 +4,7 @@ use std::fmt;
 
 /// One function on a stack. An inlined function is a frame of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "findings", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Frame {
     /// The address of the instruction, in the process that it ran in.
@@ -14,6 +15,8 @@ pub struct Frame {
     pub file: Option<String>,
     /// The line in `file`.
     pub line: Option<u32>,
+    /// The byte in that line, from 1.
+    pub column: Option<u32>,
     /// The file name of the executable or library.
     pub module: Option<String>,
 }

@@ -5,6 +5,8 @@
 
 mod address_space;
 mod demangle;
+#[cfg(feature = "findings")]
+pub mod findings;
 mod frame;
 mod loaded;
 mod notice;

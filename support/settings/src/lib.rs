@@ -34,6 +34,9 @@ pub const TRACE: &str = "OFFLANE_TRACE";
 /// Set by `offlane run`: names a file to create once anything has been offloaded.
 pub const WITNESS: &str = "OFFLANE_WITNESS";
 
+/// Set by `offlane check`: names the file that findings are added to, and so turns the checks on.
+pub const FINDINGS: &str = "OFFLANE_FINDINGS";
+
 type Setting<T> = Result<T, BadSetting>;
 
 /// An environment variable holds a value that cannot be used.
@@ -181,6 +184,11 @@ pub fn trace_file() -> Option<PathBuf> {
 /// See [`WITNESS`].
 pub fn witness_file() -> Option<PathBuf> {
     Variable::read(WITNESS).trimmed().map(PathBuf::from)
+}
+
+/// See [`FINDINGS`].
+pub fn findings_file() -> Option<PathBuf> {
+    Variable::read(FINDINGS).trimmed().map(PathBuf::from)
 }
 
 /// The variables that decide how kernels are compiled.

@@ -1,0 +1,23 @@
+//! What checkers find: one form, and its way from the checked processes to `offlane check`.
+//!
+//! The command makes a [`Log`], and names it in the environment. In each process, a checker hands its
+//! [`Finding`]s to the [`Recorder`], which appends each to the log before it returns, so an abort loses
+//! none. The command merges them at the end.
+
+mod debug_info;
+mod exit;
+mod finding;
+mod log;
+mod recorder;
+mod render;
+mod suppress;
+mod user_code;
+
+pub use debug_info::DebugInfo;
+pub use finding::{Finding, Kind, Note, Severity};
+pub use log::{Log, Policy, Tally};
+pub use recorder::{Receipt, Recorder};
+pub use suppress::Suppression;
+
+/// The exit status of a process, and of the command, that has failed its check.
+pub const FAILED: u8 = 66;

@@ -1,0 +1,152 @@
+//! Suppressions: the findings that a user has seen and accepts, one `KIND: PATTERN` on each line.
+//!
+//! A line that cannot be understood is an error, since it would otherwise suppress nothing, or too much.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Kind};
+
+/// One line of a suppression file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Suppression {
+    /// `None` for every kind.
+    kind: Option<Kind>,
+    pattern: String,
+    /// The file and line that it is from.
+    pub origin: String,
+}
+
+impl Suppression {
+    /// Reads the file at `path`. The error names the line, and what would be accepted.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>, String> {
+        let text = std::fs::read(path)
+            .map_err(|error| format!("cannot read the suppressions in {path:?}: {error}"))?;
+        if text.contains(&0) {
+            return Err(format!("{path:?} is not plain text; save it as UTF-8"));
+        }
+        Self::parse(&String::from_utf8_lossy(&text), &path.to_string_lossy())
+    }
+
+    fn parse(text: &str, file: &str) -> Result<Vec<Self>, String> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let lines = text.split(['\n', '\r']).map(without_comment).zip(1..);
+        let rule = |(line, number): (&str, usize)| {
+            let origin = format!("{file}:{number}");
+            let (kind, pattern) = rule(line).map_err(|advice| {
+                format!("{origin}: {:?} is no suppression; {advice}", line.trim())
+            })?;
+            Ok(Self { kind, pattern, origin })
+        };
+        lines.filter(|(line, _)| !line.trim_matches(is_filler).is_empty()).map(rule).collect()
+    }
+
+    /// Whether the pattern is in the name of the kernel, the variable, or any function or `FILE:LINE`.
+    pub(super) fn matches(&self, finding: &Finding) -> bool {
+        let frames = || finding.stacks().flatten();
+        let functions = frames().filter_map(|it| it.function.clone());
+        let lines = frames().filter_map(|it| Some(format!("{}:{}", it.file.as_ref()?, it.line?)));
+        let names = finding.kernel.iter().chain(&finding.variable).cloned();
+        self.kind.is_none_or(|kind| kind == finding.kind)
+            && (self.pattern == "*"
+                || names.chain(functions).chain(lines).any(|it| has(&it, &self.pattern)))
+    }
+}
+
+fn is_filler(letter: char) -> bool {
+    letter.is_whitespace() || letter == '\u{1a}'
+}
+
+/// C++ has `#` in the names of lambdas, but never after a space.
+fn without_comment(line: &str) -> &str {
+    let mut marks = line.match_indices('#').map(|(at, _)| &line[..at]);
+    marks.find(|before| before.chars().last().is_none_or(char::is_whitespace)).unwrap_or(line)
+}
+
+fn rule(line: &str) -> Result<(Option<Kind>, String), String> {
+    let (kind, pattern) = line.split_once(':').unwrap_or((line, ""));
+    let name = kind.trim().to_lowercase().replace(['_', ' '], "-").replace("ized", "ised");
+    let kind = Kind::ALL.iter().copied().find(|it| it.name() == name);
+    if kind.is_none() && name != "*" {
+        let names: Vec<_> = Kind::ALL.iter().map(|it| it.name()).collect();
+        return Err(format!("write KIND: PATTERN, with the kind {} or *", names.join(", ")));
+    }
+    let pattern = pattern.trim().trim_matches(['"', '\'', '`', '“', '”']).trim_start_matches("./");
+    // A place may be copied from a report, with its column.
+    let is_number = |it: &str| it.parse::<u32>().is_ok();
+    let pattern = match pattern.rsplitn(3, ':').collect::<Vec<_>>()[..] {
+        [column, line, file] if is_number(column) && is_number(line) => format!("{file}:{line}"),
+        _ => pattern.replace('\\', "/"),
+    };
+    match pattern.is_empty() {
+        true => Err("after a colon, name a kernel, function, variable or file, or *".into()),
+        false => Ok((kind, pattern)),
+    }
+}
+
+/// Whether `pattern`, in which `*` is anything, is in `text` and starts and ends with whole words.
+fn has(text: &str, pattern: &str) -> bool {
+    let is_word = |it: Option<char>| it.is_some_and(|it| it.is_alphanumeric() || it == '_');
+    let is_boundary =
+        |at: usize| !is_word(text[..at].chars().next_back()) || !is_word(text[at..].chars().next());
+    let (last, mut from) = (pattern.matches('*').count(), 0);
+    pattern.split('*').enumerate().filter(|(_, part)| !part.is_empty()).all(|(index, part)| {
+        let mut starts = text[from..].char_indices().map(|(at, _)| from + at);
+        let start = starts.find(|&at| {
+            text[at..].starts_with(part)
+                && (index > 0 || is_boundary(at))
+                && (index < last || is_boundary(at + part.len()))
+        });
+        start.inspect(|start| from = start + part.len()).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::finding::tests::race;
+    use super::*;
+
+    fn hides(text: &str) -> Result<bool, String> {
+        let mut finding = race(&[("/work/src/grid.hip", 120)], &[("/work/lib/halo.h", 7)]);
+        finding.kernel = Some("void solver::relax<float>(float*, main::{lambda()#1})".into());
+        Ok(Suppression::parse(text, "f")?.iter().any(|it| it.matches(&finding)))
+    }
+
+    #[test]
+    fn a_pattern_is_whole_words_of_any_name_or_place() {
+        for pattern in [
+            "relax",
+            "solver::rel*",
+            "*lax<*>",
+            "grid.hip",
+            "./src/grid.hip:120:9",
+            "lib\\*.h",
+            "function_7",
+            "{lambda()#1}",
+            "*",
+        ] {
+            assert_eq!(hides(&format!("race:{pattern}")), Ok(true), "{pattern}");
+        }
+        for text in ["race:rel", "race:grid.hip:12", "race:id.hip", "barrier:relax", "#race:*", ""]
+        {
+            assert_eq!(hides(text), Ok(false), "{text}");
+        }
+    }
+
+    #[test]
+    fn files_are_read_as_people_write_them_or_refused_by_line() {
+        for text in [
+            "\u{feff}# known\r\n\r\n  RACE : \"relax\"  # benign\r\n",
+            "Uninitialized: a\rUse_After_Free:b\r*:\u{a0}relax\t",
+        ] {
+            assert_eq!(hides(text), Ok(true), "{text:?}");
+        }
+        for (text, advice) in
+            [("\r\nraces: a", "with the kind"), ("\nrelax", "with the kind"), ("\nrace:", "name a")]
+        {
+            let error = hides(text).unwrap_err();
+            assert!(error.starts_with("f:2: ") && error.contains(advice), "{error}");
+        }
+    }
+}
