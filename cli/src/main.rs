@@ -1,11 +1,13 @@
 //! The `offlane` command. Standard output is for what was asked for, or is the program's.
 
 mod cause;
+mod check;
 mod child;
 mod devices;
 mod environment;
 mod home;
 mod inspect;
+mod launch;
 mod program;
 mod run;
 mod toolchains;
@@ -29,6 +31,8 @@ const OWN_FAILURE: u8 = 125;
 enum Command {
     /// Run a program, script or test runner with Offlane's libraries in place
     Run(run::Options),
+    /// Run it likewise, and report the bugs in its kernels
+    Check(check::Options),
     /// Show the GPU kernels in a code object, bundle, program or library
     Inspect(inspect::Options),
     /// List the devices that programs will find
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
 fn obey(command: Command) -> Result<ExitCode> {
     let output = match command {
         Command::Run(options) => return run::run(&options),
+        Command::Check(options) => return check::run(&options),
         Command::Inspect(options) => return inspect::run(&options),
         Command::Devices => devices::table()?.into_bytes(),
         Command::Path { folder } => {
