@@ -12,21 +12,23 @@ use crate::loader::Kernel;
 use crate::memory::{GRANULE, Landmark, Memory, Role};
 use crate::topology::Agent;
 
-/// An allocation further away than this has nothing to do with an address.
-const NEAR: u64 = 1 << 30;
+/// An address below this is a null pointer, or an offset from one.
+pub(crate) const NULL_ZONE: u64 = 16 * GRANULE;
 
 thread_local!(static BEING_DELIVERED: RefCell<Option<(hsa_status_t, CString)>> = const { RefCell::new(None) });
 
 pub(crate) struct Failure {
     pub(crate) status: hsa_status_t,
     pub(crate) report: String,
+    /// Whether the user has had a finding in place of the report.
+    pub(crate) is_told: bool,
     /// `Some` for a memory fault.
     pub(crate) event: Option<hsa_amd_gpu_memory_fault_info_t>,
 }
 
 impl Failure {
     pub(crate) fn new(status: hsa_status_t, report: impl Display) -> Self {
-        Self { status, report: report.to_string(), event: None }
+        Self { status, report: report.to_string(), is_told: false, event: None }
     }
 
     pub(crate) fn of_kernel(
@@ -54,7 +56,7 @@ impl Failure {
                 virtual_address,
                 fault_reason_mask,
             });
-        Self { status, report, event }
+        Self { status, report, is_told: false, event }
     }
 
     /// During `deliver`, `hsa_status_string` gives this thread the whole report.
@@ -111,10 +113,9 @@ fn explain(address: u64, agent: &Agent, memory: &Memory) -> String {
 
 /// Says where `address` lies in relation to the allocation that is nearest to it.
 pub(crate) fn locate(address: u64, nearest: Option<Landmark>) -> String {
-    let Some(Landmark { start, size, kind, is_freed }) =
-        nearest.filter(|it| it.distance(address) <= NEAR)
+    let Some(Landmark { start, size, kind, is_freed }) = nearest.filter(|it| it.is_near(address))
     else {
-        return match address < 16 * GRANULE {
+        return match address < NULL_ZONE {
             true => "this is a null pointer, or an offset from one".into(),
             false => "no allocation is near this".into(),
         };

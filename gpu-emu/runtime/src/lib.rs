@@ -18,6 +18,7 @@
 //! `OFFLANE_GPU_APU`, `OFFLANE_GPU_PORTABLE` and `ROCR_VISIBLE_DEVICES`.
 
 mod api;
+mod check;
 mod clock;
 mod copies;
 mod events;

@@ -7,7 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hsa_sys::*;
+use offlane_report::findings::Recorder;
 
+use crate::check::Checks;
 use crate::copies::Copies;
 use crate::events::Events;
 use crate::execute::Scheduler;
@@ -39,6 +41,8 @@ pub(crate) struct Services {
     pub(crate) events: Arc<Events>,
     /// Where launches are recorded, if they are.
     pub(crate) trace: Option<&'static Path>,
+    /// `Some` under `offlane check`.
+    pub(crate) checks: Option<Arc<Checks>>,
 }
 
 impl Runtime {
@@ -46,11 +50,13 @@ impl Runtime {
     pub(crate) fn new(slabs: &'static Slabs) -> Result<Self> {
         let topology = Topology::from_environment().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
         let trace = offlane_trace::log_for_devices().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
-        let memory = Arc::<Memory>::default();
+        let recorder = Recorder::current().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
+        let memory = Arc::new(recorder.map_or_else(Memory::default, |_| Memory::checked()));
+        let checks = recorder.map(|it| Arc::new(Checks::new(it, memory.clone())));
         let scheduler = Arc::new(Scheduler::new(topology.threads, memory.clone(), slabs));
         Ok(Self {
             topology,
-            services: Services { slabs, memory, scheduler, events: Arc::default(), trace },
+            services: Services { slabs, memory, scheduler, events: Arc::default(), trace, checks },
             queues: Handles::default(),
             signal_groups: Handles::default(),
             loader: Loader::default(),

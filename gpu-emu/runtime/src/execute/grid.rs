@@ -16,6 +16,7 @@ use offlane_trace::Track;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{Runner, Scheduler, Task};
+use crate::check::Inquiry;
 use crate::clock;
 use crate::fault::Failure;
 use crate::loader::Kernel;
@@ -42,6 +43,7 @@ pub(crate) struct Grid {
     pub(super) dispatch: Dispatch,
     pub(super) kernel: Arc<Kernel>,
     pub(super) queue: Arc<Queue>,
+    pub(super) inquiry: Option<Box<Inquiry>>,
     /// Tells it from every other grid.
     pub(super) serial: u64,
     /// The most workers that it should keep busy.
@@ -89,6 +91,7 @@ impl Grid {
         queue: Arc<Queue>,
         kernel: Arc<Kernel>,
         dispatch: Dispatch,
+        inquiry: Option<Box<Inquiry>>,
         waves_per_group: u32,
         ticket: Ticket,
     ) -> Runner {
@@ -102,6 +105,7 @@ impl Grid {
             dispatch,
             kernel,
             queue,
+            inquiry,
             serial: crate::handles::fresh(),
             width,
             room,

@@ -102,12 +102,13 @@ impl Runner {
     /// A fault, or a bug of ours, ends the batch and fails the grid.
     fn run_guarded(&mut self, core: &mut Core) -> Pause {
         let result = catch_unwind(AssertUnwindSafe(|| self.run_batch(core)));
-        let Grid { kernel, queue, .. } = &*self.grid;
+        let Grid { kernel, queue, inquiry, .. } = &*self.grid;
         match result {
             Ok(Ok(pause)) => return pause,
-            Ok(Err(fault)) => self
-                .grid
-                .fail(|| Failure::of_kernel(&fault, kernel, &queue.agent, &queue.services.memory)),
+            Ok(Err(fault)) => self.grid.fail(|| Failure {
+                is_told: inquiry.as_ref().is_some_and(|it| it.report_fault(&fault)),
+                ..Failure::of_kernel(&fault, kernel, &queue.agent, &queue.services.memory)
+            }),
             Err(_) => self.grid.fail(|| {
                 let report =
                     format!("a bug in the emulator ended kernel {}", kernel.readable_name());

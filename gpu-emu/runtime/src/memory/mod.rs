@@ -35,12 +35,17 @@ const ADDRESS_LIMIT: u64 = MIRROR;
 
 /// Reports can name this many of the latest allocations to be freed.
 const REMEMBERED: usize = 256;
+const REMEMBERED_IF_CHECKED: usize = 1 << 16;
+
+/// An allocation further away than this has nothing to do with an address.
+const NEAR: u64 = 1 << 30;
 
 #[derive(Default)]
 pub(crate) struct Memory {
     table: RwLock<Table>,
     space: pages::Space,
     generation: AtomicU64,
+    is_checked: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +64,7 @@ pub(crate) struct Allocation {
     pub(crate) role: Role,
     pub(crate) notes: Mutex<Notes>,
     /// `None` for the client's own memory.
-    _pages: Option<Arc<Pages>>,
+    pages: Option<Arc<Pages>>,
 }
 
 pub(crate) enum Role {
@@ -91,6 +96,11 @@ pub(crate) struct Landmark {
 }
 
 impl Memory {
+    /// One that takes longer to use an address again, and to forget what was there.
+    pub(crate) fn checked() -> Self {
+        Self { space: pages::Space::with_quarantine(), is_checked: true, ..Self::default() }
+    }
+
     /// Changes whenever an allocation has left the table.
     pub(crate) fn generation(&self) -> u64 {
         self.generation.load(Acquire)
@@ -134,8 +144,8 @@ impl Memory {
     pub(crate) fn publish(&self, pages: &Arc<Pages>, range: Range<u64>, size: u64, role: Role) {
         let (Range { start, end }, all) = (range, pages.range());
         assert!(all.start <= start && end <= all.end, "a span must lie within its pages");
-        let (notes, _pages) = (Mutex::default(), Some(pages.clone()));
-        let allocation = Arc::new(Allocation { start, size, end, role, notes, _pages });
+        let (notes, pages) = (Mutex::default(), Some(pages.clone()));
+        let allocation = Arc::new(Allocation { start, size, end, role, notes, pages });
         self.table.write().owned.insert(start, allocation);
     }
 
@@ -153,7 +163,7 @@ impl Memory {
     }
 
     fn bury(&self, table: &mut Table, allocation: &Allocation) {
-        table.freed.truncate(REMEMBERED - 1);
+        table.freed.truncate(if self.is_checked { REMEMBERED_IF_CHECKED } else { REMEMBERED } - 1);
         table.freed.push_front(Landmark { is_freed: true, ..allocation.landmark() });
         self.generation.fetch_add(1, Release);
     }
@@ -189,7 +199,7 @@ impl Memory {
             // Compilers widen a small uniform load to a word.
             let (end, role) = ((start + size).next_multiple_of(4), Role::Locked(flags));
             let notes = Mutex::new(Notes { agents: agents.clone(), ..Notes::default() });
-            table.locks.insert(Allocation { start, size, end, role, notes, _pages: None });
+            table.locks.insert(Allocation { start, size, end, role, notes, pages: None });
         }
         Ok(start | MIRROR)
     }
@@ -243,6 +253,13 @@ impl Memory {
 }
 
 impl Allocation {
+    /// What it holds at `address`, if that is aligned and in pages of ours.
+    pub(crate) fn word(&self, address: u64) -> Option<u64> {
+        let pages = self.pages.as_ref().filter(|_| address.is_multiple_of(8))?;
+        let index = address.checked_sub(pages.range().start)? / 8;
+        Some(pages.words().get(index as usize)?.load(Relaxed))
+    }
+
     fn landmark(&self) -> Landmark {
         let kind = match &self.role {
             Role::Pool(pool) if pool.kind == PoolKind::Kernarg => "kernarg allocation",
@@ -258,6 +275,10 @@ impl Allocation {
 }
 
 impl Landmark {
+    pub(crate) fn is_near(&self, address: u64) -> bool {
+        self.distance(address) <= NEAR
+    }
+
     /// Zero inside, and one for the bytes on either side.
     pub(crate) fn distance(&self, address: u64) -> u64 {
         let last = self.start + self.size.saturating_sub(1);

@@ -6,7 +6,7 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,6 +24,9 @@ const HUGE_PAGE: u64 = 2 << 20;
 /// From this size on, an allocation has a chunk of its own, with huge pages.
 pub(super) const LARGE: u64 = 2 * HUGE_PAGE;
 
+/// A quarantine holds at most this many chunks, and this many bytes of addresses.
+const QUARANTINE: (usize, u64) = (4096, 1 << 40);
+
 /// The end of each chunk, by its start. None is mapped or unmapped while this is locked.
 type Bounds = RwLock<BTreeMap<u64, u64>>;
 
@@ -32,12 +35,15 @@ pub(super) struct Space {
     /// The chunk that is being cut up, and the offset of what is left of it.
     current: Mutex<Option<(Arc<Chunk>, u64)>>,
     bounds: Arc<Bounds>,
+    /// The latest chunks and their sizes' sum. They keep their addresses after their last use.
+    quarantine: Option<Mutex<(VecDeque<Arc<Chunk>>, u64)>>,
 }
 
 struct Chunk {
     /// `None` only while it is dropped.
     mapping: Option<MmapRaw>,
     start: u64,
+    size: u64,
     bounds: Arc<Bounds>,
 }
 
@@ -60,6 +66,10 @@ pub(crate) fn reserve_for_ever(words: usize) -> io::Result<&'static [AtomicU64]>
 }
 
 impl Space {
+    pub(super) fn with_quarantine() -> Self {
+        Self { quarantine: Some(Mutex::default()), ..Self::default() }
+    }
+
     /// At least `bytes`, which must be far below the size of the address space.
     pub(super) fn take(&self, bytes: u64) -> io::Result<Pages> {
         let length = bytes.next_multiple_of(GRANULE);
@@ -85,11 +95,31 @@ impl Space {
     }
 
     fn map(&self, bytes: u64) -> io::Result<Arc<Chunk>> {
+        let Some(quarantine) = &self.quarantine else { return self.map_new(bytes) };
+        let (chunks, total) = &mut *quarantine.lock();
+        let chunk = self.map_new(bytes).or_else(|_| {
+            (*chunks, *total) = Default::default();
+            self.map_new(bytes)
+        })?;
+        chunks.push_back(chunk.clone());
+        *total += bytes;
+        while chunks.len() > QUARANTINE.0 || *total > QUARANTINE.1 {
+            *total -= chunks.pop_front().map_or(0, |it| it.size);
+        }
+        Ok(chunk)
+    }
+
+    fn map_new(&self, bytes: u64) -> io::Result<Arc<Chunk>> {
         let mut bounds = self.bounds.write();
         let mapping = reserve(bytes)?;
         let start = mapping.as_ptr().expose_provenance() as u64;
         bounds.insert(start, start + bytes);
-        Ok(Arc::new(Chunk { mapping: Some(mapping), start, bounds: self.bounds.clone() }))
+        Ok(Arc::new(Chunk {
+            mapping: Some(mapping),
+            start,
+            size: bytes,
+            bounds: self.bounds.clone(),
+        }))
     }
 
     /// The addresses around `address` that belong to no chunk, and that none takes while the
@@ -133,7 +163,8 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        if let Some(mapping) = self.chunk.mapping.as_ref().filter(|_| self.length < LARGE) {
+        let chunk_stays = self.length < LARGE || Arc::strong_count(&self.chunk) > 1;
+        if let Some(mapping) = self.chunk.mapping.as_ref().filter(|_| chunk_stays) {
             let (offset, length) = (self.offset as usize, self.length as usize);
             // SAFETY: these pages were ours alone, and nothing refers to them any more.
             let _ = unsafe {
@@ -141,6 +172,14 @@ impl Drop for Pages {
             };
         }
     }
+}
+
+#[test]
+fn a_quarantine_keeps_the_addresses_of_what_has_gone() {
+    let space = Space::with_quarantine();
+    let first = space.take(LARGE).unwrap().range();
+    assert!(space.foreign(first.start).is_none());
+    assert!(!space.take(LARGE).unwrap().range().contains(&first.start));
 }
 
 #[test]

@@ -51,7 +51,13 @@ impl Memory {
         // A large allocation leaves our address space when it is freed.
         let is_stale = || {
             let was_ours = |it: &super::Landmark| it.distance(start) == 0;
-            self.table.read().freed.iter().filter(|it| it.size >= super::pages::LARGE).any(was_ours)
+            self.table
+                .read()
+                .freed
+                .iter()
+                .take(super::REMEMBERED)
+                .filter(|it| it.size >= super::pages::LARGE)
+                .any(was_ours)
                 && self.host_span(start).is_none_or(|span| span.end < end)
         };
         if end > limit || (allocation.is_none() && is_stale()) {

@@ -258,7 +258,8 @@ impl Queue {
         cursor.running += 1;
         cursor.unclaimed += usize::from(dispatch.groups() > 1);
         let waves = group.map(u32::from).iter().product::<u32>().div_ceil(WAVE_SIZE);
-        Ok(Grid::launch(self.clone(), kernel, dispatch, waves, ticket))
+        let inquiry = self.services.checks.as_ref().map(|it| it.begin(&kernel, &launch));
+        Ok(Grid::launch(self.clone(), kernel, dispatch, inquiry, waves, ticket))
     }
 
     fn kernel(&self, cursor: &mut Cursor, address: u64) -> Option<Arc<Kernel>> {
@@ -299,7 +300,9 @@ impl Queue {
             return;
         }
         // First, since a handler may well end the process.
-        tell(&failure.report);
+        if !failure.is_told {
+            tell(&failure.report);
+        }
         cursor.failures += 1;
         let queue = self.clone();
         // If there can be no thread for it, the user has been told that too.

@@ -1,0 +1,84 @@
+//! Naming the memory at an address: by its variable, or by the kernel's argument that points to it.
+
+use std::ops::RangeInclusive;
+
+use offlane_code_object::CodeObject;
+use offlane_report::findings::Finding;
+
+use super::scene::Scene;
+use crate::fault::locate;
+
+/// A word of the kernel's arguments, which may be a pointer.
+pub(super) struct Pointer {
+    value: u64,
+    /// From 1.
+    position: usize,
+    name: Option<String>,
+    /// Otherwise it is a member of a structure.
+    is_whole: bool,
+}
+
+impl Scene<'_, '_> {
+    /// Adds to `finding` where the global `address` lies, and what the source calls that.
+    pub(super) fn place_address(&self, finding: &mut Finding, address: u64) {
+        let variable = self.ask(address, |debug, within| {
+            debug.variable(within).map(|(name, start)| (name, within - start))
+        });
+        if let Some((name, offset)) = variable.flatten() {
+            finding.note(format!("{address:#x}: this is at offset {offset} of `{name}`"));
+            finding.variable = Some(name);
+            return;
+        }
+        let nearest = self.memory.nearest(address);
+        finding.note(format!("{address:#x}: {}", locate(address, nearest)));
+        let range =
+            nearest.filter(|it| it.is_near(address)).map(|it| it.start..=it.start + it.size);
+        if let Some(pointer) = range.and_then(|range| self.pointer_into(range, address)) {
+            pointer.blame(finding, "points to that allocation");
+        }
+    }
+
+    /// Of the arguments that point into `range`, the one from which `address` was likely reached.
+    pub(super) fn pointer_into(&self, range: RangeInclusive<u64>, address: u64) -> Option<Pointer> {
+        let mut pointers = self.pointers()?;
+        pointers.retain(|it| range.contains(&it.value));
+        pointers.sort_by_key(|it| (it.value > address, it.value.abs_diff(address)));
+        let is_ambiguous =
+            matches!(&pointers[..], [first, second, ..] if first.value == second.value);
+        pointers.into_iter().next().filter(|_| !is_ambiguous)
+    }
+
+    fn pointers(&self) -> Option<Vec<Pointer>> {
+        let (object, launch) = (self.object?, &self.inquiry.launch);
+        let code = CodeObject::parse(&object.source.bytes).ok()?;
+        let kernel = code.kernels().iter().find(|it| it.name == self.inquiry.kernel.name)?;
+        let block = self.memory.find(launch.kernarg)?;
+        let mut names = self.debug.parameters(launch.entry.wrapping_sub(object.image.start));
+        if names.len() != kernel.explicit_arguments().count() {
+            names.clear();
+        }
+        let mut pointers = Vec::new();
+        for (index, argument) in kernel.explicit_arguments().enumerate() {
+            let name = names.get(index).cloned().flatten().or_else(|| argument.name.clone());
+            let start = launch.kernarg + u64::from(argument.offset);
+            let words =
+                (0..u64::from(argument.size / 8)).map_while(|it| block.word(start + 8 * it));
+            pointers.extend(words.map(|value| Pointer {
+                value,
+                position: index + 1,
+                name: name.clone(),
+                is_whole: argument.size == 8,
+            }));
+        }
+        Some(pointers)
+    }
+}
+
+impl Pointer {
+    pub(super) fn blame(self, finding: &mut Finding, what_it_does: &str) {
+        let part = if self.is_whole { "" } else { "a member of " };
+        let name = self.name.as_ref().map(|it| format!(" (`{it}`)")).unwrap_or_default();
+        finding.note(format!("{part}the kernel's argument {}{name} {what_it_does}", self.position));
+        finding.variable = self.name;
+    }
+}
