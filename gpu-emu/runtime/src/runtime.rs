@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hsa_sys::*;
-use offlane_report::findings::Recorder;
 
 use crate::check::Checks;
 use crate::copies::Copies;
@@ -50,9 +49,8 @@ impl Runtime {
     pub(crate) fn new(slabs: &'static Slabs) -> Result<Self> {
         let topology = Topology::from_environment().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
         let trace = offlane_trace::log_for_devices().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
-        let recorder = Recorder::current().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
-        let memory = Arc::new(recorder.map_or_else(Memory::default, |_| Memory::checked()));
-        let checks = recorder.map(|it| Arc::new(Checks::new(it, memory.clone())));
+        let checks = Checks::from_environment().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
+        let memory = checks.as_ref().map_or_else(Arc::default, |it| it.memory.clone());
         let scheduler = Arc::new(Scheduler::new(topology.threads, memory.clone(), slabs));
         Ok(Self {
             topology,

@@ -1,5 +1,7 @@
 //! The variables that describe the emulated GPUs.
 
+use std::time::Duration;
+
 use crate::Setting;
 use crate::variable::Variable;
 
@@ -87,6 +89,17 @@ pub fn gpus_reach_host_memory() -> Setting<bool> {
 /// `OFFLANE_GPU_PORTABLE`: whether kernels run without AVX2 and FMA, even where the host has them.
 pub fn gpus_are_portable() -> Setting<bool> {
     Ok(Variable::read("OFFLANE_GPU_PORTABLE").switch()?.unwrap_or(false))
+}
+
+/// `OFFLANE_CHECK_PATIENCE`: how long kernels may wait in vain before `offlane check` ends them.
+pub fn check_patience() -> Setting<Duration> {
+    let seconds = Variable::read("OFFLANE_CHECK_PATIENCE").parse(
+        "a number of seconds, such as 0.5 or 60",
+        |text| {
+            Duration::try_from_secs_f64(text.trim_end_matches('s').trim_end().parse().ok()?).ok()
+        },
+    )?;
+    Ok(seconds.unwrap_or(Duration::from_secs(5)))
 }
 
 /// Container files and CI settings often leave these in a value.

@@ -17,8 +17,8 @@ pub use atmi::{
     atmi_debug, atmi_help, atmi_kernel_types, atmi_uses_barrier_packets, hsa_is_emulated,
 };
 pub use gpu::{
-    Accelerator, AcceleratorKind, accelerators, gpu_compute_units, gpu_memory, gpu_threads,
-    gpus_are_portable, gpus_reach_host_memory,
+    Accelerator, AcceleratorKind, accelerators, check_patience, gpu_compute_units, gpu_memory,
+    gpu_threads, gpus_are_portable, gpus_reach_host_memory,
 };
 use variable::Variable;
 

@@ -26,8 +26,7 @@ impl Scene<'_, '_> {
                 finding
             }
             FaultKind::Lds { offset, size, write, limit, lane } => {
-                let deed = format!("{} at offset {}", deed(write, size), offset.cast_signed());
-                self.beyond_lds(by(Some(lane)), &deed, limit)
+                self.beyond_lds(by(Some(lane)), &deed(write, size), offset, limit)
             }
             FaultKind::Scratch { write, limit, lane } => {
                 let message =
@@ -64,7 +63,7 @@ impl Scene<'_, '_> {
     }
 
     /// An access to global memory that no allocation holds whole.
-    pub(super) fn stray_access(&self, actor: Actor<'_>, address: u64, deed: &str) -> Finding {
+    fn stray_access(&self, actor: Actor<'_>, address: u64, deed: &str) -> Finding {
         if address < NULL_ZONE {
             let mut finding =
                 self.finding(Kind::InvalidAccess, "an access through a null pointer", actor, deed);
@@ -81,11 +80,22 @@ impl Scene<'_, '_> {
         if self.is_hosts(address) && !has_left_lock {
             return self.host_access(actor, address, deed);
         }
-        let (kind, message) = match nearest.is_some_and(|it| it.is_freed) {
-            true => (Kind::UseAfterFree, "an access to memory that has been freed"),
-            false => (Kind::OutOfBounds, "an access outside its allocation"),
-        };
-        let mut finding = self.finding(kind, message, actor, deed);
+        if !nearest.is_some_and(|it| it.is_freed) {
+            return self.beyond_allocation(actor, deed, address);
+        }
+        let mut finding = self.finding(
+            Kind::UseAfterFree,
+            "an access to memory that has been freed",
+            actor,
+            deed,
+        );
+        self.place_address(&mut finding, address);
+        finding
+    }
+
+    pub(super) fn beyond_allocation(&self, actor: Actor<'_>, deed: &str, address: u64) -> Finding {
+        let mut finding =
+            self.finding(Kind::OutOfBounds, "an access outside its allocation", actor, deed);
         self.place_address(&mut finding, address);
         finding
     }
@@ -113,7 +123,14 @@ impl Scene<'_, '_> {
         finding
     }
 
-    fn beyond_lds(&self, actor: Actor<'_>, deed: &str, limit: u32) -> Finding {
+    pub(super) fn beyond_lds(
+        &self,
+        actor: Actor<'_>,
+        deed: &str,
+        offset: u32,
+        limit: u32,
+    ) -> Finding {
+        let deed = &format!("{deed} at offset {}", offset.cast_signed());
         let message =
             format!("an access outside the work-group's {limit} bytes of shared memory (LDS)");
         let mut finding = self.finding(Kind::OutOfBounds, &message, actor, deed);

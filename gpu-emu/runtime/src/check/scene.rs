@@ -1,5 +1,6 @@
 //! Putting a dispatch's addresses and numbers in the terms of its source.
 
+use offlane_check::Place;
 use offlane_report::Frame;
 use offlane_report::findings::{DebugInfo, Finding, Kind};
 
@@ -21,11 +22,18 @@ pub(super) struct Scene<'a, 'debug> {
 #[derive(Clone, Copy)]
 pub(super) struct Actor<'a> {
     pub(super) pc: u64,
-    /// Innermost first.
+    /// Outermost first.
     pub(super) callers: &'a [u64],
     pub(super) group: [u32; 3],
     pub(super) wave: u32,
     pub(super) lane: Option<u32>,
+}
+
+impl<'a> From<&'a Place> for Actor<'a> {
+    fn from(place: &'a Place) -> Self {
+        let &Place { pc, ref callers, group, wave, lane, .. } = place;
+        Self { pc, callers, group, wave, lane }
+    }
 }
 
 impl Scene<'_, '_> {
@@ -58,7 +66,7 @@ impl Scene<'_, '_> {
             self.ask(pc, |debug, address| debug.frames(address))
                 .unwrap_or_else(|| self.debug.frames(pc))
         };
-        std::iter::once(&pc).chain(callers).flat_map(frames).collect()
+        std::iter::once(&pc).chain(callers.iter().rev()).flat_map(frames).collect()
     }
 
     /// Asks the code object that is loaded at `address`, which `question` gets in that file's terms.

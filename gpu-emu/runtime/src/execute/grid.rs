@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use offlane_isa::Dispatch;
+use offlane_check::Watch;
+use offlane_isa::{Dispatch, Fault};
 use offlane_trace::Track;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -136,6 +137,22 @@ impl Grid {
             let failure = failure();
             self.state.lock().failure = Some(failure);
         }
+    }
+
+    pub(super) fn fail_with(&self, fault: &Fault, watch: Option<&Watch>) {
+        let Self { kernel, queue, inquiry, .. } = self;
+        self.fail(|| Failure {
+            is_told: inquiry.as_ref().is_some_and(|it| it.report_fault(fault, watch)),
+            ..Failure::of_kernel(fault, kernel, &queue.agent, &queue.services.memory)
+        });
+    }
+
+    /// Reports what a slice has shown, while its `watch` still knows who made the `fault`.
+    pub(super) fn review(&self, watch: &mut Watch, fault: Option<&Fault>) {
+        if let Some(Err(failure)) = self.inquiry.as_ref().map(|it| it.review(watch)) {
+            self.fail(|| failure);
+        }
+        fault.inspect(|fault| self.fail_with(fault, Some(watch)));
     }
 
     /// Takes up to `wanted` groups for a runner, which has finished a batch if it `was_busy`.

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use offlane_check::Watch;
 use offlane_isa::{Code, Fault, MIRROR, Machine, Progress, Span, WorkGroup, Worker};
 
 use crate::clock;
@@ -87,13 +88,20 @@ impl Core {
     }
 
     /// Runs `group` for a slice.
-    pub(super) fn run(&mut self, group: &mut WorkGroup) -> Result<Progress, Fault> {
+    pub(super) fn run(
+        &mut self,
+        group: &mut WorkGroup,
+        watch: Option<&mut Watch>,
+    ) -> Result<Progress, Fault> {
         let generation = self.worker.machine().memory.generation();
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.worker.machine().host.clear();
             self.forget();
         }
-        let progress = self.worker.run(group, SLICE);
+        let progress = match watch {
+            None => self.worker.run(group, SLICE),
+            Some(watch) => self.worker.watch(group, SLICE, watch),
+        };
         if !self.worker.machine().touched.is_empty() {
             // Forgetting makes the next slice ask again, if it touches them too.
             self.forget();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_sys::HSA_STATUS_ERROR_FATAL;
+use offlane_check::Watch;
 use offlane_isa::{Fault, Progress, WorkGroup};
 
 use super::Grid;
@@ -39,6 +40,7 @@ pub(crate) struct Runner {
 
 struct Resident {
     group: Box<WorkGroup>,
+    watch: Option<Box<Watch>>,
     index: u64,
     slices: u32,
 }
@@ -102,16 +104,14 @@ impl Runner {
     /// A fault, or a bug of ours, ends the batch and fails the grid.
     fn run_guarded(&mut self, core: &mut Core) -> Pause {
         let result = catch_unwind(AssertUnwindSafe(|| self.run_batch(core)));
-        let Grid { kernel, queue, inquiry, .. } = &*self.grid;
         match result {
             Ok(Ok(pause)) => return pause,
-            Ok(Err(fault)) => self.grid.fail(|| Failure {
-                is_told: inquiry.as_ref().is_some_and(|it| it.report_fault(&fault)),
-                ..Failure::of_kernel(&fault, kernel, &queue.agent, &queue.services.memory)
-            }),
+            Ok(Err(fault)) => self.grid.fail_with(&fault, None),
             Err(_) => self.grid.fail(|| {
-                let report =
-                    format!("a bug in the emulator ended kernel {}", kernel.readable_name());
+                let report = format!(
+                    "a bug in the emulator ended kernel {}",
+                    self.grid.kernel.readable_name()
+                );
                 Failure::new(HSA_STATUS_ERROR_FATAL, report)
             }),
         }
@@ -127,7 +127,8 @@ impl Runner {
                     let Some(index) = self.batch.as_mut().and_then(Range::next) else { break };
                     let mut group = core.take_group();
                     group.start(&self.grid.dispatch, index)?;
-                    Resident { group, index, slices: 0 }
+                    let watch = self.grid.inquiry.as_ref().map(|it| it.watch(index));
+                    Resident { group, watch, index, slices: 0 }
                 }
             };
             if let Some(pause) = self.run_group(&mut resident, core)? {
@@ -151,7 +152,11 @@ impl Runner {
         // When the group last slept, and when it will have looked again for long enough.
         let (mut polling, mut was_active) = (None, false);
         loop {
-            match core.run(&mut resident.group)? {
+            let progress = core.run(&mut resident.group, resident.watch.as_deref_mut());
+            if let Some(watch) = &mut resident.watch {
+                self.grid.review(watch, progress.as_ref().err());
+            }
+            match progress? {
                 Progress::Finished => return Ok(None),
                 Progress::Preempted => {
                     (polling, was_active) = (None, true);

@@ -208,6 +208,7 @@ fn publish(memory: &Memory, object: &Arc<Object>, mut pages: Pages, is_portable:
             let code = object.target.filter(|_| *is_executable).map(|target| {
                 let bytes = &image[(range.start - base) as usize..(range.end - base) as usize];
                 let code = Code::new(range.start, bytes.to_vec(), target);
+                let code = if memory.is_checked() { code.watched() } else { code };
                 (range.clone(), Arc::new(if is_portable { code.portable() } else { code }))
             });
             Arc::new(Segment { object: object.clone(), is_writable: *is_writable, code })

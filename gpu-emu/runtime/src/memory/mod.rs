@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use hsa_sys::*;
+use offlane_check::{Checker, Contents};
 use offlane_isa::{MIRROR, Span};
 use offlane_report::Size;
 use parking_lot::{Mutex, RwLock};
@@ -45,7 +46,7 @@ pub(crate) struct Memory {
     table: RwLock<Table>,
     space: pages::Space,
     generation: AtomicU64,
-    is_checked: bool,
+    checker: Option<Arc<Checker>>,
 }
 
 #[derive(Default)]
@@ -65,6 +66,8 @@ pub(crate) struct Allocation {
     pub(crate) notes: Mutex<Notes>,
     /// `None` for the client's own memory.
     pages: Option<Arc<Pages>>,
+    /// The one that follows its contents, if any.
+    checker: Option<Arc<Checker>>,
 }
 
 pub(crate) enum Role {
@@ -96,9 +99,13 @@ pub(crate) struct Landmark {
 }
 
 impl Memory {
-    /// One that takes longer to use an address again, and to forget what was there.
-    pub(crate) fn checked() -> Self {
-        Self { space: pages::Space::with_quarantine(), is_checked: true, ..Self::default() }
+    /// One that keeps `checker` informed. It takes longer to use an address again, and to forget it.
+    pub(crate) fn checked(checker: Arc<Checker>) -> Self {
+        Self { space: pages::Space::with_quarantine(), checker: Some(checker), ..Self::default() }
+    }
+
+    pub(crate) fn is_checked(&self) -> bool {
+        self.checker.is_some()
     }
 
     /// Changes whenever an allocation has left the table.
@@ -145,7 +152,11 @@ impl Memory {
         let (Range { start, end }, all) = (range, pages.range());
         assert!(all.start <= start && end <= all.end, "a span must lie within its pages");
         let (notes, pages) = (Mutex::default(), Some(pages.clone()));
-        let allocation = Arc::new(Allocation { start, size, end, role, notes, pages });
+        let checker = self.checker.clone().zip(role.contents()).map(|(checker, contents)| {
+            checker.allocated(start, size, contents);
+            checker
+        });
+        let allocation = Arc::new(Allocation { start, size, end, role, notes, pages, checker });
         self.table.write().owned.insert(start, allocation);
     }
 
@@ -163,7 +174,10 @@ impl Memory {
     }
 
     fn bury(&self, table: &mut Table, allocation: &Allocation) {
-        table.freed.truncate(if self.is_checked { REMEMBERED_IF_CHECKED } else { REMEMBERED } - 1);
+        table
+            .freed
+            .truncate(if self.is_checked() { REMEMBERED_IF_CHECKED } else { REMEMBERED } - 1);
+        allocation.checker.iter().for_each(|checker| checker.freed(allocation.start));
         table.freed.push_front(Landmark { is_freed: true, ..allocation.landmark() });
         self.generation.fetch_add(1, Release);
     }
@@ -199,7 +213,15 @@ impl Memory {
             // Compilers widen a small uniform load to a word.
             let (end, role) = ((start + size).next_multiple_of(4), Role::Locked(flags));
             let notes = Mutex::new(Notes { agents: agents.clone(), ..Notes::default() });
-            table.locks.insert(Allocation { start, size, end, role, notes, pages: None });
+            table.locks.insert(Allocation {
+                start,
+                size,
+                end,
+                role,
+                notes,
+                pages: None,
+                checker: None,
+            });
         }
         Ok(start | MIRROR)
     }
@@ -249,6 +271,21 @@ impl Memory {
 
     pub(crate) fn clear(&self) {
         let _table = std::mem::take(&mut *self.table.write());
+    }
+}
+
+impl Role {
+    /// `None` for what is not worth checking, or shares its pages with other data.
+    fn contents(&self) -> Option<Contents> {
+        match self {
+            Self::Pool(pool) if pool.kind == PoolKind::Kernarg => None,
+            Self::Pool(pool) if pool.kind == PoolKind::Coarse && !pool.owner.is_cpu() => {
+                Some(Contents::Device)
+            }
+            Self::Pool(_) => Some(Contents::Host),
+            Self::Segment(segment) => segment.is_writable.then_some(Contents::Image),
+            Self::Ring | Self::Locked(_) => None,
+        }
     }
 }
 

@@ -81,13 +81,22 @@ impl Extent {
     /// Copies `length` bytes from `source`, at the offsets `[to, from]`.
     pub(crate) fn copy_from(&self, source: &Self, [to, from]: [u64; 2], length: u64) {
         assert!(to + length <= self.size && from + length <= source.size);
+        self.note_write(to, Some(source.start + from), length);
         let to = with_exposed_provenance_mut::<u8>((self.start + to) as usize);
         let from = with_exposed_provenance((source.start + from) as usize);
         // SAFETY: both ranges are within their extents, which are kept or vouched for.
         unsafe { to.copy_from(from, length as usize) };
     }
 
+    /// Before the write, since a running kernel may read it at once.
+    fn note_write(&self, offset: u64, source: Option<u64>, length: u64) {
+        if let Some(checker) = self.allocation.as_ref().and_then(|it| it.checker.as_ref()) {
+            checker.copied(self.start + offset, source, length);
+        }
+    }
+
     pub(crate) fn fill(&self, value: u32) {
+        self.note_write(0, None, self.size);
         let words = with_exposed_provenance_mut::<u32>(self.start as usize);
         for index in 0..self.size as usize / 4 {
             // SAFETY: the word is within the extent, which is kept or vouched for.

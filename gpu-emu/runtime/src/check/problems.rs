@@ -1,0 +1,136 @@
+//! The findings for what the checker sees and hardware does not.
+
+use offlane_check::{Place, Problem, ProblemKind};
+use offlane_isa::{AccessKind, Misuse, Origin};
+use offlane_report::findings::{Finding, Kind, Note};
+
+use super::scene::{Actor, Scene, deed};
+
+impl Scene<'_, '_> {
+    pub(super) fn problem(&self, Problem { kind, place, .. }: &Problem) -> Finding {
+        let actor = Actor::from(place);
+        match *kind {
+            ProblemKind::Overrun { access, address, size, end, is_lds } => {
+                let writes = !matches!(access, AccessKind::Load | AccessKind::Poll);
+                match is_lds {
+                    true => self.beyond_lds(actor, &deed(writes, size), address as u32, end as u32),
+                    false => self.beyond_allocation(actor, &deed(writes, size), address),
+                }
+            }
+            ProblemKind::Uninitialised { misuse, origin } => {
+                self.uninitialised(actor, misuse, origin)
+            }
+            ProblemKind::Race { access, address, is_lds, earlier, ref other } => {
+                self.race([(access, place), (earlier, other)], address, is_lds)
+            }
+            ProblemKind::SkippedBarrier { lanes, waves } => {
+                self.skipped_barrier(actor, lanes, waves)
+            }
+            ProblemKind::Stuck { ref waves } => self.stuck(actor, waves),
+        }
+    }
+
+    fn place_in(&self, finding: &mut Finding, address: u64, is_lds: bool) {
+        match is_lds {
+            true => {
+                finding.note(format!("the data is at offset {address} of the work-group's LDS"))
+            }
+            false => self.place_address(finding, address),
+        }
+    }
+
+    fn uninitialised(&self, actor: Actor<'_>, misuse: Misuse, origin: Origin) -> Finding {
+        let consequence = match misuse {
+            Misuse::Branch => "decides a branch",
+            Misuse::Address => "decides an address",
+            Misuse::Value => "goes into a stored value",
+        };
+        let message = format!("uninitialised {} {consequence}", memory_name(origin.is_lds));
+        let mut finding = self.finding(Kind::Uninitialised, &message, actor, "it matters here");
+        self.place_in(&mut finding, origin.address, origin.is_lds);
+        let stack = self.stack(origin.pc, &[]);
+        let line = |it: &offlane_report::Frame| (it.file.clone(), it.line);
+        if stack.first().map(line) != finding.stack.first().map(line) {
+            finding.notes.push(Note { message: "it was read here".into(), stack });
+        }
+        finding
+    }
+
+    /// The later side is first.
+    fn race(&self, sides: [(AccessKind, &Place); 2], address: u64, is_lds: bool) -> Finding {
+        let [(access, place), (earlier, other)] = sides;
+        let is_local = place.group == other.group;
+        let between = if is_local { "waves" } else { "work-groups" };
+        let message = format!("a race between {between} on {}", memory_name(is_lds));
+        let mut finding = self.finding(Kind::Race, &message, place.into(), verb(access));
+        self.place_in(&mut finding, address, is_lds);
+        finding.notes.push(Note {
+            message: format!(
+                "{} {} it, with nothing to order the two",
+                self.who(other.into()),
+                verb(earlier)
+            ),
+            stack: self.stack(other.pc, &other.callers),
+        });
+        let help = match is_local {
+            true => "put a barrier such as __syncthreads() between the two, or use atomics",
+            false => "use atomics, with a fence for other data, or split the kernel in two",
+        };
+        finding.help = Some(help.into());
+        finding
+    }
+
+    fn skipped_barrier(&self, actor: Actor<'_>, lanes: u32, waves: u32) -> Finding {
+        let label = match (lanes, waves) {
+            (0, 1) => "1 wave has ended without it".into(),
+            (0, _) => format!("{waves} waves have ended without it"),
+            _ => format!("{lanes} of a wave's lanes do not reach it"),
+        };
+        let message = "part of a work-group skips a barrier";
+        let mut finding =
+            self.finding(Kind::Barrier, message, Actor { lane: None, ..actor }, &label);
+        if actor.lane.is_some() {
+            finding.note(format!("the first to skip it is {}", self.who(actor)));
+        }
+        finding.help =
+            Some("move it out of the condition, and let no work-item return before it".into());
+        finding
+    }
+
+    fn stuck(&self, actor: Actor<'_>, waves: &[Place]) -> Finding {
+        let message = "the dispatch cannot finish, so it has been ended";
+        let mut finding =
+            self.finding(Kind::Hang, message, actor, "goes round without changing anything");
+        let mut others: Vec<_> = waves.iter().filter(|it| it.wave != actor.wave).collect();
+        others.sort_by_key(|it| (it.pc, &it.callers));
+        for peers in
+            others.chunk_by(|one, other| (one.pc, &one.callers) == (other.pc, &other.callers))
+        {
+            let numbers: Vec<_> = peers.iter().map(|it| it.wave.to_string()).collect();
+            let message = match &numbers[..] {
+                [only] => format!("its wave {only} stands here"),
+                _ => format!("its waves {} stand here", numbers.join(", ")),
+            };
+            finding.notes.push(Note { message, stack: self.stack(peers[0].pc, &peers[0].callers) });
+        }
+        finding.help = Some(
+            "a lane cannot wait for another of its wave, nor a work-group for one that has no room to \
+             start (OFFLANE_GPU_CUS sets the room); if it waits for a later launch, raise \
+             OFFLANE_CHECK_PATIENCE"
+                .into(),
+        );
+        finding
+    }
+}
+
+fn memory_name(is_lds: bool) -> &'static str {
+    if is_lds { "shared memory (LDS)" } else { "global memory" }
+}
+
+fn verb(access: AccessKind) -> &'static str {
+    match access {
+        AccessKind::Load | AccessKind::Poll => "reads",
+        AccessKind::Store => "writes",
+        AccessKind::Update | AccessKind::Exchange => "atomically updates",
+    }
+}
