@@ -93,7 +93,7 @@ impl Heap {
         // SAFETY: both commands take a `flock`, and neither blocks.
         match unsafe { libc::fcntl(self.0.local.descriptor.load(Relaxed), command, &raw mut lock) }
         {
-            0 => Ok(lock.l_type != libc::F_UNLCK as _),
+            0 => Ok(lock.l_type != libc::F_UNLCK as libc::c_short),
             _ => Err(std::io::Error::last_os_error()),
         }
     }
