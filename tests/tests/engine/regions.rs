@@ -26,7 +26,7 @@ fn each_kind_copies_only_what_it_says() {
         assert_eq!(host, [afterwards; 4], "{map:?}");
     }
     assert_fails(device.map(&[1_u8][..], Map::FROM), &["`&mut` slice"]);
-    assert_eq!(device.run(seen(&device.map(&[][..], Map::TO).unwrap())).unwrap(), []);
+    assert_eq!(device.run(seen(&device.map(&[][..], Map::TO).unwrap())).unwrap(), b"");
 }
 
 #[test]
