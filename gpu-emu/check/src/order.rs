@@ -4,7 +4,8 @@
 //! wave must have *released* the access, and the later one must have *acquired* since it was made:
 //!
 //! - Any store or update releases what came before it, since an atomic store looks like any other.
-//!   But another group sees a store only if the wave first waited for it, which is what a fence does.
+//!   But another group sees a store only if the wave waited for it, which is what a fence does, and
+//!   then wrote to global memory.
 //! - A load that polls acquires, and so does an update that returns the old value.
 //! - A barrier passes both on to the whole group.
 //!
@@ -68,9 +69,10 @@ pub(crate) struct Order {
     waves: Vec<WaveOrder>,
     /// The number of the last access.
     latest: u64,
-    /// The same at the last barrier, and at the last one that a release has followed.
+    /// The same at the last barrier, and at the last ones that any write and a global one have followed.
     barrier: u64,
     released_barrier: u64,
+    published_barrier: u64,
     /// The greatest of the waves' ticks.
     tick: u64,
 }
@@ -92,19 +94,27 @@ impl Order {
     }
 
     /// Numbers an access. One that writes is a release, so call this before others can see it.
-    pub(crate) fn stamp(&mut self, wave: u32, kind: AccessKind, clock: &AtomicU64) -> Stamp {
+    pub(crate) fn stamp(
+        &mut self,
+        wave: u32,
+        kind: AccessKind,
+        is_lds: bool,
+        clock: &AtomicU64,
+    ) -> Stamp {
         self.latest += 1;
         let (latest, barrier) = (self.latest, self.barrier);
         if !matches!(kind, AccessKind::Load | AccessKind::Poll) {
             if std::mem::replace(&mut self.released_barrier, barrier) != barrier {
-                for WaveOrder { actor, .. } in &self.waves {
-                    actor.released.store(barrier, Release);
-                    actor.published.store(barrier, Release);
-                }
+                self.waves.iter().for_each(|wave| wave.actor.released.store(barrier, Release));
+            }
+            if !is_lds && std::mem::replace(&mut self.published_barrier, barrier) != barrier {
+                self.waves.iter().for_each(|wave| wave.actor.published.store(barrier, Release));
             }
             let WaveOrder { actor, drained, .. } = self.wave(wave);
             actor.released.store(latest - u64::from(kind == AccessKind::Store), Release);
-            actor.published.store(barrier.max(*drained), Release);
+            if !is_lds {
+                actor.published.store(barrier.max(*drained), Release);
+            }
         }
         // Either part can only seem earlier than it is when it runs out of bits.
         let time = latest << TICK_BITS | clock.load(SeqCst).min(LAST_TICK);
@@ -146,22 +156,20 @@ impl Order {
 }
 
 #[test]
-fn another_group_sees_a_store_only_after_a_fence_an_update_and_an_acquire() {
+fn another_group_sees_a_store_only_after_a_fence_a_global_update_and_an_acquire() {
     use AccessKind::{Load, Store, Update};
     for steps in 0..8 {
         let (clock, [mut writer, mut reader]) = (AtomicU64::new(0), [0, 1].map(Order::new));
-        let store = writer.stamp(0, Store, &clock);
+        let store = writer.stamp(0, Store, false, &clock);
         if steps & 1 != 0 {
             writer.drain(0);
         }
-        if steps & 2 != 0 {
-            writer.stamp(0, Update, &clock);
-        }
+        writer.stamp(0, Update, steps & 2 == 0, &clock);
         if steps & 4 != 0 {
             reader.acquire(0, Some(&clock));
         }
         reader.pass_barrier();
-        let load = reader.stamp(3, Load, &clock);
+        let load = reader.stamp(3, Load, false, &clock);
         assert_eq!(reader.follows(&load, &store, Store), steps == 7, "{steps:03b}");
     }
 }

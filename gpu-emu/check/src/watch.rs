@@ -125,7 +125,7 @@ impl Watch {
                 let record = || Record {
                     bytes,
                     stamp: stamp.clone(),
-                    kind: access.kind,
+                    kind: if access.kind == Exchange { Update } else { access.kind },
                     pc: at.pc as u32,
                     digest,
                     spacing,
@@ -152,8 +152,12 @@ impl Watch {
     #[cold]
     fn overrun(&mut self, at: Site<'_>, access: &Access<'_>, touch: &Touch, end: u64) -> bool {
         let Access { kind, size, is_lds, addresses, .. } = *access;
-        // Compilers widen a scalar load, as far as its alignment shows that to be harmless.
-        let checked = if access.is_scalar && kind == Load { 1 } else { size.into() };
+        // Compilers widen a scalar load to a word or a power of two, where alignment makes that safe.
+        let checked = u64::from(match size {
+            _ if !access.is_scalar || kind != Load => size,
+            ..=4 => 1,
+            _ => size / 2 + 1,
+        });
         let lane = each_lane(touch.lanes).find(|&lane| addresses[lane] + checked > end);
         lane.inspect(|&lane| {
             let kind =
@@ -185,7 +189,7 @@ impl Watch {
 
 impl Observer for Watch {
     fn read(&mut self, at: Site<'_>, access: &Access<'_>, undefined: &mut [u64; 64]) {
-        let stamp = self.order.stamp(at.wave, Load, &self.grid.clock);
+        let stamp = self.order.stamp(at.wave, Load, access.is_lds, &self.grid.clock);
         self.check(at, access, access.lanes, &stamp, &mut |line, touch, may_be_unwritten| {
             if may_be_unwritten && !(touch.bytes & !line.written).is_empty() {
                 for (lane, index, offset) in touch.items(access) {
@@ -200,7 +204,7 @@ impl Observer for Watch {
     }
 
     fn write(&mut self, at: Site<'_>, access: &Access<'_>, undefined: &[u64; 64]) {
-        let stamp = self.order.stamp(at.wave, access.kind, &self.grid.clock);
+        let stamp = self.order.stamp(at.wave, access.kind, access.is_lds, &self.grid.clock);
         let leaves_gaps = undefined.iter().fold(0, |all, bytes| all | bytes) != 0;
         if access.changing != 0 {
             self.stall.progress();
@@ -223,7 +227,8 @@ impl Observer for Watch {
                 if access.kind == Store {
                     line.rewrite(touch.bytes & !bytes);
                 }
-                if matches!(access.kind, Store | Update) { bytes } else { Bytes::NONE }
+                // Plain loads and stores meet a swap in every lock, and at the start of every retry loop.
+                if access.kind == Exchange && access.is_swap { Bytes::NONE } else { bytes }
             });
         }
     }

@@ -186,7 +186,9 @@ impl Resident {
     ) -> Stop {
         let stop =
             self.take_turn(routines, bus, budget, |wave, step, bus| watched.run(wave, step, bus));
-        watched.stop(&self.wave, self.origin, stop, bus);
+        // After a call or a return, the callers are already those of the new place.
+        let has_jumped = stop == Stop::Branch && self.cursor.is_none();
+        watched.stop(&self.wave, if has_jumped { self.wave.jump } else { self.origin }, stop, bus);
         stop
     }
 

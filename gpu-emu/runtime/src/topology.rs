@@ -189,6 +189,13 @@ impl Pool {
         if self.kind == PoolKind::Group { LDS_BYTES } else { self.owner.capacity }
     }
 
+    /// Whether it is a discrete GPU's own, which the host is meant to reach only by copies.
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.kind == PoolKind::Coarse
+            && self.owner.profile == HSA_PROFILE_BASE
+            && !self.owner.reaches_host
+    }
+
     /// What hardware would answer. Here, any agent can in fact reach any allocation.
     pub(crate) fn access(&self, agent: &Agent) -> hsa_amd_memory_pool_access_t {
         match self.kind {

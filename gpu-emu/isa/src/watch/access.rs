@@ -86,6 +86,7 @@ impl Places {
             kind,
             is_lds,
             is_scalar,
+            is_swap: is_swap(step.atomic),
             size,
             lanes,
             changing: changing & lanes,

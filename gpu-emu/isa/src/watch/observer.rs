@@ -36,6 +36,8 @@ pub struct Access<'a> {
     pub is_lds: bool,
     /// Whether the scalar unit made it. It counts as lane 0.
     pub is_scalar: bool,
+    /// Whether it is an update that swaps a value in, as the operations of a lock do.
+    pub is_swap: bool,
     /// The bytes of each lane's item.
     pub size: u32,
     /// A bit for each lane that takes part.

@@ -68,7 +68,11 @@ fn allow_access(
 ) -> Result {
     require(count > 0)?;
     let allowed = agents(runtime, handles.slice(count as usize)?)?;
-    find(runtime, pointer)?.notes.lock().agents = allowed.to_vec();
+    let allocation = find(runtime, pointer)?;
+    if allowed.contains(&runtime.topology.cpu().handle) {
+        allocation.open_to_host();
+    }
+    allocation.notes.lock().agents = allowed.to_vec();
     Ok(())
 }
 

@@ -111,7 +111,11 @@ fn link_info(
     value: Info,
 ) -> Result {
     let (agent, pool) = (runtime.topology.agent(agent)?, runtime.topology.pool(pool)?);
-    let access = pool.access(agent);
+    // Where the host may write a GPU's memory, HIP does so directly, and the checker would not see it.
+    let access = match agent.is_cpu() && pool.is_hidden() && runtime.memory().is_checked() {
+        true => HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED,
+        false => pool.access(agent),
+    };
     let is_linked =
         agent.node != pool.owner.node && access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
     match attribute {

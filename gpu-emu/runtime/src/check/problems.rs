@@ -46,7 +46,7 @@ impl Scene<'_, '_> {
             Misuse::Value => "goes into a stored value",
         };
         let message = format!("uninitialised {} {consequence}", memory_name(origin.is_lds));
-        let mut finding = self.finding(Kind::Uninitialised, &message, actor, "it matters here");
+        let mut finding = self.finding(Kind::Uninitialised, &message, actor, "used here");
         self.place_in(&mut finding, origin.address, origin.is_lds);
         let stack = self.stack(origin.pc, &[]);
         let line = |it: &offlane_report::Frame| (it.file.clone(), it.line);
@@ -62,13 +62,14 @@ impl Scene<'_, '_> {
         let is_local = place.group == other.group;
         let between = if is_local { "waves" } else { "work-groups" };
         let message = format!("a race between {between} on {}", memory_name(is_lds));
-        let mut finding = self.finding(Kind::Race, &message, place.into(), verb(access));
+        let mut finding =
+            self.finding(Kind::Race, &message, place.into(), &format!("this {}", noun(access)));
         self.place_in(&mut finding, address, is_lds);
         finding.notes.push(Note {
             message: format!(
-                "{} {} it, with nothing to order the two",
-                self.who(other.into()),
-                verb(earlier)
+                "nothing orders that with this {} by {}",
+                noun(earlier),
+                self.who(other.into())
             ),
             stack: self.stack(other.pc, &other.callers),
         });
@@ -127,10 +128,10 @@ fn memory_name(is_lds: bool) -> &'static str {
     if is_lds { "shared memory (LDS)" } else { "global memory" }
 }
 
-fn verb(access: AccessKind) -> &'static str {
+fn noun(access: AccessKind) -> &'static str {
     match access {
-        AccessKind::Load | AccessKind::Poll => "reads",
-        AccessKind::Store => "writes",
-        AccessKind::Update | AccessKind::Exchange => "atomically updates",
+        AccessKind::Load | AccessKind::Poll => "read",
+        AccessKind::Store => "write",
+        AccessKind::Update | AccessKind::Exchange => "atomic update",
     }
 }

@@ -279,9 +279,7 @@ impl Role {
     fn contents(&self) -> Option<Contents> {
         match self {
             Self::Pool(pool) if pool.kind == PoolKind::Kernarg => None,
-            Self::Pool(pool) if pool.kind == PoolKind::Coarse && !pool.owner.is_cpu() => {
-                Some(Contents::Device)
-            }
+            Self::Pool(pool) if pool.is_hidden() => Some(Contents::Device),
             Self::Pool(_) => Some(Contents::Host),
             Self::Segment(segment) => segment.is_writable.then_some(Contents::Image),
             Self::Ring | Self::Locked(_) => None,
@@ -290,6 +288,11 @@ impl Role {
 }
 
 impl Allocation {
+    /// From now on, the host may write it without a copy.
+    pub(crate) fn open_to_host(&self) {
+        self.checker.iter().for_each(|it| it.allocated(self.start, self.size, Contents::Host));
+    }
+
     /// What it holds at `address`, if that is aligned and in pages of ours.
     pub(crate) fn word(&self, address: u64) -> Option<u64> {
         let pages = self.pages.as_ref().filter(|_| address.is_multiple_of(8))?;
