@@ -22,8 +22,15 @@ pub(crate) trait Cpu: Copy {
     /// Runs `work` with these instructions, but out of line, to keep a rare case from a hot path.
     fn apart<R>(self, work: impl FnOnce() -> R) -> R;
 
-    /// Whether each word of `row` exceeds the one before it by `stride`.
-    fn is_stepped(self, row: &[u32; ROW], stride: u32) -> bool;
+    /// Whether, within every row, each word exceeds the one before it by `stride`.
+    fn is_stepped(self, words: &Vector, stride: u32) -> bool;
+
+    /// The word that every lane has, if there is one.
+    fn uniform(self, words: &Vector) -> Option<u32>;
+
+    /// The pairs of a row, in an order that only `split` knows.
+    fn join(self, lows: [u32; ROW], highs: [u32; ROW]) -> [u64; ROW];
+    fn split(self, pairs: [u64; ROW]) -> [[u32; ROW]; 2];
 
     /// Runs `work`. As arguments of a real function, the two are known to overlap nothing that it
     /// reads, and the compiler remembers that after inlining.
@@ -57,8 +64,24 @@ impl Cpu for Portable {
         work()
     }
 
-    fn is_stepped(self, row: &[u32; ROW], stride: u32) -> bool {
-        row.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == stride)
+    fn is_stepped(self, words: &Vector, stride: u32) -> bool {
+        words
+            .rows()
+            .iter()
+            .flat_map(|row| row.windows(2))
+            .all(|pair| pair[1].wrapping_sub(pair[0]) == stride)
+    }
+
+    fn uniform(self, words: &Vector) -> Option<u32> {
+        words.iter().all(|&word| word == words[0]).then_some(words[0])
+    }
+
+    fn join(self, lows: [u32; ROW], highs: [u32; ROW]) -> [u64; ROW] {
+        std::array::from_fn(|lane| u64::from(highs[lane]) << 32 | u64::from(lows[lane]))
+    }
+
+    fn split(self, pairs: [u64; ROW]) -> [[u32; ROW]; 2] {
+        [pairs.map(|pair| pair as u32), pairs.map(|pair| (pair >> 32) as u32)]
     }
 
     fn unaliased<R>(
@@ -118,14 +141,47 @@ impl Cpu for Avx2 {
     }
 
     #[inline(always)]
-    fn is_stepped(self, row: &[u32; ROW], stride: u32) -> bool {
+    fn is_stepped(self, words: &Vector, stride: u32) -> bool {
         let steps: [u32; ROW] = std::array::from_fn(|lane| lane as u32 * stride);
-        // SAFETY: `self` proves that the CPU has AVX2.
+        // SAFETY: `self` proves that the CPU has AVX2, and the pointer is made from a reference.
         unsafe {
-            let expected = _mm256_add_epi32(_mm256_set1_epi32(row[0] as i32), must_cast(steps));
-            let difference = _mm256_xor_si256(expected, must_cast(*row));
+            let mut difference = _mm256_setzero_si256();
+            for row in words.rows() {
+                // Volatile, or the compiler would take each first word through a scalar register.
+                let first = _mm256_set1_epi32((&raw const row[0]).read_volatile() as i32);
+                let expected = _mm256_add_epi32(first, must_cast(steps));
+                difference =
+                    _mm256_or_si256(difference, _mm256_xor_si256(expected, must_cast(*row)));
+            }
             _mm256_testz_si256(difference, difference) != 0
         }
+    }
+
+    #[inline(always)]
+    fn uniform(self, words: &Vector) -> Option<u32> {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe {
+            let (first, mut difference) =
+                (_mm256_set1_epi32(words[0] as i32), _mm256_setzero_si256());
+            for row in words.rows() {
+                difference = _mm256_or_si256(difference, _mm256_xor_si256(first, must_cast(*row)));
+            }
+            (_mm256_testz_si256(difference, difference) != 0).then_some(words[0])
+        }
+    }
+
+    #[inline(always)]
+    fn join(self, lows: [u32; ROW], highs: [u32; ROW]) -> [u64; ROW] {
+        let (lows, highs) = (must_cast(lows), must_cast(highs));
+        // SAFETY: `self` proves that the CPU has AVX2.
+        must_cast(unsafe { [_mm256_unpacklo_ps(lows, highs), _mm256_unpackhi_ps(lows, highs)] })
+    }
+
+    #[inline(always)]
+    fn split(self, pairs: [u64; ROW]) -> [[u32; ROW]; 2] {
+        let [a, b]: [__m256; 2] = must_cast(pairs);
+        // SAFETY: `self` proves that the CPU has AVX2.
+        must_cast(unsafe { [_mm256_shuffle_ps::<0x88>(a, b), _mm256_shuffle_ps::<0xdd>(a, b)] })
     }
 
     #[inline(always)]

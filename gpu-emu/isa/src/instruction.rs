@@ -120,6 +120,12 @@ impl Operand {
         matches!(self.place, Place::Vector(_))
     }
 
+    /// Whether a vector instruction has to copy it to every lane.
+    pub(crate) fn is_splatted(self) -> bool {
+        self.kind != Type::Mask
+            && matches!(self.place, Place::Scalar(_) | Place::Special(_) | Place::Literal(_))
+    }
+
     /// Where a scalar result goes.
     pub(crate) fn scalar_register(self) -> u8 {
         if let Place::Scalar(code) = self.place { code } else { DISCARDED }

@@ -5,7 +5,7 @@
 use crate::cpu::Cpu;
 use crate::lane::{Bits, Sink, Sources};
 use crate::opcode::{Traits, Type};
-use crate::registers::{LANES, Vector, each_lane};
+use crate::registers::{LANES, ROW, Vector, each_lane};
 use crate::step::{Outcome, Step};
 use crate::wave::Wave;
 
@@ -16,13 +16,19 @@ pub(crate) fn run<S: Sources, R: Sink, const BY_LANE: bool>(
     step: &Step,
     meaning: impl Fn(S::Values) -> R::Value,
 ) -> Outcome {
+    let uniform = wave.read(step.scalars[0], 2);
     if const { R::TRAITS.contains(Traits::SATURATES) } && step.saturate {
         cpu.apart(
             #[inline(always)]
-            || apply::<S, R, BY_LANE>(cpu, wave, step, true, meaning),
+            move || apply::<S, R, BY_LANE>(cpu, wave, step, uniform, true, meaning),
         );
+    } else if const { matches!(S::TYPES[2], Type::Mask) && R::TRAITS.contains(Traits::FLAGS) }
+        && uniform == 0
+    {
+        // The halves of an address seldom have a carry between them.
+        apply::<S, R, BY_LANE>(cpu, wave, step, 0, false, meaning);
     } else {
-        apply::<S, R, BY_LANE>(cpu, wave, step, false, meaning);
+        apply::<S, R, BY_LANE>(cpu, wave, step, uniform, false, meaning);
     }
     Ok(())
 }
@@ -32,10 +38,11 @@ fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
     cpu: impl Cpu,
     wave: &mut Wave,
     step: &Step,
+    uniform: u64,
     saturate: bool,
     meaning: impl Fn(S::Values) -> R::Value,
 ) {
-    let (exec, uniform) = (wave.exec(), wave.read(step.scalars[0], 2));
+    let exec = wave.exec();
     let (table, [low, high, ..]) = wave.vectors.split();
     let [a, b, c] = step.sources;
     let lows = [&table[a], &table[b], &table[c]];
@@ -46,6 +53,9 @@ fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
         high,
         #[inline(always)]
         |low, high| {
+            if const { !BY_LANE && has_only_pairs(&S::TYPES, R::TYPE) && R::TRAITS.is_empty() } {
+                return on_pairs::<S, R>(cpu, [lows, highs], [low, high], uniform, meaning);
+            }
             let (mut has_nan, mut active) = (false, each_lane(exec));
             for lane in 0..LANES {
                 let Some(lane) = (if BY_LANE { active.next() } else { Some(lane) }) else { break };
@@ -71,7 +81,7 @@ fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
         },
     );
     if has_nan {
-        settle_nans(wave, step, &S::TYPES, R::TYPE);
+        settle_nans(cpu, wave, step, &S::TYPES, R::TYPE);
     }
     if const { R::TRAITS.contains(Traits::FLAGS) } {
         wave.set_pair(step.scalar_result, cpu.top_bits(&flags) & exec);
@@ -79,6 +89,40 @@ fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
     if const { R::TYPE.words() > 0 } {
         wave.vectors.commit(cpu, step.result, R::TYPE.words().into(), exec);
     }
+}
+
+const fn has_only_pairs(sources: &[Type; 4], result: Type) -> bool {
+    matches!(
+        (sources, result),
+        ([Type::F64, Type::F64 | Type::None, Type::F64 | Type::None, Type::None], Type::F64)
+    )
+}
+
+/// Doubles are joined and split in whichever order of lanes is cheapest. Says whether one is a NaN.
+#[inline(always)]
+fn on_pairs<S: Sources, R: Sink>(
+    cpu: impl Cpu,
+    [lows, highs]: [[&Vector; 3]; 2],
+    [low, high]: [&mut Vector; 2],
+    uniform: u64,
+    meaning: impl Fn(S::Values) -> R::Value,
+) -> bool {
+    let mut nans = [0; ROW];
+    for row in 0..LANES / ROW {
+        let source = |index: usize| cpu.join(lows[index].rows()[row], highs[index].rows()[row]);
+        let (sources, mut results) = ([source(0), source(1), source(2)], [0; ROW]);
+        for lane in 0..ROW {
+            let values = S::read(
+                #[inline(always)]
+                |index, _| sources[index][lane],
+                Bits { own: 0, uniform, flag: 0, lane: 0 },
+            );
+            results[lane] = R::write(meaning(values), false).0;
+            nans[lane] |= if is_nan(results[lane], R::TYPE) { u64::MAX } else { 0 };
+        }
+        [low.rows_mut()[row], high.rows_mut()[row]] = cpu.split(results);
+    }
+    nans != [0; ROW]
 }
 
 #[inline(always)]
@@ -94,7 +138,7 @@ fn is_nan(bits: u64, kind: Type) -> bool {
 /// Rust leaves the bits of a NaN open. Here it is the first NaN among the sources, made quiet, or
 /// else the negative quiet NaN with no payload.
 #[cold]
-fn settle_nans(wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) {
+fn settle_nans(cpu: impl Cpu, wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) {
     // The bits in all, and in the fraction.
     let format = |kind| match kind {
         Type::F16 => (16, 10),
@@ -104,10 +148,25 @@ fn settle_nans(wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) 
     let exec = wave.exec();
     let (table, [low, high, ..]) = wave.vectors.split();
     let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
-    for lane in each_lane(exec) {
-        if !is_nan(join(low[lane], high[lane]), result) {
-            continue;
-        }
+    // Idle lanes often hold NaNs, and those need nothing.
+    let nans = cpu.apart(
+        #[inline(always)]
+        || match result {
+            Type::F16 => cpu.lanes_where(
+                #[inline(always)]
+                |lane| is_nan(low[lane].into(), Type::F16),
+            ),
+            Type::F32 => cpu.lanes_where(
+                #[inline(always)]
+                |lane| is_nan(low[lane].into(), Type::F32),
+            ),
+            _ => cpu.lanes_where(
+                #[inline(always)]
+                |lane| is_nan(join(low[lane], high[lane]), Type::F64),
+            ),
+        },
+    );
+    for lane in each_lane(nans & exec) {
         let first = step.sources.iter().zip(sources).find_map(|(&slot, &kind)| {
             let bits = join(table[slot][lane], table[slot.word(1)][lane]);
             let (width, fraction) = format(kind);

@@ -17,6 +17,8 @@ use memmap2::MmapMut;
 use crate::FaultKind;
 use crate::cpu::Cpu;
 use crate::instruction::INLINE_FLOATS;
+use crate::step::Scalar;
+use crate::wave::ZERO;
 
 pub(crate) const LANES: usize = 64;
 /// The lanes that the host's vector instructions take at once.
@@ -71,6 +73,10 @@ impl Vector {
         for (index, row) in self.rows_mut().iter_mut().enumerate() {
             let (old, new, mask) = (*row, other.rows()[index], row_mask(lanes, index));
             *row = std::array::from_fn(|lane| old[lane] ^ (old[lane] ^ new[lane]) & mask[lane]);
+            // GCC runs most of its code in lane 0 alone.
+            if index == 0 && lanes >> ROW == 0 {
+                return;
+            }
         }
     }
 }
@@ -122,12 +128,15 @@ pub(crate) fn each_lane(mut lanes: u64) -> impl Iterator<Item = usize> {
 const NAMED: usize = 256;
 /// Enough for the steps of any one instruction.
 pub(crate) const TEMPORARIES: usize = 40;
-const OWNED: usize = NAMED + TEMPORARIES + SPARES;
-pub(crate) const SLOTS: usize = 512;
+/// Each holds one word in all its lanes: first for the scalar registers, then for literals.
+const SPLATS: usize = 256;
+const FIRST_SPLAT: usize = NAMED + TEMPORARIES + SPARES;
+const OWNED: usize = FIRST_SPLAT + SPLATS;
+pub(crate) const SLOTS: usize = 1024;
 const SPARES: usize = 4;
 
 /// The inline constants of every type. Each has two slots, for its lower and upper word.
-const CONSTANTS: [u64; (SLOTS - OWNED) / 2] = {
+const CONSTANTS: [u64; 108] = {
     let mut values = [0; _];
     let mut index = 0;
     while index < values.len() {
@@ -143,7 +152,7 @@ const CONSTANTS: [u64; (SLOTS - OWNED) / 2] = {
     values
 };
 
-static CONSTANT_VECTORS: [Vector; SLOTS - OWNED] = {
+static CONSTANT_VECTORS: [Vector; 2 * CONSTANTS.len()] = {
     let mut vectors = [Vector::ZERO; _];
     let mut index = 0;
     while index < vectors.len() {
@@ -170,6 +179,21 @@ impl Slot {
 
     pub(crate) fn temporary(number: usize) -> Self {
         Self((NAMED + number) as u16)
+    }
+
+    /// Where `scalar` is kept as a vector. It is often there already, from an earlier instruction.
+    pub(crate) fn splat(scalar: Scalar) -> Self {
+        const LITERALS: u64 = 48;
+        let index = match scalar.register {
+            ZERO => {
+                SPLATS
+                    - 2
+                    - 2 * ((scalar.constant.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % LITERALS)
+                        as usize
+            }
+            register => register.into(),
+        };
+        Self((FIRST_SPLAT + index) as u16)
     }
 
     /// A slot that holds `value` in every lane, if there is one.
@@ -231,7 +255,7 @@ impl VectorFile {
         let size = (OWNED + SPARES) * size_of::<Vector>();
         let mut storage = MmapMut::map_anon(size).map_err(|_| FaultKind::OutOfMemory { size })?;
         let vectors: &mut [Vector] = bytemuck::cast_slice_mut(&mut storage);
-        let constants = CONSTANT_VECTORS.iter().map(NonNull::from);
+        let constants = CONSTANT_VECTORS.iter().cycle().map(NonNull::from);
         let mut pointers = vectors.iter_mut().map(NonNull::from).chain(constants);
         let mut next = |_| pointers.next().expect("a vector for each spare and slot");
         let (spares, table) = (std::array::from_fn(&mut next), Table(std::array::from_fn(next)));
@@ -266,16 +290,15 @@ impl VectorFile {
 
     #[inline(always)]
     fn blend(&mut self, cpu: impl Cpu, result: Slot, words: usize, lanes: u64) {
-        cpu.apart(
-            #[inline(always)]
-            move || {
-                for word in 0..words {
-                    // SAFETY: a spare is distinct from every register, and `self` is borrowed.
-                    let spare = unsafe { self.spares[word].as_ref() };
-                    self.get_mut(result.word(word)).blend(spare, lanes);
-                }
-            },
-        );
+        for word in 0..words {
+            // SAFETY: a spare is distinct from every register, and `self` is borrowed.
+            let spare = unsafe { self.spares[word].as_ref() };
+            let register = self.get_mut(result.word(word));
+            cpu.apart(
+                #[inline(always)]
+                move || register.blend(spare, lanes),
+            );
+        }
     }
 }
 

@@ -84,6 +84,14 @@ impl<'a> Bus<'a> {
         self.scratch.part(u64::from(wave) * self.block_size, self.block_size)
     }
 
+    /// The memory that the step's instruction is likely to use, which may be empty.
+    #[inline(always)]
+    pub(super) fn hinted(&self, step: &Step) -> Live<'a> {
+        // SAFETY: the machine gave this span, or it is empty. It holds until the cache is emptied,
+        // which cannot happen while the cache is borrowed for `'a`.
+        unsafe { Live::new(self.outside.hints[step.address as usize / 4 % HINTS]) }
+    }
+
     /// The memory around `address`, which is empty if there is none.
     #[inline(always)]
     pub(super) fn around(&mut self, step: &Step, address: u64) -> Live<'a> {
@@ -94,9 +102,7 @@ impl<'a> Bus<'a> {
             }
             self.outside.hints[hint] = self.look_up(address);
         }
-        // SAFETY: the machine gave this span, or it is empty. It holds until the cache is emptied,
-        // which cannot happen while the cache is borrowed for `'a`.
-        unsafe { Live::new(self.outside.hints[hint]) }
+        self.hinted(step)
     }
 
     #[cold]

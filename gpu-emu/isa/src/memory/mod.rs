@@ -29,7 +29,6 @@ trait Transfer<T: Item, const WRITE: bool> {
 
     /// On failure, the lane whose address is not aligned, and that address.
     fn apply(
-        cpu: impl Cpu,
         batch: &Batch<'_, T, WRITE>,
         registers: &mut Registers<'_>,
     ) -> Result<(), (usize, u64)>;
@@ -40,6 +39,8 @@ struct Registers<'a> {
     table: &'a Table,
     step: &'a Step,
     result: Spares<'a>,
+    /// Those of all the step's batches.
+    lanes: u64,
 }
 
 struct Load;
@@ -51,11 +52,10 @@ impl<T: Item> Transfer<T, false> for Load {
 
     #[inline(always)]
     fn apply(
-        cpu: impl Cpu,
         batch: &Batch<'_, T, false>,
         registers: &mut Registers<'_>,
     ) -> Result<(), (usize, u64)> {
-        batch.load(cpu, &mut registers.result);
+        batch.load(&mut registers.result);
         Ok(())
     }
 }
@@ -65,12 +65,11 @@ impl<T: Item> Transfer<T, true> for Store {
 
     #[inline(always)]
     fn apply(
-        cpu: impl Cpu,
         batch: &Batch<'_, T, true>,
         registers: &mut Registers<'_>,
     ) -> Result<(), (usize, u64)> {
         let word = |index| &registers.table[registers.step.sources[1].word(index)];
-        batch.store(cpu, [word(0), word(1), word(2), word(3)]);
+        batch.store([word(0), word(1), word(2), word(3)]);
         Ok(())
     }
 }
@@ -80,11 +79,10 @@ impl<T: Word> Transfer<T, true> for Update {
 
     #[inline(always)]
     fn apply(
-        _: impl Cpu,
         batch: &Batch<'_, T, true>,
         registers: &mut Registers<'_>,
     ) -> Result<(), (usize, u64)> {
-        let Registers { table, step, result } = registers;
+        let Registers { table, step, result, .. } = registers;
         let pair = |slot: Slot| [&table[slot], &table[slot.word(1)]];
         let (data, extra) = (pair(step.sources[1]), pair(step.sources[2]));
         let change = |operation: Atomic, lane: usize, old| {

@@ -4,7 +4,7 @@ use super::route::Route;
 use super::window::Batch;
 use super::{Bus, Registers, Space, Transfer, load, scalar};
 use crate::AccessKind;
-use crate::cpu::{Avx2, Cpu, handler};
+use crate::cpu::{Avx2, handler};
 use crate::registers::{LANES, Slot, Vector};
 use crate::step::Step;
 use crate::wave::Wave;
@@ -17,7 +17,6 @@ impl Transfer<u8, false> for Locate {
 
     #[inline(always)]
     fn apply(
-        _: impl Cpu,
         batch: &Batch<'_, u8, false>,
         registers: &mut Registers<'_>,
     ) -> Result<(), (usize, u64)> {

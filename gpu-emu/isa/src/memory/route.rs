@@ -38,6 +38,15 @@ const PRIVATE: u32 = (PRIVATE_APERTURE >> 32) as u32;
 /// The bytes of one private word of every lane.
 const LAYER: u32 = 4 * LANES as u32;
 
+static LANE_WORDS: Vector = {
+    let (mut offsets, mut lane) = ([0; LANES], 0);
+    while lane < LANES {
+        offsets[lane] = 4 * lane as u32;
+        lane += 1;
+    }
+    Vector(offsets)
+};
+
 /// Lanes whose address is `origin` plus a value of their own.
 #[derive(Clone, Copy)]
 pub(super) struct Addresses<'a> {
@@ -57,6 +66,40 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
         step: &Step,
         bus: &mut Bus<'_>,
     ) -> Outcome {
+        match Self::regular(cpu, wave, step, bus) {
+            Some(outcome) => outcome,
+            None => cpu.apart(
+                #[inline(always)]
+                move || Self::general(cpu, wave, step, bus),
+            ),
+        }
+    }
+
+    /// The usual access, which is worth a short path: rows of neighbours in one piece of memory.
+    #[inline(always)]
+    fn regular(cpu: impl Cpu, wave: &mut Wave, step: &Step, bus: &mut Bus<'_>) -> Option<Outcome> {
+        let (lanes, base) = (wave.exec(), wave.read(step.scalars[0], 2));
+        let (table, result) = wave.vectors.split();
+        let lows = &table[step.sources[0]];
+        let high = match step.space {
+            Space::Lds | Space::Based => 0,
+            Space::Global | Space::Flat => cpu.uniform(&table[step.sources[0].word(1)])?,
+            _ => return None,
+        };
+        let window = if step.space == Space::Lds {
+            bus.lds.shifted_window(step.immediate)?
+        } else {
+            let own = u64::from(high) << 32 | u64::from(lows[0]);
+            let address =
+                base.wrapping_add_signed((step.immediate as i32).into()).wrapping_add(own);
+            bus.hinted(step).window(address, lows[0])?
+        };
+        let batch = window.regular(cpu, lows, lanes)?;
+        Some(Self::apply(bus, &mut Registers { table, step, result, lanes }, &batch))
+    }
+
+    #[inline(always)]
+    fn general(cpu: impl Cpu, wave: &mut Wave, step: &Step, bus: &mut Bus<'_>) -> Outcome {
         if let Space::Private | Space::Buffer { .. } = step.space {
             return cpu.apart(
                 #[inline(always)]
@@ -67,7 +110,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
         let origin =
             wave.read(step.scalars[0], 2).wrapping_add_signed((step.immediate as i32).into());
         let (table, result) = wave.vectors.split();
-        let registers = &mut Registers { table, step, result };
+        let registers = &mut Registers { table, step, result, lanes };
         if step.space == Space::Lds {
             return Self::lds(cpu, bus, registers, &table[source], lanes);
         }
@@ -83,12 +126,11 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
 
     #[inline(always)]
     fn apply(
-        cpu: impl Cpu,
         bus: &mut Bus<'_>,
         registers: &mut Registers<'_>,
         batch: &Batch<'_, T, WRITE>,
     ) -> Outcome {
-        X::apply(cpu, batch, registers).map_err(|culprit| misaligned(bus, T::SIZE, culprit))
+        X::apply(batch, registers).map_err(|culprit| misaligned(bus, T::SIZE, culprit))
     }
 
     #[inline(always)]
@@ -104,7 +146,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
             #[inline(always)]
             |window| window.select(cpu, offsets, None, lanes),
         ) {
-            Some(batch) if batch.lanes() == lanes => Self::apply(cpu, bus, registers, &batch),
+            Some(batch) if batch.lanes() == lanes => Self::apply(bus, registers, &batch),
             _ if lanes == 0 => Ok(()),
             batch => {
                 let lane = (lanes & !batch.map_or(0, |batch| batch.lanes())).trailing_zeros();
@@ -160,7 +202,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
                 return Err(bus.refuse(memory, address, T::SIZE, WRITE, lane));
             };
             let batch = window.select(cpu, lows, Some((highs, high)), lanes);
-            Self::apply(cpu, bus, registers, &batch)?;
+            Self::apply(bus, registers, &batch)?;
             lanes &= !batch.lanes();
         }
         Ok(())
@@ -181,6 +223,26 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
             (block.span().start, ((block.span().end - block.span().start) / LANES as u64) as u32);
         let offset = |lane: usize| offsets[lane].wrapping_add(shift);
         let room = limit.saturating_sub(T::SIZE - 1);
+        // Most private accesses are to a variable or a spill, which is one layer.
+        let first = lanes.trailing_zeros() as usize % LANES;
+        if T::SIZE <= 4
+            && lanes == registers.lanes
+            && offset(first) < room
+            && offset(first) % 4 + T::SIZE <= 4
+            && (std::ptr::eq(offsets, &registers.table[Slot::ZERO])
+                || lanes
+                    & cpu.lanes_where(
+                        #[inline(always)]
+                        |lane| offsets[lane] != offsets[first],
+                    )
+                    == 0)
+            && let Some(window) = block.shifted_window(interleaved(offset(first), 0))
+        {
+            return match window.regular(cpu, &LANE_WORDS, lanes) {
+                Some(batch) => Self::apply(bus, registers, &batch),
+                None => Self::apply(bus, registers, &window.select(cpu, &LANE_WORDS, None, lanes)),
+            };
+        }
         let outside = lanes
             & cpu.lanes_where(
                 #[inline(always)]
@@ -222,7 +284,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
             ),
         };
         if let Some(window) = memory.shifted_window(0) {
-            Self::apply(cpu, bus, registers, &window.select(cpu, &places, None, lanes))?;
+            Self::apply(bus, registers, &window.select(cpu, &places, None, lanes))?;
         }
         if WRITE && let Some(buffer) = &mut gathered {
             let bytes = bytemuck::must_cast_slice_mut(buffer);
@@ -244,7 +306,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
         let (block, scalar_offset) = (bus.block(number), wave.read(step.scalars[1], 1) as u32);
         let buffer = Descriptor::read(wave, step.scalars[0].register);
         let (table, result) = wave.vectors.split();
-        let registers = &mut Registers { table, step, result };
+        let registers = &mut Registers { table, step, result, lanes };
         let (indices, offsets, private_shift) = match step.space {
             Space::Buffer { indexed, offset } => {
                 // A stack pointer counts the bytes of all lanes.

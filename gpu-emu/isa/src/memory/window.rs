@@ -108,7 +108,7 @@ impl<'a> Live<'a> {
         let (below, above) = (below.min(offset.into()), above.min((!offset).into()));
         let (first, extent) = (offset - below as u32, (below + above) as u32);
         Some(Window {
-            start: address - below,
+            start: (address - below) & !MIRROR,
             first,
             extent,
             is_private: self.is_private,
@@ -158,6 +158,37 @@ pub(crate) struct Window<'a, T, const WRITE: bool> {
 }
 
 impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
+    /// All of `lanes`, if each row's items are inside and lie side by side, or in one place to be read.
+    /// A load then fills every lane, so the step may have no other batch.
+    #[inline(always)]
+    pub(crate) fn regular(
+        self,
+        cpu: impl Cpu,
+        offsets: &'a Vector,
+        lanes: u64,
+    ) -> Option<Batch<'a, T, WRITE>> {
+        let stride = offsets[1].wrapping_sub(offsets[0]);
+        // Idle lanes may be read along with the others, but not written.
+        if WRITE && lanes != u64::MAX || stride != T::SIZE && (WRITE || stride != 0) {
+            return None;
+        }
+        if !(if stride == 0 {
+            cpu.is_stepped(offsets, 0)
+        } else {
+            cpu.is_stepped(offsets, T::SIZE)
+        }) {
+            return None;
+        }
+        let (mut distances, limit) =
+            ([0; LANES / ROW], self.extent.checked_sub((ROW as u32 - 1) * stride)?);
+        for (distance, row) in distances.iter_mut().zip(offsets.rows()) {
+            *distance =
+                Some(row[0].wrapping_sub(self.first)).filter(|&distance| distance <= limit)?;
+        }
+        let shape = if stride == 0 { Shape::Broadcasts(distances) } else { Shape::Runs(distances) };
+        Some(Batch { window: self, offsets, lanes, shape })
+    }
+
     /// Those of `lanes` whose offsets are inside, and whose `highs` are all the given one.
     #[inline(always)]
     pub(crate) fn select(
@@ -167,29 +198,14 @@ impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
         highs: Option<(&Vector, u32)>,
         lanes: u64,
     ) -> Batch<'a, T, WRITE> {
-        let (span, lowest) = ((LANES as u32 - 1) * T::SIZE, offsets[0]);
         let strangeness = |lane: usize| highs.map_or(0, |(highs, high)| highs[lane] ^ high);
-        let fits = self
-            .extent
-            .checked_sub(span)
-            .is_some_and(|room| lowest.wrapping_sub(self.first) <= room);
-        if lanes == u64::MAX && offsets[LANES - 1].wrapping_sub(lowest) == span && fits {
-            let mut difference = 0;
-            for lane in 0..LANES {
-                difference |=
-                    offsets[lane] ^ lowest.wrapping_add(lane as u32 * T::SIZE) | strangeness(lane);
-            }
-            if difference == 0 {
-                return Batch { window: self, offsets, lanes, is_dense: true };
-            }
-        }
         let inside = cpu.lanes_where(
             #[inline(always)]
             |lane| {
                 (offsets[lane].wrapping_sub(self.first) <= self.extent) & (strangeness(lane) == 0)
             },
         );
-        Batch { window: self, offsets, lanes: lanes & inside, is_dense: false }
+        Batch { window: self, offsets, lanes: lanes & inside, shape: Shape::Scattered }
     }
 }
 
@@ -197,8 +213,17 @@ pub(crate) struct Batch<'a, T, const WRITE: bool> {
     window: Window<'a, T, WRITE>,
     offsets: &'a Vector,
     lanes: u64,
-    /// All lanes are in it, and their items lie side by side.
-    is_dense: bool,
+    shape: Shape,
+}
+
+/// How the items of each row lie. Unless they are scattered, those of idle lanes are in the window too.
+#[derive(Clone, Copy)]
+enum Shape {
+    /// Side by side, from these distances into the window.
+    Runs([u32; LANES / ROW]),
+    /// In one place.
+    Broadcasts([u32; LANES / ROW]),
+    Scattered,
 }
 
 impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
@@ -207,13 +232,15 @@ impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
         self.lanes
     }
 
+    #[inline(always)]
+    fn at<U>(&self, distance: u32) -> *mut U {
+        ptr::with_exposed_provenance_mut(self.window.start.wrapping_add(distance.into()) as usize)
+    }
+
     /// Valid for a lane of the batch.
     #[inline(always)]
     fn item(&self, lane: usize) -> *mut T {
-        at(self
-            .window
-            .start
-            .wrapping_add(self.offsets[lane].wrapping_sub(self.window.first).into()))
+        self.at(self.offsets[lane].wrapping_sub(self.window.first))
     }
 
     #[inline(always)]
@@ -221,42 +248,32 @@ impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
         self.item(lane).addr() as u64
     }
 
-    /// The items of a row that is wholly in the batch, if they lie side by side.
+    /// Leaves the lanes of other batches in `result` as they are.
     #[inline(always)]
-    fn run(&self, cpu: impl Cpu, row: usize) -> Option<*mut [T; ROW]> {
-        let (first, last) = (self.item(row * ROW), self.item(row * ROW + ROW - 1));
-        let is_run = last == first.wrapping_add(ROW - 1)
-            && cpu.is_stepped(&self.offsets.rows()[row], T::SIZE);
-        is_run.then_some(first.cast())
-    }
-
-    /// Leaves other lanes of `result` as they are.
-    #[inline(always)]
-    pub(crate) fn load(&self, cpu: impl Cpu, result: &mut Spares<'_>) {
-        if self.is_dense {
-            let rows = self.item(0).cast::<[T; ROW]>();
-            for row in 0..LANES / ROW {
-                // SAFETY: these are the items of eight lanes of the batch.
-                put_row(result, row, unsafe { rows.add(row).read_unaligned() });
-            }
-            return;
-        }
-        for row in 0..LANES / ROW {
-            let lanes = (self.lanes >> (row * ROW)) as u8;
-            // SAFETY: it is called only for lanes of the batch.
-            let item = |lane: usize| unsafe { self.item(row * ROW + lane % ROW).read_unaligned() };
-            if lanes != u8::MAX {
-                for lane in each_lane(lanes.into()) {
-                    put(result, row * ROW + lane % ROW, item(lane));
+    pub(crate) fn load(&self, result: &mut Spares<'_>) {
+        // SAFETY: it is called only for lanes of the batch.
+        let item = |lane: usize| unsafe { self.item(lane).read_unaligned() };
+        match self.shape {
+            Shape::Runs(distances) => {
+                for (row, &distance) in distances.iter().enumerate() {
+                    // SAFETY: these are the items of the row's lanes, which are in the window.
+                    put_row(result, row, unsafe { self.at::<[T; ROW]>(distance).read_unaligned() });
                 }
-            } else if let Some(run) = self.run(cpu, row) {
-                // SAFETY: these are the items of eight lanes of the batch.
-                put_row(result, row, unsafe { run.read_unaligned() });
-            } else if cpu.is_stepped(&self.offsets.rows()[row], 0) {
-                put_row(result, row, [item(0); ROW]);
-            } else {
-                for lane in 0..ROW {
-                    put(result, row * ROW + lane, item(lane));
+            }
+            Shape::Broadcasts(distances) => {
+                for (row, &distance) in distances.iter().enumerate() {
+                    // SAFETY: as above.
+                    put_row(result, row, [unsafe { self.at::<T>(distance).read_unaligned() }; ROW]);
+                }
+            }
+            Shape::Scattered if self.lanes == u64::MAX => {
+                for lane in 0..LANES {
+                    put(result, lane, item(lane));
+                }
+            }
+            Shape::Scattered => {
+                for lane in each_lane(self.lanes) {
+                    put(result, lane, item(lane));
                 }
             }
         }
@@ -280,28 +297,19 @@ fn put_row<T: Item>(result: &mut Spares<'_>, row: usize, items: [T; ROW]) {
 impl<T: Item> Batch<'_, T, true> {
     /// Of lanes with one address, the highest wins.
     #[inline(always)]
-    pub(crate) fn store(&self, cpu: impl Cpu, data: [&Vector; 4]) {
-        for row in 0..LANES / ROW {
-            let lanes = (self.lanes >> (row * ROW)) as u8;
-            let item = |lane: usize| T::from_words(|word| data[word].rows()[row][lane % ROW]);
-            let run = if self.is_dense {
-                Some(self.item(row * ROW).cast())
-            } else if lanes == u8::MAX {
-                self.run(cpu, row)
-            } else {
-                None
-            };
-            if let Some(run) = run {
-                let items =
-                    [item(0), item(1), item(2), item(3), item(4), item(5), item(6), item(7)];
-                // SAFETY: these are the items of eight lanes of the batch, in a writable window.
-                unsafe { run.write_unaligned(items) };
-            } else {
-                for lane in each_lane(lanes.into()) {
-                    // SAFETY: the lane is in the batch, and the window is writable.
-                    unsafe { self.item(row * ROW + lane % ROW).write_unaligned(item(lane)) };
-                }
+    pub(crate) fn store(&self, data: [&Vector; 4]) {
+        let Shape::Runs(distances) = self.shape else {
+            for lane in each_lane(self.lanes) {
+                // SAFETY: the lane is in the batch, and the window is writable.
+                unsafe { self.item(lane).write_unaligned(T::from_words(|word| data[word][lane])) };
             }
+            return;
+        };
+        for (row, &distance) in distances.iter().enumerate() {
+            let item = |lane: usize| T::from_words(|word| data[word].rows()[row][lane]);
+            let items = [item(0), item(1), item(2), item(3), item(4), item(5), item(6), item(7)];
+            // SAFETY: these are the items of eight lanes of the batch, in a writable window.
+            unsafe { self.at::<[T; ROW]>(distance).write_unaligned(items) };
         }
     }
 }

@@ -147,14 +147,13 @@ pub(super) const TRANSLATED: &[Opcode] = translated! {
 
 #[inline(always)]
 fn add(a: u32, b: u32, carry: bool) -> (u32, bool) {
-    let sum = a.wrapping_add(b).wrapping_add(carry.into());
-    (sum, ((a & b | (a | b) & !sum) as i32) < 0)
+    let sum = a.wrapping_add(b);
+    (sum.wrapping_add(carry.into()), (sum < a) | carry & (sum == u32::MAX))
 }
 
 #[inline(always)]
 fn subtract(a: u32, b: u32, borrow: bool) -> (u32, bool) {
-    let rest = a.wrapping_sub(b).wrapping_sub(borrow.into());
-    (rest, ((!a & b | (!a | b) & rest) as i32) < 0)
+    (a.wrapping_sub(b).wrapping_sub(borrow.into()), (a < b) | borrow & (a == b))
 }
 
 #[inline(always)]

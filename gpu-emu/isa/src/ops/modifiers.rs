@@ -6,12 +6,35 @@ use crate::cpu::{Handler, handler};
 use crate::lane::{Float, LaneId, Uniform, Wide, f16};
 use crate::opcode::Type;
 use crate::registers::{LANES, Slot, Vector};
-use crate::step::{Rare, Step};
+use crate::step::{Outcome, Rare, Step};
 use crate::wave::{EXEC, M0, SAVED_EXEC, Wave};
 
 pub(crate) const COPY: Handler = lanewise!((a: u32) -> u32 { a });
 pub(crate) const SPLAT: Handler = lanewise!(([low, _]: Uniform) -> u32 { low });
 pub(crate) const SPLAT_PAIR: Handler = lanewise!((words: Uniform) -> Wide { words });
+
+/// As `SPLAT` and `SPLAT_PAIR`, for slots that hold nothing else and need filling only on a change.
+pub(crate) const REFRESH: Handler = handler!(|_, wave, step, _| refresh::<1>(wave, step));
+pub(crate) const REFRESH_PAIR: Handler = handler!(|_, wave, step, _| refresh::<2>(wave, step));
+
+#[inline(always)]
+fn refresh<const WORDS: usize>(wave: &mut Wave, step: &Step) -> Outcome {
+    let words = wave.read(step.scalars[0], WORDS as u8);
+    for index in 0..WORDS {
+        let (word, splat) =
+            ((words >> (32 * index)) as u32, wave.vectors.get_mut(step.result.word(index)));
+        if splat[0] != word {
+            *splat = Vector([word; LANES]);
+        }
+    }
+    Ok(())
+}
+
+/// A shift of a pair by 1 to 31 bits, as in most addresses, needs no 64-bit lanes.
+pub(crate) const SHIFT_PAIR_LEFT: Handler = lanewise!(([low, high]: Wide, [left, right]: Uniform) -> Wide {
+    [low.wrapping_shl(left), high.wrapping_shl(left) | low.wrapping_shr(right)]
+});
+
 pub(crate) const WIDEN: Handler = lanewise!((a: f16) -> u32 { a.to_bits() });
 pub(crate) const PACK: Handler = lanewise!((low: u16, high: u16) -> [u16; 2] { [low, high] });
 

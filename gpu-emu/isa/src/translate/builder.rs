@@ -30,6 +30,7 @@ pub(crate) struct Builder {
     address: u64,
     length: u8,
     role: Role,
+    keeps_splats: bool,
     first_step: usize,
     temporaries: usize,
     scalar_temporaries: u8,
@@ -46,6 +47,7 @@ impl Builder {
             address: 0,
             length: 0,
             role: Role::Moves,
+            keeps_splats: false,
             is_watched,
             first_step: 0,
             temporaries: 0,
@@ -91,6 +93,9 @@ impl Builder {
     fn instruction(&mut self, instruction: &Instruction) {
         let opcode = instruction.opcode;
         self.role = if opcode.only_moves() { Role::Moves } else { Role::Computes };
+        // A move splats straight into its register. Two scalars could want the same slot.
+        let scalars = instruction.sources.iter().filter(|it| it.is_splatted()).count();
+        self.keeps_splats = !self.is_watched && !opcode.has(Traits::COPIES) && scalars == 1;
         let is_scalar =
             matches!(instruction.form, Form::Scalar) || opcode.encoding == Encoding::Smem;
         match (opcode.action, instruction.form) {
@@ -265,14 +270,22 @@ impl Builder {
         match operand.place {
             Place::None => Slot::ZERO,
             Place::Vector(number) => Slot::register(number),
-            _ => operand.constant().and_then(|value| Slot::constant(value, words)).unwrap_or_else(
-                || {
-                    let handler = if words == 1 { modifiers::SPLAT } else { modifiers::SPLAT_PAIR };
-                    let uniform = self.uniform(operand);
-                    self.compute_with(handler, words, &[], uniform)
-                },
-            ),
+            _ => {
+                let constant = operand.constant().and_then(|value| Slot::constant(value, words));
+                constant.unwrap_or_else(|| self.splat(operand))
+            }
         }
+    }
+
+    fn splat(&mut self, operand: Operand) -> Slot {
+        let (words, uniform) = (operand.kind.words(), self.uniform(operand));
+        if !self.keeps_splats {
+            let handler = if words == 1 { modifiers::SPLAT } else { modifiers::SPLAT_PAIR };
+            return self.compute_with(handler, words, &[], uniform);
+        }
+        let step = self.push(if words == 1 { modifiers::REFRESH } else { modifiers::REFRESH_PAIR });
+        (step.scalars[0], step.result) = (uniform, Slot::splat(uniform));
+        step.result
     }
 
     /// Puts `value` in the active lanes of `result`, by redirecting the last step if that made it.

@@ -171,6 +171,12 @@ impl Builder {
         if opcode.has(Traits::COPIES) {
             return sources[0];
         }
+        if let ("v_lshlrev_b64", Place::Integer(count @ 1..32)) =
+            (opcode.name, instruction.sources[0].place)
+        {
+            let counts = Scalar::words(count as u32, 32 - count as u32);
+            return self.compute_with(modifiers::SHIFT_PAIR_LEFT, 2, &sources[1..2], counts);
+        }
         let (kind, words) = (opcode.result.element(), opcode.result.words());
         let mask = instruction.sources.into_iter().find(|source| source.kind == Type::Mask);
         let mask = self.uniform(mask.unwrap_or_default());
