@@ -27,7 +27,7 @@ enum Place<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Container {
-    /// Nothing: it is the file, or a member of an archive.
+    /// Nothing: it is the file or a member of an archive, or follows one that is.
     None,
     /// A clang offload bundle, as HIP makes.
     Bundle,

@@ -114,7 +114,10 @@ impl<'a> Scan<'a> {
         let starts = |magic| file.bytes.starts_with(magic);
         match () {
             () if starts(elf::MAGIC) && elf::is_amdgpu(file.bytes) => {
-                self.tasks.push(Task::Yield(Found::new(file, Container::None)?));
+                let found = Found::new(file, Container::None)?;
+                // Several may have been joined, or dumped from memory together.
+                let rest = file.after(found.bytes().len() as u64);
+                self.tasks.extend([Task::Search(rest, Container::None), Task::Yield(found)]);
             }
             () if starts(elf::MAGIC) => self.host(file)?,
             () if starts(bundle::MAGIC) || starts(compressed::MAGIC) => {
@@ -193,6 +196,8 @@ impl std::fmt::Debug for Scan<'_> {
 }
 
 fn describe_foreign(bytes: &[u8]) -> &'static str {
+    /// Gzip, xz, zstd and zip.
+    const ARCHIVERS: [&[u8]; 4] = [b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"];
     match () {
         () if bytes.is_empty() => "it is empty",
         () if bytes.starts_with(BITCODE_MAGIC) => {
@@ -200,6 +205,16 @@ fn describe_foreign(bytes: &[u8]) -> &'static str {
         }
         () if bytes.starts_with(b"!<thin>") => {
             "this thin archive holds only names; read its members"
+        }
+        () if ARCHIVERS.iter().any(|magic| bytes.starts_with(magic)) => {
+            "this file is compressed or zipped; unpack it first"
+        }
+        () if bytes.starts_with(b"version https://git-lfs") => {
+            "this is a Git LFS pointer; fetch the file with `git lfs pull`"
+        }
+        () if bytes.starts_with(b"\x03\x02\x23\x07") => "this is SPIR-V, not AMDGPU machine code",
+        () if bytes.iter().take(64).all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace()) => {
+            "this is not a code object but text, such as a source or a script"
         }
         () => "this is not a code object, an offload bundle, an ELF file or an archive",
     }

@@ -68,6 +68,13 @@ fn every_kind_of_bundle_gives_its_object_back_also_in_a_row_and_in_a_programs_da
 }
 
 #[test]
+fn objects_that_were_joined_are_all_found() {
+    let joined = [sample(2), b"junk", sample(5), sample(4), b"\n"].concat();
+    let found: Vec<_> = scan(&joined).map(|it| it.unwrap().parse().unwrap().version()).collect();
+    assert_eq!(found, [2, 5, 4]);
+}
+
+#[test]
 fn an_obsolete_object_in_a_program_does_not_hide_the_next() {
     let both = [&object_with_notes(2, &[("AMD", 8, b"")]), sample(4)].concat();
     let program = made_by("echo '.data; .incbin \"in\"' | as -o out", &[("in", &both)]);

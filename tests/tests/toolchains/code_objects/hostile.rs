@@ -6,6 +6,7 @@ use offlane_tests::code_objects::sample;
 use offlane_tests::{assert_contains, assert_fails};
 
 use super::containers::BUNDLES;
+use super::made_by;
 
 fn yaml(text: &str) -> Vec<u8> {
     object_with_notes(2, &[("AMD", 10, text.as_bytes())])
@@ -53,6 +54,19 @@ fn what_is_too_old_too_new_or_senseless_is_refused_by_name() {
         (argument("Size: -4, Align: 4, ValueKind: ByValue"), "`Size` of an argument"),
     ] {
         assert_fails(CodeObject::parse(&bytes), &[part]);
+    }
+}
+
+#[test]
+fn a_file_of_another_kind_is_told_what_it_is() {
+    for (line, said) in [
+        ("pigz < in > out", "unpack it first"),
+        ("xz < in > out", "unpack it first"),
+        ("cp $SOURCES/kernels.cl out", "but text"),
+        ("echo version https://git-lfs.github.com/spec/v1 > out", "git lfs pull"),
+        ("clang-15 -c -emit-llvm -x c /dev/null -o out", "LLVM bitcode"),
+    ] {
+        assert_contains(first_error(&made_by(line, &[("in", sample(4))])), &[said]);
     }
 }
 
