@@ -13,6 +13,7 @@ mod measure;
 mod partner;
 mod rivals;
 mod sharing;
+mod start_up;
 mod table;
 mod tables;
 mod tasks;
@@ -25,7 +26,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 25] = [
+const GROUPS: [(&str, usize, Group); 26] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -47,6 +48,7 @@ const GROUPS: [(&str, usize, Group); 25] = [
     ("gpu-pocl", 0, gpu::against_pocl),
     ("gpu-threads", 2, gpu::on_two_threads),
     ("gpu-memory", 0, gpu::memory),
+    ("gpu-start-up", 0, start_up::against_the_fall_back),
     // Last, since every device gets the shared heap once it is open.
     ("myo-calls", 2, sharing::calls),
     ("myo-records", 2, sharing::records::read_and_change),
