@@ -68,6 +68,8 @@ struct State {
     runners: usize,
     /// Runners that have claimed groups. One that is still in line does not hold up the end.
     busy: usize,
+    /// How many batches have been finished.
+    finished: u64,
     /// By the index of their group.
     sleepers: BTreeMap<u64, Runner>,
     has_alarm: bool,
@@ -76,6 +78,12 @@ struct State {
     /// Whether the queue holds its later packets back until every group has been claimed.
     blocks_queue: bool,
     failure: Option<Failure>,
+}
+
+impl State {
+    fn give_back(&mut self, groups: Range<u64>) {
+        self.returned.extend((!groups.is_empty()).then_some((groups.start, groups.end)));
+    }
 }
 
 /// What a runner does once it has no groups.
@@ -161,6 +169,7 @@ impl Grid {
         let is_abandoned = self.is_abandoned();
         if was_busy {
             state.busy -= 1;
+            state.finished += 1;
             state.quiet_since = None;
             // The lowest sleeper is the likeliest to have been waiting for what just finished.
             if let Some((_, sleeper)) = state.sleepers.pop_first() {
@@ -187,7 +196,7 @@ impl Grid {
 
     fn take_batch(&self, state: &mut State, wanted: u64, is_surplus: bool) -> Option<Range<u64>> {
         if let Some((start, end)) = state.returned.pop_first() {
-            state.returned.extend((start + 1 < end).then_some((start + 1, end)));
+            state.give_back(start + 1..end);
             return Some(start..start + 1);
         }
         // Batches shrink towards the end, so that the workers finish together.
@@ -212,20 +221,26 @@ impl Grid {
         self.queue.finish(ticket, failure)
     }
 
-    /// A group may be waiting for another. Takes back the `rest` of its batch, and admits one more.
-    pub(super) fn stall(self: &Arc<Self>, rest: Range<u64>) {
-        self.admit(&mut self.state.lock(), rest);
+    /// A group may be waiting for another. Takes back the `rest` of its batch, and admits one more
+    /// if no batch has finished since the group's last stall, which `seen` remembers. In a chain of
+    /// groups that spin, each further one would only take time from the one that can go on.
+    pub(super) fn stall(self: &Arc<Self>, rest: Range<u64>, seen: &mut Option<u64>) {
+        let state = &mut *self.state.lock();
+        state.give_back(rest);
+        if seen.replace(state.finished) == Some(state.finished) {
+            self.admit(state);
+        }
     }
 
-    fn admit(self: &Arc<Self>, state: &mut State, rest: Range<u64>) {
-        state.returned.extend((!rest.is_empty()).then_some((rest.start, rest.end)));
+    fn admit(self: &Arc<Self>, state: &mut State) {
         if self.has_unclaimed(state) && state.runners < self.room {
             state.runners += 1;
             self.scheduler().push(Task::Groups(Runner::new(self.clone())));
         }
     }
 
-    /// As [`Self::stall`], and puts the runner of group `index` aside for a while.
+    /// Takes back the `rest` of a batch, admits one more group, and puts the runner of group
+    /// `index` aside for a while.
     pub(super) fn lull(
         self: &Arc<Self>,
         index: u64,
@@ -234,7 +249,8 @@ impl Grid {
         was_active: bool,
     ) {
         let (now, mut state) = (clock::now(), self.state.lock());
-        self.admit(&mut state, rest);
+        state.give_back(rest);
+        self.admit(&mut state);
         state.sleepers.insert(index, runner);
         state.quiet_since.take_if(|_| was_active);
         let quiet = now.saturating_sub(*state.quiet_since.get_or_insert(now));

@@ -18,8 +18,9 @@ use crate::fault::Failure;
 /// Batches grow until they take this many nanoseconds, beside which a claim costs nothing.
 const BATCH_TIME: u64 = 50_000;
 
-/// A group that has run for this many slices more than twice the quickest may be spinning.
-const PATIENCE: u32 = 16;
+/// A group that has run for this many slices more than twice the quickest may be spinning. It is
+/// more than a group has waves, since each may spin through a slice before the right one has its turn.
+const PATIENCE: u32 = 20;
 
 /// A grid's sleeping groups share this many nanoseconds of looking again before each nap.
 const POLL_TIME: u64 = 20_000;
@@ -43,6 +44,8 @@ struct Resident {
     watch: Option<Box<Watch>>,
     index: u64,
     slices: u32,
+    /// How far its grid had got when it last stalled.
+    seen: Option<u64>,
 }
 
 /// Why a runner has stopped running its batch.
@@ -128,7 +131,7 @@ impl Runner {
                     let mut group = core.take_group();
                     group.start(&self.grid.dispatch, index)?;
                     let watch = self.grid.inquiry.as_ref().map(|it| it.watch(index));
-                    Resident { group, watch, index, slices: 0 }
+                    Resident { group, watch, index, slices: 0, seen: None }
                 }
             };
             if let Some(pause) = self.run_group(&mut resident, core)? {
@@ -166,7 +169,7 @@ impl Runner {
                     let patience = quickest.unwrap_or(0).saturating_mul(2).saturating_add(PATIENCE);
                     if resident.slices.is_multiple_of(patience) {
                         let rest = self.give_up_batch();
-                        self.grid.stall(rest);
+                        self.grid.stall(rest, &mut resident.seen);
                     }
                     if self.grid.is_abandoned() || self.grid.scheduler().has_waiting() {
                         return Ok(Some(Pause::MakeWay));
