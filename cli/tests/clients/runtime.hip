@@ -122,6 +122,21 @@ void registered_memory() {
     OK(hipHostUnregister(values.data()));
 }
 
+__global__ void box(int **boxes) { *(boxes[threadIdx.x] = new int[10 * threadIdx.x + 1]) = threadIdx.x; }
+
+__global__ void unbox(int **boxes, int *values) {
+    values[threadIdx.x] = *boxes[threadIdx.x];
+    delete[] boxes[threadIdx.x];
+}
+
+void heap() {
+    Array<int *> boxes(8);
+    Array<int> values(8);
+    box<<<1, 8>>>(boxes.data);
+    unbox<<<1, 8>>>(boxes.data, values.data);
+    CHECK(values.read() == tabulate(8, same));
+}
+
 void module() {
     hipModule_t module;
     hipFunction_t function;
@@ -170,6 +185,6 @@ void overrun() {
 
 int main(int, char **arguments) {
     return run(arguments, {CASE(streams_and_events), CASE(fills_and_copies), CASE(pitched_copies), CASE(managed_memory),
-                           CASE(pinned_memory), CASE(registered_memory), CASE(module), CASE(library), CASE(two_gpus),
-                           CASE(overrun)});
+                           CASE(pinned_memory), CASE(registered_memory), CASE(heap), CASE(module), CASE(library),
+                           CASE(two_gpus), CASE(overrun)});
 }

@@ -99,6 +99,7 @@ fn the_runtime_has_streams_copies_every_kind_of_memory_and_two_gpus() {
         ("managed_memory", "append_digit"),
         ("pinned_memory", "append_digit"),
         ("registered_memory", "append_digit"),
+        ("heap", "unbox"),
         ("two_gpus", "append_digit"),
     ];
     assert_cases(&runtime(), &[("OFFLANE_GPUS", "2")], &cases);

@@ -21,8 +21,9 @@ const CHUNK: u64 = 64 << 20;
 const GAP: u64 = 64 << 10;
 const HUGE_PAGE: u64 = 2 << 20;
 
-/// From this size on, an allocation has a chunk of its own, with huge pages.
-pub(super) const LARGE: u64 = 2 * HUGE_PAGE;
+/// From this size on, an allocation has a chunk of its own, with huge pages. It is aligned to one
+/// as on hardware, which `malloc` in a HIP kernel relies on to find the start of a slab.
+pub(super) const LARGE: u64 = HUGE_PAGE;
 
 /// A quarantine holds at most this many chunks, and this many bytes of addresses.
 const QUARANTINE: (usize, u64) = (4096, 1 << 40);
