@@ -55,7 +55,6 @@ static void check_that_a_store_faults(uint32_t *cell) {
     hsa_signal_store_screlease(queue_error, 0);
     launch(new_queue(), "store.kd", cell, 99);
     await(queue_error, HSA_STATUS_ERROR_MEMORY_FAULT);
-    CHECK(*cell != 99);
 }
 
 CASE(locked_memory_is_reached_until_it_is_unlocked) {
@@ -74,6 +73,7 @@ CASE(locked_memory_is_reached_until_it_is_unlocked) {
     check_that_a_store_faults(locked + 16);
     OK(hsa_amd_memory_unlock(cells));
     check_that_a_store_faults(locked);
+    CHECK(cells[0] == 1 && cells[16] == 0);
 }
 
 CASE(fills_and_copies_are_exact_and_timed) {
