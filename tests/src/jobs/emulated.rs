@@ -4,11 +4,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use offlane_code_object::{CodeObject, Explicit, Hidden};
-use offlane_hsa::{Agent, Buffer, Executable, Grain, Packet, Queue, Runtime, Signal};
+use offlane_hsa::{Agent, Buffer, Condition, Executable, Grain, Packet, Queue, Runtime, Signal};
 
 use super::{Argument, Job, Prepared, Program};
+use crate::{MOMENT, PATIENCE};
 
 /// An emulated GPU.
 pub struct Gpu(Agent);
@@ -83,6 +84,12 @@ impl Prepared for Launch<'_> {
         let start = Instant::now();
         // SAFETY: what the packet names outlives the queue, and the emulator checks every access.
         unsafe { self.queue.submit(self.packet) }?;
+        // In steps, since a fault leaves the signal as it is.
+        while self.done.wait(Condition::DONE, Some(MOMENT)).is_none()
+            && self.queue.fault().is_none()
+        {
+            ensure!(start.elapsed() < PATIENCE, "the kernel has not ended after {PATIENCE:?}");
+        }
         self.queue.wait(&self.done)?;
         Ok(start.elapsed())
     }
