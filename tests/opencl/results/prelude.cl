@@ -10,6 +10,7 @@ INLINE float to_float(uint bits) { return bits << 1 > 0xffU << 24 ? NAN : as_flo
 INLINE double to_double(ulong bits) { return bits << 1 > 0x7ffUL << 53 ? NAN : as_double(bits); }
 INLINE ulong from_float(float x) { return x != x ? 0x7fc00000 : as_uint(x); }
 INLINE ulong from_double(double x) { return x != x ? 0x7ff8UL << 48 : as_ulong(x); }
+INLINE uint fold(ulong bits) { return bits ^ bits >> 32; }
 INLINE ushort quiet(ushort bits) { return (bits & 0x7fff) > 0x7c00 ? 0x7e00 : bits; }
 
 #ifdef __AMDGCN__

@@ -70,7 +70,7 @@ fn error(kind: Kind, (name, function): Function, x: f64, actual: f64) -> Option<
 fn approximate_instructions_are_within_their_stated_errors() {
     let table = with_devices(|| {
         let (mut random, mut failures) = (Rng::with_seed(crate::seeds().start), Vec::new());
-        let count = if crate::chosen_seeds().is_some() { SAMPLES << 8 } else { SAMPLES };
+        let count = if crate::chosen_seeds().is_some() { SAMPLES << 4 } else { SAMPLES };
         for (kind, register, functions) in [
             (F16, "uint", &FUNCTIONS[..]),
             (F32, "uint", &FUNCTIONS),

@@ -3,8 +3,8 @@
 //!
 //! Values soon decay to zeros and NaNs, so they are often fetched afresh, and folded into a hash.
 //!
-//! Clang 15 and 19 miscompile the unsigned division of a value that they know to be sign-extended,
-//! so no dividend here is one.
+//! Clang 15 and 19 divide in floats, wrongly, when they know that a wide dividend was extended from
+//! a narrower one. So wide dividends come from memory, except words that a constant divides.
 
 use std::fmt::Write;
 
@@ -61,20 +61,23 @@ impl Generator<'_> {
         let value = match (self.existing(kind), self.random.u8(..16)) {
             (Some(name), 5..) => return name,
             (_, 0) => {
-                let edges = TYPES.iter().find(|it| it.0 == kind).unwrap().1.edges();
+                let element = TYPES.iter().find(|it| it.0 == kind).unwrap().1;
+                let mut edges = element.edges();
+                // PoCL folds `fabs(floor(NAN))` to zero.
+                edges.retain(|&bits| !(element.is_float() && element.decode(bits).is_nan()));
                 from_bits(kind, &format!("{:#x}UL", self.random.choice(edges).unwrap()))
             }
             (_, 1 | 5..8) => operand(kind, &format!("{offset} + 7 * group")),
-            (_, 2) => operand(kind, &format!("{offset} + hash % 1000")),
+            (_, 2) => operand(kind, &format!("{offset} + (uint)hash % 1000")),
             _ => operand(kind, &format!("{offset} + id")),
         };
         self.declare(kind, &value)
     }
 
-    /// The bits of some variable, but for the highest.
+    /// A word made from some variable.
     fn bits(&mut self) -> String {
         let (kind, name) = self.random.choice(&self.variables).unwrap();
-        format!("({} & LONG_MAX)", to_bits(kind, name))
+        format!("fold({})", to_bits(kind, name))
     }
 
     fn condition(&mut self) -> String {
@@ -92,7 +95,7 @@ impl Generator<'_> {
     fn compute(&mut self) {
         let Operation { from, to, text } = *self.random.choice(&self.operations).unwrap();
         let mut text = text.clone();
-        if matches!(*from, "uint" | "ulong") && text.contains(['/', '%']) {
+        if matches!(*from, "int" | "uint" | "long" | "ulong") && text.contains(['/', '%']) {
             text = text.replace("$a", &operand(from, &format!("{} + id", self.names)));
         }
         for place in ["$a", "$b", "$c"] {
