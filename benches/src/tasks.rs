@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use atmi::hsa::{Grain, Grid, Packet, Queue, Signal};
-use atmi::{Graph, Launch, Place, Runtime, Task};
+use atmi::{Backend, Graph, Launch, Place, Runtime, Task};
 use offlane_tests::{build_folder, made_once, output_of};
 
 use crate::measure::{interleave, interleave_for, mean};
@@ -110,7 +110,7 @@ pub(crate) fn ten_million(table: &mut Table) -> Result<()> {
 #[allow(unsafe_code)]
 pub(crate) fn on_the_gpu(table: &mut Table) -> Result<()> {
     const COUNT: usize = 2000;
-    let runtime = Runtime::new()?;
+    let runtime = Runtime::builder().backend(Backend::Emulated).start()?;
     let module = runtime.load(include_bytes!("../../atmi/kernels/saxpy.hsaco"))?;
     let (nothing, group) = (module.kernel("nothing")?, runtime.group());
     let task = || {

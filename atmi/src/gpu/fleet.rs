@@ -57,6 +57,11 @@ pub(super) struct Fleet {
 impl Station {
     /// The lane for a kernel: one that ends with a kernel that it waits for, or else the emptiest.
     fn choose_lane(&self, call: &GpuCall, awaited: &[usize]) -> Option<usize> {
+        if awaited.is_empty()
+            && let Some(idle) = self.lanes.iter().position(|lane| lane.flights.is_empty())
+        {
+            return Some(idle);
+        }
         let fits = |(_, lane): &(usize, &Lane)| lane.fits(call, awaited.len());
         let load = |(_, lane): &(usize, &Lane)| match lane.flights.back() {
             Some(last) if awaited.binary_search(&last.slot).is_ok() => 0,
@@ -267,9 +272,7 @@ impl Fleet {
         (0..self.stations.len()).for_each(|gpu| self.drain(scheduler, gpu, ended));
     }
 
-    fn poll_lane(&mut self, gpu: usize, lane: usize, ended: &mut Ended) {
-        // Asked first: what has not signalled by the time of a fault never will.
-        let mut fault = self.stations[gpu].lanes[lane].fault();
+    fn land_signalled(&mut self, gpu: usize, lane: usize, ended: &mut Ended) {
         while let Some(flight) =
             self.stations[gpu].lanes[lane].pop_if(|it| self.slots[it.slot].signal.load() < 1)
         {
@@ -278,6 +281,16 @@ impl Fleet {
             }
             self.land(flight, true, ended);
             self.news.has_new_head = true;
+        }
+    }
+
+    fn poll_lane(&mut self, gpu: usize, lane: usize, ended: &mut Ended) {
+        self.land_signalled(gpu, lane, ended);
+        let this = &self.stations[gpu].lanes[lane];
+        let mut fault = this.flights.front().and_then(|_| this.fault());
+        if fault.is_some() {
+            // Only what has not signalled by the time of a fault never will.
+            self.land_signalled(gpu, lane, ended);
         }
         let lanes = &mut self.stations[gpu].lanes;
         let is_doomed =
