@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::thread::{self, JoinHandle};
 use std::{io, ptr};
@@ -44,4 +45,21 @@ pub(crate) fn reset_floating_point() {
     }
     // SAFETY: this is glibc's `FE_DFL_ENV`, the environment that Rust assumes.
     unsafe { fesetenv(ptr::without_provenance(usize::MAX)) };
+}
+
+/// Runs `call`. If that calls `exit`, then `last_words` runs before any of the exit handlers.
+pub(crate) fn if_it_exits(call: impl FnOnce(), last_words: impl FnOnce() + 'static) {
+    struct Pending(Cell<Option<Box<dyn FnOnce()>>>);
+
+    impl Drop for Pending {
+        fn drop(&mut self) {
+            self.0.take().into_iter().for_each(|last_words| last_words());
+        }
+    }
+
+    // The first thing that `exit` does is to drop those of its own thread.
+    thread_local!(static PENDING: Pending = const { Pending(Cell::new(None)) });
+    PENDING.with(|it| it.0.set(Some(Box::new(last_words))));
+    call();
+    PENDING.with(|it| it.0.take());
 }

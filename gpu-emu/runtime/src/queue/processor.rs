@@ -16,13 +16,13 @@ use offlane_trace::Track;
 
 use super::Queue;
 use super::packet::{Packet, Request};
-use crate::clock;
 use crate::execute::{Grid, Runner, Task, Ticket};
 use crate::fault::Failure;
 use crate::loader::Kernel;
 use crate::memory::Role;
 use crate::signal::{Condition, Signal};
 use crate::topology::WAVE_SIZE;
+use crate::{clock, threads};
 
 /// The most dispatches of one queue that run side by side.
 const MAX_RUNNING: usize = 128;
@@ -307,7 +307,13 @@ impl Queue {
         let queue = self.clone();
         // If there can be no thread for it, the user has been told that too.
         let _ = self.services.events.post(move || {
-            failure.while_delivering(|| queue.deliver(&failure));
+            let stopped = queue.clone();
+            // GCC's callback exits, and its exit handler then waits for a kernel on this queue.
+            let resume = move || {
+                stopped.cursor.lock().failures -= 1;
+                stopped.wake_by_ref();
+            };
+            threads::if_it_exits(|| failure.while_delivering(|| queue.deliver(&failure)), resume);
             if queue.on_error.is_none() {
                 let mut cursor = queue.cursor.lock();
                 cursor.failures -= 1;
