@@ -28,7 +28,8 @@ pub(crate) struct Checks {
     recorder: &'static Recorder,
     checker: Arc<Checker>,
     pub(crate) memory: Arc<Memory>,
-    known: Mutex<HashMap<Signature, Receipt>>,
+    /// `None` for one that is not worth a finding.
+    known: Mutex<HashMap<Signature, Option<Receipt>>>,
 }
 
 /// A kind of problem, with the addresses of the kernel and of all instructions that it names.
@@ -73,7 +74,7 @@ impl Inquiry {
             let receipt = self.report(&problem);
             if let ProblemKind::Stuck { .. } = problem.kind {
                 let report = format!("kernel {} cannot finish", self.kernel.readable_name());
-                let is_told = !receipt.is_suppressed;
+                let is_told = receipt.is_some_and(|it| !it.is_suppressed);
                 return Err(Failure {
                     is_told,
                     ..Failure::new(HSA_STATUS_ERROR_EXCEPTION, report)
@@ -83,7 +84,7 @@ impl Inquiry {
         Ok(())
     }
 
-    fn report(&self, problem: &Problem) -> Receipt {
+    fn report(&self, problem: &Problem) -> Option<Receipt> {
         let Checks { recorder, known, .. } = &*self.checks;
         let other = match &problem.kind {
             ProblemKind::Race { other, .. } => other.pc,
@@ -95,10 +96,14 @@ impl Inquiry {
         let signature = (discriminant(&problem.kind), addresses.concat());
         let receipt = *known.entry(signature).or_insert_with(|| {
             repeats -= 1;
-            recorder.report(Scene::with(self, |scene| scene.problem(problem)))
+            let finding = Scene::with(self, |scene| scene.problem(problem));
+            // LLVM's runtime keeps its state in LDS, and has only the lines of the user's directives.
+            let may_be_llvms = matches!(problem.kind, ProblemKind::Race { is_lds: true, .. })
+                && self.kernel.name.starts_with("__omp_offloading_")
+                && !finding.names_a_statement();
+            (!may_be_llvms && !finding.is_runtimes_own()).then(|| recorder.report(finding))
         });
-        recorder.repeat(receipt, repeats);
-        receipt
+        receipt.inspect(|&receipt| recorder.repeat(receipt, repeats))
     }
 
     /// Reports `fault` if it is the kernel's mistake. Says whether the user has now heard of it.

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-use super::user_code::is_users;
+use super::user_code::{is_directive, is_runtimes, is_users};
 use crate::Frame;
 
 /// How sure a finding is.
@@ -115,6 +115,16 @@ impl Finding {
     /// The innermost frame in the user's own code, or else the innermost that has a line.
     pub fn place(&self) -> Option<&Frame> {
         place(&self.stack)
+    }
+
+    /// Whether it is a race of an OpenMP runtime with itself, which no user can mend.
+    pub fn is_runtimes_own(&self) -> bool {
+        self.kind == Kind::Race && self.stacks().all(|stack| stack.first().is_some_and(is_runtimes))
+    }
+
+    /// Whether any of its places is known to be a line of code, and not a `#pragma`.
+    pub fn names_a_statement(&self) -> bool {
+        self.stacks().filter_map(place).any(|frame| !is_directive(frame))
     }
 
     pub(super) fn stacks(&self) -> impl Iterator<Item = &[Frame]> {

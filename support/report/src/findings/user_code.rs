@@ -2,14 +2,18 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::render::source_line;
 use crate::Frame;
 
 /// Where packages are installed.
 const ROOTS: [&str; 6] =
     ["/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/local/include/", "/opt/rocm", "/rustc/"];
 
+/// The folders in which the OpenMP runtimes and their C library were built.
+const RUNTIMES: [&str; 3] = ["/DeviceRTL/", "/libgomp/", "/newlib/"];
+
 /// The folders of toolchains that may be anywhere, and those in which their libraries were built.
-const PARTS: [&str; 18] = [
+const PARTS: [&str; 15] = [
     "/include/c++/",
     "/include/hip/",
     "/include/hipcub/",
@@ -20,11 +24,8 @@ const PARTS: [&str; 18] = [
     "/lib/clang/",
     "/lib/gcc/",
     "/sysroot/usr/include/",
-    "/DeviceRTL/",
     "/libgcc/",
     "/libgfortran/",
-    "/libgomp/",
-    "/newlib/",
     "/ockl/src/",
     "/ocml/src/",
     "/opencl/src/",
@@ -32,7 +33,23 @@ const PARTS: [&str; 18] = [
 
 pub(super) fn is_users(frame: &Frame) -> bool {
     frame.file.as_deref().is_some_and(|file| {
-        !ROOTS.iter().any(|it| file.starts_with(it)) && !PARTS.iter().any(|it| file.contains(it))
+        !ROOTS.iter().any(|it| file.starts_with(it))
+            && !PARTS.iter().chain(&RUNTIMES).any(|it| file.contains(it))
+    })
+}
+
+pub(super) fn is_runtimes(frame: &Frame) -> bool {
+    frame.file.as_deref().is_some_and(|file| RUNTIMES.iter().any(|it| file.contains(it)))
+}
+
+pub(super) fn is_directive(frame: &Frame) -> bool {
+    let text = frame
+        .file
+        .as_deref()
+        .zip(frame.line)
+        .and_then(|(file, line)| source_line(file, line as usize));
+    text.map_or(frame.column == Some(1), |it| {
+        it.trim_start().starts_with('#') || it.contains("_Pragma")
     })
 }
 
