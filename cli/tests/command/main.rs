@@ -1,5 +1,6 @@
 //! The `offlane` command. This test binary is also the program that it runs, and its device.
 
+mod checking;
 #[cfg(feature = "toolchains")]
 mod gpu_clients;
 #[cfg(feature = "toolchains")]

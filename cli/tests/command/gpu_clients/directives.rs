@@ -8,7 +8,7 @@ use super::Client;
 const SQUARES: u64 = 1000 * 1001 * 2001 / 6;
 
 /// `words` are a compiler of GCC's, its flags and its source.
-fn gcc(words: &str, architecture: &str) -> Client {
+pub(crate) fn gcc(words: &str, architecture: &str) -> Client {
     Client::built(&format!(
         "{words} -O2 -no-pie -foffload=amdgcn-amdhsa -lm -foffload-options=-lm \
          -foffload-options=amdgcn-amdhsa=-march={architecture}"
@@ -29,11 +29,15 @@ pub(crate) fn gfortran(flag: &str) -> Client {
 }
 
 /// It asks the GPU for its architecture, and gives the program no path to `libomptarget`.
+pub(crate) fn clang(words: &str) -> Client {
+    Client::built(&format!(
+        "clang-19 -O2 -fopenmp --offload-arch=native {words} -lm \
+         --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"
+    ))
+}
+
 pub(crate) fn clang_openmp() -> Client {
-    Client::built(
-        r#"clang-19 -O2 -fopenmp --offload-arch=native "$S/openmp.c" -lm \
-            --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"#,
-    )
+    clang(r#""$S/openmp.c""#)
 }
 
 fn openmp_results(last_lines: &str) -> String {

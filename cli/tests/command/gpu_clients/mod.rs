@@ -3,6 +3,7 @@
 //! OpenMP and OpenACC fall back to the host and still print the right results, so every test also
 //! looks for its kernels in the trace.
 
+mod checked;
 pub(crate) mod directives;
 pub(crate) mod hip;
 
