@@ -26,7 +26,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 26] = [
+const GROUPS: [(&str, usize, Group); 28] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -48,6 +48,8 @@ const GROUPS: [(&str, usize, Group); 26] = [
     ("gpu-pocl", 0, gpu::against_pocl),
     ("gpu-threads", 2, gpu::on_two_threads),
     ("gpu-memory", 0, gpu::memory),
+    ("check-oclgrind", 0, gpu::checked::against_oclgrind),
+    ("check-memory", 0, gpu::checked::memory),
     ("gpu-start-up", 0, start_up::against_the_fall_back),
     // Last, since every device gets the shared heap once it is open.
     ("myo-calls", 2, sharing::calls),

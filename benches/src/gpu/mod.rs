@@ -4,6 +4,7 @@
 //! from launch to completion, and checks every result. A kernel's name on the command line selects
 //! its rows.
 
+pub(crate) mod checked;
 mod workloads;
 
 use std::io::Read;
@@ -115,6 +116,11 @@ fn start((device, threads): Contestant, workload: &Workload, size: usize) -> Res
     let mut command = Partner::command(&["gpu", device, workload.name, &size.to_string()])?;
     let variables = ["OFFLANE_GPU_THREADS", "POCL_MAX_PTHREAD_COUNT", "OCLGRIND_NUM_THREADS"];
     command.envs(variables.map(|variable| (variable, threads.to_string())));
+    match device {
+        checked::CHECKED => _ = command.env(offlane_settings::FINDINGS, checked::log_path()),
+        checked::WITH_RACES => _ = command.env("OCLGRIND_DATA_RACES", "1"),
+        _ => {}
+    }
     Partner::spawn(command.env("POCL_CACHE_DIR", build_folder("pocl")))
 }
 
@@ -168,7 +174,9 @@ fn with_runs(
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("kernels/{name}.cl"));
     let program = match device {
         "PoCL" => OpenCl::pocl()?.build(&fs::read_to_string(path)?, "")?,
-        "Oclgrind" => OpenCl::oclgrind()?.build(&fs::read_to_string(path)?, "")?,
+        "Oclgrind" | checked::WITH_RACES => {
+            OpenCl::oclgrind()?.build(&fs::read_to_string(path)?, "")?
+        }
         _ => Gpu::open("gfx906")?.load(&compiled(&Build::new(path).clang("clang-15")))?,
     };
     let job = Job::new(name, grid, arguments);
