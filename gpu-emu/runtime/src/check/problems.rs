@@ -21,7 +21,12 @@ impl Scene<'_, '_> {
                 self.uninitialised(actor, misuse, origin)
             }
             ProblemKind::Race { access, address, is_lds, earlier, ref other } => {
-                self.race([(access, place), (earlier, other)], address, is_lds)
+                let mut sides = [(access, place), (earlier, other)];
+                // Which came first is chance, so the store leads, unless that would lose the callers.
+                if earlier == AccessKind::Store && access != earlier && place.callers.is_empty() {
+                    sides.reverse();
+                }
+                self.race(sides, address, is_lds)
             }
             ProblemKind::SkippedBarrier { lanes, waves } => {
                 self.skipped_barrier(actor, lanes, waves)
@@ -56,9 +61,8 @@ impl Scene<'_, '_> {
         finding
     }
 
-    /// The later side is first.
     fn race(&self, sides: [(AccessKind, &Place); 2], address: u64, is_lds: bool) -> Finding {
-        let [(access, place), (earlier, other)] = sides;
+        let [(access, place), (other_access, other)] = sides;
         let is_local = place.group == other.group;
         let between = if is_local { "waves" } else { "work-groups" };
         let message = format!("a race between {between} on {}", memory_name(is_lds));
@@ -68,7 +72,7 @@ impl Scene<'_, '_> {
         finding.notes.push(Note {
             message: format!(
                 "nothing orders that with this {} by {}",
-                noun(earlier),
+                noun(other_access),
                 self.who(other.into())
             ),
             stack: self.stack(other.pc, &other.callers),
