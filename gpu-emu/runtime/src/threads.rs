@@ -5,10 +5,14 @@
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 use std::{io, ptr};
 
 /// The client's callbacks may count on the stack that a C thread has.
 const STACK: usize = 8 << 20;
+
+/// How long the exit handlers may take when a fault's callback has called `exit`.
+const EXIT_TIME: Duration = Duration::from_secs(3);
 
 /// Starts a thread that leaves the program's signals to the program's threads.
 pub(crate) fn spawn(
@@ -48,12 +52,16 @@ pub(crate) fn reset_floating_point() {
 }
 
 /// Runs `call`. If that calls `exit`, then `last_words` runs before any of the exit handlers.
+/// Those then have a limited time, since they may wait for the very kernel that failed.
 pub(crate) fn if_it_exits(call: impl FnOnce(), last_words: impl FnOnce() + 'static) {
     struct Pending(Cell<Option<Box<dyn FnOnce()>>>);
 
     impl Drop for Pending {
         fn drop(&mut self) {
-            self.0.take().into_iter().for_each(|last_words| last_words());
+            if let Some(last_words) = self.0.take() {
+                last_words();
+                let _ = spawn("offlane-exit", finish_exit);
+            }
         }
     }
 
@@ -62,4 +70,14 @@ pub(crate) fn if_it_exits(call: impl FnOnce(), last_words: impl FnOnce() + 'stat
     PENDING.with(|it| it.0.set(Some(Box::new(last_words))));
     call();
     PENDING.with(|it| it.0.take());
+}
+
+fn finish_exit() {
+    thread::sleep(EXIT_TIME);
+    offlane_report::tell("the program is stuck on its way out after the fault, so it ends here");
+    // SAFETY: null stands for every stream, and the process has already chosen to end.
+    unsafe {
+        libc::fflush(ptr::null_mut());
+        libc::_exit(libc::EXIT_FAILURE);
+    }
 }

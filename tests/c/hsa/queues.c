@@ -93,3 +93,22 @@ CASE(without_a_callback_a_fault_still_ends_the_wait) {
     await(launch(queue, "store.kd", cell, 2), 0);
     EQUAL(*cell, 2);
 }
+
+static hsa_signal_t faulty;
+
+static void await_faulty(void) { await(faulty, 0); }
+
+static void leave(hsa_status_t status, hsa_queue_t *source, void *unused) {
+    (void)status, (void)source, (void)unused;
+    exit(1);
+}
+
+/* This is what GCC's runtime does when an asynchronous kernel faults. */
+CASE(an_exit_handler_waits_for_a_kernel_that_faulted) {
+    start();
+    atexit(await_faulty);
+    OK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, leave, NULL, ~0u, ~0u, &queue));
+    faulty = enqueue(queue, find(kernels, "store.kd"), NULL, 1);
+    ring(queue);
+    await_faulty();
+}

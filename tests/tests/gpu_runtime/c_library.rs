@@ -30,13 +30,11 @@ fn folder() -> &'static Path {
     })
 }
 
-/// Runs a case of `c/hsa`, and returns what the runtime said.
-#[track_caller]
-fn run(case: &str) -> String {
+/// The command for a case of `c/hsa`.
+fn client(case: &str) -> Command {
     let mut command = Command::new(folder().join("client"));
-    said_by(
-        command.arg(case).current_dir(folder()).env("LD_LIBRARY_PATH", prefix().join("lib/gpu")),
-    )
+    command.arg(case).current_dir(folder()).env("LD_LIBRARY_PATH", prefix().join("lib/gpu"));
+    command
 }
 
 /// Each case is followed by a part of each line that the runtime must write, and it may write no other.
@@ -44,7 +42,7 @@ macro_rules! cases {
     ($($case:ident $($line:literal)*,)*) => {$(
         #[test]
         fn $case() {
-            let (said, expected): (_, &[&str]) = (run(stringify!($case)), &[$($line),*]);
+            let (said, expected): (_, &[&str]) = (said_by(&mut client(stringify!($case))), &[$($line),*]);
             assert_contains(&said, expected);
             assert_eq!(said.matches("offlane: ").count(), expected.len(), "{said}");
         }
@@ -82,6 +80,13 @@ cases! {
     the_host_defines_a_variable_that_code_imports "`imported`, which nothing defines",
     the_loader_extension_finds_loaded_code,
     unloaded_code_cannot_be_launched "is no kernel of a frozen executable",
+}
+
+#[test]
+fn an_exit_that_waits_for_a_faulted_kernel_is_finished() {
+    let output = client("an_exit_handler_waits_for_a_kernel_that_faulted").output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_contains(String::from_utf8_lossy(&output.stderr), &["null pointer", "on its way out"]);
 }
 
 fn exports(library: &Path) -> BTreeSet<String> {
