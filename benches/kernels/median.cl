@@ -8,5 +8,6 @@ __kernel void median(__global const uchar *in, __global uchar *out, uint width) 
         for (; place > 0 && sorted[place - 1] > value; place--) sorted[place] = sorted[place - 1];
         sorted[place] = value;
     }
+    // cppcheck-suppress uninitvar ; the width is never zero
     out[i] = sorted[width / 2];
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::shell::{cargo, command, run, target};
 use crate::tools;
@@ -17,17 +17,22 @@ pub(crate) fn run_all() -> Result<()> {
     let start = Instant::now();
     tools::install(&[])?;
     let mut times = vec![("installing", start.elapsed())];
-    let outcome = steps().into_iter().try_for_each(|(name, mut command)| {
+    // A run takes minutes, so one failure should not hide the next.
+    let mut failed = Vec::new();
+    for (name, mut command) in steps() {
         let start = Instant::now();
-        let outcome = run(&mut command);
+        if let Err(error) = run(&mut command) {
+            eprintln!("{error:#}");
+            failed.push(name);
+        }
         times.push((name, start.elapsed()));
-        outcome
-    });
+    }
     times.push(("in all", times.iter().map(|(_, time)| time).sum::<Duration>()));
     for (name, time) in times {
         eprintln!("{:>6.0} s  {name}", time.as_secs_f64());
     }
-    outcome
+    ensure!(failed.is_empty(), "these steps failed: {}", failed.join(", "));
+    Ok(())
 }
 
 fn steps() -> Vec<(&'static str, Command)> {
