@@ -77,7 +77,7 @@ impl Not for Bytes {
 }
 
 /// Which lane has which bytes, where their addresses are evenly spaced.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Spacing {
     pub(crate) first_lane: u8,
     pub(crate) offset: u8,

@@ -1,10 +1,13 @@
 //! Sorting the lanes of an access by the line that they reach.
 
+use std::ops::Range;
+
 use offlane_isa::Access;
 
 use crate::line::{Bytes, LINE, Spacing};
 
 /// Neighbouring lanes that reach one line.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Touch {
     /// The address of the line.
     pub(crate) line: u64,
@@ -23,22 +26,83 @@ pub(crate) fn each_lane(mut lanes: u64) -> impl Iterator<Item = usize> {
 }
 
 /// Calls `visit` for `lanes` of `access`. An item that crosses a line is in two touches.
-pub(crate) fn each_touch(access: &Access<'_>, lanes: u64, mut visit: impl FnMut(&Touch)) {
-    let mut current: Option<Touch> = None;
-    for lane in each_lane(lanes) {
-        let (mut address, mut left) = (access.addresses[lane], u64::from(access.size));
-        while left > 0 {
-            let (line, offset) = (address - address % LINE, address % LINE);
-            if let Some(touch) = current.take_if(|touch| touch.line != line) {
-                visit(&touch);
-            }
-            let length = left.min(LINE - offset);
-            let touch = current.get_or_insert_with(|| Touch::new(line, lane, offset));
-            touch.add(lane, offset, length, access.digests[lane]);
-            (address, left) = (address + length, left - length);
+pub(crate) fn each_touch(access: &Access<'_>, lanes: u64, visit: impl FnMut(&Touch)) {
+    let items = Items {
+        addresses: access.addresses,
+        digests: access.digests,
+        size: access.size.into(),
+        lanes,
+    };
+    match items.stride() {
+        Some(stride) => items.by_line(stride, visit),
+        None => items.by_lane(visit),
+    }
+}
+
+struct Items<'a> {
+    addresses: &'a [u64; 64],
+    digests: &'a [u32; 64],
+    size: u64,
+    lanes: u64,
+}
+
+fn mix(all: u32, digest: u32) -> u32 {
+    (all ^ digest).wrapping_mul(0x9e37_79b9).rotate_left(15)
+}
+
+impl Items<'_> {
+    fn range(&self) -> Range<usize> {
+        self.lanes.trailing_zeros() as usize..64 - self.lanes.leading_zeros() as usize
+    }
+
+    /// Zero or the size, if neighbouring lanes have one aligned item or a row of them. Most do.
+    fn stride(&self) -> Option<u64> {
+        let addresses = self.addresses.get(self.range())?;
+        let first = *addresses.first()?;
+        let stride = addresses.get(1).map_or(0, |second| second.wrapping_sub(first));
+        let is_plain = addresses.len() == self.lanes.count_ones() as usize
+            && self.size.is_power_of_two()
+            && first & (self.size - 1) == 0
+            && (stride == 0 || stride == self.size);
+        let stray = |all, pair: &[u64]| all | (pair[1].wrapping_sub(pair[0]) ^ stride);
+        (is_plain && addresses.windows(2).fold(0, stray) == 0).then_some(stride)
+    }
+
+    fn by_line(&self, stride: u64, mut visit: impl FnMut(&Touch)) {
+        let Range { start: mut lane, end } = self.range();
+        while lane < end {
+            let (address, left) = (self.addresses[lane], end - lane);
+            let offset = address % LINE;
+            let count =
+                (LINE - offset).checked_div(stride).map_or(left, |it| left.min(it as usize));
+            let items = if stride == 0 { 1 } else { count };
+            let mut touch = Touch::new(address - offset, lane, offset);
+            touch.bytes = Bytes::range(offset, items as u64 * self.size);
+            touch.lanes = u64::MAX >> (64 - count) << lane;
+            touch.digest = self.digests[lane..lane + items].iter().copied().fold(0, mix);
+            touch.spacing.stride = if items > 1 { stride as i8 } else { 0 };
+            visit(&touch);
+            lane += count;
         }
     }
-    current.inspect(visit);
+
+    fn by_lane(&self, mut visit: impl FnMut(&Touch)) {
+        let mut current: Option<Touch> = None;
+        for lane in each_lane(self.lanes) {
+            let (mut address, mut left) = (self.addresses[lane], self.size);
+            while left > 0 {
+                let (line, offset) = (address - address % LINE, address % LINE);
+                if let Some(touch) = current.take_if(|touch| touch.line != line) {
+                    visit(&touch);
+                }
+                let length = left.min(LINE - offset);
+                let touch = current.get_or_insert_with(|| Touch::new(line, lane, offset));
+                touch.add(lane, offset, length, self.digests[lane]);
+                (address, left) = (address + length, left - length);
+            }
+        }
+        current.inspect(visit);
+    }
 }
 
 impl Touch {
@@ -53,7 +117,7 @@ impl Touch {
         if !self.bytes.add(offset, length) {
             return;
         }
-        self.digest = (self.digest ^ digest).wrapping_mul(0x9e37_79b9).rotate_left(15);
+        self.digest = mix(self.digest, digest);
         let Spacing { first_lane, offset: first, stride } = &mut self.spacing;
         let (steps, distance) =
             (lane as i32 - i32::from(*first_lane), offset as i32 - i32::from(*first));
@@ -82,5 +146,21 @@ impl Touch {
                 (lane, index, (access.addresses[lane] + index).wrapping_sub(self.line))
             })
             .filter(|&(_, _, offset)| offset < LINE)
+    }
+}
+
+#[test]
+fn a_row_gives_the_same_touches_by_line_as_by_lane() {
+    let digests = &std::array::from_fn(|lane| 7 * lane as u32 + 1);
+    for (size, stride) in [(1, 1), (4, 0), (4, 4), (16, 16), (64, 0)] {
+        for lanes in [u64::MAX, 1, 1 << 63, 0xffff_ff00] {
+            let addresses = &std::array::from_fn(|lane| 0x1000 - size + lane as u64 * stride);
+            let (items, mut quick, mut slow) =
+                (Items { addresses, digests, size, lanes }, vec![], vec![]);
+            items.by_line(items.stride().unwrap(), |touch| quick.push(touch.clone()));
+            items.by_lane(|touch| slow.push(touch.clone()));
+            assert_eq!(quick, slow);
+            assert!([0, 0b101].iter().all(|&lanes| Items { lanes, ..items }.stride().is_none()));
+        }
     }
 }
