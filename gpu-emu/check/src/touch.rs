@@ -6,7 +6,7 @@ use offlane_isa::Access;
 
 use crate::line::{Bytes, LINE, Spacing};
 
-/// Neighbouring lanes that reach one line.
+/// Lanes that reach one line.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Touch {
     /// The address of the line.
@@ -87,11 +87,13 @@ impl Items<'_> {
     }
 
     fn by_lane(&self, mut visit: impl FnMut(&Touch)) {
-        let mut current: Option<Touch> = None;
+        // Scattered lanes often come back to a few lines, as in a histogram.
+        let mut open = [const { None::<Touch> }; 8];
         for lane in each_lane(self.lanes) {
             let (mut address, mut left) = (self.addresses[lane], self.size);
             while left > 0 {
                 let (line, offset) = (address - address % LINE, address % LINE);
+                let current = &mut open[(line / LINE) as usize % open.len()];
                 if let Some(touch) = current.take_if(|touch| touch.line != line) {
                     visit(&touch);
                 }
@@ -101,7 +103,7 @@ impl Items<'_> {
                 (address, left) = (address + length, left - length);
             }
         }
-        current.inspect(visit);
+        open.iter().flatten().for_each(visit);
     }
 }
 
@@ -159,6 +161,7 @@ fn a_row_gives_the_same_touches_by_line_as_by_lane() {
                 (Items { addresses, digests, size, lanes }, vec![], vec![]);
             items.by_line(items.stride().unwrap(), |touch| quick.push(touch.clone()));
             items.by_lane(|touch| slow.push(touch.clone()));
+            slow.sort_by_key(|touch| touch.line);
             assert_eq!(quick, slow);
             assert!([0, 0b101].iter().all(|&lanes| Items { lanes, ..items }.stride().is_none()));
         }

@@ -3,9 +3,8 @@
 mod kernel;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut gpu = kernel::Gpu::new(64);
     for (groups, size) in [(1, 64), (1, 65), (2, 64)] {
-        let problems = gpu.run(groups, size)?;
+        let problems = kernel::Gpu::new(64).run(groups, size)?;
         println!("{groups} × {size} work-items: {} problems", problems.len());
         problems.iter().for_each(|problem| println!("  {:x?}", problem.kind));
     }
