@@ -18,6 +18,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-myo-common", &["myo-shim"]),
     ("offlane-myo-client", &["myo-shim", "offlane-myo-common"]),
     ("offlane-myo-service", &["myo-shim", "offlane-myo-common"]),
+    ("mpi-accel", &[]),
+    ("offlane-mpi-preload", &["mpi-accel"]),
     ("hsa-sys", &[]),
     ("offlane-hsa", &["hsa-sys"]),
     ("atmi", &["offlane-hsa", "offlane-code-object", "offlane-gpu-runtime"]),
@@ -87,7 +89,11 @@ fn files_state_their_purpose_stay_short_and_export_c_symbols_only_from_c_librari
     assert!(files.iter().any(|path| path.ends_with("coi/src/lib.rs")));
     let export = ["unsafe(no_", "mangle)"].concat();
     for path in files {
-        let is_c_library = path.strip_prefix(&root).unwrap().iter().any(|part| part == "capi");
+        let is_c_library = path
+            .strip_prefix(&root)
+            .unwrap()
+            .iter()
+            .any(|part| part == "capi" || part == "preload");
         let (text, path) = (std::fs::read_to_string(&path).unwrap(), path.display());
         assert!(text.starts_with("//!"), "{path} does not open with its purpose");
         assert!(text.lines().count() < 800, "{path} needs splitting");

@@ -6,6 +6,7 @@
 
 mod atmi;
 mod gpu;
+mod mpi;
 mod prefix;
 mod variable;
 
@@ -20,6 +21,7 @@ pub use gpu::{
     Accelerator, AcceleratorKind, accelerators, check_patience, gpu_compute_units, gpu_memory,
     gpu_threads, gpus_are_portable, gpus_reach_host_memory,
 };
+pub use mpi::{MPI_REGION, MPI_REPORT, mpi_rank, mpi_region, mpi_reports};
 use variable::Variable;
 
 /// The most engines that `OFFLOAD_EMUL_NUM` may ask for.

@@ -1,0 +1,1 @@
+//! The C library's socket calls, translated for `mpi_accel`.

@@ -1,0 +1,1 @@
+//! Carries TCP streams between processes on one host over a shared region.
