@@ -81,13 +81,23 @@ pub(crate) struct Replacement {
     exports: &'static str,
 }
 
-pub(crate) const REPLACEMENTS: &[Replacement] = &[Replacement {
-    folder: "gpu",
-    name: "hsa-runtime64",
-    major: 1,
-    package: "offlane-gpu-capi",
-    exports: "gpu-emu/capi/exports.map",
-}];
+pub(crate) const REPLACEMENTS: &[Replacement] = &[
+    Replacement {
+        folder: "gpu",
+        name: "hsa-runtime64",
+        major: 1,
+        package: "offlane-gpu-capi",
+        exports: "gpu-emu/capi/exports.map",
+    },
+    // Preloaded, it stands in for the C library's socket calls.
+    Replacement {
+        folder: "mpi",
+        name: "offlane-mpi",
+        major: 0,
+        package: "offlane-mpi-preload",
+        exports: "mpi-accel/preload/exports.map",
+    },
+];
 
 /// Folders of headers, each with its name under `include`. Programs reach what is in one both with
 /// and without that name.
