@@ -47,7 +47,7 @@ fn steps() -> Vec<(&'static str, Command)> {
     doc.args(everything).env("RUSTDOCFLAGS", "--deny warnings");
     vec![
         ("rustfmt", cargo(["fmt", "--all", "--check"])),
-        ("shellcheck", command("shellcheck", [".ci/run"])),
+        ("shellcheck", command("shellcheck", [".ci/run", "tests/mpi/containers"])),
         ("cppcheck", cppcheck),
         ("clippy", clippy),
         ("building the tests", tests("--no-run")),

@@ -17,6 +17,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("cmake", "cmake"),
     ("cppcheck", "cppcheck"),
     ("gdb", "gdb"),
+    ("gfortran", "gfortran"),
     ("gfortran-12", "gfortran-12"),
     ("ld.lld-15", "lld-15"),
     ("ld.lld-19", "lld-19"),
@@ -24,6 +25,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("make", "make"),
     ("pigz", "pigz"),
     ("pkg-config", "pkg-config"),
+    ("pyflakes3", "pyflakes3"),
     ("shellcheck", "shellcheck"),
     ("unshare", "util-linux"),
     ("valgrind", "valgrind"),
@@ -32,15 +34,24 @@ const PROGRAMS: &[(&str, &str)] = &[
 
 /// Each file or folder, with the Debian package that has it.
 const FOLDERS: &[(&str, &str)] = &[
+    ("/bin/ip", "iproute2"),
     ("/etc/OpenCL/vendors/pocl.icd", "pocl-opencl-icd"),
+    ("/usr/bin/NPmpich2", "netpipe-mpich2"),
+    ("/usr/bin/NPopenmpi", "netpipe-openmpi"),
     ("/usr/bin/hipcc", "hipcc"),
+    ("/usr/bin/hpcc", "hpcc"),
+    ("/usr/bin/mpiexec.mpich", "mpich"),
+    ("/usr/bin/mpiexec.openmpi", "openmpi-bin"),
     ("/usr/include/hsa", "libhsa-runtime-dev"),
     ("/usr/include/rocprim", "librocprim-dev"),
     ("/usr/include/rocrand", "librocrand-dev"),
+    ("/usr/include/x86_64-linux-gnu/mpich", "libmpich-dev"),
     ("/usr/lib/gcc/x86_64-linux-gnu/12/accel/amdgcn-amdhsa", "gcc-12-offload-amdgcn"),
     ("/usr/lib/llvm-19/lib/libomptarget.so", "libomp-19-dev"),
+    ("/usr/lib/python3/dist-packages/mpi4py", "python3-mpi4py"),
     ("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode", "rocm-device-libs"),
     ("/usr/lib/x86_64-linux-gnu/libOpenCL.so.1", "ocl-icd-libopencl1"),
+    ("/usr/lib/x86_64-linux-gnu/openmpi/include", "libopenmpi-dev"),
     // This holds liboffloadmic and its emulator.
     ("/usr/src/gcc-12", "gcc-12-source"),
 ];
