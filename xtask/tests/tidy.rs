@@ -13,6 +13,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("target-main", &["offlane-coi"]),
     ("offlane-macros", &[]),
     ("offload-engine", &["offlane-coi", "target-main", "offlane-macros"]),
+    ("offlane-openmp", &["offlane-coi", "offload-engine"]),
     ("offlane-myo-macros", &[]),
     ("myo-shim", &["offload-engine", "offlane-myo-macros"]),
     ("offlane-myo-common", &["myo-shim"]),
