@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::process::Command;
 
-use offlane_tests::{alone, assert_contains, entries, is_alone, isolated};
+use offlane_tests::{alone, assert_contains, entries, is_alone, isolated, skip};
 use offload_engine::{Device, Handle, kernel};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -82,6 +83,24 @@ fn a_scripts_processes_share_one_timeline_with_a_track_for_each_stream() {
         }
         assert_eq!(entries(&folder), 1);
     }
+}
+
+/// Each host is pid 1, as in a container. The ranks' devices are given none of their variables.
+#[test]
+fn processes_with_one_pid_stay_apart_and_ranks_are_named() {
+    if !is_alone() && !Command::new("unshare").args(["-rpf", "true"]).status().unwrap().success() {
+        return skip("a pid namespace");
+    }
+    let folder = folder();
+    let trace = folder.path().join("t.json");
+    let script = r#"sh -c 'for rank in "" "" 0 7; do
+        MIC_ENV_PREFIX=NONE PMI_RANK=$rank unshare -rpf --mount-proc "$@"; done' sh"#;
+    isolated(&format!("{} {script}", both_ways(folder.path())[0]), || on_streams(1));
+    for category in ["kernel", "copy"] {
+        assert_eq!(distinct(&events(&trace, category), "pid"), 4);
+    }
+    let titles = ["rank 0 host", "rank 0 device", "rank 7 host", "rank 7 device", "\"device\""];
+    assert_contains(std::fs::read_to_string(trace).unwrap(), &titles);
 }
 
 #[test]

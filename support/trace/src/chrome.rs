@@ -46,7 +46,7 @@ impl Log {
                 return Ok(());
             }
             out.write_all(if std::mem::replace(&mut has_events, true) { b",\n" } else { b"\n" })?;
-            if tracks.insert((event.track.pid, event.track.tid)) {
+            if tracks.insert((event.process.number, event.track.tid)) {
                 name_track(&mut out, event)?;
             }
             write_event(&mut out, event)
@@ -57,14 +57,15 @@ impl Log {
     }
 }
 
-fn name_track(out: &mut impl Write, Event { track, .. }: &Event<'_>) -> io::Result<()> {
-    let (pid, tid) = (track.pid, track.tid);
-    let (process, thread) = match pid == track.host {
+fn name_track(out: &mut impl Write, Event { track, process, .. }: &Event<'_>) -> io::Result<()> {
+    let (pid, tid) = (process.number, track.tid);
+    let (role, thread) = match track.pid == track.host {
         true if tid & (QUEUE | TASK_QUEUE) != 0 => ("host", "GPU queue"),
         true => ("host", "thread"),
         false => ("device", "stream"),
     };
-    for (what, name) in [("process", process), ("thread", thread)] {
+    let title = process.rank.map_or(role.into(), |rank| format!("rank {rank} {role}"));
+    for (what, name) in [("process", &*title), ("thread", thread)] {
         writeln!(
             out,
             r#"{{"ph":"M","name":"{what}_name","pid":{pid},"tid":{tid},"args":{{"name":"{name}"}}}},"#
@@ -74,10 +75,10 @@ fn name_track(out: &mut impl Write, Event { track, .. }: &Event<'_>) -> io::Resu
 }
 
 fn write_event(out: &mut impl Write, event: &Event<'_>) -> io::Result<()> {
-    let Event { track, name, start, duration, .. } = *event;
+    let Event { track, process, name, start, duration, .. } = *event;
     write!(out, r#"{{"ph":"X","cat":"{}","name":"#, event.category())?;
     write_string(out, name)?;
-    write!(out, r#","pid":{},"tid":{}"#, track.pid, track.tid)?;
+    write!(out, r#","pid":{},"tid":{}"#, process.number, track.tid)?;
     for (key, nanoseconds) in [("ts", start), ("dur", duration.unwrap_or(0))] {
         write!(out, r#","{key}":{}.{:03}"#, nanoseconds / 1000, nanoseconds % 1000)?;
     }

@@ -6,7 +6,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"offlane2");
+use crate::process::Origin;
+
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"offlane3");
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -17,6 +19,7 @@ pub(crate) struct ChunkHeader {
     pub(crate) host: u32,
     pub(crate) pid: u32,
     pub(crate) tid: u32,
+    pub(crate) origin: Origin,
 }
 
 /// Set in the `tid` of a track that stands for a GPU's queue. No thread's id is that large.

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 
 use crate::executor::Executor;
 use crate::format::now;
+use crate::process::Origin;
 use crate::{Log, Session, Track};
 
 /// Which way bytes are copied.
@@ -61,7 +62,7 @@ fn start() -> Result<Option<Recording>, String> {
             // Under `offlane run`, the command does that job.
             let is_alone = offlane_settings::witness_file().is_none();
             let executor = is_alone.then(|| Executor::appoint(&session).ok()).flatten();
-            (session.log_path().into(), Destination::Trace(session, executor))
+            (session.log_path().to_owned(), Destination::Trace(session, executor))
         }
         None if report_level > 0 => {
             let file = offlane_channel::memory_file("offlane-log")
@@ -70,6 +71,10 @@ fn start() -> Result<Option<Recording>, String> {
         }
         None => return Ok(None),
     };
+    if Origin::own().rank().is_some() {
+        // An empty chunk, from which the reader learns whose devices follow.
+        Track::new(log_path.clone(), pid).grow();
+    }
     // SAFETY: the function does not unwind, and glibc runs it early if its library is unloaded.
     unsafe { libc::atexit(finish) };
     Ok(Some(Recording { destination, log_path, report_level, pid }))

@@ -10,6 +10,7 @@ mod executor;
 mod format;
 mod host;
 mod log;
+mod process;
 mod session;
 mod summary;
 mod task;

@@ -11,6 +11,7 @@ use crate::format::{
     ARROW, ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_MASK, TASK,
     TRANSFER,
 };
+use crate::process::{Process, Processes};
 
 /// The events that have been recorded.
 #[derive(Debug)]
@@ -18,6 +19,7 @@ pub struct Log(pub(crate) File);
 
 pub(crate) struct Event<'a> {
     pub(crate) track: &'a ChunkHeader,
+    pub(crate) process: Process,
     pub(crate) name: &'a str,
     pub(crate) start: u64,
     /// `None` for a kernel that never ended.
@@ -70,6 +72,7 @@ impl Log {
     ) -> io::Result<()> {
         let (size, mut at, mut words) = (self.0.metadata()?.len(), 0, Vec::new());
         let mut names = HashMap::<(u32, u32), HashMap<u64, String>>::new();
+        let mut processes = Processes::default();
         while at + PAGE as u64 <= size {
             let mut track: ChunkHeader = bytemuck::Zeroable::zeroed();
             self.0.read_exact_at(bytemuck::bytes_of_mut(&mut track), at)?;
@@ -84,10 +87,12 @@ impl Log {
             }
             words.resize(bytes / 8, 0_u64);
             self.0.read_exact_at(bytemuck::cast_slice_mut(&mut words), at)?;
+            let process = processes.writer_of(&track);
             read_chunk(
                 &track,
+                process,
                 &words[HEADER_WORDS..],
-                names.entry((track.pid, track.tid)).or_default(),
+                names.entry((process.number, track.tid)).or_default(),
                 &mut visit,
             )?;
             at += bytes as u64;
@@ -98,6 +103,7 @@ impl Log {
 
 fn read_chunk(
     track: &ChunkHeader,
+    process: Process,
     mut words: &[u64],
     names: &mut HashMap<u64, String>,
     visit: &mut impl FnMut(&Event<'_>) -> io::Result<()>,
@@ -127,7 +133,7 @@ fn read_chunk(
                 _ => (Detail::Kernel, 0),
             };
             let track = &ChunkHeader { tid: if queue == 0 { track.tid } else { queue }, ..*track };
-            visit(&Event { track, name, start: value, duration, detail })?;
+            visit(&Event { track, process, name, start: value, duration, detail })?;
         }
         words = rest;
     }

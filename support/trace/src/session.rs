@@ -22,11 +22,29 @@ pub struct Session {
 impl Session {
     /// Joins those who are adding to the trace at `trace`, or starts it.
     pub fn join(trace: &Path) -> io::Result<Self> {
+        Self::open(trace, false)
+    }
+
+    /// Like [`join`](Self::join), after discarding what earlier runs left. A run that is still going,
+    /// such as another rank of the same job, is joined.
+    pub fn start_afresh(trace: &Path) -> io::Result<Self> {
+        Self::open(trace, true)
+    }
+
+    fn open(trace: &Path, afresh: bool) -> io::Result<Self> {
         check_kind(trace)?;
         let trace = std::path::absolute(trace)?;
         let log_path = log_beside(&trace);
         loop {
             let file = File::options().read(true).append(true).create(true).open(&log_path)?;
+            if afresh && file.try_lock().is_ok() && file.metadata()?.nlink() > 0 {
+                File::create(&trace).inspect_err(|_| _ = std::fs::remove_file(&log_path))?;
+                if file.metadata()?.len() > 0 {
+                    // Not cut short, since a straggler may still have it mapped.
+                    std::fs::remove_file(&log_path)?;
+                    continue;
+                }
+            }
             file.lock_shared()?;
             // Otherwise the last session finished while we waited for the lock.
             if file.metadata()?.nlink() > 0 {
@@ -34,14 +52,6 @@ impl Session {
                 return session.check_trace().map(|()| session);
             }
         }
-    }
-
-    /// Like [`join`](Self::join), after discarding what earlier runs left.
-    pub fn start_afresh(trace: &Path) -> io::Result<Self> {
-        check_kind(trace)?;
-        File::create(trace)?;
-        let _absent_is_fine = std::fs::remove_file(log_beside(trace));
-        Self::join(trace)
     }
 
     /// Finds out now, and not at exit, if the trace cannot be written.
@@ -125,6 +135,24 @@ mod tests {
             assert!(events[1000]["name"] == "last" && events[1000]["args"]["unfinished"] == true);
         }
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn starting_afresh_discards_ended_runs_and_joins_a_running_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let trace = folder.path().join("trace.json");
+        let record = |name| {
+            let session = Session::start_afresh(&trace).unwrap();
+            Track::new(session.log_path().into(), 1).start_kernel(0, name);
+            session
+        };
+        record("finished").finish().unwrap();
+        drop(record("crashed"));
+        for session in ["first", "second"].map(record) {
+            session.finish().unwrap();
+        }
+        let names: Vec<_> = kernels(&trace).iter().map(|it| it["name"].clone()).collect();
+        assert_eq!(names, ["first", "second"]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::{fmt, io};
 use offlane_report::{Size, demangle};
 
 use crate::Log;
+use crate::process::Origin;
 
 /// A longer name, as C++ templates have, gets a line to itself.
 const WIDEST_NAME: usize = 72;
@@ -32,6 +33,7 @@ impl Log {
     /// Adds up the events of the process `host` and its devices, or of all.
     pub fn summarise(&self, host: Option<u32>, with_transfers: bool) -> io::Result<Summary> {
         let mut summary = Summary::default();
+        let host = host.map(|pid| (Origin::own().pid_space, pid));
         self.for_each(|event| {
             let rows = match event.category() {
                 "kernel" => &mut summary.kernels,
@@ -39,7 +41,7 @@ impl Log {
                 "copy" if with_transfers => &mut summary.transfers,
                 _ => return Ok(()),
             };
-            if host.is_none_or(|host| host == event.track.host) {
+            if host.is_none_or(|host| host == (event.track.origin.pid_space, event.track.host)) {
                 let (row, duration) =
                     (rows.entry(event.name.into()).or_default(), event.duration.unwrap_or(0));
                 row.count += 1;

@@ -59,7 +59,7 @@ pub(crate) struct Arrows {
 
 impl Arrows {
     pub(crate) fn note(&mut self, event: &Event<'_>) {
-        let (pid, start) = (event.track.pid, event.start);
+        let (pid, start) = (event.process.number, event.start);
         match event.detail {
             Detail::Arrow { from, to } => self.arrows.push((pid, from, to)),
             Detail::Task { id, group } => {

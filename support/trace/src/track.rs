@@ -14,6 +14,7 @@ use crate::format::{
     ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_BYTES, NAME_MASK,
     QUEUE, TRANSFER, now,
 };
+use crate::process::Origin;
 
 /// Chunks double up to this size, so that a quiet thread wastes little and a busy one seldom stops.
 const LARGEST_CHUNK: usize = 256 << 10;
@@ -135,7 +136,7 @@ impl Track {
     }
 
     #[cold]
-    fn grow(&mut self) -> bool {
+    pub(crate) fn grow(&mut self) -> bool {
         let Some(log) = self.log.take() else { return false };
         let bytes = self.chunk.take().map_or(PAGE, |chunk| (2 * chunk.len()).min(LARGEST_CHUNK));
         match File::options()
@@ -162,6 +163,7 @@ impl Track {
             host: self.host,
             pid: std::process::id(),
             tid,
+            origin: Origin::own(),
         };
         let mut blank = vec![0; bytes];
         blank[..size_of::<ChunkHeader>()].copy_from_slice(bytemuck::bytes_of(&header));
