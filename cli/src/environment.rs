@@ -31,11 +31,15 @@ pub(crate) fn additions(
     // An RPATH beats the library path, and only a preload beats that.
     let shadowed = program.map_or(Ok(Vec::new()), |it| shadowed_libraries(&folders, it))?;
     if !shadowed.is_empty() {
-        additions.push(paths_first("LD_PRELOAD", &shadowed, ": ")?);
-        // Otherwise a program with ASan refuses to start.
-        additions.push(put_first("ASAN_OPTIONS", &[b"verify_asan_link_order=0"]));
+        additions.extend(preload(&shadowed)?);
     }
     Ok(additions)
+}
+
+pub(crate) fn preload(libraries: &[PathBuf]) -> Result<[Assignment; 2]> {
+    // Otherwise a program with ASan refuses to start.
+    let allowed = put_first("ASAN_OPTIONS", &[b"verify_asan_link_order=0"]);
+    Ok([paths_first("LD_PRELOAD", libraries, ": ")?, allowed])
 }
 
 pub(crate) fn library_path(folders: &[PathBuf]) -> Result<Assignment> {

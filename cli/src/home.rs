@@ -39,6 +39,11 @@ impl Home {
         self.gpu().join("targets")
     }
 
+    /// What `offlane mpi` preloads.
+    pub(crate) fn mpi_library(&self) -> PathBuf {
+        self.lib().join("mpi/libofflane-mpi.so.0")
+    }
+
     /// Those to put on the library path.
     pub(crate) fn folders(&self, with_gpu: bool) -> Vec<PathBuf> {
         with_gpu.then(|| self.gpu()).into_iter().chain([self.lib()]).collect()

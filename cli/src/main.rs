@@ -8,6 +8,7 @@ mod environment;
 mod home;
 mod inspect;
 mod launch;
+mod mpi;
 mod program;
 mod run;
 mod toolchains;
@@ -35,6 +36,8 @@ enum Command {
     Check(check::Options),
     /// Show the GPU kernels in a code object, bundle, program or library
     Inspect(inspect::Options),
+    /// Run an MPI rank so that it reaches ranks in other containers or VMs through shared memory
+    Mpi(mpi::Options),
     /// List the devices that programs will find
     Devices,
     /// Print the folder of the C libraries, or of their headers
@@ -69,6 +72,7 @@ fn obey(command: Command) -> Result<ExitCode> {
         Command::Run(options) => return run::run(&options),
         Command::Check(options) => return check::run(&options),
         Command::Inspect(options) => return inspect::run(&options),
+        Command::Mpi(options) => match mpi::run(&options)? {},
         Command::Devices => devices::table()?.into_bytes(),
         Command::Path { folder } => {
             let home = Home::find()?;
