@@ -10,6 +10,7 @@ mod gpu;
 mod launch;
 mod lifetime;
 mod measure;
+mod mpi;
 mod partner;
 mod rivals;
 mod sharing;
@@ -26,7 +27,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 28] = [
+const GROUPS: [(&str, usize, Group); 31] = [
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -51,6 +52,9 @@ const GROUPS: [(&str, usize, Group); 28] = [
     ("check-oclgrind", 0, gpu::checked::against_oclgrind),
     ("check-memory", 0, gpu::checked::memory),
     ("gpu-start-up", 0, start_up::against_the_fall_back),
+    ("mpi-ping-pong", 2, mpi::ping_pong),
+    ("mpi-four-ranks", 2, mpi::four_ranks),
+    ("mpi-hpcc", 2, mpi::hpcc),
     // Last, since every device gets the shared heap once it is open.
     ("myo-calls", 2, sharing::calls),
     ("myo-records", 2, sharing::records::read_and_change),

@@ -30,6 +30,7 @@ mod manual {
 mod c_libraries;
 pub mod code_objects;
 pub mod jobs;
+pub mod mpi;
 mod original;
 
 use std::fmt::{Debug, Display};

@@ -1,6 +1,7 @@
 //! Laying out `target/dist`: the executables, the C libraries and their headers. It can be moved.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use offlane_link::Workspace;
@@ -10,7 +11,7 @@ use crate::shell::{root, target};
 /// Each executable, after the package that has it.
 const BINARIES: [(&str, &str); 2] = [("offlane", "offlane"), ("target-main", "offlane-device")];
 
-pub(crate) fn run(dev: bool) -> Result<()> {
+pub(crate) fn lay_out(dev: bool) -> Result<PathBuf> {
     let workspace = Workspace { root: root().into(), release: !dev, target_dir: target() };
     let built = workspace.build(&BINARIES.map(|(package, _)| package))?;
     let dist = target().join(if dev { "dist-dev" } else { "dist" });
@@ -24,6 +25,5 @@ pub(crate) fn run(dev: bool) -> Result<()> {
     for (_, name) in BINARIES {
         fs::copy(built.file(name)?, bin.join(name))?;
     }
-    println!("{}", dist.display());
-    Ok(())
+    Ok(dist)
 }

@@ -10,7 +10,7 @@ mod tools;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::shell::{cargo, run};
+use crate::shell::{cargo, command, root, run, target};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Offlane's own commands")]
@@ -25,6 +25,8 @@ enum Task {
     },
     /// Install what the tests need, then run every check and test
     Test,
+    /// Run MPI jobs across two QEMU guests that share an ivshmem device; it is not part of `test`
+    MpiGuests,
     /// Run each crate's benchmarks, then the side-by-side table
     Bench {
         /// Run only the table
@@ -39,8 +41,13 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::BuildTarget(options) => build_target::run(&options),
-        Task::Dist { dev } => dist::run(dev),
+        Task::Dist { dev } => dist::lay_out(dev).map(|dist| println!("{}", dist.display())),
         Task::Test => test::run_all(),
+        Task::MpiGuests => {
+            tools::install(&[])?;
+            let dist = dist::lay_out(true)?;
+            run(&mut command(root().join("tests/mpi/guests"), [dist, target().join("guests")]))
+        }
         Task::Bench { table, groups } => {
             tools::install(tools::RIVALS)?;
             if !table && groups.is_empty() {

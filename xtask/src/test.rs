@@ -13,6 +13,9 @@ use crate::tools;
 /// The folders that hold C and C++.
 const C_FOLDERS: &[&str] = &["tests", "benches", "cli", "coi", "myo-shim", "atmi"];
 
+const SHELL_SCRIPTS: &[&str] =
+    &[".ci/run", "tests/mpi/containers", "tests/mpi/guest-init", "tests/mpi/guests"];
+
 pub(crate) fn run_all() -> Result<()> {
     let start = Instant::now();
     tools::install(&[])?;
@@ -47,7 +50,8 @@ fn steps() -> Vec<(&'static str, Command)> {
     doc.args(everything).env("RUSTDOCFLAGS", "--deny warnings");
     vec![
         ("rustfmt", cargo(["fmt", "--all", "--check"])),
-        ("shellcheck", command("shellcheck", [".ci/run", "tests/mpi/containers"])),
+        ("shellcheck", command("shellcheck", SHELL_SCRIPTS)),
+        ("pyflakes", command("pyflakes3", ["tests"])),
         ("cppcheck", cppcheck),
         ("clippy", clippy),
         ("building the tests", tests("--no-run")),
