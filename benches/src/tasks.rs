@@ -93,7 +93,7 @@ pub(crate) fn ten_million(table: &mut Table) -> Result<()> {
             (0..batches).map(|_| Ok(per_task(&mut few, TASKS)? / batches as f64)).sum()
         };
         let [long, short] =
-            interleave_for(2, [&mut || per_task(&mut many, MANY_TASKS), &mut in_batches])?;
+            interleave_for(6, [&mut || per_task(&mut many, MANY_TASKS), &mut in_batches])?;
         let work = format!("a task of ten million in a scope: {shape}");
         table.compare(&work, &long, "of 100,000", &short, TimeAtMost(1.1));
         let (many, few) = (many.peak_mebibytes()?, few.peak_mebibytes()?);
