@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::SystemTime;
 use std::{fs, io};
 
-use crate::{Built, Workspace, link};
+use crate::{Built, Workspace, forward, link};
 
 /// One C library.
 #[derive(Debug)]
@@ -97,6 +97,23 @@ pub(crate) const REPLACEMENTS: &[Replacement] = &[
         package: "offlane-mpi-preload",
         exports: "mpi-accel/preload/exports.map",
     },
+    OPENMP,
+];
+
+const OPENMP: Replacement = Replacement {
+    folder: "openmp",
+    name: "offlane-openmp",
+    major: 0,
+    package: "offlane-openmp",
+    exports: "offload-engine/openmp/exports.map",
+};
+
+/// `libomptarget` has a new soname in each release of LLVM. All of these lead to our one library.
+const OPENMP_SONAMES: [&str; 4] = [
+    "libomptarget.so.19.1",
+    "libomptarget.so.20.1",
+    "libomptarget.so.21.1",
+    "libomptarget.so.22.1",
 ];
 
 /// Folders of headers, each with its name under `include`. Programs reach what is in one both with
@@ -130,6 +147,12 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
     }
     for &Replacement { folder, name, major, package, exports } in REPLACEMENTS {
         install(&lib.join(folder), name, major, package, exports)?;
+    }
+    let openmp = lib.join(format!("{}/lib{}.so.{}", OPENMP.folder, OPENMP.name, OPENMP.major));
+    for output in OPENMP_SONAMES.map(|soname| openmp.with_file_name(soname)) {
+        if !output.exists() {
+            forward(&openmp, &workspace.root.join(OPENMP.exports), &output)?;
+        }
     }
     copy_tree(&workspace.root.join("gpu-emu/capi/targets"), &lib.join("gpu/targets"))?;
     for (source, name) in HEADERS {

@@ -18,21 +18,36 @@ pub use layout::{LIBRARIES, Library, lay_out};
 ///
 /// Only what the version script `exports` names is visible.
 pub fn link(archive: &Path, exports: &Path, output: &Path) -> io::Result<()> {
+    run(linker(exports, output)?
+        .arg("-Wl,--whole-archive")
+        .arg(archive)
+        .args(["-Wl,--no-whole-archive,--gc-sections,--no-undefined-version,--as-needed"])
+        .args(["-lgcc_s", "-lpthread", "-ldl", "-lrt", "-lm"]))
+}
+
+/// Makes `output`, which has the versions of `exports` and no code, and loads `library` from beside it.
+///
+/// A symbolic link would do on the library path, but a preload needs the right soname.
+fn forward(library: &Path, exports: &Path, output: &Path) -> io::Result<()> {
+    run(linker(exports, output)?
+        .args(["-nostdlib", "-Wl,--undefined-version,--no-as-needed"])
+        .arg("-Wl,--enable-new-dtags,-rpath,$ORIGIN")
+        .arg(library))
+}
+
+fn linker(exports: &Path, output: &Path) -> io::Result<Command> {
     let soname = output.file_name().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(std::env::var_os("CC").unwrap_or(OsString::from("cc")));
     command
-        .args(["-shared", "-Wl,--whole-archive"])
-        .arg(archive)
-        .args(["-Wl,--no-whole-archive,--gc-sections,--no-undefined-version,--as-needed"])
         // Its threads would outlive a `dlclose`.
-        .args(["-Wl,-z,defs,-z,nodelete,-z,relro,-z,now,-z,noexecstack"])
+        .args(["-shared", "-Wl,-z,defs,-z,nodelete,-z,relro,-z,now,-z,noexecstack"])
         .args(["-Xlinker", "--version-script", "-Xlinker"])
         .arg(exports)
         .args(["-Xlinker", "-soname", "-Xlinker"])
         .arg(soname)
-        .args(["-lgcc_s", "-lpthread", "-ldl", "-lrt", "-lm", "-o"])
+        .arg("-o")
         .arg(output);
-    run(&mut command)
+    Ok(command)
 }
 
 fn run(command: &mut Command) -> io::Result<()> {
