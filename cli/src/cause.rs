@@ -10,6 +10,7 @@ use crate::program::Program;
 pub(crate) fn likely(program: &Program, home: &Result<Home>, with_gpu: bool) -> String {
     let path = &program.path;
     let of_devices = if with_gpu { of_gpus(program) } else { of_engines() };
+    let of_devices = of_devices.or_else(|| of_openmp(program, home.as_ref().ok()?, with_gpu));
     match (of_devices, program.obstacle(), home) {
         (Some(cause), ..) => cause,
         (_, Some(obstacle), _) => format!("{path:?} cannot use our libraries: {obstacle}"),
@@ -19,8 +20,8 @@ pub(crate) fn likely(program: &Program, home: &Result<Home>, with_gpu: bool) -> 
              shows, with offload turned on"
         ),
         _ => format!(
-            "{path:?} used no device; it must use COI or `offload-engine`, with offload turned \
-             on, or be given --gpu"
+            "{path:?} used no device; it must use OpenMP's `target`, COI or `offload-engine`, \
+             with offload turned on, or be given --gpu"
         ),
     }
 }
@@ -29,6 +30,29 @@ fn of_engines() -> Option<String> {
     match offlane_settings::engines_in_use() {
         Ok(engines) => engines.is_empty().then(|| "OFFLOAD_EMUL_NUM is 0".into()),
         Err(setting) => Some(setting.to_string()),
+    }
+}
+
+fn of_openmp(program: &Program, home: &Home, with_gpu: bool) -> Option<String> {
+    const REBUILD: &str = "clang 19 to 22 and `-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu`";
+    let (path, links) = (&program.path, |prefix| program.library_starting(prefix));
+    let policy = std::env::var("OMP_TARGET_OFFLOAD").unwrap_or_default();
+    if policy.trim().eq_ignore_ascii_case("disabled") {
+        return Some(format!("OMP_TARGET_OFFLOAD is {policy:?}"));
+    }
+    match links("libomptarget.so") {
+        _ if program.needs_gpu() => None,
+        Some(_) if with_gpu => Some(format!("{path:?} has no code for a GPU; leave out --gpu")),
+        _ if with_gpu => None,
+        Some(name) if !home.openmp().join(&name).exists() => {
+            Some(format!("{path:?} needs {name}, from another LLVM; build it with {REBUILD}"))
+        }
+        Some(_) => None,
+        None if links("libgomp.so").is_some() => Some(format!(
+            "GCC runs target regions on the host; build {path:?} for the GPU, or with {REBUILD}"
+        )),
+        None => links("libomp.so")
+            .map(|_| format!("{path:?} was built with no offload target; use {REBUILD}")),
     }
 }
 

@@ -19,14 +19,9 @@ pub(crate) fn additions(
     program: Option<&Program>,
 ) -> Result<Vec<Assignment>> {
     let folders = home.folders(with_gpu);
-    let (variable, mut path) = library_path(&folders)?;
-    for folder in if with_gpu { toolchains::openmp_folders() } else { Vec::new() } {
-        // After the user's, who may have another LLVM.
-        if !std::env::split_paths(&path).any(|it| it == folder) {
-            path.extend([":".as_ref(), folder.as_os_str()]);
-        }
-    }
-    let mut additions = vec![(variable, path)];
+    let (variable, path) = library_path(&folders)?;
+    let mut additions =
+        vec![(variable, if with_gpu { with_llvms_openmp(home, &path)? } else { path })];
     additions.extend(with_gpu.then(|| toolchains::target_list(home)).flatten());
     // An RPATH beats the library path, and only a preload beats that.
     let shadowed = program.map_or(Ok(Vec::new()), |it| shadowed_libraries(&folders, it))?;
@@ -44,6 +39,19 @@ pub(crate) fn preload(libraries: &[PathBuf]) -> Result<[Assignment; 2]> {
 
 pub(crate) fn library_path(folders: &[PathBuf]) -> Result<Assignment> {
     paths_first("LD_LIBRARY_PATH", folders, ":;")
+}
+
+/// Takes out our `libomptarget`, which an outer `offlane` may have put on `path`, and adds LLVM's.
+fn with_llvms_openmp(home: &Home, path: &OsStr) -> Result<OsString> {
+    let mut folders: Vec<_> =
+        std::env::split_paths(path).filter(|it| *it != home.openmp()).collect();
+    for folder in toolchains::openmp_folders() {
+        // After the user's, who may have another LLVM.
+        if !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    Ok(std::env::join_paths(folders)?)
 }
 
 /// The libraries in `folders` in whose place `program` would link or open another.

@@ -44,9 +44,14 @@ impl Home {
         self.lib().join("mpi/libofflane-mpi.so.0")
     }
 
-    /// Those to put on the library path.
+    /// The folder of our `libomptarget`.
+    pub(crate) fn openmp(&self) -> PathBuf {
+        self.lib().join("openmp")
+    }
+
+    /// Those to put on the library path. OpenMP reaches the GPU through LLVM's own `libomptarget`.
     pub(crate) fn folders(&self, with_gpu: bool) -> Vec<PathBuf> {
-        with_gpu.then(|| self.gpu()).into_iter().chain([self.lib()]).collect()
+        vec![if with_gpu { self.gpu() } else { self.openmp() }, self.lib()]
     }
 
     pub(crate) fn include(&self) -> PathBuf {

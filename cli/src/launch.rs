@@ -42,8 +42,8 @@ impl Launch {
         command.arg0(name).args(arguments);
         // A Rust program has all that it needs, so the C libraries are missed only if nothing is offloaded.
         let home = Home::find();
-        let all_folders =
-            home.as_ref().ok().map(|home| environment::library_path(&home.folders(true)));
+        let all_folders = home.as_ref().ok().map(|home| [home.gpu(), home.openmp(), home.lib()]);
+        let all_folders = all_folders.map(|folders| environment::library_path(&folders));
         program.resolve(all_folders.transpose()?);
         let with_gpu = options.gpu || program.needs_gpu();
         match &home {

@@ -65,6 +65,14 @@ impl Program {
         self.libraries = list.split(|&byte| byte == b'\n').filter_map(listed_path).collect();
     }
 
+    /// The file name of a library that it loads, or that it names and cannot find.
+    pub(crate) fn library_starting(&self, prefix: &str) -> Option<String> {
+        let named = self.with_elf(|elf| Vec::from_iter(elf.libraries.iter().map(PathBuf::from)));
+        let paths = named.iter().flatten().chain(&self.libraries);
+        let mut names = paths.filter_map(|path| path.file_name()?.to_str());
+        names.find(|name| name.starts_with(prefix)).map(Into::into)
+    }
+
     /// The GPUs that it has machine code for.
     pub(crate) fn gpu_targets(&self) -> Vec<TargetId> {
         self.bytes().and_then(|it| offlane_code_object::targets(&it).ok()).unwrap_or_default()

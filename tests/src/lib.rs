@@ -28,6 +28,7 @@ mod manual {
 }
 
 mod c_libraries;
+mod clang_22;
 pub mod code_objects;
 pub mod jobs;
 pub mod mpi;
@@ -40,6 +41,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 pub use c_libraries::{build_folder, c_compiler, prefix};
+pub use clang_22::clang_22;
 pub use original::{liboffloadmic, made_once};
 
 /// Far longer than anything should take. It turns a hang into a failure, and measures nothing.

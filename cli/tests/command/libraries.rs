@@ -38,7 +38,8 @@ fn path_and_env_name_the_folder_that_the_command_is_in() {
     for part in ["lib", "include"] {
         assert_eq!(output_of(&mut offlane(&folder, &["path", part])), format!("{home}/{part}\n"));
     }
-    let (show, expected) = ("printenv LD_LIBRARY_PATH", format!("{home}/lib:/the/users\n"));
+    let (show, expected) =
+        ("printenv LD_LIBRARY_PATH", format!("{home}/lib/openmp:{home}/lib:/the/users\n"));
     let line = format!("eval \"$(\"$0\" env)\"; eval \"$(\"$0\" env)\"; {show}");
     let mut shell = Command::new("sh");
     shell.args(["-c", &line, &format!("{home}/bin/offlane")]).env("LD_LIBRARY_PATH", "/the/users");

@@ -2,10 +2,14 @@
 
 mod checking;
 #[cfg(feature = "toolchains")]
+mod clients;
+#[cfg(feature = "toolchains")]
 mod gpu_clients;
 #[cfg(feature = "toolchains")]
 mod inspecting;
 mod libraries;
+#[cfg(feature = "toolchains")]
+mod openmp;
 mod running;
 mod tracing;
 

@@ -6,7 +6,8 @@ use std::path::Path;
 use offlane_tests::assert_contains;
 use serde_json::Value;
 
-use super::{Client, SOURCES, directives, hip, offlane};
+use super::{SOURCES, directives, hip};
+use crate::clients::{Checked, Client};
 
 /// The cases of `bugs.hip` after which HIP ends the program.
 const FATAL: [&str; 5] =
@@ -15,29 +16,15 @@ const FATAL: [&str; 5] =
 /// A kind of finding, and a line.
 type Mark = (String, u64);
 
-struct Checked {
-    code: Option<i32>,
-    said: String,
-    findings: Vec<Value>,
-}
-
 fn check(client: &Client, options: &[&str], cases: &[&str]) -> Checked {
-    let (mut command, json) = (offlane(), tempfile::NamedTempFile::new().unwrap());
-    command.args(["check", "--json"]).arg(json.path()).args(options).arg("./a.out").args(cases);
-    command.env("OFFLANE_GPUS", "2").current_dir(&client.0);
-    command.envs(cases.contains(&"endless_wait").then_some(("OFFLANE_CHECK_PATIENCE", "0.1")));
-    let output = command.output().unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    let json: Value = serde_json::from_slice(&std::fs::read(json).unwrap()).expect(&said);
-    let findings = json["findings"].as_array().unwrap().clone();
-    Checked { code: output.status.code(), said, findings }
+    let mut variables = vec![("OFFLANE_GPUS", "2")];
+    variables.extend(cases.contains(&"endless_wait").then_some(("OFFLANE_CHECK_PATIENCE", "0.1")));
+    client.check(&variables, &[options, &["./a.out"], cases].concat())
 }
 
-/// Since `check` fails a program that offloads nothing, this also shows that kernels ran.
 #[track_caller]
 fn assert_silent(client: &Client, cases: &[&str]) {
-    let Checked { code, said, findings } = check(client, &["--strict"], cases);
-    assert!(code == Some(0) && findings.is_empty(), "{said}");
+    check(client, &["--strict"], cases).assert_silent();
 }
 
 /// The marked lines of `source`, by the kernel above them.
