@@ -4,10 +4,9 @@
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::time::SystemTime;
 use std::{fs, io};
 
-use crate::{Built, Workspace, forward, link};
+use crate::{Built, Workspace, forward, link, link_program};
 
 /// One C library.
 #[derive(Debug)]
@@ -136,7 +135,7 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
         let soname = format!("lib{name}.so.{major}");
         let output = folder.join(&soname);
         fs::create_dir_all(folder)?;
-        if modified(&output) <= modified(&archive).max(modified(&exports)) {
+        if is_stale(&output, [&archive, &exports]) {
             link(&archive, &exports, &output)?;
         }
         alias(soname.as_ref(), &folder.join(format!("lib{name}.so")))
@@ -148,12 +147,7 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
     for &Replacement { folder, name, major, package, exports } in REPLACEMENTS {
         install(&lib.join(folder), name, major, package, exports)?;
     }
-    let openmp = lib.join(format!("{}/lib{}.so.{}", OPENMP.folder, OPENMP.name, OPENMP.major));
-    for output in OPENMP_SONAMES.map(|soname| openmp.with_file_name(soname)) {
-        if !output.exists() {
-            forward(&openmp, &workspace.root.join(OPENMP.exports), &output)?;
-        }
-    }
+    complete_openmp(workspace, built, &lib.join(OPENMP.folder))?;
     copy_tree(&workspace.root.join("gpu-emu/capi/targets"), &lib.join("gpu/targets"))?;
     for (source, name) in HEADERS {
         copy_tree(&workspace.root.join(source), &include.join(name))?;
@@ -165,8 +159,26 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
     Ok(())
 }
 
-fn modified(file: &Path) -> Option<SystemTime> {
-    file.metadata().and_then(|metadata| metadata.modified()).ok()
+/// Adds its other sonames, and the program that is its device, to the library's `folder`.
+fn complete_openmp(workspace: &Workspace, built: &Built, folder: &Path) -> io::Result<()> {
+    let library = folder.join(format!("lib{}.so.{}", OPENMP.name, OPENMP.major));
+    let exports = workspace.root.join(OPENMP.exports);
+    for output in OPENMP_SONAMES.map(|soname| folder.join(soname)) {
+        if !output.exists() {
+            forward(&library, &exports, &output)?;
+        }
+    }
+    let (archive, exports) = (built.archive(OPENMP.package)?, exports.with_file_name("device.map"));
+    let device = folder.join("offlane-openmp-device");
+    if is_stale(&device, [&archive, &exports]) {
+        link_program(&archive, &exports, "offlane_openmp_device", &device)?;
+    }
+    Ok(())
+}
+
+fn is_stale(output: &Path, inputs: [&Path; 2]) -> bool {
+    let modified = |file: &Path| file.metadata().and_then(|metadata| metadata.modified()).ok();
+    inputs.into_iter().any(|input| modified(output) <= modified(input))
 }
 
 fn alias(original: &Path, link: &Path) -> io::Result<()> {

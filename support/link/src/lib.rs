@@ -6,7 +6,7 @@
 mod cargo;
 mod layout;
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 use std::process::Command;
@@ -18,36 +18,48 @@ pub use layout::{LIBRARIES, Library, lay_out};
 ///
 /// Only what the version script `exports` names is visible.
 pub fn link(archive: &Path, exports: &Path, output: &Path) -> io::Result<()> {
-    run(linker(exports, output)?
-        .arg("-Wl,--whole-archive")
-        .arg(archive)
-        .args(["-Wl,--no-whole-archive,--gc-sections,--no-undefined-version,--as-needed"])
-        .args(["-lgcc_s", "-lpthread", "-ldl", "-lrt", "-lm"]))
+    run(shared_library(exports, output)?.args(all_of(archive)))
+}
+
+/// Links `archive` into a program that starts at its function `main`, and lends `exports` to the
+/// libraries that it loads.
+fn link_program(archive: &Path, exports: &Path, main: &str, output: &Path) -> io::Result<()> {
+    let start = format!("-Wl,--export-dynamic,--defsym=main={main}");
+    run(linker(exports, output).args(["-pie", &start]).args(all_of(archive)))
 }
 
 /// Makes `output`, which has the versions of `exports` and no code, and loads `library` from beside it.
 ///
 /// A symbolic link would do on the library path, but a preload needs the right soname.
 fn forward(library: &Path, exports: &Path, output: &Path) -> io::Result<()> {
-    run(linker(exports, output)?
+    run(shared_library(exports, output)?
         .args(["-nostdlib", "-Wl,--undefined-version,--no-as-needed"])
         .arg("-Wl,--enable-new-dtags,-rpath,$ORIGIN")
         .arg(library))
 }
 
-fn linker(exports: &Path, output: &Path) -> io::Result<Command> {
+fn all_of(archive: &Path) -> impl Iterator<Item = &OsStr> {
+    let rest = "-Wl,--no-whole-archive,--gc-sections,--no-undefined-version,--as-needed \
+        -lgcc_s -lpthread -ldl -lrt -lm";
+    ["-Wl,--whole-archive".as_ref(), archive.as_os_str()]
+        .into_iter()
+        .chain(rest.split(' ').map(OsStr::new))
+}
+
+fn shared_library(exports: &Path, output: &Path) -> io::Result<Command> {
     let soname = output.file_name().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command = Command::new(std::env::var_os("CC").unwrap_or(OsString::from("cc")));
-    command
-        // Its threads would outlive a `dlclose`.
-        .args(["-shared", "-Wl,-z,defs,-z,nodelete,-z,relro,-z,now,-z,noexecstack"])
-        .args(["-Xlinker", "--version-script", "-Xlinker"])
-        .arg(exports)
-        .args(["-Xlinker", "-soname", "-Xlinker"])
-        .arg(soname)
-        .arg("-o")
-        .arg(output);
+    let mut command = linker(exports, output);
+    // Its threads would outlive a `dlclose`.
+    command.args(["-shared", "-Wl,-z,defs,-z,nodelete", "-Xlinker", "-soname", "-Xlinker"]);
+    command.arg(soname);
     Ok(command)
+}
+
+fn linker(exports: &Path, output: &Path) -> Command {
+    let mut command = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
+    command.arg("-Wl,-z,relro,-z,now,-z,noexecstack").arg("-o").arg(output);
+    command.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(exports);
+    command
 }
 
 fn run(command: &mut Command) -> io::Result<()> {

@@ -130,7 +130,7 @@ fn mistakes_in_openmp_are_found_with_either_compiler() {
     let clang = directives::clang(r#"-g "$S/mapping.c""#);
     for client in [clang, directives::gcc(r#"gcc-12 -g -fopenmp "$S/mapping.c""#, "gfx906")] {
         assert_silent(&client, &[]);
-        let Checked { code, said, findings } = check(&client, &[], &["wrongly"]);
+        let Checked { code, said, findings, .. } = check(&client, &[], &["wrongly"]);
         let mut found: Vec<_> = findings.iter().map(|it| mark(it, "mapping.c")).collect();
         found.dedup();
         assert_eq!((code, &found), (Some(66), &marks("mapping.c")[""]), "{said}");
