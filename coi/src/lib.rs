@@ -49,5 +49,6 @@ pub use process::{Process, Program};
 #[doc(hidden)]
 pub use {
     buffer::{Segment, SegmentMapping, Side},
+    memory::Heap,
     pipeline::Calls,
 };

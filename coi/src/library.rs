@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::process::Link;
 use crate::wire::control::{Request, Response, Source};
-use crate::{Buffer, Error, Result, elf, limits};
+use crate::{Buffer, DeviceAddress, Error, Result, elf, limits, output};
 
 /// How a function takes its arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl Function {
             return Err(link.condemn());
         };
         if link.flushes_rust {
-            crate::output::probe_stdout();
+            output::probe_stdout();
         }
         link.function_names.lock().insert(index, name.into());
         Ok((Self { process: link.id, index, library: None }, library))
@@ -76,6 +76,7 @@ impl Function {
 pub struct Library {
     pub(crate) id: u32,
     pub(crate) token: Buffer,
+    bias: DeviceAddress,
 }
 
 impl Library {
@@ -113,18 +114,29 @@ impl Library {
         file: Option<Arc<File>>,
     ) -> Result<Self> {
         link.check()?;
+        output::flush_c();
         // Registered first, so that a crash in the library's constructors can be symbolised.
         link.images.lock().extend(file.clone().map(|file| (None, file)));
         let response = link
             .request(Request::Load { name, source, flags }, file.as_ref().map(|file| file.as_fd()));
-        let id = if let Ok(Response::Loaded { library }) = response { Some(library) } else { None };
+        let loaded = match response {
+            Ok(Response::Loaded { library, bias }) => Some((library, DeviceAddress::new(bias))),
+            _ => None,
+        };
         if let Some(file) = file {
             let mut images = link.images.lock();
             images.retain(|(_, other)| !Arc::ptr_eq(other, &file));
-            images.extend(id.map(|id| (Some(id), file)));
+            images.extend(loaded.map(|(id, _)| (Some(id), file)));
         }
         response?;
-        Ok(Self { id: id.ok_or_else(|| link.condemn())?, token: Buffer::token(link) })
+        let (id, bias) = loaded.ok_or_else(|| link.condemn())?;
+        Ok(Self { id, token: Buffer::token(link), bias })
+    }
+
+    /// Where the device has what is at `address` in the library's file, such as a symbol's value.
+    #[doc(hidden)]
+    pub fn relocate(&self, address: u64) -> DeviceAddress {
+        self.bias.add(address as usize)
     }
 
     /// Finds a function in this library, or in one that it links.
@@ -137,6 +149,7 @@ impl Library {
     pub fn unload(&self) -> Result<()> {
         let link = self.token.link();
         self.token.revoke()?;
+        output::flush_c();
         link.request(Request::Unload { library: self.id }, None)?;
         link.images.lock().retain(|(id, _)| *id != Some(self.id));
         Ok(())

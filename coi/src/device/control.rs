@@ -12,11 +12,11 @@ use parking_lot::RwLock;
 use super::functions::Functions;
 use super::heap_limit::HeapLimit;
 use super::worker::{Shared, Worker};
-use super::{fault, holds, notices, raw};
+use super::{confine, fault, holds, notices, raw};
 use crate::memory::Fixed;
 use crate::wire::control::{Envelope, REFUSAL_CHARS, Request, Response, Setup, Socket};
 use crate::wire::lane::{CLOSED, Header};
-use crate::{CpuMask, Error, Result};
+use crate::{CpuMask, Error, Result, output};
 
 struct Control {
     shared: Arc<Shared>,
@@ -99,12 +99,14 @@ impl Control {
             }
             Request::Load { name, source, flags } => {
                 let loaded = self.functions.load(&name, source, flags, file);
-                Response::Loaded {
-                    library: loaded.map_err(|reason| format!("cannot load {name}: {reason}"))?,
-                }
+                output::flush_c();
+                let (library, bias) =
+                    loaded.map_err(|reason| format!("cannot load {name}: {reason}"))?;
+                Response::Loaded { library, bias: bias as u64 }
             }
             Request::Unload { library } => {
                 self.functions.unload(library);
+                output::flush_c();
                 Response::Done
             }
             Request::Find { library, name, convention } => {
@@ -129,6 +131,11 @@ impl Control {
             Request::Warm { region, offset, length } => {
                 let memory = self.shared.regions.read().get(&region).cloned();
                 memory.ok_or("there is no such region")?.populate(offset, length);
+                Response::Done
+            }
+            Request::Confine(window) => Response::Confined { outside: confine::to(&window) },
+            Request::Expose { address } => {
+                raw::expose(&file?, address).map_err(|error| error.to_string())?;
                 Response::Done
             }
             Request::ShutDown => return Ok(None),

@@ -3,7 +3,7 @@
 //! A function's index is its place in an append-only list. The host never calls into a library
 //! that it has unloaded, so the entries for one are simply left unused.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::sync::Arc;
 
@@ -14,8 +14,10 @@ use super::{Handler, Table, TableOfLibrary};
 use crate::Convention;
 use crate::wire::control::Source;
 
-/// Each with its name.
-pub(super) type Handlers = Arc<RwLock<Vec<(Handler, Arc<str>)>>>;
+/// A function, with its name in traces unless it is left out of them.
+pub(super) type Named = (Handler, Option<Arc<str>>);
+
+pub(super) type Handlers = Arc<RwLock<Vec<Named>>>;
 
 /// The executable, or a library. The table comes first, since dropping it may run the module's code.
 struct Unit {
@@ -30,6 +32,7 @@ pub(super) struct Functions {
     units: BTreeMap<Option<u32>, Unit>,
     next_library: u32,
     registered: HashMap<String, Handler>,
+    services: HashSet<String>,
     table_of_library: Option<TableOfLibrary>,
     handlers: Handlers,
 }
@@ -37,6 +40,7 @@ pub(super) struct Functions {
 impl Functions {
     pub(super) fn new(
         registered: HashMap<String, Handler>,
+        services: HashSet<String>,
         tables: Option<(Box<dyn Table>, TableOfLibrary)>,
     ) -> Self {
         let (table, table_of_library) = tables.unzip();
@@ -50,6 +54,7 @@ impl Functions {
             units: [(None, executable)].into(),
             next_library: 0,
             registered,
+            services,
             table_of_library,
             handlers: Handlers::default(),
         }
@@ -59,13 +64,14 @@ impl Functions {
         self.handlers.clone()
     }
 
+    /// Returns the number of the library, and what was added to its addresses.
     pub(super) fn load(
         &mut self,
         name: &str,
         source: Source,
         flags: i32,
         file: Result<File, &str>,
-    ) -> Result<u32, String> {
+    ) -> Result<(u32, usize), String> {
         let module = match source {
             Source::Path(path) => Module::open(path.as_ref(), flags)?,
             Source::Descriptor => Module::open_file(file?, flags)?,
@@ -74,13 +80,13 @@ impl Functions {
             Some(table_of) => table_of(&module.location.0, module.location.1)?,
             None => None,
         };
-        let library = self.next_library;
+        let (library, bias) = (self.next_library, module.location.1);
         self.next_library += 1;
         self.units.insert(
             Some(library),
             Unit { table, module, name: name.into(), indexes: HashMap::new() },
         );
-        Ok(library)
+        Ok((library, bias))
     }
 
     pub(super) fn unload(&mut self, library: u32) {
@@ -118,7 +124,8 @@ impl Functions {
             if let Some(handler) = handler {
                 let mut handlers = self.handlers.write();
                 let index = handlers.len() as u32;
-                handlers.push((handler, name.as_str().into()));
+                let is_traced = !self.services.contains(name);
+                handlers.push((handler, is_traced.then(|| name.as_str().into())));
                 unit.indexes.insert(key, index);
                 return Ok((index, library));
             }

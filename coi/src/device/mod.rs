@@ -3,6 +3,7 @@
 //! The thread that calls [`Server::serve`] answers the control socket, and starts a thread for each
 //! pipeline. The device trusts the host: it is the host that must survive the device.
 
+mod confine;
 mod control;
 mod debugger;
 mod fault;
@@ -18,7 +19,7 @@ mod raw;
 mod worker;
 mod x86_64;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -29,6 +30,8 @@ pub use invocation::Invocation;
 pub(crate) use marker::is_starting;
 #[doc(hidden)]
 pub use notices::notify;
+#[doc(hidden)]
+pub use x86_64::call_with_words;
 
 use crate::wire::VERSION;
 use crate::wire::control::{Hello, Setup, Socket};
@@ -54,6 +57,7 @@ pub struct Server {
     socket: Socket,
     setup: Result<Setup>,
     functions: HashMap<String, Handler>,
+    services: HashSet<String>,
     tables: Option<(Box<dyn Table>, TableOfLibrary)>,
     before_calls: fn(),
 }
@@ -71,7 +75,14 @@ impl Server {
     pub fn connect_as(role: &str) -> Option<Self> {
         let socket = marker::claim(role)?;
         let setup = set_up(&socket);
-        Some(Self { socket, setup, functions: HashMap::new(), tables: None, before_calls: || () })
+        Some(Self {
+            socket,
+            setup,
+            functions: HashMap::new(),
+            services: HashSet::new(),
+            tables: None,
+            before_calls: || (),
+        })
     }
 
     /// Offers `function` under `name`. Its error reaches the host as [`Error::Refused`].
@@ -82,6 +93,17 @@ impl Server {
     ) -> Self {
         self.functions.insert(name.into(), Arc::new(move |invocation| invocation.guard(&function)));
         self
+    }
+
+    /// Like [`function`](Self::function), for one that is not the user's, and so is never traced.
+    #[doc(hidden)]
+    pub fn service(
+        mut self,
+        name: &str,
+        function: impl Fn(&mut Invocation<'_>) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.services.insert(name.into());
+        self.function(name, function)
     }
 
     /// Offers typed functions: those of the executable, and those of each library that is loaded.
@@ -104,7 +126,7 @@ impl Server {
         // Even after a failed set-up, since this is how the host learns our version.
         let hello = self.socket.send(&Hello { version: VERSION, pid: std::process::id() }, &[]);
         hello.map_err(Error::os("greet the host"))?;
-        let functions = functions::Functions::new(self.functions, self.tables);
+        let functions = functions::Functions::new(self.functions, self.services, self.tables);
         control::serve(&self.socket, functions, self.setup?, self.before_calls)
     }
 }

@@ -1,4 +1,4 @@
-//! What the device does on the host's word alone: run foreign code, and copy by address.
+//! What the device does on the host's word alone: run foreign code, and copy or share by address.
 //!
 //! If the host names the wrong library, convention or address, the device may crash. That is what
 //! it is a separate process for.
@@ -10,11 +10,14 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, with_exposed_provenance_mut};
 use std::sync::Arc;
 
 use libloading::os::unix::{Library, RTLD_NOW};
+use offlane_channel::PAGE;
+use rustix::mm::{MapFlags, ProtFlags};
 use smallvec::SmallVec;
 
 use super::{Handler, Invocation, holds, x86_64};
@@ -174,5 +177,21 @@ pub(super) fn copy(from: u64, to: u64, length: usize) -> Result<(), String> {
             "cannot copy {length} bytes from {from:#x} to {to:#x} in the device: not all are mapped"
         ));
     }
+    Ok(())
+}
+
+/// Puts `file` in the place of as many pages at `address`, with their bytes in it.
+pub(super) fn expose(file: &File, address: u64) -> io::Result<()> {
+    let start = with_exposed_provenance_mut::<[u8; PAGE]>(address as usize);
+    let length = file.metadata()?.len() as usize;
+    // SAFETY: the host says that the pages are readable, and that no thread is using them.
+    let pages = unsafe { std::slice::from_raw_parts(start, length / PAGE) };
+    // A large array of zeros stays as cheap as it was.
+    for (index, page) in pages.iter().enumerate().filter(|(_, page)| **page != [0; PAGE]) {
+        file.write_all_at(page, (index * PAGE) as u64)?;
+    }
+    let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+    // SAFETY: the new pages hold the same bytes as those that they replace.
+    unsafe { rustix::mm::mmap(start.cast(), length, access, flags, file, 0) }?;
     Ok(())
 }

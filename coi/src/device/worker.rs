@@ -13,9 +13,9 @@ use offlane_trace::Track;
 use parking_lot::RwLock;
 
 use super::fault::{self, corrupt};
-use super::functions::Handlers;
+use super::functions::{Handlers, Named};
 use super::invocation::reply_cell;
-use super::{Handler, Invocation, outbox};
+use super::{Invocation, outbox};
 use crate::output;
 use crate::wire::lane::{AUDIT_PERIOD, CLOSED, GATE_OPEN, GATE_SHUT, GATE_SKIP, Header, RING};
 use crate::wire::record::{Call, Record};
@@ -42,7 +42,7 @@ pub(super) struct Worker {
     ring: Consumer<SharedWords>,
     waiter: Waiter,
     /// A copy of the start of the shared list, so that a call takes no lock.
-    handlers: Vec<(Handler, Arc<str>)>,
+    handlers: Vec<Named>,
     track: Option<Track>,
     finished: u64,
     flush: bool,
@@ -132,7 +132,7 @@ impl Worker {
             let running = u64::from(call.function) + 1;
             header.running.store(running, Relaxed);
             let (handler, name) = self.handlers.get(index).unwrap_or_else(|| corrupt());
-            if let Some(track) = &mut self.track {
+            if let (Some(track), Some(name)) = (&mut self.track, name) {
                 track.start_kernel(index, name);
                 handler(&mut invocation);
                 track.end_kernel();

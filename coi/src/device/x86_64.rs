@@ -10,7 +10,7 @@ const REGISTER_WORDS: usize = 6;
 ///
 /// # Safety
 /// It must be a function of that many integers and pointers, and sound to call with these.
-pub(super) unsafe fn call_with_words(function: usize, words: &[u64]) -> u64 {
+pub unsafe fn call_with_words(function: usize, words: &[u64]) -> u64 {
     let (first, rest) = words.split_at(words.len().min(REGISTER_WORDS));
     let mut registers = [0; REGISTER_WORDS];
     registers[..first.len()].copy_from_slice(first);

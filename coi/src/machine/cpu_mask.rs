@@ -44,7 +44,9 @@ impl CpuMask {
         self.0.iter_ones()
     }
 
-    pub(crate) fn of_this_thread() -> io::Result<Self> {
+    /// The CPUs that the calling thread may run on.
+    #[doc(hidden)]
+    pub fn of_this_thread() -> io::Result<Self> {
         let allowed = sched_getaffinity(None)?;
         let mut mask = Self::default();
         (0..limits::CPUS).for_each(|cpu| mask.0.set(cpu, allowed.is_set(cpu)));

@@ -58,6 +58,11 @@ impl FreeList {
         self.sizes_and_starts.remove(&(range.end - range.start, range.start));
     }
 
+    /// The free ranges, in order.
+    pub(crate) fn into_ranges(self) -> impl Iterator<Item = Range<u64>> {
+        self.ends_by_start.into_iter().map(|(start, end)| start..end)
+    }
+
     fn insert(&mut self, range: Range<u64>) {
         if !range.is_empty() {
             self.ends_by_start.insert(range.start, range.end);

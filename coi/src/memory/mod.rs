@@ -8,15 +8,19 @@ mod arena;
 pub(crate) mod copy;
 mod fixed;
 mod free_list;
+mod heap;
 mod pages;
 mod region;
+mod reservation;
 
 pub use arena::Placement;
 pub(crate) use arena::{Arena, Block, Purpose, alignment_for};
 pub(crate) use fixed::Fixed;
 pub(crate) use free_list::FreeList;
+pub use heap::Heap;
 pub(crate) use pages::Pages;
 pub(crate) use region::Region;
+pub(crate) use reservation::{Reservation, stack_top};
 
 use crate::machine::memory::Supply;
 

@@ -71,6 +71,17 @@ impl Child {
     }
 }
 
+/// Undoes `setarch -R`, or a debugger's equivalent, for the programs that this thread starts.
+pub(super) fn randomise_addresses() {
+    const QUERY: libc::c_ulong = 0xffff_ffff;
+    // SAFETY: the flag is read only by `exec`.
+    unsafe {
+        if let persona @ 0.. = libc::personality(QUERY) {
+            libc::personality((persona & !libc::ADDR_NO_RANDOMIZE) as libc::c_ulong);
+        }
+    }
+}
+
 /// Since Linux 6.15, a pidfd remembers the status of a process that has been reaped.
 fn status_from(pidfd: &OwnedFd) -> Option<Exit> {
     // SAFETY: the struct is integers, for which zeros are valid.

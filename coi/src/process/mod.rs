@@ -3,6 +3,7 @@
 //! A [`Process`] owns the life of the device. Everything made from it shares a [`Link`], which
 //! outlives the device, so that they can still say what became of it.
 
+mod apart;
 mod autopsy;
 mod child;
 mod link;
@@ -39,6 +40,7 @@ pub struct Process {
     grace: Duration,
     watcher: Mutex<Option<JoinHandle<()>>>,
     libraries: Mutex<HashMap<u32, Library>>,
+    territory: apart::Territory,
 }
 
 impl Process {

@@ -17,12 +17,12 @@ use std::{fmt, io, thread};
 use parking_lot::Mutex;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
-use super::child::Command;
+use super::child::{self, Command};
 use super::{Link, Process, autopsy};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
-use crate::{Engine, Error, Exit, Result, device, elf, signals};
+use crate::{CpuMask, Engine, Error, Exit, Result, device, elf, signals};
 
 const GRACE: Duration = Duration::from_secs(2);
 const WRAPPED_GRACE: Duration = Duration::from_secs(60);
@@ -48,6 +48,9 @@ pub struct Program {
     ordered_output: bool,
     prints_from_rust: bool,
     start_timeout: Duration,
+    cpus: Option<CpuMask>,
+    /// Whether its addresses are to be random, even if the host's are not.
+    pub(super) randomised: bool,
 }
 
 impl Program {
@@ -78,6 +81,8 @@ impl Program {
             ordered_output: true,
             prints_from_rust: true,
             start_timeout: Duration::from_secs(30),
+            cpus: None,
+            randomised: false,
         }
     }
 
@@ -130,6 +135,12 @@ impl Program {
         Self { prints_from_rust: false, ..self }
     }
 
+    /// Starts it on `cpus`, instead of those of the thread that spawns it.
+    #[doc(hidden)]
+    pub fn cpus(self, cpus: CpuMask) -> Self {
+        Self { cpus: Some(cpus), ..self }
+    }
+
     /// How long the program may take to start serving: 30 seconds by default, and for ever under
     /// `OFFLOAD_EMUL_RUN`.
     pub fn start_timeout(self, start_timeout: Duration) -> Self {
@@ -156,8 +167,14 @@ impl Program {
         let failure = Arc::new(OnceLock::new());
         let watch = {
             let (link, socket, failure) = (link.clone(), socket.clone(), failure.clone());
+            let (cpus, randomised) = (self.cpus.clone(), self.randomised);
             move || {
                 signals::mask(&signals::asynchronous());
+                // Both belong to this thread alone, and the process inherits them.
+                let _ = cpus.map(|cpus| cpus.bind_this_thread());
+                if randomised {
+                    child::randomise_addresses();
+                }
                 let started = link.child.start(&command, far_end.0.as_fd());
                 drop(far_end);
                 // A very short start timeout can expire before there is anything to kill.
@@ -182,6 +199,7 @@ impl Program {
             pid: 0,
             grace: if wrapped || setup.wait_for_debugger { WRAPPED_GRACE } else { GRACE },
             libraries: Mutex::default(),
+            territory: Default::default(),
         };
         let timeout = Some(self.start_timeout.max(Duration::from_micros(1)))
             .filter(|_| !wrapped && !setup.wait_for_debugger);

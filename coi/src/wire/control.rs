@@ -6,6 +6,7 @@
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::io::retry_on_intr;
@@ -92,13 +93,19 @@ pub(crate) enum Request {
         address: u64,
         change: i64,
     },
-    /// Finish the queued calls and stop serving. It has no response.
     /// Fault in these bytes of a region.
     Warm {
         region: u64,
         offset: usize,
         length: usize,
     },
+    /// From now on map memory only inside this window, and say what is mapped outside it.
+    Confine(Range<usize>),
+    /// Move the pages at this address into the attached file, and leave that mapped in their place.
+    Expose {
+        address: u64,
+    },
+    /// Finish the queued calls and stop serving. It has no response.
     ShutDown,
 }
 
@@ -112,7 +119,8 @@ pub(crate) enum Source {
 pub(crate) enum Response {
     Done,
     Mapped { address: u64 },
-    Loaded { library: u32 },
+    Loaded { library: u32, bias: u64 },
+    Confined { outside: Vec<Range<usize>> },
     Found { index: u32, library: Option<u32> },
     Held(bool),
     Kept { descriptor: i32 },

@@ -14,9 +14,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags};
-use rustix::mm::MprotectFlags;
+use rustix::mm::{Advice, MapFlags, MprotectFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use crate::{Doorbell, PAGE};
@@ -51,23 +50,37 @@ pub fn check_file_size(size: u64) -> io::Result<()> {
 /// One process's mapping of shared memory. It starts as zeros and is left out of core dumps.
 #[derive(Debug)]
 pub struct SharedMemory {
-    mapping: MmapRaw,
+    start: *mut u8,
     size: usize,
 }
+
+// SAFETY: the pointer is to a mapping that this owns, whose bytes any thread or process may change.
+unsafe impl Send for SharedMemory {}
+// SAFETY: as above.
+unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
     /// Creates at least `size` bytes, and the file that lets a peer [`map`](Self::map) them.
     pub fn create(name: &str, size: usize) -> io::Result<(Self, File)> {
+        Self::create_near(name, size, 0)
+    }
+
+    /// Like [`create`](Self::create), at the address `hint` if that is free.
+    pub fn create_near(name: &str, size: usize, hint: usize) -> io::Result<(Self, File)> {
         let size = size.max(1).checked_next_multiple_of(PAGE).ok_or(io::ErrorKind::OutOfMemory)?;
         check_file_size(size as u64)?;
         let file = memory_file(name)?;
         file.set_len(size as u64)?;
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok((Self::map(&file)?, file))
+        Ok((Self::map_near(&file, hint)?, file))
     }
 
     /// Maps a file that [`create`](Self::create) made.
     pub fn map(file: &File) -> io::Result<Self> {
+        Self::map_near(file, 0)
+    }
+
+    fn map_near(file: &File, hint: usize) -> io::Result<Self> {
         let sealed = rustix::fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
         let size = file.metadata()?.len() as usize;
         if !sealed || !size.is_multiple_of(PAGE) {
@@ -75,18 +88,19 @@ impl SharedMemory {
                 "shared memory must be whole pages, sealed against shrinking",
             ));
         }
-        let mapping = MmapOptions::new().len(size + PAGE).map_raw(file)?;
-        // Dumping a sparse mapping fills it in, which delays a crash report by seconds.
-        mapping.advise(Advice::DontDump)?;
-        // SAFETY: the last page belongs to the mapping, and nothing refers to it.
+        let (hint, access) =
+            (std::ptr::without_provenance_mut(hint), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: without `MAP_FIXED` the mapping replaces nothing.
+        let start =
+            unsafe { rustix::mm::mmap(hint, size + PAGE, access, MapFlags::SHARED, file, 0) }?;
+        let memory = Self { start: start.cast(), size };
+        // SAFETY: the advice changes no bytes. The last page is ours, and nothing refers to it.
         unsafe {
-            rustix::mm::mprotect(
-                mapping.as_mut_ptr().add(size).cast(),
-                PAGE,
-                MprotectFlags::empty(),
-            )?;
+            // Dumping a sparse mapping fills it in, which delays a crash report by seconds.
+            rustix::mm::madvise(start, size + PAGE, Advice::LinuxDontDump)?;
+            rustix::mm::mprotect(start.byte_add(size), PAGE, MprotectFlags::empty())?;
         }
-        Ok(Self { mapping, size })
+        Ok(memory)
     }
 
     /// The size in bytes: a whole number of pages.
@@ -97,7 +111,7 @@ impl SharedMemory {
 
     /// The address of the first byte in this process.
     pub fn address(&self) -> u64 {
-        self.mapping.as_ptr().expose_provenance() as u64
+        self.start.expose_provenance() as u64
     }
 
     /// A pointer to `length` bytes at `offset`.
@@ -108,7 +122,7 @@ impl SharedMemory {
     #[inline]
     pub fn pointer(&self, offset: usize, length: usize) -> *mut u8 {
         assert!(offset <= self.size && length <= self.size - offset, "outside shared memory");
-        self.mapping.as_mut_ptr().wrapping_add(offset)
+        self.start.wrapping_add(offset)
     }
 
     /// The atomics at `offset`, which must be aligned for them.
@@ -142,20 +156,29 @@ impl SharedMemory {
 
     /// Backs a range with pages in one step, which is cheaper than a fault for each.
     pub fn populate(&self, offset: usize, length: usize) {
-        // Kernels before 5.14 refuse, and then the faults do the same work.
-        let _ = self.mapping.advise_range(Advice::PopulateWrite, offset, length);
+        let skew = offset % PAGE;
+        let start = self.pointer(offset - skew, length + skew).cast();
+        // SAFETY: no byte changes. Kernels before 5.14 refuse, and then the faults do the same work.
+        let _ = unsafe { rustix::mm::madvise(start, length + skew, Advice::LinuxPopulateWrite) };
     }
 
     /// Gives every page back to the system now, whether or not the peer still maps it.
     pub fn discard(&self) {
+        self.discard_pages(0, self.size);
+    }
+
+    /// Like [`discard`](Self::discard), for the whole pages at `offset`.
+    pub fn discard_pages(&self, offset: usize, length: usize) {
+        let start = self.pointer(offset, length).cast();
         // SAFETY: the mapping stays valid, and reads as zeros: as if the peer had written them.
-        let _ = unsafe {
-            rustix::mm::madvise(
-                self.pointer(0, 0).cast(),
-                self.size,
-                rustix::mm::Advice::LinuxRemove,
-            )
-        };
+        let _ = unsafe { rustix::mm::madvise(start, length, Advice::LinuxRemove) };
+    }
+}
+
+impl Drop for SharedMemory {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole of our own mapping, and references into it borrow `self`.
+        let _ = unsafe { rustix::mm::munmap(self.start.cast(), self.size + PAGE) };
     }
 }
 
