@@ -2,6 +2,7 @@
 
 use coi::DeviceAddress;
 
+use crate::error::Error;
 use crate::item::{Item, MapType};
 use crate::source::{Name, Site};
 
@@ -15,7 +16,7 @@ pub(crate) enum Purpose {
     Allocated,
     /// A `declare target` variable, which is part of its image.
     Variable,
-    /// The program's own device memory, given to `omp_target_associate_ptr`.
+    /// The program's own device memory, given to `omp_target_associate_ptr`, or an `indirect` function.
     Associated,
 }
 
@@ -41,6 +42,19 @@ impl Block {
         let &Item { begin: host, size, kind, name, .. } = item;
         let address = DeviceAddress::new(0);
         Self { address, size, host, base: item.origin(), kind, name, site, purpose }
+    }
+
+    /// Whether none of `item` lies outside it.
+    #[inline]
+    pub(crate) fn holds(&self, item: &Item) -> bool {
+        item.size == 0 || (self.host <= item.begin && item.range().end <= self.host + self.size)
+    }
+
+    /// The error for an item of which it holds only a part.
+    #[cold]
+    pub(crate) fn clash_with(&self, item: &Item) -> Error {
+        let mapped = self.host..self.host + self.size;
+        Error::PartlyMapped { name: item.name, wanted: item.range(), other: self.name, mapped }
     }
 
     /// The device address that corresponds to `host`, which may lie outside the block.

@@ -33,12 +33,19 @@ bitflags::bitflags! {
         const ATTACH = 0x4000;
         /// If it is not mapped, its device address is null.
         const NULL_IF_ABSENT = 0x8000;
+        /// Ours: a mapper has replaced it with the parts before it, and only its address is wanted.
+        const REPLACED = 1 << 40;
+        /// Ours: a mapper made it.
+        const PART = 1 << 41;
         /// `begin` points to `size` dimensions.
         const STRIDED = 1 << 44;
         /// The place of the enclosing item, from one.
         const MEMBER_OF = 0xffff << 48;
     }
 }
+
+/// The items of one directive.
+pub(crate) type Items = smallvec::SmallVec<[Item; 8]>;
 
 /// One item, or one of the parts that a user's mapper has made of it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,10 +63,18 @@ impl Item {
         self.begin..self.begin.saturating_add(self.size)
     }
 
+    /// The place in its directive of the struct that it is a member of, unless a mapper made it.
+    #[inline]
+    pub(crate) fn parent(&self) -> Option<usize> {
+        ((self.kind.bits() >> MapType::MEMBER_OF.bits().trailing_zeros()) as usize).checked_sub(1)
+    }
+
     /// Whether it stands for host memory that is counted in the data environment.
     #[inline]
     pub(crate) fn is_mapped(&self) -> bool {
-        !self.kind.intersects(MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH)
+        !self
+            .kind
+            .intersects(MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH | MapType::REPLACED)
             && !(self.size == 0 && self.kind.contains(MapType::RETURN))
     }
 

@@ -1,17 +1,24 @@
-//! A libomptarget whose devices are processes.
+//! A libomptarget whose devices are processes, for programs that clang builds with
+//! `-fopenmp-targets=x86_64-pc-linux-gnu`.
+//!
+//! The compiler's calls arrive in `api`. Each becomes a list of `item`s for a `device`, which maps
+//! them in its `data` environment and runs a kernel from an `image` in its `target` process. The
+//! same code is also linked as that process's executable, which starts in `serve`.
 
-#![allow(unsafe_code, dead_code)]
-
+mod api;
 mod block;
+mod check;
+mod data;
+mod device;
+mod error;
+mod fatal;
+mod image;
+mod indirect;
 mod item;
+mod libomp;
+mod mapper;
+mod runtime;
+mod serve;
 mod source;
-
-#[unsafe(no_mangle)]
-extern "C" fn __tgt_get_num_devices() -> i32 {
-    0
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn offlane_openmp_device() -> i32 {
-    2
-}
+mod target;
+mod unified;

@@ -15,6 +15,11 @@ pub(crate) struct Ident {
     text: *const c_char,
 }
 
+impl Ident {
+    pub(crate) const UNKNOWN: Self =
+        Self { _reserved: [0; 4], text: c";unknown;unknown;0;0;;".as_ptr() };
+}
+
 /// A directive. The default is unknown, as for a call of a routine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Site(usize);

@@ -42,14 +42,15 @@ impl<Mirror> Default for PointerTable<Mirror> {
 }
 
 impl<Mirror> PointerTable<Mirror> {
+    /// The last mapping that has any of `range`, which is not empty.
+    #[inline]
+    fn last_in(&self, range: &Range<usize>) -> Option<(&usize, &Entry<Mirror>)> {
+        self.entries.range(..range.end).next_back().filter(|(_, entry)| entry.end > range.start)
+    }
+
     /// The start of the mapping that holds `range`, which is not empty, and its entry.
     fn holder(&self, range: &Range<usize>) -> Result<Option<(usize, &Entry<Mirror>)>> {
-        match self
-            .entries
-            .range(..range.end)
-            .next_back()
-            .filter(|(_, entry)| entry.end > range.start)
-        {
+        match self.last_in(range) {
             Some((&start, entry)) if start > range.start || entry.end < range.end => {
                 Err(Error::PartlyMapped { wanted: range.clone(), mapped: start..entry.end })
             }
@@ -110,6 +111,44 @@ impl<Mirror> PointerTable<Mirror> {
                 self.variables.push(start);
             }
         }
+    }
+}
+
+/// For an owner that counts references by rules of its own, as OpenMP does.
+impl<Mirror> PointerTable<Mirror> {
+    /// The last mapping that has any of `range`, which is not empty.
+    #[inline]
+    pub fn overlapping(&self, range: &Range<usize>) -> Option<&Mirror> {
+        self.last_in(range).map(|(_, entry)| &entry.copy)
+    }
+
+    /// The first mapping that starts at `address` or above.
+    pub fn following(&self, address: usize) -> Option<&Mirror> {
+        self.entries.range(address..).next().map(|(_, entry)| &entry.copy)
+    }
+
+    /// The mapping that starts at `start`.
+    #[inline]
+    pub fn get_mut(&mut self, start: usize) -> Option<&mut Mirror> {
+        self.entries.get_mut(&start).map(|entry| &mut entry.copy)
+    }
+
+    /// Maps `range`, which overlaps no mapping, until it is [removed](Self::remove).
+    #[inline]
+    pub fn pin(&mut self, range: &Range<usize>, copy: Mirror) {
+        debug_assert!(!range.is_empty() && self.last_in(range).is_none());
+        self.insert(range, copy, None);
+    }
+
+    /// Takes out the mapping that starts at `start`.
+    #[inline]
+    pub fn remove(&mut self, start: usize) -> Option<Mirror> {
+        self.entries.remove(&start).map(|entry| entry.copy)
+    }
+
+    /// The mappings, by address.
+    pub fn iter(&self) -> impl Iterator<Item = &Mirror> {
+        self.entries.values().map(|entry| &entry.copy)
     }
 }
 

@@ -65,6 +65,17 @@ impl Track {
     #[inline]
     pub fn start_kernel(&mut self, number: usize, name: &str) {
         let name = self.name(number, name);
+        self.start(name);
+    }
+
+    /// Like [`start_kernel`](Self::start_kernel), on a track whose kernels have no numbers.
+    pub fn start_named_kernel(&mut self, name: &str) {
+        let name = self.intern(name);
+        self.start(name);
+    }
+
+    #[inline]
+    fn start(&mut self, name: u64) {
         let start = now();
         self.running = self.push(KERNEL << KIND_SHIFT | start, &[name]).then_some((start, name));
     }

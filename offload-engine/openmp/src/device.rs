@@ -1,0 +1,143 @@
+//! One device: its process, and the lock around its images and its data environment.
+//!
+//! The lock is held while a directive maps and copies, so a thread that finds a mapping also finds
+//! its contents. It is never held while a kernel runs.
+
+use coi::{Crash, Exit};
+use parking_lot::Mutex;
+
+use crate::check::{self, Checker};
+use crate::data::{Environment, Region};
+use crate::error::{Error, Result};
+use crate::fatal;
+use crate::image::{Images, Module};
+use crate::item::Item;
+use crate::source::Site;
+use crate::target::Target;
+
+/// A shell's status for a process that a signal ended is this plus the signal.
+const SIGNALLED: i32 = 128;
+
+pub(crate) struct Device {
+    pub(crate) target: Target,
+    state: Mutex<State>,
+}
+
+struct State {
+    images: Images,
+    data: Environment,
+}
+
+/// A `target` construct, as the program describes it.
+#[derive(Clone, Copy)]
+pub(crate) struct Construct<'a> {
+    pub(crate) site: Site,
+    /// The address that stands for its kernel.
+    pub(crate) region: usize,
+    pub(crate) items: &'a [Item],
+    pub(crate) thread_limit: i32,
+}
+
+/// A launch whose data is mapped.
+pub(crate) struct Kernel<'a> {
+    pub(crate) site: Site,
+    pub(crate) symbol: &'a str,
+    pub(crate) items: &'a [Item],
+    /// The kernel's argument for each item that is a parameter, in order.
+    pub(crate) words: &'a [u64],
+}
+
+impl Device {
+    pub(crate) fn new(target: Target) -> Result<Self> {
+        let data = Environment::new(Checker::start(&target)?);
+        Ok(Self { target, state: Mutex::new(State { images: Images::default(), data }) })
+    }
+
+    /// Runs `work` on the data environment, in which every registered variable is present.
+    #[inline]
+    pub(crate) fn with_data<T>(
+        &self,
+        work: impl FnOnce(&mut Environment, &Target) -> Result<T>,
+    ) -> Result<T> {
+        self.with_state(None, |state| work(&mut state.data, &self.target))
+    }
+
+    #[inline]
+    fn with_state<T>(
+        &self,
+        kernel: Option<&Kernel<'_>>,
+        work: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        let result = {
+            let state = &mut *self.state.lock();
+            state.images.catch_up(&self.target, &mut state.data).and_then(|()| work(state))
+        };
+        result.map_err(|error| self.unless_crashed(error, kernel))
+    }
+
+    pub(crate) fn launch(&self, construct: Construct<'_>) -> Result {
+        let Construct { site, items, .. } = construct;
+        let (target, mut region) = (&self.target, Region::default());
+        let entry = self.with_state(None, |State { images, data }| {
+            let entry = images.kernel(construct.region)?;
+            data.enter_region(target, site, items, &mut region)?;
+            if let Some(checker) = &mut data.checker {
+                let kernel =
+                    Kernel { site, symbol: entry.symbol, items, words: region.parameters() };
+                checker.before_launch(target, &kernel)?;
+            }
+            Ok(entry)
+        })?;
+        let kernel = Kernel { site, symbol: entry.symbol, items, words: region.parameters() };
+        target
+            .run(&entry.function, region.words(), construct.thread_limit)
+            .map_err(|error| self.unless_crashed(error, Some(&kernel)))?;
+        self.with_state(Some(&kernel), |State { data, .. }| {
+            if let Some(checker) = &mut data.checker {
+                checker.after_launch(target, &kernel)?;
+            }
+            data.exit_region(target, site, items, &region)
+        })
+    }
+
+    /// Ends the program if `error` is the death of the device, with the status that it would have
+    /// had if the kernel had been part of it.
+    #[cold]
+    fn unless_crashed(&self, error: Error, kernel: Option<&Kernel<'_>>) -> Error {
+        let Error::Coi(coi::Error::Crashed(crash)) = &error else { return error };
+        // The thread that launched the culprit has the most to say.
+        if !crash.is_culprit() {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        fatal::claim();
+        check::explain_crash(&self.target, &self.state.lock().data, kernel, crash);
+        fatal::end(status_of(crash))
+    }
+
+    pub(crate) fn unload(&self, module: &Module) {
+        let outcome = {
+            let State { images, data } = &mut *self.state.lock();
+            images.unload(module, &self.target, data)
+        };
+        if let Err(error) = outcome {
+            offlane_report::tell(self.unless_crashed(error, None));
+        }
+    }
+
+    /// At the program's exit.
+    pub(crate) fn close(&self) {
+        // A thread that is ending the program for an error keeps the lock.
+        if let Some(mut state) = self.state.try_lock_for(std::time::Duration::from_secs(1)) {
+            check::at_exit(&self.target, &mut state.data);
+        }
+        self.target.close();
+    }
+}
+
+fn status_of(crash: &Crash) -> i32 {
+    match crash.exit() {
+        Exit::Code(code) => code,
+        Exit::Signal(signal) => SIGNALLED + signal.number(),
+        _ => 1,
+    }
+}

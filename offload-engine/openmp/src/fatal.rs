@@ -1,0 +1,68 @@
+//! Ending the program. A directive cannot return an error: the program would take that as leave to
+//! run the region on the host.
+
+#![allow(unsafe_code)]
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use offlane_report::tell;
+
+use crate::error::Result;
+use crate::source::Site;
+
+const FAILURE: i32 = 1;
+
+/// The process and the thread that is ending it. After a fork it is some other process.
+static ENDER: AtomicU64 = AtomicU64::new(0);
+
+unsafe extern "C" {
+    /// Flushes every stream as `exit` does, which does not wait for a thread that is reading one.
+    fn fcloseall() -> i32;
+}
+
+/// Runs the body of an exported function, and ends the program if it fails or panics.
+#[inline]
+pub(crate) fn guard<T>(site: Site, body: impl FnOnce() -> Result<T>) -> T {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(value)) => value,
+        Ok(Err(error)) => fail(site, &error),
+        Err(_) => end(FAILURE),
+    }
+}
+
+#[cold]
+fn fail(site: Site, error: &crate::error::Error) -> ! {
+    claim();
+    tell(format_args!("error{site}: {error}"));
+    end(FAILURE)
+}
+
+/// Makes this the thread that ends the program, and says whether it is.
+pub(crate) fn try_claim() -> bool {
+    let pid = u64::from(std::process::id());
+    let thread = pid << 32 | u64::from(rustix::thread::gettid().as_raw_pid().cast_unsigned());
+    ENDER
+        .fetch_update(SeqCst, SeqCst, |ender| {
+            (ender >> 32 != pid || ender == thread).then_some(thread)
+        })
+        .is_ok()
+}
+
+/// Returns only in the thread that ends the program, so that there is one report and one status.
+pub(crate) fn claim() {
+    while !try_claim() {
+        std::thread::park();
+    }
+}
+
+/// Flushes the program's output and exits. Its handlers do not run, as they might offload again.
+#[cold]
+pub(crate) fn end(code: i32) -> ! {
+    claim();
+    // SAFETY: none of the program's code runs on this thread afterwards.
+    unsafe {
+        fcloseall();
+        libc::_exit(code)
+    }
+}

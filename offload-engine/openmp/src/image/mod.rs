@@ -1,0 +1,12 @@
+//! The programs and libraries that have offload code, and their images on a device.
+//!
+//! Registration only takes notes. A device catches up with them at its next directive.
+
+mod descriptor;
+mod elf;
+mod loaded;
+pub(crate) mod registry;
+
+pub(crate) use descriptor::{Descriptor, Module, Variable};
+pub(crate) use elf::Image;
+pub(crate) use loaded::Images;
