@@ -11,6 +11,7 @@ mod launch;
 mod lifetime;
 mod measure;
 mod mpi;
+mod openmp;
 mod partner;
 mod rivals;
 mod sharing;
@@ -27,7 +28,7 @@ use crate::table::Table;
 type Group = fn(&mut Table) -> Result<()>;
 
 /// Each with the number of cores that it runs on, or zero for all.
-const GROUPS: [(&str, usize, Group); 31] = [
+const GROUPS: &[(&str, usize, Group)] = &[
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
     ("busy", 2, launch::beside_busy_loops),
@@ -52,6 +53,8 @@ const GROUPS: [(&str, usize, Group); 31] = [
     ("check-oclgrind", 0, gpu::checked::against_oclgrind),
     ("check-memory", 0, gpu::checked::memory),
     ("gpu-start-up", 0, start_up::against_the_fall_back),
+    ("openmp-llvm", 0, openmp::against_llvm),
+    ("openmp-checked", 0, openmp::checked),
     ("mpi-ping-pong", 2, mpi::ping_pong),
     ("mpi-four-ranks", 2, mpi::four_ranks),
     ("mpi-hpcc", 2, mpi::hpcc),
@@ -76,10 +79,10 @@ fn main() -> Result<()> {
 
     let selected =
         |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word.as_str()));
-    let names = GROUPS.map(|(name, ..)| name);
-    ensure!(names.into_iter().any(selected), "no group matches {words:?}; there are {names:?}");
+    let names = Vec::from_iter(GROUPS.iter().map(|(name, ..)| *name));
+    ensure!(names.iter().copied().any(selected), "no group matches {words:?}; there are {names:?}");
     let mut table = Table::start();
-    for (_, cores, group) in GROUPS.into_iter().filter(|(name, ..)| selected(name)) {
+    for (_, cores, group) in GROUPS.iter().copied().filter(|(name, ..)| selected(name)) {
         measure::on_cores(cores, || group(&mut table))?;
     }
     Ok(())
