@@ -15,6 +15,9 @@ use crate::{AddressSpace, Frame};
 /// Linkers put the program headers at the start of the file, well within this many bytes.
 const HEADER_BYTES: u64 = 16 << 10;
 
+/// How many bytes back a line is looked for, when the compiler has given an instruction none.
+pub(crate) const LOOK_BACK: u64 = 512;
+
 /// The frames at `addresses`, innermost first, with inlined functions spelled out.
 ///
 /// Each address must lie inside an instruction: subtract one from a return address.
@@ -61,13 +64,14 @@ impl Module {
                 segment.p_vaddr.checked_add(within)
             })?;
         let mut frames = Vec::new();
-        if let Ok(mut found) = self.debug_info.find_frames(address) {
+        if let Ok(mut found) = self.debug_info.find_frames(self.located(address)) {
             while let Ok(Some(frame)) = found.next() {
                 let location = frame.location.as_ref();
                 frames.push(Frame {
                     function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),
                     file: location.and_then(|it| it.file).map(String::from),
                     line: location.and_then(|it| it.line),
+                    column: location.and_then(|it| it.column).filter(|&column| column > 0),
                     ..bare.clone()
                 });
             }
@@ -80,6 +84,16 @@ impl Module {
         }
         frames.push(outermost);
         Some(frames)
+    }
+
+    /// For an instruction that was merged from several lines, the code before it is the best guess.
+    fn located(&self, address: u64) -> u64 {
+        let line = |at: u64| Some(self.debug_info.find_location(at).ok()??.line);
+        let symbol = self.debug_info.find_symbol(address);
+        let earlier = (address.saturating_sub(LOOK_BACK)..=address).rev();
+        let mut described = earlier
+            .take_while(|&at| line(at).is_some() && self.debug_info.find_symbol(at) == symbol);
+        described.find(|&at| line(at).flatten().is_some()).unwrap_or(address)
     }
 }
 

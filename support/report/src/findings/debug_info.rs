@@ -4,22 +4,24 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use addr2line::Context;
 use addr2line::gimli::{self, AttributeValue, EndianSlice, LittleEndian};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
+use super::declarations::{self, Declared, Element};
 use super::user_code::tidy;
+use crate::symbolise::LOOK_BACK;
 use crate::{Frame, demangle};
 
-/// How many bytes back a line is looked for, when the compiler has given an instruction none.
-const LOOK_BACK: u64 = 512;
-
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 /// What a program or a code object says about its source.
 pub struct DebugInfo<'a> {
     file: Option<&'a object::File<'a>>,
+    dwarf: Option<Arc<gimli::Dwarf<Reader<'a>>>>,
     context: Option<Context<Reader<'a>>>,
 }
 
@@ -36,8 +38,9 @@ impl DebugInfo<'_> {
         let dwarf = gimli::Dwarf::load(|id| {
             Ok::<_, ()>(Reader::new(sections.get(id.name()).map_or(&[], |it| it), LittleEndian))
         });
-        let context = dwarf.ok().and_then(|dwarf| Context::from_dwarf(dwarf).ok());
-        work(&DebugInfo { file: file.as_ref(), context })
+        let dwarf = dwarf.ok().map(Arc::new);
+        let context = dwarf.clone().and_then(|dwarf| Context::from_arc_dwarf(dwarf).ok());
+        work(&DebugInfo { file: file.as_ref(), dwarf, context })
     }
 
     /// The frames at the instruction at `address`, innermost first. There is at least one.
@@ -61,6 +64,28 @@ impl DebugInfo<'_> {
     /// The variable that holds `address`, and where it starts.
     pub fn variable(&self, address: u64) -> Option<(String, u64)> {
         self.symbol(address, SymbolKind::Data)
+    }
+
+    /// Every variable that has a symbol: its bytes, and its name as the linker has it.
+    pub fn variables(&self) -> Vec<(Range<u64>, String)> {
+        let symbols = self.file.into_iter().flat_map(|it| it.symbols().chain(it.dynamic_symbols()));
+        let variables = symbols.filter(|it| it.kind() == SymbolKind::Data && it.size() > 0);
+        let describe = |it: object::Symbol<'_, '_>| {
+            Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?.into()))
+        };
+        variables.filter_map(describe).collect()
+    }
+
+    /// The size in bytes of every array, local or global, whose length is fixed and whose elements are
+    /// no pointers. It reads all units.
+    pub fn arrays(&self) -> HashMap<Declared, u64> {
+        self.dwarf.as_deref().map(declarations::arrays).unwrap_or_default()
+    }
+
+    /// The element of what is reached from `variable` through `members`, with the member of it that lies
+    /// `offset` bytes after element zero. It reads all units.
+    pub fn element(&self, variable: &Declared, members: &[&str], offset: u64) -> Option<Element> {
+        declarations::element(self.dwarf.as_deref()?, variable, members, offset)
     }
 
     /// The names of the parameters of the function that starts at `address`, in their order.

@@ -51,10 +51,20 @@ kinds! {
     HostPointer: Error "host-pointer",
     /// A null pointer, a write to a constant, an unaligned atomic or a wild jump.
     InvalidAccess: Error "invalid-access",
+    /// The host, or another device, has reached for a device's memory.
+    DevicePointer: Error "device-pointer",
+    /// An array section that is larger than the host's object.
+    OversizedSection: Error "oversized-section",
+    /// A kernel has ended its device in some other way, such as a failed assertion.
+    Crash: Error "crash",
     /// A launch that cannot finish.
     Hang: Error "hang",
     /// Something depends on memory that nothing wrote.
     Uninitialised: Warning "uninitialised",
+    /// A kernel reads its copy of data that the host has changed since.
+    Stale: Warning "stale",
+    /// What a kernel wrote is neither read later nor copied back.
+    LostWrite: Warning "lost-write",
     /// Two accesses that nothing orders, of which one writes.
     Race: Warning "race",
     /// A barrier that part of a work-group skips.
@@ -81,6 +91,8 @@ pub struct Finding {
     pub notes: Vec<Note>,
     /// What to try.
     pub help: Option<String>,
+    /// Whether the mistake is in how the variable is mapped, so that another on the same line is another.
+    pub is_per_variable: bool,
 }
 
 /// A further fact of a [`Finding`].
@@ -104,12 +116,18 @@ impl Finding {
             label: String::new(),
             notes: Vec::new(),
             help: None,
+            is_per_variable: false,
         }
     }
 
     /// Adds a fact that has no place.
     pub fn note(&mut self, message: impl Into<String>) {
         self.notes.push(Note { message: message.into(), stack: Vec::new() });
+    }
+
+    /// Adds a fact about a place.
+    pub fn note_at(&mut self, message: impl Into<String>, stack: Vec<Frame>) {
+        self.notes.push(Note { message: message.into(), stack });
     }
 
     /// The innermost frame in the user's own code, or else the innermost that has a line.
@@ -139,7 +157,8 @@ impl Finding {
         let mut stacks: Vec<_> = self.stacks().take(sides).map(|it| self.essence(it)).collect();
         stacks.sort_unstable();
         let mut hasher = DefaultHasher::new();
-        (self.kind, stacks).hash(&mut hasher);
+        (self.kind, stacks, self.variable.as_ref().filter(|_| self.is_per_variable))
+            .hash(&mut hasher);
         hasher.finish()
     }
 

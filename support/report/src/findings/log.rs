@@ -2,7 +2,7 @@
 //!
 //! A record is one write, and begins with its own newline, so one that was cut short harms no other.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
@@ -49,6 +49,7 @@ pub struct Tally {
 pub(super) enum Record {
     Found { identity: u64, finding: Box<Finding>, suppressed_by: Option<usize>, stream: Stream },
     Repeated { identity: u64, times: u64 },
+    Unchecked { reason: String, times: u64 },
 }
 
 /// The device and inode of a standard error.
@@ -99,9 +100,9 @@ impl Log {
     /// What has been found so far, in the order of its first appearance.
     pub fn merge(&self) -> io::Result<Vec<Tally>> {
         let (mut tallies, mut indices, ours) = (Vec::<Tally>::new(), HashMap::new(), own_stream());
-        for line in BufReader::new(File::open(&self.path)?).split(b'\n').skip(1) {
-            match serde_json::from_slice(&line?) {
-                Ok(Record::Found { identity, finding, suppressed_by, stream }) => {
+        for record in self.records()? {
+            match record {
+                Record::Found { identity, finding, suppressed_by, stream } => {
                     let index = *indices.entry(identity).or_insert_with(|| {
                         let (finding, was_shown) = (*finding, false);
                         tallies.push(Tally {
@@ -116,15 +117,34 @@ impl Log {
                     tallies[index].count += 1;
                     tallies[index].was_shown |= stream == ours;
                 }
-                Ok(Record::Repeated { identity, times }) => {
+                Record::Repeated { identity, times } => {
                     if let Some(&index) = indices.get(&identity) {
                         tallies[index].count = tallies[index].count.saturating_add(times);
                     }
                 }
-                Err(_) => {}
+                Record::Unchecked { .. } => {}
             }
         }
         Ok(tallies)
+    }
+
+    /// What the checkers had to leave unchecked, and how often.
+    pub fn unchecked(&self) -> io::Result<BTreeMap<String, u64>> {
+        let mut counts = BTreeMap::<_, u64>::new();
+        for record in self.records()? {
+            if let Record::Unchecked { reason, times } = record {
+                let count = counts.entry(reason).or_default();
+                *count = count.saturating_add(times);
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Those that are whole.
+    fn records(&self) -> io::Result<Vec<Record>> {
+        let lines = BufReader::new(File::open(&self.path)?).split(b'\n').skip(1);
+        let parse = |line: Vec<u8>| serde_json::from_slice(&line).ok();
+        lines.filter_map(|line| line.map(parse).transpose()).collect()
     }
 }
 

@@ -5,6 +5,7 @@
 //! none. The command merges them at the end.
 
 mod debug_info;
+mod declarations;
 mod exit;
 mod finding;
 mod log;
@@ -14,9 +15,11 @@ mod suppress;
 mod user_code;
 
 pub use debug_info::DebugInfo;
+pub use declarations::{Declared, Element};
 pub use finding::{Finding, Kind, Note, Severity};
 pub use log::{Log, Policy, Tally};
 pub use recorder::{Receipt, Recorder};
+pub use render::source_line;
 pub use suppress::Suppression;
 
 /// The exit status of a process, and of the command, that has failed its check.

@@ -96,6 +96,11 @@ impl Recorder {
         }
     }
 
+    /// Logs that something went unchecked `times`, and what it was.
+    pub fn unchecked(&self, reason: &str, times: u64) {
+        self.append(&Record::Unchecked { reason: reason.into(), times });
+    }
+
     /// Does not wait, since a thread that was lost in a fork may have the lock.
     pub(super) fn flush(&self) {
         if let Some(mut state) =

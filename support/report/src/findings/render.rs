@@ -96,7 +96,8 @@ pub(super) fn nearby(file: &str) -> String {
     within.unwrap_or(file).into()
 }
 
-pub(super) fn source_line(file: &str, number: usize) -> Option<String> {
+/// Line `number` of `file`, counted from one, if it can be read.
+pub fn source_line(file: &str, number: usize) -> Option<String> {
     // Opening anything but a regular file could block.
     let file = File::open(Some(Path::new(file)).filter(|it| it.is_file())?).ok()?;
     let line = BufReader::new(file.take(MAX_SOURCE)).split(b'\n').nth(number.checked_sub(1)?)?;

@@ -1,0 +1,227 @@
+//! What DWARF says about the types of variables, which are known by where they are declared.
+//!
+//! Several may be declared alike, as in the instances of a template. What is missing, damaged or in
+//! another unit is unknown.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use addr2line::gimli::{self, AttributeValue, DwAt, DwTag};
+
+use super::debug_info::Reader;
+
+/// Types are followed no deeper than this, since damaged ones may form a circle.
+const MAX_DEPTH: usize = 32;
+
+/// A variable or a parameter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Declared {
+    name: String,
+    file: String,
+    line: u64,
+}
+
+impl Declared {
+    /// The one that is declared as `name` at that place. Only the last part of `file` counts.
+    pub fn new(name: &str, file: &str, line: u32) -> Self {
+        let file = Path::new(file).file_name().unwrap_or_default().to_string_lossy().into();
+        Self { name: name.into(), file, line: line.into() }
+    }
+}
+
+/// What an array or a pointer is of, or else the type of the variable itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Element {
+    /// In bytes, and not zero.
+    pub size: u64,
+    /// The way to the member that was asked for, such as `.row.cells`. It is empty if there is none.
+    pub member: String,
+}
+
+/// The size of each array whose elements are no pointers, and which is such an array in every instance.
+pub(super) fn arrays(dwarf: &gimli::Dwarf<Reader<'_>>) -> HashMap<Declared, u64> {
+    let mut sizes = HashMap::<_, u64>::new();
+    visit(dwarf, None, |declared, of| {
+        let is_flat = |it: &Type<'_, '_>| it.is(gimli::DW_TAG_array_type) && !it.holds_pointers();
+        let size = of.filter(is_flat).and_then(|it| it.size(0)).unwrap_or(u64::MAX);
+        sizes.entry(declared).and_modify(|it| *it = size.max(*it)).or_insert(size);
+    });
+    sizes.retain(|_, size| *size != u64::MAX);
+    sizes
+}
+
+pub(super) fn element(
+    dwarf: &gimli::Dwarf<Reader<'_>>,
+    variable: &Declared,
+    members: &[&str],
+    offset: u64,
+) -> Option<Element> {
+    let describe = |root: Type<'_, '_>| {
+        let member = |of: Type<'_, '_>, name: &&str| {
+            of.innermost()?.members().find(|it| it.name().as_deref() == Some(name)).map(|it| it.at)
+        };
+        let mut of = root;
+        for name in members {
+            of = Type { at: member(of, name)?, ..of }.inner()?;
+        }
+        if of.is(gimli::DW_TAG_pointer_type) || of.is(gimli::DW_TAG_array_type) {
+            of = of.inner()?;
+        }
+        let size = of.size(0).filter(|&size| size > 0)?;
+        Some(Element { size, member: of.path_to(offset % size, 0).unwrap_or_default() })
+    };
+    let mut found = Vec::new();
+    visit(dwarf, Some(&variable.name), |declared, of| {
+        found.extend((declared == *variable).then(|| of.and_then(describe)));
+    });
+    found.dedup();
+    if found.len() == 1 { found.pop()? } else { None }
+}
+
+/// Shows `visitor` each variable, or each that is called `only`, with its type.
+fn visit<'a>(
+    dwarf: &gimli::Dwarf<Reader<'a>>,
+    only: Option<&str>,
+    mut visitor: impl FnMut(Declared, Option<Type<'_, 'a>>),
+) {
+    let mut headers = dwarf.units();
+    while let Ok(Some(header)) = headers.next() {
+        let Ok(unit) = dwarf.unit(header) else { continue };
+        let unit = unit.unit_ref(dwarf);
+        let mut entries = unit.entries();
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            let variable = Type { unit, at: entry.offset() };
+            if [gimli::DW_TAG_variable, gimli::DW_TAG_formal_parameter].contains(&entry.tag())
+                && let Some(name) = variable.name().filter(|it| only.is_none_or(|only| it == only))
+                && let Some(declared) = variable.declared(&name)
+            {
+                visitor(declared, variable.inner());
+            }
+        }
+    }
+}
+
+/// A type, or an entry that has one.
+#[derive(Clone, Copy)]
+struct Type<'u, 'a> {
+    unit: gimli::UnitRef<'u, Reader<'a>>,
+    at: gimli::UnitOffset,
+}
+
+impl<'a> Type<'_, 'a> {
+    fn is(&self, tag: DwTag) -> bool {
+        self.unit.entry(self.at).is_ok_and(|it| it.tag() == tag)
+    }
+
+    fn get(&self, attribute: DwAt) -> Option<AttributeValue<Reader<'a>>> {
+        self.unit.entry(self.at).ok()?.attr_value(attribute)
+    }
+
+    fn number(&self, attribute: DwAt) -> Option<u64> {
+        self.get(attribute)?.udata_value()
+    }
+
+    fn name(&self) -> Option<String> {
+        Some(self.unit.attr_string(self.get(gimli::DW_AT_name)?).ok()?.to_string_lossy().into())
+    }
+
+    fn declared(&self, name: &str) -> Option<Declared> {
+        let AttributeValue::FileIndex(index) = self.get(gimli::DW_AT_decl_file)? else {
+            return None;
+        };
+        let file = self.unit.line_program.as_ref()?.header().file(index)?.path_name();
+        let line = self.number(gimli::DW_AT_decl_line)?.try_into().ok()?;
+        Some(Declared::new(name, &self.unit.attr_string(file).ok()?.to_string_lossy(), line))
+    }
+
+    /// The type that it is of, past aliases, qualifiers and references.
+    fn inner(mut self) -> Option<Self> {
+        const SKIPPED: [DwTag; 7] = [
+            gimli::DW_TAG_typedef,
+            gimli::DW_TAG_const_type,
+            gimli::DW_TAG_volatile_type,
+            gimli::DW_TAG_restrict_type,
+            gimli::DW_TAG_atomic_type,
+            gimli::DW_TAG_reference_type,
+            gimli::DW_TAG_rvalue_reference_type,
+        ];
+        for _ in 0..MAX_DEPTH {
+            let AttributeValue::UnitRef(at) = self.get(gimli::DW_AT_type)? else { return None };
+            self.at = at;
+            if !SKIPPED.iter().any(|&tag| self.is(tag)) {
+                return Some(self);
+            }
+        }
+        None
+    }
+
+    /// It, its elements or target, and theirs.
+    fn layers(self) -> impl Iterator<Item = Self> {
+        let is_layered =
+            |it: &Self| it.is(gimli::DW_TAG_array_type) || it.is(gimli::DW_TAG_pointer_type);
+        std::iter::successors(Some(self), move |it| is_layered(it).then(|| it.inner())?)
+            .take(MAX_DEPTH)
+    }
+
+    fn innermost(self) -> Option<Self> {
+        self.layers().last()
+    }
+
+    fn holds_pointers(self) -> bool {
+        self.layers().any(|it| it.is(gimli::DW_TAG_pointer_type))
+    }
+
+    fn children(self) -> Vec<Self> {
+        let mut children = Vec::new();
+        if let Ok(mut tree) = self.unit.entries_tree(Some(self.at))
+            && let Ok(root) = tree.root()
+        {
+            let mut rest = root.children();
+            while let Ok(Some(child)) = rest.next() {
+                children.push(Self { at: child.entry().offset(), ..self });
+            }
+        }
+        children
+    }
+
+    /// With the base classes, which have no names.
+    fn members(self) -> impl DoubleEndedIterator<Item = Self> {
+        let is_part = |it: &Self| it.is(gimli::DW_TAG_member) || it.is(gimli::DW_TAG_inheritance);
+        self.children().into_iter().filter(is_part)
+    }
+
+    fn size(self, depth: usize) -> Option<u64> {
+        if self.is(gimli::DW_TAG_pointer_type) {
+            return Some(self.unit.header.address_size().into());
+        }
+        if !self.is(gimli::DW_TAG_array_type) || self.get(gimli::DW_AT_byte_size).is_some() {
+            return self.number(gimli::DW_AT_byte_size);
+        }
+        let count = |range: &Self| {
+            let by_bound = || range.number(gimli::DW_AT_upper_bound)?.checked_add(1);
+            range.number(gimli::DW_AT_count).or_else(by_bound)
+        };
+        let element = self.inner().filter(|_| depth < MAX_DEPTH)?.size(depth + 1)?;
+        self.children().iter().try_fold(element, |size, range| size.checked_mul(count(range)?))
+    }
+
+    fn path_to(self, offset: u64, depth: usize) -> Option<String> {
+        (depth < MAX_DEPTH).then_some(())?;
+        if self.is(gimli::DW_TAG_array_type) {
+            let (element, dimensions) = (self.inner()?, self.children().len());
+            let size = element.size(0).filter(|&size| size > 0)?;
+            let index = match dimensions {
+                1 => format!("[{}]", offset / size),
+                _ => "[...]".repeat(dimensions),
+            };
+            return Some(index + &element.path_to(offset % size, depth + 1).unwrap_or_default());
+        }
+        self.members().rev().find_map(|member| {
+            let within = offset.checked_sub(member.number(gimli::DW_AT_data_member_location)?)?;
+            let of = member.inner().filter(|it| it.size(0).is_none_or(|size| within < size))?;
+            let name = member.name().map_or_else(String::new, |name| format!(".{name}"));
+            Some(name + &of.path_to(within, depth + 1).unwrap_or_default())
+        })
+    }
+}
