@@ -49,6 +49,6 @@ pub use process::{Process, Program};
 #[doc(hidden)]
 pub use {
     buffer::{Segment, SegmentMapping, Side},
-    memory::Heap,
+    memory::{FreeList, Heap},
     pipeline::Calls,
 };

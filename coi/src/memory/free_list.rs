@@ -5,15 +5,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+/// The numbers that are free. At first there are none.
 #[derive(Debug, Default)]
-pub(crate) struct FreeList {
+pub struct FreeList {
     ends_by_start: BTreeMap<u64, u64>,
     sizes_and_starts: BTreeSet<(u64, u64)>,
 }
 
 impl FreeList {
     /// Takes `size` numbers that start at a multiple of `align`, in logarithmic time.
-    pub(crate) fn take(&mut self, size: u64, align: u64) -> Option<u64> {
+    pub fn take(&mut self, size: u64, align: u64) -> Option<u64> {
         let smallest_of = |size| {
             self.sizes_and_starts
                 .range((size, 0)..)
@@ -32,7 +33,7 @@ impl FreeList {
     }
 
     /// Frees `range`, and returns the free range that it has become part of.
-    pub(crate) fn give(&mut self, mut range: Range<u64>) -> Range<u64> {
+    pub fn give(&mut self, mut range: Range<u64>) -> Range<u64> {
         if let Some((&start, &end)) = self.ends_by_start.range(..range.start).next_back()
             && end == range.start
         {

@@ -116,6 +116,12 @@ impl Heap {
         Ok(self.start.add(offset as usize))
     }
 
+    /// For a caller that places its blocks itself: refuses `size` bytes that the machine cannot back,
+    /// beside those that are `placed`.
+    pub fn admit(&self, size: usize, placed: usize) -> Result<()> {
+        if size < LARGE_BYTES { Ok(()) } else { super::check_supply(size, placed) }
+    }
+
     /// Takes back what [`allocate`](Self::allocate) gave for `size`.
     #[inline]
     pub fn free(&self, address: DeviceAddress, size: usize) {

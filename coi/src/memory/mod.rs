@@ -16,7 +16,7 @@ mod reservation;
 pub use arena::Placement;
 pub(crate) use arena::{Arena, Block, Purpose, alignment_for};
 pub(crate) use fixed::Fixed;
-pub(crate) use free_list::FreeList;
+pub use free_list::FreeList;
 pub use heap::Heap;
 pub(crate) use pages::Pages;
 pub(crate) use region::Region;

@@ -9,6 +9,7 @@ mod child;
 mod link;
 mod notices;
 mod program;
+mod symbols;
 
 use std::collections::HashMap;
 use std::fmt;
