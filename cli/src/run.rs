@@ -19,7 +19,7 @@ pub(crate) struct Options {
     /// Write every launch and transfer to FILE, as Chrome trace JSON for Perfetto
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// Print a table of the kernels and transfers at exit
+    /// Print a table of the kernels and transfers at exit, and the mappings that are left
     #[arg(long)]
     report: bool,
 }
@@ -28,7 +28,10 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let mut launch = Launch::prepare(&options.program)?;
     let recording = Recording::start(options, launch.scratch())?;
     let trace = recording.iter().map(|it| (offlane_settings::TRACE, it.session.trace_path()));
-    launch.command.envs(trace);
+    launch
+        .command
+        .envs(trace)
+        .envs(options.report.then_some((offlane_settings::LIST_MAPPINGS, "1")));
 
     let ended = launch.run();
     let recorded = recording.map_or(Ok(()), |recording| recording.finish(options.report));

@@ -1,5 +1,6 @@
 //! The file of `check --json`. Programs rely on these names, so fields are only ever added.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
@@ -11,6 +12,14 @@ use serde::Serialize;
 struct Document<'a> {
     findings: Vec<Finding<'a>>,
     offloaded: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unchecked: Vec<Unchecked<'a>>,
+}
+
+#[derive(Serialize)]
+struct Unchecked<'a> {
+    reason: &'a str,
+    count: u64,
 }
 
 #[derive(Serialize)]
@@ -73,9 +82,15 @@ fn entry(Tally { finding, count, .. }: &Tally) -> Finding<'_> {
     }
 }
 
-pub(super) fn write(file: File, tallies: &[Tally], offloaded: bool) -> io::Result<()> {
+pub(super) fn write(
+    file: File,
+    tallies: &[Tally],
+    unchecked: &BTreeMap<String, u64>,
+    offloaded: bool,
+) -> io::Result<()> {
     let mut file = BufWriter::new(file);
-    let document = Document { findings: tallies.iter().map(entry).collect(), offloaded };
+    let unchecked = unchecked.iter().map(|(reason, &count)| Unchecked { reason, count }).collect();
+    let document = Document { findings: tallies.iter().map(entry).collect(), offloaded, unchecked };
     serde_json::to_writer_pretty(&mut file, &document)?;
     writeln!(file)?;
     file.flush()

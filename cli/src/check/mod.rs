@@ -28,6 +28,9 @@ pub(crate) struct Options {
     /// Write the findings to FILE as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// List the OpenMP mappings that are left at exit
+    #[arg(long)]
+    report: bool,
     /// Do not fail because nothing was offloaded
     #[arg(long)]
     allow_no_offload: bool,
@@ -50,14 +53,19 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let json = json.transpose()?;
     let no_pools = NO_POOLS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
     launch.command.envs(no_pools).env(offlane_settings::FINDINGS, log.path());
+    launch.command.envs(options.report.then_some((offlane_settings::LIST_MAPPINGS, "1")));
 
     let status = launch.run()?;
-    let (tallies, complaint) = (log.merge(), launch.complaint());
+    let (tallies, unchecked, complaint) = (log.merge(), log.unchecked(), launch.complaint());
     drop(launch);
     let tallies =
         tallies.context("cannot read the findings back; did the program empty TMPDIR?")?;
     let (shown, hidden): (Vec<_>, _) =
         tallies.into_iter().partition(|it| it.suppressed_by.is_none());
+    let unchecked = unchecked.unwrap_or_default();
+    for (reason, count) in &unchecked {
+        tell(format_args!("unchecked: {reason}{}", times(*count)));
+    }
     match &complaint {
         None => summarise(&shown, &hidden, log.policy()),
         Some(complaint) if options.allow_no_offload => tell(complaint),
@@ -66,7 +74,8 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let has_failed = shown.iter().any(|it| log.policy().fails(&it.finding))
         || complaint.is_some() && !options.allow_no_offload && status.success();
     for (file, path) in json.into_iter().zip(&options.json) {
-        match json::write(file, &shown, complaint.is_none()).with_context(unwritable(path)) {
+        let written = json::write(file, &shown, &unchecked, complaint.is_none());
+        match written.with_context(unwritable(path)) {
             Err(error) if status.success() && !has_failed => return Err(error),
             Err(error) => tell(format_args!("{error:#}")),
             Ok(()) => {}

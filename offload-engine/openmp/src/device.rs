@@ -94,7 +94,7 @@ impl Device {
             .map_err(|error| self.unless_crashed(error, Some(&kernel)))?;
         self.with_state(Some(&kernel), |State { data, .. }| {
             if let Some(checker) = &mut data.checker {
-                checker.after_launch(target, &kernel)?;
+                checker.after_launch(target)?;
             }
             data.exit_region(target, site, items, &region)
         })
@@ -110,8 +110,13 @@ impl Device {
             std::thread::sleep(std::time::Duration::from_millis(100));
         }
         fatal::claim();
-        check::explain_crash(&self.target, &self.state.lock().data, kernel, crash);
+        check::explain_crash(&self.target, &mut self.state.lock().data, kernel, crash);
         fatal::end(status_of(crash))
+    }
+
+    /// Runs `work` on the data environment, unless that stays locked. For a thread that has faulted.
+    pub(crate) fn if_free<T>(&self, work: impl FnOnce(&Environment) -> T) -> Option<T> {
+        self.state.try_lock_for(std::time::Duration::from_secs(1)).map(|state| work(&state.data))
     }
 
     pub(crate) fn unload(&self, module: &Module) {

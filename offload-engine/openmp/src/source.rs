@@ -65,6 +65,11 @@ impl Name {
         Self(name.expose_provenance())
     }
 
+    /// Where its text is, which is in the file that declares the variable.
+    pub(crate) fn address(self) -> usize {
+        self.0
+    }
+
     /// `None` if the program was built without `-g`. A bare name has no file, and line zero.
     pub(crate) fn read(self) -> Option<Declaration> {
         let text = text_at(self.0)?;
@@ -94,7 +99,7 @@ impl fmt::Display for Name {
 
 /// The string at `address`, unless the library that held it has been unloaded.
 fn text_at(address: usize) -> Option<String> {
-    offlane_report::file_holding(address)?;
+    crate::check::Module::holding(address as u64)?;
     // SAFETY: the compiler put a string there, and the address is still inside a loaded file.
     let text = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(address)) };
     Some(text.to_string_lossy().into_owned())

@@ -39,6 +39,9 @@ pub const WITNESS: &str = "OFFLANE_WITNESS";
 /// Set by `offlane check`: names the file that findings are added to, and so turns the checks on.
 pub const FINDINGS: &str = "OFFLANE_FINDINGS";
 
+/// Set by `--report`: OpenMP programs list what they leave on their devices.
+pub const LIST_MAPPINGS: &str = "OFFLANE_LIST_MAPPINGS";
+
 type Setting<T> = Result<T, BadSetting>;
 
 /// An environment variable holds a value that cannot be used.
@@ -186,6 +189,11 @@ pub fn trace_file() -> Option<PathBuf> {
 /// See [`WITNESS`].
 pub fn witness_file() -> Option<PathBuf> {
     Variable::read(WITNESS).trimmed().map(PathBuf::from)
+}
+
+/// See [`LIST_MAPPINGS`].
+pub fn lists_mappings() -> bool {
+    Variable::read(LIST_MAPPINGS).trimmed().is_some()
 }
 
 /// See [`FINDINGS`].

@@ -1,74 +1,49 @@
-//! The checks of `offlane check`, and the explanation of a crash.
+//! Finding the mistakes in a program's mappings, and explaining them.
+//!
+//! Under `offlane check` each device has a [`Checker`] in the host, which places its blocks, compares the
+//! host's copies with snapshots, and words the findings. Its other half, in the [`device`], closes the pages
+//! where an access could be wrong, and steps through those that come. Invariants:
+//! - A correct program computes what it would without the checker, and its kernels run side by side.
+//! - What the checker cannot afford, or cannot tell from machine code, may hide a finding. It should not
+//!   invent one.
+//! - The host never trusts the program's memory to be there, and never writes to it.
 
-#![expect(unused_variables)]
+mod checker;
+pub(crate) mod device;
+mod ending;
+mod explain;
+mod host;
+mod launch;
+mod placement;
+mod signal;
+mod snapshot;
+mod stack;
+mod tracked;
+mod variables;
+mod wire;
+mod writes;
 
-use coi::{Crash, DeviceAddress};
+pub(crate) use checker::Checker;
+pub(crate) use ending::{at_exit, explain_crash};
+pub(crate) use host::modules::Module;
+pub(crate) use variables::{registered, unregistered};
 
-use crate::block::Block;
-use crate::data::{Environment, Transfer};
-use crate::device::Kernel;
-use crate::error::Result;
-use crate::image::Variable;
-use crate::source::Site;
-use crate::target::Target;
-
-pub(crate) enum Checker {}
-
-impl Checker {
-    pub(crate) fn start(target: &Target) -> Result<Option<Self>> {
-        Ok(None)
-    }
-
-    pub(crate) fn allocate(&mut self, target: &Target, block: &Block) -> Result<DeviceAddress> {
-        match *self {}
-    }
-
-    pub(crate) fn free(&mut self, target: &Target, block: &Block, site: Site) -> Result {
-        match *self {}
-    }
-
-    pub(crate) fn variable_loaded(&mut self, target: &Target, block: &Block) -> Result {
-        match *self {}
-    }
-
-    pub(crate) fn variable_unloaded(&mut self, target: &Target, block: &Block) {}
-
-    pub(crate) fn before_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
-        match *self {}
-    }
-
-    pub(crate) fn after_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
-        match *self {}
-    }
-
-    pub(crate) fn attached(&mut self, target: &Target, slot: DeviceAddress, host_slot: usize) {}
-
-    pub(crate) fn before_launch(&mut self, target: &Target, kernel: &Kernel<'_>) -> Result {
-        match *self {}
-    }
-
-    pub(crate) fn after_launch(&mut self, target: &Target, kernel: &Kernel<'_>) -> Result {
-        match *self {}
-    }
+/// Why something was not checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Unchecked {
+    Steps,
+    Changes,
+    Guards,
+    Size,
 }
 
-pub(crate) fn registered(variables: &[Variable]) {}
-
-pub(crate) fn unregistered(variables: &[Variable]) {}
-
-pub(crate) fn explain_crash(
-    target: &Target,
-    data: &Environment,
-    kernel: Option<&Kernel<'_>>,
-    crash: &Crash,
-) {
-    crash.print_once();
-}
-
-pub(crate) fn at_exit(target: &Target, data: &mut Environment) {}
-
-pub(crate) mod device {
-    pub(crate) fn offer(server: coi::device::Server) -> coi::device::Server {
-        server
+impl Unchecked {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Steps => "part of a kernel's use of a block, past the stepping budget",
+            Self::Changes => "a block that the host keeps changing, for stale reads",
+            Self::Guards => "a block past the limit on guard pages, but for its canaries",
+            Self::Size => "the contents of a block of over 1 GiB",
+        }
     }
 }

@@ -121,7 +121,7 @@ impl Environment {
             self.copy(target, &Transfer { name: item.name, site, ..transfer }, bytes.as_mut_ptr())
         }?;
         if let Some(checker) = &mut self.checker {
-            checker.attached(target, slot, item.base);
+            checker.attached(slot, value);
         }
         Ok(())
     }

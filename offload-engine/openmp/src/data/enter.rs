@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Direction, Environment, Mapping};
 use crate::block::{Block, Purpose};
+use crate::check::Checker;
 use crate::error::{Error, Result};
 use crate::item::{Item, MapType};
 use crate::source::Site;
@@ -90,7 +91,9 @@ impl Environment {
                 self.map_pointer(target, site, item, holder)?;
             }
         }
-        self.attach_all(target, site, items, &[])
+        self.attach_all(target, site, items, &[])?;
+        self.checker.iter_mut().for_each(Checker::entered);
+        Ok(())
     }
 
     /// What the device has in place of the [origin](Item::origin) of `item`. A pointer to nothing
@@ -144,6 +147,9 @@ impl Environment {
         let directive = self.directive;
         let Some(mapping) = self.table.get_mut(start) else { return Ok(None) };
         let is_new = mapping.born == directive;
+        if let Some(checker) = self.checker.as_mut().filter(|_| is_new) {
+            checker.mapped(&mapping.block, item);
+        }
         let count = mapping.count_for(item);
         if std::mem::replace(&mut count.directive, directive) != directive {
             count.references += 1;

@@ -180,10 +180,9 @@ impl Environment {
     }
 
     /// Adds a variable of an image. If two images define it, the first one's counts.
-    pub(crate) fn declare(&mut self, target: &Target, block: Block) -> Result {
-        match (self.pin(block), &mut self.checker) {
-            (true, Some(checker)) => checker.variable_loaded(target, &block),
-            _ => Ok(()),
+    pub(crate) fn declare(&mut self, target: &Target, block: Block) {
+        if let (true, Some(checker)) = (self.pin(block), &mut self.checker) {
+            checker.variable_loaded(target, &block);
         }
     }
 
@@ -193,13 +192,14 @@ impl Environment {
     }
 
     /// Takes out a variable or a function.
-    pub(crate) fn undeclare(&mut self, target: &Target, host: usize) {
+    pub(crate) fn undeclare(&mut self, target: &Target, host: usize) -> Result {
         if let (Some(Mapping { block, .. }), Some(checker)) =
             (self.table.remove(host), &mut self.checker)
             && block.purpose == Purpose::Variable
         {
-            checker.variable_unloaded(target, &block);
+            checker.variable_unloaded(target, &block)?;
         }
+        Ok(())
     }
 
     /// `omp_target_associate_ptr`. Making the same association again is allowed.

@@ -94,7 +94,7 @@ impl Images {
         let kernels: Vec<_> =
             module.kernels.keys().filter_map(|region| self.kernels.remove(region)).collect();
         for variable in module.variables.iter().chain(&module.functions) {
-            data.undeclare(target, variable.host);
+            data.undeclare(target, variable.host)?;
         }
         loaded.exposed.iter().for_each(|&start| target.conceal(start));
         target.redirect(module.functions.iter().map(|function| (function.host, None)))?;
@@ -127,7 +127,7 @@ impl Loaded {
             }
         }
         for (variable, address) in variables {
-            data.declare(target, variable.block(relocate(address), variable.size))?;
+            data.declare(target, variable.block(relocate(address), variable.size));
         }
 
         let mut functions = Vec::new();

@@ -1,0 +1,317 @@
+//! The host's side of the checks on one device: what it does when blocks come and go, and are copied.
+//!
+//! Orders wait for the next launch, which is the first thing that they can matter to. While a kernel is
+//! running they go at once.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use coi::DeviceAddress;
+use foldhash::HashMap;
+use offlane_report::findings::{FAILED, Recorder};
+
+use super::explain::{self, Deed, Known, Removed};
+use super::host::memory::View;
+use super::host::{fault, objects};
+use super::launch::Launches;
+use super::placement::{Pack, Placement};
+use super::snapshot::{Pairing, Snapshot};
+use super::tracked::{Blocks, CANARY, Tracked};
+use super::wire::{Order, POISON, SourceId};
+use super::writes::Writes;
+use super::{Unchecked, stack, variables};
+use crate::block::{Block, Purpose};
+use crate::data::{Direction, Transfer};
+use crate::error::{Error, Result};
+use crate::fatal;
+use crate::item::{Item, MapType};
+use crate::source::{Name, Site};
+use crate::target::{Target, device_of};
+
+/// The contents of a larger block are not checked, since that would take as much memory again.
+pub(super) const MAX_SHADOWED: usize = 1 << 30;
+
+/// So many orders wait at most.
+const MAX_WAITING: usize = 4096;
+
+/// Fresh memory costs several copies, so this many large snapshots are kept for their memory.
+const SPARES: (usize, usize) = (8, 64 << 10);
+
+/// What tells one clause item from another. Without `-g`, only its size and its type do.
+type Source = (Site, Name, u32, u64);
+
+pub(crate) struct Checker {
+    pub(super) recorder: &'static Recorder,
+    pub(super) blocks: Blocks,
+    pub(super) launches: Launches,
+    pub(super) orders: Vec<Order>,
+    pub(super) unchecked: HashMap<Unchecked, u64>,
+    /// The blocks that the device has not been told of, and those among them of the current directive.
+    pub(super) unannounced: Vec<u64>,
+    pub(super) fresh: Vec<u64>,
+    pub(super) variables: variables::Loaded,
+    view: View,
+    placement: Placement,
+    placed_bytes: usize,
+    sources: HashMap<Source, SourceId>,
+    objects: objects::Objects,
+    spares: Vec<Vec<u8>>,
+}
+
+impl Checker {
+    /// Called for each device that starts. `None` unless this is `offlane check`.
+    pub(crate) fn start(target: &Target) -> Result<Option<Self>> {
+        fault::watch();
+        let Some(recorder) = Recorder::current().map_err(Error::Invalid)? else { return Ok(None) };
+        let heap = target.heap.addresses();
+        let view = View::new(heap.start, target.heap.memory().pointer(0, 1));
+        Ok(Some(Self {
+            recorder,
+            blocks: Blocks::default(),
+            launches: Launches::default(),
+            orders: vec![Order::Start(heap.clone())],
+            unchecked: HashMap::default(),
+            unannounced: Vec::new(),
+            fresh: Vec::new(),
+            variables: variables::Loaded::default(),
+            view,
+            placement: Placement::new(heap, view),
+            placed_bytes: 0,
+            sources: HashMap::default(),
+            objects: objects::Objects::default(),
+            spares: Vec::new(),
+        }))
+    }
+
+    /// Finds a place for `block`. A section that the host does not have ends the program, since a copy
+    /// back would overwrite whatever follows.
+    pub(crate) fn allocate(&mut self, target: &Target, block: &Block) -> Result<DeviceAddress> {
+        if let Some(object) = self.objects.misfit(block)
+            && !explain::report(explain::oversized(block, &object, &stack::callers()))
+                .is_some_and(|it| it.is_suppressed)
+        {
+            fatal::end(FAILED.into());
+        }
+        let no_room = |cause: coi::Error| Error::NoRoom { name: block.name, cause: cause.into() };
+        target.heap.admit(block.size, self.placed_bytes).map_err(no_room)?;
+        let place = self.placement.place(block).ok_or_else(|| {
+            Error::Invalid(format!("the device's heap has no room for {} more bytes", block.size))
+        })?;
+        self.placed_bytes += block.size;
+        place.canaries().iter().for_each(|canary| self.view.fill(canary, CANARY));
+
+        let (start, address) = (place.bytes.start, DeviceAddress::new(place.bytes.start));
+        let mut known = Known::new(Block { address, ..*block });
+        if block.purpose == Purpose::Allocated {
+            known.calls = stack::callers();
+        }
+        let caller = known.calls.iter().fold(0_u64, |hash, call| hash.rotate_left(7) ^ call);
+        let source = self.source((
+            block.site,
+            block.name,
+            block.size.max(1).ilog2(),
+            block.kind.bits() ^ caller,
+        ));
+        let pairing =
+            Pairing { host: block.host as u64, device: place.bytes.clone(), view: self.view };
+        let mut tracked = Tracked::new(known, source, pairing);
+        match &place.pack {
+            Some(Pack { new_pages }) => {
+                self.orders.extend(new_pages.clone().map(Order::Open));
+                self.skip(Unchecked::Guards, 1);
+            }
+            None => {
+                tracked.filled = Some(BTreeMap::new());
+                self.unannounced.push(start);
+                self.fresh.extend((block.purpose != Purpose::Allocated).then_some(start));
+            }
+        }
+        tracked.place = Some(place);
+        self.blocks.insert(tracked);
+        Ok(address)
+    }
+
+    /// `item` is in `block`, which its directive has just made.
+    pub(crate) fn mapped(&mut self, block: &Block, item: &Item) {
+        let Some(tracked) = self.blocks.get(block.address.get()) else { return };
+        let start = block.translate(item.begin).get();
+        tracked.known.also_call(start..start.saturating_add(item.size as u64), item.name);
+        tracked.known.block.kind |= item.kind & (MapType::TO | MapType::FROM);
+    }
+
+    /// A data directive has made its mappings.
+    pub(crate) fn entered(&mut self) {
+        for start in std::mem::take(&mut self.fresh) {
+            if self.blocks.get(start).is_some_and(|it| it.known.block.kind.contains(MapType::TO)) {
+                self.take_snapshot(start);
+            }
+        }
+    }
+
+    /// `site` is the directive that ends it.
+    pub(crate) fn free(&mut self, target: &Target, block: &Block, site: Site) -> Result {
+        let Some(tracked) = self.blocks.remove(block.address.get()) else { return Ok(()) };
+        self.judge_last(&tracked, Some(site));
+        self.orders.extend(tracked.watched_as.map(Order::Remove));
+        self.placed_bytes -= block.size;
+        let Tracked { known, place, snapshot, .. } = tracked;
+        place.into_iter().for_each(|place| self.placement.release(place));
+        self.spares.extend(snapshot.map(|it| it.bytes).filter(|it| it.len() >= SPARES.1));
+        self.spares.drain(..self.spares.len().saturating_sub(SPARES.0));
+        let calls = if block.purpose == Purpose::Allocated { stack::callers() } else { Vec::new() };
+        self.blocks.remember(Removed { known, site, calls });
+        self.send_if_due(target)
+    }
+
+    /// Refuses a copy whose end on the device is not within one block.
+    pub(crate) fn before_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
+        let bytes = bytes_of(transfer);
+        let is_in_heap = target.heap.addresses().contains(&bytes.start);
+        let outside = match self.blocks.holding(bytes.start) {
+            Some(tracked) if bytes.end <= tracked.bytes().end => return Ok(()),
+            Some(tracked) => tracked.bytes().end,
+            None if target.process.owns(transfer.address) && !is_in_heap => return Ok(()),
+            None => bytes.start,
+        };
+        let deed = Deed {
+            address: outside,
+            size: Some(transfer.length as u64),
+            writes: Some(transfer.direction == Direction::ToDevice),
+            stack: stack::in_host(&stack::callers()),
+            region: None,
+        };
+        let finding = match is_in_heap || outside != bytes.start {
+            true => self.scene(target, &[]).beside_block(&deed),
+            false => Some(explain::misdirected(&deed, target.number, device_of(transfer.address))),
+        };
+        finding.map(explain::report);
+        Err(Error::Invalid(format!(
+            "the {} bytes at {} are not one block of device {}",
+            transfer.length, transfer.address, target.number
+        )))
+    }
+
+    pub(crate) fn after_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
+        let bytes = bytes_of(transfer);
+        let Some(tracked) = self.blocks.holding(bytes.start) else { return Ok(()) };
+        let (start, is_in) = (tracked.bytes().start, transfer.direction == Direction::ToDevice);
+        let is_paired =
+            transfer.host.map(|it| it as u64) == Some(tracked.pairing.host_of(bytes.start));
+        if let Some(writes) = tracked.writes.as_mut().filter(|_| !is_in) {
+            writes.used();
+        }
+        if !is_in && !is_paired {
+            return Ok(());
+        }
+        tracked.is_pristine &= bytes != *tracked.bytes();
+        match &mut tracked.filled {
+            Some(filled) if is_in => {
+                _ = filled
+                    .entry(bytes.start)
+                    .and_modify(|end| *end = bytes.end.max(*end))
+                    .or_insert(bytes.end)
+            }
+            None if tracked.is_marked => {
+                self.orders.push(Order::Transferred { bytes: bytes.clone(), is_in })
+            }
+            _ => {}
+        }
+        if let Some(snapshot) = &mut tracked.snapshot {
+            snapshot.refresh(&tracked.pairing, &bytes);
+        } else if is_paired && !tracked.is_brief && self.fresh.is_empty() {
+            self.take_snapshot(start);
+        }
+        self.send_if_due(target)
+    }
+
+    /// The pointer at `slot` has been given `value`.
+    pub(crate) fn attached(&mut self, slot: DeviceAddress, value: DeviceAddress) {
+        self.blocks.attached.insert(slot.get(), value.get());
+    }
+
+    /// Tells the device of the new blocks, and poisons what nothing has been copied into.
+    pub(super) fn announce(&mut self) {
+        for start in std::mem::take(&mut self.unannounced) {
+            let Some(tracked) = self.blocks.get(start).filter(|it| it.filled.is_some()) else {
+                continue;
+            };
+            let (Block { kind, purpose, size, .. }, unfilled) =
+                (tracked.known.block, tracked.take_unfilled());
+            let copies = kind & (MapType::TO | MapType::FROM | MapType::IMPLICIT);
+            let follow_writes = purpose == Purpose::Mapped && copies == MapType::TO;
+            (tracked.watched_as, tracked.writes) =
+                (Some(start), follow_writes.then(Writes::default));
+            self.orders.push(Order::Add {
+                bytes: tracked.bytes().clone(),
+                source: tracked.source,
+                follow_writes,
+            });
+            if size > MAX_SHADOWED {
+                self.skip(Unchecked::Size, 1);
+                continue;
+            }
+            for bytes in unfilled {
+                tracked.is_marked = true;
+                self.view.fill(&bytes, POISON);
+                self.orders.push(Order::Unwritten(bytes));
+            }
+        }
+        self.adopt_variables();
+    }
+
+    /// What can be said only at the end of a block. `removal` is its directive, unless the program has ended.
+    pub(super) fn judge_last(&mut self, tracked: &Tracked, removal: Option<Site>) {
+        if let Some(address) = tracked.damaged_canary() {
+            explain::report(explain::overrun(
+                &Deed::unseen_write(self.launches.latest(), address),
+                &tracked.known,
+            ));
+        }
+        if let Some((kernel, deed)) = tracked.writes.as_ref().and_then(Writes::lost)
+            && tracked.pairing.differs()
+        {
+            let unseen = || Deed::unseen_write(self.launches.region(kernel), tracked.bytes().start);
+            let deed = deed.cloned().unwrap_or_else(unseen);
+            let key = (None, deed.stack.first().map_or(0, |it| it.address), tracked.source, kernel);
+            self.report_once(key, |_| Some(explain::lost_write(&deed, &tracked.known, removal)));
+        }
+    }
+
+    pub(super) fn skip(&mut self, what: Unchecked, times: u64) {
+        if times > 0 {
+            *self.unchecked.entry(what).or_default() += times;
+        }
+    }
+
+    pub(super) fn source(&mut self, source: Source) -> SourceId {
+        let next = self.sources.len() as SourceId;
+        *self.sources.entry(source).or_insert(next)
+    }
+
+    fn take_snapshot(&mut self, start: u64) {
+        let is_due = |it: &&mut Tracked| {
+            let Block { purpose, size, .. } = it.known.block;
+            purpose == Purpose::Mapped
+                && size <= MAX_SHADOWED
+                && it.place.as_ref().is_some_and(|it| it.pack.is_none())
+        };
+        let Some(tracked) = self.blocks.get(start).filter(is_due) else { return };
+        let size = tracked.known.block.size;
+        let spare = self.spares.iter().position(|it| it.len() == size);
+        let bytes = spare.map_or_else(|| vec![0; size], |index| self.spares.remove(index));
+        tracked
+            .snapshot
+            .insert(Snapshot::new(bytes))
+            .refresh(&tracked.pairing, &tracked.pairing.device);
+    }
+
+    fn send_if_due(&mut self, target: &Target) -> Result {
+        let is_due = self.launches.is_running() && !self.orders.is_empty()
+            || self.orders.len() > MAX_WAITING;
+        if is_due { self.send(target, None) } else { Ok(()) }
+    }
+}
+
+fn bytes_of(transfer: &Transfer) -> Range<u64> {
+    transfer.address.get()..transfer.address.get().saturating_add(transfer.length as u64)
+}

@@ -1,0 +1,274 @@
+//! One block as the device watches it: which of its bytes are wrong to read, and so which pages to close.
+//!
+//! Invariants:
+//! - A byte is marked only while every write to it is seen. When the pages have to be opened, stale marks
+//!   are forgotten, and unwritten ones count again only once the poison has vouched for them.
+//! - A block that is not watched at all is wholly open, so no access faults for ever.
+
+use std::ops::Range;
+
+use super::budget::{Expense, Purse, Watch};
+use super::marks::{Bits, Marks};
+use super::pages::{Alias, Protected, Protection};
+use super::x86_64::{Purpose, Touch};
+use crate::check::wire::{Mistake, PAGE, POISON, SourceId, length, overlap, page_of, pages_of};
+
+/// A stretch of unwritten bytes that is shorter than this may be an unused member of a struct.
+const HOLE: u64 = 64;
+
+#[derive(Debug)]
+pub(super) struct Block {
+    pub(super) bytes: Range<u64>,
+    pub(super) source: SourceId,
+    pub(super) alias: Alias,
+    pub(super) unwritten: Marks,
+    pub(super) stale: Marks,
+    /// What the pages allow that no watch closes. Less than all, while a first read or write is awaited.
+    pub(super) ceiling: Protection,
+    /// Whether its pages are the heap's, which are closed when no block is on them.
+    is_in_heap: bool,
+    protected: Protected,
+    /// Whether `protected` has yet to follow a change.
+    is_outdated: bool,
+    /// The watches that the last directive could not afford.
+    suspended: [bool; Watch::ALL.len()],
+    /// Whether the unwritten marks have been inferred from the poison, which is by the word.
+    is_inferred: bool,
+}
+
+impl Block {
+    pub(super) fn new(bytes: Range<u64>, source: SourceId, alias: Alias, is_in_heap: bool) -> Self {
+        let all = if is_in_heap { Protection::Closed } else { Protection::Open };
+        Self {
+            protected: Protected::new(pages_of(&bytes), all),
+            bytes,
+            source,
+            alias,
+            unwritten: Marks::default(),
+            stale: Marks::default(),
+            ceiling: Protection::Open,
+            is_in_heap,
+            is_outdated: true,
+            suspended: Default::default(),
+            is_inferred: false,
+        }
+    }
+
+    pub(super) fn pages(&self) -> &Range<u64> {
+        &self.protected.pages
+    }
+
+    pub(super) fn allows(&self, address: u64, writes: bool) -> bool {
+        match self.protected.at(address) {
+            Protection::Closed => false,
+            Protection::ReadOnly => !writes,
+            Protection::Open => true,
+        }
+    }
+
+    /// Says that the marks or the ceiling have changed.
+    pub(super) fn outdate(&mut self) {
+        self.is_outdated = true;
+    }
+
+    /// Takes up the watches that `purse` affords, and drops the others. Returns whether it affords all.
+    /// While another kernel is at work here, the poison is no witness.
+    pub(super) fn engage(&mut self, purse: &mut Purse<'_>, is_alone: bool) -> bool {
+        let mut is_complete = true;
+        for watch in Watch::ALL {
+            let is_suspended = self.suspended[watch as usize];
+            if self.watched_pages(watch).next().is_none() {
+                self.suspended[watch as usize] = false;
+            } else if !purse.affords(watch) || is_suspended && !is_alone {
+                self.suspend(watch);
+                is_complete = false;
+            } else if is_suspended {
+                purse.pay(watch, Expense::Resumption);
+                (self.suspended[watch as usize], self.is_outdated) = (false, true);
+                if watch == Watch::Unwritten {
+                    self.infer_unwritten();
+                }
+            }
+        }
+        self.protect() && is_complete
+    }
+
+    /// Pays for a step on `page`. Returns whether every watch can go on.
+    pub(super) fn pay(&mut self, page: u64, purse: &mut Purse<'_>, expense: Expense) -> bool {
+        let mut reasons = Watch::ALL.map(|watch| self.is_watching(watch, page));
+        if !reasons.contains(&true) {
+            // It lies between scattered pages, or has only just become clean.
+            reasons = Watch::ALL.map(|watch| matches!(watch, Watch::Unwritten | Watch::Stale));
+        }
+        let mut is_complete = true;
+        for watch in Watch::ALL.into_iter().filter(|&watch| reasons[watch as usize]) {
+            purse.pay(watch, expense);
+            if !purse.affords(watch) {
+                self.suspend(watch);
+                is_complete = false;
+            }
+        }
+        self.protect() && is_complete
+    }
+
+    /// Gives up every watch, until the next launch. Returns whether the pages are open now.
+    pub(super) fn open(&mut self) -> bool {
+        Watch::ALL.into_iter().for_each(|watch| self.suspend(watch));
+        (self.ceiling, self.is_outdated) = (Protection::Open, false);
+        self.protected.reset(Protection::Open).is_ok()
+    }
+
+    /// Brings the pages up to date. Returns whether that was possible; if not, they are open.
+    pub(super) fn protect(&mut self) -> bool {
+        if !std::mem::take(&mut self.is_outdated) {
+            return true;
+        }
+        let watches = Watch::ALL.into_iter().filter(|&watch| !self.suspended[watch as usize]);
+        let closed = watches.flat_map(|watch| self.watched_pages(watch)).collect();
+        self.protected.set(closed, self.ceiling).inspect_err(|_| _ = self.open()).is_ok()
+    }
+
+    /// Leaves the pages as they were before the block.
+    pub(super) fn retire(mut self) {
+        let all = if self.is_in_heap { Protection::Closed } else { Protection::Open };
+        // Pages that stay open only hide a later use.
+        let _ = self.protected.set(Vec::new(), all);
+    }
+
+    /// What is wrong with `touch`, and the first byte that it is about. Only a mistake that `is_new` is
+    /// worth the time that `purpose` takes.
+    pub(super) fn judge(
+        &self,
+        touch: &Touch,
+        is_new: impl Fn(Mistake) -> bool,
+        purpose: impl Fn() -> Purpose,
+    ) -> Option<(Mistake, u64)> {
+        let bytes = &touch.bytes;
+        if overlap(bytes, &self.bytes) != *bytes && self.is_in_heap {
+            let first =
+                if self.bytes.contains(&bytes.start) { self.bytes.end } else { bytes.start };
+            let is_meant = touch.is_exact
+                && is_new(Mistake::Overrun)
+                && (touch.writes || purpose() != Purpose::Scanned);
+            return is_meant.then_some((Mistake::Overrun, first));
+        }
+        if !touch.reads || !touch.is_exact {
+            return None;
+        }
+        if let Some(first) = self.unwritten.first(bytes)
+            && !self.suspended[Watch::Unwritten as usize]
+            && is_new(Mistake::Unwritten)
+            && self.depends_on_unwritten(bytes, purpose())
+        {
+            return Some((Mistake::Unwritten, first));
+        }
+        let first = self.stale.first(bytes).filter(|_| is_new(Mistake::Stale))?;
+        let is_meant = match purpose() {
+            Purpose::Scanned | Purpose::Replaced => false,
+            Purpose::Picked => self.is_stale_throughout(bytes),
+            Purpose::Computed | Purpose::Copied | Purpose::Masked => true,
+        };
+        is_meant.then_some((Mistake::Stale, first))
+    }
+
+    /// Notes that `bytes` hold good values now.
+    pub(super) fn overwrite(&mut self, bytes: &Range<u64>) {
+        self.unwritten.remove(bytes.clone());
+        self.stale.remove(bytes.clone());
+    }
+
+    /// Stops stepping on `page`, if no watch needs it any more.
+    pub(super) fn release_if_clean(&mut self, page: u64) {
+        if !Watch::ALL.into_iter().any(|watch| self.is_watching(watch, page)) {
+            self.protected.release(page);
+        }
+    }
+
+    fn depends_on_unwritten(&self, bytes: &Range<u64>, purpose: Purpose) -> bool {
+        let (size, page) = (length(bytes), page_of(bytes.start));
+        // A kernel may have stored a byte that happens to be the poison's.
+        if self.is_inferred && size < POISON.len() as u64 && !self.unwritten.fills_page(page) {
+            return false;
+        }
+        let is_whole = self.unwritten.count(bytes) == size;
+        let is_hole = || {
+            let after = bytes.start..bytes.start + HOLE;
+            let before = bytes.end.saturating_sub(HOLE)..bytes.end;
+            let is_long = |it| self.unwritten.count(&it) == length(&overlap(&it, &self.bytes));
+            !is_long(after) && !is_long(before)
+        };
+        match purpose {
+            Purpose::Scanned | Purpose::Masked | Purpose::Replaced => false,
+            Purpose::Picked => is_whole,
+            // A register may hold a small struct with its padding, but a vector's lanes all count.
+            Purpose::Computed => is_whole || size > 8,
+            Purpose::Copied if !is_whole => self.unwritten.count(bytes) > HOLE,
+            Purpose::Copied => {
+                size < 8 || self.unwritten.runs(page) == 1 && size == 8 || !is_hole()
+            }
+        }
+    }
+
+    /// Whether each word of `bytes` has changed, so that it does not matter which are picked.
+    fn is_stale_throughout(&self, bytes: &Range<u64>) -> bool {
+        bytes.clone().step_by(4).all(|at| self.stale.count(&(at..at + 4)) > 0)
+    }
+
+    fn suspend(&mut self, watch: Watch) {
+        if watch == Watch::Stale {
+            self.is_outdated |= !std::mem::take(&mut self.stale).is_empty();
+        } else {
+            self.is_outdated |= !std::mem::replace(&mut self.suspended[watch as usize], true);
+        }
+    }
+
+    fn is_watching(&self, watch: Watch, page: u64) -> bool {
+        !self.suspended[watch as usize]
+            && match watch {
+                Watch::Head | Watch::Tail => self.edge(watch) == Some(page),
+                Watch::Unwritten => self.unwritten.has_page(page),
+                Watch::Stale => self.stale.has_page(page),
+            }
+    }
+
+    fn edge(&self, watch: Watch) -> Option<u64> {
+        let edge = match watch {
+            Watch::Head => self.bytes.start,
+            Watch::Tail => self.bytes.end,
+            Watch::Unwritten | Watch::Stale => return None,
+        };
+        (edge % PAGE != 0).then_some(page_of(edge))
+    }
+
+    fn watched_pages(&self, watch: Watch) -> impl Iterator<Item = u64> {
+        let marks = match watch {
+            Watch::Head | Watch::Tail => None,
+            Watch::Unwritten => Some(&self.unwritten),
+            Watch::Stale => Some(&self.stale),
+        };
+        marks.into_iter().flat_map(Marks::pages).chain(self.edge(watch))
+    }
+
+    /// Keeps the marks on the words that still hold poison.
+    fn infer_unwritten(&mut self) {
+        self.is_inferred = true;
+        let mut bytes = [0; PAGE as usize];
+        for page in self.unwritten.pages().collect::<Vec<_>>() {
+            self.alias.read(page, &mut bytes);
+            let mut intact: Bits = [0; _];
+            for (bits, line) in intact.iter_mut().zip(bytes.as_chunks::<64>().0) {
+                for (index, word) in line.as_chunks().0.iter().enumerate() {
+                    *bits |= (u64::from(*word == POISON) * 0xf) << (4 * index);
+                }
+            }
+            // Among millions of random words, one may look like poison. Near an end it is no chance.
+            let is_inside = page > self.bytes.start + PAGE && page + 2 * PAGE < self.bytes.end;
+            if is_inside && intact.iter().map(|it| it.count_ones()).sum::<u32>() == 4 {
+                intact.fill(0);
+            }
+            self.unwritten.edit(page, |bits| {
+                bits.iter_mut().zip(intact).for_each(|(bits, intact)| *bits &= intact);
+            });
+        }
+    }
+}

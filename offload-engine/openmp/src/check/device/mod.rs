@@ -1,0 +1,88 @@
+//! The checker's side in the device: it protects pages as the host orders, and steps through the faults.
+//!
+//! The handler takes a lock and allocates. That is sound because it acts only on faults that the thread
+//! has brought on itself in a kernel's data, which neither the allocator nor the holder of the lock touches.
+
+#![allow(unsafe_code)]
+
+mod block;
+mod budget;
+mod marks;
+mod pages;
+mod watcher;
+mod x86_64;
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::io;
+
+use coi::device::Server;
+use parking_lot::Mutex;
+
+use self::watcher::Watcher;
+pub(super) use self::x86_64::Thread;
+use super::signal::Chain;
+use super::wire::{Order, Reply, SERVICE};
+
+/// `SEGV_ACCERR`: the page is there, and protected.
+const PROTECTED: c_int = 2;
+
+static WATCHER: Mutex<Option<Watcher>> = Mutex::new(None);
+static FAULTS: Chain = Chain::new(libc::SIGSEGV);
+
+thread_local! {
+    /// Whether this thread is taking orders, and so may have the lock.
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Adds the service that takes the host's orders. Until the first, nothing else happens.
+pub(crate) fn offer(server: Server) -> Server {
+    server.service(SERVICE, |invocation| {
+        IS_INSIDE.set(true);
+        let mut watcher = WATCHER.lock();
+        let failure = obey(&mut watcher, invocation.data()).err().map(|error| error.to_string());
+        let reply = Reply { failure, ..watcher.as_mut().map(Watcher::reply).unwrap_or_default() };
+        drop(watcher);
+        IS_INSIDE.set(false);
+        invocation.reply(&postcard::to_stdvec(&reply).unwrap_or_default());
+        Ok(())
+    })
+}
+
+fn obey(watcher: &mut Option<Watcher>, orders: &[u8]) -> io::Result<()> {
+    for order in postcard::from_bytes::<Vec<Order>>(orders).map_err(io::Error::other)? {
+        match (&mut *watcher, order) {
+            (Some(watcher), order) => watcher.obey(order)?,
+            (None, Order::Start(heap)) => {
+                x86_64::prepare();
+                *watcher = Some(Watcher::new(heap)?);
+                FAULTS.install(on_fault);
+            }
+            (None, _) => return Err(io::ErrorKind::InvalidInput.into()),
+        }
+    }
+    Ok(())
+}
+
+extern "C" fn on_fault(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    // SAFETY: the field is a plain integer, which the CPU's faults set. The other is this thread's.
+    let (address, errno) = unsafe { (info.si_addr().addr() as u64, *libc::__errno_location()) };
+    let mut thread = Thread(context);
+    let was_stepping = thread.leave_stub();
+    let is_resolved = info.si_code > 0 && !IS_INSIDE.get() && {
+        let mut watcher = WATCHER.lock();
+        watcher.as_mut().is_some_and(|watcher| {
+            let is_ours = info.si_code == PROTECTED && !was_stepping;
+            let is_resolved = is_ours && watcher.resolve(&mut thread, address);
+            if !is_resolved {
+                watcher.leave_last_words(&thread, address);
+            }
+            is_resolved
+        })
+    };
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = errno };
+    if !is_resolved {
+        FAULTS.pass_on(info, context);
+    }
+}

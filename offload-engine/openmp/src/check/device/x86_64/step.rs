@@ -1,0 +1,213 @@
+//! Getting past an access to a closed page without opening it, so that no other thread slips through.
+//!
+//! The thread resumes in a stub of its own. That holds the instruction with its operand moved to the
+//! page's second view, then puts the borrowed registers back, and jumps to where the program goes on.
+//! It takes one signal and no trap, so it works under a debugger too.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
+
+use iced_x86::{Code, Encoder, Instruction, InstructionInfoFactory, Mnemonic, Register};
+
+use super::{Faulted, Thread, Touch};
+use crate::check::wire::PAGE;
+
+/// No instruction uses all of these, and the first four need no prefix, which `ah` forbids.
+const SCRATCH: [Register; 6] =
+    [Register::RSI, Register::RDI, Register::RBX, Register::RBP, Register::R8, Register::R9];
+
+/// The flag that makes string instructions run backwards.
+const DIRECTION: i64 = 1 << 10;
+
+thread_local! {
+    static STUB: RefCell<Option<Stub>> = const { RefCell::new(None) };
+}
+
+struct Stub {
+    page: u64,
+    /// The instruction that it stands in for, and what the borrowed registers held there.
+    position: u64,
+    saved: Vec<(Register, u64)>,
+}
+
+/// One borrowed register: what it holds for the instruction, and afterwards.
+struct Loan {
+    register: Register,
+    during: u64,
+    after: u64,
+}
+
+impl Faulted {
+    /// Makes `thread` carry out the instruction, or a part of it, when it resumes. `alias` gives
+    /// the address at which to reach some bytes. `None` means that the instruction cannot be moved.
+    pub(in crate::check::device) fn step(
+        &self,
+        thread: &mut Thread<'_>,
+        alias: impl Fn(&Range<u64>) -> Option<u64>,
+    ) -> Option<()> {
+        let mut moved = self.instruction;
+        if moved.is_string_instruction() {
+            let loans = Run::of(&moved, thread)?.loans(alias)?;
+            let repeats = moved.has_rep_prefix();
+            return resume(
+                thread,
+                &moved,
+                &loans,
+                if repeats { moved.ip() } else { moved.next_ip() },
+            );
+        }
+        let mut distances =
+            self.touches.iter().map(|it| Some(alias(&it.bytes)?.wrapping_sub(it.bytes.start)));
+        let distance = distances.next()??;
+        distances.all(|it| it == Some(distance)).then_some(())?;
+        let address = self.touches[0].bytes.start.wrapping_add(distance);
+        if matches!(moved.code(), Code::Call_rm64 | Code::Jmp_rm64) {
+            branch(thread, &moved, address);
+            return Some(());
+        }
+        let during = if moved.is_vsib() {
+            let base = thread.get(moved.memory_base()).unwrap_or(0);
+            base.wrapping_add(moved.memory_displacement64()).wrapping_add(distance)
+        } else {
+            let address = thread.address(&moved, 0)?.wrapping_add(distance);
+            moved.set_memory_index(Register::None);
+            moved.set_memory_index_scale(1);
+            address
+        };
+        let mut factory = InstructionInfoFactory::new();
+        let used = factory.info(&self.instruction).used_registers();
+        let is_free =
+            |it: &Register| used.iter().all(|used| used.register().full_register() != *it);
+        let register = SCRATCH.into_iter().find(is_free)?;
+        moved.set_memory_base(register);
+        moved.set_memory_displacement64(0);
+        moved.set_memory_displ_size(0);
+        let loan = Loan { register, during, after: thread.get(register)? };
+        resume(thread, &moved, &[loan], moved.next_ip())
+    }
+}
+
+impl Thread<'_> {
+    /// If it has faulted in its stub, puts it back at the program's own instruction, and says so.
+    pub(in crate::check::device) fn leave_stub(&mut self) -> bool {
+        let leave = |stub: &RefCell<Option<Stub>>| {
+            let stub = stub.try_borrow().ok()?;
+            let stub = stub.as_ref().filter(|stub| stub.page == self.position())?;
+            stub.saved.iter().for_each(|&(register, value)| self.set(register, value));
+            self.jump(stub.position);
+            Some(())
+        };
+        STUB.try_with(leave).is_ok_and(|left| left.is_some())
+    }
+}
+
+/// A call or a jump through the pointer at `address` is simpler done than moved.
+fn branch(thread: &mut Thread<'_>, instruction: &Instruction, address: u64) {
+    // SAFETY: the second view is always readable.
+    let target = unsafe { with_exposed_provenance::<u64>(address as usize).read_unaligned() };
+    if let (Code::Call_rm64, Some(top)) = (instruction.code(), thread.get(Register::RSP)) {
+        let top = top - 8;
+        let slot = with_exposed_provenance_mut::<u64>(top as usize);
+        // SAFETY: the call would write just there, and a signal's frame stays clear of it.
+        unsafe { slot.write_unaligned(instruction.next_ip()) };
+        thread.set(Register::RSP, top);
+    }
+    thread.jump(target);
+}
+
+fn resume(thread: &mut Thread<'_>, moved: &Instruction, loans: &[Loan], next: u64) -> Option<()> {
+    let mut encoder = Encoder::new(64);
+    encoder.encode(moved, 0).ok()?;
+    for loan in loans {
+        let restore = Instruction::with2(Code::Mov_r64_imm64, loan.register, loan.after).ok()?;
+        encoder.encode(&restore, 0).ok()?;
+    }
+    let mut code = encoder.take_buffer();
+    // `jmp [rip]`, and its target.
+    code.extend([0xff, 0x25, 0, 0, 0, 0].into_iter().chain(next.to_le_bytes()));
+    let enter = |stub: &RefCell<Option<Stub>>| {
+        let mut stub = stub.try_borrow_mut().ok()?;
+        let stub = match &mut *stub {
+            Some(stub) => stub,
+            none => none.insert(Stub::new()?),
+        };
+        let page = with_exposed_provenance_mut::<u8>(stub.page as usize);
+        // SAFETY: the page is this thread's, which is not running in it, and the code is far shorter.
+        unsafe { page.copy_from(code.as_ptr(), code.len()) };
+        stub.position = thread.position();
+        stub.saved.clear();
+        for loan in loans {
+            stub.saved.push((loan.register, thread.get(loan.register)?));
+            thread.set(loan.register, loan.during);
+        }
+        thread.jump(stub.page);
+        Some(())
+    };
+    STUB.try_with(enter).ok()?
+}
+
+impl Stub {
+    fn new() -> Option<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new mapping, which replaces nothing.
+        let page = unsafe { libc::mmap(null_mut(), PAGE as usize, access, flags, -1, 0) };
+        let page = (page != libc::MAP_FAILED).then(|| page.expose_provenance() as u64)?;
+        Some(Self { page, position: 0, saved: Vec::new() })
+    }
+}
+
+impl Drop for Stub {
+    fn drop(&mut self) {
+        // SAFETY: our own mapping, and the only thread that ran in it is ending.
+        unsafe { libc::munmap(with_exposed_provenance_mut(self.page as usize), PAGE as usize) };
+    }
+}
+
+/// As much of a `movs` or `stos` as stays on the pages where it now is.
+pub(super) struct Run {
+    from: Option<u64>,
+    to: u64,
+    bytes: u64,
+    /// The elements in this run and after it, if the instruction repeats.
+    counts: Option<(u64, u64)>,
+}
+
+impl Run {
+    pub(super) fn of(instruction: &Instruction, thread: &Thread<'_>) -> Option<Self> {
+        use Mnemonic::{Movsb, Movsd, Movsq, Movsw, Stosb, Stosd, Stosq, Stosw};
+        let from = match instruction.mnemonic() {
+            _ if thread.0.uc_mcontext.gregs[libc::REG_EFL as usize] & DIRECTION != 0 => {
+                return None;
+            }
+            Movsb | Movsw | Movsd | Movsq => thread.get(Register::RSI),
+            Stosb | Stosw | Stosd | Stosq => None,
+            _ => return None,
+        };
+        let (to, size) = (thread.get(Register::RDI)?, instruction.memory_size().size() as u64);
+        let all = thread.get(Register::RCX).filter(|_| instruction.has_rep_prefix());
+        let room = from.into_iter().chain([to]).map(|at| (PAGE - at % PAGE) / size).min()?;
+        let count = all.unwrap_or(1).min(room.max(1));
+        Some(Self { from, to, bytes: count * size, counts: all.map(|all| (count, all - count)) })
+    }
+
+    pub(super) fn touches(&self) -> Vec<Touch> {
+        let touch = |start: u64, writes: bool| {
+            let bytes = start..start.saturating_add(self.bytes);
+            Touch { bytes, reads: !writes, writes, is_exact: true }
+        };
+        self.from.map(|from| touch(from, false)).into_iter().chain([touch(self.to, true)]).collect()
+    }
+
+    fn loans(&self, alias: impl Fn(&Range<u64>) -> Option<u64>) -> Option<Vec<Loan>> {
+        let pointer = |touch: Touch| {
+            let register = if touch.writes { Register::RDI } else { Register::RSI };
+            Some(Loan { register, during: alias(&touch.bytes)?, after: touch.bytes.end })
+        };
+        let count = |(during, after)| Some(Loan { register: Register::RCX, during, after });
+        self.touches().into_iter().map(pointer).chain(self.counts.map(count)).collect()
+    }
+}

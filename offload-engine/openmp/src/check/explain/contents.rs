@@ -1,0 +1,81 @@
+//! The warnings: an access to the right place, where the wrong thing is, or whose result goes nowhere.
+
+use offlane_report::findings::{Finding, Kind};
+
+use super::{Deed, Known, Subject, note_site};
+use crate::block::Purpose;
+use crate::item::MapType;
+use crate::source::Site;
+
+pub(in crate::check) fn stale(deed: &Deed, known: &Known) -> Finding {
+    let subject = known.subject(deed.address).or(|| deed.pointer());
+    let (name, item) = (subject.or_say("data"), subject.item());
+    let message =
+        format!("a kernel reads {name}, which the host has changed since the last transfer");
+    let mut finding = start(Kind::Stale, message, deed, known, &subject);
+    finding.help = Some(format!(
+        "add `#pragma omp target update to({item})` after the change, or `map(always, to: {item})` to the kernel's directive; a plain `to` copies nothing that is already on the device"
+    ));
+    finding
+}
+
+pub(in crate::check) fn unwritten(deed: &Deed, known: &Known) -> Finding {
+    let subject = known.subject(deed.address).or(|| deed.pointer());
+    let (name, item) = (subject.or_say("device memory"), subject.item());
+    let message = format!("a kernel reads {name} where nothing has written it");
+    let mut finding = start(Kind::Uninitialised, message, deed, known, &subject);
+    let is_kernels = deed.region.as_ref().is_some_and(|it| it.site == known.block.site);
+    let kind = if is_kernels || known.block.kind.contains(MapType::FROM) { "tofrom" } else { "to" };
+    finding.help = Some(match known.block.purpose {
+        Purpose::Allocated => "fill it first, with `omp_target_memcpy` or in a kernel".into(),
+        _ if subject.is_part_of(known) => {
+            format!(
+                "map every member that the kernel reads, with `to` or `tofrom`, as in `map({kind}: {item})`"
+            )
+        }
+        _ => format!(
+            "`{}` copies nothing in: use `map({kind}: {item})`, or `#pragma omp target update to({item})` before the kernel",
+            known.map_type()
+        ),
+    });
+    finding
+}
+
+/// `removal` is the directive that unmapped it, unless the program has ended first.
+pub(in crate::check) fn lost_write(deed: &Deed, known: &Known, removal: Option<Site>) -> Finding {
+    let subject = known.subject(deed.address).or(|| deed.pointer());
+    let (name, item) = (subject.or_say("data"), subject.item());
+    let message =
+        format!("what a kernel writes to {name} is neither copied back nor read by a later kernel");
+    let mut finding = start(Kind::LostWrite, message, deed, known, &subject);
+    let update = format!("`#pragma omp target update from({item})`");
+    let remedy = match removal {
+        None => {
+            finding.note("it is still mapped when the program ends, so no `from` has copied it");
+            format!(
+                "add {update} after the kernel, or `#pragma omp target exit data map(from: {item})`"
+            )
+        }
+        Some(site) if site.read() == known.block.site.read() => {
+            format!("use `map(tofrom: {item})`")
+        }
+        Some(site) => {
+            note_site(&mut finding, site, "it is unmapped here, without a copy");
+            format!("unmap it with `map(from: {item})`, or add {update} after the kernel")
+        }
+    };
+    finding.help = Some(format!(
+        "{remedy}; if the host needs none of it, map it with `alloc`, or make it `firstprivate`"
+    ));
+    finding
+}
+
+fn start(kind: Kind, message: String, deed: &Deed, known: &Known, subject: &Subject) -> Finding {
+    let mut finding = deed.finding(kind, subject, message);
+    if deed.size.is_some() {
+        finding.label +=
+            &format!(", at byte {} of {}", deed.address - known.bytes().start, known.block.size);
+    }
+    deed.note_directives(&mut finding, Some(known), subject);
+    finding
+}

@@ -1,0 +1,364 @@
+//! Why a kernel has crashed: whose address it used, and how that got onto the device.
+//!
+//! The address alone says whose it is. The way is found by looking for the pointer that comes closest to
+//! it, among the kernel's arguments and in the blocks on the device.
+
+use std::ops::Range;
+
+use coi::DeviceAddress;
+use offlane_report::findings::{Finding, Kind};
+
+use super::subject::distance;
+use super::{Deed, Known, Removed, Subject, note_site, overrun};
+use crate::block::Purpose;
+use crate::check::host::memory;
+use crate::check::host::modules::Modules;
+use crate::check::stack;
+use crate::check::wire::{PAGE, by_page, length};
+use crate::item::{Item, MapType};
+use crate::target::{Target, device_of};
+
+/// Below this, an address is a null pointer and an offset.
+const NULL: u64 = 64 << 10;
+
+/// No pointer further than this from an address is taken to have led to it.
+const REACH: u64 = 16 << 30;
+
+/// An index is more likely to be this much positive than negative.
+const BACKWARDS: u64 = 64;
+
+/// Pointers are looked for in so many bytes of one block, and of all.
+const SEARCHED: (u64, u64) = (16 << 20, 256 << 20);
+
+/// What there was on the device.
+pub(in crate::check) struct Scene<'a> {
+    pub(in crate::check) target: &'a Target,
+    pub(in crate::check) items: &'a [Item],
+    pub(in crate::check) live: Vec<Known>,
+    /// The latest last.
+    pub(in crate::check) removed: Vec<Removed>,
+}
+
+/// How a pointer has got onto the device.
+enum Way<'a> {
+    Argument(&'a Item),
+    /// Inside a block, at this device address.
+    Inside(&'a Known, u64),
+}
+
+impl Scene<'_> {
+    /// `pointer` is what the instruction's base register held, and `is_jump` says that there was none.
+    pub(in crate::check) fn explain(
+        &self,
+        deed: &Deed,
+        pointer: Option<u64>,
+        is_jump: bool,
+    ) -> Option<Finding> {
+        let address = deed.address;
+        if self.target.heap.addresses().contains(&address) {
+            return self.beside_block(deed).filter(|_| !is_jump);
+        }
+        if address < NULL {
+            return Some(null(deed));
+        }
+        if self.target.process.owns(DeviceAddress::new(address)) {
+            return None;
+        }
+        let way = self.way(address, pointer);
+        if let Some(device) = device_of(DeviceAddress::new(address)) {
+            return Some(self.of_other_device(deed, device, way));
+        }
+        if way.is_none() && !memory::is_readable(address) {
+            return None;
+        }
+        let variable = Modules::default().variable(address).map(|(_, name)| name);
+        Some(match variable.as_deref().and_then(class_of_table) {
+            _ if is_jump => host_code(deed, way),
+            Some(class) => host_object(deed, class, way),
+            None => self.host_data(deed, way, variable),
+        })
+    }
+
+    /// The block, on the device or gone, that the device's `address` is in or near.
+    pub(in crate::check) fn nearest(&self, address: u64) -> Option<Known> {
+        let all = self.live.iter().chain(self.removed.iter().rev().map(|it| &it.known));
+        all.filter(|it| distance(&it.bytes(), address) < NULL)
+            .min_by_key(|it| distance(&it.bytes(), address))
+            .cloned()
+    }
+
+    /// For an access to the device's own memory, where there is no block.
+    pub(in crate::check) fn beside_block(&self, deed: &Deed) -> Option<Finding> {
+        let away = |known: &Known| distance(&known.bytes(), deed.address);
+        let live = self.live.iter().min_by_key(|it| away(it));
+        let removed = self.removed.iter().rev().min_by_key(|it| away(&it.known));
+        match removed.filter(|it| live.is_none_or(|live| away(&it.known) < away(live))) {
+            Some(removed) => Some(removed.used(deed)),
+            None => live.filter(|it| away(it) > 0).map(|known| overrun(deed, known)),
+        }
+    }
+
+    fn way(&self, address: u64, pointer: Option<u64>) -> Option<Way<'_>> {
+        let remoteness = |value: u64| match address.checked_sub(value) {
+            _ if value < NULL => None,
+            _ if Some(value) == pointer => Some(0),
+            Some(offset) => Some(offset + 1).filter(|&it| it < REACH),
+            None => Some((value - address).saturating_mul(BACKWARDS)).filter(|&it| it < REACH),
+        };
+        let is_passed_on = |item: &&Item| {
+            let is_mapped =
+                || self.live.iter().any(|it| it.host_bytes().contains(&(item.begin as u64)));
+            item.kind.contains(MapType::PARAMETER)
+                && (item.kind.contains(MapType::LITERAL) || item.size == 0 && !is_mapped())
+        };
+        let arguments = self.items.iter().filter(is_passed_on);
+        let arguments =
+            arguments.filter_map(|it| Some((remoteness(it.base as u64)?, Way::Argument(it))));
+        let mut best = arguments.min_by_key(|(remoteness, _)| *remoteness);
+
+        // Those that the kernel names come first, and win a tie.
+        let is_named = |known: &Known| {
+            self.items.iter().any(|it| known.host_bytes().contains(&(it.begin as u64)))
+        };
+        let mut blocks: Vec<_> = self.live.iter().collect();
+        blocks.sort_by_key(|it| (!is_named(it), it.block.size));
+        let mut left = SEARCHED.1;
+        for known in blocks {
+            let Range { start, end } = known.bytes();
+            let bytes = start..end.min(start + left.min(SEARCHED.0));
+            left -= length(&bytes);
+            for (at, value) in self.words(bytes) {
+                if let Some(found) =
+                    remoteness(value).filter(|it| best.as_ref().is_none_or(|(best, _)| it < best))
+                {
+                    best = Some((found, Way::Inside(known, at)));
+                }
+            }
+        }
+        best.map(|(_, way)| way)
+    }
+
+    /// The aligned words of the device's `bytes`, with their addresses.
+    fn words(&self, bytes: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
+        by_page(bytes.start.next_multiple_of(8)..bytes.end).flat_map(|part| {
+            let mut page = [0_u64; PAGE as usize / 8];
+            let size = length(&part) as usize;
+            if let Some(view) = self.target.view(DeviceAddress::new(part.start), size) {
+                memory::read(
+                    view.expose_provenance() as u64,
+                    &mut bytemuck::bytes_of_mut(&mut page)[..size],
+                );
+            }
+            part.step_by(8).zip(page).take(size / 8)
+        })
+    }
+
+    fn host_data(&self, deed: &Deed, way: Option<Way<'_>>, variable: Option<String>) -> Finding {
+        let holds = |known: &Known| known.host_bytes().contains(&deed.address);
+        let mapped = self.live.iter().find(|it| holds(it) && it.block.purpose != Purpose::Private);
+        let earlier = self
+            .removed
+            .iter()
+            .rev()
+            .find(|it| holds(&it.known) && it.known.block.purpose == Purpose::Mapped);
+        let subject = way.as_ref().map(Way::subject).unwrap_or_default();
+        let subject = subject.or(|| deed.pointer()).or(|| Subject::spelled(variable.clone()));
+        let is_implicit =
+            matches!(way, Some(Way::Argument(item)) if !item.kind.contains(MapType::LITERAL));
+        // Memory is reused, so an old mapping counts only if it was made through the same pointer.
+        if let (Some(removed), Some(Way::Argument(item)), None) = (earlier, &way, mapped)
+            && is_implicit
+            && removed.known.block.base == item.base
+        {
+            return removed.used_as(deed, subject);
+        }
+        let (name, quoted) = (subject.name(), subject.or_say("a pointer"));
+        let route = match &way {
+            Some(Way::Inside(..)) => format!("a pointer in {}", subject.or_say("a mapped block")),
+            _ => quoted.clone(),
+        };
+        let message = format!("a kernel {} host memory through {route}", deed.verb());
+        let mut finding = deed.finding(Kind::HostPointer, &subject, message);
+        let place =
+            variable.map_or_else(String::new, |name| format!(", in the host's variable `{name}`"));
+        finding.note(format!("the address is {:#x}{place}", deed.address));
+        let add = |pointer: &str| {
+            format!(
+                "add `map(tofrom: {pointer}[0:N])` to the directive, where N counts the elements"
+            )
+        };
+        let help = match &way {
+            Some(way @ Way::Inside(known, _)) => {
+                let member = way.member().unwrap_or_else(|| deed.pointer().name());
+                finding.note("mapping copies a pointer as it is, and not what it points to");
+                deed.note_directives(&mut finding, Some(known), &subject);
+                if member.contains("._M_") || member.contains(".__") {
+                    format!(
+                        "a container keeps its elements elsewhere: take `auto *data = {name}.data()`, use that in the kernel, and {}",
+                        add("data")
+                    )
+                } else if mapped.is_some() {
+                    format!("its target is mapped, but not through this pointer: {}", add(&member))
+                } else {
+                    add(&member)
+                }
+            }
+            Some(Way::Argument(_)) if !is_implicit => {
+                note_kernel(
+                    &mut finding,
+                    deed,
+                    format!(
+                        "this directive passes {quoted} on as it is, as if it were a device pointer"
+                    ),
+                );
+                match mapped {
+                    Some(_) => format!(
+                        "its target is mapped: get the device's address with `use_device_ptr({name})`, or drop `{name}` from `is_device_ptr` or `firstprivate`"
+                    ),
+                    None => format!(
+                        "`is_device_ptr` is for memory from `omp_target_alloc`: in its place, {}",
+                        add(&name)
+                    ),
+                }
+            }
+            Some(Way::Argument(_)) => {
+                note_kernel(
+                    &mut finding,
+                    deed,
+                    format!(
+                        "nothing is mapped where {quoted} points, so this directive passes it on as it is"
+                    ),
+                );
+                match mapped {
+                    Some(known) => format!(
+                        "only a later part is mapped: name it in the directive, with `map({}: {})`",
+                        known.map_type(),
+                        known.subject(0).item()
+                    ),
+                    None => add(&name),
+                }
+            }
+            None => {
+                deed.note_directives(&mut finding, None, &subject);
+                add(&name)
+            }
+        };
+        if let Some(known) = mapped {
+            note_site(
+                &mut finding,
+                known.block.site,
+                "the device has a copy of that memory, from this mapping",
+            );
+        }
+        finding.help = Some(help);
+        finding
+    }
+
+    fn of_other_device(&self, deed: &Deed, device: usize, way: Option<Way<'_>>) -> Finding {
+        let subject = way.as_ref().map(Way::subject).unwrap_or_default().or(|| deed.pointer());
+        let (ours, pointer) = (self.target.number, subject.or_say("a pointer"));
+        let message = format!(
+            "a kernel on device {ours} {} the memory of device {device} through {pointer}",
+            deed.verb()
+        );
+        let mut finding = deed.finding(Kind::DevicePointer, &subject, message);
+        deed.note_directives(&mut finding, None, &subject);
+        finding.help = Some(format!(
+            "give the directive `device({device})`, or copy the data to device {ours} with `omp_target_memcpy`"
+        ));
+        finding
+    }
+}
+
+impl Way<'_> {
+    fn subject(&self) -> Subject {
+        match self {
+            Self::Argument(item) => Subject::of(item.name),
+            Self::Inside(known, at) => known.subject(*at),
+        }
+    }
+
+    /// How the program would spell a pointer that is inside a block.
+    fn member(&self) -> Option<String> {
+        let Self::Inside(known, at) = self else { return None };
+        let subject = self.subject();
+        let (name, zero) = (subject.name(), known.block.translate(known.block.base).get());
+        if subject.is_part_of(known) {
+            return None;
+        }
+        let offset = at.checked_sub(zero)?;
+        let element = subject.element(offset)?;
+        let is_indexed = subject.has_section() || known.block.size as u64 > element.size;
+        let index = if is_indexed { format!("[{}]", offset / element.size) } else { String::new() };
+        Some(format!("{name}{index}{}", element.member))
+    }
+}
+
+fn note_kernel(finding: &mut Finding, deed: &Deed, message: String) {
+    note_site(finding, deed.region.as_ref().map(|it| it.site).unwrap_or_default(), message);
+}
+
+fn null(deed: &Deed) -> Finding {
+    let subject = deed.pointer();
+    let name = subject.name();
+    let message = format!(
+        "a kernel {} through {}",
+        deed.verb(),
+        subject.variable().map_or("a null pointer".into(), |it| format!("`{it}`, which is null"))
+    );
+    let mut finding = deed.finding(Kind::InvalidAccess, &subject, message);
+    deed.note_directives(&mut finding, None, &subject);
+    finding.help = Some(format!(
+        "a `declare target` pointer, or a `link` variable, is null on the device until it is mapped, as by `map(tofrom: {name}[0:N])`"
+    ));
+    finding
+}
+
+fn host_code(deed: &Deed, way: Option<Way<'_>>) -> Finding {
+    let subject = way.as_ref().map(Way::subject).unwrap_or_default();
+    let function = stack::in_host(&[deed.address]).pop().and_then(|it| it.function);
+    let called = function
+        .as_ref()
+        .map_or("a function of the host's".into(), |it| format!("the host's function `{it}`"));
+    let through = subject.variable().map_or_else(String::new, |it| format!(" through `{it}`"));
+    let subject = subject.or(|| Subject::spelled(function.clone()));
+    let mut finding =
+        deed.finding(Kind::HostPointer, &subject, format!("a kernel calls {called}{through}"));
+    deed.note_directives(&mut finding, None, &subject);
+    let function = function.as_deref().and_then(|it| it.split('(').next()).unwrap_or("NAME");
+    finding.help = Some(format!(
+        "take the function's address inside the kernel, or add `#pragma omp declare target enter({function}) indirect`"
+    ));
+    finding
+}
+
+/// The class whose table of virtual functions has this demangled name.
+fn class_of_table(name: &str) -> Option<&str> {
+    name.strip_prefix("{vtable(")
+        .and_then(|it| it.strip_suffix(")}"))
+        .or(name.strip_prefix("vtable for "))
+}
+
+fn host_object(deed: &Deed, class: &str, way: Option<Way<'_>>) -> Finding {
+    let subject = way.as_ref().map(Way::subject).unwrap_or_default();
+    let object = subject.or_say("an object");
+    let message = format!(
+        "a kernel makes a virtual call on {object}, whose table of functions is the host's"
+    );
+    let mut finding = deed.finding(Kind::HostPointer, &subject, message);
+    let holder = if let Some(Way::Inside(known, _)) = way { Some(known) } else { None };
+    deed.note_directives(&mut finding, holder, &subject);
+    finding.help = Some(format!(
+        "no clause mends that: construct the `{class}` inside a kernel, or call its function by its full name"
+    ));
+    finding
+}
+
+impl Deed {
+    /// For a crash that no address explains. `cause` says what it was.
+    pub(in crate::check) fn crashed(&self, kind: Kind, cause: String) -> Finding {
+        let mut finding = self.finding(kind, &Subject::default(), cause);
+        self.note_directives(&mut finding, None, &Subject::default());
+        finding
+    }
+}

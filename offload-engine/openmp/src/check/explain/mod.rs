@@ -1,0 +1,179 @@
+//! The words of the findings. Each names the variable, the access, the directives and a clause that mends it.
+//!
+//! Plain `run` uses them too, for what it cannot miss: a crash.
+
+mod contents;
+mod crash;
+pub(super) mod expression;
+mod extent;
+mod subject;
+
+use offlane_report::Frame;
+use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
+
+pub(super) use self::contents::{lost_write, stale, unwritten};
+pub(super) use self::crash::Scene;
+pub(super) use self::extent::{Object, Removed, misdirected, on_host, overrun, oversized};
+pub(super) use self::subject::Known;
+use self::subject::Subject;
+use super::stack;
+use super::wire::{Access, length};
+use crate::block::Purpose;
+use crate::device::Kernel;
+use crate::source::Site;
+
+/// A target region.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Region {
+    pub(super) site: Site,
+    pub(super) symbol: String,
+}
+
+/// What some code did to memory.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Deed {
+    /// The first byte that the finding is about.
+    pub(super) address: u64,
+    pub(super) size: Option<u64>,
+    pub(super) writes: Option<bool>,
+    pub(super) stack: Vec<Frame>,
+    /// `None` for the host's code, or a routine that it has called.
+    pub(super) region: Option<Region>,
+}
+
+impl Deed {
+    pub(super) fn in_kernel(region: Option<&Region>, access: &Access, stack: Vec<Frame>) -> Self {
+        Self {
+            address: access.address,
+            size: access.bytes.as_ref().map(length),
+            writes: access.bytes.as_ref().map(|_| access.writes),
+            stack,
+            region: Some(region.cloned().unwrap_or_default()),
+        }
+    }
+
+    /// A write of which only the result was seen.
+    pub(super) fn unseen_write(region: Option<&Region>, address: u64) -> Self {
+        let stack = region.map(|it| frames(it.site, &[])).unwrap_or_default();
+        Self { address, size: None, writes: Some(true), stack, region: region.cloned() }
+    }
+
+    fn doer(&self) -> &'static str {
+        if self.region.is_some() { "a kernel" } else { "a copy" }
+    }
+
+    fn verb(&self) -> &'static str {
+        self.writes.map_or("reaches", |writes| if writes { "writes" } else { "reads" })
+    }
+
+    /// The pointer that its line of source goes through.
+    fn pointer(&self) -> Subject {
+        Subject::spelled(self.stack.first().and_then(expression::dereferenced_at))
+    }
+
+    /// The start of a finding about it.
+    fn finding(&self, kind: Kind, subject: &Subject, message: String) -> Finding {
+        let mut finding = Finding::new(kind, message);
+        (finding.variable, finding.is_per_variable) = (subject.variable(), true);
+        finding.kernel = self.region.as_ref().map(Region::name).filter(|it| !it.is_empty());
+        finding.stack.clone_from(&self.stack);
+        finding.label = match self.size {
+            Some(size) => format!("{} {}", self.verb(), bytes(size)),
+            None => String::new(),
+        };
+        finding
+    }
+
+    /// Adds where `known` comes from, and the kernel's directive if that is another.
+    fn note_directives(&self, finding: &mut Finding, known: Option<&Known>, subject: &Subject) {
+        let site = self.region.as_ref().map(|it| it.site);
+        if let Some(known @ Known { block, calls, .. }) = known {
+            let (item, size) = (subject.item(), bytes(block.size as u64));
+            let what = if subject.is_known() {
+                format!("`{item}`, of {size},")
+            } else {
+                format!("the block of {size}")
+            };
+            match block.purpose {
+                Purpose::Allocated => {
+                    finding.note_at(
+                        format!("{what} is from `omp_target_alloc`"),
+                        stack::in_host(calls),
+                    );
+                }
+                Purpose::Variable => finding.note(format!("{what} is a `declare target` variable")),
+                Purpose::Private => {
+                    note_site(finding, block.site, format!("{what} is firstprivate"))
+                }
+                Purpose::Mapped | Purpose::Associated => {
+                    let how = if block.kind.contains(crate::item::MapType::IMPLICIT) {
+                        "implicitly".into()
+                    } else if subject.is_part_of(known) {
+                        "as part of a struct".into()
+                    } else {
+                        format!("with `{}`", known.map_type())
+                    };
+                    note_site(finding, block.site, format!("{what} is mapped {how}"));
+                }
+            }
+        }
+        if let Some(site) = site.filter(|&it| known.is_none_or(|known| known.block.site != it))
+            && site.read().is_some()
+        {
+            note_site(finding, site, "the kernel is this directive's");
+        }
+    }
+}
+
+impl Region {
+    pub(super) fn of(kernel: &Kernel<'_>) -> Self {
+        Self { site: kernel.site, symbol: kernel.symbol.into() }
+    }
+
+    /// Clang's name for a kernel has its function and its line, even without `-g`.
+    fn name(&self) -> String {
+        let parts = || {
+            let rest = self.symbol.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
+            let (function, line) = rest.rsplit_once("_l")?;
+            let function = offlane_report::demangle(function).unwrap_or_else(|| function.into());
+            Some(format!("{function}, line {}", line.split('_').next()?))
+        };
+        parts().unwrap_or_else(|| self.symbol.clone())
+    }
+}
+
+/// Under `offlane check`, logs `finding`. Otherwise only shows it.
+pub(super) fn report(mut finding: Finding) -> Option<Receipt> {
+    // With a stack, the report says so by itself.
+    if finding.stack.is_empty() && finding.notes.iter().all(|it| it.stack.is_empty()) {
+        finding.note("compile with -g to see the variable and the source lines");
+    }
+    let recorder = Recorder::current().ok().flatten();
+    if recorder.is_none() {
+        let _ =
+            std::io::Write::write_all(&mut std::io::stderr(), format!("{finding}\n\n").as_bytes());
+    }
+    Some(recorder?.report(finding))
+}
+
+/// Adds a fact about a directive, at its line if that is known.
+fn note_site(finding: &mut Finding, site: Site, message: impl Into<String>) {
+    let stack = frames(site, &finding.stack);
+    finding.note_at(message, stack);
+}
+
+/// The compiler gives a directive's file as it was named to it. A frame in `known` may have its full path.
+fn frames(site: Site, known: &[Frame]) -> Vec<Frame> {
+    let Some(position) = site.read() else { return Vec::new() };
+    let relative = position.file.trim_start_matches("../").trim_start_matches("./");
+    let mut files = known.iter().filter_map(|it| it.file.clone());
+    let mut frame = Frame::default();
+    frame.file =
+        files.find(|it| std::path::Path::new(it).ends_with(relative)).or(Some(position.file));
+    (frame.function, frame.line) = (Some(position.function), Some(position.line));
+    vec![frame]
+}
+
+fn bytes(count: u64) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}

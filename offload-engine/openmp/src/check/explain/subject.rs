@@ -1,0 +1,148 @@
+//! What to call a block in a finding, and how to spell a clause for it.
+
+use std::ops::Range;
+
+use offlane_report::findings::{Declared, Element};
+
+use super::expression;
+use crate::block::{Block, Purpose};
+use crate::check::host::modules::Module;
+use crate::check::stack;
+use crate::item::MapType;
+use crate::source::{Declaration, Name};
+
+/// A block remembers no more of the names that it is used by.
+const MAX_PARTS: usize = 16;
+
+/// A block, and what else can name it.
+#[derive(Clone, Debug)]
+pub(in crate::check) struct Known {
+    pub(in crate::check) block: Block,
+    /// Other items that have meant it, with their device addresses: members, and pointers into it.
+    parts: Vec<(Range<u64>, Name)>,
+    /// For `omp_target_alloc`, the host's stack.
+    pub(in crate::check) calls: Vec<u64>,
+}
+
+/// The variable that a finding is about, as far as it is known.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Subject {
+    declaration: Option<Declaration>,
+    module: Option<Module>,
+}
+
+impl Known {
+    pub(in crate::check) fn new(block: Block) -> Self {
+        Self { block, parts: Vec::new(), calls: Vec::new() }
+    }
+
+    pub(in crate::check) fn bytes(&self) -> Range<u64> {
+        self.block.address.get()..self.block.address.get() + self.block.size as u64
+    }
+
+    pub(super) fn host_bytes(&self) -> Range<u64> {
+        let size = if self.block.purpose == Purpose::Allocated { 0 } else { self.block.size };
+        self.block.host as u64..(self.block.host + size) as u64
+    }
+
+    pub(in crate::check) fn also_call(&mut self, bytes: Range<u64>, name: Name) {
+        let is_new = name != self.block.name && self.parts.iter().all(|(_, it)| *it != name);
+        if is_new && name != Name::default() && self.parts.len() < MAX_PARTS {
+            self.parts.push((bytes, name));
+        }
+    }
+
+    /// For a finding about the device's `address`, in the block or near it.
+    pub(super) fn subject(&self, address: u64) -> Subject {
+        let mut parts: Vec<_> = self.parts.iter().collect();
+        parts.sort_by_key(|(bytes, _)| (bytes.is_empty(), distance(bytes, address)));
+        let names =
+            std::iter::once(self.block.name).chain(parts.into_iter().map(|(_, name)| *name));
+        let named = names.map(Subject::of).find(Subject::is_known);
+        named.unwrap_or_else(|| {
+            let calls =
+                if self.calls.is_empty() { Vec::new() } else { stack::in_host(&self.calls) };
+            Subject::spelled(calls.first().and_then(expression::assigned_at))
+        })
+    }
+
+    /// The map type that it was made with.
+    pub(super) fn map_type(&self) -> &'static str {
+        match (self.block.kind.contains(MapType::TO), self.block.kind.contains(MapType::FROM)) {
+            (true, true) => "tofrom",
+            (true, false) => "to",
+            (false, true) => "from",
+            (false, false) => "alloc",
+        }
+    }
+}
+
+impl Subject {
+    pub(super) fn of(name: Name) -> Self {
+        Self { declaration: name.read(), module: Module::holding(name.address() as u64) }
+    }
+
+    /// One that is known only from the text of a line.
+    pub(super) fn spelled(expression: Option<String>) -> Self {
+        let declare = |expression| Declaration { expression, file: String::new(), line: 0 };
+        Self { declaration: expression.map(declare), module: None }
+    }
+
+    pub(super) fn is_known(&self) -> bool {
+        self.declaration.is_some()
+    }
+
+    pub(super) fn or(self, other: impl FnOnce() -> Self) -> Self {
+        if self.is_known() { self } else { other() }
+    }
+
+    /// Without its array sections.
+    pub(super) fn variable(&self) -> Option<String> {
+        let name = expression::without_sections(&self.declaration.as_ref()?.expression);
+        Some(offlane_report::demangle(name).unwrap_or_else(|| name.into()))
+    }
+
+    /// As it would stand in a clause.
+    pub(super) fn item(&self) -> String {
+        match &self.declaration {
+            Some(it) if self.has_section() => it.expression.clone(),
+            _ => self.name(),
+        }
+    }
+
+    /// The variable, as it would stand in a clause.
+    pub(super) fn name(&self) -> String {
+        self.variable().unwrap_or_else(|| "NAME".into())
+    }
+
+    /// For a sentence: the variable, or else `unknown`.
+    pub(super) fn or_say(&self, unknown: &str) -> String {
+        self.variable().map_or_else(|| unknown.into(), |name| format!("`{name}`"))
+    }
+
+    /// Whether the block itself has no name, as when a clause lists members.
+    pub(super) fn is_part_of(&self, known: &Known) -> bool {
+        self.is_known() && known.block.name.read().is_none()
+    }
+
+    pub(super) fn has_section(&self) -> bool {
+        self.declaration
+            .as_ref()
+            .is_some_and(|it| it.expression.ends_with(']') && it.expression.contains(':'))
+    }
+
+    /// What the debug information says of its elements, and of the member at `offset` from the first.
+    pub(super) fn element(&self, offset: u64) -> Option<Element> {
+        let Declaration { expression, file, line } = self.declaration.as_ref()?;
+        let path = expression::path(expression)?;
+        let (root, members) = path.split_first()?;
+        self.module
+            .as_ref()?
+            .read(|it| it.element(&Declared::new(root, file, *line), members, offset))
+    }
+}
+
+/// How far `address` lies outside `bytes`. The first byte after them is at one.
+pub(super) fn distance(bytes: &Range<u64>, address: u64) -> u64 {
+    bytes.start.saturating_sub(address).max(address.saturating_add(1).saturating_sub(bytes.end))
+}

@@ -1,0 +1,88 @@
+//! The host's faults: a device pointer that it follows, or a copy of memory that it does not have.
+//!
+//! Those two are explained, under plain `run` too. Any other is passed on untouched, before anything is
+//! done that a signal handler should not. The words are found on a thread of their own, since the
+//! handler's stack may be a small one.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+
+use coi::DeviceAddress;
+use offlane_report::findings::Finding;
+
+use super::memory;
+use crate::block::{Block, Purpose};
+use crate::check::device::Thread;
+use crate::check::explain::{self, Deed, Object};
+use crate::check::signal::Chain;
+use crate::check::{ending, stack};
+use crate::data::{Transfer, copy_in_progress};
+use crate::fatal;
+use crate::item::{Item, MapType};
+use crate::runtime::Runtime;
+use crate::target::device_of;
+
+/// A shell's status for a process that a signal has ended is this plus the signal.
+const SIGNALLED: c_int = 128;
+
+static SEGV: Chain = Chain::new(libc::SIGSEGV);
+static BUS: Chain = Chain::new(libc::SIGBUS);
+
+pub(in crate::check) fn watch() {
+    SEGV.install(on_fault);
+    BUS.install(on_fault);
+}
+
+extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    // SAFETY: the field is a plain integer, which is used only if the CPU has raised the signal.
+    let address = unsafe { info.si_addr() }.addr() as u64;
+    let mut thread = Thread(context);
+    if info.si_code > 0 {
+        if memory::recover(&mut thread) {
+            return;
+        }
+        if let Some(transfer) = copy_in_progress().filter(|it| it.host.is_some()) {
+            let calls = stack::below(thread.position());
+            report_aside(move || bad_copy(&transfer, address, &calls));
+            fatal::end(SIGNALLED + signal);
+        }
+        if let Some(device) = device_of(DeviceAddress::new(address)) {
+            let (calls, writes) = (stack::below(thread.position()), thread.was_writing());
+            report_aside(move || device_pointer(device, address, writes, &calls));
+        }
+    }
+    if signal == libc::SIGSEGV { &SEGV } else { &BUS }.pass_on(info, context);
+}
+
+fn report_aside(describe: impl FnOnce() -> Finding + Send + 'static) {
+    let thread = std::thread::Builder::new().spawn(|| {
+        // It has the handler's mask, and must be able to try addresses.
+        Chain::unblock_faults();
+        explain::report(describe())
+    });
+    let _ = thread.map(std::thread::JoinHandle::join);
+}
+
+fn device_pointer(device: usize, address: u64, writes: bool, calls: &[u64]) -> Finding {
+    let deed =
+        Deed { address, writes: Some(writes), stack: stack::in_host(calls), ..Deed::default() };
+    let mut devices = Runtime::existing().into_iter().flat_map(Runtime::started);
+    let known = devices.find(|it| it.target.number == device).and_then(|it| {
+        it.if_free(|data| ending::scene(&it.target, data, &[]).nearest(address)).flatten()
+    });
+    explain::on_host(&deed, device, known.as_ref())
+}
+
+fn bad_copy(transfer: &Transfer, address: u64, calls: &[u64]) -> Finding {
+    let &Transfer { host, length: size, name, site, .. } = transfer;
+    let begin = host.unwrap_or(0);
+    let item = Item { base: begin, begin, size, kind: MapType::TO | MapType::FROM, name };
+    // A long copy need not start at its start.
+    let first = [begin as u64, address].into_iter().find(|&it| !memory::is_readable(it));
+    let object = match device_of(DeviceAddress::new(begin as u64)) {
+        Some(device) => Object::Device(device),
+        None => first.map_or(Object::ReadOnly, Object::Unreadable),
+    };
+    explain::oversized(&Block::new(&item, site, Purpose::Mapped), &object, calls)
+}

@@ -1,0 +1,76 @@
+//! How large a block from glibc's `malloc` is, told from the outside.
+//!
+//! The word before a pointer is a block's size only if the pointer is a block's start, which the program's
+//! own data can imitate. So that word only raises a suspicion. Proof is a walk over the whole heap that
+//! passes the pointer and arrives exactly at the end. Under another allocator, none does.
+
+use std::ops::Range;
+
+use super::memory::word;
+use crate::check::wire::PAGE;
+
+/// The low bits of a size, of which one marks a block that is a mapping of its own.
+const FLAGS: u64 = 7;
+const MAPPED: u64 = 2;
+const OF_THREAD: u64 = 4;
+
+const HEADER: u64 = 16;
+const SMALLEST: u64 = 32;
+
+/// The heaps of threads are aligned to this. Each starts with its arena's address, and its size third.
+const THREAD_HEAP: u64 = 64 << 20;
+
+/// The bytes that `pointer` may use, if it is the start of a block and the word before it is honest.
+pub(super) fn claimed(pointer: u64) -> Option<Range<u64>> {
+    let header = word(pointer.checked_sub(8).filter(|_| pointer.is_multiple_of(HEADER))?)?;
+    let size = Some(header & !FLAGS).filter(|size| *size >= SMALLEST && size % HEADER == 0)?;
+    // One in a heap also has the first word of its successor.
+    let overhead = if header & MAPPED == 0 { 8 } else { HEADER };
+    Some(pointer..pointer.checked_add(size - overhead)?)
+}
+
+/// Whether `pointer` is the start of a block.
+pub(super) fn is_block(pointer: u64) -> bool {
+    let (chunk, Some(header)) = (pointer - HEADER, word(pointer - 8)) else { return false };
+    if header & MAPPED != 0 {
+        return chunk % PAGE == 0 && header % PAGE == MAPPED && word(chunk) == Some(0);
+    }
+    if header & OF_THREAD == 0 {
+        return main_heap().is_some_and(|heap| is_met(chunk, heap));
+    }
+    let start = chunk & !(THREAD_HEAP - 1);
+    let Some(end) = word(start + 16).and_then(|size| start.checked_add(size)) else { return false };
+    // The arena may come first, and its size is the library's secret.
+    (start..start + PAGE).step_by(HEADER as usize).any(|first| is_met(chunk, first..end))
+}
+
+/// Whether `address` is below the end of the main heap, where no stack usually is.
+#[expect(unsafe_code)]
+pub(super) fn is_in_main_heap(address: u64) -> bool {
+    // SAFETY: with no increment, it only asks.
+    address < unsafe { libc::sbrk(0) }.addr() as u64
+}
+
+fn is_met(chunk: u64, heap: Range<u64>) -> bool {
+    let (mut at, mut is_met) = (heap.start, false);
+    while at < heap.end {
+        is_met |= at == chunk;
+        let size = word(at + 8).map_or(0, |header| header & !FLAGS);
+        if size < SMALLEST || !size.is_multiple_of(HEADER) || at > chunk && !is_met {
+            return false;
+        }
+        at = at.saturating_add(size);
+    }
+    is_met && at == heap.end
+}
+
+fn main_heap() -> Option<Range<u64>> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let maps = String::from_utf8_lossy(&maps);
+    let mut parts = maps.lines().filter(|line| line.ends_with("[heap]")).filter_map(|line| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+    });
+    let first = parts.next()?;
+    Some(first.start..parts.next_back().map_or(first.end, |last| last.end))
+}

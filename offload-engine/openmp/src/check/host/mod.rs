@@ -1,0 +1,7 @@
+//! Looking at the host's own memory and code, which the program has not asked anybody to look at.
+
+pub(super) mod fault;
+mod malloc;
+pub(super) mod memory;
+pub(super) mod modules;
+pub(super) mod objects;

@@ -1,0 +1,85 @@
+//! Whether the host has as much memory as a clause names. The answer is "no" only when that is certain.
+//!
+//! Four witnesses are asked: the pages, a sanitizer, the symbol or the type of a variable, and `malloc`.
+
+use std::ops::Range;
+
+use coi::DeviceAddress;
+use foldhash::HashMap;
+use offlane_report::findings::Declared;
+
+use super::modules::{self, Module, Modules};
+use super::{malloc, memory};
+use crate::block::{Block, Purpose};
+use crate::check::explain::{Object, expression};
+use crate::item::MapType;
+use crate::source::{Name, Site};
+use crate::target::device_of;
+
+/// A clause item whose data imitates the size of a block gets so many walks over the heap.
+const WALKS: u32 = 4;
+
+#[derive(Default)]
+pub(in crate::check) struct Objects {
+    modules: Modules,
+    /// The size of the array that each item is a section of, if it is.
+    arrays: HashMap<Name, Option<u64>>,
+    walks: HashMap<(Site, Name), u32>,
+}
+
+impl Objects {
+    /// What the host has in place of `block`, if that is not enough.
+    pub(in crate::check) fn misfit(&mut self, block: &Block) -> Option<Object> {
+        if block.purpose == Purpose::Allocated || block.size == 0 {
+            return None;
+        }
+        let bytes = block.host as u64..(block.host + block.size) as u64;
+        if let Some(device) = device_of(DeviceAddress::new(bytes.start)) {
+            return Some(Object::Device(device));
+        }
+        if !memory::is_readable(bytes.start) {
+            return Some(Object::Unreadable(bytes.start));
+        }
+        let is_short = |(object, _): &(Range<u64>, String)| bytes.end > object.end;
+        let smaller = match self.modules.variable(bytes.start) {
+            Some((object, name)) => {
+                Some((object, format!("the variable `{name}`"))).filter(is_short)
+            }
+            None => self.local(block).filter(is_short).or_else(|| self.allocation(block, &bytes)),
+        };
+        // A block that has no type of its own may span members that the sanitizer has nothing against.
+        let is_copied = block.kind.intersects(MapType::TO | MapType::FROM);
+        smaller.map(|(object, description)| Object::Smaller(object, description)).or_else(|| {
+            let last = Some(bytes.end - 1).filter(|&last| !memory::is_readable(last));
+            last.or_else(|| modules::first_forbidden(&bytes).filter(|_| is_copied))
+                .map(Object::Unreadable)
+        })
+    }
+
+    /// The array that the item is a section of, by its declaration.
+    fn local(&mut self, block: &Block) -> Option<(Range<u64>, String)> {
+        // A pointer's target is usually on the heap, and then no debug information need be read.
+        let is_on_a_heap = malloc::is_in_main_heap(block.base as u64);
+        if is_on_a_heap || block.kind.intersects(MapType::POINTER_AND_OBJECT | MapType::PART) {
+            return None;
+        }
+        let size = self.arrays.entry(block.name).or_insert_with(|| {
+            let declaration = block.name.read()?;
+            let array = expression::without_sections(&declaration.expression);
+            let is_section = array != declaration.expression && expression::path(array)? == [array];
+            let module = Module::holding(block.name.address() as u64).filter(|_| is_section)?;
+            self.modules.array(module, &Declared::new(array, &declaration.file, declaration.line))
+        });
+        Some((block.base as u64..block.base as u64 + (*size)?, "the array".into()))
+    }
+
+    fn allocation(&mut self, block: &Block, bytes: &Range<u64>) -> Option<(Range<u64>, String)> {
+        let pointer = block.base as u64;
+        let object = malloc::claimed(pointer)
+            .filter(|it| it.contains(&bytes.start) && bytes.end > it.end)?;
+        let walks = self.walks.entry((block.site, block.name)).or_default();
+        *walks = walks.saturating_add(1);
+        (*walks <= WALKS && malloc::is_block(pointer))
+            .then(|| (object, "its block on the heap".into()))
+    }
+}

@@ -1,0 +1,64 @@
+//! Stacks: taking them, and cutting them down to the program's own frames.
+
+#![allow(unsafe_code)]
+
+use offlane_report::{AddressSpace, Frame, symbolise};
+
+use super::Module;
+use crate::target::Target;
+
+const MAX_FRAMES: usize = 32;
+
+/// In a signal handler: the instruction that was interrupted at `position`, and its callers.
+pub(super) fn below(position: u64) -> Vec<u64> {
+    let mut callers = walk(|address| address == position);
+    callers.insert(0, position);
+    callers
+}
+
+/// The calls that have led from the program into this library.
+pub(super) fn callers() -> Vec<u64> {
+    walk(|_| true)
+}
+
+/// The frames of this process at `addresses`, without those of this library and of the start-up code.
+pub(super) fn in_host(addresses: &[u64]) -> Vec<Frame> {
+    let ours = Module::holding(in_host as *const () as u64);
+    let is_foreign = |&it: &u64| Module::holding(it) != ours;
+    let addresses: Vec<_> = addresses.iter().copied().filter(is_foreign).collect();
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    trim(symbolise(&AddressSpace::parse(&maps, Vec::new()), &addresses))
+}
+
+pub(super) fn in_device(target: &Target, addresses: &[u64]) -> Vec<Frame> {
+    trim(target.process.symbolise(addresses))
+}
+
+/// Drops what lies outside `main`, a target region or a thread's share of one.
+pub(super) fn trim(mut frames: Vec<Frame>) -> Vec<Frame> {
+    let is_outermost = |frame: &Frame| {
+        let name = frame.function.as_deref().unwrap_or_default();
+        name == "main" || name.starts_with("__omp_offloading_") || name.contains("omp_outlined")
+    };
+    let last = frames.iter().position(is_outermost);
+    let last = last.or_else(|| frames.iter().rposition(|frame| frame.line.is_some()));
+    frames.truncate(last.map_or(usize::MAX, |last| last + 1));
+    frames
+}
+
+/// An address within each call on this thread's stack, after the first frame that `is_last_skipped`.
+fn walk(is_last_skipped: impl Fn(u64) -> bool) -> Vec<u64> {
+    let (mut addresses, mut is_skipping) = (Vec::new(), true);
+    let visit = |frame: &backtrace::Frame| {
+        let address = frame.ip().addr() as u64;
+        if is_skipping {
+            is_skipping = !is_last_skipped(address);
+        } else {
+            addresses.extend(address.checked_sub(1));
+        }
+        addresses.len() < MAX_FRAMES
+    };
+    // SAFETY: libgcc's unwinder needs no synchronisation.
+    unsafe { backtrace::trace_unsynchronized(visit) };
+    addresses
+}

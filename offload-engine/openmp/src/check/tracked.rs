@@ -1,0 +1,161 @@
+//! The blocks on one device as the host knows them, found by any address that stands for one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::explain::{Known, Removed};
+use super::host::memory;
+use super::placement::{CANARY_BYTES, Place};
+use super::snapshot::{Pairing, Snapshot};
+use super::wire::{SourceId, length};
+use super::writes::Writes;
+
+/// So many blocks that are gone are remembered.
+const HISTORY: usize = 4096;
+
+/// What the bytes beside a block hold. None is zero, or likely in a small number.
+pub(super) const CANARY: [u8; 4] = [0xcb, 0xd7, 0xe3, 0xb9];
+
+pub(super) struct Tracked {
+    pub(super) known: Known,
+    pub(super) source: SourceId,
+    pub(super) pairing: Pairing,
+    /// `None` for a variable.
+    pub(super) place: Option<Place>,
+    /// What the device knows it as, if it watches it. Variables share a block there.
+    pub(super) watched_as: Option<u64>,
+    /// Until the device is told of it: the bytes that have been copied in, by their start.
+    pub(super) filled: Option<BTreeMap<u64, u64>>,
+    pub(super) snapshot: Option<Snapshot>,
+    /// If it is mapped `to` alone.
+    pub(super) writes: Option<Writes>,
+    /// Whether it ends with the kernel that it was mapped for, so that the host has no time to change it.
+    pub(super) is_brief: bool,
+    /// Whether the device may have marks in it.
+    pub(super) is_marked: bool,
+    /// For a variable: whether it is still as its initialiser and its constructor left it.
+    pub(super) is_pristine: bool,
+    pub(super) is_overrun: bool,
+    /// The latest launch that had a pointer to it, and how many such are running.
+    pub(super) reached_by: u64,
+    pub(super) users: u32,
+}
+
+impl Tracked {
+    pub(super) fn new(known: Known, source: SourceId, pairing: Pairing) -> Self {
+        Self {
+            known,
+            source,
+            pairing,
+            place: None,
+            watched_as: None,
+            filled: None,
+            snapshot: None,
+            writes: None,
+            is_brief: false,
+            is_marked: false,
+            is_pristine: false,
+            is_overrun: false,
+            reached_by: 0,
+            users: 0,
+        }
+    }
+
+    pub(super) fn bytes(&self) -> &Range<u64> {
+        &self.pairing.device
+    }
+
+    /// What lies between the bytes that have been copied in. They are then forgotten.
+    pub(super) fn take_unfilled(&mut self) -> Vec<Range<u64>> {
+        let (Range { mut start, end }, mut gaps) = (self.bytes().clone(), Vec::new());
+        for (first, last) in self.filled.take().into_iter().flatten().chain([(end, end)]) {
+            gaps.extend(Some(start..first).filter(|gap| !gap.is_empty()));
+            start = start.max(last);
+        }
+        gaps
+    }
+
+    /// The damaged byte that is nearest to the block, unless an overrun has been reported.
+    pub(super) fn damaged_canary(&self) -> Option<u64> {
+        let [before, after] = self.place.as_ref().filter(|_| !self.is_overrun)?.canaries();
+        let damage = |canary: Range<u64>| {
+            let pattern = &[CANARY; CANARY_BYTES as usize / 4 + 1].as_flattened()
+                [(canary.start % 4) as usize..];
+            let (start, pattern) =
+                (self.pairing.view.of(canary.start), &pattern[..length(&canary) as usize]);
+            let mut found = [0; CANARY_BYTES as usize];
+            memory::read(start, &mut found[..pattern.len()]);
+            let is_damaged =
+                move |at: &u64| found[(at - canary.start) as usize] != CANARY[(at % 4) as usize];
+            (found[..pattern.len()] != *pattern).then(|| canary.filter(is_damaged))
+        };
+        damage(after).and_then(|mut it| it.next()).or_else(|| damage(before)?.next_back())
+    }
+
+    /// The address that the program indexes it from.
+    fn origin(&self) -> u64 {
+        self.known.block.translate(self.known.block.base).get()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Blocks {
+    /// By their first byte.
+    live: BTreeMap<u64, Tracked>,
+    by_origin: HashMap<u64, u64>,
+    /// The pointers that have been attached, each by where it is.
+    pub(super) attached: BTreeMap<u64, u64>,
+    /// The latest last.
+    pub(super) removed: VecDeque<Removed>,
+}
+
+impl Blocks {
+    pub(super) fn insert(&mut self, tracked: Tracked) {
+        let start = tracked.bytes().start;
+        self.by_origin.insert(tracked.origin(), start);
+        self.live.insert(start, tracked);
+    }
+
+    pub(super) fn remove(&mut self, start: u64) -> Option<Tracked> {
+        let tracked = self.live.remove(&start)?;
+        self.by_origin.remove(&tracked.origin());
+        self.attached.extract_if(tracked.bytes().clone(), |_, _| true).for_each(drop);
+        Some(tracked)
+    }
+
+    pub(super) fn remember(&mut self, removed: Removed) {
+        if self.removed.len() == HISTORY {
+            self.removed.pop_front();
+        }
+        self.removed.push_back(removed);
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Tracked> {
+        self.live.values()
+    }
+
+    pub(super) fn get(&mut self, start: u64) -> Option<&mut Tracked> {
+        self.live.get_mut(&start)
+    }
+
+    pub(super) fn holding(&mut self, address: u64) -> Option<&mut Tracked> {
+        let (_, tracked) = self.live.range_mut(..=address).next_back()?;
+        tracked.bytes().contains(&address).then_some(tracked)
+    }
+
+    /// The start of the block that a kernel would reach through `pointer`, which may lie outside it.
+    pub(super) fn meant_by(&self, pointer: u64) -> Option<u64> {
+        let neighbours = self
+            .live
+            .range(..=pointer)
+            .next_back()
+            .into_iter()
+            .chain(self.live.range(pointer..).next());
+        let mut around = neighbours.filter(|(_, it)| {
+            it.place.as_ref().is_some_and(|place| place.surroundings().contains(&pointer))
+        });
+        self.by_origin.get(&pointer).or_else(|| Some(around.next()?.0)).copied()
+    }
+}

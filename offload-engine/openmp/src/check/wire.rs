@@ -1,0 +1,142 @@
+//! What the checker's two sides say to each other.
+//!
+//! The host sends a batch of [`Order`]s, and the device answers with a [`Reply`]. Mistakes are also left in
+//! the heap, in case the device dies first. A block is known by the device address of its first byte.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) const PAGE: u64 = 4096;
+
+/// The name of the device's function that takes orders.
+pub(super) const SERVICE: &str = "offlane-check";
+
+/// So many bytes at the start of the heap are for the [`Event`]s that a dead device had not told.
+pub(super) const LAST_WORDS: u64 = 1 << 20;
+
+/// What each aligned word holds that nothing has written. It is a NaN as a `float` and in a `double`, and
+/// no address.
+pub(super) const POISON: [u8; 4] = 0xfff5_a5c3_u32.to_le_bytes();
+
+/// A kernel, as numbered by the host.
+pub(super) type KernelId = u32;
+
+/// One item of one directive's clauses, as numbered by the host. Its blocks share their budgets.
+pub(super) type SourceId = u32;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Order {
+    /// The first order, with the heap's addresses.
+    Start(Range<u64>),
+    /// There is a new block, on pages of its own.
+    Add {
+        bytes: Range<u64>,
+        source: SourceId,
+        follow_writes: bool,
+    },
+    /// These pages of an image hold variables, and count as a block.
+    Adopt {
+        pages: Range<u64>,
+        source: SourceId,
+    },
+    /// These pages are for blocks that are never watched.
+    Open(Range<u64>),
+    Remove(u64),
+    /// These bytes hold poison.
+    Unwritten(Range<u64>),
+    /// These bytes have just been copied, in or out.
+    Transferred {
+        bytes: Range<u64>,
+        is_in: bool,
+    },
+    /// The host has changed its copy of some bytes of a page, and of those some now differ from the
+    /// device's. Each has a bit.
+    Changed {
+        page: u64,
+        changed: Vec<u64>,
+        stale: Vec<u64>,
+    },
+    StopFollowingWrites(u64),
+    Begin {
+        launch: u64,
+        kernel: KernelId,
+    },
+    /// The launch that has just begun has a pointer into this block.
+    Reach(u64),
+    End(u64),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub(super) events: Vec<Event>,
+    /// Why an order could not be carried out.
+    pub(super) failure: Option<String>,
+    /// How often a kernel's use of a block was not followed to its end, since the last reply.
+    pub(super) unchecked: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Event {
+    Mistake {
+        kind: Mistake,
+        block: u64,
+        kernel: KernelId,
+        access: Access,
+    },
+    /// A launch has made its first write to a block whose writes are followed.
+    Written {
+        block: u64,
+        kernel: KernelId,
+        access: Access,
+    },
+    /// A later launch has read it.
+    Read(u64),
+    /// This access ends the device.
+    Fatal(Access),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Mistake {
+    Overrun,
+    Unwritten,
+    Stale,
+}
+
+/// What an instruction did to memory.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Access {
+    /// The first byte that it should not have touched.
+    pub(super) address: u64,
+    /// All that it touched, if that could be told.
+    pub(super) bytes: Option<Range<u64>>,
+    pub(super) writes: bool,
+    /// What its base register held.
+    pub(super) pointer: Option<u64>,
+    /// Addresses within instructions, innermost first.
+    pub(super) stack: Vec<u64>,
+}
+
+pub(super) fn page_of(address: u64) -> u64 {
+    address & !(PAGE - 1)
+}
+
+/// The whole pages that `bytes` lie on.
+pub(super) fn pages_of(bytes: &Range<u64>) -> Range<u64> {
+    page_of(bytes.start)..bytes.end.next_multiple_of(PAGE)
+}
+
+/// `bytes`, cut at every page's end.
+pub(super) fn by_page(bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let pages = if bytes.is_empty() { 0..0 } else { pages_of(&bytes) };
+    pages.step_by(PAGE as usize).map(move |page| overlap(&bytes, &(page..page + PAGE)))
+}
+
+/// It is empty, and may be reversed, if there is none.
+pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    one.start.max(other.start)..one.end.min(other.end)
+}
+
+pub(super) fn length(bytes: &Range<u64>) -> u64 {
+    bytes.end.saturating_sub(bytes.start)
+}
