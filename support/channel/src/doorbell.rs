@@ -61,6 +61,16 @@ impl Doorbell {
         wakeup.wake(&self.state);
     }
 
+    /// Makes the next ring wake, and returns the state until then. Check the condition after this.
+    ///
+    /// It is for a thread that sleeps on several bells at once, by means of its own.
+    #[inline]
+    pub fn arm(&self) -> u32 {
+        let state = self.state.fetch_or(ASLEEP, Ordering::Acquire) | ASLEEP;
+        fence(Ordering::SeqCst);
+        state
+    }
+
     /// Sleeps once, for at most `limit`, unless `poll` has a result first.
     pub fn sleep_unless<T>(
         &self,
@@ -68,8 +78,7 @@ impl Doorbell {
         limit: Option<Duration>,
         poll: impl FnOnce() -> Option<T>,
     ) -> Option<T> {
-        let state = self.state.fetch_or(ASLEEP, Ordering::Acquire) | ASLEEP;
-        fence(Ordering::SeqCst);
+        let state = self.arm();
         let result = poll();
         if result.is_none() {
             wakeup.sleep(&self.state, state, limit);
@@ -79,7 +88,7 @@ impl Doorbell {
 
     /// Whether the bell was last rung from this CPU, so that spinning would keep the ringer out.
     #[inline]
-    pub(crate) fn ringer_shares_cpu(&self) -> bool {
+    pub fn ringer_shares_cpu(&self) -> bool {
         self.ringer_cpu.load(Ordering::Relaxed) == cpu_tag()
     }
 }

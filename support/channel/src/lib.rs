@@ -3,6 +3,7 @@
 //! A [`Producer`] and a [`Consumer`] pass records through words that the caller supplies. Neither
 //! blocks. To block, a thread gives a [`Waiter`] its condition and a [`Doorbell`], and the peer
 //! rings that bell after it makes the condition true. How a sleeper is woken is a [`Wakeup`].
+//! A [`ByteProducer`] and a [`ByteConsumer`] make a stream of bytes out of the same records.
 //!
 //! The peer may write anything at any time. So shared memory is reached only through atomics and
 //! raw copies, cursors stay private, and a value that cannot be true is reported as [`Corrupt`].
@@ -29,6 +30,7 @@ pub use x86_64::{CACHE_LINE, PAGE};
 pub use {
     futex::Futex,
     memory::{Atomics, SharedMemory, SharedWords, check_file_size, memory_file},
+    ring::bytes::{ByteConsumer, ByteProducer},
 };
 
 /// The atomics that the algorithms use. Loom swaps in its own, so it checks the shipped code.

@@ -1,9 +1,11 @@
-//! Anonymous memory that two processes map.
+//! Memory that two processes map.
 //!
 //! Invariants:
 //! - The file is sealed against resizing, so no access inside the mapping raises SIGBUS.
 //! - The only references into the mapping are to atomics. Bytes are copied through raw pointers.
 //! - An inaccessible page follows the mapping, so running off its end faults at once.
+//!
+//! A named file or a device lacks the first of these: see [`SharedMemory::map_unsealed`].
 
 #![allow(unsafe_code)]
 
@@ -28,6 +30,8 @@ pub unsafe trait Atomics: Sync {}
 
 // SAFETY: an atomic integer.
 unsafe impl Atomics for AtomicU64 {}
+// SAFETY: nothing but its elements.
+unsafe impl<T: Atomics, const N: usize> Atomics for [T; N] {}
 // SAFETY: two `AtomicU32`.
 unsafe impl Atomics for Doorbell {}
 
@@ -101,6 +105,23 @@ impl SharedMemory {
             rustix::mm::mprotect(start.byte_add(size), PAGE, MprotectFlags::empty())?;
         }
         Ok(memory)
+    }
+
+    /// Maps the first `size` bytes, rounded down to pages, of a named file or a device.
+    ///
+    /// An access raises SIGBUS if the file has shrunk, or if the page is a hole that cannot be filled.
+    pub fn map_unsealed(file: &File, size: usize) -> io::Result<Self> {
+        let (size, anywhere) = (size - size % PAGE, std::ptr::null_mut());
+        // SAFETY: the first mapping replaces nothing, and the second only most of the first, which
+        // nothing refers to. A device refuses a mapping that includes the page after its end.
+        unsafe {
+            let (none, access) = (ProtFlags::empty(), ProtFlags::READ | ProtFlags::WRITE);
+            let start = rustix::mm::mmap_anonymous(anywhere, size + PAGE, none, MapFlags::PRIVATE)?;
+            let memory = Self { start: start.cast(), size };
+            rustix::mm::mmap(start, size, access, MapFlags::SHARED | MapFlags::FIXED, file, 0)?;
+            rustix::mm::madvise(start, size, Advice::LinuxDontDump)?;
+            Ok(memory)
+        }
     }
 
     /// The size in bytes: a whole number of pages.

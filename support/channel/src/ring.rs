@@ -9,6 +9,9 @@
 //!   the producer looks at it only when the ring seems full.
 //! - The word where the next record will start never bears that record's stamp early.
 
+#[cfg(not(loom))]
+pub(crate) mod bytes;
+
 use crate::atomic::{AtomicU64, Ordering};
 use crate::x86_64::{CACHE_LINE, prefetch_for_write};
 
@@ -110,7 +113,19 @@ impl<M: AsRef<[AtomicU64]>> Producer<M> {
     /// Publishes `parts` as one record, or returns `false` if there is no room for it.
     #[inline(always)]
     pub fn push<const N: usize>(&mut self, parts: [&[u64]; N]) -> Result<bool, Corrupt> {
-        let length = parts.iter().map(|part| part.len()).sum();
+        self.push_with(parts.iter().map(|part| part.len()).sum(), |ring, mut position| {
+            for part in parts {
+                for &word in part {
+                    ring.word(position).store(word, Ordering::Relaxed);
+                    position += 1;
+                }
+            }
+        })
+    }
+
+    /// Publishes a record of `length` words, which `fill` writes from the position that it is given.
+    #[inline(always)]
+    fn push_with(&mut self, length: usize, fill: impl FnOnce(&View, u64)) -> Result<bool, Corrupt> {
         let size = footprint(length);
         if !self.has_room(size)? {
             return Ok(false);
@@ -126,13 +141,7 @@ impl<M: AsRef<[AtomicU64]>> Producer<M> {
         if size > LINE_WORDS {
             self.payload_until = end + ring.data.len() as u64;
         }
-        let mut position = start;
-        for part in parts {
-            for &word in part {
-                position += 1;
-                ring.word(position).store(word, Ordering::Relaxed);
-            }
-        }
+        fill(&ring, start + 1);
         ring.word(start).store(stamp(start) | length as u64, Ordering::Release);
         prefetch_for_write(ring.word(end + PREFETCH_WORDS));
         self.written = end;

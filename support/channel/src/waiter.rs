@@ -86,8 +86,19 @@ impl Waiter {
             return ready;
         }
         // Polling only repeats the check above, and a model has no clock to end it.
-        let shares_cpu = !cfg!(loom) && bell.ringer_shares_cpu();
-        if !cfg!(loom) && !shares_cpu && self.spins.may_try() {
+        let polled =
+            if cfg!(loom) { None } else { self.poll_briefly(bell.ringer_shares_cpu(), &mut poll) };
+        polled.or_else(|| sleep_until(bell, wakeup, limit, &mut poll))
+    }
+
+    /// The part of a wait before it sleeps. `shares_cpu` says whether the peer needs this CPU.
+    #[inline(always)]
+    pub fn poll_briefly<T>(
+        &self,
+        shares_cpu: bool,
+        poll: &mut impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        if !shares_cpu && self.spins.may_try() {
             let mut start = None;
             for spins in 1_u32.. {
                 std::hint::spin_loop();
@@ -103,8 +114,7 @@ impl Waiter {
             }
             self.spins.note(false, &SPIN);
         }
-        let yielded = if shares_cpu { self.yield_until(&mut poll) } else { None };
-        yielded.or_else(|| sleep_until(bell, wakeup, limit, &mut poll))
+        if shares_cpu { self.yield_until(poll) } else { None }
     }
 
     #[cold]
