@@ -1,1 +1,99 @@
 //! The C library's socket calls, translated for `mpi_accel`.
+//!
+//! Invariants:
+//! - A call that involves no stream goes on to the next library with its arguments and `errno`
+//!   untouched. That takes no lock and no memory, and a thread may be cancelled in it.
+//! - Each function has the contract of the one that it replaces, which is the safety argument for
+//!   every use of its arguments. Calls may come before the constructor has run.
+//! - A function that C declares with `...` takes one further word, which x86-64 passes the same way.
+
+#![allow(unsafe_code)]
+
+mod descriptors;
+mod life;
+mod next;
+mod sockets;
+mod transfer;
+mod waiting;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use mpi_accel::process::{Errno, Result};
+
+fn errno() -> i32 {
+    // SAFETY: the C library's own place for this thread.
+    unsafe { *libc::__errno_location() }
+}
+
+fn set_errno(code: i32) {
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = code }
+}
+
+/// Runs `work`, which leaves no mark on `errno`. A panic gives `None`.
+#[inline(always)]
+fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let before = errno();
+    let result = catch_unwind(AssertUnwindSafe(work)).ok();
+    set_errno(before);
+    result
+}
+
+/// Gives the result of `work` as C has it, or `None` if the call is for the next library.
+#[inline(always)]
+fn answer(work: impl FnOnce() -> Option<Result<usize>>) -> Option<isize> {
+    Some(match quietly(work).unwrap_or(Some(Err(Errno::IO)))? {
+        Ok(count) => count as isize,
+        Err(error) => {
+            set_errno(error.raw_os_error());
+            -1
+        }
+    })
+}
+
+/// As [`answer`], for a function that returns an `int`.
+#[inline(always)]
+fn status(work: impl FnOnce() -> Option<Result<usize>>) -> Option<i32> {
+    answer(work).map(|result| result as i32)
+}
+
+/// C's array, which may be null if it is empty.
+///
+/// # Safety
+/// Unless it is null, `first` points to `count` values that nothing else uses meanwhile.
+#[inline]
+unsafe fn array<'a, T>(first: *const T, count: usize) -> Result<&'a mut [T]> {
+    match count {
+        0 => Ok(&mut []),
+        _ if first.is_null() || count > isize::MAX as usize / size_of::<T>() => Err(Errno::FAULT),
+        // SAFETY: the caller's promise.
+        _ => Ok(unsafe { std::slice::from_raw_parts_mut(first.cast_mut(), count) }),
+    }
+}
+
+/// As [`array()`], for values that are only read.
+///
+/// # Safety
+/// Unless it is null, `first` points to `count` values that nothing writes meanwhile.
+#[inline]
+unsafe fn constant_array<'a, T>(first: *const T, count: usize) -> Result<&'a [T]> {
+    match count {
+        0 => Ok(&[]),
+        _ if first.is_null() || count > isize::MAX as usize / size_of::<T>() => Err(Errno::FAULT),
+        // SAFETY: the caller's promise.
+        _ => Ok(unsafe { std::slice::from_raw_parts(first, count) }),
+    }
+}
+
+/// Defines exported functions. A body is one unsafe block, under the crate's second invariant.
+macro_rules! export {
+    ($(fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe)]
+        unsafe extern "C-unwind" fn $name($($parameter: $type),*) $(-> $result)? {
+            // SAFETY: the caller keeps to the contract of the function that this replaces.
+            unsafe { $body }
+        }
+    )*};
+}
+use export;

@@ -1,0 +1,263 @@
+//! Every way to read and to write, each as a list of buffers and the flags of `sendmsg` and `recvmsg`.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::io::{IoSlice, IoSliceMut};
+
+use libc::{iovec, mmsghdr, msghdr, sockaddr, socklen_t, timespec};
+use mpi_accel::process::{self, Errno, Result, Stream};
+use smallvec::SmallVec;
+
+use crate::descriptors::needs_kernel;
+use crate::{answer, array, constant_array, export, next, status};
+
+unsafe extern "C" {
+    pub(crate) safe fn __chk_fail() -> !;
+}
+
+fn one(buffer: *const c_void, length: usize) -> iovec {
+    iovec { iov_base: buffer.cast_mut(), iov_len: length }
+}
+
+/// `None` for a list that the kernel refuses, so that it can.
+///
+/// # Safety
+/// As for [`constant_array`].
+unsafe fn list<'a>(parts: *const iovec, count: usize) -> Option<&'a [iovec]> {
+    // SAFETY: the caller's promise.
+    (count <= libc::UIO_MAXIOV as usize).then(|| unsafe { constant_array(parts, count) }.ok())?
+}
+
+/// # Safety
+/// Each part can be read.
+#[inline]
+unsafe fn send_parts(fd: c_int, parts: &[iovec], flags: c_int) -> Option<Result<usize>> {
+    let stream = process::stream(fd)?;
+    if flags & (libc::MSG_OOB | libc::MSG_ZEROCOPY) != 0 {
+        return needs_kernel(fd, "MSG_OOB or MSG_ZEROCOPY");
+    }
+    let mut slices = SmallVec::<[IoSlice; 8]>::new();
+    for part in parts {
+        // SAFETY: the caller's promise.
+        match unsafe { constant_array(part.iov_base.cast(), part.iov_len) } {
+            Ok(bytes) => slices.push(IoSlice::new(bytes)),
+            Err(error) => return Some(Err(error)),
+        }
+    }
+    Some(stream.send(&slices, flags))
+}
+
+/// # Safety
+/// Each part can be written.
+#[inline]
+unsafe fn receive_from(stream: &Stream, parts: &[iovec], flags: c_int) -> Result<usize> {
+    if flags & libc::MSG_TRUNC != 0 {
+        return stream
+            .discard(parts.iter().fold(0, |sum, it| it.iov_len.saturating_add(sum)), flags);
+    }
+    let mut slices = SmallVec::<[IoSliceMut; 8]>::new();
+    for part in parts {
+        // SAFETY: the caller's promise.
+        slices.push(IoSliceMut::new(unsafe { array(part.iov_base.cast(), part.iov_len) }?));
+    }
+    stream.receive(&mut slices, flags)
+}
+
+/// # Safety
+/// Each part can be written.
+#[inline]
+unsafe fn receive_parts(fd: c_int, parts: &[iovec], flags: c_int) -> Option<Result<usize>> {
+    // Neither of these reads the stream's own bytes.
+    let stream =
+        process::stream(fd).filter(|_| flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0)?;
+    // SAFETY: the caller's promise.
+    Some(unsafe { receive_from(&stream, parts, flags) })
+}
+
+/// Unlike `recv`, a `read` of nothing returns at once, which the kernel does as well as we would.
+fn unless_empty(parts: &[iovec]) -> Option<&[iovec]> {
+    parts.iter().any(|part| part.iov_len > 0).then_some(parts)
+}
+
+/// # Safety
+/// As for `sendmsg`.
+unsafe fn send_message(fd: c_int, message: &msghdr, flags: c_int) -> Option<Result<usize>> {
+    // SAFETY: the caller's promise covers the control messages, which are walked as C walks them.
+    unsafe {
+        let mut control = libc::CMSG_FIRSTHDR(message);
+        while !control.is_null() {
+            let header = control.read_unaligned();
+            if (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
+                let bytes = header.cmsg_len.min(message.msg_controllen);
+                let count = bytes.saturating_sub(libc::CMSG_LEN(0) as usize) / size_of::<c_int>();
+                let passed =
+                    |index| libc::CMSG_DATA(control).cast::<c_int>().add(index).read_unaligned();
+                if let Some(refusal) =
+                    (0..count).find_map(|it| needs_kernel(passed(it), "SCM_RIGHTS"))
+                {
+                    return Some(refusal);
+                }
+            }
+            control = libc::CMSG_NXTHDR(message, control);
+        }
+        send_parts(fd, list(message.msg_iov, message.msg_iovlen)?, flags)
+    }
+}
+
+/// # Safety
+/// As for `recvmsg`.
+unsafe fn receive_message(fd: c_int, message: &mut msghdr, flags: c_int) -> Option<Result<usize>> {
+    // SAFETY: the caller's promise.
+    let result = unsafe { receive_parts(fd, list(message.msg_iov, message.msg_iovlen)?, flags) }?;
+    if result.is_ok() {
+        (message.msg_controllen, message.msg_flags) = (0, 0);
+        message.msg_namelen *= socklen_t::from(message.msg_name.is_null());
+    }
+    Some(result)
+}
+
+/// Transfers each message in turn, until one fails or `transfer` says that it is the last.
+fn each_message(
+    messages: &mut [mmsghdr],
+    mut transfer: impl FnMut(&mut msghdr, usize) -> Option<Result<(usize, bool)>>,
+) -> Option<Result<usize>> {
+    for (done, message) in messages.iter_mut().enumerate() {
+        match transfer(&mut message.msg_hdr, done) {
+            Some(Ok((count, is_last))) => {
+                message.msg_len = count as c_uint;
+                if is_last {
+                    return Some(Ok(done + 1));
+                }
+            }
+            failure if done == 0 => return failure.map(|result| result.map(|_| 0)),
+            _ => return Some(Ok(done)),
+        }
+    }
+    Some(Ok(messages.len()))
+}
+
+/// The flags of `preadv2` and `pwritev2` at a socket's own position, which is -1.
+fn as_message_flags(offset: i64, flags: c_int) -> Option<c_int> {
+    (offset == -1).then_some(if flags & libc::RWF_NOWAIT == 0 { 0 } else { libc::MSG_DONTWAIT })
+}
+
+export! {
+    fn write(fd: c_int, buffer: *const c_void, length: usize) -> isize {
+        answer(|| send_parts(fd, &[one(buffer, length)], 0))
+            .unwrap_or_else(|| next::write(fd, buffer, length))
+    }
+
+    fn writev(fd: c_int, parts: *const iovec, count: c_int) -> isize {
+        answer(|| send_parts(fd, unless_empty(list(parts, count as usize)?)?, 0))
+            .unwrap_or_else(|| next::writev(fd, parts, count))
+    }
+
+    fn pwritev2(fd: c_int, parts: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        answer(|| send_parts(fd, list(parts, count as usize)?, as_message_flags(offset, flags)?))
+            .unwrap_or_else(|| next::pwritev2(fd, parts, count, offset, flags))
+    }
+
+    fn pwritev64v2(fd: c_int, parts: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        pwritev2(fd, parts, count, offset, flags)
+    }
+
+    fn send(fd: c_int, buffer: *const c_void, length: usize, flags: c_int) -> isize {
+        answer(|| send_parts(fd, &[one(buffer, length)], flags))
+            .unwrap_or_else(|| next::send(fd, buffer, length, flags))
+    }
+
+    fn sendto(fd: c_int, buffer: *const c_void, length: usize, flags: c_int, address: *const sockaddr, size: socklen_t) -> isize {
+        answer(|| send_parts(fd, &[one(buffer, length)], flags))
+            .unwrap_or_else(|| next::sendto(fd, buffer, length, flags, address, size))
+    }
+
+    fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
+        answer(|| send_message(fd, message.as_ref()?, flags))
+            .unwrap_or_else(|| next::sendmsg(fd, message, flags))
+    }
+
+    fn sendmmsg(fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int {
+        status(|| {
+            each_message(array(messages, count as usize).ok()?, |message, _| {
+                let length = list(message.msg_iov, message.msg_iovlen)?.iter().map(|it| it.iov_len).sum();
+                Some(send_message(fd, message, flags)?.map(|sent| (sent, sent < length)))
+            })
+        })
+        .unwrap_or_else(|| next::sendmmsg(fd, messages, count, flags))
+    }
+
+    fn sendfile(fd: c_int, file: c_int, offset: *mut i64, length: usize) -> isize {
+        answer(|| needs_kernel(file, "sendfile").or_else(|| Some(process::stream(fd)?.send_file(file, offset.as_mut(), length))))
+            .unwrap_or_else(|| next::sendfile(fd, file, offset, length))
+    }
+
+    fn sendfile64(fd: c_int, file: c_int, offset: *mut i64, length: usize) -> isize {
+        sendfile(fd, file, offset, length)
+    }
+
+    fn splice(from: c_int, from_offset: *mut i64, to: c_int, to_offset: *mut i64, length: usize, flags: c_uint) -> isize {
+        let has_moved = |fd| process::stream(fd).is_some_and(|stream| !stream.keep_on_tcp());
+        // Callers take this error as a hint to read and write instead.
+        answer(|| (has_moved(from) || has_moved(to)).then_some(Err(Errno::INVAL)))
+            .unwrap_or_else(|| next::splice(from, from_offset, to, to_offset, length, flags))
+    }
+
+    fn read(fd: c_int, buffer: *mut c_void, length: usize) -> isize {
+        answer(|| receive_parts(fd, unless_empty(&[one(buffer, length)])?, 0))
+            .unwrap_or_else(|| next::read(fd, buffer, length))
+    }
+
+    fn readv(fd: c_int, parts: *const iovec, count: c_int) -> isize {
+        answer(|| receive_parts(fd, unless_empty(list(parts, count as usize)?)?, 0))
+            .unwrap_or_else(|| next::readv(fd, parts, count))
+    }
+
+    fn preadv2(fd: c_int, parts: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        answer(|| receive_parts(fd, unless_empty(list(parts, count as usize)?)?, as_message_flags(offset, flags)?))
+            .unwrap_or_else(|| next::preadv2(fd, parts, count, offset, flags))
+    }
+
+    fn preadv64v2(fd: c_int, parts: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
+        preadv2(fd, parts, count, offset, flags)
+    }
+
+    fn recv(fd: c_int, buffer: *mut c_void, length: usize, flags: c_int) -> isize {
+        answer(|| receive_parts(fd, &[one(buffer, length)], flags))
+            .unwrap_or_else(|| next::recv(fd, buffer, length, flags))
+    }
+
+    fn recvfrom(fd: c_int, buffer: *mut c_void, length: usize, flags: c_int, address: *mut sockaddr, size: *mut socklen_t) -> isize {
+        let no_address = |_: &usize| _ = size.as_mut().filter(|_| !address.is_null()).map(|size| *size = 0);
+        answer(|| Some(receive_parts(fd, &[one(buffer, length)], flags)?.inspect(no_address)))
+            .unwrap_or_else(|| next::recvfrom(fd, buffer, length, flags, address, size))
+    }
+
+    fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> isize {
+        answer(|| receive_message(fd, message.as_mut()?, flags))
+            .unwrap_or_else(|| next::recvmsg(fd, message, flags))
+    }
+
+    fn recvmmsg(fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int, limit: *mut timespec) -> c_int {
+        status(|| {
+            let (start, limit) = (std::time::Instant::now(), crate::waiting::duration(limit).ok()?);
+            each_message(array(messages, count as usize).ok()?, |message, done| {
+                let hurries = done > 0 && flags & libc::MSG_WAITFORONE != 0;
+                let flags = flags | if hurries { libc::MSG_DONTWAIT } else { 0 };
+                let is_late = || limit.is_some_and(|limit| start.elapsed() >= limit);
+                Some(receive_message(fd, message, flags)?.map(|count| (count, is_late())))
+            })
+        })
+        .unwrap_or_else(|| next::recvmmsg(fd, messages, count, flags, limit))
+    }
+
+    fn __read_chk(fd: c_int, buffer: *mut c_void, length: usize, room: usize) -> isize {
+        if length > room { __chk_fail() } else { read(fd, buffer, length) }
+    }
+
+    fn __recv_chk(fd: c_int, buffer: *mut c_void, length: usize, room: usize, flags: c_int) -> isize {
+        if length > room { __chk_fail() } else { recv(fd, buffer, length, flags) }
+    }
+
+    fn __recvfrom_chk(fd: c_int, buffer: *mut c_void, length: usize, room: usize, flags: c_int, address: *mut sockaddr, size: *mut socklen_t) -> isize {
+        if length > room { __chk_fail() } else { recvfrom(fd, buffer, length, flags, address, size) }
+    }
+}

@@ -1,0 +1,124 @@
+//! `epoll_ctl` and `epoll_wait`, for sets that hold streams.
+
+mod set;
+mod watch;
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use libc::{c_int, epoll_event};
+use smallvec::SmallVec;
+
+use super::table::{self, MAX_FDS, SETS};
+use crate::Events;
+use crate::stream::Stream;
+use crate::sys::{Fd, Result, Signals};
+use crate::wait::{self, Sleep, Wait};
+pub(super) use set::Set;
+use watch::Target;
+
+/// The streams on which a thread counts as a sleeper.
+pub(super) type Sleepers = SmallVec<[Arc<Stream>; 4]>;
+
+pub(super) fn rise(sleepers: &mut Sleepers) {
+    sleepers.drain(..).for_each(|stream| stream.rise(true, Events::empty()));
+}
+
+/// Takes a descriptor that `epoll_create` has returned.
+pub fn epoll_created(fd: RawFd) {
+    super::settings();
+    super::opened(fd);
+    if (fd as usize) < MAX_FDS && super::is_owner() {
+        table::write().add_set(Fd(fd), Arc::default());
+    }
+}
+
+/// Whether `fd` is an epoll set that the kernel alone cannot answer for.
+#[inline]
+pub fn watches_streams(fd: RawFd) -> bool {
+    SETS.has(fd) && table::read().set(Fd(fd)).is_some_and(|set| set.has_watches())
+}
+
+/// As `epoll_ctl(2)`.
+pub fn epoll_control(
+    set: RawFd,
+    action: c_int,
+    fd: RawFd,
+    event: epoll_event,
+) -> Option<Result<()>> {
+    let stream = super::stream(fd);
+    if !SETS.has(set) {
+        // It was inherited over `exec`, so its other entries are unknown.
+        stream.map(|stream| stream.keep_on_tcp());
+        return None;
+    }
+    let table = table::read();
+    let target = stream.map(Target::Stream).or_else(|| table.set(Fd(fd)).cloned().map(Target::Set));
+    Some(table.set(Fd(set))?.control(Fd(set), (action, Fd(fd), event), target))
+}
+
+/// As `epoll_pwait2(2)`. `events` is not empty.
+pub fn epoll_wait(
+    fd: RawFd,
+    events: &mut [epoll_event],
+    limit: Option<Duration>,
+    mask: Option<Signals>,
+) -> Option<Result<usize>> {
+    let set = table::read().set(Fd(fd))?.clone();
+    let mut call = EpollWait { fd: Fd(fd), set, events, sleepers: Sleepers::new(), slept: false };
+    let result = wait::until(&mut call, limit, mask).unwrap_or(Ok(0));
+    if call.slept {
+        let _table = table::read();
+        call.set.rouse(call.fd);
+    }
+    Some(result)
+}
+
+/// Removes what the kernel has said of streams that were added while it waited on a set of its own.
+/// Returns how many events are left. The next [`epoll_wait`] finds the others again.
+#[inline]
+pub fn epoll_without_marks(events: &mut [epoll_event]) -> usize {
+    let mut kept = 0;
+    for index in 0..events.len() {
+        if watch::number_in(events[index].u64).is_none() {
+            (events[kept], kept) = (events[index], kept + 1);
+        }
+    }
+    kept
+}
+
+struct EpollWait<'a> {
+    fd: Fd,
+    set: Arc<Set>,
+    events: &'a mut [epoll_event],
+    sleepers: Sleepers,
+    slept: bool,
+}
+
+impl Wait for EpollWait<'_> {
+    #[inline]
+    fn attempt(&mut self) -> Option<Result<usize>> {
+        let _table = table::read();
+        Some(self.set.collect(self.fd, self.events)).filter(|result| *result != Ok(0))
+    }
+
+    fn peer_shares_cpu(&self) -> Option<bool> {
+        let _table = table::read();
+        self.set.peer_shares_cpu()
+    }
+
+    fn lie_down(&mut self, sleep: &mut Sleep) {
+        let _table = table::read();
+        self.slept = true;
+        self.set.note_sleeper(true);
+        self.set.lie_down(sleep, &mut self.sleepers);
+        sleep.watch(self.fd, Some(Events::READABLE));
+    }
+
+    fn rise(&mut self, _: &Sleep) {
+        rise(&mut self.sleepers);
+        let _table = table::read();
+        self.set.note_sleeper(false);
+    }
+}

@@ -1,0 +1,284 @@
+//! What is known of one epoll set: the entries that are watched in memory, and the names of the rest.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD, c_int, epoll_event};
+
+use super::Sleepers;
+use super::watch::{Target, Watch, mark, number_in};
+use crate::Events;
+use crate::pace::{self, Asked};
+use crate::stream::{Readiness, Stream};
+use crate::sys::{self, Fd, Result};
+use crate::wait::Sleep;
+
+#[derive(Default)]
+pub(in crate::process) struct Set {
+    entries: Mutex<Entries>,
+    has_watches: AtomicBool,
+}
+
+#[derive(Default)]
+struct Entries {
+    /// In the order of their numbers.
+    watches: Vec<Watch>,
+    numbered: u32,
+    /// The kernel's own entries, one of which may yet be connected. Closed ones linger here.
+    others: BTreeMap<i32, epoll_event>,
+    asked: Asked,
+    /// Where the next pass starts, so that a short array of events starves nobody.
+    next: usize,
+    were_crowded_out: bool,
+    /// The threads asleep on the set. Those that went straight to the kernel are not counted.
+    sleeping: u32,
+}
+
+impl Entries {
+    fn watch(&mut self, fd: Fd, target: Target, event: epoll_event) -> Watch {
+        self.numbered = self.numbered.wrapping_add(1);
+        let wanted = Events::from_bits_retain(event.events);
+        Watch {
+            number: self.numbered,
+            fd: Some(fd),
+            target,
+            wanted,
+            data: event.u64,
+            installed: wanted,
+            is_moved: false,
+            is_spent: false,
+            reported: None,
+            from_kernel: Events::empty(),
+        }
+    }
+
+    /// Enters a watch with the kernel. A socket is nearly always writable, so asking for that at
+    /// first wakes whoever is waiting already. The next pass puts it right.
+    fn enter(&mut self, set: Fd, action: c_int, fd: Fd, mut watch: Watch) -> Result<()> {
+        watch.installed |= Events::WRITABLE;
+        let event = epoll_event { events: watch.installed.bits(), u64: mark(watch.number) };
+        sys::epoll_control(set, action, fd, event)?;
+        self.others.remove(&fd.0);
+        let place = self.watches.partition_point(|other| other.number < watch.number);
+        self.watches.insert(place, watch);
+        Ok(())
+    }
+
+    /// Makes the sleepers start again, for something that they have not armed.
+    fn rouse(&mut self, set: Fd) {
+        if self.sleeping > 0
+            && let Some(watch) = self.watches.iter_mut().find(|it| it.is_moved && it.fd.is_some())
+        {
+            watch.install(set, Events::NEWS | Events::WRITABLE | Events::EDGE);
+        }
+    }
+
+    /// Puts the kernel's own events at the front of `events`, and gives the rest to their watches.
+    fn ask_kernel(&mut self, set: Fd, events: &mut [epoll_event]) -> Result<usize> {
+        let mut kept = 0;
+        for index in 0..sys::epoll_now(set, events)? {
+            let (event, news) = (events[index], Events::from_bits_retain(events[index].events));
+            let Some(number) = number_in(event.u64) else {
+                (events[kept], kept) = (event, kept + 1);
+                continue;
+            };
+            if let Ok(found) = self.watches.binary_search_by_key(&number, |watch| watch.number) {
+                match &mut self.watches[found] {
+                    Watch { target: Target::Stream(stream), is_moved: true, .. } => {
+                        stream.hear(news)
+                    }
+                    watch => watch.from_kernel |= news,
+                }
+            }
+        }
+        if kept > 0 {
+            pace::note_other_traffic();
+        }
+        Ok(kept)
+    }
+
+    #[inline]
+    fn collect_watches(&mut self, events: &mut [epoll_event]) -> usize {
+        let (start, mut count) = (self.next.min(self.watches.len()), 0);
+        for index in (start..self.watches.len()).chain(0..start) {
+            let Some(place) = events.get_mut(count) else { break };
+            let watch = &mut self.watches[index];
+            let news = watch.news();
+            if let Some(event) = watch.report(news) {
+                (*place, count, self.next) = (event, count + 1, index + 1);
+            }
+        }
+        count
+    }
+}
+
+impl Set {
+    fn lock(&self) -> MutexGuard<'_, Entries> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
+        let mut entries = self.lock();
+        // Before the kernel can hand out a mark.
+        self.has_watches.store(true, Relaxed);
+        let result = change(&mut entries);
+        self.has_watches.store(!entries.watches.is_empty(), Relaxed);
+        result
+    }
+
+    pub(super) fn has_watches(&self) -> bool {
+        self.has_watches.load(Relaxed)
+    }
+
+    /// As `epoll_ctl(2)`. `target` is what `fd` is, unless it is the kernel's alone.
+    pub(super) fn control(
+        &self,
+        set: Fd,
+        (action, fd, event): (c_int, Fd, epoll_event),
+        target: Option<Target>,
+    ) -> Result<()> {
+        self.change(|entries| {
+            let known = entries.watches.iter().position(|watch| watch.fd == Some(fd));
+            match (action, known, target) {
+                (EPOLL_CTL_MOD, Some(index), _) => {
+                    let watch = &mut entries.watches[index];
+                    let wanted = Events::from_bits_retain(event.events);
+                    if !watch.is_moved {
+                        let marked = epoll_event { u64: mark(watch.number), ..event };
+                        sys::epoll_control(set, action, fd, marked)?;
+                        watch.installed = wanted;
+                    }
+                    (watch.wanted, watch.data) = (wanted, event.u64);
+                    (watch.is_spent, watch.reported) = (false, None);
+                    entries.rouse(set);
+                }
+                (EPOLL_CTL_ADD | EPOLL_CTL_MOD, None, Some(target)) => {
+                    let watch = entries.watch(fd, target, event);
+                    entries.enter(set, action, fd, watch)?;
+                }
+                (EPOLL_CTL_DEL, ..) => {
+                    known.map(|index| entries.watches.remove(index));
+                    entries.others.remove(&fd.0);
+                    sys::epoll_control(set, action, fd, event)?;
+                }
+                _ => {
+                    sys::epoll_control(set, action, fd, event)?;
+                    entries.others.insert(fd.0, event);
+                    entries.asked = Asked::NEVER;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes over the entry of a socket that was added before it was connected.
+    pub(in crate::process) fn adopt(&self, set: Fd, fd: Fd, stream: &Arc<Stream>) {
+        self.change(|entries| {
+            if let Some(event) = entries.others.remove(&fd.0) {
+                let watch = entries.watch(fd, Target::Stream(stream.clone()), event);
+                // This fails if the entry was an earlier descriptor's.
+                let _ = entries.enter(set, EPOLL_CTL_MOD, fd, watch);
+            }
+        });
+    }
+
+    /// Restores the program's own entries for a stream that stays on TCP.
+    pub(in crate::process) fn hand_back(&self, set: Fd, stream: &Arc<Stream>) {
+        self.change(|Entries { watches, others, .. }| {
+            watches.retain(|watch| {
+                let Some(fd) = watch.fd.filter(|_| watch.target.is_stream(stream)) else {
+                    return true;
+                };
+                let events = if watch.is_spent { Events::ONCE } else { watch.wanted };
+                let event = epoll_event { events: events.bits(), u64: watch.data };
+                let _ = sys::epoll_control(set, EPOLL_CTL_MOD, fd, event);
+                others.insert(fd.0, event);
+                false
+            });
+        });
+    }
+
+    /// As in the kernel, an entry lasts until the last descriptor of its target is closed.
+    pub(in crate::process) fn note_closed(
+        &self,
+        fd: Fd,
+        is_last: bool,
+        is: impl Fn(&Target) -> bool,
+    ) {
+        self.change(|entries| {
+            entries.watches.retain_mut(|watch| {
+                watch.fd.take_if(|known| *known == fd);
+                !(is_last && is(&watch.target))
+            });
+        });
+    }
+
+    /// One pass over the set, which does not wait.
+    #[inline]
+    pub(super) fn collect(&self, set: Fd, events: &mut [epoll_event]) -> Result<usize> {
+        let entries = &mut *self.lock();
+        let mut has_others = !entries.others.is_empty();
+        for watch in &mut entries.watches {
+            if watch.installed != watch.for_kernel() {
+                watch.install(set, watch.for_kernel());
+            }
+            has_others |= !watch.is_moved;
+        }
+        if !entries.asked.is_due(has_others) {
+            return Ok(entries.collect_watches(events));
+        }
+        // When the kernel has filled the array, the watches go first in the next pass.
+        if std::mem::take(&mut entries.were_crowded_out)
+            && let count @ 1.. = entries.collect_watches(events)
+        {
+            return Ok(count);
+        }
+        let count = entries.ask_kernel(set, events)?;
+        entries.were_crowded_out = count == events.len();
+        Ok(count + entries.collect_watches(&mut events[count..]))
+    }
+
+    /// Whether the memory makes the set itself readable.
+    pub(in crate::process) fn readiness(&self, wanted: Events) -> Readiness {
+        let (mut is_ready, mut changes) = (false, 0_u64);
+        for watch in &mut self.lock().watches {
+            let news = watch.news();
+            is_ready |= !news.events.is_empty();
+            changes = changes.wrapping_add(news.changes());
+        }
+        Readiness::counted((wanted & Events::READABLE).when(is_ready), changes)
+    }
+
+    pub(super) fn peer_shares_cpu(&self) -> Option<bool> {
+        let shares = |watch: &Watch| match &watch.target {
+            Target::Stream(stream) => stream.peer_shares_cpu(watch.wanted),
+            Target::Set(set) => set.peer_shares_cpu(),
+        };
+        self.lock().watches.iter().filter_map(shares).max()
+    }
+
+    /// Arms every stream in the set, and in those inside it.
+    pub(in crate::process) fn lie_down(&self, sleep: &mut Sleep, sleepers: &mut Sleepers) {
+        for watch in self.lock().watches.iter().filter(|watch| !watch.is_spent) {
+            match &watch.target {
+                Target::Set(set) => set.lie_down(sleep, sleepers),
+                Target::Stream(stream) => {
+                    let (_, is_sleeper) = stream.lie_down(watch.wanted, sleep);
+                    sleepers.extend(is_sleeper.then(|| stream.clone()));
+                }
+            }
+        }
+    }
+
+    pub(super) fn note_sleeper(&self, is_asleep: bool) {
+        let mut entries = self.lock();
+        entries.sleeping = entries.sleeping.saturating_add_signed(if is_asleep { 1 } else { -1 });
+        entries.asked = Asked::NEVER;
+    }
+
+    /// A thread that leaves with an event has used up a wake-up that the other sleepers counted on.
+    pub(super) fn rouse(&self, set: Fd) {
+        self.lock().rouse(set);
+    }
+}

@@ -1,0 +1,122 @@
+//! `poll`, and with it `select`: moved streams answer from memory, and the kernel for the rest.
+
+use std::cell::Cell;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use libc::pollfd;
+use smallvec::SmallVec;
+
+use super::epoll::{self, Sleepers};
+use super::table::{self, STREAMS};
+use crate::Events;
+use crate::pace::{self, Asked};
+use crate::sys::{self, Fd, Result, Signals};
+use crate::wait::{self, Sleep, Wait};
+
+thread_local! {
+    /// A digest of the entries that this thread asked the kernel about last, and when that was.
+    static LAST_ASKED: Cell<(u64, Asked)> = const { Cell::new((0, Asked::NEVER)) };
+}
+
+/// Whether the kernel alone cannot say what `fd` is ready for.
+#[inline]
+pub fn is_involved(fd: RawFd) -> bool {
+    STREAMS.has(fd) || epoll::watches_streams(fd)
+}
+
+/// As `ppoll(2)`.
+pub fn poll(fds: &mut [pollfd], limit: Option<Duration>, mask: Option<Signals>) -> Result<usize> {
+    let mut call = Poll { fds, sleepers: SmallVec::new(), nested: Sleepers::new() };
+    wait::until(&mut call, limit, mask).unwrap_or(Ok(0))
+}
+
+struct Poll<'a> {
+    fds: &'a mut [pollfd],
+    /// By entry, with whether each counts as a sleeper.
+    sleepers: SmallVec<[(usize, Arc<crate::stream::Stream>, bool); 4]>,
+    /// The streams in epoll sets among the entries.
+    nested: Sleepers,
+}
+
+fn wanted(entry: &pollfd) -> Events {
+    Events::of_poll(entry.events)
+}
+
+impl Wait for Poll<'_> {
+    fn attempt(&mut self) -> Option<Result<usize>> {
+        let table = table::read();
+        let in_memory = |entry: &pollfd| table.stream(Fd(entry.fd))?.readiness(wanted(entry));
+        let mut is_moved = SmallVec::<[bool; 64]>::new();
+        let (mut digest, mut has_others) = (0_u64, false);
+        for entry in &mut *self.fds {
+            let readiness = in_memory(entry);
+            let inner = table.set(Fd(entry.fd)).map(|set| set.readiness(wanted(entry)));
+            entry.revents = readiness.or(inner).unwrap_or_default().events.for_poll();
+            is_moved.push(readiness.is_some());
+            has_others |= readiness.is_none() && entry.fd >= 0;
+            let word = (entry.fd as u64) << 16
+                | if readiness.is_some() { 0 } else { wanted(entry).bits().into() };
+            digest = (digest ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        }
+        let (last, asked) = LAST_ASKED.get();
+        let mut asked = if last == digest { asked } else { Asked::NEVER };
+        if asked.is_due(has_others) {
+            LAST_ASKED.set((digest, asked));
+            let question = |(entry, &is_moved): (&pollfd, _)| {
+                if is_moved { Events::NEWS.on(Fd(entry.fd)) } else { *entry }
+            };
+            let mut answers: SmallVec<[_; 16]> =
+                self.fds.iter().zip(&is_moved).map(question).collect();
+            if let Err(error) = sys::poll_now(&mut answers) {
+                return Some(Err(error));
+            }
+            for ((entry, answer), is_moved) in self.fds.iter_mut().zip(&answers).zip(is_moved) {
+                let stream = table.stream(Fd(entry.fd)).filter(|_| is_moved);
+                match (stream, answer.revents) {
+                    (_, 0) => {}
+                    (Some(stream), news) => {
+                        stream.hear(Events::of_poll(news));
+                        entry.revents = in_memory(entry).unwrap_or_default().events.for_poll();
+                    }
+                    (None, events) => {
+                        pace::note_other_traffic();
+                        entry.revents |= events;
+                    }
+                }
+            }
+        }
+        let ready = self.fds.iter().filter(|entry| entry.revents != 0).count();
+        (ready > 0).then_some(Ok(ready))
+    }
+
+    fn peer_shares_cpu(&self) -> Option<bool> {
+        let table = table::read();
+        let streams = self.fds.iter().filter_map(|it| Some((table.stream(Fd(it.fd))?, wanted(it))));
+        streams.filter_map(|(stream, wanted)| stream.peer_shares_cpu(wanted)).max()
+    }
+
+    fn lie_down(&mut self, sleep: &mut Sleep) {
+        let table = table::read();
+        for (index, entry) in self.fds.iter().enumerate() {
+            let mut events = Some(wanted(entry));
+            if let Some(stream) = table.stream(Fd(entry.fd)) {
+                let is_sleeper;
+                (events, is_sleeper) = stream.lie_down(wanted(entry), sleep);
+                self.sleepers.push((index, stream.clone(), is_sleeper));
+            } else if let Some(set) = table.set(Fd(entry.fd)) {
+                set.lie_down(sleep, &mut self.nested);
+            }
+            sleep.watch(Fd(entry.fd), events);
+        }
+    }
+
+    fn rise(&mut self, sleep: &Sleep) {
+        for (index, stream, was_sleeper) in self.sleepers.drain(..) {
+            stream.rise(was_sleeper, sleep.news(index));
+        }
+        epoll::rise(&mut self.nested);
+        LAST_ASKED.set((0, Asked::NEVER));
+    }
+}

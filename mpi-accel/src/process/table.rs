@@ -1,0 +1,176 @@
+//! Which of this process's descriptors are streams or epoll sets.
+//!
+//! Invariants:
+//! - Whether a descriptor is in the table can be told without a lock. So calls on all others stay
+//!   as safe in signal handlers as they were.
+//! - Locks are taken in the order table, outer set, inner set, stream. A set is only ever locked
+//!   under the table's lock, which a fork takes, so a child finds every set unlocked.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::epoll::Set;
+use crate::stream::Stream;
+use crate::sys::Fd;
+
+/// The kernel's default ceiling. Sockets with higher numbers stay on TCP.
+pub(super) const MAX_FDS: usize = 1 << 20;
+
+/// One bit for each descriptor.
+pub(super) struct Marks([AtomicU64; MAX_FDS / 64]);
+
+impl Marks {
+    const fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; MAX_FDS / 64])
+    }
+
+    #[inline]
+    pub(super) fn has(&self, fd: RawFd) -> bool {
+        self.0.get(fd as usize / 64).is_some_and(|word| word.load(Relaxed) >> (fd & 63) & 1 != 0)
+    }
+
+    pub(super) fn set(&self, fd: RawFd, marked: bool) {
+        if let Some(word) = self.0.get(fd as usize / 64).filter(|_| self.has(fd) != marked) {
+            word.fetch_xor(1 << (fd & 63), Relaxed);
+        }
+    }
+}
+
+pub(super) static STREAMS: Marks = Marks::new();
+pub(super) static SETS: Marks = Marks::new();
+
+/// Descriptors that have a twin which is not in the table, and so must never become streams.
+pub(super) static DUPLICATED: Marks = Marks::new();
+
+static TABLE: RwLock<Table> = RwLock::new(Table { streams: Vec::new(), sets: Vec::new() });
+
+thread_local! {
+    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<RwLockWriteGuard<'static, Table>>>> =
+        const { Cell::new(None) };
+}
+
+pub(super) struct Table {
+    streams: Vec<Option<Entry>>,
+    sets: Vec<(Fd, Arc<Set>)>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    stream: Arc<Stream>,
+    /// Whether it has ever had a second descriptor, which spares most closes a search.
+    has_twins: bool,
+}
+
+pub(super) fn read() -> RwLockReadGuard<'static, Table> {
+    TABLE.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn write() -> RwLockWriteGuard<'static, Table> {
+    TABLE.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn before_fork() {
+    let table = write();
+    for (fd, stream) in table.streams() {
+        if stream.socket() == fd {
+            stream.share();
+        }
+    }
+    HELD_FOR_FORK.set(Some(ManuallyDrop::new(table)));
+}
+
+pub(super) fn after_fork() {
+    drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
+}
+
+impl Table {
+    #[inline]
+    pub(super) fn stream(&self, Fd(fd): Fd) -> Option<&Arc<Stream>> {
+        Some(&self.streams.get(fd as usize)?.as_ref()?.stream)
+    }
+
+    #[inline]
+    pub(super) fn set(&self, fd: Fd) -> Option<&Arc<Set>> {
+        self.sets.iter().find(|(known, _)| *known == fd).map(|(_, set)| set)
+    }
+
+    fn streams(&self) -> impl Iterator<Item = (Fd, &Arc<Stream>)> {
+        (0..).zip(&self.streams).filter_map(|(fd, entry)| Some((Fd(fd), &entry.as_ref()?.stream)))
+    }
+
+    pub(super) fn descriptors(&self) -> Vec<Fd> {
+        self.streams().map(|(fd, _)| fd).chain(self.sets.iter().map(|&(fd, _)| fd)).collect()
+    }
+
+    fn place(&mut self, Fd(fd): Fd, entry: Entry) {
+        self.streams.resize(self.streams.len().max(fd as usize + 1), None);
+        self.streams[fd as usize] = Some(entry);
+        STREAMS.set(fd, true);
+    }
+
+    pub(super) fn add_stream(&mut self, fd: Fd, stream: Stream) {
+        let stream = Arc::new(stream);
+        for (set_fd, set) in &self.sets {
+            set.adopt(*set_fd, fd, &stream);
+        }
+        self.place(fd, Entry { stream, has_twins: false });
+    }
+
+    pub(super) fn add_set(&mut self, fd: Fd, set: Arc<Set>) {
+        self.sets.push((fd, set));
+        SETS.set(fd.0, true);
+    }
+
+    /// Makes `copy` stand for whatever `original` does.
+    pub(super) fn duplicate(&mut self, original: Fd, copy: Fd) {
+        if let Some(Some(entry)) = self.streams.get_mut(original.0 as usize) {
+            entry.has_twins = true;
+            let entry = entry.clone();
+            self.place(copy, entry);
+        } else if let Some(set) = self.set(original).cloned() {
+            self.add_set(copy, set);
+        }
+    }
+
+    /// Takes out a descriptor that is about to be closed.
+    pub(super) fn remove(&mut self, fd: Fd) {
+        if let Some(index) = self.sets.iter().position(|(known, _)| *known == fd) {
+            let (_, removed) = self.sets.swap_remove(index);
+            SETS.set(fd.0, false);
+            let is_last = !self.sets.iter().any(|(_, set)| Arc::ptr_eq(set, &removed));
+            self.sets
+                .iter()
+                .for_each(|(_, set)| set.note_closed(fd, is_last, |it| it.is_set(&removed)));
+        }
+        let Some(Entry { stream, has_twins }) = self.take(fd) else { return };
+        let is_twin = |(_, other): &(Fd, &Arc<Stream>)| Arc::ptr_eq(other, &stream);
+        let twin = has_twins.then(|| self.streams().find(is_twin)).flatten();
+        for (_, set) in &self.sets {
+            set.note_closed(fd, twin.is_none(), |it| it.is_stream(&stream));
+        }
+        match twin {
+            Some((twin, _)) => stream.rename(twin),
+            None => stream.close(),
+        }
+    }
+
+    /// Leaves a stream that stays on TCP to the kernel, under all its descriptors.
+    pub(super) fn hand_back(&mut self, fd: Fd) {
+        let Some(stream) = self.stream(fd).filter(|it| it.stays_on_tcp()).cloned() else { return };
+        let is_same = |(fd, other)| Arc::ptr_eq(other, &stream).then_some(fd);
+        for fd in self.streams().filter_map(is_same).collect::<Vec<_>>() {
+            self.take(fd);
+        }
+        for (set_fd, set) in &self.sets {
+            set.hand_back(*set_fd, &stream);
+        }
+    }
+
+    fn take(&mut self, Fd(fd): Fd) -> Option<Entry> {
+        STREAMS.set(fd, false);
+        self.streams.get_mut(fd as usize)?.take()
+    }
+}

@@ -1,0 +1,279 @@
+//! A TCP connection that may move to the region, as one process holds it.
+//!
+//! Invariants:
+//! - The socket stays the program's own. A [`Stream`] only knows one of its descriptors.
+//! - All that the calls change is in one [`End`], under one lock that is never held while waiting.
+
+mod bell;
+mod end;
+mod ending;
+mod family;
+mod handshake;
+mod link;
+mod transfer;
+
+use std::net::{IpAddr, Shutdown, SocketAddr};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32};
+
+use rustix::io::Errno;
+
+use crate::sys::{Fd, Hidden, Result};
+use crate::tally::{Account, Route};
+use crate::wait::Sleep;
+use crate::{Events, Reason, Region};
+use end::{End, Phase};
+use family::Family;
+pub(crate) use handshake::Handshake;
+pub(crate) use link::LOOK_EVERY;
+
+/// What a moved stream is ready for. The other fields change when an edge-triggered wait must hear.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Readiness {
+    pub(crate) events: Events,
+    arrivals: u64,
+    stalls: u64,
+    ending: Events,
+}
+
+impl Readiness {
+    /// For something that has only a count of its changes.
+    pub(crate) fn counted(events: Events, changes: u64) -> Self {
+        Self { events, arrivals: changes, ..Self::default() }
+    }
+
+    pub(crate) fn changes(&self) -> u64 {
+        self.arrivals.wrapping_add(self.stalls).wrapping_add(self.ending.bits().into())
+    }
+
+    pub(crate) fn is_edge_since(&self, earlier: &Self) -> bool {
+        self.events.intersects(Events::READABLE) && self.arrivals != earlier.arrivals
+            || self.events.intersects(Events::WRITABLE) && self.stalls != earlier.stalls
+            || self.events.intersects(self.ending - earlier.ending)
+    }
+}
+
+/// A connection that has moved to the region, or still may.
+pub struct Stream {
+    end: Family<End>,
+    /// Negative once this process has closed its last descriptor.
+    fd: AtomicI32,
+    peer: IpAddr,
+    listener: Option<Hidden>,
+    /// Whether this process has seen how the handshake ended.
+    settled: AtomicBool,
+    on_tcp: AtomicBool,
+    account: Account,
+}
+
+impl Stream {
+    /// Follows a `connect` that has succeeded or is under way.
+    pub(crate) fn connected(socket: Fd, mut offer: Handshake) -> Result<Self, Reason> {
+        offer.connected_from(socket.local_address().unwrap_or(offer.peer));
+        Self::new(socket, offer)
+    }
+
+    pub(crate) fn accepted(
+        region: &'static Region,
+        socket: Fd,
+        peer: SocketAddr,
+    ) -> Result<Self, Reason> {
+        let local = socket.local_address().ok_or(Reason::NoPeer)?;
+        Self::new(socket, Handshake::challenge(region, local, peer)?)
+    }
+
+    fn new(Fd(fd): Fd, handshake: Handshake) -> Result<Self, Reason> {
+        let (peer, listener) = (handshake.peer.ip(), handshake.listener_socket());
+        let end = Family::new(End::new(handshake)).map_err(|mut end| {
+            end.refuse(Fd(fd), Reason::Exhausted);
+            listener.map(Hidden::close);
+            Reason::Exhausted
+        })?;
+        let account = Account::open(peer, Route::Tcp(Reason::Undecided));
+        let (settled, on_tcp) = Default::default();
+        Ok(Self { end, fd: fd.into(), peer, listener, settled, on_tcp, account })
+    }
+
+    pub(crate) fn socket(&self) -> Fd {
+        Fd(self.fd.load(Relaxed))
+    }
+
+    /// Whether it is known to stay on TCP, so that calls may as well go straight to the kernel.
+    pub(crate) fn stays_on_tcp(&self) -> bool {
+        self.on_tcp.load(Relaxed)
+    }
+
+    /// Runs `work` under the lock, without taking a step of the handshake.
+    #[inline(always)]
+    fn locked<T>(&self, work: impl FnOnce(&mut End, Fd) -> T) -> Result<T> {
+        let mut end = self.end.lock()?;
+        let socket = Some(self.socket()).filter(|socket| socket.0 >= 0).ok_or(Errno::BADF)?;
+        let result = work(&mut end, socket);
+        if !self.settled.load(Relaxed) {
+            self.settle(&end);
+        }
+        if let Some(link) = end.link() {
+            self.account.add(std::mem::take(&mut link.uncounted));
+        }
+        Ok(result)
+    }
+
+    /// Runs `work` under the lock, having caught up with the peer.
+    #[inline(always)]
+    fn with<T>(&self, work: impl FnOnce(&mut End, Fd) -> T) -> Result<T> {
+        self.locked(|end, socket| {
+            end.advance(socket);
+            work(end, socket)
+        })
+    }
+
+    #[cold]
+    fn settle(&self, end: &End) {
+        let route = match &end.phase {
+            Phase::Agreeing(_) => return,
+            Phase::Moved(link) => Route::Region { rank: link.peer_rank },
+            Phase::Tcp(reason) => Route::Tcp(*reason),
+        };
+        self.settled.store(true, Relaxed);
+        self.on_tcp.store(matches!(route, Route::Tcp(_)), Relaxed);
+        self.listener.map(Hidden::close);
+        self.account.transfer(self.peer, route);
+    }
+
+    /// Why the stream is on TCP, or `None` if it has moved.
+    pub(crate) fn reason(&self) -> Option<Reason> {
+        let reason = self.with(|end, _| match end.phase {
+            Phase::Agreeing(_) => Some(Reason::Undecided),
+            Phase::Moved(_) => None,
+            Phase::Tcp(reason) => Some(reason),
+        });
+        reason.unwrap_or(Some(Reason::Undecided))
+    }
+
+    /// Keeps it on TCP, for a use that needs the kernel to have its bytes. Returns `false` if it has moved.
+    pub fn keep_on_tcp(&self) -> bool {
+        let kept = self.locked(|end, socket| {
+            end.refuse(socket, Reason::NeedsKernel);
+            end.link().is_none()
+        });
+        kept.unwrap_or(false)
+    }
+
+    /// As `shutdown(2)`.
+    pub fn shut_down(&self, how: Shutdown) -> Result<()> {
+        self.locked(|end, socket| {
+            end.refuse(socket, Reason::Undecided);
+            match (end.link(), how) {
+                (Some(link), _) => link.shut_down(socket, how),
+                (None, Shutdown::Read) => {
+                    rustix::net::shutdown(socket, rustix::net::Shutdown::Read)
+                }
+                (None, Shutdown::Write) => {
+                    rustix::net::shutdown(socket, rustix::net::Shutdown::Write)
+                }
+                (None, Shutdown::Both) => {
+                    rustix::net::shutdown(socket, rustix::net::Shutdown::Both)
+                }
+            }
+        })?
+    }
+
+    /// As `FIONREAD`.
+    pub fn available(&self) -> Result<usize> {
+        self.with(|end, socket| {
+            let queued = end.link().is_none().then(|| rustix::io::ioctl_fionread(socket));
+            end.advance(socket);
+            match (end.link(), queued) {
+                (Some(link), _) => Ok(link.available(socket)),
+                (None, queued) => queued.unwrap_or(Ok(0)).map(|count| count as usize),
+            }
+        })?
+    }
+
+    /// As `SO_ERROR`.
+    pub fn take_error(&self) -> Result<Option<Errno>> {
+        self.with(|end, socket| match end.link() {
+            Some(link) => Ok(link.take_error(socket)),
+            None => rustix::net::sockopt::socket_error(socket).map(Result::err),
+        })?
+    }
+
+    /// To be called when the program may have changed `O_NONBLOCK`.
+    pub fn forget_mode(&self) {
+        let _ = self.locked(|end, _| end.known_nonblocking = false);
+    }
+
+    /// Which of `wanted` hold, or `None` if that is for the kernel to say.
+    #[inline]
+    pub(crate) fn readiness(&self, wanted: Events) -> Option<Readiness> {
+        let busy = self.socket().0 >= 0;
+        self.with(|end, socket| Some(end.link()?.readiness(socket, wanted)))
+            .unwrap_or(busy.then(Readiness::default))
+    }
+
+    /// Takes in what the kernel has said of the socket of a moved stream.
+    pub(crate) fn hear(&self, news: Events) {
+        let _ = self.with(|end, socket| end.link().map(|link| link.hear(socket, news)));
+    }
+
+    /// `None` unless it has moved.
+    pub(crate) fn peer_shares_cpu(&self, wanted: Events) -> Option<bool> {
+        self.locked(|end, _| Some(end.link()?.peer_shares_cpu(wanted))).ok()?
+    }
+
+    /// Asks to be woken for `wanted`. Returns what to wait for on the socket, if anything, and
+    /// whether the caller counts as a sleeper, who must [`rise`](Self::rise).
+    pub(crate) fn lie_down(&self, wanted: Events, sleep: &mut Sleep) -> (Option<Events>, bool) {
+        let lie_down = |end: &mut End, socket| {
+            let Some(link) = end.link() else {
+                // Its peer may move and ring at any time.
+                return (Some(wanted), end.sleepers().enter());
+            };
+            let Some(events) = link.arm(socket, wanted) else { return (None, false) };
+            if events.contains(Events::READABLE) && link.sleepers.enter() {
+                return (Some(events), true);
+            }
+            sleep.only_nap();
+            (Some(events - Events::READABLE), false)
+        };
+        self.with(lie_down).unwrap_or_default()
+    }
+
+    /// Ends a sleep, in which the kernel said `news` of the socket.
+    pub(crate) fn rise(&self, was_sleeper: bool, news: Events) {
+        let Ok(mut end) = self.end.lock() else { return };
+        let news = news | Events::READABLE.when(was_sleeper && end.sleepers().leave());
+        drop(end);
+        if !news.is_empty() {
+            self.hear(news);
+        }
+    }
+
+    /// Counts a child that is about to be forked.
+    pub(crate) fn share(&self) {
+        let _ = self.end.lock().map(|mut end| end.sharers += 1);
+    }
+
+    /// Goes on with another descriptor of the same socket.
+    pub(crate) fn rename(&self, Fd(fd): Fd) {
+        let _end = self.end.lock();
+        self.fd.store(fd, Relaxed);
+    }
+
+    /// To be called just before this process closes its last descriptor of the socket.
+    pub(crate) fn close(&self) {
+        let _ = self.locked(|end, socket| {
+            end.sharers = end.sharers.saturating_sub(1);
+            if end.sharers == 0 {
+                let unclaimed = matches!(&end.phase, Phase::Agreeing(it) if it.is_unclaimed());
+                end.refuse(socket, if unclaimed { Reason::NoPeer } else { Reason::Undecided });
+                end.link().map(|link| link.close(socket));
+            } else if !self.settled.swap(true, Relaxed) {
+                // It is for the process that keeps the stream to report on it.
+                self.listener.map(Hidden::close);
+                self.account.cancel();
+            }
+            self.fd.store(-1, Relaxed);
+        });
+    }
+}

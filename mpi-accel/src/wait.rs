@@ -1,0 +1,111 @@
+//! The one way in which every call waits: poll the memory briefly, then sleep on the real sockets.
+//!
+//! Invariants:
+//! - A sleeper arms its bells and then looks once more, so no wake-up is missed.
+//! - No sleep is longer than [`SLICE`], so none depends on shared memory alone.
+//! - Signals are blocked between sleeps, so one that interrupts the call is never missed either.
+
+use std::time::{Duration, Instant};
+
+use libc::pollfd;
+use offlane_channel::Waiter;
+use smallvec::SmallVec;
+
+use crate::sys::{self, Fd, Result, Signals};
+use crate::{Events, pace};
+
+const SLICE: Duration = Duration::from_millis(100);
+
+/// How long a nap is: an eighth of the wait so far, within these bounds.
+const NAP: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(10)];
+
+thread_local! {
+    static WAITER: Waiter = Waiter::default();
+}
+
+/// What a call waits for.
+pub(crate) trait Wait {
+    /// The call's result, if it has one now.
+    fn attempt(&mut self) -> Option<Result<usize>>;
+
+    /// `None` if no stream of the call has moved, so that there is no memory to poll.
+    fn peer_shares_cpu(&self) -> Option<bool>;
+
+    fn lie_down(&mut self, sleep: &mut Sleep);
+
+    /// Follows each [`lie_down`](Self::lie_down), whether or not there was a sleep.
+    fn rise(&mut self, sleep: &Sleep);
+}
+
+/// What one sleep watches.
+#[derive(Default)]
+pub(crate) struct Sleep {
+    fds: SmallVec<[pollfd; 16]>,
+    is_nap: bool,
+}
+
+impl Sleep {
+    /// Adds an entry, which with `None` only keeps the numbering.
+    pub(crate) fn watch(&mut self, fd: Fd, events: Option<Events>) {
+        self.fds.push(events.map_or(Events::empty().on(Fd(-1)), |events| events.on(fd)));
+    }
+
+    /// Keeps the sleep short, since a wake-up might not be seen.
+    pub(crate) fn only_nap(&mut self) {
+        self.is_nap = true;
+    }
+
+    /// What the kernel said of the entry that was added as number `index`.
+    pub(crate) fn news(&self, index: usize) -> Events {
+        Events::of_poll(self.fds[index].revents)
+    }
+}
+
+/// Waits for at most `limit`, with `mask` as the thread's signal mask if there is one.
+#[inline]
+pub(crate) fn until(
+    wait: &mut impl Wait,
+    limit: Option<Duration>,
+    mask: Option<Signals>,
+) -> Option<Result<usize>> {
+    let result = wait.attempt();
+    if result.is_some() {
+        return result;
+    }
+    if limit == Some(Duration::ZERO) && mask.is_none() {
+        pace::note_idle();
+        return None;
+    }
+    linger(wait, limit, mask)
+}
+
+fn linger(
+    wait: &mut dyn Wait,
+    limit: Option<Duration>,
+    mask: Option<Signals>,
+) -> Option<Result<usize>> {
+    let start = Instant::now();
+    if let Some(shares_cpu) = wait.peer_shares_cpu().filter(|_| limit != Some(Duration::ZERO))
+        && let Some(result) = WAITER.with(|it| it.poll_briefly(shares_cpu, &mut || wait.attempt()))
+    {
+        return Some(result);
+    }
+    let own_mask = Signals::ALL.block();
+    let result = loop {
+        let left = limit.map_or(SLICE, |limit| limit.saturating_sub(start.elapsed()));
+        let mut sleep = Sleep::default();
+        wait.lie_down(&mut sleep);
+        let nap = (start.elapsed() / 8).clamp(NAP[0], NAP[1]);
+        let time = left.min(if sleep.is_nap { nap } else { SLICE });
+        let result = wait
+            .attempt()
+            .or_else(|| sys::poll(&mut sleep.fds, time, mask.unwrap_or(own_mask)).err().map(Err));
+        wait.rise(&sleep);
+        let result = result.or_else(|| wait.attempt());
+        if result.is_some() || left.is_zero() {
+            break result;
+        }
+    };
+    own_mask.block();
+    result
+}
