@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use mpi_accel::Region;
 use offlane_report::tell;
 
 use crate::environment;
@@ -38,6 +39,11 @@ pub(crate) fn run(options: &Options) -> Result<Infallible> {
     offlane_settings::mpi_reports()?;
     // The program may change its folder.
     let region = std::path::absolute(&options.region)?;
+    match Region::open(&region) {
+        Err(error) if error.is_mistake() => return Err(error.into()),
+        // Of any other trouble the library will speak, and then stay on TCP.
+        _ => {}
+    }
     if let Some(obstacle) = program.obstacle() {
         tell(format_args!("{:?} stays on TCP: {obstacle}", program.path));
     }
