@@ -9,6 +9,8 @@ mod gpu_clients;
 mod inspecting;
 mod libraries;
 #[cfg(feature = "toolchains")]
+mod mpi;
+#[cfg(feature = "toolchains")]
 mod openmp;
 mod running;
 mod tracing;
