@@ -115,7 +115,7 @@ impl Crash {
                     .is_some_and(|name| parts.iter().any(|part| name.contains(part)))
             };
             if let Some(recorder) =
-                frames.iter().position(|frame| named(frame, &["coi::device::fault::on_exit"]))
+                frames.iter().rposition(|frame| named(frame, &["coi::device::fault::on_exit"]))
             {
                 frames.drain(..=recorder);
             }

@@ -10,7 +10,6 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, with_exposed_provenance_mut};
 use std::sync::Arc;
@@ -186,9 +185,12 @@ pub(super) fn expose(file: &File, address: u64) -> io::Result<()> {
     let length = file.metadata()?.len() as usize;
     // SAFETY: the host says that the pages are readable, and that no thread is using them.
     let pages = unsafe { std::slice::from_raw_parts(start, length / PAGE) };
-    // A large array of zeros stays as cheap as it was.
-    for (index, page) in pages.iter().enumerate().filter(|(_, page)| **page != [0; PAGE]) {
-        file.write_all_at(page, (index * PAGE) as u64)?;
+    // A large array of zeros stays as cheap as it was. Nothing here calls the C library, where a
+    // sanitizer would object to the reading of its padding.
+    for (index, page) in pages.iter().enumerate() {
+        if page.iter().fold(0, |all, byte| all | byte) != 0 {
+            rustix::io::pwrite(file, page, (index * PAGE) as u64)?;
+        }
     }
     let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
     // SAFETY: the new pages hold the same bytes as those that they replace.

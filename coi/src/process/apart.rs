@@ -30,7 +30,6 @@ const LARGEST_STACK: usize = 64 << 30;
 #[derive(Debug, Default)]
 pub(super) struct Territory {
     window: Range<usize>,
-    outside: Vec<Range<usize>>,
     reservations: Vec<Reservation>,
 }
 
@@ -44,24 +43,28 @@ impl Program {
         self.randomised = true;
         let is_wrapped = !offlane_settings::device_wrapper()?.is_empty();
         let mut territory = Territory::new(Engine::count()?);
+        let mut last_clashes = Vec::new();
         for attempts_left in (0..ATTEMPTS).rev() {
             let mut process = self.spawn(engine)?;
             let request = Request::Confine(territory.window.clone());
             let Response::Confined { outside } = process.link.request(request, None)? else {
                 return Err(process.link.condemn());
             };
-            let is_hopeless = attempts_left == 0 || is_wrapped || outside == territory.outside;
-            match (territory.annex(outside, is_hopeless), is_hopeless) {
-                (false, false) => {
-                    process.kill()?;
-                    continue;
-                }
-                (false, true) if !is_wrapped => offlane_report::tell(
-                    "some of the host's addresses are valid on the device, which can hide bugs; \
-                     is kernel.randomize_va_space zero?",
-                ),
-                _ => {}
+            let (reservations, clashes) = annex(outside);
+            // What is in the way twice is not at a random address.
+            let is_hopeless = is_wrapped || clashes.iter().any(|it| last_clashes.contains(it));
+            if !clashes.is_empty() && !is_hopeless && attempts_left > 0 {
+                last_clashes = clashes;
+                process.kill()?;
+                continue;
             }
+            if !clashes.is_empty() && !is_wrapped {
+                offlane_report::tell(
+                    "some of the host's addresses are valid on the device, which can hide bugs; \
+                     a sanitizer in both does that, and so does kernel.randomize_va_space=0",
+                );
+            }
+            territory.reservations.extend(reservations);
             process.territory = territory;
             return Ok(process);
         }
@@ -73,7 +76,7 @@ impl Process {
     /// Whether `address` is one that this process has to itself. It takes no lock.
     #[doc(hidden)]
     pub fn owns(&self, address: DeviceAddress) -> bool {
-        let Territory { window, reservations, .. } = &self.territory;
+        let Territory { window, reservations } = &self.territory;
         let address = address.get() as usize;
         window.contains(&address) || reservations.iter().any(|it| it.range().contains(&address))
     }
@@ -93,33 +96,29 @@ impl Territory {
             .find(|outcome| !outcome.as_ref().is_err_and(|error| error.kind() == AlreadyExists))
             .unwrap_or_else(|| Reservation::anywhere(size));
         let window = reserved.as_ref().map_or_else(|_| unreserved_window(size), Reservation::range);
-        Self { window, outside: Vec::new(), reservations: reserved.into_iter().collect() }
+        Self { window, reservations: reserved.into_iter().collect() }
     }
+}
 
-    /// Reserves `outside`, and says whether all of it was free. If not, keeps the rest only `anyway`.
-    fn annex(&mut self, outside: Vec<Range<usize>>, anyway: bool) -> bool {
-        let limit = getrlimit(Resource::Stack).current.map_or(usize::MAX, |limit| limit as usize);
-        let in_stack = |range: &Range<usize>, depth: usize| {
-            range.start < stack_top() && range.end > stack_top().saturating_sub(limit.min(depth))
-        };
-        let (before, mut is_free) = (self.reservations.len(), true);
-        for range in &outside {
-            if in_stack(range, LARGEST_STACK) {
-                // A reservation here would stop the host's stack from growing.
-                is_free &= !in_stack(range, USUAL_STACK);
-                continue;
-            }
-            match Reservation::at(range) {
-                Ok(reservation) => self.reservations.push(reservation),
-                Err(error) => is_free &= error.kind() != AlreadyExists,
-            }
+/// Reserves those of `ranges` that are free, and returns the others beside them.
+fn annex(ranges: Vec<Range<usize>>) -> (Vec<Reservation>, Vec<Range<usize>>) {
+    let limit = getrlimit(Resource::Stack).current.map_or(usize::MAX, |limit| limit as usize);
+    let in_stack = |range: &Range<usize>, depth: usize| {
+        range.start < stack_top() && range.end > stack_top().saturating_sub(limit.min(depth))
+    };
+    let (mut reservations, mut clashes) = (Vec::new(), Vec::new());
+    for range in ranges {
+        // A reservation there would stop the host's stack from growing.
+        if in_stack(&range, LARGEST_STACK) {
+            clashes.extend(in_stack(&range, USUAL_STACK).then_some(range));
+            continue;
         }
-        if !is_free && !anyway {
-            self.reservations.truncate(before);
+        match Reservation::at(&range) {
+            Ok(reservation) => reservations.push(reservation),
+            Err(error) => clashes.extend((error.kind() == AlreadyExists).then_some(range)),
         }
-        self.outside = outside;
-        is_free
     }
+    (reservations, clashes)
 }
 
 /// A window that no other process of this host has, where the system maps nothing unless asked to.

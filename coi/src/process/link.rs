@@ -22,7 +22,7 @@ use crate::fork::Origin;
 use crate::memory::Arena;
 use crate::pipeline::{Lane, Outbox};
 use crate::wire::control::{Envelope, Request, Response, Socket, UNMAP_BATCH};
-use crate::{Crash, DeviceAddress, Error, Result, limits};
+use crate::{Crash, DeviceAddress, Error, Result, limits, output};
 
 /// How long a process that has hung up may take to die, dumping core perhaps, before it is killed.
 const LINGER: Duration = Duration::from_secs(10);
@@ -144,6 +144,8 @@ impl Link {
 
     pub(super) fn ask_to_shut_down(&self) {
         self.verdict.lock().get_or_insert(Cause::ShutDown);
+        // Its destructors may print.
+        output::flush_c();
         // Out of turn, since it has no response and the turn may be stuck. If it cannot be sent,
         // the process is dead or will be killed.
         if let Some(socket) = self.socket.upgrade() {

@@ -10,18 +10,19 @@ mod link;
 mod notices;
 mod program;
 mod symbols;
+mod watcher;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::os::fd::{AsFd, RawFd};
 use std::path::Path;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub(crate) use link::Link;
 use parking_lot::Mutex;
 pub use program::Program;
+use watcher::Watcher;
 
 use crate::crash::Cause;
 use crate::memory::Arena;
@@ -39,7 +40,7 @@ pub struct Process {
     link: Arc<Link>,
     pid: u32,
     grace: Duration,
-    watcher: Mutex<Option<JoinHandle<()>>>,
+    watcher: Mutex<Option<Watcher>>,
     libraries: Mutex<HashMap<u32, Library>>,
     territory: apart::Territory,
 }
@@ -192,7 +193,7 @@ impl Process {
             .exit;
         if let Some(watcher) = self.watcher.lock().take() {
             // It has announced the death, which is the last thing that it does.
-            let _ = watcher.join();
+            watcher.join();
         }
         Ok(exit)
     }
@@ -211,8 +212,6 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.close();
-        // Left only in a forked child, where the thread does not exist.
-        std::mem::forget(self.watcher.get_mut().take());
     }
 }
 

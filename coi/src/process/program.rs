@@ -12,13 +12,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
 use parking_lot::Mutex;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::child::{self, Command};
-use super::{Link, Process, autopsy};
+use super::{Link, Process, Watcher, autopsy};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
@@ -189,8 +189,7 @@ impl Program {
                 link.bury(|lanes| autopsy::examine(&link, lanes, &{ fault_file }, status, wrapped));
             }
         };
-        let watcher =
-            thread::Builder::new().name("offlane-watch".into()).stack_size(256 << 10).spawn(watch);
+        let watcher = Watcher::start(watch);
         let mut process = Process {
             watcher: Mutex::new(Some(
                 watcher.map_err(Error::os("start a thread to watch the device"))?,
