@@ -15,6 +15,7 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use rustix::process::{Resource, getrlimit};
 
 use crate::error::Result;
+use crate::image::sanitizer;
 use crate::runtime::Runtime;
 use crate::{indirect, serve};
 
@@ -69,6 +70,7 @@ impl Target {
         let stack = offlane_settings::stack_size()?.unwrap_or(limit.clamp(LEAST_STACK, MOST_STACK));
         let program = Program::file(executable).role(serve::ROLE).c_host();
         let program = program.arg(number.to_string()).arg(count.to_string());
+        let program = program.env(offlane_settings::PRELOAD, sanitizer::device_preloads());
         let process = cpus.into_iter().fold(program, Program::cpus).spawn_apart(engine)?;
         offlane_trace::note_offload();
         Ok(Self {

@@ -42,6 +42,9 @@ pub const FINDINGS: &str = "OFFLANE_FINDINGS";
 /// Set by `--report`: OpenMP programs list what they leave on their devices.
 pub const LIST_MAPPINGS: &str = "OFFLANE_LIST_MAPPINGS";
 
+/// The dynamic linker's list of libraries to load first.
+pub const PRELOAD: &str = "LD_PRELOAD";
+
 type Setting<T> = Result<T, BadSetting>;
 
 /// An environment variable holds a value that cannot be used.
@@ -88,7 +91,7 @@ pub fn device_wrapper() -> Setting<Vec<OsString>> {
 /// Whether this process runs under valgrind, or its devices will.
 pub fn involves_valgrind() -> bool {
     let has = |name, word| Variable::read(name).value.to_string_lossy().contains(word);
-    has("LD_PRELOAD", "vgpreload") || has("OFFLOAD_EMUL_RUN", "valgrind")
+    has(PRELOAD, "vgpreload") || has("OFFLOAD_EMUL_RUN", "valgrind")
 }
 
 /// `OFFLOAD_DEVICES`: the engines to use. All by default.
@@ -151,6 +154,11 @@ pub fn sink_library_path() -> Option<OsString> {
 /// `SINK_LD_PRELOAD`: libraries that a C sink preloads.
 pub fn sink_preloads() -> Option<OsString> {
     Variable::read("SINK_LD_PRELOAD").trimmed()
+}
+
+/// See [`PRELOAD`].
+pub fn preloads() -> Option<OsString> {
+    Variable::read(PRELOAD).trimmed()
 }
 
 /// `MIC_PROXY_IO`: whether a device's output is shown. It is by default.

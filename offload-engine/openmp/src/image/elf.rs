@@ -18,7 +18,7 @@ use goblin::elf::header::EM_X86_64;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD};
 use offlane_channel::PAGE;
 
-use super::Module;
+use super::{Module, sanitizer};
 
 const DYNAMIC_ENTRY_BYTES: usize = 16;
 
@@ -30,8 +30,10 @@ pub(crate) struct Image {
     pub(crate) writable: Vec<Range<usize>>,
     /// The libraries that it uses, where the host has them.
     pub(crate) libraries: Vec<PathBuf>,
-    /// Where in `bytes` it asks for each of the others.
-    unused: Vec<usize>,
+    /// The runtime of the sanitizer that it was built with.
+    pub(super) sanitizer: Option<PathBuf>,
+    /// Where in `bytes` it asks for a library that is unused, or that it will find loaded.
+    dropped: Vec<usize>,
 }
 
 impl Image {
@@ -62,8 +64,8 @@ impl Image {
                 imports.extend(CString::new(name));
             }
         }
-        let (writable, libraries, unused) = (writable_pages(&elf), Vec::new(), Vec::new());
-        let mut image = Self { bytes, symbols, writable, libraries, unused };
+        let (writable, libraries, dropped) = (writable_pages(&elf), Vec::new(), Vec::new());
+        let mut image = Self { bytes, symbols, writable, libraries, sanitizer: None, dropped };
         image.sort_out_libraries(&elf, &imports);
         Ok(image)
     }
@@ -81,10 +83,16 @@ impl Image {
             let name = elf.dynstrtab.get_at(entry.d_val as usize).unwrap_or_default();
             // If the host does not have it, nothing is known, and the device looks for itself.
             let Some(library) = HostLibrary::find(name) else { continue };
-            if versioned.contains(&name) || imports.iter().any(|symbol| library.has(symbol)) {
+            let is_versioned = versioned.contains(&name);
+            if sanitizer::is_runtime(name.as_ref()) {
+                // It also has much of the C library, which is no reason to load it.
+                self.sanitizer = library.path().filter(|_| imports.iter().any(sanitizer::is_hook));
+            } else if is_versioned || imports.iter().any(|symbol| library.has(symbol)) {
                 self.libraries.extend(library.path());
-            } else {
-                self.unused.push(table.p_offset as usize + index * DYNAMIC_ENTRY_BYTES);
+            }
+            // Asked for by name, one that has no soname would not be recognised.
+            if !is_versioned {
+                self.dropped.push(table.p_offset as usize + index * DYNAMIC_ENTRY_BYTES);
             }
         }
     }
@@ -92,7 +100,7 @@ impl Image {
     /// The file to load.
     pub(crate) fn contents(&self) -> Vec<u8> {
         let mut bytes = self.bytes.to_vec();
-        for &entry in &self.unused {
+        for &entry in &self.dropped {
             // A tag that means nothing in a library.
             bytes[entry..][..size_of_val(&DT_DEBUG)].copy_from_slice(&DT_DEBUG.to_le_bytes());
         }

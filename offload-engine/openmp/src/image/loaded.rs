@@ -14,7 +14,7 @@ use crate::item::Item;
 use crate::source::Site;
 use crate::target::Target;
 
-/// An image's symbols are global, so that a later one finds the device's version of a library's function.
+/// An image's symbols are global, so that a later one finds the device's copy of a library's variable.
 const FLAGS: i32 = libc::RTLD_NOW | libc::RTLD_GLOBAL;
 
 #[derive(Default)]
@@ -110,8 +110,7 @@ impl Loaded {
             return Ok(Self { module, library: None, exposed: Vec::new() });
         };
         for path in &image.libraries {
-            // If that fails, the image's own search may do better, or else will say why not.
-            let _ = target.process.load_library_with(path, libc::RTLD_LAZY | libc::RTLD_GLOBAL);
+            target.process.load_library_with(path, libc::RTLD_LAZY | libc::RTLD_GLOBAL)?;
         }
         let library =
             target.process.load_library_from_memory_with(&module.file, &image.contents(), FLAGS)?;
@@ -149,7 +148,9 @@ impl Image {
     pub(crate) fn locate(&self, variables: &[Variable]) -> Result<Vec<(Variable, usize)>> {
         let host = variables.iter().map(|it| (it.symbol, it.host, it.size)).collect();
         let device = variables.iter().filter_map(|variable| {
-            self.symbols.get(variable.symbol).map(|&(at, size)| (variable.symbol, at, size))
+            // A sanitizer's padding counts towards the size of a symbol.
+            let &(at, size) = self.symbols.get(variable.symbol)?;
+            Some((variable.symbol, at, size.min(variable.size)))
         });
         let merged =
             merge(host, device.collect()).map_err(|error| Error::Variable(error.into()))?;

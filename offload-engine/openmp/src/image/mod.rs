@@ -6,6 +6,7 @@ mod descriptor;
 mod elf;
 mod loaded;
 pub(crate) mod registry;
+pub(crate) mod sanitizer;
 
 pub(crate) use descriptor::{Descriptor, Module, Variable};
 pub(crate) use elf::Image;
