@@ -175,8 +175,10 @@ pub fn accepted(fd: RawFd) {
 /// Takes a new descriptor, whose number may have been closed in a way that we did not see.
 pub fn opened(fd: RawFd) {
     if STREAMS.has(fd) && is_owner() {
-        // It must not touch the newcomer.
-        table::read().stream(Fd(fd)).filter(|it| it.socket().0 == fd).map(|it| it.rename(Fd(-1)));
+        // The old stream must not touch the newcomer.
+        if let Some(stream) = table::read().stream(Fd(fd)).filter(|it| it.socket().0 == fd) {
+            stream.rename(Fd(-1));
+        }
     }
     closing(fd);
 }

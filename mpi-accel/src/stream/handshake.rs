@@ -130,7 +130,7 @@ impl Handshake {
             Err(reason) => reason,
         };
         let outcome = this.refuse(refusal);
-        this.listener_socket().map(Hidden::close);
+        this.listener_socket().into_iter().for_each(Hidden::close);
         Err(outcome.err().unwrap_or(refusal))
     }
 
@@ -261,7 +261,7 @@ impl Handshake {
                 Ok(Agreement { lease, ticket: self.ticket, peer_rank })
             }
             lease => {
-                lease.map(Lease::end);
+                lease.into_iter().for_each(Lease::end);
                 Err(Reason::from_code(last.wrapping_sub(REFUSED)))
             }
         }

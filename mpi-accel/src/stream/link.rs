@@ -36,6 +36,8 @@ const WRITE_SHUT: u64 = 1;
 const READ_SHUT: u64 = 2;
 const CLOSED: u64 = 4;
 const ABORTED: u64 = 8;
+/// It has a linger time of zero, so its socket will end with a reset.
+const WILL_ABORT: u64 = 16;
 
 /// How long a caller that never sleeps may go without asking the kernel whether its peer lives.
 pub(crate) const LOOK_EVERY: u64 = 100 * MICROSECOND;
@@ -148,7 +150,7 @@ impl Link {
 
     #[cold]
     fn note_endings(&mut self, socket: Fd, endings: u64) {
-        if endings >= 2 * ABORTED || self.peer_endings & !endings != 0 {
+        if endings >= 2 * WILL_ABORT || self.peer_endings & !endings != 0 {
             return self.break_off(socket, DAMAGED);
         }
         self.peer_endings = endings;
@@ -166,7 +168,8 @@ impl Link {
             Some(_) => self.peer_totals().received.load(Acquire),
             None => self.sent_early,
         };
-        if aborted || !self.peer_is_gone && read != self.total.sent {
+        let is_abrupt = read != self.total.sent || self.peer_endings & WILL_ABORT != 0;
+        if aborted || is_abrupt && !self.peer_is_gone {
             self.ending.reset();
         }
         self.ending.finish();
@@ -287,7 +290,7 @@ impl Link {
         if length == 0 {
             return Ok(0);
         }
-        if self.peer_is_gone || self.peer_endings == READ_SHUT | WRITE_SHUT {
+        if self.peer_is_gone || !self.peer_endings & (READ_SHUT | WRITE_SHUT) == 0 {
             // TCP takes these bytes, and only then hears that nobody wants them.
             self.ending.reset();
             self.announce(ABORTED);
@@ -453,21 +456,21 @@ impl Link {
         if was_closed {
             return Err(Errno::NOTCONN);
         }
-        self.announce(READ_SHUT * u64::from(reading) | WRITE_SHUT * u64::from(writing));
+        self.announce(if reading { READ_SHUT } else { 0 } | if writing { WRITE_SHUT } else { 0 });
         if writing {
             self.peer_signs().data.ring(&socket);
         }
         Ok(())
     }
 
-    /// Leaves the slot, just before the last descriptor of the socket is closed.
-    pub(super) fn close(&mut self, socket: Fd) {
+    /// To be called just before a process closes the socket. The last to do so leaves the slot.
+    pub(super) fn close(&mut self, socket: Fd, is_last: bool) {
         // An unread wake-up would make the kernel drop what it has yet to send.
         self.hear(socket, Events::NEWS.ask(socket));
         let aborts = sockopt::socket_linger(socket) == Ok(Some(Duration::ZERO));
-        self.announce(CLOSED | ABORTED * u64::from(aborts));
+        self.announce(if aborts { WILL_ABORT } else { 0 } | if is_last { CLOSED } else { 0 });
         // Having shut the socket down, a broken end may have lost its seat to another stream.
-        if self.holds_slot() {
+        if is_last && self.holds_slot() {
             self.lease.end();
         }
     }

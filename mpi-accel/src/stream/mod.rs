@@ -86,7 +86,7 @@ impl Stream {
         let (peer, listener) = (handshake.peer.ip(), handshake.listener_socket());
         let end = Family::new(End::new(handshake)).map_err(|mut end| {
             end.refuse(Fd(fd), Reason::Exhausted);
-            listener.map(Hidden::close);
+            listener.into_iter().for_each(Hidden::close);
             Reason::Exhausted
         })?;
         let account = Account::open(peer, Route::Tcp(Reason::Undecided));
@@ -136,7 +136,7 @@ impl Stream {
         };
         self.settled.store(true, Relaxed);
         self.on_tcp.store(matches!(route, Route::Tcp(_)), Relaxed);
-        self.listener.map(Hidden::close);
+        self.listener.into_iter().for_each(Hidden::close);
         self.account.transfer(self.peer, route);
     }
 
@@ -267,11 +267,15 @@ impl Stream {
             if end.sharers == 0 {
                 let unclaimed = matches!(&end.phase, Phase::Agreeing(it) if it.is_unclaimed());
                 end.refuse(socket, if unclaimed { Reason::NoPeer } else { Reason::Undecided });
-                end.link().map(|link| link.close(socket));
+                
             } else if !self.settled.swap(true, Relaxed) {
                 // It is for the process that keeps the stream to report on it.
-                self.listener.map(Hidden::close);
+                self.listener.into_iter().for_each(Hidden::close);
                 self.account.cancel();
+            }
+            let is_last = end.sharers == 0;
+            if let Some(link) = end.link() {
+                link.close(socket, is_last);
             }
             self.fd.store(-1, Relaxed);
         });

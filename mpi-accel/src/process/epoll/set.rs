@@ -88,6 +88,9 @@ impl Entries {
                     Watch { target: Target::Stream(stream), is_moved: true, .. } => {
                         stream.hear(news)
                     }
+                    Watch { target: Target::Set(inner), fd: Some(fd), from_kernel, .. } => {
+                        *from_kernel |= inner.confirm(*fd);
+                    }
                     watch => watch.from_kernel |= news,
                 }
             }
@@ -127,7 +130,7 @@ impl Set {
         result
     }
 
-    pub(super) fn has_watches(&self) -> bool {
+    pub(in crate::process) fn has_watches(&self) -> bool {
         self.has_watches.load(Relaxed)
     }
 
@@ -220,9 +223,7 @@ impl Set {
         let entries = &mut *self.lock();
         let mut has_others = !entries.others.is_empty();
         for watch in &mut entries.watches {
-            if watch.installed != watch.for_kernel() {
-                watch.install(set, watch.for_kernel());
-            }
+            watch.correct(set);
             has_others |= !watch.is_moved;
         }
         if !entries.asked.is_due(has_others) {
@@ -248,6 +249,17 @@ impl Set {
             changes = changes.wrapping_add(news.changes());
         }
         Readiness::counted((wanted & Events::READABLE).when(is_ready), changes)
+    }
+
+    /// The kernel has said that the set is readable. Asks again, without the wake-ups that are stale.
+    pub(in crate::process) fn confirm(&self, set: Fd) -> Events {
+        for watch in &mut self.lock().watches {
+            watch.correct(set);
+            if let (Target::Stream(stream), true) = (&watch.target, watch.is_moved) {
+                stream.hear(Events::NEWS.ask(stream.socket()));
+            }
+        }
+        Events::READABLE.ask(set)
     }
 
     pub(super) fn peer_shares_cpu(&self) -> Option<bool> {

@@ -60,9 +60,13 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    /// What the kernel's entry should wait for.
-    pub(super) fn for_kernel(&self) -> Events {
-        if self.is_moved { Events::NEWS | Events::EDGE } else { self.wanted }
+    /// Makes the kernel's entry wait for what it should.
+    #[inline]
+    pub(super) fn correct(&mut self, set: Fd) {
+        let events = if self.is_moved { Events::NEWS | Events::EDGE } else { self.wanted };
+        if self.installed != events {
+            self.install(set, events);
+        }
     }
 
     pub(super) fn install(&mut self, set: Fd, events: Events) {

@@ -1,0 +1,209 @@
+//! Regions that are wrong, full, damaged or not really shared.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::time::Duration;
+
+use mpi_accel::{Connection, Reason, Region};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tempfile::NamedTempFile;
+
+const TABLE: u64 = 132 << 10;
+const SLOT: u64 = 516 << 10;
+
+fn blank(slots: u64) -> NamedTempFile {
+    let file = NamedTempFile::new_in("/dev/shm").unwrap();
+    file.as_file().set_len(TABLE + slots * SLOT).unwrap();
+    file
+}
+
+fn open(path: impl AsRef<Path>) -> &'static Region {
+    Box::leak(Box::new(Region::open(path).unwrap()))
+}
+
+fn listener() -> TcpListener {
+    TcpListener::bind("127.0.0.1:0").unwrap()
+}
+
+fn greet(ends: &[Connection; 2]) {
+    for [mut from, mut to] in [[&ends[0], &ends[1]], [&ends[1], &ends[0]]].repeat(4) {
+        let mut word = [0; 5];
+        from.write_all(b"hello").unwrap();
+        to.read_exact(&mut word).unwrap();
+        assert_eq!(&word, b"hello");
+    }
+}
+
+/// Two ends that have talked for long enough to agree.
+fn pair(region: &'static Region) -> [Connection; 2] {
+    let listener = listener();
+    let client = Connection::connect(region, listener.local_addr().unwrap()).unwrap();
+    let ends = [client, Connection::accept(region, &listener).unwrap()];
+    greet(&ends);
+    ends
+}
+
+fn reasons(ends: &[Connection; 2]) -> [Option<Reason>; 2] {
+    ends.each_ref().map(Connection::why_on_tcp)
+}
+
+#[track_caller]
+fn assert_refused(path: impl AsRef<Path>, words: &str, is_mistake: bool) {
+    let error = Region::open(&path).unwrap_err();
+    let (message, path) = (error.to_string(), path.as_ref().to_str().unwrap());
+    assert!(message.contains(words) && message.contains(path), "{message}");
+    assert_eq!(error.is_mistake(), is_mistake, "{message}");
+}
+
+#[test]
+fn what_cannot_be_a_region_is_refused_and_left_as_it_was() {
+    assert_refused("/dev/null", "not a regular file", true);
+    assert_refused("/dev/shm", "directory", true);
+    assert_refused("/dev/shm/no such folder/region", "No such file", true);
+    assert_refused(blank(0), "one stream needs 648 KiB", false);
+    for offset in [0, 40_000] {
+        let file = blank(1);
+        file.as_file().write_all_at(b"precious", offset).unwrap();
+        let before = fs::read(&file).unwrap();
+        assert_refused(&file, "holds something else", false);
+        assert!(before == fs::read(&file).unwrap());
+    }
+    let file = blank(3);
+    assert_eq!(Region::open(&file).unwrap().capacity(), 3);
+    file.as_file().set_len(TABLE + SLOT).unwrap();
+    assert_refused(&file, "and now has 648 KiB", false);
+}
+
+#[test]
+fn those_who_could_only_eavesdrop_are_shut_out() {
+    for (before, after) in [(0o644, 0o600), (0o664, 0o660)] {
+        let file = blank(1);
+        rustix::fs::fchmod(&file, rustix::fs::Mode::from_raw_mode(before)).unwrap();
+        Region::open(&file).unwrap();
+        assert_eq!(file.as_file().metadata().unwrap().mode() & 0o777, after);
+    }
+}
+
+#[test]
+fn racing_creators_all_get_the_same_region() {
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    for round in 0..20 {
+        let (path, start) = (folder.path().join(round.to_string()), std::sync::Barrier::new(4));
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    start.wait();
+                    assert_eq!(Region::open(&path).unwrap().capacity(), 2031);
+                });
+            }
+        });
+    }
+}
+
+#[test]
+fn a_full_table_means_tcp_until_a_row_is_free() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    let (file, silent) = (blank(1), listener());
+    let region = open(&file);
+    let offer = |_| {
+        let client = Connection::connect(region, silent.local_addr().unwrap()).unwrap();
+        silent.accept().unwrap();
+        client
+    };
+    let mut offers: Vec<_> = (0..1024).map(offer).collect();
+    assert_eq!(reasons(&pair(region)), [Some(Reason::TableFull), Some(Reason::NoPeer)]);
+    offers.pop();
+    assert_eq!(reasons(&pair(region)), [None, None]);
+}
+
+#[test]
+fn memory_that_is_only_copied_now_and_then_fails_the_challenge() {
+    let files = [blank(1), blank(1)];
+    let write_back = |from: usize| {
+        files[1 - from].as_file().write_all_at(&fs::read(&files[from]).unwrap(), 0).unwrap();
+    };
+    let ([near, far], listener) = (files.each_ref().map(open), listener());
+    let client = Connection::connect(near, listener.local_addr().unwrap()).unwrap();
+    write_back(0);
+    // The holder of the client's seat, as if from another guest.
+    files[1].as_file().write_all_at(&[0xff], 64 + 7).unwrap();
+    let server = Connection::accept(far, &listener).unwrap();
+    write_back(1);
+    assert_eq!(client.why_on_tcp(), Some(Reason::Undecided));
+    while server.why_on_tcp() == Some(Reason::Undecided) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    write_back(1);
+    let ends = [client, server];
+    greet(&ends);
+    assert_eq!(reasons(&ends), [Some(Reason::Unproven); 2]);
+}
+
+#[test]
+fn a_region_that_is_wiped_resets_its_streams_and_takes_no_more() {
+    let file = blank(2);
+    let region = open(&file);
+    let [client, server] = pair(region);
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| (&server).read(&mut [0]).unwrap_err().kind());
+        file.as_file().write_all_at(&vec![0; (TABLE + SLOT) as usize], 0).unwrap();
+        assert_eq!(reader.join().unwrap(), std::io::ErrorKind::ConnectionReset);
+    });
+    assert!((&client).write(b"x").is_err());
+    assert_eq!(reasons(&pair(region)), [Some(Reason::NoRegion); 2]);
+}
+
+#[test]
+fn a_region_that_is_cut_short_takes_no_more_streams() {
+    let file = blank(1);
+    let region = open(&file);
+    file.as_file().set_len(0).unwrap();
+    assert_eq!(reasons(&pair(region)), [Some(Reason::NoRegion); 2]);
+}
+
+fn scribble(file: &File, random: &mut fastrand::Rng, start: u64, words: u64) {
+    for _ in 0..random.u32(1..40) {
+        let word = random.u64(..) >> random.u32(..64);
+        file.write_all_at(&word.to_le_bytes(), start + 8 * random.u64(..words)).unwrap();
+    }
+}
+
+#[test]
+fn damage_to_a_stream_ends_in_bytes_or_an_error() {
+    let mut errors = 0;
+    for seed in 0..100 {
+        let (file, mut random) = (blank(1), fastrand::Rng::with_seed(seed));
+        let [client, server] = pair(open(&file));
+        (&client).write_all(&[7; 1000]).unwrap();
+        client.shutdown(Shutdown::Write).unwrap();
+        // The slot's control words, and the start of the client's ring.
+        scribble(file.as_file(), &mut random, TABLE, 300);
+        let _ = (&server).write(&[7; 1000]);
+        drop(client);
+        errors += usize::from((&server).read_to_end(&mut Vec::new()).is_err());
+    }
+    assert!(errors > 20, "only {errors} streams noticed");
+}
+
+#[test]
+fn damage_to_a_handshake_ends_in_tcp_or_a_working_stream() {
+    let mut on_tcp = 0;
+    for seed in 0..100 {
+        let (file, mut random, listener) = (blank(2), fastrand::Rng::with_seed(seed), listener());
+        let region = open(&file);
+        let client = Connection::connect(region, listener.local_addr().unwrap()).unwrap();
+        let ends = [client, Connection::accept(region, &listener).unwrap()];
+        // The first row, but for the port: the answer must go to no stranger's socket.
+        let mut port = [0; 4];
+        file.as_file().read_exact_at(&mut port, 64 + 52).unwrap();
+        scribble(file.as_file(), &mut random, 64, 24);
+        file.as_file().write_all_at(&port, 64 + 52).unwrap();
+        greet(&ends);
+        on_tcp += usize::from(ends[0].why_on_tcp().is_some());
+    }
+    assert!((20..100).contains(&on_tcp), "{on_tcp} streams stayed on TCP");
+}

@@ -1,0 +1,91 @@
+//! The preloaded library under plain socket programs, with real TCP as the oracle.
+
+mod fallback;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use offlane_tests::{assert_contains, build_folder, c_compiler, output_of, prefix};
+use tempfile::TempDir;
+
+static DIFFERENTIAL: LazyLock<PathBuf> = LazyLock::new(|| compile("differential"));
+static BEHAVIOUR: LazyLock<PathBuf> = LazyLock::new(|| compile("behaviour"));
+static FALLBACK: LazyLock<PathBuf> = LazyLock::new(|| compile("fallback"));
+
+fn compile(name: &str) -> PathBuf {
+    let program = build_folder("streams").join(name);
+    let flags = ["-O1", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"];
+    output_of(c_compiler(&program).args(flags).arg(format!("streams/{name}.c")));
+    program
+}
+
+/// A place for a region, which no other test uses.
+struct Host(TempDir);
+
+impl Host {
+    fn new() -> Self {
+        Self(TempDir::new_in("/dev/shm").unwrap())
+    }
+
+    /// With a blank region that has room for so many streams.
+    fn with_slots(slots: u64) -> Self {
+        let host = Self::new();
+        File::create(host.region()).unwrap().set_len((132 + 516 * slots) << 10).unwrap();
+        host
+    }
+
+    fn region(&self) -> PathBuf {
+        self.0.path().join("region")
+    }
+
+    fn wrapped(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command
+            .env("LD_PRELOAD", prefix().join("lib/mpi/libofflane-mpi.so.0"))
+            .env("OFFLANE_MPI_REGION", self.region())
+            .env("OFFLANE_MPI_REPORT", "1");
+        command
+    }
+}
+
+/// Runs `command` to a successful end, and returns what the library said.
+#[track_caller]
+fn report_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let report = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(output.status.success(), "{command:?} ended with {}:\n{report}", output.status);
+    report
+}
+
+#[track_caller]
+fn assert_all_moved(report: &str) {
+    assert_contains(report, &["through the region"]);
+    assert!(!report.contains("on TCP") && !report.contains("nothing"), "{report}");
+}
+
+#[test]
+fn random_calls_give_what_they_give_on_tcp() {
+    let report = report_of(Host::new().wrapped(&*DIFFERENTIAL).args(["0", "250"]));
+    // Some streams are shut down before they have moved, which is worth comparing too.
+    let count = |line: &str| line.split_once("): ")?.1.split(' ').next()?.parse::<u32>().ok();
+    let moved = report.lines().filter(|line| line.contains("through the region"));
+    assert!(moved.filter_map(count).max() > Some(400), "{report}");
+}
+
+#[test]
+fn calls_that_wait_do_what_they_do_on_tcp() {
+    let cases = output_of(&mut Command::new(&*BEHAVIOUR));
+    assert_contains(&cases, &["a_killed_peer"]);
+    for case in cases.lines() {
+        output_of(Command::new(&*BEHAVIOUR).arg(case));
+        assert_all_moved(&report_of(Host::new().wrapped(&*BEHAVIOUR).arg(case)));
+    }
+}
+
+#[test]
+fn the_programs_reach_the_fortified_entry_points() {
+    let imports = output_of(Command::new("nm").arg("--dynamic").arg(&*BEHAVIOUR));
+    assert_contains(imports, &["__read_chk", "__recv_chk", "__recvfrom_chk", "__poll_chk", "__ppoll_chk"]);
+}
