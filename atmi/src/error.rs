@@ -103,6 +103,7 @@ pub enum Cause {
     /// Its closure returned this error.
     Returned(BoxError),
     /// Its kernel made a bad access, trapped, or met an instruction that the GPU does not have.
+    #[non_exhaustive]
     Fault {
         /// The kernel's symbol.
         kernel: String,

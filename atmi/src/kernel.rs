@@ -133,6 +133,7 @@ impl Kernel {
     }
 
     /// The machine code that a launch at `place` would run: that with the id, or else the first.
+    #[doc(hidden)]
     pub fn gpu_code(&self, id: Option<u32>, place: Place) -> Result<&Arc<GpuCode>> {
         self.select(id, place, |implementation| match implementation {
             Implementation::Gpu(code) if place.kind() == AgentKind::Gpu => {
@@ -150,6 +151,7 @@ impl Kernel {
     }
 
     /// Whether a launch at `place` would find an implementation: that with the id, or else any.
+    #[doc(hidden)]
     pub fn runs_on(&self, id: Option<u32>, place: Place) -> bool {
         let mut wanted =
             self.implementations.iter().filter(|(own, _)| id.is_none_or(|id| id == *own));

@@ -28,6 +28,8 @@
 //! [profile.dev.package]
 //! offlane-isa = { opt-level = 3, debug-assertions = false }
 //! ```
+//!
+//! What this documentation hides is for ATMI's C library, and may change in any release.
 
 mod argument;
 mod buffer;
@@ -58,7 +60,9 @@ pub use enqueue::ENQUEUE_HEADER;
 pub use error::{BoxError, Cause, Error, Failure, Result};
 pub use graph::{Graph, Node, Repeatable};
 pub use group::{Group, Scope, TaskBuilder};
-pub use kernel::{GpuCode, Item, Kernel};
+#[doc(hidden)]
+pub use kernel::GpuCode;
+pub use kernel::{Item, Kernel};
 pub use machine::{Device, DeviceKind, Memory, Place};
 pub use module::Module;
 pub use offlane_hsa::{Fence, Grain, Variable};

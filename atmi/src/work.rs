@@ -8,19 +8,18 @@ use crate::scheduler::Scheduler;
 use crate::{BoxError, Call, Error, Result};
 
 /// What a CPU task may return: nothing, or a `Result` with any error.
-pub trait Outcome {
-    #[doc(hidden)]
-    fn into_result(self) -> Result<(), BoxError>;
-}
+pub trait Outcome: sealed::IntoResult {}
 
-impl Outcome for () {
+impl<T: sealed::IntoResult> Outcome for T {}
+
+impl sealed::IntoResult for () {
     #[inline]
     fn into_result(self) -> Result<(), BoxError> {
         Ok(())
     }
 }
 
-impl<E: Into<BoxError>> Outcome for Result<(), E> {
+impl<E: Into<BoxError>> sealed::IntoResult for Result<(), E> {
     #[inline]
     fn into_result(self) -> Result<(), BoxError> {
         self.map_err(Into::into)
@@ -28,7 +27,7 @@ impl<E: Into<BoxError>> Outcome for Result<(), E> {
 }
 
 /// For a closure that only panics.
-impl Outcome for <fn() -> ! as sealed::Function>::Output {
+impl sealed::IntoResult for <fn() -> ! as sealed::Function>::Output {
     fn into_result(self) -> Result<(), BoxError> {
         self
     }
@@ -40,6 +39,10 @@ pub trait Work<'a>: sealed::IntoJob<'a> {}
 impl<'a, T: sealed::IntoJob<'a>> Work<'a> for T {}
 
 pub(crate) mod sealed {
+    pub trait IntoResult {
+        fn into_result(self) -> Result<(), crate::BoxError>;
+    }
+
     /// Names the type `!`.
     pub trait Function {
         type Output;

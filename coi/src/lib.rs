@@ -11,6 +11,8 @@
 //! A process that dies, or that overwrites the memory it shares with the host, makes every call on
 //! it fail with [`Error::Crashed`]. That contains faults. It is not a sandbox: a device can do
 //! whatever the host's user can.
+//!
+//! What this documentation hides is for Offlane's other crates, and may change in any release.
 
 mod address;
 mod buffer;
@@ -42,13 +44,12 @@ pub use memory::Placement;
 pub use offlane_report::{Frame, Signal};
 pub use offlane_settings::BadSetting;
 pub use panic::Panic;
-pub use pipeline::{HostSlice, Launch, Pending, Pipeline, PipelineBuilder};
+pub use pipeline::{Launch, Pending, Pipeline, PipelineBuilder};
 pub use process::{Process, Program};
 
-// What is hidden in this crate is for Offlane's C libraries, and may change in any release.
 #[doc(hidden)]
 pub use {
     buffer::{Segment, SegmentMapping, Side},
     memory::{FreeList, Heap},
-    pipeline::Calls,
+    pipeline::{Calls, HostSlice},
 };

@@ -20,6 +20,7 @@ impl Panic {
     }
 
     /// Runs `body` in this process, and catches a panic as a device would. The panic hook is wrapped.
+    #[doc(hidden)]
     pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Self> {
         crate::device::panics::catch(body)
     }

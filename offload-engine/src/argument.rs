@@ -26,6 +26,11 @@ impl<T: Pod> Element for T {}
 pub(crate) mod sealed {
     #[derive(Debug)]
     pub struct Token;
+
+    /// Without this, a crate could have a `&Handle` of its own type pass for a mutable one.
+    pub trait Exclusive {}
+
+    impl<T> Exclusive for &mut crate::Handle<T> {}
 }
 use sealed::Token;
 
@@ -115,7 +120,7 @@ pub trait Lend<T> {
     note = "pass `&mut handle`, where an earlier kernel returned `Handle::new(value)`",
     note = "to change host data instead, declare the parameter as `&mut [T]`, or return the new value"
 )]
-pub trait LendMut<T>: Lend<T> {}
+pub trait LendMut<T>: Lend<T> + sealed::Exclusive {}
 
 impl<T> Lend<T> for &Handle<T> {
     fn handle(&self, _: Token) -> &Handle<T> {

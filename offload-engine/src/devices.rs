@@ -15,6 +15,7 @@ use crate::{Call, Device, DeviceBuilder, Error, Result};
 
 /// Where [`Devices::run`] may run a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Offload {
     /// On the device. If there is none, that is an error.
     #[default]

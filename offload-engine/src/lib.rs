@@ -30,6 +30,9 @@
 //!
 //! The device is this same executable, started again and taken over before `main`. It shares no
 //! statics and no heap with the host. [`kernel`] says what can cross between them.
+//!
+//! What this documentation hides is for the macros and Offlane's other crates, and may change in any
+//! release.
 
 mod argument;
 mod buffer;

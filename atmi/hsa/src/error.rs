@@ -32,6 +32,7 @@ pub enum Error {
     Load(sys::LoadError),
     /// The runtime would not start.
     #[error("the HSA runtime cannot start: {advice} ({status})")]
+    #[non_exhaustive]
     Start {
         /// What it returned.
         status: Status,
@@ -40,6 +41,7 @@ pub enum Error {
     },
     /// The runtime refused a call.
     #[error("{function} failed: {status}")]
+    #[non_exhaustive]
     Call {
         /// The C function.
         function: &'static str,

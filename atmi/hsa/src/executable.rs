@@ -96,10 +96,11 @@ impl Executable {
         })
     }
 
-    /// A variable that the loader does not show.
+    /// A variable that the loader does not show. This is for `atmi`, and may change in any release.
     ///
     /// # Safety
     /// Its bytes must lie in this executable's image.
+    #[doc(hidden)]
     pub unsafe fn variable_at(&self, name: &str, address: u64, size: usize) -> Variable {
         Variable { executable: self.clone(), name: name.into(), address, size }
     }

@@ -27,6 +27,7 @@ impl Grid {
 
 /// Whose writes a packet sees at its start, or who sees its writes at its end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fence {
     /// Nobody's, for certain.
     None,

@@ -10,6 +10,7 @@ use crate::{Agent, Result, Runtime};
 
 /// What a wait waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Condition {
     /// The signal has this value.
     Equal(i64),

@@ -25,6 +25,7 @@ use crate::{DeviceAddress, Error, Placement, Result, limits};
 
 /// What is done with a buffer's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// They are only read.
     Read,
@@ -38,6 +39,7 @@ pub enum Access {
 /// device memory is always on the `Device`. Wrapped host memory has two copies: calls, mappings and
 /// [`Buffer::set_state`] move its bytes between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum State {
     /// Only in the host's memory.
     Host,
@@ -49,6 +51,7 @@ pub enum State {
 
 /// What a change of [`State`] does with the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Contents {
     /// Copies them to the side that lacks them.
     Move,

@@ -126,6 +126,7 @@ impl<'a> Invocation<'a> {
     ///
     /// A library that is written in Rust must call this itself: no other code can catch its panics.
     #[inline]
+    #[doc(hidden)]
     pub fn guard(&mut self, function: impl FnOnce(&mut Self) -> Result<(), String>) {
         match panics::catch(|| function(self)) {
             Ok(Ok(())) => {}

@@ -38,17 +38,20 @@ use crate::wire::control::{Hello, Setup, Socket};
 use crate::{Error, Result};
 
 /// What runs when a function is called.
+#[doc(hidden)]
 pub type Handler = Arc<dyn Fn(&mut Invocation<'_>) + Send + Sync>;
 
 /// Functions with [typed](crate::Convention::Typed) signatures, in the executable or one library.
 ///
 /// It is dropped when its library is unloaded or the process shuts down.
+#[doc(hidden)]
 pub trait Table {
     /// The function called `name`, or `None` if there is none. An error says why it is refused.
     fn find(&self, name: &str, signature: &str) -> Result<Option<Handler>, String>;
 }
 
 /// Finds the table of a library that has just been loaded, given its path and its load bias.
+#[doc(hidden)]
 pub type TableOfLibrary = fn(&Path, usize) -> Result<Option<Box<dyn Table>>, String>;
 
 /// This process's connection to the host that started it.
@@ -107,6 +110,7 @@ impl Server {
     }
 
     /// Offers typed functions: those of the executable, and those of each library that is loaded.
+    #[doc(hidden)]
     pub fn tables(mut self, executable: Box<dyn Table>, of_library: TableOfLibrary) -> Self {
         self.tables = Some((executable, of_library));
         self

@@ -137,6 +137,7 @@ impl<'a> Launch<'a> {
     }
 
     /// The call's data and slices, to run it in the host. `None` if it has a buffer.
+    #[doc(hidden)]
     pub fn host_parts(&mut self) -> Option<(&[u8], Vec<HostSlice<'_>>)> {
         let slices = self.operands.iter_mut().map(|operand| match operand {
             Operand::Buffer(..) => None,

@@ -74,6 +74,7 @@ impl Pending<'_> {
     }
 
     /// Like dropping, except that `read` is given the reply when it comes, as a callback would be.
+    #[doc(hidden)]
     pub fn detach(mut self, read: impl FnOnce(&[u8]) + Send + 'static) {
         let (event, call, room, site) = (self.event(), self.call, self.room, self.site);
         let pending = Pending {

@@ -112,6 +112,7 @@ impl Process {
     }
 
     /// A buffer with no bytes. Passing it to calls puts them in order around something else.
+    #[doc(hidden)]
     pub fn token(&self) -> Buffer {
         Buffer::token(&self.link)
     }
@@ -199,6 +200,7 @@ impl Process {
     }
 
     /// Does what dropping does, for an owner that shares the process.
+    #[doc(hidden)]
     pub fn close(&self) {
         // Only a forked child is refused, and it must leave the device alone.
         let _ = self.shutdown(self.grace);

@@ -8,6 +8,7 @@ impl Process {
     /// The frames at `addresses` in the device, innermost first. Each must lie inside an instruction.
     ///
     /// A device that ended without a fault has left no map, and its frames have only addresses.
+    #[doc(hidden)]
     pub fn symbolise(&self, addresses: &[u64]) -> Vec<Frame> {
         let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
         let images = self.link.images.lock().iter().map(|(_, file)| file.clone()).collect();

@@ -23,6 +23,7 @@ use crate::{Error, Heap, Result};
 
 /// Who may acquire an arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ownership {
     /// Only the process that owns it: at first, the one that makes it.
     Mine,

@@ -8,6 +8,7 @@ use std::fmt;
 use std::ops::{Deref, RangeBounds};
 use std::sync::Arc;
 
+use crate::argument::sealed::Token;
 use crate::argument::{bytes_of, bytes_of_mut};
 use crate::instance::Instance;
 use crate::{Buffer, Element, Error, Result};
@@ -42,13 +43,13 @@ pub trait HostSide: Deref<Target = [Self::Element]> {
     type Element: Element;
 
     #[doc(hidden)]
-    fn writable(&mut self) -> Option<&mut [Self::Element]>;
+    fn writable(&mut self, _: Token) -> Option<&mut [Self::Element]>;
 }
 
 impl<T: Element> HostSide for &[T] {
     type Element = T;
 
-    fn writable(&mut self) -> Option<&mut [T]> {
+    fn writable(&mut self, _: Token) -> Option<&mut [T]> {
         None
     }
 }
@@ -56,7 +57,7 @@ impl<T: Element> HostSide for &[T] {
 impl<T: Element> HostSide for &mut [T] {
     type Element = T;
 
-    fn writable(&mut self) -> Option<&mut [T]> {
+    fn writable(&mut self, _: Token) -> Option<&mut [T]> {
         Some(self)
     }
 }
@@ -76,7 +77,7 @@ pub struct Mapped<H: HostSide> {
 
 impl<H: HostSide> Mapped<H> {
     pub(crate) fn enter(instance: Arc<Instance>, mut host: H, map: Map) -> Result<Self> {
-        if map.from && host.writable().is_none() {
+        if map.from && host.writable(Token).is_none() {
             return Err(coi::Error::Invalid(
                 "a region that copies back needs a `&mut` slice".into(),
             )
@@ -130,7 +131,7 @@ impl<H: HostSide> Mapped<H> {
         instance.process.check()?;
         let removed = instance.pointers.lock().exit(self.host.as_ptr().addr(), id, delete);
         let due = !delete && self.map.from && removed.is_some_and(|last| last || self.map.always);
-        match self.host.writable() {
+        match self.host.writable(Token) {
             Some(host) if due => self.device.bytes.read(0, bytes_of_mut(host)).map_err(Error::from),
             _ => Ok(()),
         }
