@@ -4,6 +4,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use offlane_report::tell;
@@ -11,6 +12,9 @@ use offlane_trace::Session;
 
 use crate::child;
 use crate::launch::{self, Launch};
+
+/// How long the processes that die with the program may take to let go of the trace.
+const STRAGGLERS: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -72,6 +76,6 @@ impl Recording {
         if self.is_kept && io::stderr().is_terminal() {
             tell(format_args!("writing {}", self.session.trace_path().display()));
         }
-        if self.is_kept { self.session.finish() } else { Ok(()) }
+        if self.is_kept { self.session.finish_within(STRAGGLERS) } else { Ok(()) }
     }
 }

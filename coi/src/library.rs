@@ -48,6 +48,14 @@ impl Function {
         self.library.as_ref()
     }
 
+    /// The same function, with cheaper calls that an [unload](Library::unload) neither waits for
+    /// nor refuses.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn unguarded(self) -> Self {
+        Self { library: None, ..self }
+    }
+
     /// Looks in the library `within`, or everywhere. Also gives the library that it was found in.
     pub(crate) fn find(
         link: &Link,

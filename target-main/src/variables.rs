@@ -6,7 +6,7 @@ use linkme::distributed_slice;
 #[distributed_slice]
 pub static VARIABLES: [Variable];
 
-/// An entry in [`VARIABLES`].
+/// An entry in `VARIABLES`.
 #[derive(Debug)]
 pub struct Variable {
     /// What the two sides know it by.

@@ -35,12 +35,12 @@ pub(super) struct Territory {
 
 impl Program {
     /// Like [`spawn`](Self::spawn), for a process in which none of the host's addresses is valid,
-    /// and none of whose own is valid in the host.
+    /// and none of whose own is valid in the host. Nor does the host's `wait` see it.
     ///
-    /// Under `ulimit -v` that is left to chance, which nearly always has the same result.
+    /// Under `ulimit -v` the addresses are left to chance, which nearly always has the same result.
     #[doc(hidden)]
     pub fn spawn_apart(mut self, engine: Engine) -> Result<Process> {
-        self.randomised = true;
+        self.is_apart = true;
         let is_wrapped = !offlane_settings::device_wrapper()?.is_empty();
         let mut territory = Territory::new(Engine::count()?);
         let mut last_clashes = Vec::new();

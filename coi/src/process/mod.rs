@@ -10,6 +10,7 @@ mod link;
 mod notices;
 mod program;
 mod symbols;
+mod warden;
 mod watcher;
 
 use std::collections::HashMap;

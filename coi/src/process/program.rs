@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::child::{self, Command};
-use super::{Link, Process, Watcher, autopsy};
+use super::{Link, Process, Watcher, autopsy, warden};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
@@ -49,8 +49,8 @@ pub struct Program {
     prints_from_rust: bool,
     start_timeout: Duration,
     cpus: Option<CpuMask>,
-    /// Whether its addresses are to be random, even if the host's are not.
-    pub(super) randomised: bool,
+    /// See [`spawn_apart`](Self::spawn_apart).
+    pub(super) is_apart: bool,
 }
 
 impl Program {
@@ -82,7 +82,7 @@ impl Program {
             prints_from_rust: true,
             start_timeout: Duration::from_secs(30),
             cpus: None,
-            randomised: false,
+            is_apart: false,
         }
     }
 
@@ -167,23 +167,28 @@ impl Program {
         let failure = Arc::new(OnceLock::new());
         let watch = {
             let (link, socket, failure) = (link.clone(), socket.clone(), failure.clone());
-            let (cpus, randomised) = (self.cpus.clone(), self.randomised);
+            let (cpus, is_apart) = (self.cpus.clone(), self.is_apart);
             move || {
                 signals::mask(&signals::asynchronous());
-                // Both belong to this thread alone, and the process inherits them.
+                // The process inherits them from this thread.
                 let _ = cpus.map(|cpus| cpus.bind_this_thread());
-                if randomised {
+                let attend = || {
+                    let started = link.child.start(&command, far_end.0.as_fd());
+                    drop(far_end);
+                    // A very short start timeout can expire before there is anything to kill.
+                    if link.verdict.lock().is_some() {
+                        link.child.kill();
+                    }
+                    started
+                        .map_err(|error| failure.set(error))
+                        .map_or(Exit::Unknown, |pid| link.child.reap(pid))
+                };
+                let status = if is_apart {
                     child::randomise_addresses();
-                }
-                let started = link.child.start(&command, far_end.0.as_fd());
-                drop(far_end);
-                // A very short start timeout can expire before there is anything to kill.
-                if link.verdict.lock().is_some() {
-                    link.child.kill();
-                }
-                let status = started
-                    .map_err(|error| failure.set(error))
-                    .map_or(Exit::Unknown, |pid| link.child.reap(pid));
+                    warden::run(attend).unwrap_or(Exit::Unknown)
+                } else {
+                    attend()
+                };
                 socket.hang_up();
                 drop(socket);
                 link.bury(|lanes| autopsy::examine(&link, lanes, &{ fault_file }, status, wrapped));

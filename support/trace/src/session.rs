@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use crate::{Log, chrome};
 
@@ -81,8 +82,21 @@ impl Session {
 
     /// Leaves. If nobody else is left, moves the log's events into the trace.
     pub fn finish(&self) -> io::Result<()> {
+        self.finish_within(Duration::ZERO)
+    }
+
+    /// Like [`finish`](Self::finish), but gives the others `patience` to leave. A killed host's lock
+    /// lasts a moment longer than it does, in the processes that share its files and die with it.
+    pub fn finish_within(&self, patience: Duration) -> io::Result<()> {
         self.log.0.unlock()?;
-        if self.log.0.try_lock().is_ok() && self.log.0.metadata()?.nlink() > 0 {
+        let deadline = Instant::now() + patience;
+        while self.log.0.try_lock().is_err() {
+            if Instant::now() >= deadline {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if self.log.0.metadata()?.nlink() > 0 {
             self.log.append_to(&self.trace)?;
             std::fs::remove_file(&self.log_path)?;
         }
