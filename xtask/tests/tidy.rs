@@ -94,7 +94,7 @@ fn files_state_their_purpose_stay_short_and_export_c_symbols_only_from_c_librari
             .strip_prefix(&root)
             .unwrap()
             .iter()
-            .any(|part| part == "capi" || part == "preload");
+            .any(|part| part == "capi" || part == "preload" || part == "openmp");
         let (text, path) = (std::fs::read_to_string(&path).unwrap(), path.display());
         assert!(text.starts_with("//!"), "{path} does not open with its purpose");
         assert!(text.lines().count() < 800, "{path} needs splitting");

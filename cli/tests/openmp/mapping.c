@@ -44,6 +44,7 @@ static void counts(void) {
 #pragma omp target enter data map(always, to: value)
 #pragma omp target map(present, tofrom: value) map(from: seen)
     seen = value++;
+    // cppcheck-suppress incorrectLogicOperator ; it was the device's copy that changed
     CHECK(seen == 2 && value == 2);
 #pragma omp target exit data map(from: value)
     CHECK(value == 2 && PRESENT(&value));
@@ -230,7 +231,9 @@ int square(int value) { return value * value; }
 #pragma omp declare target to(square) indirect
 
 static void indirect_calls(void) {
-    int (*volatile chosen)(int) = square, (*function)(int) = chosen, result = 0;
+    int (*volatile chosen)(int) = square;
+    int (*function)(int) = chosen;
+    int result = 0;
 #pragma omp target map(from: result)
     result = function(7);
     CHECK(result == 49);

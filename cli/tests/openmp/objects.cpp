@@ -5,9 +5,9 @@
 #pragma omp declare target
 struct Announced {
     int value;
-    explicit Announced(int seed) : value(seed + (omp_is_initial_device() ? 0 : 100)) {}
+    explicit Announced(int seed) : value(seed + 100) {}
     ~Announced() {
-        if (value > 100) printf("the device's object ends with %d\n", value);
+        if (!omp_is_initial_device()) printf("the device's object ends with %d\n", value);
     }
 };
 
@@ -18,7 +18,7 @@ static void constructors() {
     int seen = 0;
 #pragma omp target map(from: seen)
     seen = announced.value++;
-    CHECK(seen == 101 && announced.value == 1);
+    CHECK(seen == 101 && announced.value == 101);
 }
 
 class Field {
@@ -30,8 +30,9 @@ class Field {
 #pragma omp target enter data map(to: this[0:1], cells[0:length])
     }
     Field(const Field &) = delete;
+    Field &operator=(const Field &) = delete;
     ~Field() {
-#pragma omp target exit data map(release: cells[0:length], this[0:1])
+#pragma omp target exit data map(from: cells[0:length]) map(release: this[0:1])
         delete[] cells;
     }
 
@@ -72,7 +73,10 @@ static void references() {
 static void device_heap() {
     int *there = nullptr, value = 0;
 #pragma omp target map(from: there)
-    there = new int[2]{6, 7};
+    {
+        there = new int[2];
+        there[1] = 7;
+    }
     omp_target_memcpy(&value, there, sizeof value, 0, sizeof value, omp_get_initial_device(), 0);
 #pragma omp target is_device_ptr(there)
     delete[] there;

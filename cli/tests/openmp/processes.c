@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -92,6 +93,20 @@ static void forks(void) {
     CHECK(count_up() == 12);
     await_success(child);
     CHECK(count_up() == 13);
+}
+
+static void reaps_all(void) {
+    int children = 0;
+    count_up();
+    if (fork() == 0) _exit(0);
+    while (wait(NULL) > 0) children++;
+    CHECK(children == 1 && count_up() == 12);
+}
+
+static void killed(void) {
+    pid_t host = getpid();
+#pragma omp target
+    for (kill(host, SIGKILL);;) pause();
 }
 
 static void *keep_launching(void *stop) {
@@ -203,6 +218,7 @@ static void negative_length(void) {
 static void huge_section(void) {
     char *vast = malloc(1);
 #pragma omp target enter data map(alloc : vast[0 : 1L << 41])
+    free(vast);
 }
 
 static void extended_section(void) {
@@ -235,6 +251,7 @@ static void double_free(void) {
     void *block = omp_target_alloc(8, 0);
     omp_target_free(block, 0);
     omp_target_free(block, 0);
+    puts("not reached");
 }
 
 static void swapped_devices(void) {
@@ -247,6 +264,8 @@ static void swapped_devices(void) {
 int main(int count, char **arguments) {
     const struct named_case cases[] = {CASE(apart),
                                        CASE(forks),
+                                       CASE(reaps_all),
+                                       CASE(killed),
                                        CASE(forks_during_launches),
                                        CASE(kernels_meet),
                                        CASE(bound_host),

@@ -55,6 +55,12 @@ pub(crate) enum Error {
     #[error("{name} has {size} bytes at {begin:#x}; check its pointer and its length")]
     BadSection { name: Name, begin: usize, size: isize },
 
+    #[error(
+        "omp_target_free is given {address}, which is no block of device {device}, or has been \
+         freed already; free each result of omp_target_alloc once, on its own device"
+    )]
+    NotAllocated { address: coi::DeviceAddress, device: usize },
+
     #[error("{name} cannot be mapped: {cause}")]
     NoRoom { name: Name, cause: Box<coi::Error> },
 
@@ -66,6 +72,19 @@ pub(crate) enum Error {
 
     #[error(transparent)]
     Coi(#[from] coi::Error),
+}
+
+impl Error {
+    /// The item that it is about, if it is a mistake in the program's mappings.
+    pub(crate) fn mistaken_item(&self) -> Option<Name> {
+        match self {
+            Self::PartlyMapped { name, .. }
+            | Self::NotPresent { name, .. }
+            | Self::BadSection { name, .. } => Some(*name),
+            Self::NotAllocated { .. } => Some(Name::default()),
+            _ => None,
+        }
+    }
 }
 
 impl From<coi::BadSetting> for Error {

@@ -6,6 +6,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use offlane_report::findings::FAILED;
 use offlane_report::tell;
 
 use crate::error::Result;
@@ -34,6 +35,9 @@ pub(crate) fn guard<T>(site: Site, body: impl FnOnce() -> Result<T>) -> T {
 #[cold]
 fn fail(site: Site, error: &crate::error::Error) -> ! {
     claim();
+    if crate::check::record_refusal(site, error) {
+        end(FAILED.into());
+    }
     tell(format_args!("error{site}: {error}"));
     end(FAILURE)
 }

@@ -1,61 +1,68 @@
-//! In the device: calls to `indirect` functions by their host addresses.
+//! In the device: `indirect` functions and tables of virtual functions, by their host addresses.
 //!
-//! For this CPU clang makes such a call as it stands. No host address is valid here, so the call
-//! faults, and the handler sends it on to the device's version.
+//! For this CPU clang uses such an address as it stands. No host address is valid here, so that
+//! faults, and the handler puts the device's own in its place.
 
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::ptr::null_mut;
-use std::sync::OnceLock;
 
+use bytemuck::{Pod, Zeroable};
 use coi::device::Invocation;
+use libc::{REG_RIP, REG_RSP};
 use parking_lot::RwLock;
 
-/// The service that takes pairs of addresses: the host's, and the device's or zero.
+use crate::signal::Chain;
+
+/// The service that takes a list of [`Redirection`]s.
 pub(crate) const REDIRECT: &str = "redirect";
 
-type Handler = extern "C" fn(c_int, &libc::siginfo_t, &mut libc::ucontext_t);
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Redirection {
+    pub(crate) host: u64,
+    /// Zero takes an earlier one back.
+    pub(crate) size: u64,
+    pub(crate) device: u64,
+}
 
-/// The handler may take this lock: it runs for a jump in a kernel, and so interrupts no holder.
-static FUNCTIONS: RwLock<BTreeMap<u64, u64>> = RwLock::new(BTreeMap::new());
-static NEXT_HANDLER: OnceLock<Handler> = OnceLock::new();
+/// By host address. The handler may take this lock, which is held to write only for a moment, and
+/// by code that does not fault.
+static REDIRECTIONS: RwLock<BTreeMap<u64, Redirection>> = RwLock::new(BTreeMap::new());
+static FAULTS: Chain = Chain::new(libc::SIGSEGV);
 
 pub(crate) fn redirect(invocation: &mut Invocation<'_>) -> Result<(), String> {
-    let mut functions = FUNCTIONS.write();
-    for [host, device] in bytemuck::pod_collect_to_vec::<u8, [u64; 2]>(invocation.data()) {
-        match device {
-            0 => functions.remove(&host),
-            _ => functions.insert(host, device),
-        };
-    }
-    NEXT_HANDLER.get_or_init(install);
+    FAULTS.install(on_fault);
+    let changes = bytemuck::pod_collect_to_vec::<u8, Redirection>(invocation.data());
+    REDIRECTIONS.write().extend(changes.into_iter().map(|change| (change.host, change)));
     Ok(())
 }
 
-/// Goes in front of the handler that reports faults, and returns that.
-fn install() -> Handler {
-    // SAFETY: zeros are a valid action. The one that is there was installed with `SA_SIGINFO` when
-    // the device started, and keeps its flags.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGSEGV, null_mut(), &mut action);
-        let next = std::mem::replace(&mut action.sa_sigaction, on_fault as *const () as usize);
-        libc::sigaction(libc::SIGSEGV, &action, null_mut());
-        std::mem::transmute::<usize, Handler>(next)
+extern "C" fn on_fault(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    // SAFETY: the field is a plain integer, whatever raised the signal.
+    let address = unsafe { info.si_addr() }.addr() as u64;
+    let nearest = REDIRECTIONS.read().range(..=address).next_back().map(|(_, nearest)| *nearest);
+    let found = nearest.filter(|it| address - it.host < it.size);
+    if !found.is_some_and(|it| it.apply(address, &mut context.uc_mcontext.gregs)) {
+        FAULTS.pass_on(info, context);
     }
 }
 
-extern "C" fn on_fault(signal: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
-    let instruction = &mut context.uc_mcontext.gregs[libc::REG_RIP as usize];
-    // SAFETY: the field is a plain integer, whatever raised the signal.
-    let address = unsafe { info.si_addr() }.addr() as u64;
-    if address == instruction.cast_unsigned()
-        && let Some(function) = FUNCTIONS.read().get(&address)
-    {
-        *instruction = function.cast_signed();
-    } else {
-        NEXT_HANDLER.wait()(signal, info, context);
+impl Redirection {
+    /// Mends the registers that led to a fault at `address`, and says whether there were any.
+    fn apply(self, address: u64, registers: &mut [libc::greg_t]) -> bool {
+        let is_jump = registers[REG_RIP as usize].cast_unsigned() == address;
+        // The general registers come first, and end with the stack pointer.
+        let suspects = if is_jump { REG_RIP..REG_RIP + 1 } else { 0..REG_RSP };
+        let mut is_mended = false;
+        for register in &mut registers[suspects.start as usize..suspects.end as usize] {
+            // An object may point to the very end of its table.
+            let offset = register.cast_unsigned().wrapping_sub(self.host);
+            if offset <= self.size {
+                (*register, is_mended) = ((self.device + offset).cast_signed(), true);
+            }
+        }
+        is_mended
     }
 }

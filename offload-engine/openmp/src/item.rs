@@ -72,10 +72,14 @@ impl Item {
     /// Whether it stands for host memory that is counted in the data environment.
     #[inline]
     pub(crate) fn is_mapped(&self) -> bool {
-        !self
-            .kind
-            .intersects(MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH | MapType::REPLACED)
-            && !(self.size == 0 && self.kind.contains(MapType::RETURN))
+        let others = MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH | MapType::REPLACED;
+        !(self.kind.intersects(others) || self.is_query())
+    }
+
+    /// Whether it only asks for a device address.
+    #[inline]
+    pub(crate) fn is_query(&self) -> bool {
+        self.size == 0 && self.kind.contains(MapType::RETURN)
     }
 
     /// Whether `base` is where a pointer to it is kept.

@@ -19,6 +19,7 @@ mod libomp;
 mod mapper;
 mod runtime;
 mod serve;
+mod signal;
 mod source;
 mod target;
 mod unified;

@@ -16,8 +16,9 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::error::Result;
 use crate::image::sanitizer;
+use crate::indirect::{self, Redirection};
 use crate::runtime::Runtime;
-use crate::{indirect, serve};
+use crate::serve;
 
 /// A kernel gets the stack that the host's main thread has, within these bounds.
 const LEAST_STACK: usize = 8 << 20;
@@ -158,16 +159,9 @@ impl Target {
         self.with_lane(|lane| Ok(lane.pipeline.run(&service, Launch::new().data(data))?))
     }
 
-    /// Says where a call to each of these host functions is to go, if anywhere.
-    pub(crate) fn redirect(
-        &self,
-        functions: impl Iterator<Item = (usize, Option<DeviceAddress>)>,
-    ) -> Result {
-        let pairs: Vec<_> = functions
-            .map(|(host, device)| [host as u64, device.map_or(0, DeviceAddress::get)])
-            .collect();
-        if !pairs.is_empty() {
-            self.call(indirect::REDIRECT, bytemuck::cast_slice(&pairs))?;
+    pub(crate) fn redirect(&self, changes: &[Redirection]) -> Result {
+        if !changes.is_empty() {
+            self.call(indirect::REDIRECT, bytemuck::cast_slice(changes))?;
         }
         Ok(())
     }

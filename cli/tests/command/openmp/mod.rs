@@ -2,6 +2,7 @@
 //!
 //! A region that fell back to the host would print the same, so every test also looks for launches.
 
+mod checked;
 mod processes;
 mod semantics;
 

@@ -43,6 +43,14 @@ fn a_forked_child_gets_a_device_of_its_own() {
 }
 
 #[test]
+fn the_device_is_none_of_the_programs_children_and_yet_dies_with_it() {
+    assert_case_passes("reaps_all");
+    // It has standard output open, so this would not return while it ran.
+    let run = run_case("killed");
+    assert!(!run.status.success() && run.kernels.contains("killed"), "{}", run.said);
+}
+
+#[test]
 fn kernels_from_many_threads_run_at_once() {
     assert_case_passes("kernels_meet");
 }
@@ -100,6 +108,24 @@ fn a_directive_that_cannot_be_obeyed_ends_the_program_and_is_named() {
 }
 
 #[test]
+fn under_check_such_a_directive_is_a_finding() {
+    for (case, variable) in [
+        ("null_section", Some("nothing")),
+        ("negative_length", Some("cells")),
+        ("extended_section", Some("cells")),
+        ("absent", Some("missing")),
+        ("double_free", None),
+    ] {
+        let checked = processes().check(&[], &["./a.out", case]);
+        let [finding] = &checked.findings[..] else { panic!("{case}: {}", checked.said) };
+        let found = (checked.code, finding["kind"].as_str(), finding["variable"].as_str());
+        assert_eq!(found, (Some(66), Some("invalid-mapping"), variable), "{}", checked.said);
+        assert!(finding["file"].as_str().unwrap().ends_with("processes.c"), "{}", checked.said);
+        assert_ne!(finding["help"], "");
+    }
+}
+
+#[test]
 fn a_section_that_runs_off_the_hosts_memory_is_named() {
     let run = run_case("past_the_host_object");
     assert!(!run.status.success());
@@ -142,6 +168,17 @@ fn libraries_bring_their_images_and_take_them_away() {
         client.check(&[], &["./plain"]).assert_silent();
         let printed = format!("linked starts at 1\n{opened}call 2\nlinked ends at 1\n");
         client.launch(&[], &["./a.out"]).assert_passed(&printed, &["launch", "main"]);
+    }
+}
+
+#[test]
+fn what_only_seems_to_point_into_the_host_is_translated() {
+    let cases = ["./a.out", "function_table", "lambda", "constant_table", "virtual_calls"];
+    // clang 19 does not list its tables of virtual functions.
+    for (clang, words) in [(Clang::V19, &cases[..4]), (Clang::V22, &cases)] {
+        let client = clang.built(r#"cxx -g -O1 -Wno-openmp-mapping "$S/translated.cpp""#);
+        client.launch(&[], words).assert_passed(&(words[1..].join("\n") + "\n"), &words[1..]);
+        client.check(&[], words).assert_silent();
     }
 }
 

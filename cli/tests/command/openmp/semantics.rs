@@ -67,9 +67,11 @@ fn objects_are_made_used_and_destroyed_on_the_device() {
 fn llvms_runtime_passes_the_same_cases_except_where_it_is_known_to_be_wrong() {
     let programs = [mapping, routines, objects].map(|build| build(Clang::V19));
     for (client, cases) in programs.iter().zip([MAPPING, ROUTINES, OBJECTS]) {
-        let mut stock = Command::new(client.0.join("a.out"));
-        stock.args(cases.split_whitespace().filter(|case| !WRONG_IN_LLVM.contains(case)));
-        output_of(stock.env("LD_LIBRARY_PATH", "/usr/lib/llvm-19/lib"));
+        // One at a time, since a mapping that it leaks would capture a later case's variables.
+        for case in cases.split_whitespace().filter(|case| !WRONG_IN_LLVM.contains(case)) {
+            let mut stock = Command::new(client.0.join("a.out"));
+            output_of(stock.arg(case).env("LD_LIBRARY_PATH", "/usr/lib/llvm-19/lib"));
+        }
     }
 }
 

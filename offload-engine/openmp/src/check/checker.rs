@@ -181,7 +181,7 @@ impl Checker {
             region: None,
         };
         let finding = match is_in_heap || outside != bytes.start {
-            true => self.scene(target, &[]).beside_block(&deed),
+            true => self.scene(target, &[]).beside_block(&deed, Some(bytes.start)),
             false => Some(explain::misdirected(&deed, target.number, device_of(transfer.address))),
         };
         finding.map(explain::report);
@@ -232,11 +232,12 @@ impl Checker {
     /// Tells the device of the new blocks, and poisons what nothing has been copied into.
     pub(super) fn announce(&mut self) {
         for start in std::mem::take(&mut self.unannounced) {
+            let Some(block) = self.blocks.get(start).map(|it| it.known.block) else { continue };
+            let former = self.blocks.former(&block);
             let Some(tracked) = self.blocks.get(start).filter(|it| it.filled.is_some()) else {
                 continue;
             };
-            let (Block { kind, purpose, size, .. }, unfilled) =
-                (tracked.known.block, tracked.take_unfilled());
+            let (Block { kind, purpose, size, .. }, unfilled) = (block, tracked.take_unfilled());
             let copies = kind & (MapType::TO | MapType::FROM | MapType::IMPLICIT);
             let follow_writes = purpose == Purpose::Mapped && copies == MapType::TO;
             (tracked.watched_as, tracked.writes) =
@@ -245,6 +246,7 @@ impl Checker {
                 bytes: tracked.bytes().clone(),
                 source: tracked.source,
                 follow_writes,
+                former,
             });
             if size > MAX_SHADOWED {
                 self.skip(Unchecked::Size, 1);

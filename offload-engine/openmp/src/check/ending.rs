@@ -1,19 +1,22 @@
-//! The two ends of a device: a crash, which is explained even under plain `run`, and the program's exit.
+//! The ends of a device: a crash, which is explained even under plain `run`, a refusal, and the exit.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use coi::{Crash, Exit};
-use offlane_report::findings::Kind;
+use offlane_report::findings::{Kind, Recorder};
 use offlane_report::{Size, tell};
 
 use super::explain::{self, Deed, Known, Region, Removed, Scene};
-use super::wire::{Access, Event, LAST_WORDS};
+use super::host::memory;
+use super::wire::{Access, Event, LAST_WORDS, length};
 use super::{Checker, stack};
 use crate::block::Purpose;
 use crate::data::Environment;
 use crate::device::Kernel;
+use crate::error::Error;
 use crate::item::Item;
+use crate::source::Site;
 use crate::target::Target;
 
 /// `--report` lists no more clause items than this.
@@ -27,13 +30,16 @@ pub(crate) fn explain_crash(
     crash: &Crash,
 ) {
     let access = data.checker.as_mut().and_then(|checker| checker.hear_last_words(target));
-    let (Exit::Signal(signal), false) = (crash.exit(), crash.frames().is_empty()) else {
-        return crash.print_once();
-    };
     let address = crash.address().map(|it| it.get());
     // Several threads may have faulted at once.
     let access = access.filter(|it| address.is_none_or(|address| address == it.address));
-    let mut frames = crash.frames().to_vec();
+    let mut frames = match &access {
+        Some(access) => target.process.symbolise(&access.stack),
+        None => crash.frames().to_vec(),
+    };
+    let (Exit::Signal(signal), false) = (crash.exit(), frames.is_empty()) else {
+        return crash.print_once();
+    };
     // The first frame is then where there is no code, and the second is the call.
     let is_jump = frames.first().is_some_and(|frame| Some(frame.address) == address);
     frames.drain(..usize::from(is_jump));
@@ -61,12 +67,21 @@ pub(crate) fn explain_crash(
     }));
 }
 
+/// Under `offlane check`, makes a finding of an `error` that is the program's own. Says whether it did.
+pub(crate) fn record_refusal(site: Site, error: &Error) -> bool {
+    let (Some(item), Ok(Some(_))) = (error.mistaken_item(), Recorder::current()) else {
+        return false;
+    };
+    let finding = explain::refused(site, &stack::callers(), item, &error.to_string());
+    explain::report(finding).is_some_and(|it| !it.is_suppressed)
+}
+
 pub(crate) fn at_exit(target: &Target, data: &mut Environment) {
     if offlane_settings::lists_mappings() {
         list_mappings(target, data);
     }
     if let Some(checker) = &mut data.checker {
-        checker.finish();
+        checker.finish(target);
     }
 }
 
@@ -122,8 +137,8 @@ fn list_mappings(target: &Target, data: &Environment) {
 impl Checker {
     /// Reports what a dead device had not yet told, and returns the access that it died of.
     fn hear_last_words(&mut self, target: &Target) -> Option<Access> {
-        let mut bytes = vec![0; target.heap.memory().size().min(LAST_WORDS as usize)];
-        target.heap.memory().read(0, &mut bytes);
+        let mut bytes = vec![0; length(&LAST_WORDS) as usize];
+        memory::read(target.heap.memory().address() + LAST_WORDS.start, &mut bytes);
         let mut fatal = None;
         for event in postcard::from_bytes::<Vec<Event>>(&bytes).ok()? {
             match event {
@@ -134,7 +149,9 @@ impl Checker {
         fatal
     }
 
-    fn finish(&mut self) {
+    fn finish(&mut self, target: &Target) {
+        // A device that has died has nothing to add.
+        let _ = self.launches.lingers().then(|| self.send(target, None));
         // What a kernel that is still running has written is not lost yet.
         let starts: Vec<_> =
             self.blocks.iter().filter(|it| it.users == 0).map(|it| it.bytes().start).collect();

@@ -2,6 +2,9 @@
 //!
 //! A kernel *reaches* the blocks that its arguments point to, those that are attached to them, and the
 //! variables. Only these are compared, so a launch costs no more for other data being on the device.
+//!
+//! The device is not told at once of the end of a launch in which nothing faulted. If the next is just
+//! like it, the device takes them for one, so a loop in its steady state sends no message at all.
 
 use std::thread::{self, ThreadId};
 
@@ -11,7 +14,7 @@ use offlane_report::Frame;
 use offlane_report::findings::{Finding, Receipt};
 
 use super::explain::{self, Deed, Region, Scene};
-use super::wire::{Access, Event, KernelId, Mistake, Order, Reply, SERVICE, SourceId};
+use super::wire::{Access, DISTURBED, Event, KernelId, Mistake, Order, Reply, SERVICE, SourceId};
 use super::writes::Samples;
 use super::{Checker, Unchecked, stack};
 use crate::device::Kernel;
@@ -19,8 +22,9 @@ use crate::error::{Error, Result};
 use crate::item::{Item, MapType};
 use crate::target::Target;
 
-/// After so many launches of a kernel that reaches more than so many bytes, a launch compares only a part.
-const THOROUGH: (u64, usize) = (32, 128 << 10);
+/// A kernel's launches compare all that they reach until there have been so many, and they have compared so
+/// many bytes. Later ones compare a part.
+const THOROUGH: (u64, u64) = (4, 256 << 20);
 
 /// What makes a finding a repeat: its kind (none for a lost write), its instruction, its data and its kernel.
 type Key = (Option<Mistake>, u64, SourceId, KernelId);
@@ -33,6 +37,8 @@ pub(super) struct Launches {
     count: u64,
     latest: Option<KernelId>,
     running: HashMap<ThreadId, Running>,
+    /// The one that has ended, but not for the device.
+    lingering: Option<Announced>,
     receipts: HashMap<Key, Option<Receipt>>,
     /// The stacks of writes that may yet prove lost. Their image may be gone by then.
     stacks: HashMap<(KernelId, Vec<u64>), Vec<Frame>>,
@@ -40,13 +46,31 @@ pub(super) struct Launches {
 
 struct Running {
     number: u64,
-    kernel: KernelId,
     reached: Vec<(u64, Option<Samples>)>,
+    announced: Announced,
+}
+
+/// A launch as the device knows it.
+struct Announced {
+    launch: u64,
+    kernel: KernelId,
+    blocks: Vec<u64>,
+    times: u64,
+}
+
+impl Announced {
+    fn end(&self) -> Order {
+        Order::End { launch: self.launch, times: self.times }
+    }
 }
 
 impl Launches {
     pub(super) fn is_running(&self) -> bool {
         !self.running.is_empty()
+    }
+
+    pub(super) fn lingers(&self) -> bool {
+        self.lingering.is_some()
     }
 
     pub(super) fn region(&self, kernel: KernelId) -> Option<&Region> {
@@ -84,7 +108,8 @@ impl Checker {
         let sizes = starts
             .iter()
             .filter_map(|&start| Some(self.blocks.get(start)?.snapshot.as_ref()?.bytes.len()));
-        let is_hasty = launches > THOROUGH.0 && sizes.sum::<usize>() > THOROUGH.1;
+        let is_hasty = launches > THOROUGH.0
+            && launches.saturating_mul(sizes.sum::<usize>() as u64) > THOROUGH.1;
 
         let (mut reached, mut watched, mut unchecked) = (Vec::new(), Vec::new(), 0);
         for start in starts {
@@ -113,22 +138,37 @@ impl Checker {
         self.skip(Unchecked::Changes, unchecked);
         watched.sort_unstable();
         watched.dedup();
-        self.orders.push(Order::Begin { launch: number, kernel: id });
-        self.orders.extend(watched.into_iter().map(Order::Reach));
+        let is_alike = |it: &mut Announced| it.kernel == id && it.blocks == watched;
+        let announced =
+            match self.launches.lingering.take_if(|it| self.orders.is_empty() && is_alike(it)) {
+                Some(same) => Announced { times: same.times + 1, ..same },
+                None => {
+                    self.orders.push(Order::Begin { launch: number, kernel: id });
+                    self.orders.extend(watched.iter().copied().map(Order::Reach));
+                    self.send(target, None)?;
+                    Announced { launch: number, kernel: id, blocks: watched, times: 1 }
+                }
+            };
         self.launches
             .running
-            .insert(thread::current().id(), Running { number, kernel: id, reached });
-        self.send(target, None)
+            .insert(thread::current().id(), Running { number, reached, announced });
+        Ok(())
     }
 
     pub(crate) fn after_launch(&mut self, target: &Target) -> Result {
-        let Some(Running { number, kernel, reached }) =
+        let Some(Running { number, reached, announced }) =
             self.launches.running.remove(&thread::current().id())
         else {
             return Ok(());
         };
-        self.orders.push(Order::End(number));
-        self.send(target, Some(number))?;
+        let (kernel, mut is_disturbed) = (announced.kernel, [0]);
+        target.heap.memory().read(DISTURBED as usize, &mut is_disturbed);
+        if is_disturbed == [0] && !self.launches.is_running() {
+            self.launches.lingering = Some(announced);
+        } else {
+            self.orders.push(announced.end());
+            self.send(target, Some(number))?;
+        }
         for (start, before) in reached {
             let Some(tracked) = self.blocks.get(start) else { continue };
             let is_alone = tracked.users == 1 && tracked.reached_by == number;
@@ -183,7 +223,9 @@ impl Checker {
         let failed = |why: String| {
             Error::Invalid(format!("device {} cannot be checked: {why}", target.number))
         };
-        let orders = postcard::to_stdvec(&std::mem::take(&mut self.orders));
+        let end = self.launches.lingering.take().map(|it| it.end());
+        let orders =
+            postcard::to_stdvec(&Vec::from_iter(end.into_iter().chain(self.orders.drain(..))));
         let reply = target.call(SERVICE, &orders.map_err(|it| failed(it.to_string()))?)?;
         let reply: Reply = postcard::from_bytes(&reply).map_err(|it| failed(it.to_string()))?;
         self.skip(Unchecked::Steps, reply.unchecked);
@@ -227,7 +269,7 @@ impl Checker {
         access: &Access,
     ) {
         let tracked = match kind {
-            Mistake::Overrun => self.blocks.get(block),
+            Mistake::Overrun | Mistake::Dangling => self.blocks.get(block),
             Mistake::Unwritten | Mistake::Stale => self.blocks.holding(access.address),
         };
         let Some(tracked) = tracked else { return };
@@ -243,6 +285,7 @@ impl Checker {
                     Mistake::Overrun => explain::overrun(&deed, known),
                     Mistake::Unwritten => explain::unwritten(&deed, known),
                     Mistake::Stale => explain::stale(&deed, known),
+                    Mistake::Dangling => explain::dangling(&deed, known),
                 })
             },
         );

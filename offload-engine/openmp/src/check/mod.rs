@@ -15,7 +15,6 @@ mod explain;
 mod host;
 mod launch;
 mod placement;
-mod signal;
 mod snapshot;
 mod stack;
 mod tracked;
@@ -24,7 +23,7 @@ mod wire;
 mod writes;
 
 pub(crate) use checker::Checker;
-pub(crate) use ending::{at_exit, explain_crash};
+pub(crate) use ending::{at_exit, explain_crash, record_refusal};
 pub(crate) use host::modules::Module;
 pub(crate) use variables::{registered, unregistered};
 

@@ -27,7 +27,7 @@ const QUARANTINE: usize = 4096;
 
 /// Fresh pages cost several copies, so a loop that maps gets its slots back, once so many slots or bytes
 /// have been freed since. Of the slots in quarantine, so many bytes keep their memory for that.
-const REST: (usize, u64) = (1024, 32 << 20);
+const REST: (usize, u64) = (256, 4 << 20);
 const WARM_BYTES: u64 = 1 << 30;
 
 const PACK_BYTES: u64 = 4 << 20;
@@ -99,7 +99,7 @@ impl Placement {
     pub(super) fn new(heap: Range<u64>, view: View) -> Self {
         let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
         let mut free = FreeList::default();
-        free.give(heap.end.min(heap.start + LAST_WORDS)..heap.end);
+        free.give(heap.end.min(heap.start + LAST_WORDS.end)..heap.end);
         Self {
             view,
             free,

@@ -16,6 +16,17 @@ pub(super) fn below(position: u64) -> Vec<u64> {
     callers
 }
 
+/// As [`below`], in the device, and only as far as the program's own code goes.
+pub(super) fn of_kernel(position: u64) -> Vec<u64> {
+    below(position).into_iter().take_while(is_foreign()).collect()
+}
+
+/// Whether an address is outside the file that this code is in.
+fn is_foreign() -> impl Fn(&u64) -> bool {
+    let ours = Module::holding(callers as *const () as u64);
+    move |&address| Module::holding(address) != ours
+}
+
 /// The calls that have led from the program into this library.
 pub(super) fn callers() -> Vec<u64> {
     walk(|_| true)
@@ -23,9 +34,7 @@ pub(super) fn callers() -> Vec<u64> {
 
 /// The frames of this process at `addresses`, without those of this library and of the start-up code.
 pub(super) fn in_host(addresses: &[u64]) -> Vec<Frame> {
-    let ours = Module::holding(in_host as *const () as u64);
-    let is_foreign = |&it: &u64| Module::holding(it) != ours;
-    let addresses: Vec<_> = addresses.iter().copied().filter(is_foreign).collect();
+    let addresses: Vec<_> = addresses.iter().copied().filter(is_foreign()).collect();
     let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
     trim(symbolise(&AddressSpace::parse(&maps, Vec::new()), &addresses))
 }

@@ -11,9 +11,13 @@ use super::placement::{CANARY_BYTES, Place};
 use super::snapshot::{Pairing, Snapshot};
 use super::wire::{SourceId, length};
 use super::writes::Writes;
+use crate::block::{Block, Purpose};
 
 /// So many blocks that are gone are remembered.
 const HISTORY: usize = 4096;
+
+/// A block's former place is looked for among so many of them.
+const RECENT: usize = 64;
 
 /// What the bytes beside a block hold. None is zero, or likely in a small number.
 pub(super) const CANARY: [u8; 4] = [0xcb, 0xd7, 0xe3, 0xb9];
@@ -130,6 +134,14 @@ impl Blocks {
             self.removed.pop_front();
         }
         self.removed.push_back(removed);
+    }
+
+    /// Where the data of `block` started on the device, if it has lately been mapped and unmapped.
+    pub(super) fn former(&self, block: &Block) -> Option<u64> {
+        let data = |it: &Block| (it.purpose, it.host, it.size);
+        let mut recent = self.removed.iter().rev().take(RECENT).map(|it| &it.known.block);
+        let former = recent.find(|it| it.purpose == Purpose::Mapped && data(it) == data(block))?;
+        Some(former.address.get())
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Tracked> {

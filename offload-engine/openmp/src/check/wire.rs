@@ -12,8 +12,11 @@ pub(super) const PAGE: u64 = 4096;
 /// The name of the device's function that takes orders.
 pub(super) const SERVICE: &str = "offlane-check";
 
-/// So many bytes at the start of the heap are for the [`Event`]s that a dead device had not told.
-pub(super) const LAST_WORDS: u64 = 1 << 20;
+/// The offset in the heap of a byte that says whether a thread has faulted since the last reply.
+pub(super) const DISTURBED: u64 = 0;
+
+/// The offsets in the heap that are for the [`Event`]s that a dead device had not told.
+pub(super) const LAST_WORDS: Range<u64> = 64..1 << 20;
 
 /// What each aligned word holds that nothing has written. It is a NaN as a `float` and in a `double`, and
 /// no address.
@@ -34,6 +37,8 @@ pub(super) enum Order {
         bytes: Range<u64>,
         source: SourceId,
         follow_writes: bool,
+        /// Where the same data started, when it was mapped before.
+        former: Option<u64>,
     },
     /// These pages of an image hold variables, and count as a block.
     Adopt {
@@ -64,7 +69,11 @@ pub(super) enum Order {
     },
     /// The launch that has just begun has a pointer into this block.
     Reach(u64),
-    End(u64),
+    /// The launch may stand for several in a row that were alike, and in which nothing faulted.
+    End {
+        launch: u64,
+        times: u64,
+    },
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -101,6 +110,8 @@ pub(super) enum Mistake {
     Overrun,
     Unwritten,
     Stale,
+    /// An access to where the block was before.
+    Dangling,
 }
 
 /// What an instruction did to memory.

@@ -5,6 +5,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use coi::DeviceAddress;
@@ -13,7 +14,7 @@ use smallvec::SmallVec;
 use super::Environment;
 use crate::block::{Block, Purpose};
 use crate::error::Result;
-use crate::item::Item;
+use crate::item::{Item, MapType};
 use crate::source::{Name, Site};
 use crate::target::Target;
 
@@ -102,8 +103,20 @@ impl Environment {
             return Ok(());
         }
         let transfer = Transfer { direction, address, host: Some(host.start), length, name, site };
+        let bytes = with_exposed_provenance_mut(host.start);
+        // clang maps a constant `tofrom` if no clause names it, though the host's cannot be written.
+        let may_be_constant = block.kind.contains(MapType::IMPLICIT);
         // SAFETY: the program's clause says that these bytes are its own.
-        unsafe { self.copy(target, &transfer, with_exposed_provenance_mut(host.start)) }
+        self.watch(target, &transfer, || unsafe {
+            if direction == Direction::FromDevice
+                && may_be_constant
+                && is_same(target, &transfer, bytes)
+            {
+                offlane_trace::transfer(offlane_trace::Transfer::FromDevice, length, || Ok(()))
+            } else {
+                make(target, &transfer, bytes)
+            }
+        })
     }
 
     pub(super) fn write_pointer(
@@ -137,37 +150,56 @@ impl Environment {
         transfer: &Transfer,
         bytes: *mut u8,
     ) -> Result {
-        IN_PROGRESS.set(Some(*transfer));
-        compiler_fence(SeqCst);
         // SAFETY: passed on to the caller.
-        let result = unsafe { self.copy_checked(target, transfer, bytes) };
-        compiler_fence(SeqCst);
-        IN_PROGRESS.set(None);
-        result
+        self.watch(target, transfer, || unsafe { make(target, transfer, bytes) })
     }
 
+    /// Runs `copy` where the checker and the fault handler can see that it is `transfer`.
     #[inline]
-    unsafe fn copy_checked(
+    fn watch(
         &mut self,
         target: &Target,
         transfer: &Transfer,
-        bytes: *mut u8,
+        copy: impl FnOnce() -> Result,
     ) -> Result {
-        use std::slice::{from_raw_parts, from_raw_parts_mut};
-        let &Transfer { direction, address, length, .. } = transfer;
-        if let Some(checker) = &mut self.checker {
-            checker.before_copy(target, transfer)?;
-        }
-        match direction {
-            // SAFETY: the caller vouches for the bytes.
-            Direction::ToDevice => {
-                target.write(address, unsafe { from_raw_parts(bytes, length) })?
-            }
-            // SAFETY: as above.
-            Direction::FromDevice => {
-                target.read(address, unsafe { from_raw_parts_mut(bytes, length) })?
-            }
-        }
-        self.checker.as_mut().map_or(Ok(()), |checker| checker.after_copy(target, transfer))
+        IN_PROGRESS.with(|in_progress| {
+            in_progress.set(Some(*transfer));
+            compiler_fence(SeqCst);
+            let result = match &mut self.checker {
+                None => copy(),
+                Some(checker) => (checker.before_copy(target, transfer))
+                    .and_then(|()| copy())
+                    .and_then(|()| checker.after_copy(target, transfer)),
+            };
+            compiler_fence(SeqCst);
+            in_progress.set(None);
+            result
+        })
     }
+}
+
+/// # Safety
+/// As for [`Environment::copy`].
+#[inline]
+unsafe fn make(target: &Target, transfer: &Transfer, bytes: *mut u8) -> Result {
+    let &Transfer { direction, address, length, .. } = transfer;
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match direction {
+            Direction::ToDevice => target.write(address, from_raw_parts(bytes, length)),
+            Direction::FromDevice => target.read(address, from_raw_parts_mut(bytes, length)),
+        }
+    }
+}
+
+/// Whether the two ends of `transfer` are equal already.
+///
+/// # Safety
+/// `bytes` has its length.
+unsafe fn is_same(target: &Target, transfer: &Transfer, bytes: *const u8) -> bool {
+    let &Transfer { address, length, .. } = transfer;
+    // SAFETY: the view has the length, and the caller vouches for the other end.
+    target
+        .view(address, length)
+        .is_some_and(|view| unsafe { libc::memcmp(view.cast(), bytes.cast(), length) } == 0)
 }

@@ -16,8 +16,6 @@ use crate::target::Target;
 /// No object of a program reaches past this address, or starts before the other.
 const HOST_ADDRESSES: std::ops::Range<usize> = offlane_channel::PAGE..1 << 56;
 
-const POINTER_BYTES: usize = size_of::<usize>();
-
 /// For each item, the start of the mapping that it is counted in.
 pub(super) type Holders = SmallVec<[Option<usize>; 8]>;
 
@@ -171,16 +169,16 @@ impl Environment {
     /// clang 19 has no item for the pointer in `map(p, p[:n])`. If that is absent, it is mapped for
     /// as long as the section at `holder` is.
     fn map_pointer(&mut self, target: &Target, site: Site, item: &Item, holder: usize) -> Result {
-        let pointer =
-            Item { begin: item.base, size: POINTER_BYTES, kind: MapType::IMPLICIT, ..*item };
-        let is_temporary = |mapping: &mut Mapping| mapping.block.purpose == Purpose::Mapped;
-        if self.find(&pointer).is_none() && self.table.get_mut(holder).is_some_and(is_temporary) {
+        let pointer = pointer_of(item);
+        let is_temporary = self.block_at(holder).is_some_and(|it| it.purpose == Purpose::Mapped);
+        if is_temporary && self.find(&pointer).is_none() {
             let start = self.create(target, site, &pointer)?;
-            self.table
-                .get_mut(start)
-                .into_iter()
-                .for_each(|it| it.counts[Mapping::HELD].references = 1);
-            self.table.get_mut(holder).into_iter().for_each(|it| it.pointers.push(start));
+            if let Some(pointer) = self.table.get_mut(start) {
+                pointer.counts[Mapping::HELD].references = 1;
+            }
+            if let Some(section) = self.table.get_mut(holder) {
+                section.pointers.push(start);
+            }
         }
         Ok(())
     }
@@ -193,42 +191,56 @@ impl Environment {
         items: &[Item],
         privates: &[Block],
     ) -> Result {
-        let is_query = |item: &Item| item.size == 0 && item.kind.contains(MapType::RETURN);
-        let mut pointers = items.iter().filter(|item| item.has_pointer() && !is_query(item));
-        pointers.try_for_each(|item| self.attach(target, site, item, privates))
+        for item in items.iter().filter(|item| item.has_pointer() && !item.is_query()) {
+            let attachment = match item.kind.contains(MapType::LITERAL) {
+                true => self.capture(item, privates),
+                false => self.attachment(item),
+            };
+            let Some((holder, value)) = attachment else { continue };
+            // One that keeps the host's value is like any other data.
+            if holder.purpose != Purpose::Private
+                && value.get() != item.origin() as u64
+                && let Some(mapping) = self.table.get_mut(holder.host)
+            {
+                mapping.attached.insert(item.base);
+            }
+            self.write_pointer(target, site, item, holder.translate(item.base), value)?;
+        }
+        Ok(())
     }
 
-    /// Points the device's copy of the pointer at `item.base`, if it has one, to its copy of the item.
-    fn attach(&mut self, target: &Target, site: Site, item: &Item, privates: &[Block]) -> Result {
-        let pointer = Item { begin: item.base, size: POINTER_BYTES, ..Item::default() };
-        let is_separate = item.kind.contains(MapType::ATTACH);
-        let object = self.find(&Item { size: if is_separate { 0 } else { item.size }, ..*item });
-        // A lambda's captures are attached even if the lambda is private.
-        let private = privates
-            .iter()
-            .find(|block| item.kind.contains(MapType::LITERAL) && block.holds(&pointer));
-        let holder = self.find(&pointer).filter(|it| private.is_none() && it.block.holds(&pointer));
-        let Some(block) = private.or(holder.map(|mapping| &mapping.block)) else { return Ok(()) };
-
-        let is_new =
-            |mapping: Option<&Mapping>| mapping.is_some_and(|it| it.born == self.directive);
-        if is_separate && !(is_new(object) || is_new(holder) || item.kind.contains(MapType::ALWAYS))
-        {
-            return Ok(());
-        }
-        let value = match object {
-            Some(object) => object.block.translate(item.origin()),
-            // No clause may have copied the pointer, and it should not be left as garbage.
-            None if is_new(holder) && item.is_mapped() => DeviceAddress::new(item.origin() as u64),
-            None => return Ok(()),
+    /// The block with the device's copy of the pointer at `item.base`, and the value to give that.
+    fn attachment(&self, item: &Item) -> Option<(Block, DeviceAddress)> {
+        let pointer = pointer_of(item);
+        let holder = self.find(&pointer).filter(|mapping| mapping.block.holds(&pointer))?;
+        let is_new = |mapping: &Mapping| mapping.born == self.directive;
+        let value = if item.kind.contains(MapType::ATTACH) {
+            let object = self.find(&Item { size: 0, ..*item })?;
+            let is_due = is_new(object) || is_new(holder) || item.kind.contains(MapType::ALWAYS);
+            is_due.then(|| object.block.translate(item.origin()))
+        } else {
+            // Even if it points to nothing that is mapped, a new copy should not be left as garbage.
+            let object = self.find(item).map(|object| object.block.translate(item.origin()));
+            object.or(is_new(holder).then(|| DeviceAddress::new(item.origin() as u64)))
         };
-        let (slot, start) =
-            (block.translate(item.base), object.and(holder).map(|it| it.block.host));
-        if let Some(holder) = start.and_then(|start| self.table.get_mut(start)) {
-            holder.attached.insert(item.base);
-        }
-        self.write_pointer(target, site, item, slot, value)
+        Some((holder.block, value?))
     }
+
+    /// The same for a capture of a lambda. Both the lambda and the variable may be private.
+    fn capture(&self, item: &Item, privates: &[Block]) -> Option<(Block, DeviceAddress)> {
+        let block_of = |item: &Item| {
+            let private = privates.iter().find(|block| block.holds(&Item { size: 1, ..*item }));
+            private.or_else(|| self.find(item).map(|mapping| &mapping.block))
+        };
+        let pointer = pointer_of(item);
+        let holder = block_of(&pointer).filter(|block| block.holds(&pointer))?;
+        Some((*holder, block_of(item)?.translate(item.begin)))
+    }
+}
+
+/// The pointer that is to be attached to `item`.
+fn pointer_of(item: &Item) -> Item {
+    Item { begin: item.base, size: size_of::<usize>(), kind: MapType::IMPLICIT, ..*item }
 }
 
 /// Refuses a section that no object could have, as when its pointer is null or its length negative.

@@ -58,8 +58,8 @@ impl Environment {
             }
         }
         for (item, start) in held().filter(|(item, _)| item.kind.contains(MapType::FROM)) {
-            let is_due = |it: &mut Mapping| it.is_spent() || item.kind.contains(MapType::ALWAYS);
-            if self.table.get_mut(start).is_some_and(is_due) {
+            let is_always = item.kind.contains(MapType::ALWAYS);
+            if self.table.get_mut(start).is_some_and(|mapping| is_always || mapping.is_spent()) {
                 self.copy_item(target, site, item, Direction::FromDevice, start)?;
             }
         }

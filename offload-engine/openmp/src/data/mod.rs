@@ -29,7 +29,8 @@ use crate::target::Target;
 const RETIRED: usize = 64;
 
 pub(crate) struct Environment {
-    table: PointerTable<Mapping>,
+    /// Boxed, since the table moves its entries about.
+    table: PointerTable<Box<Mapping>>,
     /// From `omp_target_alloc`, by address.
     allocations: BTreeMap<DeviceAddress, Block>,
     /// The latest blocks to be unmapped or freed, each with the directive that did it.
@@ -63,14 +64,14 @@ struct Count {
 impl Mapping {
     const HELD: usize = 1;
 
-    fn new(block: Block, born: u64) -> Self {
-        Self {
+    fn new(block: Block, born: u64) -> Box<Self> {
+        Box::new(Self {
             block,
             born,
             counts: Default::default(),
             attached: BTreeSet::new(),
             pointers: Vec::new(),
-        }
+        })
     }
 
     #[inline]
@@ -112,12 +113,12 @@ impl Environment {
     #[inline]
     fn find(&self, item: &Item) -> Option<&Mapping> {
         if item.size > 0 {
-            return self.table.overlapping(&item.range());
+            return self.table.overlapping(&item.range()).map(Box::as_ref);
         }
         let pointer = item.begin;
-        self.table.overlapping(&(pointer..pointer.checked_add(1)?)).or_else(|| {
-            self.table.following(pointer).filter(|next| pointer != 0 && next.block.base <= pointer)
-        })
+        let holder = self.table.overlapping(&(pointer..pointer.checked_add(1)?));
+        let next = || self.table.following(pointer).filter(|next| next.block.base <= pointer);
+        holder.or_else(next).filter(|_| pointer != 0).map(Box::as_ref)
     }
 
     /// Gives `block` an address that is aligned as its host address is.
@@ -159,13 +160,10 @@ impl Environment {
 
     /// `omp_target_free`.
     pub(crate) fn free(&mut self, target: &Target, address: DeviceAddress) -> Result {
-        let block = self.allocations.remove(&address).ok_or_else(|| {
-            Error::Invalid(format!(
-                "omp_target_free is given {address}, which omp_target_alloc has not returned for \
-                 device {}, or which has been freed already",
-                target.number
-            ))
-        })?;
+        let block = self
+            .allocations
+            .remove(&address)
+            .ok_or(Error::NotAllocated { address, device: target.number })?;
         self.release(target, &block, Site::default())
     }
 
@@ -186,15 +184,15 @@ impl Environment {
         }
     }
 
-    /// Adds the first byte of an `indirect` function.
-    pub(crate) fn declare_function(&mut self, block: Block) {
+    /// Adds the first byte of an `indirect` function, or a table of virtual ones.
+    pub(crate) fn declare_indirect(&mut self, block: Block) {
         self.pin(Block { purpose: Purpose::Associated, ..block });
     }
 
     /// Takes out a variable or a function.
     pub(crate) fn undeclare(&mut self, target: &Target, host: usize) -> Result {
-        if let (Some(Mapping { block, .. }), Some(checker)) =
-            (self.table.remove(host), &mut self.checker)
+        if let (Some(block), Some(checker)) =
+            (self.table.remove(host).map(|mapping| mapping.block), &mut self.checker)
             && block.purpose == Purpose::Variable
         {
             checker.variable_unloaded(target, &block)?;
@@ -213,8 +211,8 @@ impl Environment {
 
     /// `omp_target_disassociate_ptr`.
     pub(crate) fn disassociate(&mut self, host: usize) -> bool {
-        let is_associated = |mapping: &mut Mapping| mapping.block.purpose == Purpose::Associated;
-        self.table.get_mut(host).is_some_and(is_associated) && self.table.remove(host).is_some()
+        self.table.get_mut(host).is_some_and(|it| it.block.purpose == Purpose::Associated)
+            && self.table.remove(host).is_some()
     }
 
     /// Fails for an item with the `present` modifier that is not.

@@ -19,6 +19,7 @@ const OPENMP: u16 = 1;
 
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
+const VIRTUAL_TABLE: u32 = 0x20;
 const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 
 #[repr(C)]
@@ -89,8 +90,9 @@ pub(crate) struct Module {
     /// The symbol of each kernel, by the address that stands for its region.
     pub(crate) kernels: foldhash::HashMap<usize, &'static str>,
     pub(crate) variables: Vec<Variable>,
-    /// Functions that are `indirect`. The image's symbol is a pointer to its own version.
-    pub(crate) functions: Vec<Variable>,
+    /// The first bytes of `indirect` functions, and tables of virtual ones. The image's symbol is
+    /// a pointer to its own version.
+    pub(crate) indirect: Vec<Variable>,
     pub(crate) requires_unified_memory: bool,
 }
 
@@ -129,7 +131,7 @@ impl Module {
             file,
             kernels: Default::default(),
             variables: Vec::new(),
-            functions: Vec::new(),
+            indirect: Vec::new(),
             requires_unified_memory: false,
         };
         for Entry { flags, address: host, name, size, data, .. } in entries {
@@ -141,14 +143,15 @@ impl Module {
             // SAFETY: as above.
             let symbol = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
             let variable = Variable { symbol, name: Name::bare(name), host, size };
-            match (size, flags & INDIRECT) {
+            match (size, flags & (INDIRECT | VIRTUAL_TABLE)) {
                 (0, _) => _ = module.kernels.insert(host, symbol),
                 (_, 0) => module.variables.push(variable),
-                _ => module.functions.push(variable),
+                (_, INDIRECT) => module.indirect.push(Variable { size: 1, ..variable }),
+                _ => module.indirect.push(variable),
             }
         }
         // Each file that uses an inline or a template variable has an entry for it.
-        for list in [&mut module.variables, &mut module.functions] {
+        for list in [&mut module.variables, &mut module.indirect] {
             list.sort_unstable_by_key(|variable| variable.host);
             list.dedup_by_key(|variable| variable.host);
         }

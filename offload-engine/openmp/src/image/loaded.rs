@@ -10,6 +10,7 @@ use super::{Image, Module, Variable, registry};
 use crate::block::{Block, Purpose};
 use crate::data::Environment;
 use crate::error::{Error, Result};
+use crate::indirect::Redirection;
 use crate::item::Item;
 use crate::source::Site;
 use crate::target::Target;
@@ -34,7 +35,7 @@ struct Loaded {
     exposed: Vec<DeviceAddress>,
 }
 
-/// A kernel in the device. Each launch holds a reference.
+/// A kernel in the device. Each launch holds a reference, and so keeps the image loaded.
 pub(crate) struct Entry {
     pub(crate) function: Function,
     pub(crate) symbol: &'static str,
@@ -74,8 +75,10 @@ impl Images {
             .ok_or(Error::UnknownRegion)?;
         loaded.module.image()?;
         let library = loaded.library.as_ref().ok_or(Error::UnknownRegion)?;
-        let entry =
-            Arc::new(Entry { function: library.function(symbol, Convention::Words)?, symbol });
+        let entry = Arc::new(Entry {
+            function: library.function(symbol, Convention::Words)?.unguarded(),
+            symbol,
+        });
         self.kernels.insert(region, entry.clone());
         Ok(entry)
     }
@@ -93,11 +96,12 @@ impl Images {
         };
         let kernels: Vec<_> =
             module.kernels.keys().filter_map(|region| self.kernels.remove(region)).collect();
-        for variable in module.variables.iter().chain(&module.functions) {
+        for variable in module.variables.iter().chain(&module.indirect) {
             data.undeclare(target, variable.host)?;
         }
         loaded.exposed.iter().for_each(|&start| target.conceal(start));
-        target.redirect(module.functions.iter().map(|function| (function.host, None)))?;
+        let revoke = |it: &Variable| Redirection { host: it.host as u64, size: 0, device: 0 };
+        target.redirect(&Vec::from_iter(module.indirect.iter().map(revoke)))?;
         // An exit does not wait for the kernels of other threads.
         let is_running = kernels.iter().any(|entry| Arc::strong_count(entry) > 1);
         Ok(loaded.library.filter(|_| !is_running).map_or(Ok(()), |library| library.unload())?)
@@ -126,19 +130,24 @@ impl Loaded {
             }
         }
         for (variable, address) in variables {
-            data.declare(target, variable.block(relocate(address), variable.size));
+            data.declare(target, variable.block(relocate(address)));
         }
 
-        let mut functions = Vec::new();
-        for (function, pointer) in image.locate(&module.functions)? {
-            let mut address = [0; 8];
-            target.read(relocate(pointer), &mut address)?;
-            let address = DeviceAddress::new(u64::from_ne_bytes(address));
+        let mut redirections = Vec::new();
+        for entry in &module.indirect {
+            let Some(&(pointer, _)) = image.symbols.get(entry.symbol) else { continue };
+            let mut device = [0; 8];
+            target.read(relocate(pointer), &mut device)?;
+            let device = u64::from_ne_bytes(device);
             // So a pointer to it is translated when a region captures it, like any other.
-            data.declare_function(function.block(address, 1));
-            functions.push((function.host, Some(address)));
+            data.declare_indirect(entry.block(DeviceAddress::new(device)));
+            redirections.push(Redirection {
+                host: entry.host as u64,
+                size: entry.size as u64,
+                device,
+            });
         }
-        target.redirect(functions.into_iter())?;
+        target.redirect(&redirections)?;
         Ok(Self { module, library: Some(library), exposed })
     }
 }
@@ -160,9 +169,9 @@ impl Image {
 }
 
 impl Variable {
-    fn block(&self, address: DeviceAddress, size: usize) -> Block {
-        let item =
-            Item { base: self.host, begin: self.host, size, name: self.name, ..Item::default() };
+    fn block(&self, address: DeviceAddress) -> Block {
+        let &Self { host, size, name, .. } = self;
+        let item = Item { base: host, begin: host, size, name, ..Item::default() };
         Block { address, ..Block::new(&item, Site::default(), Purpose::Variable) }
     }
 }

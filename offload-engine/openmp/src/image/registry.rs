@@ -31,8 +31,8 @@ pub(crate) fn add(module: Module) {
         drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
     }
     static WATCH_FORKS: Once = Once::new();
-    // SAFETY: the handlers do not unwind, and this library is never unloaded.
     WATCH_FORKS.call_once(|| {
+        // SAFETY: the handlers do not unwind, and this library is never unloaded.
         _ = unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) }
     });
     lock().push(Arc::new(module));

@@ -55,6 +55,8 @@ kinds! {
     DevicePointer: Error "device-pointer",
     /// An array section that is larger than the host's object.
     OversizedSection: Error "oversized-section",
+    /// A directive or a routine that the device's mappings do not allow.
+    InvalidMapping: Error "invalid-mapping",
     /// A kernel has ended its device in some other way, such as a failed assertion.
     Crash: Error "crash",
     /// A launch that cannot finish.
@@ -65,6 +67,8 @@ kinds! {
     Stale: Warning "stale",
     /// What a kernel wrote is neither read later nor copied back.
     LostWrite: Warning "lost-write",
+    /// A kernel reaches data through a pointer from an earlier mapping of it.
+    DanglingPointer: Warning "dangling-pointer",
     /// Two accesses that nothing orders, of which one writes.
     Race: Warning "race",
     /// A barrier that part of a work-group skips.

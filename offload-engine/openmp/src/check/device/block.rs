@@ -165,8 +165,9 @@ impl Block {
         let first = self.stale.first(bytes).filter(|_| is_new(Mistake::Stale))?;
         let is_meant = match purpose() {
             Purpose::Scanned | Purpose::Replaced => false,
-            Purpose::Picked => self.is_stale_throughout(bytes),
-            Purpose::Computed | Purpose::Copied | Purpose::Masked => true,
+            Purpose::Masked if length(bytes) <= 8 => true,
+            Purpose::Picked | Purpose::Masked => self.is_stale_throughout(bytes),
+            Purpose::Computed | Purpose::Copied => true,
         };
         is_meant.then_some((Mistake::Stale, first))
     }
@@ -192,10 +193,14 @@ impl Block {
         }
         let is_whole = self.unwritten.count(bytes) == size;
         let is_hole = || {
-            let after = bytes.start..bytes.start + HOLE;
-            let before = bytes.end.saturating_sub(HOLE)..bytes.end;
-            let is_long = |it| self.unwritten.count(&it) == length(&overlap(&it, &self.bytes));
-            !is_long(after) && !is_long(before)
+            let (before, after) = (bytes.end - HOLE..bytes.end, bytes.start..bytes.start + HOLE);
+            let around = overlap(&(before.start..after.end), &self.bytes);
+            [before, after, around].iter().all(|it| self.unwritten.count(it) < length(it))
+        };
+        // In an array of structs, a hole comes again and again.
+        let is_alone = || {
+            [page - PAGE, page, page + PAGE].map(|it| self.unwritten.runs(it)).iter().sum::<u32>()
+                == 1
         };
         match purpose {
             Purpose::Scanned | Purpose::Masked | Purpose::Replaced => false,
@@ -203,9 +208,7 @@ impl Block {
             // A register may hold a small struct with its padding, but a vector's lanes all count.
             Purpose::Computed => is_whole || size > 8,
             Purpose::Copied if !is_whole => self.unwritten.count(bytes) > HOLE,
-            Purpose::Copied => {
-                size < 8 || self.unwritten.runs(page) == 1 && size == 8 || !is_hole()
-            }
+            Purpose::Copied => size < 8 || size == 8 && is_alone() || !is_hole(),
         }
     }
 

@@ -21,8 +21,8 @@ use parking_lot::Mutex;
 
 use self::watcher::Watcher;
 pub(super) use self::x86_64::Thread;
-use super::signal::Chain;
 use super::wire::{Order, Reply, SERVICE};
+use crate::signal::Chain;
 
 /// `SEGV_ACCERR`: the page is there, and protected.
 const PROTECTED: c_int = 2;

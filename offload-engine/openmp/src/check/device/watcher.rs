@@ -2,9 +2,12 @@
 //!
 //! A block is *engaged* by each launch that has a pointer into it, or else by the latest launch once a
 //! thread faults on it. That launch's kernel pays for the steps there.
+//!
+//! Other runtimes give data that is mapped again its old address, and programs have come to rely on that.
+//! So an access to a block's former place is reported, and then *forwarded* to the block.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
 
@@ -12,23 +15,31 @@ use super::block::Block;
 use super::budget::{Budget, Expense};
 use super::pages::{Alias, Protection, protect};
 use super::x86_64::{Faulted, Thread, Touch};
+use crate::check::stack;
 use crate::check::wire::{
-    Access, Event, KernelId, LAST_WORDS, Mistake, Order, Reply, overlap, page_of,
+    Access, DISTURBED, Event, KernelId, LAST_WORDS, Mistake, Order, Reply, SourceId, length,
+    overlap, page_of,
 };
 
-/// A launch reports no more mistakes than this, so that its last words fit.
-const MAX_MISTAKES: usize = 1024;
+/// Between two ends of launches, no more instructions are reported than these: in all, so that the last
+/// words fit, and for one mistake in one item, since an unrolled loop has many on one line.
+const MAX_REPORTED: (usize, usize) = (1024, 32);
+
+/// So many accesses are forwarded to one block. The next is a use after its end.
+const MAX_FORWARDED: u32 = 16_384;
 
 pub(super) struct Watcher {
     heap: Range<u64>,
     alias: Alias,
     /// By their first page.
     blocks: BTreeMap<u64, Watched>,
+    /// The keys of the blocks that have a former place, by its start.
+    formers: BTreeMap<u64, u64>,
     /// In the order of their start.
     launches: Vec<Launch>,
     budget: Budget,
     /// The instructions that have been reported since a launch last ended.
-    reported: HashSet<(u64, Mistake, u32)>,
+    reported: HashMap<(Mistake, SourceId), Vec<u64>>,
     reply: Reply,
 }
 
@@ -41,6 +52,8 @@ struct Launch {
 struct Watched {
     block: Block,
     follows_writes: bool,
+    former: Option<u64>,
+    forwarded: u32,
     /// How many running launches have engaged it.
     users: u32,
     session: Session,
@@ -64,9 +77,10 @@ impl Watcher {
             heap,
             alias,
             blocks: BTreeMap::new(),
+            formers: BTreeMap::new(),
             launches: Vec::new(),
             budget: Budget::default(),
-            reported: HashSet::new(),
+            reported: HashMap::new(),
             reply: Reply::default(),
         })
     }
@@ -74,17 +88,19 @@ impl Watcher {
     pub(super) fn obey(&mut self, order: Order) -> io::Result<()> {
         match order {
             Order::Start(_) => {}
-            Order::Add { bytes, source, follow_writes } => {
+            Order::Add { bytes, source, follow_writes, former } => {
                 let mut block = Block::new(bytes, source, self.alias, true);
                 block.ceiling = if follow_writes { Protection::ReadOnly } else { Protection::Open };
-                self.insert(block, follow_writes);
+                self.insert(block, follow_writes, former);
             }
             Order::Adopt { pages, source } => {
-                self.insert(Block::new(pages.clone(), source, Alias::new(&pages)?, false), false);
+                let block = Block::new(pages.clone(), source, Alias::new(&pages)?, false);
+                self.insert(block, false, None);
             }
             Order::Open(pages) => protect(&pages, Protection::Open)?,
             Order::Remove(block) => {
                 if let Some(watched) = self.blocks.remove(&page_of(block)) {
+                    self.formers.remove(&watched.former.unwrap_or_default());
                     watched.block.retire();
                 }
             }
@@ -109,12 +125,13 @@ impl Watcher {
                 self.launches.push(Launch { number: launch, kernel, engaged: Vec::new() });
             }
             Order::Reach(block) => self.engage(page_of(block)),
-            Order::End(launch) => self.end(launch),
+            Order::End { launch, times } => self.end(launch, times),
         }
         Ok(())
     }
 
     pub(super) fn reply(&mut self) -> Reply {
+        self.alias.write(self.heap.start + DISTURBED, &[0]);
         let reply = std::mem::take(&mut self.reply);
         if !reply.events.is_empty() {
             self.testify(None);
@@ -124,8 +141,9 @@ impl Watcher {
 
     /// Deals with a fault at `address`. Returns whether the thread can go on.
     pub(super) fn resolve(&mut self, thread: &mut Thread<'_>, address: u64) -> bool {
-        let Some(key) = self.key(address) else { return false };
+        let Some(key) = self.key(address) else { return self.forward(thread, address).is_some() };
         let Some(faulted) = thread.instruction(address) else { return false };
+        self.alias.write(self.heap.start + DISTURBED, &[1]);
         if self.blocks[&key].users == 0 {
             self.engage(key);
         }
@@ -149,6 +167,36 @@ impl Watcher {
         has_stepped || block.open()
     }
 
+    /// Carries out an access to a block's former place in the block.
+    fn forward(&mut self, thread: &mut Thread<'_>, address: u64) -> Option<()> {
+        let (&former, &key) = self.formers.range(..=address).next_back()?;
+        let Watched { block, forwarded, .. } = self.blocks.get(&key)?;
+        let (place, to) =
+            (former..former + length(&block.bytes), block.alias.of(block.bytes.start));
+        (place.contains(&address) && *forwarded < MAX_FORWARDED).then_some(())?;
+        let faulted = thread.instruction(address)?;
+        let access = self
+            .is_new(Mistake::Dangling, block.source, thread)
+            .then(|| describe(thread, Some(&faulted), address));
+        let position = thread.position();
+        faulted.step(thread, |bytes| match overlap(bytes, &place) == *bytes {
+            true => Some(to + (bytes.start - former)),
+            false => self.alias_of(bytes).filter(|_| !bytes.contains(&address)),
+        })?;
+
+        self.alias.write(self.heap.start + DISTURBED, &[1]);
+        if self.blocks[&key].users == 0 {
+            self.engage(key);
+        }
+        let Watched { block, forwarded, session, .. } = self.blocks.get_mut(&key)?;
+        *forwarded += 1;
+        // No watch has seen this access, so none could judge the next.
+        (session.is_shared, session.is_incomplete) = (true, true);
+        block.open();
+        access.into_iter().for_each(|access| self.report(Mistake::Dangling, key, position, access));
+        Some(())
+    }
+
     /// Describes the access that the device dies of.
     pub(super) fn leave_last_words(&mut self, thread: &Thread<'_>, address: u64) {
         let faulted = thread.instruction(address);
@@ -162,13 +210,17 @@ impl Watcher {
     fn testify(&self, last: Option<&Event>) {
         let mistakes = self.reply.events.iter().filter(|it| matches!(it, Event::Mistake { .. }));
         let bytes = postcard::to_stdvec(&Vec::from_iter(mistakes.chain(last))).unwrap_or_default();
-        self.alias.write(self.heap.start, &bytes[..bytes.len().min(LAST_WORDS as usize)]);
+        let size = bytes.len().min(length(&LAST_WORDS) as usize);
+        self.alias.write(self.heap.start + LAST_WORDS.start, &bytes[..size]);
     }
 
-    fn insert(&mut self, block: Block, follows_writes: bool) {
-        let key = block.pages().start;
-        self.blocks
-            .insert(key, Watched { block, follows_writes, users: 0, session: Session::default() });
+    fn insert(&mut self, block: Block, follows_writes: bool, former: Option<u64>) {
+        let (key, session) = (block.pages().start, Session::default());
+        self.formers.extend(former.map(|former| (former, key)));
+        self.blocks.insert(
+            key,
+            Watched { block, follows_writes, former, forwarded: 0, users: 0, session },
+        );
     }
 
     /// Of the block whose pages hold `address`.
@@ -200,14 +252,14 @@ impl Watcher {
         session.is_incomplete |= !block.engage(&mut purse, is_alone);
     }
 
-    fn end(&mut self, number: u64) {
+    fn end(&mut self, number: u64, times: u64) {
         let Some(index) = self.launches.iter().position(|it| it.number == number) else { return };
         self.reported.clear();
         for key in self.launches.remove(index).engaged {
             let Some(watched) = self.blocks.get_mut(&key) else { continue };
-            let Watched { block, users, session, follows_writes } = watched;
+            let Watched { block, users, session, follows_writes, .. } = watched;
             *users = users.saturating_sub(1);
-            self.reply.unchecked += u64::from(session.is_incomplete);
+            self.reply.unchecked += if session.is_incomplete { times } else { 0 };
             if *users > 0 || !*follows_writes || block.ceiling != Protection::Open {
                 continue;
             }
@@ -243,20 +295,33 @@ impl Watcher {
         let Some(key) = key else { return };
         // The other operand of a copy has not faulted, and will not now.
         self.follow(key, touch.writes, || describe(thread, Some(faulted), touch.bytes.start));
-        let Some(Watched { block, session, .. }) = self.blocks.get_mut(&key) else { return };
+        let Some(Watched { block, .. }) = self.blocks.get(&key) else { return };
         let purpose = LazyCell::new(|| faulted.purpose());
-        let is_new = |kind| !self.reported.contains(&(thread.position(), kind, block.source));
-        let mistake = block.judge(touch, is_new, || *purpose);
-        if touch.writes {
-            block.overwrite(&touch.bytes);
+        let mistake =
+            block.judge(touch, |kind| self.is_new(kind, block.source, thread), || *purpose);
+        if let Some(watched) = self.blocks.get_mut(&key).filter(|_| touch.writes) {
+            watched.block.overwrite(&touch.bytes);
         }
-        if let Some((kind, address)) = mistake.filter(|_| self.reported.len() < MAX_MISTAKES) {
-            self.reported.insert((thread.position(), kind, block.source));
-            let access = describe(thread, Some(faulted), address);
-            let (block, kernel) = (block.bytes.start, session.kernel);
-            self.reply.events.push(Event::Mistake { kind, block, kernel, access });
-            self.testify(None);
+        if let Some((kind, address)) = mistake {
+            self.report(kind, key, thread.position(), describe(thread, Some(faulted), address));
         }
+    }
+
+    /// Whether the instruction of `thread` is still worth a report.
+    fn is_new(&self, kind: Mistake, source: SourceId, thread: &Thread<'_>) -> bool {
+        let reported = self.reported.get(&(kind, source)).map_or(&[][..], Vec::as_slice);
+        self.reply.events.len() < MAX_REPORTED.0
+            && reported.len() < MAX_REPORTED.1
+            && !reported.contains(&thread.position())
+    }
+
+    /// Tells the host what the instruction at `position` has done.
+    fn report(&mut self, kind: Mistake, key: u64, position: u64, access: Access) {
+        let Some(Watched { block, session, .. }) = self.blocks.get(&key) else { return };
+        self.reported.entry((kind, block.source)).or_default().push(position);
+        let (block, kernel) = (block.bytes.start, session.kernel);
+        self.reply.events.push(Event::Mistake { kind, block, kernel, access });
+        self.testify(None);
     }
 
     /// Where a stub reaches `bytes`. Those that run off a block's pages are left to fault.
@@ -280,6 +345,6 @@ fn describe(thread: &Thread<'_>, faulted: Option<&Faulted>, address: u64) -> Acc
         bytes: touch.map(|it| it.bytes.clone()),
         writes: touch.is_some_and(|it| it.writes),
         pointer: faulted.and_then(|it| it.pointer(thread)),
-        stack: faulted.map(|_| crate::check::stack::below(thread.position())).unwrap_or_default(),
+        stack: faulted.map(|_| stack::of_kernel(thread.position())).unwrap_or_default(),
     }
 }

@@ -28,7 +28,7 @@ pub(in crate::check) fn unwritten(deed: &Deed, known: &Known) -> Finding {
     let kind = if is_kernels || known.block.kind.contains(MapType::FROM) { "tofrom" } else { "to" };
     finding.help = Some(match known.block.purpose {
         Purpose::Allocated => "fill it first, with `omp_target_memcpy` or in a kernel".into(),
-        _ if subject.is_part_of(known) => {
+        _ if subject.is_member => {
             format!(
                 "map every member that the kernel reads, with `to` or `tofrom`, as in `map({kind}: {item})`"
             )
@@ -38,6 +38,21 @@ pub(in crate::check) fn unwritten(deed: &Deed, known: &Known) -> Finding {
             known.map_type()
         ),
     });
+    finding
+}
+
+/// `deed.address` is in the place that the block had when it was mapped before.
+pub(in crate::check) fn dangling(deed: &Deed, known: &Known) -> Finding {
+    let subject = known.subject(known.bytes().start).or(|| deed.pointer());
+    let (name, item) = (subject.or_say("data"), subject.item());
+    let message =
+        format!("a kernel {} {name} through a pointer from an earlier mapping", deed.verb());
+    let mut finding = deed.finding(Kind::DanglingPointer, &subject, message);
+    deed.note_directives(&mut finding, Some(known), &subject);
+    finding.note("that works only where a new mapping happens to get the old one's address");
+    finding.help = Some(format!(
+        "take the address again, or keep it valid with `#pragma omp target data map({item})` around both"
+    ));
     finding
 }
 
@@ -73,8 +88,11 @@ pub(in crate::check) fn lost_write(deed: &Deed, known: &Known, removal: Option<S
 fn start(kind: Kind, message: String, deed: &Deed, known: &Known, subject: &Subject) -> Finding {
     let mut finding = deed.finding(kind, subject, message);
     if deed.size.is_some() {
-        finding.label +=
-            &format!(", at byte {} of {}", deed.address - known.bytes().start, known.block.size);
+        finding.label += &format!(
+            ", including byte {} of {}",
+            deed.address - known.bytes().start,
+            known.block.size
+        );
     }
     deed.note_directives(&mut finding, Some(known), subject);
     finding

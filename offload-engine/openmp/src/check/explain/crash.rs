@@ -56,7 +56,7 @@ impl Scene<'_> {
     ) -> Option<Finding> {
         let address = deed.address;
         if self.target.heap.addresses().contains(&address) {
-            return self.beside_block(deed).filter(|_| !is_jump);
+            return self.beside_block(deed, pointer).filter(|_| !is_jump);
         }
         if address < NULL {
             return Some(null(deed));
@@ -88,13 +88,23 @@ impl Scene<'_> {
     }
 
     /// For an access to the device's own memory, where there is no block.
-    pub(in crate::check) fn beside_block(&self, deed: &Deed) -> Option<Finding> {
-        let away = |known: &Known| distance(&known.bytes(), deed.address);
+    pub(in crate::check) fn beside_block(
+        &self,
+        deed: &Deed,
+        pointer: Option<u64>,
+    ) -> Option<Finding> {
+        // An index is more likely to be off by a part of a large block than by many times a small one.
+        let away = |known: &Known| {
+            let (bytes, zero) = (known.bytes(), known.block.translate(known.block.base).get());
+            let is_pointed_to = pointer.is_some_and(|it| it == zero || bytes.contains(&it));
+            let gap = distance(&bytes, deed.address);
+            (gap > 0, !is_pointed_to, gap.saturating_mul(PAGE) / length(&bytes).max(PAGE))
+        };
         let live = self.live.iter().min_by_key(|it| away(it));
         let removed = self.removed.iter().rev().min_by_key(|it| away(&it.known));
         match removed.filter(|it| live.is_none_or(|live| away(&it.known) < away(live))) {
             Some(removed) => Some(removed.used(deed)),
-            None => live.filter(|it| away(it) > 0).map(|known| overrun(deed, known)),
+            None => live.filter(|it| away(it).0).map(|known| overrun(deed, known)),
         }
     }
 
@@ -283,7 +293,7 @@ impl Way<'_> {
         let Self::Inside(known, at) = self else { return None };
         let subject = self.subject();
         let (name, zero) = (subject.name(), known.block.translate(known.block.base).get());
-        if subject.is_part_of(known) {
+        if subject.is_member {
             return None;
         }
         let offset = at.checked_sub(zero)?;
@@ -327,7 +337,7 @@ fn host_code(deed: &Deed, way: Option<Way<'_>>) -> Finding {
     deed.note_directives(&mut finding, None, &subject);
     let function = function.as_deref().and_then(|it| it.split('(').next()).unwrap_or("NAME");
     finding.help = Some(format!(
-        "take the function's address inside the kernel, or add `#pragma omp declare target enter({function}) indirect`"
+        "take the function's address inside the kernel, or add `#pragma omp declare target to({function}) indirect`"
     ));
     finding
 }

@@ -31,6 +31,15 @@ pub(in crate::check) fn path(item: &str) -> Option<Vec<&str>> {
     names.collect()
 }
 
+/// The struct that `item` is a member of, as a clause would name all of it.
+pub(super) fn owner(item: &str) -> Option<String> {
+    let (rest, member) = without_sections(item).rsplit_once(['.', '>'])?;
+    member.chars().all(is_word).then(|| match rest.strip_suffix('-') {
+        Some(pointer) => format!("{pointer}[0:1]"),
+        None => rest.into(),
+    })
+}
+
 /// The pointer through which the code at `frame` reaches memory.
 pub(super) fn dereferenced_at(frame: &Frame) -> Option<String> {
     let text = source_line(frame.file.as_deref()?, frame.line? as usize)?;
@@ -119,6 +128,12 @@ mod tests {
         ] {
             assert_eq!((without_sections(item), path(item)), (variable, names));
         }
+    }
+
+    #[test]
+    fn a_member_has_an_owner() {
+        let owners = ["s.a[0:4]", "p->in->b", "a[i > 0]"].map(owner);
+        assert_eq!(owners, [Some("s".into()), Some("p->in[0:1]".into()), None]);
     }
 
     /// `^` marks the column.

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use offlane_report::findings::{Finding, Kind};
 
-use super::{Deed, Known, Subject, bytes, frames, note_site};
+use super::{Deed, Known, Subject, bytes, note_site};
 use crate::block::{Block, Purpose};
 use crate::check::stack;
-use crate::source::Site;
+use crate::source::{Name, Site};
 
 /// A block that is gone.
 #[derive(Clone, Debug)]
@@ -21,8 +21,10 @@ pub(in crate::check) struct Removed {
 /// What the host has where a section starts.
 #[derive(Clone, Debug)]
 pub(in crate::check) enum Object {
-    /// Something that ends too early, and how to say what it is.
+    /// A variable that ends too early, and how to say what it is.
     Smaller(Range<u64>, String),
+    /// A block of the heap that ends here, which may be a little later than the program asked.
+    Allocation(u64),
     /// Memory that cannot be read from this address on, or before.
     Unreadable(u64),
     /// Memory that cannot be written.
@@ -50,7 +52,7 @@ pub(in crate::check) fn overrun(deed: &Deed, known: &Known) -> Finding {
         Purpose::Allocated => {
             "allocate more, or mend the index; `omp_target_alloc` counts bytes".into()
         }
-        _ if subject.is_part_of(known) => {
+        _ if subject.is_member => {
             "map every member that the kernel uses, or the whole struct".into()
         }
         _ if subject.is_known() && !subject.has_section() => {
@@ -154,15 +156,30 @@ pub(in crate::check) fn misdirected(deed: &Deed, device: usize, owner: Option<us
     finding
 }
 
+/// The directive at `site`, or else a routine at `calls`, cannot be obeyed for `item`. As in every error,
+/// the advice in `error` follows its last semicolon.
+pub(in crate::check) fn refused(site: Site, calls: &[u64], item: Name, error: &str) -> Finding {
+    let (message, help) = error.rsplit_once("; ").unwrap_or((error, ""));
+    let deed = Deed::of_host(site, calls);
+    let mut finding = deed.finding(Kind::InvalidMapping, &Subject::of(item), message.into());
+    finding.help = Some(help.into());
+    finding
+}
+
 /// A clause, or a routine at `calls`, names more than the host has.
 pub(in crate::check) fn oversized(block: &Block, object: &Object, calls: &[u64]) -> Finding {
     let subject = Subject::of(block.name);
     let what =
         if subject.is_known() { format!("`{}`", subject.item()) } else { "a section".into() };
-    let stack = Some(frames(block.site, &[])).filter(|it| !it.is_empty());
-    let deed = Deed { stack: stack.unwrap_or_else(|| stack::in_host(calls)), ..Deed::default() };
+    let deed = Deed::of_host(block.site, calls);
     let (name, kind, start) = (subject.name(), Known::new(*block).map_type(), block.host as u64);
     let too_large = format!("{what} is larger than the host's object");
+    let too_long = |fitting: &str| {
+        format!(
+            "map no more than `map({kind}: {name}[{fitting}])`; a section is written [first:length], in elements"
+        )
+    };
+    let room = |end: u64| format!("has at most {} from there on", bytes(end.saturating_sub(start)));
     let (class, message, fact, help) = match object {
         Object::Smaller(object, description) => {
             let fitting = subject.element(0).and_then(|element| {
@@ -172,17 +189,12 @@ pub(in crate::check) fn oversized(block: &Block, object: &Object, calls: &[u64])
                     object.end.checked_sub(start.max(object.start))? / element.size
                 ))
             });
-            let fitting = fitting.unwrap_or_else(|| "0:N".into());
-            let room = bytes(object.end.saturating_sub(start));
-            let help = format!(
-                "map no more than `map({kind}: {name}[{fitting}])`; a section is written [first:length], in elements"
-            );
-            (
-                Kind::OversizedSection,
-                too_large,
-                format!("{description} has at most {room} from there on"),
-                help,
-            )
+            let fact = format!("{description} {}", room(object.end));
+            (Kind::OversizedSection, too_large, fact, too_long(fitting.as_deref().unwrap_or("0:N")))
+        }
+        Object::Allocation(end) => {
+            let fact = format!("its block on the heap {}", room(*end));
+            (Kind::OversizedSection, too_large, fact, too_long("0:N"))
         }
         Object::Unreadable(address) if *address == start => (
             Kind::OversizedSection,
@@ -196,9 +208,7 @@ pub(in crate::check) fn oversized(block: &Block, object: &Object, calls: &[u64])
             Kind::OversizedSection,
             too_large,
             format!("its byte {} is not the program's to use", address - start),
-            format!(
-                "shorten `map({kind}: {name}[0:N])`; a section is written [first:length], in elements"
-            ),
+            too_long("0:N"),
         ),
         Object::ReadOnly => (
             Kind::InvalidAccess,

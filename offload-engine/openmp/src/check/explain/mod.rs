@@ -11,9 +11,9 @@ mod subject;
 use offlane_report::Frame;
 use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
 
-pub(super) use self::contents::{lost_write, stale, unwritten};
+pub(super) use self::contents::{dangling, lost_write, stale, unwritten};
 pub(super) use self::crash::Scene;
-pub(super) use self::extent::{Object, Removed, misdirected, on_host, overrun, oversized};
+pub(super) use self::extent::{Object, Removed, misdirected, on_host, overrun, oversized, refused};
 pub(super) use self::subject::Known;
 use self::subject::Subject;
 use super::stack;
@@ -42,7 +42,15 @@ pub(super) struct Deed {
 }
 
 impl Deed {
-    pub(super) fn in_kernel(region: Option<&Region>, access: &Access, stack: Vec<Frame>) -> Self {
+    pub(super) fn in_kernel(
+        region: Option<&Region>,
+        access: &Access,
+        mut stack: Vec<Frame>,
+    ) -> Self {
+        // A kernel that ends with a call into the C library jumps there, and leaves no frame.
+        if stack.iter().all(|frame| frame.line.is_none()) {
+            stack.extend(region.into_iter().flat_map(|it| frames(it.site, &[])));
+        }
         Self {
             address: access.address,
             size: access.bytes.as_ref().map(length),
@@ -56,6 +64,12 @@ impl Deed {
     pub(super) fn unseen_write(region: Option<&Region>, address: u64) -> Self {
         let stack = region.map(|it| frames(it.site, &[])).unwrap_or_default();
         Self { address, size: None, writes: Some(true), stack, region: region.cloned() }
+    }
+
+    /// The directive at `site`, or else a routine at `calls`.
+    fn of_host(site: Site, calls: &[u64]) -> Self {
+        let stack = Some(frames(site, &[])).filter(|it| !it.is_empty());
+        Self { stack: stack.unwrap_or_else(|| stack::in_host(calls)), ..Self::default() }
     }
 
     fn doer(&self) -> &'static str {
@@ -89,10 +103,10 @@ impl Deed {
         let site = self.region.as_ref().map(|it| it.site);
         if let Some(known @ Known { block, calls, .. }) = known {
             let (item, size) = (subject.item(), bytes(block.size as u64));
-            let what = if subject.is_known() {
-                format!("`{item}`, of {size},")
-            } else {
-                format!("the block of {size}")
+            let what = match (subject.is_known(), subject.is_member) {
+                (true, true) => format!("`{item}`"),
+                (true, false) => format!("`{item}`, of {size},"),
+                (false, _) => format!("the block of {size}"),
             };
             match block.purpose {
                 Purpose::Allocated => {
@@ -108,8 +122,8 @@ impl Deed {
                 Purpose::Mapped | Purpose::Associated => {
                     let how = if block.kind.contains(crate::item::MapType::IMPLICIT) {
                         "implicitly".into()
-                    } else if subject.is_part_of(known) {
-                        "as part of a struct".into()
+                    } else if subject.is_member {
+                        "by a clause that lists members".into()
                     } else {
                         format!("with `{}`", known.map_type())
                     };

@@ -8,6 +8,7 @@ use super::expression;
 use crate::block::{Block, Purpose};
 use crate::check::host::modules::Module;
 use crate::check::stack;
+use crate::check::wire::length;
 use crate::item::MapType;
 use crate::source::{Declaration, Name};
 
@@ -29,6 +30,8 @@ pub(in crate::check) struct Known {
 pub(super) struct Subject {
     declaration: Option<Declaration>,
     module: Option<Module>,
+    /// Whether the block is the span of some members of a struct.
+    pub(super) is_member: bool,
 }
 
 impl Known {
@@ -45,25 +48,34 @@ impl Known {
         self.block.host as u64..(self.block.host + size) as u64
     }
 
+    /// `name` stands for `bytes` of it, or with none for a pointer to it.
     pub(in crate::check) fn also_call(&mut self, bytes: Range<u64>, name: Name) {
-        let is_new = name != self.block.name && self.parts.iter().all(|(_, it)| *it != name);
-        if is_new && name != Name::default() && self.parts.len() < MAX_PARTS {
+        let is_needed = match bytes.is_empty() {
+            true => self.block.name == Name::default() && self.parts.is_empty(),
+            false => bytes != self.bytes() && self.parts.len() < MAX_PARTS,
+        };
+        if is_needed && name != Name::default() {
             self.parts.push((bytes, name));
         }
     }
 
     /// For a finding about the device's `address`, in the block or near it.
     pub(super) fn subject(&self, address: u64) -> Subject {
-        let mut parts: Vec<_> = self.parts.iter().collect();
-        parts.sort_by_key(|(bytes, _)| (bytes.is_empty(), distance(bytes, address)));
-        let names =
-            std::iter::once(self.block.name).chain(parts.into_iter().map(|(_, name)| *name));
-        let named = names.map(Subject::of).find(Subject::is_known);
-        named.unwrap_or_else(|| {
-            let calls =
-                if self.calls.is_empty() { Vec::new() } else { stack::in_host(&self.calls) };
-            Subject::spelled(calls.first().and_then(expression::assigned_at))
-        })
+        let members = self.parts.iter().filter(|(bytes, _)| !bytes.is_empty());
+        let holders = members.clone().filter(|(bytes, _)| bytes.contains(&address));
+        if let Some((_, name)) = holders.min_by_key(|(bytes, _)| length(bytes)) {
+            return Subject { is_member: true, ..Subject::of(*name) };
+        }
+        let names = [self.block.name].into_iter().chain(self.parts.iter().map(|(_, name)| *name));
+        match names.map(Subject::of).find(Subject::is_known) {
+            // The compiler calls the span of several members by the first of them.
+            Some(first) if members.count() > 0 => first.owner(),
+            Some(subject) => subject,
+            None if self.calls.is_empty() => Subject::default(),
+            None => Subject::spelled(
+                stack::in_host(&self.calls).first().and_then(expression::assigned_at),
+            ),
+        }
     }
 
     /// The map type that it was made with.
@@ -79,13 +91,17 @@ impl Known {
 
 impl Subject {
     pub(super) fn of(name: Name) -> Self {
-        Self { declaration: name.read(), module: Module::holding(name.address() as u64) }
+        Self {
+            declaration: name.read(),
+            module: Module::holding(name.address() as u64),
+            is_member: false,
+        }
     }
 
     /// One that is known only from the text of a line.
     pub(super) fn spelled(expression: Option<String>) -> Self {
         let declare = |expression| Declaration { expression, file: String::new(), line: 0 };
-        Self { declaration: expression.map(declare), module: None }
+        Self { declaration: expression.map(declare), ..Self::default() }
     }
 
     pub(super) fn is_known(&self) -> bool {
@@ -120,9 +136,14 @@ impl Subject {
         self.variable().map_or_else(|| unknown.into(), |name| format!("`{name}`"))
     }
 
-    /// Whether the block itself has no name, as when a clause lists members.
-    pub(super) fn is_part_of(&self, known: &Known) -> bool {
-        self.is_known() && known.block.name.read().is_none()
+    /// The struct that it is a member of, or else itself.
+    fn owner(mut self) -> Self {
+        if let Some(Declaration { expression, .. }) = &mut self.declaration
+            && let Some(owner) = expression::owner(expression)
+        {
+            (*expression, self.is_member) = (owner, true);
+        }
+        self
     }
 
     pub(super) fn has_section(&self) -> bool {

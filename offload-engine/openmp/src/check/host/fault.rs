@@ -15,12 +15,12 @@ use super::memory;
 use crate::block::{Block, Purpose};
 use crate::check::device::Thread;
 use crate::check::explain::{self, Deed, Object};
-use crate::check::signal::Chain;
 use crate::check::{ending, stack};
 use crate::data::{Transfer, copy_in_progress};
 use crate::fatal;
 use crate::item::{Item, MapType};
 use crate::runtime::Runtime;
+use crate::signal::Chain;
 use crate::target::device_of;
 
 /// A shell's status for a process that a signal has ended is this plus the signal.

@@ -40,16 +40,19 @@ impl Objects {
         if !memory::is_readable(bytes.start) {
             return Some(Object::Unreadable(bytes.start));
         }
-        let is_short = |(object, _): &(Range<u64>, String)| bytes.end > object.end;
+        let if_short = |object: Range<u64>, description: String| {
+            (bytes.end > object.end).then_some(Object::Smaller(object, description))
+        };
         let smaller = match self.modules.variable(bytes.start) {
-            Some((object, name)) => {
-                Some((object, format!("the variable `{name}`"))).filter(is_short)
-            }
-            None => self.local(block).filter(is_short).or_else(|| self.allocation(block, &bytes)),
+            Some((object, name)) => if_short(object, format!("the variable `{name}`")),
+            None => self
+                .local(block)
+                .and_then(|array| if_short(array, "the array".into()))
+                .or_else(|| self.allocation(block, &bytes)),
         };
         // A block that has no type of its own may span members that the sanitizer has nothing against.
         let is_copied = block.kind.intersects(MapType::TO | MapType::FROM);
-        smaller.map(|(object, description)| Object::Smaller(object, description)).or_else(|| {
+        smaller.or_else(|| {
             let last = Some(bytes.end - 1).filter(|&last| !memory::is_readable(last));
             last.or_else(|| modules::first_forbidden(&bytes).filter(|_| is_copied))
                 .map(Object::Unreadable)
@@ -57,7 +60,7 @@ impl Objects {
     }
 
     /// The array that the item is a section of, by its declaration.
-    fn local(&mut self, block: &Block) -> Option<(Range<u64>, String)> {
+    fn local(&mut self, block: &Block) -> Option<Range<u64>> {
         // A pointer's target is usually on the heap, and then no debug information need be read.
         let is_on_a_heap = malloc::is_in_main_heap(block.base as u64);
         if is_on_a_heap || block.kind.intersects(MapType::POINTER_AND_OBJECT | MapType::PART) {
@@ -70,16 +73,15 @@ impl Objects {
             let module = Module::holding(block.name.address() as u64).filter(|_| is_section)?;
             self.modules.array(module, &Declared::new(array, &declaration.file, declaration.line))
         });
-        Some((block.base as u64..block.base as u64 + (*size)?, "the array".into()))
+        Some(block.base as u64..block.base as u64 + (*size)?)
     }
 
-    fn allocation(&mut self, block: &Block, bytes: &Range<u64>) -> Option<(Range<u64>, String)> {
+    fn allocation(&mut self, block: &Block, bytes: &Range<u64>) -> Option<Object> {
         let pointer = block.base as u64;
         let object = malloc::claimed(pointer)
             .filter(|it| it.contains(&bytes.start) && bytes.end > it.end)?;
         let walks = self.walks.entry((block.site, block.name)).or_default();
         *walks = walks.saturating_add(1);
-        (*walks <= WALKS && malloc::is_block(pointer))
-            .then(|| (object, "its block on the heap".into()))
+        (*walks <= WALKS && malloc::is_block(pointer)).then_some(Object::Allocation(object.end))
     }
 }

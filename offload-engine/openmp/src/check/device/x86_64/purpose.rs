@@ -13,12 +13,12 @@ use iced_x86::{
 use super::{Faulted, decode};
 
 /// How many instructions a loaded value is followed for.
-const HORIZON: usize = 48;
+const HORIZON: usize = 96;
 
 /// How the mnemonics start, without AVX's `v`, that treat all lanes of a vector alike.
-const LANEWISE: [&str; 22] = [
+const LANEWISE: [&str; 21] = [
     "add", "sub", "mul", "div", "min", "max", "sqrt", "cmp", "fm", "fnm", "xor", "padd", "psub",
-    "pmull", "pmadd", "psad", "pabs", "pmin", "pmax", "pcmp", "por", "pxor",
+    "pmull", "pmadd", "psad", "pabs", "pmin", "pmax", "pcmp", "pxor",
 ];
 
 /// Those with which a sum across the lanes starts. It drops none of them.
@@ -65,11 +65,15 @@ fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Pu
         Role::Computes if is_vector => Some(Purpose::Computed),
         // Whatever it does with them, it has asked for just these bytes.
         Role::Picks if !is_vector && load.op0_register().is_vector_register() => None,
+        Role::Picks | Role::Folds if is_vector => Some(Purpose::Picked),
         role => return role.purpose(),
     };
     let (mut factory, mut next) = (InstructionInfoFactory::new(), load.next_ip());
     for _ in 0..HORIZON {
         let Some(instruction) = fetch(next).filter(|_| !holders.is_empty()) else { break };
+        if instruction.mnemonic() == Mnemonic::Vzeroupper {
+            break;
+        }
         let used = factory.info(&instruction).used_registers();
         let mut used = used.iter().filter(|it| it.access() != OpAccess::Write);
         let is_user = used.any(|it| holders.contains(&it.register().full_register()));
@@ -86,11 +90,16 @@ fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Pu
             (true, Role::Moves) => holders.push(target),
             // The compiler may put off the picking until it has computed with all the lanes.
             (true, Role::Computes) if is_vector => {
-                found = Some(Purpose::Computed);
+                found = found.filter(|it| *it == Purpose::Picked).or(Some(Purpose::Computed));
                 holders.push(target);
             }
             (true, Role::Folds) if found == Some(Purpose::Computed) => break,
-            (true, Role::Picks | Role::Folds) if !is_vector && target.is_vector_register() => {
+            // What is picked may yet be masked.
+            (true, Role::Picks | Role::Folds) if is_vector => {
+                found = Some(Purpose::Picked);
+                holders.push(target);
+            }
+            (true, Role::Picks | Role::Folds) if target.is_vector_register() => {
                 return Purpose::Computed;
             }
             (true, role) => return role.purpose(),
@@ -132,17 +141,18 @@ fn role(instruction: &Instruction, is_vector: bool) -> Role {
     let name = name.strip_prefix('v').unwrap_or(&name);
     let starts = |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem));
     let is_scalar = !name.starts_with('p') && (name.ends_with("ss") || name.ends_with("sd"));
-    let is_constant = instruction.op_count() == 2 && instruction.try_immediate(1).is_ok();
+
     let is_widening =
         starts(&["cvt", "pmovsx", "pmovzx"]) && super::memory_operand(instruction).is_some();
     match name {
+        _ if starts(&["and", "or", "pand", "por", "pternlog"]) => Role::Masks,
         _ if is_vector && starts(&["movap", "movup", "movdq", "movnt", "lddqu"]) => Role::Moves,
         _ if is_vector && starts(&FOLDING) => Role::Folds,
         _ if is_vector && (starts(&LANEWISE) && !is_scalar || is_widening) => Role::Computes,
         "cvtdq2ps" | "cvttps2dq" | "fld" => Role::Computes,
         _ if is_vector || starts(&["cmov", "unpck", "punpck", "pinsr", "shuf"]) => Role::Picks,
         _ if starts(&["mov"]) => Role::Moves,
-        "and" | "or" if is_constant || instruction.op0_kind() == OpKind::Memory => Role::Masks,
+
         _ => Role::Computes,
     }
 }
@@ -160,6 +170,7 @@ mod tests {
             ("mov eax, [rdi]; mov [rsi], eax; ret", "8b07 8906 c3", Purpose::Copied),
             ("mov rax, [rdi]; mov eax, [rax]", "488b07 8b00", Purpose::Computed),
             ("mov al, [rdi]; and al, -2", "8a07 24fe", Purpose::Masked),
+            ("pshuflw xmm0, [rdi], 0xe8; pand xmm0, xmm1", "f20f7007e8 660fdbc1", Purpose::Masked),
             ("xchg [rdi], eax", "8707", Purpose::Replaced),
             ("rep movsb", "f3a4", Purpose::Copied),
             ("movups xmm0, [rdi]; movups [rsi], xmm0; ret", "0f1007 0f1106 c3", Purpose::Copied),

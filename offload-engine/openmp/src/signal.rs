@@ -8,18 +8,18 @@ use std::sync::OnceLock;
 
 type Handler = extern "C" fn(c_int, &mut libc::siginfo_t, &mut libc::ucontext_t);
 
-pub(super) struct Chain {
+pub(crate) struct Chain {
     signal: c_int,
     previous: OnceLock<libc::sigaction>,
 }
 
 impl Chain {
-    pub(super) const fn new(signal: c_int) -> Self {
+    pub(crate) const fn new(signal: c_int) -> Self {
         Self { signal, previous: OnceLock::new() }
     }
 
     /// Only the first call counts.
-    pub(super) fn install(&self, handler: Handler) {
+    pub(crate) fn install(&self, handler: Handler) {
         // SAFETY: zeros are a valid action, and the library that holds the handler is never unloaded.
         unsafe {
             let (mut action, mut previous): (libc::sigaction, _) = std::mem::zeroed();
@@ -33,7 +33,7 @@ impl Chain {
     }
 
     /// Lets this thread's faults reach their handlers.
-    pub(super) fn unblock_faults() {
+    pub(crate) fn unblock_faults() {
         // SAFETY: zeros are the empty set.
         unsafe {
             let mut faults: libc::sigset_t = std::mem::zeroed();
@@ -44,7 +44,7 @@ impl Chain {
     }
 
     /// Does what would have been done without our handler, which must be the caller.
-    pub(super) fn pass_on(&self, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    pub(crate) fn pass_on(&self, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
         let Some(previous) = self.previous.get() else { return };
         let (is_sent, handler) = (info.si_code <= 0, previous.sa_sigaction);
         // SAFETY: the action was the signal's own, and its flags say which kind of function it has.
