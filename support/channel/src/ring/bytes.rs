@@ -15,6 +15,7 @@ use std::ops::Range;
 
 use super::{Consumer, Corrupt, LINE_WORDS, Producer, View, footprint, length_at};
 use crate::atomic::{AtomicU64, Ordering};
+use crate::x86_64::handover::hand_over;
 
 const WORD: usize = size_of::<u64>();
 
@@ -67,7 +68,7 @@ impl View<'_> {
     fn copy_in(&self, place: (u64, usize), bytes: &[u8]) {
         self.pieces(place, bytes.len(), |to, piece| {
             // SAFETY: inside the data, which is atomics and so may change under `&self`.
-            unsafe { to.copy_from_nonoverlapping(bytes[piece.clone()].as_ptr(), piece.len()) }
+            unsafe { hand_over(to, &bytes[piece]) }
         });
     }
 

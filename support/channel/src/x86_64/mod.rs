@@ -2,6 +2,9 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(not(loom))]
+pub(crate) mod handover;
+
 /// The unit in which cores exchange memory, in bytes.
 pub const CACHE_LINE: usize = 64;
 
