@@ -16,10 +16,14 @@ where
     let (mut client, mut server, mut word) = (client, server, [0; 8]);
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            (0..TRIPS).try_for_each(|_| server.read_exact(&mut word).and_then(|()| server.write_all(&word)))
+            (0..TRIPS).try_for_each(|_| {
+                server.read_exact(&mut word).and_then(|()| server.write_all(&word))
+            })
         });
         let start = Instant::now();
-        (0..TRIPS).try_for_each(|_| client.write_all(&word).and_then(|()| client.read_exact(&mut word)))?;
+        (0..TRIPS).try_for_each(|_| {
+            client.write_all(&word).and_then(|()| client.read_exact(&mut word))
+        })?;
         Ok(start.elapsed() / TRIPS)
     })
 }

@@ -9,10 +9,10 @@ use crate::stream::LOOK_EVERY;
 use crate::x86_64::{MICROSECOND, Ticks};
 
 /// Fruitless questions to the kernel in a row, after which the caller is taken to be spinning.
-const SPINNING_AFTER: u32 = 1024;
+const SPINNING_AFTER: u32 = 64;
 
-/// How late a spinning caller may hear of a descriptor that has been quiet for that long.
-const ASK_EVERY: u64 = 3 * MICROSECOND;
+/// A spinning caller may hear of a descriptor late: by this fraction of its silence, and at most so much.
+const LATENESS: (u64, u64) = (32, 30 * MICROSECOND);
 
 /// A caller that was away for longer has work of its own, and keeps its CPU.
 const BUSY_GAP: u64 = 10 * MICROSECOND;
@@ -38,6 +38,7 @@ struct Idling {
 
 thread_local! {
     static FRUITLESS: Cell<u32> = const { Cell::new(0) };
+    static SPINNING_SINCE: Cell<Ticks> = const { Cell::new(Ticks(0)) };
     static IDLING: Cell<Idling> =
         const { Cell::new(Idling { since: Ticks(0), last: Ticks(0), yield_took: 0 }) };
 }
@@ -52,12 +53,14 @@ impl Asked {
     /// Whether to ask now. `for_others` says that the set holds more than moved streams.
     #[inline]
     pub(crate) fn is_due(&mut self, for_others: bool) -> bool {
+        let now = Ticks::now();
+        if FRUITLESS.get() < SPINNING_AFTER {
+            SPINNING_SINCE.set(now);
+        }
         let every = match for_others {
-            true if FRUITLESS.get() < SPINNING_AFTER => 0,
-            true => ASK_EVERY,
+            true => (now.since(SPINNING_SINCE.get()) / LATENESS.0).min(LATENESS.1),
             false => LOOK_EVERY,
         };
-        let now = Ticks::now();
         let is_due = now.since(self.0) >= every;
         if is_due {
             self.0 = now;

@@ -83,7 +83,8 @@ impl Wait for Poll<'_> {
                     (None, events) => {
                         pace::note_other_traffic();
                         let set = table.set(Fd(entry.fd)).filter(|set| set.has_watches());
-                        entry.revents |= events & set.map_or(!0, |set| set.confirm(Fd(entry.fd)).for_poll());
+                        entry.revents |=
+                            events & set.map_or(!0, |set| set.confirm(Fd(entry.fd)).for_poll());
                     }
                 }
             }

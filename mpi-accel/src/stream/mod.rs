@@ -267,7 +267,6 @@ impl Stream {
             if end.sharers == 0 {
                 let unclaimed = matches!(&end.phase, Phase::Agreeing(it) if it.is_unclaimed());
                 end.refuse(socket, if unclaimed { Reason::NoPeer } else { Reason::Undecided });
-                
             } else if !self.settled.swap(true, Relaxed) {
                 // It is for the process that keeps the stream to report on it.
                 self.listener.into_iter().for_each(Hidden::close);
