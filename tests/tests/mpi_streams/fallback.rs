@@ -39,7 +39,10 @@ impl Host {
 
 #[track_caller]
 fn assert_none_moved(report: &str, reason: &str) {
-    assert_contains(report, &[&format!("on TCP: {reason}"), &format!("accelerated nothing: {reason}")]);
+    assert_contains(
+        report,
+        &[&format!("on TCP: {reason}"), &format!("accelerated nothing: {reason}")],
+    );
     assert!(!report.contains("through the region"), "{report}");
 }
 
@@ -79,29 +82,48 @@ fn the_program_may_close_and_reuse_every_descriptor() {
 
 #[test]
 fn a_full_region_leaves_only_the_last_stream_on_tcp() {
-    let lines = ["4 streams with 127.0.0.1 through", "2 streams with 127.0.0.1 on TCP: the region was full"];
+    let lines = [
+        "4 streams with 127.0.0.1 through",
+        "2 streams with 127.0.0.1 on TCP: the region was full",
+    ];
     assert_contains(Host::with_slots(2).run("three_streams_at_once"), &lines);
 }
 
 #[test]
 fn a_full_file_system_means_tcp_and_no_bus_error() {
     let script = |size| {
-        format!("mount -t tmpfs -o size={size} tmpfs ${{OFFLANE_MPI_REGION%/*}}; $0 three_streams_at_once")
+        format!(
+            "mount -t tmpfs -o size={size} tmpfs ${{OFFLANE_MPI_REGION%/*}}; $0 three_streams_at_once"
+        )
     };
-    let one_slot = ["2 streams with 127.0.0.1 through", "4 streams with 127.0.0.1 on TCP: the region's file system"];
+    let one_slot = [
+        "2 streams with 127.0.0.1 through",
+        "4 streams with 127.0.0.1 on TCP: the region's file system",
+    ];
     assert_contains(Host::new().run_script(&script("1m")), &one_slot);
-    assert_contains(Host::new().run_script(&script("64k")), &["No space left", "accelerated nothing"]);
+    assert_contains(
+        Host::new().run_script(&script("64k")),
+        &["No space left", "accelerated nothing"],
+    );
 }
 
 #[test]
 fn a_limit_on_file_sizes_means_tcp_and_no_signal() {
-    assert_contains(Host::new().run_script("ulimit -f 64; $0 one_stream"), &["ulimit -f", "nothing"]);
+    assert_contains(
+        Host::new().run_script("ulimit -f 64; $0 one_stream"),
+        &["ulimit -f", "nothing"],
+    );
 }
 
 #[test]
 fn a_region_of_another_version_is_left_alone() {
     let host = Host::with_slots(1);
-    fs::File::options().write(true).open(host.region()).unwrap().write_at(b"offlane\x63", 0).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(host.region())
+        .unwrap()
+        .write_at(b"offlane\x63", 0)
+        .unwrap();
     let before = fs::read(host.region()).unwrap();
     let report = host.run("one_stream");
     assert_contains(&report, &["version 99"]);
@@ -114,7 +136,10 @@ fn rows_slots_and_memory_are_given_back() {
     let host = Host::with_slots(1);
     assert_all_moved(&host.run("many_streams_in_turn"));
     assert_eq!(host.allocated(), 132 << 10);
-    assert_contains(host.run("refused_connections_leave_no_row"), &["2 streams with 127.0.0.1 through"]);
+    assert_contains(
+        host.run("refused_connections_leave_no_row"),
+        &["2 streams with 127.0.0.1 through"],
+    );
 }
 
 #[test]
@@ -133,7 +158,8 @@ fn a_killed_job_loses_its_slots_and_a_living_one_does_not() {
 #[test]
 fn jobs_race_to_create_a_region_and_then_share_it() {
     let host = Host::new();
-    let start = |_| host.wrapped(&*FALLBACK).arg("one_stream").stderr(Stdio::piped()).spawn().unwrap();
+    let start =
+        |_| host.wrapped(&*FALLBACK).arg("one_stream").stderr(Stdio::piped()).spawn().unwrap();
     for job in (0..6).map(start).collect::<Vec<_>>() {
         assert_all_moved(&report_at_end(job));
     }

@@ -87,5 +87,8 @@ fn calls_that_wait_do_what_they_do_on_tcp() {
 #[test]
 fn the_programs_reach_the_fortified_entry_points() {
     let imports = output_of(Command::new("nm").arg("--dynamic").arg(&*BEHAVIOUR));
-    assert_contains(imports, &["__read_chk", "__recv_chk", "__recvfrom_chk", "__poll_chk", "__ppoll_chk"]);
+    assert_contains(
+        imports,
+        &["__read_chk", "__recv_chk", "__recvfrom_chk", "__poll_chk", "__ppoll_chk"],
+    );
 }
