@@ -8,6 +8,7 @@ mod environment;
 mod home;
 mod inspect;
 mod launch;
+mod manual;
 mod mpi;
 mod program;
 mod run;
@@ -15,10 +16,11 @@ mod toolchains;
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, ValueEnum};
+use clap::{CommandFactory, Parser, ValueEnum};
 use offlane_report::tell;
 
 use crate::home::Home;
@@ -57,7 +59,11 @@ enum Folder {
 }
 
 fn main() -> ExitCode {
-    match obey(Command::parse()) {
+    let outcome = match &Vec::from_iter(std::env::args_os())[..] {
+        [_, flag, share] if flag == manual::FLAG => write_manual(share.as_ref()),
+        _ => obey(Command::parse()),
+    };
+    match outcome {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -65,6 +71,11 @@ fn main() -> ExitCode {
             error.downcast_ref().map_or(OWN_FAILURE, program::Unusable::status).into()
         }
     }
+}
+
+fn write_manual(share: &Path) -> Result<ExitCode> {
+    manual::write(Command::command(), share)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn obey(command: Command) -> Result<ExitCode> {

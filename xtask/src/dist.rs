@@ -1,4 +1,4 @@
-//! Laying out `target/dist`: the executables, the C libraries and their headers. It can be moved.
+//! Laying out `target/dist`: the executables, the C libraries, their headers and the manual. It can be moved.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,10 +6,22 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use offlane_link::Workspace;
 
-use crate::shell::{root, target};
+use crate::packages;
+use crate::shell::{command, root, run, target};
 
 /// Each executable, after the package that has it.
 const BINARIES: [(&str, &str); 2] = [("offlane", "offlane"), ("target-main", "offlane-device")];
+
+const DOCUMENTS: [&str; 4] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
+
+/// Lays it out, and packs it too.
+pub(crate) fn make(dev: bool) -> Result<PathBuf> {
+    let dist = lay_out(dev)?;
+    let (folder, level) = if dev { ("packages-dev", 1) } else { ("packages", 9) };
+    packages::make(&dist, &target().join(folder), level).context("cannot make the packages")?;
+    eprintln!("The packages are in {}.", target().join(folder).display());
+    Ok(dist)
+}
 
 pub(crate) fn lay_out(dev: bool) -> Result<PathBuf> {
     let workspace = Workspace { root: root().into(), release: !dev, target_dir: target() };
@@ -25,5 +37,9 @@ pub(crate) fn lay_out(dev: bool) -> Result<PathBuf> {
     for (_, name) in BINARIES {
         fs::copy(built.file(name)?, bin.join(name))?;
     }
+    run(command(bin.join("offlane"), ["--write-manual"]).arg(dist.join("share")))?;
+    let documents = dist.join("share/doc/offlane");
+    fs::create_dir_all(&documents)?;
+    run(command("cp", ["-R"]).args(DOCUMENTS).arg(documents))?;
     Ok(dist)
 }

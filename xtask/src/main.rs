@@ -3,6 +3,7 @@
 mod build_target;
 mod dist;
 mod kernels;
+mod packages;
 mod shell;
 mod test;
 mod tools;
@@ -17,9 +18,10 @@ use crate::shell::{cargo, command, root, run, target};
 enum Task {
     /// Build the generic device executable, device images and code objects, and print their paths
     BuildTarget(build_target::Options),
-    /// Lay out the executables, C libraries and headers in target/dist, and print that path
+    /// Lay out the executables, C libraries and headers in target/dist, and print that path; make a
+    /// tarball and a Debian package of it in target/packages
     Dist {
-        /// Build without optimisations, which is quicker, into target/dist-dev
+        /// Build without optimisations, which is quicker, into folders that end in -dev
         #[arg(long)]
         dev: bool,
     },
@@ -41,7 +43,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::BuildTarget(options) => build_target::run(&options),
-        Task::Dist { dev } => dist::lay_out(dev).map(|dist| println!("{}", dist.display())),
+        Task::Dist { dev } => dist::make(dev).map(|dist| println!("{}", dist.display())),
         Task::Test => test::run_all(),
         Task::MpiGuests => {
             tools::install(&[])?;

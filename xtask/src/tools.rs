@@ -19,10 +19,12 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("gdb", "gdb"),
     ("gfortran", "gfortran"),
     ("gfortran-12", "gfortran-12"),
+    ("git", "git"),
     ("ld.lld-15", "lld-15"),
     ("ld.lld-19", "lld-19"),
     ("llvm-readelf-19", "llvm-19"),
     ("make", "make"),
+    ("man", "man-db"),
     ("pigz", "pigz"),
     ("pkg-config", "pkg-config"),
     ("pyflakes3", "pyflakes3"),
@@ -66,7 +68,7 @@ pub(crate) const RIVALS: &[(&str, &str)] = &[
 /// Each cargo command, with the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
 
-fn works(mut command: Command) -> bool {
+pub(crate) fn works(mut command: Command) -> bool {
     command
         .stdout(Stdio::null())
         .stderr(Stdio::null())

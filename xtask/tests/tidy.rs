@@ -30,7 +30,6 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-check", &["offlane-isa"]),
     ("offlane-gpu-runtime", &["offlane-check", "offlane-isa", "hsa-sys", "offlane-code-object"]),
     ("offlane-gpu-capi", &["offlane-gpu-runtime", "hsa-sys", "offlane-code-object"]),
-    ("offlane", &["atmi", "mpi-accel", "offlane-coi", "offlane-code-object", "offlane-isa"]),
 ];
 
 fn workspace() -> Metadata {

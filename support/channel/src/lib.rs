@@ -8,9 +8,6 @@
 //! The peer may write anything at any time. So shared memory is reached only through atomics and
 //! raw copies, cursors stay private, and a value that cannot be true is reported as [`Corrupt`].
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
-compile_error!("Offlane supports only x86-64 Linux with glibc.");
-
 mod doorbell;
 mod fork;
 #[cfg(not(loom))]

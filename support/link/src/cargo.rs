@@ -4,7 +4,10 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::layout::{LIBRARIES, REPLACEMENTS};
+use crate::layout::parts;
+
+/// The variable that says whether the command is built with the C libraries inside: `0` or `1`.
+pub const CARRY: &str = "OFFLANE_CARRY_LIBRARIES";
 
 /// Offlane's source tree, and how to build in it.
 #[derive(Clone, Debug)]
@@ -27,19 +30,34 @@ impl Workspace {
     /// In one go, so that what they share is compiled once. That gives each the features of the
     /// others, so a library that must lack one of ours would need a build of its own.
     pub fn build(&self, packages: &[&str]) -> io::Result<Built> {
-        let replacements = REPLACEMENTS.iter().map(|library| &library.package);
-        let all =
-            LIBRARIES.iter().map(|library| &library.package).chain(replacements).chain(packages);
+        self.run(&mut self.cargo(packages))
+    }
+
+    /// Builds the staticlibs from inside a build script, as quickly as may be.
+    pub fn build_nested(&self) -> io::Result<Built> {
+        let profile = if self.release { "RELEASE" } else { "DEV" };
+        let mut cargo = self.cargo(&[]);
+        cargo.env(format!("CARGO_PROFILE_{profile}_DEBUG"), "false").env("CARGO_INCREMENTAL", "0");
+        // Under clippy it would inherit that driver, and with a folder in common, wait for its parent.
+        cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_BUILD_BUILD_DIR", &self.target_dir);
+        self.run(cargo.arg("--locked").env_remove("CARGO_BUILD_TARGET"))
+    }
+
+    fn cargo(&self, packages: &[&str]) -> Command {
+        let all = parts().map(|(package, _)| package as &str).chain(packages.iter().copied());
         let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         command
             .current_dir(&self.root)
-            // Under clippy, a build script's cargo would inherit its driver.
-            .env_remove("RUSTC_WORKSPACE_WRAPPER")
+            .env(CARRY, "0")
             .arg("build")
             .args(all.flat_map(|package| ["--package", package]))
             .args(self.release.then_some("--release"))
             .env("CARGO_TARGET_DIR", &self.target_dir);
-        crate::run(&mut command)?;
+        command
+    }
+
+    fn run(&self, cargo: &mut Command) -> io::Result<Built> {
+        crate::run(cargo)?;
         Ok(Built(self.target_dir.join(if self.release { "release" } else { "debug" })))
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! Every link and every path in a pkg-config file is relative, so the result can be moved.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::{Built, Workspace, forward, link, link_program};
@@ -71,16 +72,16 @@ pub const LIBRARIES: &[Library] = &[
 
 /// A C library that stands in for another project's, whose headers its programs are built with.
 #[derive(Debug)]
-pub(crate) struct Replacement {
+struct Replacement {
     /// Its own, under `lib`, so that it shadows nothing by accident.
     folder: &'static str,
     name: &'static str,
     major: u32,
-    pub(crate) package: &'static str,
+    package: &'static str,
     exports: &'static str,
 }
 
-pub(crate) const REPLACEMENTS: &[Replacement] = &[
+const REPLACEMENTS: &[Replacement] = &[
     Replacement {
         folder: "gpu",
         name: "hsa-runtime64",
@@ -124,6 +125,29 @@ const HEADERS: &[(&str, &str)] = &[
     ("atmi/capi/include", "atmi"),
 ];
 
+/// The lists for `rocm_agent_enumerator`.
+const TARGETS: &str = "gpu-emu/capi/targets";
+
+/// The package of each library, with its version script.
+pub(crate) fn parts() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let replacements = REPLACEMENTS.iter().map(|it| (it.package, it.exports));
+    LIBRARIES.iter().map(|it| (it.package, it.exports)).chain(replacements)
+}
+
+/// The files and folders that [`lay_out`]'s result depends on.
+pub fn sources(workspace: &Workspace, built: &Built) -> io::Result<BTreeSet<PathBuf>> {
+    let others = HEADERS.iter().map(|(folder, _)| *folder).chain([TARGETS, "Cargo.lock"]);
+    let mut sources: BTreeSet<_> = others.map(|it| workspace.root.join(it)).collect();
+    for (package, exports) in parts() {
+        sources.insert(workspace.root.join(exports).with_file_name(""));
+        // A rule for `make`, in which a space within a name is escaped.
+        let rule = fs::read_to_string(built.archive(package)?.with_extension("d"))?;
+        let rule = rule.replace("\\ ", "\0");
+        sources.extend(rule.split_whitespace().skip(1).map(|it| it.replace('\0', " ").into()));
+    }
+    Ok(sources)
+}
+
 /// Links every library, and brings `lib` and `include` under `prefix` up to date.
 ///
 /// What is up to date already is left alone, so programs may be running from it.
@@ -148,7 +172,7 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
         install(&lib.join(folder), name, major, package, exports)?;
     }
     complete_openmp(workspace, built, &lib.join(OPENMP.folder))?;
-    copy_tree(&workspace.root.join("gpu-emu/capi/targets"), &lib.join("gpu/targets"))?;
+    copy_tree(&workspace.root.join(TARGETS), &lib.join("gpu/targets"))?;
     for (source, name) in HEADERS {
         copy_tree(&workspace.root.join(source), &include.join(name))?;
         for entry in include.join(name).read_dir()? {

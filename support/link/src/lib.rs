@@ -7,18 +7,35 @@ mod cargo;
 mod layout;
 
 use std::ffi::OsStr;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 use std::process::Command;
 
-pub use cargo::{Built, Workspace};
-pub use layout::{LIBRARIES, Library, lay_out};
+pub use cargo::{Built, CARRY, Workspace};
+pub use layout::{LIBRARIES, Library, lay_out, sources};
 
 /// Links the staticlib `archive` into `output`, whose file name becomes its soname.
 ///
 /// Only what the version script `exports` names is visible.
 pub fn link(archive: &Path, exports: &Path, output: &Path) -> io::Result<()> {
     run(shared_library(exports, output)?.args(all_of(archive)))
+}
+
+/// Takes the debug information out of every program and library under `path`. Symbols stay, for reports.
+pub fn strip(path: &Path) -> io::Result<()> {
+    let metadata = path.symlink_metadata()?;
+    if metadata.is_dir() {
+        return path.read_dir()?.try_for_each(|entry| strip(&entry?.path()));
+    }
+    let mut magic = [0; 4];
+    if metadata.is_file()
+        && File::open(path)?.read_exact(&mut magic).is_ok()
+        && magic == *b"\x7fELF"
+    {
+        run(Command::new("strip").arg("--strip-debug").arg(path))?;
+    }
+    Ok(())
 }
 
 /// Links `archive` into a program that starts at its function `main`, and lends `exports` to the

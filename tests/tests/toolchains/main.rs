@@ -7,11 +7,11 @@ mod commands;
 mod confinement;
 mod debuggers;
 mod decoder;
-mod dist;
 mod enqueue;
 mod hsa;
 mod offloadmic;
 mod refusals;
+mod symbols;
 
 use std::process::Command;
 

@@ -1,4 +1,6 @@
-//! Finding the C libraries and their headers from the command's own path, so that they move with it.
+//! Finding the C libraries and their headers: inside the command, or from its path, so that they move with it.
+
+mod carried;
 
 use std::path::{Path, PathBuf};
 
@@ -11,8 +13,11 @@ const LANDMARK: &str = "lib/pkgconfig/coi_host.pc";
 pub(crate) struct Home(PathBuf);
 
 impl Home {
-    /// Above `bin`, or for a command that is still in cargo's folder, in the `dist` beside that.
+    /// Unless the command carries it: above `bin`, or in the `dist` beside cargo's folder.
     pub(crate) fn find() -> Result<Self> {
+        if let Some(home) = carried::unpacked() {
+            return home.map(Self);
+        }
         let command = std::env::current_exe().context("cannot find the command's own file")?;
         let above = command.ancestors().nth(2).unwrap_or(Path::new("/"));
         let home =

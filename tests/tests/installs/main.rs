@@ -1,0 +1,19 @@
+//! Every way to install Offlane, each used from outside the checkout.
+//!
+//! All build without optimisations, which halves the time. They have a binary to themselves, since
+//! they keep every core busy.
+
+mod from_git;
+mod jobs;
+mod packages;
+
+use std::process::Command;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// Cargo with the words of `line`, at the root of the workspace.
+fn cargo(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.args(line.split(' ')).current_dir(ROOT);
+    command
+}
