@@ -9,6 +9,7 @@ mod debuggers;
 mod decoder;
 mod enqueue;
 mod hsa;
+mod limits;
 mod offloadmic;
 mod refusals;
 mod symbols;
