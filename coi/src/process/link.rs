@@ -143,7 +143,11 @@ impl Link {
     }
 
     pub(super) fn ask_to_shut_down(&self) {
-        self.verdict.lock().get_or_insert(Cause::ShutDown);
+        // Only once: it reads nothing after the first, so repeats would fill the socket and block.
+        match &mut *self.verdict.lock() {
+            Some(_) => return,
+            verdict => *verdict = Some(Cause::ShutDown),
+        }
         // Its destructors may print.
         output::flush_c();
         // Out of turn, since it has no response and the turn may be stuck. If it cannot be sent,

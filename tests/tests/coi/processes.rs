@@ -77,6 +77,8 @@ fn shutting_down_finishes_the_queue_and_gives_the_exit_code() {
 fn shutting_down_kills_what_outlasts_the_grace() {
     let mut sink = Sink::start();
     let stuck = sink.submit("sleep", number(u64::MAX));
+    // More than a socket holds, as from a host that polls with `COIProcessDestroy`.
+    (0..100_000).for_each(|_| sink.process.request_shutdown().unwrap());
     assert_eq!(sink.process.shutdown(MOMENT).unwrap(), Exit::Signal(Signal::new(libc::SIGKILL)));
     assert!(matches!(stuck.wait(), Err(Error::Stopped)));
 }
