@@ -29,7 +29,7 @@ use crate::crash::Cause;
 use crate::memory::Arena;
 use crate::wire::control::{Request, Response};
 use crate::{
-    Buffer, Convention, DeviceAddress, Exit, Function, Library, Pipeline, PipelineBuilder,
+    Buffer, Convention, DeviceAddress, Error, Exit, Function, Library, Pipeline, PipelineBuilder,
     Placement, Result,
 };
 
@@ -63,8 +63,9 @@ impl Process {
         self.check()?;
         let libraries = self.libraries.lock();
         let (function, library) = Function::find(&self.link, None, name, convention)?;
-        let library =
-            library.map(|id| libraries.get(&id).cloned().ok_or_else(|| self.link.condemn()));
+        // We forget a library once its unload has begun, which is before the device does.
+        let unloading = || Error::Refused(format!("the library of `{name}` is being unloaded"));
+        let library = library.map(|id| libraries.get(&id).cloned().ok_or_else(unloading));
         Ok(Function { library: library.transpose()?, ..function })
     }
 
