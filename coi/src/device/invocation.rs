@@ -49,7 +49,7 @@ unsafe extern "C" fn spill(bytes: *const u8, length: usize) -> u64 {
 }
 
 impl<'a> Invocation<'a> {
-    /// `rest` is what followed `call` in its record. Returns `None` if the two do not agree.
+    /// `rest` is what came with `call` in its record. Returns `None` if the two do not agree.
     #[inline]
     pub(super) fn new(call: &Call, rest: &'a [u64], flush: bool) -> Option<Self> {
         let (operand_count, data_length) = (usize::from(call.operands), call.data_bytes as usize);

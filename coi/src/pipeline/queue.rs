@@ -53,7 +53,7 @@ impl Queue {
 
     #[inline(always)]
     fn push_reserved(&mut self, lane: &Lane, record: Record, body: &[u64]) -> Result<()> {
-        if self.0.push([&record.encode(), body]) == Ok(true) {
+        if self.0.push([body, &record.encode()]) == Ok(true) {
             Ok(())
         } else {
             Err(lane.link.condemn())

@@ -1,7 +1,10 @@
 //! The records in a lane's ring.
 //!
-//! A call is three words and then its body: two words for each operand, then the data. A long body
-//! is left in the arena instead. So a call with up to 32 bytes of data is one cache line.
+//! A call is its body, of two words for each operand and then the data, and three more words. A
+//! long body is left in the arena instead. So a call with up to 32 bytes of data is one cache line.
+//!
+//! The body is first so that the device's copy of the data is aligned as `malloc` aligns it. A C
+//! function may cast it to any struct.
 
 /// The longest body that travels in the ring.
 pub(crate) const INLINE_BODY_WORDS: usize = 252;
@@ -28,7 +31,7 @@ pub(crate) struct Call {
     pub(crate) room: u32,
     /// Wait for the host to open the cell's gate first.
     pub(crate) gated: bool,
-    /// One word follows instead of the body: its address.
+    /// One word stands in for the body: its address.
     pub(crate) indirect: bool,
     /// The host is queuing calls without waiting for them.
     pub(crate) burst: bool,
@@ -82,10 +85,10 @@ impl Record {
         }
     }
 
-    /// The record at the start of `words`, and the words after it.
+    /// The record at the end of `words`, and the body before it.
     #[inline]
     pub(crate) fn decode(words: &[u64]) -> Option<(Self, &[u64])> {
-        let (&[head, first, second], rest) = words.split_first_chunk()?;
+        let (body, &[head, first, second]) = words.split_last_chunk()?;
         let record = match head & KIND {
             CALL => Self::Call(Call {
                 function: (head >> 32) as u32,
@@ -103,6 +106,6 @@ impl Record {
             RELEASE => Self::Release { offset: first },
             _ => return None,
         };
-        Some((record, rest))
+        Some((record, body))
     }
 }

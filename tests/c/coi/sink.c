@@ -21,6 +21,7 @@ RUN(nothing) {}
 RUN(pid) { RESULT = getpid(); }
 RUN(twice) { RESULT = 2 * ARGUMENT; }
 RUN(echo) { memcpy(result, misc, misc_length); }
+RUN(misalignment) { RESULT = ((intptr_t)misc | (intptr_t)result) % 16; }
 RUN(is_initialised) { RESULT = initialised; }
 RUN(cells_address) { RESULT = (intptr_t)cells; }
 RUN(peek) { RESULT = *(int64_t *)ARGUMENT; }

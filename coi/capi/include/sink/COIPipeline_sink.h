@@ -15,7 +15,8 @@ extern "C" {
 #define COINATIVELIBEXPORT __attribute__((visibility("default")))
 #endif
 
-/* `result` starts as zeros. It and `misc` are null if their lengths are zero. */
+/* `result` starts as zeros. It and `misc` are aligned to 16 bytes, or are null if their lengths are
+ * zero. */
 typedef void (*RunFunctionPtr_t)(uint32_t buffer_count, void **buffers, uint64_t *lengths,
                                  void *misc, uint16_t misc_length,
                                  void *result, uint16_t result_length);

@@ -16,6 +16,8 @@ CASE(misc_data_and_results_of_any_size_arrive) {
         OK(await(done, -1));
         CHECK(!memcmp(misc, result, size) && result[size] == 0 && result[size + 1] == (char)-1);
     }
+    EQUAL(call(sink, "misalignment", NULL, 0), 0);
+    EQUAL(call(sink, "misalignment", words(sink), 0), 0);
 }
 
 CASE(bad_calls_are_refused) {
