@@ -22,8 +22,12 @@ pub(crate) const SEATS: usize = 256;
 /// A process that has, or had, the heap.
 pub(crate) type Member = NonZeroU32;
 
-/// A seat's upper half counts crashes, so that one exchange both empties it and records why.
-const CRASH: u64 = 1 << 32;
+/// Set above a seat's member when that exits in good order. It keeps the seat until it is gone,
+/// since its other threads may still count their readers there.
+const LEAVING: u64 = 1 << 32;
+
+/// The rest of a seat counts crashes, so that one exchange both empties it and records why.
+const CRASH: u64 = 1 << 33;
 
 #[repr(C, align(64))]
 pub(crate) struct Roster {
@@ -115,7 +119,8 @@ impl Heap {
         for seat in self.0.header.roster.used_seats() {
             let word = seat.load(SeqCst);
             if self.is_gone(word as u32) {
-                let _ = seat.compare_exchange(word, word / CRASH * CRASH + CRASH, SeqCst, SeqCst);
+                let crashes = word / CRASH + u64::from(word & LEAVING == 0);
+                let _ = seat.compare_exchange(word, crashes * CRASH, SeqCst, SeqCst);
             }
         }
         self.known_crashes()
@@ -129,7 +134,7 @@ extern "C" fn leave() {
         && rustix::thread::gettid() == rustix::process::getpid()
     {
         let seat = heap.0.local.seat.load(Relaxed) as usize;
-        heap.0.header.roster.seats[seat].fetch_and(!(CRASH - 1), SeqCst);
+        heap.0.header.roster.seats[seat].fetch_or(LEAVING, SeqCst);
     }
 }
 

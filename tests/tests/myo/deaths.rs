@@ -8,8 +8,9 @@ use std::time::Duration;
 use myo_shim::{
     Arena, Barrier, Box, Error, Heap, Mutex, Ownership, Result, Semaphore, Shared, Vec,
 };
-use offlane_tests::{MOMENT, assert_fails, eventually, isolated};
+use offlane_tests::{MOMENT, assert_fails, eventually, isolated, process_state, signal};
 use offload_engine::{Device, kernel};
+use rustix::process::Signal;
 
 use crate::allocator::{Exchange, assert_intact, exchange, random_block};
 use crate::arenas::own;
@@ -129,6 +130,39 @@ fn the_seats_of_dead_devices_are_used_again() {
     }
     device.run(increment(number.clone())).unwrap().unwrap();
     assert_eq!(*number.read().unwrap(), 1);
+}
+
+#[kernel]
+fn stop_at_exit() {
+    extern "C" fn stop() {
+        signal(std::process::id(), Signal::STOP);
+    }
+    // SAFETY: the function is in the executable.
+    unsafe { libc::atexit(stop) };
+}
+
+#[kernel]
+fn peek(number: Shared<u32>) -> Result<u32> {
+    number.read().map(|number| *number)
+}
+
+#[test]
+fn a_device_that_is_still_exiting_keeps_its_read_guard() {
+    // A wrapper makes the grace long. The handler predates the heap's own, and so runs after it.
+    isolated("OFFLOAD_EMUL_RUN=env exec", || {
+        let leaver = device();
+        leaver.run(stop_at_exit()).unwrap();
+        let (number, pid) = (shared(0), leaver.pid().unwrap());
+        leaver.run(keep_guard(number.clone(), false)).unwrap().unwrap();
+        std::thread::spawn(move || drop(leaver));
+        eventually(|| process_state(pid) == Some('T'));
+        device().run(peek(number.clone())).unwrap().unwrap();
+        let writer = std::thread::spawn(move || increment_body(number));
+        std::thread::sleep(MOMENT);
+        assert!(!writer.is_finished(), "it did not wait");
+        signal(pid, Signal::KILL);
+        writer.join().unwrap().unwrap();
+    });
 }
 
 /// What one round of random kills works on. The last three have an arena each.
