@@ -31,6 +31,9 @@ impl Heap {
     /// devices wrote, unchecked. So a device may be killed or crash at any instant, but it must not
     /// write to the heap except as Rust's rules allow, as a wild pointer in C code might. Every
     /// image must be built by the host's compiler, from the same definitions of the shared types.
+    ///
+    /// A shared type is known only by its name and layout. So a kernel's declaration, a request for
+    /// a [variable](Self::variable) or a deserialised handle must not mean another such type.
     pub unsafe fn open() -> Result<Self> {
         static OPENING: Mutex<()> = Mutex::new(());
         let _one_at_a_time = OPENING.lock();

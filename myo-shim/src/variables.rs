@@ -12,7 +12,7 @@ use crate::argument::layout_of;
 use crate::directory::Kind;
 use crate::{Error, Heap, Result, Shareable, Shared};
 
-/// A type's name and layout. The name has its modules, so that two types never pass for each other.
+/// A type's name and layout. The name has its modules; `Heap::open` rules out what that misses.
 pub(crate) fn fingerprint<T>() -> u64 {
     FixedState::default().hash_one((std::any::type_name::<T>(), layout_of::<T>()))
 }

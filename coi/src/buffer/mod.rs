@@ -62,7 +62,7 @@ pub enum Contents {
 /// Bytes that belong to one [`Process`](crate::Process). Clones refer to the same bytes.
 ///
 /// The memory is freed when the last clone and sub-buffer is dropped, and the calls that use it
-/// have finished. A buffer of a page or more starts on a page.
+/// have finished. A [pooled](Placement::Pooled) buffer of a page or more starts on a page.
 #[derive(Clone)]
 pub struct Buffer {
     storage: Arc<Storage>,

@@ -1,4 +1,5 @@
-/* Keeping a buffer after the call that brought it. COIBufferDestroy waits for the last release. */
+/* Keeping a buffer after the call that brought it. COIBufferDestroy waits for the last release.
+ * Maps and calls do not, so have the sink signal a user event when it has finished with it. */
 
 #ifndef OFFLANE_COIBUFFER_SINK_H
 #define OFFLANE_COIBUFFER_SINK_H
