@@ -169,6 +169,20 @@ impl Device {
     /// So every thread that sees a crash may call this, and only one process is started. To replace
     /// a living one, [`kill`](Self::kill) it first. Streams carry on; old buffers and handles are
     /// refused.
+    ///
+    /// ```
+    /// # use offload_engine::{Device, Error, kernel};
+    /// #[kernel]
+    /// fn halve(number: u32) -> u32 {
+    ///     if number % 2 == 1 { std::process::exit(1) } else { number / 2 }
+    /// }
+    ///
+    /// let device = Device::spawn()?;
+    /// assert!(matches!(device.run(halve(3)), Err(Error::Crashed(crash)) if crash.is_culprit()));
+    /// device.restart()?;
+    /// assert_eq!(device.run(halve(4))?, 2);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn restart(&self) -> Result<()> {
         let settings = self.0.lock(&self.0.settings)?;
         let old = self.0.instance()?;

@@ -104,6 +104,18 @@ struct Slot {
 }
 
 /// Several devices, by number. Any thread may use any of them, and the first use starts it.
+///
+/// ```
+/// # use offload_engine::{Devices, device_index, kernel};
+/// #[kernel]
+/// fn whereabouts() -> Option<usize> {
+///     device_index()
+/// }
+///
+/// let devices = Devices::builder().count(2).build()?;
+/// assert_eq!(devices.run(1, whereabouts())?, Some(1));
+/// # Ok::<(), offload_engine::Error>(())
+/// ```
 pub struct Devices {
     slots: Vec<Slot>,
     start: Start,

@@ -103,6 +103,16 @@ pub(crate) fn dispatch(listeners: impl IntoIterator<Item = Listener>, outcome: &
 }
 
 /// An event that the host signals. Dropping it unsignalled cancels whatever depends on it.
+///
+/// ```
+/// # use coi::{Error, Event, UserEvent};
+/// let (loaded, checked) = (UserEvent::new(), UserEvent::new());
+/// let ready = Event::all(&[loaded.event(), checked.event()]); // for `Launch::after`
+/// loaded.signal();
+/// assert!(!ready.is_done());
+/// drop(checked);
+/// assert!(matches!(ready.wait(), Err(Error::Dependency(_))));
+/// ```
 pub struct UserEvent(Arc<Latch>);
 
 impl UserEvent {

@@ -15,6 +15,16 @@ use crate::{Error, Heap, Result};
 ///
 /// If a device dies holding it, every later attempt fails and the value is never dropped. Its arena
 /// stays whole.
+///
+/// ```
+/// # use myo_shim::{Heap, Mutex, Shared};
+/// // SAFETY: there is no device.
+/// let arena = unsafe { Heap::open() }?.default_arena();
+/// let counters = Shared::new_in([Mutex::new(0_u32), Mutex::new(0)], arena)?;
+/// *counters.read()?[1].lock()? += 1; // other readers go on, and may lock the first
+/// assert_eq!(*counters.read()?[1].lock()?, 1);
+/// # Ok::<(), myo_shim::Error>(())
+/// ```
 #[repr(C)]
 pub struct Mutex<T> {
     lock: Lock,

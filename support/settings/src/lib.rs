@@ -58,6 +58,7 @@ pub struct BadSetting {
 
 /// When the devices of a set are started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Start {
     /// All of them, when the set is made.
     AtOnce,
@@ -70,6 +71,7 @@ pub enum Start {
 
 /// Which of the free CPUs a stream gets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Affinity {
     /// As few cores as possible, so that its threads share caches.
     #[default]
