@@ -3,6 +3,7 @@
 //! Callbacks run one at a time, in order, with no lock held, so they may call any HSA function.
 //! No worker ever runs one, so a slow callback holds up no kernel.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -20,6 +21,13 @@ use crate::threads;
 
 /// How often a signal is looked at once its value's address has been given out.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+thread_local!(static IS_SERVING: Cell<bool> = const { Cell::new(false) });
+
+/// Whether the caller is a callback.
+pub(crate) fn is_this_thread() -> bool {
+    IS_SERVING.get()
+}
 
 pub(crate) type SystemHandler = Arc<dyn Fn(&hsa_amd_event_t) + Send + Sync>;
 
@@ -111,6 +119,7 @@ impl Events {
     }
 
     fn serve(&self) {
+        IS_SERVING.set(true);
         loop {
             let mut state = self.state.lock();
             if state.is_stopped {

@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use hsa_sys::*;
 use offlane_channel::fork_count;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
+use crate::events;
 use crate::queue::Headers;
 use crate::runtime::Runtime;
 use crate::signal::Signals;
@@ -22,8 +23,9 @@ pub(crate) struct Process {
     slabs: OnceLock<Slabs>,
     /// With the number of calls to `hsa_init` that have not been undone.
     started: RwLock<Option<(Arc<Runtime>, i32)>>,
-    /// Held for the whole of a start or a stop, since two runtimes cannot share the slabs.
-    changing: parking_lot::ReentrantMutex<()>,
+    /// Held for the whole of a last stop, since two runtimes cannot share the slabs. Its holder
+    /// waits for a running callback, so no callback may wait for it.
+    stopping: Mutex<()>,
 }
 
 /// Objects that are used without a lock. They are never unmapped, so a stale handle does no harm.
@@ -56,8 +58,16 @@ impl Process {
     }
 
     pub(crate) fn start(&'static self) -> Result {
-        let _changing = self.changing.lock();
         let mut started = self.started.write();
+        while started.is_none() && self.stopping.is_locked() {
+            drop(started);
+            if events::is_this_thread() {
+                let reason = "a callback cannot call hsa_init while hsa_shut_down waits for it";
+                return Err(refuse(HSA_STATUS_ERROR_INVALID_RUNTIME_STATE, reason));
+            }
+            drop(self.stopping.lock());
+            started = self.started.write();
+        }
         match &mut *started {
             Some((_, users)) => {
                 *users = users.checked_add(1).ok_or(HSA_STATUS_ERROR_REFCOUNT_OVERFLOW)?;
@@ -68,14 +78,14 @@ impl Process {
     }
 
     pub(crate) fn stop(&self) -> Result {
-        let _changing = self.changing.lock();
         let mut started = self.started.write();
         let (_, users) = started.as_mut().ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?;
         *users -= 1;
-        let last = started.take_if(|(_, users)| *users == 0);
+        let Some((runtime, _)) = started.take_if(|(_, users)| *users == 0) else { return Ok(()) };
+        let _stopping = self.stopping.lock();
         // A callback that is still running may call in, and must be refused instead of blocked.
         drop(started);
-        last.inspect(|(runtime, _)| runtime.stop());
+        runtime.stop();
         Ok(())
     }
 

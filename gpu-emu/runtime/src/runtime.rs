@@ -75,11 +75,11 @@ impl Runtime {
         let queues = self.queues.all();
         queues.iter().for_each(|queue| queue.cancel());
         self.services.scheduler.stop();
-        // Before the event thread is joined, since a callback may be waiting for a signal.
+        // Before the event thread is joined, since a callback may be waiting for a queue or a signal.
+        queues.iter().for_each(|queue| queue.release());
         self.signals().destroy_all();
         self.services.events.stop();
         self.signals().destroy_all();
-        queues.iter().for_each(|queue| queue.release());
         self.memory().clear();
     }
 }

@@ -115,6 +115,10 @@ impl Signals {
     pub(crate) fn holding(&'static self, address: u64) -> Option<Signal> {
         self.0.holding(address).map(Signal)
     }
+
+    pub(crate) fn range(&self) -> std::ops::Range<u64> {
+        self.0.range()
+    }
 }
 
 impl Signal {

@@ -93,6 +93,12 @@ impl<T: Default, const WORDS: usize, const CAPACITY: usize> Slab<T, WORDS, CAPAC
         self.at(self.index(address))
     }
 
+    /// The addresses of all slots, used or not.
+    pub(crate) fn range(&self) -> std::ops::Range<u64> {
+        let all = self.words.as_ptr_range();
+        all.start.addr() as u64..all.end.addr() as u64
+    }
+
     pub(crate) fn live(&'static self) -> impl Iterator<Item = Slot<T, WORDS>> {
         let used = self.free.lock().fresh;
         (0..used).filter_map(|index| self.at(index)).filter(|slot| slot.is_live())

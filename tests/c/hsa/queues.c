@@ -85,6 +85,24 @@ CASE(a_fault_reaches_the_system_handler_and_then_the_queue) {
     OK(hsa_queue_destroy(queue));
 }
 
+static hsa_status_t linger(const hsa_amd_event_t *event, void *signal) {
+    (void)event;
+    hsa_signal_store_screlease(*(hsa_signal_t *)signal, 0);
+    usleep(MOMENT);
+    return HSA_STATUS_SUCCESS;
+}
+
+CASE(a_queue_that_is_destroyed_during_its_event_still_hears_of_it) {
+    start();
+    static hsa_signal_t has_begun;
+    has_begun = new_signal(1);
+    OK(hsa_amd_register_system_event_handler(linger, &has_begun));
+    launch(queue, "store.kd", NULL, 1);
+    await(has_begun, 0);
+    OK(hsa_queue_destroy(queue));
+    EQUAL(hsa_signal_load_scacquire(queue_error), HSA_STATUS_ERROR_MEMORY_FAULT);
+}
+
 CASE(without_a_callback_a_fault_still_ends_the_wait) {
     start();
     OK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_SINGLE, NULL, NULL, 0, 0, &queue));

@@ -90,6 +90,9 @@ CASE(null_and_confused_arguments_are_refused) {
     EQUAL(hsa_queue_create(gpu, 100, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &made), invalid);
     EQUAL(hsa_queue_create(cpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &made),
           HSA_STATUS_ERROR_INVALID_QUEUE_CREATION);
+    EQUAL(hsa_amd_memory_lock(&value, 8, &gpu, 0, &memory), invalid);
+    EQUAL(hsa_amd_agents_allow_access(1, &gpu, &(uint32_t){0}, allocate(host_pool, 4)), invalid);
+    EQUAL(hsa_amd_queue_cu_set_mask(NULL, 0, NULL), HSA_STATUS_ERROR_INVALID_QUEUE);
     EQUAL(hsa_signal_destroy(queue->doorbell_signal), invalid);
     OK(hsa_queue_destroy(queue));
     EQUAL(hsa_queue_destroy(queue), HSA_STATUS_ERROR_INVALID_QUEUE);
@@ -101,4 +104,26 @@ CASE(null_and_confused_arguments_are_refused) {
     OK(hsa_status_string(HSA_STATUS_ERROR_INVALID_QUEUE, &text));
     CHECK(strstr(text, "HSA_STATUS_ERROR_INVALID_QUEUE:") == text);
     EQUAL(hsa_status_string(9999, &text), invalid);
+}
+
+static atomic_int has_entered;
+
+/* The signal is destroyed by the shut-down, which then waits for this. */
+static void restart(void *signal) {
+    has_entered = 1;
+    hsa_signal_wait_scacquire(*(hsa_signal_t *)signal, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX,
+                              HSA_WAIT_STATE_BLOCKED);
+    EQUAL(hsa_shut_down(), HSA_STATUS_ERROR_NOT_INITIALIZED);
+    EQUAL(hsa_init(), HSA_STATUS_ERROR_INVALID_RUNTIME_STATE);
+}
+
+CASE(a_callback_cannot_block_a_shut_down) {
+    start();
+    static hsa_signal_t never;
+    never = new_signal(1);
+    OK(hsa_amd_async_function(restart, &never));
+    while (!has_entered) usleep(100);
+    OK(hsa_shut_down());
+    start();
+    check_that_kernels_run();
 }

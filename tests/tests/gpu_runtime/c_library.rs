@@ -55,6 +55,7 @@ cases! {
     an_unsupported_function_fails_and_says_so_once
         "hsa_amd_ipc_memory_create is not supported" "hsa_ext_program_destroy is not supported",
     null_and_confused_arguments_are_refused,
+    a_callback_cannot_block_a_shut_down "a callback cannot call hsa_init",
     the_process_may_exit_while_a_kernel_runs,
 
     a_signal_has_amds_layout_and_every_operation,
@@ -65,6 +66,7 @@ cases! {
     a_soft_queue_is_left_to_its_client,
     a_queue_has_amds_layout_and_waits_for_its_doorbell,
     a_fault_reaches_the_system_handler_and_then_the_queue "GPU memory fault in kernel store",
+    a_queue_that_is_destroyed_during_its_event_still_hears_of_it "GPU memory fault in kernel store",
     without_a_callback_a_fault_still_ends_the_wait "GPU memory fault in kernel store",
 
     regions_are_what_gcc_looks_for,

@@ -94,3 +94,14 @@ fn a_damaged_code_object_is_refused_with_the_reason() {
     }));
     assert_eq!(said.matches("offlane: cannot load a code object").count(), 2, "{said}");
 }
+
+#[test]
+fn a_variable_outside_its_image_is_not_shown() {
+    let object = offlane_code_object::CodeObject::parse(KERNELS).unwrap();
+    let table = object.variables().find(|it| it.name == "table").unwrap();
+    let entry = [table.address, table.size].map(u64::to_le_bytes).concat();
+    let mut damaged = KERNELS.to_vec();
+    damaged[KERNELS.windows(16).position(|it| it == entry).unwrap() + 4] = 1;
+    let code = Executable::load(&Gpu::new().agent, &damaged).unwrap();
+    assert_fails(code.variable("table"), &["no variable"]);
+}

@@ -63,10 +63,10 @@ fn allow_access(
     runtime: &Runtime,
     count: u32,
     handles: In<hsa_agent_t>,
-    _flags: In<u32>,
+    flags: In<u32>,
     pointer: *const c_void,
 ) -> Result {
-    require(count > 0)?;
+    require(count > 0 && flags.address() == 0)?;
     let allowed = agents(runtime, handles.slice(count as usize)?)?;
     let allocation = find(runtime, pointer)?;
     if allowed.contains(&runtime.topology.cpu().handle) {
@@ -134,6 +134,7 @@ fn lock_as(
     count: c_int,
     for_agents: &Out<*mut c_void>,
 ) -> Result {
+    require(count > 0 || handles.address() == 0)?;
     let allowed = match agents(runtime, handles.slice(count as usize)?)? {
         [] => runtime.topology.agents.iter().map(|agent| agent.handle).collect(),
         some => some.to_vec(),
@@ -218,6 +219,7 @@ fn add_free_callback(
     callback: FreeCallback,
     data: Data,
 ) -> Result {
+    require(pointer.0 != 0)?;
     let call = callback.get()?;
     let allocation =
         find(runtime, pointer.pointer()).ok().filter(|it| matches!(it.role, Role::Pool(_)));

@@ -52,6 +52,7 @@ fn compare_and_swap(queue: Handle, expected: u64, index: u64) -> u64 {
     })
 }
 
+/// For the functions to which a null queue is an invalid argument, and not an invalid queue.
 fn find(runtime: &Runtime, queue: Handle) -> Result<Arc<Queue>> {
     require(!queue.is_null())?;
     runtime.queues.get(queue as u64)
@@ -110,12 +111,12 @@ fn inactivate(runtime: &Runtime, queue: *mut hsa_queue_t) -> Result {
 
 fn set_mask(runtime: &Runtime, queue: Handle, bits: u32, mask: In<u32>) -> Result {
     // HSA asks for whole words, but clients also pass the number of compute units.
-    find(runtime, queue)?.set_mask(mask.slice(bits.div_ceil(32) as usize)?)
+    runtime.queues.get(queue as u64)?.set_mask(mask.slice(bits.div_ceil(32) as usize)?)
 }
 
 fn get_mask(runtime: &Runtime, queue: Handle, bits: u32, mask: Out<u32>) -> Result {
     require(bits > 0 && bits.is_multiple_of(32))?;
-    let words = find(runtime, queue)?.mask().into_iter().chain(std::iter::repeat(0));
+    let words = runtime.queues.get(queue as u64)?.mask().into_iter().chain(std::iter::repeat(0));
     mask.put_all(words.take(bits as usize / 32))
 }
 
@@ -125,7 +126,7 @@ fn set_priority(
     queue: *mut hsa_queue_t,
     priority: hsa_amd_queue_priority_t,
 ) -> Result {
-    find(runtime, queue)?;
+    runtime.queues.get(queue as u64)?;
     require(priority <= HSA_AMD_QUEUE_PRIORITY_HIGH)
 }
 

@@ -151,7 +151,18 @@ impl Reach {
 
     fn host_span(&mut self, address: u64) -> Option<Span> {
         let known = self.host.iter().find(|it| (it.start..it.end).contains(&address)).copied();
-        known.or_else(|| self.memory.host_span(address).inspect(|span| self.host.push(*span)))
+        known.or_else(|| {
+            // The signals' mapping merges with its neighbours, and a store through their span would
+            // wake nobody.
+            let (mut span, signals) = (self.memory.host_span(address)?, self.slabs.signals.range());
+            match address {
+                _ if address < signals.start => span.end = span.end.min(signals.start),
+                _ if address >= signals.end => span.start = span.start.max(signals.end),
+                _ => return None,
+            }
+            self.host.push(span);
+            Some(span)
+        })
     }
 }
 
@@ -199,5 +210,18 @@ unsafe impl Machine for Reach {
 
     fn clock(&mut self) -> u64 {
         clock::now()
+    }
+}
+
+#[test]
+fn no_span_of_the_hosts_memory_holds_a_signal() {
+    let (signals, queues) = (crate::signal::Signals::new(), crate::queue::Headers::new());
+    let slabs = Box::leak(Box::new(Slabs { signals: signals.unwrap(), queues: queues.unwrap() }));
+    let (mut core, Range { start, end }) =
+        (Core::new(Arc::default(), slabs), slabs.signals.range());
+    core.enter(1, true);
+    for address in [start - 1, start, end - 1, end] {
+        let span = core.worker.machine().span(address);
+        assert!(span.is_none_or(|it| it.end <= start || it.start >= end), "{span:x?}");
     }
 }

@@ -136,7 +136,10 @@ impl Symbol {
         let mut seen = HashSet::new();
         let variables =
             code.symbols().iter().filter(|it| it.kind == SymbolKind::Variable && it.exported);
-        let variables = variables.filter(|it| seen.insert(it.name));
+        // The host would copy to wherever a damaged one points.
+        let variables = variables.filter(|it| {
+            it.address.saturating_add(it.size) <= code.image_size() && seen.insert(it.name)
+        });
         kernels
             .chain(variables.map(|it| new(it.name, it.address, it.size, !it.writable, None)))
             .collect()

@@ -37,7 +37,7 @@ pub(crate) struct Queue {
     ring: packet::Ring,
     /// A soft queue's packets, and its doorbell, are the client's business.
     is_soft: bool,
-    /// Locked while it is called, so that the queue is not destroyed under it by another thread.
+    /// Locked while a failure is told, so that the queue is not destroyed under it by another thread.
     on_error: Option<ReentrantMutex<ErrorCallback>>,
     is_in_line: AtomicBool,
     is_cancelled: AtomicBool,

@@ -323,15 +323,19 @@ impl Queue {
         });
     }
 
+    /// With a callback, it is both or neither: an event alone looks like a fault of the whole GPU.
     fn deliver(&self, failure: &Failure) {
+        let callback = self.on_error.as_ref().map(|it| it.lock());
+        if callback.is_some() && self.is_cancelled() {
+            return;
+        }
         if let Some(memory_fault) = failure.event {
             let event =
                 hsa_amd_event_t { event_type: HSA_AMD_GPU_MEMORY_FAULT_EVENT, memory_fault };
             self.services.events.system_handlers().iter().for_each(|handler| handler(&event));
         }
-        if let Some(callback) =
-            self.on_error.as_ref().map(|it| it.lock()).filter(|_| !self.is_cancelled())
-        {
+        // A handler may have destroyed the queue.
+        if let Some(callback) = callback.filter(|_| self.header.is_live()) {
             callback(failure.status, self.header.address());
         }
     }
