@@ -5,6 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use parking_lot::Mutex;
 
 use crate::result::{call, output};
 use crate::sys::{self, hsa_executable_symbol_info_t, hsa_executable_symbol_t, hsa_executable_t};
@@ -20,6 +21,8 @@ struct Loaded {
     /// HSA wants the reader and its bytes to outlive the executable.
     reader: sys::hsa_code_object_reader_t,
     bytes: Box<[u8]>,
+    /// Keeps the host's copies to and from its variables apart, since those are shared.
+    copying: Mutex<()>,
 }
 
 /// A code object, loaded for one agent.
@@ -31,7 +34,7 @@ impl Executable {
     pub fn load(agent: &Agent, code_object: &[u8]) -> Result<Self> {
         let (api, no_options) = (agent.runtime().api(), ptr::null());
         let (raw, reader, bytes) = (Default::default(), Default::default(), code_object.into());
-        let mut it = Loaded { agent: agent.clone(), raw, reader, bytes };
+        let mut it = Loaded { agent: agent.clone(), raw, reader, bytes, copying: Mutex::new(()) };
         let (start, size) = (it.bytes.as_ptr().cast(), it.bytes.len());
         let (profile, rounding) =
             (sys::HSA_PROFILE_FULL, sys::HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
@@ -211,6 +214,7 @@ impl Variable {
 
     fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
         let Self { executable, name, size, .. } = self;
+        let _copying = executable.0.copying.lock();
         match bytes {
             0 => Ok(()),
             _ if bytes > *size => {

@@ -153,9 +153,11 @@ impl Queue {
         kernarg.write(0, arguments)?;
         let done = Signal::new(runtime, 1)?;
         let packet = Packet::dispatch(kernel, grid, kernarg.address(), 0).completing(&done);
-        // SAFETY: what the packet names lives until it has finished, or can no longer start.
+        // SAFETY: what the packet names lives until it has finished, or the queue is inactive.
         unsafe { self.submit(packet) }?;
-        self.wait(&done)
+        // The fault may be another packet's, beside which this one still runs.
+        // SAFETY: the queue lives, and has stopped for good.
+        self.wait(&done).inspect_err(|_| _ = unsafe { (self.api().hsa_queue_inactivate)(self.raw) })
     }
 
     fn check(&self) -> Result<()> {
