@@ -138,6 +138,12 @@ impl Cause {
     }
 }
 
+/// Drops something of the program's. A panic would end a worker, or unwind a wait for tasks that borrow.
+#[inline]
+pub(crate) fn discard<T>(value: T) {
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(value))).map_err(Cause::panicked);
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

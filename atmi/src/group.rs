@@ -20,6 +20,19 @@ use crate::{Error, Observer, Result, Task, Work};
 /// Tasks that can be waited for, and depended on, together. They may borrow what outlives `'scope`.
 ///
 /// Dropping a group does not wait for its tasks.
+///
+/// ```
+/// # let runtime = atmi::Runtime::builder().without_gpus().start()?;
+/// let log = std::sync::Mutex::new(String::new());
+/// runtime.scope(|scope| {
+///     let steps = scope.ordered_group();
+///     steps.spawn(|| log.lock().unwrap().push('a'))?;
+///     steps.spawn(|| log.lock().unwrap().push('b'))?;
+///     scope.task().after_group(&steps).spawn(|| log.lock().unwrap().push('!'))
+/// })?;
+/// assert_eq!(*log.lock().unwrap(), "ab!");
+/// # Ok::<(), atmi::Error>(())
+/// ```
 pub struct Group<'scope> {
     roster: Roster,
     scope: PhantomData<fn(&'scope ()) -> &'scope ()>,

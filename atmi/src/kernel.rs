@@ -17,7 +17,7 @@ pub struct GpuCode {
     /// Its arguments and its needs, as its compiler wrote them.
     pub metadata: offlane_code_object::Kernel,
     /// The formats of the OpenCL `printf` calls in its module.
-    pub printf_formats: Arc<[PrintfFormat]>,
+    pub(crate) printf_formats: Arc<[PrintfFormat]>,
     /// What the HSA runtime has made of it.
     pub loaded: offlane_hsa::Kernel,
     pub(crate) agent: Agent,
@@ -39,6 +39,23 @@ pub(crate) enum Implementation {
 }
 
 /// What a task can [call](Self::call). Dropping it releases it; calls that have been made still run.
+///
+/// A [`Module`](crate::Module) has those with machine code. This one has a closure instead:
+///
+/// ```
+/// use atmi::{Item, Kernel, Launch, Runtime};
+///
+/// let runtime = Runtime::builder().without_gpus().start()?;
+/// let (sender, products) = std::sync::mpsc::channel();
+/// let mut times = Kernel::new("times", &[size_of::<usize>()]);
+/// times.add_cpu(0, move |item: &Item<'_>| -> Result<(), atmi::BoxError> {
+///     Ok(sender.send(item.id[0] * item.value::<usize>(0)?)?)
+/// })?;
+/// let call = times.call_on_cpu(Launch::linear(4), &[&10_usize])?;
+/// runtime.scope(|scope| scope.spawn(call))?;
+/// assert_eq!(products.try_iter().sum::<usize>(), 60);
+/// # Ok::<(), atmi::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Kernel {
     pub(crate) name: Arc<str>,

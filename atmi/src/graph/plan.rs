@@ -2,14 +2,13 @@
 //!
 //! Every run visits every step, even one that it skips, and the last visit to a count resets it.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-
-use parking_lot::Mutex;
+use std::sync::{Arc, OnceLock};
 
 use super::edges::Adjacency;
 use super::{Action, Step};
+use crate::error::discard;
 use crate::scheduler::{Ready, Scheduler, Steps};
 use crate::{Cause, Error, Result};
 
@@ -30,7 +29,7 @@ pub(super) struct Plan {
 struct Run<'a, 'graph> {
     plan: &'a Plan,
     steps: &'a [Step<'graph>],
-    failure: Mutex<Option<Error>>,
+    failure: OnceLock<Error>,
 }
 
 impl Plan {
@@ -43,7 +42,7 @@ impl Plan {
     }
 
     pub(super) fn run(&mut self, steps: &[Step<'_>], scheduler: &Arc<Scheduler>) -> Result<()> {
-        let run = Run { plan: self, steps, failure: Mutex::default() };
+        let run = Run { plan: self, steps, failure: OnceLock::new() };
         scheduler.run_steps(&run, &self.roots, steps.len())?;
         run.failure.into_inner().map_or(Ok(()), Err)
     }
@@ -60,7 +59,9 @@ impl Steps for Run<'_, '_> {
         } else if let Action::Closure(closure) = action
             && let Some(cause) = Cause::of(|| closure.lock()())
         {
-            self.failure.lock().get_or_insert_with(|| Error::failed(name, cause));
+            if let Err(later) = self.failure.set(Error::failed(name, cause)) {
+                discard(later);
+            }
             has_failed = true;
         }
         for &next in successors.of(step) {

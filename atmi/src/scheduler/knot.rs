@@ -3,11 +3,11 @@
 //! The scope cannot return while they hold their closures, and an edge cannot be taken back. So they
 //! lose their closures and leave their groups, and fail whenever their turn comes.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::node::{NODES, NONE};
 use super::{Local, Members, Scheduler, pass_on};
+use crate::error::discard;
 use crate::{Cause, Error, State};
 
 impl Scheduler {
@@ -26,7 +26,7 @@ impl Scheduler {
             let job = contents.job.take();
             contents.error = Some(Box::new(error.clone()));
             drop(contents);
-            let _ = catch_unwind(AssertUnwindSafe(|| drop(job))).map_err(Cause::panicked);
+            discard(job);
             this.join.store(NONE, Relaxed);
             pass_on(&error, join);
             self.release(local, join, 1);

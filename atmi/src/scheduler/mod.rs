@@ -36,6 +36,7 @@ pub(crate) use worker::{current_scheduler, current_task};
 
 use self::node::{JOIN, NODES, ON_CPU, SLEEPER};
 use crate::enqueue::KernelTypes;
+use crate::error::discard;
 use crate::gpu::Gpus;
 use crate::task::TAGS;
 use crate::work::Job;
@@ -202,6 +203,7 @@ impl Scheduler {
             if self.is_traced {
                 extras.trace(self, index);
             }
+            discard(extras);
         }
         if let Some(error) = &error {
             self.remember(index, error);

@@ -5,7 +5,6 @@
 //! step, when it turns to another join or runs out of work.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread;
@@ -16,6 +15,7 @@ use super::node::node;
 use super::pool::{Entry, Item};
 use super::steps::Run;
 use super::{Contents, Local, Members, Ready, Scheduler};
+use crate::error::discard;
 use crate::work::Job;
 use crate::{Cause, Error, Result, State, Task};
 
@@ -200,7 +200,7 @@ impl Worker {
                     .map(|it| Box::new(Error::failed(name.unwrap_or_else(|| body.name()), it)));
             }
             // What a skipped closure has captured may panic as it is dropped.
-            let _ = catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(Cause::panicked);
+            discard(body);
             self.running.set(outer);
         }
         let mut ready = Ready::new();

@@ -280,3 +280,30 @@ fn memory_follows_the_live_tasks() {
         assert!(resident() - before < 20 << 20, "it grew by {}", resident() - before);
     });
 }
+
+#[test]
+fn the_destructor_of_an_observer_or_an_error_may_panic() {
+    #[derive(Debug)]
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("in a destructor");
+        }
+    }
+    impl atmi::Observer for Bomb {
+        fn changed(&self, _: State, _: &atmi::Times) {}
+    }
+    impl std::fmt::Display for Bomb {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a bomb")
+        }
+    }
+    impl std::error::Error for Bomb {}
+
+    let runtime = on_cpu(1);
+    runtime.scope(|scope| scope.task().observe(Arc::new(Bomb)).spawn(|| ())).unwrap();
+    let mut graph = Graph::new();
+    graph.add("first", || Err("the first error"));
+    graph.add("second", || Err(Bomb));
+    assert_fails(runtime.run(&mut graph), &["the first error"]);
+}
