@@ -1,6 +1,7 @@
 // Programs that go past what the checker can afford, or that leave something behind.
 
 #include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "cases.h"
@@ -49,8 +50,39 @@ static void own_handler(void) {
     *nowhere = 1;
 }
 
+// The checker looks before a section for the size that `malloc` keeps there, and here no page is.
+static void after_a_hole(void) {
+    char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *page = pages + 4096;
+    CHECK(mprotect(pages, 4096, PROT_NONE) == 0);
+#pragma omp target map(page[0:4096])
+    page[1] = 7;
+    CHECK(page[1] == 7);
+}
+
+static void faults_blocked(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    after_a_hole();
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static void handler_replaced(void) {
+    after_a_hole();
+    signal(SIGSEGV, leave);
+    after_a_hole();
+}
+
+// As when `MPI_Init` installs one.
+static void handler_first(void) {
+    signal(SIGSEGV, leave);
+    volatile int *far = omp_target_alloc(sizeof *far, 0);
+    *far = 1;
+}
+
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
-        CASE(past_the_budget), CASE(past_the_guards), CASE(leftovers), CASE(own_handler), {0},
+        CASE(past_the_budget), CASE(past_the_guards), CASE(leftovers), CASE(own_handler),
+        CASE(faults_blocked), CASE(handler_replaced), CASE(handler_first), {0},
     });
 }

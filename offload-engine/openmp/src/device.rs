@@ -6,7 +6,7 @@
 use coi::{Crash, Exit};
 use parking_lot::Mutex;
 
-use crate::check::{self, Checker};
+use crate::check::{self, Checker, Probing};
 use crate::data::{Environment, Region};
 use crate::error::{Error, Result};
 use crate::fatal;
@@ -70,6 +70,7 @@ impl Device {
     ) -> Result<T> {
         let result = {
             let state = &mut *self.state.lock();
+            let _probing = state.data.checker.is_some().then(Probing::begin);
             state.images.catch_up(&self.target, &mut state.data).and_then(|()| work(state))
         };
         result.map_err(|error| self.unless_crashed(error, kernel))

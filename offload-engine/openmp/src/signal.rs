@@ -32,6 +32,18 @@ impl Chain {
         }
     }
 
+    /// Whether the signal would reach `handler` on this thread. The program may have replaced it.
+    pub(crate) fn reaches(&self, handler: Handler) -> bool {
+        // SAFETY: zeros are a valid action and a valid set, and the calls only fill them in.
+        unsafe {
+            let (mut action, mut blocked): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
+            libc::sigaction(self.signal, null(), &mut action);
+            action.sa_sigaction == handler as usize
+                && libc::pthread_sigmask(libc::SIG_BLOCK, null(), &mut blocked) == 0
+                && libc::sigismember(&blocked, self.signal) == 0
+        }
+    }
+
     /// Lets this thread's faults reach their handlers.
     pub(crate) fn unblock_faults() {
         // SAFETY: zeros are the empty set.
@@ -61,6 +73,10 @@ impl Chain {
                 _ => {
                     if previous.sa_flags & libc::SA_RESETHAND != 0 {
                         libc::signal(self.signal, libc::SIG_DFL);
+                    }
+                    // Such a handler may leave by `longjmp`, which restores no mask.
+                    if previous.sa_flags & libc::SA_NODEFER != 0 {
+                        Self::unblock_faults();
                     }
                     // A function of the signal alone ignores the other registers.
                     std::mem::transmute::<usize, Handler>(handler)(self.signal, info, context);

@@ -224,3 +224,17 @@ fn the_programs_own_faults_go_to_its_own_handler() {
     let checked = built(Clang::V19, "limits.c", PLAIN).check(&[], &["./a.out", "own_handler"]);
     assert_eq!((checked.code, &*checked.said), (Some(libc::SIGSEGV), ""));
 }
+
+#[test]
+fn the_checkers_own_faults_never_reach_the_program() {
+    let words = ["./a.out", "faults_blocked", "handler_replaced"];
+    let checked = built(Clang::V19, "limits.c", PLAIN).check(&[], &words);
+    checked.assert_silent();
+    assert_eq!(checked.printed, "faults_blocked\nhandler_replaced\n");
+}
+
+#[test]
+fn a_handler_that_was_there_before_the_device_hides_no_finding() {
+    let checked = built(Clang::V19, "limits.c", PLAIN).check(&[], &["./a.out", "handler_first"]);
+    assert_eq!(only_finding(&checked)["kind"], "device-pointer");
+}

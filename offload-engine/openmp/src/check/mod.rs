@@ -24,6 +24,7 @@ mod writes;
 
 pub(crate) use checker::Checker;
 pub(crate) use ending::{at_exit, explain_crash, record_refusal};
+pub(crate) use host::memory::Probing;
 pub(crate) use host::modules::Module;
 pub(crate) use variables::{registered, unregistered};
 

@@ -6,7 +6,6 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::explain::{Known, Removed};
-use super::host::memory;
 use super::placement::{CANARY_BYTES, Place};
 use super::snapshot::{Pairing, Snapshot};
 use super::wire::{SourceId, length};
@@ -87,10 +86,9 @@ impl Tracked {
         let damage = |canary: Range<u64>| {
             let pattern = &[CANARY; CANARY_BYTES as usize / 4 + 1].as_flattened()
                 [(canary.start % 4) as usize..];
-            let (start, pattern) =
-                (self.pairing.view.of(canary.start), &pattern[..length(&canary) as usize]);
+            let pattern = &pattern[..length(&canary) as usize];
             let mut found = [0; CANARY_BYTES as usize];
-            memory::read(start, &mut found[..pattern.len()]);
+            self.pairing.view.read(canary.start, &mut found[..pattern.len()]);
             let is_damaged =
                 move |at: &u64| found[(at - canary.start) as usize] != CANARY[(at % 4) as usize];
             (found[..pattern.len()] != *pattern).then(|| canary.filter(is_damaged))

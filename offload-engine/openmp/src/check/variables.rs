@@ -13,7 +13,7 @@ use super::Checker;
 use super::checker::MAX_SHADOWED;
 use super::explain::Known;
 use super::host::memory::{self, View};
-use super::host::{fault, modules};
+use super::host::modules;
 use super::snapshot::{Pairing, Snapshot};
 use super::tracked::Tracked;
 use super::wire::{Order, pages_of};
@@ -37,7 +37,6 @@ pub(crate) fn registered(variables: &[Variable]) {
     if crate::serve::seat().is_some() || !matches!(Recorder::current(), Ok(Some(_))) {
         return;
     }
-    fault::watch();
     modules::prepare();
     for variable in variables.iter().filter(|it| it.size <= MAX_SHADOWED) {
         let mut value = vec![0; variable.size];

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::explain::Deed;
-use super::host::memory::{self, View};
+use super::host::memory::View;
 use super::wire::{KernelId, length};
 
 /// So many launches that write are followed by their faults.
@@ -53,10 +53,7 @@ impl Writes {
         let starts = [write.address, bytes.start, bytes.start + third, bytes.end - third];
         Some(starts.map(|start| {
             let mut sample = [0; _];
-            memory::read(
-                view.of(start),
-                &mut sample[..length(&(start..bytes.end)).min(SAMPLE) as usize],
-            );
+            view.read(start, &mut sample[..length(&(start..bytes.end)).min(SAMPLE) as usize]);
             sample
         }))
     }

@@ -34,6 +34,11 @@ pub(in crate::check) fn watch() {
     BUS.install(on_fault);
 }
 
+/// Whether a fault of this thread would come here.
+pub(super) fn is_watching() -> bool {
+    SEGV.reaches(on_fault) && BUS.reaches(on_fault)
+}
+
 extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
     // SAFETY: the field is a plain integer, which is used only if the CPU has raised the signal.
     let address = unsafe { info.si_addr() }.addr() as u64;
@@ -56,11 +61,7 @@ extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut 
 }
 
 fn report_aside(describe: impl FnOnce() -> Finding + Send + 'static) {
-    let thread = std::thread::Builder::new().spawn(|| {
-        // It has the handler's mask, and must be able to try addresses.
-        Chain::unblock_faults();
-        explain::report(describe())
-    });
+    let thread = std::thread::Builder::new().spawn(|| explain::report(describe()));
     let _ = thread.map(std::thread::JoinHandle::join);
 }
 

@@ -2,20 +2,68 @@
 //!
 //! No reference is formed into either. The C library's functions are avoided too, since a sanitizer would
 //! blame the program for what we read through them.
+//!
+//! The kernel is asked whether an address can be read. Just trying it is much faster, but only safe while
+//! the program has neither replaced our fault handler nor blocked its signals.
 
 #![allow(unsafe_code)]
 
 use std::arch::{asm, naked_asm};
+use std::cell::Cell;
 use std::ops::Range;
 
+use super::fault;
 use crate::check::device::Thread;
 use crate::check::wire::{PAGE, by_page};
 
-/// The word at `address`, if it can be read. The host's fault handler must have been installed.
+thread_local! {
+    /// Whether this thread may just try an address. `None` in a [`Probing`] that has not asked yet.
+    static MAY_FAULT: Cell<Option<bool>> = const { Cell::new(Some(false)) };
+}
+
+/// A stretch in which this thread runs none of the program's code, so that one look at the handler serves.
+pub(crate) struct Probing(());
+
+impl Probing {
+    pub(crate) fn begin() -> Self {
+        MAY_FAULT.set(None);
+        Self(())
+    }
+}
+
+impl Drop for Probing {
+    fn drop(&mut self) {
+        MAY_FAULT.set(Some(false));
+    }
+}
+
+/// The word at `address`, if it can be read.
 pub(in crate::check) fn word(address: u64) -> Option<u64> {
-    let mut value = 0;
-    // SAFETY: it only reads `address`, and the handler turns a fault into a return.
-    unsafe { load(address, &mut value) }.then_some(value)
+    let (mut value, may_fault) = (0, MAY_FAULT.get().unwrap_or_else(fault::is_watching));
+    MAY_FAULT.set(Some(may_fault));
+    // SAFETY: it only reads `address`. That has just been read, or the handler turns a fault into a return.
+    ((may_fault || kernel_can_read(address)) && unsafe { load(address, &mut value) })
+        .then_some(value)
+}
+
+/// `rt_sigprocmask` reads the word that it is given before it refuses an unknown command.
+fn kernel_can_read(address: u64) -> bool {
+    let result: i64;
+    // SAFETY: the call changes nothing.
+    unsafe {
+        asm!(
+            "syscall",
+            inout("rax") libc::SYS_rt_sigprocmask => result,
+            in("rdi") -1_i64,
+            in("rsi") address,
+            in("rdx") 0_u64,
+            in("r10") size_of::<u64>(),
+            out("rcx") _,
+            out("r11") _,
+            options(nostack, readonly),
+        );
+    }
+    result == -i64::from(libc::EINVAL)
 }
 
 pub(in crate::check) fn is_readable(address: u64) -> bool {
@@ -112,6 +160,14 @@ impl View {
     /// Where the host sees the device's `address`.
     pub(in crate::check) fn of(self, address: u64) -> u64 {
         address.wrapping_add(self.distance)
+    }
+
+    /// Fills `bytes` from the device's `address`. They must be in the view, so nothing need be asked.
+    pub(in crate::check) fn read(self, address: u64, bytes: &mut [u8]) {
+        // SAFETY: the view is mapped as long as its device is known, and `bytes` are ours.
+        unsafe {
+            copy(self.of(address), bytes.as_mut_ptr().expose_provenance() as u64, bytes.len())
+        };
     }
 
     /// Fills `bytes`, which must be in the view, as if all memory repeated `pattern`.
