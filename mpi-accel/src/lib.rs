@@ -15,11 +15,11 @@
 //! # let path = folder.path().join("region");
 //! let region = Box::leak(Box::new(Region::open(path)?));
 //! let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-//! let client = Connection::connect(region, listener.local_addr()?)?;
-//! let server = Connection::accept(region, &listener)?;
+//! let mut client = Connection::connect(region, listener.local_addr()?)?;
+//! let mut server = Connection::accept(region, &listener)?;
 //! while client.why_on_tcp().is_some() {
-//!     (&client).write_all(b"ping")?;
-//!     (&server).read_exact(&mut [0; 4])?;
+//!     client.write_all(b"ping")?;
+//!     server.read_exact(&mut [0; 4])?;
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -1,9 +1,9 @@
 //! Why a stream is not carried by the region.
 
 /// Why a stream is on TCP.
+// Its numbers are part of the region's layout, so a new one goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[repr(u8)]
 pub enum Reason {
     /// The handshake is under way, or the stream ended during it.
     #[error("the two ends had not agreed yet")]
