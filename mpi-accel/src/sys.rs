@@ -9,6 +9,7 @@ use std::ptr;
 use std::time::Duration;
 
 use libc::{c_int, c_long, epoll_event, pollfd};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, SocketAddrAny};
 use rustix::process::{Resource, getrlimit};
@@ -133,6 +134,26 @@ pub(crate) fn epoll_now(set: Fd, events: &mut [epoll_event]) -> Result<usize> {
     checked(unsafe { libc::syscall(libc::SYS_epoll_wait, set.0, first, count, 0) })
 }
 
+/// How many bits of its sets `select` looks at. The kernel stops where its table of descriptors
+/// ends, so programs pass their limit on descriptors with sets that are far smaller.
+pub fn selected_count(count: usize) -> usize {
+    let table_size = || {
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        let status = rustix::fs::open(c"/proc/thread-self/status", flags, Mode::empty()).ok()?;
+        let mut text = [0; 512];
+        let length = rustix::io::read(&status, &mut text).ok();
+        // SAFETY: it is ours, and is not used again.
+        unsafe { rustix::io::close(status.into_raw_fd()) };
+        let mut lines = text[..length?].split(|&byte| byte == b'\n');
+        let size = lines.find_map(|line| line.strip_prefix(b"FDSize:"))?;
+        str::from_utf8(size).ok()?.trim().parse().ok()
+    };
+    if count <= libc::FD_SETSIZE || rustix::io::fcntl_getfd(Fd(count as RawFd - 1)).is_ok() {
+        return count;
+    }
+    table_size().map_or(count, |size| count.min(size))
+}
+
 /// Runs a command on the open file's lock of the byte at `offset`, and returns the lock's kind.
 pub(crate) fn lock_byte(file: Fd, command: c_int, kind: c_int, offset: u64) -> Result<c_int> {
     let (l_type, l_start) = (kind as i16, offset as i64);
@@ -174,6 +195,15 @@ impl Fd {
     pub(crate) fn is_tcp(self) -> bool {
         net::sockopt::socket_protocol(self) == Ok(Some(net::ipproto::TCP))
             && net::sockopt::socket_type(self) == Ok(net::SocketType::STREAM)
+    }
+
+    /// Whether the program has asked for signals, or for a mark below which reads do not wake.
+    pub(crate) fn has_kernel_options(self) -> bool {
+        let (mut mark, mut size) = (1 as c_int, size_of::<c_int>() as libc::socklen_t);
+        let (level, name) = (libc::SOL_SOCKET, libc::SO_RCVLOWAT);
+        // SAFETY: the value has the stated size.
+        unsafe { libc::syscall(libc::SYS_getsockopt, self.0, level, name, &mut mark, &mut size) };
+        mark > 1 || rustix::fs::fcntl_getfl(self).is_ok_and(|it| it.contains(OFlags::ASYNC))
     }
 
     pub(crate) fn local_address(self) -> Option<SocketAddr> {

@@ -41,6 +41,9 @@ unsafe extern "C" {
     fn fopencookie(cookie: usize, mode: *const c_char, functions: StdioFunctions) -> *mut FILE;
 }
 
+/// Where glibc's `FILE` keeps what `fileno` returns. It is part of that library's binary interface.
+const FILENO_OFFSET: usize = 112;
+
 const THROUGH_US: StdioFunctions = {
     unsafe extern "C" fn read(fd: usize, buffer: *mut c_void, length: usize) -> isize {
         // SAFETY: stdio passes its own buffer.
@@ -118,7 +121,12 @@ export! {
                 0
             }))
         };
-        status(count).unwrap_or_else(|| {
+        let refusal = || {
+            let wants_signals = is(libc::FIOASYNC) && process::stream(fd).is_some();
+            (wants_signals && argument.cast::<c_int>().read_unaligned() != 0)
+                .then(|| needs_kernel(fd, "FIOASYNC"))?
+        };
+        status(|| count().or_else(refusal)).unwrap_or_else(|| {
             noting(next::ioctl(fd, request, argument), |_| {
                 is(libc::FIONBIO).then(|| process::stream(fd).map(|stream| stream.forget_mode()));
             })
@@ -127,7 +135,13 @@ export! {
 
     fn fdopen(fd: c_int, mode: *const c_char) -> *mut FILE {
         match quietly(|| process::stream(fd).is_some_and(|stream| !stream.keep_on_tcp())) {
-            Some(true) => fopencookie(fd as usize, mode, THROUGH_US),
+            Some(true) => {
+                let file = fopencookie(fd as usize, mode, THROUGH_US);
+                if !file.is_null() {
+                    file.byte_add(FILENO_OFFSET).cast::<c_int>().write(fd);
+                }
+                file
+            }
             _ => next::fdopen(fd, mode),
         }
     }

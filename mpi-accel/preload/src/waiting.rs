@@ -48,14 +48,14 @@ fn poll_streams(fds: &mut [pollfd], limit: Limit, mask: Option<Signals>) -> Opti
 }
 
 /// # Safety
-/// Each set is null or has `count` bits.
+/// Each set is null or has `count` bits, or as many as the kernel would look at.
 unsafe fn select_streams(
     count: c_int,
     sets: [*mut fd_set; 3],
     limit: Limit,
     mask: Option<Signals>,
 ) -> Option<Result<usize>> {
-    let count = usize::try_from(count).ok()?;
+    let count = process::selected_count(count.try_into().ok()?);
     let word = |set: *mut fd_set, fd: usize| set.cast::<u64>().wrapping_add(fd / 64);
     // SAFETY: the caller's promise. The sets may be the same, so no reference is made.
     let has =

@@ -1,6 +1,7 @@
 //! The accelerator for a whole process, by descriptor: what the preloaded library's calls become.
 //!
-//! It is public for that library alone. A function that returns `None` leaves the call to the kernel.
+//! It is public for that library alone, and may change in any release. A function that returns `None`
+//! leaves the call to the kernel.
 
 mod epoll;
 mod poll;
@@ -20,7 +21,7 @@ pub use rustix::io::Errno;
 use crate::stream::Handshake;
 pub use crate::stream::Stream;
 use crate::sys::{self, Fd};
-pub use crate::sys::{Result, Signals};
+pub use crate::sys::{Result, Signals, selected_count};
 use crate::tally::{self, Account, Route};
 use crate::{Reason, Region, pace};
 pub use epoll::{epoll_control, epoll_created, epoll_wait, epoll_without_marks, watches_streams};
@@ -119,7 +120,8 @@ fn look_up(fd: Fd) -> Option<Arc<Stream>> {
 
 fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
     // The standard streams are written by stdio, which cannot be intercepted.
-    if !(3..MAX_FDS).contains(&(fd as usize)) || DUPLICATED.has(fd) || !is_owner() {
+    let is_ours = (3..MAX_FDS).contains(&(fd as usize)) && !DUPLICATED.has(fd) && is_owner();
+    if !is_ours || Fd(fd).has_kernel_options() {
         return Err(Reason::NeedsKernel);
     }
     region()

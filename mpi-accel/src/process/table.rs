@@ -34,7 +34,9 @@ impl Marks {
 
     pub(super) fn set(&self, fd: RawFd, marked: bool) {
         if let Some(word) = self.0.get(fd as usize / 64).filter(|_| self.has(fd) != marked) {
-            word.fetch_xor(1 << (fd & 63), Relaxed);
+            // Two threads may be duplicating one descriptor.
+            let bit = 1 << (fd & 63);
+            _ = if marked { word.fetch_or(bit, Relaxed) } else { word.fetch_and(!bit, Relaxed) };
         }
     }
 }

@@ -10,14 +10,14 @@ use std::sync::LazyLock;
 use offlane_tests::{assert_contains, build_folder, c_compiler, output_of, prefix};
 use tempfile::TempDir;
 
-static DIFFERENTIAL: LazyLock<PathBuf> = LazyLock::new(|| compile("differential"));
-static BEHAVIOUR: LazyLock<PathBuf> = LazyLock::new(|| compile("behaviour"));
-static FALLBACK: LazyLock<PathBuf> = LazyLock::new(|| compile("fallback"));
+static DIFFERENTIAL: LazyLock<PathBuf> = LazyLock::new(|| compile("streams", "differential"));
+static BEHAVIOUR: LazyLock<PathBuf> = LazyLock::new(|| compile("streams", "behaviour"));
+static FALLBACK: LazyLock<PathBuf> = LazyLock::new(|| compile("streams", "fallback"));
 
-fn compile(name: &str) -> PathBuf {
+fn compile(folder: &str, name: &str) -> PathBuf {
     let program = build_folder("streams").join(name);
     let flags = ["-O1", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"];
-    output_of(c_compiler(&program).args(flags).arg(format!("streams/{name}.c")));
+    output_of(c_compiler(&program).args(flags).arg(format!("{folder}/{name}.c")));
     program
 }
 
@@ -81,6 +81,19 @@ fn calls_that_wait_do_what_they_do_on_tcp() {
     for case in cases.lines() {
         output_of(Command::new(&*BEHAVIOUR).arg(case));
         assert_all_moved(&report_of(Host::new().wrapped(&*BEHAVIOUR).arg(case)));
+    }
+}
+
+#[test]
+fn old_idioms_do_what_they_do_on_tcp() {
+    let idioms = compile("mpi", "idioms");
+    for (case, route) in [
+        ("select_up_to_the_limit", "through the region"),
+        ("a_file_knows_its_descriptor", "through the region"),
+        ("a_mark_is_inherited_from_the_listener", "only TCP can serve"),
+    ] {
+        output_of(Command::new(&idioms).arg(case));
+        assert_contains(report_of(Host::new().wrapped(&idioms).arg(case)), &[route]);
     }
 }
 
