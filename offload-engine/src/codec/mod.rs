@@ -131,7 +131,8 @@ fn explain<T>(error: &postcard::Error) -> String {
             "it needs a self-describing format; do without `untagged`, `tag` and `flatten`"
         }
         SerdeSerCustom => {
-            "its `Serialize` refused; a `Handle` can be returned once, and passed only by reference"
+            "its `Serialize` refused; a `Handle` can be returned once, and passed only by reference, \
+             and at most 65,536 of the shared heap's can be on their way"
         }
         SerdeDeCustom => "its `Deserialize` refused what its `Serialize` wrote",
         _ => {
