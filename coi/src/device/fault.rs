@@ -11,7 +11,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
 use std::time::Duration;
 
 use super::x86_64;
@@ -23,8 +23,8 @@ const RECORDING_SECONDS: u32 = 2;
 
 /// The file, and our pid: a forked child has the one but must not write to it.
 static FILE: OnceLock<(File, u32)> = OnceLock::new();
-static STARTED: AtomicBool = AtomicBool::new(false);
-static RECORDED: AtomicBool = AtomicBool::new(false);
+/// The thread of the first fault.
+static RECORDER: AtomicI32 = AtomicI32::new(0);
 static EXIT_EXPECTED: AtomicBool = AtomicBool::new(false);
 
 /// Never freed. It is kept in reach, or LeakSanitizer would fail the sink at its exit.
@@ -155,18 +155,19 @@ fn own_file() -> Option<&'static File> {
     FILE.get().filter(|(_, pid)| *pid == std::process::id()).map(|(file, _)| file)
 }
 
-/// Records the first fault in the process. Later ones wait, so as not to end it too early.
+/// Records the first fault in the process. Other threads then wait for that one to end it, so that
+/// the record is whole and the status belongs to it.
 fn record(fault: Fault, details: impl FnOnce(&File)) {
     let Some(file) = own_file() else { return };
-    if STARTED.swap(true, Ordering::AcqRel) {
-        for _ in (0..1000).take_while(|_| !RECORDED.load(Ordering::Acquire)) {
-            std::thread::sleep(Duration::from_millis(1));
+    let own = rustix::thread::gettid().as_raw_pid();
+    if let Err(first) = RECORDER.compare_exchange(0, own, Ordering::Relaxed, Ordering::Relaxed) {
+        if first != own {
+            std::thread::sleep(Duration::from_secs(1));
         }
         return;
     }
     let _ = file.write_all_at(bytemuck::bytes_of(&Fault { lane: LANE.get(), ..fault }), 0);
     details(file);
-    RECORDED.store(true, Ordering::Release);
 }
 
 struct StackWriter<'a> {
