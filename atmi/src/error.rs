@@ -61,6 +61,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn no_thread(cause: std::io::Error) -> Self {
+        Self::Start(format!("cannot start a thread: {cause}; raise `ulimit -u` or `ulimit -v`"))
+    }
+
     #[cold]
     pub(crate) fn failed(task: &str, cause: Cause) -> Self {
         Self::Failed(Arc::new(Failure { task: task.into(), cause }))

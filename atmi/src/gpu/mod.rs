@@ -74,8 +74,7 @@ impl Gpus {
         let (shared, thread) =
             (scheduler.clone(), std::thread::Builder::new().name("atmi-monitor".into()));
         let thread = thread.spawn(move || Local::with(|local| shared.gpus.monitor(&shared, local)));
-        let thread =
-            thread.map_err(|error| Error::Start(format!("cannot start a thread: {error}")))?;
+        let thread = thread.map_err(Error::no_thread)?;
         *scheduler.gpus.monitor.lock() = Some(thread);
         Ok(())
     }

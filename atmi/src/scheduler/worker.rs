@@ -65,7 +65,9 @@ impl Scheduler {
         let handle = thread.spawn(move || Local::with(|local| Worker::live(local, scheduler)));
         let handle = handle.map_err(|error| {
             pool.threads.fetch_sub(1, SeqCst);
-            Error::Start(format!("cannot start a worker thread: {error}; ask for fewer"))
+            Error::Start(format!(
+                "cannot start a worker thread: {error}; ask for fewer, or raise `ulimit -v`"
+            ))
         })?;
         let mut handles = pool.handles.lock();
         handles.retain(|handle| !handle.is_finished());

@@ -73,8 +73,7 @@ impl HostCalls {
         let server =
             Server { mailbox: mailbox.clone(), services, messages: HashMap::new(), begun: 0 };
         let thread = thread::Builder::new().name("atmi-host-calls".into()).spawn(|| server.serve());
-        let thread =
-            thread.map_err(|error| Error::Start(format!("cannot start a thread: {error}")))?;
+        let thread = thread.map_err(Error::no_thread)?;
         Ok(Self { mailbox, thread: Some(thread) })
     }
 
