@@ -5,6 +5,7 @@ mod dist;
 mod kernels;
 mod packages;
 mod shell;
+mod soak;
 mod test;
 mod tools;
 
@@ -27,6 +28,8 @@ enum Task {
     },
     /// Install what the tests need, then run every check and test
     Test,
+    /// Run every layer under kills, stops and low limits: [--for 30m] [--seed N]
+    Soak(soak::Options),
     /// Run MPI jobs across two QEMU guests that share an ivshmem device; it is not part of `test`
     MpiGuests,
     /// Run each crate's benchmarks, then the side-by-side table
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
         Task::BuildTarget(options) => build_target::run(&options),
         Task::Dist { dev } => dist::make(dev).map(|dist| println!("{}", dist.display())),
         Task::Test => test::run_all(),
+        Task::Soak(options) => soak::start(&options),
         Task::MpiGuests => {
             tools::install(&[])?;
             let dist = dist::lay_out(true)?;

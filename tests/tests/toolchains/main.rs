@@ -12,6 +12,7 @@ mod hsa;
 mod limits;
 mod offloadmic;
 mod refusals;
+mod soak;
 mod symbols;
 
 use std::process::Command;

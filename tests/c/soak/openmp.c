@@ -1,0 +1,53 @@
+// The soak's OpenMP program. For each line "SALT CELLS REGIONS", several threads run that many target
+// regions on cells of their own. It answers with the device's pid and a sum of all cells.
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { THREADS = 3 };
+
+static unsigned long salt, count, regions;
+
+static void run_regions(unsigned long *cells, unsigned long from, unsigned long to) {
+    const unsigned long length = count;
+    for (unsigned long region = from; region < to; region++) {
+        unsigned long own_salt = salt ^ region;
+#pragma omp target map(tofrom : cells[0 : length])
+        for (unsigned long i = 0; i < length; i++) cells[i] = cells[i] * 31 + own_salt;
+    }
+}
+
+// Half of the regions copy the cells in and out, and half find them present.
+static void *work(void *argument) {
+    unsigned long *cells = argument;
+    run_regions(cells, 0, regions / 2);
+#pragma omp target data map(tofrom : cells[0 : count])
+    run_regions(cells, regions / 2, regions);
+    return NULL;
+}
+
+static void check(int error) {
+    if (error) fprintf(stderr, "%s; see ulimit\n", strerror(error)), exit(2);
+}
+
+int main(void) {
+    while (scanf("%lu %lu %lu", &salt, &count, &regions) == 3) {
+        int pid = 0, crashes = count == 0;
+#pragma omp target map(from : pid)
+        pid = crashes ? *(volatile int *)16 : getpid();
+
+        unsigned long *cells = malloc(THREADS * count * sizeof *cells), sum = 0;
+        if (!cells) return perror("malloc"), 2;
+        for (unsigned long i = 0; i < THREADS * count; i++) cells[i] = i;
+        pthread_t threads[THREADS];
+        for (int i = 0; i < THREADS; i++) check(pthread_create(&threads[i], NULL, work, cells + i * count));
+        for (int i = 0; i < THREADS; i++) check(pthread_join(threads[i], NULL));
+        for (unsigned long i = 0; i < THREADS * count; i++) sum = sum * 31 + cells[i];
+        free(cells);
+        printf("%d %lu\n", pid, sum);
+        fflush(stdout);
+    }
+}

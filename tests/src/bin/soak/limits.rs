@@ -1,0 +1,58 @@
+//! Low limits on descriptors and memory, which processes that start meanwhile inherit.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use anyhow::Result;
+use fastrand::Rng;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::watch;
+
+/// Each is part of a message that puts the blame on a limit.
+const REFUSALS: [&str; 4] =
+    ["ulimit", "Too many open files", "Cannot allocate memory", "OUT_OF_RESOURCES"];
+
+/// The rounds after which the limits repeat.
+pub(crate) const CYCLE: u64 = 6;
+
+static IS_LOW: AtomicBool = AtomicBool::new(false);
+
+/// A limit that is low until this is dropped.
+pub(crate) struct Squeeze(Resource, Rlimit);
+
+impl Squeeze {
+    /// Lowers the limit, if any, whose turn it is in `round` to a little above what is in use.
+    pub(crate) fn in_round(round: u64, rng: &mut Rng) -> Result<Option<Self>> {
+        let own = std::process::id();
+        let (resource, limit) = match round % CYCLE {
+            2 => (Resource::Nofile, watch::entries(own, "fd") + rng.u64(..24)),
+            4 => {
+                (Resource::As, (watch::kibibytes(own, "VmSize:") << 10) + (rng.u64(16..128) << 20))
+            }
+            _ => return Ok(None),
+        };
+        let old = getrlimit(resource);
+        IS_LOW.store(true, SeqCst);
+        setrlimit(resource, Rlimit { current: Some(limit), ..old })?;
+        Ok(Some(Self(resource, old)))
+    }
+}
+
+impl Drop for Squeeze {
+    fn drop(&mut self) {
+        setrlimit(self.0, self.1).expect("a soft limit can be put back");
+        IS_LOW.store(false, SeqCst);
+    }
+}
+
+pub(crate) fn is_low() -> bool {
+    IS_LOW.load(SeqCst)
+}
+
+/// Whether `error` names a limit, while one is low.
+pub(crate) fn excuses(error: &anyhow::Error) -> bool {
+    is_low() && {
+        let message = format!("{error:#}");
+        REFUSALS.iter().any(|part| message.contains(part))
+    }
+}
