@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use crate::counts::Count;
+use crate::limits;
 use crate::sabotage::Sabotage;
 
 const EXIT_CODE: i32 = 42;
@@ -34,6 +35,8 @@ pub(crate) struct Target {
     /// Missing if descriptors had run out, or the process had died already.
     pidfd: Option<OwnedFd>,
     fate: Fate,
+    /// Whether it has inherited a low limit on memory.
+    was_cramped: bool,
     killed: AtomicBool,
 }
 
@@ -42,7 +45,13 @@ impl Target {
     pub(crate) fn new(pid: u32, fate: Fate, is_ours: impl FnOnce() -> bool) -> Arc<Self> {
         let open = |pid| pidfd_open(pid, PidfdFlags::empty()).ok();
         let pidfd = Pid::from_raw(pid.cast_signed()).and_then(open).filter(|_| is_ours());
-        let target = Arc::new(Self { pid, pidfd, fate, killed: AtomicBool::new(false) });
+        let target = Arc::new(Self {
+            pid,
+            pidfd,
+            fate,
+            was_cramped: limits::memory_is_low(),
+            killed: AtomicBool::new(false),
+        });
         TARGETS.lock().push(Arc::downgrade(&target));
         target
     }
@@ -57,6 +66,9 @@ impl Target {
             Count::Kills.add(1);
         } else if crash.kernel().is_some_and(|name| name.ends_with("crash")) {
             Count::Crashes.add(1);
+        } else if self.was_cramped && is_signal(crash, libc::SIGABRT) {
+            // That is what Rust does when its heap cannot grow.
+            Count::Refusals.add(1);
         } else {
             bail!("a device died by itself: {crash}");
         }

@@ -1,21 +1,25 @@
 //! Low limits on descriptors and memory, which processes that start meanwhile inherit.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-
 use anyhow::Result;
 use fastrand::Rng;
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::watch;
 
 /// Each is part of a message that puts the blame on a limit.
-const REFUSALS: [&str; 4] =
-    ["ulimit", "Too many open files", "Cannot allocate memory", "OUT_OF_RESOURCES"];
+const REFUSALS: [&str; 5] = [
+    "ulimit",
+    "Too many open files",
+    "Cannot allocate memory",
+    "OUT_OF_RESOURCES",
+    "memory allocation of",
+];
 
 /// The rounds after which the limits repeat.
 pub(crate) const CYCLE: u64 = 6;
 
-static IS_LOW: AtomicBool = AtomicBool::new(false);
+static LOW: Mutex<Option<Resource>> = Mutex::new(None);
 
 /// A limit that is low until this is dropped.
 pub(crate) struct Squeeze(Resource, Rlimit);
@@ -32,7 +36,7 @@ impl Squeeze {
             _ => return Ok(None),
         };
         let old = getrlimit(resource);
-        IS_LOW.store(true, SeqCst);
+        *LOW.lock() = Some(resource);
         setrlimit(resource, Rlimit { current: Some(limit), ..old })?;
         Ok(Some(Self(resource, old)))
     }
@@ -41,12 +45,16 @@ impl Squeeze {
 impl Drop for Squeeze {
     fn drop(&mut self) {
         setrlimit(self.0, self.1).expect("a soft limit can be put back");
-        IS_LOW.store(false, SeqCst);
+        *LOW.lock() = None;
     }
 }
 
 pub(crate) fn is_low() -> bool {
-    IS_LOW.load(SeqCst)
+    LOW.lock().is_some()
+}
+
+pub(crate) fn memory_is_low() -> bool {
+    *LOW.lock() == Some(Resource::As)
 }
 
 /// Whether `error` names a limit, while one is low.

@@ -49,10 +49,10 @@ pub(super) struct Myo {
     pair: Pair,
 }
 
-#[allow(unsafe_code)]
 impl Layer for Myo {
     const KINDS: usize = 13;
 
+    #[allow(unsafe_code)]
     fn start(_: &Path) -> Result<Self> {
         // SAFETY: the only devices are this program, whose one wild write is to the first page.
         let heap = unsafe { Heap::open() }?;
@@ -65,26 +65,22 @@ impl Layer for Myo {
         if kind == 0 {
             return self.pair.crash(devices, rng);
         }
-        let (arena, count) = (self.heap.arena(Ownership::Ours)?, some_size(4, rng) as u64);
-        let outcome = if kind.is_multiple_of(3) {
-            self.fill(arena, &[VETERAN], count, rng)
-        } else {
-            self.pair.risk(devices, |_| match self.fill(arena, &[VETERAN, VICTIM], count, rng) {
-                Err(error) if error.downcast_ref().is_some_and(is_bereaved) => Ok(()),
-                outcome => outcome,
-            })
-        };
-        // SAFETY: every call on it has ended, and the host's handles are gone.
-        unsafe { arena.destroy() }?;
-        outcome
+        let count = some_size(4, rng) as u64;
+        if kind.is_multiple_of(3) {
+            return self.session(&[VETERAN], count, rng);
+        }
+        self.pair.risk(devices, |_| match self.session(&[VETERAN, VICTIM], count, rng) {
+            Err(error) if error.downcast_ref().is_some_and(is_bereaved) => Ok(()),
+            outcome => outcome,
+        })
     }
 
     fn rest(&self) -> Result<()> {
         self.pair.rest(self.remote.devices())?;
         // A device keeps a queue for each call that it has had at once. Use all, so that none is new later.
-        [VETERAN, VICTIM].into_iter().try_for_each(|device| {
-            self.fill(self.heap.default_arena(), &[device], MOST_CALLS, &mut Rng::with_seed(0))
-        })
+        [VETERAN, VICTIM]
+            .into_iter()
+            .try_for_each(|device| self.session(&[device], MOST_CALLS, &mut Rng::with_seed(0)))
     }
 }
 
@@ -93,6 +89,16 @@ fn is_bereaved(error: &Error) -> bool {
 }
 
 impl Myo {
+    /// Not in the default arena, where the blocks that a dead device had cached would stay for ever.
+    #[allow(unsafe_code)]
+    fn session(&self, devices: &[usize], count: u64, rng: &mut Rng) -> Result<()> {
+        let arena = self.heap.arena(Ownership::Ours)?;
+        let outcome = self.fill(arena, devices, count, rng);
+        // SAFETY: every call on it has ended, and the host's handles are gone.
+        unsafe { arena.destroy() }?;
+        outcome
+    }
+
     fn fill(&self, arena: Arena, devices: &[usize], count: u64, rng: &mut Rng) -> Result<()> {
         let salt = rng.u64(..);
         let ledger = Ledger { salt: skewed(salt), pages: HashMap::new_in(arena) };
