@@ -19,6 +19,10 @@ const REFUSALS: [&str; 5] = [
 /// The rounds after which the limits repeat.
 pub(crate) const CYCLE: u64 = 6;
 
+/// Most mappings are whole mebibytes, and leave this over. Rust aborts a program that has room for a
+/// thread's stack but not for the few pages more that the thread needs.
+const CRUMBS: u64 = 512 << 10;
+
 static LOW: Mutex<Option<Resource>> = Mutex::new(None);
 
 /// A limit that is low until this is dropped.
@@ -30,9 +34,10 @@ impl Squeeze {
         let own = std::process::id();
         let (resource, limit) = match round % CYCLE {
             2 => (Resource::Nofile, watch::entries(own, "fd") + rng.u64(..24)),
-            4 => {
-                (Resource::As, (watch::kibibytes(own, "VmSize:") << 10) + (rng.u64(16..128) << 20))
-            }
+            4 => (
+                Resource::As,
+                (watch::kibibytes(own, "VmSize:") << 10) + (rng.u64(16..128) << 20) + CRUMBS,
+            ),
             _ => return Ok(None),
         };
         let old = getrlimit(resource);

@@ -39,6 +39,8 @@ fn spoil(values: &mut [u64]) {
     std::panic::resume_unwind(Box::new("on purpose"));
 }
 
+const LONGEST_QUEUE: u64 = if cfg!(debug_assertions) { 1000 } else { 20_000 };
+
 type Work = fn(&Device, &mut Rng) -> Result<()>;
 
 const WORK: [Work; 6] = [calls, burst, slices, buffers, handles, panics];
@@ -92,7 +94,7 @@ fn burst(device: &Device, rng: &mut Rng) -> Result<()> {
     let (stream, salt) = (device.stream()?, rng.u64(..));
     for _ in 0..rng.u8(1..16) {
         let submit = |value| stream.submit(mix_one(skewed(value), salt));
-        let pending = (0..rng.u64(1..20_000)).map(submit).collect::<Result<Vec<_>, _>>()?;
+        let pending = (0..rng.u64(1..LONGEST_QUEUE)).map(submit).collect::<Result<Vec<_>, _>>()?;
         let count = pending.len() as u64;
         for (pending, value) in pending.into_iter().zip(0..) {
             expect("a queued call", pending.wait()?, mix(value, salt))?;

@@ -16,6 +16,7 @@ use tempfile::TempDir;
 use super::{Layer, expect, mix, some_size};
 use crate::chaos::{Fate, Target};
 use crate::counts::Count;
+use crate::limits;
 use crate::sabotage::skewed;
 
 const SOURCE: &str = include_str!("../../../../c/soak/openmp.c");
@@ -75,6 +76,9 @@ impl Layer for OpenMp {
             Count::Kills.add(1);
         } else if crashes && reports(libc::SIGSEGV) {
             Count::Crashes.add(1);
+        } else if limits::memory_is_low() && status.signal().is_some() {
+            // LLVM's `libomp` overflows its stack when `malloc` fails.
+            Count::Refusals.add(1);
         } else {
             return outcome;
         }
