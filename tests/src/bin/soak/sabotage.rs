@@ -2,6 +2,7 @@
 
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
+use std::time::Duration;
 use std::{fs::File, hint::black_box, mem::forget, thread};
 
 use anyhow::Result;
@@ -44,7 +45,7 @@ pub(crate) fn leak(round: u64) -> Result<()> {
                 let file = File::open("/proc/self/exe")?;
                 (0..16).try_for_each(|_| map(&file))?;
             }
-            Some(Sabotage::Threads) => drop(thread::spawn(|| (0..).for_each(|_| thread::park()))),
+            Some(Sabotage::Threads) => drop(thread::spawn(|| thread::sleep(Duration::MAX))),
             Some(Sabotage::Memory) => forget(black_box(vec![1_u8; 8 << 20])),
             _ => {}
         }

@@ -22,14 +22,16 @@ fn mix_all(values: &mut [u64], salt: u64) {
     values.iter_mut().for_each(|value| *value = mix(*value, salt));
 }
 
+struct Kept(Vec<u64>);
+
 #[kernel]
-fn keep(values: Vec<u64>) -> Handle<Vec<u64>> {
-    Handle::new(values)
+fn keep(values: Vec<u64>) -> Handle<Kept> {
+    Handle::new(Kept(values))
 }
 
 #[kernel]
-fn copy_of(values: &Vec<u64>) -> Vec<u64> {
-    values.clone()
+fn copy_of(kept: &Kept) -> Vec<u64> {
+    kept.0.clone()
 }
 
 #[kernel]
