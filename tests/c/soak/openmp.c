@@ -2,9 +2,11 @@
 // regions on cells of their own. It answers with the device's pid and a sum of all cells.
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { THREADS = 3 };
@@ -34,6 +36,8 @@ static void check(int error) {
 }
 
 int main(void) {
+    // If the soak is interrupted, nobody would continue a device that it has stopped.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     while (scanf("%lu %lu %lu", &salt, &count, &regions) == 3) {
         int pid = 0, crashes = count == 0;
 #pragma omp target map(from : pid)

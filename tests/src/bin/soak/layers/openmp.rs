@@ -50,6 +50,19 @@ impl Layer for OpenMp {
         if kind < 2 {
             return self.veteran.lock().work(rng);
         }
+        // LLVM's `libomp` overflows its stack when `malloc` fails.
+        let starved = |ended: &Ended| limits::memory_is_low() && ended.status.signal().is_some();
+        match self.sacrifice(kind, rng) {
+            Err(error) if error.downcast_ref().is_some_and(starved) => Count::Refusals.add(1),
+            outcome => outcome?,
+        }
+        Ok(())
+    }
+}
+
+impl OpenMp {
+    /// Runs a new program, whose host or device may be killed.
+    fn sacrifice(&self, kind: usize, rng: &mut Rng) -> Result<()> {
         let mut program = Program::start(self.folder.path(), &self.libraries)?;
         let target = match kind {
             2 => Target::new(program.child.id(), Fate::Victim, || true),
@@ -76,9 +89,6 @@ impl Layer for OpenMp {
             Count::Kills.add(1);
         } else if crashes && reports(libc::SIGSEGV) {
             Count::Crashes.add(1);
-        } else if limits::memory_is_low() && status.signal().is_some() {
-            // LLVM's `libomp` overflows its stack when `malloc` fails.
-            Count::Refusals.add(1);
         } else {
             return outcome;
         }
