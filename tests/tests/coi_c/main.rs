@@ -53,3 +53,13 @@ fn host(case: &str) -> Command {
     command.arg(case).current_dir(programs());
     command
 }
+
+#[test]
+#[cfg(feature = "toolchains")]
+fn valgrind_finds_nothing() {
+    for case in
+        ["a_pipeline_has_its_cpu_and_its_stack", "every_kind_of_buffer_is_copied_to_every_other"]
+    {
+        offlane_tests::assert_clean_under_valgrind(&host(case));
+    }
+}

@@ -108,3 +108,9 @@ fn it_exports_all_that_debians_does_under_both_names_and_stays_loaded() {
     assert_contains(dynamic, &["soname: [libhsa-runtime64.so.1]", "NODELETE"]);
     assert!(!prefix().join("lib/libhsa-runtime64.so.1").exists());
 }
+
+#[test]
+#[cfg(feature = "toolchains")]
+fn valgrind_finds_nothing() {
+    offlane_tests::assert_clean_under_valgrind(&client("a_handler_may_launch_and_wait"));
+}

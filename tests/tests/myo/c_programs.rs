@@ -183,3 +183,12 @@ fn each_library_exports_its_part_of_the_header_and_the_client_can_be_opened() {
     );
     assert_eq!(output_of(Command::new(opener).args(declared("libmyo-client"))), "allocated\n");
 }
+
+#[test]
+#[cfg(feature = "toolchains")]
+fn valgrind_finds_nothing() {
+    let [host, sink] = programs();
+    offlane_tests::assert_clean_under_valgrind(
+        Command::new(host).arg("offload").env("SINK", sink).env("OFFLOAD_EMUL_NUM", "3"),
+    );
+}

@@ -70,3 +70,8 @@ fn the_library_exports_what_its_headers_declare_and_nothing_else() {
     assert_eq!(exported.lines().map(String::from).collect::<BTreeSet<_>>(), declared);
     assert_eq!(declared.len(), 41);
 }
+
+#[test]
+fn valgrind_finds_nothing() {
+    offlane_tests::assert_clean_under_valgrind(&host("copies_are_tasks_and_keep_their_memory"));
+}
