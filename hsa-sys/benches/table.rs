@@ -17,7 +17,7 @@ fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     criterion.bench_function("table/load a signal", |bencher| {
         // SAFETY: the signal is never destroyed.
-        bencher.iter(|| unsafe { (black_box(api).hsa_signal_load_relaxed)(signal) })
+        bencher.iter(|| unsafe { (black_box(api).hsa_signal_load_scacquire)(signal) })
     });
     criterion.final_summary();
 }

@@ -37,14 +37,14 @@ pub fn prefix() -> &'static Path {
 
 /// Runs `command` and its devices under valgrind, which must find no error and no leak in any.
 pub fn assert_clean_under_valgrind(command: &Command) {
-    const VALGRIND: &str = "valgrind --log-fd=1 --leak-check=full --errors-for-leak-kinds=definite";
+    const VALGRIND: &str = "valgrind -q --log-fd=1 --leak-check=full --show-leak-kinds=definite";
     let mut checked = Command::new("env");
     checked.args(VALGRIND.split(' ')).arg(command.get_program()).args(command.get_args());
     checked.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     checked.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
     let log = crate::output_of(checked.env("OFFLOAD_EMUL_RUN", VALGRIND));
-    let [started, clean] = ["== Command: ", "ERROR SUMMARY: 0 "].map(|it| log.matches(it).count());
-    assert!(started > 0 && clean == started, "{log}");
+    // A device that dies with its host has no status to fail with.
+    assert!(!log.lines().any(|line| line.starts_with("==")), "{log}");
 }
 
 /// A strict C compiler that writes `output`, runs in `tests/c`, and finds what is in the [`prefix`].

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use offlane_tests::{assert_contains, build_folder, output_of};
 
 use crate::jobs::User;
-use crate::{ROOT, cargo};
+use crate::{ROOT, VERSION, cargo};
 
 /// Each layer, with the other layers that it needs.
 const LAYERS: [(&str, &[&str]); 8] = [
@@ -120,18 +120,28 @@ fn the_layers_work_in_an_outside_crate() {
     assert_contains(trace, &[r#""name":"mix G""#, r#""name":"saxpy"#, "::loudness"]);
 }
 
+/// Cargo's own verification would build each against what an earlier run has left in its cache.
 #[test]
 fn the_library_crates_package_together() {
     let metadata = output_of(&mut cargo("metadata --no-deps --format-version 1"));
     let metadata: serde_json::Value = serde_json::from_str(&metadata).unwrap();
-    let mut package = cargo_in(ROOT.as_ref(), "package --allow-dirty --locked");
-    for member in
-        metadata["packages"].as_array().unwrap().iter().filter(|it| it["publish"].is_null())
-    {
-        package.args(["--package", member["name"].as_str().unwrap()]);
+    let mut package = cargo_in(ROOT.as_ref(), "package --allow-dirty --locked --no-verify");
+    let members = metadata["packages"].as_array().unwrap().iter();
+    let libraries = members.filter(|it| it["publish"].is_null());
+    let libraries = Vec::from_iter(libraries.map(|it| it["name"].as_str().unwrap()));
+    output_of(package.args(libraries.iter().flat_map(|name| ["--package", name])));
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut manifest =
+        "[workspace]\nresolver = '3'\nmembers = ['*']\n[patch.crates-io]\n".to_owned();
+    for name in libraries {
+        let file = build_folder("outside").join(format!("package/{name}-{VERSION}.crate"));
+        output_of(Command::new("tar").arg("-xf").arg(file).current_dir(&folder));
+        manifest += &format!("{name}.path = '{name}-{VERSION}'\n");
     }
-    output_of(&mut package);
-    assert!(build_folder("outside").join("package/atmi-0.1.0.crate").exists());
+    fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
+    fs::copy(Path::new(ROOT).join("Cargo.lock"), folder.path().join("Cargo.lock")).unwrap();
+    output_of(&mut cargo_in(folder.path(), "check --workspace"));
 }
 
 #[test]

@@ -82,9 +82,6 @@ impl User {
         let mpi = "mpicc.openmpi exchange.c; mpiexec.openmpi -n 2 --oversubscribe --mca pml ob1 \
             --mca btl tcp,self --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo \
             offlane mpi --region region --report -- ./a.out 2>&1";
-        assert_contains(
-            self.runs(bin, mpi),
-            &["rank 0: 1 stream with rank 1", "through the region"],
-        );
+        assert_contains(self.runs(bin, mpi), &["2 ranks agree", "through the region"]);
     }
 }

@@ -9,6 +9,8 @@ mod packages;
 
 use std::process::Command;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Cargo with the words of `line`, at the root of the workspace.

@@ -6,10 +6,8 @@ use std::sync::LazyLock;
 
 use offlane_tests::{assert_contains, output_of};
 
-use crate::cargo;
 use crate::jobs::User;
-
-const VERSION: &str = "0.1.0";
+use crate::{VERSION, cargo};
 
 static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
     Path::new(output_of(&mut cargo("xtask dist --dev")).trim()).with_file_name("packages-dev")

@@ -8,12 +8,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::watch;
 
 /// Each is part of a message that puts the blame on a limit.
-const REFUSALS: [&str; 5] = [
+const REFUSALS: [&str; 6] = [
     "ulimit",
     "Too many open files",
     "Cannot allocate memory",
     "OUT_OF_RESOURCES",
     "memory allocation of",
+    "failed to map segment",
 ];
 
 /// The rounds after which the limits repeat.

@@ -50,8 +50,8 @@ impl Layer for OpenMp {
         if kind < 2 {
             return self.veteran.lock().work(rng);
         }
-        // LLVM's `libomp` overflows its stack when `malloc` fails.
-        let starved = |ended: &Ended| limits::memory_is_low() && ended.status.signal().is_some();
+        // With no pages left, the loader, `libomp` and the C library each have a way to end it.
+        let starved = |ended: &Ended| limits::memory_is_low() && !ended.status.success();
         match self.sacrifice(kind, rng) {
             Err(error) if error.downcast_ref().is_some_and(starved) => Count::Refusals.add(1),
             outcome => outcome?,
