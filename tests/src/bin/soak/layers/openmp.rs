@@ -106,6 +106,7 @@ struct Ended {
 struct Program {
     child: Child,
     answers: BufReader<ChildStdout>,
+    device: Option<u32>,
 }
 
 impl Program {
@@ -114,7 +115,11 @@ impl Program {
         command.env("LD_LIBRARY_PATH", libraries);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn()?;
-        Ok(Self { answers: BufReader::new(child.stdout.take().context("no pipe")?), child })
+        Ok(Self {
+            answers: BufReader::new(child.stdout.take().context("no pipe")?),
+            child,
+            device: None,
+        })
     }
 
     /// Returns the device's pid, and the sum. With no `cells`, the region crashes.
@@ -125,7 +130,7 @@ impl Program {
         self.answers.read_line(&mut answer)?;
         let Some((pid, sum)) = answer.trim().split_once(' ') else { bail!(self.end()?) };
         ensure!(pid != self.child.id().to_string(), "wrong result: a region ran in the host");
-        Ok((pid.parse()?, sum.parse()?))
+        Ok((*self.device.insert(pid.parse()?), sum.parse()?))
     }
 
     fn expose_device(&mut self, fate: Fate) -> Result<Arc<Target>> {
@@ -153,5 +158,10 @@ impl Drop for Program {
     fn drop(&mut self) {
         // This closes its input first, at which it ends.
         let _ = self.child.wait();
+        // A killed `libomp` leaves this behind. If it is still empty, the next with that pid dies of it.
+        for pid in self.device.into_iter().chain([self.child.id()]) {
+            let user = rustix::process::getuid().as_raw();
+            let _ = std::fs::remove_file(format!("/dev/shm/__KMP_REGISTERED_LIB_{pid}_{user}"));
+        }
     }
 }
