@@ -163,3 +163,10 @@ pub fn c_library(folder: &Path, flags: &[&str]) -> PathBuf {
     output_of(compiler.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/c/library.c")));
     library
 }
+
+/// Cargo with the words of `line`, at the root of the workspace.
+pub fn cargo(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.args(line.split(' ')).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    command
+}

@@ -7,15 +7,8 @@ mod from_git;
 mod jobs;
 mod packages;
 
-use std::process::Command;
+use offlane_tests::cargo;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
-/// Cargo with the words of `line`, at the root of the workspace.
-fn cargo(line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    command.args(line.split(' ')).current_dir(ROOT);
-    command
-}

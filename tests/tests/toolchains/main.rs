@@ -17,7 +17,7 @@ mod symbols;
 
 use std::process::Command;
 
-use offlane_tests::output_of;
+use offlane_tests::{cargo, output_of};
 
 #[test]
 fn constructors_have_run_whichever_side_of_the_hook_they_are_linked() {
@@ -25,11 +25,4 @@ fn constructors_have_run_whichever_side_of_the_hook_they_are_linked() {
     let mut answers = programs.map(|program| output_of(&mut Command::new(program)));
     answers.sort();
     assert_eq!(answers, ["(11, false)\n", "(11, true)\n"]);
-}
-
-/// Cargo with the words of `line`, at the root of the workspace.
-fn cargo(line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    command.args(line.split(' ')).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    command
 }

@@ -143,10 +143,7 @@ impl Watcher {
     pub(super) fn resolve(&mut self, thread: &mut Thread<'_>, address: u64) -> bool {
         let Some(key) = self.key(address) else { return self.forward(thread, address).is_some() };
         let Some(faulted) = thread.instruction(address) else { return false };
-        self.alias.write(self.heap.start + DISTURBED, &[1]);
-        if self.blocks[&key].users == 0 {
-            self.engage(key);
-        }
+        self.note_fault(key);
         let writes = thread.was_writing() || faulted.writes_to(address);
         self.follow(key, writes, || describe(thread, Some(&faulted), address));
         if self.blocks[&key].block.allows(address, writes) {
@@ -184,10 +181,7 @@ impl Watcher {
             false => self.alias_of(bytes).filter(|_| !bytes.contains(&address)),
         })?;
 
-        self.alias.write(self.heap.start + DISTURBED, &[1]);
-        if self.blocks[&key].users == 0 {
-            self.engage(key);
-        }
+        self.note_fault(key);
         let Watched { block, forwarded, session, .. } = self.blocks.get_mut(&key)?;
         *forwarded += 1;
         // No watch has seen this access, so none could judge the next.
@@ -233,6 +227,14 @@ impl Watcher {
         if let Some(watched) = self.key(address).and_then(|key| self.blocks.get_mut(&key)) {
             change(watched);
             watched.block.outdate();
+        }
+    }
+
+    /// Lets the host know that a thread has faulted, and engages the block if no launch has.
+    fn note_fault(&mut self, key: u64) {
+        self.alias.write(self.heap.start + DISTURBED, &[1]);
+        if self.blocks[&key].users == 0 {
+            self.engage(key);
         }
     }
 
