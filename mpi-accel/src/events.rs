@@ -14,6 +14,7 @@ bitflags::bitflags! {
         const ERROR = libc::EPOLLERR as u32;
         const EDGE = libc::EPOLLET as u32;
         const ONCE = libc::EPOLLONESHOT as u32;
+        const EXCLUSIVE = libc::EPOLLEXCLUSIVE as u32;
         const _ = !0;
     }
 }

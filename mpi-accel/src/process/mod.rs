@@ -4,6 +4,7 @@
 //! leaves the call to the kernel.
 
 mod epoll;
+mod lock;
 mod poll;
 mod report;
 mod table;
@@ -87,7 +88,7 @@ pub fn finish(has_mpi: impl FnOnce() -> bool, program: &[u8]) {
 
 /// The first of `pthread_atfork`'s handlers.
 pub fn before_fork() {
-    table::before_fork();
+    lock::before_fork();
 }
 
 /// The other two.
@@ -97,7 +98,7 @@ pub fn after_fork(is_child: bool) {
         IS_FORKED.store(true, Relaxed);
         tally::clear();
     }
-    table::after_fork();
+    lock::after_fork(is_child);
 }
 
 /// The stream that `fd` is, for a call that reads or writes it.
@@ -111,9 +112,12 @@ pub fn stream(fd: RawFd) -> Option<Arc<Stream>> {
 }
 
 fn look_up(fd: Fd) -> Option<Arc<Stream>> {
-    let stream = table::read().stream(fd)?.clone();
-    if stream.stays_on_tcp() && is_owner() {
-        table::write().hand_back(fd);
+    let stream = lock::read().stream(fd)?.clone();
+    if stream.stays_on_tcp()
+        && is_owner()
+        && let Some(mut table) = lock::write()
+    {
+        table.hand_back(fd);
     }
     Some(stream).filter(|stream| !stream.stays_on_tcp())
 }
@@ -121,7 +125,7 @@ fn look_up(fd: Fd) -> Option<Arc<Stream>> {
 fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
     // The standard streams are written by stdio, which cannot be intercepted.
     let is_ours = (3..MAX_FDS).contains(&(fd as usize)) && !DUPLICATED.has(fd) && is_owner();
-    if !is_ours || Fd(fd).has_kernel_options() {
+    if !is_ours || !lock::can_write() || Fd(fd).has_kernel_options() {
         return Err(Reason::NeedsKernel);
     }
     region()
@@ -129,7 +133,7 @@ fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
 
 fn record(fd: RawFd, peer: SocketAddr, stream: Result<Stream, Reason>) {
     match stream {
-        Ok(stream) => table::write().add_stream(Fd(fd), stream),
+        Ok(stream) => _ = lock::write().map(|mut table| table.add_stream(Fd(fd), stream)),
         Err(reason) => _ = Account::open(peer.ip(), Route::Tcp(reason)),
     }
 }
@@ -178,7 +182,7 @@ pub fn accepted(fd: RawFd) {
 pub fn opened(fd: RawFd) {
     if STREAMS.has(fd) && is_owner() {
         // The old stream must not touch the newcomer.
-        if let Some(stream) = table::read().stream(Fd(fd)).filter(|it| it.socket().0 == fd) {
+        if let Some(stream) = lock::read().stream(Fd(fd)).filter(|it| it.socket().0 == fd) {
             stream.rename(Fd(-1));
         }
     }
@@ -191,7 +195,7 @@ pub fn closing(fd: RawFd) {
     if (STREAMS.has(fd) || SETS.has(fd) || DUPLICATED.has(fd)) && is_owner() {
         DUPLICATED.set(fd, false);
         if STREAMS.has(fd) || SETS.has(fd) {
-            table::write().remove(Fd(fd));
+            lock::remove(Fd(fd));
         }
     }
 }
@@ -199,7 +203,7 @@ pub fn closing(fd: RawFd) {
 /// To be called just before all of `fds` are closed.
 pub fn closing_all(fds: RangeInclusive<u32>) {
     if is_owner() {
-        let known = table::read().descriptors();
+        let known = lock::read().descriptors();
         known.into_iter().filter(|fd| fds.contains(&(fd.0 as u32))).for_each(|fd| closing(fd.0));
     }
 }
@@ -214,7 +218,10 @@ pub fn duplicated(original: RawFd, copy: RawFd) {
     }
     opened(copy);
     if STREAMS.has(original) || SETS.has(original) {
-        table::write().duplicate(Fd(original), Fd(copy));
+        match lock::write() {
+            Some(mut table) => table.duplicate(Fd(original), Fd(copy)),
+            None => _ = stream(original).map(|stream| stream.keep_on_tcp()),
+        }
     } else {
         DUPLICATED.set(original, true);
         DUPLICATED.set(copy, true);

@@ -9,7 +9,8 @@ use libc::pollfd;
 use smallvec::SmallVec;
 
 use super::epoll::{self, Sleepers};
-use super::table::{self, STREAMS};
+use super::lock;
+use super::table::STREAMS;
 use crate::Events;
 use crate::pace::{self, Asked};
 use crate::sys::{self, Fd, Result, Signals};
@@ -46,7 +47,7 @@ fn wanted(entry: &pollfd) -> Events {
 
 impl Wait for Poll<'_> {
     fn attempt(&mut self) -> Option<Result<usize>> {
-        let table = table::read();
+        let table = lock::read();
         let in_memory = |entry: &pollfd| table.stream(Fd(entry.fd))?.readiness(wanted(entry));
         let mut is_moved = SmallVec::<[bool; 64]>::new();
         let (mut digest, mut has_others) = (0_u64, false);
@@ -94,13 +95,13 @@ impl Wait for Poll<'_> {
     }
 
     fn peer_shares_cpu(&self) -> Option<bool> {
-        let table = table::read();
+        let table = lock::read();
         let streams = self.fds.iter().filter_map(|it| Some((table.stream(Fd(it.fd))?, wanted(it))));
         streams.filter_map(|(stream, wanted)| stream.peer_shares_cpu(wanted)).max()
     }
 
     fn lie_down(&mut self, sleep: &mut Sleep) {
-        let table = table::read();
+        let table = lock::read();
         for (index, entry) in self.fds.iter().enumerate() {
             let mut events = Some(wanted(entry));
             if let Some(stream) = table.stream(Fd(entry.fd)) {

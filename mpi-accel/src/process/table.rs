@@ -6,11 +6,9 @@
 //! - Locks are taken in the order table, outer set, inner set, stream. A set is only ever locked
 //!   under the table's lock, which a fork takes, so a child finds every set unlocked.
 
-use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::os::fd::RawFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::epoll::Set;
 use crate::stream::Stream;
@@ -47,13 +45,6 @@ pub(super) static SETS: Marks = Marks::new();
 /// Descriptors that have a twin which is not in the table, and so must never become streams.
 pub(super) static DUPLICATED: Marks = Marks::new();
 
-static TABLE: RwLock<Table> = RwLock::new(Table { streams: Vec::new(), sets: Vec::new() });
-
-thread_local! {
-    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<RwLockWriteGuard<'static, Table>>>> =
-        const { Cell::new(None) };
-}
-
 pub(super) struct Table {
     streams: Vec<Option<Entry>>,
     sets: Vec<(Fd, Arc<Set>)>,
@@ -66,29 +57,11 @@ struct Entry {
     has_twins: bool,
 }
 
-pub(super) fn read() -> RwLockReadGuard<'static, Table> {
-    TABLE.read().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(super) fn write() -> RwLockWriteGuard<'static, Table> {
-    TABLE.write().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(super) fn before_fork() {
-    let table = write();
-    for (fd, stream) in table.streams() {
-        if stream.socket() == fd {
-            stream.share();
-        }
-    }
-    HELD_FOR_FORK.set(Some(ManuallyDrop::new(table)));
-}
-
-pub(super) fn after_fork() {
-    drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
-}
-
 impl Table {
+    pub(super) const fn new() -> Self {
+        Self { streams: Vec::new(), sets: Vec::new() }
+    }
+
     #[inline]
     pub(super) fn stream(&self, Fd(fd): Fd) -> Option<&Arc<Stream>> {
         Some(&self.streams.get(fd as usize)?.as_ref()?.stream)
@@ -157,6 +130,25 @@ impl Table {
             Some((twin, _)) => stream.rename(twin),
             None => stream.close(),
         }
+    }
+
+    /// Lets go of a descriptor that is about to be closed, and leaves its entry for a [sweep](Self::sweep).
+    pub(super) fn disown(&self, fd: Fd) {
+        if let Some(stream) = self.stream(fd).filter(|stream| stream.socket() == fd) {
+            stream.rename(Fd(-1));
+        }
+        STREAMS.set(fd.0, false);
+        SETS.set(fd.0, false);
+    }
+
+    pub(super) fn sweep(&mut self) {
+        let is_disowned = |fd: &Fd| !STREAMS.has(fd.0) && !SETS.has(fd.0);
+        self.descriptors().into_iter().filter(is_disowned).for_each(|fd| self.remove(fd));
+    }
+
+    /// Counts a child that is about to be forked.
+    pub(super) fn share(&self) {
+        self.streams().filter(|(fd, it)| it.socket() == *fd).for_each(|(_, it)| it.share());
     }
 
     /// Leaves a stream that stays on TCP to the kernel, under all its descriptors.

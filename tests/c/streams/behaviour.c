@@ -154,6 +154,23 @@ static void a_socket_is_watched_before_it_connects(void) {
     for (int i = 0; i < 3; i++) put(pair.server), CHECK(next_event(set, client) == EPOLLIN), get(client);
 }
 
+static void an_exclusive_entry_sleeps_and_cannot_be_changed(void) {
+    int listener = listen_at("127.0.0.1", 0), client = socket(AF_INET, SOCK_STREAM, 0);
+    int early = watching(client, EPOLLIN | EPOLLEXCLUSIVE);
+    connect_by(WRAPPED, client, "127.0.0.1", port_of(listener));
+    struct pair pair = greet((struct pair){client, accept(listener, NULL, NULL)});
+    int sets[] = {early, watching(client, EPOLLIN | EPOLLEXCLUSIVE)};
+    for (int i = 0; i < 2; i++) {
+        struct epoll_event event = {EPOLLIN, {0}};
+        FAILS(epoll_ctl(sets[i], EPOLL_CTL_MOD, client, &event), EINVAL);
+        // The kernel's own view: while the set is readable there, a wait on it can only spin.
+        CHECK(epoll_wait(sets[i], &event, 1, 5) == 0 && syscall(SYS_poll, &(struct pollfd){sets[i], POLLIN, 0}, 1, 0) == 0);
+        pthread_t writer = start(put_soon, pair.server);
+        CHECK(next_event(sets[i], client) == EPOLLIN);
+        pthread_join(writer, NULL), get(client), close(sets[i]);
+    }
+}
+
 static void a_full_stream_becomes_writable_again(void) {
     struct pair pair = moved_pair();
     int edge = watching(pair.client, EPOLLOUT | EPOLLET);
@@ -183,18 +200,53 @@ static void waits_time_out(void) {
 
 static void ignore(int signal) { (void)signal; }
 
-static void signals_interrupt_or_restart(void) {
-    struct pair pair = moved_pair();
+static void interrupt_often(const struct sigaction *action) {
     timer_t timer;
     CHECK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1}, &timer) == 0);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL);
+    sigaction(SIGUSR1, action, NULL);
     timer_settime(timer, 0, &(struct itimerspec){{0, 2000000}, {0, 2000000}}, NULL);
+}
+
+static void signals_interrupt_or_restart(void) {
+    struct pair pair = moved_pair();
+    interrupt_often(&(struct sigaction){.sa_handler = ignore});
     FAILS(read(pair.server, &(char){0}, 1), EINTR);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL);
     FAILS(poll(&(struct pollfd){pair.server, POLLIN, 0}, 1, -1), EINTR);
     pid_t child = IN_CHILD(put_soon((void *)(long)pair.client));
     CHECK(read(pair.server, &(char){0}, 1) == 1);
     join_process(child);
+}
+
+enum { DOOMED = 100 };
+static struct pair doomed[DOOMED];
+static volatile sig_atomic_t ended;
+
+static void end_one_stream(int signal) {
+    (void)signal;
+    if (ended == DOOMED) return;
+    put(doomed[ended].client);
+    if (ended % 10 == 0) join_process(IN_CHILD((void)0));
+    close(doomed[ended++].client);
+}
+
+static void a_handler_writes_forks_and_closes_inside_any_call(void) {
+    struct pair idle = moved_pair();
+    int set = watching(idle.server, EPOLLIN);
+    for (int i = 0; i < DOOMED; i++) {
+        doomed[i] = moved_pair();
+        CHECK(epoll_ctl(set, EPOLL_CTL_ADD, doomed[i].client, &(struct epoll_event){EPOLLIN, {0}}) == 0);
+    }
+    interrupt_often(&(struct sigaction){.sa_handler = end_one_stream});
+    while (ended < DOOMED / 2) CHECK(poll(&(struct pollfd){idle.server, POLLIN, 0}, 1, 0) <= 0);
+    while (ended < DOOMED) close(dup(idle.server));
+    signal(SIGUSR1, SIG_IGN);
+    for (int i = 0; i < DOOMED; i++) get(doomed[i].server), CHECK(read(doomed[i].server, &(char){0}, 1) == 0);
+    // New streams get the numbers of the closed ones.
+    struct pair fresh = moved_pair();
+    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, fresh.server, &(struct epoll_event){EPOLLIN, {.fd = fresh.server}}) == 0);
+    put(fresh.client);
+    CHECK(next_event(set, fresh.server) == EPOLLIN);
 }
 
 static void *read_to_the_end(void *fd) { return CHECK(read((long)fd, &(char){0}, 1) == 0), NULL; }
@@ -301,6 +353,7 @@ int main(int argc, char **argv) {
         CASE(a_socket_is_watched_before_it_connects), CASE(a_full_stream_becomes_writable_again),
         CASE(waits_time_out), CASE(signals_interrupt_or_restart), CASE(shutdown_wakes_readers_and_leaves_the_way_back),
         CASE(a_killed_peer_ends_every_kind_of_wait), CASE(a_sibling_is_killed_while_it_polls),
+        CASE(an_exclusive_entry_sleeps_and_cannot_be_changed), CASE(a_handler_writes_forks_and_closes_inside_any_call),
         CASE(addresses_of_every_family), CASE(the_rarer_calls),
     };
     return run_case(cases, sizeof cases / sizeof *cases, argc > 1 ? argv[1] : NULL);

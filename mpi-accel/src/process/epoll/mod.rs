@@ -10,7 +10,8 @@ use std::time::Duration;
 use libc::{c_int, epoll_event};
 use smallvec::SmallVec;
 
-use super::table::{self, MAX_FDS, SETS};
+use super::lock;
+use super::table::{MAX_FDS, SETS};
 use crate::Events;
 use crate::stream::Stream;
 use crate::sys::{Fd, Result, Signals};
@@ -29,15 +30,18 @@ pub(super) fn rise(sleepers: &mut Sleepers) {
 pub fn epoll_created(fd: RawFd) {
     super::settings();
     super::opened(fd);
-    if (fd as usize) < MAX_FDS && super::is_owner() {
-        table::write().add_set(Fd(fd), Arc::default());
+    if (fd as usize) < MAX_FDS
+        && super::is_owner()
+        && let Some(mut table) = lock::write()
+    {
+        table.add_set(Fd(fd), Arc::default());
     }
 }
 
 /// Whether `fd` is an epoll set that the kernel alone cannot answer for.
 #[inline]
 pub fn watches_streams(fd: RawFd) -> bool {
-    SETS.has(fd) && table::read().set(Fd(fd)).is_some_and(|set| set.has_watches())
+    SETS.has(fd) && lock::read().set(Fd(fd)).is_some_and(|set| set.has_watches())
 }
 
 /// As `epoll_ctl(2)`.
@@ -53,7 +57,7 @@ pub fn epoll_control(
         stream.map(|stream| stream.keep_on_tcp());
         return None;
     }
-    let table = table::read();
+    let table = lock::read();
     let target = stream.map(Target::Stream).or_else(|| table.set(Fd(fd)).cloned().map(Target::Set));
     Some(table.set(Fd(set))?.control(Fd(set), (action, Fd(fd), event), target))
 }
@@ -65,11 +69,11 @@ pub fn epoll_wait(
     limit: Option<Duration>,
     mask: Option<Signals>,
 ) -> Option<Result<usize>> {
-    let set = table::read().set(Fd(fd))?.clone();
+    let set = lock::read().set(Fd(fd))?.clone();
     let mut call = EpollWait { fd: Fd(fd), set, events, sleepers: Sleepers::new(), slept: false };
     let result = wait::until(&mut call, limit, mask).unwrap_or(Ok(0));
     if call.slept {
-        let _table = table::read();
+        let _table = lock::read();
         call.set.rouse(call.fd);
     }
     Some(result)
@@ -99,17 +103,17 @@ struct EpollWait<'a> {
 impl Wait for EpollWait<'_> {
     #[inline]
     fn attempt(&mut self) -> Option<Result<usize>> {
-        let _table = table::read();
+        let _table = lock::read();
         Some(self.set.collect(self.fd, self.events)).filter(|result| *result != Ok(0))
     }
 
     fn peer_shares_cpu(&self) -> Option<bool> {
-        let _table = table::read();
+        let _table = lock::read();
         self.set.peer_shares_cpu()
     }
 
     fn lie_down(&mut self, sleep: &mut Sleep) {
-        let _table = table::read();
+        let _table = lock::read();
         self.slept = true;
         self.set.note_sleeper(true);
         self.set.lie_down(sleep, &mut self.sleepers);
@@ -118,7 +122,7 @@ impl Wait for EpollWait<'_> {
 
     fn rise(&mut self, _: &Sleep) {
         rise(&mut self.sleepers);
-        let _table = table::read();
+        let _table = lock::read();
         self.set.note_sleeper(false);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD, c_int, epoll_event};
+use rustix::io::Errno;
 
 use super::Sleepers;
 use super::watch::{Target, Watch, mark, number_in};
@@ -56,9 +57,13 @@ impl Entries {
     /// Enters a watch with the kernel. A socket is nearly always writable, so asking for that at
     /// first wakes whoever is waiting already. The next pass puts it right.
     fn enter(&mut self, set: Fd, action: c_int, fd: Fd, mut watch: Watch) -> Result<()> {
-        watch.installed |= Events::WRITABLE;
+        // An exclusive entry may not ask for the rest of `WRITABLE`.
+        watch.installed |= Events::of_poll(libc::POLLOUT);
         let event = epoll_event { events: watch.installed.bits(), u64: mark(watch.number) };
-        sys::epoll_control(set, action, fd, event)?;
+        match action {
+            EPOLL_CTL_MOD => watch.replace(set, fd, event)?,
+            _ => sys::epoll_control(set, action, fd, event)?,
+        }
         self.others.remove(&fd.0);
         let place = self.watches.partition_point(|other| other.number < watch.number);
         self.watches.insert(place, watch);
@@ -143,7 +148,12 @@ impl Set {
     ) -> Result<()> {
         self.change(|entries| {
             let known = entries.watches.iter().position(|watch| watch.fd == Some(fd));
+            let is_exclusive = |events: u32| events & Events::EXCLUSIVE.bits() != 0;
+            let before = known.map_or(0, |index| entries.watches[index].wanted.bits());
             match (action, known, target) {
+                (EPOLL_CTL_MOD, ..) if is_exclusive(before | event.events) => {
+                    return Err(Errno::INVAL);
+                }
                 (EPOLL_CTL_MOD, Some(index), _) => {
                     let watch = &mut entries.watches[index];
                     let wanted = Events::from_bits_retain(event.events);
@@ -195,7 +205,7 @@ impl Set {
                 };
                 let events = if watch.is_spent { Events::ONCE } else { watch.wanted };
                 let event = epoll_event { events: events.bits(), u64: watch.data };
-                let _ = sys::epoll_control(set, EPOLL_CTL_MOD, fd, event);
+                let _ = watch.replace(set, fd, event);
                 others.insert(fd.0, event);
                 false
             });

@@ -5,12 +5,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use libc::{EPOLL_CTL_MOD, epoll_event};
+use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD, epoll_event};
 
 use super::Set;
 use crate::Events;
 use crate::stream::{Readiness, Stream};
-use crate::sys::{self, Fd};
+use crate::sys::{self, Fd, Result};
 
 /// The high half of every mark. It is random, and no address, so no program's data has it.
 static MARK: LazyLock<u64> = LazyLock::new(|| (sys::random() >> 2 | 1 << 62) >> 32);
@@ -73,9 +73,18 @@ impl Watch {
         if let Some(fd) = self.fd {
             let event = epoll_event { events: events.bits(), u64: mark(self.number) };
             // It fails if a forked process has taken the entry out, which then is as it should be.
-            let _ = sys::epoll_control(set, EPOLL_CTL_MOD, fd, event);
+            let _ = self.replace(set, fd, event);
         }
         self.installed = events;
+    }
+
+    /// Changes the kernel's entry. An exclusive one can only be taken out and added again.
+    pub(super) fn replace(&self, set: Fd, fd: Fd, event: epoll_event) -> Result<()> {
+        let actions: &[_] = match self.wanted.contains(Events::EXCLUSIVE) {
+            true => &[EPOLL_CTL_DEL, EPOLL_CTL_ADD],
+            false => &[EPOLL_CTL_MOD],
+        };
+        actions.iter().try_for_each(|&action| sys::epoll_control(set, action, fd, event))
     }
 
     /// What the memory has to report.
