@@ -172,22 +172,44 @@ fn scribble(file: &File, random: &mut fastrand::Rng, start: u64, words: u64) {
     }
 }
 
+/// What the server reads of 1,000 sevens, if the slot is damaged after the client has sent them.
+fn read_after(damage: impl FnOnce(&File)) -> std::io::Result<Vec<u8>> {
+    let (file, mut bytes) = (blank(1), Vec::new());
+    let [client, server] = pair(open(&file));
+    (&client).write_all(&[7; 1000]).unwrap();
+    client.shutdown(Shutdown::Write).unwrap();
+    damage(file.as_file());
+    drop(client);
+    (&server).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The slot's control words, and the start of the client's ring.
+const DAMAGEABLE: u64 = 300;
+
 #[test]
-fn damage_to_a_stream_ends_in_bytes_or_an_error() {
-    let mut errors = 0;
-    for seed in 0..100 {
-        let (file, mut random) = (blank(1), fastrand::Rng::with_seed(seed));
-        let [client, server] = pair(open(&file));
-        (&client).write_all(&[7; 1000]).unwrap();
-        client.shutdown(Shutdown::Write).unwrap();
-        // The slot's control words, and the start of the client's ring.
-        scribble(file.as_file(), &mut random, TABLE, 300);
-        let _ = (&server).write(&[7; 1000]);
-        drop(client);
-        errors += usize::from((&server).read_to_end(&mut Vec::new()).is_err());
+fn damage_to_one_word_changes_only_the_payload_that_is_there_or_is_noticed() {
+    let (mut noticed, mut changed) = (Vec::new(), 0);
+    for word in 0..DAMAGEABLE {
+        match read_after(|file| file.write_all_at(&[0x55; 8], TABLE + 8 * word).unwrap()) {
+            Ok(bytes) => {
+                assert_eq!(bytes.len(), 1000, "word {word}");
+                changed += bytes.iter().filter(|&&byte| byte != 7).count();
+            }
+            Err(_) => noticed.push(word),
+        }
     }
-    // Most of those words are padding or payload.
-    assert!(errors > 5, "only {errors} streams noticed");
+    // The ticket, the client's endings and its total. Then come the headers of its records.
+    assert!(noticed.starts_with(&[0, 17, 48]) && noticed.len() > 3, "{noticed:?}");
+    assert_eq!(changed, 1000);
+}
+
+#[test]
+fn damage_to_many_words_ends_in_the_whole_length_or_an_error() {
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let read = read_after(|file| scribble(file, &mut random, TABLE, DAMAGEABLE));
+        assert_eq!(read.map_or(1000, |bytes| bytes.len()), 1000, "seed {seed}");
+    }
 }
 
 #[test]
