@@ -205,6 +205,15 @@ impl Cpu for Avx2 {
     }
 }
 
+/// Swaps rows and columns, which the compiler by itself does a word at a time.
+#[inline(always)]
+pub(crate) fn transposed(words: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
+    let [mut a, mut b, mut c, mut d]: [__m128; 4] = must_cast(words);
+    // SAFETY: every x86-64 has SSE.
+    unsafe { _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
+    must_cast([a, b, c, d])
+}
+
 /// The body of a handler that gains from vector instructions. It must be inlined to get them.
 pub(crate) trait Operation {
     fn run(cpu: impl Cpu, wave: &mut Wave, step: &Step, bus: &mut Bus<'_>) -> Outcome;

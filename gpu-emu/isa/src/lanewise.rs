@@ -33,6 +33,29 @@ pub(crate) fn run<S: Sources, R: Sink, const BY_LANE: bool>(
     Ok(())
 }
 
+/// Runs `usually`, a cheaper meaning that gives a NaN where it does not hold. If an active lane gets
+/// one, nothing is changed, and `fully` runs instead.
+#[inline(always)]
+pub(crate) fn try_first<S: Sources, R: Sink>(
+    cpu: impl Cpu,
+    wave: &mut Wave,
+    step: &Step,
+    usually: impl Fn(S::Values) -> R::Value,
+    fully: impl FnOnce(&mut Wave) -> Outcome,
+) -> Outcome {
+    const { assert!(matches!(R::TYPE, Type::F32 | Type::F64)) };
+    let (uniform, mut flags) = (wave.read(step.scalars[0], 2), Vector::ZERO);
+    let has_nan = compute::<S, R, false>(cpu, wave, step, (uniform, false), &mut flags, usually);
+    if has_nan && active_nans(cpu, wave, R::TYPE) != 0 {
+        return cpu.apart(
+            #[inline(always)]
+            move || fully(wave),
+        );
+    }
+    commit::<R>(cpu, wave, step, &flags);
+    Ok(())
+}
+
 #[inline(always)]
 fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
     cpu: impl Cpu,
@@ -42,13 +65,30 @@ fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
     saturate: bool,
     meaning: impl Fn(S::Values) -> R::Value,
 ) {
+    let mut flags = Vector::ZERO;
+    if compute::<S, R, BY_LANE>(cpu, wave, step, (uniform, saturate), &mut flags, meaning) {
+        settle_nans(cpu, wave, step, &S::TYPES, R::TYPE);
+    }
+    commit::<R>(cpu, wave, step, &flags);
+}
+
+/// Leaves the results in the spares and in `flags`. Says whether one is a NaN.
+#[inline(always)]
+fn compute<S: Sources, R: Sink, const BY_LANE: bool>(
+    cpu: impl Cpu,
+    wave: &mut Wave,
+    step: &Step,
+    (uniform, saturate): (u64, bool),
+    flags: &mut Vector,
+    meaning: impl Fn(S::Values) -> R::Value,
+) -> bool {
     let exec = wave.exec();
     let (table, [low, high, ..]) = wave.vectors.split();
     let [a, b, c] = step.sources;
     let lows = [&table[a], &table[b], &table[c]];
     let highs = [&table[a.word(1)], &table[b.word(1)], &table[c.word(1)]];
-    let (mask, mut flags) = (Vector::of_mask(uniform), Vector::ZERO);
-    let has_nan = cpu.unaliased(
+    let mask = Vector::of_mask(uniform);
+    cpu.unaliased(
         low,
         high,
         #[inline(always)]
@@ -63,7 +103,7 @@ fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
                     #[inline(always)]
                     |index, words| {
                         let high = if words == 2 { highs[index][lane] } else { 0 };
-                        u64::from(high) << 32 | u64::from(lows[index][lane])
+                        join(lows[index][lane], high)
                     },
                     Bits { own: 0, uniform, flag: mask[lane], lane: lane as u32 },
                 );
@@ -79,12 +119,14 @@ fn apply<S: Sources, R: Sink, const BY_LANE: bool>(
             }
             has_nan
         },
-    );
-    if has_nan {
-        settle_nans(cpu, wave, step, &S::TYPES, R::TYPE);
-    }
+    )
+}
+
+#[inline(always)]
+fn commit<R: Sink>(cpu: impl Cpu, wave: &mut Wave, step: &Step, flags: &Vector) {
+    let exec = wave.exec();
     if const { R::TRAITS.contains(Traits::FLAGS) } {
-        wave.set_pair(step.scalar_result, cpu.top_bits(&flags) & exec);
+        wave.set_pair(step.scalar_result, cpu.top_bits(flags) & exec);
     }
     if const { R::TYPE.words() > 0 } {
         wave.vectors.commit(cpu, step.result, R::TYPE.words().into(), exec);
@@ -135,21 +177,17 @@ fn is_nan(bits: u64, kind: Type) -> bool {
     }
 }
 
-/// Rust leaves the bits of a NaN open. Here it is the first NaN among the sources, made quiet, or
-/// else the negative quiet NaN with no payload.
+#[inline(always)]
+fn join(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+/// The lanes whose result is a NaN. Idle lanes often hold NaNs, and those need nothing.
 #[cold]
-fn settle_nans(cpu: impl Cpu, wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) {
-    // The bits in all, and in the fraction.
-    let format = |kind| match kind {
-        Type::F16 => (16, 10),
-        Type::F32 => (32, 23),
-        _ => (64, 52),
-    };
+fn active_nans(cpu: impl Cpu, wave: &mut Wave, result: Type) -> u64 {
     let exec = wave.exec();
-    let (table, [low, high, ..]) = wave.vectors.split();
-    let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
-    // Idle lanes often hold NaNs, and those need nothing.
-    let nans = cpu.apart(
+    let (_, [low, high, ..]) = wave.vectors.split();
+    exec & cpu.apart(
         #[inline(always)]
         || match result {
             Type::F16 => cpu.lanes_where(
@@ -165,8 +203,22 @@ fn settle_nans(cpu: impl Cpu, wave: &mut Wave, step: &Step, sources: &[Type; 4],
                 |lane| is_nan(join(low[lane], high[lane]), Type::F64),
             ),
         },
-    );
-    for lane in each_lane(nans & exec) {
+    )
+}
+
+/// Rust leaves the bits of a NaN open. Here it is the first NaN among the sources, made quiet, or
+/// else the negative quiet NaN with no payload.
+#[cold]
+fn settle_nans(cpu: impl Cpu, wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) {
+    // The bits in all, and in the fraction.
+    let format = |kind| match kind {
+        Type::F16 => (16, 10),
+        Type::F32 => (32, 23),
+        _ => (64, 52),
+    };
+    let nans = active_nans(cpu, wave, result);
+    let (table, [low, high, ..]) = wave.vectors.split();
+    for lane in each_lane(nans) {
         let first = step.sources.iter().zip(sources).find_map(|(&slot, &kind)| {
             let bits = join(table[slot][lane], table[slot.word(1)][lane]);
             let (width, fraction) = format(kind);

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, transposed};
 use crate::registers::{LANES, ROW, Spares, Vector, each_lane};
 use crate::{MIRROR, Span};
 
@@ -289,6 +289,13 @@ fn put<T: Item>(result: &mut Spares<'_>, lane: usize, item: T) {
 
 #[inline(always)]
 fn put_row<T: Item>(result: &mut Spares<'_>, row: usize, items: [T; ROW]) {
+    if let Ok(halves) = bytemuck::try_cast::<_, [[[u32; 4]; 4]; 2]>(items) {
+        let (first, second) = (transposed(halves[0]), transposed(halves[1]));
+        for (word, vector) in result.iter_mut().enumerate() {
+            vector.rows_mut()[row] = bytemuck::must_cast([first[word], second[word]]);
+        }
+        return;
+    }
     for (word, vector) in result.iter_mut().enumerate().take(T::WORDS) {
         vector.rows_mut()[row] = Item::from_words(|lane| items[lane].word(word));
     }

@@ -6,16 +6,20 @@ use crate::lane::f16;
 use crate::opcode::Opcode;
 
 pub(super) const ROWS: &[Opcode] = vector! {
-    Vop3 480 v_div_scale_f32(a: f32, b: f32, c: f32) -> (f32, bool) [EXACT KEEPS_DENORMALS] { prepare(a, b, c) }
-    Vop3 481 v_div_scale_f64(a: f64, b: f64, c: f64) -> (f64, bool) [EXACT KEEPS_DENORMALS] { prepare(a, b, c) }
+    Vop3 480 v_div_scale_f32(a: f32, b: f32, c: f32) -> (f32, bool) [EXACT KEEPS_DENORMALS] {
+        prepare(a, b, c)
+    }, usually { (if_moderate(a, b, c), false) }
+    Vop3 481 v_div_scale_f64(a: f64, b: f64, c: f64) -> (f64, bool) [EXACT KEEPS_DENORMALS] {
+        prepare(a, b, c)
+    }, usually { (if_moderate(a, b, c), false) }
     Vop3 482 v_div_fmas_f32(a: f32, b: f32, c: f32, scaled: bool) -> f32 [READS_VCC KEEPS_DENORMALS] {
         finish(a, b, c, scaled)
-    }
+    }, usually { a.fused(b, c).valid_if(!scaled) }
     Vop3 483 v_div_fmas_f64(a: f64, b: f64, c: f64, scaled: bool) -> f64 [READS_VCC KEEPS_DENORMALS] {
         finish(a, b, c, scaled)
-    }
-    Vop3 478 v_div_fixup_f32(a: f32, b: f32, c: f32) -> f32 { fix(a, b, c) }
-    Vop3 479 v_div_fixup_f64(a: f64, b: f64, c: f64) -> f64 { fix(a, b, c) }
+    }, usually { a.fused(b, c).valid_if(!scaled) }
+    Vop3 478 v_div_fixup_f32(a: f32, b: f32, c: f32) -> f32 { fix(a, b, c) }, usually { if_moderate(signed(a, b, c), b, c) }
+    Vop3 479 v_div_fixup_f64(a: f64, b: f64, c: f64) -> f64 { fix(a, b, c) }, usually { if_moderate(signed(a, b, c), b, c) }
     Vop3 519 v_div_fixup_f16(a: f16, b: f16, c: f16) -> f16 [SELECTS] { fix(a, b, c) }
     Vop3 495 v_div_fixup_legacy_f16(a: f16, b: f16, c: f16) -> f16 { fix(a, b, c) }
 };
@@ -25,6 +29,20 @@ pub(super) const ROWS: &[Opcode] = vector! {
 pub(super) fn factors<T: Real>() -> (T, T) {
     let exponent = if T::BIAS == f32::BIAS { 64 } else { 128 };
     (T::power_of_two(exponent), T::power_of_two(-exponent))
+}
+
+/// `value`, if the operands are so near to one that no step needs scaling and no case is special.
+#[inline(always)]
+fn if_moderate<T: Real>(value: T, denominator: T, numerator: T) -> T {
+    let bound = (T::BIAS + 1) / 8 * 3 - 1;
+    let (least, most) = (T::power_of_two(-bound), T::power_of_two(bound));
+    let is_moderate = |it: T| (it.magnitude() > least) & (it.magnitude() < most);
+    value.valid_if(is_moderate(denominator) & is_moderate(numerator))
+}
+
+#[inline(always)]
+fn signed<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
+    quotient.magnitude().times_sign_of(denominator).times_sign_of(numerator)
 }
 
 /// Scales `value`, which is one of the other two, so that no step meets a denormal or overflows.
@@ -92,5 +110,28 @@ pub(super) fn fix<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
     } else {
         quotient
     };
-    size.with_sign(denominator.has_sign() != numerator.has_sign())
+    signed(size, denominator, numerator)
+}
+
+#[test]
+fn moderate_operands_need_no_scaling_and_no_fixing() {
+    fn check<T: Real + std::fmt::Debug>() {
+        // The least and the greatest number with each exponent, in both signs.
+        let powers = (1 - T::BIAS..=T::BIAS).map(T::power_of_two);
+        let edges = powers.flat_map(|it| [it.nudged(true), -it.nudged(false)]);
+        let special = [T::ZERO, T::INFINITY, T::NAN];
+        let numbers: Vec<_> = edges.chain(special).collect();
+        let is_moderate = |it: &&T| !if_moderate(T::ONE, T::ONE, **it).is_not_a_number();
+        let moderate: Vec<_> = numbers.iter().filter(is_moderate).copied().collect();
+        assert!(moderate.len() > numbers.len() / 3);
+        for (&below, &above) in moderate.iter().flat_map(|a| moderate.iter().map(move |b| (a, b))) {
+            assert_eq!(
+                [below, above].map(|it| prepare(it, below, above)),
+                [(below, false), (above, false)]
+            );
+            assert_eq!(fix(above / below, below, above), above / below);
+        }
+    }
+    check::<f32>();
+    check::<f64>();
 }

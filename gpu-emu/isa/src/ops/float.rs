@@ -1,6 +1,6 @@
 //! Arithmetic on floats and doubles.
 
-use super::real::{Real, fraction, max, median, min, scale, split};
+use super::real::{Real, fraction, max, median, min, scale, scale_once, split};
 use super::vector;
 use crate::opcode::Opcode;
 
@@ -44,10 +44,10 @@ pub(super) const ROWS: &[Opcode] = vector! {
 
     Vop1 52 v_frexp_mant_f32(a: f32) -> f32 [EXACT] { split(a).0 }
     Vop1 51 v_frexp_exp_i32_f32(a: f32) -> i32 { split(a).1 }
-    Vop3 648 v_ldexp_f32(a: f32, b: i32) -> f32 { scale(a, b) }
+    Vop3 648 v_ldexp_f32(a: f32, b: i32) -> f32 { scale(a, b) }, usually { scale_once(a, b) }
     Vop1 49 v_frexp_mant_f64(a: f64) -> f64 [EXACT] { split(a).0 }
     Vop1 48 v_frexp_exp_i32_f64(a: f64) -> i32 [TAKES_SCALE] { split(a).1 }
-    Vop3 644 v_ldexp_f64(a: f64, b: i32) -> f64 { scale(a, b) }
+    Vop3 644 v_ldexp_f64(a: f64, b: i32) -> f64 { scale(a, b) }, usually { scale_once(a, b) }
 
     Vop3 452 v_cubeid_f32(x: f32, y: f32, z: f32) -> f32 [EXACT BY_LANE] { cube(x, y, z)[0] }
     Vop3 453 v_cubesc_f32(x: f32, y: f32, z: f32) -> f32 [EXACT BY_LANE] { cube(x, y, z)[1] }

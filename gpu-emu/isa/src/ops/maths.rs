@@ -15,9 +15,11 @@ pub(super) const ROWS: &[Opcode] = vector! {
     Vop1 35 v_rcp_iflag_f32(a: f32) -> f32 [EXACT] { (1.0 / a.flushed()).flushed() }
     Vop1 39 v_sqrt_f32(a: f32) -> f32 [EXACT] { a.flushed().sqrt() }
     Vop1 36 v_rsq_f32(a: f32) -> f32 [EXACT] { (1.0 / f64::from(a.flushed()).sqrt()) as f32 }
-    Vop1 32 v_exp_f32(a: f32) -> f32 [EXACT] { exp2(a).flushed() }
+    Vop1 32 v_exp_f32(a: f32) -> f32 [EXACT] { exp2(a).flushed() }, usually { near_exp2(a).valid_if(a.abs() < 126.0) }
     Vop1 75 v_exp_legacy_f32(a: f32) -> f32 [EXACT] { exp2(a).flushed() }
-    Vop1 33 v_log_f32(a: f32) -> f32 [EXACT] { log2(a.flushed()) }
+    Vop1 33 v_log_f32(a: f32) -> f32 [EXACT] { log2(a.flushed()) }, usually {
+        normal_log2(a).valid_if((f32::MIN_POSITIVE..f32::INFINITY).contains(&a))
+    }
     Vop1 76 v_log_legacy_f32(a: f32) -> f32 [EXACT] { log2(a.flushed()) }
     Vop1 41 v_sin_f32(turns: f32) -> f32 [EXACT] { sine(turns) }
     Vop1 42 v_cos_f32(turns: f32) -> f32 [EXACT] { cosine(turns) }
@@ -49,20 +51,32 @@ const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; 
     terms
 }
 
+/// By Estrin's scheme, whose steps need not wait for each other as Horner's do.
 #[inline(always)]
-fn series<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
-    let mut sum = coefficients[N - 1];
-    for index in (0..N - 1).rev() {
-        sum = sum.mul_add(x, coefficients[index]);
+fn series<const N: usize>(mut x: f64, mut terms: [f64; N]) -> f64 {
+    for level in 0..N.next_power_of_two().ilog2() {
+        for low in 0..N {
+            let high = low + (1 << level);
+            if low % (2 << level) == 0 && high < N {
+                terms[low] = terms[high].mul_add(x, terms[low]);
+            }
+        }
+        x *= x;
     }
-    sum
+    terms[0]
 }
 
 #[inline(always)]
 fn exp2(a: f32) -> f32 {
+    near_exp2(limit(a, -200.0, 200.0))
+}
+
+/// For a power that a double can hold.
+#[inline(always)]
+fn near_exp2(a: f32) -> f32 {
     // Adding this rounds to an integer, and leaves that in the low bits.
     const SHIFTER: f64 = (3u64 << 51) as f64;
-    let a = f64::from(limit(a, -200.0, 200.0));
+    let a = f64::from(a);
     let shifted = a + SHIFTER;
     let rest = series((a - (shifted - SHIFTER)) * LN_2, const { inverse_factorials::<10>(0, 1) });
     (rest * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)) as f32
@@ -70,14 +84,18 @@ fn exp2(a: f32) -> f32 {
 
 #[inline(always)]
 fn log2(a: f32) -> f32 {
+    let (log, special) = (normal_log2(a), if a == 0.0 { f32::NEG_INFINITY } else { a.sqrt() });
+    if (a > 0.0) & (a < f32::INFINITY) { log } else { special }
+}
+
+#[inline(always)]
+fn normal_log2(a: f32) -> f32 {
     // The mantissa lies between the square roots of a half and of two.
     let whole = a.to_bits().wrapping_sub((FRAC_1_SQRT_2 as f32).to_bits()) as i32 >> 23;
     let mantissa = f64::from(f32::from_bits(a.to_bits().wrapping_sub((whole << 23) as u32)));
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     let odd = [1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0];
-    let log = (f64::from(whole) + 2.0 * LOG2_E * ratio * series(ratio * ratio, odd)) as f32;
-    let special = if a == 0.0 { f32::NEG_INFINITY } else { a.sqrt() };
-    if (a > 0.0) & (a < f32::INFINITY) { log } else { special }
+    (f64::from(whole) + 2.0 * LOG2_E * ratio * series(ratio * ratio, odd)) as f32
 }
 
 /// For at most a quarter turn.

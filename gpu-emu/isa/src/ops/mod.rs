@@ -3,6 +3,9 @@
 //! A row reads `Encoding number name(sources) -> result [traits] { meaning }`, with the types of
 //! [`lane`](crate::lane). A vector row gives the meaning for one lane, without branches where it can,
 //! so that the compiler turns it into the host's vector instructions. No meaning may panic.
+//!
+//! A meaning with costly special cases may be followed by `, usually { .. }`: a cheaper one that gives the
+//! same bits, or else a NaN.
 
 mod compare;
 mod control;
@@ -94,19 +97,36 @@ macro_rules! lanewise {
             )
         })
     };
+    (($($argument:tt: $source:ty),*) -> $result:ty $([$($flag:ident)*])? $meaning:block usually $usually:block) => {
+        $crate::cpu::handler!(|cpu, wave, step, _| $crate::lanewise::try_first::<($($source,)*), $result>(
+            cpu,
+            wave,
+            step,
+            #[inline(always)]
+            |($($argument,)*)| $usually,
+            #[inline(always)]
+            |wave| $crate::lanewise::run::<($($source,)*), $result, false>(
+                cpu,
+                wave,
+                step,
+                #[inline(always)]
+                |($($argument,)*)| $meaning,
+            ),
+        ))
+    };
 }
 
 /// Rows of the vector ALU.
 macro_rules! vector {
     ($(
         $encoding:ident $number:literal $name:ident ($($argument:tt: $source:ty),*) -> $result:ty
-        $([$($flag:ident)*])? $meaning:block
+        $([$($flag:ident)*])? $meaning:block $(, usually $usually:block)?
     )*) => {
         &[$($crate::ops::row!(
             $encoding $number, stringify!($name), ($($source),*) -> $result,
             $crate::ops::traits!($($($flag)*)?),
             $crate::opcode::Action::Run($crate::ops::lanewise!(
-                ($($argument: $source),*) -> $result $([$($flag)*])? $meaning
+                ($($argument: $source),*) -> $result $([$($flag)*])? $meaning $(usually $usually)?
             ))
         )),*]
     };

@@ -24,6 +24,9 @@ pub(crate) trait Real:
     fn is_signalling(self) -> bool;
     fn has_sign(self) -> bool;
     fn with_sign(self, negative: bool) -> Self;
+    fn times_sign_of(self, other: Self) -> Self;
+    /// Itself, or else a NaN.
+    fn valid_if(self, condition: bool) -> Self;
     fn fused(self, factor: Self, addend: Self) -> Self;
     fn rounded_down(self) -> Self;
     /// The exponent's field, which is biased.
@@ -70,6 +73,14 @@ macro_rules! reals {
             #[inline(always)]
             fn with_sign(self, negative: bool) -> Self {
                 if negative { -self.abs() } else { self.abs() }
+            }
+            #[inline(always)]
+            fn times_sign_of(self, other: Self) -> Self {
+                Self::from_bits(self.to_bits() ^ other.to_bits() & (-Self::ZERO).to_bits())
+            }
+            #[inline(always)]
+            fn valid_if(self, condition: bool) -> Self {
+                Self::from_bits(self.to_bits() | if condition { 0 } else { $bits::MAX })
             }
             #[inline(always)]
             fn fused(self, factor: Self, addend: Self) -> Self { self.mul_add(factor, addend) }
@@ -148,6 +159,13 @@ pub(super) fn scale<T: Real>(mut a: T, exponent: i32) -> T {
     a * T::power_of_two(left.max(least).min(most))
 }
 
+/// The same in one step, or a NaN.
+#[inline(always)]
+pub(super) fn scale_once<T: Real>(a: T, exponent: i32) -> T {
+    let is_normal = (exponent > -T::BIAS) & (exponent <= T::BIAS);
+    a * T::power_of_two(exponent).valid_if(is_normal)
+}
+
 /// Rounds towards zero, and saturates at `least` and `most`. NaN gives zero.
 #[inline(always)]
 pub(super) fn to_integer(a: f64, least: impl Into<f64>, most: impl Into<f64>) -> u32 {
@@ -162,4 +180,14 @@ pub(super) fn to_integer(a: f64, least: impl Into<f64>, most: impl Into<f64>) ->
 pub(super) fn limit<T: Real>(a: T, least: T, most: T) -> T {
     let a = if a < least { least } else { a };
     if a > most { most } else { a }
+}
+
+#[test]
+fn one_step_scales_as_three_do_or_declines() {
+    let numbers = [0.0, -1.5, f32::MAX, f32::MIN_POSITIVE, f32::from_bits(3), f32::INFINITY];
+    for (a, exponent) in numbers.into_iter().flat_map(|a| (-400..400).map(move |it| (a, it))) {
+        let once = scale_once(a, exponent);
+        assert_eq!(once.is_nan(), !(-126..=127).contains(&exponent));
+        assert!(once.is_nan() || once.to_bits() == scale(a, exponent).to_bits());
+    }
 }
