@@ -5,6 +5,7 @@
 mod global;
 mod region;
 mod table;
+mod tree;
 mod variables;
 
 pub use global::Global;
