@@ -12,12 +12,16 @@ use crate::memory::{CHUNK, Map};
 
 /// How many free chunks may keep their memory, since touching a fresh page costs microseconds.
 const WARM_CHUNKS: isize = 64;
+/// That grows up to this, for a program that comes back for memory which it has given up.
+const MOST_WARM_CHUNKS: isize = 1024;
 
 #[repr(C, align(64))]
 pub(crate) struct Supply {
     /// One past the highest chunk that was ever taken.
     pub(super) extent: AtomicUsize,
     warm: AtomicIsize,
+    /// How often a chunk has been taken again after its memory had gone back to the system.
+    regretted: AtomicIsize,
 }
 
 /// What a chunk is used for.
@@ -122,15 +126,20 @@ impl Map {
             }
         }
         let supply = &self.header.supply;
-        supply.extent.fetch_max(run.end, Relaxed);
+        let reused =
+            supply.extent.fetch_max(run.end, Relaxed).clamp(run.start, run.end) - run.start;
         let warm = self.chunks[run].iter().filter(|chunk| chunk.warm.swap(false, Relaxed)).count();
         supply.warm.fetch_sub(warm as isize, Relaxed);
+        if reused > warm {
+            supply.regretted.fetch_add((reused - warm) as isize, Relaxed);
+        }
         true
     }
 
     pub(super) fn give_back(&self, run: Range<usize>) {
-        let (warm, count) = (&self.header.supply.warm, run.len() as isize);
-        let keep = |warm| Some(warm + count).filter(|&warm| warm <= WARM_CHUNKS);
+        let (Supply { warm, regretted, .. }, count) = (&self.header.supply, run.len() as isize);
+        let most = MOST_WARM_CHUNKS.min(WARM_CHUNKS.saturating_add(regretted.load(Relaxed)));
+        let keep = |warm| Some(warm + count).filter(|&warm| warm <= most);
         let stays_warm = warm.fetch_update(Relaxed, Relaxed, keep).is_ok();
         for chunk in &self.chunks[run.clone()] {
             chunk.evict();

@@ -107,6 +107,19 @@ fn memory_is_committed_on_demand_and_given_back() {
     });
 }
 
+#[test]
+fn memory_that_is_needed_again_stays_warm_up_to_a_limit() {
+    isolated("", || {
+        let arena = arena();
+        let kept_after = |mebibytes: usize| {
+            let blocks = (0..mebibytes << 4).map(|_| Box::new_in([1_u8; 1 << 16], arena).unwrap());
+            drop(Vec::from_iter(blocks));
+            committed() >> 20
+        };
+        assert_eq!([20, 20, 100, 100].map(kept_after), [4, 20, 20, 64]);
+    });
+}
+
 #[kernel(name = "shared_image::tally")]
 fn tally(counts: Shared<HashMap<String, u32>>, word: &str) -> Result<usize>;
 
