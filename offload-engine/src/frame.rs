@@ -90,6 +90,7 @@ impl<'i, 'a> Frame<'i, 'a> {
 
     #[inline]
     pub fn slice<T: Element>(&mut self) -> Result<&'a [T], String> {
+        check_alignment::<T>()?;
         match self.operand()? {
             [] => Ok(&[]),
             bytes => bytemuck::try_cast_slice(bytes).map_err(|_| misaligned::<T>()),
@@ -98,6 +99,7 @@ impl<'i, 'a> Frame<'i, 'a> {
 
     #[inline]
     pub fn slice_mut<T: Element>(&mut self) -> Result<&'a mut [T], String> {
+        check_alignment::<T>()?;
         match self.operand_mut()? {
             [] => Ok(&mut []),
             bytes => bytemuck::try_cast_slice_mut(bytes).map_err(|_| misaligned::<T>()),
@@ -146,6 +148,12 @@ impl<'i, 'a> Frame<'i, 'a> {
 
 fn wrong_length(given: usize, wanted: usize) -> String {
     format!("a kernel that takes an array of {wanted} elements was given {given}")
+}
+
+/// Otherwise such a call would work or not by the chance of its block's address.
+#[inline]
+fn check_alignment<T>() -> Result<(), String> {
+    if align_of::<T>() <= 4096 { Ok(()) } else { Err(misaligned::<T>()) }
 }
 
 fn misaligned<T>() -> String {

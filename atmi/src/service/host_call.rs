@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{self, JoinHandle};
 
 use offlane_hsa::{Agent, Buffer, Condition, Grain, Signal};
+use offlane_report::tell;
 use parking_lot::Mutex;
 
 use super::Services;
@@ -213,6 +214,11 @@ impl Server {
             return id << ID_SHIFT;
         }
         let (message, mut text) = (self.messages.remove(&id).unwrap_or_default(), Vec::new());
+        if message.len() >= LONGEST_MESSAGE {
+            tell(
+                "a kernel's `printf` has reached the limit of 1 MiB for a message, so output may be missing",
+            );
+        }
         let mut message = Message(&message);
         let is_error = message.value().is_some_and(|stream| stream[0] & 1 == 1);
         format(before_nul(message.text().unwrap_or_default()), &mut message, &mut text);

@@ -152,6 +152,16 @@ mod tests {
     }
 
     #[test]
+    fn a_long_name_is_cut_between_characters() {
+        let folder = tempfile::tempdir().unwrap();
+        let trace = folder.path().join("trace.json");
+        let session = Session::join(&trace).unwrap();
+        Track::new(session.log_path().into(), 1).start_kernel(0, &"€".repeat(100_000));
+        session.finish().unwrap();
+        assert_eq!(kernels(&trace)[0]["name"], "€".repeat(2048 / 3));
+    }
+
+    #[test]
     fn starting_afresh_discards_ended_runs_and_joins_a_running_one() {
         let folder = tempfile::tempdir().unwrap();
         let trace = folder.path().join("trace.json");

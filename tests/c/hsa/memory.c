@@ -120,6 +120,13 @@ CASE(copies_and_frees_outside_an_allocation_are_refused) {
     char *memory = allocate(device_pool, sizeof host);
     EQUAL(hsa_memory_copy(memory + 1, host, sizeof host), HSA_STATUS_ERROR_INVALID_ARGUMENT);
     EQUAL(hsa_amd_memory_pool_free(memory + 8), HSA_STATUS_ERROR_INVALID_ALLOCATION);
+    EQUAL(hsa_amd_memory_fill(memory + 4, 1, sizeof host / 4), HSA_STATUS_ERROR_INVALID_ALLOCATION);
     OK(hsa_amd_memory_pool_free(memory));
-    EQUAL(hsa_amd_memory_fill(memory, 1, 1), HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    EQUAL(hsa_amd_memory_fill(memory, 1, 1), HSA_STATUS_ERROR_INVALID_ALLOCATION);
+    uint32_t word = 0;
+    void *locked;
+    EQUAL(hsa_amd_memory_fill(&word, 1, 1), HSA_STATUS_ERROR_INVALID_ALLOCATION);
+    OK(hsa_amd_memory_lock(&word, sizeof word, NULL, 0, &locked));
+    OK(hsa_amd_memory_fill(&word, 2, 1));
+    EQUAL(word, 2);
 }

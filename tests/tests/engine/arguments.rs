@@ -36,6 +36,23 @@ fn slices_of_every_size_are_copied_exactly() {
 struct Wide([u8; 256]);
 
 #[test]
+fn elements_that_need_more_than_a_pages_alignment_are_always_refused() {
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    #[repr(C, align(8192))]
+    struct TwoPages([u8; 8192]);
+
+    #[kernel]
+    fn count(elements: &[TwoPages]) -> usize {
+        elements.len()
+    }
+    let device = device();
+    for length in 0..4 {
+        let elements = vec![TwoPages::zeroed(); length];
+        assert_fails(device.run(count(&elements)), &["TwoPages", "limit of 4096 bytes"]);
+    }
+}
+
+#[test]
 fn plain_data_of_any_size_and_alignment_passes() {
     #[kernel]
     fn mixed(

@@ -64,6 +64,15 @@ impl Status {
         if wrong { Err(self) } else { Ok(()) }
     }
 
+    /// Fails if `value` passes one of COI's limits, and says which.
+    #[inline]
+    pub fn unless_within(what: &str, value: usize, limit: usize) -> Result<()> {
+        if value <= limit {
+            return Ok(());
+        }
+        Err(Self::OutOfRange.because(format_args!("{what} are {value}, and the limit is {limit}")))
+    }
+
     /// Writes `reason` to standard error, for a failure that the status alone does not explain.
     #[cold]
     pub fn because(self, reason: impl Display) -> Self {

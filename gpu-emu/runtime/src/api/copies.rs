@@ -1,13 +1,14 @@
 //! Copies and fills. Their ranges are checked at the call, so one that is accepted cannot fail.
 
 use hsa_sys::*;
+use offlane_report::Size;
 
 use super::edge::{Destination, In, Out, Source};
 use crate::copies::{Move, Request};
 use crate::memory::Extent;
 use crate::runtime::Runtime;
 use crate::signal::Signal;
-use crate::status::{Result, require};
+use crate::status::{Result, refuse, require};
 
 super::enter! {
     hsa_memory_copy: copy,
@@ -39,11 +40,15 @@ fn copy(runtime: &Runtime, to: Destination, from: Source, size: usize) -> Result
 }
 
 fn fill(runtime: &Runtime, to: Destination, value: u32, count: usize) -> Result {
-    require(to.0.address().is_multiple_of(4))?;
-    runtime
-        .memory()
-        .extent(to.0, 0, (count as u64).saturating_mul(4))
-        .map(|extent| extent.fill(value))
+    let (memory, address, size) =
+        (runtime.memory(), to.0.address(), (count as u64).saturating_mul(4));
+    require(address != 0 && address.is_multiple_of(4))?;
+    if count > 0 && memory.find(address).is_none_or(|it| size > it.end.saturating_sub(address)) {
+        let (size, place) = (Size(size), memory.locate(address));
+        let reason = format!("cannot fill {size} at {address:#x}, outside one allocation: {place}");
+        return Err(refuse(HSA_STATUS_ERROR_INVALID_ALLOCATION, reason));
+    }
+    memory.extent(to.0, 0, size).map(|extent| extent.fill(value))
 }
 
 fn submit(

@@ -62,7 +62,7 @@ impl Memory {
         };
         if end > limit || (allocation.is_none() && is_stale()) {
             let (size, place) = (Size(size), self.locate(start));
-            let reason = format!("cannot copy or fill {size} at {start:#x}: {place}");
+            let reason = format!("cannot copy {size} at {start:#x}: {place}");
             return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
         }
         Ok(Extent { start, size, allocation })

@@ -19,7 +19,7 @@ use crate::execute::Task;
 use crate::memory::Role;
 use crate::runtime::Services;
 use crate::signal::Signal;
-use crate::status::{Result, ensure, require};
+use crate::status::{Result, ensure, refuse, require};
 use crate::topology::Agent;
 
 pub(crate) const MIN_SIZE: u32 = 64;
@@ -63,7 +63,13 @@ impl Queue {
         consumer: Consumer,
     ) -> Result<Arc<Self>> {
         static IDS: AtomicU64 = AtomicU64::new(0);
-        require(size.is_power_of_two() && size <= MAX_SIZE && kind <= HSA_QUEUE_TYPE_COOPERATIVE)?;
+        require(kind <= HSA_QUEUE_TYPE_COOPERATIVE)?;
+        if !size.is_power_of_two() || size > MAX_SIZE {
+            let reason = format!(
+                "a queue cannot have {size} packets; choose a power of two up to {MAX_SIZE}"
+            );
+            return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
+        }
         let signals = &services.slabs.signals;
         let is_soft = matches!(consumer, Consumer::Client { .. });
         let (size, features, doorbell, on_error) = match consumer {

@@ -18,7 +18,7 @@ use crate::process::notification::{Context, Stage};
 use crate::process::{FUNCTIONS, Process};
 
 /// `COI_PIPELINE_MAX_IN_MISC_DATA_LEN`.
-const MISC_BYTES: u16 = 32_768;
+const MISC_BYTES: usize = 32_768;
 
 /// Held while a call with a buffer of several processes takes its place among theirs.
 static ACROSS_PROCESSES: Mutex<()> = Mutex::new(());
@@ -216,8 +216,8 @@ unsafe extern "C" fn COIPipelineRunFunction(
     completion: Completion,
 ) -> Status {
     let call = |pipeline: &Pipeline, function: &Function| {
-        Status::OutOfRange
-            .when(buffer_count as usize > limits::OPERANDS || data_length > MISC_BYTES)?;
+        Status::unless_within("the buffers of a call", buffer_count as usize, limits::OPERANDS)?;
+        Status::unless_within("the bytes of misc data", data_length.into(), MISC_BYTES)?;
         Status::ArgumentMismatch.when(area.is_null() != (area_length == 0))?;
         // SAFETY: the caller passes each list with its count, and leaves the return area alone until
         // the call has finished. The data is copied before that area, which may be the same, is used.

@@ -148,7 +148,7 @@ unsafe extern "C" fn COIProcessCreateFromMemory(
     guard(|| {
         engine::get(engine)?;
         let (name, process) = (required(name.get())?, required(process)?);
-        Status::OutOfRange.when(name.len() >= NAME_BYTES)?;
+        Status::unless_within("the bytes of a sink's name", name.len(), NAME_BYTES)?;
         let request = Request { engine, argc, argv, inherit, environment, buffer_space, search };
         // SAFETY: the caller passes `length` bytes, and the header asks the rest of it too.
         process.write(unsafe {

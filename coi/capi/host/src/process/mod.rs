@@ -22,7 +22,7 @@ use crate::handles::{Handle, Table};
 use crate::{event, pipeline};
 
 /// `COI_MAX_FILE_NAME_LENGTH` and `COI_MAX_FUNCTION_NAME_LENGTH`, which count the terminator.
-const NAME_BYTES: usize = 256;
+const NAME_BYTES: usize = 255;
 
 pub(crate) static PROCESSES: Table<Arc<Process>> = Table::new();
 pub(crate) static FUNCTIONS: Table<Function> = Table::new();
@@ -99,7 +99,7 @@ unsafe extern "C" fn COIProcessGetFunctionHandles(
         let mut missing = false;
         for (name, handle) in names.iter().zip(handles) {
             let name = required(name.get())?;
-            Status::OutOfRange.when(name.len() >= NAME_BYTES)?;
+            Status::unless_within("the bytes of a function's name", name.len(), NAME_BYTES)?;
             missing |= *handle.write(process.function(&name.to_string_lossy())?.unwrap_or(0)) == 0;
         }
         Status::DoesNotExist.when(missing)
