@@ -7,14 +7,17 @@ use atmi::{Result, Runtime, State, Task};
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
+/// At least this many of the latest released followers are remembered, and about twice that at most.
+const REMEMBERED: usize = 1 << 16;
+
 #[derive(Default)]
 pub(crate) struct Followers(Mutex<Sets>);
 
 #[derive(Default)]
 struct Sets {
     held: HashSet<Task>,
-    /// Those that a wait has activated. The program may still do so once.
-    released: HashSet<Task>,
+    /// Those that a wait has activated. The program may still do so once. The newer set is first.
+    released: [HashSet<Task>; 2],
 }
 
 impl Followers {
@@ -29,7 +32,7 @@ impl Followers {
     pub(crate) fn activate(&self, runtime: &Runtime, task: Task) -> Result<()> {
         let mut sets = self.0.lock();
         sets.held.remove(&task);
-        if sets.released.remove(&task) {
+        if sets.released.iter_mut().any(|set| set.remove(&task)) {
             return Ok(());
         }
         drop(sets);
@@ -44,7 +47,10 @@ impl Followers {
         }
         let mut sets = self.0.lock();
         let held = std::mem::take(&mut sets.held);
-        sets.released.extend(&held);
+        if !held.is_empty() && sets.released[0].len() >= REMEMBERED {
+            sets.released[1] = std::mem::take(&mut sets.released[0]);
+        }
+        sets.released[0].extend(&held);
         drop(sets);
         // One that has been given up for lost is refused, and its wait says so.
         held.into_iter().for_each(|task| _ = runtime.activate(task));
