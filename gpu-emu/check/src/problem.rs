@@ -34,6 +34,7 @@ pub struct Place {
 
 /// An address is an offset into LDS where `is_lds` says so.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 #[allow(missing_docs, reason = "the variants say what each field is")]
 pub enum ProblemKind {
     /// An access that goes beyond `end`, where its allocation or the group segment ends.

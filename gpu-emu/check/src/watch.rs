@@ -171,7 +171,8 @@ impl Watch {
     fn race(&mut self, at: Site<'_>, access: &Access<'_>, touch: &Touch, rival: &Record) {
         let offset = rival.bytes.offsets().next().unwrap_or(0);
         let pc = at.pc.wrapping_add_signed((rival.pc.wrapping_sub(at.pc as u32) as i32).into());
-        let site = Site { pc, callers: &[], wave: rival.stamp.wave() };
+        let mut site = at;
+        (site.pc, site.callers, site.wave) = (pc, &[], rival.stamp.wave());
         let kind = ProblemKind::Race {
             access: access.kind,
             address: touch.line + offset,

@@ -17,6 +17,7 @@ pub trait Observer {
 
 /// Where a wave stands.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Site<'a> {
     /// The address of the instruction.
     pub pc: u64,
@@ -52,6 +53,7 @@ pub struct Access<'a> {
 
 /// As much of an access's intent as machine code shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum AccessKind {
     /// An ordinary load.
     Load,
@@ -92,6 +94,7 @@ pub enum Event<'a> {
 
 /// How undefined data can matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Misuse {
     /// It decides a branch, or which lanes run.
     Branch,
@@ -103,6 +106,7 @@ pub enum Misuse {
 
 /// The load that brought undefined data into a wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin {
     /// The address of the instruction.
     pub pc: u64,

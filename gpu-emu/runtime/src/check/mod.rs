@@ -96,7 +96,7 @@ impl Inquiry {
         let signature = (discriminant(&problem.kind), addresses.concat());
         let receipt = *known.entry(signature).or_insert_with(|| {
             repeats -= 1;
-            let finding = Scene::with(self, |scene| scene.problem(problem));
+            let finding = Scene::with(self, |scene| scene.problem(problem))?;
             // LLVM's runtime keeps its state in LDS, and has only the lines of the user's directives.
             let may_be_llvms = matches!(problem.kind, ProblemKind::Race { is_lds: true, .. })
                 && self.kernel.name.starts_with("__omp_offloading_")

@@ -1,5 +1,8 @@
 //! The findings for what the checker sees and hardware does not.
 
+// The checker's enums may grow, and then each new variant needs its words here.
+#![deny(clippy::wildcard_enum_match_arm)]
+
 use offlane_check::{Place, Problem, ProblemKind};
 use offlane_isa::{AccessKind, Misuse, Origin};
 use offlane_report::findings::{Finding, Kind, Note};
@@ -7,9 +10,9 @@ use offlane_report::findings::{Finding, Kind, Note};
 use super::scene::{Actor, Scene, deed};
 
 impl Scene<'_, '_> {
-    pub(super) fn problem(&self, Problem { kind, place, .. }: &Problem) -> Finding {
+    pub(super) fn problem(&self, Problem { kind, place, .. }: &Problem) -> Option<Finding> {
         let actor = Actor::from(place);
-        match *kind {
+        Some(match *kind {
             ProblemKind::Overrun { access, address, size, end, is_lds } => {
                 let writes = !matches!(access, AccessKind::Load | AccessKind::Poll);
                 match is_lds {
@@ -32,7 +35,8 @@ impl Scene<'_, '_> {
                 self.skipped_barrier(actor, lanes, waves)
             }
             ProblemKind::Stuck { ref waves } => self.stuck(actor, waves),
-        }
+            _ => return None,
+        })
     }
 
     fn place_in(&self, finding: &mut Finding, address: u64, is_lds: bool) {
@@ -49,6 +53,7 @@ impl Scene<'_, '_> {
             Misuse::Branch => "decides a branch",
             Misuse::Address => "decides an address",
             Misuse::Value => "goes into a stored value",
+            _ => "is used",
         };
         let message = format!("uninitialised {} {consequence}", memory_name(origin.is_lds));
         let mut finding = self.finding(Kind::Uninitialised, &message, actor, "used here");
@@ -137,5 +142,6 @@ fn noun(access: AccessKind) -> &'static str {
         AccessKind::Load | AccessKind::Poll => "read",
         AccessKind::Store => "write",
         AccessKind::Update | AccessKind::Exchange => "atomic update",
+        _ => "access",
     }
 }
