@@ -232,12 +232,12 @@ impl Checker {
     /// Tells the device of the new blocks, and poisons what nothing has been copied into.
     pub(super) fn announce(&mut self) {
         for start in std::mem::take(&mut self.unannounced) {
-            let Some(block) = self.blocks.get(start).map(|it| it.known.block) else { continue };
-            let former = self.blocks.former(&block);
+            let former = self.blocks.former(start);
             let Some(tracked) = self.blocks.get(start).filter(|it| it.filled.is_some()) else {
                 continue;
             };
-            let (Block { kind, purpose, size, .. }, unfilled) = (block, tracked.take_unfilled());
+            let (Block { kind, purpose, size, .. }, unfilled) =
+                (tracked.known.block, tracked.take_unfilled());
             let copies = kind & (MapType::TO | MapType::FROM | MapType::IMPLICIT);
             let follow_writes = purpose == Purpose::Mapped && copies == MapType::TO;
             (tracked.watched_as, tracked.writes) =

@@ -134,8 +134,9 @@ impl Blocks {
         self.removed.push_back(removed);
     }
 
-    /// Where the data of `block` started on the device, if it has lately been mapped and unmapped.
-    pub(super) fn former(&self, block: &Block) -> Option<u64> {
+    /// Where the data of the block at `start` was on the device, if it has lately been mapped and unmapped.
+    pub(super) fn former(&self, start: u64) -> Option<u64> {
+        let block = &self.live.get(&start)?.known.block;
         let data = |it: &Block| (it.purpose, it.host, it.size);
         let mut recent = self.removed.iter().rev().take(RECENT).map(|it| &it.known.block);
         let former = recent.find(|it| it.purpose == Purpose::Mapped && data(it) == data(block))?;
