@@ -1,5 +1,6 @@
 //! Offlane's C libraries, built for tests, and compiling programs against them.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -33,6 +34,18 @@ pub fn prefix() -> &'static Path {
         offlane_link::lay_out(&workspace, &built, &prefix).expect("the C libraries should link");
         prefix
     })
+}
+
+/// The public symbols of a shared library, with their versions. A relative path is in the
+/// [`prefix`]'s `lib`.
+pub fn exported_symbols(library: &str) -> BTreeSet<String> {
+    let mut nm = Command::new("nm");
+    nm.args(["--dynamic", "--defined-only"]).arg(prefix().join("lib").join(library));
+    let table = crate::output_of(&mut nm);
+    // A version's own name is listed as an absolute symbol.
+    let public =
+        table.lines().filter(|it| !it.contains(" A ") && !it.ends_with("@OFFLANE_PRIVATE"));
+    public.filter_map(|line| line.rsplit(' ').next()).map(String::from).collect()
 }
 
 /// Runs `command` and its devices under valgrind, which must find no error and no leak in any.

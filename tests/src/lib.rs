@@ -40,7 +40,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-pub use c_libraries::{assert_clean_under_valgrind, build_folder, c_compiler, prefix};
+pub use c_libraries::{
+    assert_clean_under_valgrind, build_folder, c_compiler, exported_symbols, prefix,
+};
 pub use clang_22::clang_22;
 pub use original::{liboffloadmic, made_once};
 

@@ -1,9 +1,8 @@
 //! The headers and the libraries' symbols agree.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
-use offlane_tests::{c_compiler, output_of, prefix};
+use offlane_tests::{c_compiler, exported_symbols, output_of, prefix};
 
 use crate::files;
 
@@ -16,17 +15,6 @@ fn declared(folders: [&str; 2]) -> BTreeSet<String> {
     names.filter(|name| name.starts_with("COI") && !name.contains('_')).map(Into::into).collect()
 }
 
-fn exported(library: &str) -> BTreeSet<String> {
-    let table = output_of(
-        Command::new("nm").args(["-D", "--defined-only"]).arg(prefix().join("lib").join(library)),
-    );
-    table
-        .lines()
-        .filter(|line| !line.contains(" A ") && !line.ends_with("@OFFLANE_PRIVATE"))
-        .map(|line| line.rsplit(' ').next().unwrap().into())
-        .collect()
-}
-
 #[test]
 fn each_library_exports_what_its_headers_declare_and_nothing_else() {
     let versioned = |name: String| match name.starts_with("COIProcessLoadLibraryFrom") {
@@ -35,7 +23,7 @@ fn each_library_exports_what_its_headers_declare_and_nothing_else() {
     };
     for (library, folder) in [("libcoi_host.so.0", "source"), ("libcoi_device.so.0", "sink")] {
         assert_eq!(
-            exported(library),
+            exported_symbols(library),
             declared([folder, "common"]).into_iter().flat_map(versioned).collect()
         );
     }

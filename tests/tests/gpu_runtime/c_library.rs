@@ -1,12 +1,13 @@
 //! `libhsa-runtime64.so.1`, under a C program that was compiled and linked against Debian's.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use offlane_tests::code_objects::opencl;
-use offlane_tests::{assert_contains, build_folder, c_compiler, output_of, prefix};
+use offlane_tests::{
+    assert_contains, build_folder, c_compiler, exported_symbols, output_of, prefix,
+};
 
 use crate::{KERNELS, said_by};
 
@@ -54,7 +55,7 @@ cases! {
     a_forked_child_starts_its_own_runtime "this process made no such signal",
     an_unsupported_function_fails_and_says_so_once
         "hsa_amd_ipc_memory_create is not supported" "hsa_ext_program_destroy is not supported",
-    null_and_confused_arguments_are_refused,
+    null_and_confused_arguments_are_refused "cannot have 100 packets",
     a_callback_cannot_block_a_shut_down "a callback cannot call hsa_init",
     the_process_may_exit_while_a_kernel_runs,
 
@@ -76,7 +77,8 @@ cases! {
     fills_and_copies_are_exact_and_timed,
     a_box_is_copied_between_pitches,
     copies_and_frees_outside_an_allocation_are_refused
-        "cannot copy or fill 4 KiB" "8 bytes into the device allocation" "which has been freed",
+        "cannot copy 4 KiB" "8 bytes into the device allocation" "cannot fill 4 KiB"
+        "which has been freed" "no allocation is near this",
 
     symbols_are_listed_by_either_route,
     the_host_defines_a_variable_that_code_imports "`imported`, which nothing defines",
@@ -91,16 +93,13 @@ fn an_exit_that_waits_for_a_faulted_kernel_is_finished() {
     assert_contains(String::from_utf8_lossy(&output.stderr), &["null pointer", "on its way out"]);
 }
 
-fn exports(library: &Path) -> BTreeSet<String> {
-    let table = output_of(Command::new("nm").args(["-D", "--defined-only"]).arg(library));
-    table.lines().map(|line| line.rsplit(' ').next().unwrap().into()).collect()
-}
-
 #[test]
 fn it_exports_all_that_debians_does_under_both_names_and_stays_loaded() {
     let library = prefix().join("lib/gpu/libhsa-runtime64.so");
-    let (ours, debians) =
-        (exports(&library), exports("/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1".as_ref()));
+    let (ours, debians) = (
+        exported_symbols("gpu/libhsa-runtime64.so"),
+        exported_symbols("/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1"),
+    );
     assert!(debians.len() > 200 && debians.contains("hsa_init@@ROCR_1"));
     assert_eq!(Vec::from_iter(debians.difference(&ours)), [""; 0]);
     assert!(ours.difference(&debians).all(|it| it.starts_with("hsa_") && it.ends_with("@@ROCR_1")));

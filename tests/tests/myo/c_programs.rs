@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use offlane_tests::{assert_contains, build_folder, c_compiler, output_of, prefix};
+use offlane_tests::{
+    assert_contains, build_folder, c_compiler, exported_symbols, output_of, prefix,
+};
 
 const HOST: &str =
     "run_case.c myo/host.c myo/memory.c myo/calls.c -rdynamic -lmyo-client -lcoi_host -ldl";
@@ -152,12 +154,7 @@ fn hosts_and_sinks_under_asan_and_tsan_agree_on_an_address_and_raise_no_alarm() 
 }
 
 fn exported(library: &str) -> BTreeSet<String> {
-    let mut nm = Command::new("nm");
-    let table =
-        output_of(nm.args(["-D", "--defined-only"]).arg(prefix().join("lib").join(library)));
-    let public =
-        table.lines().filter(|it| !it.contains(" A ") && !it.ends_with("@OFFLANE_PRIVATE"));
-    public.map(|line| line.rsplit(' ').next().unwrap().replace("@@MYO_1.0", "")).collect()
+    exported_symbols(library).iter().map(|name| name.replace("@@MYO_1.0", "")).collect()
 }
 
 #[test]

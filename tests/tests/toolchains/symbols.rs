@@ -1,9 +1,6 @@
 //! Each C library exports just what its `symbols.txt` lists. A line that has been released stays for good.
 
-use std::collections::BTreeSet;
-use std::process::Command;
-
-use offlane_tests::{output_of, prefix};
+use offlane_tests::exported_symbols;
 
 /// Each library, with its crate's folder.
 const LIBRARIES: [(&str, &str); 8] = [
@@ -20,13 +17,10 @@ const LIBRARIES: [(&str, &str); 8] = [
 #[test]
 fn each_library_exports_its_committed_list() {
     for (library, folder) in LIBRARIES {
-        let mut nm = Command::new("nm");
-        nm.args(["--dynamic", "--defined-only", "--just-symbols"]);
-        let exported = output_of(nm.arg(prefix().join("lib").join(library)));
+        let exported = exported_symbols(library);
         let list = format!("{}/../{folder}/symbols.txt", env!("CARGO_MANIFEST_DIR"));
         let listed = std::fs::read_to_string(&list).unwrap();
-        let [exported, listed] = [&exported, &listed]
-            .map(|it| BTreeSet::from_iter(it.lines().filter(|it| !it.contains("OFFLANE_PRIVATE"))));
+        let listed = listed.lines().map(String::from).collect();
         let odd = Vec::from_iter(exported.symmetric_difference(&listed));
         assert!(odd.is_empty(), "{library} and {list} differ in {odd:?}");
     }

@@ -64,10 +64,7 @@ fn the_library_exports_what_its_headers_declare_and_nothing_else() {
         start.rsplit([' ', '*']).next().map(String::from)
     };
     let declared: BTreeSet<_> = headers.lines().filter_map(name).collect();
-    let mut list = Command::new("nm");
-    list.args(["--dynamic", "--defined-only", "--just-symbols"]);
-    let exported = output_of(list.arg(prefix().join("lib/libatmi_runtime.so.0")));
-    assert_eq!(exported.lines().map(String::from).collect::<BTreeSet<_>>(), declared);
+    assert_eq!(offlane_tests::exported_symbols("libatmi_runtime.so.0"), declared);
     assert_eq!(declared.len(), 41);
 }
 
