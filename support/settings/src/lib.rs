@@ -11,7 +11,7 @@ mod prefix;
 mod variable;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use atmi::{
     ATMI_CPU_WORKERS, ATMI_GPU_WORKERS, ATMI_HELP, ATMI_QUEUE_SIZE, ATMI_SIGNALS, Count,
@@ -194,6 +194,11 @@ pub fn protects_arenas() -> Setting<bool> {
 /// See [`TRACE`].
 pub fn trace_file() -> Option<PathBuf> {
     Variable::read(TRACE).trimmed().map(PathBuf::from)
+}
+
+/// Where a process that cannot offload says why, beside its [witness](WITNESS).
+pub fn obstacle_file(witness: &Path) -> PathBuf {
+    witness.with_extension("obstacle")
 }
 
 /// See [`WITNESS`].

@@ -10,6 +10,25 @@ use crate::elf::Frame;
 use crate::error::{ErrorKind, Result};
 use crate::input::Input;
 
+const HIP_SECTION: &[u8] = b".hip_fatbin\0";
+const OPENMP_SECTION: &[u8] = b".llvm.offloading";
+
+fn section_names<'a>(frame: &Frame<'a>) -> &'a [u8] {
+    let index = Some(frame.header.e_shstrndx.into()).filter(|&index| index != SHN_XINDEX);
+    let index = index.or_else(|| Some(frame.sections.first()?.0.sh_link));
+    index.and_then(|index| frame.sections.get(index as usize)).map_or(&[], |it| it.1.bytes)
+}
+
+/// Whether a host's file has a section for HIP or for clang's OpenMP. It reads only the headers.
+#[doc(hidden)]
+pub fn has_offload_section(bytes: &[u8]) -> bool {
+    Frame::parse(Input::new(bytes)).is_ok_and(|frame| {
+        let names = section_names(&frame);
+        let mut names = frame.sections.iter().filter_map(|it| names.get(it.0.sh_name..));
+        names.any(|name| name.starts_with(HIP_SECTION) || name.starts_with(OPENMP_SECTION))
+    })
+}
+
 impl<'a> Scan<'a> {
     pub(super) fn host(&mut self, file: Input<'a>) -> Result<()> {
         let frame = match Frame::parse(file) {
@@ -20,23 +39,21 @@ impl<'a> Scan<'a> {
             }
             frame => frame?,
         };
-        let Some((first, _)) = frame.sections.first() else {
+        if frame.sections.is_empty() {
             let loaded: Vec<_> = frame.segments_of_type(PT_LOAD).map(|(_, data)| *data).collect();
             frame.ensure_apart(&loaded, "the segments")?;
             self.tasks.extend(loaded.into_iter().rev().map(|it| Task::Search(it, Container::Data)));
             return Ok(());
-        };
+        }
         let mut sections: Vec<_> = frame.sections.iter().collect();
         frame.ensure_apart(&sections.iter().map(|it| it.1).collect::<Vec<_>>(), "the sections")?;
-        let index = Some(frame.header.e_shstrndx.into()).filter(|&index| index != SHN_XINDEX);
-        let names =
-            sections.get(index.unwrap_or(first.sh_link) as usize).map_or(&[][..], |it| it.1.bytes);
+        let names = section_names(&frame);
         sections.sort_by_key(|(_, data)| std::cmp::Reverse(data.start));
         for &(ref section, data) in sections {
             let name = names.get(section.sh_name..).unwrap_or_default();
-            if name.starts_with(b".hip_fatbin\0") {
+            if name.starts_with(HIP_SECTION) {
                 self.tasks.push(Task::Bundles(data));
-            } else if name.starts_with(b".llvm.offloading") {
+            } else if name.starts_with(OPENMP_SECTION) {
                 self.offload_images(data);
             } else if name.starts_with(b".gnu.offload_lto_") {
                 self.intermediate = true;

@@ -11,6 +11,7 @@ mod host;
 use std::collections::HashSet;
 
 pub use found::{Container, Found};
+pub use host::has_offload_section;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;

@@ -111,6 +111,19 @@ fn kernels_are_found_in_a_module_and_in_a_library_that_cmake_built() {
 }
 
 #[test]
+fn a_library_for_another_gpu_is_named_though_the_programs_output_is_hidden() {
+    let client = Client::built(
+        r#"hipcc --offload-arch=gfx803 -shared -fPIC "$S/plugin.hip" -o libplugin.so
+        echo 'void launch_multiply(int *, int, int); int main() { launch_multiply(0, 1, 1); }' |
+            cc -x c - -L. -lplugin -Wl,-rpath,'$ORIGIN'"#,
+    );
+    let run = client.launch(&[], &["--gpu", "sh", "-c", "./a.out 2>/dev/null"]);
+    let parts =
+        ["nothing was offloaded: ", "libplugin.so\" cannot use the GPU: the code is for gfx803"];
+    assert_contains(run.said, &parts);
+}
+
+#[test]
 fn an_overrun_is_reported_and_ends_the_program() {
     let run = runtime().launch(&[], &["./a.out", "overrun"]);
     assert!(!run.status.success() && run.printed.is_empty());
