@@ -7,6 +7,17 @@
 //!
 //! The peer may write anything at any time. So shared memory is reached only through atomics and
 //! raw copies, cursors stay private, and a value that cannot be true is reported as [`Corrupt`].
+//!
+//! ```
+//! use offlane_channel::{Consumer, Producer, RING_HEADER_WORDS, atomic::AtomicU64};
+//!
+//! let memory = Vec::from_iter((0..RING_HEADER_WORDS + 64).map(|_| AtomicU64::new(0)));
+//! let mut producer = Producer::new(&memory).expect("a power of two");
+//! let (mut consumer, mut record) = (Consumer::new(&memory).expect("the same"), Vec::new());
+//! assert!(producer.push([&[1, 2, 3]])? && consumer.pop(&mut record)?);
+//! assert_eq!(record, [1, 2, 3]);
+//! # Ok::<(), offlane_channel::Corrupt>(())
+//! ```
 
 mod doorbell;
 mod fork;
