@@ -12,10 +12,10 @@ use smallvec::SmallVec;
 
 use super::lock;
 use super::table::{MAX_FDS, SETS};
-use crate::Events;
 use crate::stream::Stream;
 use crate::sys::{Fd, Result, Signals};
 use crate::wait::{self, Sleep, Wait};
+use crate::{Events, pace};
 pub(super) use set::Set;
 use watch::Target;
 
@@ -69,6 +69,14 @@ pub fn epoll_wait(
     limit: Option<Duration>,
     mask: Option<Signals>,
 ) -> Option<Result<usize>> {
+    if limit == Some(Duration::ZERO) && mask.is_none() {
+        // An MPI spins on this, so it takes one visit to the table.
+        let result = lock::read().set(Fd(fd))?.collect(Fd(fd), events);
+        if result == Ok(0) {
+            pace::note_idle();
+        }
+        return Some(result);
+    }
     let set = lock::read().set(Fd(fd))?.clone();
     let mut call = EpollWait { fd: Fd(fd), set, events, sleepers: Sleepers::new(), slept: false };
     let result = wait::until(&mut call, limit, mask).unwrap_or(Ok(0));
