@@ -6,12 +6,18 @@ use offlane_code_object::TargetId;
 use crate::home::Home;
 use crate::program::Program;
 
-/// The first of the causes that we can see, or else what the program has to do.
-pub(crate) fn likely(program: &Program, home: &Result<Home>, with_gpu: bool) -> String {
+/// The first of the causes that we can see or that a process has `told`, or else what the program
+/// has to do.
+pub(crate) fn likely(
+    program: &Program,
+    home: &Result<Home>,
+    with_gpu: bool,
+    told: Option<String>,
+) -> String {
     let path = &program.path;
     let of_devices = if with_gpu { of_gpus(program) } else { of_engines() };
     let of_devices = of_devices.or_else(|| of_openmp(program, home.as_ref().ok()?, with_gpu));
-    match (of_devices, program.obstacle(), home) {
+    match (of_devices.or(told), program.obstacle(), home) {
         (Some(cause), ..) => cause,
         (_, Some(obstacle), _) => format!("{path:?} cannot use our libraries: {obstacle}"),
         (.., Err(missing)) => format!("{missing:#}"),

@@ -74,10 +74,8 @@ impl Launch {
 
     /// After the run: that nothing was offloaded, and why, if that is so.
     pub(crate) fn complaint(&self) -> Option<String> {
-        let cause = || {
-            let told = std::fs::read_to_string(offlane_settings::obstacle_file(&self.witness));
-            told.unwrap_or_else(|_| cause::likely(&self.program, &self.home, self.with_gpu))
-        };
+        let told = std::fs::read_to_string(offlane_settings::obstacle_file(&self.witness)).ok();
+        let cause = || cause::likely(&self.program, &self.home, self.with_gpu, told);
         (!self.witness.exists()).then(|| format!("nothing was offloaded: {}", cause()))
     }
 }
