@@ -15,6 +15,13 @@ type Location = *const Ident;
 type Work = Box<dyn FnOnce() + Send>;
 type TaskBody = unsafe extern "C" fn(c_int, *mut Task) -> c_int;
 
+/// Removes the file in which an earlier process with this pid registered its libomp. If that was
+/// killed before it had filled the file in, ours would die of reading it.
+pub(crate) fn clear_registration() {
+    let (pid, user) = (std::process::id(), rustix::process::getuid().as_raw());
+    let _ = std::fs::remove_file(format!("/dev/shm/__KMP_REGISTERED_LIB_{pid}_{user}"));
+}
+
 /// What `OMP_TARGET_OFFLOAD` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Policy {

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use coi::device::{Invocation, Server};
 
-use crate::libomp::Libomp;
+use crate::libomp::{self, Libomp};
 use crate::{check, indirect};
 
 pub(crate) const ROLE: &str = "openmp";
@@ -41,6 +41,7 @@ extern "C" fn offlane_openmp_device() -> i32 {
         offlane_report::tell("this is the device of OpenMP programs; start one with `offlane run`");
         return 2;
     };
+    libomp::clear_registration();
     SEAT.get_or_init(|| Seat { number, count });
     let server = server
         .service(LIMIT_THREADS, limit_threads)

@@ -13,6 +13,14 @@ enum { THREADS = 3 };
 
 static unsigned long salt, count, regions;
 
+// libomp dies if a killed process with this pid has left its registration blank. This runs before it starts.
+static void clear_registration(void) {
+    char path[64];
+    snprintf(path, sizeof path, "/dev/shm/__KMP_REGISTERED_LIB_%d_%u", getpid(), getuid());
+    unlink(path);
+}
+__attribute__((used, section(".preinit_array"))) static void (*const first)(void) = clear_registration;
+
 static void run_regions(unsigned long *cells, unsigned long from, unsigned long to) {
     const unsigned long length = count;
     for (unsigned long region = from; region < to; region++) {

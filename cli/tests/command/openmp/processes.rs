@@ -1,7 +1,9 @@
 //! What follows from the device being another process: its addresses, its life and the host's, the
 //! libraries that it loads, and how a program ends when something is wrong.
 
-use offlane_tests::assert_contains;
+use std::process::Command;
+
+use offlane_tests::{assert_contains, skip};
 
 use super::Clang;
 use crate::clients::{Client, Run};
@@ -48,6 +50,19 @@ fn the_device_is_none_of_the_programs_children_and_yet_dies_with_it() {
     // It has standard output open, so this would not return while it ran.
     let run = run_case("killed");
     assert!(!run.status.success() && run.kernels.contains("killed"), "{}", run.said);
+}
+
+#[test]
+fn a_device_starts_though_a_killed_libomp_had_its_pid() {
+    let contained = ["unshare", "-rmpf", "--mount-proc"];
+    if !Command::new("env").args(contained).arg("true").status().unwrap().success() {
+        return skip("a pid namespace");
+    }
+    let script = r#"mount -t tmpfs none /dev/shm
+        for pid in $(seq 300); do : >"/dev/shm/__KMP_REGISTERED_LIB_${pid}_0"; done
+        sh -c 'rm "/dev/shm/__KMP_REGISTERED_LIB_$$_0"; exec ./a.out bound_host'; exit"#;
+    let run = processes().launch(&[], &[&contained[..], &["sh", "-ec", script]].concat());
+    run.assert_passed("bound_host\n", &["__omp_offloading"]);
 }
 
 #[test]

@@ -158,7 +158,7 @@ impl Drop for Program {
     fn drop(&mut self) {
         // This closes its input first, at which it ends.
         let _ = self.child.wait();
-        // A killed `libomp` leaves this behind. If it is still empty, the next with that pid dies of it.
+        // A killed `libomp` leaves this behind.
         for pid in self.device.into_iter().chain([self.child.id()]) {
             let user = rustix::process::getuid().as_raw();
             let _ = std::fs::remove_file(format!("/dev/shm/__KMP_REGISTERED_LIB_{pid}_{user}"));
