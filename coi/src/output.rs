@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
+use crate::bare_thread::BareThread;
+
 /// A thread that holds the lock for longer than this is taken to be keeping it.
 const PROBE_TIME: Duration = Duration::from_millis(50);
 
-/// The program's thread-local variables come out of it too.
-const PROBE_STACK_BYTES: usize = 2 << 20;
+const PROBE_STACK_BYTES: usize = 64 << 10;
 
 /// Probes that have timed out, and still wait for the lock.
 static STUCK_PROBES: AtomicUsize = AtomicUsize::new(0);
@@ -41,7 +42,9 @@ pub(crate) fn probe_stdout() {
         drop(left);
     };
     if STUCK_PROBES.load(Relaxed) == 0
-        && crate::bare_thread::start(c"offlane-probe", PROBE_STACK_BYTES, probe).is_ok()
+        && BareThread::start(c"offlane-probe", PROBE_STACK_BYTES, probe)
+            .map(BareThread::detach)
+            .is_ok()
         && outcome.recv_timeout(PROBE_TIME).is_err()
     {
         STUCK_PROBES.fetch_add(1, Relaxed);

@@ -11,7 +11,6 @@ mod notices;
 mod program;
 mod symbols;
 mod warden;
-mod watcher;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -20,10 +19,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::bare_thread::BareThread;
 pub(crate) use link::Link;
 use parking_lot::Mutex;
 pub use program::Program;
-use watcher::Watcher;
 
 use crate::crash::Cause;
 use crate::memory::Arena;
@@ -41,7 +40,7 @@ pub struct Process {
     link: Arc<Link>,
     pid: u32,
     grace: Duration,
-    watcher: Mutex<Option<Watcher>>,
+    watcher: Mutex<Option<BareThread>>,
     libraries: Mutex<HashMap<u32, Library>>,
     territory: apart::Territory,
 }

@@ -18,11 +18,13 @@ use parking_lot::Mutex;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::child::{self, Command};
-use super::{Link, Process, Watcher, autopsy, warden};
+use super::{BareThread, Link, Process, autopsy, warden};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
 use crate::{CpuMask, Engine, Error, Exit, Result, device, elf, signals};
+
+const WATCHER_STACK_BYTES: usize = 256 << 10;
 
 const GRACE: Duration = Duration::from_secs(2);
 const WRAPPED_GRACE: Duration = Duration::from_secs(60);
@@ -194,7 +196,7 @@ impl Program {
                 link.bury(|lanes| autopsy::examine(&link, lanes, &{ fault_file }, status, wrapped));
             }
         };
-        let watcher = Watcher::start(watch);
+        let watcher = BareThread::start(c"offlane-watch", WATCHER_STACK_BYTES, watch);
         let mut process = Process {
             watcher: Mutex::new(Some(
                 watcher.map_err(Error::os("start a thread to watch the device"))?,

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use crate::handles::{Handle, Table};
 use crate::{event, pipeline};
 
-/// `COI_MAX_FILE_NAME_LENGTH` and `COI_MAX_FUNCTION_NAME_LENGTH`, which count the terminator.
+/// `COI_MAX_FILE_NAME_LENGTH` and `COI_MAX_FUNCTION_NAME_LENGTH`, less the terminator.
 const NAME_BYTES: usize = 255;
 
 pub(crate) static PROCESSES: Table<Arc<Process>> = Table::new();
