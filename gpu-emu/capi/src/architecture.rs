@@ -3,22 +3,21 @@
 //! Its runtime never shows us code that does not suit. HIP then aborts without naming either
 //! architecture, and LLVM's OpenMP runs on the host in silence.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use memmap2::Mmap;
 use offlane_code_object::{Mismatch, TargetId, has_offload_section, scan, targets};
+use offlane_report::AddressSpace;
 
 pub(crate) fn tell_of_mismatch() {
     let accelerators = offlane_settings::accelerators().unwrap_or_default();
     let gpus = Vec::from_iter(accelerators.iter().filter_map(|it| it.target_id()?.parse().ok()));
     let program = std::env::current_exe().unwrap_or_default();
-    for path in loaded_files() {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    for (path, source) in AddressSpace::parse(&maps, Vec::new()).files() {
         // Searching all the data of every library would slow each start.
-        let bytes = map(&path).filter(|bytes| path == program || has_offload_section(bytes));
+        let bytes = map(&source).filter(|bytes| path == program || has_offload_section(bytes));
         if let Some(mismatch) = bytes.and_then(|bytes| mismatch(&bytes, &gpus)) {
             let message = format!("{path:?} cannot use the GPU: {mismatch}");
             offlane_report::tell(&message);
@@ -28,16 +27,6 @@ pub(crate) fn tell_of_mismatch() {
             }
         }
     }
-}
-
-/// The files whose code this process has mapped.
-fn loaded_files() -> BTreeSet<PathBuf> {
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let path = |line: &[u8]| {
-        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
-        fields.windows(4).any(|it| it == b"r-xp").then(|| OsStr::from_bytes(path).into())
-    };
-    maps.split(|&byte| byte == b'\n').filter_map(path).collect()
 }
 
 fn map(path: &Path) -> Option<Mmap> {

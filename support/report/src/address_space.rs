@@ -1,5 +1,6 @@
 //! Which file an address of another process lay in, from a copy of its `/proc/PID/maps`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Range;
@@ -32,6 +33,11 @@ impl AddressSpace {
     pub fn parse(maps: &[u8], open_files: Vec<Arc<File>>) -> Self {
         let mappings = maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
         Self { mappings, open_files }
+    }
+
+    /// Each file that has code here: its name, and a path by which this process can read it.
+    pub fn files(&self) -> BTreeMap<&Path, PathBuf> {
+        self.mappings.iter().filter_map(|it| Some((&*it.path, self.source(it)?))).collect()
     }
 
     pub(crate) fn find(&self, address: u64) -> Option<&Mapping> {
