@@ -15,7 +15,6 @@
 //! What this documentation hides is for Offlane's other crates, and may change in any release.
 
 mod address;
-mod bare_thread;
 mod buffer;
 mod crash;
 pub mod device;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
-use crate::bare_thread::BareThread;
+use offlane_thread::Thread;
 
 /// A thread that holds the lock for longer than this is taken to be keeping it.
 const PROBE_TIME: Duration = Duration::from_millis(50);
@@ -42,9 +42,7 @@ pub(crate) fn probe_stdout() {
         drop(left);
     };
     if STUCK_PROBES.load(Relaxed) == 0
-        && BareThread::start(c"offlane-probe", PROBE_STACK_BYTES, probe)
-            .map(BareThread::detach)
-            .is_ok()
+        && Thread::start(c"offlane-probe", PROBE_STACK_BYTES, probe).is_ok()
         && outcome.recv_timeout(PROBE_TIME).is_err()
     {
         STUCK_PROBES.fetch_add(1, Relaxed);

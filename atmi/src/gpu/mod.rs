@@ -11,10 +11,10 @@ mod slots;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use offlane_hsa::{Agent, Condition, Signal};
+use offlane_thread::{Thread, USUAL_STACK_BYTES};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::fleet::{Ended, Fleet};
@@ -52,7 +52,7 @@ pub(crate) struct Gpus {
     is_urgent: AtomicBool,
     is_dormant: AtomicBool,
     alarm: Condvar,
-    monitor: Mutex<Option<JoinHandle<()>>>,
+    monitor: Mutex<Option<Thread>>,
     /// Identifies the runtime that a kernel must have been loaded into.
     pub(crate) identity: Arc<()>,
 }
@@ -71,9 +71,9 @@ impl Gpus {
         if scheduler.gpus.fleet.lock().is_none() {
             return Ok(());
         }
-        let (shared, thread) =
-            (scheduler.clone(), std::thread::Builder::new().name("atmi-monitor".into()));
-        let thread = thread.spawn(move || Local::with(|local| shared.gpus.monitor(&shared, local)));
+        let shared = scheduler.clone();
+        let monitor = move || Local::with(|local| shared.gpus.monitor(&shared, local));
+        let thread = Thread::start(c"atmi-monitor", USUAL_STACK_BYTES, monitor);
         let thread = thread.map_err(Error::no_thread)?;
         *scheduler.gpus.monitor.lock() = Some(thread);
         Ok(())
@@ -84,14 +84,11 @@ impl Gpus {
         fleet.iter().for_each(|fleet| fleet.bell.store(0));
         self.alarm.notify_one();
         let monitor = self.monitor.lock().take();
-        let _ = monitor.map(JoinHandle::join);
+        monitor.into_iter().for_each(Thread::join);
     }
 
     pub(crate) fn is_monitor(&self) -> bool {
-        self.monitor
-            .lock()
-            .as_ref()
-            .is_some_and(|it| it.thread().id() == std::thread::current().id())
+        self.monitor.lock().as_ref().is_some_and(Thread::is_current)
     }
 
     #[inline]

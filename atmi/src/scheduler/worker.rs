@@ -61,8 +61,9 @@ impl Scheduler {
     pub(super) fn add_worker(self: &Arc<Self>) -> Result<()> {
         let (scheduler, pool) = (self.clone(), &self.pool);
         pool.threads.fetch_add(1, SeqCst);
-        let thread = thread::Builder::new().name("atmi-worker".into()).stack_size(STACK_BYTES);
-        let handle = thread.spawn(move || Local::with(|local| Worker::live(local, scheduler)));
+        let live = move || Local::with(|local| Worker::live(local, scheduler));
+        let handle =
+            offlane_thread::standard("atmi-worker", STACK_BYTES).and_then(|it| it.spawn(live));
         let handle = handle.map_err(|error| {
             pool.threads.fetch_sub(1, SeqCst);
             Error::Start(format!(

@@ -13,10 +13,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread::{self, JoinHandle};
 
 use offlane_hsa::{Agent, Buffer, Condition, Grain, Signal};
 use offlane_report::tell;
+use offlane_thread::{Thread, USUAL_STACK_BYTES};
 use parking_lot::Mutex;
 
 use super::Services;
@@ -57,7 +57,7 @@ const LONGEST_MESSAGE: usize = 1 << 20;
 /// A buffer for one kernel at a time. Dropping it ends its thread, and waits for that.
 pub(crate) struct HostCalls {
     mailbox: Arc<Mailbox>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<Thread>,
 }
 
 struct Mailbox {
@@ -73,7 +73,7 @@ impl HostCalls {
         let (mailbox, services) = (Arc::new(Mailbox::new(agent)?), services.clone());
         let server =
             Server { mailbox: mailbox.clone(), services, messages: HashMap::new(), begun: 0 };
-        let thread = thread::Builder::new().name("atmi-host-calls".into()).spawn(|| server.serve());
+        let thread = Thread::start(c"atmi-host-calls", USUAL_STACK_BYTES, || server.serve());
         let thread = thread.map_err(Error::no_thread)?;
         Ok(Self { mailbox, thread: Some(thread) })
     }
@@ -97,7 +97,7 @@ impl Drop for HostCalls {
     fn drop(&mut self) {
         self.mailbox.is_closed.store(true, Release);
         self.mailbox.doorbell.add(1);
-        let _ = self.thread.take().map(JoinHandle::join);
+        self.thread.take().into_iter().for_each(Thread::join);
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::{IntoRawFd, OwnedFd};
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
 
 use offlane_channel::{Futex, SharedMemory};
+use offlane_thread::Thread;
 use parking_lot::RwLock;
 
 use super::functions::Functions;
@@ -28,7 +28,7 @@ struct Control {
 }
 
 struct LaneThread {
-    handle: JoinHandle<()>,
+    handle: Thread,
     /// Gone once the thread has ended and the host has dropped the lane.
     memory: std::sync::Weak<SharedMemory>,
     stack_size: usize,
@@ -157,7 +157,7 @@ impl Control {
     ) -> Result<(), String> {
         self.threads
             .extract_if(.., |thread| thread.handle.is_finished())
-            .for_each(|thread| drop(thread.handle.join()));
+            .for_each(|thread| thread.handle.join());
         if let Some(limit) = &mut self.heap_limit {
             limit.allow_stacks(
                 self.threads.iter().map(|thread| thread.stack_size).chain([stack_size]),
@@ -175,10 +175,8 @@ impl Control {
                 worker.serve();
             }
         };
-        let handle =
-            thread::Builder::new().name("offlane-lane".into()).stack_size(stack_size).spawn(body);
-        let handle =
-            handle.map_err(|error| Error::os("start a pipeline's thread")(error).to_string())?;
+        let handle = Thread::start(c"offlane-lane", stack_size, body)
+            .map_err(|error| Error::os("start a pipeline's thread")(error).to_string())?;
         self.threads.push(LaneThread { handle, memory: Arc::downgrade(memory), stack_size });
         if must_bind { bound.recv().map_err(|error| error.to_string())? } else { Ok(()) }
     }
@@ -191,7 +189,7 @@ impl Control {
             header.notices.closed.store(CLOSED);
             header.work.ring_regardless(&Futex);
         }
-        self.threads.into_iter().for_each(|thread| drop(thread.handle.join()));
+        self.threads.into_iter().for_each(|thread| thread.handle.join());
         self.functions.shut_down();
         fault::expect_exit();
     }

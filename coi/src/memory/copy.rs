@@ -1,7 +1,5 @@
 //! Copying the user's data: it is traced, and a large copy may be shared among threads.
 
-use std::thread;
-
 use offlane_channel::SharedMemory;
 use offlane_trace::{Transfer, transfer};
 use parking_lot::Mutex;
@@ -51,15 +49,8 @@ fn in_parallel<Piece>(
 ) {
     let helpers = threads.min(pieces.len()).saturating_sub(1);
     let pieces = Mutex::new(pieces.enumerate());
-    let work = || {
+    offlane_thread::share(c"offlane-copy", helpers, || {
         std::iter::from_fn(|| pieces.lock().next())
             .for_each(|(index, piece)| copy(index * PIECE, piece))
-    };
-    thread::scope(|scope| {
-        // The share of a thread that cannot be started falls to the others.
-        (0..helpers).for_each(|_| {
-            drop(thread::Builder::new().name("offlane-copy".into()).spawn_scoped(scope, work))
-        });
-        work();
     });
 }

@@ -19,8 +19,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::bare_thread::BareThread;
 pub(crate) use link::Link;
+use offlane_thread::Thread;
 use parking_lot::Mutex;
 pub use program::Program;
 
@@ -40,7 +40,7 @@ pub struct Process {
     link: Arc<Link>,
     pid: u32,
     grace: Duration,
-    watcher: Mutex<Option<BareThread>>,
+    watcher: Mutex<Option<Thread>>,
     libraries: Mutex<HashMap<u32, Library>>,
     territory: apart::Territory,
 }

@@ -1,7 +1,8 @@
 //! What a device has to say outside its replies: words that it sends, and buffers that it holds.
 
 use std::os::fd::AsFd;
-use std::thread;
+
+use offlane_thread::{Thread, USUAL_STACK_BYTES};
 
 use crate::wire::control::{Request, Response, Socket};
 use crate::{DeviceAddress, Error, Process, Result, signals};
@@ -18,8 +19,8 @@ impl Process {
                 listener(word);
             }
         };
-        let thread = thread::Builder::new().name("offlane-listen".into()).spawn(relay);
-        thread.map_err(Error::os("start a thread for notices"))?;
+        Thread::start(c"offlane-listen", USUAL_STACK_BYTES, relay)
+            .map_err(Error::os("start a thread for notices"))?;
         self.link.request(Request::Listen, Some(far_end.0.as_fd())).map(drop)
     }
 

@@ -14,11 +14,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
 
+use offlane_thread::Thread;
 use parking_lot::Mutex;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::child::{self, Command};
-use super::{BareThread, Link, Process, autopsy, warden};
+use super::{Link, Process, autopsy, warden};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
@@ -196,7 +197,7 @@ impl Program {
                 link.bury(|lanes| autopsy::examine(&link, lanes, &{ fault_file }, status, wrapped));
             }
         };
-        let watcher = BareThread::start(c"offlane-watch", WATCHER_STACK_BYTES, watch);
+        let watcher = Thread::start(c"offlane-watch", WATCHER_STACK_BYTES, watch);
         let mut process = Process {
             watcher: Mutex::new(Some(
                 watcher.map_err(Error::os("start a thread to watch the device"))?,

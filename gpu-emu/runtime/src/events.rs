@@ -8,11 +8,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Wake, Waker};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use hsa_sys::*;
 use offlane_channel::{Doorbell, Futex};
+use offlane_thread::Thread;
 use parking_lot::Mutex;
 
 use crate::signal::{Condition, Signal, wait_on};
@@ -44,7 +44,7 @@ struct State {
     /// Signals that may change without our knowledge.
     polled: Vec<Signal>,
     system_handlers: Vec<SystemHandler>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<Thread>,
     is_stopped: bool,
 }
 
@@ -88,7 +88,7 @@ impl Events {
         let stopped = State { is_stopped: true, ..State::default() };
         let state = std::mem::replace(&mut *self.state.lock(), stopped);
         self.announce();
-        state.thread.into_iter().for_each(threads::join);
+        state.thread.into_iter().for_each(Thread::join);
     }
 
     fn change(self: &Arc<Self>, change: impl FnOnce(&mut State)) -> Result {
@@ -98,7 +98,7 @@ impl Events {
         }
         if state.thread.is_none() {
             let events = self.clone();
-            let thread = threads::spawn("offlane-events", move || events.serve());
+            let thread = threads::spawn(c"offlane-events", move || events.serve());
             state.thread = Some(thread.map_err(|error| {
                 let reason = format_args!("cannot start the thread for HSA's callbacks: {error}");
                 refuse(HSA_STATUS_ERROR_OUT_OF_RESOURCES, reason)

@@ -3,10 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::mem::MaybeUninit;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{io, ptr};
+use std::{io, ptr, thread};
+
+use offlane_thread::Thread;
 
 /// The client's callbacks may count on the stack that a C thread has.
 const STACK: usize = 8 << 20;
@@ -16,9 +18,9 @@ const EXIT_TIME: Duration = Duration::from_secs(3);
 
 /// Starts a thread that leaves the program's signals to the program's threads.
 pub(crate) fn spawn(
-    name: &str,
+    name: &'static CStr,
     body: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
+) -> io::Result<Thread> {
     let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigfillset` initialises the one set, and `pthread_sigmask` the other.
     unsafe {
@@ -28,18 +30,10 @@ pub(crate) fn spawn(
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
     }
-    let spawned = thread::Builder::new().name(name.into()).stack_size(STACK).spawn(body);
+    let spawned = Thread::start(name, STACK, body);
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     spawned
-}
-
-/// Waits for a thread to end, unless it is the caller: a callback may shut the runtime down.
-pub(crate) fn join(thread: JoinHandle<()>) {
-    if thread.thread().id() != thread::current().id() {
-        // A panic has been printed already.
-        let _ = thread.join();
-    }
 }
 
 /// Undoes what `-ffast-math` or `feenableexcept` did to the thread that started this one.
@@ -60,7 +54,7 @@ pub(crate) fn if_it_exits(call: impl FnOnce(), last_words: impl FnOnce() + 'stat
         fn drop(&mut self) {
             if let Some(last_words) = self.0.take() {
                 last_words();
-                let _ = spawn("offlane-exit", finish_exit);
+                let _ = spawn(c"offlane-exit", finish_exit);
             }
         }
     }

@@ -51,8 +51,7 @@ pub(crate) fn launch(construct: Construct<'_>) -> Result {
             call();
             return Ok(());
         }
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        std::thread::scope(|scope| thread.spawn_scoped(scope, call).map(drop))
+        offlane_thread::aside(c"offlane-kernel", STACK_BYTES, call)
             .map_err(|error| Error::Invalid(format!("cannot start a thread for a kernel: {error}")))
     })
 }

@@ -4,11 +4,11 @@
 //! dealt with from the start. A thread of its own serves it. Calls run only once the program says so.
 
 use std::sync::OnceLock;
-use std::thread;
 use std::time::Duration;
 
 use coi::device::Server;
 use offlane_coi_common::{Result, Status, guard};
+use offlane_thread::Thread;
 use parking_lot::{Condvar, Mutex};
 
 /// Run-function libraries are loaded on the serving thread, and their constructors expect this much.
@@ -44,11 +44,12 @@ static CONSTRUCTOR: extern "C" fn() -> Status = connect;
 extern "C" fn connect() -> Status {
     guard(|| {
         let connection = Connection(Server::connect().ok_or(Status::NotInitialized)?);
-        let thread = thread::Builder::new().name("offlane-serve".into()).stack_size(STACK_BYTES);
-        thread.spawn(move || connection.serve()).map_err(|error| {
-            Status::ResourceExhausted
-                .because(format_args!("cannot start the sink's thread: {error}"))
-        })?;
+        Thread::start(c"offlane-serve", STACK_BYTES, move || connection.serve()).map_err(
+            |error| {
+                Status::ResourceExhausted
+                    .because(format_args!("cannot start the sink's thread: {error}"))
+            },
+        )?;
         let index = std::env::var("OFFLOAD_MIC_INDEX").ok().and_then(|index| index.parse().ok());
         ENGINE.get_or_init(|| index.unwrap_or(0));
         Ok(())

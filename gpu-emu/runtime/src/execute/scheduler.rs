@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use hsa_sys::*;
 use offlane_channel::{Doorbell, Futex};
+use offlane_thread::Thread;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::machine::Core;
@@ -51,7 +51,7 @@ struct Line {
     postponed: u64,
     /// The last has the warmest caches, and may still be spinning.
     idle: Vec<Arc<Seat>>,
-    workers: Vec<JoinHandle<()>>,
+    workers: Vec<Thread>,
     is_stopped: bool,
 }
 
@@ -108,7 +108,7 @@ impl Scheduler {
         let stopped = Line { is_stopped: true, ..Line::default() };
         let line = std::mem::replace(&mut *self.line.lock(), stopped);
         line.idle.iter().for_each(|seat| seat.call());
-        line.workers.into_iter().for_each(threads::join);
+        line.workers.into_iter().for_each(Thread::join);
         let late = std::mem::take(&mut self.line.lock().later);
         for task in line.tasks.into_iter().chain(line.later.into_values()).chain(late.into_values())
         {
@@ -138,7 +138,7 @@ impl Scheduler {
 
     fn hire(self: &Arc<Self>, line: &mut Line) {
         let scheduler = self.clone();
-        match threads::spawn("offlane-gpu", move || scheduler.work()) {
+        match threads::spawn(c"offlane-gpu", move || scheduler.work()) {
             Ok(worker) => line.workers.push(worker),
             Err(error) => tell_once("worker", format_args!("cannot start a GPU's thread: {error}")),
         }

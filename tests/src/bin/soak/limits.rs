@@ -20,10 +20,6 @@ const REFUSALS: [&str; 6] = [
 /// The rounds after which the limits repeat.
 pub(crate) const CYCLE: u64 = 6;
 
-/// Most mappings are whole mebibytes, and leave this over. Rust aborts a program that has room for a
-/// thread's stack but not for the few pages more that the thread needs.
-const CRUMBS: u64 = 512 << 10;
-
 static LOW: Mutex<Option<Resource>> = Mutex::new(None);
 
 /// A limit that is low until this is dropped.
@@ -37,7 +33,7 @@ impl Squeeze {
             2 => (Resource::Nofile, watch::entries(own, "fd") + rng.u64(..24)),
             4 => (
                 Resource::As,
-                (watch::kibibytes(own, "VmSize:") << 10) + (rng.u64(16..128) << 20) + CRUMBS,
+                (watch::kibibytes(own, "VmSize:") << 10) + rng.u64(16 << 20..128 << 20),
             ),
             _ => return Ok(None),
         };

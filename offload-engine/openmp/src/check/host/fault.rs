@@ -10,6 +10,7 @@ use std::ffi::c_int;
 
 use coi::DeviceAddress;
 use offlane_report::findings::Finding;
+use offlane_thread::{USUAL_STACK_BYTES, aside};
 
 use super::memory;
 use crate::block::{Block, Purpose};
@@ -60,9 +61,8 @@ extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut 
     if signal == libc::SIGSEGV { &SEGV } else { &BUS }.pass_on(info, context);
 }
 
-fn report_aside(describe: impl FnOnce() -> Finding + Send + 'static) {
-    let thread = std::thread::Builder::new().spawn(|| explain::report(describe()));
-    let _ = thread.map(std::thread::JoinHandle::join);
+fn report_aside(describe: impl FnOnce() -> Finding + Send) {
+    let _ = aside(c"offlane-explain", USUAL_STACK_BYTES, || _ = explain::report(describe()));
 }
 
 fn device_pointer(device: usize, address: u64, writes: bool, calls: &[u64]) -> Finding {
