@@ -8,14 +8,12 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::process::Link;
 use crate::wire::control::{Request, Response, Source};
 use crate::{Buffer, DeviceAddress, Error, Result, elf, limits, output};
 
 /// How a function takes its arguments.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Convention {
     /// A Rust function that the device [registered](crate::device::Server::function), or else an

@@ -131,9 +131,7 @@ impl<'a> Invocation<'a> {
         match panics::catch(|| function(self)) {
             Ok(Ok(())) => {}
             Ok(Err(reason)) => self.refuse(&reason),
-            Err(panic) => {
-                self.deliver(Outcome::Panic, &postcard::to_stdvec(&panic).unwrap_or_default())
-            }
+            Err(panic) => self.deliver(Outcome::Panic, &panic.encode()),
         }
         if self.flush {
             output::flush_rust();

@@ -15,7 +15,7 @@ use rustix::fs::FallocateFlags;
 use crate::memory::{Block, zeroed_vec};
 use crate::process::Link;
 use crate::wire::lane::{Outcome, ReplyCell, Status};
-use crate::{Error, Result, limits};
+use crate::{Error, Panic, Result, limits};
 
 /// A reply up to this size is copied to the stack.
 const SHORT: usize = 64;
@@ -158,9 +158,7 @@ impl<'a> ReplySlot<'a> {
         };
         Err(match status.outcome {
             Outcome::Value => return Ok(bytes),
-            Outcome::Panic => {
-                postcard::from_bytes(&bytes).map_or_else(|_| link.condemn(), Error::Panicked)
-            }
+            Outcome::Panic => Panic::decode(&bytes).map_or_else(|| link.condemn(), Error::Panicked),
             Outcome::Refusal => Error::Refused(String::from_utf8_lossy(&bytes).into()),
             Outcome::Undelivered => {
                 let length = self.first_word() as usize;

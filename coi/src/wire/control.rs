@@ -50,6 +50,15 @@ pub(crate) struct Envelope {
     pub(crate) request: Request,
 }
 
+/// Keeps the public type from promising a format.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Convention")]
+enum SentConvention {
+    Run,
+    Words,
+    Typed(String),
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Map the attached file.
@@ -76,6 +85,7 @@ pub(crate) enum Request {
     Find {
         library: Option<u32>,
         name: String,
+        #[serde(with = "SentConvention")]
         convention: Convention,
     },
     /// Copy within the device's address space.
