@@ -105,6 +105,29 @@ CASE(activating_the_roots_of_a_graph_is_enough) {
     }
 }
 
+static void nothing(void) {}
+
+CASE(only_the_latest_tasks_that_a_wait_started_can_still_be_activated) {
+    enum { LIMIT = 1 << 16, ROUNDS = 3 };
+    start();
+    atmi_kernel_t kernel;
+    OK(atmi_kernel_create(&kernel, 0, NULL, 1, ATMI_DEVTYPE_CPU, (atmi_generic_fp)nothing));
+    Task first[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        ATMI_LPARM_CPU(parameters, 0);
+        Task root = atmi_task_create(parameters, kernel, NULL);
+        parameters->requires = &root;
+        parameters->num_required = 1;
+        first[round] = atmi_task_create(parameters, kernel, NULL);
+        for (int i = 1; i < LIMIT; i++)
+            atmi_task_create(parameters, kernel, NULL);
+        atmi_task_activate(root);
+        OK(atmi_task_wait(first[round]));
+    }
+    EQUAL(atmi_task_activate(first[ROUNDS - 1]), first[ROUNDS - 1]);
+    REFUSED(atmi_task_activate(first[0]), "active already");
+}
+
 static atmi_kernel_t splitter, joiner;
 
 static void join(long **parts, long **result) {

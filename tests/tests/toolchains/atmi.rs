@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
-use atmi::{Backend, DependencyMode, Launch, Local, Runtime};
+use atmi::{Backend, DependencyMode, Kernel, Launch, Local, Runtime};
 use offlane_tests::code_objects::{Build, compiled, opencl, source};
 use offlane_tests::{alone, assert_contains, assert_fails, output_of};
 
@@ -130,16 +130,21 @@ fn text_goes_to_standard_output_and_a_full_buffer_is_reported() {
     );
 }
 
-#[test]
-fn hip_prints_through_calls_to_the_host() {
+/// The kernel of `talk.hip`.
+fn talk(runtime: &Runtime) -> Kernel {
     let bundle = tempfile::NamedTempFile::new().unwrap();
     let flags = "-O2 -c -nogpuinc --offload-arch=gfx906 --offload-device-only \
                  --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode -o";
     output_of(
         Command::new("clang-19").args(flags.split(' ')).arg(bundle.path()).arg(source("talk.hip")),
     );
+    runtime.load_file(bundle.path(), None).unwrap().kernel("talk").unwrap()
+}
+
+#[test]
+fn hip_prints_through_calls_to_the_host() {
     let (runtime, printed) = overheard(DependencyMode::Callback);
-    let talk = runtime.load_file(bundle.path(), None).unwrap().kernel("talk").unwrap();
+    let talk = talk(&runtime);
     let (name, lengths) = (runtime.upload(b"item\0").unwrap(), runtime.zeros::<u32>(130).unwrap());
     // SAFETY: the name ends with a NUL, and there is a length for each item.
     let call = unsafe { talk.call(Launch::linear(130).group([130, 1, 1]), &[&name, &lengths]) };
@@ -153,4 +158,23 @@ fn hip_prints_through_calls_to_the_host() {
     printed.sort();
     expected.sort();
     assert_eq!(printed, expected);
+}
+
+#[test]
+fn a_message_from_hip_is_whole_or_reported_as_too_long() {
+    let mut alone = alone("", || {
+        let (runtime, printed) = overheard(DependencyMode::Callback);
+        let (talk, lengths) = (talk(&runtime), runtime.zeros::<u32>(1).unwrap());
+        for (letters, is_whole) in [((1 << 20) - 200, true), (1 << 20, false)] {
+            let name = runtime.upload(&[vec![b'n'; letters], vec![0]].concat()).unwrap();
+            // SAFETY: the name ends with a NUL, and there is a length for the one item.
+            let call = unsafe { talk.call(Launch::linear(1), &[&name, &lengths]) };
+            runtime.scope(|scope| scope.spawn(call?)).unwrap();
+            assert_eq!(printed.recv().unwrap().ends_with("|0x10000000000\n"), is_whole);
+        }
+    });
+    let output = alone.output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{said}");
+    assert_eq!(said.matches("limit of 1 MiB for a message").count(), 1, "{said}");
 }

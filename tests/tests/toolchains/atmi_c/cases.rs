@@ -46,6 +46,7 @@ cases! {
         groups_order_their_tasks_and_each_other
         a_created_task_shows_its_states_and_times
         activating_the_roots_of_a_graph_is_enough
+        only_the_latest_tasks_that_a_wait_started_can_still_be_activated
         tasks_launch_tasks_and_fill_templates
         a_cycle_and_a_forgotten_template_are_errors
         a_task_knows_its_handles_and_cannot_finalize
