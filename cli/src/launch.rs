@@ -74,8 +74,11 @@ impl Launch {
 
     /// After the run: that nothing was offloaded, and why, if that is so.
     pub(crate) fn complaint(&self) -> Option<String> {
+        if self.witness.exists() {
+            return None;
+        }
         let told = std::fs::read_to_string(offlane_settings::obstacle_file(&self.witness)).ok();
-        let cause = || cause::likely(&self.program, &self.home, self.with_gpu, told);
-        (!self.witness.exists()).then(|| format!("nothing was offloaded: {}", cause()))
+        let cause = cause::likely(&self.program, &self.home, self.with_gpu, told);
+        Some(format!("nothing was offloaded: {cause}"))
     }
 }

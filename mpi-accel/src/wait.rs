@@ -61,6 +61,12 @@ impl Sleep {
     }
 }
 
+/// Whether a call with these arguments looks only once, and so needs no system call.
+#[inline]
+pub(crate) fn is_glance(limit: Option<Duration>, mask: Option<Signals>) -> bool {
+    limit == Some(Duration::ZERO) && mask.is_none()
+}
+
 /// Waits for at most `limit`, with `mask` as the thread's signal mask if there is one.
 #[inline]
 pub(crate) fn until(
@@ -72,7 +78,7 @@ pub(crate) fn until(
     if result.is_some() {
         return result;
     }
-    if limit == Some(Duration::ZERO) && mask.is_none() {
+    if is_glance(limit, mask) {
         pace::note_idle();
         return None;
     }

@@ -181,10 +181,7 @@ pub fn accepted(fd: RawFd) {
 /// Takes a new descriptor, whose number may have been closed in a way that we did not see.
 pub fn opened(fd: RawFd) {
     if STREAMS.has(fd) && is_owner() {
-        // The old stream must not touch the newcomer.
-        if let Some(stream) = lock::read().stream(Fd(fd)).filter(|it| it.socket().0 == fd) {
-            stream.rename(Fd(-1));
-        }
+        lock::read().sever(Fd(fd));
     }
     closing(fd);
 }

@@ -132,11 +132,16 @@ impl Table {
         }
     }
 
-    /// Lets go of a descriptor that is about to be closed, and leaves its entry for a [sweep](Self::sweep).
-    pub(super) fn disown(&self, fd: Fd) {
+    /// Keeps the stream at `fd` from touching that descriptor again.
+    pub(super) fn sever(&self, fd: Fd) {
         if let Some(stream) = self.stream(fd).filter(|stream| stream.socket() == fd) {
             stream.rename(Fd(-1));
         }
+    }
+
+    /// Lets go of a descriptor that is about to be closed, and leaves its entry for a [sweep](Self::sweep).
+    pub(super) fn disown(&self, fd: Fd) {
+        self.sever(fd);
         STREAMS.set(fd.0, false);
         SETS.set(fd.0, false);
     }

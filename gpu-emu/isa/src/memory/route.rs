@@ -81,10 +81,6 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
         let (lanes, base) = (wave.exec(), wave.read(step.scalars[0], 2));
         let (table, result) = wave.vectors.split();
         let lows = &table[step.sources[0]];
-        // The first two lanes give most other accesses away.
-        if ![0, T::SIZE].contains(&lows[1].wrapping_sub(lows[0])) {
-            return None;
-        }
         let high = match step.space {
             Space::Lds | Space::Based => 0,
             Space::Global | Space::Flat => cpu.uniform(&table[step.sources[0].word(1)])?,

@@ -69,7 +69,7 @@ pub fn epoll_wait(
     limit: Option<Duration>,
     mask: Option<Signals>,
 ) -> Option<Result<usize>> {
-    if limit == Some(Duration::ZERO) && mask.is_none() {
+    if wait::is_glance(limit, mask) {
         // An MPI spins on this, so it takes one visit to the table.
         let result = lock::read().set(Fd(fd))?.collect(Fd(fd), events);
         if result == Ok(0) {

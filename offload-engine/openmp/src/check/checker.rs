@@ -232,8 +232,8 @@ impl Checker {
     /// Tells the device of the new blocks, and poisons what nothing has been copied into.
     pub(super) fn announce(&mut self) {
         for start in std::mem::take(&mut self.unannounced) {
-            let former = self.blocks.former(start);
-            let Some(tracked) = self.blocks.get(start).filter(|it| it.filled.is_some()) else {
+            let found = self.blocks.with_former(start);
+            let Some((tracked, former)) = found.filter(|(it, _)| it.filled.is_some()) else {
                 continue;
             };
             let (Block { kind, purpose, size, .. }, unfilled) =

@@ -134,13 +134,14 @@ impl Blocks {
         self.removed.push_back(removed);
     }
 
-    /// Where the data of the block at `start` was on the device, if it has lately been mapped and unmapped.
-    pub(super) fn former(&self, start: u64) -> Option<u64> {
-        let block = &self.live.get(&start)?.known.block;
+    /// The block at `start`, and where its data was on the device, if that has lately been mapped and unmapped.
+    pub(super) fn with_former(&mut self, start: u64) -> Option<(&mut Tracked, Option<u64>)> {
+        let tracked = self.live.get_mut(&start)?;
         let data = |it: &Block| (it.purpose, it.host, it.size);
+        let own = data(&tracked.known.block);
         let mut recent = self.removed.iter().rev().take(RECENT).map(|it| &it.known.block);
-        let former = recent.find(|it| it.purpose == Purpose::Mapped && data(it) == data(block))?;
-        Some(former.address.get())
+        let former = recent.find(|it| it.purpose == Purpose::Mapped && data(it) == own);
+        Some((tracked, former.map(|it| it.address.get())))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Tracked> {
