@@ -14,13 +14,14 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail};
 use fastrand::Rng;
 use mpi_accel::{Connection, Region};
+use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{Layer, expect_all, some_size};
 use crate::chaos::{Fate, Target};
 use crate::counts::Count;
-use crate::limits;
 use crate::sabotage::skewed;
+use crate::{limits, watch};
 
 /// The table, and 32 slots.
 const REGION_BYTES: u64 = (132 + 32 * 516) << 10;
@@ -49,6 +50,15 @@ pub(crate) fn echo() -> Result<()> {
 }
 
 struct Peer(Child);
+
+impl Peer {
+    fn describe(&mut self) -> String {
+        match self.0.try_wait() {
+            Ok(Some(status)) => format!("the peer has ended with {status}"),
+            _ => format!("the peer has these threads:{}", watch::describe([self.0.id()])),
+        }
+    }
+}
 
 impl Drop for Peer {
     fn drop(&mut self) {
@@ -79,7 +89,8 @@ pub(super) struct Mpi {
     launcher: Launcher,
     region: &'static Region,
     address: SocketAddr,
-    _veteran: (Arc<Target>, Peer),
+    _target: Arc<Target>,
+    veteran: Mutex<Peer>,
 }
 
 impl Layer for Mpi {
@@ -94,12 +105,14 @@ impl Layer for Mpi {
         let launcher = Launcher { library, region: path, _file: file };
         let (peer, address) = launcher.start()?;
         let target = Target::new(peer.0.id(), Fate::Veteran, || true);
-        Ok(Self { launcher, region, address, _veteran: (target, peer) })
+        Ok(Self { launcher, region, address, _target: target, veteran: peer.into() })
     }
 
     fn step(&self, kind: usize, rng: &mut Rng) -> Result<()> {
         if kind == 0 {
-            return talk(&Connection::connect(self.region, self.address)?, rng);
+            let connection = Connection::connect(self.region, self.address);
+            let outcome = connection.map_err(Into::into).and_then(|it| talk(&it, rng));
+            return outcome.with_context(|| self.veteran.lock().describe());
         }
         let (peer, address) = self.launcher.start()?;
         // First, so that the port cannot have passed to another program.
