@@ -12,7 +12,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use offlane_report::Signal;
 use parking_lot::Mutex;
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, WaitId, WaitIdOptions};
 
 use crate::{Exit, signals};
@@ -42,16 +42,13 @@ impl Child {
     }
 
     pub(super) fn kill(&self) {
-        // An error means that it is dead already.
-        let _ = match &*self.0.lock() {
-            Some((_, Some(pidfd)))
-                if process::pidfd_send_signal(pidfd, process::Signal::KILL).is_ok() =>
-            {
-                Ok(())
-            }
-            Some((pid, _)) => process::kill_process(*pid, process::Signal::KILL),
-            None => Ok(()),
-        };
+        let Some((pid, pidfd)) = &*self.0.lock() else { return };
+        match pidfd.as_ref().map(|pidfd| process::pidfd_send_signal(pidfd, process::Signal::KILL)) {
+            // If somebody else has reaped it, its number may be another process's by now.
+            Some(Ok(()) | Err(Errno::SRCH)) => {}
+            // An error here means that it is dead already.
+            _ => _ = process::kill_process(*pid, process::Signal::KILL),
+        }
     }
 
     /// Blocks until the process ends, and reaps it.
