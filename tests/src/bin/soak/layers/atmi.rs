@@ -10,7 +10,6 @@ use fastrand::Rng;
 
 use super::{Layer, expect, expect_all, mix, some_size};
 use crate::counts::Count;
-use crate::limits;
 use crate::sabotage::skewed;
 
 const PROBES: &[u8] = include_bytes!("../../../../tests/atmi/probes.hsaco");
@@ -57,8 +56,7 @@ impl Layer for Atmi {
 
     fn step(&self, kind: usize, rng: &mut Rng) -> Result<()> {
         match kind {
-            // So many threads and small mappings could use up the last page, at which Rust aborts.
-            0 if !limits::memory_is_low() => Machine::start(MODES[rng.usize(..2)])?.run(rng),
+            0 => Machine::start(MODES[rng.usize(..2)])?.run(rng),
             _ => self.0[kind % 2].run(rng),
         }
     }
