@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 use bytemuck::Pod;
 use offlane_hsa::{AgentKind, Grain, Variable};
 use offlane_report::tell;
-use offlane_thread::{Thread, USUAL_STACK_BYTES};
+use offlane_thread::{OWN_STACK_BYTES, Thread};
 use parking_lot::Mutex;
 
 use crate::module::{Modules, find_kernel, find_variable};
@@ -211,7 +211,7 @@ impl Drop for Runtime {
             return scheduler.stop();
         }
         // A task had the last reference, and cannot wait for itself.
-        let _ = Thread::start(c"atmi-stop", USUAL_STACK_BYTES, move || scheduler.stop());
+        let _ = Thread::start(c"atmi-stop", OWN_STACK_BYTES, move || scheduler.stop());
     }
 }
 

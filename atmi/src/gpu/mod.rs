@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use offlane_hsa::{Agent, Condition, Signal};
-use offlane_thread::{Thread, USUAL_STACK_BYTES};
+use offlane_thread::{OWN_STACK_BYTES, Thread};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::fleet::{Ended, Fleet};
@@ -73,7 +73,7 @@ impl Gpus {
         }
         let shared = scheduler.clone();
         let monitor = move || Local::with(|local| shared.gpus.monitor(&shared, local));
-        let thread = Thread::start(c"atmi-monitor", USUAL_STACK_BYTES, monitor);
+        let thread = Thread::start(c"atmi-monitor", OWN_STACK_BYTES, monitor);
         let thread = thread.map_err(Error::no_thread)?;
         *scheduler.gpus.monitor.lock() = Some(thread);
         Ok(())

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread;
 
 use crossbeam_deque::Steal;
+use offlane_thread::USER_STACK_BYTES;
 
 use super::node::node;
 use super::pool::{Entry, Item};
@@ -18,9 +19,6 @@ use super::{Contents, Local, Members, Ready, Scheduler};
 use crate::error::discard;
 use crate::work::Job;
 use crate::{Cause, Error, Result, State, Task};
-
-/// That of a main thread, since C programs' tasks are used to it.
-const STACK_BYTES: usize = 8 << 20;
 
 /// A search lasts about as long as waking a sleeper takes.
 const SEARCH_ROUNDS: u32 = 24;
@@ -63,7 +61,7 @@ impl Scheduler {
         pool.threads.fetch_add(1, SeqCst);
         let live = move || Local::with(|local| Worker::live(local, scheduler));
         let handle =
-            offlane_thread::standard("atmi-worker", STACK_BYTES).and_then(|it| it.spawn(live));
+            offlane_thread::standard("atmi-worker", USER_STACK_BYTES).and_then(|it| it.spawn(live));
         let handle = handle.map_err(|error| {
             pool.threads.fetch_sub(1, SeqCst);
             Error::Start(format!(

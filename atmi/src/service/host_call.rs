@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use offlane_hsa::{Agent, Buffer, Condition, Grain, Signal};
 use offlane_report::tell;
-use offlane_thread::{Thread, USUAL_STACK_BYTES};
+use offlane_thread::{Thread, USER_STACK_BYTES};
 use parking_lot::Mutex;
 
 use super::Services;
@@ -73,7 +73,7 @@ impl HostCalls {
         let (mailbox, services) = (Arc::new(Mailbox::new(agent)?), services.clone());
         let server =
             Server { mailbox: mailbox.clone(), services, messages: HashMap::new(), begun: 0 };
-        let thread = Thread::start(c"atmi-host-calls", USUAL_STACK_BYTES, || server.serve());
+        let thread = Thread::start(c"atmi-host-calls", USER_STACK_BYTES, || server.serve());
         let thread = thread.map_err(Error::no_thread)?;
         Ok(Self { mailbox, thread: Some(thread) })
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use offlane_channel::Futex;
-use offlane_thread::{Thread, USUAL_STACK_BYTES};
+use offlane_thread::{Thread, USER_STACK_BYTES};
 use parking_lot::{Condvar, Mutex};
 
 use super::lane::{Lane, Progress};
@@ -49,7 +49,7 @@ impl Lane {
         if !state.running {
             let lane = self.clone();
             if let Err(error) =
-                Thread::start(c"offlane-notify", USUAL_STACK_BYTES, move || lane.notify())
+                Thread::start(c"offlane-notify", USER_STACK_BYTES, move || lane.notify())
             {
                 drop(state);
                 return dispatch(

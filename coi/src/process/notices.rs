@@ -2,7 +2,7 @@
 
 use std::os::fd::AsFd;
 
-use offlane_thread::{Thread, USUAL_STACK_BYTES};
+use offlane_thread::{OWN_STACK_BYTES, Thread};
 
 use crate::wire::control::{Request, Response, Socket};
 use crate::{DeviceAddress, Error, Process, Result, signals};
@@ -19,7 +19,7 @@ impl Process {
                 listener(word);
             }
         };
-        Thread::start(c"offlane-listen", USUAL_STACK_BYTES, relay)
+        Thread::start(c"offlane-listen", OWN_STACK_BYTES, relay)
             .map_err(Error::os("start a thread for notices"))?;
         self.link.request(Request::Listen, Some(far_end.0.as_fd())).map(drop)
     }

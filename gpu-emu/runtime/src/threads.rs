@@ -8,10 +8,7 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 use std::{io, ptr, thread};
 
-use offlane_thread::Thread;
-
-/// The client's callbacks may count on the stack that a C thread has.
-const STACK: usize = 8 << 20;
+use offlane_thread::{Thread, USER_STACK_BYTES};
 
 /// How long the exit handlers may take when a fault's callback has called `exit`.
 const EXIT_TIME: Duration = Duration::from_secs(3);
@@ -30,7 +27,7 @@ pub(crate) fn spawn(
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
     }
-    let spawned = Thread::start(name, STACK, body);
+    let spawned = Thread::start(name, USER_STACK_BYTES, body);
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     spawned

@@ -11,6 +11,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use offlane_channel::{PAGE, fork_count};
+use offlane_thread::{USER_STACK_BYTES, aside};
 use offlane_trace::Track;
 use parking_lot::ReentrantMutex;
 
@@ -19,9 +20,6 @@ use crate::error::{Error, Result};
 use crate::image::{Image, Module, registry};
 use crate::item::{Item, MapType};
 use crate::libomp::Libomp;
-
-/// For a kernel that needs a thread of its own.
-const STACK_BYTES: usize = 8 << 20;
 
 /// An image's constructors may offload in turn.
 static LOADED: ReentrantMutex<RefCell<Vec<Loaded>>> = ReentrantMutex::new(RefCell::new(Vec::new()));
@@ -51,7 +49,7 @@ pub(crate) fn launch(construct: Construct<'_>) -> Result {
             call();
             return Ok(());
         }
-        offlane_thread::aside(c"offlane-kernel", STACK_BYTES, call)
+        aside(c"offlane-kernel", USER_STACK_BYTES, call)
             .map_err(|error| Error::Invalid(format!("cannot start a thread for a kernel: {error}")))
     })
 }

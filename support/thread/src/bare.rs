@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 use offlane_channel::fork_count;
 
-use crate::USUAL_STACK_BYTES;
+use crate::OWN_STACK_BYTES;
 use crate::room::Room;
 
 type Body<'a> = Box<dyn FnOnce() + Send + 'a>;
@@ -69,7 +69,7 @@ impl Thread {
     /// Whether it is the caller.
     pub fn is_current(&self) -> bool {
         // SAFETY: this has no preconditions.
-        self.id == Some(unsafe { libc::pthread_self() })
+        self.id == Some(unsafe { libc::pthread_self() }) && self.forks == fork_count()
     }
 
     /// Waits for it to end, unless it is the caller or a fork has left it behind.
@@ -81,8 +81,11 @@ impl Thread {
         if !self.is_current()
             && let Some(id) = self.take()
         {
-            // SAFETY: the thread is joinable, and its id has been taken.
-            unsafe { libc::pthread_join(id, null_mut()) };
+            // SAFETY: the thread is joinable, and its id has been taken. Borrows last until it has
+            // ended, so a refusal because it is joining this one is no reason to return.
+            while unsafe { libc::pthread_join(id, null_mut()) } == libc::EDEADLK {
+                std::thread::yield_now();
+            }
         }
     }
 
@@ -129,7 +132,7 @@ pub fn share(name: &'static CStr, helpers: usize, work: impl Fn() + Sync) {
     }
     let mut crew = Crew(Vec::with_capacity(helpers));
     // SAFETY: the crew is dropped before `work`, in a panic too, and joins each thread.
-    let start = |_| unsafe { Thread::start_borrowing(name, USUAL_STACK_BYTES, &work) }.ok();
+    let start = |_| unsafe { Thread::start_borrowing(name, OWN_STACK_BYTES, &work) }.ok();
     crew.0.extend((0..helpers).map_while(start));
     work();
     for thread in &mut crew.0 {

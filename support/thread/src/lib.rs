@@ -1,9 +1,9 @@
-//! Helper threads whose start cannot abort or hang the program that Offlane is part of.
+//! Helper threads whose start cannot abort the program that Offlane is part of.
 //!
 //! One of the standard library's threads starts by mapping a signal stack, and aborts the process if
-//! there is no room for that. It also takes the dynamic linker's lock, which `dlopen` holds while a
-//! library's constructor runs. A [`Thread`] does neither, and is refused unless it would have room
-//! for its first allocations.
+//! there is no room for that. It also takes the dynamic linker's lock, so a library's constructor
+//! cannot wait for it under `dlopen`. A [`Thread`] does neither, and is refused unless it would have
+//! room for its first allocations. Whoever starts the first one does take that lock, for a moment.
 //!
 //! ```
 //! let (sender, receiver) = std::sync::mpsc::channel();
@@ -22,8 +22,11 @@ use std::thread::Builder;
 pub use bare::{Thread, aside, share};
 use room::Room;
 
-/// The stack that the standard library gives a thread.
-pub const USUAL_STACK_BYTES: usize = 2 << 20;
+/// The stack for a thread that runs only Offlane's code.
+pub const OWN_STACK_BYTES: usize = 2 << 20;
+
+/// The stack for a thread that runs the user's code, which may count on what a main thread has.
+pub const USER_STACK_BYTES: usize = 8 << 20;
 
 /// A builder of the standard library's kind of thread, if there is room for one now.
 ///

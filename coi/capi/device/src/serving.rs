@@ -8,11 +8,8 @@ use std::time::Duration;
 
 use coi::device::Server;
 use offlane_coi_common::{Result, Status, guard};
-use offlane_thread::Thread;
+use offlane_thread::{Thread, USER_STACK_BYTES};
 use parking_lot::{Condvar, Mutex};
-
-/// Run-function libraries are loaded on the serving thread, and their constructors expect this much.
-const STACK_BYTES: usize = 8 << 20;
 
 /// How long the host is kept waiting for the program to start its calls. So one that fails at once
 /// fails its creation, and one that needs something of the host first still gets it.
@@ -44,7 +41,7 @@ static CONSTRUCTOR: extern "C" fn() -> Status = connect;
 extern "C" fn connect() -> Status {
     guard(|| {
         let connection = Connection(Server::connect().ok_or(Status::NotInitialized)?);
-        Thread::start(c"offlane-serve", STACK_BYTES, move || connection.serve()).map_err(
+        Thread::start(c"offlane-serve", USER_STACK_BYTES, move || connection.serve()).map_err(
             |error| {
                 Status::ResourceExhausted
                     .because(format_args!("cannot start the sink's thread: {error}"))

@@ -10,7 +10,7 @@ use std::ffi::c_int;
 
 use coi::DeviceAddress;
 use offlane_report::findings::Finding;
-use offlane_thread::{USUAL_STACK_BYTES, aside};
+use offlane_thread::{OWN_STACK_BYTES, aside};
 
 use super::memory;
 use crate::block::{Block, Purpose};
@@ -62,7 +62,7 @@ extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut 
 }
 
 fn report_aside(describe: impl FnOnce() -> Finding + Send) {
-    let _ = aside(c"offlane-explain", USUAL_STACK_BYTES, || _ = explain::report(describe()));
+    let _ = aside(c"offlane-explain", OWN_STACK_BYTES, || _ = explain::report(describe()));
 }
 
 fn device_pointer(device: usize, address: u64, writes: bool, calls: &[u64]) -> Finding {
