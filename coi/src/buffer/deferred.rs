@@ -80,9 +80,10 @@ fn defer(
     job: impl FnOnce() -> Result<()> + Send + 'static,
 ) -> Result<Event> {
     buffers.iter().try_for_each(|buffer| buffer.link().check())?;
+    dependencies.iter().try_for_each(Event::prepare_to_listen)?;
     let done = UserEvent::new();
     let event = done.event();
-    let hazards = order::enter_deferred(buffers, &event);
+    let hazards = order::enter_deferred(buffers, &event, Event::prepare_to_listen)?;
     Event::join(dependencies, &hazards)
         .listen(Event::new_key(), Box::new(move |ready| done.finish(ready.and_then(|()| job()))));
     Ok(event)

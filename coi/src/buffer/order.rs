@@ -91,18 +91,25 @@ impl Buffer {
         }
         // Other threads keep the buffer busy, so queue among them.
         let turn = UserEvent::new();
-        Event::wait_all(&enter_deferred(&[self], &turn.event()), None);
+        Event::wait_all(&enter_deferred(&[self], &turn.event(), |_| Ok(()))?, None);
         self.link().check()?;
         work(lock())
     }
 }
 
-/// Enters a host operation that ends with `done`, and returns what it must wait for.
-pub(super) fn enter_deferred(buffers: &[&Buffer], done: &Event) -> Vec<Event> {
+/// Enters a host operation that ends with `done`, and returns what it must wait for. Nothing is
+/// entered unless `admit` accepts each of those.
+pub(super) fn enter_deferred(
+    buffers: &[&Buffer],
+    done: &Event,
+    admit: impl Fn(&Event) -> Result<()>,
+) -> Result<Vec<Event>> {
     let mut hazards = Vec::new();
-    for mut ledger in lock(&mut buffers.iter().map(|&buffer| (buffer, Access::Write)).collect()) {
+    let mut ledgers = lock(&mut buffers.iter().map(|&buffer| (buffer, Access::Write)).collect());
+    for ledger in &ledgers {
         ledger.usage.hazards(&(0..usize::MAX), Access::Write, None, &mut hazards);
-        ledger.usage.deferred = Some(done.clone());
     }
-    hazards
+    hazards.iter().try_for_each(admit)?;
+    ledgers.iter_mut().for_each(|ledger| ledger.usage.deferred = Some(done.clone()));
+    Ok(hazards)
 }

@@ -120,7 +120,8 @@ impl Event {
     /// Calls `callback` with the outcome, and returns an event that happens after it has returned.
     ///
     /// It runs at once if the event has happened, and otherwise on the thread that signals it or on
-    /// a helper thread of the pipeline. Later callbacks wait for it, so it should be brief.
+    /// a helper thread of the pipeline. Later callbacks wait for it, so it should be brief. If
+    /// that thread cannot be started, it runs at once with [`Error::Os`], before the event has happened.
     pub fn on_done(&self, callback: impl FnOnce(&Result<()>) + Send + 'static) -> Self {
         self.then(move |outcome| {
             callback(&outcome);
@@ -140,6 +141,18 @@ impl Event {
     pub(crate) fn new_key() -> u64 {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         NEXT.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Starts the thread that a listener would need, so that work can be refused before it is queued.
+    /// Otherwise the lack of that thread would pass for a failure of this event.
+    #[doc(hidden)]
+    pub fn prepare_to_listen(&self) -> Result<()> {
+        match &self.0 {
+            Source::Call { lane, call, .. } if !self.is_done() => {
+                lane.attend_to(*call, Self::new_key())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Calls `listener` when the event happens, unless the returned key is forgotten first.

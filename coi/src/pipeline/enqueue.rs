@@ -174,6 +174,9 @@ impl Pipeline {
         });
         let uses: order::Uses<'_> =
             buffers.chain(function.library.iter().map(|it| (&it.token, Access::Read))).collect();
+        let mut followed =
+            launch.dependencies.iter().filter(|it| self.seen_by_device(it).is_none());
+        followed.try_for_each(Event::prepare_to_listen)?;
         let mut earlier = Vec::new();
         if !uses.is_empty() {
             order::enter_call(uses, &self.lane, call, &mut earlier)?;
@@ -186,22 +189,25 @@ impl Pipeline {
         Ok((!required.is_empty() || !earlier.is_empty()).then(|| Event::join(&required, &earlier)))
     }
 
+    /// The lane and the number of the call that `event` is, if the device can wait for that.
+    fn seen_by_device<'a>(&self, event: &'a Event) -> Option<(&'a Arc<Lane>, u64)> {
+        // A gated call may be skipped, and only the host would know.
+        let Source::Call { lane, call, gate: None } = &event.0 else { return None };
+        Arc::ptr_eq(&lane.link, &self.lane.link).then_some((lane, *call))
+    }
+
     /// Has the device wait for those of `events` that it can see, and returns the rest.
     fn await_on_device(&mut self, events: &[Event], call: u64) -> Result<Vec<Event>> {
         let mut rest = Vec::new();
         for event in events {
-            match &event.0 {
-                // A gated call may be skipped, and only the host would know.
-                Source::Call { lane, call: awaited, gate: None }
-                    if Arc::ptr_eq(&lane.link, &self.lane.link) =>
-                {
-                    if !Arc::ptr_eq(lane, &self.lane) && !lane.has_finished(*awaited) {
-                        self.lane.keep(call, lane.region.clone());
-                        let record = Record::Await { lane: lane.address().get(), call: *awaited };
-                        self.queue.push(&self.lane, record, &[])?;
-                    }
-                }
-                _ => rest.push(event.clone()),
+            let Some((lane, awaited)) = self.seen_by_device(event) else {
+                rest.push(event.clone());
+                continue;
+            };
+            if !Arc::ptr_eq(lane, &self.lane) && !lane.has_finished(awaited) {
+                self.lane.keep(call, lane.region.clone());
+                let record = Record::Await { lane: lane.address().get(), call: awaited };
+                self.queue.push(&self.lane, record, &[])?;
             }
         }
         Ok(rest)

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use offlane_channel::Futex;
 use offlane_thread::{Thread, USER_STACK_BYTES};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::lane::{Lane, Progress};
 use crate::event::{Listener, dispatch};
-use crate::{Error, signals};
+use crate::{Error, Result, signals};
 
 #[derive(Default)]
 pub(super) struct Notifier {
@@ -43,22 +43,32 @@ impl Notifier {
 }
 
 impl Lane {
-    /// Has the helper thread call `listener` after call number `call`.
+    /// Has the helper thread call `listener` after call number `call`. If there can be no such
+    /// thread, `listener` is told so at once.
     pub(crate) fn listen(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
+        match self.attended() {
+            Ok(state) => self.enlist(state, call, key, listener),
+            Err(error) => dispatch([listener], &Err(error)),
+        }
+    }
+
+    /// Keeps the helper thread until call number `call` has finished.
+    pub(crate) fn attend_to(self: &Arc<Self>, call: u64, key: u64) -> Result<()> {
+        self.attended().map(|state| self.enlist(state, call, key, Box::new(drop)))
+    }
+
+    fn attended(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
         let mut state = self.notifier.state.lock();
         if !state.running {
             let lane = self.clone();
-            if let Err(error) =
-                Thread::start(c"offlane-notify", USER_STACK_BYTES, move || lane.notify())
-            {
-                drop(state);
-                return dispatch(
-                    [listener],
-                    &Err(Error::os("start a thread for callbacks")(error)),
-                );
-            }
+            Thread::start(c"offlane-notify", USER_STACK_BYTES, move || lane.notify())
+                .map_err(Error::os("start a thread to follow a pipeline"))?;
             state.running = true;
         }
+        Ok(state)
+    }
+
+    fn enlist(&self, mut state: MutexGuard<'_, State>, call: u64, key: u64, listener: Listener) {
         state.listeners.insert((call, key), listener);
         if call < self.notifier.awaited.load(Ordering::Relaxed) {
             self.notifier.awaited.store(call, Ordering::Relaxed);

@@ -91,7 +91,10 @@ impl Pending<'_> {
                 read(reply);
                 Ok(())
             };
-            if let Ok(Err(failure)) = outcome.map(|()| pending.wait_with(deliver)) {
+            // The system's refusal of a thread is the one failure that the call's event does not show.
+            if let Ok(Err(failure)) | Err(failure @ Error::Os { .. }) =
+                outcome.map(|()| pending.wait_with(deliver))
+            {
                 lane.returns.lock().unheard.get_or_insert(failure);
             }
         }));

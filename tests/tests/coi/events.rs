@@ -4,7 +4,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use coi::{Error, Event, Launch, UserEvent};
-use offlane_tests::{MOMENT, PATIENCE, assert_fails};
+use offlane_tests::{MOMENT, PATIENCE, assert_fails, isolated};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{Sink, contents, mixing, number};
 
@@ -95,6 +96,29 @@ fn a_failed_dependency_skips_its_dependents_and_nothing_else() {
     assert_fails(write.wait(), &["dependency failed", "cancelled"]);
     unrelated.wait().unwrap();
     assert_eq!((contents(&buffer), slice), (vec![5], [1]));
+}
+
+#[test]
+fn work_that_no_thread_can_follow_is_refused_and_not_skipped() {
+    isolated("", || {
+        let (mut sink, go) = (Sink::start(), UserEvent::new());
+        let (mix, buffer) = (sink.function("mix"), sink.process.buffer(1).unwrap());
+        let first = sink.submit("mix", mixing(&buffer, 1).after(&go.event())).event();
+        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+        let pages: u64 = sizes.split(' ').next().unwrap().parse().unwrap();
+        let old = getrlimit(Resource::As);
+        setrlimit(Resource::As, Rlimit { current: Some((pages << 12) + (4 << 20)), ..old })
+            .unwrap();
+        let call = sink.pipeline.submit(&mix, mixing(&buffer, 2).after(&first));
+        let write = buffer.write_after(&[], 0, vec![9]);
+        setrlimit(Resource::As, old).unwrap();
+        assert_fails(call, &["a thread", "ulimit -v"]);
+        assert_fails(write, &["a thread", "ulimit -v"]);
+        let again = sink.submit("mix", mixing(&buffer, 2).after(&first));
+        go.signal();
+        again.wait().unwrap();
+        assert_eq!(contents(&buffer), [5]);
+    });
 }
 
 #[test]

@@ -80,6 +80,7 @@ extern "C" fn COIEventRegisterCallback(
         } else if let Some(slot) = slots.get_mut(&id) {
             slot.callback = Some((function, data));
         } else if let Some(event) = target.event().cloned() {
+            event.prepare_to_listen()?;
             slots.insert(id, Slot { callback: Some((function, data)), returned: UserEvent::new() });
             COUNT.fetch_add(1, SeqCst);
             drop(slots);

@@ -136,6 +136,7 @@ impl Order {
         announce: bool,
         start: impl FnOnce(&[Event]) -> Result<Event>,
     ) -> Result {
+        self.dependencies.iter().try_for_each(Event::prepare_to_listen)?;
         let id = fresh_host_id();
         let audience =
             Some(Audience::of(buffers, id)).filter(|audience| announce && !audience.0.is_empty());
