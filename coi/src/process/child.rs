@@ -28,27 +28,45 @@ pub(super) struct Command {
     pub(super) blocked: &'static [c_int],
 }
 
-/// A process id that is held only until it is reaped, so a reused one is never signalled.
 #[derive(Default)]
-pub(super) struct Child(Mutex<Option<(Pid, Option<OwnedFd>)>>);
+pub(super) struct Child(Mutex<Slot>);
 
-impl Child {
-    /// Starts `command`, which inherits `descriptor` under the same number.
-    pub(super) fn start(&self, command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
-        let mut slot = self.0.lock();
-        let pid = spawn(command, descriptor)?;
-        *slot = Some((pid, process::pidfd_open(pid, PidfdFlags::empty()).ok()));
-        Ok(pid)
-    }
+#[derive(Default)]
+struct Slot {
+    /// The id is held only until it is reaped, so a reused one is never signalled.
+    process: Option<(Pid, Option<OwnedFd>)>,
+    /// A very short start timeout can expire before there is anything to kill.
+    is_doomed: bool,
+}
 
-    pub(super) fn kill(&self) {
-        let Some((pid, pidfd)) = &*self.0.lock() else { return };
+impl Slot {
+    fn kill(&mut self) {
+        self.is_doomed = true;
+        let Some((pid, pidfd)) = &self.process else { return };
         match pidfd.as_ref().map(|pidfd| process::pidfd_send_signal(pidfd, process::Signal::KILL)) {
             // If somebody else has reaped it, its number may be another process's by now.
             Some(Ok(()) | Err(Errno::SRCH)) => {}
             // An error here means that it is dead already.
             _ => _ = process::kill_process(*pid, process::Signal::KILL),
         }
+    }
+}
+
+impl Child {
+    /// Starts `command`, which inherits `descriptor` under the same number.
+    pub(super) fn start(&self, command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
+        let mut slot = self.0.lock();
+        let pid = spawn(command, descriptor)?;
+        slot.process = Some((pid, process::pidfd_open(pid, PidfdFlags::empty()).ok()));
+        if slot.is_doomed {
+            slot.kill();
+        }
+        Ok(pid)
+    }
+
+    /// Kills the process, now or as soon as it has been started.
+    pub(super) fn kill(&self) {
+        self.0.lock().kill();
     }
 
     /// Blocks until the process ends, and reaps it.
@@ -58,7 +76,7 @@ impl Child {
         };
         // This returns at the right time even if the status has gone to somebody else.
         let status = wait(WaitIdOptions::NOWAIT).ok().flatten();
-        let pidfd = self.0.lock().take().and_then(|(_, pidfd)| pidfd);
+        let pidfd = self.0.lock().process.take().and_then(|(_, pidfd)| pidfd);
         let Some(status) = status else {
             return pidfd.and_then(|pidfd| status_from(&pidfd)).unwrap_or(Exit::Unknown);
         };
@@ -145,4 +163,22 @@ fn spawn(command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
         status
     };
     Pid::from_raw(pid).filter(|_| status == 0).ok_or_else(|| io::Error::from_raw_os_error(status))
+}
+
+#[test]
+fn only_a_kill_before_the_start_is_made_up_for() {
+    use std::os::fd::AsFd;
+    for (is_doomed, expected) in
+        [(true, Exit::Signal(Signal::new(libc::SIGKILL))), (false, Exit::Code(0))]
+    {
+        let words = [c"sleep", if is_doomed { c"60" } else { c"0.01" }].map(CString::from).into();
+        let command =
+            Command { program: c"sleep".into(), words, environment: Vec::new(), blocked: &[] };
+        let child = Child::default();
+        if is_doomed {
+            child.kill();
+        }
+        let pid = child.start(&command, io::stderr().as_fd()).unwrap();
+        assert_eq!(child.reap(pid), expected);
+    }
 }

@@ -178,10 +178,6 @@ impl Program {
                 let attend = || {
                     let started = link.child.start(&command, far_end.0.as_fd());
                     drop(far_end);
-                    // A very short start timeout can expire before there is anything to kill.
-                    if link.verdict.lock().is_some() {
-                        link.child.kill();
-                    }
                     started
                         .map_err(|error| failure.set(error))
                         .map_or(Exit::Unknown, |pid| link.child.reap(pid))
