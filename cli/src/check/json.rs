@@ -1,11 +1,11 @@
 //! The file of `check --json`. Programs rely on these names, so fields are only ever added.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
 use offlane_report::Frame;
-use offlane_report::findings::{Kind, Severity, Tally};
+use offlane_report::findings::{Kind, OmissionTally, Severity, Tally};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -20,6 +20,12 @@ struct Document<'a> {
 struct Unchecked<'a> {
     reason: &'a str,
     count: u64,
+    kernel: Option<&'a str>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    partly: bool,
+    option: Option<&'a str>,
+    commands: &'a BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +39,7 @@ struct Finding<'a> {
     statement: Statement<'a>,
     notes: Vec<Statement<'a>>,
     help: Option<&'a str>,
+    commands: &'a BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -64,7 +71,7 @@ fn statement<'a>(message: String, place: Option<&'a Frame>, stack: &'a [Frame]) 
     }
 }
 
-fn entry(Tally { finding, count, .. }: &Tally) -> Finding<'_> {
+fn entry(Tally { finding, count, commands, .. }: &Tally) -> Finding<'_> {
     let message = match &*finding.label {
         "" => finding.message.clone(),
         label => format!("{}: {label}", finding.message),
@@ -79,17 +86,31 @@ fn entry(Tally { finding, count, .. }: &Tally) -> Finding<'_> {
         statement: statement(message, finding.place(), &finding.stack),
         notes: notes.collect(),
         help: finding.help.as_deref(),
+        commands,
+    }
+}
+
+fn unchecked(OmissionTally { omission, count, commands, .. }: &OmissionTally) -> Unchecked<'_> {
+    Unchecked {
+        reason: &omission.reason,
+        count: *count,
+        kernel: omission.kernel.as_deref(),
+        file: omission.place.as_ref().map(|(file, _)| &**file),
+        line: omission.place.as_ref().map(|(_, line)| *line),
+        partly: omission.is_partial(),
+        option: omission.option.as_deref(),
+        commands,
     }
 }
 
 pub(super) fn write(
     file: File,
     tallies: &[Tally],
-    unchecked: &BTreeMap<String, u64>,
+    omissions: &[OmissionTally],
     offloaded: bool,
 ) -> io::Result<()> {
     let mut file = BufWriter::new(file);
-    let unchecked = unchecked.iter().map(|(reason, &count)| Unchecked { reason, count }).collect();
+    let unchecked = omissions.iter().map(unchecked).collect();
     let document = Document { findings: tallies.iter().map(entry).collect(), offloaded, unchecked };
     serde_json::to_writer_pretty(&mut file, &document)?;
     writeln!(file)?;

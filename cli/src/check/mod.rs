@@ -5,12 +5,13 @@ mod json;
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Error, Result};
 use offlane_report::findings::{FAILED, Log, Policy, Severity, Suppression, Tally};
-use offlane_report::tell;
+use offlane_report::{Signal, tell};
 
 use crate::child;
 use crate::launch::{self, Launch};
@@ -22,7 +23,7 @@ const NO_POOLS: [(&str, &str); 1] = [("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "
 pub(crate) struct Options {
     #[command(flatten)]
     program: launch::Options,
-    /// Fail on warnings too
+    /// Fail on warnings too, and if a process or a kernel went unchecked
     #[arg(long)]
     strict: bool,
     /// Write the findings to FILE as JSON
@@ -56,25 +57,31 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     launch.command.envs(options.report.then_some((offlane_settings::LIST_MAPPINGS, "1")));
 
     let status = launch.run()?;
-    let (tallies, unchecked, complaint) = (log.merge(), log.unchecked(), launch.complaint());
-    drop(launch);
-    let tallies =
-        tallies.context("cannot read the findings back; did the program empty TMPDIR?")?;
+    let lost = "cannot read the findings back; did the program empty TMPDIR?";
     let (shown, hidden): (Vec<_>, _) =
-        tallies.into_iter().partition(|it| it.suppressed_by.is_none());
-    let unchecked = unchecked.unwrap_or_default();
-    for (reason, count) in &unchecked {
-        tell(format_args!("unchecked: {reason}{}", times(*count)));
+        log.merge().context(lost)?.into_iter().partition(|it| it.suppressed_by.is_none());
+    // After an error the signal is no news, since clients abort on a fault.
+    let has_error = shown.iter().any(|it| it.finding.kind.severity() == Severity::Error);
+    if let Some(signal) = status.signal().filter(|_| !has_error) {
+        let words = [launch.command.get_program()].into_iter().chain(launch.command.get_args());
+        let words = Vec::from_iter(words.map(|it| it.to_string_lossy().into()));
+        let reason = format!("the rest of the run, which {} ended", Signal::new(signal));
+        log.unchecked(&words, &reason).context(lost)?;
     }
+    let (omissions, complaint) = (log.omissions().context(lost)?, launch.complaint());
+    drop(launch);
+    omissions.iter().for_each(tell);
     match &complaint {
         None => summarise(&shown, &hidden, log.policy()),
         Some(complaint) if options.allow_no_offload => tell(complaint),
         Some(complaint) => tell(format_args!("{complaint}\n  --allow-no-offload accepts that")),
     }
-    let has_failed = shown.iter().any(|it| log.policy().fails(&it.finding))
-        || complaint.is_some() && !options.allow_no_offload && status.success();
+    let is_unchecked = complaint.is_some() && !options.allow_no_offload
+        || options.strict && omissions.iter().any(|it| !it.omission.is_partial());
+    let has_failed =
+        shown.iter().any(|it| log.policy().fails(&it.finding)) || is_unchecked && status.success();
     for (file, path) in json.into_iter().zip(&options.json) {
-        let written = json::write(file, &shown, &unchecked, complaint.is_none());
+        let written = json::write(file, &shown, &omissions, complaint.is_none());
         match written.with_context(unwritable(path)) {
             Err(error) if status.success() && !has_failed => return Err(error),
             Err(error) => tell(format_args!("{error:#}")),
@@ -98,12 +105,13 @@ fn summarise(shown: &[Tally], hidden: &[Tally], policy: &Policy) {
     };
     let mut summary = format!("{} and {}", count(Severity::Error), count(Severity::Warning));
     for tally in shown {
-        summary += &format!("\n  {}{}", tally.headline(), times(tally.count));
+        summary += &format!("\n  {}{}", tally.finding.headline(), times(tally.count));
     }
-    for (index, Suppression { origin, .. }) in policy.suppressions.iter().enumerate() {
-        match hidden.iter().filter(|it| it.suppressed_by == Some(index)).count() {
-            0 => {}
-            count => summary += &format!("\n  {count} suppressed by {origin}"),
+    let mut counts = vec![0; policy.suppressions.len()];
+    hidden.iter().filter_map(|it| it.suppressed_by).for_each(|index| counts[index] += 1);
+    for (Suppression { origin, .. }, count) in policy.suppressions.iter().zip(counts) {
+        if count > 0 {
+            summary += &format!("\n  {count} suppressed by {origin}");
         }
     }
     tell(summary);

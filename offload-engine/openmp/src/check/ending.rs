@@ -161,7 +161,7 @@ impl Checker {
             }
         }
         for (what, times) in self.unchecked.drain() {
-            self.recorder.unchecked(what.reason(), times);
+            self.recorder.partly_checked(None, what.reason(), "a smaller input", times);
         }
     }
 }

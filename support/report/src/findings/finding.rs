@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
+use super::render::{nearby, printable};
 use super::user_code::{is_directive, is_runtimes, is_users};
 use crate::Frame;
 
@@ -137,6 +138,17 @@ impl Finding {
     /// The innermost frame in the user's own code, or else the innermost that has a line.
     pub fn place(&self) -> Option<&Frame> {
         place(&self.stack)
+    }
+
+    /// Its kind and its place, for a list.
+    pub fn headline(&self) -> String {
+        let Self { kind, kernel, .. } = self;
+        let place = match (self.place().and_then(|it| it.file.as_deref().zip(it.line)), kernel) {
+            (Some((file, line)), _) => format!(" at {}:{line}", nearby(file)),
+            (None, Some(kernel)) => format!(" in kernel {kernel}"),
+            (None, None) => String::new(),
+        };
+        format!("{}[{kind}]{}", kind.severity(), printable(&place))
     }
 
     /// Whether it is a race of an OpenMP runtime with itself, which no user can mend.

@@ -1,9 +1,11 @@
 //! The file that checked processes append to: the policy, and then a record of JSON on each line.
 //!
 //! A record is one write, and begins with its own newline, so one that was cut short harms no other.
+//! Only the command reads the records, so a process's cost does not depend on what others found.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -11,22 +13,22 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::render::nearby;
-use super::{Finding, Severity, Suppression};
+use super::{Finding, Omission, OmissionTally, Severity, Suppression, marks};
 
 /// What the command was asked, which each process needs to know whether it has failed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
-    /// Whether warnings fail the check.
+    /// Whether warnings, and kernels or processes that went unchecked, fail the check.
     pub strict: bool,
     /// The findings to leave out.
     pub suppressions: Vec<Suppression>,
 }
 
-/// The findings of one run of the command.
+/// The findings of one run of the command. It keeps further files beside its own.
 #[derive(Debug)]
 pub struct Log {
     path: PathBuf,
+    marks_path: PathBuf,
     policy: Policy,
 }
 
@@ -38,26 +40,31 @@ pub struct Tally {
     pub finding: Finding,
     /// How often it happened.
     pub count: u64,
+    /// The command lines of the processes that had it.
+    pub commands: BTreeSet<String>,
     /// The index of the suppression that hides it.
     pub suppressed_by: Option<usize>,
     /// Whether it has been written to the standard error that this process has.
     pub was_shown: bool,
-    pub(super) identity: u64,
 }
 
+/// A `command` is the hash of a line that an earlier `Command` has.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Record {
-    Found { identity: u64, finding: Box<Finding>, suppressed_by: Option<usize>, stream: Stream },
+    Command(String),
+    Found { identity: u64, finding: Box<Finding>, suppressed_by: Option<usize>, command: u64 },
+    Omitted { identity: u64, omission: Omission, times: u64, command: u64 },
     Repeated { identity: u64, times: u64 },
-    Unchecked { reason: String, times: u64 },
 }
 
-/// The device and inode of a standard error.
-pub(super) type Stream = Option<(u64, u64)>;
+/// The same in every process, and never zero.
+pub(super) fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value).max(1)
+}
 
-pub(super) fn own_stream() -> Stream {
-    let metadata = File::from(io::stderr().as_fd().try_clone_to_owned().ok()?).metadata().ok()?;
-    Some((metadata.dev(), metadata.ino()))
+/// The line that a shell would split into `words`.
+pub(super) fn command_line(words: &[String]) -> String {
+    shlex::try_join(words.iter().map(|it| &**it)).unwrap_or_else(|_| words.join(" "))
 }
 
 impl Policy {
@@ -71,19 +78,28 @@ impl Log {
     /// Starts a log at `path`.
     pub fn create(path: &Path, policy: Policy) -> io::Result<Self> {
         std::fs::write(path, serde_json::to_vec(&policy)?)?;
-        Ok(Self { path: std::path::absolute(path)?, policy })
+        Self::at(path, policy)
     }
 
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let mut first = String::new();
         BufReader::new(File::options().read(true).append(true).open(path)?)
             .read_line(&mut first)?;
-        Ok(Self { path: std::path::absolute(path)?, policy: serde_json::from_str(&first)? })
+        Self::at(path, serde_json::from_str(&first)?)
+    }
+
+    fn at(path: &Path, policy: Policy) -> io::Result<Self> {
+        let path = std::path::absolute(path)?;
+        Ok(Self { marks_path: path.with_added_extension("running"), path, policy })
     }
 
     /// Its absolute path.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(super) fn marks_path(&self) -> &Path {
+        &self.marks_path
     }
 
     /// What it was started with.
@@ -97,67 +113,87 @@ impl Log {
         File::options().append(true).open(&self.path)?.write_all(&line)
     }
 
+    /// A file that exists once the finding has been written to the standard error that we have.
+    pub(super) fn shown_path(&self, identity: u64) -> PathBuf {
+        let stream = io::stderr().as_fd().try_clone_to_owned().map(File::from);
+        let stream = stream.and_then(|it| it.metadata()).ok().map(|it| (it.dev(), it.ino()));
+        self.path.with_added_extension(format!("shown-{:x}", hash((identity, stream))))
+    }
+
+    /// Logs that the process with these arguments went unchecked, since it cannot do so itself.
+    pub fn unchecked(&self, words: &[String], reason: &str) -> io::Result<()> {
+        let (line, omission) = (command_line(words), Omission::new(None, reason, None));
+        let (identity, command) = (hash((&omission, &line)), hash(&line));
+        self.append(&Record::Command(line))?;
+        self.append(&Record::Omitted { identity, omission, times: 1, command })
+    }
+
     /// What has been found so far, in the order of its first appearance.
     pub fn merge(&self) -> io::Result<Vec<Tally>> {
-        let (mut tallies, mut indices, ours) = (Vec::<Tally>::new(), HashMap::new(), own_stream());
+        let (mut tallies, mut indices, mut lines) = (Vec::new(), HashMap::new(), HashMap::new());
         for record in self.records()? {
-            match record {
-                Record::Found { identity, finding, suppressed_by, stream } => {
+            match record? {
+                Record::Command(line) => _ = lines.insert(hash(&line), line),
+                Record::Found { identity, finding, suppressed_by, command } => {
                     let index = *indices.entry(identity).or_insert_with(|| {
-                        let (finding, was_shown) = (*finding, false);
                         tallies.push(Tally {
-                            finding,
+                            finding: *finding,
                             count: 0,
+                            commands: BTreeSet::new(),
                             suppressed_by,
-                            was_shown,
-                            identity,
+                            was_shown: self.shown_path(identity).exists(),
                         });
                         tallies.len() - 1
                     });
                     tallies[index].count += 1;
-                    tallies[index].was_shown |= stream == ours;
+                    tallies[index].commands.extend(lines.get(&command).cloned());
                 }
                 Record::Repeated { identity, times } => {
                     if let Some(&index) = indices.get(&identity) {
                         tallies[index].count = tallies[index].count.saturating_add(times);
                     }
                 }
-                Record::Unchecked { .. } => {}
+                Record::Omitted { .. } => {}
             }
         }
         Ok(tallies)
     }
 
-    /// What the checkers had to leave unchecked, and how often.
-    pub fn unchecked(&self) -> io::Result<BTreeMap<String, u64>> {
-        let mut counts = BTreeMap::<_, u64>::new();
+    /// What has gone unchecked so far, with the kernels that have begun and not finished.
+    pub fn omissions(&self) -> io::Result<Vec<OmissionTally>> {
+        // First, since a process that still runs logs an omission before it sets the mark.
+        let marks = marks::left_in(&self.marks_path)?;
+        let mut counts = Vec::from_iter(marks.into_iter().map(|identity| (identity, 1)));
+        let (mut known, mut lines) = (HashMap::new(), HashMap::new());
         for record in self.records()? {
-            if let Record::Unchecked { reason, times } = record {
-                let count = counts.entry(reason).or_default();
-                *count = count.saturating_add(times);
+            match record? {
+                Record::Command(line) => _ = lines.insert(hash(&line), line),
+                Record::Omitted { identity, omission, times, command } => {
+                    known.insert(identity, (omission, command));
+                    counts.push((identity, times));
+                }
+                Record::Repeated { identity, times } => counts.push((identity, times)),
+                Record::Found { .. } => {}
             }
         }
-        Ok(counts)
+        let mut tallies = BTreeMap::new();
+        for (identity, times) in counts.into_iter().filter(|&(_, times)| times > 0) {
+            let Some((omission, command)) = known.get(&identity) else { continue };
+            let tally = tallies.entry(omission).or_insert_with(|| OmissionTally {
+                omission: omission.clone(),
+                count: 0,
+                commands: BTreeSet::new(),
+            });
+            tally.count = tally.count.saturating_add(times);
+            tally.commands.extend(lines.get(command).cloned());
+        }
+        Ok(tallies.into_values().collect())
     }
 
     /// Those that are whole.
-    fn records(&self) -> io::Result<Vec<Record>> {
+    fn records(&self) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
         let lines = BufReader::new(File::open(&self.path)?).split(b'\n').skip(1);
         let parse = |line: Vec<u8>| serde_json::from_slice(&line).ok();
-        lines.filter_map(|line| line.map(parse).transpose()).collect()
-    }
-}
-
-impl Tally {
-    /// Its kind and its place, for a list.
-    pub fn headline(&self) -> String {
-        let Finding { kind, kernel, .. } = &self.finding;
-        let place = self.finding.place().and_then(|it| Some((it.file.as_deref()?, it.line?)));
-        let place = match (place, kernel) {
-            (Some((file, line)), _) => format!(" at {}:{line}", nearby(file)),
-            (None, Some(kernel)) => format!(" in kernel {kernel}"),
-            (None, None) => String::new(),
-        };
-        format!("{}[{kind}]{}", kind.severity(), place.replace(char::is_control, "\u{fffd}"))
+        Ok(lines.filter_map(move |line| line.map(parse).transpose()))
     }
 }

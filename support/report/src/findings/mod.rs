@@ -2,13 +2,16 @@
 //!
 //! The command makes a [`Log`], and names it in the environment. In each process, a checker hands its
 //! [`Finding`]s to the [`Recorder`], which appends each to the log before it returns, so an abort loses
-//! none. The command merges them at the end.
+//! none. What a checker leaves unchecked goes the same way, as an [`Omission`]. The command merges both
+//! at the end.
 
 mod debug_info;
 mod declarations;
 mod exit;
 mod finding;
 mod log;
+mod marks;
+mod omission;
 mod recorder;
 mod render;
 mod suppress;
@@ -18,6 +21,8 @@ pub use debug_info::DebugInfo;
 pub use declarations::{Declared, Element};
 pub use finding::{Finding, Kind, Note, Severity};
 pub use log::{Log, Policy, Tally};
+pub use marks::Running;
+pub use omission::{Omission, OmissionTally};
 pub use recorder::{Receipt, Recorder};
 pub use render::source_line;
 pub use suppress::Suppression;

@@ -48,8 +48,12 @@ impl fmt::Display for Finding {
 }
 
 /// Names come from the program, and must not steer the terminal.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
 fn note<'a>(text: String) -> Element<'a> {
-    Level::NOTE.message(text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}")).into()
+    Level::NOTE.message(Vec::from_iter(text.split('\n').map(printable)).join("\n")).into()
 }
 
 fn located<'a>(stack: &[Frame], label: &'a str, kind: AnnotationKind) -> Vec<Element<'a>> {
@@ -82,7 +86,7 @@ fn located<'a>(stack: &[Frame], label: &'a str, kind: AnnotationKind) -> Vec<Ele
     elements
 }
 
-fn shorten(name: &str) -> String {
+pub(super) fn shorten(name: &str) -> String {
     match name.char_indices().nth(MAX_NAME) {
         Some((end, _)) => format!("{}...", &name[..end]),
         None => name.into(),

@@ -2,6 +2,7 @@
 //!
 //! A line that cannot be understood is an error, since it would otherwise suppress nothing, or too much.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -42,16 +43,54 @@ impl Suppression {
         lines.filter(|(line, _)| !line.trim_matches(is_filler).is_empty()).map(rule).collect()
     }
 
-    /// Whether the pattern is in the name of the kernel, the variable, or any function or `FILE:LINE`.
-    pub(super) fn matches(&self, finding: &Finding) -> bool {
+    /// The words that a text must have whole if the pattern is to match it.
+    fn whole_words(&self) -> impl Iterator<Item = &str> {
+        let parts = self.pattern.split(|it| !is_word(it) && it != '*');
+        parts.filter(|it| !it.is_empty() && !it.contains('*'))
+    }
+}
+
+/// Finds the suppressions that may match a finding, so that a long file costs it no more than a short.
+#[derive(Debug, Default)]
+pub(super) struct Index {
+    /// Each is listed under the rarest of its whole words, or without any under the empty word.
+    by_word: HashMap<String, Vec<usize>>,
+}
+
+impl Index {
+    pub(super) fn new(all: &[Suppression]) -> Self {
+        let (mut uses, mut index) = (HashMap::<_, usize>::new(), Self::default());
+        all.iter()
+            .flat_map(Suppression::whole_words)
+            .for_each(|it| *uses.entry(it).or_default() += 1);
+        for (position, suppression) in all.iter().enumerate() {
+            let rarest = suppression.whole_words().min_by_key(|it| uses[it]).unwrap_or_default();
+            index.by_word.entry(rarest.into()).or_default().push(position);
+        }
+        index
+    }
+
+    /// The first of `all` whose pattern is in the name of the kernel, the variable, or any function
+    /// or `FILE:LINE`.
+    pub(super) fn first_match(&self, all: &[Suppression], finding: &Finding) -> Option<usize> {
         let frames = || finding.stacks().flatten();
         let functions = frames().filter_map(|it| it.function.clone());
         let lines = frames().filter_map(|it| Some(format!("{}:{}", it.file.as_ref()?, it.line?)));
         let names = finding.kernel.iter().chain(&finding.variable).cloned();
-        self.kind.is_none_or(|kind| kind == finding.kind)
-            && (self.pattern == "*"
-                || names.chain(functions).chain(lines).any(|it| has(&it, &self.pattern)))
+        let texts = Vec::from_iter(names.chain(functions).chain(lines));
+        let words = texts.iter().flat_map(|text| text.split(|it| !is_word(it))).chain([""]);
+        let words: HashSet<_> = words.collect();
+        let candidates = words.into_iter().filter_map(|word| self.by_word.get(word)).flatten();
+        let matches = |Suppression { kind, pattern, .. }: &Suppression| {
+            kind.is_none_or(|kind| kind == finding.kind)
+                && (pattern == "*" || texts.iter().any(|text| has(text, pattern)))
+        };
+        candidates.copied().filter(|&position| matches(&all[position])).min()
     }
+}
+
+fn is_word(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
 }
 
 fn is_filler(letter: char) -> bool {
@@ -87,12 +126,13 @@ fn rule(line: &str) -> Result<(Option<Kind>, String), String> {
 
 /// Whether `pattern`, in which `*` is anything, is in `text` and starts and ends with whole words.
 fn has(text: &str, pattern: &str) -> bool {
-    let is_word = |it: Option<char>| it.is_some_and(|it| it.is_alphanumeric() || it == '_');
+    let is_word = |it: Option<char>| it.is_some_and(is_word);
     let is_boundary =
         |at: usize| !is_word(text[..at].chars().next_back()) || !is_word(text[at..].chars().next());
     let (last, mut from) = (pattern.matches('*').count(), 0);
     pattern.split('*').enumerate().filter(|(_, part)| !part.is_empty()).all(|(index, part)| {
-        let mut starts = text[from..].char_indices().map(|(at, _)| from + at);
+        let first = text[from..].find(part).map_or(text.len(), |at| from + at);
+        let mut starts = text[first..].char_indices().map(|(at, _)| first + at);
         let start = starts.find(|&at| {
             text[at..].starts_with(part)
                 && (index > 0 || is_boundary(at))
@@ -110,7 +150,8 @@ mod tests {
     fn hides(text: &str) -> Result<bool, String> {
         let mut finding = race(&[("/work/src/grid.hip", 120)], &[("/work/lib/halo.h", 7)]);
         finding.kernel = Some("void solver::relax<float>(float*, main::{lambda()#1})".into());
-        Ok(Suppression::parse(text, "f")?.iter().any(|it| it.matches(&finding)))
+        let all = Suppression::parse(text, "f")?;
+        Ok(Index::new(&all).first_match(&all, &finding).is_some())
     }
 
     #[test]
