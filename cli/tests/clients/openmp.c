@@ -3,6 +3,7 @@
 #include <math.h>
 #include <omp.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum { COUNT = 1000, BINS = 4 };
 
@@ -54,12 +55,27 @@ static void nested_parallelism(void) {
     printf("bins %d %d %d %d\n", bins[0], bins[1], bins[2], bins[3]);
 }
 
+/* GCC assumes the rate of the GPU's clock, and LLVM asks for it. */
+static void clocks(void) {
+    double first, second, before = omp_get_wtime();
+#pragma omp target map(from : first)
+    first = omp_get_wtime();
+    double least = -omp_get_wtime();
+    usleep(10000);
+    least += omp_get_wtime();
+#pragma omp target map(from : second)
+    second = omp_get_wtime();
+    double most = omp_get_wtime() - before;
+    printf("the clocks %s\n", least <= second - first && second - first <= most ? "agree" : "differ");
+}
+
 int main(void) {
     int on_host = 1;
     for (int i = 0; i < COUNT; i++) numbers[i] = i + 1;
     reductions();
     resident_data();
     nested_parallelism();
+    clocks();
     fflush(stdout);
 #pragma omp target map(from : on_host)
     {

@@ -1,8 +1,10 @@
 // The features of HIP's runtime. It needs two GPUs, and `plugin.hip` built both ways in its folder.
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "cases.hpp"
 
@@ -177,6 +179,38 @@ void two_gpus() {
     CHECK(all_are(first, 13));
 }
 
+void empty_mask() {
+    const uint32_t none = 0;
+    hipStream_t stream;
+    Array<int> values(COUNT);
+    OK(hipExtStreamCreateWithCUMask(&stream, 1, &none));
+    append(values.data, 7, stream);
+    OK(hipStreamSynchronize(stream));
+    CHECK(all_are(values, 7));
+    OK(hipStreamDestroy(stream));
+}
+
+__global__ void read_clock(long long *cycles) { *cycles = clock64(); }
+
+// The time between two kernels lies between the host's times within them and around them.
+void cycle_counter() {
+    using Clock = std::chrono::steady_clock;
+    int kilohertz;
+    OK(hipDeviceGetAttribute(&kilohertz, hipDeviceAttributeClockRate, 0));
+    Array<long long> cycles(2);
+    Clock::time_point before[2], after[2];
+    for (int i : {0, 1}) {
+        usleep(10000);
+        before[i] = Clock::now();
+        read_clock<<<1, 1>>>(cycles.data + i);
+        OK(hipDeviceSynchronize());
+        after[i] = Clock::now();
+    }
+    std::vector<long long> read = cycles.read();
+    std::chrono::duration<double, std::milli> between(double(read[1] - read[0]) / kilohertz);
+    CHECK(before[1] - after[0] <= between && between <= after[1] - before[0]);
+}
+
 void overrun() {
     Array<int> values(COUNT);
     append(values.data + 1, 1);
@@ -186,5 +220,5 @@ void overrun() {
 int main(int, char **arguments) {
     return run(arguments, {CASE(streams_and_events), CASE(fills_and_copies), CASE(pitched_copies), CASE(managed_memory),
                            CASE(pinned_memory), CASE(registered_memory), CASE(heap), CASE(module), CASE(library),
-                           CASE(two_gpus), CASE(overrun)});
+                           CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(overrun)});
 }

@@ -1,12 +1,27 @@
-//! The one clock of the system, its agents and their kernels.
+//! The system's clock, which counts nanoseconds, and the GPUs' slower view of it.
 
 use rustix::time::{ClockId, clock_gettime};
 
-/// Ticks in a second.
+/// The system's ticks in a second.
 pub(crate) const FREQUENCY: u64 = 1_000_000_000;
+
+/// A GPU's ticks in a second. GCC's `omp_get_wtime` assumes this rate, where other clients ask.
+pub(crate) const GPU_FREQUENCY: u64 = 27_000_000;
+
+const TICKS_PER_MICROSECOND: u64 = GPU_FREQUENCY / 1_000_000;
 
 /// Nanoseconds on the monotonic clock.
 pub(crate) fn now() -> u64 {
     let time = clock_gettime(ClockId::Monotonic);
     time.tv_sec.cast_unsigned() * FREQUENCY + time.tv_nsec.cast_unsigned()
+}
+
+/// What a GPU's clock shows at this time of the system's.
+pub(crate) fn to_gpu(nanoseconds: u64) -> u64 {
+    nanoseconds.saturating_mul(TICKS_PER_MICROSECOND) / 1000
+}
+
+/// The system's time when a GPU's clock shows `ticks`.
+pub(crate) fn from_gpu(ticks: u64) -> u64 {
+    ticks.saturating_mul(1000) / TICKS_PER_MICROSECOND
 }

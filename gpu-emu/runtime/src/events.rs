@@ -62,6 +62,7 @@ impl Events {
         handler: impl Fn(i64) -> bool + Send + Sync + 'static,
     ) -> Result {
         self.change(|_| {})?;
+        signal.count_handlers(1);
         Arc::new(Handler { events: self.clone(), signal, condition, handler }).wake();
         Ok(())
     }
@@ -145,6 +146,12 @@ struct Handler<F> {
     signal: Signal,
     condition: Condition,
     handler: F,
+}
+
+impl<F> Drop for Handler<F> {
+    fn drop(&mut self) {
+        self.signal.count_handlers(-1);
+    }
 }
 
 impl<F: Fn(i64) -> bool + Send + Sync + 'static> Wake for Handler<F> {

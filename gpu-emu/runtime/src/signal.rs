@@ -4,11 +4,12 @@
 //! waits on the signal's bell. Everything else leaves a [`Waker`], which is woken once, by the
 //! thread that made the change, and so must only take note.
 
+use std::collections::VecDeque;
 use std::io;
 use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
@@ -17,15 +18,23 @@ use offlane_channel::{Doorbell, Futex, Waiter};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use crate::clock;
 use crate::slab::{Slab, Slot};
 use crate::status::{Result, ensure, refuse};
 
 const WORDS: usize = size_of::<amd_signal_t>() / 8;
 const MAX_SIGNALS: usize = 1 << 20;
 
+/// This many of the latest signals to be destroyed under a handler live on for its sake.
+const MAX_ORPHANS: usize = 1 << 14;
+
 thread_local!(static WAITER: Waiter = Waiter::default());
 
-pub(crate) struct Signals(Slab<Watchers, WORDS, MAX_SIGNALS>);
+pub(crate) struct Signals {
+    slab: Slab<Watchers, WORDS, MAX_SIGNALS>,
+    /// The oldest first.
+    orphans: Mutex<VecDeque<Signal>>,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Signal(Slot<Watchers, WORDS>);
@@ -35,6 +44,10 @@ struct Watchers {
     bell: Doorbell,
     has_wakers: AtomicBool,
     wakers: Mutex<SmallVec<[Waker; 1]>>,
+    /// How many of the client's handlers are registered with it.
+    handlers: AtomicU32,
+    /// Whether the client has destroyed it, and it lives on for a handler.
+    is_orphan: AtomicBool,
     is_doorbell: AtomicBool,
     /// Of a doorbell: one more than the highest index that it has been rung with.
     announced: AtomicU64,
@@ -65,11 +78,11 @@ impl Condition {
 
 impl Signals {
     pub(crate) fn new() -> io::Result<Self> {
-        Slab::new().map(Self)
+        Ok(Self { slab: Slab::new()?, orphans: Mutex::default() })
     }
 
     pub(crate) fn create(&'static self, value: i64) -> Result<Signal> {
-        let slot = self.0.take().ok_or_else(|| {
+        let slot = self.slab.take().ok_or_else(|| {
             let reason = format!("{MAX_SIGNALS} signals exist, which is the limit; destroy some");
             refuse(HSA_STATUS_ERROR_OUT_OF_RESOURCES, reason)
         })?;
@@ -80,6 +93,7 @@ impl Signals {
         let mailbox = slot.address() + offset_of!(amd_signal_t, reserved3) as u64;
         set(offset_of!(amd_signal_t, event_mailbox_ptr), mailbox);
         slot.private().is_doorbell.store(false, Relaxed);
+        slot.private().is_orphan.store(false, Relaxed);
         Ok(Signal(slot))
     }
 
@@ -93,31 +107,47 @@ impl Signals {
 
     /// Whoever still watches it gets a last look at its value.
     pub(crate) fn destroy(&self, signal: Signal) {
-        if self.0.give_back(signal.0) {
+        if self.slab.give_back(signal.0) {
             signal.notify();
         }
     }
 
+    /// The client's destruction. Pending work may yet change the value, and a handler must hear of it.
+    pub(crate) fn release(&self, signal: Signal) {
+        let watchers = signal.0.private();
+        if watchers.handlers.load(SeqCst) == 0 {
+            return self.destroy(signal);
+        }
+        watchers.is_orphan.store(true, Relaxed);
+        let mut orphans = self.orphans.lock();
+        orphans.push_back(signal);
+        let oldest = (orphans.len() > MAX_ORPHANS).then(|| orphans.pop_front()).flatten();
+        drop(orphans);
+        oldest.inspect(|&oldest| self.destroy(oldest));
+    }
+
     pub(crate) fn destroy_all(&'static self) {
-        self.0.live().for_each(|slot| self.destroy(Signal(slot)));
+        self.orphans.lock().clear();
+        self.slab.live().for_each(|slot| self.destroy(Signal(slot)));
     }
 
     /// The signal with this handle, even if it has been destroyed.
     #[inline]
     pub(crate) fn get(&'static self, handle: u64) -> Option<Signal> {
-        self.0.get(handle).map(Signal)
+        self.slab.get(handle).map(Signal)
     }
 
     pub(crate) fn live(&'static self, signal: hsa_signal_t) -> Result<Signal> {
-        self.get(signal.handle).filter(|it| it.is_live()).ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)
+        let is_owned = |it: &Signal| it.is_live() && !it.0.private().is_orphan.load(Relaxed);
+        self.get(signal.handle).filter(is_owned).ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)
     }
 
     pub(crate) fn holding(&'static self, address: u64) -> Option<Signal> {
-        self.0.holding(address).map(Signal)
+        self.slab.holding(address).map(Signal)
     }
 
     pub(crate) fn range(&self) -> std::ops::Range<u64> {
-        self.0.range()
+        self.slab.range()
     }
 }
 
@@ -136,6 +166,11 @@ impl Signal {
 
     pub(crate) fn is_doorbell(self) -> bool {
         self.0.private().is_doorbell.load(Relaxed)
+    }
+
+    /// Counts the handlers that come and go.
+    pub(crate) fn count_handlers(self, change: i32) {
+        self.0.private().handlers.fetch_add(change.cast_unsigned(), SeqCst);
     }
 
     /// The value's bits. Changing them wakes nobody.
@@ -167,17 +202,17 @@ impl Signal {
         before
     }
 
-    /// Marks the end of work that ran from `start` until now.
+    /// Marks the end of work that ran from `start` until now. The signal has both in a GPU's ticks.
     pub(crate) fn complete(self, start: u64) {
-        self.0.word(offset_of!(amd_signal_t, start_ts)).store(start, Relaxed);
-        self.0.word(offset_of!(amd_signal_t, end_ts)).store(crate::clock::now(), Relaxed);
+        self.0.word(offset_of!(amd_signal_t, start_ts)).store(clock::to_gpu(start), Relaxed);
+        self.0.word(offset_of!(amd_signal_t, end_ts)).store(clock::to_gpu(clock::now()), Relaxed);
         self.update(|cell| cell.fetch_sub(1, SeqCst));
     }
 
-    /// The start and the end of the work that last completed it.
+    /// The start and the end of the work that last completed it, on the system's clock.
     pub(crate) fn times(self) -> [u64; 2] {
         [offset_of!(amd_signal_t, start_ts), offset_of!(amd_signal_t, end_ts)]
-            .map(|offset| self.0.word(offset).load(Relaxed))
+            .map(|offset| clock::from_gpu(self.0.word(offset).load(Relaxed)))
     }
 
     /// Of a doorbell: the packets before this index may be looked at.

@@ -64,6 +64,12 @@ void *allocate(hsa_amd_memory_pool_t pool, size_t bytes) {
     return memory;
 }
 
+hsa_amd_pointer_type_t type_of(const void *pointer) {
+    hsa_amd_pointer_info_t info = {.size = sizeof info};
+    OK(hsa_amd_pointer_info(pointer, &info, NULL, NULL, NULL));
+    return info.type;
+}
+
 void await(hsa_signal_t signal, hsa_signal_value_t value) {
     EQUAL(hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_EQ, value, UINT64_MAX,
                                     HSA_WAIT_STATE_BLOCKED), value);

@@ -35,6 +35,7 @@ void start(void);
 hsa_queue_t *new_queue(void);
 hsa_signal_t new_signal(hsa_signal_value_t value);
 void *allocate(hsa_amd_memory_pool_t pool, size_t bytes);
+hsa_amd_pointer_type_t type_of(const void *pointer);
 void await(hsa_signal_t signal, hsa_signal_value_t value);
 
 /* An executable with the code object in that file, which is not yet frozen. */

@@ -46,9 +46,44 @@ CASE(pointer_info_finds_the_allocation_and_honours_the_size) {
     OK(hsa_amd_pointer_info(memory, &info, NULL, NULL, NULL));
     CHECK(info.sizeInBytes == 1000 && !info.userData);
 
+    EQUAL(type_of(memory + 1000), HSA_EXT_POINTER_TYPE_UNKNOWN);
     OK(hsa_amd_memory_pool_free(memory));
-    OK(hsa_amd_pointer_info(memory, &info, NULL, NULL, NULL));
-    EQUAL(info.type, HSA_EXT_POINTER_TYPE_UNKNOWN);
+    EQUAL(type_of(memory), HSA_EXT_POINTER_TYPE_UNKNOWN);
+}
+
+CASE(registering_memory_is_only_a_hint) {
+    start();
+    static char host[64];
+    void *locked;
+    OK(hsa_memory_deregister(host, sizeof host));
+    EQUAL(hsa_memory_register(host, 0), HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    OK(hsa_memory_register(host, sizeof host));
+    EQUAL(type_of(host), HSA_EXT_POINTER_TYPE_UNKNOWN);
+    OK(hsa_amd_memory_lock(host, sizeof host, NULL, 0, &locked));
+    OK(hsa_memory_deregister(host, sizeof host));
+    EQUAL(type_of(host), HSA_EXT_POINTER_TYPE_LOCKED);
+}
+
+CASE(an_integrated_gpu_finds_locked_memory_at_the_hosts_address) {
+    setenv("OFFLANE_GPUS", "igpu", 1);
+    start();
+    static char host[64];
+    void *locked;
+    hsa_amd_pointer_info_t info = {.size = sizeof info};
+    OK(hsa_amd_memory_lock(host, sizeof host, NULL, 0, &locked));
+    OK(hsa_amd_pointer_info(host, &info, NULL, NULL, NULL));
+    CHECK(locked == host && info.agentBaseAddress == host);
+    OK(hsa_amd_memory_unlock(host));
+}
+
+CASE(a_block_that_has_just_been_freed_is_still_copied) {
+    start();
+    uint32_t *cell = allocate(device_pool, 4), in = 5, out = 0;
+    OK(hsa_amd_memory_pool_free(cell));
+    OK(hsa_memory_copy(cell, &in, 4));
+    OK(hsa_memory_copy(&out, cell, 4));
+    EQUAL(out, 5);
+    EQUAL(hsa_amd_memory_pool_free(cell), HSA_STATUS_ERROR_INVALID_ALLOCATION);
 }
 
 static void check_that_a_store_faults(uint32_t *cell) {

@@ -63,6 +63,14 @@ CASE(a_queue_has_amds_layout_and_waits_for_its_doorbell) {
     EQUAL(*(uint16_t *)queue->base_address, HSA_PACKET_TYPE_INVALID);
 }
 
+CASE(a_mask_may_name_no_compute_unit) {
+    start();
+    uint32_t mask = 0, *cell = allocate(host_pool, 4);
+    OK(hsa_amd_queue_cu_set_mask(queue, 32, &mask));
+    await(launch(queue, "store.kd", cell, 9), 0);
+    EQUAL(*cell, 9);
+}
+
 static hsa_status_t note_event(const hsa_amd_event_t *event, void *copy) {
     EQUAL(hsa_signal_load_scacquire(queue_error), 0);
     *(hsa_amd_event_t *)copy = *event;

@@ -88,6 +88,32 @@ CASE(a_handler_is_called_until_it_declines) {
     }
 }
 
+CASE(a_handler_hears_of_work_that_ends_after_its_signal_is_destroyed) {
+    start();
+    watched = new_signal(0), calls = new_signal(0), main_thread = pthread_self();
+    hsa_signal_t gate = new_signal(1), done = new_signal(13);
+    uint32_t *cells = allocate(host_pool, 8);
+    OK(hsa_amd_signal_async_handler(done, HSA_SIGNAL_CONDITION_EQ, 12, count_call, &calls));
+    OK(hsa_amd_memory_async_copy(cells, gpu, cells + 1, cpu, 4, 1, &gate, done));
+    OK(hsa_signal_destroy(done));
+    EQUAL(hsa_signal_destroy(done), HSA_STATUS_ERROR_INVALID_SIGNAL);
+    /* Enough come and go that one would have taken its place. */
+    for (int i = 0; i < 1000; i++) OK(hsa_signal_destroy(new_signal(0)));
+    hsa_signal_store_screlease(gate, 0);
+    await(calls, 1);
+}
+
+CASE(a_signal_has_its_times_in_the_ticks_of_the_gpu) {
+    start();
+    uint64_t before = clock_info(HSA_SYSTEM_INFO_TIMESTAMP), end;
+    hsa_signal_t done = launch(queue, "store.kd", allocate(device_pool, 4), 1);
+    await(done, 0);
+    hsa_amd_profiling_dispatch_time_t time;
+    OK(hsa_amd_profiling_get_dispatch_time(gpu, done, &time));
+    OK(hsa_amd_profiling_convert_tick_to_system_domain(gpu, ((const amd_signal_t *)done.handle)->end_ts, &end));
+    CHECK(before <= time.start && time.end == end && end <= clock_info(HSA_SYSTEM_INFO_TIMESTAMP));
+}
+
 static bool launch_next(hsa_signal_value_t value, void *cells) {
     EQUAL(value, 0);
     await(launch(queue, "copy.kd", (uint32_t *)cells + 1, (uintptr_t)cells), 0);

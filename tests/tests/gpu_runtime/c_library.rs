@@ -62,16 +62,22 @@ cases! {
     a_signal_has_amds_layout_and_every_operation,
     waits_end_at_their_condition_or_their_time,
     a_handler_is_called_until_it_declines,
+    a_handler_hears_of_work_that_ends_after_its_signal_is_destroyed,
+    a_signal_has_its_times_in_the_ticks_of_the_gpu,
     a_handler_may_launch_and_wait,
 
     a_soft_queue_is_left_to_its_client,
     a_queue_has_amds_layout_and_waits_for_its_doorbell,
+    a_mask_may_name_no_compute_unit,
     a_fault_reaches_the_system_handler_and_then_the_queue "GPU memory fault in kernel store",
     a_queue_that_is_destroyed_during_its_event_still_hears_of_it "GPU memory fault in kernel store",
     without_a_callback_a_fault_still_ends_the_wait "GPU memory fault in kernel store",
 
     regions_are_what_gcc_looks_for,
     pointer_info_finds_the_allocation_and_honours_the_size,
+    registering_memory_is_only_a_hint,
+    an_integrated_gpu_finds_locked_memory_at_the_hosts_address,
+    a_block_that_has_just_been_freed_is_still_copied "which has been freed",
     locked_memory_is_reached_until_it_is_unlocked
         "after the range of locked host memory of 64 bytes" "which has been freed",
     fills_and_copies_are_exact_and_timed,

@@ -66,6 +66,8 @@ fn a_report_names_the_nearest_allocation() {
         assert_eq!(bad_access(overrun), (start + 4096, ABSENT));
         assert_eq!(neighbour.to_vec().unwrap(), [0; 1024]);
         drop(cells);
+        // A freed block is out of reach only once others have taken its place.
+        (0..8).for_each(|_| drop(gpu.agent.memory().unwrap().allocate::<u8>(2 << 20)));
         let constant = gpu.code.variable("fixed").unwrap().address();
         for (address, reason) in
             [(start + 8, ABSENT), (16, ABSENT), (constant, HSA_AMD_MEMORY_FAULT_READ_ONLY)]

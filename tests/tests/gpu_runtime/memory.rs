@@ -30,8 +30,27 @@ fn memory_is_committed_when_it_is_touched_and_given_back_when_it_is_freed() {
         let touched: Vec<_> = touched.map(|bytes| pool.zeros::<u8>(bytes).unwrap()).collect();
         assert!(resident() >= before + 60);
         drop(touched);
-        assert!(resident() < before + 16);
+        // The last 16 MiB of small blocks stay reachable.
+        assert!(resident() < before + 16 + 16);
     });
+}
+
+#[test]
+fn a_small_block_stays_reachable_for_a_while_after_it_is_freed() {
+    let said = said_by(&mut alone("", || {
+        let gpu = Gpu::new();
+        let (pool, out) = (gpu.agent.memory().unwrap(), gpu.zeros(1));
+        let read = |address| gpu.run("copy", ONE, &[out.address(), address]);
+        let small = pool.upload(&[17_u32]).unwrap().address();
+        let large = pool.allocate::<u8>(3 << 20).unwrap().address();
+        assert!(read(large).is_err());
+        (0..15).for_each(|_| drop(pool.allocate::<u8>(1 << 20)));
+        read(small).unwrap();
+        assert_eq!(out.to_vec().unwrap(), [17]);
+        drop(pool.allocate::<u8>(1 << 20));
+        assert!(read(small).is_err());
+    }));
+    assert_eq!(said.matches("which has been freed").count(), 2, "{said}");
 }
 
 #[test]

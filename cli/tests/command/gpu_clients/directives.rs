@@ -42,7 +42,7 @@ pub(crate) fn clang_openmp() -> Client {
 
 fn openmp_results(last_lines: &str) -> String {
     format!(
-        "squares {SQUARES}, largest 100\nbefore 1000, after 3001\nbins 25 30 25 20\n{last_lines}"
+        "squares {SQUARES}, largest 100\nbefore 1000, after 3001\nbins 25 30 25 20\nthe clocks agree\n{last_lines}"
     )
 }
 
@@ -51,7 +51,7 @@ fn clangs_openmp_runs_and_its_launches_and_copies_are_traced() {
     let run = clang_openmp().launch(&[], &["./a.out"]);
     let kernels = ["_reductions_l", "_resident_data_l", "_nested_parallelism_l", "_main_l"];
     run.assert_passed(&openmp_results("on the GPU\n"), &kernels);
-    assert_eq!(run.kernels.lines().count(), 5);
+    assert_eq!(run.kernels.lines().count(), 7);
     for direction in ["to device", "from device"] {
         assert!(run.copies.iter().any(|it| it["name"] == direction && it["args"]["bytes"] == 8000));
     }

@@ -100,6 +100,8 @@ fn the_runtime_has_streams_copies_every_kind_of_memory_and_two_gpus() {
         ("pinned_memory", "append_digit"),
         ("registered_memory", "append_digit"),
         ("heap", "unbox"),
+        ("empty_mask", "append_digit"),
+        ("cycle_counter", "read_clock"),
         ("two_gpus", "append_digit"),
     ];
     assert_cases(&runtime(), &[("OFFLANE_GPUS", "2")], &cases);

@@ -129,8 +129,9 @@ fn amd_info(runtime: &Runtime, agent: &Agent, attribute: hsa_agent_info_t, value
         | HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT => value.answer(agent.compute_units),
         // In MHz, and the rate of the clock that kernels read.
         HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY => {
-            value.answer((clock::FREQUENCY / 1_000_000) as u32)
+            value.answer((clock::GPU_FREQUENCY / 1_000_000) as u32)
         }
+        HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY if is_gpu => value.answer(clock::GPU_FREQUENCY),
         HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY => value.answer(clock::FREQUENCY),
         HSA_AMD_AGENT_INFO_DRIVER_NODE_ID | HSA_AMD_AGENT_INFO_DRIVER_UID => {
             value.answer(agent.node)

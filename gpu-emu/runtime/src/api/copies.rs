@@ -43,7 +43,8 @@ fn fill(runtime: &Runtime, to: Destination, value: u32, count: usize) -> Result 
     let (memory, address, size) =
         (runtime.memory(), to.0.address(), (count as u64).saturating_mul(4));
     require(address != 0 && address.is_multiple_of(4))?;
-    if count > 0 && memory.find(address).is_none_or(|it| size > it.end.saturating_sub(address)) {
+    if count > 0 && memory.find_live(address).is_none_or(|it| size > it.end.saturating_sub(address))
+    {
         let (size, place) = (Size(size), memory.locate(address));
         let reason = format!("cannot fill {size} at {address:#x}, outside one allocation: {place}");
         return Err(refuse(HSA_STATUS_ERROR_INVALID_ALLOCATION, reason));

@@ -37,7 +37,7 @@ pub(super) fn agents<'a>(
 }
 
 fn find(runtime: &Runtime, pointer: *const c_void) -> Result<Arc<Allocation>> {
-    runtime.memory().find(pointer as u64 & !MIRROR).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
+    runtime.memory().find_live(pointer as u64 & !MIRROR).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
 }
 
 fn free(runtime: &Runtime, pointer: *mut c_void) -> Result {
@@ -76,18 +76,13 @@ fn allow_access(
     Ok(())
 }
 
-fn register(runtime: &Runtime, pointer: *mut c_void, size: usize) -> Result {
-    if pointer.is_null() {
-        return Ok(());
-    }
-    runtime
-        .memory()
-        .lock(pointer as u64, size as u64, HSA_REGION_GLOBAL_FLAG_FINE_GRAINED, Vec::new())
-        .map(drop)
+/// Only a hint, as in AMD's runtime. It takes a lock to let a discrete GPU reach the memory.
+fn register(_: &Runtime, pointer: *mut c_void, size: usize) -> Result {
+    require(pointer.is_null() || size > 0)
 }
 
-fn deregister(runtime: &Runtime, pointer: *mut c_void, _size: usize) -> Result {
-    unlock(runtime, pointer)
+fn deregister(_: &Runtime, _pointer: *mut c_void, _size: usize) -> Result {
+    Ok(())
 }
 
 fn lock(
@@ -140,11 +135,17 @@ fn lock_as(
         some => some.to_vec(),
     };
     for_agents.put_with(|| {
-        runtime
-            .memory()
-            .lock(pointer as u64, size as u64, flags, allowed)
-            .map(|it| it as *mut c_void)
+        runtime.memory().lock(pointer as u64, size as u64, flags, allowed)?;
+        Ok(locked_address(runtime, pointer))
     })
+}
+
+/// Where the GPUs are told to find locked memory. Those with the full profile use the host's address.
+fn locked_address(runtime: &Runtime, on_host: *mut c_void) -> *mut c_void {
+    match runtime.topology.agents.iter().all(|agent| agent.profile == HSA_PROFILE_FULL) {
+        true => on_host,
+        false => on_host.map_addr(|it| it | MIRROR as usize),
+    }
 }
 
 fn unlock(runtime: &Runtime, pointer: *mut c_void) -> Result {
@@ -165,8 +166,10 @@ fn pointer_info(
         .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?
         .min(size_of::<hsa_amd_pointer_info_t>() as u32);
     require(!pointer.is_null())?;
-    let (found, agents) =
-        find(runtime, pointer).map(|it| describe(runtime, &it)).unwrap_or_default();
+    // The padding can be reached, but is no part of the allocation.
+    let found =
+        find(runtime, pointer).ok().filter(|it| (pointer as u64 & !MIRROR) - it.start < it.size);
+    let (found, agents) = found.map(|it| describe(runtime, &it)).unwrap_or_default();
     info.put_prefix(hsa_amd_pointer_info_t { size, ..found }, size as usize)?;
     if allocator.get().is_err() || !count.is_given() || !accessible.is_given() {
         return Ok(());
@@ -193,12 +196,12 @@ fn describe(
         ),
         Role::Locked(flags) => (HSA_EXT_POINTER_TYPE_LOCKED, cpu, *flags),
     };
-    let mirror = if kind == HSA_EXT_POINTER_TYPE_LOCKED { MIRROR } else { 0 };
+    let is_locked = kind == HSA_EXT_POINTER_TYPE_LOCKED;
     let (notes, base) = (allocation.notes.lock(), allocation.start as *mut c_void);
     let info = hsa_amd_pointer_info_t {
         size: 0,
         kind,
-        agent_base_address: base.map_addr(|it| it | mirror as usize),
+        agent_base_address: if is_locked { locked_address(runtime, base) } else { base },
         host_base_address: base,
         size_in_bytes: allocation.size as usize,
         user_data: Data(notes.user_data).pointer(),

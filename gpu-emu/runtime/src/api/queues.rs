@@ -111,7 +111,8 @@ fn inactivate(runtime: &Runtime, queue: *mut hsa_queue_t) -> Result {
 
 fn set_mask(runtime: &Runtime, queue: Handle, bits: u32, mask: In<u32>) -> Result {
     // HSA asks for whole words, but clients also pass the number of compute units.
-    runtime.queues.get(queue as u64)?.set_mask(mask.slice(bits.div_ceil(32) as usize)?)
+    runtime.queues.get(queue as u64)?.set_mask(mask.slice(bits.div_ceil(32) as usize)?);
+    Ok(())
 }
 
 fn get_mask(runtime: &Runtime, queue: Handle, bits: u32, mask: Out<u32>) -> Result {

@@ -87,7 +87,7 @@ fn destroy(runtime: &Runtime, signal: hsa_signal_t) -> Result {
     require(signal.handle != 0)?;
     let signal = runtime.signals().live(signal)?;
     require(!signal.is_doorbell())?;
-    runtime.signals().destroy(signal);
+    runtime.signals().release(signal);
     Ok(())
 }
 

@@ -186,6 +186,6 @@ fn register_event_handler(
 }
 
 fn convert_tick(runtime: &Runtime, agent: hsa_agent_t, tick: u64, system_tick: Out<u64>) -> Result {
-    runtime.topology.agent(agent)?;
-    system_tick.put(tick)
+    let is_gpu = runtime.topology.agent(agent)?.target.is_some();
+    system_tick.put(if is_gpu { clock::from_gpu(tick) } else { tick })
 }

@@ -209,7 +209,7 @@ unsafe impl Machine for Reach {
     }
 
     fn clock(&mut self) -> u64 {
-        clock::now()
+        clock::to_gpu(clock::now())
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod host;
 mod pages;
+mod retained;
 mod transfer;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -53,7 +54,19 @@ pub(crate) struct Memory {
 struct Table {
     owned: BTreeMap<u64, Arc<Allocation>>,
     locks: host::Locks,
+    retained: retained::Retained,
     freed: VecDeque<Landmark>,
+}
+
+/// The one of `allocations`, which do not overlap, that holds `address`.
+fn holding(allocations: &BTreeMap<u64, Arc<Allocation>>, address: u64) -> Option<&Arc<Allocation>> {
+    allocations.range(..=address).next_back().map(|(_, it)| it).filter(|it| address < it.end)
+}
+
+impl Table {
+    fn live(&self, address: u64) -> Option<&Arc<Allocation>> {
+        holding(&self.owned, address).or_else(|| self.locks.holding(address))
+    }
 }
 
 pub(crate) struct Allocation {
@@ -169,7 +182,13 @@ impl Memory {
         let mut table = self.table.write();
         table.owned.get(&start).filter(|it| may_go(&it.role))?;
         let allocation = table.owned.remove(&start)?;
-        self.bury(&mut table, &allocation);
+        let gone = match !self.is_checked() && retained::Retained::takes(&allocation) {
+            true => table.retained.insert(allocation.clone()),
+            false => vec![allocation.clone()],
+        };
+        gone.iter().for_each(|it| self.bury(&mut table, it));
+        // Giving pages back takes a system call, which no lookup should wait for.
+        drop(table);
         Some(allocation)
     }
 
@@ -178,7 +197,7 @@ impl Memory {
             .freed
             .truncate(if self.is_checked() { REMEMBERED_IF_CHECKED } else { REMEMBERED } - 1);
         allocation.checker.iter().for_each(|checker| checker.freed(allocation.start));
-        table.freed.push_front(Landmark { is_freed: true, ..allocation.landmark() });
+        table.freed.push_front(allocation.freed_landmark());
         self.generation.fetch_add(1, Release);
     }
 
@@ -198,7 +217,7 @@ impl Memory {
 
     /// Lets kernels reach exactly these bytes of the client's, whose neighbours are not theirs.
     ///
-    /// They also appear at a second address, which is returned. HIP 5.2 files locked memory under
+    /// They also appear at a second address, `start | MIRROR`. HIP 5.2 files locked memory under
     /// both, and aborts when it has to remove one twice.
     pub(crate) fn lock(
         &self,
@@ -206,7 +225,7 @@ impl Memory {
         size: u64,
         flags: u32,
         agents: Vec<hsa_agent_t>,
-    ) -> Result<u64> {
+    ) -> Result {
         require(start != 0 && size > 0 && start.saturating_add(size) < ADDRESS_LIMIT)?;
         let mut table = self.table.write();
         for start in [start, start | MIRROR] {
@@ -223,7 +242,7 @@ impl Memory {
                 checker: None,
             });
         }
-        Ok(start | MIRROR)
+        Ok(())
     }
 
     /// When this returns, no kernel is using the lock, so the client may unmap the memory.
@@ -240,11 +259,15 @@ impl Memory {
         Ok(())
     }
 
-    /// The allocation that holds `address`.
+    /// What a kernel or a copy reaches at `address`. It may be a block that has just been freed.
     pub(crate) fn find(&self, address: u64) -> Option<Arc<Allocation>> {
         let table = self.table.read();
-        let below = table.owned.range(..=address).next_back().map(|(_, it)| it);
-        below.filter(|it| address < it.end).or_else(|| table.locks.holding(address)).cloned()
+        table.live(address).or_else(|| table.retained.holding(address)).cloned()
+    }
+
+    /// The allocation that holds `address`, unless it has been freed.
+    pub(crate) fn find_live(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.table.read().live(address).cloned()
     }
 
     /// The client's own memory around `address`, as far as it is mapped now.
@@ -261,7 +284,8 @@ impl Memory {
         let owned = below.rev().take(1).chain(above.take(1)).map(|(_, it)| it);
         let live = owned.chain(table.locks.all()).map(|it| it.landmark());
         let freed = table.freed.iter().copied().filter(|it| it.distance(address) == 0);
-        live.chain(freed).min_by_key(|it| it.distance(address))
+        let retained = table.retained.holding(address).map(|it| it.freed_landmark());
+        live.chain(retained).chain(freed).min_by_key(|it| it.distance(address))
     }
 
     /// Says in words where `address` lies.
@@ -298,6 +322,10 @@ impl Allocation {
         let pages = self.pages.as_ref().filter(|_| address.is_multiple_of(8))?;
         let index = address.checked_sub(pages.range().start)? / 8;
         Some(pages.words().get(index as usize)?.load(Relaxed))
+    }
+
+    fn freed_landmark(&self) -> Landmark {
+        Landmark { is_freed: true, ..self.landmark() }
     }
 
     fn landmark(&self) -> Landmark {

@@ -150,16 +150,14 @@ impl Queue {
         self.mask.lock().clone()
     }
 
-    /// An empty `mask` enables every compute unit.
-    pub(crate) fn set_mask(&self, mask: &[u32]) -> Result {
+    /// A `mask` of no words enables every compute unit. One that names none restricts nothing.
+    pub(crate) fn set_mask(&self, mask: &[u32]) {
         let all = full_mask(self.agent.compute_units);
         let asked = if mask.is_empty() { &all } else { mask }.iter().chain(std::iter::repeat(&0));
         let mask: Vec<_> = all.iter().zip(asked).map(|(all, asked)| all & asked).collect();
         let enabled = mask.iter().map(|word| word.count_ones() as usize).sum();
-        require(enabled > 0)?;
-        self.enabled.store(if mask == all { usize::MAX } else { enabled }, Relaxed);
+        self.enabled.store(if mask == all || enabled == 0 { usize::MAX } else { enabled }, Relaxed);
         *self.mask.lock() = mask;
-        Ok(())
     }
 
     /// A dispatch keeps no more workers busy than this.
