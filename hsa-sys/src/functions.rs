@@ -1,6 +1,7 @@
 //! The one list of HSA's functions.
 //!
-//! It has all that ROCm 6.3 exports, except the finalizer, PC sampling and streaming counters.
+//! It has all that ROCm 7.2 exports, except the finalizer, PC sampling, streaming counters, direct
+//! access to files, and the second versions of the functions for images, samplers and dma-buf.
 
 /// Calls the macro `$expand` with every function of HSA.
 ///
@@ -192,6 +193,11 @@ macro_rules! functions {
                 signal: hsa_signal_t, cond: hsa_signal_condition_t, value: hsa_signal_value_t,
                 handler: hsa_amd_signal_handler, arg: *mut c_void,
             ) -> hsa_status_t;
+            fn hsa_amd_signal_wait_all(
+                signal_count: u32, signals: *mut hsa_signal_t, conds: *mut hsa_signal_condition_t,
+                values: *mut hsa_signal_value_t, timeout_hint: u64, wait_hint: hsa_wait_state_t,
+                satisfying_values: *mut hsa_signal_value_t,
+            ) -> u32;
             fn hsa_amd_signal_wait_any(
                 signal_count: u32, signals: *mut hsa_signal_t, conds: *mut hsa_signal_condition_t,
                 values: *mut hsa_signal_value_t, timeout_hint: u64, wait_hint: hsa_wait_state_t,
@@ -302,6 +308,9 @@ macro_rules! functions {
                 src_agent: hsa_agent_t, size: usize, num_dep_signals: u32,
                 dep_signals: *const hsa_signal_t, completion_signal: hsa_signal_t,
                 engine_id: hsa_amd_sdma_engine_id_t, force_copy_on_sdma: bool,
+            ) -> hsa_status_t;
+            fn hsa_amd_memory_get_preferred_copy_engine(
+                dst_agent: hsa_agent_t, src_agent: hsa_agent_t, recommended_ids_mask: *mut u32,
             ) -> hsa_status_t;
             fn hsa_amd_memory_copy_engine_status(
                 dst_agent: hsa_agent_t, src_agent: hsa_agent_t, engine_ids_mask: *mut u32,

@@ -19,6 +19,7 @@ mod loader;
 mod memory;
 mod queue;
 mod rocm6;
+mod rocm7;
 mod signal;
 mod status;
 
@@ -26,5 +27,6 @@ mod status;
 pub use std::ffi::{c_char, c_int, c_void};
 
 pub use {
-    agent::*, api::*, executable::*, loader::*, memory::*, queue::*, rocm6::*, signal::*, status::*,
+    agent::*, api::*, executable::*, loader::*, memory::*, queue::*, rocm6::*, rocm7::*, signal::*,
+    status::*,
 };

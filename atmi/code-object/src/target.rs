@@ -104,6 +104,17 @@ impl TargetId {
         self.xnack
     }
 
+    /// The generic target that covers this one, with those of its features that it has too.
+    pub fn generic(&self) -> Option<Self> {
+        let row = |name: &str| PROCESSORS.iter().find(|row| row.1 == name);
+        let &(_, processor, features, _) = row(row(&self.processor)?.3)?;
+        Some(Self {
+            processor: processor.into(),
+            sramecc: self.sramecc.filter(|_| features & SRAMECC != 0),
+            xnack: self.xnack.filter(|_| features & XNACK != 0),
+        })
+    }
+
     /// Whether code for this target runs on `agent`.
     pub fn runs_on(&self, agent: &Self) -> bool {
         let covers = |&(_, name, _, generic): &(u8, &str, u8, &str)| {

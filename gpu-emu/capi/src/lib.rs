@@ -1,4 +1,4 @@
-//! `libhsa-runtime64.so.1`: the runtime's table, under every name that ROCm 5.2 to 6.3 exports.
+//! `libhsa-runtime64.so.1`: the runtime's table, under every name that ROCm 5.2 to 7.2 exports.
 //!
 //! A program that binds all its symbols at once must find even those that it never calls.
 
@@ -54,6 +54,9 @@ macro_rules! refuse {
 }
 
 refuse! {
+    hsa_amd_ais_file_read hsa_amd_ais_file_write hsa_amd_portable_export_dmabuf_v2
+    hsa_ext_image_create_v2 hsa_ext_image_data_get_info_v2 hsa_ext_image_destroy_v2
+    hsa_ext_image_mipmap_array_get_level hsa_ext_sampler_create_v2
     hsa_amd_spm_acquire hsa_amd_spm_release hsa_amd_spm_set_dest_buffer
     hsa_ext_program_add_module hsa_ext_program_create hsa_ext_program_destroy
     hsa_ext_program_finalize hsa_ext_program_get_info hsa_ext_program_iterate_modules

@@ -92,4 +92,5 @@ meanings! {
     HSA_STATUS_CU_MASK_REDUCED: "the mask of compute units was narrowed",
     HSA_STATUS_ERROR_OUT_OF_REGISTERS: "a kernel needs too many registers",
     HSA_STATUS_ERROR_RESOURCE_BUSY: "a resource is in use",
+    HSA_STATUS_ERROR_NOT_SUPPORTED: "the agent does not support that",
 }

@@ -18,6 +18,9 @@ pub(crate) const WAVES_PER_COMPUTE_UNIT: u32 = 40;
 pub(crate) const MAX_GROUP_SIZE: u32 = 1024;
 pub(crate) const LDS_BYTES: u64 = 64 << 10;
 
+/// The most scratch memory that a client may let the queues of one GPU keep.
+pub(crate) const MAX_SCRATCH: u64 = 4 << 30;
+
 /// What a GPU has by default, unless the host has less.
 const DEFAULT_MEMORY: u64 = 16 << 30;
 
@@ -52,6 +55,8 @@ pub(crate) struct Agent {
     pub(crate) used: AtomicU64,
     /// Only remembered: emulated memory is always coherent.
     pub(crate) coherency: AtomicU32,
+    /// Only remembered: no queue keeps scratch memory.
+    pub(crate) scratch_limit: AtomicU64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,6 +126,7 @@ impl Topology {
             capacity: memory - memory % crate::memory::GRANULE,
             used: AtomicU64::new(0),
             coherency: AtomicU32::new(HSA_AMD_COHERENCY_TYPE_COHERENT),
+            scratch_limit: AtomicU64::new(MAX_SCRATCH),
         }
     }
 

@@ -1,6 +1,6 @@
 /* Signals, waits and asynchronous handlers. */
 
-#include "case.h"
+#include "newer.h"
 
 #include <hsa/amd_hsa_signal.h>
 #include <pthread.h>
@@ -57,6 +57,14 @@ CASE(waits_end_at_their_condition_or_their_time) {
     pthread_create(&setter, NULL, set_later, &signals[1]);
     EQUAL(hsa_amd_signal_wait_any(2, signals, conditions, operands, UINT64_MAX, hint, &value), 1);
     EQUAL(value, -4);
+    pthread_join(setter, NULL);
+
+    hsa_signal_value_t values[2];
+    EQUAL(hsa_amd_signal_wait_all(2, signals, conditions, operands, limit, hint, values), UINT32_MAX);
+    hsa_signal_t others[2] = {{0}, new_signal(5)};
+    pthread_create(&setter, NULL, set_later, &others[1]);
+    EQUAL(hsa_amd_signal_wait_all(2, others, conditions, operands, UINT64_MAX, hint, values), 0);
+    CHECK(values[0] == 0 && values[1] == -4);
     pthread_join(setter, NULL);
 
     hsa_signal_group_t group;

@@ -1,6 +1,6 @@
 /* Starting, stopping, forking and being refused. */
 
-#include "case.h"
+#include "newer.h"
 
 #include <hsa/hsa_ext_finalize.h>
 #include <sys/wait.h>
@@ -60,6 +60,37 @@ CASE(a_forked_child_starts_its_own_runtime) {
 CASE(the_process_may_exit_while_a_kernel_runs) {
     start();
     EQUAL(hsa_signal_load_scacquire(start_spinning(allocate(host_pool, 4))), 1);
+}
+
+static hsa_status_t append_name(hsa_isa_t isa, void *names) {
+    return hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, strchr(strcat(names, " "), 0));
+}
+
+CASE(a_gpu_lists_its_own_instruction_set_and_then_its_generic_one) {
+    start();
+    char names[256] = "";
+    OK(hsa_agent_iterate_isas(gpu, append_name, names));
+    OK(strcmp(names, " amdgcn-amd-amdhsa--gfx906:sramecc+:xnack- amdgcn-amd-amdhsa--gfx9-generic:xnack-"));
+}
+
+CASE(what_hip_7_asks_for_is_answered) {
+    start();
+    uint64_t most, limit, counters[4], converted;
+    OK(hsa_agent_get_info(gpu, (hsa_agent_info_t)SCRATCH_LIMIT_MAX, &most));
+    EQUAL(hsa_amd_agent_set_async_scratch_limit(gpu, most + 1), HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    OK(hsa_amd_agent_set_async_scratch_limit(gpu, most / 2));
+    OK(hsa_agent_get_info(gpu, (hsa_agent_info_t)SCRATCH_LIMIT_CURRENT, &limit));
+    CHECK(limit > 0 && limit == most / 2);
+
+    OK(hsa_agent_get_info(gpu, (hsa_agent_info_t)CLOCK_COUNTERS, counters));
+    OK(hsa_amd_profiling_convert_tick_to_system_domain(gpu, counters[0], &converted));
+    CHECK(counters[2] - converted < counters[3] / 1000000);
+
+    uint32_t engines = 1;
+    void *memory;
+    OK(hsa_amd_memory_get_preferred_copy_engine(gpu, cpu, &engines));
+    EQUAL(engines, 0);
+    OK(hsa_amd_memory_pool_allocate(host_pool, 4, UNCACHED_FLAG, &memory));
 }
 
 CASE(an_unsupported_function_fails_and_says_so_once) {

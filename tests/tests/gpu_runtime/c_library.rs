@@ -53,6 +53,8 @@ macro_rules! cases {
 cases! {
     starts_are_counted_and_handles_end_with_the_last,
     a_forked_child_starts_its_own_runtime "this process made no such signal",
+    a_gpu_lists_its_own_instruction_set_and_then_its_generic_one,
+    what_hip_7_asks_for_is_answered,
     an_unsupported_function_fails_and_says_so_once
         "hsa_amd_ipc_memory_create is not supported" "hsa_ext_program_destroy is not supported",
     null_and_confused_arguments_are_refused "cannot have 100 packets",

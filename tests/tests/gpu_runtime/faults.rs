@@ -22,6 +22,14 @@ fn bad_access(result: Result<()>) -> (u64, u32) {
     memory.map(|access| (access.address, access.reasons)).expect("an event")
 }
 
+/// The address of a kernel's first instruction.
+fn entry_of(gpu: &Gpu, name: &str) -> u64 {
+    let object = offlane_code_object::CodeObject::parse(crate::KERNELS).unwrap();
+    let table = object.variables().find(|it| it.name == "table").unwrap();
+    let kernel = object.kernels().iter().find(|it| it.name == name).unwrap();
+    gpu.code.variable("table").unwrap().address() - table.address + kernel.descriptor.entry()
+}
+
 const ABSENT: u32 = HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT;
 
 #[test]
@@ -68,9 +76,9 @@ fn a_report_names_the_nearest_allocation() {
         drop(cells);
         // A freed block is out of reach only once others have taken its place.
         (0..8).for_each(|_| drop(gpu.agent.memory().unwrap().allocate::<u8>(2 << 20)));
-        let constant = gpu.code.variable("fixed").unwrap().address();
+        let code = entry_of(&gpu, "store");
         for (address, reason) in
-            [(start + 8, ABSENT), (16, ABSENT), (constant, HSA_AMD_MEMORY_FAULT_READ_ONLY)]
+            [(start + 8, ABSENT), (16, ABSENT), (code, HSA_AMD_MEMORY_FAULT_READ_ONLY)]
         {
             assert_eq!(bad_access(gpu.run("store", ONE, &[address, 1])), (address, reason));
         }

@@ -104,6 +104,15 @@ fn variables_are_initialised_relocated_and_each_executables_own() {
 }
 
 #[test]
+fn a_kernel_may_write_a_constant_as_hips_copies_do() {
+    let gpu = Gpu::new();
+    let (fixed, mut found) = (gpu.code.variable("fixed").unwrap(), [0_u32; 2]);
+    gpu.run("store", ONE, &[fixed.address(), 9]).unwrap();
+    fixed.read(&mut found).unwrap();
+    assert_eq!(found, [9, 7]);
+}
+
+#[test]
 fn a_damaged_code_object_is_refused_with_the_reason() {
     let said = said_by(&mut alone("", || {
         let gpu = Gpu::new();

@@ -36,8 +36,8 @@ OPAQUE(hsa_amd_image_descriptor_t)
 #define SAME(c, ...) static_assert(std::is_same_v<Shape<decltype(c)>, __VA_ARGS__>, #c);
 ";
 
-/// Guards what only newer headers declare. `CPATH` can name such headers.
-const IF_ROCM_6: &str = "#if HSA_AMD_INTERFACE_VERSION_MINOR >= 6";
+/// Guards what only newer headers declare. `CPATH` can name those of ROCm 7.2.
+const IF_ROCM_7: &str = "#if HSA_AMD_INTERFACE_VERSION_MINOR >= 15";
 
 /// The C spelling of a field.
 fn c_field<'a>(structure: &str, field: &'a str) -> &'a str {
@@ -151,7 +151,8 @@ fn assertions() -> String {
     }
     let mut source = String::from(PRELUDE);
     for (file, path) in &files {
-        let guard = if path.ends_with("rocm6.rs") { IF_ROCM_6 } else { "#if 1" };
+        let is_new = path.ends_with("rocm6.rs") || path.ends_with("rocm7.rs");
+        let guard = if is_new { IF_ROCM_7 } else { "#if 1" };
         let checks: String = file.items.iter().map(|item| translator.assertions(item)).collect();
         writeln!(source, "{guard}\n{checks}#endif").unwrap();
     }
@@ -162,7 +163,7 @@ fn assertions() -> String {
         let kind = translator.c_type(&syn::parse_str(signature).unwrap());
         for name in names {
             let is_new = name.starts_with("hsa_amd_") && !debian.contains(&format!("{name}("));
-            let guard = if is_new { IF_ROCM_6 } else { "#if 1" };
+            let guard = if is_new { IF_ROCM_7 } else { "#if 1" };
             writeln!(source, "{guard}\nSAME(&{name}, {kind})\n#endif").unwrap();
         }
     }

@@ -9,7 +9,7 @@ use super::edge::{Data, Info, Out, Visitor, visit};
 use super::{isas, system};
 use crate::runtime::Runtime;
 use crate::status::{Result, require};
-use crate::topology::{Agent, MAX_GROUP_SIZE, WAVE_SIZE, WAVES_PER_COMPUTE_UNIT};
+use crate::topology::{Agent, MAX_GROUP_SIZE, MAX_SCRATCH, WAVE_SIZE, WAVES_PER_COMPUTE_UNIT};
 use crate::{clock, queue};
 
 super::enter! {
@@ -180,6 +180,19 @@ fn amd_info(runtime: &Runtime, agent: &Agent, attribute: hsa_agent_info_t, value
         HSA_AMD_AGENT_INFO_NEAREST_CPU => value.answer(runtime.topology.cpu().handle),
         HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES => value.answer(u64::from(is_integrated)),
         HSA_AMD_AGENT_INFO_AQL_EXTENSIONS => value.answer(0_u64),
+        HSA_AMD_AGENT_INFO_SCRATCH_LIMIT_MAX => value.answer(if is_gpu { MAX_SCRATCH } else { 0 }),
+        HSA_AMD_AGENT_INFO_SCRATCH_LIMIT_CURRENT => {
+            value.answer(if is_gpu { agent.scratch_limit.load(Relaxed) } else { 0 })
+        }
+        HSA_AMD_AGENT_INFO_CLOCK_COUNTERS => {
+            let now = clock::now();
+            value.answer(hsa_amd_clock_counters_t {
+                gpu_clock_counter: if is_gpu { clock::to_gpu(now) } else { now },
+                cpu_clock_counter: now,
+                system_clock_counter: now,
+                system_clock_frequency: clock::FREQUENCY,
+            })
+        }
         _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
     }
 }
@@ -230,7 +243,9 @@ fn set_coherency(runtime: &Runtime, agent: hsa_agent_t, kind: hsa_amd_coherency_
     Ok(())
 }
 
-/// No queue keeps scratch memory, so every limit is met.
-fn set_scratch_limit(runtime: &Runtime, agent: hsa_agent_t, _threshold: usize) -> Result {
-    runtime.topology.agent(agent).map(drop)
+fn set_scratch_limit(runtime: &Runtime, agent: hsa_agent_t, limit: usize) -> Result {
+    let agent = runtime.topology.agent(agent)?;
+    require(limit as u64 <= MAX_SCRATCH)?;
+    agent.scratch_limit.store(limit as u64, Relaxed);
+    Ok(())
 }

@@ -17,6 +17,7 @@ super::enter! {
     hsa_amd_memory_async_copy_on_engine: copy_on_engine,
     hsa_amd_memory_async_copy_rect: copy_box,
     hsa_amd_memory_copy_engine_status: engine_status,
+    hsa_amd_memory_get_preferred_copy_engine: preferred_engine,
     hsa_amd_profiling_async_copy_enable: enable_profiling,
 }
 
@@ -104,6 +105,17 @@ fn copy_on_engine(
 fn engine_status(runtime: &Runtime, to: hsa_agent_t, from: hsa_agent_t, free: Out<u32>) -> Result {
     runtime.topology.agent(to).and(runtime.topology.agent(from))?;
     free.put((1 << ENGINES) - 1)
+}
+
+/// No engine is better than another, which an empty mask says.
+fn preferred_engine(
+    runtime: &Runtime,
+    to: hsa_agent_t,
+    from: hsa_agent_t,
+    mask: Out<u32>,
+) -> Result {
+    runtime.topology.agent(to).and(runtime.topology.agent(from))?;
+    mask.put(0)
 }
 
 fn copy_box(

@@ -352,3 +352,17 @@ impl Callback<unsafe extern "C" fn(*mut c_void, *mut c_void)> {
         self.0.map_or(0, |function| function as usize)
     }
 }
+
+impl<T> Visitor<T> {
+    /// The name of the file that the function was loaded from, without its folder.
+    pub(super) fn library(&self) -> Option<String> {
+        let mut found = std::mem::MaybeUninit::uninit();
+        // SAFETY: `dladdr` only looks the address up. If it succeeds, it has filled in the file's
+        // name, which lasts while the function that the client has just passed stays loaded.
+        let path = unsafe {
+            (libc::dladdr(self.0? as *const c_void, found.as_mut_ptr()) != 0).then_some(())?;
+            CStr::from_ptr(found.assume_init().dli_fname).to_string_lossy()
+        };
+        path.rsplit('/').next().map(String::from)
+    }
+}

@@ -33,6 +33,12 @@ const CONVENTIONS: hsa_isa_info_t = 2;
 const CONVENTION_WAVEFRONT_SIZE: hsa_isa_info_t = 3;
 const CONVENTION_WAVEFRONTS: hsa_isa_info_t = 4;
 
+/// The libraries that are not told of a GPU's generic instruction set, by the start of their names.
+/// ROCm 5's HIP and OpenCL refuse a GPU that has two, and later ones look only at the first. Up to
+/// version 19, LLVM's OpenMP takes the last for the GPU's own.
+const WANT_ONE_ISA: [&str; 4] =
+    ["libamdhip64", "libamdocl64", "libomptarget.rtl.", "libomptarget.so.19"];
+
 static NAMED: Mutex<Vec<TargetId>> = Mutex::new(Vec::new());
 
 pub(super) fn handle(id: &TargetId) -> hsa_isa_t {
@@ -61,7 +67,11 @@ fn iterate(
     visitor: Visitor<hsa_isa_t>,
     data: Data,
 ) -> Result {
-    visit(visitor, data, runtime.topology.agent(agent)?.target_id.as_ref().map(handle))
+    let own = runtime.topology.agent(agent)?.target_id.as_ref();
+    let library = visitor.library().unwrap_or_default();
+    let wants_one = WANT_ONE_ISA.iter().any(|name| library.starts_with(name));
+    let generic = own.and_then(TargetId::generic).filter(|_| !wants_one);
+    visit(visitor, data, own.into_iter().chain(&generic).map(handle))
 }
 
 fn get_indexed_info(

@@ -26,6 +26,9 @@ super::enter! {
     hsa_amd_deregister_deallocation_callback: remove_free_callback,
 }
 
+/// The offset of `registered` in `hsa_amd_pointer_info_t`, where headers before ROCm 7 have padding.
+const REGISTERED: usize = std::mem::offset_of!(hsa_amd_pointer_info_t, global_flags) + 4;
+
 type FreeCallback = Callback<unsafe extern "C" fn(*mut c_void, *mut c_void)>;
 
 /// `handles`, if all are agents.
@@ -171,6 +174,9 @@ fn pointer_info(
         find(runtime, pointer).ok().filter(|it| (pointer as u64 & !MIRROR) - it.start < it.size);
     let (found, agents) = found.map(|it| describe(runtime, &it)).unwrap_or_default();
     info.put_prefix(hsa_amd_pointer_info_t { size, ..found }, size as usize)?;
+    if size as usize > REGISTERED {
+        info.cast().at(REGISTERED).put(found.kind != HSA_EXT_POINTER_TYPE_UNKNOWN)?;
+    }
     if allocator.get().is_err() || !count.is_given() || !accessible.is_given() {
         return Ok(());
     }

@@ -162,7 +162,8 @@ fn allocate_in_pool(
     // They choose among kinds of physical memory, of which we have one.
     let known = HSA_AMD_MEMORY_POOL_PCIE_FLAG
         | HSA_AMD_MEMORY_POOL_CONTIGUOUS_FLAG
-        | HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG;
+        | HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG
+        | HSA_AMD_MEMORY_POOL_UNCACHED_FLAG;
     require(flags & !known == 0)?;
     allocate(runtime, runtime.topology.pool(pool)?, size, &pointer)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hsa_sys::*;
 
@@ -28,6 +28,7 @@ super::enter! {
     hsa_signal_cas_scacq_screl: compare_and_swap,
     hsa_signal_wait_scacquire: wait,
     hsa_amd_signal_wait_any: wait_any,
+    hsa_amd_signal_wait_all: wait_all,
     hsa_signal_group_create: create_group,
     hsa_signal_group_destroy: destroy_group,
     hsa_signal_group_wait_any_scacquire: wait_in_group,
@@ -160,6 +161,33 @@ fn wait_any(
         let (index, found) = signal::wait_any(&waits, limit(timeout))?;
         let _optional = value.put(found);
         Some(places[index] as u32)
+    };
+    wait().unwrap_or(u32::MAX)
+}
+
+/// Zero once each signal has been seen to meet its condition. A null handle counts as met.
+fn wait_all(
+    count: u32,
+    signals: Out<hsa_signal_t>,
+    relations: Out<hsa_signal_condition_t>,
+    operands: Out<i64>,
+    timeout: u64,
+    _hint: hsa_wait_state_t,
+    values: Out<i64>,
+) -> u32 {
+    let wait = || {
+        let conditions = conditions(count as usize, &relations.input(), &operands.input()).ok()?;
+        let (signals, start) = (signals.input(), Instant::now());
+        let given = signals.slice(count as usize).ok()?.iter().zip(conditions);
+        for (place, (&signal, condition)) in given.enumerate() {
+            let left = limit(timeout).map(|it| it.saturating_sub(start.elapsed()));
+            let value = match (signal.handle != 0).then(|| find(signal)).flatten() {
+                Some(signal) => signal::wait_any(&[(signal, condition)], left)?.1,
+                None => 0,
+            };
+            let _optional = values.at(place).put(value);
+        }
+        Some(0)
     };
     wait().unwrap_or(u32::MAX)
 }

@@ -25,6 +25,7 @@ super::enter! {
     hsa_amd_async_function: async_function,
     hsa_amd_register_system_event_handler: register_event_handler,
     hsa_amd_profiling_convert_tick_to_system_domain: convert_tick,
+    hsa_amd_enable_logging: enable_logging,
 }
 
 /// The version of HSA, for the system and for every agent.
@@ -65,7 +66,7 @@ fn get_info(_: &Runtime, attribute: hsa_system_info_t, value: Info) -> Result {
         | HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED
         | HSA_AMD_SYSTEM_INFO_XNACK_ENABLED => value.answer(false),
         HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR => value.answer(1_u16),
-        HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR => value.answer(0_u16),
+        HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR => value.answer(15_u16),
         _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
     }
 }
@@ -183,6 +184,11 @@ fn register_event_handler(
         .events
         .add_system_handler(Arc::new(move |event| _ = callback(event, data.pointer())));
     Ok(())
+}
+
+/// The log is of the packets that AMD's runtime makes for itself, and we make none.
+fn enable_logging(_: &Runtime, flags: *mut u8, _file: *mut c_void) -> Result {
+    require(!flags.is_null())
 }
 
 fn convert_tick(runtime: &Runtime, agent: hsa_agent_t, tick: u64, system_tick: Out<u64>) -> Result {

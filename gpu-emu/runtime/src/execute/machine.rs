@@ -13,6 +13,7 @@ use offlane_check::Watch;
 use offlane_isa::{Code, Fault, MIRROR, Machine, Progress, Span, WorkGroup, Worker};
 
 use crate::clock;
+use crate::loader::Kernel;
 use crate::memory::{Allocation, Memory, Role};
 use crate::process::Slabs;
 use crate::signal::Signal;
@@ -43,6 +44,7 @@ struct Reach {
     /// What the client had mapped when it was asked, which takes long.
     host: Vec<Span>,
     reaches_host: bool,
+    writes_constants: bool,
     /// Signals that the slice may have changed.
     touched: Vec<Signal>,
     has_interrupted: bool,
@@ -57,6 +59,7 @@ impl Core {
             holds_lock: false,
             host: Vec::new(),
             reaches_host: false,
+            writes_constants: false,
             touched: Vec::new(),
             has_interrupted: false,
         };
@@ -70,6 +73,15 @@ impl Core {
         if std::mem::replace(&mut self.grid, grid) != grid && !self.worker.machine().host.is_empty()
         {
             self.worker.machine().host.clear();
+            self.forget();
+        }
+    }
+
+    /// On hardware, any kernel can write a code object's constants. The checker lets only a blit.
+    pub(super) fn set_kernel(&mut self, kernel: &Kernel) {
+        let reach = self.worker.machine();
+        let may = !reach.memory.is_checked() || kernel.is_blit();
+        if std::mem::replace(&mut reach.writes_constants, may) != may {
             self.forget();
         }
     }
@@ -182,11 +194,12 @@ unsafe impl Machine for Reach {
             return header.is_live().then(|| span(header.range(), true));
         }
         let allocation = self.hold(address);
-        match allocation.as_ref().map(|it| (it.start..it.end, &it.role)) {
-            Some((range, Role::Pool(_) | Role::Ring)) => Some(span(range, true)),
-            Some((range, Role::Segment(segment))) => Some(span(range, segment.is_writable)),
+        match allocation.as_ref().map(|it| (it.start..it.end, it)) {
+            Some((range, it)) if it.is_ours() => {
+                Some(span(range, it.is_writable(self.writes_constants)))
+            }
             _ if self.reaches_host && address & MIRROR == 0 => self.host_span(address),
-            Some((range, Role::Locked(_))) => {
+            Some((range, _)) => {
                 let (mapped, mirror) = (self.host_span(address & !MIRROR)?, address & MIRROR);
                 let (start, end) = (mapped.start | mirror, mapped.end | mirror);
                 Some(span(range.start.max(start)..range.end.min(end), mapped.writable))

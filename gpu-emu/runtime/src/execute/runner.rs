@@ -63,6 +63,7 @@ impl Runner {
     /// Returns a runner that has more to do: this one, or the first of the queue's next grid.
     pub(super) fn take_turn(mut self, core: &mut Core) -> Option<Self> {
         core.enter(self.grid.serial, self.grid.queue.agent.reaches_host);
+        core.set_kernel(&self.grid.kernel);
         loop {
             let pause = self.run_guarded(core);
             core.leave();

@@ -189,6 +189,11 @@ impl Kernel {
         *self.number.get_or_init(|| NUMBERED.fetch_add(1, Relaxed))
     }
 
+    /// Whether it is one of those with which HIP and OpenCL carry out the host's copies and fills.
+    pub(crate) fn is_blit(&self) -> bool {
+        self.name.starts_with("__amd_rocclr_")
+    }
+
     pub(crate) fn readable_name(&self) -> String {
         readable(&self.name)
     }
@@ -229,6 +234,10 @@ impl Object {
 }
 
 impl Segment {
+    pub(crate) fn has_code(&self) -> bool {
+        self.code.is_some()
+    }
+
     pub(crate) fn code_at(&self, address: u64) -> Option<Arc<Code>> {
         self.code
             .as_ref()

@@ -312,6 +312,19 @@ impl Role {
 }
 
 impl Allocation {
+    /// False for the client's own memory, which may be unmapped or read-only.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.pages.is_some()
+    }
+
+    /// Whether a kernel may write it, if that kernel `writes_constants`.
+    pub(crate) fn is_writable(&self, writes_constants: bool) -> bool {
+        match &self.role {
+            Role::Segment(it) => it.is_writable || (writes_constants && !it.has_code()),
+            _ => true,
+        }
+    }
+
     /// From now on, the host may write it without a copy.
     pub(crate) fn open_to_host(&self) {
         self.checker.iter().for_each(|it| it.allocated(self.start, self.size, Contents::Host));
