@@ -76,3 +76,11 @@ pub(crate) fn flush_c() {
         }
     }
 }
+
+/// In a device: makes `file` the standard stream with this number.
+pub(crate) fn redirect(stream: std::os::fd::RawFd, file: &std::fs::File) -> rustix::io::Result<()> {
+    match stream {
+        libc::STDOUT_FILENO => rustix::stdio::dup2_stdout(file),
+        _ => rustix::stdio::dup2_stderr(file),
+    }
+}

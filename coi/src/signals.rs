@@ -5,8 +5,7 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
-/// What a terminal sends to its whole foreground group. They are the host's to handle or to die of,
-/// so a device starts with them blocked and then ignores them.
+/// What a terminal sends to its whole foreground group. They are the host's to handle or to die of.
 pub(crate) const FROM_TERMINAL: &[c_int] = &[libc::SIGINT, libc::SIGQUIT, libc::SIGHUP];
 
 /// What a process brings on itself by going wrong.
@@ -20,6 +19,50 @@ pub(crate) const FAULTS: &[c_int] = &[
     libc::SIGSYS,
     libc::SIGXFSZ,
 ];
+
+/// The signals that end a process by default and can be caught, other than the faults.
+pub(crate) fn deadly() -> impl Iterator<Item = c_int> {
+    const OTHERS: &[c_int] = &[
+        libc::SIGTERM,
+        libc::SIGUSR1,
+        libc::SIGUSR2,
+        libc::SIGALRM,
+        libc::SIGVTALRM,
+        libc::SIGPROF,
+        libc::SIGXCPU,
+        libc::SIGIO,
+        libc::SIGPWR,
+        libc::SIGSTKFLT,
+        libc::SIGPIPE,
+    ];
+    // Valgrind keeps the last one for itself.
+    let last = libc::SIGRTMAX() - c_int::from(offlane_settings::involves_valgrind());
+    FROM_TERMINAL.iter().chain(OTHERS).copied().chain(libc::SIGRTMIN()..=last)
+}
+
+/// The bit of `signal` in a mask as `/proc` shows it.
+pub(crate) fn bit(signal: c_int) -> u64 {
+    1 << (signal - 1)
+}
+
+pub(crate) fn has_default_action(signal: c_int) -> bool {
+    // SAFETY: zeros are a valid action, which the call only overwrites.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_DFL
+    }
+}
+
+/// The bits of the deadly signals that this process handles or ignores, or this thread blocks.
+pub(crate) fn taken() -> u64 {
+    let mut blocked = set(&[]);
+    // SAFETY: only writes the initialised set.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked) };
+    // SAFETY: only reads it.
+    let is_blocked = |signal| unsafe { libc::sigismember(&blocked, signal) == 1 };
+    deadly().filter(|&signal| is_blocked(signal) || !has_default_action(signal)).map(bit).sum()
+}
 
 pub(crate) fn set(signals: &[c_int]) -> libc::sigset_t {
     // SAFETY: zeros are the empty set.

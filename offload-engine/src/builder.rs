@@ -204,7 +204,7 @@ impl DeviceBuilder {
         let place = self.seat.map_or(Place::ALONE, |(_, place)| place);
         let mut program = program.role(target_main::ROLE).arg(place.argument());
         if !self.shows_output.map_or_else(settings::shows_device_output, Ok)? {
-            program = program.arg(target_main::SILENT);
+            program = program.arg(target_main::SILENT).own_streams();
         }
         let selected = settings::device_environment(place.index)?;
         if selected.is_some() {

@@ -118,6 +118,10 @@ impl Control {
                 Response::Done
             }
             Request::Keep => Response::Kept { descriptor: file?.into_raw_fd() },
+            Request::Redirect { stream } => {
+                output::redirect(stream, &file?).map_err(|error| error.to_string())?;
+                Response::Done
+            }
             Request::Listen => {
                 notices::install(Socket(file?.into()))?;
                 Response::Done

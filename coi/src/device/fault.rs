@@ -49,11 +49,6 @@ pub(super) fn install(file: File) {
     for &signal in signals::FAULTS {
         handle(signal, on_signal as *const () as usize);
     }
-    // A handler, because programs that a kernel starts would inherit being ignored.
-    for &signal in signals::FROM_TERMINAL.iter().chain(&[libc::SIGPIPE]) {
-        handle(signal, ignore as *const () as usize);
-    }
-    signals::mask(&signals::set(&[]));
     // SAFETY: the function is in the executable or in a library that stays loaded while it serves.
     unsafe { register_on_exit(on_exit, null_mut()) };
 }
@@ -82,13 +77,14 @@ pub(super) fn corrupted_by_call() -> ! {
 }
 
 fn end_corrupted(by_call: bool) -> ! {
-    record(Fault { kind: Fault::CORRUPTION, status: by_call.into(), ..Fault::default() }, |_| ());
+    let (status, lane) = (by_call.into(), LANE.get());
+    record(Fault { kind: Fault::CORRUPTION, status, lane, ..Fault::default() }, |_| ());
     // SAFETY: ends the process without running any more of its code.
     unsafe { libc::_exit(1) }
 }
 
-/// `handler` is `SIG_DFL` or one of the functions below.
-fn handle(signal: c_int, handler: libc::sighandler_t) {
+/// `handler` is `SIG_DFL`, or an async-signal-safe function that takes three arguments.
+pub(super) fn handle(signal: c_int, handler: libc::sighandler_t) {
     let mut sa_mask = signals::all();
     let sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
     // SAFETY: the set is initialised, and each handler is fit to run at any moment.
@@ -102,23 +98,34 @@ fn handle(signal: c_int, handler: libc::sighandler_t) {
     }
 }
 
-extern "C" fn ignore(_: c_int) {}
-
-extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+/// Records `signal`, and has the process die of it when the handler returns.
+pub(super) extern "C" fn on_signal(
+    signal: c_int,
+    info: &libc::siginfo_t,
+    context: &mut libc::ucontext_t,
+) {
     let position @ (instruction, stack_pointer) = x86_64::position(context);
     // SAFETY: both fields are plain integers, and each is used only for the codes that set it.
     let (address, sender) = unsafe { (info.si_addr().addr() as u64, info.si_pid()) };
     let kind = match (signal, info.si_code) {
         (libc::SIGSEGV | libc::SIGBUS, 1..libc::SI_KERNEL) => Fault::ACCESS,
-        (_, ..=0) if sender.cast_unsigned() != std::process::id() => Fault::SENT,
+        (_, libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL)
+            if sender.cast_unsigned() != std::process::id() =>
+        {
+            Fault::SENT
+        }
         _ => Fault::RAISED,
     };
+    // A timer's signal, say, goes to whichever thread will take it, whose stack says nothing.
+    let is_this_threads = kind != Fault::SENT
+        && (signals::FAULTS.contains(&signal) || info.si_code == libc::SI_TKILL);
+    let lane = if is_this_threads { LANE.get() } else { 0 };
     handle(libc::SIGALRM, libc::SIG_DFL);
     // SAFETY: async-signal-safe, and the process is ending anyway.
     unsafe { libc::alarm(RECORDING_SECONDS) };
-    record(Fault { kind, status: signal, address, stack_pointer, lane: 0 }, |file| {
-        if kind == Fault::SENT {
-            return; // The stack of whichever thread took the signal says nothing.
+    record(Fault { kind, status: signal, address, stack_pointer, lane }, |file| {
+        if !is_this_threads {
+            return;
         }
         let mut stack = StackWriter::new(file);
         stack.push(instruction.wrapping_add(1));
@@ -144,7 +151,7 @@ extern "C" fn on_exit(code: c_int, _: *mut c_void) {
     let fault = Fault { kind: Fault::EXIT, status: code & 0xff, ..Fault::default() };
     let blocked = signals::mask(&signals::set(&[libc::SIGXFSZ]));
     if !EXIT_EXPECTED.load(Ordering::Relaxed) {
-        record(fault, |file| StackWriter::new(file).unwind(None));
+        record(Fault { lane: LANE.get(), ..fault }, |file| StackWriter::new(file).unwind(None));
     } else if let Some(file) = own_file() {
         let _ = file.write_all_at(bytemuck::bytes_of(&fault), 0);
     }
@@ -166,7 +173,7 @@ fn record(fault: Fault, details: impl FnOnce(&File)) {
         }
         return;
     }
-    let _ = file.write_all_at(bytemuck::bytes_of(&Fault { lane: LANE.get(), ..fault }), 0);
+    let _ = file.write_all_at(bytemuck::bytes_of(&fault), 0);
     details(file);
 }
 

@@ -10,6 +10,7 @@ mod fault;
 mod functions;
 mod heap_limit;
 mod holds;
+mod host_signals;
 mod invocation;
 mod marker;
 mod notices;
@@ -68,8 +69,8 @@ pub struct Server {
 impl Server {
     /// Takes up the connection, if this process was started as a device.
     ///
-    /// From here on a crash is recorded for the host, Ctrl-C is left to the host, and the process
-    /// dies with the host. Call it early, on the main thread.
+    /// From here on a crash is recorded for the host, signals for the whole job are left to the
+    /// host, and the process dies with the host. Call it early, on the main thread.
     pub fn connect() -> Option<Self> {
         Self::connect_as("")
     }
@@ -145,6 +146,7 @@ fn set_up(socket: &Socket) -> Result<Setup> {
         ));
     };
     fault::install(File::from(fault_file));
+    host_signals::install(&setup);
     outbox::install(File::from(outbox));
     if setup.wait_for_debugger {
         debugger::wait_for_one();

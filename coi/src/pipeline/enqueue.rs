@@ -65,6 +65,12 @@ impl Pipeline {
         if link.ordered_output {
             output::flush_host(link.flushes_rust);
         }
+        if let Some(streams) = &link.streams
+            && (streams.may_have_changed(self.lane.pushed())
+                || self.lane.header().work.has_sleeper())
+        {
+            self.lane.link.follow_streams()?;
+        }
 
         let body_words = Call::body_words(launch.operands.len(), launch.data.len());
         let mut layout =

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, WaitId, WaitIdOptions};
 
+use super::descriptors::{self, Inherited};
 use crate::{Exit, signals};
 
 /// What to run.
@@ -25,7 +26,8 @@ pub(super) struct Command {
     pub(super) words: Vec<CString>,
     pub(super) environment: Vec<CString>,
     /// Signals that start out blocked. Every other one starts as in a new shell.
-    pub(super) blocked: &'static [c_int],
+    pub(super) blocked: Vec<c_int>,
+    pub(super) descriptors: Inherited,
 }
 
 #[derive(Default)]
@@ -137,17 +139,13 @@ fn spawn(command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
         libc::posix_spawn_file_actions_init(actions);
         libc::posix_spawnattr_init(attributes);
         libc::posix_spawnattr_setsigdefault(attributes, &signals::all());
-        libc::posix_spawnattr_setsigmask(attributes, &signals::set(command.blocked));
+        libc::posix_spawnattr_setsigmask(attributes, &signals::set(&command.blocked));
         libc::posix_spawnattr_setflags(
             attributes,
             (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as _,
         );
-        // Duplicating a descriptor onto itself clears close-on-exec, in the child alone.
-        let mut status = libc::posix_spawn_file_actions_adddup2(
-            actions,
-            descriptor.as_raw_fd(),
-            descriptor.as_raw_fd(),
-        );
+        let mut status =
+            descriptors::pass_only(actions, descriptor.as_raw_fd(), &command.descriptors);
         if status == 0 {
             status = libc::posix_spawnp(
                 &mut pid,
@@ -172,8 +170,9 @@ fn only_a_kill_before_the_start_is_made_up_for() {
         [(true, Exit::Signal(Signal::new(libc::SIGKILL))), (false, Exit::Code(0))]
     {
         let words = [c"sleep", if is_doomed { c"60" } else { c"0.01" }].map(CString::from).into();
+        let (environment, blocked, descriptors) = Default::default();
         let command =
-            Command { program: c"sleep".into(), words, environment: Vec::new(), blocked: &[] };
+            Command { program: c"sleep".into(), words, environment, blocked, descriptors };
         let child = Child::default();
         if is_doomed {
             child.kill();

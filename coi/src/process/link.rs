@@ -17,6 +17,7 @@ use std::{fmt, io};
 use parking_lot::{Condvar, Mutex};
 
 use super::child::Child;
+use super::streams::Streams;
 use crate::crash::{Cause, Death};
 use crate::fork::Origin;
 use crate::memory::Arena;
@@ -36,6 +37,8 @@ pub(crate) struct Link {
     pub(crate) ordered_output: bool,
     /// Whether that covers Rust's buffer in the host.
     pub(crate) flushes_rust: bool,
+    /// `None` if the device is not to follow the host's redirections.
+    pub(crate) streams: Option<Streams>,
     pub(crate) function_names: Mutex<HashMap<u32, String>>,
     /// Code that was loaded from memory, by library, kept for symbolising.
     pub(crate) images: Mutex<Vec<(Option<u32>, Arc<File>)>>,
@@ -68,6 +71,7 @@ impl Link {
             outbox: Outbox::new(outbox),
             ordered_output,
             flushes_rust: ordered_output,
+            streams: None,
             function_names: Mutex::default(),
             images: Mutex::default(),
             child: Child::default(),

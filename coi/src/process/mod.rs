@@ -6,9 +6,11 @@
 mod apart;
 mod autopsy;
 mod child;
+mod descriptors;
 mod link;
 mod notices;
 mod program;
+mod streams;
 mod symbols;
 mod warden;
 

@@ -19,6 +19,8 @@ use parking_lot::Mutex;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::child::{self, Command};
+use super::descriptors::Inherited;
+use super::streams::Streams;
 use super::{Link, Process, autopsy, warden};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
@@ -50,6 +52,7 @@ pub struct Program {
     memory_limit: Option<usize>,
     ordered_output: bool,
     prints_from_rust: bool,
+    follows_streams: bool,
     start_timeout: Duration,
     cpus: Option<CpuMask>,
     /// See [`spawn_apart`](Self::spawn_apart).
@@ -83,6 +86,7 @@ impl Program {
             memory_limit: None,
             ordered_output: true,
             prints_from_rust: true,
+            follows_streams: true,
             start_timeout: Duration::from_secs(30),
             cpus: None,
             is_apart: false,
@@ -138,6 +142,12 @@ impl Program {
         Self { prints_from_rust: false, ..self }
     }
 
+    /// Says that the program replaces its standard output and error, so that they are not to follow the host's.
+    #[doc(hidden)]
+    pub fn own_streams(self) -> Self {
+        Self { follows_streams: false, ..self }
+    }
+
     /// Starts it on `cpus`, instead of those of the thread that spawns it.
     #[doc(hidden)]
     pub fn cpus(self, cpus: CpuMask) -> Self {
@@ -165,6 +175,7 @@ impl Program {
 
         let mut link = Link::new(&socket, outbox, self.memory_limit, self.ordered_output);
         link.flushes_rust &= self.prints_from_rust;
+        link.streams = self.follows_streams.then(Streams::current);
         let link = Arc::new(link);
         link.images.lock().extend(image.map(|image| (None, image)));
         let failure = Arc::new(OnceLock::new());
@@ -218,6 +229,8 @@ impl Program {
                     }
                 }
             })?;
+        // A death is for the first use to report.
+        let _ = process.follow_streams();
         Ok(process)
     }
 
@@ -255,6 +268,8 @@ impl Program {
             version: VERSION,
             memory_limit: self.memory_limit,
             wait_for_debugger: offlane_settings::waits_for_debugger()?,
+            host: std::process::id(),
+            host_signals: signals::taken(),
             trace: offlane_trace::log_for_devices()
                 .map_err(Error::Invalid)?
                 .map(|log| (log.into(), std::process::id())),
@@ -303,21 +318,20 @@ impl Program {
             })
         };
         let name = self.arg0.clone().filter(|_| wrapper.is_empty());
-        Ok(Command {
-            program: c_string(wrapper.first().cloned().unwrap_or_else(|| path.clone().into()))?,
-            // A debugger needs its Ctrl-C.
-            blocked: if wrapper.is_empty() { signals::FROM_TERMINAL } else { &[] },
-            words: wrapper
-                .into_iter()
-                .chain([name.unwrap_or(path.into())])
-                .chain(self.arguments.clone())
-                .map(c_string)
-                .collect::<Result<_>>()?,
-            environment: environment
-                .into_iter()
-                .map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
-                .collect::<Result<_>>()?,
-        })
+        let program = c_string(wrapper.first().cloned().unwrap_or_else(|| path.clone().into()))?;
+        let wrapper_words = wrapper.len();
+        let words =
+            wrapper.into_iter().chain([name.unwrap_or(path.into())]).chain(self.arguments.clone());
+        let words: Vec<_> = words.map(c_string).collect::<Result<_>>()?;
+        let environment: Vec<_> = environment
+            .into_iter()
+            .map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
+            .collect::<Result<_>>()?;
+        let texts = [std::slice::from_ref(&program), &words, &environment];
+        let descriptors = Inherited::named_in(texts, &words[..wrapper_words]);
+        // Until the device has its handlers. A debugger needs its Ctrl-C.
+        let blocked = signals::deadly().filter(|_| wrapper_words == 0).collect();
+        Ok(Command { program, words, environment, blocked, descriptors })
     }
 
     fn name(&self) -> String {

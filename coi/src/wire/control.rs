@@ -33,6 +33,9 @@ pub(crate) struct Setup {
     pub(crate) version: u32,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) wait_for_debugger: bool,
+    pub(crate) host: u32,
+    /// The signals that the host handles, ignores or blocks, with signal 1 as the lowest bit.
+    pub(crate) host_signals: u64,
     /// The log to record kernels in, and the host's pid.
     pub(crate) trace: Option<(OsString, u32)>,
 }
@@ -96,6 +99,10 @@ pub(crate) enum Request {
     },
     /// Keep the attached file open, and say its descriptor.
     Keep,
+    /// Make the attached file this standard stream.
+    Redirect {
+        stream: i32,
+    },
     /// Send notices to the attached socket.
     Listen,
     /// Change the holds on an address, and say whether any are left.

@@ -86,6 +86,12 @@ impl Doorbell {
         result
     }
 
+    /// Whether the next ring is likely to make a system call.
+    #[inline]
+    pub fn has_sleeper(&self) -> bool {
+        self.state.load(Ordering::Relaxed) & ASLEEP != 0
+    }
+
     /// Whether the bell was last rung from this CPU, so that spinning would keep the ringer out.
     #[inline]
     pub fn ringer_shares_cpu(&self) -> bool {

@@ -7,6 +7,7 @@ mod devices;
 mod garbage;
 mod globals;
 mod images;
+mod inheritance;
 mod kernels;
 mod lifetime;
 mod output;

@@ -2,12 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::os::unix::process::CommandExt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use offlane_tests::{
-    alone, assert_contains, assert_fails, eventually, isolated, output_of, process_state,
-};
+use offlane_tests::{assert_contains, assert_fails, eventually, isolated, process_state};
 use offload_engine::{Device, kernel};
 use tempfile::tempdir;
 
@@ -141,26 +136,6 @@ fn core_dumps_leave_shared_memory_out() {
             assert_contains(crash_of(device.run(segfault(&mut []))), &["SIGSEGV", "kernels.rs"]);
         },
     );
-}
-
-#[test]
-fn ctrl_c_is_left_to_a_host_that_handles_it() {
-    static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-    extern "C" fn note(_: libc::c_int) {
-        INTERRUPTED.store(true, Relaxed);
-    }
-    let mut host = alone("exec", || {
-        let device = device();
-        assert_eq!(rustix::process::getpgrp(), rustix::process::getpid());
-        // SAFETY: the handler only stores to an atomic, and the group is this test's own.
-        unsafe {
-            libc::signal(libc::SIGINT, note as *const () as usize);
-            libc::kill(0, libc::SIGINT);
-        }
-        eventually(|| INTERRUPTED.load(Relaxed));
-        println!("sum {}", device.run(add(1, 2)).unwrap());
-    });
-    assert_contains(output_of(host.process_group(0)), &["sum 3"]);
 }
 
 #[test]
