@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use hsa_sys::*;
 use offlane_channel::{Doorbell, Futex};
 use offlane_thread::Thread;
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 
 use crate::signal::{Condition, Signal, wait_on};
 use crate::status::{Result, refuse};
-use crate::threads;
+use crate::{exit, handles, threads};
 
 /// How often a signal is looked at once its value's address has been given out.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -41,6 +42,9 @@ pub(crate) struct Events {
 #[derive(Default)]
 struct State {
     calls: VecDeque<Box<dyn FnOnce() + Send>>,
+    is_calling: bool,
+    /// What each registered handler waits for, by its number.
+    awaited: HashMap<u64, (Signal, Condition)>,
     /// Signals that may change without our knowledge.
     polled: Vec<Signal>,
     system_handlers: Vec<SystemHandler>,
@@ -61,9 +65,11 @@ impl Events {
         condition: Condition,
         handler: impl Fn(i64) -> bool + Send + Sync + 'static,
     ) -> Result {
-        self.change(|_| {})?;
+        let number = handles::fresh();
+        exit::install();
+        self.change(|state| _ = state.awaited.insert(number, (signal, condition)))?;
         signal.count_handlers(1);
-        Arc::new(Handler { events: self.clone(), signal, condition, handler }).wake();
+        Arc::new(Handler { events: self.clone(), number, signal, condition, handler }).wake();
         Ok(())
     }
 
@@ -82,6 +88,13 @@ impl Events {
 
     pub(crate) fn system_handlers(&self) -> Vec<SystemHandler> {
         self.state.lock().system_handlers.clone()
+    }
+
+    /// Whether a callback is running, or is about to. A value changes before its handlers are woken.
+    pub(crate) fn has_due_calls(&self) -> bool {
+        let state = self.state.lock();
+        let is_due = |(signal, condition): &(Signal, Condition)| condition.holds(signal.load());
+        state.is_calling || !state.calls.is_empty() || state.awaited.values().any(is_due)
     }
 
     /// Waits for the callback that is running, and forgets the rest.
@@ -129,6 +142,7 @@ impl Events {
             self.has_news.store(false, SeqCst);
             state.polled.retain(|signal| signal.is_live());
             let (call, polled) = (state.calls.pop_front(), state.polled.clone());
+            state.is_calling = call.is_some();
             drop(state);
             let limit = (!polled.is_empty()).then_some(POLL_INTERVAL);
             polled.into_iter().for_each(Signal::notify_of_unseen_stores);
@@ -143,6 +157,7 @@ impl Events {
 /// At any time it is either watching its signal, or on its way to being called.
 struct Handler<F> {
     events: Arc<Events>,
+    number: u64,
     signal: Signal,
     condition: Condition,
     handler: F,
@@ -151,6 +166,7 @@ struct Handler<F> {
 impl<F> Drop for Handler<F> {
     fn drop(&mut self) {
         self.signal.count_handlers(-1);
+        self.events.state.lock().awaited.remove(&self.number);
     }
 }
 

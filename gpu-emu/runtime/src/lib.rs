@@ -23,6 +23,7 @@ mod clock;
 mod copies;
 mod events;
 mod execute;
+mod exit;
 mod fault;
 mod handles;
 mod loader;

@@ -62,6 +62,35 @@ CASE(the_process_may_exit_while_a_kernel_runs) {
     EQUAL(hsa_signal_load_scacquire(start_spinning(allocate(host_pool, 4))), 1);
 }
 
+static atomic_int handled;
+
+static bool handle_slowly(hsa_signal_value_t value, void *unused) {
+    (void)value, (void)unused;
+    usleep(MOMENT);
+    handled++;
+    return false;
+}
+
+static void launch_with_a_handler(void) {
+    hsa_signal_t done = enqueue(queue, find(kernels, "store.kd"), allocate(device_pool, 4), 1);
+    OK(hsa_amd_signal_async_handler(done, HSA_SIGNAL_CONDITION_EQ, 0, handle_slowly, NULL));
+    ring(queue);
+    await(done, 0);
+}
+
+/* Stands for HIP's destructors, which wait for the GPU and then free what handlers use. */
+static void tear_down(void) {
+    if (handled != 1) _exit(1);
+    launch_with_a_handler();
+    if (handled != 2) _exit(2);
+}
+
+CASE(handlers_that_are_due_run_before_the_exit_goes_on) {
+    atexit(tear_down);
+    start();
+    launch_with_a_handler();
+}
+
 static hsa_status_t append_name(hsa_isa_t isa, void *names) {
     return hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, strchr(strcat(names, " "), 0));
 }

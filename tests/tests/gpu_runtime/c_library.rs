@@ -60,6 +60,7 @@ cases! {
     null_and_confused_arguments_are_refused "cannot have 100 packets",
     a_callback_cannot_block_a_shut_down "a callback cannot call hsa_init",
     the_process_may_exit_while_a_kernel_runs,
+    handlers_that_are_due_run_before_the_exit_goes_on,
 
     a_signal_has_amds_layout_and_every_operation,
     waits_end_at_their_condition_or_their_time,

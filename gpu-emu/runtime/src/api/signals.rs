@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use hsa_sys::*;
 
 use super::edge::{Callback, Data, In, Out};
+use crate::exit::after_callbacks;
 use crate::process::Process;
 use crate::runtime::Runtime;
 use crate::signal::{self, Condition, Signal};
@@ -16,7 +17,7 @@ super::enter! {
     hsa_signal_create: create,
     hsa_amd_signal_create: create_with_attributes,
     hsa_signal_destroy: destroy,
-    hsa_signal_load_scacquire: |signal: hsa_signal_t| find(signal).map_or(0, Signal::load),
+    hsa_signal_load_scacquire: |signal: hsa_signal_t| after_callbacks(find(signal).map_or(0, Signal::load)),
     hsa_signal_store_screlease: |signal: hsa_signal_t, value: i64| _ = find(signal).map(|it| it.store(value)),
     hsa_signal_silent_store_screlease: silent_store,
     hsa_signal_exchange_scacq_screl: |signal: hsa_signal_t, value: i64| apply(signal, AtomicU64::swap, value),
@@ -127,7 +128,7 @@ fn wait(
     _hint: hsa_wait_state_t,
 ) -> i64 {
     match (find(signal), Condition::new(relation, operand)) {
-        (Some(signal), Ok(condition)) => signal.wait(condition, limit(timeout)),
+        (Some(signal), Ok(condition)) => after_callbacks(signal.wait(condition, limit(timeout))),
         (signal, _) => signal.map_or(0, Signal::load),
     }
 }
