@@ -2,19 +2,22 @@
 //! standard error went elsewhere, the counts and the verdict.
 
 mod json;
+mod json_file;
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Context, Error, Result};
-use offlane_report::findings::{FAILED, Log, Policy, Severity, Suppression, Tally};
-use offlane_report::{Signal, tell};
+use anyhow::{Context, Error, Result, bail};
+use offlane_report::findings::{FAILED, Log, OmissionTally, Policy, Severity, Suppression, Tally};
+use offlane_report::{Output, Signal, tell};
 
+use self::json::Document;
+use self::json_file::JsonFile;
 use crate::child;
 use crate::launch::{self, Launch};
+use crate::run::{RecordingOptions, settle};
 
 /// A client's own pool rounds sizes up and reuses what was freed. A user's value is left alone.
 const NO_POOLS: [(&str, &str); 1] = [("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0")];
@@ -26,12 +29,11 @@ pub(crate) struct Options {
     /// Fail on warnings too, and if a process or a kernel went unchecked
     #[arg(long)]
     strict: bool,
-    /// Write the findings to FILE as JSON
+    /// Write the findings to FILE as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// List the OpenMP mappings that are left at exit
-    #[arg(long)]
-    report: bool,
+    #[command(flatten)]
+    recording: RecordingOptions,
     /// Do not fail because nothing was offloaded
     #[arg(long)]
     allow_no_offload: bool,
@@ -40,23 +42,64 @@ pub(crate) struct Options {
     suppressions: Vec<PathBuf>,
 }
 
+/// What a run has shown.
+struct Outcome {
+    status: ExitStatus,
+    /// Whether the trace and the report could be written.
+    recorded: Result<()>,
+    policy: Policy,
+    shown: Vec<Tally>,
+    hidden: Vec<Tally>,
+    omissions: Vec<OmissionTally>,
+    /// That nothing was offloaded, and why.
+    complaint: Option<String>,
+}
+
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
+    // First, so that a bad path costs no run and an old file cannot pass for this run's.
+    let unwritable =
+        || format!("cannot write the findings to {:?}", options.json.clone().unwrap_or_default());
+    let json = options.json.as_deref().map(Output::open).transpose().with_context(unwritable)?;
+    let trace = options.recording.open_trace()?;
+    if json.as_ref().zip(trace.as_ref()).is_some_and(|(json, trace)| json.collides_with(trace)) {
+        bail!("{}: the trace goes there too; give each a file of its own", unwritable());
+    }
+    let json = json.map(JsonFile::begin).transpose().with_context(unwritable)?;
+
+    let Outcome { status, recorded, policy, shown, hidden, omissions, complaint } =
+        check(options, trace)?;
+    summarise(&shown, &hidden, &policy);
+    omissions.iter().for_each(tell);
+    match &complaint {
+        None => {}
+        Some(complaint) if options.allow_no_offload => tell(complaint),
+        Some(complaint) => tell(format_args!("{complaint}\n  --allow-no-offload accepts that")),
+    }
+    let is_unchecked = complaint.is_some() && !options.allow_no_offload
+        || options.strict && omissions.iter().any(|it| !it.omission.is_partial());
+    let has_failed =
+        shown.iter().any(|it| policy.fails(&it.finding)) || is_unchecked && status.success();
+    let results = || Document::new(&shown, &omissions, complaint.is_none());
+    let written = json.map_or(Ok(()), |it| it.finish(results())).with_context(unwritable);
+    for result in [recorded, written] {
+        settle(result, status.success() && !has_failed)?;
+    }
+    Ok(if has_failed { FAILED.into() } else { child::end_like(status) })
+}
+
+/// Runs the program, and reads what its processes have logged.
+fn check(options: &Options, trace: Option<Output>) -> Result<Outcome> {
     let mut policy = Policy { strict: options.strict, suppressions: Vec::new() };
     for path in &options.suppressions {
         policy.suppressions.extend(Suppression::read_all(path).map_err(Error::msg)?);
     }
     let mut launch = Launch::prepare(&options.program)?;
-    let log = Log::create(&launch.scratch().join("findings"), policy);
+    let log = Log::create(&launch.scratch().join("findings"), policy.clone());
     let log = log.context("cannot write to a temporary folder; check TMPDIR")?;
-    // Now, so that a bad path costs no run and an old file cannot pass for this run's.
-    let unwritable = |path| move || format!("cannot write the findings to {path:?}");
-    let json = options.json.as_ref().map(|path| File::create(path).with_context(unwritable(path)));
-    let json = json.transpose()?;
     let no_pools = NO_POOLS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
     launch.command.envs(no_pools).env(offlane_settings::FINDINGS, log.path());
-    launch.command.envs(options.report.then_some((offlane_settings::LIST_MAPPINGS, "1")));
 
-    let status = launch.run()?;
+    let (status, recorded) = options.recording.run(&mut launch, trace)?;
     let lost = "cannot read the findings back; did the program empty TMPDIR?";
     let (shown, hidden): (Vec<_>, _) =
         log.merge().context(lost)?.into_iter().partition(|it| it.suppressed_by.is_none());
@@ -69,26 +112,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         log.unchecked(&words, &reason).context(lost)?;
     }
     let (omissions, complaint) = (log.omissions().context(lost)?, launch.complaint());
-    drop(launch);
-    omissions.iter().for_each(tell);
-    match &complaint {
-        None => summarise(&shown, &hidden, log.policy()),
-        Some(complaint) if options.allow_no_offload => tell(complaint),
-        Some(complaint) => tell(format_args!("{complaint}\n  --allow-no-offload accepts that")),
-    }
-    let is_unchecked = complaint.is_some() && !options.allow_no_offload
-        || options.strict && omissions.iter().any(|it| !it.omission.is_partial());
-    let has_failed =
-        shown.iter().any(|it| log.policy().fails(&it.finding)) || is_unchecked && status.success();
-    for (file, path) in json.into_iter().zip(&options.json) {
-        let written = json::write(file, &shown, &omissions, complaint.is_none());
-        match written.with_context(unwritable(path)) {
-            Err(error) if status.success() && !has_failed => return Err(error),
-            Err(error) => tell(format_args!("{error:#}")),
-            Ok(()) => {}
-        }
-    }
-    Ok(if has_failed { FAILED.into() } else { child::end_like(status) })
+    Ok(Outcome { status, recorded, policy, shown, hidden, omissions, complaint })
 }
 
 /// Says nothing about a clean run.

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use crate::{OFFLANE, assert_ends, offlane};
 
 /// Launches `saxpy` three times on buffers of 1,000 floats.
-fn saxpy(items: u32) {
+pub(crate) fn saxpy(items: u32) {
     let runtime = Runtime::builder().backend(Backend::Emulated).start().unwrap();
     let module = runtime.load(include_bytes!("../../../atmi/kernels/saxpy.hsaco")).unwrap();
     let (kernel, ones) = (module.kernel("saxpy").unwrap(), [1.0_f32; 1000]);
@@ -64,6 +64,9 @@ fn an_error_fails_its_process_and_is_shown_once_for_all_of_them() {
     assert_contains(said, &parts);
     let findings = read(&json)["findings"].take();
     let [finding] = &findings.as_array().unwrap()[..] else { panic!("{findings}") };
+    let program = std::env::current_exe().unwrap();
+    let [command] = &finding["commands"].as_array().unwrap()[..] else { panic!("{finding}") };
+    assert_contains(command.as_str().unwrap(), &[program.to_str().unwrap(), "an_error_fails"]);
     assert!(finding["severity"] == "error" && finding["kind"] == "out-of-bounds");
     assert!(["file", "line"].iter().all(|key| finding.get(key) == Some(&Value::Null)));
 }
@@ -100,4 +103,25 @@ fn offloading_nothing_fails_unless_that_is_allowed() {
     assert_ends(&mut offlane(&["check", "sh", "-c", "exit 9"]), 9, &cause);
     let unwritable = ["cannot write the findings to \"/no/such\""];
     assert_ends(&mut offlane(&["check", "--json", "/no/such", "true"]), 125, &unwritable);
+}
+
+#[test]
+fn a_run_that_a_signal_ends_is_not_written_down_as_clean() {
+    let json = NamedTempFile::new().unwrap();
+    let mut command = alone(&under(r#"--json "$J""#, r#""$0" "$@"; kill $$"#), || saxpy(1000));
+    let output = command.env("J", json.path()).output().unwrap();
+    let reason = "the rest of the run, which SIGTERM ended";
+    assert_contains(String::from_utf8(output.stderr).unwrap(), &[reason]);
+    assert_eq!(
+        (output.status.code(), &read(&json)["unchecked"][0]["reason"]),
+        (None, &reason.into())
+    );
+}
+
+#[test]
+fn the_report_has_the_table_of_kernels() {
+    let mut command = alone(&under("--report", r#""$0" "$@""#), || saxpy(1000));
+    let said = said(&mut command, 0);
+    let row = said.lines().find(|it| it.starts_with("saxpy")).expect(&said);
+    assert_eq!(row.split_whitespace().nth(1), Some("3"));
 }

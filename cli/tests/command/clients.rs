@@ -50,6 +50,7 @@ pub(crate) struct Checked {
     pub(crate) printed: String,
     pub(crate) said: String,
     pub(crate) findings: Vec<Value>,
+    pub(crate) unchecked: Vec<Value>,
 }
 
 impl Client {
@@ -86,7 +87,8 @@ impl Client {
             [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         let json: Value = serde_json::from_slice(&fs::read(json).unwrap()).expect(&said);
         let findings = json["findings"].as_array().unwrap().clone();
-        Checked { code: output.status.code(), printed, said, findings }
+        let unchecked = json["unchecked"].as_array().cloned().unwrap_or_default();
+        Checked { code: output.status.code(), printed, said, findings, unchecked }
     }
 }
 

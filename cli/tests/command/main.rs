@@ -12,6 +12,7 @@ mod libraries;
 mod mpi;
 #[cfg(feature = "toolchains")]
 mod openmp;
+mod outputs;
 mod running;
 mod tracing;
 

@@ -6,7 +6,7 @@ use std::fmt::{Display, Write};
 
 use hsa_sys::*;
 use offlane_isa::{Fault, FaultKind};
-use offlane_report::Size;
+use offlane_report::{Frame, Size};
 
 use crate::loader::Kernel;
 use crate::memory::{GRANULE, Landmark, Memory, Role};
@@ -26,6 +26,13 @@ pub(crate) struct Failure {
     pub(crate) event: Option<hsa_amd_gpu_memory_fault_info_t>,
 }
 
+/// What `offlane check` has made of a fault.
+pub(crate) struct Reported {
+    pub(crate) place: Frame,
+    /// Otherwise the finding is suppressed.
+    pub(crate) is_shown: bool,
+}
+
 impl Failure {
     pub(crate) fn new(status: hsa_status_t, report: impl Display) -> Self {
         Self { status, report: report.to_string(), is_told: false, event: None }
@@ -36,6 +43,7 @@ impl Failure {
         kernel: &Kernel,
         agent: &Agent,
         memory: &Memory,
+        reported: Option<Reported>,
     ) -> Self {
         let (status, access) = classify(&fault.kind);
         let Fault { kind, pc, group: [x, y, z], wave, .. } = fault;
@@ -46,8 +54,9 @@ impl Failure {
             add(&format_args!("{address:#x}: {}", explain(address, agent, memory)));
         }
         add(&format_args!("in wave {wave} of work-group ({x}, {y}, {z}), on node {}", agent.node));
-        match memory.find(*pc).as_ref().map(|allocation| &allocation.role) {
-            Some(Role::Segment(segment)) => add(&format_args!("at {}", segment.object.place(*pc))),
+        match (&reported, memory.find(*pc).as_ref().map(|allocation| &allocation.role)) {
+            (Some(Reported { place, .. }), _) => add(&format_args!("at {place}")),
+            (_, Some(Role::Segment(it))) => add(&format_args!("at {}", it.object.place(*pc))),
             _ => add(&format_args!("at {pc:#x}")),
         }
         let event =
@@ -56,7 +65,7 @@ impl Failure {
                 virtual_address,
                 fault_reason_mask,
             });
-        Self { status, report, is_told: false, event }
+        Self { status, report, is_told: reported.is_some_and(|it| it.is_shown), event }
     }
 
     /// During `deliver`, `hsa_status_string` gives this thread the whole report.

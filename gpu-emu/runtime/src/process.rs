@@ -57,6 +57,11 @@ impl Process {
         started.as_ref().map(|(runtime, _)| runtime.clone()).ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
     }
 
+    /// For an exit handler, whose own thread may hold the lock.
+    pub(crate) fn runtime_if_unlocked(&self) -> Option<Arc<Runtime>> {
+        Some(self.started.try_read()?.as_ref()?.0.clone())
+    }
+
     pub(crate) fn start(&'static self) -> Result {
         let mut started = self.started.write();
         while started.is_none() && self.stopping.is_locked() {

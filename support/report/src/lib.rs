@@ -5,11 +5,13 @@
 
 mod address_space;
 mod demangle;
+mod file_cache;
 #[cfg(feature = "findings")]
 pub mod findings;
 mod frame;
 mod loaded;
 mod notice;
+mod output;
 mod signal;
 mod size;
 mod symbolise;
@@ -19,6 +21,7 @@ pub use demangle::demangle;
 pub use frame::{Backtrace, Frame};
 pub use loaded::file_holding;
 pub use notice::tell;
+pub use output::{Output, OutputFile};
 pub use signal::Signal;
 pub use size::Size;
 pub use symbolise::symbolise;

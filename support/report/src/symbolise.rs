@@ -10,7 +10,8 @@ use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, ProgramHeader};
 
-use crate::{AddressSpace, Frame};
+use crate::file_cache::FileCache;
+use crate::{AddressSpace, Frame, demangle};
 
 /// Linkers put the program headers at the start of the file, well within this many bytes.
 const HEADER_BYTES: u64 = 16 << 10;
@@ -22,21 +23,38 @@ pub(crate) const LOOK_BACK: u64 = 512;
 ///
 /// Each address must lie inside an instruction: subtract one from a return address.
 pub fn symbolise(space: &AddressSpace, addresses: &[u64]) -> Vec<Frame> {
-    let mut modules = HashMap::<PathBuf, Option<Module>>::new();
+    static MODULES: FileCache<Option<Module>> = FileCache::new();
+    // The addresses in each file, by their place in the list and their offset in the file.
+    let mut files = HashMap::<PathBuf, Vec<(usize, u64)>>::new();
     let mut frames = Vec::new();
-    for &address in addresses {
+    for (index, &address) in addresses.iter().enumerate() {
         let mapping = space.find(address);
-        let bare =
-            Frame { address, module: mapping.map(|it| it.module_name()), ..Frame::default() };
-        let described = mapping.and_then(|mapping| {
-            let module =
-                modules.entry(space.source(mapping)?).or_insert_with_key(|it| Module::open(it));
-            let offset = (address - mapping.addresses.start).checked_add(mapping.file_offset)?;
-            module.as_ref()?.frames_at(offset, &bare)
-        });
-        frames.extend(described.unwrap_or_else(|| vec![bare]));
+        let module = mapping.map(|it| it.module_name());
+        frames.push(vec![Frame { address, module, ..Frame::default() }]);
+        if let Some(mapping) = mapping
+            && let Some(path) = space.source(mapping)
+            && let Some(offset) =
+                (address - mapping.addresses.start).checked_add(mapping.file_offset)
+        {
+            files.entry(path).or_default().push((index, offset));
+        }
     }
-    frames
+    for (path, offsets) in files {
+        let describe = |module: &Option<Module>| {
+            for (index, offset) in offsets {
+                let found = module.as_ref().and_then(|it| it.frames_at(offset, &frames[index][0]));
+                found.into_iter().for_each(|found| frames[index] = found);
+            }
+        };
+        MODULES.with(&path, || Module::open(&path), describe);
+    }
+    frames.concat()
+}
+
+/// Rust's older names look like those of C++, so the library that knows both goes first.
+fn readable(name: &str) -> String {
+    let readable = addr2line::demangle_auto(name.into(), None);
+    demangle(&readable).unwrap_or_else(|| readable.into())
 }
 
 struct Module {
@@ -68,7 +86,9 @@ impl Module {
             while let Ok(Some(frame)) = found.next() {
                 let location = frame.location.as_ref();
                 frames.push(Frame {
-                    function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())),
+                    function: frame
+                        .function
+                        .and_then(|name| Some(readable(&name.raw_name().ok()?))),
                     file: location.and_then(|it| it.file).map(String::from),
                     line: location.and_then(|it| it.line),
                     column: location.and_then(|it| it.column).filter(|&column| column > 0),
@@ -80,7 +100,7 @@ impl Module {
         // have only the last part.
         let mut outermost = frames.pop().unwrap_or_else(|| bare.clone());
         if let Some(symbol) = self.debug_info.find_symbol(address) {
-            outermost.function = Some(addr2line::demangle_auto(symbol.into(), None).into());
+            outermost.function = Some(readable(symbol));
         }
         frames.push(outermost);
         Some(frames)

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use crate::format::{QUEUE, TASK_QUEUE};
 use crate::log::{Detail, Event, Log};
@@ -13,32 +12,62 @@ use crate::task::Arrows;
 const OPENING: &[u8] = b"{\"traceEvents\": [";
 const CLOSING: &[u8] = b"\n]}\n";
 
-/// Opens `path`, which must be empty or a trace that we wrote, at the place where events go on.
-/// Also says whether it has any yet.
-pub(crate) fn open(path: &Path) -> io::Result<(File, bool)> {
-    let mut file =
-        File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    let end = file.metadata()?.len().saturating_sub(CLOSING.len() as u64);
-    let has = |at, expected: &[u8]| {
+/// How the first event of every trace of ours begins. Other tools' traces may share the opening.
+const FIRST_EVENT: &[u8] = b"\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":";
+
+/// What a file that may be given a trace holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Contents {
+    /// It is empty, or a trace without events.
+    Nothing,
+    Events,
+    /// A trace whose writer was killed.
+    Torn,
+}
+
+/// Fails for a file that is not ours to write.
+pub(crate) fn contents(file: &File) -> io::Result<Contents> {
+    let size = file.metadata()?.len();
+    let has = |at, parts: &[&[u8]]| {
+        let expected = parts.concat();
         let mut found = vec![0; expected.len()];
         file.read_exact_at(&mut found, at).is_ok() && found == expected
     };
-    if file.metadata()?.len() == 0 {
-        file.write_all(&[OPENING, CLOSING].concat())?;
-    } else if !has(0, OPENING) || !has(end, CLOSING) {
-        return Err(io::Error::other(
+    let is_closed = has(size.saturating_sub(CLOSING.len() as u64), &[CLOSING]);
+    if size == 0 || size == (OPENING.len() + CLOSING.len()) as u64 && has(0, &[OPENING, CLOSING]) {
+        Ok(Contents::Nothing)
+    } else if has(0, &[OPENING, FIRST_EVENT]) {
+        Ok(if is_closed { Contents::Events } else { Contents::Torn })
+    } else {
+        Err(io::Error::other(
             "it holds something other than a trace; remove it or choose another name",
-        ));
+        ))
     }
-    let end = file.seek(SeekFrom::End(-(CLOSING.len() as i64)))?;
-    Ok((file, end > OPENING.len() as u64))
+}
+
+pub(crate) fn write_empty(out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(&[OPENING, CLOSING].concat())
 }
 
 impl Log {
-    /// Adds the events to the trace at `path`.
-    pub fn append_to(&self, path: &Path) -> io::Result<()> {
-        let (file, mut has_events) = open(path)?;
-        let (mut out, mut tracks) = (BufWriter::with_capacity(1 << 16, file), HashSet::new());
+    /// Writes a whole trace of the events to `out`.
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        out.write_all(OPENING)?;
+        self.write_rest(&mut out, false)
+    }
+
+    /// Adds the events to a whole trace. It is done in place, so that the cost does not grow
+    /// with the trace, and is undone if it fails.
+    pub(crate) fn append_to(&self, mut file: &File, has_events: bool) -> io::Result<()> {
+        let end = file.seek(SeekFrom::End(-(CLOSING.len() as i64)))?;
+        let written = self.write_rest(&mut BufWriter::with_capacity(1 << 16, file), has_events);
+        written
+            .inspect_err(|_| _ = file.set_len(end).and_then(|()| file.write_all_at(CLOSING, end)))
+    }
+
+    fn write_rest(&self, out: &mut impl Write, mut has_events: bool) -> io::Result<()> {
+        let mut tracks = HashSet::new();
         let mut arrows = Arrows::default();
         self.for_each(|event| {
             arrows.note(event);
@@ -47,11 +76,11 @@ impl Log {
             }
             out.write_all(if std::mem::replace(&mut has_events, true) { b",\n" } else { b"\n" })?;
             if tracks.insert((event.process.number, event.track.tid)) {
-                name_track(&mut out, event)?;
+                name_track(out, event)?;
             }
-            write_event(&mut out, event)
+            write_event(out, event)
         })?;
-        arrows.write(&mut out)?;
+        arrows.write(out)?;
         out.write_all(CLOSING)?;
         out.flush()
     }

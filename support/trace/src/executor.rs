@@ -12,13 +12,15 @@ use std::os::unix::net::UnixStream;
 use rustix::net::{SendFlags, send};
 use rustix::process::{Pid, WaitOptions, setsid, waitpid};
 
-use crate::Session;
-
-/// The host's end of the socket. If it closes without a word, the session is finished for the host.
+/// The host's end of the socket. If it closes without a word, the trace is finished for the host.
 pub(crate) struct Executor(UnixStream);
 
 impl Executor {
-    pub(crate) fn appoint(session: &Session) -> io::Result<Self> {
+    /// `finish` may use only the descriptors that are `kept`.
+    pub(crate) fn appoint(
+        kept: &[RawFd],
+        finish: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<Self> {
         let (near, far) = UnixStream::pair()?;
         // Forking twice spares the host a child that it does not know of.
         // SAFETY: the child keeps to the rules above, and never returns.
@@ -29,7 +31,7 @@ impl Executor {
                 // Ctrl-C must not reach it.
                 let _ = setsid();
                 if libc::fork() == 0 {
-                    stand_by(session, far);
+                    stand_by(far, kept, finish);
                 }
                 libc::_exit(0)
             },
@@ -42,22 +44,22 @@ impl Executor {
         }
     }
 
-    /// Says that the host has finished the session itself.
+    /// Says that the host has finished the trace itself.
     pub(crate) fn dismiss(&self) {
         let _ = send(&self.0, &[0], SendFlags::NOSIGNAL);
     }
 }
 
-fn stand_by(session: &Session, mut host: UnixStream) {
+fn stand_by(mut host: UnixStream, kept: &[RawFd], finish: impl FnOnce() -> io::Result<()>) {
     // Standard error stays open, so that whoever reads it to its end finds the trace complete.
-    close_all_but(&[libc::STDERR_FILENO, host.as_raw_fd(), session.log().0.as_raw_fd()]);
+    close_all_but(&[&[libc::STDERR_FILENO, host.as_raw_fd()], kept].concat());
     for signal in 1..libc::SIGRTMIN() {
         // SAFETY: the host's handlers must not run here, and the default action is always valid.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     if host.read_exact(&mut [0]).is_err() {
         // On failure the log stays, for the next session to pick up.
-        let _ = session.finish();
+        let _ = finish();
     }
 }
 

@@ -51,8 +51,8 @@ pub(crate) const ARROW: u64 = 5;
 pub(crate) const NAME_BITS: u32 = 18;
 pub(crate) const NAME_MASK: u64 = (1 << NAME_BITS) - 1;
 
-/// Longer names are cut, so that any record fits in the smallest chunk.
-pub(crate) const NAME_BYTES: usize = 2048;
+/// Longer names are cut. Those of C++ templates can be far longer than a page.
+pub(crate) const NAME_BYTES: usize = 1 << 20;
 
 /// Nanoseconds on the monotonic clock.
 #[inline]

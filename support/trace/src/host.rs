@@ -3,10 +3,14 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+use offlane_report::Output;
 
 use crate::executor::Executor;
 use crate::format::now;
@@ -25,13 +29,24 @@ pub enum Transfer {
 }
 
 enum Destination {
-    Trace(Session, Option<Executor>),
-    /// Only a report is wanted, so the log has no name.
-    Memory(Log),
+    Trace(Session),
+    /// The log has no name. It is for a report, or for a stream that gets a trace of its own.
+    Memory(Log, Option<Stream>),
+}
+
+struct Stream {
+    file: File,
+    /// Its device and inode. The program may close the descriptor, and use the number again.
+    identity: (u64, u64),
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|it| (it.dev(), it.ino()))
 }
 
 struct Recording {
     destination: Destination,
+    executor: Option<Executor>,
     log_path: PathBuf,
     report_level: usize,
     /// A forked child records too, but finishing is for this process.
@@ -54,30 +69,35 @@ pub fn log_for_devices() -> Result<Option<&'static Path>, String> {
 fn start() -> Result<Option<Recording>, String> {
     let (report_level, pid) =
         (offlane_settings::report_level().map_err(|error| error.to_string())?, std::process::id());
-    let (log_path, destination) = match offlane_settings::trace_file() {
-        Some(path) => {
-            let session = Session::join(&path).map_err(|error| {
-                format!("{} is {path:?}, which cannot be written: {error}", offlane_settings::TRACE)
-            })?;
-            // Under `offlane run`, the command does that job.
-            let is_alone = offlane_settings::witness_file().is_none();
-            let executor = is_alone.then(|| Executor::appoint(&session).ok()).flatten();
-            (session.log_path().to_owned(), Destination::Trace(session, executor))
-        }
-        None if report_level > 0 => {
-            let file = offlane_channel::memory_file("offlane-log")
-                .map_err(|error| format!("cannot keep a report: {error}"))?;
-            (format!("/proc/{pid}/fd/{}", file.as_raw_fd()).into(), Destination::Memory(Log(file)))
-        }
+    let trace = offlane_settings::trace_file();
+    let destination = match &trace {
+        Some(path) => Destination::open(path).map_err(|error| {
+            format!("{} is {path:?}, which cannot be written: {error}", offlane_settings::TRACE)
+        })?,
+        None if report_level > 0 => Destination::in_memory(None)
+            .map_err(|error| format!("cannot keep a report: {error}"))?,
         None => return Ok(None),
     };
+    let (log_path, descriptors) = match &destination {
+        Destination::Trace(session) => {
+            (session.log_path().to_owned(), vec![session.log().0.as_raw_fd()])
+        }
+        Destination::Memory(Log(log), stream) => (
+            format!("/proc/{pid}/fd/{}", log.as_raw_fd()).into(),
+            stream.iter().map(|it| &it.file).chain([log]).map(File::as_raw_fd).collect(),
+        ),
+    };
+    // Under `offlane run`, the command does that job.
+    let is_alone = trace.is_some() && offlane_settings::witness_file().is_none();
+    let executor =
+        is_alone.then(|| Executor::appoint(&descriptors, || destination.finish()).ok()).flatten();
     if Origin::own().rank().is_some() {
         // An empty chunk, from which the reader learns whose devices follow.
-        Track::new(log_path.clone(), pid).grow();
+        Track::new(log_path.clone(), pid).grow(0);
     }
     // SAFETY: the function does not unwind, and glibc runs it early if its library is unloaded.
     unsafe { libc::atexit(finish) };
-    Ok(Some(Recording { destination, log_path, report_level, pid }))
+    Ok(Some(Recording { destination, executor, log_path, report_level, pid }))
 }
 
 extern "C" fn finish() {
@@ -88,15 +108,40 @@ extern "C" fn finish() {
     }
 }
 
+impl Destination {
+    fn open(path: &Path) -> io::Result<Self> {
+        match Output::open(path)? {
+            Output::File(file) => Session::join(file).map(Self::Trace),
+            Output::Stream(file) => {
+                Self::in_memory(Some(Stream { identity: identity(&file)?, file }))
+            }
+        }
+    }
+
+    fn in_memory(stream: Option<Stream>) -> io::Result<Self> {
+        Ok(Self::Memory(Log(offlane_channel::memory_file("offlane-log")?), stream))
+    }
+
+    fn finish(&self) -> io::Result<()> {
+        match self {
+            Self::Trace(session) => session.finish(),
+            Self::Memory(_, None) => Ok(()),
+            Self::Memory(log, Some(it)) if identity(&it.file)? == it.identity => {
+                log.write_to(&mut &it.file)
+            }
+            Self::Memory(..) => Err(io::Error::other("the program has closed its descriptor")),
+        }
+    }
+}
+
 impl Recording {
     fn finish(&self) -> io::Result<()> {
+        let finished = self.destination.finish();
+        self.executor.iter().for_each(Executor::dismiss);
+        finished?;
         let log = match &self.destination {
-            Destination::Trace(session, executor) => {
-                let finished = session.finish();
-                executor.iter().for_each(Executor::dismiss);
-                finished.map(|()| session.log())?
-            }
-            Destination::Memory(log) => log,
+            Destination::Trace(session) => session.log(),
+            Destination::Memory(log, _) => log,
         };
         if self.report_level > 0 {
             write!(io::stderr(), "{}", log.summarise(Some(self.pid), self.report_level > 1)?)?;

@@ -10,36 +10,42 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::{Log, chrome};
+use offlane_report::OutputFile;
+
+use crate::Log;
+use crate::chrome::{self, Contents};
 
 /// One participant's hold on the log behind a trace.
 #[derive(Debug)]
 pub struct Session {
-    trace: PathBuf,
+    trace: OutputFile,
+    /// Otherwise it only adds to the trace.
+    is_afresh: bool,
     log_path: PathBuf,
     log: Log,
 }
 
 impl Session {
-    /// Joins those who are adding to the trace at `trace`, or starts it.
-    pub fn join(trace: &Path) -> io::Result<Self> {
+    /// Joins those who are adding to `trace`, or starts it.
+    pub fn join(trace: OutputFile) -> io::Result<Self> {
         Self::open(trace, false)
     }
 
     /// Like [`join`](Self::join), after discarding what earlier runs left. A run that is still going,
     /// such as another rank of the same job, is joined.
-    pub fn start_afresh(trace: &Path) -> io::Result<Self> {
+    pub fn start_afresh(trace: OutputFile) -> io::Result<Self> {
         Self::open(trace, true)
     }
 
-    fn open(trace: &Path, afresh: bool) -> io::Result<Self> {
-        check_kind(trace)?;
-        let trace = std::path::absolute(trace)?;
-        let log_path = log_beside(&trace);
+    fn open(trace: OutputFile, afresh: bool) -> io::Result<Self> {
+        // Before anything is made or discarded. The lock is not kept, since the log's comes first.
+        chrome::contents(&trace.lock()?)?;
+        let log_path = trace.path().with_added_extension("offlane-log");
         loop {
             let file = File::options().read(true).append(true).create(true).open(&log_path)?;
             if afresh && file.try_lock().is_ok() && file.metadata()?.nlink() > 0 {
-                File::create(&trace).inspect_err(|_| _ = std::fs::remove_file(&log_path))?;
+                let emptied = trace.lock().and_then(|it| trace.replace(&it, chrome::write_empty));
+                emptied.inspect_err(|_| _ = std::fs::remove_file(&log_path))?;
                 if file.metadata()?.len() > 0 {
                     // Not cut short, since a straggler may still have it mapped.
                     std::fs::remove_file(&log_path)?;
@@ -49,26 +55,35 @@ impl Session {
             file.lock_shared()?;
             // Otherwise the last session finished while we waited for the lock.
             if file.metadata()?.nlink() > 0 {
-                let session = Self { trace, log_path, log: Log(file) };
+                let session = Self { trace, is_afresh: afresh, log_path, log: Log(file) };
                 return session.check_trace().map(|()| session);
             }
         }
     }
 
-    /// Finds out now, and not at exit, if the trace cannot be written.
+    /// Finds out now, and not at exit, if the trace cannot be added to.
     fn check_trace(&self) -> io::Result<()> {
-        // Others may be making the same check on an empty file.
-        let turn = File::options().append(true).create(true).open(&self.trace);
-        let checked = turn.and_then(|turn| turn.lock().and_then(|()| chrome::open(&self.trace)));
+        let checked = self.lock_trace();
         if checked.is_err() && self.log.0.metadata()?.len() == 0 {
             let _ = std::fs::remove_file(&self.log_path);
         }
         checked.map(drop)
     }
 
+    fn lock_trace(&self) -> io::Result<(File, Contents)> {
+        let mut file = self.trace.lock()?;
+        if file.metadata()?.len() == 0 {
+            chrome::write_empty(&mut file)?;
+        }
+        match chrome::contents(&file)? {
+            Contents::Torn => Err(io::Error::other("it is a trace that was cut short; remove it")),
+            contents => Ok((file, contents)),
+        }
+    }
+
     /// The trace's absolute path.
     pub fn trace_path(&self) -> &Path {
-        &self.trace
+        self.trace.path()
     }
 
     pub(crate) fn log_path(&self) -> &Path {
@@ -97,23 +112,16 @@ impl Session {
             std::thread::sleep(Duration::from_millis(1));
         }
         if self.log.0.metadata()?.nlink() > 0 {
-            self.log.append_to(&self.trace)?;
+            match self.lock_trace()? {
+                (file, Contents::Nothing) if self.is_afresh => {
+                    self.trace.replace(&file, |out| self.log.write_to(out))?;
+                }
+                (file, contents) => self.log.append_to(&file, contents == Contents::Events)?,
+            }
             std::fs::remove_file(&self.log_path)?;
         }
         self.log.0.unlock()
     }
-}
-
-/// A pipe or a terminal cannot be added to later, and has no place beside it for the log.
-fn check_kind(trace: &Path) -> io::Result<()> {
-    if trace.metadata().is_ok_and(|it| !it.is_file()) {
-        return Err(io::Error::other("it is not an ordinary file; choose another name"));
-    }
-    Ok(())
-}
-
-fn log_beside(trace: &Path) -> PathBuf {
-    trace.with_added_extension("offlane-log")
 }
 
 #[cfg(test)]
@@ -122,6 +130,10 @@ mod tests {
 
     use super::*;
     use crate::Track;
+
+    fn file(path: &Path) -> OutputFile {
+        OutputFile::at(path).unwrap()
+    }
 
     fn kernels(trace: &Path) -> Vec<Value> {
         let mut json: Value = serde_json::from_slice(&std::fs::read(trace).unwrap()).unwrap();
@@ -134,7 +146,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (trace, name) = (folder.path().join("trace.json"), "odd \"name\"\\\n\u{1}é");
         for round in 1..=2 {
-            let [first, second] = [(); 2].map(|()| Session::join(&trace).unwrap());
+            let [first, second] = [(); 2].map(|()| Session::join(file(&trace)).unwrap());
             let mut track = Track::new(first.log_path().into(), 1);
             for _ in 0..1000 {
                 track.start_kernel(7, name);
@@ -152,13 +164,16 @@ mod tests {
     }
 
     #[test]
-    fn a_long_name_is_cut_between_characters() {
+    fn a_long_name_is_kept_and_a_vast_one_is_cut_between_characters() {
         let folder = tempfile::tempdir().unwrap();
         let trace = folder.path().join("trace.json");
-        let session = Session::join(&trace).unwrap();
-        Track::new(session.log_path().into(), 1).start_kernel(0, &"€".repeat(100_000));
+        let session = Session::join(file(&trace)).unwrap();
+        let mut track = Track::new(session.log_path().into(), 1);
+        track.start_kernel(0, &"€".repeat(100_000));
+        track.start_kernel(1, &"€".repeat(1 << 20));
         session.finish().unwrap();
-        assert_eq!(kernels(&trace)[0]["name"], "€".repeat(2048 / 3));
+        assert_eq!(kernels(&trace)[0]["name"], "€".repeat(100_000));
+        assert_eq!(kernels(&trace)[1]["name"], "€".repeat((1 << 20) / 3));
     }
 
     #[test]
@@ -166,7 +181,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let trace = folder.path().join("trace.json");
         let record = |name| {
-            let session = Session::start_afresh(&trace).unwrap();
+            let session = Session::start_afresh(file(&trace)).unwrap();
             Track::new(session.log_path().into(), 1).start_kernel(0, name);
             session
         };
@@ -183,11 +198,13 @@ mod tests {
     fn a_file_that_is_no_trace_is_left_alone() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("notes.txt");
-        std::fs::write(&path, "precious").unwrap();
-        assert!(Session::join(&path).unwrap_err().to_string().contains("other than a trace"));
-        assert_eq!(
-            (std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()),
-            (b"precious".into(), 1)
-        );
+        for text in ["precious", "{\"traceEvents\": [\n{\"name\": \"another tool's\"}\n]}\n"] {
+            std::fs::write(&path, text).unwrap();
+            for open in [Session::join, Session::start_afresh] {
+                assert!(open(file(&path)).unwrap_err().to_string().contains("other than a trace"));
+                assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
+                assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+            }
+        }
     }
 }

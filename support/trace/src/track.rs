@@ -129,7 +129,7 @@ impl Track {
 
     #[inline]
     pub(crate) fn push(&mut self, first: u64, rest: &[u64]) -> bool {
-        if self.next + 1 + rest.len() > self.words().len() && !self.grow() {
+        if self.next + 1 + rest.len() > self.words().len() && !self.grow(1 + rest.len()) {
             return false;
         }
         let words = &self.words()[self.next..=self.next + rest.len()];
@@ -146,10 +146,12 @@ impl Track {
         unsafe { std::slice::from_raw_parts(chunk.as_ptr().cast(), chunk.len() / 8) }
     }
 
+    /// Moves to a new chunk, which has room for at least `words`.
     #[cold]
-    pub(crate) fn grow(&mut self) -> bool {
+    pub(crate) fn grow(&mut self, words: usize) -> bool {
         let Some(log) = self.log.take() else { return false };
         let bytes = self.chunk.take().map_or(PAGE, |chunk| (2 * chunk.len()).min(LARGEST_CHUNK));
+        let bytes = bytes.max((8 * (HEADER_WORDS + words)).next_multiple_of(PAGE));
         match File::options()
             .read(true)
             .append(true)

@@ -28,7 +28,7 @@ fn assert_silent(client: &Client, cases: &[&str]) {
 }
 
 /// The marked lines of `source`, by the kernel above them.
-fn marks(source: &str) -> BTreeMap<String, Vec<Mark>> {
+pub(super) fn marks(source: &str) -> BTreeMap<String, Vec<Mark>> {
     let text = std::fs::read_to_string(Path::new(SOURCES).join(source)).unwrap();
     let (mut marks, mut kernel) = (BTreeMap::<_, Vec<_>>::new(), "");
     for (line, number) in text.lines().zip(1..) {
@@ -43,7 +43,7 @@ fn marks(source: &str) -> BTreeMap<String, Vec<Mark>> {
 }
 
 #[track_caller]
-fn mark(finding: &Value, source: &str) -> Mark {
+pub(super) fn mark(finding: &Value, source: &str) -> Mark {
     assert_eq!(finding["file"], format!("{SOURCES}/{source}"), "{finding:#}");
     (finding["kind"].as_str().unwrap().into(), finding["line"].as_u64().unwrap())
 }

@@ -5,6 +5,7 @@
 
 mod checked;
 pub(crate) mod directives;
+mod endings;
 pub(crate) mod hip;
 
 use crate::clients::Client;

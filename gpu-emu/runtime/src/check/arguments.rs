@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use offlane_code_object::CodeObject;
 use offlane_report::findings::Finding;
 
+use super::Inquiry;
 use super::scene::Scene;
 use crate::fault::locate;
 
@@ -18,7 +18,7 @@ pub(super) struct Pointer {
     is_whole: bool,
 }
 
-impl Scene<'_, '_> {
+impl Scene<'_> {
     /// Adds to `finding` where the global `address` lies, and what the source calls that.
     pub(super) fn place_address(&self, finding: &mut Finding, address: u64) {
         let variable = self.ask(address, |debug, within| {
@@ -49,20 +49,18 @@ impl Scene<'_, '_> {
     }
 
     fn pointers(&self) -> Option<Vec<Pointer>> {
-        let (object, launch) = (self.object?, &self.inquiry.launch);
-        let code = CodeObject::parse(&object.source.bytes).ok()?;
-        let kernel = code.kernels().iter().find(|it| it.name == self.inquiry.kernel.name)?;
+        let Inquiry { checks, kernel, launch, .. } = self.inquiry;
+        let arguments = checks.sources.arguments(&self.object_at(launch.entry)?, &kernel.name)?;
         let block = self.memory.find(launch.kernarg)?;
-        let mut names = self.debug.parameters(launch.entry.wrapping_sub(object.image.start));
-        if names.len() != kernel.explicit_arguments().count() {
+        let mut names = self.ask(launch.entry, |debug, address| debug.parameters(address))?;
+        if names.len() != arguments.len() {
             names.clear();
         }
         let mut pointers = Vec::new();
-        for (index, argument) in kernel.explicit_arguments().enumerate() {
-            let name = names.get(index).cloned().flatten().or_else(|| argument.name.clone());
-            let start = launch.kernarg + u64::from(argument.offset);
-            let words =
-                (0..u64::from(argument.size / 8)).map_while(|it| block.word(start + 8 * it));
+        for (index, argument) in arguments.into_iter().enumerate() {
+            let name = names.get(index).cloned().flatten().or(argument.name);
+            let start = launch.kernarg + argument.offset;
+            let words = (0..argument.size / 8).map_while(|it| block.word(start + 8 * it));
             pointers.extend(words.map(|value| Pointer {
                 value,
                 position: index + 1,

@@ -1,17 +1,18 @@
-//! The findings for accesses that a kernel may not make.
+//! The findings for accesses that a kernel may not make, and for its traps.
 
-use offlane_isa::{Fault, FaultKind};
+use offlane_isa::{Fault, FaultKind, Launch};
 use offlane_report::findings::{Finding, Kind};
 
 use super::scene::{Actor, Scene, deed};
+use super::watch::Position;
 use crate::fault::NULL_ZONE;
 use crate::memory::GRANULE;
 
 /// A host pointer further below an address than this is not what it was reached from.
 const HOST_REACH: u64 = 1 << 30;
 
-impl Scene<'_, '_> {
-    /// `None` for what is no mistake of the kernel's: its own `abort`, or a limit of the emulator.
+impl Scene<'_> {
+    /// `None` for a limit of the emulator, which is no mistake of the kernel's.
     pub(super) fn fault(&self, fault: &Fault, callers: &[u64]) -> Option<Finding> {
         let &Fault { pc, group, wave, .. } = fault;
         let by = |lane| Actor { pc, callers, group, wave, lane };
@@ -58,8 +59,28 @@ impl Scene<'_, '_> {
                 finding.help = is_hosts.then(|| "take the function's address on the device".into());
                 finding
             }
+            FaultKind::Trap { .. } => self.crash(by(None), "the kernel has trapped"),
             _ => return None,
         })
+    }
+
+    /// For a wave of the group with this `index` that has ended in `abort`.
+    pub(super) fn abort(&self, index: u64, position: &Position) -> Finding {
+        let (Launch { grid, group, .. }, &Position { pc, ref callers, wave }) =
+            (&self.inquiry.launch, position);
+        let [across, down] = [0, 1].map(|it| u64::from(grid[it].div_ceil(group[it].into()).max(1)));
+        let group =
+            [index % across, index / across % down, index / across / down].map(|it| it as u32);
+        self.crash(Actor { pc, callers, group, wave, lane: None }, "the kernel has called `abort`")
+    }
+
+    fn crash(&self, actor: Actor<'_>, message: &str) -> Finding {
+        let mut finding = self.finding(Kind::Crash, message, actor, "ends the kernel");
+        let mut functions = finding.stack.iter().filter_map(|it| it.function.as_deref());
+        if functions.any(|name| name.starts_with("__assert")) {
+            finding.message = "an assertion has failed".into();
+        }
+        finding
     }
 
     /// An access to global memory that no allocation holds whole.

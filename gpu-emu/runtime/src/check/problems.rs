@@ -9,7 +9,7 @@ use offlane_report::findings::{Finding, Kind, Note};
 
 use super::scene::{Actor, Scene, deed};
 
-impl Scene<'_, '_> {
+impl Scene<'_> {
     pub(super) fn problem(&self, Problem { kind, place, .. }: &Problem) -> Option<Finding> {
         let actor = Actor::from(place);
         Some(match *kind {

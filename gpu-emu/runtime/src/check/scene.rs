@@ -1,5 +1,7 @@
 //! Putting a dispatch's addresses and numbers in the terms of its source.
 
+use std::sync::Arc;
+
 use offlane_check::Place;
 use offlane_report::Frame;
 use offlane_report::findings::{DebugInfo, Finding, Kind};
@@ -9,13 +11,10 @@ use crate::loader::Object;
 use crate::memory::{Memory, Role};
 use crate::topology::WAVE_SIZE;
 
-/// A dispatch, with the debug information of its code object at hand.
-pub(super) struct Scene<'a, 'debug> {
+/// A dispatch, with the debug information of all loaded code at hand.
+pub(super) struct Scene<'a> {
     pub(super) inquiry: &'a Inquiry,
     pub(super) memory: &'a Memory,
-    /// `None` if it has been unloaded.
-    pub(super) object: Option<&'a Object>,
-    pub(super) debug: &'a DebugInfo<'debug>,
 }
 
 /// An instruction, and who ran it.
@@ -36,14 +35,9 @@ impl<'a> From<&'a Place> for Actor<'a> {
     }
 }
 
-impl Scene<'_, '_> {
-    pub(super) fn with<T>(inquiry: &Inquiry, work: impl FnOnce(&Scene<'_, '_>) -> T) -> T {
-        let memory = &*inquiry.checks.memory;
-        let object = object_at(memory, inquiry.kernel.entry);
-        let object = object.as_deref();
-        DebugInfo::read(object.map_or(&[], |it| &it.source.bytes), |debug| {
-            work(&Scene { inquiry, memory, object, debug })
-        })
+impl<'a> Scene<'a> {
+    pub(super) fn of(inquiry: &'a Inquiry) -> Self {
+        Self { inquiry, memory: &inquiry.checks.memory }
     }
 
     /// A finding at what `actor` did.
@@ -63,8 +57,11 @@ impl Scene<'_, '_> {
 
     pub(super) fn stack(&self, pc: u64, callers: &[u64]) -> Vec<Frame> {
         let frames = |&pc: &u64| {
-            self.ask(pc, |debug, address| debug.frames(address))
-                .unwrap_or_else(|| self.debug.frames(pc))
+            self.ask(pc, |debug, address| debug.frames(address)).unwrap_or_else(|| {
+                let mut unknown = Frame::default();
+                unknown.address = pc;
+                vec![unknown]
+            })
         };
         std::iter::once(&pc).chain(callers.iter().rev()).flat_map(frames).collect()
     }
@@ -75,11 +72,15 @@ impl Scene<'_, '_> {
         address: u64,
         question: impl FnOnce(&DebugInfo<'_>, u64) -> T,
     ) -> Option<T> {
-        if let Some(object) = self.object.filter(|it| it.image.contains(&address)) {
-            return Some(question(self.debug, address - object.image.start));
+        let (object, sources) = (self.object_at(address)?, &self.inquiry.checks.sources);
+        Some(sources.ask(&object, |debug| question(debug, address - object.image.start)))
+    }
+
+    pub(super) fn object_at(&self, address: u64) -> Option<Arc<Object>> {
+        match &self.memory.find(address)?.role {
+            Role::Segment(segment) => Some(segment.object.clone()),
+            _ => None,
         }
-        let other = object_at(self.memory, address)?;
-        Some(DebugInfo::read(&other.source.bytes, |it| question(it, address - other.image.start)))
     }
 
     pub(super) fn who(&self, Actor { group, wave, lane, .. }: Actor<'_>) -> String {
@@ -95,13 +96,6 @@ impl Scene<'_, '_> {
         format!(
             "work-item ({i}, {j}, {k}) of work-group ({x}, {y}, {z}), which is lane {lane} of wave {wave}"
         )
-    }
-}
-
-fn object_at(memory: &Memory, address: u64) -> Option<std::sync::Arc<Object>> {
-    match &memory.find(address)?.role {
-        Role::Segment(segment) => Some(segment.object.clone()),
-        _ => None,
     }
 }
 

@@ -11,13 +11,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use offlane_check::Watch;
 use offlane_isa::{Dispatch, Fault};
 use offlane_trace::Track;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{Runner, Scheduler, Task};
-use crate::check::Inquiry;
+use crate::check::{Inquiry, Watch};
 use crate::clock;
 use crate::fault::Failure;
 use crate::loader::Kernel;
@@ -149,9 +148,9 @@ impl Grid {
 
     pub(super) fn fail_with(&self, fault: &Fault, watch: Option<&Watch>) {
         let Self { kernel, queue, inquiry, .. } = self;
-        self.fail(|| Failure {
-            is_told: inquiry.as_ref().is_some_and(|it| it.report_fault(fault, watch)),
-            ..Failure::of_kernel(fault, kernel, &queue.agent, &queue.services.memory)
+        self.fail(|| {
+            let reported = inquiry.as_ref().and_then(|it| it.report_fault(fault, watch));
+            Failure::of_kernel(fault, kernel, &queue.agent, &queue.services.memory, reported)
         });
     }
 
@@ -217,6 +216,9 @@ impl Grid {
         drop(state);
         if blocks_queue {
             self.queue.unblock();
+        }
+        if let Some(inquiry) = &self.inquiry {
+            inquiry.end(failure.as_ref(), self.queue.is_cancelled());
         }
         self.queue.finish(ticket, failure)
     }

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offlane_check::Watch;
 use offlane_isa::{Code, Fault, MIRROR, Machine, Progress, Span, WorkGroup, Worker};
 
+use crate::check::Watch;
 use crate::clock;
 use crate::loader::Kernel;
 use crate::memory::{Allocation, Memory, Role};
@@ -44,6 +44,8 @@ struct Reach {
     /// What the client had mapped when it was asked, which takes long.
     host: Vec<Span>,
     reaches_host: bool,
+    /// Whether the slice has made use of that.
+    has_reached_host: bool,
     writes_constants: bool,
     /// Signals that the slice may have changed.
     touched: Vec<Signal>,
@@ -59,6 +61,7 @@ impl Core {
             holds_lock: false,
             host: Vec::new(),
             reaches_host: false,
+            has_reached_host: false,
             writes_constants: false,
             touched: Vec::new(),
             has_interrupted: false,
@@ -112,7 +115,12 @@ impl Core {
         }
         let progress = match watch {
             None => self.worker.run(group, SLICE),
-            Some(watch) => self.worker.watch(group, SLICE, watch),
+            Some(watch) => {
+                let progress = self.worker.watch(group, SLICE, watch);
+                watch.has_reached_host =
+                    std::mem::take(&mut self.worker.machine().has_reached_host);
+                progress
+            }
         };
         if !self.worker.machine().touched.is_empty() {
             // Forgetting makes the next slice ask again, if it touches them too.
@@ -198,7 +206,9 @@ unsafe impl Machine for Reach {
             Some((range, it)) if it.is_ours() => {
                 Some(span(range, it.is_writable(self.writes_constants)))
             }
-            _ if self.reaches_host && address & MIRROR == 0 => self.host_span(address),
+            _ if self.reaches_host && address & MIRROR == 0 => {
+                self.host_span(address).inspect(|_| self.has_reached_host = true)
+            }
             Some((range, _)) => {
                 let (mapped, mirror) = (self.host_span(address & !MIRROR)?, address & MIRROR);
                 let (start, end) = (mapped.start | mirror, mapped.end | mirror);

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_sys::HSA_STATUS_ERROR_FATAL;
-use offlane_check::Watch;
 use offlane_isa::{Fault, Progress, WorkGroup};
 
 use super::Grid;
 use super::grid::Next;
 use super::machine::Core;
+use crate::check::Watch;
 use crate::clock;
 use crate::fault::Failure;
 

@@ -1,5 +1,6 @@
 //! Queues. One has no thread: its doorbell, or a signal that it waits for, puts it in the workers' line.
 
+mod backlog;
 mod header;
 mod packet;
 mod processor;
@@ -15,6 +16,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 
 pub(crate) use header::{Header, Headers, MAX_QUEUES};
 
+use self::backlog::{Backlog, Change};
 use crate::execute::Task;
 use crate::memory::Role;
 use crate::runtime::Services;
@@ -46,6 +48,7 @@ pub(crate) struct Queue {
     /// How many of those bits are set, or `usize::MAX` if all are.
     enabled: AtomicUsize,
     cursor: Mutex<processor::Cursor>,
+    backlog: Mutex<Backlog>,
 }
 
 /// Who takes the packets.
@@ -108,9 +111,11 @@ impl Queue {
             mask: Mutex::new(full_mask(agent.compute_units)),
             enabled: AtomicUsize::new(usize::MAX),
             cursor: Mutex::default(),
+            backlog: Mutex::default(),
         });
         if !is_soft {
             doorbell.watch(queue.clone().into());
+            queue.follow_backlog();
         }
         Ok(queue)
     }
@@ -122,6 +127,7 @@ impl Queue {
     /// Ends its kernels after their present slice. No packet is launched or completed from now on.
     pub(crate) fn cancel(&self) {
         let _cursor = self.cursor.lock();
+        self.update_backlog(Change::Cancelled);
         self.is_cancelled.store(true, Relaxed);
     }
 

@@ -15,6 +15,7 @@ use offlane_report::tell;
 use offlane_trace::Track;
 
 use super::Queue;
+use super::backlog::Change;
 use super::packet::{Packet, Request};
 use crate::execute::{Grid, Runner, Task, Ticket};
 use crate::fault::Failure;
@@ -105,7 +106,9 @@ impl Queue {
             let id = cursor.next();
             let completion = self.services.slabs.signals.get(packet.completion());
             let ticket = Ticket { id, completion, start: clock::now(), track: None };
-            match self.launch(cursor, &packet, ticket) {
+            let launched = self.launch(cursor, &packet, ticket);
+            self.update_backlog(Change::Launched(cursor.next()));
+            match launched {
                 Ok(Launched::Waiting) => return first,
                 Ok(Launched::Done) => {}
                 Ok(Launched::Running(runner)) if first.is_none() => first = Some(runner),
@@ -304,6 +307,7 @@ impl Queue {
             tell(&failure.report);
         }
         cursor.failures += 1;
+        self.update_backlog(Change::Failed);
         let queue = self.clone();
         // If there can be no thread for it, the user has been told that too.
         let _ = self.services.events.post(move || {

@@ -1,18 +1,22 @@
 //! Functions, lines and names from the symbols and DWARF of an ELF file in memory.
 //!
-//! Addresses are the file's own. What is missing or damaged is left out.
+//! Addresses are the file's own. What is missing or damaged is left out. Each part is read and indexed
+//! when it is first needed, so later questions cost the same in a file of any size.
 
 use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use addr2line::Context;
-use addr2line::gimli::{self, AttributeValue, EndianSlice, LittleEndian};
+use addr2line::gimli::{self, AttributeValue, EndianSlice, LittleEndian, UnitOffset};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::declarations::{self, Declared, Element};
+use super::declarations::{Declarations, Declared, Element};
 use super::user_code::tidy;
+use crate::file_cache::FileCache;
 use crate::symbolise::LOOK_BACK;
 use crate::{Frame, demangle};
 
@@ -20,27 +24,76 @@ pub(super) type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 /// What a program or a code object says about its source.
 pub struct DebugInfo<'a> {
-    file: Option<&'a object::File<'a>>,
+    file: Option<object::File<'a>>,
     dwarf: Option<Arc<gimli::Dwarf<Reader<'a>>>>,
     context: Option<Context<Reader<'a>>>,
+    /// In the order of their starts.
+    functions: OnceCell<Vec<Symbol<'a>>>,
+    variables: OnceCell<Vec<Symbol<'a>>>,
+    /// For each unit that has been asked, the entries of its functions by their start.
+    entries: RefCell<HashMap<gimli::UnitSectionOffset, HashMap<u64, UnitOffset>>>,
+    declarations: OnceCell<Declarations<'a>>,
 }
 
-impl DebugInfo<'_> {
-    /// Lends what `elf` has to `work`. Reading is lazy, so ask many things in one call.
-    pub fn read<T>(elf: &[u8], work: impl FnOnce(&DebugInfo<'_>) -> T) -> T {
-        let file = object::File::parse(elf).ok();
-        let sections: HashMap<&str, Cow<'_, [u8]>> = (file.iter().flat_map(|it| it.sections()))
-            .filter_map(|section| {
-                let name = section.name().ok().filter(|name| name.starts_with(".debug_"))?;
-                Some((name, section.uncompressed_data().ok()?))
-            })
-            .collect();
+type Symbol<'a> = (Range<u64>, &'a str);
+
+struct Bytes {
+    elf: Box<dyn AsRef<[u8]> + Send>,
+    /// The debug sections that `elf` has compressed.
+    inflated: HashMap<String, Vec<u8>>,
+}
+
+self_cell::self_cell!(
+    struct Parsed {
+        owner: Bytes,
+        #[not_covariant]
+        dependent: DebugInfo,
+    }
+);
+
+/// An ELF file, with all that has been read of it. Keep it for as long as there may be questions.
+pub struct ElfFile(Parsed);
+
+impl ElfFile {
+    /// Bytes that are no ELF file know nothing.
+    pub fn new(elf: impl AsRef<[u8]> + Send + 'static) -> Self {
+        let file = object::File::parse(elf.as_ref()).ok();
+        let inflated = file.iter().flat_map(|it| it.sections()).filter_map(|section| {
+            let name = section.name().ok().filter(|name| name.starts_with(".debug_"))?;
+            let Ok(Cow::Owned(bytes)) = section.uncompressed_data() else { return None };
+            Some((name.into(), bytes))
+        });
+        let inflated = inflated.collect();
+        Self(Parsed::new(Bytes { elf: Box::new(elf), inflated }, |it| DebugInfo::new(it)))
+    }
+
+    /// Lends its debug information to `work`.
+    pub fn read<T>(&self, work: impl FnOnce(&DebugInfo<'_>) -> T) -> T {
+        self.0.with_dependent(|_, info| work(info))
+    }
+}
+
+impl<'a> DebugInfo<'a> {
+    /// Lends what the file at `path` has to `work`. A file that cannot be read knows nothing.
+    pub fn of_file<T>(path: &Path, work: impl FnOnce(&DebugInfo<'_>) -> T) -> T {
+        static FILES: FileCache<ElfFile> = FileCache::new();
+        let open = || ElfFile::new(std::fs::read(path).unwrap_or_default());
+        FILES.with(path, open, |file| file.read(work))
+    }
+
+    fn new(Bytes { elf, inflated }: &'a Bytes) -> Self {
+        let file = object::File::parse((**elf).as_ref()).ok();
+        let section = |name: &str| match inflated.get(name) {
+            Some(bytes) => Some(&bytes[..]),
+            None => file.as_ref()?.section_by_name(name)?.data().ok(),
+        };
         let dwarf = gimli::Dwarf::load(|id| {
-            Ok::<_, ()>(Reader::new(sections.get(id.name()).map_or(&[], |it| it), LittleEndian))
+            Ok::<_, ()>(Reader::new(section(id.name()).unwrap_or_default(), LittleEndian))
         });
         let dwarf = dwarf.ok().map(Arc::new);
         let context = dwarf.clone().and_then(|dwarf| Context::from_arc_dwarf(dwarf).ok());
-        work(&DebugInfo { file: file.as_ref(), dwarf, context })
+        let (functions, variables, entries, declarations) = Default::default();
+        Self { file, dwarf, context, functions, variables, entries, declarations }
     }
 
     /// The frames at the instruction at `address`, innermost first. There is at least one.
@@ -68,38 +121,64 @@ impl DebugInfo<'_> {
 
     /// Every variable that has a symbol: its bytes, and its name as the linker has it.
     pub fn variables(&self) -> Vec<(Range<u64>, String)> {
-        let symbols = self.file.into_iter().flat_map(|it| it.symbols().chain(it.dynamic_symbols()));
-        let variables = symbols.filter(|it| it.kind() == SymbolKind::Data && it.size() > 0);
-        let describe = |it: object::Symbol<'_, '_>| {
-            Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?.into()))
-        };
-        variables.filter_map(describe).collect()
+        let variables = self.symbols(SymbolKind::Data).iter();
+        variables.map(|(bytes, name)| (bytes.clone(), (*name).into())).collect()
     }
 
     /// The size in bytes of every array, local or global, whose length is fixed and whose elements are
     /// no pointers. It reads all units.
     pub fn arrays(&self) -> HashMap<Declared, u64> {
-        self.dwarf.as_deref().map(declarations::arrays).unwrap_or_default()
+        self.declarations().map(Declarations::arrays).unwrap_or_default()
     }
 
     /// The element of what is reached from `variable` through `members`, with the member of it that lies
     /// `offset` bytes after element zero. It reads all units.
     pub fn element(&self, variable: &Declared, members: &[&str], offset: u64) -> Option<Element> {
-        declarations::element(self.dwarf.as_deref()?, variable, members, offset)
+        self.declarations()?.element(variable, members, offset)
+    }
+
+    fn declarations(&self) -> Option<&Declarations<'a>> {
+        let dwarf = self.dwarf.as_ref()?;
+        Some(self.declarations.get_or_init(|| Declarations::new(dwarf.clone())))
     }
 
     /// The names of the parameters of the function that starts at `address`, in their order.
     pub fn parameters(&self, address: u64) -> Vec<Option<String>> {
         let unit =
             self.context.as_ref().and_then(|it| it.find_dwarf_and_unit(address).skip_all_loads());
-        unit.and_then(|unit| parameters(unit, address).ok()).unwrap_or_default()
+        let names = unit.and_then(|unit| {
+            let mut entries = self.entries.borrow_mut();
+            let entries = entries.entry(unit.header.offset()).or_insert_with(|| functions(unit));
+            parameters(unit, *entries.get(&address)?).ok()
+        });
+        names.unwrap_or_default()
+    }
+
+    /// The function that holds `address`, by its symbol alone.
+    pub fn function(&self, address: u64) -> Option<String> {
+        self.symbol(address, SymbolKind::Text).map(|(name, _)| name)
     }
 
     fn symbol(&self, address: u64, kind: SymbolKind) -> Option<(String, u64)> {
-        let mut symbols = self.file?.symbols().chain(self.file?.dynamic_symbols());
-        let symbol = symbols
-            .find(|it| it.kind() == kind && address.wrapping_sub(it.address()) < it.size())?;
-        Some((readable(symbol.name().ok()?), symbol.address()))
+        let symbols = self.symbols(kind);
+        let before = &symbols[..symbols.partition_point(|(bytes, _)| bytes.start <= address)];
+        let (bytes, name) = before.last().filter(|(bytes, _)| bytes.contains(&address))?;
+        Some((readable(name), bytes.start))
+    }
+
+    /// Of those with one start, only the largest.
+    fn symbols(&self, kind: SymbolKind) -> &[Symbol<'a>] {
+        let sorted = if kind == SymbolKind::Text { &self.functions } else { &self.variables };
+        sorted.get_or_init(|| {
+            let all = self.file.iter().flat_map(|it| it.symbols().chain(it.dynamic_symbols()));
+            let sized = all.filter(|it| it.kind() == kind && it.size() > 0).filter_map(|it| {
+                Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?))
+            });
+            let mut symbols = Vec::from_iter(sized);
+            symbols.sort_by_key(|(bytes, _)| (bytes.start, std::cmp::Reverse(bytes.end)));
+            symbols.dedup_by_key(|(bytes, _)| bytes.start);
+            symbols
+        })
     }
 
     fn described(&self, address: u64) -> Vec<Frame> {
@@ -123,32 +202,33 @@ fn readable(name: &str) -> String {
     demangle(name).unwrap_or_else(|| name.into())
 }
 
+fn functions(unit: gimli::UnitRef<'_, Reader<'_>>) -> HashMap<u64, UnitOffset> {
+    let (mut entries, mut functions) = (unit.entries(), HashMap::new());
+    while let Ok(Some(entry)) = entries.next_dfs() {
+        let start = entry.attr_value(gimli::DW_AT_low_pc).map(|it| unit.attr_address(it));
+        if let (gimli::DW_TAG_subprogram, Some(Ok(Some(start)))) = (entry.tag(), start) {
+            functions.entry(start).or_insert(entry.offset());
+        }
+    }
+    functions
+}
+
 fn parameters(
     unit: gimli::UnitRef<'_, Reader<'_>>,
-    address: u64,
+    function: UnitOffset,
 ) -> gimli::Result<Vec<Option<String>>> {
-    let mut entries = unit.entries();
-    while let Some(entry) = entries.next_dfs()? {
-        let start = entry.attr_value(gimli::DW_AT_low_pc).map(|it| unit.attr_address(it));
-        if entry.tag() != gimli::DW_TAG_subprogram || start != Some(Ok(Some(address))) {
-            continue;
+    let (mut tree, mut names) = (unit.entries_tree(Some(function))?, Vec::new());
+    let mut children = tree.root()?.children();
+    while let Some(child) = children.next()? {
+        let entry = child.entry();
+        if entry.tag() == gimli::DW_TAG_formal_parameter {
+            let name = match entry.attr_value(gimli::DW_AT_abstract_origin) {
+                Some(AttributeValue::UnitRef(it)) => unit.entry(it)?.attr_value(gimli::DW_AT_name),
+                _ => entry.attr_value(gimli::DW_AT_name),
+            };
+            let name = name.and_then(|it| unit.attr_string(it).ok());
+            names.push(name.map(|it| it.to_string_lossy().into()));
         }
-        let (mut tree, mut names) = (unit.entries_tree(Some(entry.offset()))?, Vec::new());
-        let mut children = tree.root()?.children();
-        while let Some(child) = children.next()? {
-            let entry = child.entry();
-            if entry.tag() == gimli::DW_TAG_formal_parameter {
-                let name = match entry.attr_value(gimli::DW_AT_abstract_origin) {
-                    Some(AttributeValue::UnitRef(it)) => {
-                        unit.entry(it)?.attr_value(gimli::DW_AT_name)
-                    }
-                    _ => entry.attr_value(gimli::DW_AT_name),
-                };
-                let name = name.and_then(|it| unit.attr_string(it).ok());
-                names.push(name.map(|it| it.to_string_lossy().into()));
-            }
-        }
-        return Ok(names);
     }
-    Ok(Vec::new())
+    Ok(names)
 }

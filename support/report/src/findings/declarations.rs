@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use addr2line::gimli::{self, AttributeValue, DwAt, DwTag};
 
@@ -39,66 +40,79 @@ pub struct Element {
     pub member: String,
 }
 
-/// The size of each array whose elements are no pointers, and which is such an array in every instance.
-pub(super) fn arrays(dwarf: &gimli::Dwarf<Reader<'_>>) -> HashMap<Declared, u64> {
-    let mut sizes = HashMap::<_, u64>::new();
-    visit(dwarf, None, |declared, of| {
-        let is_flat = |it: &Type<'_, '_>| it.is(gimli::DW_TAG_array_type) && !it.holds_pointers();
-        let size = of.filter(is_flat).and_then(|it| it.size(0)).unwrap_or(u64::MAX);
-        sizes.entry(declared).and_modify(|it| *it = size.max(*it)).or_insert(size);
-    });
-    sizes.retain(|_, size| *size != u64::MAX);
-    sizes
+/// The variables and parameters of all units.
+pub(super) struct Declarations<'a> {
+    dwarf: Arc<gimli::Dwarf<Reader<'a>>>,
+    units: Vec<gimli::Unit<Reader<'a>>>,
+    /// Each instance is the index of a unit, and an entry in that.
+    instances: HashMap<Declared, Vec<(usize, gimli::UnitOffset)>>,
 }
 
-pub(super) fn element(
-    dwarf: &gimli::Dwarf<Reader<'_>>,
-    variable: &Declared,
-    members: &[&str],
-    offset: u64,
-) -> Option<Element> {
-    let describe = |root: Type<'_, '_>| {
-        let member = |of: Type<'_, '_>, name: &&str| {
-            of.innermost()?.members().find(|it| it.name().as_deref() == Some(name)).map(|it| it.at)
-        };
-        let mut of = root;
-        for name in members {
-            of = Type { at: member(of, name)?, ..of }.inner()?;
-        }
-        if of.is(gimli::DW_TAG_pointer_type) || of.is(gimli::DW_TAG_array_type) {
-            of = of.inner()?;
-        }
-        let size = of.size(0).filter(|&size| size > 0)?;
-        Some(Element { size, member: of.path_to(offset % size, 0).unwrap_or_default() })
-    };
-    let mut found = Vec::new();
-    visit(dwarf, Some(&variable.name), |declared, of| {
-        found.extend((declared == *variable).then(|| of.and_then(describe)));
-    });
-    found.dedup();
-    if found.len() == 1 { found.pop()? } else { None }
-}
-
-/// Shows `visitor` each variable, or each that is called `only`, with its type.
-fn visit<'a>(
-    dwarf: &gimli::Dwarf<Reader<'a>>,
-    only: Option<&str>,
-    mut visitor: impl FnMut(Declared, Option<Type<'_, 'a>>),
-) {
-    let mut headers = dwarf.units();
-    while let Ok(Some(header)) = headers.next() {
-        let Ok(unit) = dwarf.unit(header) else { continue };
-        let unit = unit.unit_ref(dwarf);
-        let mut entries = unit.entries();
-        while let Ok(Some(entry)) = entries.next_dfs() {
-            let variable = Type { unit, at: entry.offset() };
-            if [gimli::DW_TAG_variable, gimli::DW_TAG_formal_parameter].contains(&entry.tag())
-                && let Some(name) = variable.name().filter(|it| only.is_none_or(|only| it == only))
-                && let Some(declared) = variable.declared(&name)
-            {
-                visitor(declared, variable.inner());
+impl<'a> Declarations<'a> {
+    pub(super) fn new(dwarf: Arc<gimli::Dwarf<Reader<'a>>>) -> Self {
+        let mut headers = dwarf.units();
+        let headers = std::iter::from_fn(|| headers.next().ok()?);
+        let units = Vec::from_iter(headers.filter_map(|header| dwarf.unit(header).ok()));
+        let mut instances = HashMap::<_, Vec<_>>::new();
+        for (index, unit) in units.iter().enumerate() {
+            let mut entries = unit.entries();
+            while let Ok(Some(entry)) = entries.next_dfs() {
+                let variable = Type { unit: unit.unit_ref(&dwarf), at: entry.offset() };
+                if [gimli::DW_TAG_variable, gimli::DW_TAG_formal_parameter].contains(&entry.tag())
+                    && let Some(declared) = variable.name().and_then(|it| variable.declared(&it))
+                {
+                    instances.entry(declared).or_default().push((index, variable.at));
+                }
             }
         }
+        Self { dwarf, units, instances }
+    }
+
+    /// The size of each array whose elements are no pointers, and which is such an array in every instance.
+    pub(super) fn arrays(&self) -> HashMap<Declared, u64> {
+        let is_flat = |it: &Type<'_, '_>| it.is(gimli::DW_TAG_array_type) && !it.holds_pointers();
+        let sized = self.instances.keys().filter_map(|declared| {
+            let mut sizes = self.types(declared).map(|of| of.filter(is_flat)?.size(0));
+            let largest = sizes.try_fold(0, |largest, size| Some(size?.max(largest)))?;
+            Some((declared.clone(), largest))
+        });
+        sized.collect()
+    }
+
+    pub(super) fn element(
+        &self,
+        variable: &Declared,
+        members: &[&str],
+        offset: u64,
+    ) -> Option<Element> {
+        let describe = |root: Type<'_, '_>| {
+            let member = |of: Type<'_, '_>, name: &&str| {
+                of.innermost()?
+                    .members()
+                    .find(|it| it.name().as_deref() == Some(name))
+                    .map(|it| it.at)
+            };
+            let mut of = root;
+            for name in members {
+                of = Type { at: member(of, name)?, ..of }.inner()?;
+            }
+            if of.is(gimli::DW_TAG_pointer_type) || of.is(gimli::DW_TAG_array_type) {
+                of = of.inner()?;
+            }
+            let size = of.size(0).filter(|&size| size > 0)?;
+            Some(Element { size, member: of.path_to(offset % size, 0).unwrap_or_default() })
+        };
+        let mut found = Vec::from_iter(self.types(variable).map(|of| of.and_then(describe)));
+        found.dedup();
+        if found.len() == 1 { found.pop()? } else { None }
+    }
+
+    /// The type of each instance of `variable`.
+    fn types(&self, variable: &Declared) -> impl Iterator<Item = Option<Type<'_, 'a>>> {
+        let instances = self.instances.get(variable).map_or(&[][..], |it| it);
+        instances
+            .iter()
+            .map(|&(unit, at)| Type { unit: self.units[unit].unit_ref(&self.dwarf), at }.inner())
     }
 }
 

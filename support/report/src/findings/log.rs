@@ -46,6 +46,8 @@ pub struct Tally {
     pub suppressed_by: Option<usize>,
     /// Whether it has been written to the standard error that this process has.
     pub was_shown: bool,
+    /// The same for its repeats, in other runs of the same program too.
+    pub identity: u64,
 }
 
 /// A `command` is the hash of a line that an earlier `Command` has.
@@ -142,6 +144,7 @@ impl Log {
                             commands: BTreeSet::new(),
                             suppressed_by,
                             was_shown: self.shown_path(identity).exists(),
+                            identity,
                         });
                         tallies.len() - 1
                     });

@@ -17,7 +17,7 @@ mod render;
 mod suppress;
 mod user_code;
 
-pub use debug_info::DebugInfo;
+pub use debug_info::{DebugInfo, ElfFile};
 pub use declarations::{Declared, Element};
 pub use finding::{Finding, Kind, Note, Severity};
 pub use log::{Log, Policy, Tally};

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use offlane_channel::fork_count;
@@ -15,7 +16,7 @@ use super::log::{Record, command_line, hash};
 use super::marks::Marks;
 use super::suppress::Index;
 use super::{Finding, Log, Omission, Running, exit};
-use crate::{Frame, tell};
+use crate::{Frame, file_cache, tell};
 
 const UNFINISHED: &str = "it had not finished when its process ended";
 
@@ -72,6 +73,7 @@ impl Recorder {
                 format!("cannot add findings to {path:?}: {error}; `offlane check` must outlive this process, and share its user and its files")
             })?;
             exit::watch();
+            file_cache::IS_ENABLED.store(true, Relaxed);
             Ok(Some(Self::new(log)))
         });
         current.as_ref().map(Option::as_ref).map_err(String::clone)

@@ -10,6 +10,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 
 use super::finding::place;
 use super::{Finding, Severity};
+use crate::file_cache::FileCache;
 use crate::{Backtrace, Frame};
 
 /// A line is not looked for further into a file than this.
@@ -102,10 +103,16 @@ pub(super) fn nearby(file: &str) -> String {
 
 /// Line `number` of `file`, counted from one, if it can be read.
 pub fn source_line(file: &str, number: usize) -> Option<String> {
+    static SOURCES: FileCache<Vec<Vec<u8>>> = FileCache::new();
     // Opening anything but a regular file could block.
-    let file = File::open(Some(Path::new(file)).filter(|it| it.is_file())?).ok()?;
-    let line = BufReader::new(file.take(MAX_SOURCE)).split(b'\n').nth(number.checked_sub(1)?)?;
-    Some(String::from_utf8_lossy(line.ok()?.trim_ascii_end()).into())
+    let path = Some(Path::new(file)).filter(|it| it.is_file())?;
+    let open = || {
+        let lines = File::open(path).map(|it| BufReader::new(it.take(MAX_SOURCE)).split(b'\n'));
+        lines.into_iter().flatten().map_while(Result::ok).collect()
+    };
+    SOURCES.with(path, open, |lines| {
+        Some(String::from_utf8_lossy(lines.get(number.checked_sub(1)?)?.trim_ascii_end()).into())
+    })
 }
 
 /// The operand that starts at `column`, or without one the whole line.

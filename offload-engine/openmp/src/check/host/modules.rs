@@ -64,7 +64,7 @@ impl Module {
 
     /// A file that cannot be read knows nothing.
     pub(in crate::check) fn read<T>(&self, work: impl FnOnce(&DebugInfo<'_>) -> T) -> T {
-        DebugInfo::read(&std::fs::read(&self.path).unwrap_or_default(), work)
+        DebugInfo::of_file(&self.path, work)
     }
 }
 

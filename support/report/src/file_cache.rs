@@ -1,0 +1,45 @@
+//! Keeping what has been read of files, so that a thousand findings do not read them a thousand times.
+//!
+//! Only a process under `offlane check` keeps anything. Any other writes few reports, and should not
+//! hold on to their files.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The files that one cache keeps. The one that was used longest ago makes room.
+const CAPACITY: usize = 32;
+
+pub(crate) static IS_ENABLED: AtomicBool = AtomicBool::new(false);
+
+/// A file's device, inode, size and time of change.
+type Version = (u64, u64, u64, i64, i64);
+
+/// The latest to be used is last.
+pub(crate) struct FileCache<T>(Mutex<Vec<(Version, T)>>);
+
+impl<T> FileCache<T> {
+    pub(crate) const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    /// Lends `work` what `open` makes of the file at `path`, now or at an earlier call.
+    pub(crate) fn with<R>(
+        &self,
+        path: &Path,
+        open: impl FnOnce() -> T,
+        work: impl FnOnce(&T) -> R,
+    ) -> R {
+        let file = IS_ENABLED.load(Relaxed).then(|| path.metadata().ok()).flatten();
+        // It does not wait, since a thread that was lost in a fork may have the lock.
+        let (Some(file), Ok(mut kept)) = (file, self.0.try_lock()) else { return work(&open()) };
+        let version = (file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec());
+        let known = kept.iter().position(|(other, _)| *other == version);
+        let entry = known.map_or_else(|| (version, open()), |index| kept.remove(index));
+        if kept.len() == CAPACITY {
+            kept.remove(0);
+        }
+        work(&kept.push_mut(entry).1)
+    }
+}
