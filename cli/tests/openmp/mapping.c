@@ -239,12 +239,54 @@ static void indirect_calls(void) {
     CHECK(result == 49);
 }
 
+struct range {
+    long low, unused, high;
+    int cells[8];
+};
+
+static int *far_pointer;
+
+// A kernel has one value for a pointer, whatever is mapped behind it.
+static void one_pointer(void) {
+    struct range range = {5, 0, 7};
+    struct {
+        struct range *range;
+        int *cells;
+    } storage = {&range, range.cells}, *job = &storage;
+#pragma omp target map(storage) map(job->range->low, job->range->high, job->range->cells[6:2])
+    {
+        job->range->low += 1;
+        job->range->high += 2;
+        job->range->cells[7] = 3;
+    }
+    CHECK(range.low == 6 && range.high == 9 && range.cells[7] == 3);
+
+    int values[5000] = {1, [4999] = 2}, *near = far_pointer = values;
+#pragma omp target map(to: near[4998:2]) map(near[0:2])
+    near[0] += near[4999];
+#pragma omp target map(far_pointer[0:2], far_pointer[4998:2])
+    far_pointer[4999] += far_pointer[0];
+#pragma omp target map(storage.cells[0:1], storage.cells[7:1])
+    storage.cells[0] = storage.cells[7]++;
+    CHECK(values[0] == 3 && values[4999] == 5 && range.cells[0] == 3 && range.cells[7] == 4);
+
+    // Each is still a mapping of its own, and what lies between them is none.
+#pragma omp target enter data map(to: near[0:2], near[4998:2])
+    CHECK(!PRESENT(near + 2));
+#pragma omp target
+    near[1] = near[4998] = 8;
+#pragma omp target exit data map(from: near[0:2])
+    CHECK(values[1] == 8 && values[4998] == 0 && !PRESENT(near) && PRESENT(near + 4998));
+#pragma omp target exit data map(from: near[4998:2])
+    CHECK(values[4998] == 8 && !PRESENT(near + 4998));
+}
+
 int main(int count, char **arguments) {
     const struct named_case cases[] = {
         CASE(directions), CASE(sections),        CASE(counts),         CASE(holding),
         CASE(members),    CASE(private_copies),  CASE(attachments),    CASE(rows),
         CASE(mappers),    CASE(partial_mappers), CASE(strides),        CASE(device_pointers),
-        CASE(globals),    CASE(stale_global),    CASE(indirect_calls), {NULL, NULL},
+        CASE(globals), CASE(one_pointer),    CASE(stale_global),    CASE(indirect_calls), {NULL, NULL},
     };
     return run(arguments, cases);
 }

@@ -228,6 +228,13 @@ static void extended_section(void) {
     cells[0] = 1;
 }
 
+static void mapped_apart(void) {
+    int cells[8] = {0};
+#pragma omp target data map(to : cells[0 : 2])
+#pragma omp target map(cells[0 : 2], cells[6 : 2])
+    cells[6] = cells[0];
+}
+
 static void oversized_update(void) {
     int cells[8] = {0};
 #pragma omp target data map(to : cells[0 : 4])
@@ -278,6 +285,7 @@ int main(int count, char **arguments) {
                                        CASE(negative_length),
                                        CASE(huge_section),
                                        CASE(extended_section),
+                                       CASE(mapped_apart),
                                        CASE(oversized_update),
                                        CASE(absent),
                                        CASE(no_such_device),

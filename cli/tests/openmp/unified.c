@@ -19,6 +19,13 @@ static void shared(void) {
     }
     CHECK(cells[7] == 6 && scale == 4 && kept[1] == 2 && !is_host);
 
+    for (int device = omp_get_num_devices() - 1; device >= 0; device--) {
+        int number = -1;
+#pragma omp target device(device) map(from : number)
+        number = omp_get_device_num();
+        CHECK(number == device && omp_get_device_num() == omp_get_initial_device());
+    }
+
     int *same = cells;
 #pragma omp target data use_device_ptr(same)
     CHECK(same == cells);

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use crate::check::{self, Checker, Probing};
 use crate::data::{Environment, Region};
 use crate::error::{Error, Result};
-use crate::fatal;
 use crate::image::{Images, Module};
 use crate::item::Item;
 use crate::source::Site;
 use crate::target::Target;
+use crate::{fatal, info};
 
 /// A shell's status for a process that a signal ended is this plus the signal.
 const SIGNALLED: i32 = 128;
@@ -36,6 +36,8 @@ pub(crate) struct Construct<'a> {
     pub(crate) region: usize,
     pub(crate) items: &'a [Item],
     pub(crate) thread_limit: i32,
+    /// Whether the kernel starts with a parameter for a GPU's launch environment, as it does since clang 18.
+    pub(crate) has_environment: bool,
 }
 
 /// A launch whose data is mapped.
@@ -82,6 +84,7 @@ impl Device {
         let entry = self.with_state(None, |State { images, data }| {
             let entry = images.kernel(construct.region)?;
             data.enter_region(target, site, items, &mut region)?;
+            info::directive(target.number, site, items, data);
             if let Some(checker) = &mut data.checker {
                 let kernel =
                     Kernel { site, symbol: entry.symbol, items, words: region.parameters() };
@@ -90,8 +93,9 @@ impl Device {
             Ok(entry)
         })?;
         let kernel = Kernel { site, symbol: entry.symbol, items, words: region.parameters() };
+        let words = if construct.has_environment { region.words() } else { region.parameters() };
         target
-            .run(&entry.function, region.words(), construct.thread_limit)
+            .run(&entry.function, words, construct.thread_limit)
             .map_err(|error| self.unless_crashed(error, Some(&kernel)))?;
         self.with_state(Some(&kernel), |State { data, .. }| {
             if let Some(checker) = &mut data.checker {

@@ -52,6 +52,12 @@ pub(crate) enum Error {
     )]
     NotPresent { name: Name, wanted: Range<usize> },
 
+    #[error(
+        "{name} and {other} are behind one pointer, but were mapped by different directives, so a \
+         kernel cannot reach both; map them together, or map one section that holds both"
+    )]
+    MappedApart { name: Name, other: Name },
+
     #[error("{name} has {size} bytes at {begin:#x}; check its pointer and its length")]
     BadSection { name: Name, begin: usize, size: isize },
 
@@ -79,6 +85,7 @@ impl Error {
     pub(crate) fn mistaken_item(&self) -> Option<Name> {
         match self {
             Self::PartlyMapped { name, .. }
+            | Self::MappedApart { name, .. }
             | Self::NotPresent { name, .. }
             | Self::BadSection { name, .. } => Some(*name),
             Self::NotAllocated { .. } => Some(Name::default()),

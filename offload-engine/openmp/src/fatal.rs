@@ -33,7 +33,7 @@ pub(crate) fn guard<T>(site: Site, body: impl FnOnce() -> Result<T>) -> T {
 }
 
 #[cold]
-fn fail(site: Site, error: &crate::error::Error) -> ! {
+pub(crate) fn fail(site: Site, error: &crate::error::Error) -> ! {
     claim();
     if crate::check::record_refusal(site, error) {
         end(FAILED.into());
@@ -64,6 +64,7 @@ pub(crate) fn claim() {
 #[cold]
 pub(crate) fn end(code: i32) -> ! {
     claim();
+    crate::registration::remove();
     // SAFETY: none of the program's code runs on this thread afterwards.
     unsafe {
         fcloseall();

@@ -6,6 +6,7 @@
 //! same code is also linked as that process's executable, which starts in `serve`.
 
 mod api;
+mod bindings;
 mod block;
 mod check;
 mod data;
@@ -14,12 +15,17 @@ mod error;
 mod fatal;
 mod image;
 mod indirect;
+mod info;
 mod item;
 mod libomp;
 mod mapper;
+mod registration;
 mod runtime;
 mod serve;
+mod shared;
 mod signal;
 mod source;
+mod surroundings;
 mod target;
+mod teams;
 mod unified;

@@ -9,18 +9,20 @@ use std::ptr::{null, null_mut};
 
 use once_cell::race::OnceBox;
 
-use crate::source::Ident;
+use crate::error::Error;
+use crate::source::{Ident, Site};
+use crate::teams::membership::device_in;
 
-type Location = *const Ident;
+pub(crate) type Location = *const Ident;
+/// The lock that the compiler makes for a `critical` construct or a reduction.
+pub(crate) type Lock = *mut c_void;
+/// `__kmpc_for_static_init_*`, for a counter and its signed type.
+pub(crate) type StaticLoop<T, S> =
+    unsafe extern "C" fn(Location, c_int, c_int, *mut c_int, *mut T, *mut T, *mut T, S, S);
+type Reduce = unsafe extern "C" fn(Location, c_int, c_int, usize, usize, usize, Lock) -> c_int;
+type WithLock = unsafe extern "C" fn(Location, c_int, Lock);
 type Work = Box<dyn FnOnce() + Send>;
 type TaskBody = unsafe extern "C" fn(c_int, *mut Task) -> c_int;
-
-/// Removes the file in which an earlier process with this pid registered its libomp. If that was
-/// killed before it had filled the file in, ours would die of reading it.
-pub(crate) fn clear_registration() {
-    let (pid, user) = (std::process::id(), rustix::process::getuid().as_raw());
-    let _ = std::fs::remove_file(format!("/dev/shm/__KMP_REGISTERED_LIB_{pid}_{user}"));
-}
 
 /// What `OMP_TARGET_OFFLOAD` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,12 @@ pub(crate) enum Policy {
     Disabled,
     Default,
     Mandatory,
+}
+
+/// The calls around one thread's part in a reduction.
+pub(crate) struct Reduction {
+    pub(crate) begin: Reduce,
+    pub(crate) end: WithLock,
 }
 
 /// `kmp_task_t`.
@@ -46,8 +54,8 @@ pub(crate) struct Dependence {
 }
 
 macro_rules! functions {
-    ($($field:ident = $name:literal: $type:ty,)*) => {
-        pub(crate) struct Libomp { $($field: $type),* }
+    ($($visibility:vis $field:ident = $name:literal: $type:ty,)*) => {
+        pub(crate) struct Libomp { $($visibility $field: $type),* }
 
         impl Libomp {
             fn find() -> Option<Self> {
@@ -59,7 +67,26 @@ macro_rules! functions {
 }
 
 functions! {
-    default_device = c"omp_get_default_device": extern "C" fn() -> c_int,
+    pub(crate) default_device = c"omp_get_default_device": extern "C" fn() -> c_int,
+    pub(crate) set_default_device = c"omp_set_default_device": extern "C" fn(c_int),
+    pub(crate) num_threads = c"omp_get_num_threads": extern "C" fn() -> c_int,
+    pub(crate) max_threads = c"omp_get_max_threads": extern "C" fn() -> c_int,
+    pub(crate) set_num_threads = c"omp_set_num_threads": extern "C" fn(c_int),
+    pub(crate) max_teams = c"omp_get_max_teams": extern "C" fn() -> c_int,
+    pub(crate) teams_thread_limit = c"omp_get_teams_thread_limit": extern "C" fn() -> c_int,
+    pub(crate) stack_size = c"kmp_get_stacksize_s": extern "C" fn() -> usize,
+    pub(crate) critical = c"__kmpc_critical": WithLock,
+    pub(crate) end_critical = c"__kmpc_end_critical": WithLock,
+    pub(crate) static_loop_4 = c"__kmpc_for_static_init_4": StaticLoop<i32, i32>,
+    pub(crate) static_loop_4u = c"__kmpc_for_static_init_4u": StaticLoop<u32, i32>,
+    pub(crate) static_loop_8 = c"__kmpc_for_static_init_8": StaticLoop<i64, i64>,
+    pub(crate) static_loop_8u = c"__kmpc_for_static_init_8u": StaticLoop<u64, i64>,
+    reduce = c"__kmpc_reduce": Reduce,
+    reduce_nowait = c"__kmpc_reduce_nowait": Reduce,
+    end_reduce = c"__kmpc_end_reduce": WithLock,
+    end_reduce_nowait = c"__kmpc_end_reduce_nowait": WithLock,
+    wait = c"__kmpc_omp_wait_deps":
+        unsafe extern "C" fn(Location, c_int, c_int, *mut Dependence, c_int, *mut Dependence),
     level = c"omp_get_level": extern "C" fn() -> c_int,
     thread_limit = c"omp_get_thread_limit": extern "C" fn() -> c_int,
     policy = c"__kmpc_get_target_offload": extern "C" fn() -> c_int,
@@ -85,9 +112,52 @@ impl Libomp {
         FOUND.get_or_try_init(|| Self::find().map(Box::new).ok_or(())).ok()
     }
 
+    /// For a function that an image calls in place of one of libomp's, which is therefore loaded.
+    #[inline]
+    pub(crate) fn of_kernel() -> &'static Self {
+        Self::get().unwrap_or_else(|| {
+            let absent = "a kernel needs LLVM's libomp, of version 18 or later; install that";
+            crate::fatal::fail(Site::default(), &Error::Invalid(absent.into()))
+        })
+    }
+
     #[inline]
     pub(crate) fn default_device(&self) -> i32 {
-        (self.default_device)()
+        device_in((self.default_device)())
+    }
+
+    /// Runs `work` with `device` as this thread's default.
+    pub(crate) fn on_device(&self, device: i32, work: impl FnOnce()) {
+        let previous = (self.default_device)();
+        (self.set_default_device)(device);
+        work();
+        (self.set_default_device)(previous);
+    }
+
+    /// This thread's, among all of the process.
+    pub(crate) fn thread_number(&self) -> i32 {
+        (self.thread)(&Ident::UNKNOWN)
+    }
+
+    /// The one that ends with a barrier if it `waits`.
+    pub(crate) fn reduction(&self, waits: bool) -> Reduction {
+        match waits {
+            true => Reduction { begin: self.reduce, end: self.end_reduce },
+            false => Reduction { begin: self.reduce_nowait, end: self.end_reduce_nowait },
+        }
+    }
+
+    /// Waits for the tasks that `list` depends on.
+    ///
+    /// # Safety
+    /// It has `count` dependences.
+    pub(crate) unsafe fn wait_for(&self, count: i32, list: *mut Dependence) {
+        if count > 0 {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                (self.wait)(&Ident::UNKNOWN, self.thread_number(), count, list, 0, null_mut())
+            }
+        }
     }
 
     pub(crate) fn is_in_parallel_region(&self) -> bool {
@@ -108,7 +178,7 @@ impl Libomp {
 
     /// Limits the parallel regions that this thread starts from now on.
     pub(crate) fn set_thread_limit(&self, limit: i32) {
-        (self.set_thread_limit)(&Ident::UNKNOWN, (self.thread)(&Ident::UNKNOWN), limit);
+        (self.set_thread_limit)(&Ident::UNKNOWN, self.thread_number(), limit);
     }
 
     /// Runs `work`, which must not unwind, as a task with the dependences in `objects`.

@@ -18,8 +18,9 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::image::{Descriptor, Module, registry};
 use crate::libomp::{Libomp, Policy};
+use crate::shared::Shared;
 use crate::target::Target;
-use crate::{check, fatal, serve, unified};
+use crate::{check, fatal, registration, serve, unified};
 
 /// It lies beside the library.
 const EXECUTABLE: &str = "offlane-openmp-device";
@@ -42,14 +43,15 @@ pub(crate) struct Runtime {
     forks: u32,
     policy: Policy,
     devices: Vec<(Engine, OnceCell<Device>)>,
+    shared: OnceCell<Shared>,
 }
 
 /// What a device number stands for.
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
     Host,
-    /// A device of a program that requires unified shared memory.
-    Unified,
+    /// A device of a program that requires unified shared memory, with its number.
+    Unified(i32),
     Device(&'static Device),
 }
 
@@ -89,13 +91,18 @@ impl Runtime {
     fn create() -> Result<&'static Self> {
         let stale = CURRENT.load(Ordering::Acquire);
         let policy = Libomp::get().map_or(Policy::Default, Libomp::policy);
+        registration::remove();
         let engines = match policy {
             Policy::Disabled => Vec::new(),
             _ => offlane_settings::engines_in_use()?,
         };
         let devices = engines.into_iter().map(|index| Ok((Engine::get(index)?, OnceCell::new())));
-        let runtime =
-            Self { forks: fork_count(), policy, devices: devices.collect::<Result<_>>()? };
+        let runtime = Self {
+            forks: fork_count(),
+            policy,
+            devices: devices.collect::<Result<_>>()?,
+            shared: OnceCell::new(),
+        };
         if Self::existing().is_none() {
             // If another thread gets there first, its runtime is the one.
             let runtime = Box::into_raw(Box::new(runtime));
@@ -113,6 +120,21 @@ impl Runtime {
         self.devices.iter().filter_map(|(_, device)| device.get())
     }
 
+    /// The memory that the host shares with its devices, once any has been allocated.
+    #[inline]
+    pub(crate) fn shared(&self) -> Option<&Shared> {
+        self.shared.get()
+    }
+
+    pub(crate) fn shared_or_new(&self, target: &Target) -> Result<&Shared> {
+        self.shared.get_or_try_init(|| Shared::new(target))
+    }
+
+    /// That memory, if `address` is in it.
+    pub(crate) fn shared_holding(address: usize) -> Option<&'static Shared> {
+        Self::existing()?.shared().filter(|it| it.addresses().contains(&(address as u64)))
+    }
+
     #[inline]
     fn place(&'static self, number: i64) -> Result<Place> {
         let count = self.count();
@@ -125,7 +147,7 @@ impl Runtime {
             };
         };
         if IS_UNIFIED.load(Ordering::Relaxed) {
-            return Ok(Place::Unified);
+            return Ok(Place::Unified(number as i32));
         }
         let start = || {
             let Origin { executable, cpus } = Origin::get();
@@ -169,13 +191,18 @@ pub(crate) unsafe fn register(descriptor: &Descriptor) -> Result {
     // SAFETY: passed on to the caller.
     let module = unsafe { Module::read(descriptor, &registry::modules()) }?;
     if module.requires_unified_memory {
-        if Runtime::existing().is_some_and(|runtime| runtime.started().next().is_some()) {
-            return Err(Error::LateRequirement { file: module.file });
-        }
-        IS_UNIFIED.store(true, Ordering::Relaxed);
+        require_unified_memory(&module.file)?;
     }
     check::registered(&module.variables);
     registry::add(module);
+    Ok(())
+}
+
+pub(crate) fn require_unified_memory(file: &str) -> Result {
+    if Runtime::existing().is_some_and(|runtime| runtime.started().next().is_some()) {
+        return Err(Error::LateRequirement { file: file.into() });
+    }
+    IS_UNIFIED.store(true, Ordering::Relaxed);
     Ok(())
 }
 
@@ -194,5 +221,6 @@ extern "C" fn at_exit() {
     if let Some(runtime) = Runtime::existing() {
         fatal::claim();
         runtime.started().for_each(Device::close);
+        runtime.shared().inspect(|shared| shared.close());
     }
 }

@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 
 use coi::device::{Invocation, Server};
 
-use crate::libomp::{self, Libomp};
-use crate::{check, indirect};
+use crate::libomp::Libomp;
+use crate::{bindings, check, indirect, shared, surroundings};
 
 pub(crate) const ROLE: &str = "openmp";
 
@@ -35,16 +35,19 @@ pub(crate) fn seat() -> Option<Seat> {
 /// The executable's `main`.
 #[unsafe(no_mangle)]
 extern "C" fn offlane_openmp_device() -> i32 {
+    surroundings::reserve_input();
     let numbers: Vec<i32> =
         std::env::args_os().skip(1).filter_map(|it| it.to_str()?.parse().ok()).collect();
     let (&[number, count], Some(server)) = (&numbers[..], Server::connect_as(ROLE)) else {
         offlane_report::tell("this is the device of OpenMP programs; start one with `offlane run`");
         return 2;
     };
-    libomp::clear_registration();
     SEAT.get_or_init(|| Seat { number, count });
     let server = server
         .service(LIMIT_THREADS, limit_threads)
+        .service(bindings::SERVICE, bindings::serve)
+        .service(shared::MAP, shared::map)
+        .service(surroundings::REPLACE, surroundings::replace)
         .service(indirect::REDIRECT, indirect::redirect);
     if check::device::offer(server).serve().is_err() {
         // The host is gone or has been told. Kernels may be running, so destructors must not.

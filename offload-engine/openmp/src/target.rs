@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use coi::{
     Convention, CpuMask, DeviceAddress, Engine, Function, Heap, Launch, Pipeline, PipelineBuilder,
@@ -11,6 +12,7 @@ use coi::{
 };
 use offlane_channel::SharedMemory;
 use offlane_trace::{Transfer, transfer};
+use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex, RwLock};
 use rustix::process::{Resource, getrlimit};
 
@@ -19,6 +21,7 @@ use crate::image::sanitizer;
 use crate::indirect::{self, Redirection};
 use crate::runtime::Runtime;
 use crate::serve;
+use crate::surroundings::Surroundings;
 
 /// A kernel gets the stack that the host's main thread has, within these bounds.
 const LEAST_STACK: usize = 8 << 20;
@@ -33,6 +36,11 @@ pub(crate) struct Target {
     pub(crate) heap: Heap,
     /// The pages of images that hold variables, by their address in the device.
     exposed: RwLock<BTreeMap<u64, SharedMemory>>,
+    surroundings: Surroundings,
+    /// Whether any of its images may print, or use files in some other way.
+    uses_files: AtomicBool,
+    /// Set once it has the memory that it shares with the host.
+    has_shared: OnceCell<()>,
     services: Mutex<foldhash::HashMap<&'static str, Function>>,
     lanes: Mutex<Lanes>,
     lane_freed: Condvar,
@@ -72,6 +80,7 @@ impl Target {
         let program = Program::file(executable).role(serve::ROLE).c_host();
         let program = program.arg(number.to_string()).arg(count.to_string());
         let program = program.env(offlane_settings::PRELOAD, sanitizer::device_preloads());
+        let surroundings = Surroundings::new();
         let process = cpus.into_iter().fold(program, Program::cpus).spawn_apart(engine)?;
         offlane_trace::note_offload();
         Ok(Self {
@@ -79,6 +88,9 @@ impl Target {
             heap: Heap::new(&process)?,
             process,
             exposed: RwLock::default(),
+            surroundings,
+            uses_files: AtomicBool::new(false),
+            has_shared: OnceCell::new(),
             services: Mutex::default(),
             lanes: Mutex::default(),
             lane_freed: Condvar::new(),
@@ -139,9 +151,34 @@ impl Target {
         Ok(())
     }
 
+    /// An image that may use files is about to be loaded.
+    pub(crate) fn expect_file_use(&self) -> Result {
+        self.uses_files.store(true, Relaxed);
+        self.follow_host()
+    }
+
+    #[inline]
+    pub(crate) fn uses_files(&self) -> bool {
+        self.uses_files.load(Relaxed)
+    }
+
+    /// Gives the device the standard streams and the working directory that the host has now, if its code could
+    /// use them. Asking costs more than a launch.
+    #[inline]
+    pub(crate) fn follow_host(&self) -> Result {
+        if self.uses_files() {
+            self.surroundings.follow(self)?;
+        }
+        Ok(())
+    }
+
     /// Runs a kernel, and waits for it.
     #[inline]
     pub(crate) fn run(&self, kernel: &Function, words: &[u64], thread_limit: i32) -> Result {
+        self.follow_host()?;
+        if let Some(shared) = Runtime::existing().and_then(Runtime::shared) {
+            self.has_shared.get_or_try_init(|| shared.map_in(self))?;
+        }
         self.with_lane(|lane| {
             if lane.thread_limit != thread_limit {
                 let service = self.service(serve::LIMIT_THREADS)?;
@@ -203,6 +240,8 @@ impl Target {
 
     /// Lets the device run its destructors and exit, unless a kernel is still running.
     pub(crate) fn close(&self) {
+        // For its destructors. A device that has died has none to run.
+        let _ = self.follow_host();
         let lanes = self.lanes.lock();
         if lanes.idle.len() < lanes.open {
             let _ = self.process.kill();

@@ -15,6 +15,7 @@ use offlane_thread::{USER_STACK_BYTES, aside};
 use offlane_trace::Track;
 use parking_lot::ReentrantMutex;
 
+use crate::bindings;
 use crate::device::Construct;
 use crate::error::{Error, Result};
 use crate::image::{Image, Module, registry};
@@ -35,16 +36,18 @@ struct Loaded {
 #[repr(C, align(4096))]
 struct Page([u8; PAGE]);
 
-pub(crate) fn launch(construct: Construct<'_>) -> Result {
+pub(crate) fn launch(construct: Construct<'_>, device: i32) -> Result {
     let (function, symbol) = find(construct.region)?;
     let mut copies = Vec::new();
     let parameters = construct.items.iter().filter(|item| item.kind.contains(MapType::PARAMETER));
     let words = parameters.map(|item| word_for(item, &mut copies) as u64);
-    let words: Vec<_> = [0].into_iter().chain(words).collect();
+    let words: Vec<_> = construct.has_environment.then_some(0).into_iter().chain(words).collect();
     // SAFETY: the compiler made the kernel and its items for each other.
     let call = || _ = unsafe { coi::device::call_with_words(function, &words) };
+    // The kernel's threads inherit the default device, and so learn their own.
+    let call = || Libomp::get().map_or_else(call, |libomp| libomp.on_device(device, call));
     traced(symbol, || {
-        // A target region starts as an initial thread, and libomp cannot nest teams in a team.
+        // A target region starts as an initial thread, outside any team.
         if !Libomp::get().is_some_and(Libomp::is_in_parallel_region) {
             call();
             return Ok(());
@@ -150,7 +153,8 @@ impl Loaded {
 }
 
 fn open(image: &Image) -> Result<*mut c_void, String> {
-    let write = |mut file: File| file.write_all(&image.contents()).map(|()| file);
+    let contents = image.contents(&bindings::addresses(image.imports.counts_threads));
+    let write = |mut file: File| file.write_all(&contents).map(|()| file);
     let file = offlane_channel::memory_file("offlane-image").and_then(write);
     let file = file.map_err(|error| error.to_string())?;
     let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();

@@ -3,6 +3,7 @@
 //! A region that fell back to the host would print the same, so every test also looks for launches.
 
 mod checked;
+mod extensions;
 mod processes;
 mod semantics;
 

@@ -110,8 +110,9 @@ fn a_directive_that_cannot_be_obeyed_ends_the_program_and_is_named() {
     for (case, said) in [
         ("null_section", &["`nothing[0:4]`", "at 0x0"][..]),
         ("negative_length", &["`cells[0:length]`", "-4 bytes"]),
-        ("huge_section", &["`vast[0:1L << 41]`", "2 TiB"]),
+        ("huge_section", &["`vast[0:1L << 41]`", "TiB for the device"]),
         ("extended_section", &["`cells[0:8]`", "`cells[0:4]`", "only in part"]),
+        ("mapped_apart", &["`cells[6:2]`", "`cells[0:2]`", "behind one pointer"]),
         ("absent", &["`missing`", "must be present"]),
         ("no_such_device", &["no device 9", "OFFLOAD_EMUL_NUM"]),
     ] {
@@ -188,11 +189,15 @@ fn libraries_bring_their_images_and_take_them_away() {
 
 #[test]
 fn what_only_seems_to_point_into_the_host_is_translated() {
-    let cases = ["./a.out", "function_table", "lambda", "constant_table", "virtual_calls"];
+    let cases =
+        ["./a.out", "function_table", "lambda", "constant_table", "this_pointer", "virtual_calls"];
     // clang 19 does not list its tables of virtual functions.
-    for (clang, words) in [(Clang::V19, &cases[..4]), (Clang::V22, &cases)] {
+    for (clang, words) in [(Clang::V19, &cases[..5]), (Clang::V22, &cases)] {
         let client = clang.built(r#"cxx -g -O1 -Wno-openmp-mapping "$S/translated.cpp""#);
-        client.launch(&[], words).assert_passed(&(words[1..].join("\n") + "\n"), &words[1..]);
+        let kernels = Vec::from_iter(
+            words[1..].iter().map(|it| if *it == "this_pointer" { "as_raja" } else { it }),
+        );
+        client.launch(&[], words).assert_passed(&(words[1..].join("\n") + "\n"), &kernels);
         client.check(&[], words).assert_silent();
     }
 }
@@ -201,8 +206,8 @@ fn what_only_seems_to_point_into_the_host_is_translated() {
 fn unified_shared_memory_runs_in_the_host_with_a_note() {
     for clang in Clang::BOTH {
         let client = clang.built(r#"cc -g -O1 -Wall -Werror "$S/unified.c""#);
-        let run = client.launch(&[], &["./a.out", "shared"]);
-        assert_eq!(run.kernels.lines().count(), 7, "{}", run.said);
+        let run = client.launch(&TWO_DEVICES, &["./a.out", "shared"]);
+        assert_eq!(run.kernels.lines().count(), 9, "{}", run.said);
         assert_ends(run, 0, "shared\n", &["requires unified shared memory"]);
     }
 }

@@ -9,12 +9,12 @@ use super::{Clang, SOURCES};
 use crate::clients::Client;
 
 const MAPPING: &str = "directions sections counts holding members private_copies attachments rows \
-    mappers partial_mappers strides device_pointers globals indirect_calls";
+    mappers partial_mappers strides device_pointers globals indirect_calls one_pointer";
 const ROUTINES: &str = "memory rectangles associations devices surroundings dependences threads";
 const OBJECTS: &str = "classes lambdas references device_heap";
 
 /// Where LLVM 19's runtime departs from the specification.
-const WRONG_IN_LLVM: [&str; 3] = ["partial_mappers", "strides", "surroundings"];
+const WRONG_IN_LLVM: [&str; 4] = ["one_pointer", "partial_mappers", "strides", "surroundings"];
 
 const TWO_DEVICES: [(&str, &str); 1] = [("OFFLOAD_EMUL_NUM", "2")];
 
@@ -54,6 +54,18 @@ fn map_clauses_do_what_the_specification_says() {
 #[test]
 fn routines_devices_tasks_and_threads_do_what_the_specification_says() {
     Clang::BOTH.into_iter().for_each(|clang| assert_right(&routines(clang), ROUTINES, ""));
+}
+
+#[test]
+fn a_league_has_the_teams_and_threads_that_its_clauses_ask_for() {
+    const CASES: &str =
+        "every_team_runs every_thread_runs loops_are_shared teams_meet leagues_side_by_side";
+    assert_right(&Clang::V22.built(r#"cc -g -O2 -Wall -Werror "$S/teams.c""#), CASES, "");
+    let unified = Clang::V19.built(r#"cc -DUNIFIED -Wall -Werror "$S/teams.c""#);
+    let words: Vec<_> = ["./a.out"].into_iter().chain(CASES.split(' ')).collect();
+    let run = unified.launch(&TWO_DEVICES, &words);
+    assert_eq!(run.printed, CASES.replace(' ', "\n") + "\n", "{}", run.said);
+    assert_contains(run.kernels, &words[1..]);
 }
 
 #[test]

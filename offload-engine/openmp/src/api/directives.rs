@@ -16,8 +16,9 @@ use crate::mapper::Arrays;
 use crate::runtime::{self, Place};
 use crate::source::{Ident, Name, Site};
 use crate::target::{NO_THREAD_LIMIT, Target};
-use crate::{serve, unified};
+use crate::{info, serve, unified};
 
+/// Older ones start with the same fields, and their kernels have no launch environment.
 const ARGUMENTS_VERSION: u32 = 3;
 
 const OFFLOADED: i32 = 0;
@@ -26,10 +27,10 @@ const RUN_ON_HOST: i32 = 1;
 
 /// The start of `KernelArgsTy`. The rest is for GPUs: the image itself sizes its teams.
 #[repr(C)]
-struct KernelArguments {
-    version: u32,
-    count: u32,
-    arrays: Arrays,
+pub(super) struct KernelArguments {
+    pub(super) version: u32,
+    pub(super) count: u32,
+    pub(super) arrays: Arrays,
 }
 
 #[unsafe(no_mangle)]
@@ -50,7 +51,7 @@ extern "C" fn __tgt_unregister_lib(descriptor: &Descriptor) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_target_kernel(
+pub(super) unsafe extern "C" fn __tgt_target_kernel(
     ident: Option<&Ident>,
     device: i64,
     _teams: i32,
@@ -62,7 +63,7 @@ unsafe extern "C" fn __tgt_target_kernel(
     guard(site, || {
         // SAFETY: every version starts with its number.
         let found = unsafe { arguments.cast::<u32>().read() };
-        if found != ARGUMENTS_VERSION {
+        if !(1..=ARGUMENTS_VERSION).contains(&found) {
             return Err(Error::UnknownAbi {
                 what: "block of kernel arguments",
                 found,
@@ -72,11 +73,11 @@ unsafe extern "C" fn __tgt_target_kernel(
         let (place, mut items) = (Place::of_directive(device)?, Items::new());
         // SAFETY: the compiler made the block, and its version is known.
         unsafe { (*arguments).arrays.expand((*arguments).count as usize, &mut items) };
-        let construct =
-            Construct { site, region, items: &items, thread_limit: thread_limit(threads) };
+        let (thread_limit, has_environment) = (thread_limit(threads), found == ARGUMENTS_VERSION);
+        let construct = Construct { site, region, items: &items, thread_limit, has_environment };
         match place {
             Place::Host => return Ok(RUN_ON_HOST),
-            Place::Unified => unified::launch(construct)?,
+            Place::Unified(device) => unified::launch(construct, device)?,
             Place::Device(device) => device.launch(construct)?,
         }
         Ok(OFFLOADED)
@@ -134,8 +135,11 @@ unsafe fn data_directive(
         unsafe {
             arrays.expand(count as usize, &mut items);
             match place {
-                Place::Device(device) => device
-                    .with_data(|data, target| work(data, target, site, &items, arrays.bases))?,
+                Place::Device(device) => device.with_data(|data, target| {
+                    work(data, target, site, &items, arrays.bases)?;
+                    info::directive(target.number, site, &items, data);
+                    Ok(())
+                })?,
                 _ if begins => return_addresses(&items, arrays.bases, Item::origin),
                 _ => {}
             }
@@ -148,7 +152,7 @@ unsafe fn data_directive(
 macro_rules! data_directives {
     ($($($name:ident)|* => $work:expr, $begins:literal;)*) => {$($(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(
+        pub(super) unsafe extern "C" fn $name(
             ident: Option<&Ident>,
             device: i64,
             count: u32,

@@ -8,7 +8,7 @@ use super::routines::{FAILURE, SUCCESS, routine};
 use crate::data::{Direction, Transfer};
 use crate::error::{Error, Result};
 use crate::libomp::{Dependence, Libomp};
-use crate::runtime::Place;
+use crate::runtime::{Place, Runtime};
 
 /// Fills, and copies between devices, go through this much of the host's memory at a time.
 const RELAY_BYTES: usize = 256 << 10;
@@ -25,7 +25,10 @@ impl End {
         if pointer == 0 {
             return Err(Error::Invalid(format!("the pointer for device {device} is null")));
         }
-        Ok(Self { place: Place::of_routine(device)?, address: pointer })
+        // Shared memory may be given with any device's number.
+        let (place, is_shared) =
+            (Place::of_routine(device)?, Runtime::shared_holding(pointer).is_some());
+        Ok(Self { place: if is_shared { Place::Host } else { place }, address: pointer })
     }
 
     fn add(self, bytes: usize) -> Self {

@@ -2,6 +2,10 @@
 
 #![allow(unsafe_code)]
 
+mod allocators;
 mod directives;
+mod extensions;
+mod interop;
+mod legacy;
 mod memory;
 mod routines;

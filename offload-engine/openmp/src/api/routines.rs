@@ -1,7 +1,8 @@
-//! The routines that ask about devices and their mappings, and that allocate device memory.
+//! The routines that ask about devices and their mappings.
 
-use std::ffi::c_void;
-use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::null;
+use std::sync::OnceLock;
 
 use coi::DeviceAddress;
 
@@ -61,38 +62,28 @@ extern "C" fn omp_is_initial_device() -> i32 {
     seat().is_none().into()
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn omp_target_alloc(size: usize, device: i32) -> *mut c_void {
-    routine("omp_target_alloc", null_mut(), || {
-        Ok(match Place::of_routine(device)? {
-            _ if size == 0 => null_mut(),
-            Place::Device(device) => {
-                let address = device.with_data(|data, target| data.allocate(target, size))?;
-                with_exposed_provenance_mut(address.get() as usize)
-            }
-            // SAFETY: any size may be asked for.
-            Place::Host | Place::Unified => unsafe { libc::malloc(size) },
-        })
+/// A device's identifier is its number in this list, which lasts as long as the program.
+fn identifiers() -> &'static [CString] {
+    static IDENTIFIERS: OnceLock<Vec<CString>> = OnceLock::new();
+    IDENTIFIERS.get_or_init(|| {
+        let devices = (0..__tgt_get_num_devices()).map(|number| format!("OFFLANE-{number}"));
+        devices.chain(["HOST".into()]).flat_map(CString::new).collect()
     })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_free(pointer: *mut c_void, device: i32) {
-    if pointer.is_null() {
-        return;
-    }
-    guard(Site::default(), || {
-        match Place::of_routine(device)? {
-            Place::Device(device) => {
-                device.with_data(|data, target| {
-                    data.free(target, DeviceAddress::new(pointer.addr() as u64))
-                })?;
-            }
-            // SAFETY: the program says that it is from `omp_target_alloc`, and so from `malloc`.
-            Place::Host | Place::Unified => unsafe { libc::free(pointer) },
-        }
-        Ok(())
-    });
+extern "C" fn omp_get_uid_from_device(device: i32) -> *const c_char {
+    let number = if device == -1 { omp_get_initial_device() } else { device };
+    identifiers().get(number as usize).map_or(null(), |it| it.as_ptr())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn omp_get_device_from_uid(identifier: *const c_char) -> i32 {
+    const INVALID_DEVICE: i32 = -2;
+    // SAFETY: the program passes a string, or null.
+    let wanted = (!identifier.is_null()).then(|| unsafe { CStr::from_ptr(identifier) });
+    let found = identifiers().iter().position(|it| Some(it.as_c_str()) == wanted);
+    found.map_or(INVALID_DEVICE, |number| number as i32)
 }
 
 fn mapped_address(name: &str, host: usize, device: i32) -> usize {
@@ -100,7 +91,7 @@ fn mapped_address(name: &str, host: usize, device: i32) -> usize {
         Place::Device(device) => device.with_data(|data, _| {
             Ok(data.block_at(host).map_or(0, |block| block.translate(host).get() as usize))
         }),
-        Place::Host | Place::Unified => Ok(host),
+        Place::Host | Place::Unified(_) => Ok(host),
     })
 }
 
@@ -120,10 +111,11 @@ extern "C" fn omp_target_is_accessible(pointer: usize, size: usize, device: i32)
         let owner = |address: usize| crate::target::device_of(DeviceAddress::new(address as u64));
         let wanted = match Place::of_routine(device)? {
             Place::Device(device) => Some(device.target.number),
-            Place::Host | Place::Unified => None,
+            Place::Host | Place::Unified(_) => None,
         };
         let ends = [pointer, pointer.saturating_add(size.saturating_sub(1))];
-        Ok((pointer != 0 && ends.map(owner) == [wanted; 2]).into())
+        let is_shared = ends.iter().all(|&end| Runtime::shared_holding(end).is_some());
+        Ok((is_shared || pointer != 0 && ends.map(owner) == [wanted; 2]).into())
     })
 }
 
@@ -142,7 +134,7 @@ extern "C" fn omp_target_associate_ptr(
             Place::Device(device) => {
                 device.with_data(|data, _| Ok(data.associate(host, size, there)))?
             }
-            Place::Unified => true,
+            Place::Unified(_) => true,
             Place::Host => false,
         };
         is_done.then_some(SUCCESS).ok_or_else(|| {
@@ -159,7 +151,7 @@ extern "C" fn omp_target_disassociate_ptr(host: usize, device: i32) -> i32 {
     routine("omp_target_disassociate_ptr", FAILURE, || {
         let is_done = match Place::of_routine(device)? {
             Place::Device(device) => device.with_data(|data, _| Ok(data.disassociate(host)))?,
-            Place::Unified => true,
+            Place::Unified(_) => true,
             Place::Host => false,
         };
         is_done.then_some(SUCCESS).ok_or_else(|| {

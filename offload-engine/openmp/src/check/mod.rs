@@ -8,6 +8,7 @@
 //!   invent one.
 //! - The host never trusts the program's memory to be there, and never writes to it.
 
+mod canaries;
 mod checker;
 pub(crate) mod device;
 mod ending;
@@ -22,6 +23,7 @@ mod variables;
 mod wire;
 mod writes;
 
+pub(crate) use canaries::Canaries;
 pub(crate) use checker::Checker;
 pub(crate) use ending::{at_exit, explain_crash, record_refusal};
 pub(crate) use host::memory::Probing;

@@ -162,6 +162,7 @@ impl Environment {
         transfer: &Transfer,
         copy: impl FnOnce() -> Result,
     ) -> Result {
+        crate::info::copy(target.number, transfer);
         IN_PROGRESS.with(|in_progress| {
             in_progress.set(Some(*transfer));
             compiler_fence(SeqCst);

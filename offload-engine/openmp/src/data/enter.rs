@@ -1,10 +1,12 @@
 //! The start of a region, and `target enter data`: map everything, then copy, then attach.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use coi::DeviceAddress;
 use smallvec::SmallVec;
 
+use super::sections::{self, Group};
 use super::{Direction, Environment, Mapping};
 use crate::block::{Block, Purpose};
 use crate::check::Checker;
@@ -52,7 +54,9 @@ impl Environment {
         items: &[Item],
         region: &mut Region,
     ) -> Result {
-        self.map(target, site, items, &mut region.holders)?;
+        for group in self.map(target, site, items, &mut region.holders)? {
+            self.require_one_offset(items, &region.holders, &group)?;
+        }
         region.directive = self.directive;
         region.words.push(0);
         for item in items.iter().filter(|item| item.kind.contains(MapType::PARAMETER)) {
@@ -105,6 +109,7 @@ impl Environment {
         }
     }
 
+    /// Returns the groups of items that are [scattered](sections::scattered) behind one pointer.
     #[inline]
     fn map(
         &mut self,
@@ -112,7 +117,7 @@ impl Environment {
         site: Site,
         items: &[Item],
         holders: &mut Holders,
-    ) -> Result {
+    ) -> Result<Vec<Group>> {
         self.directive += 1;
         let mut order = SmallVec::<[usize; 8]>::new();
         for (index, item) in items.iter().enumerate() {
@@ -122,17 +127,28 @@ impl Environment {
                 order.push(index);
             }
         }
+        let groups = sections::scattered(items, &order);
+        let spans = match groups.is_empty() {
+            true => Vec::new(),
+            false => self.place_spans(target, site, items, &order, &groups)?,
+        };
         // The largest first, so that a whole is there before its parts are looked for.
         order.sort_unstable_by_key(|&index| (Reverse(items[index].size), index));
         for index in order {
-            holders[index] = self.map_item(target, site, &items[index])?;
+            holders[index] = self.map_item(target, site, &items[index], &spans)?;
         }
-        Ok(())
+        Ok(groups)
     }
 
     /// Finds or makes the mapping of `item`, counts it, and copies if that is due.
     #[inline]
-    fn map_item(&mut self, target: &Target, site: Site, item: &Item) -> Result<Option<usize>> {
+    fn map_item(
+        &mut self,
+        target: &Target,
+        site: Site,
+        item: &Item,
+        spans: &[Arc<Block>],
+    ) -> Result<Option<usize>> {
         let start = match self.find(item).map(|mapping| &mapping.block) {
             // Of what no clause names, the part that is present is enough.
             Some(block) if block.holds(item) || item.kind.contains(MapType::IMPLICIT) => block.host,
@@ -140,13 +156,13 @@ impl Environment {
                 return Err(check_section(item).err().unwrap_or_else(|| block.clash_with(item)));
             }
             None if item.size == 0 => return Ok(None),
-            None => self.create(target, site, item)?,
+            None => self.create(target, site, item, sections::span_of(spans, item))?,
         };
         let directive = self.directive;
         let Some(mapping) = self.table.get_mut(start) else { return Ok(None) };
         let is_new = mapping.born == directive;
         if let Some(checker) = self.checker.as_mut().filter(|_| is_new) {
-            checker.mapped(&mapping.block, item);
+            checker.mapped(mapping.span.as_deref().unwrap_or(&mapping.block), item);
         }
         let count = mapping.count_for(item);
         if std::mem::replace(&mut count.directive, directive) != directive {
@@ -159,10 +175,22 @@ impl Environment {
     }
 
     #[inline]
-    fn create(&mut self, target: &Target, site: Site, item: &Item) -> Result<usize> {
+    fn create(
+        &mut self,
+        target: &Target,
+        site: Site,
+        item: &Item,
+        span: Option<Arc<Block>>,
+    ) -> Result<usize> {
         check_section(item)?;
-        let block = self.place(target, Block::new(item, site, Purpose::Mapped))?;
-        self.table.pin(&item.range(), Mapping::new(block, self.directive));
+        let block = Block::new(item, site, Purpose::Mapped);
+        let block = match &span {
+            Some(span) => Block { address: span.translate(item.begin), ..block },
+            None => self.place(target, block)?,
+        };
+        let mut mapping = Mapping::new(block, self.directive);
+        mapping.span = span;
+        self.table.pin(&item.range(), mapping);
         Ok(block.host)
     }
 
@@ -172,7 +200,7 @@ impl Environment {
         let pointer = pointer_of(item);
         let is_temporary = self.block_at(holder).is_some_and(|it| it.purpose == Purpose::Mapped);
         if is_temporary && self.find(&pointer).is_none() {
-            let start = self.create(target, site, &pointer)?;
+            let start = self.create(target, site, &pointer, None)?;
             if let Some(pointer) = self.table.get_mut(start) {
                 pointer.counts[Mapping::HELD].references = 1;
             }
@@ -234,7 +262,11 @@ impl Environment {
         };
         let pointer = pointer_of(item);
         let holder = block_of(&pointer).filter(|block| block.holds(&pointer))?;
-        Some((*holder, block_of(item)?.translate(item.begin)))
+        // For `this` and `*this` alike, clang names the capture itself and not what it points to. A copy of
+        // the object is left alone, unless it starts with a pointer to mapped data.
+        let is_this = item.begin == item.base;
+        let object = if is_this { Item { begin: item.origin(), size: 0, ..*item } } else { *item };
+        Some((*holder, block_of(&object)?.translate(object.begin)))
     }
 }
 
@@ -245,7 +277,7 @@ fn pointer_of(item: &Item) -> Item {
 
 /// Refuses a section that no object could have, as when its pointer is null or its length negative.
 #[inline]
-fn check_section(item: &Item) -> Result {
+pub(super) fn check_section(item: &Item) -> Result {
     if item.begin >= HOST_ADDRESSES.start && item.range().end <= HOST_ADDRESSES.end {
         return Ok(());
     }

@@ -1,5 +1,7 @@
 //! The end of a region, `target exit data` and `target update`.
 
+use std::sync::Arc;
+
 use super::enter::Holders;
 use super::{Direction, Environment, Mapping, Region, strided};
 use crate::error::Result;
@@ -71,7 +73,9 @@ impl Environment {
         let Some(mapping) = is_spent.then(|| self.table.remove(start)).flatten() else {
             return Ok(());
         };
-        self.release(target, &mapping.block, site)?;
+        if let Some(block) = mapping.span.map_or(Some(mapping.block), Arc::into_inner) {
+            self.release(target, &block, site)?;
+        }
         for &pointer in &mapping.pointers {
             if let Some(held) = self.table.get_mut(pointer).map(|it| &mut it.counts[Mapping::HELD])
             {

@@ -8,9 +8,11 @@
 mod copy;
 mod enter;
 mod exit;
+mod sections;
 mod strided;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use coi::DeviceAddress;
 pub(crate) use copy::{Direction, Transfer, copy_in_progress};
@@ -44,6 +46,8 @@ pub(crate) struct Environment {
 
 struct Mapping {
     block: Block,
+    /// The allocation that it shares with [other sections](sections), if it has none of its own.
+    span: Option<Arc<Block>>,
     /// The directive that made it.
     born: u64,
     /// The usual one, and that of `ompx_hold`.
@@ -67,6 +71,7 @@ impl Mapping {
     fn new(block: Block, born: u64) -> Box<Self> {
         Box::new(Self {
             block,
+            span: None,
             born,
             counts: Default::default(),
             attached: BTreeSet::new(),
@@ -101,6 +106,11 @@ impl Environment {
     /// Every mapping and allocation.
     pub(crate) fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.table.iter().map(|mapping| &mapping.block).chain(self.allocations.values())
+    }
+
+    /// Every mapping, with its count of references.
+    pub(crate) fn mappings(&self) -> impl Iterator<Item = (&Block, usize)> {
+        self.table.iter().map(|it| (&it.block, it.counts.iter().map(|it| it.references).sum()))
     }
 
     /// The block that holds the byte at `host`.

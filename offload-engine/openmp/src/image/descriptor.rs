@@ -20,7 +20,7 @@ const OPENMP: u16 = 1;
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
 const VIRTUAL_TABLE: u32 = 0x20;
-const UNIFIED_SHARED_MEMORY: u64 = 0x8;
+pub(crate) const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 
 #[repr(C)]
 struct Span {

@@ -18,7 +18,7 @@ use goblin::elf::header::EM_X86_64;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD};
 use offlane_channel::PAGE;
 
-use super::{Module, sanitizer};
+use super::{Imports, Module, sanitizer};
 
 const DYNAMIC_ENTRY_BYTES: usize = 16;
 
@@ -26,6 +26,7 @@ pub(crate) struct Image {
     bytes: &'static [u8],
     /// The address and the size of each that it defines.
     pub(crate) symbols: foldhash::HashMap<&'static str, (usize, usize)>,
+    pub(crate) imports: Imports,
     /// The pages that stay writable once it is loaded, by segment.
     pub(crate) writable: Vec<Range<usize>>,
     /// The libraries that it uses, where the host has them.
@@ -51,7 +52,7 @@ impl Image {
 
     fn parse(bytes: &'static [u8], earlier: &[Arc<Module>]) -> goblin::error::Result<Self> {
         let elf = Elf::parse(bytes)?;
-        let (mut symbols, mut imports) = (foldhash::HashMap::default(), Vec::new());
+        let (mut symbols, mut unversioned) = (foldhash::HashMap::default(), Vec::new());
         for (index, symbol) in elf.dynsyms.iter().enumerate().skip(1) {
             let name = elf.dynstrtab.get_at(symbol.st_name).unwrap_or_default();
             let version = elf.versym.as_ref().and_then(|versions| versions.get_at(index));
@@ -61,12 +62,14 @@ impl Image {
             } else if version.is_none_or(|version| version.is_local() || version.is_global())
                 && !others.any(|image| image.symbols.contains_key(name))
             {
-                imports.extend(CString::new(name));
+                unversioned.extend(CString::new(name));
             }
         }
         let (writable, libraries, dropped) = (writable_pages(&elf), Vec::new(), Vec::new());
-        let mut image = Self { bytes, symbols, writable, libraries, sanitizer: None, dropped };
-        image.sort_out_libraries(&elf, &imports);
+        let imports = Imports::of(&elf);
+        let mut image =
+            Self { bytes, symbols, imports, writable, libraries, sanitizer: None, dropped };
+        image.sort_out_libraries(&elf, &unversioned);
         Ok(image)
     }
 
@@ -97,9 +100,10 @@ impl Image {
         }
     }
 
-    /// The file to load.
-    pub(crate) fn contents(&self) -> Vec<u8> {
+    /// The file to load, in a process that has our [bindings](crate::bindings) at `addresses`.
+    pub(crate) fn contents(&self, addresses: &[u64]) -> Vec<u8> {
         let mut bytes = self.bytes.to_vec();
+        self.imports.bind(&mut bytes, addresses);
         for &entry in &self.dropped {
             // A tag that means nothing in a library.
             bytes[entry..][..size_of_val(&DT_DEBUG)].copy_from_slice(&DT_DEBUG.to_le_bytes());

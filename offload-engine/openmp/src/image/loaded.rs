@@ -7,6 +7,7 @@ use coi::{Convention, DeviceAddress, Function, Library};
 use offload_engine::__private::merge;
 
 use super::{Image, Module, Variable, registry};
+use crate::bindings;
 use crate::block::{Block, Purpose};
 use crate::data::Environment;
 use crate::error::{Error, Result};
@@ -102,6 +103,7 @@ impl Images {
         loaded.exposed.iter().for_each(|&start| target.conceal(start));
         let revoke = |it: &Variable| Redirection { host: it.host as u64, size: 0, device: 0 };
         target.redirect(&Vec::from_iter(module.indirect.iter().map(revoke)))?;
+        target.follow_host()?;
         // An exit does not wait for the kernels of other threads.
         let is_running = kernels.iter().any(|entry| Arc::strong_count(entry) > 1);
         Ok(loaded.library.filter(|_| !is_running).map_or(Ok(()), |library| library.unload())?)
@@ -113,11 +115,19 @@ impl Loaded {
         let Ok(image) = &module.image else {
             return Ok(Self { module, library: None, exposed: Vec::new() });
         };
+        if image.imports.uses_files {
+            target.expect_file_use()?;
+        }
         for path in &image.libraries {
             target.process.load_library_with(path, libc::RTLD_LAZY | libc::RTLD_GLOBAL)?;
         }
+        let addresses = match image.imports.needs_bindings() {
+            true => target.call(bindings::SERVICE, &[image.imports.counts_threads.into()])?,
+            false => Vec::new(),
+        };
+        let contents = image.contents(&bytemuck::pod_collect_to_vec(&addresses));
         let library =
-            target.process.load_library_from_memory_with(&module.file, &image.contents(), FLAGS)?;
+            target.process.load_library_from_memory_with(&module.file, &contents, FLAGS)?;
         let relocate = |address: usize| library.relocate(address as u64);
 
         let variables = image.locate(&module.variables)?;

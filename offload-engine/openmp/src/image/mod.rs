@@ -4,10 +4,12 @@
 
 mod descriptor;
 mod elf;
+mod imports;
 mod loaded;
 pub(crate) mod registry;
 pub(crate) mod sanitizer;
 
-pub(crate) use descriptor::{Descriptor, Module, Variable};
+pub(crate) use descriptor::{Descriptor, Module, UNIFIED_SHARED_MEMORY, Variable};
 pub(crate) use elf::Image;
+pub(crate) use imports::Imports;
 pub(crate) use loaded::Images;

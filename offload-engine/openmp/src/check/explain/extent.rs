@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use offlane_report::findings::{Finding, Kind};
 
-use super::{Deed, Known, Subject, bytes, note_site};
+use super::{Deed, Known, Subject, bytes, expression, note_site};
 use crate::block::{Block, Purpose};
 use crate::check::stack;
 use crate::source::{Name, Site};
@@ -64,6 +64,18 @@ pub(in crate::check) fn overrun(deed: &Deed, known: &Known) -> Finding {
             covering(known, &subject, deed.address)
         ),
     });
+    finding
+}
+
+/// A canary on one `side` of the shared memory that was allocated at `calls` has changed.
+pub(in crate::check) fn shared_overrun(side: &str, size: u64, calls: &[u64]) -> Finding {
+    let deed = Deed::of_host(Site::default(), calls);
+    let subject = Subject::spelled(deed.stack.first().and_then(expression::assigned_at));
+    let message =
+        format!("a kernel or the host has written {side} of {}", subject.or_say("a block"));
+    let mut finding = deed.finding(Kind::OutOfBounds, &subject, message);
+    finding.label = format!("allocates {} of shared memory", bytes(size));
+    finding.help = Some("allocate more, or mend the index; an allocator counts bytes".into());
     finding
 }
 

@@ -13,7 +13,9 @@ use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
 
 pub(super) use self::contents::{dangling, lost_write, stale, unwritten};
 pub(super) use self::crash::Scene;
-pub(super) use self::extent::{Object, Removed, misdirected, on_host, overrun, oversized, refused};
+pub(super) use self::extent::{
+    Object, Removed, misdirected, on_host, overrun, oversized, refused, shared_overrun,
+};
 pub(super) use self::subject::Known;
 use self::subject::Subject;
 use super::stack;
