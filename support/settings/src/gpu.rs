@@ -1,5 +1,6 @@
 //! The variables that describe the emulated GPUs.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::Setting;
@@ -8,8 +9,14 @@ use crate::variable::Variable;
 /// The most accelerators that `OFFLANE_GPUS` may ask for.
 const MAX_ACCELERATORS: usize = 64;
 
-/// The architectures that can be emulated, the default first.
+/// The architectures that can be emulated: the default, and then the others from the newest down.
 const ARCHITECTURES: [&str; 2] = ["gfx906", "gfx900"];
+
+/// Names the architecture of the GPUs, and is what `--arch` sets.
+pub const GPU_ARCH: &str = "OFFLANE_GPU_ARCH";
+
+/// What takes the default's place in this process.
+static PREFERRED: OnceLock<&str> = OnceLock::new();
 
 /// The identity of the first GPU. Those of the others count up from it.
 const FIRST_UUID: u64 = 0x0ff1_a7e0_0000_0000;
@@ -48,9 +55,33 @@ impl Accelerator {
 /// `OFFLANE_GPUS` and `OFFLANE_GPU_ARCH`: the accelerators, less the GPUs that
 /// `ROCR_VISIBLE_DEVICES` hides, and in its order.
 pub fn accelerators() -> Setting<Vec<Accelerator>> {
-    let default = Variable::read("OFFLANE_GPU_ARCH")
-        .parse(&ARCHITECTURES.join(" or "), |text| architecture(text.trim_matches(QUOTES)))?;
-    let all = listed(&Variable::read("OFFLANE_GPUS"), default.unwrap_or(ARCHITECTURES[0]))?;
+    let default = gpu_architecture()?.or(PREFERRED.get().copied());
+    accelerators_of(default.unwrap_or(ARCHITECTURES[0]))
+}
+
+/// The architectures that can be emulated, in the order in which a process tries them.
+pub fn gpu_architectures() -> impl Iterator<Item = &'static str> {
+    ARCHITECTURES.into_iter()
+}
+
+/// See [`GPU_ARCH`].
+pub fn gpu_architecture() -> Setting<Option<&'static str>> {
+    Variable::read(GPU_ARCH).parse(&ARCHITECTURES.join(" or "), parse_gpu_architecture)
+}
+
+/// The architecture that `text` names, if it would do as a value of [`GPU_ARCH`].
+pub fn parse_gpu_architecture(text: &str) -> Option<&'static str> {
+    architecture(text.trim().trim_matches(QUOTES).to_ascii_lowercase().as_str())
+}
+
+/// Makes `architecture` the default of this process. Only the first call counts.
+pub fn prefer_gpu_architecture(architecture: &'static str) {
+    PREFERRED.get_or_init(|| architecture);
+}
+
+/// As [`accelerators`], if [`GPU_ARCH`] were `architecture`.
+pub fn accelerators_of(architecture: &'static str) -> Setting<Vec<Accelerator>> {
+    let all = listed(&Variable::read("OFFLANE_GPUS"), architecture)?;
     Ok(match std::env::var_os("ROCR_VISIBLE_DEVICES") {
         Some(list) => visible(&all, &list.to_string_lossy()),
         None => all,

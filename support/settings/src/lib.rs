@@ -18,8 +18,9 @@ pub use atmi::{
     atmi_debug, atmi_help, atmi_kernel_types, atmi_uses_barrier_packets, hsa_is_emulated,
 };
 pub use gpu::{
-    Accelerator, AcceleratorKind, accelerators, check_patience, gpu_compute_units, gpu_memory,
-    gpu_threads, gpus_are_portable, gpus_reach_host_memory,
+    Accelerator, AcceleratorKind, GPU_ARCH, accelerators, accelerators_of, check_patience,
+    gpu_architecture, gpu_architectures, gpu_compute_units, gpu_memory, gpu_threads,
+    gpus_are_portable, gpus_reach_host_memory, parse_gpu_architecture, prefer_gpu_architecture,
 };
 pub use mpi::{MPI_REGION, MPI_REPORT, mpi_rank, mpi_region, mpi_reports};
 use variable::Variable;
