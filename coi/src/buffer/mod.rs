@@ -72,6 +72,10 @@ pub struct Buffer {
 
 impl Buffer {
     fn whole(link: &Arc<Link>, memory: Memory, length: usize) -> Self {
+        // A program that only copies data has used the device too.
+        if length > 0 {
+            offlane_trace::note_offload();
+        }
         Self { storage: Arc::new(Storage::new(link, memory, length)), offset: 0, length }
     }
 

@@ -72,6 +72,7 @@ impl Move {
 
     pub(crate) fn run(&self) {
         let [width, rows, slices] = self.shape;
+        offlane_trace::note_offload();
         offlane_trace::transfer(self.direction(), self.bytes() as usize, || {
             for (slice, row) in (0..slices).flat_map(|slice| (0..rows).map(move |row| (slice, row)))
             {

@@ -9,6 +9,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use offlane_report::Output;
 
@@ -181,9 +183,15 @@ pub(crate) fn with_track(record: impl FnOnce(&mut Track)) {
 }
 
 /// Tells `offlane run`, if that is how this process was started, that something is being offloaded.
+/// Only the first call costs anything.
 pub fn note_offload() {
+    static IS_NOTED: AtomicBool = AtomicBool::new(false);
+    if IS_NOTED.load(Relaxed) {
+        return;
+    }
     if let Some(path) = offlane_settings::witness_file() {
         // The command may have ended, and taken its folder along.
         let _ = std::fs::File::create(path);
     }
+    IS_NOTED.store(true, Relaxed);
 }
