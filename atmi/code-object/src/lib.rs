@@ -43,6 +43,9 @@ pub use load::{LoadError, Relocation, Segment};
 pub use metadata::{Map, Value};
 pub use object::CodeObject;
 pub use printf::PrintfFormat;
-pub use scan::{Container, Found, Scan, SelectError, has_offload_section, scan, select, targets};
+pub use scan::{
+    Container, Found, Scan, SelectError, has_directive_section, has_offload_section, scan, select,
+    targets,
+};
 pub use symbol::{Function, Symbol, SymbolKind};
 pub use target::{BadTargetId, Mismatch, TargetId};

@@ -80,6 +80,8 @@ const PROCESSORS: &[(u8, &str, u8, &str)] = &[
     (0x58, "gfx1153", 0, "gfx11-generic"),
     (0x48, "gfx1200", 0, "gfx12-generic"),
     (0x4e, "gfx1201", 0, "gfx12-generic"),
+    (0x49, "gfx1250", 0, ""),
+    (0x5a, "gfx1251", 0, ""),
     (0x51, "gfx9-generic", XNACK, ""),
     (0x5f, "gfx9-4-generic", XNACK | SRAMECC, ""),
     (0x52, "gfx10-1-generic", XNACK, ""),

@@ -78,11 +78,16 @@ fn report(contents: &Contents, options: &Options) -> io::Result<bool> {
             listing::PROCESSORS
         ))?;
     }
+    if objects.saw_spirv() {
+        report.tell(format_args!(
+            "{path} holds SPIR-V, which is not yet machine code; a runtime compiles it for its GPU"
+        ))?;
+    }
     if objects.saw_intermediate_code() {
         report.tell(format_args!(
             "{path} holds GPU code that is not yet machine code; link it first"
         ))?;
-    } else if report.shown == 0 && !failed {
+    } else if report.shown == 0 && !failed && !objects.saw_spirv() {
         report.tell(format_args!("{path} holds no AMDGPU code"))?;
     }
     Ok(!failed)

@@ -1,6 +1,6 @@
 //! A clang offload bundle: a count, then the offset, size and label of each entry.
 
-use super::{BITCODE_MAGIC, Container, Found};
+use super::{BITCODE_MAGIC, Container, Found, SPIRV_MAGIC};
 use crate::error::Result;
 use crate::input::{Input, little_endian};
 
@@ -12,6 +12,7 @@ const ROW_SIZE: u64 = 24;
 pub(super) struct Bundle<'a> {
     pub(super) objects: Vec<Found<'a>>,
     pub(super) has_bitcode: bool,
+    pub(super) has_spirv: bool,
     /// The bytes that it takes in the file.
     pub(super) size: u64,
 }
@@ -31,6 +32,7 @@ pub(super) fn parse(data: Input<'_>) -> Result<Bundle<'_>> {
     let count = data.number(MAGIC.len() as u64, 8, what)?;
     data.part(FIRST_ROW, count.saturating_mul(ROW_SIZE), what)?;
     let (mut entries, mut row, mut end) = (Vec::new(), FIRST_ROW, 0);
+    let mut has_spirv = false;
     for _ in 0..count {
         let field = |index: u64| data.number(row + 8 * index, 8, what);
         let (offset, size) = (field(0)?, field(1)?);
@@ -40,7 +42,11 @@ pub(super) fn parse(data: Input<'_>) -> Result<Bundle<'_>> {
             let label = String::from_utf8_lossy(label.bytes);
             let entry = data.part(offset, size, format_args!("the entry {label:.80}"))?;
             end = end.max(offset + size);
-            entries.extend(label.contains("-amdgcn-").then_some(entry));
+            has_spirv |= label.contains("-spirv") || entry.bytes.starts_with(SPIRV_MAGIC);
+            entries.extend(
+                Some(entry)
+                    .filter(|it| label.contains("-amdgcn-") && !it.bytes.starts_with(SPIRV_MAGIC)),
+            );
         }
     }
     entries.sort_by_key(|entry| entry.start);
@@ -51,5 +57,5 @@ pub(super) fn parse(data: Input<'_>) -> Result<Bundle<'_>> {
         entries.into_iter().partition(|entry| entry.bytes.starts_with(BITCODE_MAGIC));
     let objects = code.into_iter().map(|entry| Found::new(entry, Container::Bundle));
     let objects = objects.collect::<Result<_>>()?;
-    Ok(Bundle { objects, has_bitcode: !bitcode.is_empty(), size: end.max(row) })
+    Ok(Bundle { objects, has_bitcode: !bitcode.is_empty(), has_spirv, size: end.max(row) })
 }

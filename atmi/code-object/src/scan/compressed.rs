@@ -80,6 +80,7 @@ pub(super) fn parse<'a>(data: Input<'_>, budget: &mut Budget) -> Result<Bundle<'
     Ok(Bundle {
         objects: inner.objects.into_iter().map(|it| it.inflated(&plain, data.start)).collect(),
         has_bitcode: inner.has_bitcode,
+        has_spirv: inner.has_spirv,
         size: total.unwrap_or(used),
     })
 }

@@ -5,13 +5,15 @@
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::section_header::{SHN_XINDEX, SHT_PROGBITS};
 
-use super::{BITCODE_MAGIC, Container, Scan, Task, bundle};
+use super::{BITCODE_MAGIC, Container, SPIRV_MAGIC, Scan, Task, bundle};
 use crate::elf::Frame;
 use crate::error::{ErrorKind, Result};
 use crate::input::Input;
 
 const HIP_SECTION: &[u8] = b".hip_fatbin\0";
 const OPENMP_SECTION: &[u8] = b".llvm.offloading";
+/// It lists the target regions, and does not hold their code.
+const GCC_SECTION: &[u8] = b".gnu.offload_funcs\0";
 
 fn section_names<'a>(frame: &Frame<'a>) -> &'a [u8] {
     let index = Some(frame.header.e_shstrndx.into()).filter(|&index| index != SHN_XINDEX);
@@ -19,13 +21,23 @@ fn section_names<'a>(frame: &Frame<'a>) -> &'a [u8] {
     index.and_then(|index| frame.sections.get(index as usize)).map_or(&[], |it| it.1.bytes)
 }
 
-/// Whether a host's file has a section for HIP or for clang's OpenMP. It reads only the headers.
+/// Whether a host's file has a section for HIP, OpenMP or OpenACC. It reads only the headers.
 #[doc(hidden)]
 pub fn has_offload_section(bytes: &[u8]) -> bool {
+    has_section(bytes, &[HIP_SECTION, OPENMP_SECTION, GCC_SECTION])
+}
+
+/// Likewise for OpenMP and OpenACC alone, whose regions run on the host if no GPU suits them.
+#[doc(hidden)]
+pub fn has_directive_section(bytes: &[u8]) -> bool {
+    has_section(bytes, &[OPENMP_SECTION, GCC_SECTION])
+}
+
+fn has_section(bytes: &[u8], wanted: &[&[u8]]) -> bool {
     Frame::parse(Input::new(bytes)).is_ok_and(|frame| {
         let names = section_names(&frame);
         let mut names = frame.sections.iter().filter_map(|it| names.get(it.0.sh_name..));
-        names.any(|name| name.starts_with(HIP_SECTION) || name.starts_with(OPENMP_SECTION))
+        names.any(|name| wanted.iter().any(|it| name.starts_with(it)))
     })
 }
 
@@ -60,6 +72,7 @@ impl<'a> Scan<'a> {
             } else if name.starts_with(bundle::MAGIC) {
                 // A bundled object file has a section for each entry.
                 self.intermediate |= data.bytes.starts_with(BITCODE_MAGIC);
+                self.spirv |= data.bytes.starts_with(SPIRV_MAGIC);
                 self.tasks.push(Task::Search(data, Container::Bundle));
             } else if section.sh_type == SHT_PROGBITS
                 && section.is_alloc()

@@ -11,7 +11,7 @@ mod host;
 use std::collections::HashSet;
 
 pub use found::{Container, Found};
-pub use host::has_offload_section;
+pub use host::{has_directive_section, has_offload_section};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
@@ -20,6 +20,7 @@ use crate::{Mismatch, TargetId, elf};
 /// What starts an image of clang's OpenMP, and a file of `clang-offload-packager`.
 const OFFLOAD_MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 
 /// The code objects in `bytes`, in the order of the file.
 ///
@@ -27,7 +28,7 @@ const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 /// object file from HIP, clang's OpenMP or GCC; or a static library of any of these.
 pub fn scan(bytes: &[u8]) -> Scan<'_> {
     let budget = compressed::Budget::new(bytes.len());
-    Scan { tasks: vec![Task::File(Input::new(bytes))], budget, intermediate: false }
+    Scan { tasks: vec![Task::File(Input::new(bytes))], budget, intermediate: false, spirv: false }
 }
 
 /// Each target that `bytes` has machine code for, once. This reads no metadata, and so is quick.
@@ -72,6 +73,7 @@ pub struct Scan<'a> {
     tasks: Vec<Task<'a>>,
     budget: compressed::Budget,
     intermediate: bool,
+    spirv: bool,
 }
 
 enum Task<'a> {
@@ -109,6 +111,11 @@ impl<'a> Scan<'a> {
     /// the object files of OpenMP and of `-fgpu-rdc`.
     pub fn saw_intermediate_code(&self) -> bool {
         self.intermediate
+    }
+
+    /// Whether the scan has passed SPIR-V, which a runtime compiles for the GPU that it finds.
+    pub fn saw_spirv(&self) -> bool {
+        self.spirv
     }
 
     fn file(&mut self, file: Input<'a>) -> Result<()> {
@@ -158,6 +165,7 @@ impl<'a> Scan<'a> {
             false => bundle::parse(data)?,
         };
         self.intermediate |= bundle.has_bitcode;
+        self.spirv |= bundle.has_spirv;
         self.tasks.push(then(data.after(bundle.size)));
         self.tasks.extend(bundle.objects.into_iter().rev().map(Task::Yield));
         Ok(())
@@ -186,6 +194,7 @@ impl<'a> Scan<'a> {
         let start = &images.bytes[..images.bytes.len().min(1024)];
         let has = |part: &[u8]| memchr::memmem::find(start, part).is_some();
         self.intermediate |= has(b"amdgcn") && has(BITCODE_MAGIC);
+        self.spirv |= has(b"spirv64");
         self.tasks.push(Task::Search(images, Container::OffloadImage));
     }
 }
@@ -213,7 +222,7 @@ fn describe_foreign(bytes: &[u8]) -> &'static str {
         () if bytes.starts_with(b"version https://git-lfs") => {
             "this is a Git LFS pointer; fetch the file with `git lfs pull`"
         }
-        () if bytes.starts_with(b"\x03\x02\x23\x07") => "this is SPIR-V, not AMDGPU machine code",
+        () if bytes.starts_with(SPIRV_MAGIC) => "this is SPIR-V, not AMDGPU machine code",
         () if bytes.iter().take(64).all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace()) => {
             "this is not a code object but text, such as a source or a script"
         }
