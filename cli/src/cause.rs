@@ -1,35 +1,52 @@
 //! Why a program has offloaded nothing. A fall-back to the host must not look like a pass.
+//!
+//! A cause is something that was seen in this run, in the program's file or in a setting. None is a guess.
 
 use anyhow::Result;
-use offlane_code_object::TargetId;
+use offlane_audit::Event;
 
+use crate::environment::Gpu;
 use crate::home::Home;
+use crate::notes::{Notes, REBUILD};
 use crate::program::Program;
 
-/// The first of the causes that we can see or that a process has `told`, or else what the program
-/// has to do.
-pub(crate) fn likely(
+/// The most telling cause. `told` is what a process has said of a GPU that does not suit it.
+pub(crate) fn find(
     program: &Program,
     home: &Result<Home>,
-    with_gpu: bool,
+    gpu: Gpu,
+    notes: &Notes,
     told: Option<String>,
 ) -> String {
     let path = &program.path;
-    let of_devices = if with_gpu { of_gpus(program) } else { of_engines() };
-    let of_devices = of_devices.or_else(|| of_openmp(program, home.as_ref().ok()?, with_gpu));
-    match (of_devices.or(told), program.obstacle(), home) {
-        (Some(cause), ..) => cause,
-        (_, Some(obstacle), _) => format!("{path:?} cannot use our libraries: {obstacle}"),
-        (.., Err(missing)) => format!("{missing:#}"),
-        _ if with_gpu => format!(
-            "{path:?} launched no kernel; it must be built for the GPU that `offlane devices` \
-             shows, with offload turned on"
-        ),
-        _ => format!(
-            "{path:?} used no device; it must use OpenMP's `target`, COI or `offload-engine`, \
-             with offload turned on, or be given --gpu"
-        ),
-    }
+    let [with_hsa, with_openmp] = [Event::OurHsa, Event::OurOpenmp].map(|it| notes.first_with(it));
+    let needed_gpu = with_hsa.is_some() || gpu.is_wanted() && with_openmp.is_none();
+    let of_settings = || if needed_gpu { of_gpus(gpu) } else { of_engines() };
+    let of_escape = || notes.escapes().into_iter().next().map(|escape| escape.reason);
+    let of_runtime = || {
+        let user = with_openmp.or(with_hsa)?;
+        Some(format!("{user:?} loaded our runtime, but launched no kernel and copied no data"))
+    };
+    let of_obstacle =
+        || Some(format!("{path:?} cannot use our libraries: {}", program.obstacle()?));
+    let of_libraries = || match home {
+        Ok(home) => of_openmp_build(program, home),
+        Err(missing) => Some(format!("{missing:#}")),
+    };
+    let cause = of_escape().or_else(of_settings).or_else(|| Some(without_name(&told?, program)));
+    cause.or_else(of_runtime).or_else(of_obstacle).or_else(of_libraries).unwrap_or_else(|| {
+        format!(
+            "{path:?} launched no kernel and copied no data, and no process of the run loaded our \
+             runtime for OpenMP or for the GPU"
+        )
+    })
+}
+
+/// The user knows which program they ran.
+fn without_name(told: &str, program: &Program) -> String {
+    let start =
+        format!("{:?} cannot use the GPU: ", program.path.canonicalize().unwrap_or_default());
+    told.strip_prefix(&start).unwrap_or(told).into()
 }
 
 fn of_engines() -> Option<String> {
@@ -39,39 +56,24 @@ fn of_engines() -> Option<String> {
     }
 }
 
-fn of_openmp(program: &Program, home: &Home, with_gpu: bool) -> Option<String> {
-    const REBUILD: &str = "clang 19 to 22 and `-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu`";
-    let (path, links) = (&program.path, |prefix| program.library_starting(prefix));
-    let policy = std::env::var("OMP_TARGET_OFFLOAD").unwrap_or_default();
-    if policy.trim().eq_ignore_ascii_case("disabled") {
-        return Some(format!("OMP_TARGET_OFFLOAD is {policy:?}"));
+fn of_gpus(gpu: Gpu) -> Option<String> {
+    match gpu.accelerators() {
+        Ok(all) if all.iter().any(|it| it.target_id().is_some()) => None,
+        Ok(_) => Some("OFFLANE_GPUS and ROCR_VISIBLE_DEVICES leave no GPU".into()),
+        Err(setting) => Some(setting.to_string()),
     }
-    match links("libomptarget.so") {
+}
+
+fn of_openmp_build(program: &Program, home: &Home) -> Option<String> {
+    let path = &program.path;
+    match program.library_starting("libomptarget.so") {
         _ if program.needs_gpu() => None,
-        Some(_) if with_gpu => Some(format!("{path:?} has no code for a GPU; leave out --gpu")),
-        _ if with_gpu => None,
         Some(name) if !home.openmp().join(&name).exists() => {
             Some(format!("{path:?} needs {name}, from another LLVM; build it with {REBUILD}"))
         }
         Some(_) => None,
-        None if links("libgomp.so").is_some() => Some(format!(
-            "GCC runs target regions on the host; build {path:?} for the GPU, or with {REBUILD}"
-        )),
-        None => links("libomp.so")
+        None => program
+            .library_starting("libomp.so")
             .map(|_| format!("{path:?} was built with no offload target; use {REBUILD}")),
     }
-}
-
-fn of_gpus(program: &Program) -> Option<String> {
-    let gpus: Vec<TargetId> = match offlane_settings::accelerators() {
-        Ok(all) => all.iter().filter_map(|it| it.target_id()?.parse().ok()).collect(),
-        Err(setting) => return Some(setting.to_string()),
-    };
-    if gpus.is_empty() {
-        return Some("OFFLANE_GPUS and ROCR_VISIBLE_DEVICES leave no GPU".into());
-    }
-    let code = Some(program.gpu_targets()).filter(|code| !code.is_empty())?;
-    let mismatches: Option<Vec<_>> =
-        gpus.iter().map(|gpu| gpu.choose(&code, |it| *it).err()).collect();
-    Some(mismatches?.first()?.to_string())
 }

@@ -8,7 +8,8 @@ use coi::Engine;
 use offlane_report::{Size, tell};
 
 pub(crate) fn table() -> Result<String> {
-    Ok(format!("{}\n{}", processes()?, agents()?))
+    let models = Vec::from_iter(offlane_settings::gpu_architectures()).join(", ");
+    Ok(format!("{}\n{}\nGPUs that can be emulated: {models}\n", processes()?, agents()?))
 }
 
 fn processes() -> Result<String> {

@@ -4,30 +4,64 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
+use offlane_audit::{AUDIT, PREFER_GPU};
+use offlane_settings::{Accelerator, BadSetting};
 
 use crate::home::Home;
-use crate::program::Program;
 use crate::toolchains;
 
 pub(crate) type Assignment = (&'static str, OsString);
 
-/// What to set for `program`, or for programs in general.
-pub(crate) fn additions(
-    home: &Home,
-    with_gpu: bool,
-    program: Option<&Program>,
-) -> Result<Vec<Assignment>> {
-    let folders = home.folders(with_gpu);
-    let (variable, path) = library_path(&folders)?;
-    let mut additions =
-        vec![(variable, if with_gpu { with_llvms_openmp(home, &path)? } else { path })];
-    additions.extend(with_gpu.then(|| toolchains::target_list(home)).flatten());
-    // An RPATH beats the library path, and only a preload beats that.
-    let shadowed = program.map_or(Ok(Vec::new()), |it| shadowed_libraries(&folders, it))?;
-    if !shadowed.is_empty() {
-        additions.extend(preload(&shadowed)?);
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// What `run`, `check` and `env` are told about the GPU.
+#[derive(clap::Args, Clone, Copy)]
+#[group(skip)]
+pub(crate) struct Gpu {
+    /// Have compilers build for the emulated GPU, and have OpenMP code use it if device processes
+    /// would also do. A program with AMDGPU code implies this
+    #[arg(long)]
+    gpu: bool,
+    /// The GPU to emulate, such as gfx900 [default: for each process, one that it has code for]
+    #[arg(long, value_name = "ARCH", value_parser = architecture)]
+    arch: Option<&'static str>,
+}
+
+fn architecture(text: &str) -> Result<&'static str, String> {
+    offlane_settings::parse_gpu_architecture(text).ok_or_else(|| {
+        format!("choose {}", Vec::from_iter(offlane_settings::gpu_architectures()).join(" or "))
+    })
+}
+
+impl Gpu {
+    pub(crate) fn is_wanted(self) -> bool {
+        self.gpu || self.arch.is_some()
     }
+
+    pub(crate) fn implied_if(self, is_implied: bool) -> Self {
+        Self { gpu: self.gpu || is_implied, ..self }
+    }
+
+    /// Those of a process that has no GPU code to choose by.
+    pub(crate) fn accelerators(self) -> Result<Vec<Accelerator>, BadSetting> {
+        self.arch.map_or_else(offlane_settings::accelerators, offlane_settings::accelerators_of)
+    }
+}
+
+/// What to set for a program and its children.
+///
+/// The audit library chooses each process's runtimes. The library path is for linkers, for tools that
+/// look for a library themselves, and for a process to which `LD_AUDIT` is not passed on.
+pub(crate) fn additions(home: &Home, gpu: Gpu) -> Result<Vec<Assignment>> {
+    let mut additions = vec![library_path(home, gpu.is_wanted())?, audit(home)?];
+    if gpu.is_wanted() {
+        additions.push((PREFER_GPU, "1".into()));
+        additions.extend(toolchains::target_list(home, gpu));
+    } else if std::env::var_os(PREFER_GPU).is_some() {
+        additions.push((PREFER_GPU, "0".into()));
+    }
+    additions.extend(gpu.arch.map(|it| (offlane_settings::GPU_ARCH, it.into())));
     Ok(additions)
 }
 
@@ -37,42 +71,28 @@ pub(crate) fn preload(libraries: &[PathBuf]) -> Result<[Assignment; 2]> {
     Ok([paths_first("LD_PRELOAD", libraries, ": ")?, allowed])
 }
 
-pub(crate) fn library_path(folders: &[PathBuf]) -> Result<Assignment> {
-    paths_first("LD_LIBRARY_PATH", folders, ":;")
+/// With the GPU, our `libomptarget` comes last: after an LLVM of the user's, whose own reaches the GPU.
+fn library_path(home: &Home, with_gpu: bool) -> Result<Assignment> {
+    let first = if with_gpu { home.gpu() } else { home.openmp() };
+    let (_, path) = paths_first(LIBRARY_PATH, &[first, home.lib()], ":;")?;
+    let mut folders = Vec::from_iter(std::env::split_paths(&path));
+    if with_gpu {
+        folders.retain(|folder| *folder != home.openmp());
+        folders.push(home.openmp());
+    }
+    Ok((LIBRARY_PATH, std::env::join_paths(folders)?))
 }
 
-/// Takes out our `libomptarget`, which an outer `offlane` may have put on `path`, and adds LLVM's.
-fn with_llvms_openmp(home: &Home, path: &OsStr) -> Result<OsString> {
-    let mut folders: Vec<_> =
-        std::env::split_paths(path).filter(|it| *it != home.openmp()).collect();
-    for folder in toolchains::openmp_folders() {
-        // After the user's, who may have another LLVM.
-        if !folders.contains(&folder) {
-            folders.push(folder);
-        }
-    }
-    Ok(std::env::join_paths(folders)?)
-}
-
-/// The libraries in `folders` in whose place `program` would link or open another.
-fn shadowed_libraries(folders: &[PathBuf], program: &Program) -> Result<Vec<PathBuf>> {
-    let (mut shadowed, rpath) = (Vec::new(), program.rpath());
-    for folder in folders {
-        let missing = || format!("cannot read {folder:?}; run `cargo xtask dist` again");
-        for entry in folder.read_dir().with_context(missing)? {
-            let entry = entry?;
-            let (name, ours) = (entry.file_name(), entry.path().canonicalize()?);
-            let linked = program.libraries.iter().filter(|it| it.ends_with(&name)).cloned();
-            let mut namesakes = linked.chain(rpath.iter().map(|it| it.join(&name)));
-            let first = namesakes.find_map(|it| it.canonicalize().ok());
-            // The links are names for the linker.
-            if entry.file_type()?.is_file() && first.is_some_and(|first| first != ours) {
-                shadowed.push(entry.path());
-            }
-        }
-    }
-    shadowed.sort();
-    Ok(shadowed)
+/// Ours comes first, and takes the place of another installation's.
+fn audit(home: &Home) -> Result<Assignment> {
+    let ours = home.lib().join(offlane_audit::LIBRARY);
+    // The dynamic linker would only mutter in each process, and go on without it.
+    let file = home.lib().join(offlane_audit::LIBRARY.replace("$PLATFORM", "x86_64"));
+    ensure!(file.is_file(), "{file:?} is missing; run `cargo xtask dist` again");
+    let (_, list) = paths_first(AUDIT, std::slice::from_ref(&ours), ":")?;
+    let is_kept =
+        |it: &PathBuf| *it == ours || !offlane_audit::is_library(it.as_os_str().as_bytes());
+    Ok((AUDIT, std::env::join_paths(std::env::split_paths(&list).filter(is_kept))?))
 }
 
 /// The dynamic linker splits `variable` at `separators`, and has no way to quote them.

@@ -8,7 +8,9 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
+use crate::environment::Gpu;
 use crate::home::Home;
+use crate::notes::{Escape, Notes};
 use crate::program::{Program, Unusable};
 use crate::{cause, child, environment};
 
@@ -16,9 +18,8 @@ use crate::{cause, child, environment};
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Options {
-    /// Give it the emulated GPU. This is implied if PROGRAM has AMDGPU code, or links HIP or HSA
-    #[arg(long)]
-    gpu: bool,
+    #[command(flatten)]
+    gpu: Gpu,
     /// The program, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     words: Vec<OsString>,
@@ -29,33 +30,33 @@ pub(crate) struct Launch {
     name: OsString,
     program: Program,
     home: Result<Home>,
-    with_gpu: bool,
+    gpu: Gpu,
     scratch: TempDir,
     witness: PathBuf,
+    notes: Notes,
 }
 
 impl Launch {
     pub(crate) fn prepare(options: &Options) -> Result<Self> {
         let (name, arguments) = options.words.split_first().context("name a program to run")?;
-        let mut program = Program::find(name)?;
+        let program = Program::find(name)?;
         let mut command = Command::new(&program.path);
         command.arg0(name).args(arguments);
         // A Rust program has all that it needs, so the C libraries are missed only if nothing is offloaded.
         let home = Home::find();
-        let all_folders = home.as_ref().ok().map(|home| [home.gpu(), home.openmp(), home.lib()]);
-        let all_folders = all_folders.map(|folders| environment::library_path(&folders));
-        program.resolve(all_folders.transpose()?);
-        let with_gpu = options.gpu || program.needs_gpu();
+        let gpu = options.gpu.implied_if(program.needs_gpu());
         match &home {
-            Ok(home) => _ = command.envs(environment::additions(home, with_gpu, Some(&program))?),
-            Err(missing) if options.gpu => bail!("{missing:#}"),
+            Ok(home) => _ = command.envs(environment::additions(home, gpu)?),
+            Err(missing) if options.gpu.is_wanted() => bail!("{missing:#}"),
             Err(_) => {}
         }
         let scratch = tempfile::Builder::new().prefix("offlane-").tempdir();
         let scratch = scratch.context("cannot make a temporary folder; check TMPDIR")?;
         let witness = std::path::absolute(scratch.path().join("offloaded"))?;
-        command.env(offlane_settings::WITNESS, &witness);
-        Ok(Self { command, name: name.clone(), program, home, with_gpu, scratch, witness })
+        let notes = Notes::create(witness.with_file_name("notes"));
+        let notes = notes.context("cannot write to a temporary folder; check TMPDIR")?;
+        command.env(offlane_settings::WITNESS, &witness).env(offlane_audit::NOTES, notes.path());
+        Ok(Self { command, name: name.clone(), program, home, gpu, scratch, witness, notes })
     }
 
     /// A folder that goes when this is dropped.
@@ -65,11 +66,17 @@ impl Launch {
 
     pub(crate) fn run(&mut self) -> Result<ExitStatus, Unusable> {
         let ended = child::supervise(&mut self.command);
+        self.notes.collect();
         if self.witness.exists() {
             // For an `offlane` around this one.
             offlane_trace::note_offload();
         }
         ended.map_err(|error| Unusable(self.name.clone(), error))
+    }
+
+    /// After the run: the processes whose kernels ran on something other than our runtimes.
+    pub(crate) fn escapes(&self) -> Vec<Escape> {
+        self.notes.escapes()
     }
 
     /// After the run: that nothing was offloaded, and why, if that is so.
@@ -78,7 +85,7 @@ impl Launch {
             return None;
         }
         let told = std::fs::read_to_string(offlane_settings::obstacle_file(&self.witness)).ok();
-        let cause = cause::likely(&self.program, &self.home, self.with_gpu, told);
+        let cause = cause::find(&self.program, &self.home, self.gpu, &self.notes, told);
         Some(format!("nothing was offloaded: {cause}"))
     }
 }

@@ -10,6 +10,7 @@ mod inspect;
 mod launch;
 mod manual;
 mod mpi;
+mod notes;
 mod program;
 mod run;
 mod toolchains;
@@ -40,16 +41,12 @@ enum Command {
     Inspect(inspect::Options),
     /// Run an MPI rank so that it reaches ranks in other containers or VMs through shared memory
     Mpi(mpi::Options),
-    /// List the devices that programs will find
+    /// List the devices that programs will find, and the GPUs that can be emulated
     Devices,
     /// Print the folder of the C libraries, or of their headers
     Path { folder: Folder },
     /// Print what `run` adds to the environment, as lines for a shell
-    Env {
-        /// Include the emulated GPU
-        #[arg(long)]
-        gpu: bool,
-    },
+    Env(environment::Gpu),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -93,9 +90,7 @@ fn obey(command: Command) -> Result<ExitCode> {
             };
             [path.as_os_str().as_bytes(), b"\n"].concat()
         }
-        Command::Env { gpu } => {
-            environment::exports(&environment::additions(&Home::find()?, gpu, None)?)?
-        }
+        Command::Env(gpu) => environment::exports(&environment::additions(&Home::find()?, gpu)?)?,
     };
     io::stdout().write_all(&output)?;
     Ok(ExitCode::SUCCESS)

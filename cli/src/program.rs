@@ -2,24 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::{fmt, io};
 
 use goblin::elf::Elf;
 use memmap2::Mmap;
-use offlane_code_object::TargetId;
 use rustix::fs::Mode;
-
-use crate::environment::Assignment;
 
 pub(crate) struct Program {
     pub(crate) path: PathBuf,
-    /// What the dynamic linker will load for it, once [`Self::resolve`] has asked.
-    pub(crate) libraries: Vec<PathBuf>,
 }
 
 /// A program cannot be started.
@@ -32,7 +24,7 @@ impl Program {
         let is_there = name.as_encoded_bytes().contains(&b'/') && Path::new(name).exists();
         let reason = if is_there { libc::EACCES } else { libc::ENOENT };
         let path = which::which(name);
-        path.map(|path| Self { path, libraries: Vec::new() })
+        path.map(|path| Self { path })
             .map_err(|_| Unusable(name.into(), io::Error::from_raw_os_error(reason)))
     }
 
@@ -47,57 +39,22 @@ impl Program {
         Some(read(&Elf::parse(&self.bytes()?).ok()?))
     }
 
-    /// Has its dynamic linker list its libraries and theirs, each of which may have an RPATH. That
-    /// runs none of their code.
-    pub(crate) fn resolve(&mut self, library_path: Option<Assignment>) {
-        let list = || {
-            let linker = self.with_elf(|elf| elf.interpreter.map(PathBuf::from))??;
-            let mut command = Command::new(linker);
-            command.arg("--list").arg(self.path.canonicalize().ok()?).envs(library_path);
-            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-            let (mut child, mut list) = (command.spawn().ok()?, Vec::new());
-            let read = child.stdout.take().map(|mut pipe| pipe.read_to_end(&mut list));
-            // This fails if SIGCHLD is ignored, and the list is good all the same.
-            let _ = child.wait();
-            read?.ok().map(|_| list)
-        };
-        let list = list().unwrap_or_default();
-        self.libraries = list.split(|&byte| byte == b'\n').filter_map(listed_path).collect();
-    }
-
-    /// The file name of a library that it loads, or that it names and cannot find.
+    /// The name of a library that it links directly.
     pub(crate) fn library_starting(&self, prefix: &str) -> Option<String> {
-        let named = self.with_elf(|elf| Vec::from_iter(elf.libraries.iter().map(PathBuf::from)));
-        let paths = named.iter().flatten().chain(&self.libraries);
-        let mut names = paths.filter_map(|path| path.file_name()?.to_str());
-        names.find(|name| name.starts_with(prefix)).map(Into::into)
+        let named = |elf: &Elf<'_>| {
+            elf.libraries.iter().find(|name| name.starts_with(prefix)).map(ToString::to_string)
+        };
+        self.with_elf(named)?
     }
 
-    /// The GPUs that it has machine code for.
-    pub(crate) fn gpu_targets(&self) -> Vec<TargetId> {
-        self.bytes().and_then(|it| offlane_code_object::targets(&it).ok()).unwrap_or_default()
-    }
-
-    /// Whether it links HSA, as all of HIP does, or has code for a GPU.
+    /// Whether it links HIP or HSA, or has code for a GPU.
     pub(crate) fn needs_gpu(&self) -> bool {
-        self.libraries.iter().any(|it| it.ends_with("libhsa-runtime64.so.1"))
-            || !self.gpu_targets().is_empty()
-    }
-
-    /// The folders that it searches before the library path.
-    pub(crate) fn rpath(&self) -> Vec<PathBuf> {
-        // A RUNPATH comes after the library path, and turns the RPATH off.
-        let list = self.with_elf(|elf| elf.runpaths.is_empty().then(|| elf.rpaths.join(":")));
-        let real = self.path.canonicalize().unwrap_or_default();
-        let origin = real.parent().unwrap_or(&real).to_string_lossy();
-        let expand =
-            |folder: &str| folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin);
-        list.flatten()
-            .unwrap_or_default()
-            .split_terminator(':')
-            .map(expand)
-            .map(Into::into)
-            .collect()
+        ["libamdhip64.so", "libhsa-runtime64.so"]
+            .iter()
+            .any(|it| self.library_starting(it).is_some())
+            || self
+                .bytes()
+                .is_some_and(|it| offlane_code_object::scan(&it).flatten().next().is_some())
     }
 
     /// Why it cannot be given our libraries, if its file shows that.
@@ -114,13 +71,6 @@ impl Program {
             () => None,
         })?
     }
-}
-
-/// Reads `NAME => PATH (ADDRESS)`.
-fn listed_path(line: &[u8]) -> Option<PathBuf> {
-    let start = line.windows(4).position(|it| it == b" => ")? + 4;
-    let end = line.windows(4).rposition(|it| it == b" (0x")?;
-    Some(OsStr::from_bytes(line.get(start..end)?).into())
 }
 
 impl Unusable {

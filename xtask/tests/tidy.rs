@@ -89,11 +89,10 @@ fn files_state_their_purpose_stay_short_and_export_c_symbols_only_from_c_librari
     assert!(files.iter().any(|path| path.ends_with("coi/src/lib.rs")));
     let export = ["unsafe(no_", "mangle)"].concat();
     for path in files {
-        let is_c_library = path
-            .strip_prefix(&root)
-            .unwrap()
-            .iter()
-            .any(|part| part == "capi" || part == "preload" || part == "openmp");
+        let is_c_library =
+            path.strip_prefix(&root).unwrap().iter().any(|part| {
+                ["audit", "capi", "openmp", "preload"].iter().any(|name| part == *name)
+            });
         let (text, path) = (std::fs::read_to_string(&path).unwrap(), path.display());
         assert!(text.starts_with("//!"), "{path} does not open with its purpose");
         assert!(text.lines().count() < 800, "{path} needs splitting");

@@ -54,11 +54,6 @@ impl Home {
         self.lib().join("openmp")
     }
 
-    /// Those to put on the library path. OpenMP reaches the GPU through LLVM's own `libomptarget`.
-    pub(crate) fn folders(&self, with_gpu: bool) -> Vec<PathBuf> {
-        vec![if with_gpu { self.gpu() } else { self.openmp() }, self.lib()]
-    }
-
     pub(crate) fn include(&self) -> PathBuf {
         self.0.join("include")
     }

@@ -1,25 +1,108 @@
-//! Saying that the program, or one of its libraries, was built for another GPU.
+//! Choosing a GPU that the program and its libraries have code for, and naming those that it does not suit.
 //!
-//! Its runtime never shows us code that does not suit. HIP then aborts without naming either
-//! architecture, and LLVM's OpenMP runs on the host in silence.
+//! Their runtime never shows us code that does not suit. HIP then aborts without naming either
+//! architecture, and OpenMP runs on the host in silence.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use offlane_code_object::{Mismatch, TargetId, has_offload_section, scan, targets};
+use offlane_code_object::{Scan, TargetId, has_directive_section, has_offload_section, scan};
 use offlane_report::AddressSpace;
+use offlane_report::findings::Recorder;
+use offlane_settings::Accelerator;
 
-pub(crate) fn tell_of_mismatch() {
-    let accelerators = offlane_settings::accelerators().unwrap_or_default();
-    let gpus = Vec::from_iter(accelerators.iter().filter_map(|it| it.target_id()?.parse().ok()));
+/// The GPU code of the program or of a library.
+///
+/// A library may hold a gigabyte, of which the first bundle is nearly always enough. So it is read only
+/// as far as a question needs, and only once.
+struct Code<'a> {
+    path: &'a Path,
+    bytes: &'a [u8],
+    is_program: bool,
+    /// Those that have been seen so far.
+    targets: Vec<TargetId>,
+    rest: Scan<'a>,
+}
+
+/// Runs before the runtime reads its settings.
+pub(crate) fn choose() {
     let program = std::env::current_exe().unwrap_or_default();
+    let files = files_with_code(&program);
+    let mut all = Vec::from_iter(files.iter().map(|(path, bytes)| Code {
+        path,
+        bytes,
+        is_program: *path == program,
+        targets: Vec::new(),
+        rest: scan(bytes),
+    }));
+    if offlane_settings::gpu_architecture() == Ok(None) {
+        // If no GPU suits them all, it is likelier to be a library that goes unused.
+        let best = first_to_suit(&mut all, |_| true);
+        let best = best.or_else(|| first_to_suit(&mut all, |code| code.is_program));
+        best.into_iter().for_each(offlane_settings::prefer_gpu_architecture);
+    }
+    if let Ok(accelerators) = offlane_settings::accelerators() {
+        all.iter_mut().for_each(|code| code.tell_of_mismatch(&target_ids(&accelerators)));
+    }
+}
+
+fn files_with_code(program: &Path) -> Vec<(PathBuf, Mmap)> {
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let mut files = Vec::new();
     for (path, source) in AddressSpace::parse(&maps, Vec::new()).files() {
+        // SAFETY: the process runs this file's code, so changing the file now is fatal already.
+        let bytes = File::open(source).and_then(|file| unsafe { Mmap::map(&file) }).ok();
         // Searching all the data of every library would slow each start.
-        let bytes = map(&source).filter(|bytes| path == program || has_offload_section(bytes));
-        if let Some(mismatch) = bytes.and_then(|bytes| mismatch(&bytes, &gpus)) {
-            let message = format!("{path:?} cannot use the GPU: {mismatch}");
+        let bytes = bytes.filter(|bytes| path == program || has_offload_section(bytes));
+        files.extend(bytes.map(|bytes| (path.into(), bytes)));
+    }
+    files
+}
+
+/// The first architecture that suits all the code that `counts`.
+fn first_to_suit(all: &mut [Code<'_>], counts: fn(&Code<'_>) -> bool) -> Option<&'static str> {
+    offlane_settings::gpu_architectures().find(|architecture| {
+        let gpus = target_ids(&offlane_settings::accelerators_of(architecture).unwrap_or_default());
+        all.iter_mut().filter(|code| counts(code)).all(|code| code.suits(&gpus))
+    })
+}
+
+fn target_ids(accelerators: &[Accelerator]) -> Vec<TargetId> {
+    accelerators.iter().filter_map(|it| it.target_id()?.parse().ok()).collect()
+}
+
+impl Code<'_> {
+    /// Whether it has code for one of the `gpus`, or has no machine code, or has SPIR-V to make some from.
+    fn suits(&mut self, gpus: &[TargetId]) -> bool {
+        while !self.targets.iter().any(|target| gpus.iter().any(|gpu| target.runs_on(gpu))) {
+            match self.rest.next() {
+                _ if self.rest.saw_spirv() => return true,
+                None => return self.targets.is_empty(),
+                Some(Ok(found)) if !self.targets.contains(found.target()) => {
+                    self.targets.push(found.target().clone());
+                }
+                Some(_) => {}
+            }
+        }
+        true
+    }
+
+    fn tell_of_mismatch(&mut self, gpus: &[TargetId]) {
+        if self.suits(gpus) {
+            return;
+        }
+        let mismatch = gpus.first().and_then(|gpu| gpu.choose(&self.targets, |it| *it).err());
+        let reason = mismatch.as_ref().map_or("no GPU is visible".into(), ToString::to_string);
+        let message = format!("{:?} cannot use the GPU: {reason}", self.path);
+        // A launch in HIP fails for all to see, and its library may never be called.
+        if has_directive_section(self.bytes)
+            && let Ok(Some(recorder)) = Recorder::current()
+        {
+            recorder.unchecked(None, &message);
+        }
+        // Whoever hides every GPU means to.
+        if mismatch.is_some() {
             offlane_report::tell(&message);
             // A test runner may hide that line, so the command repeats it.
             if let Some(witness) = offlane_settings::witness_file() {
@@ -27,19 +110,4 @@ pub(crate) fn tell_of_mismatch() {
             }
         }
     }
-}
-
-fn map(path: &Path) -> Option<Mmap> {
-    // SAFETY: the process runs this file's code, so changing the file now is fatal already.
-    unsafe { Mmap::map(&File::open(path).ok()?) }.ok()
-}
-
-/// `None` unless the file has GPU code, and none of it is for any of the `gpus`.
-fn mismatch(bytes: &[u8], gpus: &[TargetId]) -> Option<Mismatch> {
-    // A library may hold a gigabyte, of which the first bundle is nearly always enough.
-    if scan(bytes).flatten().any(|code| gpus.iter().any(|gpu| code.target().runs_on(gpu))) {
-        return None;
-    }
-    let code = targets(bytes).ok().filter(|code| !code.is_empty())?;
-    gpus.first()?.choose(&code, |it| *it).err()
 }

@@ -13,7 +13,7 @@ use hsa_sys::*;
 #[unsafe(no_mangle)]
 extern "C" fn hsa_init() -> hsa_status_t {
     static LOOKED: Once = Once::new();
-    LOOKED.call_once(|| _ = std::panic::catch_unwind(architecture::tell_of_mismatch));
+    LOOKED.call_once(|| _ = std::panic::catch_unwind(architecture::choose));
     // SAFETY: it has no conditions.
     unsafe { (offlane_gpu_runtime::api().hsa_init)() }
 }

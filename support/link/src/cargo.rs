@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
+use crate::audit;
 use crate::layout::parts;
 
 /// The variable that says whether the command is built with the C libraries inside: `0` or `1`.
@@ -30,34 +31,43 @@ impl Workspace {
     /// In one go, so that what they share is compiled once. That gives each the features of the
     /// others, so a library that must lack one of ours would need a build of its own.
     pub fn build(&self, packages: &[&str]) -> io::Result<Built> {
-        self.run(&mut self.cargo(packages))
+        self.run(self.commands(packages))
     }
 
     /// Builds the staticlibs from inside a build script, as quickly as may be.
     pub fn build_nested(&self) -> io::Result<Built> {
         let profile = if self.release { "RELEASE" } else { "DEV" };
-        let mut cargo = self.cargo(&[]);
-        cargo.env(format!("CARGO_PROFILE_{profile}_DEBUG"), "false").env("CARGO_INCREMENTAL", "0");
-        // Under clippy it would inherit that driver, and with a folder in common, wait for its parent.
-        cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_BUILD_BUILD_DIR", &self.target_dir);
-        self.run(cargo.arg("--locked").env_remove("CARGO_BUILD_TARGET"))
+        let mut commands = self.commands(&[]);
+        for cargo in &mut commands {
+            cargo.env(format!("CARGO_PROFILE_{profile}_DEBUG"), "false");
+            cargo.env("CARGO_INCREMENTAL", "0").env_remove("CARGO_BUILD_TARGET");
+            // Under clippy it would inherit that driver, and with a folder in common, wait for its parent.
+            cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
+            cargo.env("CARGO_BUILD_BUILD_DIR", &self.target_dir).arg("--locked");
+        }
+        self.run(commands)
     }
 
-    fn cargo(&self, packages: &[&str]) -> Command {
+    /// One for the libraries and `packages`, and one for the audit library, which has its own profile.
+    fn commands(&self, packages: &[&str]) -> [Command; 2] {
         let all = parts().map(|(package, _)| package as &str).chain(packages.iter().copied());
-        let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-        command
-            .current_dir(&self.root)
-            .env(CARRY, "0")
-            .arg("build")
-            .args(all.flat_map(|package| ["--package", package]))
-            .args(self.release.then_some("--release"))
-            .env("CARGO_TARGET_DIR", &self.target_dir);
-        command
+        let [mut libraries, mut audit] = ["build", "rustc"].map(|subcommand| {
+            let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+            cargo.current_dir(&self.root).arg(subcommand);
+            cargo.env(CARRY, "0").env("CARGO_TARGET_DIR", &self.target_dir);
+            cargo
+        });
+        libraries.args(all.flat_map(|package| ["--package", package]));
+        libraries.args(self.release.then_some("--release"));
+        audit.args(["--package", audit::PACKAGE, "--profile", audit::PROFILE]);
+        audit.args(["--crate-type", "staticlib"]);
+        // The user's flags may ask for a sanitizer or for coverage, which need the C library.
+        audit.env("CARGO_ENCODED_RUSTFLAGS", "--cfg=freestanding");
+        [libraries, audit]
     }
 
-    fn run(&self, cargo: &mut Command) -> io::Result<Built> {
-        crate::run(cargo)?;
+    fn run(&self, mut commands: [Command; 2]) -> io::Result<Built> {
+        commands.iter_mut().try_for_each(crate::run)?;
         Ok(Built(self.target_dir.join(if self.release { "release" } else { "debug" })))
     }
 }
@@ -73,6 +83,10 @@ impl Built {
     }
 
     pub(crate) fn archive(&self, package: &str) -> io::Result<PathBuf> {
-        self.file(&format!("lib{}.a", package.replace('-', "_")))
+        let name = format!("lib{}.a", package.replace('-', "_"));
+        match package {
+            audit::PACKAGE => Self(self.0.with_file_name(audit::PROFILE)).file(&name),
+            _ => self.file(&name),
+        }
     }
 }

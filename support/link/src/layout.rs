@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::{Built, Workspace, forward, link, link_program};
+use crate::{Built, Workspace, audit, forward, link, link_program};
 
 /// One C library.
 #[derive(Debug)]
@@ -138,7 +138,7 @@ pub(crate) fn parts() -> impl Iterator<Item = (&'static str, &'static str)> {
 pub fn sources(workspace: &Workspace, built: &Built) -> io::Result<BTreeSet<PathBuf>> {
     let others = HEADERS.iter().map(|(folder, _)| *folder).chain([TARGETS, "Cargo.lock"]);
     let mut sources: BTreeSet<_> = others.map(|it| workspace.root.join(it)).collect();
-    for (package, exports) in parts() {
+    for (package, exports) in parts().chain([(audit::PACKAGE, audit::EXPORTS)]) {
         sources.insert(workspace.root.join(exports).with_file_name(""));
         // A rule for `make`, in which a space within a name is escaped.
         let rule = fs::read_to_string(built.archive(package)?.with_extension("d"))?;
@@ -172,6 +172,7 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
         install(&lib.join(folder), name, major, package, exports)?;
     }
     complete_openmp(workspace, built, &lib.join(OPENMP.folder))?;
+    audit::lay_out(workspace, built, &lib.join("audit"))?;
     copy_tree(&workspace.root.join(TARGETS), &lib.join("gpu/targets"))?;
     for (source, name) in HEADERS {
         copy_tree(&workspace.root.join(source), &include.join(name))?;
@@ -200,12 +201,12 @@ fn complete_openmp(workspace: &Workspace, built: &Built, folder: &Path) -> io::R
     Ok(())
 }
 
-fn is_stale(output: &Path, inputs: [&Path; 2]) -> bool {
+pub(crate) fn is_stale(output: &Path, inputs: [&Path; 2]) -> bool {
     let modified = |file: &Path| file.metadata().and_then(|metadata| metadata.modified()).ok();
     inputs.into_iter().any(|input| modified(output) <= modified(input))
 }
 
-fn alias(original: &Path, link: &Path) -> io::Result<()> {
+pub(crate) fn alias(original: &Path, link: &Path) -> io::Result<()> {
     if link.is_symlink() { Ok(()) } else { symlink(original, link) }
 }
 

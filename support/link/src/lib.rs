@@ -3,6 +3,7 @@
 //! A `cdylib` cannot have symbol versions: its version script is ignored or refused. So each C
 //! library is a staticlib, which the C compiler links with the script and the soname.
 
+mod audit;
 mod cargo;
 mod layout;
 

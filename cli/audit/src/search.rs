@@ -1,0 +1,153 @@
+//! Which file a process gets when it asks for a library, by name or by path.
+//!
+//! HSA, COI, MYO and ATMI are always ours. `libomptarget` is ours, which has device processes, unless
+//! the process's OpenMP code is for the GPU: that reaches our HSA through LLVM's own.
+
+use alloc::ffi::CString;
+use alloc::format;
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::images::Images;
+use crate::object::Object;
+use crate::process::Process;
+use crate::system;
+
+pub(crate) const HSA: &[u8] = b"gpu/libhsa-runtime64.so.1";
+
+/// The library to which each of our `libomptarget`s leads.
+pub(crate) const OPENMP: &[u8] = b"libofflane-openmp.so.0";
+
+/// Ours, under `lib`. Each stands in for every library whose name has the same stem.
+const REPLACEMENTS: [&[u8]; 6] = [
+    HSA,
+    b"libatmi_runtime.so.0",
+    b"libcoi_device.so.0",
+    b"libcoi_host.so.0",
+    b"libmyo-client.so.0",
+    b"libmyo-service.so.0",
+];
+
+/// Whether the search that is under way is for LLVM's `libomptarget`.
+static WANTS_LLVMS: AtomicBool = AtomicBool::new(false);
+
+/// What to load in place of the library that `requester` has asked for, unless the search is to go on.
+pub(crate) fn requested(process: &Process, requester: Object, asked: &[u8]) -> Option<Vec<u8>> {
+    let name = file_name(asked);
+    WANTS_LLVMS.store(false, Relaxed);
+    let ours = if stem(name) == Some(b"libomptarget") {
+        let Some(ours) = our_openmp(process, requester, name) else {
+            WANTS_LLVMS.store(true, Relaxed);
+            return debians_openmp(process, requester, asked);
+        };
+        ours
+    } else {
+        replacement(process, name)?
+    };
+    // The dynamic linker must learn a second name of a loaded library, to check versions by it. It
+    // does that only if a search finds the library, so `candidate` answers instead.
+    let is_second_name = name == asked && requester.all().any(|it| it.path() == ours);
+    (!is_second_name).then_some(ours)
+}
+
+/// What to try in place of `path`, to which a search has led.
+pub(crate) fn candidate(process: &Process, path: &[u8]) -> Option<Vec<u8>> {
+    let name = file_name(path);
+    match stem(name)? {
+        // No file has the empty name. A null answer could end the search of the whole path.
+        b"libomptarget" if WANTS_LLVMS.load(Relaxed) => is_our_openmp(path).then(Vec::new),
+        b"libomptarget" => Some(process.in_lib(&[b"openmp/", OPENMP])),
+        _ => replacement(process, name),
+    }
+}
+
+fn replacement(process: &Process, name: &[u8]) -> Option<Vec<u8>> {
+    let wanted = stem(name)?;
+    // Python's wheels add a hash to the names of the libraries that they bundle.
+    let is_hash =
+        |it: &[u8]| it.len() == 9 && it[0] == b'-' && it[1..].iter().all(u8::is_ascii_hexdigit);
+    let is_wanted = |ours: &&[u8]| {
+        let rest = stem(file_name(ours)).and_then(|ours| wanted.strip_prefix(ours));
+        rest.is_some_and(|rest| rest.is_empty() || is_hash(rest))
+    };
+    REPLACEMENTS.into_iter().find(is_wanted).map(|ours| process.in_lib(&[ours]))
+}
+
+/// Our library for `name`, if that is the one for this process and we answer to that release.
+fn our_openmp(process: &Process, requester: Object, name: &[u8]) -> Option<Vec<u8>> {
+    // Only LLVM 14 and older, whose interface is another, link it by this name.
+    let is_any_release = name == b"libomptarget.so" && !requester.needs().any(|it| it == name);
+    let ours = process.in_lib(&[b"openmp/", if is_any_release { OPENMP } else { name }]);
+    (exists(&ours) && !offloads_to_gpu(process, requester)).then_some(ours)
+}
+
+fn offloads_to_gpu(process: &Process, requester: Object) -> bool {
+    if is_openmp_device(requester) || requester.all().any(|it| file_name(it.path()) == OPENMP) {
+        return false;
+    }
+    let images = Vec::from_iter(requester.all().map(Images::of));
+    images.iter().any(|it| it.are_only_for_gpu())
+        || process.prefers_gpu() && !images.iter().any(|it| it.are_only_for_host())
+}
+
+/// Whether `object` is in one of our devices, whose program has that interface in itself.
+pub(crate) fn is_openmp_device(object: Object) -> bool {
+    object.first().is_program() && object.first().defines(b"__tgt_register_lib")
+}
+
+/// Debian's clang links LLVM's library, but gives its programs no path to it. A copy that the process
+/// does have a path to comes first.
+fn debians_openmp(process: &Process, requester: Object, name: &[u8]) -> Option<Vec<u8>> {
+    let has_it = |object: Object, list: &[u8]| {
+        let mut paths = list.split(|&it| it == b':').map(|it| in_folder(object, it, name));
+        paths.any(|path| exists(&path) && !is_our_openmp(&path))
+    };
+    let is_found = name.contains(&b'/')
+        || has_it(requester.first(), process.variable("LD_LIBRARY_PATH"))
+        || [requester, requester.first()]
+            .into_iter()
+            .any(|object| object.search_paths().any(|list| has_it(object, list)));
+    let path = |release| [format!("/usr/lib/llvm-{release}/lib/").as_bytes(), name].concat();
+    if is_found { None } else { (12..40).rev().map(path).find(|path| exists(path)) }
+}
+
+/// The path of `name` in `folder`, which is from a search path of `object`.
+fn in_folder(object: Object, folder: &[u8], name: &[u8]) -> Vec<u8> {
+    match folder.strip_prefix(b"$ORIGIN").or_else(|| folder.strip_prefix(b"${ORIGIN}")) {
+        Some(rest) => [folder_of(&full_path(object)), rest, b"/", name].concat(),
+        None => [folder, b"/", name].concat(),
+    }
+}
+
+/// Its path, also if it is the program.
+pub(crate) fn full_path(object: Object) -> Vec<u8> {
+    match object.path() {
+        [] => system::read_link(c"/proc/self/exe").unwrap_or_default().into_bytes(),
+        path => path.into(),
+    }
+}
+
+/// Whether a `libomptarget` is from any installation of ours.
+fn is_our_openmp(path: &[u8]) -> bool {
+    exists(&[folder_of(path), OPENMP].concat())
+}
+
+pub(crate) fn exists(path: &[u8]) -> bool {
+    CString::new(path).is_ok_and(|path| system::exists(&path))
+}
+
+pub(crate) fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&it| it == b'/').next().unwrap_or(path)
+}
+
+/// With its last slash.
+fn folder_of(path: &[u8]) -> &[u8] {
+    &path[..path.len() - file_name(path).len()]
+}
+
+/// What comes before `.so` in the name of a library, if that has no dot.
+fn stem(name: &[u8]) -> Option<&[u8]> {
+    let (stem, rest) = name.split_at(name.iter().position(|&it| it == b'.')?);
+    (rest == b".so" || rest.starts_with(b".so.")).then_some(stem)
+}
