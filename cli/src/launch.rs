@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, bail};
+use offlane_report::tell;
 use tempfile::TempDir;
 
 use crate::environment::Gpu;
@@ -77,6 +78,14 @@ impl Launch {
     /// After the run: the processes whose kernels ran on something other than our runtimes.
     pub(crate) fn escapes(&self) -> Vec<Escape> {
         self.notes.escapes()
+    }
+
+    /// After the run: says that nothing was offloaded, or else which processes escaped.
+    pub(crate) fn tell_of_what_was_not_offloaded(&self) {
+        match self.complaint() {
+            Some(complaint) => tell(complaint),
+            None => self.escapes().iter().for_each(tell),
+        }
     }
 
     /// After the run: that nothing was offloaded, and why, if that is so.

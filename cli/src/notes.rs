@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -58,6 +59,13 @@ impl Notes {
             Some(Escape { reason: reason_for_escape(&note)?, command: words.collect() })
         };
         BTreeSet::from_iter(Note::parse_all(&self.bytes)).into_iter().filter_map(escape).collect()
+    }
+}
+
+impl fmt::Display for Escape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let program = self.command.first().map_or("", String::as_str);
+        write!(f, "{program:?} did not run on our devices: {}", self.reason)
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let mut launch = Launch::prepare(&options.program)?;
     let trace = options.recording.open_trace()?;
     let (status, recorded) = options.recording.run(&mut launch, trace)?;
-    launch.complaint().into_iter().for_each(tell);
+    launch.tell_of_what_was_not_offloaded();
     drop(launch);
     settle(recorded, status.success())?;
     Ok(child::end_like(status))

@@ -23,11 +23,16 @@ const UNPACK: &str = r#"apt-get -qq download "$@"
 
 /// The start of a shell line that runs it.
 pub fn clang_22() -> String {
+    llvm_22("clang")
+}
+
+/// The same for another `tool` of that release.
+pub fn llvm_22(tool: &str) -> String {
     let root = made_once("clang-22", |folder| {
         output_of(
             Command::new("sh").args(["-ec", UNPACK, "sh"]).args(PACKAGES).current_dir(folder),
         );
     });
     let root = root.display();
-    format!("LD_LIBRARY_PATH='{root}/usr/lib/x86_64-linux-gnu' '{root}/usr/lib/llvm-22/bin/clang'")
+    format!("LD_LIBRARY_PATH='{root}/usr/lib/x86_64-linux-gnu' '{root}/usr/lib/llvm-22/bin/{tool}'")
 }

@@ -43,7 +43,7 @@ use std::time::{Duration, Instant};
 pub use c_libraries::{
     assert_clean_under_valgrind, build_folder, c_compiler, exported_symbols, prefix,
 };
-pub use clang_22::clang_22;
+pub use clang_22::{clang_22, llvm_22};
 pub use original::{liboffloadmic, made_once};
 
 /// Far longer than anything should take. It turns a hang into a failure, and measures nothing.

@@ -38,6 +38,7 @@ const PROGRAMS: &[(&str, &str)] = &[
 const FOLDERS: &[(&str, &str)] = &[
     ("/bin/ip", "iproute2"),
     ("/etc/OpenCL/vendors/pocl.icd", "pocl-opencl-icd"),
+    ("/lib32/ld-linux.so.2", "libc6-i386"),
     ("/usr/bin/NPmpich2", "netpipe-mpich2"),
     ("/usr/bin/NPopenmpi", "netpipe-openmpi"),
     ("/usr/bin/hipcc", "hipcc"),

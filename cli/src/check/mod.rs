@@ -111,6 +111,9 @@ fn check(options: &Options, trace: Option<Output>) -> Result<Outcome> {
         let reason = format!("the rest of the run, which {} ended", Signal::new(signal));
         log.unchecked(&words, &reason).context(lost)?;
     }
+    for escape in launch.escapes() {
+        log.unchecked(&escape.command, &escape.reason).context(lost)?;
+    }
     let (omissions, complaint) = (log.omissions().context(lost)?, launch.complaint());
     Ok(Outcome { status, recorded, policy, shown, hidden, omissions, complaint })
 }

@@ -1,7 +1,6 @@
-/* Shows which COI library it got, and how. */
+/* Shows which COI library it got. */
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { COI_DEVICE_MIC = 2 };
 
@@ -10,6 +9,6 @@ int COIEngineGetCount(int type, unsigned *count);
 int main(void) {
     unsigned count = 0;
     int status = COIEngineGetCount(COI_DEVICE_MIC, &count);
-    printf("devices: %u, preloaded: %d\n", count, getenv("LD_PRELOAD") != NULL);
+    printf("devices: %u\n", count);
     return status;
 }

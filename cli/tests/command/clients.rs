@@ -13,7 +13,7 @@ use crate::OFFLANE;
 use crate::tracing::events;
 
 /// The command, where it finds this profile's libraries.
-fn installed() -> &'static Path {
+pub(crate) fn installed() -> &'static Path {
     static LINK: OnceLock<PathBuf> = OnceLock::new();
     LINK.get_or_init(|| {
         let link = prefix().join("bin/offlane");

@@ -204,6 +204,21 @@ fn it_reads_from_a_pipe_writes_to_head_and_goes_on_past_other_processors() {
 }
 
 #[test]
+fn spirv_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "struct dim3 { unsigned x, y, z; };
+        extern \"C\" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
+        __attribute__((global)) void set(int *cell) { *cell = 1; }";
+    std::fs::write(folder.path().join("set.hip"), source).unwrap();
+    let line = "-nogpulib -nogpuinc -O1 -c set.hip --offload-arch=amdgcnspirv -use-spirv-backend";
+    for flag in ["", "--offload-compress"] {
+        let line = format!("{} {line} {flag}", offlane_tests::clang_22());
+        output_of(Command::new("sh").args(["-c", &line]).current_dir(&folder));
+        assert_ends(offlane(&["inspect", "set.o"]).current_dir(&folder), 0, &["holds SPIR-V"]);
+    }
+}
+
+#[test]
 fn bad_input_gets_a_reason_and_the_rest_is_still_shown() {
     for (path, code, said) in [
         ("/absent", 125, "cannot read /absent: No such file"),

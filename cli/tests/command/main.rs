@@ -14,7 +14,11 @@ mod mpi;
 mod openmp;
 mod outputs;
 mod running;
+#[cfg(feature = "toolchains")]
+mod runtimes;
 mod tracing;
+#[cfg(feature = "toolchains")]
+mod undisturbed;
 
 use std::process::{Command, Output};
 
@@ -46,6 +50,7 @@ fn devices_are_listed_as_the_environment_has_them() {
     let kinds = ["GPU 0   integrated GPU", "GPU 1   discrete GPU", "DSP 0", "gfx900:xnack-"];
     assert_contains(places, &kinds);
     assert_contains(places, &["emulated", "CPU 0", "fine-grained", "coarse-grained", "kernarg"]);
+    assert_contains(places, &["GPUs that can be emulated: gfx906, "]);
     let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
     let threads = output_of(Command::new("nproc").env_clear());
     assert_eq!((rows.len(), &rows[2][..2], rows[2][4]), (3, &["1", "3"][..], threads.trim()));

@@ -42,7 +42,7 @@ fn signals_reach_the_program_and_its_death_is_the_commands() {
     let status = script("ulimit -c 0; kill -SEGV $$").output().unwrap().status;
     assert_eq!((status.signal(), status.core_dumped()), (Some(Signal::SEGV.as_raw()), false));
 
-    let (mut child, pid) = started("rmdir \"${OFFLANE_WITNESS%/*}\"; echo $$; exec sleep 600", "");
+    let (mut child, pid) = started("rm -r \"${OFFLANE_WITNESS%/*}\"; echo $$; exec sleep 600", "");
     child.kill().and_then(|()| child.wait()).unwrap();
     eventually(|| matches!(process_state(pid.parse().unwrap()), None | Some('Z')));
 }
@@ -98,4 +98,15 @@ fn only_a_run_that_offloads_nothing_is_remarked_on() {
 
     assert_ends(&mut script("exit 3"), 3, &["nothing was offloaded"]);
     assert_ends(script("").env("OFFLOAD_EMUL_NUM", "0"), 0, &["OFFLOAD_EMUL_NUM is 0"]);
+}
+
+#[test]
+fn a_program_that_only_copies_has_used_its_device() {
+    let output = alone(&format!("exec '{OFFLANE}' check --"), || {
+        let device = coi::Program::current().spawn(coi::Engine::get(0).unwrap()).unwrap();
+        device.buffer(64).unwrap().write(0, b"data").unwrap();
+    })
+    .output();
+    let output = output.unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }

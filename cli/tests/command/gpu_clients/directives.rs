@@ -77,11 +77,10 @@ fn gccs_openmp_runs() {
 fn gccs_openacc_runs_on_either_architecture() {
     let printed = format!("the device prints {SQUARES}\nlast 1000, on the GPU\n");
     for architecture in ["gfx906", "gfx900"] {
-        let run =
-            gcc_openacc(architecture).launch(&[("OFFLANE_GPU_ARCH", architecture)], &["./a.out"]);
+        let run = gcc_openacc(architecture).launch(&[], &["./a.out"]);
         run.assert_passed(&printed, &["main._omp_fn.0", "main._omp_fn.1", "main._omp_fn.2"]);
     }
-    let said = gcc_openacc("gfx900").launch(&[], &["./a.out"]).said;
+    let said = gcc_openacc("gfx900").launch(&[], &["--arch=gfx906", "./a.out"]).said;
     assert_contains(
         said,
         &["the code is for gfx900", "-foffload-options=amdgcn-amdhsa=-march=gfx906"],

@@ -61,10 +61,10 @@ fn kernels_work_at_o1_on_a_gfx900() {
     let client = Client::built(
         r#"eval "$(OFFLANE_GPU_ARCH=gfx900 "$OFFLANE" env --gpu)"; hipcc -O1 "$S/kernels.hip""#,
     );
-    assert_kernels_work(&client, &[("OFFLANE_GPU_ARCH", "gfx900")]);
+    assert_kernels_work(&client, &[]);
 
     // Behind a shell, only our library can see what the program was built for.
-    let run = client.launch(&[], &["--gpu", "sh", "-c", "./a.out symbols"]);
+    let run = client.launch(&[], &["--arch=gfx906", "sh", "-c", "./a.out symbols"]);
     assert!(!run.status.success());
     let parts = ["a.out\" cannot use the GPU: the code is for gfx900", "--offload-arch=gfx906"];
     assert_contains(run.said, &parts);

@@ -131,7 +131,7 @@ fn a_program_that_was_built_wrongly_is_told_how_to_build() {
         assert_contains(checked.said, &[cause, "-fopenmp-targets=x86_64-pc-linux-gnu"]);
     }
     let run = routines(Clang::V19).launch(&[], &["--gpu", "./a.out", "default_device"]);
-    assert_contains(run.said, &["nothing was offloaded", "leave out --gpu"]);
+    run.assert_passed("0: default_device\n", &["default_device"]);
 }
 
 #[test]

@@ -32,14 +32,18 @@ fn made_by(line: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
 fn every_processor_has_the_name_that_llvm_readelf_gives_it() {
     let object = offlane_fuzz::object_with_notes(4, &[]);
     let numbered = |number| [&object[..48], &[number, 0], &object[50..]].concat();
-    let objects: Vec<_> = (0x20..0x60).map(|it| (format!("{it:x}.o"), numbered(it))).collect();
+    let objects: Vec<_> = (0x20..0x80).map(|it| (format!("{it:x}.o"), numbered(it))).collect();
     let files: Vec<_> = objects.iter().map(|(name, bytes)| (&**name, &**bytes)).collect();
-    let flags = made_by("LC_ALL=C llvm-readelf-19 -h *.o | grep Flags: > out", &files);
-    let names = str::from_utf8(&flags).unwrap().lines().map(|line| line.split(", ").nth(1));
-    let known: Vec<_> = names.zip(&objects).filter_map(|(name, it)| Some((name?, &it.1))).collect();
-    assert!(known.len() >= 48, "{}", known.len());
-    for (name, bytes) in known {
-        assert_eq!(CodeObject::parse(bytes).unwrap().target().to_string(), name);
+    // Each release knows some that the other does not.
+    for readelf in ["llvm-readelf-19".into(), offlane_tests::llvm_22("llvm-readelf")] {
+        let flags = made_by(&format!("LC_ALL=C {readelf} -h *.o | grep Flags: > out"), &files);
+        let names = str::from_utf8(&flags).unwrap().lines().map(|line| line.split(", ").nth(1));
+        let known: Vec<_> =
+            names.zip(&objects).filter_map(|(name, it)| Some((name?, &it.1))).collect();
+        assert!(known.len() >= 48, "{}", known.len());
+        for (name, bytes) in known {
+            assert_eq!(CodeObject::parse(bytes).unwrap().target().to_string(), name);
+        }
     }
 }
 
