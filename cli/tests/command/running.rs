@@ -102,11 +102,12 @@ fn only_a_run_that_offloads_nothing_is_remarked_on() {
 
 #[test]
 fn a_program_that_only_copies_has_used_its_device() {
-    let output = alone(&format!("exec '{OFFLANE}' check --"), || {
-        let device = coi::Program::current().spawn(coi::Engine::get(0).unwrap()).unwrap();
-        device.buffer(64).unwrap().write(0, b"data").unwrap();
-    })
-    .output();
-    let output = output.unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let mut command = alone(&format!("exec '{OFFLANE}' check --"), || {
+        let device = Device::spawn().unwrap();
+        if std::env::var_os("COPY").is_some() {
+            device.upload(&[1, 2, 3]).unwrap().read(&mut [0; 3]).unwrap();
+        }
+    });
+    assert_ends(&mut command, 66, &["nothing was offloaded"]);
+    assert_ends(command.env("COPY", "1"), 0, &[]);
 }

@@ -47,7 +47,6 @@ fn every_test_of_a_mixed_suite_is_checked_however_it_finds_its_runtime() {
         "env -i ./rpath cleared",
         "env -u LD_AUDIT ./rpath unset",
         "./opener ./host.so",
-        "./opener /usr/lib/llvm-19/lib/libomptarget.so.19.1 ././host.so",
     ];
     let sound = [
         format!("env -i {} symbols", path(&hip::kernels("-O2"))),
@@ -70,9 +69,17 @@ fn every_test_of_a_mixed_suite_is_checked_however_it_finds_its_runtime() {
         let checked = programs.check(&[], &words);
         assert_eq!(last_words(&checked.findings), expected.into(), "{}", checked.printed);
         assert!(checked.unchecked.is_empty(), "{}", checked.said);
-        assert_contains(&checked.printed, &["8 tests failed out of 12", "last 1000, on the GPU"]);
+        assert_contains(&checked.printed, &["7 tests failed out of 11", "last 1000, on the GPU"]);
         assert_eq!(checked.printed.matches("on the GPU").count(), 2);
     }
+}
+
+#[test]
+fn the_option_decides_for_a_process_that_opens_libomptarget_before_its_own_code() {
+    let opened = ["./opener", "/usr/lib/llvm-19/lib/libomptarget.so.19.1"];
+    let checked = programs().check(&[], &[&opened[..], &["./host.so"]].concat());
+    assert_eq!(checked.findings.len(), 1, "{}", checked.said);
+    programs().check(&[], &[&["--gpu"], &opened[..], &["./gpu.so"]].concat()).assert_silent();
 }
 
 #[test]
