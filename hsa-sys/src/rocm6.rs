@@ -41,8 +41,10 @@ pub const HSA_AMD_QUEUE_INFO_DOORBELL_ID: hsa_queue_info_attribute_t = 1;
 /// The bit of one copy engine.
 pub type hsa_amd_sdma_engine_id_t = u32;
 
-/// Whether physical memory is pinned (1) or not (0).
+/// Whether physical memory is pinned.
 pub type hsa_amd_memory_type_t = u32;
+pub const MEMORY_TYPE_NONE: hsa_amd_memory_type_t = 0;
+pub const MEMORY_TYPE_PINNED: hsa_amd_memory_type_t = 1;
 
 // Further values of older types.
 pub const HSA_STATUS_ERROR_OUT_OF_REGISTERS: hsa_status_t = 45;

@@ -102,10 +102,66 @@ void use_in_place(int *on_host, int *on_gpu) {
 }
 
 void managed_memory() {
+    int is_offered, location;
+    OK(hipDeviceGetAttribute(&is_offered, hipDeviceAttributeManagedMemory, 0));
+    CHECK(is_offered);
+    // HIP unmaps each without a word to HSA, and the next takes its addresses.
+    for (int bytes : {5 * BYTES, 100, BYTES, 3 * BYTES + 100, 9 * BYTES}) {
+        int *values;
+        OK(hipMallocManaged(&values, bytes));
+        OK(hipMemset(values, 1, bytes));
+        OK(hipMemPrefetchAsync(values, bytes, 0));
+        OK(hipDeviceSynchronize());
+        OK(hipMemRangeGetAttribute(&location, sizeof location, hipMemRangeAttributeLastPrefetchLocation, values, bytes));
+        CHECK(location == 0);
+        if (bytes >= BYTES) use_in_place(values, values);
+        OK(hipFree(values));
+    }
+}
+
+// The overrun stays within the page, so only the checker can see it.
+void managed_overrun() {
     int *values;
-    OK(hipMallocManaged(&values, BYTES));
-    use_in_place(values, values);
+    OK(hipMallocManaged(&values, 3 * BYTES));
     OK(hipFree(values));
+    OK(hipMallocManaged(&values, BYTES - sizeof(int)));
+    append(values, 1);
+}
+
+struct Handles {
+    hipIpcMemHandle_t memory;
+    hipIpcEventHandle_t event;
+};
+
+// The other process of `shared_with_a_process`, which passes the handles as its input.
+void guest() {
+    Handles handles;
+    int *values;
+    hipEvent_t ready;
+    CHECK(fread(&handles, sizeof handles, 1, stdin) == 1);
+    OK(hipIpcOpenMemHandle(reinterpret_cast<void **>(&values), handles.memory, hipIpcMemLazyEnablePeerAccess));
+    OK(hipIpcOpenEventHandle(&ready, handles.event));
+    OK(hipEventSynchronize(ready));
+    append(values, 2);
+    OK(hipDeviceSynchronize());
+    OK(hipIpcCloseMemHandle(values));
+    OK(hipEventDestroy(ready));
+}
+
+void shared_with_a_process() {
+    Array<int> values(COUNT);
+    Handles handles;
+    hipEvent_t ready;
+    OK(hipEventCreateWithFlags(&ready, hipEventDisableTiming | hipEventInterprocess));
+    OK(hipIpcGetEventHandle(&handles.event, ready));
+    append(values.data, 1);
+    OK(hipIpcGetMemHandle(&handles.memory, values.data));
+    OK(hipEventRecord(ready));
+    FILE *guest = popen("./a.out guest >/dev/null", "w");
+    CHECK(fwrite(&handles, sizeof handles, 1, guest) == 1 && pclose(guest) == 0);
+    append(values.data, 3);
+    CHECK(all_are(values, 123));
+    OK(hipEventDestroy(ready));
 }
 
 void pinned_memory() {
@@ -220,5 +276,6 @@ void overrun() {
 int main(int, char **arguments) {
     return run(arguments, {CASE(streams_and_events), CASE(fills_and_copies), CASE(pitched_copies), CASE(managed_memory),
                            CASE(pinned_memory), CASE(registered_memory), CASE(heap), CASE(module), CASE(library),
-                           CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(overrun)});
+                           CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(managed_overrun), CASE(guest),
+                           CASE(shared_with_a_process), CASE(overrun)});
 }

@@ -14,7 +14,7 @@ use crate::events::Events;
 use crate::execute::Scheduler;
 use crate::handles::Handles;
 use crate::loader::Loader;
-use crate::memory::Memory;
+use crate::memory::{Memory, VirtualMemory};
 use crate::process::Slabs;
 use crate::queue::Queue;
 use crate::signal::{Signal, Signals};
@@ -29,6 +29,7 @@ pub(crate) struct Runtime {
     pub(crate) signal_groups: Handles<Vec<Signal>, HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP>,
     pub(crate) loader: Loader,
     pub(crate) copies: Copies,
+    pub(crate) virtual_memory: VirtualMemory,
 }
 
 /// The parts that work in progress needs.
@@ -59,6 +60,7 @@ impl Runtime {
             signal_groups: Handles::default(),
             loader: Loader::default(),
             copies: Copies::default(),
+            virtual_memory: VirtualMemory::default(),
         })
     }
 

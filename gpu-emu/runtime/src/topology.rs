@@ -161,6 +161,14 @@ impl Topology {
         self.pools.iter().filter(|pool| pool.owner.node == agent.node)
     }
 
+    /// Where memory counts that another process has shared: with the agent that has the UUID of its
+    /// `owner`, or else with the first accelerator.
+    pub(crate) fn pool_for_imports(&self, owner: Option<u64>) -> &Arc<Pool> {
+        let same = self.pools.iter().find(|pool| Some(pool.owner.uuid) == owner);
+        same.or_else(|| self.pools.iter().find(|pool| !pool.owner.is_cpu()))
+            .unwrap_or(&self.pools[0])
+    }
+
     /// Its own pools, and for an accelerator also the host's fine-grained ones.
     pub(crate) fn regions_of<'a>(
         &'a self,

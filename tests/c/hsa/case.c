@@ -123,3 +123,11 @@ hsa_signal_t launch(hsa_queue_t *to, const char *name, const void *first, uint64
     ring(to);
     return done;
 }
+
+void store(void *cell, uint32_t value) { await(launch(queue, "store.kd", cell, value), 0); }
+
+void check_that_a_store_faults(void *cell) {
+    hsa_signal_store_screlease(queue_error, 0);
+    launch(new_queue(), "store.kd", cell, 99);
+    await(queue_error, HSA_STATUS_ERROR_MEMORY_FAULT);
+}

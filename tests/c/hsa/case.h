@@ -20,6 +20,8 @@
 /* Microseconds that are long enough for something that should not happen to show itself. */
 #define MOMENT 50000
 
+#define PAGE 4096
+
 /* These are set by `start`. */
 extern hsa_agent_t cpu, gpu;
 extern hsa_amd_memory_pool_t host_pool, device_pool;
@@ -48,3 +50,7 @@ uint64_t find(hsa_executable_t executable, const char *name);
 
 /* Starts a kernel of `kernels`. */
 hsa_signal_t launch(hsa_queue_t *to, const char *name, const void *first, uint64_t second);
+
+/* Has a kernel write four bytes, and waits for it. */
+void store(void *cell, uint32_t value);
+void check_that_a_store_faults(void *cell);

@@ -86,12 +86,6 @@ CASE(a_block_that_has_just_been_freed_is_still_copied) {
     EQUAL(hsa_amd_memory_pool_free(cell), HSA_STATUS_ERROR_INVALID_ALLOCATION);
 }
 
-static void check_that_a_store_faults(uint32_t *cell) {
-    hsa_signal_store_screlease(queue_error, 0);
-    launch(new_queue(), "store.kd", cell, 99);
-    await(queue_error, HSA_STATUS_ERROR_MEMORY_FAULT);
-}
-
 CASE(locked_memory_is_reached_until_it_is_unlocked) {
     start();
     static uint32_t cells[32];

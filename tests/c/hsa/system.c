@@ -125,8 +125,7 @@ CASE(what_hip_7_asks_for_is_answered) {
 CASE(an_unsupported_function_fails_and_says_so_once) {
     start();
     for (int round = 0; round < 3; round++) {
-        hsa_amd_ipc_memory_t handle;
-        EQUAL(hsa_amd_ipc_memory_create(allocate(device_pool, 8), 8, &handle), HSA_STATUS_ERROR);
+        EQUAL(hsa_ext_image_destroy(gpu, (hsa_ext_image_t){1}), HSA_STATUS_ERROR);
         EQUAL(hsa_ext_program_destroy((hsa_ext_program_t){1}), HSA_STATUS_ERROR);
     }
 }

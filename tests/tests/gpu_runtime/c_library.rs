@@ -23,7 +23,8 @@ fn folder() -> &'static Path {
         std::fs::write(folder.join("kernels.hsaco"), KERNELS).unwrap();
         let importer = opencl(IMPORTER, |build| build.clang("clang-15"));
         std::fs::write(folder.join("importer.hsaco"), importer).unwrap();
-        let sources = ["case", "loader", "memory", "queues", "signals", "system"];
+        let sources =
+            "case ipc loader managed memory queues signals system virtual_memory".split(' ');
         let mut compiler = c_compiler(&folder.join("client"));
         compiler.args(sources.map(|name| format!("hsa/{name}.c"))).arg("run_case.c");
         output_of(compiler.args(["-rdynamic", "-Wl,-z,now", "-lhsa-runtime64"]));
@@ -56,7 +57,7 @@ cases! {
     a_gpu_lists_its_own_instruction_set_and_then_its_generic_one,
     what_hip_7_asks_for_is_answered,
     an_unsupported_function_fails_and_says_so_once
-        "hsa_amd_ipc_memory_create is not supported" "hsa_ext_program_destroy is not supported",
+        "hsa_ext_image_destroy is not supported" "hsa_ext_program_destroy is not supported",
     null_and_confused_arguments_are_refused "cannot have 100 packets",
     a_callback_cannot_block_a_shut_down "a callback cannot call hsa_init",
     the_process_may_exit_while_a_kernel_runs,
@@ -88,6 +89,21 @@ cases! {
     copies_and_frees_outside_an_allocation_are_refused
         "cannot copy 4 KiB" "8 bytes into the device allocation" "cannot fill 4 KiB"
         "which has been freed" "no allocation is near this",
+
+    a_mapping_is_reached_as_far_as_its_access_allows
+        "outside every allocation" "into the read-only mapping of virtual memory" "which has been freed",
+    physical_memory_keeps_its_contents_until_its_last_handle_and_mapping_go,
+    there_may_be_more_physical_memories_than_descriptors,
+    reservations_are_placed_as_asked_and_misuse_is_refused "it is not the memory of an emulated GPU",
+
+    managed_pages_of_ours_are_reached_until_they_are_freed "managed allocation of 100 bytes",
+    managed_pages_of_the_clients_are_reached_while_they_are_mapped
+        "0 bytes after the managed allocation" "read-only" "which has been freed",
+    advice_is_remembered_by_the_page_until_the_pages_are_new,
+
+    another_process_reads_and_writes_an_exported_allocation,
+    an_export_loses_no_write_of_a_running_kernel,
+    only_a_live_allocation_is_shared "4 bytes into the device allocation" "it must still be allocated there",
 
     symbols_are_listed_by_either_route,
     the_host_defines_a_variable_that_code_imports "`imported`, which nothing defines",

@@ -100,6 +100,7 @@ fn the_runtime_has_streams_copies_every_kind_of_memory_and_two_gpus() {
         ("pinned_memory", "append_digit"),
         ("registered_memory", "append_digit"),
         ("heap", "unbox"),
+        ("shared_with_a_process", "append_digit"),
         ("empty_mask", "append_digit"),
         ("cycle_counter", "read_clock"),
         ("two_gpus", "append_digit"),
@@ -131,6 +132,14 @@ fn an_overrun_is_reported_and_ends_the_program() {
     assert!(!run.status.success() && run.printed.is_empty());
     let parts = ["in kernel append_digit(int*, int)", "0 bytes after the device allocation"];
     assert_contains(run.said, &parts);
+}
+
+#[test]
+fn managed_and_shared_memory_are_checked() {
+    let checked = runtime()
+        .check(&[], &["./a.out", "shared_with_a_process", "managed_memory", "managed_overrun"]);
+    assert_eq!(checked.findings.len(), 1, "{}", checked.said);
+    assert_contains(checked.said, &["0 bytes after the managed allocation of 4092 bytes"]);
 }
 
 #[test]

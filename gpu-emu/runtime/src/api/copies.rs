@@ -31,7 +31,11 @@ fn plain(runtime: &Runtime, to: &Destination, from: &Source, size: usize) -> Res
     (size > 0).then(|| Ok(Move::plain(extent(to.0)?, extent(from.0)?, size as u64))).transpose()
 }
 
-fn dependencies(runtime: &Runtime, count: u32, signals: &In<hsa_signal_t>) -> Result<Vec<Signal>> {
+pub(super) fn dependencies(
+    runtime: &Runtime,
+    count: u32,
+    signals: &In<hsa_signal_t>,
+) -> Result<Vec<Signal>> {
     signals.slice(count as usize)?.iter().map(|&signal| runtime.signals().live(signal)).collect()
 }
 
@@ -53,7 +57,7 @@ fn fill(runtime: &Runtime, to: Destination, value: u32, count: usize) -> Result 
     memory.extent(to.0, 0, size).map(|extent| extent.fill(value))
 }
 
-fn submit(
+pub(super) fn submit(
     runtime: &Runtime,
     agents: [hsa_agent_t; 2],
     work: Option<Move>,

@@ -44,7 +44,7 @@ macro_rules! parameters {
 parameters!(bool u16 u32 i32 u64 i64 usize hsa_agent_t hsa_isa_t hsa_cache_t hsa_wavefront_t
     hsa_signal_t hsa_signal_group_t hsa_region_t hsa_amd_memory_pool_t hsa_code_object_reader_t
     hsa_executable_t hsa_executable_symbol_t hsa_loaded_code_object_t hsa_code_object_t
-    hsa_code_symbol_t hsa_callback_data_t);
+    hsa_code_symbol_t hsa_callback_data_t hsa_amd_vmem_alloc_handle_t);
 
 parameters! {
     // A raw pointer is only ever used as a number.

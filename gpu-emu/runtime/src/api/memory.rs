@@ -1,11 +1,11 @@
-//! What can be done to memory once it exists: freeing, locking, sharing and asking about it.
+//! What can be done to memory once it exists: freeing it, locking it and attaching notes to it.
 
 use std::sync::Arc;
 
 use hsa_sys::*;
 use offlane_isa::MIRROR;
 
-use super::edge::{Callback, Data, In, Out, room_from};
+use super::edge::{Callback, Data, In, Out};
 use crate::memory::{Allocation, Role};
 use crate::runtime::Runtime;
 use crate::status::{Result, ensure, require};
@@ -20,14 +20,10 @@ super::enter! {
     hsa_amd_memory_lock: lock,
     hsa_amd_memory_lock_to_pool: lock_to_pool,
     hsa_amd_memory_unlock: unlock,
-    hsa_amd_pointer_info: pointer_info,
     hsa_amd_pointer_info_set_userdata: set_user_data,
     hsa_amd_register_deallocation_callback: add_free_callback,
     hsa_amd_deregister_deallocation_callback: remove_free_callback,
 }
-
-/// The offset of `registered` in `hsa_amd_pointer_info_t`, where headers before ROCm 7 have padding.
-const REGISTERED: usize = std::mem::offset_of!(hsa_amd_pointer_info_t, global_flags) + 4;
 
 type FreeCallback = Callback<unsafe extern "C" fn(*mut c_void, *mut c_void)>;
 
@@ -144,7 +140,7 @@ fn lock_as(
 }
 
 /// Where the GPUs are told to find locked memory. Those with the full profile use the host's address.
-fn locked_address(runtime: &Runtime, on_host: *mut c_void) -> *mut c_void {
+pub(super) fn locked_address(runtime: &Runtime, on_host: *mut c_void) -> *mut c_void {
     match runtime.topology.agents.iter().all(|agent| agent.profile == HSA_PROFILE_FULL) {
         true => on_host,
         false => on_host.map_addr(|it| it | MIRROR as usize),
@@ -153,69 +149,6 @@ fn locked_address(runtime: &Runtime, on_host: *mut c_void) -> *mut c_void {
 
 fn unlock(runtime: &Runtime, pointer: *mut c_void) -> Result {
     if pointer.is_null() { Ok(()) } else { runtime.memory().unlock(pointer as u64) }
-}
-
-fn pointer_info(
-    runtime: &Runtime,
-    pointer: *const c_void,
-    info: Out<hsa_amd_pointer_info_t>,
-    allocator: Callback<unsafe extern "C" fn(usize) -> *mut c_void>,
-    count: Out<u32>,
-    accessible: Out<*mut hsa_agent_t>,
-) -> Result {
-    // The caller says how much of the structure it knows.
-    let known = info.cast::<u32>().input().get().filter(|&size| size as usize >= size_of::<u32>());
-    let size = known
-        .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?
-        .min(size_of::<hsa_amd_pointer_info_t>() as u32);
-    require(!pointer.is_null())?;
-    // The padding can be reached, but is no part of the allocation.
-    let found =
-        find(runtime, pointer).ok().filter(|it| (pointer as u64 & !MIRROR) - it.start < it.size);
-    let (found, agents) = found.map(|it| describe(runtime, &it)).unwrap_or_default();
-    info.put_prefix(hsa_amd_pointer_info_t { size, ..found }, size as usize)?;
-    if size as usize > REGISTERED {
-        info.cast().at(REGISTERED).put(found.kind != HSA_EXT_POINTER_TYPE_UNKNOWN)?;
-    }
-    if allocator.get().is_err() || !count.is_given() || !accessible.is_given() {
-        return Ok(());
-    }
-    count.put(agents.len() as u32)?;
-    let (room, list) = room_from(allocator, agents.len().max(1))?;
-    room.put_all(agents)?;
-    accessible.put(list)
-}
-
-/// With the agents that have access.
-fn describe(
-    runtime: &Runtime,
-    allocation: &Allocation,
-) -> (hsa_amd_pointer_info_t, Vec<hsa_agent_t>) {
-    let cpu = runtime.topology.cpu().handle;
-    let (kind, agent_owner, global_flags) = match &allocation.role {
-        Role::Pool(pool) => (HSA_EXT_POINTER_TYPE_HSA, pool.owner.handle, pool.flags()),
-        Role::Ring => (HSA_EXT_POINTER_TYPE_HSA, cpu, HSA_REGION_GLOBAL_FLAG_FINE_GRAINED),
-        Role::Segment(segment) => (
-            HSA_EXT_POINTER_TYPE_HSA,
-            segment.object.agent.unwrap_or(cpu),
-            HSA_REGION_GLOBAL_FLAG_COARSE_GRAINED,
-        ),
-        Role::Locked(flags) => (HSA_EXT_POINTER_TYPE_LOCKED, cpu, *flags),
-    };
-    let is_locked = kind == HSA_EXT_POINTER_TYPE_LOCKED;
-    let (notes, base) = (allocation.notes.lock(), allocation.start as *mut c_void);
-    let info = hsa_amd_pointer_info_t {
-        size: 0,
-        kind,
-        agent_base_address: if is_locked { locked_address(runtime, base) } else { base },
-        host_base_address: base,
-        size_in_bytes: allocation.size as usize,
-        user_data: Data(notes.user_data).pointer(),
-        agent_owner,
-        global_flags,
-    };
-    let all = runtime.topology.agents.iter().map(|agent| agent.handle);
-    (info, all.filter(|agent| *agent == agent_owner || notes.agents.contains(agent)).collect())
 }
 
 fn set_user_data(runtime: &Runtime, pointer: *const c_void, data: Data) -> Result {

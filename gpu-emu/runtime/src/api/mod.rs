@@ -9,13 +9,17 @@ mod code_objects;
 mod copies;
 mod edge;
 mod executables;
+mod ipc;
 mod isas;
 mod loader;
 mod memory;
+mod pointers;
 mod pools;
 mod queues;
 mod signals;
+mod svm;
 mod system;
+mod virtual_memory;
 
 use hsa_sys::{Api, Missing};
 
@@ -36,12 +40,16 @@ pub(crate) static TABLE: Api = {
     code_objects::enter(&mut api);
     copies::enter(&mut api);
     executables::enter(&mut api);
+    ipc::enter(&mut api);
     isas::enter(&mut api);
     memory::enter(&mut api);
+    pointers::enter(&mut api);
     pools::enter(&mut api);
     queues::enter(&mut api);
     signals::enter(&mut api);
+    svm::enter(&mut api);
     system::enter(&mut api);
+    virtual_memory::enter(&mut api);
     api
 };
 

@@ -59,11 +59,12 @@ fn get_info(_: &Runtime, attribute: hsa_system_info_t, value: Info) -> Result {
         HSA_AMD_SYSTEM_INFO_BUILD_VERSION => {
             value.answer(concat!("offlane ", env!("CARGO_PKG_VERSION"), "\0").as_ptr())
         }
-        HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED
-        | HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT
+        HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED | HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED => {
+            value.answer(true)
+        }
+        HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT
         | HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED
         | HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED
-        | HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED
         | HSA_AMD_SYSTEM_INFO_XNACK_ENABLED => value.answer(false),
         HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR => value.answer(1_u16),
         HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR => value.answer(15_u16),

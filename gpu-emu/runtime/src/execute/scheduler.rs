@@ -52,6 +52,8 @@ struct Line {
     /// The last has the warmest caches, and may still be spinning.
     idle: Vec<Arc<Seat>>,
     workers: Vec<Thread>,
+    /// While this is not zero, no task is taken.
+    pauses: usize,
     is_stopped: bool,
 }
 
@@ -103,6 +105,25 @@ impl Scheduler {
         }
     }
 
+    /// Waits until every worker has made way, and keeps them idle for as long as the result lives.
+    pub(crate) fn pause(&self) -> impl Sized {
+        struct Pause<'a>(&'a Scheduler);
+        impl Drop for Pause<'_> {
+            fn drop(&mut self) {
+                let mut line = self.0.line.lock();
+                line.pauses = line.pauses.saturating_sub(1);
+                line.idle.drain(..).for_each(|seat| seat.call());
+            }
+        }
+        let mut line = self.line.lock();
+        line.pauses += 1;
+        self.publish(&line);
+        while line.idle.len() < line.workers.len() {
+            MutexGuard::unlocked(&mut line, || std::thread::sleep(Duration::from_micros(20)));
+        }
+        Pause(self)
+    }
+
     /// Waits for each worker's turn to end, and drops the tasks that are left.
     pub(crate) fn stop(&self) {
         let stopped = Line { is_stopped: true, ..Line::default() };
@@ -121,7 +142,8 @@ impl Scheduler {
 
     fn publish(&self, line: &Line) {
         let later = || line.later.first_key_value().map_or(u64::MAX, |((time, _), _)| *time);
-        self.due.store(if line.tasks.is_empty() { later() } else { 0 }, Relaxed);
+        self.due
+            .store(if line.tasks.is_empty() && line.pauses == 0 { later() } else { 0 }, Relaxed);
     }
 
     fn call_worker(self: &Arc<Self>, mut line: MutexGuard<'_, Line>) {
@@ -186,7 +208,7 @@ impl Scheduler {
                 line.tasks.push_back(task);
             }
             line.tasks.extend(unfinished.take());
-            let task = line.tasks.pop_front();
+            let task = if line.pauses == 0 { line.tasks.pop_front() } else { None };
             self.publish(&line);
             if task.is_some() {
                 // Tasks that came by an alarm, or that made way, have not called a worker.

@@ -1,13 +1,18 @@
 //! The client's own memory: the parts that it has locked for the GPUs, and what is mapped at all.
 
+#![allow(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::sync::Arc;
 
 use offlane_isa::Span;
+use rustix::mm::{Advice, MsyncFlags, madvise, msync};
 
 use super::Allocation;
+use super::pages::pointer;
 
 /// Locked ranges, which may overlap and repeat.
 #[derive(Default)]
@@ -44,6 +49,26 @@ impl Locks {
     pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Allocation>> {
         self.by_magnitude.values().flat_map(BTreeMap::values)
     }
+}
+
+/// Whether all these pages are mapped, with any rights.
+pub(super) fn is_mapped(pages: Range<u64>) -> bool {
+    // SAFETY: with this flag, Linux only looks the addresses up.
+    unsafe { msync(pointer(pages.start), (pages.end - pages.start) as usize, MsyncFlags::ASYNC) }
+        .is_ok()
+}
+
+/// Whether the page at `address` has been touched since it was mapped, and is not swapped out.
+pub(super) fn is_resident(address: u64) -> bool {
+    let mut state = 0;
+    // SAFETY: it writes one byte for the one page.
+    unsafe { libc::mincore(pointer(address), 1, &raw mut state) == 0 && state & 1 != 0 }
+}
+
+/// Reads the page at `address`, if it can be read.
+pub(super) fn touch(address: u64) {
+    // SAFETY: the advice changes no bytes.
+    let _ = unsafe { madvise(pointer(address), 1, Advice::LinuxPopulateRead) };
 }
 
 /// The readable mappings at and next to `address` that have the same rights, as of now.

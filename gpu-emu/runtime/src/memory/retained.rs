@@ -3,10 +3,10 @@
 //! AMD's runtime cuts such blocks from larger ones that stay mapped, and programs lean on that:
 //! GCC's OpenACC runtime frees data that a queued kernel or copy has yet to use.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Allocation, Role};
+use super::{Allocation, Ranges, Role};
 
 /// AMD's runtime gives a larger block a mapping of its own, and unmaps that when it is freed.
 const LARGEST: u64 = 2 << 20;
@@ -16,7 +16,7 @@ const CAPACITY: u64 = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct Retained {
-    by_start: BTreeMap<u64, Arc<Allocation>>,
+    by_start: Ranges,
     /// Their starts, the oldest first.
     order: VecDeque<u64>,
     bytes: u64,

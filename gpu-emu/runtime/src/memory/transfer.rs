@@ -43,7 +43,7 @@ impl Memory {
         let start = pointer.0.saturating_add(offset);
         let end = start.saturating_add(size);
         require(pointer.0 >= GRANULE && end < ADDRESS_LIMIT)?;
-        let allocation = self.find(pointer.0).filter(|it| !matches!(it.role, Role::Locked(_)));
+        let allocation = self.find(pointer.0).filter(|it| it.is_ours());
         let limit = match &allocation {
             Some(allocation) => allocation.end,
             None => self.space.foreign(pointer.0).map_or(0, |(foreign, _)| foreign.end),
@@ -73,30 +73,32 @@ impl Extent {
     /// Whether it is in an accelerator's memory.
     pub(crate) fn is_on_device(&self) -> bool {
         self.allocation.as_ref().is_some_and(|allocation| match &allocation.role {
-            Role::Pool(pool) => !pool.owner.is_cpu(),
-            role => matches!(role, Role::Segment(_)),
+            Role::Pool(pool) | Role::Attached(pool) => !pool.owner.is_cpu(),
+            role => matches!(role, Role::Segment(_) | Role::Mapped { .. }),
         })
     }
 
     /// Copies `length` bytes from `source`, at the offsets `[to, from]`.
     pub(crate) fn copy_from(&self, source: &Self, [to, from]: [u64; 2], length: u64) {
         assert!(to + length <= self.size && from + length <= source.size);
-        self.note_write(to, Some(source.start + from), length);
+        let _in_place = self.begin_write(to, Some(source.start + from), length);
         let to = with_exposed_provenance_mut::<u8>((self.start + to) as usize);
         let from = with_exposed_provenance((source.start + from) as usize);
         // SAFETY: both ranges are within their extents, which are kept or vouched for.
         unsafe { to.copy_from(from, length as usize) };
     }
 
-    /// Before the write, since a running kernel may read it at once.
-    fn note_write(&self, offset: u64, source: Option<u64>, length: u64) {
-        if let Some(checker) = self.allocation.as_ref().and_then(|it| it.checker.as_ref()) {
+    /// Before the write, since a running kernel may read it at once. Hold the result until its end.
+    fn begin_write(&self, offset: u64, source: Option<u64>, length: u64) -> Option<impl Sized> {
+        let allocation = self.allocation.as_ref()?;
+        if let Some(checker) = &allocation.checker {
             checker.copied(self.start + offset, source, length);
         }
+        allocation.pages.as_ref().map(|pages| pages.keep_in_place())
     }
 
     pub(crate) fn fill(&self, value: u32) {
-        self.note_write(0, None, self.size);
+        let _in_place = self.begin_write(0, None, self.size);
         let words = with_exposed_provenance_mut::<u32>(self.start as usize);
         for index in 0..self.size as usize / 4 {
             // SAFETY: the word is within the extent, which is kept or vouched for.

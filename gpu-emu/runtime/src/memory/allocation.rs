@@ -1,0 +1,165 @@
+//! One entry of the memory table: what it is for, what backs it, and how a report names it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa_sys::*;
+use offlane_check::{Checker, Contents};
+use parking_lot::Mutex;
+
+use super::{Pages, SharedFile};
+use crate::loader::Segment;
+use crate::topology::{Pool, PoolKind};
+
+/// An allocation further away than this has nothing to do with an address.
+const NEAR: u64 = 1 << 30;
+
+pub(crate) struct Allocation {
+    pub(crate) start: u64,
+    /// The bytes that were asked for.
+    pub(crate) size: u64,
+    /// Where access ends, which is after the padding.
+    pub(crate) end: u64,
+    pub(crate) role: Role,
+    pub(crate) notes: Mutex<Notes>,
+    /// `None` for the client's own memory.
+    pub(super) pages: Option<Arc<Pages>>,
+    /// The one that follows its contents, if any.
+    pub(super) checker: Option<Arc<Checker>>,
+}
+
+pub(crate) enum Role {
+    Pool(Arc<Pool>),
+    /// The packets of a queue.
+    Ring,
+    Segment(Arc<Segment>),
+    /// The client's, with the flags of the pool that it counts as.
+    Locked(u32),
+    /// Another process's allocation, with the pool that it counts as.
+    Attached(Arc<Pool>),
+    /// Adjacent mappings of virtual memory, which an access or a copy may cross.
+    Mapped {
+        is_writable: bool,
+    },
+    /// Host memory that has been opened to the GPUs. The pages may be ours or the client's.
+    Managed,
+}
+
+/// What the client has attached to an allocation.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) user_data: usize,
+    /// Those that were given access, besides the owner.
+    pub(crate) agents: Vec<hsa_agent_t>,
+    /// Each with the address of the client's function, by which it is removed.
+    pub(crate) on_free: Vec<(usize, Box<dyn FnOnce() + Send>)>,
+    /// What other processes open, once it has been exported.
+    pub(super) file: Option<SharedFile>,
+}
+
+/// An allocation as a report names it.
+#[derive(Clone, Copy)]
+pub(crate) struct Landmark {
+    pub(crate) start: u64,
+    pub(crate) size: u64,
+    pub(crate) kind: &'static str,
+    pub(crate) is_freed: bool,
+}
+
+impl Role {
+    /// `None` for what is not worth checking, or shares its pages with other data.
+    pub(super) fn contents(&self) -> Option<Contents> {
+        match self {
+            Self::Pool(pool) if pool.kind == PoolKind::Kernarg => None,
+            Self::Pool(pool) if pool.is_hidden() => Some(Contents::Device),
+            // The checker cannot see a write by another process, or through another mapping.
+            Self::Pool(_) | Self::Attached(_) | Self::Mapped { .. } | Self::Managed => {
+                Some(Contents::Host)
+            }
+            Self::Segment(segment) => segment.is_writable.then_some(Contents::Image),
+            Self::Ring | Self::Locked(_) => None,
+        }
+    }
+}
+
+impl Allocation {
+    /// One whose contents no checker follows.
+    pub(super) fn new(range: Range<u64>, size: u64, role: Role, pages: Option<Arc<Pages>>) -> Self {
+        let Range { start, end } = range;
+        Self { start, size, end, role, notes: Mutex::default(), pages, checker: None }
+    }
+
+    /// Has `checker` follow it, if that is worth while.
+    pub(super) fn checked_by(mut self, checker: Option<&Arc<Checker>>) -> Arc<Self> {
+        self.checker = checker.zip(self.role.contents()).map(|(checker, contents)| {
+            checker.allocated(self.start, self.size, contents);
+            checker.clone()
+        });
+        Arc::new(self)
+    }
+
+    /// Call it when it leaves the table, before another takes its place.
+    pub(super) fn end_checks(&self) {
+        self.checker.iter().for_each(|checker| checker.freed(self.start));
+    }
+
+    /// False for the client's own memory, which may be unmapped or read-only.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.pages.is_some()
+    }
+
+    /// Whether a kernel may write it, if that kernel `writes_constants`.
+    pub(crate) fn is_writable(&self, writes_constants: bool) -> bool {
+        match &self.role {
+            Role::Segment(it) => it.is_writable || (writes_constants && !it.has_code()),
+            &Role::Mapped { is_writable } => is_writable,
+            _ => true,
+        }
+    }
+
+    /// From now on, the host may write it without a copy.
+    pub(crate) fn open_to_host(&self) {
+        self.checker.iter().for_each(|it| it.allocated(self.start, self.size, Contents::Host));
+    }
+
+    /// What it holds at `address`, if that is aligned and in pages of ours.
+    pub(crate) fn word(&self, address: u64) -> Option<u64> {
+        let pages = self.pages.as_ref().filter(|_| address.is_multiple_of(8))?;
+        let index = address.checked_sub(pages.range().start)? / 8;
+        Some(pages.words().get(index as usize)?.load(Relaxed))
+    }
+
+    pub(super) fn freed_landmark(&self) -> Landmark {
+        Landmark { is_freed: true, ..self.landmark() }
+    }
+
+    pub(super) fn landmark(&self) -> Landmark {
+        let kind = match &self.role {
+            Role::Pool(pool) if pool.kind == PoolKind::Kernarg => "kernarg allocation",
+            Role::Pool(pool) if pool.owner.is_cpu() => "host allocation",
+            Role::Pool(_) => "device allocation",
+            Role::Ring => "ring of packets",
+            Role::Segment(segment) if segment.is_writable => "segment of variables",
+            Role::Segment(_) => "read-only segment",
+            Role::Locked(_) => "range of locked host memory",
+            Role::Attached(_) => "imported allocation",
+            Role::Mapped { is_writable: true } => "mapping of virtual memory",
+            Role::Mapped { is_writable: false } => "read-only mapping of virtual memory",
+            Role::Managed => "managed allocation",
+        };
+        Landmark { start: self.start, size: self.size, kind, is_freed: false }
+    }
+}
+
+impl Landmark {
+    pub(crate) fn is_near(&self, address: u64) -> bool {
+        self.distance(address) <= NEAR
+    }
+
+    /// Zero inside, and one for the bytes on either side.
+    pub(crate) fn distance(&self, address: u64) -> u64 {
+        let last = self.start + self.size.saturating_sub(1);
+        self.start.saturating_sub(address).max(address.saturating_sub(last))
+    }
+}
