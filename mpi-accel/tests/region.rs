@@ -64,17 +64,38 @@ fn what_cannot_be_a_region_is_refused_and_left_as_it_was() {
     assert_refused("/dev/shm", "directory", true);
     assert_refused("/dev/shm/no such folder/region", "No such file", true);
     assert_refused(blank(0), "one stream needs 648 KiB", false);
-    for offset in [0, 40_000] {
-        let file = blank(1);
+    let state =
+        |file: &File| file.metadata().map(|it| (it.mode(), it.blocks(), it.modified().ok())).ok();
+    // The last is beyond the most that a region uses.
+    for offset in [0, 8, 40_000, TABLE, TABLE + SLOT - 8, 3 << 30] {
+        let (file, mut kept) = (blank(1), [0; 8]);
+        rustix::fs::fchmod(&file, rustix::fs::Mode::from_raw_mode(0o644)).unwrap();
         file.as_file().write_all_at(b"precious", offset).unwrap();
-        let before = fs::read(&file).unwrap();
+        let before = state(file.as_file());
         assert_refused(&file, "holds something else", false);
-        assert!(before == fs::read(&file).unwrap());
+        file.as_file().read_exact_at(&mut kept, offset).unwrap();
+        assert_eq!((&kept, state(file.as_file())), (b"precious", before));
     }
     let file = blank(3);
     assert_eq!(Region::open(&file).unwrap().capacity(), 3);
     file.as_file().set_len(TABLE + SLOT).unwrap();
     assert_refused(&file, "and now has 648 KiB", false);
+}
+
+#[test]
+fn written_zeros_and_a_used_region_of_layout_1_both_serve() {
+    let (file, size) = (blank(1), TABLE + SLOT);
+    file.as_file().write_all_at(&vec![0; size as usize], 0).unwrap();
+    assert_eq!(reasons(&pair(open(&file))), [None, None]);
+
+    // As a killed job leaves it: its first row and its slot are held, and the slot is full.
+    let (file, dead) = (blank(1), 0x12_3456_789b_u64.to_le_bytes());
+    let write = |bytes: &[u8], offset| file.as_file().write_all_at(bytes, offset).unwrap();
+    write(&[*b"offlane\x01", size.to_le_bytes()].concat(), 0);
+    write(&dead, 64);
+    write(&[dead; 2].concat(), 64 + 1024 * 64);
+    write(&vec![0xa5; SLOT as usize], TABLE);
+    assert_eq!(reasons(&pair(open(&file))), [None, None]);
 }
 
 #[test]

@@ -1,13 +1,18 @@
-//! The file under a region: opening it, and making sure that its pages exist before they are touched.
+//! The file under a region: opening it, seeing what it holds, and making sure that its pages exist
+//! before they are touched.
 
 use std::fs::{self, File, Metadata, Permissions};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
 
-use rustix::fs::FallocateFlags;
+use offlane_channel::SharedMemory;
+use rustix::fs::{FallocateFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::Problem;
+use super::layout::Table;
 use crate::sys::{self, Fd};
 
 /// The size of a new region. It is a sparse file: only the slots in use take up memory.
@@ -74,6 +79,51 @@ pub(super) fn open(path: &Path) -> Result<Opened, Problem> {
     }
     let domain = if [SYSFS, FUSE].contains(&system) { this_guest(&status) } else { 0 };
     Ok(Opened { size: file.metadata()?.len(), file, backing, domain })
+}
+
+/// Reads a file that may be somebody's data, without changing it or filling its holes.
+pub(super) struct Contents<'a> {
+    pub(super) file: &'a File,
+    pub(super) memory: &'a SharedMemory,
+    pub(super) backing: Backing,
+}
+
+impl Contents<'_> {
+    /// Returns how many bytes were read. A device can be read only through its mapping.
+    fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        if self.backing == Backing::File {
+            return self.file.read_at(bytes, offset);
+        }
+        let count = bytes.len().min(self.memory.size() - offset as usize);
+        self.memory.read(offset as usize, &mut bytes[..count]);
+        Ok(count)
+    }
+
+    pub(super) fn first_word(&self) -> io::Result<u64> {
+        let mut bytes = [0; 8];
+        if self.read(0, &mut bytes)? > 0 && bytes != [0; 8] {
+            // Its page exists, and unlike `read`, a load cannot see half of a signature.
+            return Ok(self.memory.get::<Table>(0).signature.load(SeqCst));
+        }
+        Ok(0)
+    }
+
+    pub(super) fn are_zeros(&self) -> io::Result<bool> {
+        let (mut bytes, zeros, mut offset) = (vec![0; 64 << 10], vec![0; 64 << 10], 0);
+        loop {
+            if self.backing == Backing::File {
+                match rustix::fs::seek(self.file, SeekFrom::Data(offset)) {
+                    Err(Errno::NXIO) => return Ok(true),
+                    next => offset = next.unwrap_or(offset),
+                }
+            }
+            match self.read(offset, &mut bytes)? {
+                0 => return Ok(true),
+                count if bytes[..count] == zeros[..count] => offset += count as u64,
+                _ => return Ok(false),
+            }
+        }
+    }
 }
 
 /// For a file that several kernels may have open.

@@ -20,7 +20,7 @@ use offlane_report::Size;
 
 use crate::Reason;
 use crate::sys::{Fd, Hidden};
-use file::{Backing, Opened};
+use file::{Backing, Contents, Opened};
 use layout::{MAGIC, MAX_SLOTS, Row, SLOT_BYTES, Side, Slot, TABLE_BYTES, Table, VERSION};
 pub(crate) use seats::Holder;
 use seats::Seats;
@@ -69,7 +69,7 @@ enum Problem {
     TooSmall(u64),
     #[error("its table cannot be allocated: {0}; put it on a tmpfs that has room")]
     Unbacked(io::Error),
-    #[error("it holds something else, or is damaged; remove it, or name another file")]
+    #[error("it holds something else, or is damaged; name a file that is new, empty or a region")]
     Foreign,
     #[error("its layout has version {0}, not {VERSION}; remove it, or name another file")]
     Version(u8),
@@ -91,7 +91,7 @@ impl Region {
     /// Maps the file at `path`, and takes back what killed processes have left in it.
     ///
     /// A missing or empty file becomes a sparse one of 1 GiB. Any other keeps its size, and must be
-    /// a region already or start with zeros.
+    /// a region already or hold only zeros.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         Self::map(path).map_err(|problem| Error { path: path.into(), problem })
@@ -103,8 +103,14 @@ impl Region {
             return Err(Problem::TooSmall(size));
         }
         let fd = Fd(file.as_raw_fd());
-        backing.allocate(fd, 0, TABLE_BYTES).map_err(|error| Problem::Unbacked(error.into()))?;
         let memory = SharedMemory::map_unsealed(&file, size.min(LARGEST) as usize)?;
+        let contents = Contents { file: &file, memory: &memory, backing };
+        // Whoever writes anything to a region has signed it first.
+        let is_blank = contents.first_word()? == 0 && contents.are_zeros()?;
+        if !is_blank {
+            check_signature(contents.first_word()?)?;
+        }
+        backing.allocate(fd, 0, TABLE_BYTES).map_err(|error| Problem::Unbacked(error.into()))?;
         sign(&memory, size)?;
         file::shut_out_readers(&file);
         let region = Self {
@@ -236,22 +242,19 @@ fn slot_start(index: usize) -> usize {
     TABLE_BYTES + index * SLOT_BYTES
 }
 
+fn check_signature(signature: u64) -> Result<(), Problem> {
+    match signature.to_le_bytes() {
+        [magic @ .., _] if magic != MAGIC => Err(Problem::Foreign),
+        [.., version] if version != VERSION => Err(Problem::Version(version)),
+        _ => Ok(()),
+    }
+}
+
 /// Marks blank memory as a region, or checks the marks that are there.
 fn sign(memory: &SharedMemory, size: u64) -> Result<(), Problem> {
     let table: &Table = memory.get(0);
-    if table.signature.load(SeqCst) == 0 {
-        let mut bytes = vec![0; TABLE_BYTES];
-        memory.read(0, &mut bytes);
-        // Whoever writes anything else has signed first.
-        if bytes.iter().all(|&byte| byte == 0) {
-            let _ = table.signature.compare_exchange(0, SIGNATURE, SeqCst, SeqCst);
-        }
-    }
-    match table.signature.load(SeqCst).to_le_bytes() {
-        [magic @ .., _] if magic != MAGIC => return Err(Problem::Foreign),
-        [.., version] if version != VERSION => return Err(Problem::Version(version)),
-        _ => {}
-    }
+    let signed = table.signature.compare_exchange(0, SIGNATURE, SeqCst, SeqCst);
+    signed.map(drop).or_else(check_signature)?;
     match table.size.compare_exchange(0, size, SeqCst, SeqCst) {
         Err(made) if made != size => Err(Problem::Resized(made, size)),
         _ => Ok(()),
