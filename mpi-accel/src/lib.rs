@@ -26,6 +26,8 @@
 
 mod connection;
 mod events;
+mod interrupt;
+mod options;
 mod pace;
 #[doc(hidden)]
 pub mod process;

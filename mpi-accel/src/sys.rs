@@ -2,18 +2,21 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::io::{IoSlice, IoSliceMut};
-use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
-use std::ptr;
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
-use libc::{c_int, c_long, epoll_event, pollfd};
+use libc::{c_int, c_void, epoll_event, pollfd};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, SocketAddrAny};
 use rustix::process::{Resource, getrlimit};
 use smallvec::SmallVec;
+
+use crate::interrupt::Signals;
+use crate::x86_64::syscall;
 
 /// What a system call gives, unless the error is named.
 pub type Result<T, E = Errno> = std::result::Result<T, E>;
@@ -29,11 +32,14 @@ impl AsFd for Fd {
     }
 }
 
+/// A file's device and inode.
+pub(crate) type Identity = (u64, u64);
+
 /// A descriptor of ours, inside a program that may close it and reuse its number at any time.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Hidden {
     fd: Fd,
-    identity: (u64, u64),
+    identity: Identity,
 }
 
 impl Hidden {
@@ -47,56 +53,11 @@ impl Hidden {
 
     /// The descriptor, if it is still ours.
     pub(crate) fn get(self) -> Option<Fd> {
-        let status = rustix::fs::fstat(self.fd).ok()?;
-        ((status.st_dev, status.st_ino) == self.identity).then_some(self.fd)
+        Some(self.fd).filter(|fd| fd.identity() == Some(self.identity))
     }
 
     pub(crate) fn close(self) {
-        if let Some(Fd(fd)) = self.get() {
-            // SAFETY: the descriptor is ours, and every other use checks that first.
-            unsafe { rustix::io::close(fd) }
-        }
-    }
-}
-
-fn checked(result: c_long) -> Result<usize> {
-    let error = || Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
-    usize::try_from(result).map_err(|_| error())
-}
-
-/// A set of signals, as the kernel has it.
-#[derive(Clone, Copy, Debug)]
-pub struct Signals(pub u64);
-
-impl Signals {
-    pub(crate) const ALL: Self = Self(u64::MAX);
-
-    /// Makes this the thread's mask, and returns the one that it replaces.
-    pub(crate) fn block(self) -> Self {
-        let mut old = 0_u64;
-        // SAFETY: both sets have the stated size.
-        unsafe {
-            libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &self.0, &raw mut old, 8)
-        };
-        Self(old)
-    }
-
-    /// Whether every handler that could just have interrupted this thread has `SA_RESTART`.
-    pub(crate) fn handlers_restart() -> bool {
-        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-        let faults = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP];
-        (1..=64).filter(|signal| !faults.contains(signal)).all(|signal| {
-            // SAFETY: zeros are a valid `sigaction`, and the call only fills it in.
-            let action = unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(signal, ptr::null(), &raw mut action);
-                action
-            };
-            // A handler that ran once has been replaced, but has left its flags.
-            let handled =
-                action.sa_sigaction > libc::SIG_IGN || action.sa_flags & libc::SA_RESETHAND != 0;
-            !handled || action.sa_flags & libc::SA_RESTART != 0
-        })
+        self.get().into_iter().for_each(Fd::close);
     }
 }
 
@@ -110,7 +71,7 @@ pub(crate) fn poll(fds: &mut [pollfd], limit: Duration, mask: Signals) -> Result
         libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
     let (first, count) = (fds.as_mut_ptr(), fds.len());
     // SAFETY: each pointer is valid for the size that goes with it.
-    checked(unsafe { libc::syscall(libc::SYS_ppoll, first, count, &raw mut limit, &mask.0, 8) })
+    unsafe { syscall!(SYS_ppoll, first, count, &raw mut limit, &raw const mask.0, 8) }
 }
 
 /// Sleeps for about `time`. Unlike the C library's sleep, it cannot cancel the thread.
@@ -120,18 +81,18 @@ pub(crate) fn nap(time: Duration) {
 
 pub(crate) fn poll_now(fds: &mut [pollfd]) -> Result<usize> {
     // SAFETY: the array has that length.
-    checked(unsafe { libc::syscall(libc::SYS_poll, fds.as_mut_ptr(), fds.len(), 0) })
+    unsafe { syscall!(SYS_poll, fds.as_mut_ptr(), fds.len(), 0) }
 }
 
 pub(crate) fn epoll_control(set: Fd, action: c_int, fd: Fd, event: epoll_event) -> Result<()> {
     // SAFETY: the kernel only reads the event.
-    checked(unsafe { libc::syscall(libc::SYS_epoll_ctl, set.0, action, fd.0, &event) }).map(drop)
+    unsafe { syscall!(SYS_epoll_ctl, set.0, action, fd.0, &raw const event) }.map(drop)
 }
 
 pub(crate) fn epoll_now(set: Fd, events: &mut [epoll_event]) -> Result<usize> {
     let (first, count) = (events.as_mut_ptr(), events.len());
     // SAFETY: the array has that length.
-    checked(unsafe { libc::syscall(libc::SYS_epoll_wait, set.0, first, count, 0) })
+    unsafe { syscall!(SYS_epoll_wait, set.0, first, count, 0) }
 }
 
 /// How many bits of its sets `select` looks at. The kernel stops where its table of descriptors
@@ -142,8 +103,7 @@ pub fn selected_count(count: usize) -> usize {
         let status = rustix::fs::open(c"/proc/thread-self/status", flags, Mode::empty()).ok()?;
         let mut text = [0; 512];
         let length = rustix::io::read(&status, &mut text).ok();
-        // SAFETY: it is ours, and is not used again.
-        unsafe { rustix::io::close(status.into_raw_fd()) };
+        Fd(status.into_raw_fd()).close();
         let mut lines = text[..length?].split(|&byte| byte == b'\n');
         let size = lines.find_map(|line| line.strip_prefix(b"FDSize:"))?;
         str::from_utf8(size).ok()?.trim().parse().ok()
@@ -159,9 +119,7 @@ pub(crate) fn lock_byte(file: Fd, command: c_int, kind: c_int, offset: u64) -> R
     let (l_type, l_start) = (kind as i16, offset as i64);
     let mut lock = libc::flock { l_type, l_whence: 0, l_start, l_len: 1, l_pid: 0 };
     // SAFETY: the locking commands take a `flock`.
-    checked(unsafe {
-        libc::syscall(libc::SYS_fcntl, file.as_fd().as_raw_fd(), command, &mut lock)
-    })?;
+    unsafe { syscall!(SYS_fcntl, file.0, command, &raw mut lock) }?;
     Ok(lock.l_type.into())
 }
 
@@ -169,7 +127,7 @@ pub(crate) fn lock_byte(file: Fd, command: c_int, kind: c_int, offset: u64) -> R
 pub(crate) fn random() -> u64 {
     let mut bytes = [0; 8];
     // SAFETY: the buffer has that length. A guest that has just booted may leave it as it is.
-    unsafe { libc::syscall(libc::SYS_getrandom, &mut bytes, 8, libc::GRND_NONBLOCK) };
+    let _ = unsafe { syscall!(SYS_getrandom, &raw mut bytes, 8, libc::GRND_NONBLOCK) };
     u64::from_ne_bytes(bytes) ^ digest(crate::x86_64::Ticks::now().0.to_ne_bytes())
 }
 
@@ -191,19 +149,89 @@ fn internet(address: SocketAddrAny) -> Option<SocketAddr> {
     address.try_into().ok().map(canonical)
 }
 
+/// Whether an MPI is loaded. It goes by the libraries' names, since an interpreter loads them where
+/// `dlsym` does not look.
+pub(crate) fn has_mpi() -> bool {
+    unsafe extern "C" fn is_mpi(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid record, whose name is a string.
+        let path = unsafe { CStr::from_ptr((*info).dlpi_name) }.to_bytes();
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let names = [&b"libmpi."[..], b"libmpi_", b"libmpi-", b"libmpich"];
+        names.iter().any(|start| name.starts_with(start)).into()
+    }
+    // SAFETY: the callback ignores its last argument.
+    unsafe { libc::dl_iterate_phdr(Some(is_mpi), std::ptr::null_mut()) != 0 }
+}
+
+pub(crate) fn length_of(parts: &[IoSliceMut]) -> usize {
+    parts.iter().map(|part| part.len()).sum()
+}
+
+/// Up to `most` bytes of `parts`, after their first `skip`.
+pub(crate) fn window<'a>(
+    parts: &'a mut [IoSliceMut],
+    (mut skip, mut most): (usize, usize),
+) -> SmallVec<[IoSliceMut<'a>; 4]> {
+    let rest = parts.iter_mut().map(|part| {
+        let skipped = skip.min(part.len());
+        let length = most.min(part.len() - skipped);
+        (skip, most) = (skip - skipped, most - length);
+        IoSliceMut::new(&mut part[skipped..][..length])
+    });
+    rest.collect()
+}
+
 impl Fd {
     pub(crate) fn is_tcp(self) -> bool {
         net::sockopt::socket_protocol(self) == Ok(Some(net::ipproto::TCP))
             && net::sockopt::socket_type(self) == Ok(net::SocketType::STREAM)
     }
 
-    /// Whether the program has asked for signals, or for a mark below which reads do not wake.
-    pub(crate) fn has_kernel_options(self) -> bool {
-        let (mut mark, mut size) = (1 as c_int, size_of::<c_int>() as libc::socklen_t);
-        let (level, name) = (libc::SOL_SOCKET, libc::SO_RCVLOWAT);
+    /// What tells the open file from every other, if it is a socket or has a name.
+    pub(crate) fn identity(self) -> Option<Identity> {
+        rustix::fs::fstat(self).ok().map(|status| (status.st_dev, status.st_ino))
+    }
+
+    /// A socket option whose value is an `int`.
+    pub(crate) fn option(self, level: c_int, name: c_int) -> Result<c_int> {
+        let (mut value, mut size) = (0 as c_int, size_of::<c_int>() as libc::socklen_t);
         // SAFETY: the value has the stated size.
-        unsafe { libc::syscall(libc::SYS_getsockopt, self.0, level, name, &mut mark, &mut size) };
-        mark > 1 || rustix::fs::fcntl_getfl(self).is_ok_and(|it| it.contains(OFlags::ASYNC))
+        unsafe { syscall!(SYS_getsockopt, self.0, level, name, &raw mut value, &raw mut size) }?;
+        Ok(value)
+    }
+
+    /// Closes a descriptor that is ours, and that no `OwnedFd` has.
+    pub(crate) fn close(self) {
+        // SAFETY: the call takes no pointer.
+        let _ = unsafe { syscall!(SYS_close, self.0) };
+    }
+
+    /// Makes this descriptor a duplicate of `original`, and leaves it open across `exec`.
+    pub(crate) fn replace_with(self, original: Fd) -> Result<()> {
+        // SAFETY: the call takes no pointer.
+        unsafe { syscall!(SYS_dup2, original.0, self.0) }.map(drop)
+    }
+
+    pub(crate) fn shut_down(self, how: Shutdown) -> Result<()> {
+        let how = match how {
+            Shutdown::Read => net::Shutdown::Read,
+            Shutdown::Write => net::Shutdown::Write,
+            Shutdown::Both => net::Shutdown::Both,
+        };
+        net::shutdown(self, how)
+    }
+
+    /// The bytes that wait in the socket.
+    pub(crate) fn queued(self) -> usize {
+        rustix::io::ioctl_fionread(self).unwrap_or(0) as usize
+    }
+
+    /// Drops up to `count` bytes that wait in the socket, and returns how many that was.
+    pub(crate) fn discard(self, count: usize) -> usize {
+        let flags = libc::MSG_DONTWAIT | libc::MSG_TRUNC;
+        // SAFETY: with `MSG_TRUNC`, TCP writes to no buffer.
+        let discard = || unsafe { syscall!(SYS_recvfrom, self.0, 0, count, flags) }.unwrap_or(0);
+        if count == 0 { 0 } else { discard() }
     }
 
     pub(crate) fn local_address(self) -> Option<SocketAddr> {
@@ -234,17 +262,10 @@ impl Fd {
     pub(crate) fn receive(
         self,
         parts: &mut [IoSliceMut],
-        (mut skip, mut most): (usize, usize),
+        range: (usize, usize),
         peek: bool,
     ) -> Result<usize> {
-        let rest = parts.iter_mut().map(|part| {
-            let skipped = skip.min(part.len());
-            let length = most.min(part.len() - skipped);
-            (skip, most) = (skip - skipped, most - length);
-            IoSliceMut::new(&mut part[skipped..][..length])
-        });
-        let mut rest: SmallVec<[_; 4]> = rest.collect();
         let flags = RecvFlags::DONTWAIT | if peek { RecvFlags::PEEK } else { RecvFlags::empty() };
-        Ok(net::recvmsg(self, &mut rest, &mut Default::default(), flags)?.bytes)
+        Ok(net::recvmsg(self, &mut window(parts, range), &mut Default::default(), flags)?.bytes)
     }
 }

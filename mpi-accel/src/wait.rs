@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 
 use libc::pollfd;
 use offlane_channel::Waiter;
+use rustix::io::Errno;
 use smallvec::SmallVec;
 
-use crate::sys::{self, Fd, Result, Signals};
+use crate::interrupt::{self, Signals, cancel};
+use crate::sys::{self, Fd, Result};
 use crate::{Events, pace};
 
 const SLICE: Duration = Duration::from_millis(100);
@@ -91,11 +93,13 @@ fn linger(
     mask: Option<Signals>,
 ) -> Option<Result<usize>> {
     let start = Instant::now();
-    if let Some(shares_cpu) = wait.peer_shares_cpu().filter(|_| limit != Some(Duration::ZERO))
+    if interrupt::pending().is_none()
+        && let Some(shares_cpu) = wait.peer_shares_cpu().filter(|_| limit != Some(Duration::ZERO))
         && let Some(result) = WAITER.with(|it| it.poll_briefly(shares_cpu, &mut || wait.attempt()))
     {
         return Some(result);
     }
+    cancel::defer_until_end_of_call();
     let own_mask = Signals::ALL.block();
     let result = loop {
         let left = limit.map_or(SLICE, |limit| limit.saturating_sub(start.elapsed()));
@@ -105,6 +109,7 @@ fn linger(
         let time = left.min(if sleep.is_nap { nap } else { SLICE });
         let result = wait
             .attempt()
+            .or_else(|| interrupt::pending().map(Err))
             .or_else(|| sys::poll(&mut sleep.fds, time, mask.unwrap_or(own_mask)).err().map(Err));
         wait.rise(&sleep);
         let result = result.or_else(|| wait.attempt());
@@ -112,6 +117,9 @@ fn linger(
             break result;
         }
     };
+    if let (Some(Err(Errno::INTR)), Some(mask)) = (result, mask) {
+        interrupt::deliver_under(mask);
+    }
     own_mask.block();
     result
 }

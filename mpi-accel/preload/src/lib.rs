@@ -1,8 +1,9 @@
-//! The C library's socket calls, translated for `mpi_accel`.
+//! The C library's calls that concern a socket or its number, translated for `mpi_accel`.
 //!
 //! Invariants:
 //! - A call that involves no stream goes on to the next library with its arguments and `errno`
 //!   untouched. That takes no lock and no memory, and a thread may be cancelled in it.
+//! - A thread is cancelled, and a deferred signal handler runs, only outside `catch_unwind`.
 //! - Each function has the contract of the one that it replaces, which is the safety argument for
 //!   every use of its arguments. Calls may come before the constructor has run.
 //! - A function that C declares with `...` takes one further word, which x86-64 passes the same way.
@@ -10,15 +11,21 @@
 #![allow(unsafe_code)]
 
 mod descriptors;
+mod interrupts;
 mod life;
 mod next;
+mod numbers;
+mod programs;
+mod raw;
 mod sockets;
+mod stdio;
 mod transfer;
 mod waiting;
+mod x86_64;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use mpi_accel::process::{Errno, Result};
+use mpi_accel::process::{Call, Errno, Result, cancel};
 
 fn errno() -> i32 {
     // SAFETY: the C library's own place for this thread.
@@ -30,31 +37,52 @@ fn set_errno(code: i32) {
     unsafe { *libc::__errno_location() = code }
 }
 
-/// Runs `work`, which leaves no mark on `errno`. A panic gives `None`.
+/// Runs `work`, which leaves no mark on `errno`, and then the handlers of the signals that arrived
+/// meanwhile. A panic gives `None`.
 #[inline(always)]
 fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let before = errno();
+    let (before, call) = (errno(), Call::begin());
     let result = catch_unwind(AssertUnwindSafe(work)).ok();
+    call.end();
     set_errno(before);
     result
 }
 
-/// Gives the result of `work` as C has it, or `None` if the call is for the next library.
 #[inline(always)]
-fn answer(work: impl FnOnce() -> Option<Result<usize>>) -> Option<isize> {
-    Some(match quietly(work).unwrap_or(Some(Err(Errno::IO)))? {
-        Ok(count) => count as isize,
-        Err(error) => {
+fn as_in_c(result: Result<usize>) -> isize {
+    result.map_or_else(
+        |error| {
             set_errno(error.raw_os_error());
             -1
-        }
-    })
+        },
+        |count| count as isize,
+    )
 }
 
-/// As [`answer`], for a function that returns an `int`.
+/// Gives the result of `work` as C has it, or `None` if the call is for the next library.
 #[inline(always)]
 fn status(work: impl FnOnce() -> Option<Result<usize>>) -> Option<i32> {
-    answer(work).map(|result| result as i32)
+    Some(as_in_c(quietly(work).unwrap_or(Some(Err(Errno::IO)))?) as i32)
+}
+
+/// As [`status`], for a function that may wait. It is a cancellation point, and starts again after
+/// a signal handler that has `SA_RESTART`.
+#[inline(always)]
+fn blocking(mut work: impl FnMut() -> Option<Result<usize>>) -> Option<isize> {
+    loop {
+        // SAFETY: the exported functions hold nothing that has a destructor.
+        unsafe { cancel::point() };
+        match quietly(&mut work).unwrap_or(Some(Err(Errno::IO)))? {
+            Err(Errno::RESTART) => {}
+            result => return Some(as_in_c(result)),
+        }
+    }
+}
+
+/// As [`blocking`], for a function that returns an `int`.
+#[inline(always)]
+fn blocking_status(work: impl FnMut() -> Option<Result<usize>>) -> Option<i32> {
+    blocking(work).map(|result| result as i32)
 }
 
 /// C's array, which may be null if it is empty.
@@ -90,7 +118,7 @@ macro_rules! export {
     ($(fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe)]
-        unsafe extern "C-unwind" fn $name($($parameter: $type),*) $(-> $result)? {
+        pub(crate) unsafe extern "C-unwind" fn $name($($parameter: $type),*) $(-> $result)? {
             // SAFETY: the caller keeps to the contract of the function that this replaces.
             unsafe { $body }
         }

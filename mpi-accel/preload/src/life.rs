@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use mpi_accel::process;
 
-use crate::{export, next, quietly};
+use crate::{export, next, numbers, quietly};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -18,14 +18,17 @@ unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
 }
 
+extern "C" fn before_fork() {
+    quietly(process::before_fork);
+}
+
+extern "C" fn after_fork<const IS_CHILD: bool>() {
+    quietly(|| process::after_fork(IS_CHILD));
+}
+
 extern "C" fn start() {
-    extern "C" fn before_fork() {
-        quietly(process::before_fork);
-    }
-    extern "C" fn after_fork<const IS_CHILD: bool>() {
-        quietly(|| process::after_fork(IS_CHILD));
-    }
     quietly(|| {
+        numbers::find_all();
         next::find_all();
         process::start();
         // SAFETY: the library is never unloaded.
@@ -42,23 +45,53 @@ extern "C" fn start() {
 extern "C" fn finish() {
     // SAFETY: the C library keeps this pointing to a string.
     let program = unsafe { CStr::from_ptr(program_invocation_short_name) };
-    quietly(|| process::finish(has_mpi, program.to_bytes()));
+    quietly(|| process::finish(program.to_bytes()));
 }
 
-/// By the libraries' names, since an interpreter loads them where `dlsym` does not look.
-fn has_mpi() -> bool {
-    unsafe extern "C" fn is_mpi(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record, whose name is a string.
-        let path = unsafe { CStr::from_ptr((*info).dlpi_name) }.to_bytes();
-        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        let names = [&b"libmpi."[..], b"libmpi_", b"libmpi-", b"libmpich"];
-        names.iter().any(|start| name.starts_with(start)).into()
+/// Runs `fork`, which unlike the C library's runs no handlers.
+pub(crate) fn forking(fork: impl FnOnce() -> c_int) -> c_int {
+    before_fork();
+    let child = fork();
+    if child == 0 {
+        after_fork::<true>()
+    } else {
+        after_fork::<false>()
     }
-    // SAFETY: the callback ignores its last argument.
-    unsafe { libc::dl_iterate_phdr(Some(is_mpi), std::ptr::null_mut()) != 0 }
+    child
+}
+
+/// Whether `clone` makes a process with copies of the memory and of descriptors that include streams.
+pub(crate) fn is_fork(flags: c_int) -> bool {
+    flags & (libc::CLONE_VM | libc::CLONE_FILES) == 0 && process::has_streams()
+}
+
+pub(crate) type Main = unsafe extern "C" fn(usize) -> c_int;
+
+/// # Safety
+/// `start` points to the function that was given to `clone`, and its argument.
+unsafe extern "C" fn start_clone(start: usize) -> c_int {
+    after_fork::<true>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (main, argument) = *(start as *const (Main, usize));
+        main(argument)
+    }
 }
 
 export! {
+    fn _Fork() -> c_int {
+        forking(|| next::_Fork())
+    }
+
+    fn clone(main: Main, stack: *mut c_void, flags: c_int, argument: usize, a: usize, b: usize, c: usize) -> c_int {
+        if !is_fork(flags) {
+            return next::clone(main, stack, flags, argument, a, b, c);
+        }
+        // The child has its own copy of this.
+        let start = (main, argument);
+        forking(|| next::clone(start_clone, stack, flags, &raw const start as usize, a, b, c))
+    }
+
     fn _exit(status: c_int) {
         finish();
         next::_exit(status)

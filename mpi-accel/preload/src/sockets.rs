@@ -6,7 +6,6 @@ use std::net::{Shutdown, SocketAddr, SocketAddrV6};
 use libc::{sockaddr, sockaddr_in, sockaddr_in6, socklen_t};
 use mpi_accel::process::{self, Connecting, Errno};
 
-use crate::descriptors::needs_kernel;
 use crate::{errno, export, next, quietly, status};
 
 /// # Safety
@@ -41,10 +40,6 @@ pub(crate) fn noting(fd: c_int, note: impl FnOnce(c_int)) -> c_int {
 }
 
 export! {
-    fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int {
-        noting(next::socket(family, kind, protocol), process::opened)
-    }
-
     fn connect(fd: c_int, address: *const sockaddr, size: socklen_t) -> c_int {
         let connecting = quietly(|| Connecting::begin(fd, internet_address(address, size)?));
         let result = next::connect(fd, address, size);
@@ -83,11 +78,16 @@ export! {
     }
 
     fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, size: socklen_t) -> c_int {
-        let raises_mark = (level, name) == (libc::SOL_SOCKET, libc::SO_RCVLOWAT)
-            && !value.is_null()
-            && size as usize >= size_of::<c_int>()
-            && value.cast::<c_int>().read_unaligned() > 1;
-        status(|| raises_mark.then(|| needs_kernel(fd, "SO_RCVLOWAT"))?)
+        let refusal = || {
+            let is_int = !value.is_null() && size as usize >= size_of::<c_int>();
+            let option = process::kernel_option(level, name, || is_int.then(|| value.cast::<c_int>().read_unaligned()))?;
+            // It only makes TCP faster, and those who ask for it do without.
+            if (level, name) == (libc::SOL_SOCKET, libc::SO_ZEROCOPY) {
+                return process::may_be_stream(fd).then_some(Errno::OPNOTSUPP);
+            }
+            process::needs_kernel(fd, option)
+        };
+        status(|| refusal().map(Err))
             .unwrap_or_else(|| next::setsockopt(fd, level, name, value, size))
     }
 }

@@ -7,8 +7,8 @@ use libc::{iovec, mmsghdr, msghdr, sockaddr, socklen_t, timespec};
 use mpi_accel::process::{self, Errno, Result, Stream};
 use smallvec::SmallVec;
 
-use crate::descriptors::needs_kernel;
-use crate::{answer, array, constant_array, export, next, status};
+use crate::numbers::opened;
+use crate::{array, blocking, blocking_status, constant_array, export, next};
 
 unsafe extern "C" {
     pub(crate) safe fn __chk_fail() -> !;
@@ -32,8 +32,9 @@ unsafe fn list<'a>(parts: *const iovec, count: usize) -> Option<&'a [iovec]> {
 #[inline]
 unsafe fn send_parts(fd: c_int, parts: &[iovec], flags: c_int) -> Option<Result<usize>> {
     let stream = process::stream(fd)?;
-    if flags & (libc::MSG_OOB | libc::MSG_ZEROCOPY) != 0 {
-        return needs_kernel(fd, "MSG_OOB or MSG_ZEROCOPY");
+    // The kernel too ignores `MSG_ZEROCOPY` on a socket that lacks `SO_ZEROCOPY`.
+    if flags & libc::MSG_OOB != 0 {
+        return process::needs_kernel(fd, "MSG_OOB").map(Err);
     }
     let mut slices = SmallVec::<[IoSlice; 8]>::new();
     for part in parts {
@@ -78,29 +79,47 @@ fn unless_empty(parts: &[iovec]) -> Option<&[iovec]> {
     parts.iter().any(|part| part.iov_len > 0).then_some(parts)
 }
 
+/// The descriptors that `message` passes.
+///
+/// # Safety
+/// Its control messages are valid, and stay so.
+#[inline]
+unsafe fn passed_in(message: &msghdr) -> impl Iterator<Item = c_int> {
+    let present = |control: *mut libc::cmsghdr| Some(control).filter(|it| !it.is_null());
+    // SAFETY: the caller's promise. The messages are walked as C walks them.
+    unsafe {
+        let first = present(libc::CMSG_FIRSTHDR(message));
+        let controls =
+            std::iter::successors(first, move |&it| present(libc::CMSG_NXTHDR(message, it)));
+        controls.flat_map(|control| {
+            let header = control.read_unaligned();
+            let has_rights =
+                (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+            let bytes = if has_rights { header.cmsg_len.min(message.msg_controllen) } else { 0 };
+            let count = bytes.saturating_sub(libc::CMSG_LEN(0) as usize) / size_of::<c_int>();
+            (0..count).map(move |index| {
+                libc::CMSG_DATA(control).cast::<c_int>().add(index).read_unaligned()
+            })
+        })
+    }
+}
+
+/// Returns the streams that `message` passes to TCP, or else gives the call's error.
+///
 /// # Safety
 /// As for `sendmsg`.
+#[inline]
+unsafe fn refusal(message: &msghdr) -> Option<Result<usize>> {
+    // SAFETY: the caller's promise.
+    unsafe { passed_in(message) }.find_map(|fd| process::needs_kernel(fd, "SCM_RIGHTS")).map(Err)
+}
+
+/// # Safety
+/// As for `sendmsg`.
+#[inline]
 unsafe fn send_message(fd: c_int, message: &msghdr, flags: c_int) -> Option<Result<usize>> {
-    // SAFETY: the caller's promise covers the control messages, which are walked as C walks them.
-    unsafe {
-        let mut control = libc::CMSG_FIRSTHDR(message);
-        while !control.is_null() {
-            let header = control.read_unaligned();
-            if (header.cmsg_level, header.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
-                let bytes = header.cmsg_len.min(message.msg_controllen);
-                let count = bytes.saturating_sub(libc::CMSG_LEN(0) as usize) / size_of::<c_int>();
-                let passed =
-                    |index| libc::CMSG_DATA(control).cast::<c_int>().add(index).read_unaligned();
-                if let Some(refusal) =
-                    (0..count).find_map(|it| needs_kernel(passed(it), "SCM_RIGHTS"))
-                {
-                    return Some(refusal);
-                }
-            }
-            control = libc::CMSG_NXTHDR(message, control);
-        }
-        send_parts(fd, list(message.msg_iov, message.msg_iovlen)?, flags)
-    }
+    // SAFETY: the caller's promise.
+    unsafe { send_parts(fd, list(message.msg_iov, message.msg_iovlen)?, flags) }
 }
 
 /// # Safety
@@ -142,17 +161,17 @@ fn as_message_flags(offset: i64, flags: c_int) -> Option<c_int> {
 
 export! {
     fn write(fd: c_int, buffer: *const c_void, length: usize) -> isize {
-        answer(|| send_parts(fd, &[one(buffer, length)], 0))
+        blocking(|| send_parts(fd, &[one(buffer, length)], 0))
             .unwrap_or_else(|| next::write(fd, buffer, length))
     }
 
     fn writev(fd: c_int, parts: *const iovec, count: c_int) -> isize {
-        answer(|| send_parts(fd, unless_empty(list(parts, count as usize)?)?, 0))
+        blocking(|| send_parts(fd, unless_empty(list(parts, count as usize)?)?, 0))
             .unwrap_or_else(|| next::writev(fd, parts, count))
     }
 
     fn pwritev2(fd: c_int, parts: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
-        answer(|| send_parts(fd, list(parts, count as usize)?, as_message_flags(offset, flags)?))
+        blocking(|| send_parts(fd, list(parts, count as usize)?, as_message_flags(offset, flags)?))
             .unwrap_or_else(|| next::pwritev2(fd, parts, count, offset, flags))
     }
 
@@ -161,23 +180,27 @@ export! {
     }
 
     fn send(fd: c_int, buffer: *const c_void, length: usize, flags: c_int) -> isize {
-        answer(|| send_parts(fd, &[one(buffer, length)], flags))
+        blocking(|| send_parts(fd, &[one(buffer, length)], flags))
             .unwrap_or_else(|| next::send(fd, buffer, length, flags))
     }
 
     fn sendto(fd: c_int, buffer: *const c_void, length: usize, flags: c_int, address: *const sockaddr, size: socklen_t) -> isize {
-        answer(|| send_parts(fd, &[one(buffer, length)], flags))
+        blocking(|| send_parts(fd, &[one(buffer, length)], flags))
             .unwrap_or_else(|| next::sendto(fd, buffer, length, flags, address, size))
     }
 
     fn sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize {
-        answer(|| send_message(fd, message.as_ref()?, flags))
+        blocking(|| refusal(message.as_ref()?).or_else(|| send_message(fd, &*message, flags)))
             .unwrap_or_else(|| next::sendmsg(fd, message, flags))
     }
 
     fn sendmmsg(fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int {
-        status(|| {
-            each_message(array(messages, count as usize).ok()?, |message, _| {
+        blocking_status(|| {
+            let messages = array(messages, count as usize).ok()?;
+            if let Some(refusal) = messages.iter().find_map(|message| refusal(&message.msg_hdr)) {
+                return Some(refusal);
+            }
+            each_message(messages, |message, _| {
                 let length = list(message.msg_iov, message.msg_iovlen)?.iter().map(|it| it.iov_len).sum();
                 Some(send_message(fd, message, flags)?.map(|sent| (sent, sent < length)))
             })
@@ -186,7 +209,7 @@ export! {
     }
 
     fn sendfile(fd: c_int, file: c_int, offset: *mut i64, length: usize) -> isize {
-        answer(|| needs_kernel(file, "sendfile").or_else(|| Some(process::stream(fd)?.send_file(file, offset.as_mut(), length))))
+        blocking(|| process::needs_kernel(file, "sendfile").map(Err).or_else(|| Some(process::stream(fd)?.send_file(file, offset.as_mut(), length))))
             .unwrap_or_else(|| next::sendfile(fd, file, offset, length))
     }
 
@@ -195,24 +218,24 @@ export! {
     }
 
     fn splice(from: c_int, from_offset: *mut i64, to: c_int, to_offset: *mut i64, length: usize, flags: c_uint) -> isize {
-        let has_moved = |fd| process::stream(fd).is_some_and(|stream| !stream.keep_on_tcp());
+        let is_on_tcp = || process::reads_need_kernel(from) && process::writes_need_kernel(to);
         // Callers take this error as a hint to read and write instead.
-        answer(|| (has_moved(from) || has_moved(to)).then_some(Err(Errno::INVAL)))
+        blocking(|| (!is_on_tcp()).then_some(Err(Errno::INVAL)))
             .unwrap_or_else(|| next::splice(from, from_offset, to, to_offset, length, flags))
     }
 
     fn read(fd: c_int, buffer: *mut c_void, length: usize) -> isize {
-        answer(|| receive_parts(fd, unless_empty(&[one(buffer, length)])?, 0))
+        blocking(|| receive_parts(fd, unless_empty(&[one(buffer, length)])?, 0))
             .unwrap_or_else(|| next::read(fd, buffer, length))
     }
 
     fn readv(fd: c_int, parts: *const iovec, count: c_int) -> isize {
-        answer(|| receive_parts(fd, unless_empty(list(parts, count as usize)?)?, 0))
+        blocking(|| receive_parts(fd, unless_empty(list(parts, count as usize)?)?, 0))
             .unwrap_or_else(|| next::readv(fd, parts, count))
     }
 
     fn preadv2(fd: c_int, parts: *const iovec, count: c_int, offset: i64, flags: c_int) -> isize {
-        answer(|| receive_parts(fd, unless_empty(list(parts, count as usize)?)?, as_message_flags(offset, flags)?))
+        blocking(|| receive_parts(fd, unless_empty(list(parts, count as usize)?)?, as_message_flags(offset, flags)?))
             .unwrap_or_else(|| next::preadv2(fd, parts, count, offset, flags))
     }
 
@@ -221,23 +244,27 @@ export! {
     }
 
     fn recv(fd: c_int, buffer: *mut c_void, length: usize, flags: c_int) -> isize {
-        answer(|| receive_parts(fd, &[one(buffer, length)], flags))
+        blocking(|| receive_parts(fd, &[one(buffer, length)], flags))
             .unwrap_or_else(|| next::recv(fd, buffer, length, flags))
     }
 
     fn recvfrom(fd: c_int, buffer: *mut c_void, length: usize, flags: c_int, address: *mut sockaddr, size: *mut socklen_t) -> isize {
         let no_address = |_: &usize| _ = size.as_mut().filter(|_| !address.is_null()).map(|size| *size = 0);
-        answer(|| Some(receive_parts(fd, &[one(buffer, length)], flags)?.inspect(no_address)))
+        blocking(|| Some(receive_parts(fd, &[one(buffer, length)], flags)?.inspect(no_address)))
             .unwrap_or_else(|| next::recvfrom(fd, buffer, length, flags, address, size))
     }
 
     fn recvmsg(fd: c_int, message: *mut msghdr, flags: c_int) -> isize {
-        answer(|| receive_message(fd, message.as_mut()?, flags))
-            .unwrap_or_else(|| next::recvmsg(fd, message, flags))
+        blocking(|| receive_message(fd, message.as_mut()?, flags))
+            .unwrap_or_else(|| {
+                let result = next::recvmsg(fd, message, flags);
+                (result >= 0).then(|| passed_in(&*message).for_each(opened));
+                result
+            })
     }
 
     fn recvmmsg(fd: c_int, messages: *mut mmsghdr, count: c_uint, flags: c_int, limit: *mut timespec) -> c_int {
-        status(|| {
+        blocking_status(|| {
             let (start, limit) = (std::time::Instant::now(), crate::waiting::duration(limit).ok()?);
             each_message(array(messages, count as usize).ok()?, |message, done| {
                 let hurries = done > 0 && flags & libc::MSG_WAITFORONE != 0;
@@ -246,7 +273,12 @@ export! {
                 Some(receive_message(fd, message, flags)?.map(|count| (count, is_late())))
             })
         })
-        .unwrap_or_else(|| next::recvmmsg(fd, messages, count, flags, limit))
+        .unwrap_or_else(|| {
+            let result = next::recvmmsg(fd, messages, count, flags, limit);
+            let received = constant_array(messages, result.max(0) as usize).unwrap_or_default();
+            received.iter().flat_map(|message| passed_in(&message.msg_hdr)).for_each(opened);
+            result
+        })
     }
 
     fn __read_chk(fd: c_int, buffer: *mut c_void, length: usize, room: usize) -> isize {

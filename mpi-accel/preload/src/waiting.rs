@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::sockets::noting;
 use crate::transfer::__chk_fail;
-use crate::{array, export, next, quietly, status};
+use crate::{array, blocking_status, export, next, quietly, status};
 
 /// For each of `select`'s sets, the event that it asks for and those that satisfy it.
 const SELECTED: [(i16, i16); 3] =
@@ -126,17 +126,17 @@ unsafe fn wait_on_set(
             },
         }
     }
-    status(|| process::epoll_wait(set, first(most), limit, mask)).unwrap_or(0)
+    blocking_status(|| process::epoll_wait(set, first(most), limit, mask)).unwrap_or(0)
 }
 
 export! {
     fn poll(fds: *mut pollfd, count: nfds_t, limit: c_int) -> c_int {
-        status(|| poll_streams(array(fds, count as usize).ok()?, milliseconds(limit), None))
+        blocking_status(|| poll_streams(array(fds, count as usize).ok()?, milliseconds(limit), None))
             .unwrap_or_else(|| next::poll(fds, count, limit))
     }
 
     fn ppoll(fds: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t) -> c_int {
-        status(|| poll_streams(array(fds, count as usize).ok()?, duration(limit).ok()?, signals(mask)))
+        blocking_status(|| poll_streams(array(fds, count as usize).ok()?, duration(limit).ok()?, signals(mask)))
             .unwrap_or_else(|| next::ppoll(fds, count, limit, mask))
     }
 
@@ -149,7 +149,7 @@ export! {
     }
 
     fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set, limit: *mut timeval) -> c_int {
-        status(|| {
+        blocking_status(|| {
             let Some(time) = limit.as_mut() else {
                 return select_streams(count, [read, write, except], None, None);
             };
@@ -165,7 +165,7 @@ export! {
     }
 
     fn pselect(count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set, limit: *const timespec, mask: *const sigset_t) -> c_int {
-        status(|| select_streams(count, [read, write, except], duration(limit).ok()?, signals(mask)))
+        blocking_status(|| select_streams(count, [read, write, except], duration(limit).ok()?, signals(mask)))
             .unwrap_or_else(|| next::pselect(count, read, write, except, limit, mask))
     }
 

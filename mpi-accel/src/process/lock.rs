@@ -1,4 +1,5 @@
 //! The table's lock, which a signal handler can take wherever it has interrupted its thread.
+//! Only a handler that has no [wrapper](crate::interrupt::handlers) needs that.
 //!
 //! Invariants:
 //! - A writer blocks signals, so no handler runs inside a change.
@@ -15,7 +16,8 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockE
 use std::time::Duration;
 
 use super::table::Table;
-use crate::sys::{self, Fd, Signals};
+use crate::interrupt::Signals;
+use crate::sys::{self, Fd};
 
 static TABLE: RwLock<Table> = RwLock::new(Table::new());
 

@@ -3,14 +3,15 @@
 //! It is public for that library alone, and may change in any release. A function that returns `None`
 //! leaves the call to the kernel.
 
+mod descriptors;
 mod epoll;
+mod inherit;
 mod lock;
 mod poll;
 mod report;
 mod table;
 
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
@@ -19,15 +20,21 @@ use std::sync::{Arc, OnceLock};
 use offlane_report::tell;
 pub use rustix::io::Errno;
 
-use crate::stream::Handshake;
+pub use crate::interrupt::{Call, Signals, cancel, handlers};
+pub use crate::options::kernel_option;
 pub use crate::stream::Stream;
+use crate::stream::{Handshake, OnTcp};
 use crate::sys::{self, Fd};
-pub use crate::sys::{Result, Signals, selected_count};
+pub use crate::sys::{Result, selected_count};
 use crate::tally::{self, Account, Route};
-use crate::{Reason, Region, pace};
+use crate::{Reason, Region, options, pace};
+pub use descriptors::{
+    closing, closing_all, duplicated, is_known, is_stream, note_stdio, opened, recheck, replacing,
+};
 pub use epoll::{epoll_control, epoll_created, epoll_wait, epoll_without_marks, watches_streams};
+pub use inherit::{BeforeExec, after_shell, before_shell, before_spawn, unusable_socket};
 pub use poll::{is_involved, poll};
-use table::{DUPLICATED, MAX_FDS, SETS, STREAMS};
+use table::{DUPLICATED, MAX_FDS, STDIO, STREAMS};
 
 struct Settings {
     /// Absolute, since the program may change its folder.
@@ -38,6 +45,7 @@ struct Settings {
 
 /// The process that the table describes. A child of `vfork` shares the table but not the descriptors.
 static OWNER: AtomicI32 = AtomicI32::new(0);
+static HAS_STREAMS: AtomicBool = AtomicBool::new(false);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 fn settings() -> &'static Settings {
@@ -67,6 +75,7 @@ fn is_owner() -> bool {
 fn region() -> Result<&'static Region, Reason> {
     static REGION: OnceLock<Option<Region>> = OnceLock::new();
     let open = || {
+        let _uncancellable = cancel::Disabled::new();
         let region = Region::open(settings().region.as_ref()?);
         region.map_err(|error| tell(format_args!("{error}. All streams stay on TCP"))).ok()
     };
@@ -78,12 +87,22 @@ pub fn start() {
     settings();
 }
 
-/// Says what there is to say at the end of the process. It is safe in a signal handler.
-pub fn finish(has_mpi: impl FnOnce() -> bool, program: &[u8]) {
+/// Whether the process has ever had a stream. It takes no lock.
+pub fn has_streams() -> bool {
+    HAS_STREAMS.load(Relaxed)
+}
+
+/// To be called at the end of the process. It is safe in a signal handler.
+pub fn finish(program: &[u8]) {
     static SAID: AtomicBool = AtomicBool::new(false);
     if is_owner() && !SAID.swap(true, Relaxed) {
-        report::write(settings(), !IS_FORKED.load(Relaxed) && has_mpi(), program);
+        before_exit();
+        report::write(settings(), !IS_FORKED.load(Relaxed) && sys::has_mpi(), program);
     }
+}
+
+fn before_exit() {
+    lock::read().streams().for_each(|(_, stream)| stream.before_exit());
 }
 
 /// The first of `pthread_atfork`'s handlers.
@@ -97,6 +116,7 @@ pub fn after_fork(is_child: bool) {
         OWNER.store(pid(), Relaxed);
         IS_FORKED.store(true, Relaxed);
         tally::clear();
+        cancel::after_fork_in_child();
     }
     lock::after_fork(is_child);
 }
@@ -112,7 +132,7 @@ pub fn stream(fd: RawFd) -> Option<Arc<Stream>> {
 }
 
 fn look_up(fd: Fd) -> Option<Arc<Stream>> {
-    let stream = lock::read().stream(fd)?.clone();
+    let stream = lock::read().stream(fd).filter(|it| descriptors::is_current(fd, it))?.clone();
     if stream.stays_on_tcp()
         && is_owner()
         && let Some(mut table) = lock::write()
@@ -123,9 +143,9 @@ fn look_up(fd: Fd) -> Option<Arc<Stream>> {
 }
 
 fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
-    // The standard streams are written by stdio, which cannot be intercepted.
-    let is_ours = (3..MAX_FDS).contains(&(fd as usize)) && !DUPLICATED.has(fd) && is_owner();
-    if !is_ours || !lock::can_write() || Fd(fd).has_kernel_options() {
+    // stdio calls the kernel without passing us, and it has the standard streams too.
+    let is_ours = (3..MAX_FDS).contains(&(fd as usize)) && !STDIO.has(fd) && !DUPLICATED.has(fd);
+    if !is_ours || !is_owner() || !lock::can_write() || options::has_kernel_options(Fd(fd)) {
         return Err(Reason::NeedsKernel);
     }
     region()
@@ -133,7 +153,11 @@ fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
 
 fn record(fd: RawFd, peer: SocketAddr, stream: Result<Stream, Reason>) {
     match stream {
-        Ok(stream) => _ = lock::write().map(|mut table| table.add_stream(Fd(fd), stream)),
+        Ok(stream) => {
+            HAS_STREAMS.store(true, Relaxed);
+            handlers::wrap_all();
+            let _ = lock::write().map(|mut table| table.add_stream(Fd(fd), stream));
+        }
         Err(reason) => _ = Account::open(peer.ip(), Route::Tcp(reason)),
     }
 }
@@ -149,6 +173,7 @@ impl Connecting {
     /// Offers the connection, if `fd` is a TCP socket that is not connected or connecting.
     pub fn begin(fd: RawFd, server: SocketAddr) -> Option<Self> {
         settings();
+        recheck(fd);
         let socket = Fd(fd);
         if STREAMS.has(fd) || !socket.is_tcp() || socket.peer_address().is_some() {
             return None;
@@ -178,49 +203,33 @@ pub fn accepted(fd: RawFd) {
     }
 }
 
-/// Takes a new descriptor, whose number may have been closed in a way that we did not see.
-pub fn opened(fd: RawFd) {
-    if STREAMS.has(fd) && is_owner() {
-        lock::read().sever(Fd(fd));
-    }
-    closing(fd);
+/// Returns `fd` to TCP for the sake of `what`. If that is impossible, says so and gives an error.
+pub fn needs_kernel(fd: RawFd, what: &str) -> Option<Errno> {
+    (!is_on_tcp(fd, OnTcp::Everything)).then(|| {
+        report::say(format_args!(
+            "descriptor {fd} has unread bytes in the region, so it cannot be used with {what}; \
+             read them first"
+        ));
+        Errno::OPNOTSUPP
+    })
 }
 
-/// To be called just before `fd` is closed.
-#[inline]
-pub fn closing(fd: RawFd) {
-    if (STREAMS.has(fd) || SETS.has(fd) || DUPLICATED.has(fd)) && is_owner() {
-        DUPLICATED.set(fd, false);
-        if STREAMS.has(fd) || SETS.has(fd) {
-            lock::remove(Fd(fd));
-        }
-    }
+/// Returns `fd` to TCP for writes that will not pass us. Returns whether they will arrive.
+pub fn writes_need_kernel(fd: RawFd) -> bool {
+    is_on_tcp(fd, OnTcp::Writes)
 }
 
-/// To be called just before all of `fds` are closed.
-pub fn closing_all(fds: RangeInclusive<u32>) {
-    if is_owner() {
-        let known = lock::read().descriptors();
-        known.into_iter().filter(|fd| fds.contains(&(fd.0 as u32))).for_each(|fd| closing(fd.0));
-    }
+/// Returns `fd` to TCP for reads that will not pass us. Returns whether they will get every byte.
+pub fn reads_need_kernel(fd: RawFd) -> bool {
+    is_on_tcp(fd, OnTcp::Everything)
 }
 
-/// Takes note that `copy` has become a second descriptor of what `original` is.
-pub fn duplicated(original: RawFd, copy: RawFd) {
-    if copy <= 2 || copy as usize >= MAX_FDS {
-        stream(original).map(|stream| stream.keep_on_tcp());
-    }
-    if !is_owner() {
-        return;
-    }
-    opened(copy);
-    if STREAMS.has(original) || SETS.has(original) {
-        match lock::write() {
-            Some(mut table) => table.duplicate(Fd(original), Fd(copy)),
-            None => _ = stream(original).map(|stream| stream.keep_on_tcp()),
-        }
-    } else {
-        DUPLICATED.set(original, true);
-        DUPLICATED.set(copy, true);
-    }
+fn is_on_tcp(fd: RawFd, needed: OnTcp) -> bool {
+    stream(fd).is_none_or(|stream| stream.return_to_tcp(Fd(fd)) >= needed)
+}
+
+/// Whether `fd` is a stream, or a socket that may become one.
+pub fn may_be_stream(fd: RawFd) -> bool {
+    let is_unconnected = || Fd(fd).is_tcp() && Fd(fd).peer_address().is_none();
+    stream(fd).is_some() || settings().region.is_some() && is_unconnected()
 }

@@ -12,8 +12,9 @@ use super::epoll::{self, Sleepers};
 use super::lock;
 use super::table::STREAMS;
 use crate::Events;
+use crate::interrupt::Signals;
 use crate::pace::{self, Asked};
-use crate::sys::{self, Fd, Result, Signals};
+use crate::sys::{self, Fd, Result};
 use crate::wait::{self, Sleep, Wait};
 
 thread_local! {

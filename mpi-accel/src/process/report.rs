@@ -67,7 +67,7 @@ fn why_nothing(settings: &Settings) -> impl Display {
 }
 
 /// One line, cut short if need be, in one write so that ranks do not mix theirs.
-fn say(message: fmt::Arguments) {
+pub(super) fn say(message: fmt::Arguments) {
     struct Buffer([u8; 512], usize);
     impl Write for Buffer {
         fn write_str(&mut self, text: &str) -> fmt::Result {

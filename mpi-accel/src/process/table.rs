@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::epoll::Set;
+use super::inherit::Shells;
 use crate::stream::Stream;
 use crate::sys::Fd;
 
@@ -45,9 +46,13 @@ pub(super) static SETS: Marks = Marks::new();
 /// Descriptors that have a twin which is not in the table, and so must never become streams.
 pub(super) static DUPLICATED: Marks = Marks::new();
 
+/// Descriptors that a `FILE` has, which must not become streams either.
+pub(super) static STDIO: Marks = Marks::new();
+
 pub(super) struct Table {
     streams: Vec<Option<Entry>>,
     sets: Vec<(Fd, Arc<Set>)>,
+    pub(super) shells: Shells,
 }
 
 #[derive(Clone)]
@@ -59,7 +64,7 @@ struct Entry {
 
 impl Table {
     pub(super) const fn new() -> Self {
-        Self { streams: Vec::new(), sets: Vec::new() }
+        Self { streams: Vec::new(), sets: Vec::new(), shells: Shells::new() }
     }
 
     #[inline]
@@ -72,7 +77,7 @@ impl Table {
         self.sets.iter().find(|(known, _)| *known == fd).map(|(_, set)| set)
     }
 
-    fn streams(&self) -> impl Iterator<Item = (Fd, &Arc<Stream>)> {
+    pub(super) fn streams(&self) -> impl Iterator<Item = (Fd, &Arc<Stream>)> {
         (0..).zip(&self.streams).filter_map(|(fd, entry)| Some((Fd(fd), &entry.as_ref()?.stream)))
     }
 

@@ -1,4 +1,5 @@
-//! All that the users of a region agree on. Any change here needs a new [`VERSION`].
+//! All that the users of a region agree on. A change to the table, or to the size of a slot, needs
+//! a new [`VERSION`]. A slot's contents matter only to its two ends, and need a new [`PROTOCOL`].
 //!
 //! A region is a [`Table`] and then as many slots as fit. A slot is a [`Control`] and two rings.
 //! All zeros is the initial state of everything, so nobody has to set a region up, or wait for that.
@@ -14,6 +15,9 @@ use super::seats::Seats;
 /// The first seven bytes of a region. The eighth is the version.
 pub(super) const MAGIC: [u8; 7] = *b"offlane";
 pub(super) const VERSION: u8 = 1;
+
+/// How two ends use their slot. It is part of a row's key, so ends that differ stay on TCP.
+pub(crate) const PROTOCOL: u8 = 2;
 
 /// The connections that can be waiting for their other end at once.
 pub(super) const ROWS: usize = 1024;
@@ -92,6 +96,10 @@ pub(crate) struct Signs {
     pub(crate) data: Doorbell,
     /// Where it sleeps for room to write.
     pub(crate) room: Doorbell,
+    /// Whether its next bytes go into the ring or onto the socket.
+    pub(crate) direction: AtomicU64,
+    /// The wake-ups that it has sent.
+    pub(crate) bells: AtomicU64,
 }
 
 /// What an end writes in every call, and its peer rarely reads. Both include the bytes over TCP.

@@ -4,10 +4,7 @@
 //! the last of them has left, and whoever comes in the meantime naps instead.
 
 use std::io::{IoSlice, IoSliceMut};
-use std::sync::atomic::AtomicU32;
-use std::time::Duration;
 
-use offlane_channel::Wakeup;
 use rustix::net::sockopt::{set_tcp_nodelay, tcp_nodelay};
 
 use crate::sys::Fd;
@@ -15,20 +12,31 @@ use crate::sys::Fd;
 /// Not a byte of UTF-8, so that text which was written around us does not pass for it.
 const BELL: u8 = 0xf5;
 
-impl Wakeup for Fd {
-    /// Callers sleep in `poll`, on all their sockets at once.
-    fn sleep(&self, _: &AtomicU32, _: u32, _: Option<Duration>) {}
+/// The most wake-ups that are read at once.
+const BATCH: usize = 64;
 
-    fn wake(&self, _: &AtomicU32) {
-        // A socket that is full or dead has something to wake the peer with already.
-        let _ = self.send(&[IoSlice::new(&[BELL])], 0);
-        // Setting this pushes out what Nagle's rule or a cork holds back.
-        let was_set = tcp_nodelay(self);
-        let _ = set_tcp_nodelay(self, true);
-        if was_set == Ok(false) {
-            let _ = set_tcp_nodelay(self, false);
-        }
+/// Returns whether the socket took it. One that is full or dead will wake the peer by itself.
+pub(super) fn send(socket: Fd) -> bool {
+    let sent = socket.send(&[IoSlice::new(&[BELL])], 0);
+    // Setting this pushes out what Nagle's rule or a cork holds back.
+    let was_set = tcp_nodelay(socket);
+    let _ = set_tcp_nodelay(socket, true);
+    if was_set == Ok(false) {
+        let _ = set_tcp_nodelay(socket, false);
     }
+    sent == Ok(1)
+}
+
+/// Takes up to `most` wake-ups from the socket. Returns how many, or `None` if it held other bytes.
+pub(super) fn take(socket: Fd, most: usize) -> Option<usize> {
+    let mut taken = 0;
+    while taken < most {
+        let mut bytes = [BELL; BATCH];
+        let read = socket.receive(&mut [IoSliceMut::new(&mut bytes)], (0, most - taken), false);
+        let Ok(count @ 1..) = read else { break };
+        taken += (bytes == [BELL; BATCH]).then_some(count)?;
+    }
+    Some(taken)
 }
 
 /// The threads, of all processes that have this end, that sleep on its socket.
@@ -52,13 +60,9 @@ impl Sleepers {
         self.count == 0 && std::mem::take(&mut self.rung)
     }
 
-    /// Clears the socket of wake-ups, if nobody needs them. Returns whether it held nothing else.
-    pub(super) fn clear(&mut self, socket: Fd) -> bool {
+    /// Returns whether nobody needs a wake-up that is in the socket, so that it may be taken away.
+    pub(super) fn may_clear(&mut self) -> bool {
         self.rung = self.count > 0;
-        let mut bytes = [BELL; 64];
-        if !self.rung {
-            let _ = socket.receive(&mut [IoSliceMut::new(&mut bytes)], (0, usize::MAX), false);
-        }
-        bytes == [BELL; 64]
+        !self.rung
     }
 }

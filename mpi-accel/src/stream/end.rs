@@ -2,9 +2,13 @@
 
 use std::io::{IoSlice, IoSliceMut};
 
+use rustix::io::Errno;
+
 use super::bell::Sleepers;
 use super::handshake::{Handshake, Outcome};
-use super::link::Link;
+use super::link::{Grace, Link};
+use super::remainder::Remainder;
+use crate::interrupt::cancel;
 use crate::sys::{Fd, Result};
 use crate::tally::Counts;
 use crate::{Events, Reason};
@@ -16,6 +20,8 @@ pub(super) enum Phase {
     /// The bytes go over TCP for now, and are counted.
     Agreeing(Handshake),
     Moved(Link),
+    /// It is on TCP again, but for some bytes that this end has not read.
+    Returned(Remainder),
     Tcp(Reason),
 }
 
@@ -57,9 +63,45 @@ impl End {
     #[inline]
     pub(super) fn advance(&mut self, socket: Fd) {
         match &mut self.phase {
-            Phase::Moved(link) => link.refresh(socket),
+            Phase::Moved(link) => {
+                link.refresh(socket);
+                if link.is_returning() {
+                    self.advance_return(socket);
+                }
+            }
             _ => self.negotiate(socket, |handshake| handshake.advance(socket)),
         }
+    }
+
+    #[inline]
+    fn is_returning(&mut self) -> bool {
+        self.link().is_some_and(|link| link.is_returning())
+    }
+
+    #[cold]
+    fn advance_return(&mut self, socket: Fd) {
+        let on_tcp = || Phase::Tcp(Reason::NeedsKernel);
+        if self.is_returning()
+            && let Phase::Moved(link) = std::mem::replace(&mut self.phase, on_tcp())
+        {
+            let remainder;
+            (remainder, self.sleepers) = link.into_remainder(socket);
+            self.phase = Phase::Returned(remainder);
+        }
+        if let Phase::Returned(remainder) = &mut self.phase
+            && remainder.advance(socket)
+        {
+            self.phase = on_tcp();
+        }
+    }
+
+    /// Keeps the stream on TCP, or returns it there as far as that is possible.
+    pub(super) fn return_to_tcp(&mut self, socket: Fd) {
+        self.refuse(socket, Reason::NeedsKernel);
+        if let Some(link) = self.link() {
+            link.begin_return(socket);
+        }
+        self.advance_return(socket);
     }
 
     /// Keeps the stream on TCP, unless it is too late for that.
@@ -70,6 +112,7 @@ impl End {
     #[cold]
     fn negotiate(&mut self, socket: Fd, step: impl FnOnce(&mut Handshake) -> Option<Outcome>) {
         if let Phase::Agreeing(handshake) = &mut self.phase {
+            let _uncancellable = cancel::Disabled::new();
             match step(handshake) {
                 None => {}
                 Some(Err(reason)) => self.phase = Phase::Tcp(reason),
@@ -83,6 +126,7 @@ impl End {
         if let Some(link) = self.link() {
             link.refresh(socket);
         }
+        self.advance_return(socket);
     }
 
     /// A server takes the offer up when it accepts, so once it has plainly accepted, none will.
@@ -95,16 +139,38 @@ impl End {
     /// Whether nothing more will arrive.
     pub(super) fn has_ended_for_reading(&mut self, socket: Fd) -> bool {
         let events = match self.link() {
-            Some(link) => link.readiness(socket, Events::NEWS).events,
+            Some(link) => link.readiness(socket, Events::NEWS, Grace::Brief).events,
             None => Events::PEER_DONE.ask(socket),
         };
         events.intersects(Events::PEER_DONE | Events::ALWAYS)
     }
 
+    /// The bytes that a read could take now, unless that is for the socket alone to say.
+    pub(super) fn available(&mut self, socket: Fd) -> Option<usize> {
+        match &mut self.phase {
+            Phase::Moved(link) => Some(link.available(socket)),
+            Phase::Returned(remainder) => Some(remainder.available(socket)),
+            _ => None,
+        }
+    }
+
     #[inline]
-    pub(super) fn send(&mut self, socket: Fd, parts: &[IoSlice], skip: usize) -> Result<usize> {
+    pub(super) fn send(
+        &mut self,
+        socket: Fd,
+        parts: &[IoSlice],
+        skip: usize,
+        grace: Grace,
+    ) -> Result<usize> {
         if let Some(link) = self.link() {
-            return link.send(socket, parts, skip);
+            match link.send(socket, parts, skip, grace) {
+                Err(Errno::AGAIN) if link.is_returning() => self.advance_return(socket),
+                result => return result,
+            }
+        }
+        if let Phase::Returned(remainder) = &mut self.phase {
+            // The write may fill the socket, and an edge too many does no harm.
+            remainder.stalls += 1;
         }
         let count = socket.send(parts, skip)?;
         self.early.sent += count as u64;
@@ -122,23 +188,51 @@ impl End {
         skip: usize,
         peek: bool,
     ) -> Result<usize> {
-        let owed = self.link().map_or(usize::MAX, |link| link.owed_by_tcp());
-        let mut early = 0;
-        if owed > 0 {
-            let read = socket.receive(parts, (skip, owed), peek);
-            // The server may have agreed meanwhile, and then this read may hold a wake-up.
-            self.advance(socket);
-            match (self.link(), read) {
-                (Some(link), _) => early = link.absorb(socket, read, peek)?,
-                (None, Ok(count @ 1..)) => {
-                    self.early.received += if peek { 0 } else { count as u64 };
-                    self.note_accepted(socket);
-                    return read;
-                }
-                (None, _) => return read,
-            }
+        let result = match self.link() {
+            Some(link) if link.owed_by_tcp() == 0 => link.receive(socket, parts, (skip, 0), peek),
+            _ => self.receive_from_socket(socket, parts, skip, peek),
+        };
+        if result == Err(Errno::AGAIN) && self.is_returning() {
+            self.advance_return(socket);
+            return self.receive_from_socket(socket, parts, skip, peek);
         }
-        self.link()
-            .map_or(Ok(early), |link| link.receive(socket, parts, (skip + early, early), peek))
+        result
+    }
+
+    #[cold]
+    fn receive_from_socket(
+        &mut self,
+        socket: Fd,
+        parts: &mut [IoSliceMut],
+        skip: usize,
+        peek: bool,
+    ) -> Result<usize> {
+        let owed = match &mut self.phase {
+            Phase::Agreeing(_) => usize::MAX,
+            Phase::Moved(link) => link.owed_by_tcp(),
+            Phase::Returned(remainder) => {
+                let result = remainder.receive(socket, parts, skip, peek);
+                self.advance_return(socket);
+                return result;
+            }
+            Phase::Tcp(_) => return socket.receive(parts, (skip, usize::MAX), peek),
+        };
+        // The peer may move meanwhile, and then not all that the socket shows is the stream's.
+        let read = socket.receive(parts, (skip, owed), true);
+        self.advance(socket);
+        match (&mut self.phase, read) {
+            (Phase::Moved(link), _) => {
+                let early = link.absorb(socket, read, peek)?;
+                link.receive(socket, parts, (skip + early, early), peek)
+            }
+            (Phase::Agreeing(_), Ok(count @ 1..)) => {
+                self.early.received += socket.discard(if peek { 0 } else { count }) as u64;
+                self.note_accepted(socket);
+                read
+            }
+            (Phase::Agreeing(_), _) => read,
+            (_, Ok(_) | Err(Errno::AGAIN)) => self.receive_from_socket(socket, parts, skip, peek),
+            (_, Err(_)) => read,
+        }
     }
 }

@@ -22,6 +22,10 @@ impl Ending {
         self.is_reset || self.finished && self.write_shut
     }
 
+    pub(super) fn is_reset(&self) -> bool {
+        self.is_reset
+    }
+
     pub(super) fn finish(&mut self) {
         self.finished |= !self.is_reset;
     }

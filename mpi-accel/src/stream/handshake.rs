@@ -22,7 +22,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use crate::region::Lease;
-use crate::region::layout::{Row, Side};
+use crate::region::layout::{PROTOCOL, Row, Side};
 use crate::sys::{self, Fd, Hidden};
 use crate::x86_64::{MICROSECOND, Ticks};
 use crate::{Reason, Region};
@@ -80,7 +80,7 @@ fn key(addresses: &[SocketAddr]) -> u64 {
             IpAddr::V4(ip) => ip.to_ipv6_mapped(),
             IpAddr::V6(ip) => ip,
         };
-        ip.octets().into_iter().chain(address.port().to_le_bytes())
+        ip.octets().into_iter().chain(address.port().to_le_bytes()).chain([PROTOCOL])
     }))
 }
 

@@ -10,22 +10,43 @@ mod ending;
 mod family;
 mod handshake;
 mod link;
+mod remainder;
 mod transfer;
 
 use std::net::{IpAddr, Shutdown, SocketAddr};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
-use crate::sys::{Fd, Hidden, Result};
+use crate::sys::{self, Fd, Hidden, Identity, Result};
 use crate::tally::{Account, Route};
 use crate::wait::Sleep;
 use crate::{Events, Reason, Region};
 use end::{End, Phase};
 use family::Family;
 pub(crate) use handshake::Handshake;
+use link::Grace;
 pub(crate) use link::LOOK_EVERY;
+
+/// How long a wake-up may take to cross the network.
+const BELL_TIME: Duration = Duration::from_secs(2);
+
+/// How much of a stream the kernel alone can serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum OnTcp {
+    Nothing,
+    Writes,
+    Everything,
+}
+
+impl OnTcp {
+    /// What a program needs of a stream that it has as `fd`.
+    pub(crate) fn needed_as(fd: i32) -> Self {
+        if matches!(fd, 1 | 2) { Self::Writes } else { Self::Everything }
+    }
+}
 
 /// What a moved stream is ready for. The other fields change when an edge-triggered wait must hear.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,6 +79,9 @@ pub struct Stream {
     end: Family<End>,
     /// Negative once this process has closed its last descriptor.
     fd: AtomicI32,
+    identity: Option<Identity>,
+    /// Whether the process had an MPI when it made the connection, which then is probably the MPI's.
+    is_of_mpi: bool,
     peer: IpAddr,
     listener: Option<Hidden>,
     /// Whether this process has seen how the handshake ended.
@@ -91,11 +115,27 @@ impl Stream {
         })?;
         let account = Account::open(peer, Route::Tcp(Reason::Undecided));
         let (settled, on_tcp) = Default::default();
-        Ok(Self { end, fd: fd.into(), peer, listener, settled, on_tcp, account })
+        let (identity, is_of_mpi) = (Fd(fd).identity(), sys::has_mpi());
+        Ok(Self {
+            end,
+            fd: fd.into(),
+            identity,
+            is_of_mpi,
+            peer,
+            listener,
+            settled,
+            on_tcp,
+            account,
+        })
     }
 
     pub(crate) fn socket(&self) -> Fd {
         Fd(self.fd.load(Relaxed))
+    }
+
+    /// Whether the kernel has this stream's socket under `fd`.
+    pub(crate) fn is_at(&self, fd: Fd) -> bool {
+        fd.identity() == self.identity
     }
 
     /// Whether it is known to stay on TCP, so that calls may as well go straight to the kernel.
@@ -112,8 +152,10 @@ impl Stream {
         if !self.settled.load(Relaxed) {
             self.settle(&end);
         }
-        if let Some(link) = end.link() {
-            self.account.add(std::mem::take(&mut link.uncounted));
+        match &mut end.phase {
+            Phase::Moved(link) => self.account.add(std::mem::take(&mut link.uncounted)),
+            Phase::Tcp(reason) => self.note_on_tcp(*reason),
+            _ => {}
         }
         Ok(result)
     }
@@ -132,6 +174,7 @@ impl Stream {
         let route = match &end.phase {
             Phase::Agreeing(_) => return,
             Phase::Moved(link) => Route::Region { rank: link.peer_rank },
+            Phase::Returned(_) => Route::Region { rank: None },
             Phase::Tcp(reason) => Route::Tcp(*reason),
         };
         self.settled.store(true, Relaxed);
@@ -140,11 +183,20 @@ impl Stream {
         self.account.transfer(self.peer, route);
     }
 
+    /// A stream that has returned to TCP is counted under both routes.
+    #[cold]
+    fn note_on_tcp(&self, reason: Reason) {
+        if !self.on_tcp.swap(true, Relaxed) {
+            Account::open(self.peer, Route::Tcp(reason));
+        }
+    }
+
     /// Why the stream is on TCP, or `None` if it has moved.
     pub(crate) fn reason(&self) -> Option<Reason> {
         let reason = self.with(|end, _| match end.phase {
             Phase::Agreeing(_) => Some(Reason::Undecided),
             Phase::Moved(_) => None,
+            Phase::Returned(_) => Some(Reason::NeedsKernel),
             Phase::Tcp(reason) => Some(reason),
         });
         reason.unwrap_or(Some(Reason::Undecided))
@@ -154,27 +206,57 @@ impl Stream {
     pub fn keep_on_tcp(&self) -> bool {
         let kept = self.locked(|end, socket| {
             end.refuse(socket, Reason::NeedsKernel);
-            end.link().is_none()
+            matches!(end.phase, Phase::Tcp(_))
         });
         kept.unwrap_or(false)
+    }
+
+    /// Keeps it on TCP or returns it there, as far as it can. `socket` is any descriptor of it.
+    /// A child of `vfork` may call this.
+    pub(crate) fn return_to_tcp(&self, socket: Fd) -> OnTcp {
+        let start = Instant::now();
+        while let Ok(mut end) = self.end.lock() {
+            end.return_to_tcp(socket);
+            match &end.phase {
+                Phase::Tcp(_) => return OnTcp::Everything,
+                Phase::Returned(it) if it.awaits_only_bells() && start.elapsed() < BELL_TIME => {}
+                Phase::Returned(_) => return OnTcp::Writes,
+                _ => break,
+            }
+            drop(end);
+            sys::nap(Duration::from_micros(50));
+        }
+        OnTcp::Nothing
+    }
+
+    /// Whether it joins this process's MPI to a rank that shares the region.
+    pub(crate) fn joins_ranks(&self) -> bool {
+        let has_peer = |end: &End| match &end.phase {
+            Phase::Agreeing(handshake) => !handshake.is_unclaimed(),
+            phase => matches!(phase, Phase::Moved(_)),
+        };
+        self.is_of_mpi && self.end.lock().is_ok_and(|end| has_peer(&end))
+    }
+
+    /// For a writer that may not block.
+    fn grace(&self) -> Grace {
+        if self.is_of_mpi { Grace::Mpi } else { Grace::Brief }
     }
 
     /// As `shutdown(2)`.
     pub fn shut_down(&self, how: Shutdown) -> Result<()> {
         self.locked(|end, socket| {
             end.refuse(socket, Reason::Undecided);
-            match (end.link(), how) {
-                (Some(link), _) => link.shut_down(socket, how),
-                (None, Shutdown::Read) => {
-                    rustix::net::shutdown(socket, rustix::net::Shutdown::Read)
+            match &mut end.phase {
+                Phase::Moved(link) => {
+                    let result = link.shut_down(socket, how);
+                    end.advance(socket);
+                    return result;
                 }
-                (None, Shutdown::Write) => {
-                    rustix::net::shutdown(socket, rustix::net::Shutdown::Write)
-                }
-                (None, Shutdown::Both) => {
-                    rustix::net::shutdown(socket, rustix::net::Shutdown::Both)
-                }
+                Phase::Returned(remainder) => remainder.read_shut |= how != Shutdown::Write,
+                _ => {}
             }
+            socket.shut_down(how)
         })?
     }
 
@@ -183,9 +265,11 @@ impl Stream {
         self.with(|end, socket| {
             let queued = end.link().is_none().then(|| rustix::io::ioctl_fionread(socket));
             end.advance(socket);
-            match (end.link(), queued) {
-                (Some(link), _) => Ok(link.available(socket)),
-                (None, queued) => queued.unwrap_or(Ok(0)).map(|count| count as usize),
+            match (end.available(socket), queued) {
+                (Some(count), _) => Ok(count),
+                (None, queued) => {
+                    Ok(queued.unwrap_or_else(|| Ok(socket.queued() as u64))? as usize)
+                }
             }
         })?
     }
@@ -207,13 +291,30 @@ impl Stream {
     #[inline]
     pub(crate) fn readiness(&self, wanted: Events) -> Option<Readiness> {
         let busy = self.socket().0 >= 0;
-        self.with(|end, socket| Some(end.link()?.readiness(socket, wanted)))
-            .unwrap_or(busy.then(Readiness::default))
+        let readiness = |end: &mut End, socket| match &mut end.phase {
+            Phase::Moved(link) => Some(link.readiness(socket, wanted, self.grace())),
+            Phase::Returned(remainder) => Some(remainder.readiness(socket, wanted)),
+            _ => None,
+        };
+        self.with(readiness).unwrap_or(busy.then(Readiness::default))
     }
 
     /// Takes in what the kernel has said of the socket of a moved stream.
     pub(crate) fn hear(&self, news: Events) {
         let _ = self.with(|end, socket| end.link().map(|link| link.hear(socket, news)));
+    }
+
+    /// To be called before the kernel may close the socket for a process that exits or is replaced.
+    /// An unread wake-up would make it drop the overflow that it has yet to send.
+    pub(crate) fn before_exit(&self) {
+        let _ = self.locked(|end, socket| {
+            if let Some(link) = end.link()
+                && link.still_overflows()
+                && self.is_at(socket)
+            {
+                link.clear_all_bells(socket);
+            }
+        });
     }
 
     /// `None` unless it has moved.
@@ -225,11 +326,18 @@ impl Stream {
     /// whether the caller counts as a sleeper, who must [`rise`](Self::rise).
     pub(crate) fn lie_down(&self, wanted: Events, sleep: &mut Sleep) -> (Option<Events>, bool) {
         let lie_down = |end: &mut End, socket| {
+            if let Phase::Returned(_) = end.phase {
+                sleep.only_nap();
+                return (None, false);
+            }
             let Some(link) = end.link() else {
                 // Its peer may move and ring at any time.
                 return (Some(wanted), end.sleepers().enter());
             };
             let Some(events) = link.arm(socket, wanted) else { return (None, false) };
+            if link.needs_naps(socket, wanted) {
+                sleep.only_nap();
+            }
             if events.contains(Events::READABLE) && link.sleepers.enter() {
                 return (Some(events), true);
             }
@@ -260,23 +368,28 @@ impl Stream {
         self.fd.store(fd, Relaxed);
     }
 
-    /// To be called just before this process closes its last descriptor of the socket.
+    /// To be called when this process closes its last descriptor of the socket: just before, unless
+    /// that descriptor has been [renamed](Self::rename) to -1.
     pub(crate) fn close(&self) {
-        let _ = self.locked(|end, socket| {
-            end.sharers = end.sharers.saturating_sub(1);
-            if end.sharers == 0 {
-                let unclaimed = matches!(&end.phase, Phase::Agreeing(it) if it.is_unclaimed());
-                end.refuse(socket, if unclaimed { Reason::NoPeer } else { Reason::Undecided });
-            } else if !self.settled.swap(true, Relaxed) {
-                // It is for the process that keeps the stream to report on it.
-                self.listener.into_iter().for_each(Hidden::close);
-                self.account.cancel();
+        let Ok(mut end) = self.end.lock() else { return };
+        let socket = Fd(self.fd.swap(-1, Relaxed));
+        end.sharers = end.sharers.saturating_sub(1);
+        let is_last = end.sharers == 0;
+        if is_last {
+            let unclaimed = matches!(&end.phase, Phase::Agreeing(it) if it.is_unclaimed());
+            end.refuse(socket, if unclaimed { Reason::NoPeer } else { Reason::Undecided });
+            if !self.settled.load(Relaxed) {
+                self.settle(&end);
             }
-            let is_last = end.sharers == 0;
-            if let Some(link) = end.link() {
-                link.close(socket, is_last);
-            }
-            self.fd.store(-1, Relaxed);
-        });
+        } else if !self.settled.swap(true, Relaxed) {
+            // It is for the process that keeps the stream to report on it.
+            self.listener.into_iter().for_each(Hidden::close);
+            self.account.cancel();
+        }
+        match &mut end.phase {
+            Phase::Moved(link) => link.close(socket, is_last),
+            Phase::Returned(remainder) if is_last => remainder.lease.end(),
+            _ => {}
+        }
     }
 }

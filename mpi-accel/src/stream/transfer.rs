@@ -2,20 +2,32 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::RawFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use libc::{MSG_DONTWAIT, MSG_NOSIGNAL, MSG_PEEK, MSG_TRUNC, MSG_WAITALL, c_int};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::net::sockopt::{self, Timeout};
 
-use super::Stream;
-use crate::sys::{self, Fd, Result, Signals};
+use super::{Grace, Stream};
+use crate::interrupt::{self, handlers};
+use crate::sys::{self, Fd, Result};
 use crate::wait::{self, Sleep, Wait};
 use crate::{Events, pace};
 
 /// The most that is staged in private memory at once.
 const STAGING_BYTES: usize = 64 << 10;
+
+/// The most that a write which may not block waits, in all. It is longer than [`Grace::Brief`].
+const BRIEF_WAIT: Duration = Duration::from_millis(4);
+
+/// How long a call may wait, by its socket's mode and timeout.
+#[derive(Clone, Copy)]
+enum Patience {
+    None,
+    Until(Instant),
+    Endless,
+}
 
 /// A call that is waiting to get further.
 struct Blocked<'a, F> {
@@ -49,39 +61,68 @@ impl<F: FnMut() -> Result<usize>> Wait for Blocked<'_, F> {
 }
 
 impl Stream {
-    /// How long a call may wait: `Some` zero if it may not.
-    fn patience(&self, flags: c_int, direction: Timeout) -> Option<Duration> {
+    fn patience(&self, flags: c_int, direction: Timeout) -> Patience {
         let is_nonblocking = |end: &mut super::End, socket| {
             end.known_nonblocking = end.known_nonblocking
                 || rustix::fs::fcntl_getfl(socket).is_ok_and(|it| it.contains(OFlags::NONBLOCK));
             end.known_nonblocking
         };
         if flags & MSG_DONTWAIT != 0 || self.locked(is_nonblocking) != Ok(false) {
-            return Some(Duration::ZERO);
+            return Patience::None;
         }
-        sockopt::socket_timeout(self.socket(), direction).ok().flatten()
+        let limit = sockopt::socket_timeout(self.socket(), direction).ok().flatten();
+        limit
+            .and_then(|limit| Instant::now().checked_add(limit))
+            .map_or(Patience::Endless, Patience::Until)
     }
 
     /// Repeats `attempt`, which has just failed with `EAGAIN`, if the call is one that blocks.
     fn persist(
         &self,
-        (flags, direction, wanted): (c_int, Timeout, Events),
+        (patience, wanted): (Patience, Events),
         has_begun: bool,
         attempt: impl FnMut() -> Result<usize>,
     ) -> Result<usize> {
-        let limit = self.patience(flags, direction);
-        if limit == Some(Duration::ZERO) {
-            if !has_begun {
-                pace::note_idle();
+        let limit = match patience {
+            Patience::None => {
+                if !has_begun {
+                    pace::note_idle();
+                }
+                return Err(Errno::AGAIN);
             }
-            return Err(Errno::AGAIN);
-        }
+            Patience::Until(deadline) => Some(deadline.saturating_duration_since(Instant::now())),
+            Patience::Endless => None,
+        };
         let mut blocked = Blocked { stream: self, wanted, attempt, is_sleeper: false };
         loop {
             match wait::until(&mut blocked, limit, None) {
-                Some(Err(Errno::INTR))
-                    if limit.is_none() && !has_begun && Signals::handlers_restart() => {}
+                Some(Err(Errno::INTR)) if limit.is_none() && !has_begun => {
+                    match interrupt::deferred_handler_restarts() {
+                        Some(true) => return Err(Errno::RESTART),
+                        None if handlers::unwrapped_handlers_restart() => {}
+                        _ => return Err(Errno::INTR),
+                    }
+                }
                 result => return result.unwrap_or(Err(Errno::AGAIN)),
+            }
+        }
+    }
+
+    /// TCP has room for far more than a ring. So even a write that may not block waits a moment:
+    /// until the reader has made room, or has stalled and the write can overflow.
+    #[cold]
+    fn await_room_briefly(
+        &self,
+        deadline: Instant,
+        mut attempt: impl FnMut() -> Result<usize>,
+    ) -> Result<usize> {
+        loop {
+            let is_late = Instant::now() > deadline;
+            let may_wait =
+                self.locked(|end, _| end.link().is_some_and(|it| it.is_within(Grace::Brief)));
+            match attempt() {
+                Err(Errno::AGAIN) if may_wait == Ok(true) && !is_late => std::thread::yield_now(),
+                result => return result,
             }
         }
     }
@@ -89,21 +130,44 @@ impl Stream {
     /// As `sendmsg(2)`.
     pub fn send(&self, parts: &[IoSlice], flags: c_int) -> Result<usize> {
         let length: usize = parts.iter().map(|part| part.len()).sum();
-        let attempt = |done| {
+        let attempt = |done, grace| {
             self.with(|end, socket| {
                 // The next call gets an error that comes up half-way.
                 if done > 0 && end.link().is_some_and(|link| link.has_ended_for_sending()) {
                     return Err(Errno::PIPE);
                 }
-                end.send(socket, parts, done)
+                end.send(socket, parts, done, grace)
             })?
         };
+        let (mut patience, mut brief_deadline) = (None, None);
         let mut done = 0;
         loop {
-            let mut result = attempt(done);
+            let mut result = attempt(done, Grace::Mpi);
             if result == Err(Errno::AGAIN) {
-                let call = (flags, Timeout::Send, Events::WRITABLE);
-                result = self.persist(call, done > 0, || attempt(done));
+                let patience = *patience.get_or_insert_with(|| self.patience(flags, Timeout::Send));
+                let grace = match patience {
+                    Patience::None => self.grace(),
+                    Patience::Until(_) => Grace::Brief,
+                    Patience::Endless => Grace::Blocking,
+                };
+                if grace == Grace::Brief {
+                    let deadline =
+                        brief_deadline.get_or_insert_with(|| Instant::now() + BRIEF_WAIT);
+                    result = self.await_room_briefly(*deadline, || attempt(done, grace));
+                }
+                if result == Err(Errno::AGAIN) {
+                    result = self
+                        .persist((patience, Events::WRITABLE), done > 0, || attempt(done, grace));
+                }
+                // On TCP the call would not have waited yet, so nothing could have ended it.
+                if let (
+                    Err(Errno::AGAIN | Errno::INTR | Errno::RESTART),
+                    Patience::Until(_) | Patience::Endless,
+                ) = (result, patience)
+                {
+                    result = attempt(done, Grace::None)
+                        .or_else(|error| if error == Errno::AGAIN { result } else { Err(error) });
+                }
             }
             match result {
                 Ok(count) if done + count < length => done += count,
@@ -123,7 +187,17 @@ impl Stream {
 
     /// As `recvmsg(2)`. With `MSG_TRUNC`, use [`discard`](Self::discard).
     pub fn receive(&self, parts: &mut [IoSliceMut], flags: c_int) -> Result<usize> {
-        let length: usize = parts.iter().map(|part| part.len()).sum();
+        self.receive_within(&mut None, parts, flags)
+    }
+
+    /// `patience` is filled in at the first wait, so that one limit bounds the whole call.
+    fn receive_within(
+        &self,
+        patience: &mut Option<Patience>,
+        parts: &mut [IoSliceMut],
+        flags: c_int,
+    ) -> Result<usize> {
+        let length = sys::length_of(parts);
         let (peek, wants_all) = (flags & MSG_PEEK != 0, flags & MSG_WAITALL != 0);
         if length == 0 {
             // This waits for a byte like any other read.
@@ -132,7 +206,7 @@ impl Stream {
         let mut attempt = |done| {
             self.with(|end, socket| {
                 let had_ended = done > 0 && end.has_ended_for_reading(socket);
-                if had_ended && end.link().is_some_and(|link| link.available(socket) == 0) {
+                if had_ended && end.available(socket).unwrap_or_else(|| socket.queued()) == 0 {
                     return Ok(0);
                 }
                 // A peek starts again from the front.
@@ -149,7 +223,8 @@ impl Stream {
             if result == Err(Errno::AGAIN) {
                 // What has been peeked at keeps a socket readable.
                 let wanted = Events::READABLE.when(!peek || done == 0);
-                result = self.persist((flags, Timeout::Recv, wanted), done > 0, || attempt(done));
+                let patience = *patience.get_or_insert_with(|| self.patience(flags, Timeout::Recv));
+                result = self.persist((patience, wanted), done > 0, || attempt(done));
             }
             match result {
                 Ok(count @ 1..) if wants_all && done + count < length => done += count,
@@ -167,11 +242,17 @@ impl Stream {
         let flags = flags & !MSG_TRUNC;
         let peeked = if flags & MSG_PEEK == 0 { 0 } else { self.available()? };
         let mut staging = vec![0; length.min(STAGING_BYTES.max(peeked))];
-        let mut done = 0;
+        let (mut done, mut patience) = (0, None);
         loop {
             let piece = (length - done).min(staging.len());
-            let hurry = if done > 0 && flags & MSG_WAITALL == 0 { MSG_DONTWAIT } else { 0 };
-            match self.receive(&mut [IoSliceMut::new(&mut staging[..piece])], flags | hurry) {
+            if done > 0 && flags & MSG_WAITALL == 0 {
+                patience = Some(Patience::None);
+            }
+            match self.receive_within(
+                &mut patience,
+                &mut [IoSliceMut::new(&mut staging[..piece])],
+                flags,
+            ) {
                 Err(error) if done == 0 => return Err(error),
                 Ok(count) if count == piece && done + count < length && flags & MSG_PEEK == 0 => {
                     done += count;

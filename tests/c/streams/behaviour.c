@@ -4,35 +4,9 @@
 
 enum { BULK = 6 << 20, SOON_US = 20000 };
 
-static pthread_t start(void *(*work)(void *), long fd) {
-    pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, work, (void *)fd) == 0);
-    return thread;
-}
-
 static void *send_bulk(void *fd) { return send_pattern((long)fd, BULK), NULL; }
 static void *receive_bulk(void *fd) { return receive_pattern((long)fd, BULK), NULL; }
 static void *put_soon(void *fd) { return usleep(SOON_US), put((long)fd), NULL; }
-
-static size_t fill(int fd) {
-    static char bytes[1 << 16];
-    size_t total = 0;
-    for (ssize_t count; (count = send(fd, bytes, sizeof bytes, MSG_DONTWAIT)) > 0;) total += count;
-    CHECK(errno == EAGAIN);
-    return total;
-}
-
-static int watching(int fd, unsigned events) {
-    int set = epoll_create1(0);
-    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.fd = fd}}) == 0);
-    return set;
-}
-
-static unsigned next_event(int set, int fd) {
-    struct epoll_event event;
-    CHECK(epoll_wait(set, &event, 1, -1) == 1 && event.data.fd == fd);
-    return event.events;
-}
 
 // The handshake runs in the middle of this, with two threads asleep on each socket.
 static void four_threads_in_both_directions(void) {
@@ -164,7 +138,7 @@ static void an_exclusive_entry_sleeps_and_cannot_be_changed(void) {
         struct epoll_event event = {EPOLLIN, {0}};
         FAILS(epoll_ctl(sets[i], EPOLL_CTL_MOD, client, &event), EINVAL);
         // The kernel's own view: while the set is readable there, a wait on it can only spin.
-        CHECK(epoll_wait(sets[i], &event, 1, 5) == 0 && syscall(SYS_poll, &(struct pollfd){sets[i], POLLIN, 0}, 1, 0) == 0);
+        CHECK(epoll_wait(sets[i], &event, 1, 5) == 0 && unseen(SYS_poll, (long)&(struct pollfd){sets[i], POLLIN, 0}, 1, 0) == 0);
         pthread_t writer = start(put_soon, pair.server);
         CHECK(next_event(sets[i], client) == EPOLLIN);
         pthread_join(writer, NULL), get(client), close(sets[i]);
@@ -200,16 +174,9 @@ static void waits_time_out(void) {
 
 static void ignore(int signal) { (void)signal; }
 
-static void interrupt_often(const struct sigaction *action) {
-    timer_t timer;
-    CHECK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1}, &timer) == 0);
-    sigaction(SIGUSR1, action, NULL);
-    timer_settime(timer, 0, &(struct itimerspec){{0, 2000000}, {0, 2000000}}, NULL);
-}
-
 static void signals_interrupt_or_restart(void) {
     struct pair pair = moved_pair();
-    interrupt_often(&(struct sigaction){.sa_handler = ignore});
+    signal_often(SIGUSR1, &(struct sigaction){.sa_handler = ignore});
     FAILS(read(pair.server, &(char){0}, 1), EINTR);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL);
     FAILS(poll(&(struct pollfd){pair.server, POLLIN, 0}, 1, -1), EINTR);
@@ -237,7 +204,7 @@ static void a_handler_writes_forks_and_closes_inside_any_call(void) {
         doomed[i] = moved_pair();
         CHECK(epoll_ctl(set, EPOLL_CTL_ADD, doomed[i].client, &(struct epoll_event){EPOLLIN, {0}}) == 0);
     }
-    interrupt_often(&(struct sigaction){.sa_handler = end_one_stream});
+    signal_often(SIGUSR1, &(struct sigaction){.sa_handler = end_one_stream});
     while (ended < DOOMED / 2) CHECK(poll(&(struct pollfd){idle.server, POLLIN, 0}, 1, 0) <= 0);
     while (ended < DOOMED) close(dup(idle.server));
     signal(SIGUSR1, SIG_IGN);

@@ -31,6 +31,12 @@ static inline _Noreturn void fail(const char *condition, const char *file, int l
     _exit(1);
 }
 
+// A system call that does not pass the C library. An error is a negative result.
+static inline long unseen(long number, long first, long second, long third) {
+    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+    return number;
+}
+
 // The library does not see a connection that is made by `syscall`, which so is plain TCP.
 enum way { WRAPPED, RAW };
 
@@ -147,6 +153,59 @@ static inline void receive_pattern(int fd, size_t total) {
         for (ssize_t i = 0; i < count; i++) CHECK(bytes[i] == pattern(done + i));
         done += count;
     }
+}
+
+static inline pthread_t start(void *(*work)(void *), long fd) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, work, (void *)fd) == 0);
+    return thread;
+}
+
+static inline size_t fill(int fd) {
+    static char bytes[1 << 16];
+    size_t total = 0;
+    for (ssize_t count; (count = send(fd, bytes, sizeof bytes, MSG_DONTWAIT)) > 0;) total += count;
+    CHECK(errno == EAGAIN);
+    return total;
+}
+
+static inline int watching(int fd, unsigned events) {
+    int set = epoll_create1(0);
+    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.fd = fd}}) == 0);
+    return set;
+}
+
+static inline unsigned next_event(int set, int fd) {
+    struct epoll_event event;
+    CHECK(epoll_wait(set, &event, 1, -1) == 1 && event.data.fd == fd);
+    return event.events;
+}
+
+static inline int pass(int over, int fd) {
+    union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof fd)]; } control = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct iovec part = {"x", 1};
+    return sendmsg(over, &(struct msghdr){.msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control}, 0);
+}
+
+static inline int receive_descriptor(int over) {
+    union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof(int))]; } control;
+    struct iovec part = {&(char){0}, 1};
+    int fd;
+    CHECK(recvmsg(over, &(struct msghdr){.msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control}, 0) == 1);
+    memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
+    return fd;
+}
+
+enum { SIGNAL_VALUE = 42 };
+
+// Installs `action` unless it is null, and has the signal sent every two milliseconds.
+static inline timer_t signal_often(int signal, const struct sigaction *action) {
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal, .sigev_value = {SIGNAL_VALUE}};
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 && sigaction(signal, action, NULL) == 0);
+    timer_settime(timer, 0, &(struct itimerspec){{0, 2000000}, {0, 2000000}}, NULL);
+    return timer;
 }
 
 static inline void join_process(pid_t child) {

@@ -17,13 +17,14 @@ struct outcome {
 };
 
 struct call {
-    enum { SEND, RECEIVE, POLL, SELECT, LEVEL, EDGE, ONCE, MODIFY, DUPLICATE, TAKE_ERROR, SHUT, CLOSE } kind;
+    enum { SEND, RECEIVE, POLL, SELECT, LEVEL, EDGE, ONCE, MODIFY, DUPLICATE, TAKE_ERROR, SHUT, CLOSE, RETURN } kind;
     int side, variant, flags;
     size_t length, cut;
     bool blocks, forks;
 };
 
 static uint64_t state;
+static bool may_return, has_returned;
 static unsigned char source[LONGEST + 256];
 static volatile sig_atomic_t broken_pipes;
 
@@ -110,6 +111,8 @@ static long perform(struct world *world, const struct call *call, struct outcome
         watch_all(world, EPOLL_CTL_ADD, call->side);
         return 0;
     case TAKE_ERROR: return getsockopt(*fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){sizeof number}) ?: number;
+    // Printing nothing returns a moved stream to TCP.
+    case RETURN: return dprintf(*fd, "%s", "");
     case SHUT: return shutdown(*fd, call->variant % 3);
     default:
         if (call->variant % 4 == 0) setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
@@ -159,6 +162,7 @@ static struct call choose(const struct world *oracle, int step) {
     static const int receive_flags[] = {0, MSG_PEEK, MSG_WAITALL, MSG_DONTWAIT, MSG_TRUNC, MSG_PEEK | MSG_WAITALL};
     bool may_end = step > STEPS / 2 || below(40) == 0;
     struct call call = {.kind = kinds[below(may_end ? 20 : 18)]};
+    if (may_return && below(STEPS / 2) == 0) call.kind = RETURN;
     call.side = below(2), call.variant = below(24);
     if (oracle->fds[call.side] < 0) call.side ^= 1;
     call.length = below(4) ? below(100) : below(LONGEST);
@@ -176,19 +180,22 @@ static struct call choose(const struct world *oracle, int step) {
 }
 
 // TCP also reports an edge for changes of its own, such as a late acknowledgement.
+// So does a stream that has returned there.
 static void drop_repeated_edges(struct outcome outcomes[2], bool has_edge[2]) {
     for (int side = 0; side < 2; has_edge[side++] = false)
-        if (!has_edge[side] && outcomes[0].more[side] && !outcomes[1].more[side]) outcomes[0].more[side] = 0, outcomes[0].result--;
+        for (int i = 0; i <= has_returned; i++)
+            if (!has_edge[side] && outcomes[i].more[side] && !outcomes[!i].more[side]) outcomes[i].more[side] = 0, outcomes[i].result--;
 }
 
 static void compare(unsigned seed, struct outcome outcomes[2]) {
     bool has_edge[2] = {false};
-    state = seed;
+    state = seed, may_return = seed % 4 == 3, has_returned = false;
     struct world worlds[] = {make_world(RAW), make_world(WRAPPED)};
     for (int step = 0; step < STEPS && (worlds[0].fds[0] >= 0 || worlds[0].fds[1] >= 0); step++) {
         struct call call = choose(&worlds[0], step);
         long before[] = {condition(worlds[0].fds[0]), condition(worlds[0].fds[1])};
         for (int i = 0; i < 2; i++) run(&worlds[i], &call, &outcomes[i]);
+        has_returned |= call.kind == RETURN;
         if (call.kind == EDGE) drop_repeated_edges(outcomes, has_edge);
         bool same = memcmp(&outcomes[0], &outcomes[1], sizeof *outcomes) == 0 && converge(worlds);
         for (int side = 0; side < 2; side++) {

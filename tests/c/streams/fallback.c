@@ -78,13 +78,6 @@ static void handed_to_another_program(void) {
     close(pair.client), join_process(child);
 }
 
-static int pass(int over, int fd) {
-    union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof fd)]; } control = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    struct iovec part = {"x", 1};
-    return sendmsg(over, &(struct msghdr){.msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control}, 0);
-}
-
 static void used_in_ways_that_need_the_kernel(void) {
     int local[2];
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, local) == 0);
@@ -105,11 +98,36 @@ static void too_late_for_the_kernel(void) {
     int local[2];
     struct pair pair = moved_pair();
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, local) == 0);
+    put(pair.server);
     FAILS(pass(local[0], pair.client), EOPNOTSUPP);
     FAILS(send(pair.client, "x", 1, MSG_OOB), EOPNOTSUPP);
-    greet(pair);
-    CHECK(syscall(SYS_write, pair.client, "x", 1) == 1);
+    FAILS(setsockopt(pair.client, IPPROTO_TCP, TCP_INQ, &(int){1}, sizeof(int)), EOPNOTSUPP);
+    get(pair.client), greet(pair);
+    pair = moved_pair();
+    CHECK(unseen(SYS_write, pair.client, (long)"x", 1) == 1);
     FAILS(read(pair.server, &(char){0}, 1), ECONNRESET);
+}
+
+// libfabric asks before it connects or after it accepts, and copies its bytes if it is refused.
+static void zero_copy_is_refused(void) {
+    struct pair pair = moved_pair();
+    FAILS(setsockopt(socket(AF_INET, SOCK_STREAM, 0), SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)), EOPNOTSUPP);
+    FAILS(setsockopt(pair.server, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)), EOPNOTSUPP);
+    CHECK(setsockopt(pair_by(RAW, RAW).server, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)) == 0);
+    CHECK(send(pair.server, "x", 1, MSG_ZEROCOPY) == 1);
+    get(pair.client), exchange(pair);
+}
+
+// For a process that has an MPI.
+static void helpers_are_run(void) {
+    struct pair pair = moved_pair();
+    char command[64];
+    unsetenv("LD_PRELOAD");
+    sprintf(command, "cat <&%d 2>/dev/null", pair.server);
+    CHECK(system("true") == 0 && system(command) > 0 && pclose(popen(command, "r")) > 0);
+    int status;
+    CHECK(waitpid(IN_CHILD(execlp("sh", "sh", "-c", command, NULL)), &status, 0) > 0 && status > 0);
+    exchange(pair);
 }
 
 static void every_descriptor_is_closed(void) {
@@ -147,6 +165,7 @@ int main(int argc, char **argv) {
         CASE(many_streams_in_turn), CASE(refused_connections_leave_no_row), CASE(same_addresses_in_two_networks),
         CASE(handed_to_another_program), CASE(used_in_ways_that_need_the_kernel), CASE(too_late_for_the_kernel),
         CASE(every_descriptor_is_closed), CASE(holds_two_streams), CASE(no_stream), CASE(ends_without_exit),
+        CASE(zero_copy_is_refused), CASE(helpers_are_run),
     };
     return run_case(cases, sizeof cases / sizeof *cases, argc > 1 ? argv[1] : NULL);
 }

@@ -76,6 +76,11 @@ fn a_socket_that_needs_the_kernel_stays_there_or_the_call_is_refused() {
 }
 
 #[test]
+fn zero_copy_is_refused_so_that_the_stream_can_move() {
+    assert_all_moved(&Host::new().run("zero_copy_is_refused"));
+}
+
+#[test]
 fn the_program_may_close_and_reuse_every_descriptor() {
     assert_contains(Host::new().run("every_descriptor_is_closed"), &["the region cannot be used"]);
 }

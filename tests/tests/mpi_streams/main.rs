@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 static DIFFERENTIAL: LazyLock<PathBuf> = LazyLock::new(|| compile("streams", "differential"));
 static BEHAVIOUR: LazyLock<PathBuf> = LazyLock::new(|| compile("streams", "behaviour"));
+static CAPACITY: LazyLock<PathBuf> = LazyLock::new(|| compile("streams", "capacity"));
 static FALLBACK: LazyLock<PathBuf> = LazyLock::new(|| compile("streams", "fallback"));
 
 fn compile(folder: &str, name: &str) -> PathBuf {
@@ -19,6 +20,10 @@ fn compile(folder: &str, name: &str) -> PathBuf {
     let flags = ["-O1", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"];
     output_of(c_compiler(&program).args(flags).arg(format!("{folder}/{name}.c")));
     program
+}
+
+fn library() -> PathBuf {
+    prefix().join("lib/mpi/libofflane-mpi.so.0")
 }
 
 /// A place for a region, which no other test uses.
@@ -43,7 +48,7 @@ impl Host {
     fn wrapped(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command
-            .env("LD_PRELOAD", prefix().join("lib/mpi/libofflane-mpi.so.0"))
+            .env("LD_PRELOAD", library())
             .env("OFFLANE_MPI_REGION", self.region())
             .env("OFFLANE_MPI_REPORT", "1");
         command
@@ -74,13 +79,58 @@ fn random_calls_give_what_they_give_on_tcp() {
     assert!(moved.filter_map(count).max() > Some(400), "{report}");
 }
 
+/// Runs each of the program's cases on TCP and then under the library, and checks the reports.
+fn compare_with_tcp(program: &Path, check: impl Fn(&str)) {
+    let cases = output_of(&mut Command::new(program));
+    assert!(cases.lines().count() > 5, "{cases}");
+    for case in cases.lines() {
+        output_of(Command::new(program).arg(case));
+        check(&report_of(Host::new().wrapped(program).arg(case)));
+    }
+}
+
+#[track_caller]
+fn assert_some_moved(report: &str) {
+    assert_contains(report, &["through the region"]);
+}
+
 #[test]
 fn calls_that_wait_do_what_they_do_on_tcp() {
-    let cases = output_of(&mut Command::new(&*BEHAVIOUR));
-    assert_contains(&cases, &["a_killed_peer"]);
-    for case in cases.lines() {
-        output_of(Command::new(&*BEHAVIOUR).arg(case));
-        assert_all_moved(&report_of(Host::new().wrapped(&*BEHAVIOUR).arg(case)));
+    compare_with_tcp(&BEHAVIOUR, assert_all_moved);
+}
+
+#[test]
+fn signals_timeouts_and_cancellation_do_what_they_do_on_tcp() {
+    compare_with_tcp(&compile("streams", "interrupts"), assert_all_moved);
+}
+
+#[test]
+fn a_stream_takes_as_much_as_tcp_without_a_reader() {
+    compare_with_tcp(&CAPACITY, assert_all_moved);
+}
+
+#[test]
+fn a_number_that_is_used_again_is_no_longer_the_stream() {
+    compare_with_tcp(&compile("streams", "numbers"), assert_some_moved);
+}
+
+#[test]
+fn whatever_inherits_a_stream_gets_every_byte_or_an_error() {
+    compare_with_tcp(&compile("streams", "handover"), assert_some_moved);
+}
+
+#[test]
+fn an_mpis_streams_stay_moved_beside_its_helpers_and_take_as_much_as_tcp() {
+    // The library knows an MPI by its name alone.
+    let mpi = build_folder("streams").join("libmpi.so");
+    output_of(c_compiler(&mpi).args(["-shared", "-x", "c", "/dev/null"]));
+    let libraries = std::env::join_paths([mpi, library()]).unwrap();
+    for (program, case) in
+        [(&*FALLBACK, "helpers_are_run"), (&*CAPACITY, "both_ends_send_before_they_read")]
+    {
+        assert_all_moved(&report_of(
+            Host::new().wrapped(program).arg(case).env("LD_PRELOAD", &libraries),
+        ));
     }
 }
 

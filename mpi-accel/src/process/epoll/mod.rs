@@ -12,8 +12,9 @@ use smallvec::SmallVec;
 
 use super::lock;
 use super::table::{MAX_FDS, SETS};
+use crate::interrupt::Signals;
 use crate::stream::Stream;
-use crate::sys::{Fd, Result, Signals};
+use crate::sys::{Fd, Result};
 use crate::wait::{self, Sleep, Wait};
 use crate::{Events, pace};
 pub(super) use set::Set;
@@ -51,12 +52,11 @@ pub fn epoll_control(
     fd: RawFd,
     event: epoll_event,
 ) -> Option<Result<()>> {
-    let stream = super::stream(fd);
     if !SETS.has(set) {
         // It was inherited over `exec`, so its other entries are unknown.
-        stream.map(|stream| stream.keep_on_tcp());
-        return None;
+        return super::needs_kernel(fd, "an inherited epoll set").map(Err);
     }
+    let stream = super::stream(fd);
     let table = lock::read();
     let target = stream.map(Target::Stream).or_else(|| table.set(Fd(fd)).cloned().map(Target::Set));
     Some(table.set(Fd(set))?.control(Fd(set), (action, Fd(fd), event), target))

@@ -32,6 +32,8 @@ struct Entries {
     /// Where the next pass starts, so that a short array of events starves nobody.
     next: usize,
     were_crowded_out: bool,
+    /// A stream has returned to TCP in this pass, so the kernel has not been asked about it.
+    has_returned: bool,
     /// The threads asleep on the set. Those that went straight to the kernel are not counted.
     sleeping: u32,
 }
@@ -112,7 +114,8 @@ impl Entries {
         for index in (start..self.watches.len()).chain(0..start) {
             let Some(place) = events.get_mut(count) else { break };
             let watch = &mut self.watches[index];
-            let news = watch.news();
+            let (was_moved, news) = (watch.is_moved, watch.news());
+            self.has_returned |= was_moved && !watch.is_moved;
             if let Some(event) = watch.report(news) {
                 (*place, count, self.next) = (event, count + 1, index + 1);
             }
@@ -203,8 +206,11 @@ impl Set {
                 let Some(fd) = watch.fd.filter(|_| watch.target.is_stream(stream)) else {
                     return true;
                 };
-                let events = if watch.is_spent { Events::ONCE } else { watch.wanted };
-                let event = epoll_event { events: events.bits(), u64: watch.data };
+                // A spent entry can still report a hang-up, which its mark keeps from the program.
+                let event = match watch.is_spent {
+                    true => epoll_event { events: Events::ONCE.bits(), u64: mark(watch.number) },
+                    false => epoll_event { events: watch.wanted.bits(), u64: watch.data },
+                };
                 let _ = watch.replace(set, fd, event);
                 others.insert(fd.0, event);
                 false
@@ -227,10 +233,21 @@ impl Set {
         });
     }
 
-    /// One pass over the set, which does not wait.
+    /// What the set has to report now.
     #[inline]
     pub(super) fn collect(&self, set: Fd, events: &mut [epoll_event]) -> Result<usize> {
         let entries = &mut *self.lock();
+        loop {
+            let result = Self::pass(entries, set, events);
+            if !std::mem::take(&mut entries.has_returned) || result != Ok(0) {
+                return result;
+            }
+            entries.asked = Asked::NEVER;
+        }
+    }
+
+    #[inline]
+    fn pass(entries: &mut Entries, set: Fd, events: &mut [epoll_event]) -> Result<usize> {
         let mut has_others = !entries.others.is_empty();
         for watch in &mut entries.watches {
             watch.correct(set);

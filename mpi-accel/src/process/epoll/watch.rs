@@ -63,6 +63,7 @@ impl Watch {
     /// Makes the kernel's entry wait for what it should.
     #[inline]
     pub(super) fn correct(&mut self, set: Fd) {
+        self.is_moved &= !matches!(&self.target, Target::Stream(stream) if stream.stays_on_tcp());
         let events = if self.is_moved { Events::NEWS | Events::EDGE } else { self.wanted };
         if self.installed != events {
             self.install(set, events);
@@ -97,7 +98,7 @@ impl Watch {
             Target::Set(set) => set.readiness(self.wanted),
             Target::Stream(stream) => {
                 let readiness = stream.readiness(self.wanted);
-                self.is_moved |= readiness.is_some();
+                self.is_moved = readiness.is_some();
                 readiness.unwrap_or_default()
             }
         };

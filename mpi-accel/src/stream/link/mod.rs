@@ -2,13 +2,18 @@
 //!
 //! Each direction moves when its writer learns of the agreement. The writer then publishes how many
 //! bytes it has sent over TCP: the reader takes those from the socket, and the rest from the ring.
-//! What follows them on the socket is wake-ups.
+//! What follows them on the socket is wake-ups, and whatever [overflows](overflow) the ring.
 //!
 //! Invariants:
 //! - The real socket is never shut down, since it must carry wake-ups both ways. So when it ends,
 //!   the peer has closed it or died.
 //! - The peer's endings are read before its ring, so the end of a stream never overtakes its bytes.
 //! - Once the slot has shown something impossible, its rings are not touched again.
+
+mod bells;
+mod direction;
+mod overflow;
+mod sealing;
 
 use std::io::{IoSlice, IoSliceMut};
 use std::net::{Shutdown, SocketAddr};
@@ -25,11 +30,15 @@ use super::bell::Sleepers;
 use super::ending::Ending;
 use super::handshake::Agreement;
 use crate::Events;
+use crate::interrupt::cancel;
 use crate::region::Lease;
-use crate::region::layout::{Control, Signs, Totals};
+use crate::region::layout::{Control, Side, Signs, Totals};
 use crate::sys::{Fd, Result};
 use crate::tally::Counts;
 use crate::x86_64::{MICROSECOND, Ticks};
+use direction::{Direction, Flags};
+pub(super) use overflow::Grace;
+use overflow::Stall;
 
 // The bits of `Signs::endings`.
 const WRITE_SHUT: u64 = 1;
@@ -43,7 +52,7 @@ const WILL_ABORT: u64 = 16;
 pub(crate) const LOOK_EVERY: u64 = 100 * MICROSECOND;
 
 const DAMAGED: &str = "its part of the region is damaged";
-const BYPASSED: &str = "the peer wrote to it by exec, stdio, io_uring or a passed descriptor";
+const BYPASSED: &str = "the peer wrote to it without the C library, as io_uring does";
 
 pub(super) struct Link {
     lease: Lease,
@@ -53,6 +62,11 @@ pub(super) struct Link {
     pub(super) peer_rank: Option<u32>,
     outgoing: ByteProducer<&'static [AtomicU64]>,
     incoming: ByteConsumer<&'static [AtomicU64]>,
+    outbound: Direction,
+    inbound: Direction,
+    stall: Option<Stall>,
+    /// The peer's wake-ups that have been taken from the socket.
+    bells_taken: u64,
     /// Over TCP and the rings together.
     total: Counts,
     /// What has gone through the rings and is not in any process's tally yet.
@@ -67,6 +81,8 @@ pub(super) struct Link {
     ending: Ending,
     peer_is_gone: bool,
     socket_has_ended: bool,
+    /// This end sealed the rings after the peer had finished, which the peer will not repeat on TCP.
+    has_sealed_after_end: bool,
     is_broken: bool,
     /// Found set only if a process was killed while it moved a cursor.
     is_copying: bool,
@@ -83,6 +99,8 @@ impl Link {
     ) -> Self {
         let (slot, side) = (lease.slot(), lease.side);
         let [outgoing, incoming] = [side, side.other()].map(|side| &slot.rings[side as usize][..]);
+        let direction =
+            |side: Side| Direction::new(&slot.control.signs[side as usize].direction, ticket);
         let link = Self {
             lease,
             control: &slot.control,
@@ -91,6 +109,10 @@ impl Link {
             peer_rank,
             outgoing: ByteProducer::new(outgoing).expect("the layout's rings are valid"),
             incoming: ByteConsumer::new(incoming).expect("the layout's rings are valid"),
+            outbound: direction(side),
+            inbound: direction(side.other()),
+            stall: None,
+            bells_taken: 0,
             total,
             uncounted: Counts::default(),
             sent_early: total.sent,
@@ -100,6 +122,7 @@ impl Link {
             ending: Ending::default(),
             peer_is_gone: false,
             socket_has_ended: false,
+            has_sealed_after_end: false,
             is_broken: false,
             is_copying: false,
             looked: Ticks::default(),
@@ -140,6 +163,8 @@ impl Link {
             return self.break_off(socket, DAMAGED);
         }
         let endings = self.peer_signs().endings.load(Acquire);
+        self.inbound.refresh();
+        self.outbound.refresh();
         if self.due_early.is_none() {
             self.due_early = self.peer_signs().moved_after.load(SeqCst).checked_sub(1);
         }
@@ -179,10 +204,11 @@ impl Link {
     #[cold]
     fn break_off(&mut self, socket: Fd, why: &str) {
         if !std::mem::replace(&mut self.is_broken, true) {
+            let _uncancellable = cancel::Disabled::new();
             offlane_report::tell(format_args!("the stream with {} is reset: {why}", self.peer));
             self.ending.fail(Errno::CONNRESET);
             self.announce(ABORTED);
-            let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
+            let _ = socket.shut_down(Shutdown::Both);
             self.socket_has_ended = true;
         }
     }
@@ -226,6 +252,12 @@ impl Link {
         }
     }
 
+    /// The bytes that the peer has sent and this end has not read. The count lags by an instant.
+    #[inline]
+    fn unread(&self) -> u64 {
+        self.peer_totals().sent.load(Acquire).saturating_sub(self.total.received)
+    }
+
     #[inline]
     fn look_if_due(&mut self, socket: Fd) {
         let now = Ticks::now();
@@ -239,15 +271,18 @@ impl Link {
     /// Takes in what the kernel has said of the socket.
     pub(super) fn hear(&mut self, socket: Fd, news: Events) {
         self.refresh(socket);
+        if self.is_returning() {
+            return;
+        }
         let ended = news.intersects(Events::PEER_DONE | Events::ALWAYS) && !self.socket_has_ended;
         // Reading would take the error away.
         let error = ended.then(|| sockopt::socket_error(socket).ok()?.err()).flatten();
         if news.intersects(Events::READABLE)
             && self.owed_by_tcp() == 0
             && !self.socket_has_ended
-            && !self.sleepers.clear(socket)
+            && self.sleepers.may_clear()
         {
-            self.break_off(socket, BYPASSED);
+            self.clear_bells(socket);
         }
         if ended {
             self.note_socket_end(error);
@@ -255,7 +290,7 @@ impl Link {
     }
 
     fn note_socket_end(&mut self, error: Option<Errno>) {
-        if std::mem::replace(&mut self.socket_has_ended, true) {
+        if self.is_returning() || std::mem::replace(&mut self.socket_has_ended, true) {
             return;
         }
         match error {
@@ -271,11 +306,24 @@ impl Link {
     /// Breaks off if the peer has sent more than the ring shows: its next record has been erased.
     pub(super) fn audit(&mut self, socket: Fd) {
         let missing = self.owed_by_tcp() == 0
-            && self.peer_totals().sent.load(Acquire) > self.total.received
+            && self.unread() > 0
             && self.with_rings(socket, |link| link.incoming.at_hand()) == 0;
-        if missing {
-            self.break_off(socket, DAMAGED);
+        if !missing || self.is_broken {
+            return;
         }
+        self.refresh(socket);
+        match self.inbound.overflows() {
+            _ if self.is_returning() => {}
+            false => self.break_off(socket, DAMAGED),
+            true if self.socket_has_ended && self.available(socket) == 0 => self.lose_bytes(),
+            true => {}
+        }
+    }
+
+    /// The socket has ended without bytes that the peer sent over it.
+    fn lose_bytes(&mut self) {
+        self.ending.fail(Errno::CONNRESET);
+        self.is_broken = true;
     }
 
     pub(super) fn has_ended_for_sending(&self) -> bool {
@@ -283,7 +331,13 @@ impl Link {
     }
 
     #[inline]
-    pub(super) fn send(&mut self, socket: Fd, parts: &[IoSlice], skip: usize) -> Result<usize> {
+    pub(super) fn send(
+        &mut self,
+        socket: Fd,
+        parts: &[IoSlice],
+        skip: usize,
+        grace: Grace,
+    ) -> Result<usize> {
         self.look_if_due(socket);
         self.ending.check_send()?;
         let length = parts.iter().map(|part| part.len()).sum::<usize>() - skip;
@@ -296,32 +350,41 @@ impl Link {
             self.announce(ABORTED);
             return Ok(length);
         }
+        let result = match if self.still_overflows() { 0 } else { self.put(socket, parts, skip) } {
+            0 => self.ending.check_send().and_then(|()| self.overflow(socket, parts, skip, grace)),
+            count => Ok(count),
+        };
+        self.stalls += u64::from(result != Ok(length));
+        result
+    }
+
+    /// Writes to the ring.
+    #[inline]
+    fn put(&mut self, socket: Fd, parts: &[IoSlice], skip: usize) -> usize {
         self.mark_copying(true);
         let count = self.with_rings(socket, |link| link.outgoing.write(parts, skip));
         self.total.sent += count as u64;
         self.uncounted.sent += count as u64;
         self.mark_copying(false);
-        self.stalls += u64::from(count < length);
         if count == 0 {
-            return self.ending.check_send().and(Err(Errno::AGAIN));
+            return 0;
         }
         self.totals().sent.store(self.total.sent, Release);
-        self.peer_signs().data.ring(&socket);
-        Ok(count)
+        self.ring(socket, &self.peer_signs().data);
+        // After the ring's fence, either this sees a seal or the sealer sees the new total.
+        self.outbound.refresh();
+        if self.outbound.is_sealed() { self.cut_at_seal(count) } else { count }
     }
 
-    /// Accounts for a read of the socket, and returns how many of its bytes were the stream's.
+    /// Accounts for a peek at the socket, and returns how many of its bytes were sent before the
+    /// move. Those are consumed, unless the program only peeks too.
     pub(super) fn absorb(&mut self, socket: Fd, read: Result<usize>, peek: bool) -> Result<usize> {
-        self.refresh(socket);
         let owed = self.owed_by_tcp();
         match read {
             Ok(count @ 1..) => {
                 // If the peer moved during the read, wake-ups may have come with it.
                 let count = count.min(owed);
-                if !peek && count > 0 {
-                    self.total.received += count as u64;
-                    self.totals().received.store(self.total.received, Release);
-                }
+                self.consume_from_socket(socket, if peek { 0 } else { count });
                 return Ok(count);
             }
             Err(Errno::AGAIN) if owed > 0 && !self.ending.read_shut => return read,
@@ -330,8 +393,7 @@ impl Link {
             Ok(0) | Err(_) => self.note_socket_end(read.err()),
         }
         if self.due_early.is_some() && owed > 0 {
-            self.ending.fail(Errno::CONNRESET);
-            self.is_broken = true;
+            self.lose_bytes();
         }
         self.due_early.get_or_insert(self.total.received);
         Ok(0)
@@ -356,11 +418,39 @@ impl Link {
                 count = self.take(socket, parts, skip, peek);
             }
         }
-        if early + count == 0 { self.ending.empty_read() } else { Ok(early + count) }
+        match early + count {
+            0 if self.is_returning() => Err(Errno::AGAIN),
+            0 if self.awaits_overflow() && !self.ending.read_shut => Err(Errno::AGAIN),
+            0 => self.ending.empty_read(),
+            count => Ok(count),
+        }
+    }
+
+    /// Reads from the ring, and then what has overflowed it.
+    #[inline]
+    fn take(&mut self, socket: Fd, parts: &mut [IoSliceMut], skip: usize, peek: bool) -> usize {
+        while !self.is_returning() {
+            let overflowed = self.inbound.overflows();
+            let count = self.take_from_ring(socket, parts, skip, peek);
+            if !overflowed || self.owed_by_tcp() > 0 || self.is_broken {
+                return count;
+            }
+            match self.take_overflow(socket, parts, skip + count, peek) {
+                None if count == 0 => {}
+                more => return count + more.unwrap_or(0),
+            }
+        }
+        0
     }
 
     #[inline]
-    fn take(&mut self, socket: Fd, parts: &mut [IoSliceMut], skip: usize, peek: bool) -> usize {
+    fn take_from_ring(
+        &mut self,
+        socket: Fd,
+        parts: &mut [IoSliceMut],
+        skip: usize,
+        peek: bool,
+    ) -> usize {
         if peek {
             return self.with_rings(socket, |link| link.incoming.peek(parts, skip));
         }
@@ -374,31 +464,35 @@ impl Link {
         self.mark_copying(false);
         if count > 0 {
             self.totals().received.store(self.total.received, Release);
-            self.peer_signs().room.ring(&socket);
+            self.ring(socket, &self.peer_signs().room);
         }
         count
     }
 
     /// The bytes that a read could take now.
     pub(super) fn available(&mut self, socket: Fd) -> usize {
-        let queued = |_| rustix::io::ioctl_fionread(socket).unwrap_or(0) as usize;
-        let queued = Some(self.owed_by_tcp()).filter(|&owed| owed > 0).map_or(0, queued);
+        let (version, overflowed) = (self.inbound.version(), self.inbound.overflows());
+        let queued = if self.owed_by_tcp() > 0 || overflowed { socket.queued() } else { 0 };
         self.refresh(socket);
         let owed = self.owed_by_tcp();
         if queued < owed || self.is_broken {
             return queued.min(owed);
         }
-        // The total lags behind the ring by an instant.
-        let announced = self.peer_totals().sent.load(Acquire).saturating_sub(self.total.received);
-        (announced as usize).max(owed + self.with_rings(socket, |link| link.incoming.at_hand()))
+        if self.inbound.overflows() {
+            let is_same = self.inbound.version() == version;
+            return self
+                .available_with_overflow(socket, if is_same { queued } else { socket.queued() });
+        }
+        (self.unread() as usize).max(owed + self.with_rings(socket, |link| link.incoming.at_hand()))
     }
 
     #[inline]
-    pub(super) fn readiness(&mut self, socket: Fd, wanted: Events) -> Readiness {
+    pub(super) fn readiness(&mut self, socket: Fd, wanted: Events, grace: Grace) -> Readiness {
         let mut readiness = Readiness::default();
         let mut in_flight = false;
         if wanted.intersects(Events::READABLE) {
-            let at_hand = if self.owed_by_tcp() > 0 || wanted.contains(Events::EDGE) {
+            let is_on_socket = self.owed_by_tcp() > 0 || self.inbound.overflows();
+            let at_hand = if is_on_socket || wanted.contains(Events::EDGE) {
                 self.available(socket)
             } else {
                 self.with_rings(socket, |link| link.incoming.at_hand())
@@ -408,16 +502,33 @@ impl Link {
             readiness.arrivals = self.total.received.wrapping_add(at_hand as u64);
         }
         if wanted.intersects(Events::WRITABLE) {
-            let roomy =
-                self.peer_is_gone || self.with_rings(socket, |link| link.outgoing.is_roomy());
+            let roomy = self.has_room(socket) || self.can_overflow(socket, grace);
             self.stalls += u64::from(!roomy);
             readiness.events |= Events::WRITABLE.when(roomy);
             readiness.stalls = self.stalls;
         }
-        let ending = self.ending.events() - Events::NEWS.when(in_flight && !self.ending.read_shut);
+        let mut ending = self.ending.events();
+        if !ending.is_empty() && !self.ending.read_shut {
+            ending -= Events::NEWS.when(in_flight);
+            let is_behind_overflow = self.awaits_overflow()
+                && !self.socket_has_ended
+                && (self.available(socket) as u64) < self.unread();
+            ending -= (Events::NEWS | Events::HUNG_UP).when(is_behind_overflow);
+        }
         readiness.ending = ending;
         readiness.events = (readiness.events | ending) & (wanted | Events::ALWAYS);
         readiness
+    }
+
+    #[inline]
+    fn has_room(&mut self, socket: Fd) -> bool {
+        self.peer_is_gone
+            || !self.still_overflows() && self.with_rings(socket, |link| link.outgoing.is_roomy())
+    }
+
+    /// Whether a sleeper must look again soon, since it may get no wake-up or may have to overflow.
+    pub(super) fn needs_naps(&mut self, socket: Fd, wanted: Events) -> bool {
+        self.still_overflows() || wanted.intersects(Events::WRITABLE) && !self.has_room(socket)
     }
 
     /// Asks to be woken for `wanted`. Returns what to wait for on the socket, if it can say any more.
@@ -433,7 +544,8 @@ impl Link {
             self.signs().room.arm();
         }
         // A wake-up cannot be seen behind bytes that the caller will not read.
-        let hidden = self.owed_by_tcp() > 0 && !wanted.intersects(Events::READABLE);
+        let hidden = (self.owed_by_tcp() > 0 || self.awaits_overflow())
+            && !wanted.intersects(Events::READABLE);
         Some(Events::PEER_DONE | Events::READABLE.when(!hidden))
     }
 
@@ -457,8 +569,10 @@ impl Link {
             return Err(Errno::NOTCONN);
         }
         self.announce(if reading { READ_SHUT } else { 0 } | if writing { WRITE_SHUT } else { 0 });
+        // If the peer has sealed the ring without seeing this, the socket is shut down instead.
         if writing {
-            self.peer_signs().data.ring(&socket);
+            self.outbound.set(Flags::SHUT, true);
+            self.ring(socket, &self.peer_signs().data);
         }
         Ok(())
     }
@@ -467,6 +581,9 @@ impl Link {
     pub(super) fn close(&mut self, socket: Fd, is_last: bool) {
         // An unread wake-up would make the kernel drop what it has yet to send.
         self.hear(socket, Events::NEWS.ask(socket));
+        if is_last {
+            self.clear_all_bells(socket);
+        }
         let aborts = sockopt::socket_linger(socket) == Ok(Some(Duration::ZERO));
         self.announce(if aborts { WILL_ABORT } else { 0 } | if is_last { CLOSED } else { 0 });
         // Having shut the socket down, a broken end may have lost its seat to another stream.

@@ -1,0 +1,134 @@
+//! Keeps the table true while the program closes, duplicates and is given descriptor numbers.
+//!
+//! Invariants:
+//! - A number that the C library hands out is new, whatever the table says of it.
+//! - A stream never uses a descriptor that was closed or replaced without notice, once that is known.
+
+use std::cell::Cell;
+use std::ops::RangeInclusive;
+use std::os::fd::RawFd;
+
+use super::table::{DUPLICATED, MAX_FDS, SETS, STDIO, STREAMS};
+use super::{inherit, is_owner, lock, stream};
+use crate::stream::{OnTcp, Stream};
+use crate::sys::Fd;
+
+thread_local! {
+    /// Set by a child of `vfork`, which shares this variable and the table with its parent's
+    /// thread, when it has closed a descriptor that is in the table.
+    static TABLE_IS_STALE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the table is right, for the caller, in saying that `fd` is `stream`.
+#[inline]
+pub(super) fn is_current(fd: Fd, stream: &Stream) -> bool {
+    if !TABLE_IS_STALE.get() {
+        return true;
+    }
+    TABLE_IS_STALE.set(!is_owner());
+    stream.is_at(fd)
+}
+
+/// Whether anything is known of `fd`. It takes no lock, and touches no thread-local variable.
+#[inline]
+pub fn is_known(fd: RawFd) -> bool {
+    STREAMS.has(fd) || SETS.has(fd) || DUPLICATED.has(fd) || STDIO.has(fd)
+}
+
+/// Whether `fd` is a stream, as far as the table knows. It takes no lock either.
+#[inline]
+pub fn is_stream(fd: RawFd) -> bool {
+    STREAMS.has(fd)
+}
+
+fn is_replaced(fd: RawFd) -> bool {
+    STREAMS.has(fd) && lock::read().stream(Fd(fd)).is_some_and(|stream| !stream.is_at(Fd(fd)))
+}
+
+/// Takes `fd` out of the table. If `is_gone`, the number no longer stands for what it did.
+fn forget(fd: RawFd, is_gone: impl FnOnce() -> bool) {
+    if !is_known(fd) {
+        return;
+    }
+    if !is_owner() {
+        return TABLE_IS_STALE.set(TABLE_IS_STALE.get() || STREAMS.has(fd));
+    }
+    DUPLICATED.set(fd, false);
+    STDIO.set(fd, false);
+    if STREAMS.has(fd) && is_gone() {
+        lock::read().sever(Fd(fd));
+    }
+    if STREAMS.has(fd) || SETS.has(fd) {
+        lock::remove(Fd(fd));
+    }
+}
+
+/// Takes a new descriptor, whose number may have been closed in a way that we did not see.
+pub fn opened(fd: RawFd) {
+    forget(fd, || true);
+}
+
+/// Takes a number that may just have been closed, replaced or handed out.
+pub fn recheck(fd: RawFd) {
+    if is_replaced(fd) {
+        opened(fd);
+    }
+}
+
+/// Takes note of whether a `FILE` has `fd`. stdio calls the kernel without passing us.
+pub fn note_stdio(fd: RawFd, has_file: bool) {
+    STDIO.set(fd, has_file);
+}
+
+/// To be called just before `fd` is closed.
+pub fn closing(fd: RawFd) {
+    forget(fd, || is_replaced(fd));
+}
+
+/// To be called just before all of `fds` are closed.
+pub fn closing_all(fds: RangeInclusive<u32>) {
+    if !is_owner() {
+        return TABLE_IS_STALE.set(true);
+    }
+    let known = lock::read().descriptors();
+    known.into_iter().filter(|fd| fds.contains(&(fd.0 as u32))).for_each(|fd| closing(fd.0));
+}
+
+/// To be called just before `fd` becomes a duplicate of another. A `FILE` keeps its number.
+pub fn replacing(fd: RawFd) {
+    let has_file = STDIO.has(fd);
+    closing(fd);
+    STDIO.set(fd, has_file);
+}
+
+/// Takes note that `copy` has become a second descriptor of what `original` is. Returns whether
+/// it is the standard input, and has bytes that only a read which passes us can get.
+pub fn duplicated(original: RawFd, copy: RawFd) -> bool {
+    recheck(original);
+    let (stream, has_file, is_owner) = (stream(original), STDIO.has(copy), is_owner());
+    opened(copy);
+    STDIO.set(copy, has_file);
+    let mut is_in_table = false;
+    if is_owner && !STREAMS.has(original) && !SETS.has(original) {
+        DUPLICATED.set(original, true);
+        DUPLICATED.set(copy, true);
+    } else if let Some(mut table) =
+        (is_owner && (copy as usize) < MAX_FDS).then(lock::write).flatten()
+    {
+        table.duplicate(Fd(original), Fd(copy));
+        is_in_table = true;
+    }
+    let Some(stream) = stream.filter(|_| !is_in_table || copy <= 2 || has_file) else {
+        return false;
+    };
+    match stream.return_to_tcp(Fd(copy)) {
+        on_tcp if on_tcp >= OnTcp::needed_as(copy) => false,
+        _ if is_in_table && copy <= 2 => copy == 0,
+        _ => {
+            replacing(copy);
+            inherit::explain(original);
+            inherit::disable(Fd(copy));
+            false
+        }
+    }
+}
