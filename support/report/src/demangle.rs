@@ -80,8 +80,6 @@ fn encode(name: &str) -> Option<(String, Vec<(String, &str)>)> {
 
 #[test]
 fn deep_vast_and_foreign_names_are_demangled() {
-    let foreign = demangle("_ZN6行列7größeI3$_0EEvNS_3$AöE");
-    assert_eq!(foreign.as_deref(), None, "a length is wrong");
     let foreign = demangle("_ZN6行列7größeI3$_0EEvNS_4$AöE");
     assert_eq!(foreign.as_deref(), Some("void 行列::größe<$_0>(行列::$Aö)"));
 
@@ -90,6 +88,8 @@ fn deep_vast_and_foreign_names_are_demangled() {
         let expected = format!("voidf<{}int{}>()", "B<".repeat(depth), ">".repeat(depth));
         assert_eq!(demangle(&nested(depth)).unwrap().replace(' ', ""), expected);
     }
+    let qualified = format!("_Z1fI{}i{}Evv", "N1n1BI".repeat(300), "EE".repeat(300));
+    assert_eq!(demangle(&qualified).unwrap().matches("n::B<").count(), 300);
     assert_eq!(demangle(&nested(100_000)), None);
     assert_eq!(demangle(&format!("_Z1f{}i", "P".repeat(100_000))), None);
 

@@ -43,3 +43,17 @@ impl<T> FileCache<T> {
         work(&kept.push_mut(entry).1)
     }
 }
+
+#[test]
+fn a_file_is_read_again_only_when_it_has_changed() {
+    IS_ENABLED.store(true, Relaxed);
+    let (cache, file, mut reads) = (FileCache::new(), tempfile::NamedTempFile::new().unwrap(), 0);
+    for text in ["first", "changed"] {
+        std::fs::write(&file, text).unwrap();
+        for _ in 0..3 {
+            let open = || std::fs::read_to_string(&file).inspect(|_| reads += 1).unwrap();
+            assert_eq!(cache.with(file.path(), open, String::clone), text);
+        }
+    }
+    assert_eq!(reads, 2);
+}

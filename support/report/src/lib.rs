@@ -1,4 +1,5 @@
 //! Turns the remains of a dead process into a report that a person can read, and tells them things.
+//! It also puts results in the files that they name.
 //!
 //! Symbolising runs in the survivor, on bytes that the dead process wrote, so any of them may
 //! be wrong. What cannot be understood is left out; nothing fails.

@@ -176,6 +176,18 @@ mod tests {
     }
 
     #[test]
+    fn a_finding_is_compared_with_few_lines_of_a_long_file_and_the_first_match_wins() {
+        let lines = String::from_iter((0..3000).map(|it| format!("race: src/a.hip:{it}\n")));
+        let all = Suppression::parse(&(lines + "race: fun*"), "f").unwrap();
+        let index = Index::new(&all);
+        assert!(index.by_word.values().all(|candidates| candidates.len() == 1));
+        for (line, expected) in [(7, 7), (5000, 3000)] {
+            let finding = race(&[("/w/src/a.hip", line)], &[("/w/src/a.hip", line + 1)]);
+            assert_eq!(index.first_match(&all, &finding), Some(expected));
+        }
+    }
+
+    #[test]
     fn files_are_read_as_people_write_them_or_refused_by_line() {
         for text in [
             "\u{feff}# known\r\n\r\n  RACE : \"relax\"  # benign\r\n",
