@@ -110,7 +110,7 @@ fn missing(environment: Strings) -> impl Iterator<Item = &'static CStr> + Clone 
         let name = entry.split_inclusive(|&byte| byte == b'=').next().unwrap_or(entry);
         RESTORED.iter().any(|it| name.starts_with(it))
             && name.strip_suffix(b"=") != Some(DEVICE.as_bytes())
-            && !environment.iter().any(|it| it.to_bytes().starts_with(name))
+            && environment.starting_with(name).next().is_none()
     };
     // The dynamic linker reads a second `LD_AUDIT` as well as the first.
     let audit = process.filter(|_| !is_audited).map(|it| &*it.audit);
@@ -132,7 +132,7 @@ unsafe fn call_restoring(original: usize, arguments: [usize; 6], position: usize
         arguments[position] = list.0 as usize;
         call(original, arguments)
     };
-    let entries = environment.iter().chain(added.clone());
+    let entries = environment.pointers().chain(added.clone().map(CStr::as_ptr));
     match added.count() {
         0 => start(environment),
         _ if entries.clone().count() < 256 => on_stack::<256>(entries, start),
@@ -143,12 +143,12 @@ unsafe fn call_restoring(original: usize, arguments: [usize; 6], position: usize
 
 /// Lends `work` a list of fewer than `ROOM` entries. Only calls that need the room take it from the stack.
 #[inline(never)]
-fn on_stack<'a, const ROOM: usize>(
-    entries: impl Iterator<Item = &'a CStr>,
+fn on_stack<const ROOM: usize>(
+    entries: impl Iterator<Item = *const c_char>,
     work: impl FnOnce(Strings) -> usize,
 ) -> usize {
     let mut list = [null::<c_char>(); ROOM];
-    list[..ROOM - 1].iter_mut().zip(entries).for_each(|(slot, entry)| *slot = entry.as_ptr());
+    list[..ROOM - 1].iter_mut().zip(entries).for_each(|(slot, entry)| *slot = entry);
     work(Strings(list.as_ptr()))
 }
 
@@ -207,7 +207,7 @@ unsafe extern "C" fn execvp(name: usize, arguments: Strings) -> c_int {
 unsafe extern "C" fn execv_with_environment_after(path: usize, arguments: Strings) -> c_int {
     // SAFETY: a caller of `execle` passes the environment after the null that ends the arguments.
     unsafe {
-        let environment = *arguments.0.add(arguments.iter().count() + 1).cast::<Strings>();
+        let environment = *arguments.0.add(arguments.pointers().count() + 1).cast::<Strings>();
         exec(Execve, path, arguments, environment)
     }
 }

@@ -13,6 +13,7 @@ const CODE_OBJECT_MAGIC: &[u8] = b"\x7fELF\x02\x01\x01\x40";
 pub(crate) struct Images {
     for_gpu: bool,
     for_host: bool,
+    is_host_first: bool,
 }
 
 impl Images {
@@ -32,6 +33,11 @@ impl Images {
         self.for_host && !self.for_gpu
     }
 
+    /// LLVM's library numbers its devices in the order of the images, so then its default is the host.
+    pub(crate) fn start_with_host(self) -> bool {
+        self.is_host_first
+    }
+
     /// Their section has no name in memory, so they are found by their magic, which is aligned.
     fn add_from(&mut self, data: &[u8]) {
         let mut offset = data.as_ptr().align_offset(8);
@@ -42,6 +48,7 @@ impl Images {
                 let is_for_gpu = contains(header, b"-amdhsa");
                 self.for_gpu |= is_for_gpu;
                 self.for_host |= !is_for_gpu && contains(header, b"x86_64-");
+                self.is_host_first |= self.for_host && !self.for_gpu;
             }
             offset += size.next_multiple_of(8);
         }

@@ -18,10 +18,11 @@ const AT_PHDR: usize = 3;
 const AT_PHNUM: usize = 5;
 
 /// The beginnings of the other variables that this library needs later.
-const KEPT: [&str; 4] = [
+const KEPT: [&str; 5] = [
     "OFFLANE_",
     "LD_LIBRARY_PATH=",
     "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=",
+    "OMP_DEFAULT_DEVICE=",
     "OMP_TARGET_OFFLOAD=",
 ];
 
@@ -53,17 +54,28 @@ pub(crate) struct Process {
 }
 
 impl Strings {
-    pub(crate) fn iter<'a>(self) -> impl Iterator<Item = &'a CStr> + Clone {
+    /// It does not measure the strings, which would be most of this library's cost to a process.
+    pub(crate) fn pointers(self) -> impl Iterator<Item = *const c_char> + Clone {
         // SAFETY: the list is valid up to its null, at which this stops.
-        (0..).map_while(move |index| unsafe {
-            let string = *self.0.wrapping_add(index).as_ref()?;
-            (!string.is_null()).then(|| CStr::from_ptr(string))
+        let pointer = move |index| unsafe { self.0.wrapping_add(index).as_ref() }.copied();
+        (0..).map_while(pointer).take_while(|it| !it.is_null())
+    }
+
+    pub(crate) fn starting_with<'a>(self, start: &[u8]) -> impl Iterator<Item = &'a CStr> + Clone {
+        // SAFETY: each is a string. `start` has no zero, so the comparison stops at that of the string.
+        self.pointers().filter_map(move |string| unsafe {
+            let is_same = |(index, &byte)| *string.cast::<u8>().add(index) == byte;
+            start.iter().enumerate().all(is_same).then(|| CStr::from_ptr(string))
         })
+    }
+
+    pub(crate) fn iter<'a>(self) -> impl Iterator<Item = &'a CStr> + Clone {
+        self.starting_with(b"")
     }
 
     /// Each value that this environment has for `name`.
     pub(crate) fn values<'a>(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.iter().filter_map(move |entry| value_of(entry, name))
+        self.starting_with(name.as_bytes()).filter_map(move |entry| value_of(entry, name))
     }
 
     /// The entry of `LD_AUDIT` in this environment that is this library.
@@ -91,17 +103,16 @@ impl Process {
         let Some(library) = environment.audit_library() else { return };
         let Ok(audit) = CString::new([AUDIT.as_bytes(), b"=", library].concat()) else { return };
         let Some(lib) = lib_of(library) else { return };
-        let is_kept =
-            |entry: &&CStr| KEPT.iter().any(|it| entry.to_bytes().starts_with(it.as_ref()));
+        let kept = KEPT.iter().flat_map(|start| environment.starting_with(start.as_bytes()));
         let vector =
-            environment.0.wrapping_add(environment.iter().count() + 1).cast::<[usize; 2]>();
+            environment.0.wrapping_add(environment.pointers().count() + 1).cast::<[usize; 2]>();
         // SAFETY: the auxiliary vector follows the environment, and its last key is zero.
         let vector = (0..).map(|index| unsafe { *vector.add(index) }).take_while(|it| it[0] != 0);
         let auxiliary = |key| vector.clone().find(|it| it[0] == key).map_or(0, |it| it[1]);
         let process = Self {
             lib: lib.into(),
             audit,
-            variables: environment.iter().filter(is_kept).map(Into::into).collect(),
+            variables: kept.map(Into::into).collect(),
             notes: environment.values(NOTES).find_map(|path| CString::new(path).ok()),
             arguments,
             first_environment: environment,

@@ -19,14 +19,14 @@ pub(crate) const HSA: &[u8] = b"gpu/libhsa-runtime64.so.1";
 /// The library to which each of our `libomptarget`s leads.
 pub(crate) const OPENMP: &[u8] = b"libofflane-openmp.so.0";
 
-/// Ours, under `lib`. Each stands in for every library whose name has the same stem.
-const REPLACEMENTS: [&[u8]; 6] = [
-    HSA,
-    b"libatmi_runtime.so.0",
-    b"libcoi_device.so.0",
-    b"libcoi_host.so.0",
-    b"libmyo-client.so.0",
-    b"libmyo-service.so.0",
+/// The stem of each name that we answer to, with our library under `lib`.
+const REPLACEMENTS: [(&[u8], &[u8]); 6] = [
+    (b"libhsa-runtime64", HSA),
+    (b"libatmi_runtime", b"libatmi_runtime.so.0"),
+    (b"libcoi_device", b"libcoi_device.so.0"),
+    (b"libcoi_host", b"libcoi_host.so.0"),
+    (b"libmyo-client", b"libmyo-client.so.0"),
+    (b"libmyo-service", b"libmyo-service.so.0"),
 ];
 
 /// Whether the search that is under way is for LLVM's `libomptarget`.
@@ -67,11 +67,9 @@ fn replacement(process: &Process, name: &[u8]) -> Option<Vec<u8>> {
     // Python's wheels add a hash to the names of the libraries that they bundle.
     let is_hash =
         |it: &[u8]| it.len() == 9 && it[0] == b'-' && it[1..].iter().all(u8::is_ascii_hexdigit);
-    let is_wanted = |ours: &&[u8]| {
-        let rest = stem(file_name(ours)).and_then(|ours| wanted.strip_prefix(ours));
-        rest.is_some_and(|rest| rest.is_empty() || is_hash(rest))
-    };
-    REPLACEMENTS.into_iter().find(is_wanted).map(|ours| process.in_lib(&[ours]))
+    let is_wanted = |stem| wanted.strip_prefix(stem).is_some_and(|it| it.is_empty() || is_hash(it));
+    let (_, ours) = REPLACEMENTS.into_iter().find(|&(stem, _)| is_wanted(stem))?;
+    Some(process.in_lib(&[ours]))
 }
 
 /// Our library for `name`, if that is the one for this process and we answer to that release.
@@ -87,8 +85,11 @@ fn offloads_to_gpu(process: &Process, requester: Object) -> bool {
         return false;
     }
     let images = Vec::from_iter(requester.all().map(Images::of));
+    let names_device = !process.variable("OMP_DEFAULT_DEVICE").is_empty();
+    let stays_on_host =
+        |it: &Images| it.are_only_for_host() || it.start_with_host() && !names_device;
     images.iter().any(|it| it.are_only_for_gpu())
-        || process.prefers_gpu() && !images.iter().any(|it| it.are_only_for_host())
+        || process.prefers_gpu() && !images.iter().any(stays_on_host)
 }
 
 /// Whether `object` is in one of our devices, whose program has that interface in itself.

@@ -18,8 +18,10 @@ fn programs() -> Client {
         $host overrun.o -o plain
         $host overrun.o -o rpath -Wl,--disable-new-dtags,-rpath,/usr/lib/llvm-19/lib
         $host overrun.o -o host.so -shared -Wl,--enable-new-dtags,-rpath,/usr/lib/llvm-19/lib
-        clang-19 -O2 -fopenmp --offload-arch=gfx906 -fPIC -shared -DLAST=99 "$S/overrun.c" -o gpu.so \
-            --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
+        bitcode=--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
+        clang-19 -O2 -fopenmp --offload-arch=gfx906 $bitcode -fPIC -shared -DLAST=99 "$S/overrun.c" -o gpu.so
+        $host,amdgcn-amd-amdhsa -Xopenmp-target=amdgcn-amd-amdhsa -march=gfx906 $bitcode \
+            -DLAST=100 "$S/overrun.c" -o both
         gcc -fopenmp -foffload=disable -DLAST=99 "$S/overrun.c" -o gcc
         cc "$S/opener.c" -o opener
         cp /usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1 renamed.so"#,
@@ -47,6 +49,7 @@ fn every_test_of_a_mixed_suite_is_checked_however_it_finds_its_runtime() {
         "env -i ./rpath cleared",
         "env -u LD_AUDIT ./rpath unset",
         "./opener ./host.so",
+        "./both both",
     ];
     let sound = [
         format!("env -i {} symbols", path(&hip::kernels("-O2"))),
@@ -69,7 +72,7 @@ fn every_test_of_a_mixed_suite_is_checked_however_it_finds_its_runtime() {
         let checked = programs.check(&[], &words);
         assert_eq!(last_words(&checked.findings), expected.into(), "{}", checked.printed);
         assert!(checked.unchecked.is_empty(), "{}", checked.said);
-        assert_contains(&checked.printed, &["7 tests failed out of 11", "last 1000, on the GPU"]);
+        assert_contains(&checked.printed, &["8 tests failed out of 12", "last 1000, on the GPU"]);
         assert_eq!(checked.printed.matches("on the GPU").count(), 2);
     }
 }
@@ -80,6 +83,13 @@ fn the_option_decides_for_a_process_that_opens_libomptarget_before_its_own_code(
     let checked = programs().check(&[], &[&opened[..], &["./host.so"]].concat());
     assert_eq!(checked.findings.len(), 1, "{}", checked.said);
     programs().check(&[], &[&["--gpu"], &opened[..], &["./gpu.so"]].concat()).assert_silent();
+}
+
+#[test]
+fn a_program_with_both_kinds_of_code_gets_the_device_of_llvms_that_it_names() {
+    let check = |device| programs().check(&[("OMP_DEFAULT_DEVICE", device)], &["./both"]);
+    assert_contains(check("4").said, &["an access outside its allocation"]);
+    assert_contains(check("0").said, &["unchecked: LLVM's own libomptarget runs"]);
 }
 
 #[test]
