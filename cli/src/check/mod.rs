@@ -20,7 +20,8 @@ use crate::launch::{self, Launch};
 use crate::run::{RecordingOptions, settle};
 
 /// A client's own pool rounds sizes up and reuses what was freed. A user's value is left alone.
-const NO_POOLS: [(&str, &str); 1] = [("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0")];
+const NO_POOLS: [(&str, &str); 2] =
+    [("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"), ("DEBUG_HIP_MEM_POOL_VMHEAP", "0")];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

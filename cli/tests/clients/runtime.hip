@@ -267,6 +267,13 @@ void cycle_counter() {
     CHECK(before[1] - after[0] <= between && between <= after[1] - before[0]);
 }
 
+void array() {
+    hipChannelFormatDesc format = hipCreateChannelDesc<float>();
+    hipArray_t array;
+    CHECK(hipMallocArray(&array, &format, 8, 8) != hipSuccess);
+    (void)hipGetLastError();
+}
+
 void overrun() {
     Array<int> values(COUNT);
     append(values.data + 1, 1);
@@ -277,5 +284,5 @@ int main(int, char **arguments) {
     return run(arguments, {CASE(streams_and_events), CASE(fills_and_copies), CASE(pitched_copies), CASE(managed_memory),
                            CASE(pinned_memory), CASE(registered_memory), CASE(heap), CASE(module), CASE(library),
                            CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(managed_overrun), CASE(guest),
-                           CASE(shared_with_a_process), CASE(overrun)});
+                           CASE(shared_with_a_process), CASE(array), CASE(overrun)});
 }

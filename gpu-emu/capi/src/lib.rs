@@ -45,9 +45,7 @@ macro_rules! refuse {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name() -> hsa_status_t {
-            static TOLD: Once = Once::new();
-            let message = concat!(stringify!($name), " is not supported by the emulated GPU");
-            TOLD.call_once(|| offlane_report::tell(message));
+            offlane_gpu_runtime::tell_unsupported(stringify!($name));
             HSA_STATUS_ERROR
         }
     )*};

@@ -42,7 +42,7 @@ pub(crate) fn after_callbacks<T>(value: T) -> T {
 
 #[cold]
 fn wait_for_callbacks() {
-    let Ok(runtime) = Process::current().runtime() else { return };
+    let Some(runtime) = Process::current().runtime_if_unlocked() else { return };
     let start = Instant::now();
     while !events::is_this_thread() && runtime.services.events.has_due_calls() {
         if start.elapsed() > PATIENCE {

@@ -36,6 +36,9 @@ mod slab;
 mod status;
 mod threads;
 mod topology;
+mod unsupported;
+
+pub use unsupported::tell_unsupported;
 
 /// The runtime's functions. One that it does not support fails, and says so once on standard error.
 pub fn api() -> &'static hsa_sys::Api {

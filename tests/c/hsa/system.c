@@ -126,6 +126,7 @@ CASE(an_unsupported_function_fails_and_says_so_once) {
     start();
     for (int round = 0; round < 3; round++) {
         EQUAL(hsa_ext_image_destroy(gpu, (hsa_ext_image_t){1}), HSA_STATUS_ERROR);
+        EQUAL(hsa_ext_sampler_destroy(gpu, (hsa_ext_sampler_t){1}), HSA_STATUS_ERROR);
         EQUAL(hsa_ext_program_destroy((hsa_ext_program_t){1}), HSA_STATUS_ERROR);
     }
 }

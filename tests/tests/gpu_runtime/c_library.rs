@@ -57,7 +57,7 @@ cases! {
     a_gpu_lists_its_own_instruction_set_and_then_its_generic_one,
     what_hip_7_asks_for_is_answered,
     an_unsupported_function_fails_and_says_so_once
-        "hsa_ext_image_destroy is not supported" "hsa_ext_program_destroy is not supported",
+        "images or samplers, so hsa_ext_image_destroy fails" "does not support compiling HSAIL",
     null_and_confused_arguments_are_refused "cannot have 100 packets",
     a_callback_cannot_block_a_shut_down "a callback cannot call hsa_init",
     the_process_may_exit_while_a_kernel_runs,

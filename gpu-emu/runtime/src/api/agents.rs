@@ -34,11 +34,31 @@ const NAME: usize = 64;
 const CACHES: [u32; 4] = [16 << 10, 4 << 20, 0, 0];
 const FIRST_CACHE: u64 = 0xcac8_0000;
 
-/// The attributes of the image extension, and the 32-bit words that AMD's runtime writes for each.
+/// The attributes of the image extension, as the 32-bit words that AMD's runtime writes for each.
+///
+/// No image can be made. But given limits of zero, HIP would refuse one without calling us, and its
+/// user would not be told why. HIP also allocates no pitched memory on a GPU without images.
 const FIRST_IMAGE_LIMIT: hsa_agent_info_t = 0x3000;
 const LAST_IMAGE_LIMIT: hsa_agent_info_t = 0x300b;
-const IMAGE_LIMIT_WORDS: [usize; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 1, 1, 1, 1];
-const WRITABLE_IMAGES: hsa_agent_info_t = 0x300a;
+const IMAGE_LIMITS: [&[u32]; 12] = {
+    const SIDE: u32 = 16384;
+    const LAYERS: u32 = 8192;
+    const PLANE: &[u32] = &[SIDE; 2];
+    [
+        &[SIDE],
+        &[SIDE],
+        &[1 << 27],
+        PLANE,
+        PLANE,
+        PLANE,
+        PLANE,
+        &[SIDE, SIDE, LAYERS],
+        &[LAYERS],
+        &[128],
+        &[64],
+        &[16],
+    ]
+};
 
 fn iterate(runtime: &Runtime, visitor: Visitor<hsa_agent_t>, data: Data) -> Result {
     visit(visitor, data, runtime.topology.agents.iter().map(|agent| agent.handle))
@@ -100,15 +120,13 @@ fn get_info(
         }
         HSA_AGENT_INFO_EXTENSIONS => {
             let mut bits = system::extension_bits();
-            // Without this bit, HIP has no alignment for `hipMallocPitch`. There is room for no image.
+            // Without this bit, HIP has no alignment for `hipMallocPitch`.
             bits[0] |= u8::from(is_gpu) << HSA_EXTENSION_IMAGES;
             value.answer(bits)
         }
-        // Nor does HIP 5.2 allocate pitched memory unless this is positive.
-        WRITABLE_IMAGES => if_gpu(1),
         FIRST_IMAGE_LIMIT..=LAST_IMAGE_LIMIT => {
-            let words = IMAGE_LIMIT_WORDS[(attribute - FIRST_IMAGE_LIMIT) as usize];
-            value.cast().put_all(std::iter::repeat_n(0_u32, words))
+            let words = IMAGE_LIMITS[(attribute - FIRST_IMAGE_LIMIT) as usize];
+            value.cast().put_all(words.iter().map(|&word| if is_gpu { word } else { 0 }))
         }
         HSA_AGENT_INFO_VERSION_MAJOR => value.answer(system::VERSION[0]),
         HSA_AGENT_INFO_VERSION_MINOR => value.answer(system::VERSION[1]),

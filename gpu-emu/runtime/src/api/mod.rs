@@ -23,8 +23,6 @@ mod virtual_memory;
 
 use hsa_sys::{Api, Missing};
 
-use crate::status::tell_once;
-
 macro_rules! enter {
     ($($name:ident: $function:expr,)*) => {
         pub(super) const fn enter(api: &mut hsa_sys::Api) {
@@ -57,6 +55,6 @@ struct Unsupported;
 
 impl Missing for Unsupported {
     fn called(function: &'static str) {
-        tell_once(function, format_args!("{function} is not supported by the emulated GPU"));
+        crate::tell_unsupported(function);
     }
 }

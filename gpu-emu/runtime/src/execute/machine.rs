@@ -207,7 +207,8 @@ unsafe impl Machine for Reach {
                 Some(span(range, it.is_writable(self.writes_constants)))
             }
             _ if self.reaches_host && address & MIRROR == 0 => {
-                self.host_span(address).inspect(|_| self.has_reached_host = true)
+                let is_checked = allocation.as_ref().is_some_and(|it| it.is_checked());
+                self.host_span(address).inspect(|_| self.has_reached_host |= !is_checked)
             }
             Some((range, _)) => {
                 let (mapped, mirror) = (self.host_span(address & !MIRROR)?, address & MIRROR);

@@ -109,6 +109,10 @@ impl Allocation {
         self.pages.is_some()
     }
 
+    pub(crate) fn is_checked(&self) -> bool {
+        self.checker.is_some()
+    }
+
     /// Whether a kernel may write it, if that kernel `writes_constants`.
     pub(crate) fn is_writable(&self, writes_constants: bool) -> bool {
         match &self.role {

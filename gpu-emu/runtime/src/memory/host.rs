@@ -1,55 +1,39 @@
-//! The client's own memory: the parts that it has locked for the GPUs, and what is mapped at all.
+//! Asking Linux what the client has mapped.
 
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
-use std::sync::Arc;
 
 use offlane_isa::Span;
+use rustix::io::Errno;
+use rustix::ioctl::{Opcode, Updater, ioctl, opcode};
 use rustix::mm::{Advice, MsyncFlags, madvise, msync};
 
-use super::Allocation;
 use super::pages::pointer;
 
-/// Locked ranges, which may overlap and repeat.
+/// Linux's `struct procmap_query`.
+#[repr(C)]
 #[derive(Default)]
-pub(super) struct Locks {
-    /// By the number of bits in their size, so that a search can tell how far back to look.
-    by_magnitude: BTreeMap<u32, BTreeMap<(u64, u64), Arc<Allocation>>>,
-    made: u64,
+struct Query {
+    size: u64,
+    flags: u64,
+    address: u64,
+    start: u64,
+    end: u64,
+    rights: u64,
+    /// The page size, and the offset, inode and device of the file.
+    _file: [u64; 4],
+    name_size: u32,
+    _build_id_size: u32,
+    name: u64,
+    _build_id: u64,
 }
 
-impl Locks {
-    pub(super) fn insert(&mut self, lock: Allocation) {
-        self.made += 1;
-        let peers = self.by_magnitude.entry((lock.end - lock.start).ilog2() + 1).or_default();
-        peers.insert((lock.start, self.made), Arc::new(lock));
-    }
-
-    /// Removes the latest of those that start at `start`.
-    pub(super) fn remove(&mut self, start: u64) -> Option<Arc<Allocation>> {
-        let latest = self.by_magnitude.values_mut().filter_map(|peers| {
-            Some((*peers.range((start, 0)..=(start, u64::MAX)).next_back()?.0, peers))
-        });
-        let (key, peers) = latest.max_by_key(|(key, _)| *key)?;
-        peers.remove(&key)
-    }
-
-    /// Of those that hold `address`, the one that reaches furthest.
-    pub(super) fn holding(&self, address: u64) -> Option<&Arc<Allocation>> {
-        let near = self.by_magnitude.iter().flat_map(|(&bits, peers)| {
-            peers.range((address.saturating_sub(1 << bits), 0)..=(address, u64::MAX))
-        });
-        near.map(|(_, lock)| lock).filter(|lock| address < lock.end).max_by_key(|lock| lock.end)
-    }
-
-    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Allocation>> {
-        self.by_magnitude.values().flat_map(BTreeMap::values)
-    }
-}
+const PROCMAP_QUERY: Opcode = opcode::read_write::<Query>(b'f', 17);
+const READABLE: u64 = 1;
+const WRITABLE: u64 = 2;
 
 /// Whether all these pages are mapped, with any rights.
 pub(super) fn is_mapped(pages: Range<u64>) -> bool {
@@ -73,7 +57,52 @@ pub(super) fn touch(address: u64) {
 
 /// The readable mappings at and next to `address` that have the same rights, as of now.
 pub(super) fn mapped(address: u64) -> Option<Span> {
-    let lines = BufReader::new(File::open("/proc/self/maps").ok()?).split(b'\n');
+    let maps = File::open("/proc/self/maps").ok()?;
+    query_run(&maps, address).unwrap_or_else(|_| read_run(maps, address))
+}
+
+/// Fails before Linux 6.11. Each dispatch asks, and reading all the mappings takes longer than many kernels.
+fn query_run(maps: &File, address: u64) -> io::Result<Option<Span>> {
+    let Some(mut run) = query(maps, address)? else { return Ok(None) };
+    let writable = run.writable;
+    let neighbour =
+        |address| query(maps, address).map(|it| it.filter(|it| it.writable == writable));
+    while let Some(below) = neighbour(run.start.wrapping_sub(1))? {
+        run.start = below.start;
+    }
+    while let Some(above) = neighbour(run.end)? {
+        run.end = above.end;
+    }
+    Ok(Some(run))
+}
+
+/// The one readable mapping at `address`.
+fn query(maps: &File, address: u64) -> io::Result<Option<Span>> {
+    let mut name = [0_u8; libc::PATH_MAX as usize];
+    let mut query = Query {
+        size: size_of::<Query>() as u64,
+        flags: READABLE,
+        address,
+        name_size: name.len() as u32,
+        name: name.as_mut_ptr().expose_provenance() as u64,
+        ..Query::default()
+    };
+    // SAFETY: the structure is the one of this request, and its name has the room that it says.
+    match unsafe { ioctl(maps, Updater::<PROCMAP_QUERY, Query>::new(&mut query)) } {
+        Err(Errno::NOENT) => return Ok(None),
+        result => result?,
+    }
+    let Query { start, end, rights, .. } = query;
+    Ok((!is_clock(&name)).then_some(Span { start, end, writable: rights & WRITABLE != 0 }))
+}
+
+/// Some of the kernel's clock pages are listed as readable, and are not.
+fn is_clock(name: &[u8]) -> bool {
+    name.starts_with(b"[vvar")
+}
+
+fn read_run(maps: File, address: u64) -> Option<Span> {
+    let lines = BufReader::new(maps).split(b'\n');
     let mut run: Option<Span> = None;
     for span in lines.map_while(Result::ok).filter_map(|line| parse(&line)) {
         match &mut run {
@@ -91,8 +120,7 @@ fn parse(line: &[u8]) -> Option<Span> {
     let mut fields = line.split(|&byte| byte == b' ');
     let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
     let rights = fields.next()?;
-    // Some of the kernel's clock pages are listed as readable, and are not.
-    let is_readable = rights.starts_with(b"r") && !fields.next_back()?.starts_with(b"[vvar");
+    let is_readable = rights.starts_with(b"r") && !is_clock(fields.next_back()?);
     let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
     is_readable.then_some(Span { start, end, writable: rights.starts_with(b"rw") })
 }
@@ -101,7 +129,18 @@ fn parse(line: &[u8]) -> Option<Span> {
 fn mappings_are_found_with_their_rights() {
     static CONSTANT: u8 = 1;
     let variable = Box::new(0_u8);
-    let writable = |byte: &u8| mapped(std::ptr::from_ref(byte).addr() as u64).map(|it| it.writable);
-    assert_eq!([writable(&CONSTANT), writable(&variable)], [Some(false), Some(true)]);
-    assert!(mapped(8).is_none() && mapped(u64::MAX).is_none());
+    // Old kernels have only the second way.
+    let ways: [fn(u64) -> _; 2] =
+        [mapped, |address| read_run(File::open("/proc/self/maps").unwrap(), address)];
+    let [constant, variable] =
+        [&CONSTANT, &*variable].map(|it| std::ptr::from_ref(it).addr() as u64);
+    for find in ways {
+        let writable = |address| find(address).map(|it| it.writable);
+        assert_eq!(
+            [constant, variable, 8, u64::MAX].map(writable),
+            [Some(false), Some(true), None, None]
+        );
+    }
+    let [first, second] = ways.map(|find| find(constant).map(|it| it.start..it.end));
+    assert_eq!(first, second);
 }

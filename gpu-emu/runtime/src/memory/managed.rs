@@ -93,9 +93,8 @@ impl Memory {
         } else if old.is_none_or(|it| bytes.end > it.start + it.size) {
             // An access may cross from one range of advice to the next.
             let near = overlapping(&table.managed, pages.start - 1..pages.end + 1);
-            let joined = near.filter(|it| {
-                it.checker.is_none() || (it.start < pages.end && pages.start < it.end)
-            });
+            let joined = near
+                .filter(|it| !it.is_checked() || (it.start < pages.end && pages.start < it.end));
             let all =
                 joined.fold(pages.clone(), |all, it| all.start.min(it.start)..all.end.max(it.end));
             self.cut_managed(&mut table, all.clone());
@@ -112,7 +111,7 @@ impl Memory {
 
     /// The client has locked `bytes`, which suggests that they are not managed memory any more.
     pub(super) fn stop_checking_managed(&self, table: &mut Table, bytes: Range<u64>) {
-        let checked = overlapping(&table.managed, bytes).filter(|it| it.checker.is_some());
+        let checked = overlapping(&table.managed, bytes).filter(|it| it.is_checked());
         for range in Vec::from_iter(checked.map(|it| it.start..it.end)) {
             self.cut_managed(table, range.clone());
             insert_unchecked(table, range);

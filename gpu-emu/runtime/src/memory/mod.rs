@@ -9,6 +9,7 @@ mod allocation;
 mod file;
 mod host;
 mod ipc;
+mod locks;
 mod managed;
 mod pages;
 mod retained;
@@ -62,7 +63,7 @@ pub(crate) struct Memory {
 #[derive(Default)]
 struct Table {
     owned: Ranges,
-    locks: host::Locks,
+    locks: locks::Locks,
     retained: retained::Retained,
     /// The client's own memory that it has opened to the GPUs, and may have unmapped since.
     managed: Ranges,

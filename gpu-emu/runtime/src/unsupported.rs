@@ -1,0 +1,26 @@
+//! Saying, once for each feature, that the emulated GPU lacks it.
+
+use crate::status::tell_once;
+
+/// A part of the names of each feature's functions, and what its users call the feature.
+const FEATURES: [(&[&str], &str); 8] = [
+    (&["_image_", "_sampler_"], "arrays, textures, surfaces, images or samplers"),
+    (&["_interop_"], "memory shared with OpenGL or Vulkan"),
+    (&["_dmabuf"], "exporting memory as a dma-buf"),
+    (&["_ipc_signal_"], "HSA signals shared between processes"),
+    (&["_ais_"], "direct transfers between files and GPU memory"),
+    (&["_spm_"], "performance counters"),
+    (&["_pcs_"], "PC sampling"),
+    (&["_ext_program_"], "compiling HSAIL"),
+];
+
+/// Tells the user why a call of the HSA function with this name is about to fail.
+pub fn tell_unsupported(function: &'static str) {
+    match FEATURES.iter().find(|(parts, _)| parts.iter().any(|part| function.contains(part))) {
+        Some((_, feature)) => tell_once(
+            feature,
+            format_args!("the emulated GPU does not support {feature}, so {function} fails"),
+        ),
+        None => tell_once(function, format_args!("the emulated GPU does not support {function}")),
+    }
+}
