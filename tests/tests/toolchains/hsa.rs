@@ -36,7 +36,8 @@ OPAQUE(hsa_amd_image_descriptor_t)
 #define SAME(c, ...) static_assert(std::is_same_v<Shape<decltype(c)>, __VA_ARGS__>, #c);
 ";
 
-/// Guards what only newer headers declare. `CPATH` can name those of ROCm 7.2.
+/// Guards what only newer headers declare. `CPATH` can name the `hsa*.h` of ROCm 7.2, beside Debian's
+/// `amd_hsa_*.h`, since the reserved fields of a queue have changed.
 const IF_ROCM_7: &str = "#if HSA_AMD_INTERFACE_VERSION_MINOR >= 15";
 
 /// The C spelling of a field.
