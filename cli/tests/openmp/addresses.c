@@ -1,6 +1,8 @@
 // Kernels and hosts that reach for memory that is not theirs.
 
 #include <assert.h>
+#include <fcntl.h>
+#include <unistd.h>
 #include <pthread.h>
 
 #include "mistakes.h"
@@ -261,6 +263,29 @@ static void failed_assertion(void) {
     assert(count > 0); //! crash
 }
 
+static void trap_in_a_team(void) {
+    int *values = filled(N, fixed);
+#pragma omp target teams distribute parallel for num_teams(4) map(values[0:N])
+    for (int i = 0; i < N; i++) {
+        if (i == N - 1 && !values[i]) __builtin_trap(); //! crash
+    }
+}
+
+static void aborted(void) {
+    int count = fixed;
+#pragma omp target
+    if (!count) abort(); //! crash
+}
+
+static void through_a_system_call(void) {
+    char *bytes = (char *)filled(N, 0);
+    int length = 21 - fixed;
+#pragma omp target map(bytes[0:20])
+    {
+        if (read(open("/dev/zero", O_RDONLY), bytes, length) < 0) bytes[0] = 1; //! out-of-bounds bytes
+    }
+}
+
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
         CASE(never_mapped), CASE(second_of_two), CASE(shallow_struct), CASE(one_of_many_structs),
@@ -272,6 +297,7 @@ int main(int count, char **arguments) {
         CASE(device_pointer_on_host), CASE(device_pointer_on_a_host_thread),
         CASE(other_device), CASE(device_pointer_in_a_map), CASE(larger_than_a_local),
         CASE(larger_than_a_global), CASE(bytes_for_elements), CASE(larger_than_its_pages),
-        CASE(failed_assertion), {0},
+        CASE(failed_assertion),
+        CASE(trap_in_a_team), CASE(aborted), CASE(through_a_system_call), {0},
     });
 }

@@ -1,12 +1,13 @@
 // Programs that go past what the checker can afford, or that leave something behind.
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "cases.h"
 
-enum { LARGE = 1 << 18, BLOCKS = 20000 };
+enum { LARGE = 20000, BLOCKS = 20000 };
 
 // More steps than the budget has, and then a mistake in other data, which has a budget of its own.
 static void past_the_budget(void) {
@@ -17,6 +18,57 @@ static void past_the_budget(void) {
         sum = large[LARGE - 1];
         sum += small[2];
     }
+}
+
+// Each launch reads `length` cells, and the last starts before them if `is_wrong`.
+static void time_loop(int steps, int length, int is_wrong) {
+    double *block = calloc(length + 8, sizeof *block), *cells = block + 8, sum = 0, scratch[2];
+#pragma omp target data map(to: cells[0:length]) map(sum)
+    for (int step = 1; step <= steps; step++) {
+        int first = is_wrong && step == steps ? -1 : 0;
+#pragma omp target map(cells[0:length], sum) map(from: scratch)
+        for (int i = first; i < length; i++) scratch[0] = sum += cells[i];
+    }
+    free(block);
+}
+
+static void small_loop(void) { time_loop(300, 20, 0); }
+
+static void late_overrun(void) { time_loop(300, 100, 1); }
+
+static void killed_in_kernel(void) {
+    static int has_started;
+#pragma omp target enter data map(to: has_started)
+#pragma omp target map(has_started) nowait
+    for (__atomic_store_n(&has_started, 1, __ATOMIC_SEQ_CST);;) usleep(1000);
+    while (!has_started) {
+#pragma omp target update from(has_started)
+    }
+    raise(SIGKILL);
+}
+
+// The kernel reads before its block, and never ends.
+static void *spin(void *has_started) {
+    int cells[4] = {0}, *flag = has_started;
+#pragma omp target map(cells[1:3], flag[0:1])
+    for (__atomic_store_n(flag, cells[*flag] | 1, __ATOMIC_SEQ_CST);;) usleep(1000);
+    return NULL;
+}
+
+static void exit_in_midst(void) {
+    static int has_started;
+    pthread_t thread;
+#pragma omp target enter data map(to: has_started)
+    pthread_create(&thread, NULL, spin, &has_started);
+    while (!has_started) {
+#pragma omp target update from(has_started)
+    }
+}
+
+static void never_awaited(void) {
+    static int cells[4];
+#pragma omp target map(cells[0:3]) nowait
+    cells[3 + usleep(100000)] = cells[0];
 }
 
 // More blocks than can have guard pages, of which the last is overrun.
@@ -83,6 +135,7 @@ static void handler_first(void) {
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
         CASE(past_the_budget), CASE(past_the_guards), CASE(leftovers), CASE(own_handler),
-        CASE(faults_blocked), CASE(handler_replaced), CASE(handler_first), {0},
+        CASE(faults_blocked), CASE(handler_replaced), CASE(handler_first), CASE(small_loop),
+        CASE(late_overrun), CASE(killed_in_kernel), CASE(exit_in_midst), CASE(never_awaited), {0},
     });
 }

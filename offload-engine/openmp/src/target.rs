@@ -167,6 +167,7 @@ impl Target {
     #[inline]
     pub(crate) fn follow_host(&self) -> Result {
         if self.uses_files() {
+            self.process.follow_streams()?;
             self.surroundings.follow(self)?;
         }
         Ok(())

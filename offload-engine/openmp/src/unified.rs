@@ -8,19 +8,19 @@ use std::ffi::{CStr, CString, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use offlane_channel::{PAGE, fork_count};
 use offlane_thread::{USER_STACK_BYTES, aside};
 use offlane_trace::Track;
 use parking_lot::ReentrantMutex;
 
-use crate::bindings;
 use crate::device::Construct;
 use crate::error::{Error, Result};
 use crate::image::{Image, Module, registry};
 use crate::item::{Item, MapType};
 use crate::libomp::Libomp;
+use crate::{bindings, check};
 
 /// An image's constructors may offload in turn.
 static LOADED: ReentrantMutex<RefCell<Vec<Loaded>>> = ReentrantMutex::new(RefCell::new(Vec::new()));
@@ -38,6 +38,15 @@ struct Page([u8; PAGE]);
 
 pub(crate) fn launch(construct: Construct<'_>, device: i32) -> Result {
     let (function, symbol) = find(construct.region)?;
+    if !check::note_unified(symbol)? {
+        static NOTE: Once = Once::new();
+        NOTE.call_once(|| {
+            offlane_report::tell(
+                "this program requires unified shared memory, so its target regions run in the \
+                 host's address space, where its map clauses cannot be checked",
+            )
+        });
+    }
     let mut copies = Vec::new();
     let parameters = construct.items.iter().filter(|item| item.kind.contains(MapType::PARAMETER));
     let words = parameters.map(|item| word_for(item, &mut copies) as u64);
@@ -104,10 +113,6 @@ fn find(region: usize) -> Result<(usize, &'static str)> {
     }
     if loaded.borrow().is_empty() {
         offlane_trace::note_offload();
-        offlane_report::tell(
-            "this program requires unified shared memory, so its target regions run in the host's \
-             address space, where its map clauses cannot be checked",
-        );
     }
     for module in registry::modules() {
         let is_wanted = module.image.is_ok() || module.kernels.contains_key(&region);

@@ -212,6 +212,16 @@ pub fn lists_mappings() -> bool {
     Variable::read(LIST_MAPPINGS).trimmed().is_some()
 }
 
+/// `OFFLANE_CHECK_BUDGET`: the accesses that the checker of an OpenMP device has in reserve, to step through.
+/// `None` lifts every bound on its cost.
+pub fn check_budget(default: u64) -> Setting<Option<u64>> {
+    let parse =
+        |text: &str| if text == "unlimited" { Some(None) } else { text.parse().ok().map(Some) };
+    let budget = Variable::read("OFFLANE_CHECK_BUDGET")
+        .parse("a number of accesses, or unlimited", parse)?;
+    Ok(budget.unwrap_or(Some(default)))
+}
+
 /// See [`FINDINGS`].
 pub fn findings_file() -> Option<PathBuf> {
     Variable::read(FINDINGS).trimmed().map(PathBuf::from)

@@ -191,11 +191,48 @@ fn a_sanitizer_in_the_host_knows_the_size_of_its_objects() {
     assert_contains(&checked.said, &["error[oversized-section]", "its byte 256 is not"]);
 }
 
+/// The kernel and the option of each thing that went unchecked.
+fn omissions(checked: &Checked) -> Vec<(&str, Option<&str>)> {
+    let omissions =
+        checked.unchecked.iter().map(|it| (it["kernel"].as_str().unwrap(), it["option"].as_str()));
+    omissions.map(|(kernel, option)| (kernel.split(',').next().unwrap(), option)).collect()
+}
+
 #[test]
-fn past_the_budget_the_checker_is_silent_and_counts() {
-    let checked = built(Clang::V19, "limits.c", PLAIN).check(&[], &["./a.out", "past_the_budget"]);
+fn past_the_budget_the_kernel_is_named_with_the_option_that_lifts_it() {
+    let (client, words) = (built(Clang::V19, "limits.c", PLAIN), ["./a.out", "past_the_budget"]);
+    let checked = client.check(&[], &words);
     assert_eq!(only_finding(&checked)["variable"], "small");
-    assert_contains(&checked.said, &["offlane: unchecked: ", "past the stepping budget"]);
+    assert_eq!(omissions(&checked), [("past_the_budget", Some("OFFLANE_CHECK_BUDGET=unlimited"))]);
+    let lifted = client.check(&[("OFFLANE_CHECK_BUDGET", "unlimited")], &words);
+    assert_eq!((lifted.findings.len(), omissions(&lifted)), (2, vec![]), "{}", lifted.said);
+    let refused = client.check(&[("OFFLANE_CHECK_BUDGET", "lots")], &words);
+    assert_contains(refused.said, &["OFFLANE_CHECK_BUDGET is \"lots\"", "unlimited"]);
+}
+
+#[test]
+fn a_small_loop_is_checked_in_full_and_any_loop_at_the_start_of_each_launch() {
+    let client = built(Clang::V19, "limits.c", PLAIN);
+    let checked = client.check(&[], &["--strict", "./a.out", "small_loop"]);
+    assert_eq!((checked.code, &*checked.said), (Some(0), ""));
+    let checked = client.check(&[("OFFLANE_CHECK_BUDGET", "0")], &["./a.out", "late_overrun"]);
+    assert_eq!(only_finding(&checked)["kind"], "out-of-bounds");
+    assert_eq!(omissions(&checked), [("time_loop", Some("OFFLANE_CHECK_BUDGET=unlimited"))]);
+}
+
+#[test]
+fn a_kernel_that_outlasts_the_program_is_checked_or_named() {
+    let client = built(Clang::V19, "limits.c", PLAIN);
+    let checked = client.check(&[], &["./a.out", "never_awaited"]);
+    assert_eq!(
+        (&only_finding(&checked)["kind"], omissions(&checked)),
+        (&"out-of-bounds".into(), vec![])
+    );
+    let checked = client.check(&[], &["./a.out", "exit_in_midst"]);
+    assert_eq!(only_finding(&checked)["variable"], "cells");
+    assert_eq!(omissions(&checked), [("spin", None)]);
+    let checked = client.check(&[], &["--strict", "sh", "-c", "./a.out killed_in_kernel || true"]);
+    assert_eq!((checked.code, omissions(&checked)), (Some(66), vec![("killed_in_kernel", None)]));
 }
 
 #[test]

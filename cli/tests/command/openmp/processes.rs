@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use offlane_tests::{assert_contains, skip};
+use offlane_tests::{assert_contains, output_of, skip};
 
 use super::Clang;
 use crate::clients::{Client, Run};
@@ -63,6 +63,38 @@ fn a_device_starts_though_a_killed_libomp_had_its_pid() {
         sh -c 'rm "/dev/shm/__KMP_REGISTERED_LIB_$$_0"; exec ./a.out bound_host'; exit"#;
     let run = processes().launch(&[], &[&contained[..], &["sh", "-ec", script]].concat());
     run.assert_passed("bound_host\n", &["__omp_offloading"]);
+}
+
+#[test]
+fn a_program_that_ends_abruptly_leaves_nothing_in_dev_shm() {
+    let contained = ["unshare", "-rm"];
+    if !Command::new("env").args(contained).arg("true").status().unwrap().success() {
+        return skip("a mount namespace");
+    }
+    let script = "mount -t tmpfs none /dev/shm
+        for case in abort_in_kernel absent killed; do ./a.out bound_host $case; done >&2; ls /dev/shm";
+    let checked = processes().check(&[], &[&contained[..], &["sh", "-c", script]].concat());
+    assert_eq!((checked.findings.len(), &*checked.printed), (2, ""), "{}", checked.said);
+}
+
+#[test]
+fn a_device_follows_the_hosts_streams_and_leaves_it_its_files_and_signals() {
+    const CASES: &str =
+        "descriptors_close redirections input_and_directory system_calls contended_lock checkpoint";
+    let client = Clang::V19.built(r#"cc -g -O1 -Wall -Werror "$S/files.c""#);
+    let words: Vec<_> = ["--strict", "./a.out"].into_iter().chain(CASES.split(' ')).collect();
+    let printed = CASES.replace(' ', "\n") + "\n";
+    let folders = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let [plain, checked, stock] =
+        folders.each_ref().map(|it| [("FOLDER", it.path().to_str().unwrap())]);
+    client
+        .launch(&plain, &words[1..])
+        .assert_passed(&printed, &["say", "system_calls", "checkpoint"]);
+    let checked = client.check(&checked, &words);
+    assert_eq!((checked.code, &*checked.said, &checked.printed), (Some(0), "", &printed));
+    let mut llvm = Command::new(client.0.join("a.out"));
+    llvm.args(&words[2..]).envs(stock).env("LD_LIBRARY_PATH", "/usr/lib/llvm-19/lib");
+    assert_eq!(output_of(&mut llvm), printed);
 }
 
 #[test]
@@ -209,5 +241,11 @@ fn unified_shared_memory_runs_in_the_host_with_a_note() {
         let run = client.launch(&TWO_DEVICES, &["./a.out", "shared"]);
         assert_eq!(run.kernels.lines().count(), 9, "{}", run.said);
         assert_ends(run, 0, "shared\n", &["requires unified shared memory"]);
+        let checked = client.check(&[], &["--strict", "./a.out", "shared"]);
+        assert_eq!((checked.code, checked.unchecked.len()), (Some(66), 3), "{}", checked.said);
+        assert_contains(
+            checked.said,
+            &["unchecked: kernel shared, line ", "unified shared memory"],
+        );
     }
 }

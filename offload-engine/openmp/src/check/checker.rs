@@ -19,7 +19,7 @@ use super::snapshot::{Pairing, Snapshot};
 use super::tracked::{Blocks, CANARY, Tracked};
 use super::wire::{Order, POISON, SourceId};
 use super::writes::Writes;
-use super::{Unchecked, stack, variables};
+use super::{stack, variables};
 use crate::block::{Block, Purpose};
 use crate::data::{Direction, Transfer};
 use crate::error::{Error, Result};
@@ -30,6 +30,9 @@ use crate::target::{Target, device_of};
 
 /// The contents of a larger block are not checked, since that would take as much memory again.
 pub(super) const MAX_SHADOWED: usize = 1 << 30;
+
+/// The steps in each of a device's [reserves](super::device), unless `OFFLANE_CHECK_BUDGET` says otherwise.
+const RESERVE: u64 = 1_000_000;
 
 /// So many orders wait at most.
 const MAX_WAITING: usize = 4096;
@@ -45,7 +48,12 @@ pub(crate) struct Checker {
     pub(super) blocks: Blocks,
     pub(super) launches: Launches,
     pub(super) orders: Vec<Order>,
-    pub(super) unchecked: HashMap<Unchecked, u64>,
+    /// Whether the cost is bounded, as it is by default.
+    pub(super) is_bounded: bool,
+    /// Whether the device has been told to intercept system calls.
+    pub(super) intercepts: bool,
+    /// How many blocks have no pages of their own.
+    pub(super) packed: usize,
     /// The blocks that the device has not been told of, and those among them of the current directive.
     pub(super) unannounced: Vec<u64>,
     pub(super) fresh: Vec<u64>,
@@ -63,19 +71,21 @@ impl Checker {
     pub(crate) fn start(target: &Target) -> Result<Option<Self>> {
         fault::watch();
         let Some(recorder) = Recorder::current().map_err(Error::Invalid)? else { return Ok(None) };
-        let heap = target.heap.addresses();
+        let (heap, reserve) = (target.heap.addresses(), offlane_settings::check_budget(RESERVE)?);
         let view = View::new(heap.start, target.heap.memory().pointer(0, 1));
         Ok(Some(Self {
             recorder,
             blocks: Blocks::default(),
             launches: Launches::default(),
-            orders: vec![Order::Start(heap.clone())],
-            unchecked: HashMap::default(),
+            orders: vec![Order::Start { heap: heap.clone(), reserve }],
+            is_bounded: reserve.is_some(),
+            intercepts: false,
+            packed: 0,
             unannounced: Vec::new(),
             fresh: Vec::new(),
             variables: variables::Loaded::default(),
             view,
-            placement: Placement::new(heap, view),
+            placement: Placement::new(heap, view, reserve.is_some()),
             placed_bytes: 0,
             sources: HashMap::default(),
             objects: objects::Objects::default(),
@@ -118,7 +128,7 @@ impl Checker {
         match &place.pack {
             Some(Pack { new_pages }) => {
                 self.orders.extend(new_pages.clone().map(Order::Open));
-                self.skip(Unchecked::Guards, 1);
+                self.packed += 1;
             }
             None => {
                 tracked.filled = Some(BTreeMap::new());
@@ -155,6 +165,7 @@ impl Checker {
         self.orders.extend(tracked.watched_as.map(Order::Remove));
         self.placed_bytes -= block.size;
         let Tracked { known, place, snapshot, .. } = tracked;
+        self.packed -= usize::from(place.as_ref().is_some_and(|it| it.pack.is_some()));
         place.into_iter().for_each(|place| self.placement.release(place));
         self.spares.extend(snapshot.map(|it| it.bytes).filter(|it| it.len() >= SPARES.1));
         self.spares.drain(..self.spares.len().saturating_sub(SPARES.0));
@@ -231,6 +242,7 @@ impl Checker {
 
     /// Tells the device of the new blocks, and poisons what nothing has been copied into.
     pub(super) fn announce(&mut self) {
+        let most = self.most_shadowed();
         for start in std::mem::take(&mut self.unannounced) {
             let found = self.blocks.with_former(start);
             let Some((tracked, former)) = found.filter(|(it, _)| it.filled.is_some()) else {
@@ -248,8 +260,7 @@ impl Checker {
                 follow_writes,
                 former,
             });
-            if size > MAX_SHADOWED {
-                self.skip(Unchecked::Size, 1);
+            if size > most {
                 continue;
             }
             for bytes in unfilled {
@@ -279,10 +290,9 @@ impl Checker {
         }
     }
 
-    pub(super) fn skip(&mut self, what: Unchecked, times: u64) {
-        if times > 0 {
-            *self.unchecked.entry(what).or_default() += times;
-        }
+    /// The size of the largest block whose contents are checked.
+    pub(super) fn most_shadowed(&self) -> usize {
+        if self.is_bounded { MAX_SHADOWED } else { usize::MAX }
     }
 
     pub(super) fn source(&mut self, source: Source) -> SourceId {
@@ -291,10 +301,11 @@ impl Checker {
     }
 
     fn take_snapshot(&mut self, start: u64) {
+        let most = self.most_shadowed();
         let is_due = |it: &&mut Tracked| {
             let Block { purpose, size, .. } = it.known.block;
             purpose == Purpose::Mapped
-                && size <= MAX_SHADOWED
+                && size <= most
                 && it.place.as_ref().is_some_and(|it| it.pack.is_none())
         };
         let Some(tracked) = self.blocks.get(start).filter(is_due) else { return };

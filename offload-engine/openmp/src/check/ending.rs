@@ -40,6 +40,7 @@ pub(crate) fn explain_crash(
     let (Exit::Signal(signal), false) = (crash.exit(), frames.is_empty()) else {
         return crash.print_once();
     };
+    data.checker.iter_mut().for_each(|checker| checker.launches.abandon());
     // The first frame is then where there is no code, and the second is the call.
     let is_jump = frames.first().is_some_and(|frame| Some(frame.address) == address);
     frames.drain(..usize::from(is_jump));
@@ -151,7 +152,7 @@ impl Checker {
 
     fn finish(&mut self, target: &Target) {
         // A device that has died has nothing to add.
-        let _ = self.launches.lingers().then(|| self.send(target, None));
+        let _ = self.launches.is_unsettled().then(|| self.send(target, None));
         // What a kernel that is still running has written is not lost yet.
         let starts: Vec<_> =
             self.blocks.iter().filter(|it| it.users == 0).map(|it| it.bytes().start).collect();
@@ -159,9 +160,6 @@ impl Checker {
             if let Some(tracked) = self.blocks.remove(start) {
                 self.judge_last(&tracked, None);
             }
-        }
-        for (what, times) in self.unchecked.drain() {
-            self.recorder.partly_checked(None, what.reason(), "a smaller input", times);
         }
     }
 }

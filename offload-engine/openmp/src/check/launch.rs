@@ -11,12 +11,14 @@ use std::thread::{self, ThreadId};
 use coi::DeviceAddress;
 use foldhash::HashMap;
 use offlane_report::Frame;
-use offlane_report::findings::{Finding, Receipt};
+use offlane_report::findings::{self, Finding, Receipt};
 
+use super::bounds::Bound;
 use super::explain::{self, Deed, Region, Scene};
+use super::snapshot::Effort;
 use super::wire::{Access, DISTURBED, Event, KernelId, Mistake, Order, Reply, SERVICE, SourceId};
 use super::writes::Samples;
-use super::{Checker, Unchecked, stack};
+use super::{Checker, stack};
 use crate::device::Kernel;
 use crate::error::{Error, Result};
 use crate::item::{Item, MapType};
@@ -32,13 +34,15 @@ type Key = (Option<Mistake>, u64, SourceId, KernelId);
 #[derive(Default)]
 pub(super) struct Launches {
     ids: HashMap<String, KernelId>,
-    /// Each with the number of its launches.
-    kernels: Vec<(Region, u64)>,
+    /// Each with its name in reports, and the number of its launches.
+    kernels: Vec<(Region, String, u64)>,
     count: u64,
     latest: Option<KernelId>,
     running: HashMap<ThreadId, Running>,
     /// The one that has ended, but not for the device.
     lingering: Option<Announced>,
+    /// Whether the device has replied while a launch ran, and so forgotten whether that had faulted.
+    has_interrupted: bool,
     receipts: HashMap<Key, Option<Receipt>>,
     /// The stacks of writes that may yet prove lost. Their image may be gone by then.
     stacks: HashMap<(KernelId, Vec<u64>), Vec<Frame>>,
@@ -48,6 +52,8 @@ struct Running {
     number: u64,
     reached: Vec<(u64, Option<Samples>)>,
     announced: Announced,
+    /// Has the kernel reported as unchecked if the program ends first.
+    _unfinished: findings::Running,
 }
 
 /// A launch as the device knows it.
@@ -69,12 +75,22 @@ impl Launches {
         !self.running.is_empty()
     }
 
-    pub(super) fn lingers(&self) -> bool {
-        self.lingering.is_some()
+    /// Whether the device may have something to tell.
+    pub(super) fn is_unsettled(&self) -> bool {
+        self.lingering.is_some() || self.is_running()
+    }
+
+    /// This thread's launch has ended in a finding.
+    pub(super) fn abandon(&mut self) {
+        self.running.remove(&thread::current().id());
+    }
+
+    fn name(&self, kernel: KernelId) -> Option<&str> {
+        self.kernels.get(kernel as usize).map(|(_, name, _)| name.as_str())
     }
 
     pub(super) fn region(&self, kernel: KernelId) -> Option<&Region> {
-        self.kernels.get(kernel as usize).map(|(region, _)| region)
+        self.kernels.get(kernel as usize).map(|(region, ..)| region)
     }
 
     pub(super) fn latest(&self) -> Option<&Region> {
@@ -86,10 +102,11 @@ impl Launches {
         let id = self.ids.get(kernel.symbol).copied().unwrap_or_else(|| {
             let id = self.kernels.len() as KernelId;
             self.ids.insert(kernel.symbol.into(), id);
-            self.kernels.push((Region::of(kernel), 0));
+            let region = Region::of(kernel);
+            self.kernels.push((region.clone(), region.name(), 0));
             id
         });
-        let (region, launches) = &mut self.kernels[id as usize];
+        let (region, _, launches) = &mut self.kernels[id as usize];
         // Its library may have been loaded anew.
         (region.site, *launches) = (kernel.site, *launches + 1);
         (self.count, self.latest) = (self.count + 1, Some(id));
@@ -102,6 +119,9 @@ impl Checker {
         for start in std::mem::take(&mut self.fresh) {
             self.blocks.get(start).into_iter().for_each(|it| it.is_brief = true);
         }
+        if target.uses_files() && !std::mem::replace(&mut self.intercepts, true) {
+            self.orders.push(Order::Intercept);
+        }
         self.announce();
         let (id, launches) = self.launches.begin(kernel);
         let (number, starts) = (self.launches.count, self.reach(kernel));
@@ -110,8 +130,14 @@ impl Checker {
             .filter_map(|&start| Some(self.blocks.get(start)?.snapshot.as_ref()?.bytes.len()));
         let is_hasty = launches > THOROUGH.0
             && launches.saturating_mul(sizes.sum::<usize>() as u64) > THOROUGH.1;
+        let effort = match (self.is_bounded, is_hasty) {
+            (false, _) => Effort::Unlimited,
+            (true, false) => Effort::Thorough,
+            (true, true) => Effort::Hasty,
+        };
 
-        let (mut reached, mut watched, mut unchecked) = (Vec::new(), Vec::new(), 0);
+        let (mut reached, mut watched, most) = (Vec::new(), Vec::new(), self.most_shadowed());
+        let mut bounds = Vec::from_iter((self.packed > 0).then_some(Bound::Guards));
         for start in starts {
             let Some(tracked) = self.blocks.get(start) else { continue };
             // A kernel that is running has every right to the values that it started with.
@@ -120,13 +146,10 @@ impl Checker {
                 let is_own =
                     |word| tracked.is_pristine && target.process.owns(DeviceAddress::new(word));
                 let before = self.orders.len();
-                if snapshot.is_spent() {
-                    unchecked += 1;
-                } else {
-                    snapshot.compare(&tracked.pairing, is_hasty, is_own, &mut self.orders);
-                }
+                bounds.extend(snapshot.compare(&tracked.pairing, effort, is_own, &mut self.orders));
                 tracked.is_marked |= self.orders.len() > before;
             }
+            bounds.extend((tracked.known.block.size > most).then_some(Bound::Size));
             tracked.users += 1;
             watched.extend(tracked.watched_as);
             let samples = tracked
@@ -135,7 +158,9 @@ impl Checker {
                 .and_then(|it| it.sample(tracked.bytes(), tracked.pairing.view));
             reached.push((start, samples));
         }
-        self.skip(Unchecked::Changes, unchecked);
+        bounds.sort_unstable();
+        bounds.dedup();
+        bounds.into_iter().for_each(|it| it.report(self.recorder, self.launches.name(id), 1));
         watched.sort_unstable();
         watched.dedup();
         let is_alike = |it: &mut Announced| it.kernel == id && it.blocks == watched;
@@ -149,21 +174,22 @@ impl Checker {
                     Announced { launch: number, kernel: id, blocks: watched, times: 1 }
                 }
             };
-        self.launches
-            .running
-            .insert(thread::current().id(), Running { number, reached, announced });
+        let _unfinished = self.recorder.begin(self.launches.name(id).unwrap_or_default());
+        let running = Running { number, reached, announced, _unfinished };
+        self.launches.running.insert(thread::current().id(), running);
         Ok(())
     }
 
     pub(crate) fn after_launch(&mut self, target: &Target) -> Result {
-        let Some(Running { number, reached, announced }) =
+        let Some(Running { number, reached, announced, _unfinished }) =
             self.launches.running.remove(&thread::current().id())
         else {
             return Ok(());
         };
         let (kernel, mut is_disturbed) = (announced.kernel, [0]);
         target.heap.memory().read(DISTURBED as usize, &mut is_disturbed);
-        if is_disturbed == [0] && !self.launches.is_running() {
+        let has_interrupted = std::mem::take(&mut self.launches.has_interrupted);
+        if is_disturbed == [0] && !has_interrupted && !self.launches.is_running() {
             self.launches.lingering = Some(announced);
         } else {
             self.orders.push(announced.end());
@@ -228,7 +254,16 @@ impl Checker {
             postcard::to_stdvec(&Vec::from_iter(end.into_iter().chain(self.orders.drain(..))));
         let reply = target.call(SERVICE, &orders.map_err(|it| failed(it.to_string()))?)?;
         let reply: Reply = postcard::from_bytes(&reply).map_err(|it| failed(it.to_string()))?;
-        self.skip(Unchecked::Steps, reply.unchecked);
+        self.launches.has_interrupted |= self.launches.is_running();
+        for (kernel, launches) in reply.incomplete {
+            Bound::Steps.report(self.recorder, self.launches.name(kernel), launches);
+        }
+        if let Some(why) = reply.refusal {
+            let reason = format!(
+                "its kernels may make system calls, which need a seccomp filter, so only overruns past a page are found: {why}"
+            );
+            self.recorder.unchecked(None, &reason);
+        }
         reply.events.into_iter().for_each(|event| self.hear(target, event, ending));
         reply.failure.map_or(Ok(()), |why| Err(failed(why)))
     }

@@ -8,6 +8,7 @@
 //!   invent one.
 //! - The host never trusts the program's memory to be there, and never writes to it.
 
+mod bounds;
 mod canaries;
 mod checker;
 pub(crate) mod device;
@@ -23,29 +24,10 @@ mod variables;
 mod wire;
 mod writes;
 
+pub(crate) use bounds::note_unified;
 pub(crate) use canaries::Canaries;
 pub(crate) use checker::Checker;
 pub(crate) use ending::{at_exit, explain_crash, record_refusal};
 pub(crate) use host::memory::Probing;
 pub(crate) use host::modules::Module;
 pub(crate) use variables::{registered, unregistered};
-
-/// Why something was not checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Unchecked {
-    Steps,
-    Changes,
-    Guards,
-    Size,
-}
-
-impl Unchecked {
-    fn reason(self) -> &'static str {
-        match self {
-            Self::Steps => "part of a kernel's use of a block, past the stepping budget",
-            Self::Changes => "a block that the host keeps changing, for stale reads",
-            Self::Guards => "a block past the limit on guard pages, but for its canaries",
-            Self::Size => "the contents of a block of over 1 GiB",
-        }
-    }
-}

@@ -30,6 +30,9 @@ const QUARANTINE: usize = 4096;
 const REST: (usize, u64) = (256, 4 << 20);
 const WARM_BYTES: u64 = 1 << 30;
 
+/// The default of `vm.max_map_count`.
+const USUAL_MAPPINGS: usize = 65_530;
+
 const PACK_BYTES: u64 = 4 << 20;
 pub(super) const CANARY_BYTES: u64 = 128;
 
@@ -96,15 +99,16 @@ impl Slot {
 }
 
 impl Placement {
-    pub(super) fn new(heap: Range<u64>, view: View) -> Self {
+    pub(super) fn new(heap: Range<u64>, view: View, is_bounded: bool) -> Self {
         let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
+        // Where the limit has been raised, the pages that so many small blocks take are a limit too.
+        let most = if is_bounded { USUAL_MAPPINGS } else { usize::MAX };
         let mut free = FreeList::default();
         free.give(heap.end.min(heap.start + LAST_WORDS.end)..heap.end);
         Self {
             view,
             free,
-            // Where the limit has been raised, the pages that so many small blocks take are a limit too.
-            slots_left: limit.trim().parse().unwrap_or(usize::MAX).min(65_530) / 4,
+            slots_left: limit.trim().parse().unwrap_or(USUAL_MAPPINGS).min(most) / 4,
             quarantine: VecDeque::new(),
             freed: (0, 0),
             warm_bytes: 0,

@@ -4,14 +4,25 @@
 
 use std::ops::Range;
 
+use super::bounds::Bound;
 use super::host::memory::{self, View};
 use super::wire::{Order, PAGE, by_page, length, overlap, page_of};
 
 /// A loop in its steady state compares one of so many parts of a block at each launch.
 pub(super) const PARTS: u64 = 8;
 
-/// A block of up to this size is always compared as a whole.
-const SMALL: u64 = 1024;
+/// A block of up to this size is always compared as a whole, however often the host changes it.
+const SMALL: u64 = 64 << 10;
+
+/// How much a comparison may cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// It may look at a part of the block.
+    Hasty,
+    /// It looks at all of it, until the host has changed too much.
+    Thorough,
+    Unlimited,
+}
 
 /// Which of the program's bytes correspond to which of the device's.
 #[derive(Clone, Debug)]
@@ -53,10 +64,6 @@ impl Snapshot {
         Self { bytes, behind: 0, patience }
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.patience == 0
-    }
-
     /// Takes the host's bytes that correspond to `bytes` of the device's as they are now.
     pub(super) fn refresh(&mut self, pairing: &Pairing, bytes: &Range<u64>) {
         let start = (bytes.start - pairing.device.start) as usize;
@@ -69,44 +76,52 @@ impl Snapshot {
         }
     }
 
-    /// Orders that tell the device what the host has changed. `is_hasty` allows for looking at a part, and
-    /// `is_own` says of a word in the device's copy that it is meant to differ.
+    /// Orders that tell the device what the host has changed. `is_own` says of a word in the device's copy
+    /// that it is meant to differ. Returns the bound that has left something out.
     pub(super) fn compare(
         &mut self,
         pairing: &Pairing,
-        is_hasty: bool,
+        effort: Effort,
         is_own: impl Fn(u64) -> bool,
         orders: &mut Vec<Order>,
-    ) {
+    ) -> Option<Bound> {
         let size = self.bytes.len() as u64;
+        let effort = if size > SMALL { effort } else { Effort::Unlimited };
+        if effort == Effort::Unlimited {
+            self.patience = u64::MAX;
+        } else if self.patience == 0 {
+            return Some(Bound::Changes);
+        }
         let differs = |offsets: Range<u64>| {
             by_page(pairing.host + offsets.start..pairing.host + offsets.end).any(|part| {
                 let start = (part.start - pairing.host) as usize;
                 memory::differs(part.start, &self.bytes[start..][..length(&part) as usize])
             })
         };
-        if is_hasty && size > SMALL {
+        if effort == Effort::Hasty {
             let (part, probe) = (self.behind % PARTS, |at: u64| at..at + 64);
             let samples = [0, size / 2, size - 64].map(probe);
             if !samples.into_iter().any(differs)
                 && !differs(size * part / PARTS..size * (part + 1) / PARTS)
             {
                 self.behind += 1;
-                return;
+                return Some(Bound::Comparisons);
             }
         } else if !differs(0..size) {
             self.behind = 0;
-            return;
+            return None;
         }
         let offsets =
             |it: &Range<u64>| it.start - pairing.device.start..it.end - pairing.device.start;
         let changed: Vec<_> =
             by_page(pairing.device.clone()).filter(|it| differs(offsets(it))).collect();
+        let is_too_many = changed.len() as u64 > self.patience;
         for part in changed.into_iter().take(self.patience as usize) {
             self.patience -= 1;
             orders.push(self.describe(pairing, &part, &is_own));
         }
         self.behind = 0;
+        is_too_many.then_some(Bound::Changes)
     }
 
     /// Brings `part` of one of the device's pages up to date, and says how.

@@ -38,7 +38,8 @@ pub(crate) fn registered(variables: &[Variable]) {
         return;
     }
     modules::prepare();
-    for variable in variables.iter().filter(|it| it.size <= MAX_SHADOWED) {
+    let is_unlimited = offlane_settings::check_budget(0) == Ok(None);
+    for variable in variables.iter().filter(|it| is_unlimited || it.size <= MAX_SHADOWED) {
         let mut value = vec![0; variable.size];
         memory::read(variable.host as u64, &mut value);
         INITIAL.lock().entry(variable.host).or_insert(value);

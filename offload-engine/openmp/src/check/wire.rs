@@ -30,8 +30,13 @@ pub(super) type SourceId = u32;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Order {
-    /// The first order, with the heap's addresses.
-    Start(Range<u64>),
+    /// The first order, with the heap's addresses and the steps in reserve. Without those there is no limit.
+    Start {
+        heap: Range<u64>,
+        reserve: Option<u64>,
+    },
+    /// From now on, kernels may make system calls on their data.
+    Intercept,
     /// There is a new block, on pages of its own.
     Add {
         bytes: Range<u64>,
@@ -81,8 +86,10 @@ pub(super) struct Reply {
     pub(super) events: Vec<Event>,
     /// Why an order could not be carried out.
     pub(super) failure: Option<String>,
-    /// How often a kernel's use of a block was not followed to its end, since the last reply.
-    pub(super) unchecked: u64,
+    /// Why system calls cannot be intercepted, so that no page is closed any more.
+    pub(super) refusal: Option<String>,
+    /// The kernels whose use of a block was not followed to its end, each with a count of launches.
+    pub(super) incomplete: Vec<(KernelId, u64)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

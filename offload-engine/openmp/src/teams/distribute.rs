@@ -81,7 +81,6 @@ impl Portion {
 ///
 /// A loop is the same with any number of threads, unless the image `COUNTS_THREADS`. So the team then makes do
 /// with its share of the CPUs, where hundreds of threads would only be slow.
-#[expect(clippy::too_many_arguments, reason = "libomp's interface")]
 pub(crate) unsafe extern "C" fn static_loop<T: Counter, const COUNTS_THREADS: bool>(
     location: Location,
     thread: c_int,

@@ -94,7 +94,7 @@ impl Block {
     }
 
     /// Pays for a step on `page`. Returns whether every watch can go on.
-    pub(super) fn pay(&mut self, page: u64, purse: &mut Purse<'_>, expense: Expense) -> bool {
+    pub(super) fn pay(&mut self, page: u64, purse: &mut Purse<'_>) -> bool {
         let mut reasons = Watch::ALL.map(|watch| self.is_watching(watch, page));
         if !reasons.contains(&true) {
             // It lies between scattered pages, or has only just become clean.
@@ -102,7 +102,7 @@ impl Block {
         }
         let mut is_complete = true;
         for watch in Watch::ALL.into_iter().filter(|&watch| reasons[watch as usize]) {
-            purse.pay(watch, expense);
+            purse.pay(watch, Expense::Step);
             if !purse.affords(watch) {
                 self.suspend(watch);
                 is_complete = false;

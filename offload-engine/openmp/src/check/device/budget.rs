@@ -1,11 +1,21 @@
 //! How many accesses are stepped through. One costs about a thousand ordinary ones.
 //!
-//! Each kernel directive has a purse for each clause item that it uses, for the whole run. So a loop soon
-//! runs at full speed, and yet a new kernel, or other data in the same kernel, is checked afresh.
+//! Each kernel directive has a purse for each clause item that it uses. A step comes from the first of these
+//! that has any left:
+//! - The launch's allowance, so that a loop's last launch starts as well checked as its first.
+//! - The purse's own steps, so that a new kernel, or other data in the same kernel, is checked afresh.
+//! - A reserve that all purses share, so that a small loop is checked in full, and a large one soon runs at
+//!   nearly full speed.
 
 use std::collections::HashMap;
 
 use crate::check::wire::{KernelId, SourceId};
+
+/// The steps that each launch has for each watch.
+const ALLOWANCE: u64 = 16;
+
+/// So often a purse may look through a block for poison, after another directive has opened it.
+const SEARCHES: u32 = 16;
 
 /// A reason to protect a page. Each has a share of the purse that the others cannot spend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,49 +31,135 @@ pub(super) enum Watch {
 impl Watch {
     pub(super) const ALL: [Self; 4] = [Self::Head, Self::Tail, Self::Unwritten, Self::Stale];
 
-    fn steps(self) -> u32 {
-        match self {
-            Self::Head | Self::Tail => 4096,
-            Self::Unwritten | Self::Stale => 16_384,
-        }
+    fn is_edge(self) -> bool {
+        matches!(self, Self::Head | Self::Tail)
+    }
+
+    /// A purse's own. A watch on contents also takes no more in one launch, since it may close every page.
+    fn steps(self) -> u64 {
+        if self.is_edge() { 4096 } else { 16_384 }
     }
 }
 
 /// What is paid for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Expense {
     Step,
-    /// A launch's first step in a block. It costs more, so that a few steps in each of many short
-    /// launches come to an end too.
-    FirstStep,
-    /// Protecting again what another directive could not afford to keep protected.
+    /// Protecting again what an earlier launch could not afford to keep protected.
     Resumption,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Budget {
-    spent: HashMap<(KernelId, SourceId), [u32; Watch::ALL.len()]>,
+    limit: Limit,
+    accounts: HashMap<(KernelId, SourceId), Accounts>,
+    /// The latest launch of each kernel.
+    launches: HashMap<KernelId, u64>,
+}
+
+#[derive(Debug)]
+enum Limit {
+    Nothing,
+    /// What is left of the reserves for contents and for edges.
+    Reserves([u64; 2]),
+    Unlimited,
+}
+
+#[derive(Debug, Default)]
+struct Accounts {
+    launch: u64,
+    by_watch: [Account; Watch::ALL.len()],
+}
+
+#[derive(Debug, Default)]
+struct Account {
+    in_launch: u64,
+    own: u64,
+    searches: u32,
+    /// Whether a watch on contents has once been too costly. It is then not tried again.
+    is_closed: bool,
 }
 
 impl Budget {
+    /// With no `reserve` there is no limit.
+    pub(super) fn new(reserve: Option<u64>) -> Self {
+        let limit = reserve.map_or(Limit::Unlimited, |steps| Limit::Reserves([steps; 2]));
+        Self { limit, accounts: HashMap::new(), launches: HashMap::new() }
+    }
+
+    /// From now on no step is afforded, and so no watch closes a page.
+    pub(super) fn cancel(&mut self) {
+        self.limit = Limit::Nothing;
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        matches!(self.limit, Limit::Nothing)
+    }
+
+    /// Renews the allowances of `kernel`.
+    pub(super) fn begin(&mut self, kernel: KernelId, launch: u64) {
+        self.launches.insert(kernel, launch);
+    }
+
     pub(super) fn purse(&mut self, kernel: KernelId, source: SourceId) -> Purse<'_> {
-        Purse(self.spent.entry((kernel, source)).or_default())
+        let launch = self.launches.get(&kernel).copied().unwrap_or_default();
+        let accounts = self.accounts.entry((kernel, source)).or_default();
+        if std::mem::replace(&mut accounts.launch, launch) != launch {
+            accounts.by_watch.iter_mut().for_each(|account| account.in_launch = 0);
+        }
+        Purse { accounts, limit: &mut self.limit }
     }
 }
 
-pub(super) struct Purse<'a>(&'a mut [u32; Watch::ALL.len()]);
+pub(super) struct Purse<'a> {
+    accounts: &'a mut Accounts,
+    limit: &'a mut Limit,
+}
 
 impl Purse<'_> {
     pub(super) fn affords(&self, watch: Watch) -> bool {
-        self.0[watch as usize] < watch.steps()
+        let Account { in_launch, own, searches, is_closed } =
+            self.accounts.by_watch[watch as usize];
+        let reserve = match &*self.limit {
+            Limit::Nothing => return false,
+            Limit::Reserves(reserves) => reserves[usize::from(watch.is_edge())],
+            Limit::Unlimited => return true,
+        };
+        (in_launch < ALLOWANCE || own < watch.steps() || reserve > 0)
+            && (watch.is_edge() || !is_closed && in_launch < watch.steps() && searches <= SEARCHES)
     }
 
     pub(super) fn pay(&mut self, watch: Watch, expense: Expense) {
-        let spent = &mut self.0[watch as usize];
-        *spent = spent.saturating_add(match expense {
-            Expense::Step => 1,
-            Expense::FirstStep => watch.steps() / 64,
-            Expense::Resumption => watch.steps() / 16,
-        });
+        let Limit::Reserves(reserves) = self.limit else { return };
+        let account = &mut self.accounts.by_watch[watch as usize];
+        account.searches += u32::from(expense == Expense::Resumption && !watch.is_edge());
+        if account.in_launch >= ALLOWANCE {
+            let reserve = &mut reserves[usize::from(watch.is_edge())];
+            match account.own < watch.steps() {
+                true => account.own += 1,
+                false => *reserve = reserve.saturating_sub(1),
+            }
+        }
+        account.in_launch += 1;
+        self.accounts.by_watch[watch as usize].is_closed = !self.affords(watch);
     }
+}
+
+#[test]
+fn edges_have_their_allowance_for_good_and_contents_until_they_cost_too_much() {
+    let mut budget = Budget::new(Some(1000));
+    let mut launch = |number: u64, watch: Watch, wanted: u64| {
+        budget.begin(0, number);
+        let mut purse = budget.purse(0, 0);
+        let steps = (0..wanted)
+            .map_while(|_| purse.affords(watch).then(|| purse.pay(watch, Expense::Step)));
+        steps.count() as u64
+    };
+    for number in 1..=100_000 {
+        assert_eq!(Watch::ALL.map(|watch| launch(number, watch, ALLOWANCE)), [ALLOWANCE; 4]);
+    }
+    assert_eq!(launch(1, Watch::Head, u64::MAX), ALLOWANCE + 4096 + 1000);
+    assert_eq!(launch(2, Watch::Head, u64::MAX), ALLOWANCE);
+    assert_eq!(launch(3, Watch::Unwritten, u64::MAX), 16_384);
+    assert_eq!(launch(4, Watch::Unwritten, u64::MAX), 0);
 }

@@ -7,6 +7,7 @@
 
 mod block;
 mod budget;
+mod calls;
 mod marks;
 mod pages;
 mod watcher;
@@ -53,9 +54,9 @@ fn obey(watcher: &mut Option<Watcher>, orders: &[u8]) -> io::Result<()> {
     for order in postcard::from_bytes::<Vec<Order>>(orders).map_err(io::Error::other)? {
         match (&mut *watcher, order) {
             (Some(watcher), order) => watcher.obey(order)?,
-            (None, Order::Start(heap)) => {
+            (None, Order::Start { heap, reserve }) => {
                 x86_64::prepare();
-                *watcher = Some(Watcher::new(heap)?);
+                *watcher = Some(Watcher::new(heap, reserve)?);
                 FAULTS.install(on_fault);
             }
             (None, _) => return Err(io::ErrorKind::InvalidInput.into()),

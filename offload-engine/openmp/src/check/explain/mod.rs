@@ -147,7 +147,7 @@ impl Region {
     }
 
     /// Clang's name for a kernel has its function and its line, even without `-g`.
-    fn name(&self) -> String {
+    pub(super) fn name(&self) -> String {
         let parts = || {
             let rest = self.symbol.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
             let (function, line) = rest.rsplit_once("_l")?;

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub(super) mod filter;
 mod purpose;
 mod step;
 
@@ -44,6 +45,17 @@ impl Thread<'_> {
     /// Whether the access that faulted was a write, by the CPU's error code.
     pub(in crate::check) fn was_writing(&self) -> bool {
         self.0.uc_mcontext.gregs[libc::REG_ERR as usize] & 2 != 0
+    }
+
+    /// The number and the arguments of the system call that a filter has trapped.
+    pub(super) fn system_call(&self) -> (i64, [u64; 6]) {
+        use Register::{R8, R9, R10, RAX, RDI, RDX, RSI};
+        let value = |register| self.get(register).unwrap_or(0);
+        (value(RAX).cast_signed(), [RDI, RSI, RDX, R10, R8, R9].map(value))
+    }
+
+    pub(super) fn finish_system_call(&mut self, result: i64) {
+        self.set(Register::RAX, result.cast_unsigned());
     }
 
     /// The instruction that faulted, unless the fault at `address` was in fetching it.

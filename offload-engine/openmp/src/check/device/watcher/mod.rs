@@ -6,15 +6,17 @@
 //! Other runtimes give data that is mapped again its old address, and programs have come to rely on that.
 //! So an access to a block's former place is reported, and then *forwarded* to the block.
 
+mod lending;
+
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
 
 use super::block::Block;
-use super::budget::{Budget, Expense};
+use super::budget::Budget;
 use super::pages::{Alias, Protection, protect};
-use super::x86_64::{Faulted, Thread, Touch};
+use super::x86_64::{Faulted, Purpose, Thread, Touch};
 use crate::check::stack;
 use crate::check::wire::{
     Access, DISTURBED, Event, KernelId, LAST_WORDS, Mistake, Order, Reply, SourceId, length,
@@ -38,6 +40,8 @@ pub(super) struct Watcher {
     /// In the order of their start.
     launches: Vec<Launch>,
     budget: Budget,
+    /// Whether kernels may make system calls on their data.
+    intercepts: bool,
     /// The instructions that have been reported since a launch last ended.
     reported: HashMap<(Mistake, SourceId), Vec<u64>>,
     reply: Reply,
@@ -63,14 +67,13 @@ struct Watched {
 #[derive(Default)]
 struct Session {
     kernel: KernelId,
-    has_stepped: bool,
     is_incomplete: bool,
     is_shared: bool,
 }
 
 impl Watcher {
     /// Closes the whole heap.
-    pub(super) fn new(heap: Range<u64>) -> io::Result<Self> {
+    pub(super) fn new(heap: Range<u64>, reserve: Option<u64>) -> io::Result<Self> {
         let alias = Alias::new(&heap)?;
         protect(&heap, Protection::Closed)?;
         Ok(Self {
@@ -79,7 +82,8 @@ impl Watcher {
             blocks: BTreeMap::new(),
             formers: BTreeMap::new(),
             launches: Vec::new(),
-            budget: Budget::default(),
+            budget: Budget::new(reserve),
+            intercepts: false,
             reported: HashMap::new(),
             reply: Reply::default(),
         })
@@ -87,8 +91,17 @@ impl Watcher {
 
     pub(super) fn obey(&mut self, order: Order) -> io::Result<()> {
         match order {
-            Order::Start(_) => {}
+            Order::Start { .. } => {}
+            Order::Intercept => {
+                self.intercepts = true;
+                let blocks = self.blocks.values().map(|it| it.block.pages().clone());
+                let variables = blocks.filter(|pages| !self.heap.contains(&pages.start));
+                for pages in Vec::from_iter(variables.chain([self.heap.clone()])) {
+                    self.intercept(&pages);
+                }
+            }
             Order::Add { bytes, source, follow_writes, former } => {
+                let follow_writes = follow_writes && !self.budget.is_cancelled();
                 let mut block = Block::new(bytes, source, self.alias, true);
                 block.ceiling = if follow_writes { Protection::ReadOnly } else { Protection::Open };
                 self.insert(block, follow_writes, former);
@@ -96,6 +109,9 @@ impl Watcher {
             Order::Adopt { pages, source } => {
                 let block = Block::new(pages.clone(), source, Alias::new(&pages)?, false);
                 self.insert(block, false, None);
+                if self.intercepts {
+                    self.intercept(&pages);
+                }
             }
             Order::Open(pages) => protect(&pages, Protection::Open)?,
             Order::Remove(block) => {
@@ -122,6 +138,7 @@ impl Watcher {
                 (it.follows_writes, it.block.ceiling) = (false, Protection::Open);
             }),
             Order::Begin { launch, kernel } => {
+                self.budget.begin(kernel, launch);
                 self.launches.push(Launch { number: launch, kernel, engaged: Vec::new() });
             }
             Order::Reach(block) => self.engage(page_of(block)),
@@ -154,10 +171,8 @@ impl Watcher {
 
         let Some(watched) = self.blocks.get_mut(&key) else { return false };
         let Watched { block, session, .. } = watched;
-        let is_first = !std::mem::replace(&mut session.has_stepped, true);
-        let expense = if is_first { Expense::FirstStep } else { Expense::Step };
         let mut purse = self.budget.purse(session.kernel, block.source);
-        session.is_incomplete |= !block.pay(page_of(address), &mut purse, expense) || !has_stepped;
+        session.is_incomplete |= !block.pay(page_of(address), &mut purse) || !has_stepped;
         block.release_if_clean(page_of(address));
         // What cannot be seen any more may be a read.
         session.is_shared |= !has_stepped;
@@ -257,11 +272,15 @@ impl Watcher {
     fn end(&mut self, number: u64, times: u64) {
         let Some(index) = self.launches.iter().position(|it| it.number == number) else { return };
         self.reported.clear();
-        for key in self.launches.remove(index).engaged {
+        let Launch { kernel, engaged, .. } = self.launches.remove(index);
+        if engaged.iter().filter_map(|key| self.blocks.get(key)).any(|it| it.session.is_incomplete)
+        {
+            self.reply.incomplete.push((kernel, times));
+        }
+        for key in engaged {
             let Some(watched) = self.blocks.get_mut(&key) else { continue };
             let Watched { block, users, session, follows_writes, .. } = watched;
             *users = users.saturating_sub(1);
-            self.reply.unchecked += if session.is_incomplete { times } else { 0 };
             if *users > 0 || !*follows_writes || block.ceiling != Protection::Open {
                 continue;
             }
@@ -295,17 +314,28 @@ impl Watcher {
     fn inspect(&mut self, thread: &Thread<'_>, faulted: &Faulted, touch: &Touch) {
         let key = self.key(touch.bytes.start).or_else(|| self.key(touch.bytes.end - 1));
         let Some(key) = key else { return };
-        // The other operand of a copy has not faulted, and will not now.
-        self.follow(key, touch.writes, || describe(thread, Some(faulted), touch.bytes.start));
-        let Some(Watched { block, .. }) = self.blocks.get(&key) else { return };
         let purpose = LazyCell::new(|| faulted.purpose());
-        let mistake =
-            block.judge(touch, |kind| self.is_new(kind, block.source, thread), || *purpose);
+        self.judge(key, thread, touch, || *purpose, |at| describe(thread, Some(faulted), at));
+    }
+
+    /// Notes `touch` in the block with `key`. `access` describes it, given the first byte that matters.
+    fn judge(
+        &mut self,
+        key: u64,
+        thread: &Thread<'_>,
+        touch: &Touch,
+        purpose: impl Fn() -> Purpose,
+        access: impl Fn(u64) -> Access,
+    ) {
+        // The other operand of a copy has not faulted, and will not now.
+        self.follow(key, touch.writes, || access(touch.bytes.start));
+        let Some(Watched { block, .. }) = self.blocks.get(&key) else { return };
+        let mistake = block.judge(touch, |kind| self.is_new(kind, block.source, thread), purpose);
         if let Some(watched) = self.blocks.get_mut(&key).filter(|_| touch.writes) {
             watched.block.overwrite(&touch.bytes);
         }
         if let Some((kind, address)) = mistake {
-            self.report(kind, key, thread.position(), describe(thread, Some(faulted), address));
+            self.report(kind, key, thread.position(), access(address));
         }
     }
 

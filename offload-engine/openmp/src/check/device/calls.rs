@@ -1,0 +1,146 @@
+//! A kernel's system calls on mapped data, which would fail with `EFAULT` on a closed page.
+//!
+//! A [filter](super::x86_64::filter) traps each, and the handler makes it again through the second view. What
+//! it has moved is then judged like any other access.
+
+use std::ffi::c_int;
+use std::ops::Range;
+use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
+
+use libc::{iovec, msghdr};
+
+use super::WATCHER;
+use super::x86_64::filter::{self, Data, Shape, Usage};
+use super::x86_64::{Thread, Touch};
+use crate::signal::Chain;
+
+/// `SYS_SECCOMP`: a filter has raised the signal.
+const FILTERED: c_int = 1;
+
+/// The most that a call writes behind a pointer other than to its data, as for `utsname`.
+const RECORD_BYTES: u64 = 512;
+
+static TRAPS: Chain = Chain::new(libc::SIGSYS);
+
+pub(super) fn intercept(pages: &Range<u64>) -> std::io::Result<()> {
+    TRAPS.install(on_trap);
+    filter::trap(pages)
+}
+
+extern "C" fn on_trap(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+    let mask = context.uc_sigmask;
+    let mut thread = Thread(context);
+    let (number, arguments) = thread.system_call();
+    let Some(usage) = filter::usage(number).filter(|_| info.si_code == FILTERED) else {
+        return TRAPS.pass_on(info, context);
+    };
+    // SAFETY: `errno` and the mask are this thread's, and the call is the one that it has asked for.
+    unsafe {
+        let errno = *libc::__errno_location();
+        // The call may block, and reading its vectors may fault.
+        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
+        let result = make(&thread, number, arguments, usage);
+        thread.finish_system_call(result);
+        *libc::__errno_location() = errno;
+    }
+}
+
+/// Where a system call can reach the byte at `address`.
+fn lend(address: u64) -> u64 {
+    WATCHER.lock().as_mut().map_or(address, |watcher| watcher.lend(address))
+}
+
+fn lend_pointer<T>(pointer: *mut T) -> *mut T {
+    with_exposed_provenance_mut(lend(pointer.addr() as u64) as usize)
+}
+
+/// # Safety
+/// The kernel has made this call.
+unsafe fn make(thread: &Thread<'_>, number: i64, given: [u64; 6], usage: Usage) -> i64 {
+    let pointers = (0..given.len()).filter(|index| usage.pointers >> index & 1 != 0);
+    let mut lent = given;
+    pointers.clone().for_each(|index| lent[index] = lend(given[index]));
+    let shape = usage.data.map(|it| it.shape);
+    let original = with_exposed_provenance_mut::<msghdr>(given[1] as usize);
+    // SAFETY: the kernel vouches for its header, its vectors and all that they point to. Our copies differ
+    // only in naming the same bytes by other addresses.
+    let (result, vectors) = unsafe {
+        let mut header =
+            matches!(shape, Some(Shape::Message)).then(|| original.as_ref().copied()).flatten();
+        let vectors = match (shape, &header) {
+            (Some(Shape::Vectors), _) => read_vectors(given[1], given[2] as u32 as usize),
+            (_, Some(header)) => read_vectors(header.msg_iov.addr() as u64, header.msg_iovlen),
+            _ => Vec::new(),
+        };
+        let mut copies = vectors.clone();
+        copies.iter_mut().for_each(|it| it.iov_base = lend_pointer(it.iov_base));
+        if let Some(header) = &mut header {
+            header.msg_name = lend_pointer(header.msg_name);
+            header.msg_control = lend_pointer(header.msg_control);
+            header.msg_iov = if copies.is_empty() { header.msg_iov } else { copies.as_mut_ptr() };
+            lent[1] = std::ptr::from_mut(header).expose_provenance() as u64;
+        } else if !copies.is_empty() {
+            lent[1] = copies.as_ptr().expose_provenance() as u64;
+        }
+        let result = filter::call(number, &lent);
+        if let Some(header) = header.filter(|_| number == libc::SYS_recvmsg) {
+            (*original).msg_namelen = header.msg_namelen;
+            (*original).msg_controllen = header.msg_controllen;
+            (*original).msg_flags = header.msg_flags;
+        }
+        (result, vectors)
+    };
+
+    let mut buffers =
+        Vec::from_iter(vectors.iter().map(|it| (it.iov_base.addr() as u64, it.iov_len as u64)));
+    if let Some(Shape::Buffer(index)) = shape {
+        // Each such call has the length next, but for `sched_getaffinity`, whose result is never more.
+        let length =
+            if number == libc::SYS_sched_getaffinity { u64::MAX } else { given[index + 1] };
+        buffers.push((given[index], length));
+    }
+    if result == -i64::from(libc::EFAULT) {
+        let starts =
+            pointers.clone().map(|index| given[index]).chain(buffers.iter().map(|it| it.0));
+        starts.for_each(fault_if_gone);
+    }
+    let mut watcher = WATCHER.lock();
+    let Some((watcher, mut left)) = watcher.as_mut().zip(u64::try_from(result).ok()) else {
+        return result;
+    };
+    for (start, length) in buffers {
+        let (size, writes) =
+            (length.min(left), matches!(usage.data, Some(Data { writes: true, .. })));
+        left -= size;
+        if size > 0 {
+            // A file may rightly get bytes that nothing wrote, such as padding, so reads are not judged.
+            watcher.settle(
+                thread,
+                &Touch { bytes: start..start + size, reads: false, writes, is_exact: true },
+            );
+        }
+    }
+    for index in pointers.filter(|&it| !matches!(shape, Some(Shape::Buffer(data)) if data == it)) {
+        watcher.excuse(&(given[index]..given[index].saturating_add(RECORD_BYTES)));
+    }
+    result
+}
+
+/// None if the system would refuse so many, or they are nowhere.
+///
+/// # Safety
+/// Otherwise, `address` has `count` vectors.
+unsafe fn read_vectors(address: u64, count: usize) -> Vec<iovec> {
+    let count = if address == 0 || count > libc::UIO_MAXIOV as usize { 0 } else { count };
+    let first = with_exposed_provenance::<iovec>(address as usize);
+    // SAFETY: passed on to the caller. A fault on a closed page is stepped through.
+    (0..count).map(|index| unsafe { first.add(index).read_unaligned() }).collect()
+}
+
+/// Makes a pointer beside a block, or to one that is gone, end the device as it would in an instruction.
+fn fault_if_gone(address: u64) {
+    if WATCHER.lock().as_ref().is_some_and(|watcher| watcher.is_between_blocks(address)) {
+        // SAFETY: the heap is mapped, and the fault is the kernel's own.
+        unsafe { with_exposed_provenance::<u8>(address as usize).read_volatile() };
+    }
+}
