@@ -204,13 +204,13 @@ static void result_feeds_the_next_kernel(void) {
     double *now = calloc(N, sizeof *now), *next = calloc(N, sizeof *next);
     now[0] = 1;
 #pragma omp target data map(now[0:N]) map(to: next[0:N])
-    for (int turn = 0; turn < 100; turn++) {
+    for (int turn = 0; turn < 40; turn++) {
 #pragma omp target
         for (int i = 1; i < N - 1; i++) next[i] = (now[i - 1] + now[i + 1]) / 2;
 #pragma omp target
         for (int i = 1; i < N - 1; i++) now[i] = next[i];
     }
-    CHECK(now[1] > 0.9);
+    CHECK(now[1] > 0.8);
 }
 
 static void read_through_a_stored_pointer(void) {

@@ -6,6 +6,8 @@
 //! - The purse's own steps, so that a new kernel, or other data in the same kernel, is checked afresh.
 //! - A reserve that all purses share, so that a small loop is checked in full, and a large one soon runs at
 //!   nearly full speed.
+//!
+//! A purse that proves too costly for one launch keeps only the allowance for edges, and nothing for contents.
 
 use std::collections::HashMap;
 
@@ -13,6 +15,9 @@ use crate::check::wire::{KernelId, SourceId};
 
 /// The steps that each launch has for each watch.
 const ALLOWANCE: u64 = 16;
+
+/// A block of up to this size is taken for a scalar.
+const SCALAR_BYTES: u64 = 8;
 
 /// So often a purse may look through a block for poison, after another directive has opened it.
 const SEARCHES: u32 = 16;
@@ -35,9 +40,18 @@ impl Watch {
         matches!(self, Self::Head | Self::Tail)
     }
 
-    /// A purse's own. A watch on contents also takes no more in one launch, since it may close every page.
+    /// A purse's own.
     fn steps(self) -> u64 {
         if self.is_edge() { 4096 } else { 16_384 }
+    }
+
+    /// The most that one launch may take. A scalar is often a loop's sum, and hardly ever overrun.
+    fn steps_in_launch(self, is_scalar: bool) -> u64 {
+        match (self.is_edge(), is_scalar) {
+            (true, false) => 131_072,
+            (true, true) => 32_768,
+            (false, _) => 16_384,
+        }
     }
 }
 
@@ -76,7 +90,7 @@ struct Account {
     in_launch: u64,
     own: u64,
     searches: u32,
-    /// Whether a watch on contents has once been too costly. It is then not tried again.
+    /// Whether the watch has once been too costly.
     is_closed: bool,
 }
 
@@ -101,19 +115,21 @@ impl Budget {
         self.launches.insert(kernel, launch);
     }
 
-    pub(super) fn purse(&mut self, kernel: KernelId, source: SourceId) -> Purse<'_> {
+    /// For a block of `size` bytes.
+    pub(super) fn purse(&mut self, kernel: KernelId, source: SourceId, size: u64) -> Purse<'_> {
         let launch = self.launches.get(&kernel).copied().unwrap_or_default();
         let accounts = self.accounts.entry((kernel, source)).or_default();
         if std::mem::replace(&mut accounts.launch, launch) != launch {
             accounts.by_watch.iter_mut().for_each(|account| account.in_launch = 0);
         }
-        Purse { accounts, limit: &mut self.limit }
+        Purse { accounts, limit: &mut self.limit, is_scalar: size <= SCALAR_BYTES }
     }
 }
 
 pub(super) struct Purse<'a> {
     accounts: &'a mut Accounts,
     limit: &'a mut Limit,
+    is_scalar: bool,
 }
 
 impl Purse<'_> {
@@ -125,8 +141,9 @@ impl Purse<'_> {
             Limit::Reserves(reserves) => reserves[usize::from(watch.is_edge())],
             Limit::Unlimited => return true,
         };
-        (in_launch < ALLOWANCE || own < watch.steps() || reserve > 0)
-            && (watch.is_edge() || !is_closed && in_launch < watch.steps() && searches <= SEARCHES)
+        let has_steps = in_launch < ALLOWANCE || own < watch.steps() || reserve > 0;
+        let is_cheap = in_launch < watch.steps_in_launch(self.is_scalar) && searches <= SEARCHES;
+        watch.is_edge() && in_launch < ALLOWANCE || has_steps && is_cheap && !is_closed
     }
 
     pub(super) fn pay(&mut self, watch: Watch, expense: Expense) {
@@ -141,7 +158,7 @@ impl Purse<'_> {
             }
         }
         account.in_launch += 1;
-        self.accounts.by_watch[watch as usize].is_closed = !self.affords(watch);
+        self.accounts.by_watch[watch as usize].is_closed |= !self.affords(watch);
     }
 }
 
@@ -150,7 +167,7 @@ fn edges_have_their_allowance_for_good_and_contents_until_they_cost_too_much() {
     let mut budget = Budget::new(Some(1000));
     let mut launch = |number: u64, watch: Watch, wanted: u64| {
         budget.begin(0, number);
-        let mut purse = budget.purse(0, 0);
+        let mut purse = budget.purse(0, 0, 64);
         let steps = (0..wanted)
             .map_while(|_| purse.affords(watch).then(|| purse.pay(watch, Expense::Step)));
         steps.count() as u64

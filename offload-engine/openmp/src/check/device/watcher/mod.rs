@@ -171,7 +171,7 @@ impl Watcher {
 
         let Some(watched) = self.blocks.get_mut(&key) else { return false };
         let Watched { block, session, .. } = watched;
-        let mut purse = self.budget.purse(session.kernel, block.source);
+        let mut purse = self.budget.purse(session.kernel, block.source, length(&block.bytes));
         session.is_incomplete |= !block.pay(page_of(address), &mut purse) || !has_stepped;
         block.release_if_clean(page_of(address));
         // What cannot be seen any more may be a read.
@@ -265,7 +265,7 @@ impl Watcher {
             (session.kernel, *users) = (launch.kernel, *users + 1);
         }
         session.is_shared |= !is_alone;
-        let mut purse = self.budget.purse(session.kernel, block.source);
+        let mut purse = self.budget.purse(session.kernel, block.source, length(&block.bytes));
         session.is_incomplete |= !block.engage(&mut purse, is_alone);
     }
 
