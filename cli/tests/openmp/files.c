@@ -105,6 +105,19 @@ static void system_calls(void) {
     free(values);
 }
 
+// The host's are lent to each kernel, whenever they were opened.
+static void hosts_descriptors(void) {
+    int file = creat("lent", 0600), ends[2], good = 1;
+    char text[] = "from a kernel", got[sizeof text] = "";
+    CHECK(pipe(ends) == 0 && write(file, "<", 1) == 1);
+#pragma omp target map(to: text, ends) map(good)
+    good = write(file, text, 4) == 4 && write(ends[1], text, sizeof text) == sizeof text;
+    CHECK(good && write(file, ">", 1) == 1 && close(file) == 0 && close(ends[1]) == 0 && holds("lent", "<from>"));
+#pragma omp target map(to: ends) map(got, good)
+    good = read(ends[0], got, sizeof got) == sizeof got && read(ends[0], got, 1) == 0 && write(file, got, 1) < 0;
+    CHECK(good && strcmp(got, text) == 0 && close(ends[0]) == 0);
+}
+
 static void contended_lock(void) {
     pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     int count = 0;
@@ -143,6 +156,6 @@ int main(int count, char **arguments) {
     CHECK(chdir(getenv("FOLDER")) == 0);
     return run(arguments, (struct named_case[]){
         CASE(descriptors_close), CASE(redirections), CASE(input_and_directory), CASE(system_calls),
-        CASE(contended_lock), CASE(checkpoint), {0},
+        CASE(hosts_descriptors), CASE(contended_lock), CASE(checkpoint), {0},
     });
 }

@@ -283,7 +283,9 @@ impl Program {
         let outbox = offlane_channel::memory_file("offlane-outbox")?;
         socket.send(setup, &[fault_file.as_fd(), outbox.as_fd()])?;
         // If the host has closed its standard streams, the device must not take this for one.
-        let far_end = Socket(rustix::io::fcntl_dupfd_cloexec(far_end.0, 3)?);
+        // A device that is apart may be lent the host's files under their own, low numbers.
+        let copy = |least| rustix::io::fcntl_dupfd_cloexec(&far_end.0, least);
+        let far_end = Socket(copy(if self.is_apart { 63 } else { 3 }).or_else(|_| copy(3))?);
         Ok((Arc::new(socket), far_end, fault_file, outbox))
     }
 

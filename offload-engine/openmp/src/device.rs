@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::check::{self, Checker, Probing};
 use crate::data::{Environment, Region};
+use crate::descriptors::Loan;
 use crate::error::{Error, Result};
 use crate::image::{Images, Module};
 use crate::item::Item;
@@ -21,6 +22,7 @@ const SIGNALLED: i32 = 128;
 pub(crate) struct Device {
     pub(crate) target: Target,
     state: Mutex<State>,
+    loan: Loan,
 }
 
 struct State {
@@ -52,7 +54,8 @@ pub(crate) struct Kernel<'a> {
 impl Device {
     pub(crate) fn new(target: Target) -> Result<Self> {
         let data = Environment::new(Checker::start(&target)?);
-        Ok(Self { target, state: Mutex::new(State { images: Images::default(), data }) })
+        let state = Mutex::new(State { images: Images::default(), data });
+        Ok(Self { target, state, loan: Loan::default() })
     }
 
     /// Runs `work` on the data environment, in which every registered variable is present.
@@ -94,9 +97,9 @@ impl Device {
         })?;
         let kernel = Kernel { site, symbol: entry.symbol, items, words: region.parameters() };
         let words = if construct.has_environment { region.words() } else { region.parameters() };
-        target
-            .run(&entry.function, words, construct.thread_limit)
-            .map_err(|error| self.unless_crashed(error, Some(&kernel)))?;
+        let run = || target.run(&entry.function, words, construct.thread_limit);
+        let result = if entry.uses_descriptors { self.loan.during(target, run) } else { run() };
+        result.map_err(|error| self.unless_crashed(error, Some(&kernel)))?;
         self.with_state(Some(&kernel), |State { data, .. }| {
             if let Some(checker) = &mut data.checker {
                 checker.after_launch(target)?;

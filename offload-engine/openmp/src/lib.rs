@@ -10,6 +10,7 @@ mod bindings;
 mod block;
 mod check;
 mod data;
+mod descriptors;
 mod device;
 mod error;
 mod fatal;

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use coi::device::{Invocation, Server};
 
 use crate::libomp::Libomp;
-use crate::{bindings, check, indirect, shared, surroundings};
+use crate::{bindings, check, descriptors, indirect, shared, surroundings};
 
 pub(crate) const ROLE: &str = "openmp";
 
@@ -35,7 +35,7 @@ pub(crate) fn seat() -> Option<Seat> {
 /// The executable's `main`.
 #[unsafe(no_mangle)]
 extern "C" fn offlane_openmp_device() -> i32 {
-    surroundings::reserve_input();
+    descriptors::reserve();
     let numbers: Vec<i32> =
         std::env::args_os().skip(1).filter_map(|it| it.to_str()?.parse().ok()).collect();
     let (&[number, count], Some(server)) = (&numbers[..], Server::connect_as(ROLE)) else {
@@ -46,6 +46,7 @@ extern "C" fn offlane_openmp_device() -> i32 {
     let server = server
         .service(LIMIT_THREADS, limit_threads)
         .service(bindings::SERVICE, bindings::serve)
+        .service(descriptors::LEND, descriptors::lend)
         .service(shared::MAP, shared::map)
         .service(surroundings::REPLACE, surroundings::replace)
         .service(indirect::REDIRECT, indirect::redirect);

@@ -66,13 +66,6 @@ impl Surroundings {
     }
 }
 
-/// In the device, at its start: keeps its own files off the number of an input that the host has closed.
-pub(crate) fn reserve_input() {
-    if fcntl_getfd(INPUT).is_err() {
-        std::mem::forget(open(c"/dev/null", OFlags::RDONLY, Mode::empty()));
-    }
-}
-
 /// In the device.
 pub(crate) fn replace(invocation: &mut Invocation<'_>) -> Result<(), String> {
     unsafe extern "C" {

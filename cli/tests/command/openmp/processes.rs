@@ -79,8 +79,8 @@ fn a_program_that_ends_abruptly_leaves_nothing_in_dev_shm() {
 
 #[test]
 fn a_device_follows_the_hosts_streams_and_leaves_it_its_files_and_signals() {
-    const CASES: &str =
-        "descriptors_close redirections input_and_directory system_calls contended_lock checkpoint";
+    const CASES: &str = "descriptors_close redirections input_and_directory system_calls \
+        hosts_descriptors contended_lock checkpoint";
     let client = Clang::V19.built(r#"cc -g -O1 -Wall -Werror "$S/files.c""#);
     let words: Vec<_> = ["--strict", "./a.out"].into_iter().chain(CASES.split(' ')).collect();
     let printed = CASES.replace(' ', "\n") + "\n";

@@ -24,12 +24,18 @@ const QUIET: &str = "__kmpc_ __tgt_ omp_ llvm_omp_ malloc calloc realloc aligned
     memset memcmp bcmp strlen strcmp __atomic_ __stack_chk_fail __cxa_atexit __cxa_finalize __cxa_guard_ \
     __cxa_begin_catch __gxx_personality_ _Unwind_Resume _ZSt9terminatev __gmon_start__ _ITM_";
 
+/// The functions that take a descriptor, which may be the host's, by the starts of their names.
+const WITH_DESCRIPTOR: &str = "read write pread pwrite __read __pread dprintf vdprintf __dprintf fdopen send recv \
+    __recv lseek fstat fsync fdatasync ftruncate flock fcntl ioctl dup poll select openat mmap syscall";
+
 #[derive(Default)]
 pub(crate) struct Imports {
     /// Whether a kernel may ask how many threads its team has.
     pub(crate) counts_threads: bool,
     /// Whether a kernel may print, or use files in some other way.
     pub(crate) uses_files: bool,
+    /// Whether a kernel may name a file by its descriptor.
+    pub(crate) uses_descriptors: bool,
     /// The offset in the file of each symbol that we define, with its place among [`bindings::NAMES`].
     bound: Vec<(usize, usize)>,
 }
@@ -51,6 +57,8 @@ impl Imports {
                 || QUIET.split(' ').any(|start| name.starts_with(start))
                 || version.is_some_and(|it| libm.contains(&it.version()));
             imports.uses_files |= !is_quiet;
+            imports.uses_descriptors |=
+                WITH_DESCRIPTOR.split(' ').any(|start| name.starts_with(start));
             imports.counts_threads |= THREAD_QUERIES.contains(&name);
             let place = bindings::NAMES.iter().position(|it| *it == name);
             imports.bound.extend(place.map(|place| (table + index * size_of::<Sym>(), place)));

@@ -40,6 +40,7 @@ struct Loaded {
 pub(crate) struct Entry {
     pub(crate) function: Function,
     pub(crate) symbol: &'static str,
+    pub(crate) uses_descriptors: bool,
 }
 
 impl Images {
@@ -74,11 +75,12 @@ impl Images {
         let (loaded, &symbol) = (self.loaded.iter())
             .find_map(|loaded| Some((loaded, loaded.module.kernels.get(&region)?)))
             .ok_or(Error::UnknownRegion)?;
-        loaded.module.image()?;
+        let uses_descriptors = loaded.module.image()?.imports.uses_descriptors;
         let library = loaded.library.as_ref().ok_or(Error::UnknownRegion)?;
         let entry = Arc::new(Entry {
             function: library.function(symbol, Convention::Words)?.unguarded(),
             symbol,
+            uses_descriptors,
         });
         self.kernels.insert(region, entry.clone());
         Ok(entry)
