@@ -1,5 +1,6 @@
 //! What must hold for any bytes at all. `cargo +nightly fuzz run TARGET` looks for bytes that break it.
 
+mod effects;
 mod machine_code;
 
 use std::hint::black_box;

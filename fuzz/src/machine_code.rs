@@ -1,13 +1,16 @@
 //! Any bytes, as instructions to print and as a kernel to run.
 
-#![allow(unsafe_code)]
-
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
+use offlane_arch::{GFX900, GFX906, KernelDescriptor, Register, Target, decode};
+use offlane_check::{Checker, Contents, DispatchChecker};
 use offlane_isa::{
-    Code, Dispatch, Fault, Launch, Machine, Progress, Span, Target, WorkGroup, Worker, decode,
+    BufferMachine, Code, Dispatch, Fault, Launch, Progress, Vector, WorkGroup, Worker,
 };
+
+use crate::effects::{EffectsAudit, registers};
 
 const ENTRY: u64 = 0x1000;
 const END: [u32; 1] = [0xbf81_0000];
@@ -15,12 +18,12 @@ const END: [u32; 1] = [0xbf81_0000];
 const PROLOGUE: [u32; 4] = [0xbee6_0106, 0x7e02_0205, 0xd1fd_0000, 0x0011_0900];
 /// The words of each third of the memory: one that kernels cannot reach, the buffer, and one that
 /// they can only read.
-const THIRD: usize = 128;
-const UNTOUCHED: u64 = 0x5a5a_5a5a_5a5a_5a5a;
+const THIRD: usize = 256;
+const UNTOUCHED: u32 = 0x5a5a_5a5a;
 
 /// The start of `bytes` is an instruction that depends on nothing after it, or an error.
 pub fn instruction(bytes: &[u8]) {
-    for target in [Target::Gfx900, Target::Gfx906] {
+    for target in Target::ALL {
         match decode(bytes, target) {
             Ok(instruction) => {
                 let (text, own) = (instruction.to_string(), &bytes[..instruction.size()]);
@@ -40,68 +43,105 @@ pub fn instruction(bytes: &[u8]) {
 }
 
 /// Runs all but the first two bytes, which choose the modes. The kernel gives up its turn, and writes
-/// only where it may.
+/// only where it may. It leaves the same bits behind on the host's vector instructions, on the portable
+/// path and under instruments.
 pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
-    let (&[float_mode, choices], code) = bytes.split_first_chunk().unwrap_or((&[0; 2], &[]));
+    let (&[float_mode, choices], body) = bytes.split_first_chunk().unwrap_or((&[0; 2], &[]));
     let chosen = |bit: u8| choices >> bit & 1 != 0;
     let as_bytes = |words: &[u32]| words.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
-    let prologue = as_bytes(if chosen(0) { &PROLOGUE } else { &[] });
-    let target = if chosen(1) { Target::Gfx900 } else { Target::Gfx906 };
-    let code = Code::new(ENTRY, [&prologue, code, &as_bytes(&END)].concat(), target);
-    let code = Arc::new(if chosen(2) { code.portable() } else { code });
+    let target = if chosen(1) { GFX900 } else { GFX906 };
+    let varied = if chosen(2) { varied_registers(float_mode) } else { Vec::new() };
+    let prologue = [if chosen(0) { &PROLOGUE[..] } else { &[] }, &varied].concat();
+    let code = || Code::new(ENTRY, [&as_bytes(&prologue), body, &as_bytes(&END)].concat(), target);
 
-    let memory = [const { AtomicU64::new(UNTOUCHED) }; 3 * THIRD];
-    let surroundings = Surroundings { code, memory: &memory };
+    let memory = [const { AtomicU32::new(UNTOUCHED) }; 3 * THIRD];
+    let (buffer, constants) = (&memory[THIRD..2 * THIRD], &memory[2 * THIRD..]);
+    let machine = |code| BufferMachine::new(code, buffer).with_constants(constants);
     let modes =
         u32::from(float_mode) << 12 | u32::from(chosen(3)) << 21 | u32::from(chosen(4)) << 23;
     // Eight user registers: the scratch buffer, the arguments, and the start of flat scratch.
     let descriptor = as_bytes(&[&[0; 12][..], &[modes, 8 << 1, 0b10_1001, 0]].concat());
-    let items = [64, 37, 65, 1][usize::from(choices >> 6)];
+    let abi = KernelDescriptor(descriptor.try_into().expect("sixteen words")).abi();
     let launch = Launch {
-        descriptor: descriptor.try_into().expect("sixteen words"),
         entry: ENTRY,
-        grid: [items.into(), 1, 1],
-        group: [items, 1, 1],
         group_segment_size: 1024,
         private_segment_size: 64,
-        kernarg: surroundings.third(1).start,
-        packet: 0,
-        queue: 0,
-        id: 0,
+        kernarg: machine(code()).address(),
+        ..Launch::linear(target, abi, 1, [64, 37, 65, 1][usize::from(choices >> 6)])
     };
+
+    // One group serves each run, since the address of its private memory gets into registers.
     let mut group = WorkGroup::default();
-    group.start(&Dispatch::new(&launch).expect("a launch within the limits"), 0)?;
-    let outcome = Worker::new(surroundings).run(&mut group, 32);
-    let mut outside = memory[..THIRD].iter().chain(&memory[2 * THIRD..]);
-    assert!(outside.all(|word| word.load(Ordering::Relaxed) == UNTOUCHED), "{outcome:?}");
-    outcome
+    let mut run = |code, dispatch: &Dispatch| {
+        buffer.iter().for_each(|word| word.store(UNTOUCHED, Ordering::Relaxed));
+        group.clear(target);
+        let progress =
+            group.start(dispatch, 0).and_then(|()| Worker::new(machine(code)).run(&mut group, 32));
+        Outcome::of(progress, &group, target, &memory)
+    };
+    let plain = Dispatch::new(&launch).expect("a launch within the limits");
+    let outcome = run(code(), &plain);
+    let mut outside = outcome.memory[..THIRD].iter().chain(&outcome.memory[2 * THIRD..]);
+    assert!(outside.all(|&word| word == UNTOUCHED), "{:?}", outcome.progress);
+    outcome.assert_is(&run(code().portable(), &plain), "on the portable path", bytes);
+    outcome.assert_is(&run(code(), &instrumented(&launch)), "under instruments", bytes);
+    outcome.progress
 }
 
-struct Surroundings<'a> {
-    code: Arc<Code>,
-    memory: &'a [AtomicU64; 3 * THIRD],
+/// Instructions that give v2 to v7 other bits in each lane, and with them floats of every kind.
+fn varied_registers(seed: u8) -> Vec<u32> {
+    // v_mov_b32 v2, literal; v_xor_b32 v2, v0, v2
+    let start = [0x7e04_02ff, 0x9e37_79b1_u32.wrapping_mul(seed.into()) | 0x7f4a_7c15, 0x2a04_0500];
+    // v_mul_lo_u32 v[n], v[n - 1], v2
+    let products = (3..8).flat_map(|n| [0xd285_0000 | n, 0x0002_0500 | (n - 1)]);
+    start.into_iter().chain(products).collect()
 }
 
-impl Surroundings<'_> {
-    fn third(&self, index: usize) -> Span {
-        let address = |index| (self.memory.as_ptr().expose_provenance() + 8 * THIRD * index) as u64;
-        Span { start: address(index), end: address(index + 1), writable: index == 1 }
-    }
+fn instrumented(launch: &Launch) -> Dispatch {
+    let checker = Arc::new(Checker::new(Duration::from_secs(3600)));
+    checker.allocated(launch.kernarg, 4 * THIRD as u64, Contents::Device);
+    let mut dispatch = Dispatch::new(launch).expect("a launch within the limits");
+    let checks = Arc::new(DispatchChecker::new(checker, launch, "kernel", drop));
+    let audit = Arc::new(EffectsAudit(launch.target));
+    dispatch.add_instrument(checks).and(dispatch.add_instrument(audit)).expect("room for two");
+    dispatch
 }
 
-// SAFETY: the spans lie in `memory`, which holds only atomics and is borrowed for as long as this lives.
-unsafe impl Machine for Surroundings<'_> {
-    fn span(&mut self, address: u64) -> Option<Span> {
-        [1, 2].map(|it| self.third(it)).into_iter().find(|it| (it.start..it.end).contains(&address))
+/// All that a run leaves behind.
+struct Outcome {
+    progress: Result<Progress, Fault>,
+    registers: Vec<(u32, Register, Vector)>,
+    /// The place, the LDS and the private memory of each wave.
+    waves: Vec<(u64, Vec<u8>, Vec<u8>)>,
+    memory: Vec<u32>,
+}
+
+impl Outcome {
+    fn of(
+        progress: Result<Progress, Fault>,
+        group: &WorkGroup,
+        target: &Target,
+        memory: &[AtomicU32],
+    ) -> Self {
+        let waves = || (0..).map_while(|number| group.wave(number));
+        let values = waves().flat_map(|wave| {
+            registers(target).map(move |it| (wave.number(), it, wave.register(it)))
+        });
+        Self {
+            progress,
+            registers: values.collect(),
+            waves: waves().map(|wave| (wave.pc(), wave.lds(), wave.private_memory())).collect(),
+            memory: memory.iter().map(|word| word.load(Ordering::Relaxed)).collect(),
+        }
     }
 
-    fn code(&mut self, _: u64) -> Option<Arc<Code>> {
-        Some(self.code.clone())
-    }
-
-    fn interrupt(&mut self, _: u32) {}
-
-    fn clock(&mut self) -> u64 {
-        0
+    fn assert_is(&self, other: &Self, how: &str, bytes: &[u8]) {
+        assert_eq!(self.progress, other.progress, "{how}, for {bytes:02x?}");
+        let difference = self.registers.iter().zip(&other.registers).find(|(one, two)| one != two);
+        assert!(difference.is_none(), "{how}, for {bytes:02x?}: {difference:x?}");
+        assert!(
+            self.waves == other.waves && self.memory == other.memory,
+            "{how}, for {bytes:02x?}"
+        );
     }
 }

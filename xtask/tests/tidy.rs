@@ -1,5 +1,6 @@
 //! The house rules that a compiler cannot check.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
@@ -25,10 +26,15 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-hsa", &["hsa-sys"]),
     ("atmi", &["offlane-hsa", "offlane-code-object", "offlane-gpu-runtime"]),
     ("offlane-atmi-runtime", &["atmi"]),
-    ("offlane-code-object", &[]),
-    ("offlane-isa", &[]),
-    ("offlane-check", &["offlane-isa"]),
-    ("offlane-gpu-runtime", &["offlane-check", "offlane-isa", "hsa-sys", "offlane-code-object"]),
+    ("offlane-arch", &[]),
+    ("offlane-settings", &["offlane-arch"]),
+    ("offlane-code-object", &["offlane-arch"]),
+    ("offlane-isa", &["offlane-arch"]),
+    ("offlane-check", &["offlane-arch", "offlane-isa"]),
+    (
+        "offlane-gpu-runtime",
+        &["offlane-arch", "offlane-isa", "offlane-check", "hsa-sys", "offlane-code-object"],
+    ),
     ("offlane-gpu-capi", &["offlane-gpu-runtime", "hsa-sys", "offlane-code-object"]),
 ];
 
@@ -101,4 +107,72 @@ fn files_state_their_purpose_stay_short_and_export_c_symbols_only_from_c_librari
             "{path} exports a symbol, which would leak into its users"
         );
     }
+}
+
+/// The path of each name that `tree` imports into the module at `path`.
+fn imported(tree: &syn::UseTree, mut path: Vec<String>) -> Vec<Vec<String>> {
+    let (name, rest) = match tree {
+        syn::UseTree::Group(group) => {
+            return group.items.iter().flat_map(|it| imported(it, path.clone())).collect();
+        }
+        syn::UseTree::Glob(_) => return vec![path],
+        syn::UseTree::Name(it) => (&it.ident, None),
+        syn::UseTree::Rename(it) => (&it.ident, None),
+        syn::UseTree::Path(it) => (&it.ident, Some(&it.tree)),
+    };
+    match name.to_string().as_str() {
+        "crate" => path.clear(),
+        "super" => _ = path.pop(),
+        "self" => {}
+        name => path.push(name.into()),
+    }
+    rest.map_or_else(|| vec![path.clone()], |rest| imported(rest, path.clone()))
+}
+
+/// The modules under `source` that lie in a circle of imports, or lead to one. A folder counts as one
+/// module for those outside it, and its own file as the module `mod` for those within.
+fn circular_modules(source: &Path) -> Vec<String> {
+    let module = |file: &Path| -> Vec<String> {
+        let file = file.strip_prefix(source).unwrap().with_extension("");
+        let parts = file.iter().map(|part| part.to_str().unwrap().to_owned());
+        parts.filter(|part| part != "mod" && part != "lib").collect()
+    };
+    let modules = BTreeMap::from_iter(rust_files(source).into_iter().map(|it| (module(&it), it)));
+    let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
+    for (from, file) in &modules {
+        let items = syn::parse_file(&std::fs::read_to_string(file).unwrap()).unwrap().items;
+        let uses =
+            items.iter().filter_map(|it| if let syn::Item::Use(it) = it { Some(it) } else { None });
+        for mut to in uses.flat_map(|it| imported(&it.tree, from.clone())) {
+            while !modules.contains_key(&to) {
+                to.pop();
+            }
+            let common = from.iter().zip(&to).take_while(|(ours, theirs)| ours == theirs).count();
+            let sibling = |path: &[String]| [path, &["mod".into()]].concat()[..=common].join("::");
+            if to != *from {
+                imports.entry(sibling(from)).or_default().insert(sibling(&to));
+            }
+        }
+    }
+    let is_free =
+        |all: &BTreeMap<_, _>, to: &BTreeSet<_>| to.iter().all(|it| !all.contains_key(it));
+    while let Some((free, _)) = imports.iter().find(|(_, to)| is_free(&imports, to)) {
+        imports.remove(&free.clone());
+    }
+    imports.into_keys().collect()
+}
+
+#[test]
+fn the_modules_of_the_emulator_import_in_no_circle() {
+    let emulator = workspace().workspace_root.join("gpu-emu");
+    for folder in ["arch/src", "isa/src"] {
+        assert_eq!(circular_modules(emulator.join(folder).as_std_path()), [""; 0], "in {folder}");
+    }
+    let circle = tempfile::tempdir().unwrap();
+    for (file, text) in
+        [("lib.rs", ""), ("a.rs", "use crate::b::B;"), ("b.rs", "use super::{a::A};")]
+    {
+        std::fs::write(circle.path().join(file), text).unwrap();
+    }
+    assert_eq!(circular_modules(circle.path()), ["a", "b"]);
 }

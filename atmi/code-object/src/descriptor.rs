@@ -3,15 +3,14 @@
 //! From version 3 it has 64 bytes. Version 2 has an `amd_kernel_code_t` of 256, with the entry, the
 //! resource words and the properties at the same offsets.
 
+use offlane_arch::{KernelAbi, KernelDescriptor};
+
 use crate::error::Result;
 use crate::input::little_endian;
 use crate::{Kernel, Symbol};
 
 const SIZE: usize = 64;
 pub(crate) const V2_SIZE: u64 = 256;
-
-const WAVEFRONT_SIZE_32: u16 = 1 << 10;
-const USES_DYNAMIC_STACK: u16 = 1 << 11;
 
 /// A kernel descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,22 +25,27 @@ pub struct Descriptor {
 impl Descriptor {
     /// Where the kernel's first instruction lies in the image, once the object is linked.
     pub fn entry(&self) -> u64 {
-        self.address.wrapping_add(little_endian(&self.bytes[16..24]))
+        self.address.wrapping_add_signed(KernelDescriptor(self.bytes).entry_offset())
     }
 
     /// `COMPUTE_PGM_RSRC1`: the blocks of registers, and the float modes.
     pub fn rsrc1(&self) -> u32 {
-        little_endian(&self.bytes[48..52]) as u32
+        KernelDescriptor(self.bytes).rsrc1()
     }
 
     /// `COMPUTE_PGM_RSRC2`: the ids and other registers that the hardware sets up.
     pub fn rsrc2(&self) -> u32 {
-        little_endian(&self.bytes[52..56]) as u32
+        KernelDescriptor(self.bytes).rsrc2()
     }
 
     /// The kernel code properties, whose low bits ask for user registers.
     pub fn properties(&self) -> u16 {
-        little_endian(&self.bytes[56..58]) as u16
+        KernelDescriptor(self.bytes).properties()
+    }
+
+    /// The state in which each wave of the kernel begins.
+    pub fn abi(&self) -> KernelAbi {
+        KernelDescriptor(self.bytes).abi()
     }
 }
 
@@ -54,22 +58,28 @@ pub(crate) fn kernel(symbol: &Symbol<'_>, version: u8) -> Result<Kernel> {
         return Err(symbol.contents.damaged(message));
     }
     let block = symbol.contents.part(0, size, what)?.bytes;
-    let field = |offset: usize, size: usize| little_endian(&block[offset..][..size]) as u32;
     let descriptor =
         Descriptor { address: symbol.address, bytes: std::array::from_fn(|index| block[index]) };
-    let has = |property| descriptor.properties() & property != 0;
-    let [group, private, kernarg] = if version == 2 { [64, 60, 72] } else { [0, 4, 8] };
+    let fields = KernelDescriptor(descriptor.bytes);
+    let [group, private, kernarg] = match version {
+        2 => [64, 60, 72].map(|offset| little_endian(&block[offset..][..4]) as u32),
+        _ => [
+            fields.group_segment_fixed_size(),
+            fields.private_segment_fixed_size(),
+            fields.kernarg_size(),
+        ],
+    };
     Ok(Kernel {
         name: symbol.name.strip_suffix(".kd").unwrap_or(symbol.name).into(),
         symbol: symbol.name.into(),
         descriptor,
         arguments: Vec::new(),
-        kernarg_size: field(kernarg, 4),
+        kernarg_size: kernarg,
         kernarg_alignment: 16,
-        group_segment_size: field(group, 4),
-        private_segment_size: field(private, 4),
-        uses_dynamic_stack: version > 2 && has(USES_DYNAMIC_STACK),
-        wavefront_size: if has(WAVEFRONT_SIZE_32) { 32 } else { 64 },
+        group_segment_size: group,
+        private_segment_size: private,
+        uses_dynamic_stack: version > 2 && fields.uses_dynamic_stack(),
+        wavefront_size: fields.wave_size().lanes(),
         sgpr_count: 0,
         vgpr_count: 0,
         agpr_count: 0,

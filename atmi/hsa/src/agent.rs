@@ -40,6 +40,7 @@ struct Facts {
     isa: Option<String>,
     full_profile: bool,
     compute_units: u32,
+    waves_per_compute_unit: u32,
     queue_sizes: RangeInclusive<u32>,
     max_group_size: u32,
 }
@@ -76,6 +77,7 @@ impl Agent {
             isa: if kind == AgentKind::Gpu { isa_name(api, raw)? } else { None },
             full_profile: or_zero(sys::HSA_AGENT_INFO_PROFILE) == sys::HSA_PROFILE_FULL,
             compute_units: or_zero(sys::HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT),
+            waves_per_compute_unit: or_zero(sys::HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU),
             queue_sizes: or_zero(sys::HSA_AGENT_INFO_QUEUE_MIN_SIZE)
                 ..=or_zero(sys::HSA_AGENT_INFO_QUEUE_MAX_SIZE),
             max_group_size: or_zero(sys::HSA_AGENT_INFO_WORKGROUP_MAX_SIZE),
@@ -115,6 +117,11 @@ impl Agent {
     /// Its compute units, or a CPU's threads.
     pub fn compute_units(&self) -> u32 {
         self.0.compute_units
+    }
+
+    /// The most waves that are resident on one of its compute units.
+    pub fn waves_per_compute_unit(&self) -> u32 {
+        self.0.waves_per_compute_unit
     }
 
     /// The fewest and the most packets that one of its queues can hold.

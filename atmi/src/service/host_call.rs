@@ -23,7 +23,6 @@ use super::Services;
 use super::format::{Source, before_nul, format};
 use crate::{Cause, Error, Result};
 
-const WAVES_PER_COMPUTE_UNIT: usize = 40;
 const LANES: usize = 64;
 const LANE_WORDS: usize = 8;
 
@@ -103,8 +102,8 @@ impl Drop for HostCalls {
 
 impl Mailbox {
     fn new(agent: &Agent) -> Result<Self> {
-        let packets =
-            (agent.compute_units().max(64) as usize * WAVES_PER_COMPUTE_UNIT).next_power_of_two();
+        let packets = ((agent.compute_units().max(64) * agent.waves_per_compute_unit()) as usize)
+            .next_power_of_two();
         let payloads = PREAMBLE_WORDS + packets * HEADER_WORDS;
         let pool = agent.runtime().cpu()?.pool(Grain::Fine)?;
         let mut memory = pool.allocate(payloads + packets * LANES * LANE_WORDS)?;

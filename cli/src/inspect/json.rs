@@ -5,8 +5,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use offlane_arch::Target;
 use offlane_code_object::{Argument, Function, Kernel, Map, SymbolKind};
-use offlane_isa::Target;
 use offlane_report::demangle;
 use serde::{Serialize, Serializer};
 
@@ -105,7 +105,7 @@ fn kernel(kernel: &Kernel) -> impl Serialize {
     }
 }
 
-fn function(function: Function<'_>, target: Target) -> impl Serialize {
+fn function(function: Function<'_>, target: &'static Target) -> impl Serialize {
     object! {
         name: function.name,
         address: function.address,

@@ -2,18 +2,20 @@
 
 use std::fmt::{self, Display};
 
+use offlane_arch::{DecodeError, Instruction, Target, decode};
 use offlane_code_object::{Function, TargetId};
-use offlane_isa::{DecodeError, Instruction, Target, decode};
 
 /// The processors that [`instruction_set`] knows.
-pub(super) const PROCESSORS: &str = "gfx900, gfx906 and gfx9-generic";
+pub(super) fn processors() -> String {
+    let names = Vec::from_iter(Target::ALL.iter().map(|it| it.name));
+    names
+        .split_last()
+        .map_or_else(String::new, |(last, others)| format!("{} and {last}", others.join(", ")))
+}
 
 /// What code for `id` is decoded as.
-pub(super) fn instruction_set(id: &TargetId) -> Option<Target> {
-    match id.processor() {
-        "gfx9-generic" => Some(Target::Gfx900),
-        processor => Target::named(processor),
-    }
+pub(super) fn instruction_set(id: &TargetId) -> Option<&'static Target> {
+    Target::named(id.processor())
 }
 
 /// An instruction, or bytes that are none.
@@ -23,7 +25,10 @@ pub(super) struct Line<'a> {
     pub(super) decoded: Result<Instruction, DecodeError>,
 }
 
-pub(super) fn lines(function: Function<'_>, target: Target) -> impl Iterator<Item = Line<'_>> {
+pub(super) fn lines<'a>(
+    function: Function<'a>,
+    target: &'static Target,
+) -> impl Iterator<Item = Line<'a>> {
     let (mut address, mut code) = (function.address, function.code);
     std::iter::from_fn(move || {
         let decoded = (!code.is_empty()).then(|| decode(code, target))?;

@@ -13,8 +13,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use offlane_arch::Target;
 use offlane_code_object::{CodeObject, Container, Found, scan};
-use offlane_isa::Target;
 use offlane_report::tell;
 
 use self::file::Contents;
@@ -26,7 +26,7 @@ pub(crate) struct Options {
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
-    /// Also list the instructions of each kernel and function, for gfx900 and gfx906
+    /// Also list the instructions of each kernel and function, for the GPUs that can be emulated
     #[arg(long, short)]
     disassemble: bool,
     /// A code object, offload bundle, program, library or object file, or - for standard input
@@ -38,7 +38,7 @@ struct Entry<'a> {
     found: &'a Found<'a>,
     object: &'a CodeObject<'a>,
     /// What its code is listed as, if that is wanted and possible.
-    instruction_set: Option<Target>,
+    instruction_set: Option<&'static Target>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
@@ -75,7 +75,7 @@ fn report(contents: &Contents, options: &Options) -> io::Result<bool> {
         let unlisted = Vec::from_iter(std::mem::take(&mut report.unlisted)).join(", ");
         report.tell(format_args!(
             "only {} are disassembled; for {unlisted}, use llvm-objdump",
-            listing::PROCESSORS
+            listing::processors()
         ))?;
     }
     if objects.saw_spirv() {

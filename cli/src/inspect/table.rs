@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::io::{Result, Write};
 
+use offlane_arch::Target;
 use offlane_code_object::{Argument, Function, Kernel, Map, SymbolKind, Value};
-use offlane_isa::Target;
 use offlane_report::{Size, demangle};
 
 use super::printable::Printable;
@@ -45,7 +45,7 @@ pub(super) fn write(out: &mut impl Write, entry: &Entry<'_>) -> Result<()> {
     object.functions().into_iter().try_for_each(|function| code(out, function, target))
 }
 
-fn code(out: &mut impl Write, function: Function<'_>, target: Target) -> Result<()> {
+fn code(out: &mut impl Write, function: Function<'_>, target: &'static Target) -> Result<()> {
     writeln!(out, "\n  code of {}", readable(function.name))?;
     listing::lines(function, target).try_for_each(|line| {
         write!(out, "  {:>#10x}  {:<17}  ", line.address, line.words())?;

@@ -71,6 +71,20 @@ template <bool fixed> void lds_overrun_case() {
     CHECK(!fixed || out.read()[50] == 51);
 }
 
+// Tensile turns a lane off with a far address. A near one is a mistake, although it reaches no memory either.
+template <bool fixed> __global__ void beyond_lds(int *out, int index) {
+    __shared__ int slots[64];
+    slots[item()] = 1;
+    __syncthreads();
+    out[item()] = slots[item() < 32 ? item() : index]; // finds out-of-bounds
+}
+
+template <bool fixed> void beyond_lds_case() {
+    Array<int> out(64);
+    beyond_lds<fixed><<<1, 64>>>(out.data, fixed ? 0xf00000 / sizeof(int) : 1000);
+    CHECK(out.read()[31] == 1 && out.read()[32] == 0);
+}
+
 template <bool fixed> __global__ void private_overrun(int *out, int index) {
     int local[100];
     for (int i = 0; i < 100; i++) local[i] = out[i % 64] + i;
@@ -296,7 +310,8 @@ template <bool fixed> void wave_returns_early_case() {
 int main(int, char **arguments) {
     return run(arguments, {
         TWINS(tail_overrun), TWINS(one_byte_more), TWINS(bin_too_high), TWINS(underrun),
-        TWINS(lds_overrun), TWINS(private_overrun), TWINS(use_after_free), TWINS(host_pointer),
+        TWINS(lds_overrun), TWINS(beyond_lds), TWINS(private_overrun), TWINS(use_after_free),
+        TWINS(host_pointer),
         TWINS(endless_wait), TWINS(uninitialised_lds), TWINS(uncleared_total), TWINS(short_upload),
         TWINS(unset_option), TWINS(missing_barrier), TWINS(missing_second_barrier),
         TWINS(counter_cleared_late), TWINS(block_race), TWINS(stencil_in_place),

@@ -162,6 +162,16 @@ void symbols() {
     CHECK(found == 1000 + 3 + 2 * 5 + 3 * 7);
 }
 
+__global__ void locate(unsigned long long *units) { atomicOr(units, 1ull << __smid()); }
+
+void compute_units() {
+    hipDeviceProp_t device;
+    OK(hipGetDeviceProperties(&device, 0));
+    Array<unsigned long long> units(1);
+    locate<<<256, 1>>>(units.data);
+    CHECK(__builtin_popcountll(units.read()[0]) == (device.multiProcessorCount < 64 ? device.multiProcessorCount : 64));
+}
+
 __global__ void greet() {
     if (threadIdx.x == 70) printf("%s %d has %.2f\n", "item", item(), item() / 4.0);
 }
@@ -176,5 +186,5 @@ void assertion_that_fails() { insist<<<BLOCKS, BLOCK>>>(COUNT - 1); }
 int main(int, char **arguments) {
     return run(arguments, {CASE(shared_memory), CASE(dynamic_shared_memory), CASE(shuffles), CASE(atomics),
                            CASE(half_precision), CASE(maths), CASE(symbols), CASE(printing),
-                           CASE(assertion_that_holds), CASE(assertion_that_fails)});
+                           CASE(compute_units), CASE(assertion_that_holds), CASE(assertion_that_fails)});
 }

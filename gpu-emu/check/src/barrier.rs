@@ -3,28 +3,29 @@
 //! The hardware counts waves and does not ask where they wait, and some kernels rely on that. So
 //! waves at different barriers are a problem only once the counts turn out to differ too.
 
-use crate::problem::Problems;
-use crate::{Place, ProblemKind};
+use crate::problem::{Location, ProblemKind, Problems};
 
 #[derive(Default)]
 pub(crate) struct Barriers {
     /// Where the first wave of this round waits.
-    first: Option<Place>,
+    first: Option<Location>,
     /// The earliest barrier that waves have disagreed about.
-    suspect: Option<Place>,
+    suspect: Option<Location>,
     ended: u32,
 }
 
 impl Barriers {
     /// `absent` has a bit for each lane that has not come along.
-    pub(crate) fn arrive(&mut self, place: &Place, absent: u64, problems: &mut Problems) {
+    pub(crate) fn arrive(&mut self, location: &Location, absent: u64, problems: &mut Problems) {
         if absent != 0 {
             let kind = ProblemKind::SkippedBarrier { lanes: absent.count_ones(), waves: 0 };
-            problems.add(kind, Place { lane: Some(absent.trailing_zeros()), ..place.clone() });
+            problems
+                .add(kind, Location { lane: Some(absent.trailing_zeros()), ..location.clone() });
         }
-        let first = self.first.get_or_insert_with(|| place.clone());
-        if self.suspect.is_none() && path(first) != path(place) {
-            self.suspect = Some(if path(first) < path(place) { first } else { place }.clone());
+        let first = self.first.get_or_insert_with(|| location.clone());
+        if self.suspect.is_none() && path(first) != path(location) {
+            self.suspect =
+                Some(if path(first) < path(location) { first } else { location }.clone());
         }
     }
 
@@ -40,6 +41,6 @@ impl Barriers {
     }
 }
 
-fn path(place: &Place) -> (&[u64], u64) {
-    (&place.callers, place.pc)
+fn path(location: &Location) -> (&[u64], u64) {
+    (&location.callers, location.pc)
 }

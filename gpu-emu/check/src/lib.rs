@@ -1,37 +1,56 @@
 //! Finds the bugs in GPU kernels that hardware hides.
 //!
-//! A [`Checker`] is told about allocations and copies. Each dispatch gets a [`Grid`], and each of its
-//! work-groups runs under a [`Watch`], which collects [`Problem`]s. They are raw: addresses, not
-//! source lines.
+//! A [`Checker`] is told about allocations and copies. Each dispatch gets a [`DispatchChecker`], which
+//! is an instrument of the emulator and reports [`Problem`]s. They are raw: addresses, not source lines.
 //!
 //! Machine code hides intent: an atomic store looks like any other. Where the code allows two
 //! readings, the checker takes the one in which the program is right. Its memory is bounded by three
-//! times what kernels touch, and what it forgets to stay within that can only hide a problem.
+//! times what kernels touch, and what it discards to stay within that can only hide a problem.
 //!
-//! Here a buffer of 64 words is written by one group and then by two, with the `Gpu` of the example `race`:
+//! Here two work-groups write different values to the same words:
 //!
 //! ```
-//! # #[path = "../examples/race/kernel.rs"] mod kernel;
-//! # use kernel::Gpu;
-//! use offlane_check::ProblemKind;
+//! use std::sync::atomic::AtomicU32;
+//! use std::sync::{Arc, mpsc};
+//! use std::time::Duration;
 //!
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! assert!(Gpu::new(64).run(1, 64)?.is_empty());
-//! let problems = Gpu::new(64).run(2, 64)?;
-//! assert!(matches!(problems[0].kind, ProblemKind::Race { is_lds: false, .. }));
-//! # Ok(()) }
+//! use offlane_arch::{GFX906, KernelAbi};
+//! use offlane_check::{Checker, Contents, DispatchChecker, ProblemKind};
+//! use offlane_isa::{BufferMachine, Code, Dispatch, Launch, Worker};
+//!
+//! // words[work-item] = work-group
+//! let kernel = [0x2400_0082_u32, 0x7e02_0202, 0xdc70_8000, 0x0000_0100, 0xbf81_0000];
+//! let words = [const { AtomicU32::new(0) }; 64];
+//! let machine = BufferMachine::new(Code::new(0, kernel.map(u32::to_le_bytes).concat(), GFX906), &words);
+//! let abi = KernelAbi { kernarg_segment_ptr: Some(0), workgroup_id: [Some(2), None, None], ..Default::default() };
+//! let launch = Launch { kernarg: machine.address(), ..Launch::linear(GFX906, abi, 2, 64) };
+//!
+//! let (checker, (report, problems)) = (Arc::new(Checker::new(Duration::from_secs(5))), mpsc::channel());
+//! checker.allocated(machine.address(), 256, Contents::Device);
+//! let mut dispatch = Dispatch::new(&launch)?;
+//! dispatch.add_instrument(Arc::new(DispatchChecker::new(checker, &launch, "claim", move |it| _ = report.send(it))))?;
+//! Worker::new(machine).run_all(&dispatch)?;
+//! assert!(matches!(problems.try_recv()?.kind, ProblemKind::Race { is_lds: false, .. }));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod access;
+mod allocation;
 mod barrier;
 mod checker;
-mod line;
+mod dispatch;
+mod footprint;
+mod granule;
+mod hang;
+mod hooks;
+mod instrument;
 mod order;
 mod problem;
-mod region;
-mod stall;
-mod touch;
-mod watch;
+mod shared;
+mod undefined;
 
-pub use checker::{Checker, Contents, Grid};
-pub use problem::{Place, Problem, ProblemKind};
-pub use watch::Watch;
+pub use access::AccessKind;
+pub use allocation::Contents;
+pub use checker::Checker;
+pub use instrument::DispatchChecker;
+pub use problem::{Location, Misuse, Origin, Problem, ProblemKind};

@@ -16,14 +16,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
-use offlane_isa::AccessKind;
+use crate::access::AccessKind;
 
-/// The most waves in a group.
-const WAVES: u64 = 16;
+const WAVES: u64 = offlane_isa::MOST_WAVES as u64;
 
 /// A wave as others see it. Its group numbers its accesses, and these are the last that are released.
 #[derive(Default)]
-struct Actor {
+struct WaveClock {
     /// Its group's index and its number.
     name: u64,
     released: AtomicU64,
@@ -34,7 +33,7 @@ struct Actor {
 /// Who made an access, and when.
 #[derive(Clone)]
 pub(crate) struct Stamp {
-    actor: Arc<Actor>,
+    owner: Arc<WaveClock>,
     /// Its number within the group, above the low `TICK_BITS`, which hold the grid's clock.
     time: u64,
 }
@@ -44,17 +43,17 @@ const LAST_TICK: u64 = (1 << TICK_BITS) - 1;
 
 impl Stamp {
     pub(crate) fn group(&self) -> u64 {
-        self.actor.name / WAVES
+        self.owner.name / WAVES
     }
 
     pub(crate) fn wave(&self) -> u32 {
-        (self.actor.name % WAVES) as u32
+        (self.owner.name % WAVES) as u32
     }
 }
 
 #[derive(Default)]
 struct WaveOrder {
-    actor: Arc<Actor>,
+    owner: Arc<WaveClock>,
     /// The group's last access when it last waited for its stores, and when it last acquired.
     drained: u64,
     acquired: u64,
@@ -84,11 +83,11 @@ impl Order {
 
     fn wave(&mut self, wave: u32) -> &mut WaveOrder {
         for number in self.waves.len() as u64..=wave.into() {
-            let actor = Arc::new(Actor {
+            let owner = Arc::new(WaveClock {
                 name: self.group.wrapping_mul(WAVES) + number,
-                ..Actor::default()
+                ..WaveClock::default()
             });
-            self.waves.push(WaveOrder { actor, tick: self.tick, ..WaveOrder::default() });
+            self.waves.push(WaveOrder { owner, tick: self.tick, ..WaveOrder::default() });
         }
         &mut self.waves[wave as usize]
     }
@@ -105,20 +104,20 @@ impl Order {
         let (latest, barrier) = (self.latest, self.barrier);
         if !matches!(kind, AccessKind::Load | AccessKind::Poll) {
             if std::mem::replace(&mut self.released_barrier, barrier) != barrier {
-                self.waves.iter().for_each(|wave| wave.actor.released.store(barrier, Release));
+                self.waves.iter().for_each(|wave| wave.owner.released.store(barrier, Release));
             }
             if !is_lds && std::mem::replace(&mut self.published_barrier, barrier) != barrier {
-                self.waves.iter().for_each(|wave| wave.actor.published.store(barrier, Release));
+                self.waves.iter().for_each(|wave| wave.owner.published.store(barrier, Release));
             }
-            let WaveOrder { actor, drained, .. } = self.wave(wave);
-            actor.released.store(latest - u64::from(kind == AccessKind::Store), Release);
+            let WaveOrder { owner, drained, .. } = self.wave(wave);
+            owner.released.store(latest - u64::from(kind == AccessKind::Store), Release);
             if !is_lds {
-                actor.published.store(barrier.max(*drained), Release);
+                owner.published.store(barrier.max(*drained), Release);
             }
         }
         // Either part can only seem earlier than it is when it runs out of bits.
         let time = latest << TICK_BITS | clock.load(SeqCst).min(LAST_TICK);
-        Stamp { actor: self.wave(wave).actor.clone(), time }
+        Stamp { owner: self.wave(wave).owner.clone(), time }
     }
 
     pub(crate) fn drain(&mut self, wave: u32) {
@@ -141,15 +140,15 @@ impl Order {
 
     /// Whether what the wave that has just got `now` does comes after an `earlier` access of `kind`.
     pub(crate) fn follows(&self, now: &Stamp, earlier: &Stamp, kind: AccessKind) -> bool {
-        let (wave, actor) = (&self.waves[now.wave() as usize], &earlier.actor);
+        let (wave, owner) = (&self.waves[now.wave() as usize], &earlier.owner);
         let (number, tick) = (earlier.time >> TICK_BITS, earlier.time & LAST_TICK);
         if earlier.group() == now.group() {
             earlier.wave() == now.wave()
                 || number <= self.barrier
-                || number <= wave.acquired && number <= actor.released.load(Acquire)
+                || number <= wave.acquired && number <= owner.released.load(Acquire)
         } else {
             let released =
-                if kind == AccessKind::Store { &actor.published } else { &actor.released };
+                if kind == AccessKind::Store { &owner.published } else { &owner.released };
             tick < wave.tick && number <= released.load(Acquire)
         }
     }
@@ -171,5 +170,17 @@ fn another_group_sees_a_store_only_after_a_fence_a_global_update_and_an_acquire(
         reader.pass_barrier();
         let load = reader.stamp(3, Load, false, &clock);
         assert_eq!(reader.follows(&load, &store, Store), steps == 7, "{steps:03b}");
+    }
+}
+
+#[test]
+fn the_last_wave_of_a_full_group_is_in_that_group() {
+    let (clock, mut group) = (AtomicU64::new(0), Order::new(5));
+    let store = group.stamp(31, AccessKind::Store, false, &clock);
+    assert_eq!((store.group(), store.wave()), (5, 31));
+    for is_past_barrier in [false, true] {
+        let load = group.stamp(0, AccessKind::Load, false, &clock);
+        assert_eq!(group.follows(&load, &store, AccessKind::Store), is_past_barrier);
+        group.pass_barrier();
     }
 }

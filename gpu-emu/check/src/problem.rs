@@ -2,7 +2,9 @@
 
 use std::mem::discriminant;
 
-use offlane_isa::{AccessKind, Misuse, Origin};
+use offlane_isa::WaveView;
+
+use crate::access::AccessKind;
 
 /// One kind of problem at one instruction.
 #[derive(Clone, Debug)]
@@ -11,7 +13,7 @@ pub struct Problem {
     /// What happened the first time.
     pub kind: ProblemKind,
     /// Where that was.
-    pub place: Place,
+    pub location: Location,
     /// How often a wave has met it.
     pub count: u64,
 }
@@ -19,7 +21,7 @@ pub struct Problem {
 /// Where a wave stood.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Place {
+pub struct Location {
     /// The address of the instruction.
     pub pc: u64,
     /// The calls that led there, outermost first. They are not kept for the earlier side of a race.
@@ -32,6 +34,12 @@ pub struct Place {
     pub lane: Option<u32>,
 }
 
+impl Location {
+    pub(crate) fn of(wave: &WaveView<'_>, group: [u32; 3], lane: Option<u32>) -> Self {
+        Self { pc: wave.pc(), callers: wave.callers().to_vec(), group, wave: wave.number(), lane }
+    }
+}
+
 /// An address is an offset into LDS where `is_lds` says so.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -42,12 +50,36 @@ pub enum ProblemKind {
     /// Data that nothing had written has mattered.
     Uninitialised { misuse: Misuse, origin: Origin },
     /// Nothing orders `access` after another wave's `earlier` one, and both reach `address`.
-    Race { access: AccessKind, address: u64, is_lds: bool, earlier: AccessKind, other: Place },
+    Race { access: AccessKind, address: u64, is_lds: bool, earlier: AccessKind, other: Location },
     /// A barrier that some `lanes` of this wave have skipped, or that some `waves` never reached.
     SkippedBarrier { lanes: u32, waves: u32 },
     /// The waves of this group repeat themselves, and so has every other kernel, for too long. The
-    /// dispatch should be ended.
-    Stuck { waves: Vec<Place> },
+    /// group ends with a fault.
+    Stuck { waves: Vec<Location> },
+}
+
+/// How undefined data can matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Misuse {
+    /// It decides a branch, or which lanes run.
+    Branch,
+    /// It decides an address.
+    Address,
+    /// A value that is stored has been computed from it.
+    Value,
+}
+
+/// The load that brought undefined data into a wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The address of the instruction.
+    pub pc: u64,
+    /// The first undefined byte that it read.
+    pub address: u64,
+    /// Whether `address` is an offset into LDS.
+    pub is_lds: bool,
 }
 
 /// The problems of a group since they were last taken.
@@ -55,14 +87,14 @@ pub enum ProblemKind {
 pub(crate) struct Problems(Vec<Problem>);
 
 impl Problems {
-    pub(crate) fn add(&mut self, kind: ProblemKind, place: Place) {
+    pub(crate) fn add(&mut self, kind: ProblemKind, location: Location) {
         let is_repeat = |old: &&mut Problem| {
-            (old.place.pc, &old.place.callers) == (place.pc, &place.callers)
+            (old.location.pc, &old.location.callers) == (location.pc, &location.callers)
                 && discriminant(&old.kind) == discriminant(&kind)
         };
         match self.0.iter_mut().find(is_repeat) {
             Some(old) => old.count += 1,
-            None => self.0.push(Problem { kind, place, count: 1 }),
+            None => self.0.push(Problem { kind, location, count: 1 }),
         }
     }
 

@@ -1,22 +1,28 @@
 //! A checked launch, and the registers that its waves begin with.
 
+use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::registers::LANES;
-use crate::wave::{EXEC, Mode, Wave};
+use offlane_arch::{Features, KernelAbi, Target, WaveSize};
 
-const MOST_ITEMS: u64 = 1024;
-const MOST_LDS: u32 = 65_536;
-const MOST_PRIVATE: u32 = 131_056;
-/// The hardware allots LDS, and a wave's private memory, in units of these.
-const LDS_GRANULE: u32 = 512;
-const SCRATCH_GRANULE: u32 = 1024;
+use crate::instrument::{Instrument, MOST_INSTRUMENTS, Position};
+use crate::ir::Reg;
+use crate::memory::scratch_resource;
+use crate::state::{EXEC, MODE, Wave};
+
+/// The most waves in a work-group.
+pub const MOST_WAVES: u32 = u32::BITS;
 
 /// What a dispatch packet and its queue say. Addresses are the host's.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    /// The kernel descriptor. The first 64 bytes of a version 2 kernel's header will do too.
-    pub descriptor: [u8; 64],
+    /// The GPU's model.
+    pub target: &'static Target,
+    /// How many compute units the GPU has. Groups are spread over them, which shows only in `HW_REG_HW_ID`.
+    pub compute_units: u32,
+    /// What the kernel's descriptor asks for.
+    pub abi: KernelAbi,
     /// The address of the first instruction.
     pub entry: u64,
     /// The work-items in each dimension.
@@ -37,165 +43,208 @@ pub struct Launch {
     pub id: u64,
 }
 
-/// A launch that no gfx9 GPU could run.
+impl Launch {
+    /// A launch of `groups` work-groups of `items` work-items, in one dimension. Its addresses and segments are all zero.
+    pub fn linear(target: &'static Target, abi: KernelAbi, groups: u32, items: u16) -> Self {
+        Self {
+            target,
+            compute_units: 1,
+            abi,
+            entry: 0,
+            grid: [groups.saturating_mul(items.into()), 1, 1],
+            group: [items, 1, 1],
+            group_segment_size: 0,
+            private_segment_size: 0,
+            kernarg: 0,
+            packet: 0,
+            queue: 0,
+            id: 0,
+        }
+    }
+
+    /// The work-groups in each dimension.
+    pub fn group_counts(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.group[axis].max(1).into()))
+    }
+
+    /// The work-items of a group in each dimension. The last group of a dimension may have fewer.
+    pub fn group_shape(&self, id: [u32; 3]) -> [u32; 3] {
+        let full = self.group.map(u32::from);
+        [0, 1, 2].map(|axis| {
+            self.grid[axis].saturating_sub(id[axis].saturating_mul(full[axis])).min(full[axis])
+        })
+    }
+
+    /// The place of the work-group that has this index. One that is not in the grid has no work-items.
+    pub fn position(&self, index: u64) -> Position {
+        let [across, down, deep] = self.group_counts().map(u64::from);
+        let Some(row) = index.checked_div(across).filter(|&row| row < down * deep) else {
+            return Position { index, ..Position::default() };
+        };
+        let id = [index % across, row % down, row / down].map(|id| id as u32);
+        let shape = self.group_shape(id);
+        let items = shape.into_iter().fold(1, u32::saturating_mul);
+        Position { index, id, shape, waves: items.div_ceil(self.abi.wave_size.lanes()) }
+    }
+}
+
+/// A launch that its GPU could not run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say what each field is")]
 pub enum LaunchError {
     /// The work-group is empty or too large.
-    #[error("a work-group of {0:?} is not possible: it must have 1 to {MOST_ITEMS} work-items")]
-    Group([u16; 3]),
+    #[error("a work-group of {group:?} is not possible: it must have 1 to {most} work-items")]
+    Group { group: [u16; 3], most: u32 },
     /// The groups cannot be counted in 64 bits.
     #[error("a grid of {0:?} has too many work-groups")]
     Grid([u32; 3]),
     /// The group segment is too large.
-    #[error("a group segment of {0} bytes is more than the {MOST_LDS} that a work-group can have")]
-    Lds(u32),
+    #[error("a group segment of {size} bytes is more than the {most} that a work-group can have")]
+    Lds { size: u32, most: u32 },
     /// The private segment is too large.
-    #[error(
-        "a private segment of {0} bytes is more than the {MOST_PRIVATE} that a work-item can have"
-    )]
-    Private(u32),
+    #[error("a private segment of {size} bytes is more than the {most} that a work-item can have")]
+    Private { size: u32, most: u32 },
+    /// The kernel needs waves of 32.
+    #[error("the kernel was compiled for waves of 32 lanes, which {0} does not have")]
+    WaveSize(&'static Target),
+    /// There are too many instruments.
+    #[error("a dispatch can have at most {MOST_INSTRUMENTS} instruments")]
+    Instruments,
 }
 
 /// A launch whose work-groups can be run, in any order and on any threads.
-#[derive(Debug)]
 pub struct Dispatch {
     launch: Launch,
-    /// The groups in each dimension.
-    counts: [u32; 3],
-    /// Tells it from every other dispatch.
+    groups: u64,
+    pub(crate) instruments: Vec<Arc<dyn Instrument>>,
+    /// Tells it from every other dispatch, and from itself with fewer instruments.
     pub(crate) serial: u64,
 }
 
-/// One work-group's place in its grid.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Position {
-    pub(crate) id: [u32; 3],
-    pub(crate) shape: [u32; 3],
-}
-
-impl Position {
-    pub(crate) fn items(self) -> u32 {
-        self.shape.iter().product()
-    }
-
-    pub(crate) fn waves(self) -> u32 {
-        self.items().div_ceil(LANES as u32)
-    }
+fn fresh_serial() -> u64 {
+    static SERIALS: AtomicU64 = AtomicU64::new(1);
+    SERIALS.fetch_add(1, Ordering::Relaxed)
 }
 
 impl Dispatch {
-    /// Checks `launch` against the hardware's limits.
+    /// Checks `launch` against the limits of its GPU.
     pub fn new(launch: &Launch) -> Result<Self, LaunchError> {
-        static SERIALS: AtomicU64 = AtomicU64::new(1);
-        if !(1..=MOST_ITEMS).contains(&launch.group.iter().map(|&size| u64::from(size)).product()) {
-            return Err(LaunchError::Group(launch.group));
+        let (limits, wave_size) = (&launch.target.limits, launch.abi.wave_size);
+        let most = limits.group_items.min(MOST_WAVES * wave_size.lanes());
+        if !(1..=most.into()).contains(&launch.group.map(u64::from).iter().product::<u64>()) {
+            return Err(LaunchError::Group { group: launch.group, most });
+        } else if launch.group_segment_size > limits.lds_size {
+            return Err(LaunchError::Lds {
+                size: launch.group_segment_size,
+                most: limits.lds_size,
+            });
+        } else if launch.private_segment_size > limits.private_size {
+            return Err(LaunchError::Private {
+                size: launch.private_segment_size,
+                most: limits.private_size,
+            });
+        } else if wave_size == WaveSize::Wave32 && !launch.target.has(Features::WAVE32) {
+            return Err(LaunchError::WaveSize(launch.target));
         }
-        if launch.group_segment_size > MOST_LDS {
-            return Err(LaunchError::Lds(launch.group_segment_size));
+        let groups = launch.group_counts().map(u64::from).into_iter().try_fold(1, u64::checked_mul);
+        let groups = groups.ok_or(LaunchError::Grid(launch.grid))?;
+        Ok(Self { launch: launch.clone(), groups, instruments: Vec::new(), serial: fresh_serial() })
+    }
+
+    /// Has `instrument` observe each work-group that is started from now on. Hooks are called in the
+    /// order in which their instruments were added.
+    pub fn add_instrument(&mut self, instrument: Arc<dyn Instrument>) -> Result<(), LaunchError> {
+        if self.instruments.len() == MOST_INSTRUMENTS {
+            return Err(LaunchError::Instruments);
         }
-        if launch.private_segment_size > MOST_PRIVATE {
-            return Err(LaunchError::Private(launch.private_segment_size));
-        }
-        let counts = [0, 1, 2].map(|axis| launch.grid[axis].div_ceil(launch.group[axis].into()));
-        let groups =
-            counts.iter().try_fold(1u64, |groups, &count| groups.checked_mul(count.into()));
-        groups.ok_or(LaunchError::Grid(launch.grid))?;
-        Ok(Self { launch: launch.clone(), counts, serial: SERIALS.fetch_add(1, Ordering::Relaxed) })
+        self.instruments.push(instrument);
+        self.serial = fresh_serial();
+        Ok(())
+    }
+
+    /// What was launched.
+    pub fn launch(&self) -> &Launch {
+        &self.launch
     }
 
     /// How many work-groups there are. They are numbered with x varying fastest.
     pub fn groups(&self) -> u64 {
-        self.counts.iter().map(|&count| u64::from(count)).product()
+        self.groups
     }
 
-    /// A group that is not in the grid has no items.
-    pub(crate) fn position(&self, index: u64) -> Position {
-        if index >= self.groups() {
-            return Position::default();
-        }
-        let [across, down, _] = self.counts.map(u64::from);
-        let row = index / across;
-        let id = [index % across, row % down, row / down].map(|id| id as u32);
-        let Launch { grid, group, .. } = self.launch;
-        let shape = [0, 1, 2]
-            .map(|axis| (grid[axis] - id[axis] * u32::from(group[axis])).min(group[axis].into()));
-        Position { id, shape }
-    }
-
-    pub(crate) fn entry(&self) -> u64 {
-        self.launch.entry
+    /// How many waves a full work-group has.
+    pub fn waves_per_group(&self) -> u32 {
+        self.launch
+            .group
+            .map(u32::from)
+            .iter()
+            .product::<u32>()
+            .div_ceil(self.launch.abi.wave_size.lanes())
     }
 
     pub(crate) fn lds_size(&self) -> usize {
-        self.launch.group_segment_size.next_multiple_of(LDS_GRANULE) as usize
-    }
-
-    pub(crate) fn private_size(&self) -> u32 {
-        self.launch.private_segment_size.next_multiple_of(4)
+        self.launch.group_segment_size.next_multiple_of(self.launch.target.limits.lds_granule)
+            as usize
     }
 
     /// The private memory of one wave.
-    pub(crate) fn block_size(&self) -> usize {
-        (self.launch.private_segment_size * LANES as u32).next_multiple_of(SCRATCH_GRANULE) as usize
+    pub(crate) fn wave_scratch_size(&self) -> usize {
+        let Launch { target, abi, private_segment_size, .. } = self.launch;
+        (private_segment_size * abi.wave_size.lanes())
+            .next_multiple_of(target.limits.scratch_granule) as usize
     }
 
-    fn word(&self, offset: usize) -> u32 {
-        u32::from_le_bytes(self.launch.descriptor.as_chunks().0[offset / 4])
+    /// The bits of `HW_REG_HW_ID` that name a group's compute unit: CU_ID, then SE_ID, and then SH_ID.
+    pub(crate) fn compute_unit(&self, position: &Position) -> u32 {
+        let unit = position.index as u32 % self.launch.compute_units.max(1);
+        (unit & 15) << 8 | (unit >> 4 & 3) << 13 | (unit >> 6 & 1) << 12
     }
 
-    /// How many of a work-item's three ids the kernel wants.
-    pub(crate) fn item_ids(&self) -> usize {
-        (self.word(52) as usize >> 11 & 3).min(2) + 1
-    }
-
-    pub(crate) fn mode(&self) -> Mode {
-        let resources = self.word(48);
-        let mut mode = Mode(resources >> 12 & 0xff);
-        mode.set(Mode::CLAMPS_NAN, resources >> 21 & 1 != 0);
-        mode.set(Mode::IEEE, resources >> 23 & 1 != 0);
-        mode.set(Mode::SATURATES_HALVES, resources >> 26 & 1 != 0);
-        mode
-    }
-
-    /// Sets the scalar state of a wave whose private memory is at `block`. Each wave gets that very
+    /// Sets the scalar state of a wave whose private memory is at `scratch`. Each wave gets that very
     /// address as the base of scratch, and so an offset of zero.
-    pub(crate) fn prepare(&self, wave: &mut Wave, position: Position, block: u64) {
-        const SWIZZLED: u64 = 1 << 63;
-        /// Any number of records, 64 interleaved, and the lane as the index.
-        const PER_LANE: u64 = (1 << 23 | 3 << 21) << 32 | 0xffff_ffff;
-        let (launch, resources, properties) = (&self.launch, self.word(52), self.word(56));
-        let mut next = 0;
-        let mut give = |next: &mut u8, bit: u32, words: u8, value: u64| {
-            if bit & 1 != 0 {
-                wave.write(*next, words, value);
-                *next += words;
-            }
+    pub(crate) fn prepare(
+        &self,
+        wave: &mut Wave,
+        position: &Position,
+        compute_unit: u32,
+        scratch: u64,
+    ) {
+        let (launch, abi, number) = (&self.launch, &self.launch.abi, wave.number);
+        let mut give = |sgpr: Option<u8>, words: u8, value: u64| {
+            sgpr.into_iter().for_each(|sgpr| wave.write(sgpr, words, value))
         };
-        give(&mut next, properties, 2, block | SWIZZLED);
-        give(&mut next, properties, 2, PER_LANE);
-        give(&mut next, properties >> 1, 2, launch.packet);
-        give(&mut next, properties >> 2, 2, launch.queue);
-        give(&mut next, properties >> 3, 2, launch.kernarg);
-        give(&mut next, properties >> 4, 2, launch.id);
-        give(&mut next, properties >> 5, 2, block);
-        give(&mut next, properties >> 6, 1, self.private_size().into());
-        for axis in 0..3 {
-            give(&mut next, properties >> (7 + axis), 1, self.counts[axis].into());
+        let resource = scratch_resource(scratch, abi.wave_size);
+        give(abi.private_segment_buffer, 2, resource[0]);
+        give(abi.private_segment_buffer.map(|first| first.wrapping_add(2)), 2, resource[1]);
+        give(abi.dispatch_ptr, 2, launch.packet);
+        give(abi.queue_ptr, 2, launch.queue);
+        give(abi.kernarg_segment_ptr, 2, launch.kernarg);
+        give(abi.dispatch_id, 2, launch.id);
+        give(abi.flat_scratch_init, 2, scratch);
+        give(abi.private_segment_size, 1, launch.private_segment_size.next_multiple_of(4).into());
+        if abi.grid_workgroup_count != [None; 3] {
+            let counts = abi.grid_workgroup_count.into_iter().zip(launch.group_counts());
+            counts.for_each(|(sgpr, count)| give(sgpr, 1, count.into()));
         }
-        next = resources as u8 >> 1 & 31;
         for axis in 0..3 {
-            give(&mut next, resources >> (7 + axis), 1, position.id[axis].into());
+            give(abi.workgroup_id[axis], 1, position.id[axis].into());
         }
-        let number = wave.number;
-        let mut give = |bit: u32, value: u32| {
-            wave.set_word(next, value);
-            next += bit as u8 & 1;
-        };
-        give(resources >> 10, u32::from(number == 0) << 31 | position.waves());
-        give(resources, 0);
-        let lanes = (position.items() - number * LANES as u32).min(LANES as u32);
-        wave.set_pair(EXEC, u64::MAX >> (LANES as u32 - lanes));
-        wave.mode = self.mode();
+        give(abi.workgroup_info, 1, u64::from(number == 0) << 31 | u64::from(position.waves));
+        give(abi.wavefront_offset, 1, 0);
+
+        let size = abi.wave_size.lanes();
+        let lanes = (position.items() - number * size).min(size);
+        wave.set_size(abi.wave_size);
+        wave.set_pair(EXEC, u64::MAX >> (64 - lanes));
+        wave.set_word(MODE, abi.mode.0);
+        // Waves take turns among four SIMDs.
+        wave.set_word(Reg::HW_ID.scalar_index(), compute_unit | (number % 4) << 4 | (number / 4));
+    }
+}
+
+impl fmt::Debug for Dispatch {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Dispatch").field("launch", &self.launch).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,6 @@
 //! Why a work-group cannot go on.
 
-use crate::DecodeError;
+use offlane_arch::DecodeError;
 
 /// What ended a work-group, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,6 +11,8 @@ pub struct Fault {
     pub kind: FaultKind,
     /// The address of the instruction.
     pub pc: u64,
+    /// The calls that led there, outermost first.
+    pub callers: Vec<u64>,
     /// The work-group's id in each dimension.
     pub group: [u32; 3],
     /// The wave's number within its group.
@@ -29,9 +31,6 @@ pub enum FaultKind {
         if *read_only { "which is read-only" } else { "outside every allocation" }
     )]
     Memory { address: u64, size: u32, write: bool, read_only: bool, lane: u32 },
-    /// An access beyond the group segment.
-    #[error("lane {lane} {} {size} bytes at offset {offset} of {limit} bytes of LDS", verb(*write))]
-    Lds { offset: u32, size: u32, write: bool, limit: u32, lane: u32 },
     /// An access beyond the private segment.
     #[error(
         "lane {lane} {} outside its {limit} bytes of private memory: \
@@ -54,6 +53,9 @@ pub enum FaultKind {
     /// `s_trap`, which is how `abort` and a failed `assert` end.
     #[error("the kernel trapped with code {id}")]
     Trap { id: u8 },
+    /// An instrument has found that the work-group can never finish.
+    #[error("the work-group cannot finish")]
+    Hang,
     /// The host has no room for the group's registers, LDS or private memory.
     #[error("the host could not map {size} bytes for a work-group")]
     OutOfMemory { size: usize },

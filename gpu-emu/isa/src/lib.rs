@@ -1,50 +1,71 @@
-//! Decodes, disassembles and executes the compute instructions of AMD's gfx900 and gfx906.
+//! Executes the compute instructions of AMD GPUs. It models results, not timing, and has never been
+//! compared with a real GPU.
+//!
+//! To run a kernel, describe its memory with a [`Machine`] and its [`Code`] with a [`Loader`], make a
+//! [`Dispatch`], and let a [`Worker`] run each [`WorkGroup`]. This crate starts no threads, and chooses
+//! no order among groups.
 //!
 //! ```
-//! use offlane_isa::{Target, decode};
+//! use std::sync::atomic::{AtomicU32, Ordering};
 //!
-//! let instruction = decode(&[0x01, 0x05, 0x00, 0x02], Target::Gfx906)?;
-//! assert_eq!(instruction.to_string(), "v_add_f32_e32 v0, v1, v2");
-//! # Ok::<(), offlane_isa::DecodeError>(())
+//! use offlane_arch::{GFX906, KernelAbi};
+//! use offlane_isa::{BufferMachine, Code, Dispatch, Launch, Worker};
+//!
+//! // Each work-item stores the square of its id, among the words that s[0:1] points to.
+//! let words = [0xd285_0001_u32, 0x0002_0100, 0x2400_0082, 0xdc70_8000, 0x0000_0100, 0xbf81_0000];
+//! let code = Code::new(0, words.map(u32::to_le_bytes).concat(), GFX906);
+//! let squares = [const { AtomicU32::new(0) }; 100];
+//! let machine = BufferMachine::new(code, &squares);
+//!
+//! let abi = KernelAbi { kernarg_segment_ptr: Some(0), ..KernelAbi::default() };
+//! let launch = Launch { kernarg: machine.address(), ..Launch::linear(GFX906, abi, 1, 100) };
+//! Worker::new(machine).run_all(&Dispatch::new(&launch)?)?;
+//! assert_eq!(squares[12].load(Ordering::Relaxed), 144);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
-//!
-//! To run a kernel, describe its memory and [`Code`] with a [`Machine`], make a [`Dispatch`], and
-//! let a [`Worker`] run each [`WorkGroup`]. This crate starts no threads and chooses no order among
-//! groups. It models results, not timing, and has never been compared with a real GPU.
 //!
 //! # How it works
 //!
-//! Each opcode is one row in `ops`, which gives its number, name, operand types and meaning. The
-//! decoder and the disassembler read the types. `translate` turns a function, once, into a flat list
-//! of *steps*, each a handler with resolved operands. Whatever is not the opcode's own meaning
-//! (modifiers, SDWA, DPP, flushing) becomes a step before or after it, so a plain instruction pays
-//! for none of that and a handler is one loop over 64 lanes.
+//! The first wave to reach a function has it translated. `offlane-arch` decodes it into basic blocks,
+//! `lower` turns each instruction into operations of the [`ir`], `passes` improves those, and `select`
+//! gives each a *step*: a handler from `meaning` with its operands resolved. The `interpreter` then
+//! calls one handler after another. An [`Instrument`] marks the steps that it wants to hear of, and a
+//! [`Schedule`] says which wave of a group runs next.
 
+mod buffer_machine;
+mod code;
 mod cpu;
-mod decode;
 mod dispatch;
 mod fault;
 mod group;
-mod instruction;
-mod lane;
-mod lanewise;
+mod instrument;
+mod interpreter;
+pub mod ir;
+mod lanes;
+mod lower;
 mod machine;
+mod meaning;
 mod memory;
-mod opcode;
-mod ops;
-mod print;
-mod registers;
+mod passes;
+mod real;
+mod routine;
+mod schedule;
+mod select;
+mod state;
 mod step;
-mod translate;
-mod watch;
-mod wave;
+mod worker;
 
-pub use decode::{DecodeError, decode};
-pub use dispatch::{Dispatch, Launch, LaunchError};
+pub use buffer_machine::BufferMachine;
+pub use code::{Code, Loader};
+pub use dispatch::{Dispatch, Launch, LaunchError, MOST_WAVES};
 pub use fault::{Fault, FaultKind};
-pub use group::{Progress, WorkGroup, Worker};
-pub use instruction::Instruction;
+pub use group::{Progress, WorkGroup};
+pub use instrument::{
+    Context, DryRun, Event, Hooks, Instrument, MOST_INSTRUMENTS, Observer, Position, Selector,
+    Site, WaveView,
+};
+pub use lanes::{LANES, Vector, each_lane};
 pub use machine::{MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
-pub use opcode::Target;
-pub use translate::Code;
-pub use watch::{Access, AccessKind, Event, Misuse, Observer, Origin, Site};
+pub use memory::Addresses;
+pub use schedule::{Quantum, RoundRobin, Schedule, Turn};
+pub use worker::Worker;

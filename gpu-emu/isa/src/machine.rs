@@ -2,10 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
-
-use crate::Code;
-
 /// Where flat addresses of LDS begin. Kernels assume that only the top 16 bits are set.
 pub const SHARED_APERTURE: u64 = 1 << 48;
 /// Where flat addresses of a lane's private memory begin.
@@ -25,7 +21,9 @@ pub struct Span {
 }
 
 impl Span {
-    pub(crate) fn contains(self, address: u64) -> bool {
+    /// Whether `address` lies in it.
+    #[inline]
+    pub fn contains(self, address: u64) -> bool {
         (self.start..self.end).contains(&address)
     }
 }
@@ -40,10 +38,17 @@ impl Span {
 pub unsafe trait Machine {
     /// The live allocation that holds `address`.
     fn span(&mut self, address: u64) -> Option<Span>;
-    /// The loaded code that holds `address`.
-    fn code(&mut self, address: u64) -> Option<Arc<Code>>;
+
     /// A wave has sent the host an interrupt, with this value in M0.
-    fn interrupt(&mut self, message: u32);
-    /// The time, as `s_memtime` and `s_memrealtime` read it.
-    fn clock(&mut self) -> u64;
+    fn interrupt(&mut self, _message: u32) {}
+
+    /// The counter of cycles, which `s_memtime` reads.
+    fn clock(&mut self) -> u64 {
+        0
+    }
+
+    /// The clock whose rate is fixed, which `s_memrealtime` reads.
+    fn real_time(&mut self) -> u64 {
+        0
+    }
 }

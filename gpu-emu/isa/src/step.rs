@@ -1,100 +1,140 @@
-//! The unit of execution: a handler with its operands resolved. An instruction is none, one or a few.
+//! The unit of execution: a handler with its operands resolved. An operation is one step, after any that
+//! copy its scalar sources to every lane.
 
-use crate::cpu::Chosen;
-use crate::memory::{Atomic, Space};
-use crate::ops::memory::ScalarBase;
-use crate::registers::{LANES, Slot};
-use crate::wave::ZERO;
-use crate::{AccessKind, FaultKind};
+#![allow(unsafe_code)]
 
-/// Each handler reads the fields that it needs.
+use offlane_arch::Rounding;
+
+use crate::cpu::{Avx2, Cpu, Portable};
+use crate::fault::FaultKind;
+use crate::ir::Reg;
+use crate::lanes::LANES;
+use crate::memory::{AccessSpec, Bus};
+use crate::state::{Outcome, ScalarSource, Slot, Wave};
+
+#[repr(align(64))]
 pub(crate) struct Step {
-    pub(crate) handler: Chosen,
-    pub(crate) sources: [Slot; 3],
-    pub(crate) result: Slot,
-    /// How many words the result has.
-    pub(crate) words: u8,
-    pub(crate) role: Role,
-    pub(crate) scalars: [Scalar; 2],
+    /// It needs only the features of this CPU.
+    function: Function,
+    /// The hooks that it calls, as bits that `Marks` defines.
+    pub(crate) marks: u32,
+    pub(crate) src: [Slot; 3],
+    pub(crate) dst: Slot,
+    /// A scalar operation's sources. A lanewise one has its mask or its constants in the first.
+    pub(crate) scalars: [ScalarSource; 2],
     /// The scalar register that takes a scalar result, or a bit for each lane.
-    pub(crate) scalar_result: u8,
+    pub(crate) sdst: u8,
     pub(crate) saturate: bool,
-    pub(crate) space: Space,
-    pub(crate) base: ScalarBase,
-    pub(crate) atomic: Atomic,
-    /// The bytes of an access, or the words of an indexed register.
-    pub(crate) size: u8,
-    /// The length of the instruction.
-    pub(crate) length: u8,
-    /// A memory access's offset, or the index of the step that a branch leads to.
-    pub(crate) immediate: u32,
-    /// The address of the instruction.
-    pub(crate) address: u64,
-    pub(crate) rare: Option<Box<Rare>>,
+    pub(crate) detail: Detail,
 }
 
 const _: () = assert!(size_of::<Step>() == 64, "a step is one line of the cache");
 
-/// What a step means to an observer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    /// It copies, selects or rearranges bits, as a compiler does to copy a structure.
-    Moves,
-    Computes,
-    Accesses(AccessKind),
-    /// It waits for the wave's stores.
-    Drains,
-    Times,
-}
-
-/// What few steps have.
-pub(crate) enum Rare {
+/// What only some handlers need.
+pub(crate) enum Detail {
+    None,
+    Access(AccessSpec),
+    /// The index of the step that a branch leads to.
+    Branch(usize),
+    /// The address of the next instruction.
+    Next(u64),
+    Rounding(Rounding),
+    /// A field of a scalar register.
+    Bits {
+        shift: u32,
+        mask: u32,
+    },
+    /// Registers that M0 moves: how many, and which operand of its instruction they are.
+    Indexed {
+        words: u8,
+        operand: u8,
+    },
     /// The lane that each lane reads. One that is out of range is no lane.
-    Shuffle([u8; LANES]),
-    Fault(FaultKind),
+    Shuffle(Box<[u8; LANES]>),
+    Fault(Box<FaultKind>),
 }
 
 impl Step {
-    /// The address of the next instruction.
-    pub(crate) fn next(&self) -> u64 {
-        self.address.wrapping_add(self.length.into())
+    /// A step that has no operands yet.
+    pub(crate) fn new(handler: Handler, cpu: Option<Avx2>) -> Self {
+        Self {
+            function: if cpu.is_some() { handler.avx2 } else { handler.portable },
+            marks: 0,
+            src: [Slot::ZERO; 3],
+            dst: Slot::UNUSED,
+            scalars: [ScalarSource::ZERO; 2],
+            sdst: Reg::DISCARDED.scalar_index(),
+            saturate: false,
+            detail: Detail::None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn run(&self, wave: &mut Wave, bus: &mut Bus<'_>) -> Outcome {
+        // SAFETY: the function needs only CPU features, and was chosen for the features present.
+        unsafe { (self.function)(wave, self, bus) }
     }
 }
 
-/// A register or a constant. Its value is the OR of the two, which takes no branch to read.
+/// The body of a handler that gains from vector instructions. It must be inlined to get them.
+pub(crate) trait Vectorised {
+    fn run(cpu: impl Cpu, wave: &mut Wave, step: &Step, bus: &mut Bus<'_>) -> Outcome;
+}
+
+type Function = unsafe fn(&mut Wave, &Step, &mut Bus<'_>) -> Outcome;
+
+/// What a step does, for each kind of CPU.
 #[derive(Clone, Copy)]
-#[repr(Rust, packed)]
-pub(crate) struct Scalar {
-    pub(crate) constant: u64,
-    pub(crate) register: u8,
+pub(crate) struct Handler {
+    portable: Function,
+    avx2: Function,
 }
 
-impl Scalar {
-    pub(crate) const fn constant(constant: u64) -> Self {
-        Self { constant, register: ZERO }
+impl Handler {
+    pub(crate) const fn plain(function: fn(&mut Wave, &Step, &mut Bus<'_>) -> Outcome) -> Self {
+        Self { portable: function, avx2: function }
     }
 
-    pub(crate) const fn words(low: u32, high: u32) -> Self {
-        Self::constant((high as u64) << 32 | low as u64)
-    }
-
-    pub(crate) const fn register(register: u8) -> Self {
-        Self { constant: 0, register }
+    pub(crate) const fn of<V: Vectorised>() -> Self {
+        fn portable<V: Vectorised>(wave: &mut Wave, step: &Step, bus: &mut Bus<'_>) -> Outcome {
+            V::run(Portable, wave, step, bus)
+        }
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+        fn avx2<V: Vectorised>(wave: &mut Wave, step: &Step, bus: &mut Bus<'_>) -> Outcome {
+            V::run(Avx2::enabled(), wave, step, bus)
+        }
+        Self { portable: portable::<V>, avx2: avx2::<V> }
     }
 }
 
-/// Why the next step does not follow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
-    /// To the step that `immediate` names.
-    Branch,
-    /// To the address in `Wave::jump`, in the wave's present mode.
-    Jump,
-    Barrier,
-    Sleep,
-    End,
-    /// The bus holds the reason.
-    Fault,
+/// A [`Handler`] that is compiled for each kind of CPU.
+macro_rules! handler {
+    (|$cpu:pat_param, $wave:pat_param, $step:pat_param, $bus:pat_param| $body:expr) => {{
+        struct This;
+        impl $crate::step::Vectorised for This {
+            #[inline(always)]
+            fn run(
+                $cpu: impl $crate::cpu::Cpu,
+                $wave: &mut $crate::state::Wave,
+                $step: &$crate::step::Step,
+                $bus: &mut $crate::memory::Bus<'_>,
+            ) -> $crate::state::Outcome {
+                $body
+            }
+        }
+        $crate::step::Handler::of::<This>()
+    }};
 }
+pub(crate) use handler;
 
-pub(crate) type Outcome<T = ()> = Result<T, Stop>;
+/// The fields of the kind of [`Detail`] that a handler's steps always have.
+macro_rules! detail {
+    ($step:expr, $pattern:pat => $fields:expr) => {{
+        use $crate::step::Detail::*;
+        match &$step.detail {
+            $pattern => $fields,
+            _ => unreachable!("a step has the detail that its handler needs"),
+        }
+    }};
+}
+pub(crate) use detail;

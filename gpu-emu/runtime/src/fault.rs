@@ -98,7 +98,7 @@ fn classify(kind: &FaultKind) -> (hsa_status_t, Option<(u64, hsa_amd_memory_faul
         }
         FaultKind::Memory { address, .. } => memory(address, HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT),
         FaultKind::NoCode { address } => memory(address, HSA_AMD_MEMORY_FAULT_NX),
-        FaultKind::Lds { .. } | FaultKind::Scratch { .. } | FaultKind::Misaligned { .. } => {
+        FaultKind::Scratch { .. } | FaultKind::Misaligned { .. } => {
             (HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION, None)
         }
         FaultKind::Instruction(_) | FaultKind::Unsupported { .. } => {

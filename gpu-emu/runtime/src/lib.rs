@@ -17,6 +17,7 @@
 //! `OFFLANE_GPU_ARCH`, `OFFLANE_GPU_MEMORY`, `OFFLANE_GPU_CUS`, `OFFLANE_GPU_THREADS`,
 //! `OFFLANE_GPU_APU`, `OFFLANE_GPU_PORTABLE` and `ROCR_VISIBLE_DEVICES`.
 
+mod analysis;
 mod api;
 mod check;
 mod clock;
@@ -39,6 +40,8 @@ mod topology;
 mod unsupported;
 
 pub use unsupported::tell_unsupported;
+
+pub use analysis::add_instrument;
 
 /// The runtime's functions. One that it does not support fails, and says so once on standard error.
 pub fn api() -> &'static hsa_sys::Api {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use hsa_sys::*;
 
+use crate::analysis::{self, Analyser};
 use crate::check::Checks;
 use crate::copies::Copies;
 use crate::events::Events;
@@ -43,6 +44,8 @@ pub(crate) struct Services {
     pub(crate) trace: Option<&'static Path>,
     /// `Some` under `offlane check`.
     pub(crate) checks: Option<Arc<Checks>>,
+    /// Those that follow each dispatch, the checks among them.
+    pub(crate) analysers: Arc<[Arc<dyn Analyser>]>,
 }
 
 impl Runtime {
@@ -53,9 +56,18 @@ impl Runtime {
         let checks = Checks::from_environment().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
         let memory = checks.as_ref().map_or_else(Arc::default, |it| it.memory.clone());
         let scheduler = Arc::new(Scheduler::new(topology.threads, memory.clone(), slabs));
+        let analysers = checks.iter().map(|it| it.clone() as _).chain(analysis::added()).collect();
         Ok(Self {
             topology,
-            services: Services { slabs, memory, scheduler, events: Arc::default(), trace, checks },
+            services: Services {
+                slabs,
+                memory,
+                scheduler,
+                events: Arc::default(),
+                trace,
+                checks,
+                analysers,
+            },
             queues: Handles::default(),
             signal_groups: Handles::default(),
             loader: Loader::default(),

@@ -7,16 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use hsa_sys::*;
+use offlane_arch::Target;
 use offlane_code_object::TargetId;
-use offlane_isa::Target;
 use offlane_settings::{AcceleratorKind, BadSetting};
 
 use crate::status::Result;
-
-pub(crate) const WAVE_SIZE: u32 = 64;
-pub(crate) const WAVES_PER_COMPUTE_UNIT: u32 = 40;
-pub(crate) const MAX_GROUP_SIZE: u32 = 1024;
-pub(crate) const LDS_BYTES: u64 = 64 << 10;
 
 /// The most scratch memory that a client may let the queues of one GPU keep.
 pub(crate) const MAX_SCRATCH: u64 = 4 << 30;
@@ -42,7 +37,7 @@ pub(crate) struct Agent {
     pub(crate) node: u32,
     pub(crate) device: hsa_device_type_t,
     /// `Some` for a GPU.
-    pub(crate) target: Option<Target>,
+    pub(crate) target: Option<&'static Target>,
     /// The same with its features.
     pub(crate) target_id: Option<TargetId>,
     pub(crate) profile: hsa_profile_t,
@@ -200,7 +195,10 @@ impl Pool {
     }
 
     pub(crate) fn size(&self) -> u64 {
-        if self.kind == PoolKind::Group { LDS_BYTES } else { self.owner.capacity }
+        match (self.kind, self.owner.target) {
+            (PoolKind::Group, Some(target)) => target.limits.lds_size.into(),
+            _ => self.owner.capacity,
+        }
     }
 
     /// Whether it is a discrete GPU's own, which the host is meant to reach only by copies.

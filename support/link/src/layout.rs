@@ -7,6 +7,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use offlane_arch::Target;
+
 use crate::{Built, Workspace, audit, forward, link, link_program};
 
 /// One C library.
@@ -125,9 +127,6 @@ const HEADERS: &[(&str, &str)] = &[
     ("atmi/capi/include", "atmi"),
 ];
 
-/// The lists for `rocm_agent_enumerator`.
-const TARGETS: &str = "gpu-emu/capi/targets";
-
 /// The package of each library, with its version script.
 pub(crate) fn parts() -> impl Iterator<Item = (&'static str, &'static str)> {
     let replacements = REPLACEMENTS.iter().map(|it| (it.package, it.exports));
@@ -136,7 +135,7 @@ pub(crate) fn parts() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// The files and folders that [`lay_out`]'s result depends on.
 pub fn sources(workspace: &Workspace, built: &Built) -> io::Result<BTreeSet<PathBuf>> {
-    let others = HEADERS.iter().map(|(folder, _)| *folder).chain([TARGETS, "Cargo.lock"]);
+    let others = HEADERS.iter().map(|(folder, _)| *folder).chain(["Cargo.lock"]);
     let mut sources: BTreeSet<_> = others.map(|it| workspace.root.join(it)).collect();
     for (package, exports) in parts().chain([(audit::PACKAGE, audit::EXPORTS)]) {
         sources.insert(workspace.root.join(exports).with_file_name(""));
@@ -173,7 +172,7 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
     }
     complete_openmp(workspace, built, &lib.join(OPENMP.folder))?;
     audit::lay_out(workspace, built, &lib.join("audit"))?;
-    copy_tree(&workspace.root.join(TARGETS), &lib.join("gpu/targets"))?;
+    write_target_lists(&lib.join("gpu/targets"))?;
     for (source, name) in HEADERS {
         copy_tree(&workspace.root.join(source), &include.join(name))?;
         for entry in include.join(name).read_dir()? {
@@ -182,6 +181,12 @@ pub fn lay_out(workspace: &Workspace, built: &Built, prefix: &Path) -> io::Resul
         }
     }
     Ok(())
+}
+
+/// Gives each GPU model the list with which `rocm_agent_enumerator` reports that model alone.
+fn write_target_lists(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    Target::models().try_for_each(|it| update(&folder.join(it.name), format!("{it}\n").as_bytes()))
 }
 
 /// Adds its other sonames, and the program that is its device, to the library's `folder`.

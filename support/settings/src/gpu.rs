@@ -3,14 +3,16 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use offlane_arch::{GFX906, Target};
+
 use crate::Setting;
 use crate::variable::Variable;
 
 /// The most accelerators that `OFFLANE_GPUS` may ask for.
 const MAX_ACCELERATORS: usize = 64;
 
-/// The architectures that can be emulated: the default, and then the others from the newest down.
-const ARCHITECTURES: [&str; 2] = ["gfx906", "gfx900"];
+/// What a program gets if that will do for it.
+const DEFAULT: &str = GFX906.name;
 
 /// Names the architecture of the GPUs, and is what `--arch` sets.
 pub const GPU_ARCH: &str = "OFFLANE_GPU_ARCH";
@@ -47,8 +49,8 @@ pub struct Accelerator {
 impl Accelerator {
     /// A GPU's processor with its features, as compilers write it.
     pub fn target_id(&self) -> Option<String> {
-        let ecc = if self.architecture == "gfx906" { ":sramecc+" } else { "" };
-        (self.kind != AcceleratorKind::Dsp).then(|| format!("{}{ecc}:xnack-", self.architecture))
+        let target = Target::named(self.architecture).filter(|_| self.kind != AcceleratorKind::Dsp);
+        target.map(|it| it.id.into())
     }
 }
 
@@ -56,17 +58,19 @@ impl Accelerator {
 /// `ROCR_VISIBLE_DEVICES` hides, and in its order.
 pub fn accelerators() -> Setting<Vec<Accelerator>> {
     let default = gpu_architecture()?.or(PREFERRED.get().copied());
-    accelerators_of(default.unwrap_or(ARCHITECTURES[0]))
+    accelerators_of(default.unwrap_or(DEFAULT))
 }
 
-/// The architectures that can be emulated, in the order in which a process tries them.
+/// The architectures that can be emulated, in the order in which a process tries them: the default, and
+/// then the others from the newest down.
 pub fn gpu_architectures() -> impl Iterator<Item = &'static str> {
-    ARCHITECTURES.into_iter()
+    std::iter::once(DEFAULT)
+        .chain(Target::models().rev().map(|it| it.name).filter(|&it| it != DEFAULT))
 }
 
 /// See [`GPU_ARCH`].
 pub fn gpu_architecture() -> Setting<Option<&'static str>> {
-    Variable::read(GPU_ARCH).parse(&ARCHITECTURES.join(" or "), parse_gpu_architecture)
+    Variable::read(GPU_ARCH).parse(&choices(), parse_gpu_architecture)
 }
 
 /// The architecture that `text` names, if it would do as a value of [`GPU_ARCH`].
@@ -140,15 +144,21 @@ const QUOTES: [char; 2] = ['"', '\''];
 fn architecture(text: &str) -> Option<&'static str> {
     let mut parts = text.trim_start_matches("amdgcn-amd-amdhsa--").split(':');
     let name = parts.next()?;
-    let known = ARCHITECTURES.into_iter().find(|&it| it == name || it[3..] == *name)?;
-    parts.all(|it| it == "xnack-" || (it, known) == ("sramecc+", "gfx906")).then_some(known)
+    let known =
+        Target::models().find(|it| it.name == name || it.name.strip_prefix("gfx") == Some(name))?;
+    parts.all(|setting| known.id.split(':').skip(1).any(|it| it == setting)).then_some(known.name)
+}
+
+/// The architectures, for a message.
+fn choices() -> String {
+    Vec::from_iter(gpu_architectures()).join(" or ")
 }
 
 fn listed(variable: &Variable, default: &'static str) -> Setting<Vec<Accelerator>> {
     let accepted = format!(
         "a number up to {MAX_ACCELERATORS}, or a list of dgpu, igpu and dsp, in which a GPU may \
          have {}, such as dgpu,igpu:gfx900,dsp",
-        ARCHITECTURES.join(" or ")
+        choices()
     );
     let discrete = (AcceleratorKind::Discrete, default);
     let entries = match variable.number(0, MAX_ACCELERATORS) {

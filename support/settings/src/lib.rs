@@ -5,6 +5,7 @@
 //! becomes the default.
 
 mod atmi;
+#[cfg(feature = "gpu")]
 mod gpu;
 mod mpi;
 mod prefix;
@@ -17,6 +18,7 @@ pub use atmi::{
     ATMI_CPU_WORKERS, ATMI_GPU_WORKERS, ATMI_HELP, ATMI_QUEUE_SIZE, ATMI_SIGNALS, Count,
     atmi_debug, atmi_help, atmi_kernel_types, atmi_uses_barrier_packets, hsa_is_emulated,
 };
+#[cfg(feature = "gpu")]
 pub use gpu::{
     Accelerator, AcceleratorKind, GPU_ARCH, accelerators, accelerators_of, check_patience,
     gpu_architecture, gpu_architectures, gpu_compute_units, gpu_memory, gpu_threads,

@@ -7,6 +7,7 @@
 mod c_library;
 mod faults;
 mod grids;
+mod instruments;
 mod machine;
 mod memory;
 mod queues;

@@ -7,6 +7,7 @@ mod commands;
 mod confinement;
 mod debuggers;
 mod decoder;
+mod emulator;
 mod enqueue;
 mod hsa;
 mod limits;

@@ -5,7 +5,7 @@ use offlane_tests::assert_contains;
 use super::Client;
 
 /// Each case of `kernels.hip` that prints only its name, with its kernel.
-pub(crate) const KERNEL_CASES: [(&str, &str); 8] = [
+pub(crate) const KERNEL_CASES: [(&str, &str); 9] = [
     ("shared_memory", "sum_blocks"),
     ("dynamic_shared_memory", "reverse"),
     ("shuffles", "exchange"),
@@ -13,6 +13,7 @@ pub(crate) const KERNEL_CASES: [(&str, &str); 8] = [
     ("half_precision", "halve"),
     ("maths", "evaluate"),
     ("symbols", "weigh"),
+    ("compute_units", "locate"),
     ("assertion_that_holds", "insist"),
 ];
 

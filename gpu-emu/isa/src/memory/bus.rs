@@ -2,60 +2,55 @@
 
 #![allow(unsafe_code)]
 
+use super::spec::AccessSpec;
 use super::window::Live;
-use crate::step::{Step, Stop};
-use crate::{FaultKind, Machine, Span};
+use crate::fault::FaultKind;
+use crate::machine::{Machine, Span};
+use crate::state::Stop;
 
 const HINTS: usize = 64;
 const RECENT: usize = 16;
 
-/// A machine, with the spans that it has given since it was last told to forget.
-pub(crate) struct Cached<M: ?Sized> {
+/// The spans that a worker's machine has given since the worker last forgot them.
+pub(crate) struct SpanCache {
     /// The last span of each instruction, by the low bits of its address.
     hints: [Span; HINTS],
     recent: [Span; RECENT],
     oldest: usize,
-    pub(crate) machine: M,
 }
 
-impl<M: Machine> Cached<M> {
-    pub(crate) fn new(machine: M) -> Self {
-        Self { hints: [Span::default(); _], recent: [Span::default(); _], oldest: 0, machine }
-    }
-
-    pub(crate) fn forget(&mut self) {
-        (self.hints, self.recent) = ([Span::default(); _], [Span::default(); _]);
+impl Default for SpanCache {
+    fn default() -> Self {
+        Self { hints: [Span::default(); _], recent: [Span::default(); _], oldest: 0 }
     }
 }
 
 pub(crate) struct Bus<'a> {
-    outside: &'a mut Cached<dyn Machine + 'a>,
-    pub(super) lds: Live<'a>,
+    spans: &'a mut SpanCache,
+    machine: &'a mut dyn Machine,
+    pub(crate) lds: Live<'a>,
     /// The private memory of all the group's waves. Kernels may use its addresses as global ones.
-    scratch: Live<'a>,
-    /// The bytes of it that each wave has.
-    block_size: u64,
+    pub(super) scratch: Live<'a>,
+    /// The part of it that is this wave's.
+    pub(crate) private: Live<'a>,
     pub(crate) fault: Option<FaultKind>,
 }
 
 impl<'a> Bus<'a> {
+    /// For the wave whose private memory is `size` bytes at `offset` in `scratch`. The cache must be its worker's.
     pub(crate) fn new(
-        outside: &'a mut Cached<dyn Machine + 'a>,
+        spans: &'a mut SpanCache,
+        machine: &'a mut dyn Machine,
         lds: &'a mut [u8],
         scratch: &'a mut [u8],
-        block_size: u64,
+        (offset, size): (u64, u64),
     ) -> Self {
-        Self {
-            outside,
-            lds: Live::of_bytes(lds),
-            scratch: Live::of_bytes(scratch),
-            block_size,
-            fault: None,
-        }
+        let (lds, scratch) = (Live::of_bytes(lds), Live::of_bytes(scratch));
+        Self { spans, machine, lds, scratch, private: scratch.part(offset, size), fault: None }
     }
 
-    pub(crate) fn machine(&mut self) -> &mut (dyn Machine + 'a) {
-        &mut self.outside.machine
+    pub(crate) fn machine(&mut self) -> &mut dyn Machine {
+        self.machine
     }
 
     #[cold]
@@ -64,53 +59,33 @@ impl<'a> Bus<'a> {
         Stop::Fault
     }
 
-    /// The group's LDS and private memory.
-    pub(crate) fn own_spans(&self) -> (Span, Span) {
-        (self.lds.span(), self.scratch.span())
-    }
-
-    pub(crate) fn copy_block(&self, wave: u32) -> Vec<u8> {
-        let mut bytes = vec![0; self.block_size as usize];
-        self.block(wave).read(self.block_start(wave), &mut bytes);
-        bytes
-    }
-
-    pub(crate) fn block_start(&self, wave: u32) -> u64 {
-        self.block(wave).span().start
-    }
-
-    /// The private memory of the wave with this number.
-    pub(super) fn block(&self, wave: u32) -> Live<'a> {
-        self.scratch.part(u64::from(wave) * self.block_size, self.block_size)
-    }
-
-    /// The memory that the step's instruction is likely to use, which may be empty.
+    /// The memory that the access is likely to use, which may be empty.
     #[inline(always)]
-    pub(super) fn hinted(&self, step: &Step) -> Live<'a> {
+    pub(super) fn hinted(&self, spec: &AccessSpec) -> Live<'a> {
         // SAFETY: the machine gave this span, or it is empty. It holds until the cache is emptied,
         // which cannot happen while the cache is borrowed for `'a`.
-        unsafe { Live::new(self.outside.hints[step.address as usize / 4 % HINTS]) }
+        unsafe { Live::new(self.spans.hints[usize::from(spec.hint) % HINTS]) }
     }
 
     /// The memory around `address`, which is empty if there is none.
     #[inline(always)]
-    pub(super) fn around(&mut self, step: &Step, address: u64) -> Live<'a> {
-        let hint = step.address as usize / 4 % HINTS;
-        if !self.outside.hints[hint].contains(address) {
+    pub(super) fn around(&mut self, spec: &AccessSpec, address: u64) -> Live<'a> {
+        let hint = usize::from(spec.hint) % HINTS;
+        if !self.spans.hints[hint].contains(address) {
             if self.scratch.span().contains(address) {
                 return self.scratch;
             }
-            self.outside.hints[hint] = self.look_up(address);
+            self.spans.hints[hint] = self.look_up(address);
         }
-        self.hinted(step)
+        self.hinted(spec)
     }
 
     #[cold]
     fn look_up(&mut self, address: u64) -> Span {
-        let Cached { recent, oldest, machine, .. } = &mut *self.outside;
+        let SpanCache { recent, oldest, .. } = &mut *self.spans;
         recent.iter().copied().find(|span| span.contains(address)).unwrap_or_else(|| {
             *oldest = (*oldest + 1) % RECENT;
-            recent[*oldest] = machine.span(address).unwrap_or_default();
+            recent[*oldest] = self.machine.span(address).unwrap_or_default();
             recent[*oldest]
         })
     }
@@ -127,5 +102,12 @@ impl<'a> Bus<'a> {
     ) -> Stop {
         let read_only = write && memory.span().contains(address) && !memory.span().writable;
         self.fail(FaultKind::Memory { address, size, write, read_only, lane: lane as u32 })
+    }
+
+    #[cold]
+    pub(super) fn misaligned(&mut self, size: u32, (lane, address): (usize, u64)) -> Stop {
+        let lds = self.lds.span();
+        let address = if lds.contains(address) { address - lds.start } else { address };
+        self.fail(FaultKind::Misaligned { address, size, lane: lane as u32 })
     }
 }

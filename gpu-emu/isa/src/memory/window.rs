@@ -14,8 +14,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use bytemuck::Pod;
 
 use crate::cpu::{Cpu, transposed};
-use crate::registers::{LANES, ROW, Spares, Vector, each_lane};
-use crate::{MIRROR, Span};
+use crate::lanes::{LANES, ROW, Vector, each_lane};
+use crate::machine::{MIRROR, Span};
+use crate::state::Spares;
 
 /// What one lane moves.
 pub(crate) trait Item: Pod {
@@ -70,6 +71,12 @@ impl<'a> Live<'a> {
         Self { span, is_private: true, memory: PhantomData }
     }
 
+    pub(crate) fn of_shared_bytes(bytes: &'a [u8]) -> Self {
+        let start = bytes.as_ptr().expose_provenance() as u64;
+        let span = Span { start, end: start + bytes.len() as u64, writable: false };
+        Self { span, is_private: true, memory: PhantomData }
+    }
+
     /// # Safety
     ///
     /// `span` must be as [`Machine`](crate::Machine) promises, for all of `'a`.
@@ -81,6 +88,17 @@ impl<'a> Live<'a> {
     #[inline(always)]
     pub(crate) fn span(self) -> Span {
         self.span
+    }
+
+    #[inline(always)]
+    pub(crate) fn size(self) -> u64 {
+        self.span.end - self.span.start
+    }
+
+    pub(crate) fn to_vec(self) -> Vec<u8> {
+        let mut bytes = vec![0; self.size() as usize];
+        self.read(self.span.start, &mut bytes);
+        bytes
     }
 
     /// The part that begins `offset` bytes in.
@@ -159,9 +177,9 @@ pub(crate) struct Window<'a, T, const WRITE: bool> {
 
 impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
     /// All of `lanes`, if each row's items are inside and lie side by side, or in one place to be read.
-    /// A load then fills every lane, so the step may have no other batch.
+    /// Only the first `ROWS` may have any. A load then fills those, so the step may have no other batch.
     #[inline(always)]
-    pub(crate) fn regular(
+    pub(crate) fn regular<const ROWS: usize>(
         self,
         cpu: impl Cpu,
         offsets: &'a Vector,
@@ -169,24 +187,23 @@ impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
     ) -> Option<Batch<'a, T, WRITE>> {
         let stride = offsets[1].wrapping_sub(offsets[0]);
         // Idle lanes may be read along with the others, but not written.
-        if WRITE && lanes != u64::MAX || stride != T::SIZE && (WRITE || stride != 0) {
+        if WRITE && lanes != u64::MAX >> (LANES - ROWS * ROW)
+            || stride != T::SIZE && (WRITE || stride != 0)
+        {
             return None;
         }
-        if !(if stride == 0 {
-            cpu.is_stepped(offsets, 0)
-        } else {
-            cpu.is_stepped(offsets, T::SIZE)
-        }) {
+        let rows = &offsets.rows()[..ROWS];
+        if !(if stride == 0 { cpu.is_stepped(rows, 0) } else { cpu.is_stepped(rows, T::SIZE) }) {
             return None;
         }
         let (mut distances, limit) =
             ([0; LANES / ROW], self.extent.checked_sub((ROW as u32 - 1) * stride)?);
-        for (distance, row) in distances.iter_mut().zip(offsets.rows()) {
+        for (distance, row) in distances.iter_mut().zip(rows) {
             *distance =
                 Some(row[0].wrapping_sub(self.first)).filter(|&distance| distance <= limit)?;
         }
         let shape = if stride == 0 { Shape::Broadcasts(distances) } else { Shape::Runs(distances) };
-        Some(Batch { window: self, offsets, lanes, shape })
+        Some(Batch { window: self, offsets, lanes, shape, rows: ROWS })
     }
 
     /// Those of `lanes` whose offsets are inside, and whose `highs` are all the given one.
@@ -205,7 +222,7 @@ impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
                 (offsets[lane].wrapping_sub(self.first) <= self.extent) & (strangeness(lane) == 0)
             },
         );
-        Batch { window: self, offsets, lanes: lanes & inside, shape: Shape::Scattered }
+        Batch { window: self, offsets, lanes: lanes & inside, shape: Shape::Scattered, rows: 0 }
     }
 }
 
@@ -214,6 +231,8 @@ pub(crate) struct Batch<'a, T, const WRITE: bool> {
     offsets: &'a Vector,
     lanes: u64,
     shape: Shape,
+    /// How many rows have that shape.
+    rows: usize,
 }
 
 /// How the items of each row lie. Unless they are scattered, those of idle lanes are in the window too.
@@ -243,11 +262,6 @@ impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
         self.at(self.offsets[lane].wrapping_sub(self.window.first))
     }
 
-    #[inline(always)]
-    pub(crate) fn address(&self, lane: usize) -> u64 {
-        self.item(lane).addr() as u64
-    }
-
     /// Leaves the lanes of other batches in `result` as they are.
     #[inline(always)]
     pub(crate) fn load(&self, result: &mut Spares<'_>) {
@@ -255,13 +269,13 @@ impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
         let item = |lane: usize| unsafe { self.item(lane).read_unaligned() };
         match self.shape {
             Shape::Runs(distances) => {
-                for (row, &distance) in distances.iter().enumerate() {
+                for (row, &distance) in distances.iter().enumerate().take(self.rows) {
                     // SAFETY: these are the items of the row's lanes, which are in the window.
                     put_row(result, row, unsafe { self.at::<[T; ROW]>(distance).read_unaligned() });
                 }
             }
             Shape::Broadcasts(distances) => {
-                for (row, &distance) in distances.iter().enumerate() {
+                for (row, &distance) in distances.iter().enumerate().take(self.rows) {
                     // SAFETY: as above.
                     put_row(result, row, [unsafe { self.at::<T>(distance).read_unaligned() }; ROW]);
                 }
@@ -312,7 +326,7 @@ impl<T: Item> Batch<'_, T, true> {
             }
             return;
         };
-        for (row, &distance) in distances.iter().enumerate() {
+        for (row, &distance) in distances.iter().enumerate().take(self.rows) {
             let item = |lane: usize| T::from_words(|word| data[word].rows()[row][lane]);
             let items = [item(0), item(1), item(2), item(3), item(4), item(5), item(6), item(7)];
             // SAFETY: these are the items of eight lanes of the batch, in a writable window.

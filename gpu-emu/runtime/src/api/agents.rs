@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_sys::*;
-use offlane_isa::Target;
+use offlane_arch::Target;
 
 use super::edge::{Data, Info, Out, Visitor, visit};
 use super::{isas, system};
 use crate::runtime::Runtime;
 use crate::status::{Result, require};
-use crate::topology::{Agent, MAX_GROUP_SIZE, MAX_SCRATCH, WAVE_SIZE, WAVES_PER_COMPUTE_UNIT};
+use crate::topology::{Agent, MAX_SCRATCH};
 use crate::{clock, queue};
 
 super::enter! {
@@ -23,15 +23,13 @@ super::enter! {
     hsa_amd_agent_set_async_scratch_limit: set_scratch_limit,
 }
 
-pub(super) const MAX_GROUP: [u16; 3] = [MAX_GROUP_SIZE as u16; 3];
 pub(super) const MAX_GRID: hsa_dim3_t = hsa_dim3_t { x: u32::MAX, y: u32::MAX, z: u32::MAX };
 pub(super) const MAX_FBARRIERS: u32 = 32;
 
 /// The room that HSA gives a name.
 const NAME: usize = 64;
 
-/// A GPU's data caches, by level. Clients size their blocks by them.
-const CACHES: [u32; 4] = [16 << 10, 4 << 20, 0, 0];
+/// A cache's handle is this, plus four times its agent's node, plus its level less one.
 const FIRST_CACHE: u64 = 0xcac8_0000;
 
 /// The attributes of the image extension, as the 32-bit words that AMD's runtime writes for each.
@@ -66,7 +64,7 @@ fn iterate(runtime: &Runtime, visitor: Visitor<hsa_agent_t>, data: Data) -> Resu
 
 fn name(agent: &Agent) -> &'static str {
     match agent.target {
-        Some(target) => target.name(),
+        Some(target) => target.name,
         None if agent.is_cpu() => "x86-64",
         None => "dsp",
     }
@@ -81,6 +79,7 @@ fn get_info(
     let agent = runtime.topology.agent(agent)?;
     let is_gpu = agent.target.is_some();
     let if_gpu = |number: u32| value.answer(if is_gpu { number } else { 0 });
+    let of_model = |number: fn(&Target) -> u32| value.answer(agent.target.map_or(0, number));
     match attribute {
         HSA_AGENT_INFO_NAME => value.answer_text(name(agent), NAME),
         HSA_AGENT_INFO_VENDOR_NAME => {
@@ -97,9 +96,11 @@ fn get_info(
             value.answer(1_u32 << HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR)
         }
         HSA_AGENT_INFO_FAST_F16_OPERATION => value.answer(is_gpu),
-        HSA_AGENT_INFO_WAVEFRONT_SIZE => if_gpu(WAVE_SIZE),
-        HSA_AGENT_INFO_WORKGROUP_MAX_DIM => value.answer(if is_gpu { MAX_GROUP } else { [0; 3] }),
-        HSA_AGENT_INFO_WORKGROUP_MAX_SIZE => if_gpu(MAX_GROUP_SIZE),
+        HSA_AGENT_INFO_WAVEFRONT_SIZE => of_model(|it| it.wave_size().lanes()),
+        HSA_AGENT_INFO_WORKGROUP_MAX_DIM => {
+            value.answer([agent.target.map_or(0, |it| it.limits.group_items as u16); 3])
+        }
+        HSA_AGENT_INFO_WORKGROUP_MAX_SIZE => of_model(|it| it.limits.group_items),
         HSA_AGENT_INFO_GRID_MAX_DIM => {
             value.answer(if is_gpu { MAX_GRID } else { hsa_dim3_t::default() })
         }
@@ -114,7 +115,7 @@ fn get_info(
         HSA_AGENT_INFO_QUEUE_TYPE => value.answer(HSA_QUEUE_TYPE_MULTI),
         HSA_AGENT_INFO_NODE => value.answer(agent.node),
         HSA_AGENT_INFO_DEVICE => value.answer(agent.device),
-        HSA_AGENT_INFO_CACHE_SIZE => value.answer(if is_gpu { CACHES } else { [0; 4] }),
+        HSA_AGENT_INFO_CACHE_SIZE => value.answer(caches(agent)),
         HSA_AGENT_INFO_ISA => {
             value.answer(agent.target_id.as_ref().map(isas::handle).unwrap_or_default())
         }
@@ -138,16 +139,15 @@ fn amd_info(runtime: &Runtime, agent: &Agent, attribute: hsa_agent_info_t, value
     let is_gpu = agent.target.is_some();
     let is_integrated = is_gpu && agent.profile == HSA_PROFILE_FULL;
     let if_gpu = |number: u32| value.answer(if is_gpu { number } else { 0 });
+    let of_model = |number: fn(&Target) -> u32| value.answer(agent.target.map_or(0, number));
     match attribute {
-        HSA_AMD_AGENT_INFO_CHIP_ID => {
-            if_gpu(if agent.target == Some(Target::Gfx900) { 0x6860 } else { 0x66a1 })
-        }
+        HSA_AMD_AGENT_INFO_CHIP_ID => of_model(|it| it.chip_id.unwrap_or(0).into()),
         HSA_AMD_AGENT_INFO_CACHELINE_SIZE => value.answer(64_u32),
         HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT
         | HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT => value.answer(agent.compute_units),
-        // In MHz, and the rate of the clock that kernels read.
+        // In MHz, and the rate of the counter that `s_memtime` reads.
         HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY => {
-            value.answer((clock::GPU_FREQUENCY / 1_000_000) as u32)
+            value.answer((clock::FREQUENCY / 1_000_000) as u32)
         }
         HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY if is_gpu => value.answer(clock::GPU_FREQUENCY),
         HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY => value.answer(clock::FREQUENCY),
@@ -162,15 +162,14 @@ fn amd_info(runtime: &Runtime, agent: &Agent, attribute: hsa_agent_info_t, value
         HSA_AMD_AGENT_INFO_PRODUCT_NAME => {
             value.answer_text(&format!("Offlane emulated {}", name(agent)), NAME)
         }
-        HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU => if_gpu(WAVES_PER_COMPUTE_UNIT),
-        HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU => if_gpu(4),
+        HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU => of_model(|it| it.limits.waves_per_cu),
+        HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU => of_model(|it| it.limits.simds_per_cu),
         HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES
         | HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE
         | HSA_AMD_AGENT_INFO_ASIC_REVISION
         | HSA_AMD_AGENT_INFO_NUM_XCC => if_gpu(1),
         HSA_AMD_AGENT_INFO_NUM_SDMA_ENG => if_gpu(super::copies::ENGINES),
-        // The driver's number for the family of gfx9.
-        HSA_AMD_AGENT_INFO_ASIC_FAMILY_ID => if_gpu(141),
+        HSA_AMD_AGENT_INFO_ASIC_FAMILY_ID => of_model(|it| it.asic_family),
         HSA_AMD_AGENT_INFO_MAX_ADDRESS_WATCH_POINTS
         | HSA_AMD_AGENT_INFO_DOMAIN
         | HSA_AMD_AGENT_INFO_UCODE_VERSION
@@ -233,20 +232,35 @@ fn iterate_caches(
     visitor: Visitor<hsa_cache_t>,
     data: Data,
 ) -> Result {
-    let is_gpu = runtime.topology.agent(agent)?.target.is_some();
-    let caches = (FIRST_CACHE..).zip(CACHES).filter(|&(_, size)| is_gpu && size > 0);
+    let agent = runtime.topology.agent(agent)?;
+    let caches = (FIRST_CACHE + 4 * u64::from(agent.node)..)
+        .zip(caches(agent))
+        .filter(|&(_, size)| size > 0);
     visit(visitor, data, caches.map(|(handle, _)| hsa_cache_t { handle }))
 }
 
-fn cache_info(_: &Runtime, cache: hsa_cache_t, attribute: hsa_cache_info_t, value: Info) -> Result {
-    let index = cache.handle.wrapping_sub(FIRST_CACHE) as usize;
-    let size = CACHES.get(index).filter(|&&size| size > 0).ok_or(HSA_STATUS_ERROR_INVALID_CACHE)?;
+fn caches(agent: &Agent) -> [u32; 4] {
+    agent.target.map_or([0; 4], |target| target.caches)
+}
+
+fn cache_info(
+    runtime: &Runtime,
+    cache: hsa_cache_t,
+    attribute: hsa_cache_info_t,
+    value: Info,
+) -> Result {
+    let number = cache.handle.wrapping_sub(FIRST_CACHE) as usize;
+    let (agent, index) = (runtime.topology.agents.get(number / 4), number % 4);
+    let size = agent
+        .map(|it| caches(it)[index])
+        .filter(|&size| size > 0)
+        .ok_or(HSA_STATUS_ERROR_INVALID_CACHE)?;
     let name = format!("L{}", index + 1);
     match attribute {
         HSA_CACHE_INFO_NAME_LENGTH => value.answer(name.len() as u32),
         HSA_CACHE_INFO_NAME => value.answer_text(&name, name.len() + 1),
         HSA_CACHE_INFO_LEVEL => value.answer(index as u8 + 1),
-        HSA_CACHE_INFO_SIZE => value.answer(*size),
+        HSA_CACHE_INFO_SIZE => value.answer(size),
         _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
     }
 }

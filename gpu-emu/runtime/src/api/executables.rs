@@ -8,7 +8,6 @@ use super::edge::{Callback, Data, In, Info, Out, proceed};
 use crate::loader::{Executable, Source, Symbol};
 use crate::runtime::Runtime;
 use crate::status::{Result, require};
-use crate::topology::WAVE_SIZE;
 
 super::enter! {
     hsa_executable_create: create_in_state,
@@ -293,7 +292,9 @@ pub(super) fn describe(
                 value.answer(kernel.has_dynamic_stack)
             }
             HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_CALL_CONVENTION => value.answer(0_u32),
-            HSA_CODE_SYMBOL_INFO_KERNEL_WAVEFRONT_SIZE => value.answer(WAVE_SIZE),
+            HSA_CODE_SYMBOL_INFO_KERNEL_WAVEFRONT_SIZE => {
+                value.answer(kernel.abi.wave_size.lanes())
+            }
             _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
         },
         (_, None) => match attribute {

@@ -3,14 +3,14 @@
 //! A handle is a place in a list of target ids, which grows as clients name others.
 
 use hsa_sys::*;
+use offlane_arch::{GFX906, Target};
 use offlane_code_object::TargetId;
 use parking_lot::Mutex;
 
-use super::agents::{MAX_FBARRIERS, MAX_GRID, MAX_GROUP};
+use super::agents::{MAX_FBARRIERS, MAX_GRID};
 use super::edge::{Data, In, Info, Out, Visitor, visit};
 use crate::runtime::Runtime;
 use crate::status::{Result, ensure, require};
-use crate::topology::{MAX_GROUP_SIZE, WAVE_SIZE, WAVES_PER_COMPUTE_UNIT};
 
 super::enter! {
     hsa_isa_from_name: from_name,
@@ -26,7 +26,8 @@ super::enter! {
 
 const PREFIX: &str = "amdgcn-amd-amdhsa--";
 const FIRST_ISA: u64 = 0x15a0_0000;
-const WAVEFRONT: hsa_wavefront_t = hsa_wavefront_t { handle: 0x3a7e_0000 };
+/// A wavefront's handle is this plus its size.
+const WAVEFRONTS: u64 = 0x3a7e_0000;
 
 /// The deprecated attributes of an instruction set's calling conventions, of which there is one.
 const CONVENTIONS: hsa_isa_info_t = 2;
@@ -54,6 +55,11 @@ fn id_of(isa: hsa_isa_t) -> Result<TargetId> {
     let named = NAMED.lock();
     let id = named.get(isa.handle.wrapping_sub(FIRST_ISA) as usize);
     id.cloned().ok_or(HSA_STATUS_ERROR_INVALID_ISA)
+}
+
+/// One that is not emulated answers as the default GPU does.
+fn target_of(isa: hsa_isa_t) -> Result<&'static Target> {
+    Ok(Target::named(id_of(isa)?.processor()).unwrap_or(GFX906))
 }
 
 fn from_name(_: &Runtime, name: In<c_char>, isa: Out<hsa_isa_t>) -> Result {
@@ -86,14 +92,14 @@ fn get_indexed_info(
 }
 
 fn get_info(_: &Runtime, isa: hsa_isa_t, attribute: hsa_isa_info_t, value: Info) -> Result {
-    let name = format!("{PREFIX}{}", id_of(isa)?);
+    let (name, target) = (format!("{PREFIX}{}", id_of(isa)?), target_of(isa)?);
     match attribute {
         // AMD's runtime counts and writes the NUL, and clients have come to need it.
         HSA_ISA_INFO_NAME_LENGTH => value.answer(name.len() as u32 + 1),
         HSA_ISA_INFO_NAME => value.answer_text(&name, name.len() + 1),
         CONVENTIONS => value.answer(1_u32),
-        CONVENTION_WAVEFRONT_SIZE => value.answer(WAVE_SIZE),
-        CONVENTION_WAVEFRONTS => value.answer(WAVES_PER_COMPUTE_UNIT),
+        CONVENTION_WAVEFRONT_SIZE => value.answer(target.wave_size().lanes()),
+        CONVENTION_WAVEFRONTS => value.answer(target.limits.waves_per_cu),
         HSA_ISA_INFO_MACHINE_MODELS => value.answer([false, true]),
         HSA_ISA_INFO_PROFILES => value.answer([true, false]),
         HSA_ISA_INFO_DEFAULT_FLOAT_ROUNDING_MODES
@@ -101,8 +107,8 @@ fn get_info(_: &Runtime, isa: hsa_isa_t, attribute: hsa_isa_info_t, value: Info)
             value.answer([false, false, true])
         }
         HSA_ISA_INFO_FAST_F16_OPERATION => value.answer(true),
-        HSA_ISA_INFO_WORKGROUP_MAX_DIM => value.answer(MAX_GROUP),
-        HSA_ISA_INFO_WORKGROUP_MAX_SIZE => value.answer(MAX_GROUP_SIZE),
+        HSA_ISA_INFO_WORKGROUP_MAX_DIM => value.answer([target.limits.group_items as u16; 3]),
+        HSA_ISA_INFO_WORKGROUP_MAX_SIZE => value.answer(target.limits.group_items),
         HSA_ISA_INFO_GRID_MAX_DIM => value.answer(MAX_GRID),
         HSA_ISA_INFO_GRID_MAX_SIZE => value.answer(u64::MAX),
         HSA_ISA_INFO_FBARRIER_MAX_SIZE => value.answer(MAX_FBARRIERS),
@@ -140,8 +146,8 @@ fn iterate_wavefronts(
     visitor: Visitor<hsa_wavefront_t>,
     data: Data,
 ) -> Result {
-    id_of(isa)?;
-    visit(visitor, data, [WAVEFRONT])
+    let handle = WAVEFRONTS + u64::from(target_of(isa)?.wave_size().lanes());
+    visit(visitor, data, [hsa_wavefront_t { handle }])
 }
 
 fn wavefront_info(
@@ -150,9 +156,10 @@ fn wavefront_info(
     attribute: hsa_wavefront_info_t,
     value: Info,
 ) -> Result {
-    ensure(wavefront == WAVEFRONT, HSA_STATUS_ERROR_INVALID_WAVEFRONT)?;
+    let size = wavefront.handle.wrapping_sub(WAVEFRONTS);
+    ensure(matches!(size, 32 | 64), HSA_STATUS_ERROR_INVALID_WAVEFRONT)?;
     require(attribute == HSA_WAVEFRONT_INFO_SIZE)?;
-    value.answer(WAVE_SIZE)
+    value.answer(size as u32)
 }
 
 fn compatible(_: &Runtime, code: hsa_isa_t, agent: hsa_isa_t, result: Out<bool>) -> Result {

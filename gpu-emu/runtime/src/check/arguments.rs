@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use offlane_report::findings::Finding;
 
-use super::Inquiry;
-use super::scene::Scene;
+use super::DispatchChecks;
+use super::context::SourceContext;
 use crate::fault::locate;
 
 /// A word of the kernel's arguments, which may be a pointer.
@@ -18,7 +18,7 @@ pub(super) struct Pointer {
     is_whole: bool,
 }
 
-impl Scene<'_> {
+impl SourceContext<'_> {
     /// Adds to `finding` where the global `address` lies, and what the source calls that.
     pub(super) fn place_address(&self, finding: &mut Finding, address: u64) {
         let variable = self.ask(address, |debug, within| {
@@ -49,7 +49,7 @@ impl Scene<'_> {
     }
 
     fn pointers(&self) -> Option<Vec<Pointer>> {
-        let Inquiry { checks, kernel, launch, .. } = self.inquiry;
+        let DispatchChecks { checks, kernel, launch, .. } = self.dispatch;
         let arguments = checks.sources.arguments(&self.object_at(launch.entry)?, &kernel.name)?;
         let block = self.memory.find(launch.kernarg)?;
         let mut names = self.ask(launch.entry, |debug, address| debug.parameters(address))?;

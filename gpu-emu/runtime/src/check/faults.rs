@@ -1,51 +1,48 @@
 //! The findings for accesses that a kernel may not make, and for its traps.
 
-use offlane_isa::{Fault, FaultKind, Launch};
+use offlane_isa::{Fault, FaultKind};
 use offlane_report::findings::{Finding, Kind};
 
-use super::scene::{Actor, Scene, deed};
-use super::watch::Position;
+use super::context::{Site, SourceContext, access_label};
 use crate::fault::NULL_ZONE;
 use crate::memory::GRANULE;
 
 /// A host pointer further below an address than this is not what it was reached from.
 const HOST_REACH: u64 = 1 << 30;
 
-impl Scene<'_> {
+impl SourceContext<'_> {
     /// `None` for a limit of the emulator, which is no mistake of the kernel's.
-    pub(super) fn fault(&self, fault: &Fault, callers: &[u64]) -> Option<Finding> {
-        let &Fault { pc, group, wave, .. } = fault;
-        let by = |lane| Actor { pc, callers, group, wave, lane };
+    pub(super) fn fault(&self, fault: &Fault) -> Option<Finding> {
+        let &Fault { pc, ref callers, group, wave, .. } = fault;
+        let by = |lane| Site { pc, callers, group, wave, lane };
         Some(match fault.kind {
             FaultKind::Memory { address, size, write, read_only: false, lane } => {
-                self.stray_access(by(Some(lane)), address, &deed(write, size))
+                self.stray_access(by(Some(lane)), address, &access_label(write, size))
             }
             FaultKind::Memory { address, size, write, lane, .. } => {
-                let (message, deed) = ("a write to read-only memory", deed(write, size));
-                let mut finding = self.finding(Kind::InvalidAccess, message, by(Some(lane)), &deed);
+                let (message, label) = ("a write to read-only memory", access_label(write, size));
+                let mut finding =
+                    self.finding(Kind::InvalidAccess, message, by(Some(lane)), &label);
                 self.place_address(&mut finding, address);
                 finding
-            }
-            FaultKind::Lds { offset, size, write, limit, lane } => {
-                self.beyond_lds(by(Some(lane)), &deed(write, size), offset, limit)
             }
             FaultKind::Scratch { write, limit, lane } => {
                 let message =
                     format!("an access outside the work-item's {limit} bytes of private memory");
-                let deed = if write { "writes" } else { "reads" };
-                let mut finding = self.finding(Kind::OutOfBounds, &message, by(Some(lane)), deed);
+                let label = if write { "writes" } else { "reads" };
+                let mut finding = self.finding(Kind::OutOfBounds, &message, by(Some(lane)), label);
                 finding.help = Some(
                     "an index into a local array is out of range, or recursion has used up the stack".into(),
                 );
                 finding
             }
             FaultKind::Misaligned { address, size, lane } => {
-                let deed = format!("needs a multiple of {size}, and has {address:#x}");
+                let label = format!("needs a multiple of {size}, and has {address:#x}");
                 self.finding(
                     Kind::InvalidAccess,
                     "an unaligned atomic access",
                     by(Some(lane)),
-                    &deed,
+                    &label,
                 )
             }
             FaultKind::NoCode { address } => {
@@ -64,18 +61,8 @@ impl Scene<'_> {
         })
     }
 
-    /// For a wave of the group with this `index` that has ended in `abort`.
-    pub(super) fn abort(&self, index: u64, position: &Position) -> Finding {
-        let (Launch { grid, group, .. }, &Position { pc, ref callers, wave }) =
-            (&self.inquiry.launch, position);
-        let [across, down] = [0, 1].map(|it| u64::from(grid[it].div_ceil(group[it].into()).max(1)));
-        let group =
-            [index % across, index / across % down, index / across / down].map(|it| it as u32);
-        self.crash(Actor { pc, callers, group, wave, lane: None }, "the kernel has called `abort`")
-    }
-
-    fn crash(&self, actor: Actor<'_>, message: &str) -> Finding {
-        let mut finding = self.finding(Kind::Crash, message, actor, "ends the kernel");
+    pub(super) fn crash(&self, site: Site<'_>, message: &str) -> Finding {
+        let mut finding = self.finding(Kind::Crash, message, site, "ends the kernel");
         let mut functions = finding.stack.iter().filter_map(|it| it.function.as_deref());
         if functions.any(|name| name.starts_with("__assert")) {
             finding.message = "an assertion has failed".into();
@@ -84,10 +71,10 @@ impl Scene<'_> {
     }
 
     /// An access to global memory that no allocation holds whole.
-    fn stray_access(&self, actor: Actor<'_>, address: u64, deed: &str) -> Finding {
+    fn stray_access(&self, site: Site<'_>, address: u64, label: &str) -> Finding {
         if address < NULL_ZONE {
             let mut finding =
-                self.finding(Kind::InvalidAccess, "an access through a null pointer", actor, deed);
+                self.finding(Kind::InvalidAccess, "an access through a null pointer", site, label);
             finding.note(format!("the address is {address:#x}"));
             return finding;
         }
@@ -99,24 +86,24 @@ impl Scene<'_> {
                 && self.pointer_into(it.start..=it.start + it.size - 1, address).is_some()
         });
         if self.is_hosts(address) && !has_left_lock {
-            return self.host_access(actor, address, deed);
+            return self.host_access(site, address, label);
         }
         if !nearest.is_some_and(|it| it.is_freed) {
-            return self.beyond_allocation(actor, deed, address);
+            return self.beyond_allocation(site, label, address);
         }
         let mut finding = self.finding(
             Kind::UseAfterFree,
             "an access to memory that has been freed",
-            actor,
-            deed,
+            site,
+            label,
         );
         self.place_address(&mut finding, address);
         finding
     }
 
-    pub(super) fn beyond_allocation(&self, actor: Actor<'_>, deed: &str, address: u64) -> Finding {
+    pub(super) fn beyond_allocation(&self, site: Site<'_>, label: &str, address: u64) -> Finding {
         let mut finding =
-            self.finding(Kind::OutOfBounds, "an access outside its allocation", actor, deed);
+            self.finding(Kind::OutOfBounds, "an access outside its allocation", site, label);
         self.place_address(&mut finding, address);
         finding
     }
@@ -125,9 +112,9 @@ impl Scene<'_> {
         self.memory.host_span(address).is_some()
     }
 
-    fn host_access(&self, actor: Actor<'_>, address: u64, deed: &str) -> Finding {
+    fn host_access(&self, site: Site<'_>, address: u64, label: &str) -> Finding {
         let mut finding =
-            self.finding(Kind::HostPointer, "an access to the host's own memory", actor, deed);
+            self.finding(Kind::HostPointer, "an access to the host's own memory", site, label);
         finding.note(format!(
             "{address:#x}: this is ordinary host memory, which the GPU cannot reach"
         ));
@@ -146,16 +133,16 @@ impl Scene<'_> {
 
     pub(super) fn beyond_lds(
         &self,
-        actor: Actor<'_>,
-        deed: &str,
+        site: Site<'_>,
+        label: &str,
         offset: u32,
         limit: u32,
     ) -> Finding {
-        let deed = &format!("{deed} at offset {}", offset.cast_signed());
+        let label = &format!("{label} at offset {}", offset.cast_signed());
         let message =
             format!("an access outside the work-group's {limit} bytes of shared memory (LDS)");
-        let mut finding = self.finding(Kind::OutOfBounds, &message, actor, deed);
-        let declared = self.inquiry.kernel.group_segment_size;
+        let mut finding = self.finding(Kind::OutOfBounds, &message, site, label);
+        let declared = self.dispatch.kernel.group_segment_size;
         if limit > declared || declared == 0 {
             let dynamic = limit.saturating_sub(declared);
             finding.note(format!(

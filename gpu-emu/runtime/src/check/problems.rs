@@ -3,25 +3,32 @@
 // The checker's enums may grow, and then each new variant needs its words here.
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use offlane_check::{Place, Problem, ProblemKind};
-use offlane_isa::{AccessKind, Misuse, Origin};
+use offlane_check::{AccessKind, Location, Misuse, Origin, Problem, ProblemKind};
 use offlane_report::findings::{Finding, Kind, Note};
 
-use super::scene::{Actor, Scene, deed};
+use super::context::{Site, SourceContext, access_label};
 
-impl Scene<'_> {
-    pub(super) fn problem(&self, Problem { kind, place, .. }: &Problem) -> Option<Finding> {
-        let actor = Actor::from(place);
+impl SourceContext<'_> {
+    pub(super) fn problem(
+        &self,
+        Problem { kind, location: place, .. }: &Problem,
+    ) -> Option<Finding> {
+        let site = Site::from(place);
         Some(match *kind {
             ProblemKind::Overrun { access, address, size, end, is_lds } => {
                 let writes = !matches!(access, AccessKind::Load | AccessKind::Poll);
                 match is_lds {
-                    true => self.beyond_lds(actor, &deed(writes, size), address as u32, end as u32),
-                    false => self.beyond_allocation(actor, &deed(writes, size), address),
+                    true => self.beyond_lds(
+                        site,
+                        &access_label(writes, size),
+                        address as u32,
+                        end as u32,
+                    ),
+                    false => self.beyond_allocation(site, &access_label(writes, size), address),
                 }
             }
             ProblemKind::Uninitialised { misuse, origin } => {
-                self.uninitialised(actor, misuse, origin)
+                self.uninitialised(site, misuse, origin)
             }
             ProblemKind::Race { access, address, is_lds, earlier, ref other } => {
                 let mut sides = [(access, place), (earlier, other)];
@@ -32,9 +39,9 @@ impl Scene<'_> {
                 self.race(sides, address, is_lds)
             }
             ProblemKind::SkippedBarrier { lanes, waves } => {
-                self.skipped_barrier(actor, lanes, waves)
+                self.skipped_barrier(site, lanes, waves)
             }
-            ProblemKind::Stuck { ref waves } => self.stuck(actor, waves),
+            ProblemKind::Stuck { ref waves } => self.stuck(site, waves),
             _ => return None,
         })
     }
@@ -48,7 +55,7 @@ impl Scene<'_> {
         }
     }
 
-    fn uninitialised(&self, actor: Actor<'_>, misuse: Misuse, origin: Origin) -> Finding {
+    fn uninitialised(&self, site: Site<'_>, misuse: Misuse, origin: Origin) -> Finding {
         let consequence = match misuse {
             Misuse::Branch => "decides a branch",
             Misuse::Address => "decides an address",
@@ -56,7 +63,7 @@ impl Scene<'_> {
             _ => "is used",
         };
         let message = format!("uninitialised {} {consequence}", memory_name(origin.is_lds));
-        let mut finding = self.finding(Kind::Uninitialised, &message, actor, "used here");
+        let mut finding = self.finding(Kind::Uninitialised, &message, site, "used here");
         self.place_in(&mut finding, origin.address, origin.is_lds);
         let stack = self.stack(origin.pc, &[]);
         let line = |it: &offlane_report::Frame| (it.file.clone(), it.line);
@@ -66,7 +73,7 @@ impl Scene<'_> {
         finding
     }
 
-    fn race(&self, sides: [(AccessKind, &Place); 2], address: u64, is_lds: bool) -> Finding {
+    fn race(&self, sides: [(AccessKind, &Location); 2], address: u64, is_lds: bool) -> Finding {
         let [(access, place), (other_access, other)] = sides;
         let is_local = place.group == other.group;
         let between = if is_local { "waves" } else { "work-groups" };
@@ -90,28 +97,27 @@ impl Scene<'_> {
         finding
     }
 
-    fn skipped_barrier(&self, actor: Actor<'_>, lanes: u32, waves: u32) -> Finding {
+    fn skipped_barrier(&self, site: Site<'_>, lanes: u32, waves: u32) -> Finding {
         let label = match (lanes, waves) {
             (0, 1) => "1 wave has ended without it".into(),
             (0, _) => format!("{waves} waves have ended without it"),
             _ => format!("{lanes} of a wave's lanes do not reach it"),
         };
         let message = "part of a work-group skips a barrier";
-        let mut finding =
-            self.finding(Kind::Barrier, message, Actor { lane: None, ..actor }, &label);
-        if actor.lane.is_some() {
-            finding.note(format!("the first to skip it is {}", self.who(actor)));
+        let mut finding = self.finding(Kind::Barrier, message, Site { lane: None, ..site }, &label);
+        if site.lane.is_some() {
+            finding.note(format!("the first to skip it is {}", self.who(site)));
         }
         finding.help =
             Some("move it out of the condition, and let no work-item return before it".into());
         finding
     }
 
-    fn stuck(&self, actor: Actor<'_>, waves: &[Place]) -> Finding {
+    fn stuck(&self, site: Site<'_>, waves: &[Location]) -> Finding {
         let message = "the dispatch cannot finish, so it has been ended";
         let mut finding =
-            self.finding(Kind::Hang, message, actor, "goes round without changing anything");
-        let mut others: Vec<_> = waves.iter().filter(|it| it.wave != actor.wave).collect();
+            self.finding(Kind::Hang, message, site, "goes round without changing anything");
+        let mut others: Vec<_> = waves.iter().filter(|it| it.wave != site.wave).collect();
         others.sort_by_key(|it| (it.pc, &it.callers));
         for peers in
             others.chunk_by(|one, other| (one.pc, &one.callers) == (other.pc, &other.callers))

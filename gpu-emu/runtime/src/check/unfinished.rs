@@ -15,9 +15,8 @@ use offlane_report::findings::{Recorder, Running};
 use offlane_report::tell;
 use parking_lot::Mutex;
 
-use super::scene::Scene;
-use super::watch::Position;
-use super::{Checks, Inquiry};
+use super::context::{Site, SourceContext};
+use super::{Checks, DispatchChecks};
 use crate::fault::Failure;
 use crate::loader::Kernel;
 use crate::process::Process;
@@ -27,8 +26,8 @@ use crate::{clock, events};
 /// A dispatch notes its source line whenever it has run for this many nanoseconds more.
 pub(super) const NOTE_INTERVAL: u64 = 100_000_000;
 
-/// The nanoseconds after which an exit that has not ended is taken to wait for a kernel.
-const EXIT_TIME: u64 = 5_000_000_000;
+/// The time after which an exit that has not ended is taken to wait for a kernel.
+const EXIT_TIME: Duration = Duration::from_secs(5);
 
 const ABANDONED: &str = "it had not finished when its queue was destroyed";
 
@@ -80,9 +79,9 @@ extern "C" fn wait_at_exit() {
         && !events::is_this_thread()
     {
         // A kernel may be waiting for a later exit handler, or for the end of the process.
-        checks.hangs_from.store(u64::MAX, Relaxed);
+        checks.checker.excuse_hangs(Duration::MAX);
         checks.wait_for(&runtime.queues.all());
-        checks.hangs_from.store(clock::now() + EXIT_TIME, Relaxed);
+        checks.checker.excuse_hangs(EXIT_TIME);
     }
 }
 
@@ -90,6 +89,15 @@ impl Pending {
     /// Nothing of it is left to check.
     pub(crate) fn finish(&self) {
         self.running.lock().take();
+    }
+
+    /// Its dispatch is over. Call it before the client can know that.
+    pub(super) fn end(&self, failure: Option<&Failure>, is_cancelled: bool) {
+        match failure {
+            Some(it) if it.status == HSA_STATUS_ERROR_FATAL => self.give_up(&it.report),
+            None if is_cancelled => self.give_up(ABANDONED),
+            _ => self.finish(),
+        }
     }
 
     /// Records why the rest of it goes unchecked, unless it has finished.
@@ -106,22 +114,13 @@ impl Drop for Pending {
     }
 }
 
-impl Inquiry {
-    /// The dispatch is over. Call it before the client can know that.
-    pub(crate) fn end(&self, failure: Option<&Failure>, is_cancelled: bool) {
-        match failure {
-            Some(it) if it.status == HSA_STATUS_ERROR_FATAL => self.pending.give_up(&it.report),
-            None if is_cancelled => self.pending.give_up(ABANDONED),
-            _ => self.pending.finish(),
-        }
-    }
-
+impl DispatchChecks {
     /// Notes where a long dispatch is, in case its process is killed.
-    pub(super) fn note_position(&self, Position { pc, callers, .. }: &Position) {
+    pub(super) fn note_position(&self, Site { pc, callers, .. }: Site<'_>) {
         let now = clock::now();
         let next = |due| (due <= now).then_some(now + NOTE_INTERVAL);
         if self.next_note.fetch_update(Relaxed, Relaxed, next).is_ok() {
-            let stack = Scene::of(self).stack(*pc, callers);
+            let stack = SourceContext::of(self).stack(pc, callers);
             if let Some(running) = &*self.pending.running.lock() {
                 self.checks.recorder.reached(running, &self.kernel.name, &stack);
             }

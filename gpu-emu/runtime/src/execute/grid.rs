@@ -16,13 +16,12 @@ use offlane_trace::Track;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{Runner, Scheduler, Task};
-use crate::check::{Inquiry, Watch};
+use crate::analysis::Analysis;
 use crate::clock;
 use crate::fault::Failure;
 use crate::loader::Kernel;
 use crate::queue::Queue;
 use crate::signal::Signal;
-use crate::topology::WAVES_PER_COMPUTE_UNIT;
 
 /// Sleepers are left alone for this fraction of the time that the grid has been quiet.
 const NAP_FRACTION: u64 = 8;
@@ -43,7 +42,7 @@ pub(crate) struct Grid {
     pub(super) dispatch: Dispatch,
     pub(super) kernel: Arc<Kernel>,
     pub(super) queue: Arc<Queue>,
-    pub(super) inquiry: Option<Box<Inquiry>>,
+    pub(super) analyses: Vec<Arc<dyn Analysis>>,
     /// Tells it from every other grid.
     pub(super) serial: u64,
     /// The most workers that it should keep busy.
@@ -65,7 +64,7 @@ struct State {
     /// The end of each range that was claimed and given back, by its start.
     returned: BTreeMap<u64, u64>,
     runners: usize,
-    /// Runners that have claimed groups. One that is still in line does not hold up the end.
+    /// Runners that have claimed groups. One that is still in the run queue does not hold up the end.
     busy: usize,
     /// How many batches have been finished.
     finished: u64,
@@ -93,19 +92,18 @@ pub(super) enum Next {
 }
 
 impl Grid {
-    /// Returns the first runner, and has put the others in line. A grid of more than one group
+    /// Returns the first runner, and has put the others in the run queue. A grid of more than one group
     /// tells the queue when all have been claimed.
     pub(crate) fn launch(
         queue: Arc<Queue>,
         kernel: Arc<Kernel>,
         dispatch: Dispatch,
-        inquiry: Option<Box<Inquiry>>,
-        waves_per_group: u32,
+        analyses: Vec<Arc<dyn Analysis>>,
         ticket: Ticket,
     ) -> Runner {
         // Never more than the agent reports: HIP's `printf` has a slot for each wave, and no check.
-        let waves = queue.agent.compute_units * WAVES_PER_COMPUTE_UNIT;
-        let room = (waves / waves_per_group.max(1)) as usize;
+        let waves = queue.agent.compute_units * dispatch.launch().target.limits.waves_per_cu;
+        let room = (waves / dispatch.waves_per_group()) as usize;
         let width = queue.services.scheduler.threads.min(queue.enabled_compute_units()).min(room);
         let runners = dispatch.groups().clamp(1, width as u64) as usize;
         let blocks_queue = dispatch.groups() > 1;
@@ -113,7 +111,7 @@ impl Grid {
             dispatch,
             kernel,
             queue,
-            inquiry,
+            analyses,
             serial: crate::handles::fresh(),
             width,
             room,
@@ -146,20 +144,12 @@ impl Grid {
         }
     }
 
-    pub(super) fn fail_with(&self, fault: &Fault, watch: Option<&Watch>) {
-        let Self { kernel, queue, inquiry, .. } = self;
+    pub(super) fn fail_with(&self, fault: &Fault) {
+        let Self { kernel, queue, analyses, .. } = self;
         self.fail(|| {
-            let reported = inquiry.as_ref().and_then(|it| it.report_fault(fault, watch));
+            let reported = analyses.iter().find_map(|it| it.report_fault(fault));
             Failure::of_kernel(fault, kernel, &queue.agent, &queue.services.memory, reported)
         });
-    }
-
-    /// Reports what a slice has shown, while its `watch` still knows who made the `fault`.
-    pub(super) fn review(&self, watch: &mut Watch, fault: Option<&Fault>) {
-        if let Some(Err(failure)) = self.inquiry.as_ref().map(|it| it.review(watch)) {
-            self.fail(|| failure);
-        }
-        fault.inspect(|fault| self.fail_with(fault, Some(watch)));
     }
 
     /// Takes up to `wanted` groups for a runner, which has finished a batch if it `was_busy`.
@@ -217,9 +207,7 @@ impl Grid {
         if blocks_queue {
             self.queue.unblock();
         }
-        if let Some(inquiry) = &self.inquiry {
-            inquiry.end(failure.as_ref(), self.queue.is_cancelled());
-        }
+        self.analyses.iter().for_each(|it| it.end(failure.as_ref(), self.queue.is_cancelled()));
         self.queue.finish(ticket, failure)
     }
 
@@ -243,7 +231,7 @@ impl Grid {
 
     /// Takes back the `rest` of a batch, admits one more group, and puts the runner of group
     /// `index` aside for a while.
-    pub(super) fn lull(
+    pub(super) fn park(
         self: &Arc<Self>,
         index: u64,
         rest: Range<u64>,
@@ -259,7 +247,7 @@ impl Grid {
         if !std::mem::replace(&mut state.has_alarm, true) {
             let nap =
                 (quiet / NAP_FRACTION).min(LONGEST_NAP + NAP_PER_SLEEPER * state.runners as u64);
-            self.scheduler().push_at(now + nap, Task::Rouse(self.clone()));
+            self.scheduler().push_at(now + nap, Task::Unpark(self.clone()));
         }
     }
 
@@ -267,8 +255,8 @@ impl Grid {
         self.state.lock().runners
     }
 
-    /// Returns the lowest sleeper, and puts the others in line.
-    pub(super) fn rouse(&self) -> Option<Runner> {
+    /// Returns the lowest sleeper, and puts the others in the run queue.
+    pub(super) fn unpark(&self) -> Option<Runner> {
         let mut state = self.state.lock();
         state.has_alarm = false;
         let mut sleepers = std::mem::take(&mut state.sleepers).into_values();

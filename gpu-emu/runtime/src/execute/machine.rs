@@ -1,7 +1,7 @@
 //! What one worker lets its kernels reach, and for how long.
 //!
 //! The instruction set caches the spans that it is given. So whatever backs a span is held here
-//! until that cache has been emptied, which [`Core::forget`] does in the right order.
+//! until that cache has been emptied, which [`WorkerState::forget`] does in the right order.
 
 #![allow(unsafe_code)]
 
@@ -9,9 +9,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offlane_isa::{Code, Fault, MIRROR, Machine, Progress, Span, WorkGroup, Worker};
+use offlane_isa::{Code, Fault, Loader, MIRROR, Machine, Progress, Span, WorkGroup, Worker};
 
-use crate::check::Watch;
 use crate::clock;
 use crate::loader::Kernel;
 use crate::memory::{Allocation, Memory, Role};
@@ -25,17 +24,17 @@ const SLICE: u32 = 2048;
 const SPARE_GROUPS: usize = 2;
 
 /// All that a worker thread keeps from one task to the next.
-pub(super) struct Core {
-    worker: Worker<Reach>,
+pub(super) struct WorkerState {
+    worker: Worker<GuestMemory>,
     #[allow(clippy::vec_box, reason = "they move in and out of tasks")]
     spares: Vec<Box<WorkGroup>>,
     /// The memory's generation when the caches were last emptied.
     generation: u64,
-    /// The grid that `Reach::host` was learned for.
+    /// The grid that `GuestMemory::host` was learned for.
     grid: u64,
 }
 
-struct Reach {
+struct GuestMemory {
     memory: Arc<Memory>,
     slabs: &'static Slabs,
     /// By start and identity, since locks may overlap.
@@ -52,9 +51,9 @@ struct Reach {
     has_interrupted: bool,
 }
 
-impl Core {
+impl WorkerState {
     pub(super) fn new(memory: Arc<Memory>, slabs: &'static Slabs) -> Self {
-        let reach = Reach {
+        let guest = GuestMemory {
             memory,
             slabs,
             held: BTreeMap::new(),
@@ -66,7 +65,7 @@ impl Core {
             touched: Vec::new(),
             has_interrupted: false,
         };
-        Self { worker: Worker::new(reach), spares: Vec::new(), generation: 0, grid: 0 }
+        Self { worker: Worker::new(guest), spares: Vec::new(), generation: 0, grid: 0 }
     }
 
     /// Begins a turn with the grid that has this id.
@@ -82,9 +81,9 @@ impl Core {
 
     /// On hardware, any kernel can write a code object's constants. The checker lets only a blit.
     pub(super) fn set_kernel(&mut self, kernel: &Kernel) {
-        let reach = self.worker.machine();
-        let may = !reach.memory.is_checked() || kernel.is_blit();
-        if std::mem::replace(&mut reach.writes_constants, may) != may {
+        let guest = self.worker.machine();
+        let may = !guest.memory.is_checked() || kernel.is_blit();
+        if std::mem::replace(&mut guest.writes_constants, may) != may {
             self.forget();
         }
     }
@@ -103,25 +102,13 @@ impl Core {
     }
 
     /// Runs `group` for a slice.
-    pub(super) fn run(
-        &mut self,
-        group: &mut WorkGroup,
-        watch: Option<&mut Watch>,
-    ) -> Result<Progress, Fault> {
+    pub(super) fn run(&mut self, group: &mut WorkGroup) -> Result<Progress, Fault> {
         let generation = self.worker.machine().memory.generation();
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.worker.machine().host.clear();
             self.forget();
         }
-        let progress = match watch {
-            None => self.worker.run(group, SLICE),
-            Some(watch) => {
-                let progress = self.worker.watch(group, SLICE, watch);
-                watch.has_reached_host =
-                    std::mem::take(&mut self.worker.machine().has_reached_host);
-                progress
-            }
-        };
+        let progress = self.worker.run(group, SLICE);
         if !self.worker.machine().touched.is_empty() {
             // Forgetting makes the next slice ask again, if it touches them too.
             self.forget();
@@ -132,6 +119,11 @@ impl Core {
     /// Whether a wave has called on the host since this was last asked.
     pub(super) fn has_interrupted(&mut self) -> bool {
         std::mem::take(&mut self.worker.machine().has_interrupted)
+    }
+
+    /// Whether a wave has found host memory that is no allocation of ours, since this was last asked.
+    pub(super) fn has_reached_host(&mut self) -> bool {
+        std::mem::take(&mut self.worker.machine().has_reached_host)
     }
 
     pub(super) fn take_group(&mut self) -> Box<WorkGroup> {
@@ -146,10 +138,10 @@ impl Core {
 
     fn forget(&mut self) {
         self.worker.forget();
-        let reach = self.worker.machine();
-        reach.held.clear();
-        reach.holds_lock = false;
-        reach.touched.drain(..).for_each(Signal::notify_of_unseen_stores);
+        let guest = self.worker.machine();
+        guest.held.clear();
+        guest.holds_lock = false;
+        guest.touched.drain(..).for_each(Signal::notify_of_unseen_stores);
     }
 }
 
@@ -157,7 +149,7 @@ fn span(Range { start, end }: Range<u64>, writable: bool) -> Span {
     Span { start, end, writable }
 }
 
-impl Reach {
+impl GuestMemory {
     fn hold(&mut self, address: u64) -> Option<Arc<Allocation>> {
         let below = self.held.range(..=(address, usize::MAX)).next_back();
         if let Some((_, held)) = below.filter(|(_, held)| address < held.end) {
@@ -190,7 +182,7 @@ impl Reach {
 // forgotten them. The client's memory was mapped during this dispatch, and is unlocked only after
 // `held` has let go; unmapping it under a running kernel without unlocking is the client's race.
 // The runtime reaches all of these only through atomics and raw copies.
-unsafe impl Machine for Reach {
+unsafe impl Machine for GuestMemory {
     fn span(&mut self, address: u64) -> Option<Span> {
         if let Some(signal) = self.slabs.signals.holding(address) {
             if self.touched.iter().rev().take(8).all(|other| other.handle() != signal.handle()) {
@@ -219,13 +211,6 @@ unsafe impl Machine for Reach {
         }
     }
 
-    fn code(&mut self, address: u64) -> Option<Arc<Code>> {
-        match &self.hold(address)?.role {
-            Role::Segment(segment) => segment.code_at(address),
-            _ => None,
-        }
-    }
-
     fn interrupt(&mut self, _: u32) {
         // The message has only eight bits of the event's id, and we know better.
         self.touched.iter().for_each(|signal| signal.notify_of_unseen_stores());
@@ -233,7 +218,20 @@ unsafe impl Machine for Reach {
     }
 
     fn clock(&mut self) -> u64 {
+        clock::now()
+    }
+
+    fn real_time(&mut self) -> u64 {
         clock::to_gpu(clock::now())
+    }
+}
+
+impl Loader for GuestMemory {
+    fn code(&mut self, address: u64) -> Option<Arc<Code>> {
+        match &self.hold(address)?.role {
+            Role::Segment(segment) => segment.code_at(address),
+            _ => None,
+        }
     }
 }
 
@@ -241,11 +239,11 @@ unsafe impl Machine for Reach {
 fn no_span_of_the_hosts_memory_holds_a_signal() {
     let (signals, queues) = (crate::signal::Signals::new(), crate::queue::Headers::new());
     let slabs = Box::leak(Box::new(Slabs { signals: signals.unwrap(), queues: queues.unwrap() }));
-    let (mut core, Range { start, end }) =
-        (Core::new(Arc::default(), slabs), slabs.signals.range());
-    core.enter(1, true);
+    let (mut worker, Range { start, end }) =
+        (WorkerState::new(Arc::default(), slabs), slabs.signals.range());
+    worker.enter(1, true);
     for address in [start - 1, start, end - 1, end] {
-        let span = core.worker.machine().span(address);
+        let span = worker.worker.machine().span(address);
         assert!(span.is_none_or(|it| it.end <= start || it.start >= end), "{span:x?}");
     }
 }

@@ -10,17 +10,16 @@ use offlane_isa::{Fault, Progress, WorkGroup};
 
 use super::Grid;
 use super::grid::Next;
-use super::machine::Core;
-use crate::check::Watch;
+use super::machine::WorkerState;
 use crate::clock;
 use crate::fault::Failure;
 
 /// Batches grow until they take this many nanoseconds, beside which a claim costs nothing.
 const BATCH_TIME: u64 = 50_000;
 
-/// A group that has run for this many slices more than twice the quickest may be spinning. It is
-/// more than a group has waves, since each may spin through a slice before the right one has its turn.
-const PATIENCE: u32 = 20;
+/// A group that has run for twice the quickest's slices, one for each of its waves and this many more may
+/// be spinning. Each wave may spin through a slice before the right one has its turn.
+const PATIENCE: u32 = 4;
 
 /// A grid's sleeping groups share this many nanoseconds of looking again before each nap.
 const POLL_TIME: u64 = 20_000;
@@ -41,7 +40,6 @@ pub(crate) struct Runner {
 
 struct Resident {
     group: Box<WorkGroup>,
-    watch: Option<Box<Watch>>,
     index: u64,
     slices: u32,
     /// How far its grid had got when it last stalled.
@@ -61,17 +59,17 @@ impl Runner {
     }
 
     /// Returns a runner that has more to do: this one, or the first of the queue's next grid.
-    pub(super) fn take_turn(mut self, core: &mut Core) -> Option<Self> {
-        core.enter(self.grid.serial, self.grid.queue.agent.reaches_host);
-        core.set_kernel(&self.grid.kernel);
+    pub(super) fn take_turn(mut self, worker: &mut WorkerState) -> Option<Self> {
+        worker.enter(self.grid.serial, self.grid.queue.agent.reaches_host);
+        worker.set_kernel(&self.grid.kernel);
         loop {
-            let pause = self.run_guarded(core);
-            core.leave();
+            let pause = self.run_guarded(worker);
+            worker.leave();
             match pause {
                 Pause::MakeWay => return Some(self),
                 Pause::Asleep { index, was_active } => {
                     let (grid, rest) = (self.grid.clone(), self.give_up_batch());
-                    grid.lull(index, rest, self, was_active);
+                    grid.park(index, rest, self, was_active);
                     return None;
                 }
                 Pause::BatchDone => {}
@@ -106,11 +104,11 @@ impl Runner {
     }
 
     /// A fault, or a bug of ours, ends the batch and fails the grid.
-    fn run_guarded(&mut self, core: &mut Core) -> Pause {
-        let result = catch_unwind(AssertUnwindSafe(|| self.run_batch(core)));
+    fn run_guarded(&mut self, worker: &mut WorkerState) -> Pause {
+        let result = catch_unwind(AssertUnwindSafe(|| self.run_batch(worker)));
         match result {
             Ok(Ok(pause)) => return pause,
-            Ok(Err(fault)) => self.grid.fail_with(&fault, None),
+            Ok(Err(fault)) => self.grid.fail_with(&fault),
             Err(_) => self.grid.fail(|| {
                 let report = format!(
                     "a bug in the emulator ended kernel {}",
@@ -123,26 +121,25 @@ impl Runner {
         Pause::BatchDone
     }
 
-    fn run_batch(&mut self, core: &mut Core) -> Result<Pause, Fault> {
+    fn run_batch(&mut self, worker: &mut WorkerState) -> Result<Pause, Fault> {
         while !self.grid.is_abandoned() {
             let mut resident = match self.resident.take() {
                 Some(resident) => resident,
                 None => {
                     let Some(index) = self.batch.as_mut().and_then(Range::next) else { break };
-                    let mut group = core.take_group();
+                    let mut group = worker.take_group();
                     group.start(&self.grid.dispatch, index)?;
-                    let watch = self.grid.inquiry.as_ref().map(|it| it.watch(index));
-                    Resident { group, watch, index, slices: 0, seen: None }
+                    Resident { group, index, slices: 0, seen: None }
                 }
             };
-            if let Some(pause) = self.run_group(&mut resident, core)? {
+            if let Some(pause) = self.run_group(&mut resident, worker)? {
                 self.resident = Some(resident);
                 return Ok(pause);
             }
             if resident.slices < self.grid.quickest.load(Relaxed) {
                 self.grid.quickest.fetch_min(resident.slices, Relaxed);
             }
-            core.keep_group(resident.group);
+            worker.keep_group(resident.group);
         }
         Ok(Pause::BatchDone)
     }
@@ -151,23 +148,24 @@ impl Runner {
     fn run_group(
         &mut self,
         resident: &mut Resident,
-        core: &mut Core,
+        worker: &mut WorkerState,
     ) -> Result<Option<Pause>, Fault> {
         // When the group last slept, and when it will have looked again for long enough.
         let (mut polling, mut was_active) = (None, false);
         loop {
-            let progress = core.run(&mut resident.group, resident.watch.as_deref_mut());
-            if let Some(watch) = &mut resident.watch {
-                self.grid.review(watch, progress.as_ref().err());
+            let progress = worker.run(&mut resident.group);
+            if worker.has_reached_host() {
+                self.grid.analyses.iter().for_each(|it| it.reached_host_memory());
             }
             match progress? {
                 Progress::Finished => return Ok(None),
-                Progress::Preempted => {
+                Progress::Preempted | Progress::Stopped(_) => {
                     (polling, was_active) = (None, true);
                     resident.slices = resident.slices.wrapping_add(1);
                     let quickest =
                         Some(self.grid.quickest.load(Relaxed)).filter(|&it| it < u32::MAX);
-                    let patience = quickest.unwrap_or(0).saturating_mul(2).saturating_add(PATIENCE);
+                    let slack = self.grid.dispatch.waves_per_group().max(16) + PATIENCE;
+                    let patience = quickest.unwrap_or(0).saturating_mul(2).saturating_add(slack);
                     if resident.slices.is_multiple_of(patience) {
                         let rest = self.give_up_batch();
                         self.grid.stall(rest, &mut resident.seen);
@@ -180,7 +178,7 @@ impl Runner {
                     let now = clock::now();
                     let share = || (POLL_TIME / self.grid.residents() as u64).max(LEAST_POLL_TIME);
                     let (last, until) = polling.unwrap_or_else(|| (now, now + share()));
-                    was_active |= core.has_interrupted() || now - last > WORK_TIME;
+                    was_active |= worker.has_interrupted() || now - last > WORK_TIME;
                     if now >= until {
                         return Ok(Some(Pause::Asleep { index: resident.index, was_active }));
                     }

@@ -1,4 +1,4 @@
-//! The line of tasks, and the threads that take from it. A new task wakes one worker, not all.
+//! The run queue of tasks, and the threads that take from it. A new task wakes one worker, not all.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use offlane_channel::{Doorbell, Futex};
 use offlane_thread::Thread;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::machine::Core;
+use super::machine::WorkerState;
 use super::{Grid, Runner};
 use crate::copies::Engine;
 use crate::memory::Memory;
@@ -30,7 +30,7 @@ pub(crate) enum Task {
     Copies(Arc<Engine>),
     Groups(Runner),
     /// Let the grid's sleeping groups look again.
-    Rouse(Arc<Grid>),
+    Unpark(Arc<Grid>),
 }
 
 pub(crate) struct Scheduler {
@@ -38,19 +38,19 @@ pub(crate) struct Scheduler {
     pub(super) threads: usize,
     memory: Arc<Memory>,
     slabs: &'static Slabs,
-    line: Mutex<Line>,
+    run_queue: Mutex<RunQueue>,
     /// When the next task is due: zero if one is waiting now. Busy workers read it without the lock.
     due: AtomicU64,
 }
 
 #[derive(Default)]
-struct Line {
+struct RunQueue {
     tasks: VecDeque<Task>,
     /// By their time, and then a count that keeps them apart.
     later: BTreeMap<(u64, u64), Task>,
     postponed: u64,
     /// The last has the warmest caches, and may still be spinning.
-    idle: Vec<Arc<Seat>>,
+    idle: Vec<Arc<Parker>>,
     workers: Vec<Thread>,
     /// While this is not zero, no task is taken.
     pauses: usize,
@@ -60,41 +60,41 @@ struct Line {
 /// Where one worker waits.
 #[derive(Default)]
 #[repr(align(64))]
-struct Seat {
+struct Parker {
     is_called: AtomicBool,
     bell: Doorbell,
 }
 
 impl Scheduler {
     pub(crate) fn new(threads: usize, memory: Arc<Memory>, slabs: &'static Slabs) -> Self {
-        Self { threads, memory, slabs, line: Mutex::default(), due: AtomicU64::new(u64::MAX) }
+        Self { threads, memory, slabs, run_queue: Mutex::default(), due: AtomicU64::new(u64::MAX) }
     }
 
     /// Call it before accepting work, while a failure can still be returned.
     pub(crate) fn ensure_worker(self: &Arc<Self>) -> Result {
-        let mut line = self.line.lock();
-        ensure(!line.is_stopped, HSA_STATUS_ERROR_NOT_INITIALIZED)?;
-        if line.workers.is_empty() {
-            self.hire(&mut line);
+        let mut run_queue = self.run_queue.lock();
+        ensure(!run_queue.is_stopped, HSA_STATUS_ERROR_NOT_INITIALIZED)?;
+        if run_queue.workers.is_empty() {
+            self.spawn_worker(&mut run_queue);
         }
-        ensure(!line.workers.is_empty(), HSA_STATUS_ERROR_OUT_OF_RESOURCES)
+        ensure(!run_queue.workers.is_empty(), HSA_STATUS_ERROR_OUT_OF_RESOURCES)
     }
 
     pub(crate) fn push(self: &Arc<Self>, task: Task) {
-        let mut line = self.line.lock();
-        if !line.is_stopped {
-            line.tasks.push_back(task);
-            self.call_worker(line);
+        let mut run_queue = self.run_queue.lock();
+        if !run_queue.is_stopped {
+            run_queue.tasks.push_back(task);
+            self.call_worker(run_queue);
         }
     }
 
     /// Only for a worker, which will see to the time itself if it has nothing else to do.
     pub(super) fn push_at(&self, time: u64, task: Task) {
-        let mut line = self.line.lock();
-        line.postponed += 1;
-        let key = (time, line.postponed);
-        line.later.insert(key, task);
-        self.publish(&line);
+        let mut run_queue = self.run_queue.lock();
+        run_queue.postponed += 1;
+        let key = (time, run_queue.postponed);
+        run_queue.later.insert(key, task);
+        self.publish(&run_queue);
     }
 
     /// Whether a long task should make way.
@@ -110,77 +110,84 @@ impl Scheduler {
         struct Pause<'a>(&'a Scheduler);
         impl Drop for Pause<'_> {
             fn drop(&mut self) {
-                let mut line = self.0.line.lock();
-                line.pauses = line.pauses.saturating_sub(1);
-                line.idle.drain(..).for_each(|seat| seat.call());
+                let mut run_queue = self.0.run_queue.lock();
+                run_queue.pauses = run_queue.pauses.saturating_sub(1);
+                run_queue.idle.drain(..).for_each(|parker| parker.call());
             }
         }
-        let mut line = self.line.lock();
-        line.pauses += 1;
-        self.publish(&line);
-        while line.idle.len() < line.workers.len() {
-            MutexGuard::unlocked(&mut line, || std::thread::sleep(Duration::from_micros(20)));
+        let mut run_queue = self.run_queue.lock();
+        run_queue.pauses += 1;
+        self.publish(&run_queue);
+        while run_queue.idle.len() < run_queue.workers.len() {
+            MutexGuard::unlocked(&mut run_queue, || std::thread::sleep(Duration::from_micros(20)));
         }
         Pause(self)
     }
 
     /// Waits for each worker's turn to end, and drops the tasks that are left.
     pub(crate) fn stop(&self) {
-        let stopped = Line { is_stopped: true, ..Line::default() };
-        let line = std::mem::replace(&mut *self.line.lock(), stopped);
-        line.idle.iter().for_each(|seat| seat.call());
-        line.workers.into_iter().for_each(Thread::join);
-        let late = std::mem::take(&mut self.line.lock().later);
-        for task in line.tasks.into_iter().chain(line.later.into_values()).chain(late.into_values())
+        let stopped = RunQueue { is_stopped: true, ..RunQueue::default() };
+        let run_queue = std::mem::replace(&mut *self.run_queue.lock(), stopped);
+        run_queue.idle.iter().for_each(|parker| parker.call());
+        run_queue.workers.into_iter().for_each(Thread::join);
+        let late = std::mem::take(&mut self.run_queue.lock().later);
+        for task in run_queue
+            .tasks
+            .into_iter()
+            .chain(run_queue.later.into_values())
+            .chain(late.into_values())
         {
             // A grid and its sleepers keep each other alive.
-            if let Task::Rouse(grid) = task {
-                grid.rouse();
+            if let Task::Unpark(grid) = task {
+                grid.unpark();
             }
         }
     }
 
-    fn publish(&self, line: &Line) {
-        let later = || line.later.first_key_value().map_or(u64::MAX, |((time, _), _)| *time);
-        self.due
-            .store(if line.tasks.is_empty() && line.pauses == 0 { later() } else { 0 }, Relaxed);
+    fn publish(&self, run_queue: &RunQueue) {
+        let later = || run_queue.later.first_key_value().map_or(u64::MAX, |((time, _), _)| *time);
+        self.due.store(
+            if run_queue.tasks.is_empty() && run_queue.pauses == 0 { later() } else { 0 },
+            Relaxed,
+        );
     }
 
-    fn call_worker(self: &Arc<Self>, mut line: MutexGuard<'_, Line>) {
-        self.publish(&line);
-        match line.idle.pop() {
-            Some(seat) => {
-                drop(line);
-                seat.call();
+    fn call_worker(self: &Arc<Self>, mut run_queue: MutexGuard<'_, RunQueue>) {
+        self.publish(&run_queue);
+        match run_queue.idle.pop() {
+            Some(parker) => {
+                drop(run_queue);
+                parker.call();
             }
-            None if line.workers.len() < self.threads => self.hire(&mut line),
+            None if run_queue.workers.len() < self.threads => self.spawn_worker(&mut run_queue),
             None => {}
         }
     }
 
-    fn hire(self: &Arc<Self>, line: &mut Line) {
+    fn spawn_worker(self: &Arc<Self>, run_queue: &mut RunQueue) {
         let scheduler = self.clone();
         match threads::spawn(c"offlane-gpu", move || scheduler.work()) {
-            Ok(worker) => line.workers.push(worker),
+            Ok(worker) => run_queue.workers.push(worker),
             Err(error) => tell_once("worker", format_args!("cannot start a GPU's thread: {error}")),
         }
     }
 
     fn work(self: Arc<Self>) {
         threads::reset_floating_point();
-        let (seat, mut core) = (Arc::default(), Core::new(self.memory.clone(), self.slabs));
+        let (parker, mut worker) =
+            (Arc::default(), WorkerState::new(self.memory.clone(), self.slabs));
         let mut unfinished = None;
-        while let Some(mut task) = self.next(unfinished.take(), &seat, &mut core) {
+        while let Some(mut task) = self.next(unfinished.take(), &parker, &mut worker) {
             // What a task leads to directly is done at once, unless others are waiting.
             unfinished = loop {
                 let sequel = match task {
                     Task::Queue(queue) => queue.advance(),
-                    Task::Groups(runner) => runner.take_turn(&mut core),
+                    Task::Groups(runner) => runner.take_turn(&mut worker),
                     Task::Copies(engine) => {
                         engine.advance();
                         None
                     }
-                    Task::Rouse(grid) => grid.rouse(),
+                    Task::Unpark(grid) => grid.unpark(),
                 };
                 match sequel {
                     Some(runner) if !self.has_waiting() => task = Task::Groups(runner),
@@ -190,55 +197,55 @@ impl Scheduler {
         }
     }
 
-    /// Puts `unfinished` at the back of the line, and waits for the task at the front.
+    /// Puts `unfinished` at the back of the run queue, and waits for the task at the front.
     fn next(
         &self,
         mut unfinished: Option<Task>,
-        seat: &Arc<Seat>,
-        core: &mut Core,
+        parker: &Arc<Parker>,
+        worker: &mut WorkerState,
     ) -> Option<Task> {
         loop {
-            let mut line = self.line.lock();
-            if line.is_stopped {
+            let mut run_queue = self.run_queue.lock();
+            if run_queue.is_stopped {
                 return None;
             }
-            let now = if line.later.is_empty() { 0 } else { clock::now() };
-            while let Some(due) = line.later.first_entry().filter(|it| it.key().0 <= now) {
+            let now = if run_queue.later.is_empty() { 0 } else { clock::now() };
+            while let Some(due) = run_queue.later.first_entry().filter(|it| it.key().0 <= now) {
                 let task = due.remove();
-                line.tasks.push_back(task);
+                run_queue.tasks.push_back(task);
             }
-            line.tasks.extend(unfinished.take());
-            let task = if line.pauses == 0 { line.tasks.pop_front() } else { None };
-            self.publish(&line);
+            run_queue.tasks.extend(unfinished.take());
+            let task = if run_queue.pauses == 0 { run_queue.tasks.pop_front() } else { None };
+            self.publish(&run_queue);
             if task.is_some() {
                 // Tasks that came by an alarm, or that made way, have not called a worker.
-                if !line.tasks.is_empty()
-                    && let Some(other) = line.idle.pop()
+                if !run_queue.tasks.is_empty()
+                    && let Some(other) = run_queue.idle.pop()
                 {
-                    drop(line);
+                    drop(run_queue);
                     other.call();
                 }
                 return task;
             }
-            let alarm = line.later.first_key_value().map(|((time, _), _)| time - now);
-            seat.is_called.store(false, Relaxed);
-            line.idle.push(seat.clone());
-            drop(line);
-            if !seat.wait(alarm.map(Duration::from_nanos), core) {
-                self.line.lock().idle.retain(|other| !Arc::ptr_eq(other, seat));
+            let alarm = run_queue.later.first_key_value().map(|((time, _), _)| time - now);
+            parker.is_called.store(false, Relaxed);
+            run_queue.idle.push(parker.clone());
+            drop(run_queue);
+            if !parker.wait(alarm.map(Duration::from_nanos), worker) {
+                self.run_queue.lock().idle.retain(|other| !Arc::ptr_eq(other, parker));
             }
         }
     }
 }
 
-impl Seat {
+impl Parker {
     fn call(&self) {
         self.is_called.store(true, Release);
         self.bell.ring(&Futex);
     }
 
     /// Says whether the worker was called.
-    fn wait(&self, alarm: Option<Duration>, core: &mut Core) -> bool {
+    fn wait(&self, alarm: Option<Duration>, worker: &mut WorkerState) -> bool {
         let poll = || self.is_called.load(Acquire).then_some(());
         if alarm.is_some() {
             // No spinning: the point of an alarm is to spare the core.
@@ -246,7 +253,7 @@ impl Seat {
             return false;
         }
         if wait_on(&self.bell, Some(LINGER), poll).is_none() {
-            core.rest();
+            worker.rest();
             wait_on(&self.bell, None, poll);
         }
         true

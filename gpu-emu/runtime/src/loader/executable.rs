@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use hsa_sys::*;
+use offlane_arch::Target;
 use offlane_code_object::{CodeObject, LoadError};
 use offlane_isa::Code;
 use parking_lot::Mutex;
@@ -114,7 +115,8 @@ impl Executable {
             handle: handles::fresh(),
             executable: self.handle,
             agent: agent_handle,
-            target: agent.and_then(|it| it.target),
+            // Generic code runs as it was compiled to, which is without any one model's ECC.
+            target: agent.and_then(|it| Target::named(code.target().processor()).or(it.target)),
             image: base..base + code.image_size(),
             layout: layout.collect(),
             source: source.clone(),
@@ -208,7 +210,6 @@ fn publish(memory: &Memory, object: &Arc<Object>, mut pages: Pages, is_portable:
             let code = object.target.filter(|_| *is_executable).map(|target| {
                 let bytes = &image[(range.start - base) as usize..(range.end - base) as usize];
                 let code = Code::new(range.start, bytes.to_vec(), target);
-                let code = if memory.is_checked() { code.watched() } else { code };
                 (range.clone(), Arc::new(if is_portable { code.portable() } else { code }))
             });
             Arc::new(Segment { object: object.clone(), is_writable: *is_writable, code })

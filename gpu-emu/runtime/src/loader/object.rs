@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use hsa_sys::*;
+use offlane_arch::{KernelAbi, Target, decode};
 use offlane_code_object::{CodeObject, SymbolKind};
-use offlane_isa::{Code, Target};
+use offlane_isa::Code;
 
 use crate::handles;
 use crate::status::{Result, refuse};
@@ -30,7 +31,7 @@ pub(crate) struct Object {
     pub(crate) executable: u64,
     /// `None` if it was loaded for the whole program.
     pub(crate) agent: Option<hsa_agent_t>,
-    pub(crate) target: Option<Target>,
+    pub(crate) target: Option<&'static Target>,
     pub(crate) source: Arc<Source>,
     pub(crate) image: Range<u64>,
     pub(crate) layout: Vec<Placement>,
@@ -58,7 +59,7 @@ pub(crate) struct Kernel {
     pub(crate) name: String,
     pub(crate) address: u64,
     pub(crate) entry: u64,
-    pub(crate) descriptor: [u8; 64],
+    pub(crate) abi: KernelAbi,
     pub(crate) kernarg_size: u32,
     pub(crate) kernarg_alignment: u32,
     pub(crate) group_segment_size: u32,
@@ -173,7 +174,7 @@ impl Kernel {
             name: kernel.name.clone(),
             address: base.wrapping_add(kernel.descriptor.address),
             entry: base.wrapping_add(kernel.descriptor.entry()),
-            descriptor: kernel.descriptor.bytes,
+            abi: kernel.descriptor.abi(),
             kernarg_size: kernel.kernarg_size,
             kernarg_alignment: kernel.kernarg_alignment.max(KERNARG_ALIGNMENT),
             group_segment_size: kernel.group_segment_size,
@@ -219,8 +220,7 @@ impl Object {
                 continue;
             };
             let _ = write!(text, "{}+{offset:#x}, ", readable(function.name));
-            if let Some(instruction) = self.target.and_then(|it| offlane_isa::decode(code, it).ok())
-            {
+            if let Some(instruction) = self.target.and_then(|it| decode(code, it).ok()) {
                 let _ = write!(text, "`{instruction}`,\n  which is ");
             }
         }

@@ -11,7 +11,7 @@ use offlane_isa::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 use crate::slab::{Slab, Slot};
 use crate::status::{Result, refuse};
-use crate::topology::WAVES_PER_COMPUTE_UNIT;
+use crate::topology::Agent;
 
 pub(crate) const MAX_QUEUES: usize = 4096;
 const WORDS: usize = size_of::<amd_queue_t>() / 8;
@@ -26,7 +26,7 @@ impl Headers {
         Slab::new().map(Self)
     }
 
-    pub(super) fn create(&'static self, public: hsa_queue_t, compute_units: u32) -> Result<Header> {
+    pub(super) fn create(&'static self, public: hsa_queue_t, agent: &Agent) -> Result<Header> {
         let slot = self.0.take().ok_or_else(|| {
             let reason = format!("{MAX_QUEUES} queues exist, which is the limit; destroy some");
             refuse(HSA_STATUS_ERROR_OUT_OF_RESOURCES, reason)
@@ -46,8 +46,8 @@ impl Headers {
             hsa_queue.id: public.id,
             group_segment_aperture_base_hi: SHARED_APERTURE >> 32,
             private_segment_aperture_base_hi: PRIVATE_APERTURE >> 32,
-            max_cu_id: compute_units - 1,
-            max_wave_id: WAVES_PER_COMPUTE_UNIT - 1,
+            max_cu_id: agent.compute_units - 1,
+            max_wave_id: agent.target.map_or(0, |it| it.limits.waves_per_cu - 1),
             read_dispatch_id_field_base_byte_offset: offset_of!(amd_queue_t, read_dispatch_id),
             queue_properties: AMD_QUEUE_PROPERTIES_IS_PTR64,
         }

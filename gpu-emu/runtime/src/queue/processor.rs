@@ -22,7 +22,6 @@ use crate::fault::Failure;
 use crate::loader::Kernel;
 use crate::memory::Role;
 use crate::signal::{Condition, Signal};
-use crate::topology::WAVE_SIZE;
 use crate::{clock, threads};
 
 /// The most dispatches of one queue that run side by side.
@@ -235,7 +234,9 @@ impl Queue {
             (grid[unused], group[unused]) = (grid[unused].max(1), group[unused].max(1));
         }
         let launch = Launch {
-            descriptor: kernel.descriptor,
+            target: self.agent.target.ok_or_else(|| malformed(&"its agent runs no kernels"))?,
+            compute_units: self.agent.compute_units,
+            abi: kernel.abi,
             entry: kernel.entry,
             grid,
             group,
@@ -246,7 +247,13 @@ impl Queue {
             queue: self.header.address(),
             id,
         };
-        let dispatch = Dispatch::new(&launch).map_err(|error| malformed(&error))?;
+        let mut dispatch = Dispatch::new(&launch).map_err(|error| malformed(&error))?;
+        let analyses = Vec::from_iter(
+            self.services.analysers.iter().map(|it| it.clone().begin(&kernel, &launch)),
+        );
+        for instrument in analyses.iter().flat_map(|it| it.clone().instruments()) {
+            dispatch.add_instrument(instrument).map_err(|error| malformed(&error))?;
+        }
 
         if !std::mem::replace(&mut cursor.has_offloaded, true) {
             offlane_trace::note_offload();
@@ -260,9 +267,7 @@ impl Queue {
         cursor.completed.push_back(false);
         cursor.running += 1;
         cursor.unclaimed += usize::from(dispatch.groups() > 1);
-        let waves = group.map(u32::from).iter().product::<u32>().div_ceil(WAVE_SIZE);
-        let inquiry = self.services.checks.as_ref().map(|it| it.begin(&kernel, &launch));
-        Ok(Grid::launch(self.clone(), kernel, dispatch, inquiry, waves, ticket))
+        Ok(Grid::launch(self.clone(), kernel, dispatch, analyses, ticket))
     }
 
     fn kernel(&self, cursor: &mut Cursor, address: u64) -> Option<Arc<Kernel>> {

@@ -170,7 +170,7 @@ impl Access {
         kind
     }
 
-    fn apply(self, wave: &mut Wave, actual: &Wave, lane: usize, address: usize, result: usize) {
+    fn apply(self, wave: &mut Wave, has_ecc: bool, lane: usize, address: usize, result: usize) {
         let bits = self.kind().bits();
         let (old, words) = (read(wave, address, bits), bits.div_ceil(32) as usize);
         let data = (0..4).map(|at| u128::from(wave.v[2 + at][lane]) << (32 * at)).sum::<u128>();
@@ -178,10 +178,9 @@ impl Access {
             Self::Load(kind @ Signed(_)) => kind.wrap(old as i128) as u128,
             Self::Load(_) => old,
             Self::LoadHalf(kind, first) => {
-                // With ECC on, the other half may be cleared.
                 let half = (kind.wrap(old as i128) as u32 & 0xffff) << first;
                 let kept = wave.v[result][lane] & !(0xffff << first);
-                (if actual.v[result][lane] == half { half } else { half | kept }).into()
+                (if has_ecc { half } else { half | kept }).into()
             }
             Self::Store(_, first) => return write(wave, address, bits, data >> first),
             Self::Atomic { kind, update, returns } => {
@@ -238,11 +237,11 @@ impl Cases {
             }
             wave
         });
-        let waves = waves.collect();
-        self.add_with(text, space, waves, move |wave, actual| {
+        let (waves, has_ecc) = (waves.collect(), self.architecture != "gfx900");
+        self.add_with(text, space, waves, move |wave, _| {
             for lane in wave.lanes() {
                 let slot = if space == Space::Scratch { 32 * lane } else { 0 };
-                access.apply(wave, actual, lane, slot + wave.v[0][lane] as usize, result);
+                access.apply(wave, has_ecc, lane, slot + wave.v[0][lane] as usize, result);
             }
         });
     }
@@ -278,6 +277,16 @@ impl Cases {
             _ => format!("v0, {data}"),
         };
         self.access(format!("ds_{name} {operands}"), Space::Lds, access, result);
+    }
+}
+
+/// The loads into half of a register, which without ECC keep the other half.
+pub(super) fn halves(cases: &mut Cases) {
+    for (lds_name, name, access) in
+        transfers().into_iter().filter(|it| matches!(it.2, Access::LoadHalf(..)))
+    {
+        routes().iter().for_each(|route| cases.through(route, name, access, RESULT));
+        cases.in_lds(lds_name, access, RESULT);
     }
 }
 

@@ -11,6 +11,7 @@ mod form;
 mod integer;
 mod lanes;
 mod memory;
+mod ranges;
 mod refusals;
 mod row;
 mod scalar;
@@ -75,7 +76,9 @@ const SCALARS: Family = ("gfx906", |cases| cases.add_rows(scalar::rows()));
 const CONTROL: Family = ("gfx906", control::cases);
 const LANES: Family = ("gfx906", lanes::cases);
 const MEMORY: Family = ("gfx906", memory::cases);
+const HALVES_WITHOUT_ECC: Family = ("gfx900", memory::halves);
 const ADDRESSING: Family = ("gfx906", addressing::cases);
+const RANGES: Family = ("gfx906", ranges::cases);
 
 const FAMILIES: [Family; 9] =
     [INTEGERS, FLOATS, UNFUSED_MIXES, COMPARISONS, SCALARS, CONTROL, LANES, MEMORY, ADDRESSING];
@@ -243,5 +246,5 @@ fn control_and_crossing_lanes() {
 
 #[test]
 fn memory() {
-    on_both_paths(|| check(&[MEMORY, ADDRESSING]));
+    on_both_paths(|| check(&[MEMORY, HALVES_WITHOUT_ECC, ADDRESSING, RANGES]));
 }

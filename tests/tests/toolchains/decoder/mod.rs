@@ -5,8 +5,9 @@ mod encodings;
 use std::collections::{BTreeSet, HashMap};
 use std::process::Command;
 
+use offlane_arch::{GFX900, GFX906, Target, decode};
 use offlane_code_object::{CodeObject, scan};
-use offlane_isa::{FaultKind, Progress, Target, decode};
+use offlane_isa::{FaultKind, Progress};
 use offlane_tests::code_objects::{Build, Listed, ROCRAND, assembly, compiled, objdump, source};
 use offlane_tests::{assert_contains, assert_fails};
 
@@ -56,21 +57,20 @@ fn our_kernels_are_decoded_as_llvm_does() {
     }
 }
 
-fn sweep(target: Target, steps: u32) -> Vec<[u8; 8]> {
+fn sweep(target: &'static Target, steps: u32) -> Vec<[u8; 8]> {
     let cases = encodings::sweep(steps, |case| decode(&case.to_le_bytes(), target).is_ok());
     cases.into_iter().map(u64::to_le_bytes).collect()
 }
 
 /// What llvm-objdump makes of the start of each case, if that is an instruction.
-fn decoded_by_llvm(cases: &[[u8; 8]], target: Target) -> Vec<Option<Listed>> {
+fn decoded_by_llvm(cases: &[[u8; 8]], target: &'static Target) -> Vec<Option<Listed>> {
     // A whole instruction, and harmless as the second half of one, so the next case starts afresh.
     const SEPARATOR: [u8; 4] = 0x8000_0000_u32.to_le_bytes();
     let file = tempfile::NamedTempFile::new().unwrap();
     let bytes: Vec<_> =
         cases.iter().flat_map(|case| case.iter().chain(&SEPARATOR)).copied().collect();
     std::fs::write(&file, bytes).unwrap();
-    let object =
-        assembly(&format!(".incbin {:?}", file.path()), |it| it.architecture(target.name()));
+    let object = assembly(&format!(".incbin {:?}", file.path()), |it| it.architecture(target.name));
     let mut lines = objdump(&object).peekable();
     let start = lines.peek().unwrap().address;
     let firsts = lines.filter(|it| (it.address - start).is_multiple_of(12));
@@ -83,12 +83,12 @@ fn decoded_by_llvm(cases: &[[u8; 8]], target: Target) -> Vec<Option<Listed>> {
 /// The encodings of those `lines` that LLVM assembles.
 fn assembled_by_llvm<'a>(
     lines: impl Iterator<Item = &'a str>,
-    target: Target,
+    target: &'static Target,
 ) -> BTreeSet<Vec<u8>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, lines.collect::<Vec<_>>().join("\n")).unwrap();
     let mut assembler = Command::new("llvm-mc-19");
-    assembler.args(["-triple=amdgcn-amd-amdhsa", "-show-encoding", "-mcpu", target.name()]);
+    assembler.args(["-triple=amdgcn-amd-amdhsa", "-show-encoding", "-mcpu", target.name]);
     let output = String::from_utf8(assembler.arg(file.path()).output().unwrap().stdout).unwrap();
     let lists =
         output.lines().filter_map(|line| line.split_once("encoding: [")?.1.strip_suffix(']'));
@@ -103,7 +103,7 @@ fn is_graphics(text: &str) -> bool {
 }
 
 /// Returns the names of the instructions that were decoded.
-fn assert_sweep_agrees(target: Target, steps: u32) -> BTreeSet<&'static str> {
+fn assert_sweep_agrees(target: &'static Target, steps: u32) -> BTreeSet<&'static str> {
     let cases = sweep(target, steps);
     let (mut names, mut wrong, mut refused) = (BTreeSet::new(), Vec::new(), Vec::new());
     for (case, theirs) in cases.iter().zip(decoded_by_llvm(&cases, target)) {
@@ -136,8 +136,7 @@ fn assert_sweep_agrees(target: Target, steps: u32) -> BTreeSet<&'static str> {
 
 #[test]
 fn every_opcode_of_every_encoding_is_decoded_as_llvm_does() {
-    let (older, newer) =
-        (assert_sweep_agrees(Target::Gfx900, 4), assert_sweep_agrees(Target::Gfx906, 48));
+    let (older, newer) = (assert_sweep_agrees(GFX900, 4), assert_sweep_agrees(GFX906, 48));
     assert!(older.len() > 1000, "{}", older.len());
     assert!(newer.contains("v_dot4_i32_i8") && !older.contains("v_dot4_i32_i8"));
 }
@@ -152,7 +151,7 @@ fn what_is_refused_is_named_with_its_bytes() {
         (&[0x7e00_02f9, 0x0007_0601], "an operand or modifier that gfx906 does not allow"),
     ] {
         let bytes: Vec<_> = words.iter().flat_map(|word: &u32| word.to_le_bytes()).collect();
-        assert_fails(decode(&bytes, Target::Gfx906), &[said]);
+        assert_fails(decode(&bytes, GFX906), &[said]);
     }
     // After `s_nop 0`, so at the second word of the kernel.
     let fault =
@@ -170,8 +169,8 @@ fn seeded_bytes_are_decoded_or_refused() {
 
 #[test]
 fn every_instruction_runs_or_faults_alone_and_in_seeded_company() {
-    let (mut random, cases) = (fastrand::Rng::with_seed(0x0ff1a9e), sweep(Target::Gfx906, 8));
-    let valid = cases.iter().filter_map(|it| Some(&it[..decode(it, Target::Gfx906).ok()?.size()]));
+    let (mut random, cases) = (fastrand::Rng::with_seed(0x0ff1a9e), sweep(GFX906, 8));
+    let valid = cases.iter().filter_map(|it| Some(&it[..decode(it, GFX906).ok()?.size()]));
     let valid: Vec<_> = valid.collect();
     let alone = valid.iter().map(|it| it.to_vec());
     let mut companies = Vec::new();

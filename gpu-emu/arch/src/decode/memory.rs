@@ -1,0 +1,152 @@
+//! The memory formats: SMEM, DS, FLAT with its global and scratch segments, and MUBUF.
+
+use super::error::{Decoded, Problem, ensure};
+use super::reader::{Reader, Word};
+use crate::instruction::{Encoding, Instruction, MemoryFields};
+use crate::op::{ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
+use crate::opcode::{Format, Opcode, Traits};
+use crate::operand::{Operand, Source};
+use crate::register::Register;
+use crate::types::{Field, Type};
+
+/// In place of a flat access's scalar base.
+const OFF: u32 = 0x7f;
+
+impl Reader<'_> {
+    fn memory_opcode(&self, format: Format, number: u32) -> Decoded<(&'static Opcode, MemoryOp)> {
+        let opcode = self.opcode(format, number)?;
+        if let Op::Memory(op) = opcode.op { Ok((opcode, op)) } else { Err(Problem::Unknown) }
+    }
+
+    pub(super) fn smem(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.word(1)?;
+        let (opcode, op) = self.memory_opcode(Format::Smem, word.field(25, 18))?;
+        let (imm, soe, glc) = (word.bit(17), word.bit(14), word.bit(16));
+        let offset = if imm { second.signed_field(20) } else { 0 };
+        let fields = MemoryFields { offset, imm, glc, ..Default::default() };
+        let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
+        let sdata = word.field(12, 6);
+        instruction.dst = self.sgprs(sdata, op.result(glc))?;
+        instruction.src[1] = match op {
+            MemoryOp::Probe => Operand::new(Source::Literal(sdata), Type::Field(Field::Count)),
+            _ => self.sgprs(sdata, op.data_tuple())?,
+        };
+        let is_forbidden = |data: Operand| {
+            matches!(data.register(), Some(Register::M0 | Register::ExecLo | Register::ExecHi))
+        };
+        ensure(!is_forbidden(instruction.dst) && !is_forbidden(instruction.src[1]))?;
+        let moves_data = !matches!(op, MemoryOp::Probe | MemoryOp::Discard);
+        ensure(if op.has_address() { moves_data || !glc } else { !imm })?;
+        if op.has_address() {
+            let words = if opcode.has(Traits::BUFFER_BASE) { 4 } else { 2 };
+            instruction.src[2] = self.sgprs(2 * word.field(5, 0), Type::Words(words))?;
+            if soe || !imm {
+                let code = if soe { second.field(31, 25) } else { second.field(6, 0) };
+                instruction.src[3] = self.sgprs(code, Type::B32)?;
+            }
+        }
+        Ok(instruction)
+    }
+
+    pub(super) fn ds(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.word(1)?;
+        let opcode = self.opcode(Format::Ds, word.field(24, 17))?;
+        let (offset, gds) = (word.field(15, 0) as i32, word.bit(16));
+        ensure(match opcode.op {
+            _ if opcode.is(Properties::GDS_ONLY) => gds,
+            Op::CrossLane(CrossLaneOp::ds_permute_b32 | CrossLaneOp::ds_bpermute_b32) => !gds,
+            Op::Control(ControlOp::ds_nop) => !gds && offset == 0,
+            _ => true,
+        })?;
+        let registers =
+            |number, kind| ensure(number == 0 || kind != Type::None).and(self.vgprs(number, kind));
+        let fields = MemoryFields { offset, gds, ..Default::default() };
+        let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
+        let [vdst, addr, data0, data1] = ds_types(opcode);
+        instruction.dst = registers(second.field(31, 24), vdst)?;
+        instruction.src[0] = registers(second.field(7, 0), addr)?;
+        instruction.src[1] = registers(second.field(15, 8), data0)?;
+        instruction.src[3] = registers(second.field(23, 16), data1)?;
+        Ok(instruction)
+    }
+
+    pub(super) fn flat(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.word(1)?;
+        let saddr = second.field(22, 16);
+        let (format, vaddr_words, saddr_words) = match (word.field(15, 14), saddr == OFF) {
+            (0, _) => (Format::Flat, 2, 0),
+            (1, true) => (Format::Scratch, 1, 0),
+            (1, false) => (Format::Scratch, 0, 1),
+            (2, true) => (Format::Global, 2, 0),
+            (2, false) => (Format::Global, 1, 2),
+            _ => return Err(Problem::Unknown),
+        };
+        let (opcode, op) = self.memory_opcode(format, word.field(24, 18))?;
+        let is_flat = format == Format::Flat;
+        let fields = MemoryFields {
+            offset: word.signed_field(12),
+            lds: word.bit(13),
+            glc: word.bit(16),
+            slc: word.bit(17),
+            ..Default::default()
+        };
+        ensure(!fields.lds || !is_flat && op.can_load_to_lds() && !second.bit(23))?;
+        ensure(!is_flat || saddr == 0 && fields.offset >= 0)?;
+        let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
+        if !fields.lds {
+            instruction.dst = self.vgprs(second.field(31, 24), op.result(fields.glc))?;
+        }
+        instruction.src[0] = self.vgprs(second.field(7, 0), Type::Words(vaddr_words))?;
+        instruction.src[1] = self.vgprs(second.field(15, 8), op.data_tuple())?;
+        instruction.src[2] = self.sgprs(saddr, Type::Words(saddr_words))?;
+        Ok(instruction)
+    }
+
+    pub(super) fn mubuf(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.word(1)?;
+        let (opcode, op) = self.memory_opcode(Format::Mubuf, word.field(24, 18))?;
+        let fields = MemoryFields {
+            offset: word.field(11, 0) as i32,
+            offen: word.bit(12),
+            idxen: word.bit(13),
+            glc: word.bit(14),
+            lds: word.bit(16),
+            slc: word.bit(17),
+            ..Default::default()
+        };
+        let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
+        let vaddr_words = u8::from(fields.idxen) + u8::from(fields.offen);
+        ensure(match op {
+            MemoryOp::Fence => vaddr_words == 0 && !fields.glc && !fields.lds,
+            MemoryOp::StoreFromLds => vaddr_words == 0 && fields.lds,
+            _ => !fields.lds || op.can_load_to_lds(),
+        })?;
+        // `tfe` asks whether a texture is resident.
+        if second.bit(23) {
+            return Err(Problem::Graphics);
+        } else if !op.has_address() {
+            return Ok(instruction);
+        }
+        if !fields.lds {
+            let vdata = second.field(15, 8);
+            instruction.dst = self.vgprs(vdata, op.result(fields.glc))?;
+            instruction.src[1] = self.vgprs(vdata, op.data_tuple())?;
+        }
+        instruction.src[0] = self.vgprs(second.field(7, 0), Type::Words(vaddr_words))?;
+        instruction.src[2] = self.sgprs(4 * second.field(20, 16), Type::Words(4))?;
+        instruction.src[3] = self.source(second.field(31, 24), Type::B32)?;
+        Ok(instruction)
+    }
+}
+
+/// The types of `vdst`, `addr`, `data0` and `data1`, which in DS follow from the opcode alone.
+fn ds_types(opcode: &Opcode) -> [Type; 4] {
+    let Op::Memory(op) = opcode.op else {
+        return [opcode.dst, opcode.src[0], opcode.src[1], Type::None];
+    };
+    let has_addr = !opcode.has(Traits::ADDTID) && !matches!(op, MemoryOp::Count(_));
+    let (data, count) = op.data();
+    let only_if = |is_present, kind| if is_present { kind } else { Type::None };
+    let vdst = op.result(opcode.has(Traits::RETURNS));
+    [vdst, only_if(has_addr, Type::B32), data, only_if(count == 2, data)]
+}

@@ -1,0 +1,44 @@
+//! Which modifiers a vector opcode takes. They follow from its types, so that none is ever ignored.
+
+use crate::instruction::{Encoding, Instruction};
+use crate::op::Properties;
+use crate::opcode::{Format, Opcode, Traits};
+use crate::operand::Operand;
+use crate::types::Type;
+
+pub(super) fn are_allowed(instruction: &Instruction) -> bool {
+    let Instruction { opcode, encoding, clamp, omod, src, .. } = *instruction;
+    let is_vop3 = matches!(encoding, Encoding::Vop3 { .. });
+    let takes_omod = opcode.dst.is_float() || is_vop3 && opcode.is(Properties::TAKES_OMOD);
+    let selects_absent = |op_sel: u8| op_sel & 4 != 0 && opcode.source_count() < 3;
+    let takes_op_sel = match encoding {
+        Encoding::Vop3 { op_sel } => {
+            op_sel == 0 || opcode.has(Traits::OP_SEL) && !selects_absent(op_sel)
+        }
+        Encoding::Vop3p(vop3p) => !selects_absent(vop3p.op_sel),
+        _ => true,
+    };
+    (omod.is_none() || takes_omod)
+        && (!clamp || !is_vop3 || takes_clamp(opcode))
+        && takes_op_sel
+        && src.iter().all(|source| suit_source(opcode, encoding, source))
+}
+
+fn takes_clamp(opcode: &Opcode) -> bool {
+    // What only looks at a float's bits raises no exception, so there is none for `clamp` to allow.
+    let may_signal = opcode.src[0].is_float() && !opcode.is(Properties::KEEPS_DENORMALS);
+    opcode.dst.is_float()
+        || may_signal
+        || opcode.has(Traits::OP_SEL)
+        || opcode.is(Properties::SATURATES | Properties::TAKES_CLAMP)
+}
+
+fn suit_source(opcode: &Opcode, encoding: Encoding, source: &Operand) -> bool {
+    let takes_sext = match encoding {
+        _ if matches!(source.kind, Type::None | Type::Mask) => false,
+        // `v_cndmask_b32` has both kinds of modifier.
+        Encoding::Sdwa(_) => !source.kind.is_float() || opcode.src[2] == Type::Mask,
+        _ => opcode.src[0].is_float() && opcode.format != Format::Vopc,
+    };
+    (source.kind.is_float() || !source.abs && !source.neg) && (takes_sext || !source.sext)
+}

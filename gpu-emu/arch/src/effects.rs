@@ -1,0 +1,143 @@
+//! What an instruction reads, writes and waits for, including all that its operands do not show.
+
+use crate::instruction::{DstUnused, Instruction};
+use crate::op::{ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
+use crate::opcode::{Format, Traits};
+use crate::operand::{Operand, Source, Special};
+use crate::register::{Register, RegisterSet};
+use crate::target::Features;
+use crate::types::{HwReg, HwRegField};
+use crate::wait::{Counter, Waits};
+
+/// The effects of one instruction on its wave.
+///
+/// A vector register that is written only in the active lanes does not count as read. Nor does MODE
+/// where it only chooses how floats round, or which vector registers are meant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Effects {
+    /// The registers whose values it may use.
+    pub reads: RegisterSet,
+    /// The registers that it may change.
+    pub writes: RegisterSet,
+    /// Whether it also reaches scalar registers that are chosen as it runs.
+    pub is_indirect: bool,
+    /// The counters that it raises until it has completed.
+    pub counters: &'static [Counter],
+    /// What it waits for before the wave goes on.
+    pub waits: Waits,
+}
+
+impl Instruction {
+    /// What it reads, writes and waits for.
+    pub fn effects(&self) -> Effects {
+        let mut effects = Effects {
+            is_indirect: self.opcode.is(Properties::INDIRECT),
+            counters: self.counters(),
+            waits: self.waits(),
+            ..Effects::default()
+        };
+        self.src.iter().for_each(|&source| self.add(&mut effects.reads, source));
+        [self.dst, self.sdst].into_iter().for_each(|dst| self.add(&mut effects.writes, dst));
+        if self.keeps_part_of_dst() {
+            self.add(&mut effects.reads, self.dst);
+        }
+        if self.op() == Op::CrossLane(CrossLaneOp::v_swap_b32) {
+            self.add(&mut effects.writes, self.src[0]);
+        }
+        self.add_implicit(&mut effects);
+        effects
+    }
+
+    /// What it waits for. This is part of [`Self::effects`], and quicker to ask.
+    pub fn waits(&self) -> Waits {
+        match self.op() {
+            Op::Control(ControlOp::s_waitcnt) => Waits::of_waitcnt(self.src[0].field()),
+            _ => Waits::default(),
+        }
+    }
+
+    fn add(&self, set: &mut RegisterSet, operand: Operand) {
+        let mask = self.wave_size.mask_words();
+        match operand.source {
+            Source::Register(first) => set.insert(first, operand.words),
+            Source::Special(Special::Vccz) => set.insert(Register::VccLo, mask),
+            Source::Special(Special::Execz) => set.insert(Register::ExecLo, mask),
+            Source::Special(Special::Scc) => set.insert(Register::Scc, 1),
+            _ => {}
+        }
+    }
+
+    fn keeps_part_of_dst(&self) -> bool {
+        match self.op() {
+            Op::Memory(MemoryOp::Load { d16: Some(_), .. }) => !self.target.has(Features::SRAMECC),
+            Op::CrossLane(CrossLaneOp::v_writelane_b32 | CrossLaneOp::v_swap_b32) => true,
+            _ => matches!(self.dst_part(), (part, DstUnused::Preserve) if part.width < 32),
+        }
+    }
+
+    /// Its operation's properties, with those that its format and its fields add.
+    fn implicit_properties(&self) -> Properties {
+        use {ControlOp::*, CrossLaneOp::*, Properties as P};
+        let (opcode, fields) = (self.opcode, self.memory_fields());
+        let hardware_register = || HwRegField::new(self.src[0].field()).register();
+        let mut properties = self.op().signature().properties;
+        properties |= match self.op() {
+            Op::Control(s_getreg_b32) => match hardware_register() {
+                HwReg::Mode => P::READS_MODE,
+                HwReg::Status => P::READS_SCC | P::READS_VCC | P::READS_EXEC,
+                _ => P::empty(),
+            },
+            Op::Control(s_setreg_b32 | s_setreg_imm32_b32)
+                if hardware_register() == HwReg::Mode =>
+            {
+                P::READS_MODE | P::WRITES_MODE
+            }
+            Op::CrossLane(v_readlane_b32 | v_writelane_b32) => P::empty(),
+            Op::Memory(MemoryOp::Count(_)) => P::READS_EXEC | P::READS_M0,
+            _ if opcode.format.is_scalar() => P::empty(),
+            _ if fields.lds || fields.gds || opcode.has(Traits::ADDTID) => {
+                P::READS_EXEC | P::READS_M0
+            }
+            _ if opcode.has(Traits::CMPX) => P::READS_EXEC | P::WRITES_EXEC,
+            _ => P::READS_EXEC,
+        };
+        properties
+    }
+
+    fn add_implicit(&self, Effects { reads, writes, .. }: &mut Effects) {
+        use Properties as P;
+        let properties = self.implicit_properties();
+        // A scalar operation says itself how much of EXEC it takes.
+        let mask = match self.op() {
+            Op::Scalar(_) => self.dst.words,
+            _ => self.wave_size.mask_words(),
+        };
+        let sets_scc = if self.opcode.format.is_scalar() { P::SETS_FLAG } else { P::empty() };
+        for (read, written, register, words) in [
+            (P::READS_SCC, sets_scc, Register::Scc, 1),
+            (P::READS_VCC, P::empty(), Register::VccLo, mask),
+            (P::READS_EXEC, P::WRITES_EXEC, Register::ExecLo, mask),
+            (P::READS_M0, P::WRITES_M0, Register::M0, 1),
+            (P::READS_MODE, P::WRITES_MODE, Register::Mode, 1),
+        ] {
+            reads.insert(register, if properties.intersects(read) { words } else { 0 });
+            writes.insert(register, if properties.intersects(written) { words } else { 0 });
+        }
+        if let Format::Flat | Format::Scratch = self.opcode.format {
+            reads.insert(Register::FlatScratchLo, 2);
+        }
+    }
+
+    fn counters(&self) -> &'static [Counter] {
+        match (self.opcode.format, self.op()) {
+            (_, Op::Control(ControlOp::s_sendmsg | ControlOp::s_sendmsghalt)) => &[Counter::Lgkm],
+            _ if self.opcode.is(Properties::HINT) => &[],
+            (Format::Smem | Format::Ds, _) => &[Counter::Lgkm],
+            // Its address may turn out to lie in LDS.
+            (Format::Flat, _) => &[Counter::Vm, Counter::Lgkm],
+            (Format::Global | Format::Scratch | Format::Mubuf, _) => &[Counter::Vm],
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A decoded instruction: its opcode, its operands and its modifiers.
+//!
+//! The decoder has checked that every operand's registers exist, and that no modifier would be ignored.
+
+use crate::op::{Half, Op};
+use crate::opcode::{Opcode, Traits};
+use crate::operand::Operand;
+use crate::target::{Target, WaveSize};
+
+/// One instruction. It displays as `llvm-objdump` prints it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Instruction {
+    /// Its row of the table.
+    pub opcode: &'static Opcode,
+    /// What it was decoded for.
+    pub target: &'static Target,
+    /// The size of wave that it was decoded for, which is the width of its masks.
+    pub wave_size: WaveSize,
+    /// How it was encoded.
+    pub encoding: Encoding,
+    /// Where its result goes.
+    pub dst: Operand,
+    /// Where a vector instruction's bit for each lane goes.
+    pub sdst: Operand,
+    /// Its sources, with those that its encoding implies. For memory, see [`Self::memory_operands`].
+    pub src: [Operand; 4],
+    /// Whether its result is clamped.
+    pub clamp: bool,
+    /// What its result is multiplied by.
+    pub omod: Option<Omod>,
+    pub(crate) size: u8,
+}
+
+impl Instruction {
+    /// What it does.
+    #[inline]
+    pub fn op(&self) -> Op {
+        self.opcode.op
+    }
+
+    /// Its length in bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size.into()
+    }
+
+    /// Its name, without the suffix of its encoding.
+    pub fn mnemonic(&self) -> &'static str {
+        self.opcode.mnemonic
+    }
+
+    /// The fields of a memory instruction. Any other has them all clear.
+    pub fn memory_fields(&self) -> MemoryFields {
+        if let Encoding::Memory(fields) = self.encoding { fields } else { MemoryFields::default() }
+    }
+
+    /// The sources of a memory instruction, by their names.
+    pub fn memory_operands(&self) -> MemoryOperands {
+        let [addr, data, base, extra] = self.src;
+        MemoryOperands { addr, data, base, extra }
+    }
+
+    /// The bits of its destination that an ALU instruction's result goes to, and what becomes of the rest.
+    pub fn dst_part(&self) -> (Sel, DstUnused) {
+        let preserving = |is_high| (Sel::half(is_high), DstUnused::Preserve);
+        match self.encoding {
+            Encoding::Sdwa(sdwa) => (sdwa.dst_sel, sdwa.dst_unused),
+            _ if !self.dst.kind.is_half_word() => (Sel::DWORD, DstUnused::Pad),
+            Encoding::Vop3 { op_sel } if self.opcode.has(Traits::OP_SEL) => {
+                preserving(op_sel & 8 != 0)
+            }
+            _ if self.opcode.has(Traits::WRITES_HIGH) => preserving(true),
+            _ if self.opcode.has(Traits::PRESERVES_HIGH) => preserving(false),
+            _ => (Sel::DWORD, DstUnused::Pad),
+        }
+    }
+}
+
+/// The sources of a memory instruction. Any may be absent.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryOperands {
+    /// `vaddr`: each lane's address, or for a buffer its index, its offset, or both in that order.
+    pub addr: Operand,
+    /// `vdata`, `sdata` or `data0`.
+    pub data: Operand,
+    /// `saddr`, `sbase` or `srsrc`: a scalar address, or a buffer resource.
+    pub base: Operand,
+    /// `soffset`, or in LDS `data1`.
+    pub extra: Operand,
+}
+
+/// The encoding that an instruction came in, with the fields that only it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub enum Encoding {
+    /// SOP1, SOP2, SOPC, SOPK or SOPP.
+    Scalar,
+    /// VOP1, VOP2 or VOPC in one word.
+    E32,
+    /// `op_sel` has a bit for the upper half of each source, and bit 3 for the result.
+    Vop3 {
+        op_sel: u8,
+    },
+    Vop3p(Vop3p),
+    Sdwa(Sdwa),
+    Dpp(Dpp),
+    Memory(MemoryFields),
+}
+
+/// The output modifier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Omod {
+    Mul2,
+    Mul4,
+    Div2,
+}
+
+/// The modifiers of packed arithmetic. Each has a bit for each source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Vop3p {
+    /// The lower result takes the source's upper half.
+    pub op_sel: u8,
+    /// The upper result takes the source's upper half.
+    pub op_sel_hi: u8,
+    /// The lower result takes it negated.
+    pub neg_lo: u8,
+    /// The upper result takes it negated.
+    pub neg_hi: u8,
+}
+
+/// Sub-dword addressing: the bytes or halves that an instruction reads and writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Sdwa {
+    pub src_sel: [Sel; 2],
+    pub dst_sel: Sel,
+    pub dst_unused: DstUnused,
+}
+
+/// Bits of a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sel {
+    /// The first.
+    pub shift: u8,
+    /// How many there are, from 1 to 32.
+    pub width: u8,
+}
+
+impl Sel {
+    /// All of them.
+    pub const DWORD: Self = Self::low(32);
+
+    /// The lowest `width`.
+    pub const fn low(width: u8) -> Self {
+        Self { shift: 0, width }
+    }
+
+    /// One half.
+    pub const fn half(is_high: bool) -> Self {
+        Self { shift: if is_high { 16 } else { 0 }, width: 16 }
+    }
+
+    /// Ones in these bits.
+    pub const fn mask(self) -> u32 {
+        u32::MAX >> (32 - self.width) << self.shift
+    }
+}
+
+impl From<Half> for Sel {
+    fn from(half: Half) -> Self {
+        Self::half(half == Half::High)
+    }
+}
+
+/// What becomes of the bits outside those that a result goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DstUnused {
+    /// They are cleared.
+    Pad,
+    /// The higher ones get the result's sign, and the lower ones are cleared.
+    Sext,
+    /// They stay as they are.
+    Preserve,
+}
+
+/// Data-parallel primitives: the first source comes from another lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dpp {
+    /// Which lane that is.
+    pub ctrl: DppCtrl,
+    /// A bit for each row of 16 lanes that takes part.
+    pub row_mask: u8,
+    /// A bit for each bank of 4 lanes, within every row, that takes part.
+    pub bank_mask: u8,
+    /// A lane with no valid source reads zero, instead of being left out.
+    pub bound_ctrl: bool,
+}
+
+/// Which lane each lane reads. Left is towards lane 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "these are the assembler's names")]
+pub enum DppCtrl {
+    QuadPerm(u8),
+    RowShl(u8),
+    RowShr(u8),
+    RowRor(u8),
+    WaveShl,
+    WaveRol,
+    WaveShr,
+    WaveRor,
+    RowMirror,
+    RowHalfMirror,
+    RowBcast15,
+    RowBcast31,
+}
+
+/// The fields of the memory formats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryFields {
+    /// Added to the address. A pair of accesses to LDS has one offset in each of its two bytes.
+    pub offset: i32,
+    /// Whether a scalar access has `offset` at all.
+    pub imm: bool,
+    /// Globally coherent: a load sees other waves' stores, and an atomic returns the old value.
+    pub glc: bool,
+    /// System-level coherent.
+    pub slc: bool,
+    /// Each lane has an index into the buffer.
+    pub idxen: bool,
+    /// Each lane has an offset into the buffer.
+    pub offen: bool,
+    /// The data go to or come from LDS instead of registers.
+    pub lds: bool,
+    /// It works on the global data share instead of LDS.
+    pub gds: bool,
+}

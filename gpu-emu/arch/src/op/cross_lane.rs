@@ -1,0 +1,16 @@
+//! The operations in which data passes between lanes, or between one lane and the scalar unit.
+
+use super::signature::operations;
+
+operations! {
+    /// An operation that is not done by each lane alone.
+    CrossLaneOp:
+
+    v_readfirstlane_b32(B32) -> B32 [MOVES SCALAR_DST SRC0_IS_REGISTER];
+    v_readlane_b32(B32, B32) -> B32 [MOVES SCALAR_DST SRC0_IS_REGISTER];
+    v_writelane_b32(B32, B32) -> B32 [MOVES];
+    v_swap_b32(B32) -> B32 [MOVES SRC0_IS_REGISTER];
+    ds_swizzle_b32(B32) -> B32 [MOVES];
+    ds_permute_b32(B32, B32) -> B32 [MOVES];
+    ds_bpermute_b32(B32, B32) -> B32 [MOVES];
+}

@@ -1,0 +1,120 @@
+//! What a memory instruction does. Where it does so follows from its format.
+
+use crate::types::Type;
+
+/// A half of a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Half {
+    Low,
+    High,
+}
+
+/// An operation on memory. Sizes are the bytes of one lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants say what each field is")]
+#[non_exhaustive]
+pub enum MemoryOp {
+    /// A load. With `d16`, it fills only that half of its register.
+    Load { size: u8, signed: bool, d16: Option<Half> },
+    /// A store of the register from the start of that half on.
+    Store { size: u8, from: Half },
+    /// An atomic update.
+    Atomic { size: u8, operation: Atomic },
+    /// Two accesses to LDS, whose offsets count in units of `stride` times the size.
+    Pair { size: u8, stride: u8, loads: bool, stores: bool },
+    /// An update of LDS with a value from elsewhere in LDS.
+    Src2 { size: u8, operation: Atomic },
+    /// Moves the word of LDS at M0 by one for each active lane, and returns its old value.
+    Count(Atomic),
+    /// A store of data from LDS.
+    StoreFromLds,
+    /// Writes a cache back, or invalidates it.
+    Fence,
+    /// Says that a line of the cache is no longer needed.
+    Discard,
+    /// Translates an address ahead of its use.
+    Probe,
+    /// Reads the counter of cycles, or with `real_time` the clock whose rate is fixed.
+    Clock { real_time: bool },
+}
+
+/// What an atomic update makes of the old value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Atomic {
+    Swap,
+    /// The data are the new value, and the extra operand is the expected one.
+    CompareSwap,
+    CompareSwapFloat,
+    /// Swaps each word whose new value has its top bit set, and clears that.
+    SwapMarked,
+    Add,
+    Subtract,
+    SubtractFrom,
+    /// Counts up to the data, then wraps to zero.
+    Increment,
+    Decrement,
+    /// Subtracts the data if it can, and otherwise adds the extra operand.
+    Wrap,
+    Min,
+    Max,
+    MinSigned,
+    MaxSigned,
+    And,
+    Or,
+    Xor,
+    MaskOr,
+    AddFloat,
+    MinFloat,
+    MaxFloat,
+}
+
+impl Atomic {
+    /// Whether it takes an extra operand besides the data.
+    pub const fn has_two_operands(self) -> bool {
+        matches!(self, Self::CompareSwap | Self::CompareSwapFloat | Self::Wrap | Self::MaskOr)
+    }
+}
+
+const fn words(size: u8) -> Type {
+    Type::Words(size.div_ceil(4))
+}
+
+impl MemoryOp {
+    /// What it puts in registers. `returns` says whether an atomic update gives its old value.
+    pub(crate) const fn result(self, returns: bool) -> Type {
+        match self {
+            Self::Load { size, .. } => words(size),
+            Self::Atomic { size, .. } if returns => words(size),
+            Self::Pair { size, loads: true, .. } => words(2 * size),
+            Self::Count(_) => words(4),
+            Self::Clock { .. } => words(8),
+            _ => Type::None,
+        }
+    }
+
+    /// The type of each value that it takes from registers, and how many there are.
+    pub(crate) const fn data(self) -> (Type, u8) {
+        match self {
+            Self::Atomic { size, operation } if operation.has_two_operands() => (words(size), 2),
+            Self::Pair { size, stores: true, .. } => (words(size), 2),
+            Self::Store { size, .. } | Self::Atomic { size, .. } => (words(size), 1),
+            _ => (Type::None, 0),
+        }
+    }
+
+    /// All its data as one tuple, which is how it is named outside LDS.
+    pub(crate) const fn data_tuple(self) -> Type {
+        let (each, count) = self.data();
+        Type::Words(each.words() * count)
+    }
+
+    pub(crate) fn has_address(self) -> bool {
+        !matches!(self, Self::Fence | Self::Clock { .. })
+    }
+
+    pub(crate) fn can_load_to_lds(self) -> bool {
+        matches!(self, Self::Load { size: ..=4, d16: None, .. })
+    }
+}

@@ -1,0 +1,194 @@
+//! An instruction as text, in the syntax that LLVM prints and assembles.
+
+mod field;
+mod modifiers;
+mod operand;
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::instruction::{Encoding, Instruction, MemoryFields, MemoryOperands, Sdwa, Vop3p};
+use crate::op::{CrossLaneOp, MemoryOp, Op, Properties};
+use crate::opcode::{Format, Traits};
+use crate::operand::{Operand, Source};
+use crate::types::{Field, Type};
+
+impl Display for Instruction {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{}{}", self.opcode.mnemonic, self.suffix())?;
+        let mut printer = Printer { out, separator: " " };
+        match self.encoding {
+            Encoding::Scalar => self.scalar(&mut printer),
+            Encoding::Memory(fields) => self.memory(fields, &mut printer),
+            _ => self.vector(&mut printer),
+        }
+    }
+}
+
+/// What follows the mnemonic.
+struct Printer<'a, 'b> {
+    out: &'a mut Formatter<'b>,
+    separator: &'static str,
+}
+
+impl Printer<'_, '_> {
+    fn item(&mut self, item: impl Display) -> fmt::Result {
+        write!(self.out, "{}{item}", std::mem::replace(&mut self.separator, ", "))
+    }
+
+    fn operands(&mut self, operands: &[Operand]) -> fmt::Result {
+        operands.iter().filter(|it| it.is_present()).try_for_each(|operand| self.item(operand))
+    }
+
+    fn operand_or_off(&mut self, operand: Operand) -> fmt::Result {
+        if operand.is_present() { self.item(operand) } else { self.item("off") }
+    }
+
+    fn modifier(&mut self, present: bool, text: impl Display) -> fmt::Result {
+        if present { write!(self.out, " {text}") } else { Ok(()) }
+    }
+
+    /// A list such as `op_sel:[1,0]`, unless every bit has its `usual` value.
+    fn bits(&mut self, name: &str, bits: u8, count: usize, usual: u8) -> fmt::Result {
+        let bits = (0..count).map(|index| bits >> index & 1);
+        if bits.clone().all(|bit| bit == usual) {
+            return Ok(());
+        }
+        let texts: Vec<_> = bits.map(|bit| bit.to_string()).collect();
+        write!(self.out, " {name}:[{}]", texts.join(","))
+    }
+}
+
+impl Instruction {
+    fn suffix(&self) -> &'static str {
+        let has_operands = self.opcode.source_count() > 0;
+        match self.encoding {
+            Encoding::E32 if has_operands && !self.opcode.has(Traits::E32_ONLY) => "_e32",
+            Encoding::Vop3 { .. } if has_operands && self.opcode.format != Format::Vop3 => "_e64",
+            Encoding::Sdwa(_) => "_sdwa",
+            Encoding::Dpp(_) if has_operands => "_dpp",
+            _ => "",
+        }
+    }
+
+    fn scalar(&self, printer: &mut Printer<'_, '_>) -> fmt::Result {
+        let named = &self.src[..if self.opcode.has(Traits::ACCUMULATES) { 1 } else { 2 }];
+        match self.src[0] {
+            Operand { kind: Type::Field(Field::EndCode), source: Source::Literal(0), .. } => Ok(()),
+            // One field is both the result and the first source.
+            Operand { source: Source::Register(_), .. } if self.opcode.format == Format::Sopk => {
+                printer.operands(named)
+            }
+            _ => printer.operands(&[self.dst]).and_then(|()| printer.operands(named)),
+        }
+    }
+
+    fn vector(&self, printer: &mut Printer<'_, '_>) -> fmt::Result {
+        let is_implied =
+            self.opcode.has(Traits::ACCUMULATES) || self.opcode.is(Properties::READS_VCC);
+        let count = self.opcode.source_count() - usize::from(is_implied);
+        printer.operands(&[self.dst, self.sdst])?;
+        for (index, source) in self.src[..count].iter().enumerate() {
+            let traits = [Traits::empty(), Traits::LITERAL_FACTOR, Traits::LITERAL_ADDEND];
+            match source.source {
+                Source::Literal(word) if self.opcode.has(traits[index]) => {
+                    printer.item(format_args!("{word:#x}"))?;
+                }
+                _ => printer.item(source)?,
+            }
+        }
+        match self.encoding {
+            Encoding::Vop3 { op_sel } => {
+                let sources = op_sel & ((1 << count) - 1);
+                printer.bits("op_sel", sources | (op_sel >> 3) << count, count + 1, 0)?;
+            }
+            Encoding::Vop3p(Vop3p { op_sel, op_sel_hi, neg_lo, neg_hi }) => {
+                let is_mixed = self.opcode.has(Traits::MIXED);
+                printer.bits("op_sel", op_sel, count, 0)?;
+                printer.bits("op_sel_hi", op_sel_hi, count, (!is_mixed).into())?;
+                if !is_mixed {
+                    printer.bits("neg_lo", neg_lo, count, 0)?;
+                    printer.bits("neg_hi", neg_hi, count, 0)?;
+                }
+            }
+            _ => {}
+        }
+        printer.modifier(self.clamp, "clamp")?;
+        self.omod.iter().try_for_each(|omod| printer.modifier(true, omod))?;
+        match self.encoding {
+            Encoding::Sdwa(Sdwa { src_sel, dst_sel, dst_unused }) => {
+                let result = format_args!("dst_sel:{dst_sel} dst_unused:{dst_unused}");
+                printer.modifier(self.dst.is_present(), result)?;
+                printer.modifier(true, format_args!("src0_sel:{}", src_sel[0]))?;
+                printer.modifier(count > 1, format_args!("src1_sel:{}", src_sel[1]))
+            }
+            Encoding::Dpp(dpp) => printer.modifier(true, dpp),
+            _ => Ok(()),
+        }
+    }
+
+    fn memory(&self, fields: MemoryFields, printer: &mut Printer<'_, '_>) -> fmt::Result {
+        let MemoryOperands { addr, data, base, extra } = self.memory_operands();
+        let op = match self.op() {
+            Op::Memory(op) if self.opcode.format != Format::Ds => op,
+            _ => return self.ds(fields, printer),
+        };
+        // The scalar and buffer encodings have one field for both.
+        let data_or_dst = if data.is_present() { data } else { self.dst };
+        let offset = fields.offset;
+        match self.opcode.format {
+            Format::Smem => {
+                printer.operands(&[data_or_dst, base, extra])?;
+                if !base.is_present() {
+                    return Ok(());
+                }
+                let sign = if offset < 0 { "-" } else { "" };
+                let offset = format_args!("{sign}{:#x}", offset.unsigned_abs());
+                if extra.is_present() {
+                    printer.modifier(fields.imm, format_args!("offset:{offset}"))?;
+                } else {
+                    printer.item(offset)?;
+                }
+                return printer.modifier(fields.glc, "glc");
+            }
+            Format::Mubuf if !op.has_address() => return Ok(()),
+            Format::Mubuf => {
+                printer.operands(&[data_or_dst])?;
+                if op != MemoryOp::StoreFromLds {
+                    printer.operand_or_off(addr)?;
+                }
+                printer.operands(&[base, extra])?;
+                printer.modifier(fields.idxen, "idxen")?;
+                printer.modifier(fields.offen, "offen")?;
+            }
+            format => {
+                printer.operands(&[self.dst])?;
+                printer.operand_or_off(addr)?;
+                printer.operands(&[data])?;
+                if format != Format::Flat {
+                    printer.operand_or_off(base)?;
+                }
+            }
+        }
+        printer.modifier(offset != 0, format_args!("offset:{offset}"))?;
+        printer.modifier(op == MemoryOp::StoreFromLds, "lds")?;
+        printer.modifier(fields.glc, "glc")?;
+        printer.modifier(fields.slc, "slc")?;
+        printer.modifier(fields.lds && op != MemoryOp::StoreFromLds, "lds")
+    }
+
+    fn ds(&self, fields: MemoryFields, printer: &mut Printer<'_, '_>) -> fmt::Result {
+        printer.operands(&[self.dst])?;
+        printer.operands(&self.src)?;
+        let offset = fields.offset as u16;
+        if let Op::Memory(MemoryOp::Pair { .. }) = self.op() {
+            for (index, offset) in offset.to_le_bytes().into_iter().enumerate() {
+                printer.modifier(offset != 0, format_args!("offset{index}:{offset}"))?;
+            }
+        } else if self.op() == Op::CrossLane(CrossLaneOp::ds_swizzle_b32) {
+            printer.modifier(offset != 0, format_args!("offset:{}", field::Swizzle(offset)))?;
+        } else {
+            printer.modifier(offset != 0, format_args!("offset:{offset}"))?;
+        }
+        printer.modifier(fields.gds, "gds")
+    }
+}

@@ -1,0 +1,46 @@
+//! Each family's table of opcodes, and finding one by its number.
+//!
+//! Of the rows that share a format and a number, a target has the features for at most one.
+
+mod gfx9;
+mod row;
+
+use std::sync::LazyLock;
+
+use crate::opcode::{Format, Opcode};
+use crate::target::{Family, Target};
+
+/// A family's rows, in the order of their formats and numbers.
+fn table(family: Family) -> &'static [&'static Opcode] {
+    static GFX9: LazyLock<Vec<&Opcode>> = LazyLock::new(|| sorted(gfx9::ROWS));
+    match family {
+        Family::Gfx9 => &GFX9,
+    }
+}
+
+fn sorted(parts: &[&'static [Opcode]]) -> Vec<&'static Opcode> {
+    let mut rows: Vec<_> = parts.iter().copied().flatten().collect();
+    rows.sort_by_key(|row| key(row));
+    rows
+}
+
+fn key(row: &Opcode) -> (Format, u32) {
+    (row.format, row.number.into())
+}
+
+pub(crate) fn find(target: &Target, format: Format, number: u32) -> Option<&'static Opcode> {
+    let rows = table(target.family);
+    let first = rows.partition_point(|row| key(row) < (format, number));
+    let mut alike = rows[first..].iter().take_while(|row| key(row) == (format, number));
+    alike.find(|row| target.has(row.requires)).copied()
+}
+
+#[test]
+fn no_target_has_two_opcodes_with_one_number() {
+    for target in Target::ALL {
+        let rows = Vec::from_iter(table(target.family).iter().filter(|it| target.has(it.requires)));
+        assert!(rows.len() > 1000, "{target} has {} opcodes", rows.len());
+        let clash = rows.windows(2).find(|pair| key(pair[0]) == key(pair[1]));
+        assert!(clash.is_none(), "{target} has {clash:?}");
+    }
+}

@@ -1,0 +1,72 @@
+//! The notation in which tables are written.
+
+use crate::op::{Atomic, Half, MemoryOp};
+
+/// One opcode, from its format, number, mnemonic, operation, traits and the features that it needs.
+macro_rules! row {
+    ($format:ident $number:expr, $mnemonic:expr, $op:expr $(, [$($trait:ident)*] $($feature:ident)*)?) => {
+        $crate::opcode::Opcode::new($crate::opcode::Format::$format, $number, $mnemonic, $op.op())
+            $($(.with($crate::opcode::Traits::$trait))*
+            $(.requiring($crate::target::Features::$feature))*)?
+    };
+}
+
+/// The opcodes of one format. A row reads `number mnemonic [traits] if FEATURE = operation;`, and
+/// without the last part its operation is the one that has its name.
+macro_rules! rows {
+    ($format:ident: $(
+        $number:literal $mnemonic:ident $([$($trait:ident)*])? $(if $feature:ident)? $(= $op:expr)?;
+    )*) => {
+        &[$($crate::tables::row::row!(
+            $format $number,
+            stringify!($mnemonic),
+            $crate::tables::row::rows!(@first $($op,)? $mnemonic),
+            [$($($trait)*)?] $($feature)?
+        )),*]
+    };
+    (@first $op:expr $(, $unused:expr)?) => {
+        $op
+    };
+}
+
+pub(super) use {row, rows};
+
+pub(super) const fn load(size: u8) -> MemoryOp {
+    MemoryOp::Load { size, signed: false, d16: None }
+}
+
+pub(super) const fn load_signed(size: u8) -> MemoryOp {
+    MemoryOp::Load { size, signed: true, d16: None }
+}
+
+pub(super) const fn load_d16(size: u8, half: Half) -> MemoryOp {
+    MemoryOp::Load { size, signed: false, d16: Some(half) }
+}
+
+pub(super) const fn load_signed_d16(size: u8, half: Half) -> MemoryOp {
+    MemoryOp::Load { size, signed: true, d16: Some(half) }
+}
+
+pub(super) const fn store(size: u8) -> MemoryOp {
+    MemoryOp::Store { size, from: Half::Low }
+}
+
+pub(super) const fn store_high(size: u8) -> MemoryOp {
+    MemoryOp::Store { size, from: Half::High }
+}
+
+pub(super) const fn atomic(size: u8, operation: Atomic) -> MemoryOp {
+    MemoryOp::Atomic { size, operation }
+}
+
+pub(super) const fn load2(size: u8, stride: u8) -> MemoryOp {
+    MemoryOp::Pair { size, stride, loads: true, stores: false }
+}
+
+pub(super) const fn store2(size: u8, stride: u8) -> MemoryOp {
+    MemoryOp::Pair { size, stride, loads: false, stores: true }
+}
+
+pub(super) const fn swap2(size: u8, stride: u8) -> MemoryOp {
+    MemoryOp::Pair { size, stride, loads: true, stores: true }
+}

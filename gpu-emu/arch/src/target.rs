@@ -1,0 +1,177 @@
+//! The GPU models. One row says all that the emulator, its runtime and the command know of a model.
+
+use std::fmt;
+
+/// The models that share a table of opcodes and their encodings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Family {
+    /// Vega, which is the fifth generation of GCN.
+    Gfx9,
+}
+
+bitflags::bitflags! {
+    /// What some models of a family have and others lack.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct Features: u64 {
+        /// `v_mad_mix_f32` and its relatives.
+        const MAD_MIX = 1 << 0;
+        /// `v_fma_mix_f32` and its relatives.
+        const FMA_MIX = 1 << 1;
+        /// `v_fmac_f32` and `v_xnor_b32`, which came with the instructions for deep learning.
+        const DL = 1 << 2;
+        /// The dot products of VOP3P.
+        const DOT = 1 << 3;
+        /// Its memory has ECC, so a d16 load clears the other half of its register.
+        const SRAMECC = 1 << 4;
+        /// A kernel may ask for waves of 32 lanes.
+        const WAVE32 = 1 << 5;
+    }
+}
+
+/// The lanes of a wave. Each kernel says how many it needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum WaveSize {
+    Wave32 = 32,
+    #[default]
+    Wave64 = 64,
+}
+
+impl WaveSize {
+    /// 32 or 64.
+    #[inline]
+    pub const fn lanes(self) -> u32 {
+        self as u32
+    }
+
+    /// A bit for each lane.
+    #[inline]
+    pub const fn all_lanes(self) -> u64 {
+        u64::MAX >> (64 - self.lanes())
+    }
+
+    /// The scalar registers that hold a bit for each lane.
+    #[inline]
+    pub const fn mask_words(self) -> u8 {
+        self as u8 / 32
+    }
+}
+
+/// The sizes that a model's hardware fixes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Limits {
+    /// The most work-items in a work-group.
+    pub group_items: u32,
+    /// The most bytes of LDS for a work-group.
+    pub lds_size: u32,
+    /// LDS is allotted in units of this many bytes.
+    pub lds_granule: u32,
+    /// The most bytes of private memory for a work-item.
+    pub private_size: u32,
+    /// A wave's private memory is allotted in units of this many bytes.
+    pub scratch_granule: u32,
+    /// The numbered scalar registers that instructions can name.
+    pub sgprs: u8,
+    /// The vector registers that instructions can name, with the accumulation registers.
+    pub vgprs: u16,
+    /// The SIMDs of a compute unit.
+    pub simds_per_cu: u32,
+    /// The most waves that are resident on a compute unit.
+    pub waves_per_cu: u32,
+}
+
+/// A GPU model, or a generic target that stands for several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// Its processor name, such as `gfx906`.
+    pub name: &'static str,
+    /// The same with the settings of its features, as an emulated GPU reports it.
+    pub id: &'static str,
+    /// Whose opcodes it has.
+    pub family: Family,
+    /// Which of its family's optional parts it has.
+    pub features: Features,
+    /// Its sizes.
+    pub limits: Limits,
+    /// The PCI device id of a card that has it. A generic target has none.
+    pub chip_id: Option<u16>,
+    /// The driver's number for its family of chips.
+    pub asic_family: u32,
+    /// The bytes of its data caches, by level. Libraries size their blocks by them.
+    pub caches: [u32; 4],
+}
+
+const VEGA_LIMITS: Limits = Limits {
+    group_items: 1024,
+    lds_size: 64 << 10,
+    lds_granule: 512,
+    private_size: 131_056,
+    scratch_granule: 1024,
+    sgprs: 102,
+    vgprs: 256,
+    simds_per_cu: 4,
+    waves_per_cu: 40,
+};
+
+const GFX9_GENERIC: &Target = &Target {
+    name: "gfx9-generic",
+    id: "gfx9-generic",
+    family: Family::Gfx9,
+    features: Features::empty(),
+    limits: VEGA_LIMITS,
+    chip_id: None,
+    asic_family: 141,
+    caches: [16 << 10, 4 << 20, 0, 0],
+};
+
+/// Vega 10, as in the Instinct MI25.
+pub const GFX900: &Target = &Target {
+    name: "gfx900",
+    id: "gfx900:xnack-",
+    features: Features::MAD_MIX,
+    chip_id: Some(0x6860),
+    ..*GFX9_GENERIC
+};
+
+/// Vega 20, as in the Instinct MI50.
+pub const GFX906: &Target = &Target {
+    name: "gfx906",
+    id: "gfx906:sramecc+:xnack-",
+    features: Features::FMA_MIX.union(Features::DL).union(Features::DOT).union(Features::SRAMECC),
+    chip_id: Some(0x66a1),
+    ..*GFX9_GENERIC
+};
+
+impl Target {
+    /// Every target whose code can be decoded. Models come oldest first.
+    pub const ALL: &[&Self] = &[GFX900, GFX906, GFX9_GENERIC];
+
+    /// The target with a processor name such as `gfx906`.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::ALL.iter().copied().find(|target| target.name == name)
+    }
+
+    /// The targets that can be emulated, which are all but the generic ones.
+    pub fn models() -> impl DoubleEndedIterator<Item = &'static Self> + Clone {
+        Self::ALL.iter().copied().filter(|target| target.chip_id.is_some())
+    }
+
+    /// Whether it has all of `features`.
+    #[inline]
+    pub const fn has(&self, features: Features) -> bool {
+        self.features.contains(features)
+    }
+
+    /// The size of wave that compilers choose for it, and that it reports.
+    #[inline]
+    pub const fn wave_size(&self) -> WaveSize {
+        if self.has(Features::WAVE32) { WaveSize::Wave32 } else { WaveSize::Wave64 }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name)
+    }
+}

@@ -1,0 +1,118 @@
+//! The shadow of one allocation. A page of it exists only once something has touched that page.
+
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use crate::granule::{Bytes, GRANULE, Granule};
+
+const PAGE: u64 = 4096;
+/// The pages of one entry of the outer table.
+const CHUNK: u64 = 512;
+
+/// Where an allocation's contents come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// From kernels and copies alone, so it begins uninitialised.
+    Device,
+    /// From a code object, and then from kernels and copies.
+    Image,
+    /// From the host too, at any time and unseen.
+    Host,
+}
+
+pub(crate) struct Allocation {
+    start: u64,
+    pub(crate) end: u64,
+    pub(crate) contents: Contents,
+    chunks: Box<[OnceLock<Chunk>]>,
+}
+
+type Chunk = Box<[OnceLock<Box<Mutex<Page>>>]>;
+
+#[derive(Default)]
+struct Page {
+    /// The dispatch whose accesses the granules hold.
+    dispatch: u64,
+    granules: [Granule; (PAGE / GRANULE) as usize],
+}
+
+fn vacant<T>(count: u64) -> Box<[OnceLock<T>]> {
+    (0..count).map(|_| OnceLock::new()).collect()
+}
+
+impl Allocation {
+    pub(crate) fn new(start: u64, size: u64, contents: Contents) -> Self {
+        let end = start.saturating_add(size);
+        let pages = end.div_ceil(PAGE) - start / PAGE;
+        Self { start, end, contents, chunks: vacant(pages.div_ceil(CHUNK)) }
+    }
+
+    /// Its padding counts, since an access there is an overrun of this allocation.
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        self.start <= address && address / PAGE < self.end.div_ceil(PAGE)
+    }
+
+    /// Calls `visit` with the granule that holds `address`. Given a `dispatch`, it has no other's accesses.
+    pub(crate) fn with_granule<R>(
+        &self,
+        address: u64,
+        dispatch: Option<u64>,
+        visit: impl FnOnce(&mut Granule) -> R,
+    ) -> Option<R> {
+        let index = self.holds(address).then(|| address / PAGE - self.start / PAGE)?;
+        let left = self.end.div_ceil(PAGE) - self.start / PAGE - index / CHUNK * CHUNK;
+        let chunk = self.chunks[(index / CHUNK) as usize].get_or_init(|| vacant(left.min(CHUNK)));
+        let mut page = chunk[(index % CHUNK) as usize].get_or_init(Box::default).lock();
+        if let Some(dispatch) = dispatch.filter(|&dispatch| dispatch != page.dispatch) {
+            page.dispatch = dispatch;
+            page.granules.iter_mut().for_each(Granule::forget_accesses);
+        }
+        Some(visit(&mut page.granules[(address % PAGE / GRANULE) as usize]))
+    }
+
+    /// The `size` bytes at `to` become as initialised as those at the source.
+    pub(crate) fn receive(&self, to: u64, source: Option<(&Allocation, u64)>, size: u64) {
+        if self.contents != Contents::Device {
+            return;
+        }
+        let source = source.filter(|(allocation, _)| allocation.contents == Contents::Device);
+        let (mut done, size) = (0, size.min(self.end.saturating_sub(to)));
+        while done < size {
+            let (to, from) = (to + done, source.map_or(to, |(_, from)| from) + done);
+            let length = (size - done).min(GRANULE - to % GRANULE).min(GRANULE - from % GRANULE);
+            let range = |start: u64| Bytes::range(start % GRANULE, length);
+            let missing = source
+                .and_then(|(allocation, _)| {
+                    allocation.with_granule(from, None, |granule| range(from) & !granule.written)
+                })
+                .unwrap_or_default();
+            let missing = match missing {
+                _ if missing == range(from) => range(to),
+                _ => missing.offsets().fold(Bytes::NONE, |all, at| {
+                    all | Bytes::range(at - from % GRANULE + to % GRANULE, 1)
+                }),
+            };
+            self.with_granule(to, None, |granule| {
+                granule.written = (granule.written | range(to)) & !missing
+            });
+            done += length;
+        }
+    }
+}
+
+#[test]
+fn a_copy_carries_its_gaps_to_any_alignment() {
+    let [first, second] =
+        [0x1_0000, 0x8_0000].map(|at| Allocation::new(at, 9000, Contents::Device));
+    first.receive(0x1_0000 + 200, None, 4000);
+    second.receive(0x8_0000, None, 9000);
+    second.receive(0x8_0000 + 77, Some((&first, 0x1_0000 + 100)), 5000);
+    let is_written = |offset: &u64| {
+        second
+            .with_granule(0x8_0000 + offset, None, |granule| granule.written.has(offset % GRANULE))
+            .unwrap()
+    };
+    let expected = (0..77).chain(177..4177).chain(5077..9000);
+    assert!((0..9000).filter(is_written).eq(expected));
+}

@@ -1,0 +1,64 @@
+//! The hooks that the checker asks for, and what it learns of an instruction when that is translated.
+
+use offlane_arch::Counter;
+use offlane_isa::ir::{Access, Action, Operation};
+use offlane_isa::{Hooks, Site};
+
+/// The instruction waits until the wave's stores to global memory are visible.
+pub(crate) const DRAINS: u32 = 1;
+/// It reads the time.
+pub(crate) const READS_CLOCK: u32 = 2;
+/// Its load expects other waves to write.
+pub(crate) const POLLS: u32 = 4;
+
+/// A loop of more operations than this does more than wait.
+const LONGEST_LOOP: usize = 48;
+
+pub(crate) fn select(site: &Site<'_>) -> Hooks {
+    let drains = Hooks::INSTRUCTION.tagged(DRAINS);
+    let waits =
+        if site.instruction.waits().until(Counter::Vm) == Some(0) { drains } else { Hooks::NONE };
+    site.operations().fold(waits | Hooks::OPERATIONS, |hooks, operation| {
+        hooks
+            | match operation {
+                Operation::Fence => drains,
+                Operation::Clock { .. } => Hooks::INSTRUCTION.tagged(READS_CLOCK),
+                Operation::Access(load) if load.action == Action::Load => Hooks::ACCESSES
+                    .tagged(if load.is_coherent || is_repeated(site, load) { POLLS } else { 0 }),
+                Operation::Access(_) => Hooks::CHANGES,
+                _ => Hooks::NONE,
+            }
+    })
+}
+
+/// Within a work-group, an atomic or volatile load is an ordinary instruction. But a compiler would have
+/// hoisted an ordinary load out of a loop that stores nothing and keeps its address.
+fn is_repeated(site: &Site<'_>, load: &Access) -> bool {
+    let blocks = &site.function.blocks;
+    let address = || [load.addr, load.base, load.soffset].into_iter().flat_map(|it| it.regs());
+    let keeps_load = |operation: &Operation| {
+        let mut written = operation.results().into_iter().flat_map(|it| it.regs());
+        !matches!(operation, Operation::Access(Access { action: Action::Store, .. }))
+            && !written.any(|reg| address().any(|part| part == reg))
+    };
+    let is_loop_end = |last: usize| {
+        let Some(&Operation::Branch { target, .. }) =
+            blocks[last].statements.last().map(|it| &it.operation)
+        else {
+            return false;
+        };
+        let first = blocks.partition_point(|block| block.address < target);
+        let mut body =
+            blocks[first.min(site.block)..=last].iter().flat_map(|block| &block.statements);
+        first <= site.block
+            && body.clone().nth(LONGEST_LOOP).is_none()
+            && body.all(|statement| keeps_load(&statement.operation))
+    };
+    // This keeps the search short, however long the function is.
+    let mut length = 0;
+    let is_near = |&index: &usize| {
+        length += blocks[index].statements.len().max(1);
+        length <= LONGEST_LOOP
+    };
+    !load.space.is_scalar() && (site.block..blocks.len()).take_while(is_near).any(is_loop_end)
+}

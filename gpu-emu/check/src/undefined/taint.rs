@@ -1,0 +1,62 @@
+//! Which bits of a wave's registers are undefined. A register that has none has no entry.
+
+use offlane_isa::Vector;
+use offlane_isa::ir::Reg;
+
+use crate::problem::Origin;
+
+/// A scalar register has the same in every lane.
+#[derive(Clone, Copy)]
+pub(super) struct Taint {
+    pub(super) bits: Vector,
+    /// The lanes whose undefined bits come from arithmetic, and not from copying.
+    pub(super) computed: u64,
+    pub(super) origin: Origin,
+}
+
+impl Taint {
+    pub(super) fn lanes(&self) -> u64 {
+        self.bits.nonzero()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Taints {
+    /// By the register's index. It is empty until the first is set.
+    entries: Vec<Option<Box<Taint>>>,
+    /// The registers that have an entry.
+    tainted: Vec<Reg>,
+}
+
+impl Taints {
+    pub(super) fn is_empty(&self) -> bool {
+        self.tainted.is_empty()
+    }
+
+    pub(super) fn get(&self, reg: Reg) -> Option<&Taint> {
+        self.entries.get(reg.index())?.as_deref()
+    }
+
+    /// Replaces `lanes` of a register's taint. The others stay as they are.
+    pub(super) fn set(&mut self, reg: Reg, lanes: u64, new: Option<Taint>) {
+        let new = new.filter(|new| new.lanes() & lanes != 0);
+        let blank = |new: Taint| Taint { bits: Vector::ZERO, computed: 0, ..new };
+        let Some(mut taint) = self.get(reg).copied().or(new.map(blank)) else { return };
+        taint.bits.blend(new.as_ref().map_or(&Vector::ZERO, |new| &new.bits), lanes);
+        taint.computed = taint.computed & !lanes | new.map_or(0, |new| new.computed & lanes);
+        taint.origin = new.map_or(taint.origin, |new| new.origin);
+        self.entries.resize(Reg::COUNT, None);
+        if taint.bits == Vector::ZERO {
+            self.clear(|it| it == reg);
+        } else if self.entries[reg.index()].replace(Box::new(taint)).is_none() {
+            self.tainted.push(reg);
+        }
+    }
+
+    /// Makes all of the chosen registers defined.
+    pub(super) fn clear(&mut self, is_chosen: impl Fn(Reg) -> bool) {
+        for reg in self.tainted.extract_if(.., |reg| is_chosen(*reg)) {
+            self.entries[reg.index()] = None;
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Loaded machine code, and the cache of its translations.
+//!
+//! A function is translated once for each mode, size of wave and list of selectors that reaches it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use offlane_arch::{Exit, Mode, Target, Text, WaveSize};
+use parking_lot::RwLock;
+
+use crate::cpu::Avx2;
+use crate::instrument::{MOST_INSTRUMENTS, Selector};
+use crate::ir::Function;
+use crate::lower::{MODE_BITS, lower};
+use crate::machine::Machine;
+use crate::passes::optimise;
+use crate::routine::Routine;
+
+/// A machine that has code.
+pub trait Loader: Machine {
+    /// The loaded code that holds `address`.
+    fn code(&mut self, address: u64) -> Option<Arc<Code>>;
+}
+
+/// Loaded machine code, with what has been translated of it.
+pub struct Code {
+    address: u64,
+    bytes: Vec<u8>,
+    target: &'static Target,
+    cpu: Option<Avx2>,
+    entries: RwLock<HashMap<(u64, Variant), Entry>>,
+}
+
+/// All but an address that a translation depends on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Variant {
+    mode: Mode,
+    wave_size: WaveSize,
+    /// The addresses of the selectors.
+    selectors: [usize; MOST_INSTRUMENTS],
+}
+
+/// Where a wave can begin or go on.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) routine: Arc<Routine>,
+    pub(crate) step: usize,
+}
+
+impl Code {
+    /// Code for `target`, whose first byte kernels see at `address`.
+    pub fn new(address: u64, bytes: Vec<u8>, target: &'static Target) -> Self {
+        Self { address, bytes, target, cpu: Avx2::detect(), entries: RwLock::default() }
+    }
+
+    /// The same code, to be run without AVX2 and FMA. That is slower, and gives the same bits.
+    #[must_use]
+    pub fn portable(self) -> Self {
+        Self { cpu: None, entries: RwLock::default(), ..self }
+    }
+
+    /// The function at `address` in the intermediate form, as a wave of this size would run it in this mode.
+    pub fn function(&self, address: u64, mode: Mode, wave_size: WaveSize) -> Function {
+        self.lowered(address, mode, wave_size, |_| false).0
+    }
+
+    /// Also gives the addresses that its calls return to, which it leaves out where one `is_known`.
+    fn lowered(
+        &self,
+        entry: u64,
+        mode: Mode,
+        wave_size: WaveSize,
+        is_known: impl Fn(u64) -> bool,
+    ) -> (Function, Vec<u64>) {
+        let Self { address, ref bytes, target, .. } = *self;
+        let blocks = Text { address, bytes, target, wave_size }.blocks(entry, is_known);
+        let resumption =
+            |exit: &Exit| if let Exit::ResumesAt(next) = *exit { Some(next) } else { None };
+        let resumptions = blocks.iter().filter_map(|block| resumption(&block.exit)).collect();
+        let mut function = lower(blocks, mode);
+        optimise(&mut function);
+        (function, resumptions)
+    }
+
+    pub(crate) fn entry(
+        &self,
+        address: u64,
+        mode: Mode,
+        wave_size: WaveSize,
+        selectors: &[Selector],
+    ) -> Entry {
+        let variant = Variant {
+            mode: Mode(mode.0 & MODE_BITS),
+            wave_size,
+            selectors: std::array::from_fn(|index| {
+                selectors.get(index).map_or(0, |&it| it as usize)
+            }),
+        };
+        let known = |address| self.entries.read().get(&(address, variant)).cloned();
+        if let Some(entry) = known(address) {
+            return entry;
+        }
+        // Without the lock, so that other kernels go on. If two threads do this at once, the first wins.
+        let (function, resumptions) =
+            self.lowered(address, variant.mode, wave_size, |it| known(it).is_some());
+        let (routine, starts) = Routine::new(function, selectors, self.cpu);
+        let (routine, mut entries) = (Arc::new(routine), self.entries.write());
+        for at in resumptions.into_iter().chain([address]) {
+            if let Some(&step) = starts.get(&at) {
+                entries
+                    .entry((at, variant))
+                    .or_insert_with(|| Entry { routine: routine.clone(), step });
+            }
+        }
+        entries[&(address, variant)].clone()
+    }
+}
+
+impl fmt::Debug for Code {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} bytes of {} code at {:#x}", self.bytes.len(), self.target, self.address)
+    }
+}

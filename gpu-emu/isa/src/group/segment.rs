@@ -1,0 +1,35 @@
+//! A group's LDS or private memory, which takes no room until it is touched.
+
+use memmap2::{MmapMut, MmapOptions};
+
+use crate::fault::FaultKind;
+
+/// A mapping larger than this is not kept for a group that needs less.
+const WORTH_KEEPING: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Segment {
+    mapping: Option<MmapMut>,
+    size: usize,
+}
+
+impl Segment {
+    pub(super) fn resize(&mut self, size: usize) -> Result<(), FaultKind> {
+        let capacity = self.mapping.as_ref().map_or(0, |mapping| mapping.len());
+        if !(size..=WORTH_KEEPING.max(16 * size)).contains(&capacity) {
+            *self = Self::default();
+            let mapping = MmapOptions::new().len(size).no_reserve_swap().map_anon();
+            self.mapping = Some(mapping.map_err(|_| FaultKind::OutOfMemory { size })?);
+        }
+        self.size = size;
+        Ok(())
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.mapping.as_ref().map_or(&[], |mapping| &mapping[..self.size])
+    }
+
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
+        self.mapping.as_mut().map_or(&mut [], |mapping| &mut mapping[..self.size])
+    }
+}

@@ -1,0 +1,175 @@
+//! What a work-group consists of, starting one, and reading one that is not running.
+
+use std::fmt;
+
+use offlane_arch::{Register, Target, WaveSize};
+
+use super::resident::{Resident, Routines};
+use super::segment::Segment;
+use crate::dispatch::Dispatch;
+use crate::fault::{Fault, FaultKind};
+use crate::instrument::{Position, Requests, WaveView};
+use crate::interpreter::Observers;
+use crate::ir::Reg;
+use crate::lanes::Vector;
+use crate::memory::Live;
+use crate::schedule::{RoundRobin, Schedule, Turn};
+use crate::state::{Slot, Wave};
+
+/// The state of one work-group. Starting another in it reuses its memory.
+pub struct WorkGroup {
+    /// Only the first `position.waves` are in use.
+    pub(super) waves: Vec<Resident>,
+    pub(super) position: Position,
+    /// A bit for each wave that has not ended, and for each that waits at a barrier.
+    pub(super) alive: u32,
+    pub(super) waiting: u32,
+    pub(super) schedule: Box<dyn Schedule>,
+    /// The turn in which an observer stopped the group.
+    pub(super) interrupted: Option<Turn>,
+    pub(super) lds: Segment,
+    pub(super) scratch: Segment,
+    /// The bytes of `scratch` that each wave has.
+    pub(super) wave_scratch_size: u64,
+    pub(super) routines: Routines,
+    pub(super) observers: Observers,
+    item_ids: ItemIds,
+}
+
+/// The ids of each wave's work-items, for groups of one shape.
+#[derive(Default)]
+struct ItemIds {
+    shape: ([u32; 3], WaveSize),
+    waves: Vec<[Vector; 3]>,
+}
+
+/// A group whose waves take turns by [`RoundRobin`].
+impl Default for WorkGroup {
+    fn default() -> Self {
+        Self::new(Box::new(RoundRobin::default()))
+    }
+}
+
+impl WorkGroup {
+    /// Room for a group whose waves take turns as `schedule` says. It is finished until it is started.
+    pub fn new(schedule: Box<dyn Schedule>) -> Self {
+        Self {
+            waves: Vec::new(),
+            position: Position::default(),
+            alive: 0,
+            waiting: 0,
+            schedule,
+            interrupted: None,
+            lds: Segment::default(),
+            scratch: Segment::default(),
+            wave_scratch_size: 0,
+            routines: Routines::default(),
+            observers: Observers::default(),
+            item_ids: ItemIds::default(),
+        }
+    }
+
+    /// Becomes the group of `dispatch` that has this index, about to run its first instruction.
+    pub fn start(&mut self, dispatch: &Dispatch, index: u64) -> Result<(), Fault> {
+        let (launch, position) = (dispatch.launch(), dispatch.launch().position(index));
+        (self.position, self.alive, self.waiting, self.interrupted) = (position, 0, 0, None);
+        self.make_room(dispatch).map_err(|kind| {
+            self.position.waves = 0;
+            Fault { kind, pc: launch.entry, callers: Vec::new(), group: position.id, wave: 0 }
+        })?;
+        if self.item_ids.shape != (position.shape, launch.abi.wave_size) {
+            self.item_ids = ItemIds::new(&position, launch.abi.wave_size);
+        }
+        if self.routines.dispatch != dispatch.serial {
+            self.routines
+                .reset(dispatch.serial, dispatch.instruments.iter().map(|it| it.selector()));
+        }
+        let (cursor, compute_unit) =
+            (self.routines.known(launch.entry, launch.abi.mode), dispatch.compute_unit(&position));
+        let scratch = self.scratch.bytes().as_ptr().addr() as u64;
+        for (resident, ids) in self.waves.iter_mut().zip(&self.item_ids.waves) {
+            let wave = &mut resident.wave;
+            dispatch.prepare(
+                wave,
+                &position,
+                compute_unit,
+                scratch + u64::from(wave.number) * self.wave_scratch_size,
+            );
+            for (number, ids) in (0..launch.abi.workitem_ids).zip(ids) {
+                *wave.vectors.get_mut(Slot::of(Reg::of(Register::Vgpr(number)))) = *ids;
+            }
+            resident.start(launch.entry, cursor);
+        }
+        self.schedule.start(index);
+        self.observers.requests = Requests::default();
+        self.observers.list.clear();
+        self.observers.list.extend(dispatch.instruments.iter().map(|it| it.observe(&position)));
+        self.alive = ((1_u64 << position.waves) - 1) as u32;
+        Ok(())
+    }
+
+    fn make_room(&mut self, dispatch: &Dispatch) -> Result<(), FaultKind> {
+        for number in self.waves.len() as u32..self.position.waves {
+            self.waves.push(Resident::new(Wave::new(number)?));
+        }
+        self.wave_scratch_size = dispatch.wave_scratch_size() as u64;
+        self.lds.resize(dispatch.lds_size())?;
+        self.scratch.resize(self.position.waves as usize * dispatch.wave_scratch_size())
+    }
+
+    /// Ends the group, and zeroes its memory and the registers that `target` has. As on hardware, the
+    /// next group would otherwise find what this one has left there.
+    pub fn clear(&mut self, target: &Target) {
+        self.alive = 0;
+        self.waves.iter_mut().for_each(|resident| resident.wave.clear(target.limits.vgprs.into()));
+        self.lds.bytes_mut().fill(0);
+        self.scratch.bytes_mut().fill(0);
+    }
+
+    /// Its place in its grid.
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
+    /// The wave that has this number. It stands at the instruction that it runs next, or that it ended with.
+    pub fn wave(&self, number: u32) -> Option<WaveView<'_>> {
+        let resident = self.waves.get(number as usize).filter(|_| number < self.position.waves)?;
+        let pc = self.routines.address(resident.cursor, &resident.wave);
+        Some(view(resident, pc, &self.lds, &self.scratch, self.wave_scratch_size))
+    }
+}
+
+pub(super) fn view<'a>(
+    resident: &'a Resident,
+    pc: u64,
+    lds: &'a Segment,
+    scratch: &'a Segment,
+    wave_scratch_size: u64,
+) -> WaveView<'a> {
+    let (Resident { wave, callers, .. }, lds) = (resident, Live::of_shared_bytes(lds.bytes()));
+    let start = u64::from(wave.number) * wave_scratch_size;
+    let private = Live::of_shared_bytes(scratch.bytes()).part(start, wave_scratch_size);
+    WaveView { wave, pc, callers, lds, private }
+}
+
+impl ItemIds {
+    fn new(position: &Position, wave_size: WaveSize) -> Self {
+        let (mut waves, mut id) = (vec![[Vector::ZERO; 3]; position.waves as usize], [0; 3]);
+        let lanes = wave_size.lanes() as usize;
+        for item in 0..position.items() as usize {
+            let mut carry = 1;
+            for (axis, id) in id.iter_mut().enumerate() {
+                waves[item >> lanes.ilog2()][axis][item & (lanes - 1)] = *id;
+                (*id, carry) =
+                    if *id + carry == position.shape[axis] { (0, 1) } else { (*id + carry, 0) };
+            }
+        }
+        Self { shape: (position.shape, wave_size), waves }
+    }
+}
+
+impl fmt::Debug for WorkGroup {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "work-group {:?} with {} live waves", self.position.id, self.alive.count_ones())
+    }
+}

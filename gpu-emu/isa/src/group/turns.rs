@@ -1,0 +1,185 @@
+//! Giving a group's waves their turns, and keeping its barrier.
+
+use super::resident::Cursor;
+use super::state::{WorkGroup, view};
+use crate::code::Loader;
+use crate::fault::{Fault, FaultKind};
+use crate::instrument::{Context, Event};
+use crate::interpreter::{self, Observed, Observers};
+use crate::memory::{Bus, SpanCache};
+use crate::schedule::{Quantum, Turn};
+use crate::state::Stop;
+
+/// Why a [`Worker`](crate::Worker) has stopped running a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Every wave has ended.
+    Finished,
+    /// Every wave that can run has slept, so the group waits for something outside it.
+    Asleep,
+    /// The budget is used up.
+    Preempted,
+    /// An observer has [stopped](Context::stop) it, during the turn of the wave that has this number.
+    Stopped(u32),
+}
+
+impl WorkGroup {
+    /// Not generic, so that it is optimised with this crate.
+    pub(crate) fn run(
+        &mut self,
+        spans: &mut SpanCache,
+        loader: &mut dyn Loader,
+        budget: u32,
+    ) -> Result<Progress, Fault> {
+        let progress = self.take_turns(spans, loader, budget.max(1));
+        self.observers.list.iter_mut().for_each(|observer| observer.flush());
+        if let Ok(Progress::Finished) | Err(_) = progress {
+            self.alive = 0;
+            self.observers.list.clear();
+        }
+        progress
+    }
+
+    fn take_turns(
+        &mut self,
+        spans: &mut SpanCache,
+        loader: &mut dyn Loader,
+        mut budget: u32,
+    ) -> Result<Progress, Fault> {
+        // The waves that have slept since another did anything else.
+        let mut asleep = 0;
+        while self.alive != 0 {
+            // A barrier counts the waves that have not ended, wherever each of them is.
+            if self.waiting == self.alive {
+                self.waiting = 0;
+                self.notify(self.alive.trailing_zeros(), Event::Released)?;
+            }
+            let ready = self.alive & !self.waiting & !asleep;
+            if ready == 0 {
+                return Ok(Progress::Asleep);
+            }
+            let mut turn = self.interrupted.take().unwrap_or_else(|| self.schedule.next(ready));
+            if ready.unbounded_shr(turn.wave) & 1 == 0 {
+                turn.wave = ready.trailing_zeros();
+            }
+            let (stop, bit) = (self.take_turn(turn, spans, loader, &mut budget)?, 1 << turn.wave);
+            asleep = if stop == Stop::Sleep { asleep | bit } else { 0 };
+            match stop {
+                Stop::Halt => self.interrupted = Some(turn),
+                Stop::Barrier => {
+                    self.waiting |= bit;
+                    self.notify(turn.wave, Event::Arrived)?;
+                }
+                Stop::End => {
+                    self.alive &= !bit;
+                    self.notify(turn.wave, Event::Ended)?;
+                }
+                _ => self.notify(turn.wave, Event::Paused)?,
+            }
+            if std::mem::take(&mut self.observers.requests.stop) {
+                return Ok(Progress::Stopped(turn.wave));
+            } else if budget == 0 {
+                return Ok(Progress::Preempted);
+            }
+        }
+        Ok(Progress::Finished)
+    }
+
+    /// Runs a wave, across jumps, until it must wait or stop. A turn that is cut short uses up one more of `budget`.
+    fn take_turn(
+        &mut self,
+        turn: Turn,
+        spans: &mut SpanCache,
+        loader: &mut dyn Loader,
+        budget: &mut u32,
+    ) -> Result<Stop, Fault> {
+        let (allowed, mut instructions) = match turn.quantum {
+            Quantum::Unlimited => (*budget, None),
+            Quantum::Branches(count) => (count.get().min(*budget), None),
+            Quantum::Instructions(count) => (*budget, Some(count.get())),
+        };
+        let (resident, mut branches) = (&mut self.waves[turn.wave as usize], allowed);
+        let private = (u64::from(turn.wave) * self.wave_scratch_size, self.wave_scratch_size);
+        let stop = loop {
+            let Some(at) = resident.cursor.or_else(|| self.routines.find(loader, &resident.wave))
+            else {
+                let address = resident.wave.jump;
+                return Err(self.fault(turn.wave, FaultKind::NoCode { address }));
+            };
+            let (routine, wave) = (&*self.routines.list[at.routine], &mut resident.wave);
+            let bus = &mut Bus::new(
+                spans,
+                loader,
+                self.lds.bytes_mut(),
+                self.scratch.bytes_mut(),
+                private,
+            );
+            let (stop, step) = if self.observers.list.is_empty() && instructions.is_none() {
+                interpreter::run(wave, routine, at.step, bus, &mut branches)
+            } else {
+                self.observers.requests.tracing = resident.tracing;
+                let mut observed = Observed {
+                    observers: &mut self.observers,
+                    routine,
+                    callers: &resident.callers,
+                    instructions: &mut instructions,
+                    is_announced: &mut resident.is_announced,
+                };
+                let stopped = observed.run(wave, at.step, bus, &mut branches);
+                resident.tracing = self.observers.requests.tracing;
+                stopped
+            };
+            resident.advance(stop, Cursor { step, ..at }, routine);
+            match stop {
+                Stop::Jump | Stop::Call if branches > 1 => branches -= 1,
+                Stop::Jump | Stop::Call | Stop::Branch | Stop::Yield => {
+                    branches -= 1;
+                    break stop;
+                }
+                Stop::Fault => {
+                    let kind = self.observers.requests.fault.take().or(bus.fault.take());
+                    return Err(self.fault(turn.wave, kind.expect("a step that faults says why")));
+                }
+                _ => break stop,
+            }
+        };
+        *budget -= allowed - branches;
+        Ok(stop)
+    }
+
+    /// At the step where the wave last stopped.
+    #[cold]
+    fn fault(&self, wave: u32, kind: FaultKind) -> Fault {
+        let resident = &self.waves[wave as usize];
+        let (pc, mut callers) =
+            (self.routines.address(resident.last, &resident.wave), resident.callers.clone());
+        // A call that leads to no code has not been entered.
+        callers.pop_if(|call| *call == pc);
+        Fault { kind, pc, callers, group: self.position.id, wave }
+    }
+
+    #[inline(always)]
+    fn notify(&mut self, wave: u32, event: Event) -> Result<(), Fault> {
+        if self.observers.list.is_empty() { Ok(()) } else { self.notify_observers(wave, event) }
+    }
+
+    fn notify_observers(&mut self, wave: u32, event: Event) -> Result<(), Fault> {
+        let (resident, Observers { list, requests }) =
+            (&self.waves[wave as usize], &mut self.observers);
+        // After a call or a return, the callers are already those of the new place.
+        let pc = self.routines.address(resident.cursor.and(resident.last), &resident.wave);
+        let view = view(resident, pc, &self.lds, &self.scratch, self.wave_scratch_size);
+        requests.tracing = resident.tracing;
+        for (instrument, observer) in list.iter_mut().enumerate() {
+            observer.event(&mut Context { view, requests, instrument, tag: 0, steps: &[] }, event);
+        }
+        let callers = requests.fault.as_ref().map(|_| resident.callers.clone());
+        self.waves[wave as usize].tracing = requests.tracing;
+        match requests.fault.take().zip(callers) {
+            Some((kind, callers)) => {
+                Err(Fault { kind, pc, callers, group: self.position.id, wave })
+            }
+            None => Ok(()),
+        }
+    }
+}

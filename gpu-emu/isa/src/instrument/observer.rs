@@ -1,0 +1,75 @@
+//! The two traits that an analysis implements.
+
+use offlane_arch::Instruction;
+
+use super::context::Context;
+use super::hooks::Selector;
+use crate::ir::{Access, Operation};
+use crate::memory::Addresses;
+
+/// An analysis of the kernels that it is [given to](crate::Dispatch::add_instrument).
+pub trait Instrument: Send + Sync {
+    /// The function that chooses its hooks. It is asked once for each instruction, at translation.
+    fn selector(&self) -> Selector;
+
+    /// The observer of a work-group that is about to start.
+    fn observe(&self, group: &Position) -> Box<dyn Observer>;
+}
+
+/// Follows one work-group, on one thread at a time. It is dropped when the group has ended.
+#[allow(unused_variables)]
+pub trait Observer: Send {
+    /// A wave is about to run `instruction`.
+    fn instruction(&mut self, wave: &mut Context<'_>, instruction: &Instruction) {}
+
+    /// A wave that this observer traces is about to run `operation`.
+    fn operation(&mut self, wave: &mut Context<'_>, operation: &Operation) {}
+
+    /// A wave is about to make an access, which may yet fault.
+    fn before_access(&mut self, wave: &mut Context<'_>, access: &Access, addresses: &Addresses) {}
+
+    /// It has made that access.
+    fn after_access(&mut self, wave: &mut Context<'_>, access: &Access, addresses: &Addresses) {}
+
+    /// Something has happened between the turns of waves. This needs no hook.
+    fn event(&mut self, wave: &mut Context<'_>, event: Event) {}
+
+    /// The worker is leaving the group, for now or for good. This is the time to pass on what was found.
+    fn flush(&mut self) {}
+}
+
+/// What happens to a wave between turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// It waits at a barrier.
+    Arrived,
+    /// It goes on from a barrier, and so do all others that have not ended.
+    Released,
+    /// It sleeps, or its time is up.
+    Paused,
+    /// It has ended.
+    Ended,
+}
+
+/// One work-group's place in its grid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Position {
+    /// Its number in the grid, with x varying fastest.
+    pub index: u64,
+    /// Its id in each dimension.
+    pub id: [u32; 3],
+    /// Its work-items in each dimension. The last group of a dimension may have fewer than the others.
+    pub shape: [u32; 3],
+    /// How many waves it has.
+    pub waves: u32,
+}
+
+impl Position {
+    /// How many work-items it has.
+    #[inline]
+    pub fn items(&self) -> u32 {
+        self.shape.iter().product()
+    }
+}

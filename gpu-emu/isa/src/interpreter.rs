@@ -1,0 +1,196 @@
+//! Running one wave within one routine: a loop that calls each step's handler.
+//!
+//! A second loop also counts instructions and calls hooks. It runs the same steps, so a wave that
+//! needs neither pays nothing for them.
+
+use crate::cpu::{Cpu, Portable};
+use crate::instrument::{Context, Marks, Observer, Requests, WaveView};
+use crate::ir::{Access, Operation};
+use crate::lanes::each_lane;
+use crate::memory::{self, AccessSpec, Addresses, Bus};
+use crate::routine::{Origin, Routine};
+use crate::state::{Outcome, Slot, Stop, Wave};
+use crate::step::{Step, detail};
+
+/// Runs the wave from the step `next` on. Returns why it stopped, and at which step. A branch stops it
+/// only if it is the last of `branches`.
+pub(crate) fn run(
+    wave: &mut Wave,
+    routine: &Routine,
+    next: usize,
+    bus: &mut Bus<'_>,
+    branches: &mut u32,
+) -> (Stop, usize) {
+    each_step(routine, next, branches, |step, _| step.run(wave, bus))
+}
+
+#[inline(always)]
+fn each_step(
+    routine: &Routine,
+    mut next: usize,
+    branches: &mut u32,
+    mut run: impl FnMut(&Step, usize) -> Outcome,
+) -> (Stop, usize) {
+    let steps = &routine.steps[..];
+    loop {
+        let step = &steps[next];
+        match run(step, next) {
+            Ok(()) => next += 1,
+            Err(Stop::Branch) if *branches > 1 => {
+                (next, *branches) = (detail!(step, Branch(target) => *target), *branches - 1)
+            }
+            Err(stop) => return (stop, next),
+        }
+    }
+}
+
+/// The observers of a group, and what they have asked for.
+#[derive(Default)]
+pub(crate) struct Observers {
+    pub(crate) list: Vec<Box<dyn Observer>>,
+    pub(crate) requests: Requests,
+}
+
+/// A wave's turn that is observed, or counted in instructions.
+pub(crate) struct Observed<'a> {
+    pub(crate) observers: &'a mut Observers,
+    pub(crate) routine: &'a Routine,
+    pub(crate) callers: &'a [u64],
+    /// How many more the wave may begin, if they are counted.
+    pub(crate) instructions: &'a mut Option<u32>,
+    /// Whether the wave was stopped by the `instruction` hooks of its next step, which are not called again.
+    pub(crate) is_announced: &'a mut bool,
+}
+
+impl Observed<'_> {
+    /// As [`run`].
+    pub(crate) fn run(
+        &mut self,
+        wave: &mut Wave,
+        next: usize,
+        bus: &mut Bus<'_>,
+        branches: &mut u32,
+    ) -> (Stop, usize) {
+        let mut enabled = self.enabled();
+        each_step(self.routine, next, branches, |step, index| {
+            if step.marks & enabled == 0 {
+                return step.run(wave, bus);
+            }
+            let outcome = self.marked(wave, step, index, bus);
+            enabled = self.enabled();
+            outcome
+        })
+    }
+
+    /// The marks that matter now.
+    #[inline(always)]
+    fn enabled(&self) -> u32 {
+        let Requests { stop, tracing, .. } = self.observers.requests;
+        let first = if stop || self.instructions.is_some() { Marks::FIRST } else { 0 };
+        first
+            | Marks::all(Marks::INSTRUCTION)
+            | Marks::all(Marks::ACCESS)
+            | u32::from(tracing) << Marks::OPERATION
+    }
+
+    fn marked(&mut self, wave: &mut Wave, step: &Step, index: usize, bus: &mut Bus<'_>) -> Outcome {
+        let (routine, hooked) = (self.routine, |kind: u32| (step.marks >> kind) as u8);
+        if step.marks & Marks::FIRST != 0 {
+            if self.observers.requests.stop {
+                return Err(Stop::Halt);
+            } else if let Some(left) = self.instructions {
+                *left = left.checked_sub(1).ok_or(Stop::Yield)?;
+            }
+        }
+        if hooked(Marks::INSTRUCTION) != 0 && !std::mem::take(self.is_announced) {
+            let instruction = routine.instruction(routine.origin(index));
+            self.call(hooked(Marks::INSTRUCTION), wave, index, bus, |it, wave| {
+                it.instruction(wave, instruction)
+            })?;
+            if self.observers.requests.stop {
+                *self.is_announced = true;
+                return Err(Stop::Halt);
+            }
+        }
+        let tracers = hooked(Marks::OPERATION) & self.observers.requests.tracing;
+        if tracers != 0 {
+            let operation = routine.operation(routine.origin(index));
+            self.call(tracers, wave, index, bus, |it, wave| it.operation(wave, operation))?;
+        }
+        if hooked(Marks::ACCESS) != 0
+            && let Operation::Access(access) = routine.operation(routine.origin(index))
+        {
+            return self.access(hooked(Marks::ACCESS), access, wave, index, bus);
+        }
+        step.run(wave, bus)
+    }
+
+    fn access(
+        &mut self,
+        hooked: u8,
+        access: &Access,
+        wave: &mut Wave,
+        index: usize,
+        bus: &mut Bus<'_>,
+    ) -> Outcome {
+        let (step, origin) = (&self.routine.steps[index], self.routine.origin(index));
+        let spec = detail!(step, Access(spec) => spec);
+        let addresses = &match self.routine.cpu {
+            Some(cpu) => locate(cpu, access, spec, origin, wave, bus),
+            None => locate(Portable, access, spec, origin, wave, bus),
+        };
+        // Without them it is known to fault, and that is all that there is to say of it.
+        let Some(addresses) = addresses else { return step.run(wave, bus) };
+        self.call(hooked, wave, index, bus, |it, wave| it.before_access(wave, access, addresses))?;
+        step.run(wave, bus)?;
+        self.call(hooked, wave, index, bus, |it, wave| it.after_access(wave, access, addresses))
+    }
+
+    /// Calls `hook` on each observer that has a bit in `hooked`.
+    #[inline(always)]
+    fn call(
+        &mut self,
+        hooked: u8,
+        wave: &Wave,
+        index: usize,
+        bus: &mut Bus<'_>,
+        hook: impl Fn(&mut dyn Observer, &mut Context<'_>),
+    ) -> Outcome {
+        let (routine, Observers { list, requests }) = (self.routine, &mut *self.observers);
+        let (origin, pc) = (routine.origin(index), routine.addresses[index]);
+        let view = WaveView { wave, pc, callers: self.callers, lds: bus.lds, private: bus.private };
+        let steps = &routine.steps[origin.first_step as usize..=index];
+        for instrument in each_lane(hooked.into()) {
+            let tag = origin.tags[instrument];
+            hook(&mut *list[instrument], &mut Context { view, requests, instrument, tag, steps });
+        }
+        match requests.fault {
+            None => Ok(()),
+            Some(_) => Err(Stop::Fault),
+        }
+    }
+}
+
+#[inline(always)]
+fn locate(
+    cpu: impl Cpu,
+    access: &Access,
+    spec: &AccessSpec,
+    origin: &Origin,
+    wave: &mut Wave,
+    bus: &mut Bus<'_>,
+) -> Option<Addresses> {
+    cpu.apart(
+        #[inline(always)]
+        || {
+            let mut addresses = memory::locate(cpu, wave, spec, bus);
+            if let Some(preview) =
+                origin.preview.as_ref().filter(|_| addresses.global | addresses.lds != 0)
+            {
+                preview.run(wave, bus).ok()?;
+                addresses.changing = memory::changing(cpu, wave, spec, access.action, Slot::UNUSED);
+            }
+            Some(addresses)
+        },
+    )
+}

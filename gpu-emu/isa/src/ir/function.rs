@@ -1,0 +1,49 @@
+//! Blocks of operations, with the instructions that they came from.
+
+use offlane_arch::Instruction;
+
+use super::operation::Operation;
+
+/// All the code that a wave can reach from one address without following a jump.
+///
+/// It is lowered for one mode and one size of wave. It displays as a listing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Function {
+    /// In the order of their addresses. Every branch leads to the start of one.
+    pub blocks: Vec<Block>,
+}
+
+/// Operations that a wave enters only at the first.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Block {
+    /// Where its first instruction lies.
+    pub address: u64,
+    /// Each with its address.
+    pub instructions: Vec<(u64, Instruction)>,
+    /// In the order of their instructions, each of which may have any number.
+    pub statements: Vec<Statement>,
+    /// The block that a wave falls into at its end. Without one, the wave never gets there.
+    pub successor: Option<u64>,
+}
+
+/// An operation in its place.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Statement {
+    /// The address of its instruction.
+    pub address: u64,
+    /// What it does.
+    pub operation: Operation,
+}
+
+impl Block {
+    /// The statements of its instruction at `address`.
+    pub fn statements_at(&self, address: u64) -> &[Statement] {
+        let distance = |address: u64| address.wrapping_sub(self.address);
+        let first = self.statements.partition_point(|it| distance(it.address) < distance(address));
+        let rest = &self.statements[first..];
+        &rest[..rest.iter().take_while(|it| it.address == address).count()]
+    }
+}

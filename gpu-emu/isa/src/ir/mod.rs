@@ -1,0 +1,19 @@
+//! The intermediate form between instructions and the interpreter's steps.
+//!
+//! A [`Function`] is blocks of [`Operation`]s on registers. Each operation does one thing, names all
+//! that it reads and writes, and means the same on every GPU. Whatever an instruction does besides its
+//! own arithmetic, such as modifiers, SDWA, DPP and flushing, is an operation before or after it.
+//!
+//! Temporaries last for one instruction, so between instructions a wave's state is all in the
+//! registers that the manuals describe.
+
+mod function;
+mod operation;
+mod print;
+mod value;
+
+pub use function::{Block, Function, Statement};
+pub use operation::{
+    Access, Action, Condition, CrossLane, Indexed, Lanewise, Operation, Scalar, Space,
+};
+pub use value::{Reg, Value};

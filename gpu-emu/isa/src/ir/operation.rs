@@ -1,0 +1,308 @@
+//! The operations, and what each reads and writes.
+
+use offlane_arch::{
+    Atomic, Comparison, Omod, Properties, Register, Rounding, ScalarOp, Sel, Type, VectorOp,
+};
+
+use super::value::Value;
+use crate::fault::FaultKind;
+use crate::lanes::LANES;
+
+/// One thing that a wave does. A vector register changes only in the active lanes, unless it is said otherwise.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants say what each field is")]
+#[non_exhaustive]
+pub enum Operation {
+    /// Each lane computes `dst` and its bit of `flags`, from `src` and its bit of `mask`. Idle lanes'
+    /// bits are cleared.
+    Lanewise { function: Lanewise, dst: Value, flags: Value, src: [Value; 3], mask: Value },
+    /// Copies any number of words into vector registers.
+    Copy { dst: Value, src: Value },
+    /// A copy whose vector registers on one side are moved by M0, if M0 has the bit of `operand`.
+    Indexed { side: Indexed, operand: u8, dst: Value, src: Value },
+    /// The scalar unit computes `dst`.
+    Scalar { function: Scalar, dst: Value, src: [Value; 2] },
+    /// Data passes between lanes. A shuffle gives `valid` the lanes whose source is active.
+    CrossLane { function: CrossLane, dst: Value, valid: Value, src: [Value; 2] },
+    /// Memory is read or written.
+    Access(Access),
+    /// Earlier accesses become visible before later ones are made.
+    Fence,
+    /// Reads the counter of cycles, or the clock whose rate is fixed.
+    Clock { dst: Value, real_time: bool },
+    /// Interrupts the host, with M0 as the message.
+    Interrupt,
+    /// Goes to another block of the function.
+    Branch { condition: Condition, target: u64 },
+    /// Goes to any address, in the mode that the wave now has.
+    Jump { target: Value },
+    /// The same, having put the address `next` in `dst`.
+    Call { target: Value, dst: Value, next: u64 },
+    /// Sends the lanes in `taken` to `target` and the others to `next`, one side after the other.
+    Fork { taken: Value, target: Value, next: u64 },
+    /// Goes to the other side of the last fork, or to `next` if only `depth` forks are open.
+    Join { depth: Value, next: u64 },
+    /// Waits for the other waves of the group.
+    Barrier,
+    /// Lets other waves run.
+    Sleep,
+    /// Ends the wave.
+    End,
+    /// Ends the group with a fault.
+    Fail(FaultKind),
+}
+
+/// What each lane computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants say what each field is")]
+#[non_exhaustive]
+pub enum Lanewise {
+    /// An instruction's own arithmetic. With `saturate`, an integer result does not wrap.
+    Op { op: VectorOp, rounding: Rounding, saturate: bool },
+    /// An instruction's own comparison.
+    Compare(Comparison),
+    /// Some bits of the source, extended to a word.
+    Extract { sel: Sel, signed: bool },
+    /// The second source, with some bits replaced by the lowest of the first.
+    Insert(Sel),
+    /// The lower halves of two sources in one word.
+    Pack,
+    /// The float that equals a half.
+    Widen,
+    /// `abs` and then `neg`.
+    Sign { kind: Type, abs: bool, neg: bool },
+    /// Zero in place of a denormal.
+    Flush(Type),
+    /// A quiet NaN in place of a signalling one.
+    Quiet(Type),
+    /// `omod`.
+    Scale(Type, Omod),
+    /// `clamp`, which with `dx10` also makes a NaN zero.
+    Clamp { kind: Type, dx10: bool },
+    /// A pair, shifted left by 1 to 31 bits.
+    ShiftPairLeft(u8),
+    /// The lower half of the source, plus a word for each lane before this one.
+    LaneAddress,
+    /// The source of a `src2` operation, whose distance in words is above the 17 bits of the address.
+    SecondAddress,
+}
+
+/// What the scalar unit computes. Only an instruction's own arithmetic sets SCC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scalar {
+    /// An instruction's own arithmetic.
+    Op(ScalarOp),
+    /// Some bits of the source.
+    Extract(Sel),
+    /// The second source, with some bits replaced by the lowest of the first.
+    Insert(Sel),
+    /// The bit of the first source that the second numbers.
+    Bit,
+    /// Whether a mask has no lane.
+    IsEmpty,
+    /// `HW_REG_STATUS`, from VCC, EXEC and SCC.
+    Status,
+    /// Gives EXEC, and leaves it only the lanes that are in both sources.
+    NarrowExec,
+    /// The registers that lie M0 places after the source.
+    ReadRelative,
+    /// Writes the source to the registers that lie M0 places after the destination.
+    WriteRelative,
+}
+
+/// How data passes between lanes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CrossLane {
+    /// The first active lane of the source, or lane 0 if there is none.
+    ReadFirst,
+    /// The lane of the first source that the second numbers.
+    Read,
+    /// Writes the first source to the lane that the second numbers, even if that is idle.
+    Write,
+    /// Each lane reads the lane that is listed for it, or zero if that is idle or out of range.
+    Shuffle(Box<[u8; LANES]>),
+    /// Each lane sends its second source to the lane whose word lies at its first plus this offset.
+    Permute(u32),
+    /// Each lane fetches the second source of that lane.
+    BackPermute(u32),
+}
+
+/// The side of a copy whose registers M0 moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Indexed {
+    Src,
+    Dst,
+}
+
+/// When a branch is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Condition {
+    Always,
+    Zero(Value),
+    NotZero(Value),
+}
+
+/// One load, store or atomic update. A load of less than a word fills the rest with zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Access {
+    /// What it does.
+    pub action: Action,
+    /// The bytes of each lane's item.
+    pub size: u8,
+    /// What its address means.
+    pub space: Space,
+    /// Whether it expects other waves to have written, and so goes past the caches.
+    pub is_coherent: bool,
+    /// Where the loaded or the old value goes.
+    pub dst: Value,
+    /// Each lane's own part of the address.
+    pub addr: Value,
+    /// A scalar address, or a buffer resource.
+    pub base: Value,
+    /// A scalar offset.
+    pub soffset: Value,
+    /// A constant offset.
+    pub offset: i32,
+    /// What is stored, and the extra operand of an update that has one.
+    pub data: [Value; 2],
+}
+
+/// What an access does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Action {
+    Load,
+    Store,
+    Update(Atomic),
+}
+
+/// What an access's address means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants say what each field is")]
+#[non_exhaustive]
+pub enum Space {
+    /// An address in global memory.
+    Global,
+    /// The same, but the apertures lead to LDS and private memory.
+    Flat,
+    /// An offset into LDS.
+    Lds,
+    /// An offset into the lane's private memory.
+    Scratch,
+    /// An index, an offset or both into a buffer. A wide item is accessed and checked a `dword` at a time.
+    Buffer { idxen: bool, offen: bool, dword: u8 },
+    /// The scalar unit's address in global memory.
+    ScalarGlobal,
+    /// The same, with an offset that counts in bytes of every lane.
+    ScalarScratch,
+    /// The scalar unit's offset into a buffer.
+    ScalarBuffer,
+}
+
+impl Space {
+    /// Whether the scalar unit makes the access, once for the whole wave.
+    #[inline]
+    pub fn is_scalar(self) -> bool {
+        matches!(self, Self::ScalarGlobal | Self::ScalarScratch | Self::ScalarBuffer)
+    }
+}
+
+const M0: Value = Value::of(Register::M0, 1);
+const MODE: Value = Value::of(Register::Mode, 1);
+const SCC: Value = Value::of(Register::Scc, 1);
+const EXEC: Value = Value::of(Register::ExecLo, 2);
+
+fn list<const N: usize>(values: &[Value]) -> [Value; N] {
+    std::array::from_fn(|index| values.get(index).copied().unwrap_or_default())
+}
+
+/// SCC and EXEC, each if `op` has that property.
+fn implied(op: ScalarOp, scc: Properties, exec: Properties) -> [Value; 2] {
+    let signature = op.signature();
+    let only_with = |property, value| match signature.properties.contains(property) {
+        true => value,
+        false => Value::None,
+    };
+    [only_with(scc, SCC), only_with(exec, EXEC.part(0, signature.dst.words()))]
+}
+
+impl Operation {
+    /// All that it reads, its own sources first. EXEC is left out where it only says which lanes are active.
+    pub fn sources(&self) -> [Value; 5] {
+        use Condition::{NotZero, Zero};
+        match *self {
+            Self::Lanewise { src: [a, b, c], mask, .. } => list(&[a, b, c, mask]),
+            Self::Copy { src, .. } => list(&[src]),
+            Self::Indexed { src, .. } => list(&[src, M0]),
+            Self::Scalar { function, src: [a, b], .. } => {
+                let [c, d] = match function {
+                    Scalar::Op(op) => implied(op, Properties::READS_SCC, Properties::READS_EXEC),
+                    Scalar::Status => list(&[SCC]),
+                    Scalar::NarrowExec => list(&[EXEC]),
+                    Scalar::ReadRelative | Scalar::WriteRelative => list(&[M0]),
+                    _ => list(&[]),
+                };
+                list(&[a, b, c, d])
+            }
+            Self::CrossLane { src, .. } => list(&src),
+            Self::Access(Access { addr, base, soffset, data: [data, extra], .. }) => {
+                [addr, base, soffset, data, extra]
+            }
+            Self::Interrupt => list(&[M0]),
+            Self::Branch { condition: Zero(value) | NotZero(value), .. } => list(&[value]),
+            Self::Jump { target } | Self::Call { target, .. } => list(&[target]),
+            Self::Fork { taken, target, .. } => list(&[taken, target, EXEC, MODE]),
+            Self::Join { depth, .. } => list(&[depth, MODE]),
+            _ => list(&[]),
+        }
+    }
+
+    /// All that it writes, its own destination first.
+    pub fn results(&self) -> [Value; 3] {
+        match *self {
+            Self::Lanewise { dst, flags: mask, .. } | Self::CrossLane { dst, valid: mask, .. } => {
+                list(&[dst, mask])
+            }
+            Self::Scalar { function: Scalar::Op(op), dst, .. } => {
+                let [scc, exec] = implied(op, Properties::SETS_FLAG, Properties::WRITES_EXEC);
+                [dst, scc, exec]
+            }
+            Self::Scalar { function: Scalar::NarrowExec, dst, .. } => list(&[dst, EXEC]),
+            Self::Copy { dst, .. }
+            | Self::Indexed { dst, .. }
+            | Self::Scalar { dst, .. }
+            | Self::Access(Access { dst, .. })
+            | Self::Clock { dst, .. }
+            | Self::Call { dst, .. } => list(&[dst]),
+            Self::Fork { .. } | Self::Join { .. } => list(&[EXEC, MODE]),
+            _ => list(&[]),
+        }
+    }
+
+    /// Whether it also reaches registers that are chosen as it runs.
+    pub fn is_indirect(&self) -> bool {
+        matches!(
+            self,
+            Self::Indexed { .. }
+                | Self::Fork { .. }
+                | Self::Join { .. }
+                | Self::Scalar { function: Scalar::ReadRelative | Scalar::WriteRelative, .. }
+        )
+    }
+
+    /// Whether it only copies, selects or rearranges bits, as a compiler does to copy a structure.
+    pub fn only_moves(&self) -> bool {
+        let signature = match *self {
+            Self::Lanewise { function: Lanewise::Op { op, .. }, .. } => op.signature(),
+            Self::Lanewise { function: Lanewise::Compare(op), .. } => op.signature(),
+            Self::Scalar { function: Scalar::Op(op), .. } => op.signature(),
+            _ => return true,
+        };
+        signature.properties.contains(Properties::MOVES)
+    }
+}

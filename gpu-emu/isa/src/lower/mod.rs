@@ -1,0 +1,65 @@
+//! From instructions to operations.
+//!
+//! This is the only part of the executor that knows of encodings, and of how GPUs differ. What cannot
+//! be run becomes an operation that faults, and so matters only if a wave gets there.
+
+mod builder;
+mod control;
+mod cross_lane;
+mod memory;
+mod vector;
+
+use builder::Builder;
+use offlane_arch::{BasicBlock, Exit, Instruction, Mode, Op, Properties};
+
+use crate::fault::FaultKind;
+use crate::ir::{Block, Function, Operation, Scalar, Statement};
+
+/// The bits of MODE that lowering depends on.
+pub(crate) const MODE_BITS: u32 = Mode::FLOAT_MODE
+    | Mode::DX10_CLAMP
+    | Mode::IEEE
+    | Mode::FP16_OVFL
+    | Mode::GPR_IDX_EN
+    | Mode::VSKIP;
+
+pub(crate) fn lower(blocks: Vec<BasicBlock>, mode: Mode) -> Function {
+    Function { blocks: blocks.into_iter().map(|it| block(it, mode)).collect() }
+}
+
+fn block(BasicBlock { address, instructions, exit }: BasicBlock, mode: Mode) -> Block {
+    let mut statements = Vec::with_capacity(instructions.len());
+    for (address, instruction) in &instructions {
+        self::instruction(
+            &mut Builder::new(&mut statements, *address, instruction, mode),
+            instruction,
+        );
+    }
+    let successor = if let Exit::FallsInto(next) = exit { Some(next) } else { None };
+    let fault = match exit {
+        Exit::Invalid(error) => Some(FaultKind::Instruction(error)),
+        Exit::NoCode => Some(FaultKind::NoCode { address }),
+        _ => None,
+    };
+    statements.extend(fault.map(|fault| Statement { address, operation: Operation::Fail(fault) }));
+    Block { address, instructions, statements, successor }
+}
+
+fn instruction(builder: &mut Builder<'_>, instruction: &Instruction) {
+    let opcode = instruction.opcode;
+    let is_skipped = !opcode.format.is_scalar() && builder.mode.has(Mode::VSKIP);
+    match opcode.op {
+        _ if is_skipped || opcode.is(Properties::HINT) => {}
+        _ if instruction.memory_fields().gds => builder.refuse("the global data share"),
+        Op::Scalar(op) => {
+            let src = [0, 1].map(|index| builder.value(instruction.src[index]));
+            let dst = builder.value(instruction.dst);
+            builder.push(Operation::Scalar { function: Scalar::Op(op), dst, src });
+        }
+        Op::Vector(_) | Op::Compare(_) => builder.arithmetic(),
+        Op::CrossLane(op) => builder.cross_lane(op),
+        Op::Control(op) => builder.control(op),
+        Op::Memory(op) => builder.memory(op),
+        Op::Graphics => builder.refuse("the graphics pipeline"),
+    }
+}

@@ -1,0 +1,87 @@
+//! What each operation means, stated once for all GPUs.
+//!
+//! A row reads `operation(sources) -> result { meaning }`, with the types of `types`. A vector row gives
+//! the meaning for one lane, without branches where it can, so that the compiler turns it into the
+//! host's vector instructions. No meaning may panic.
+//!
+//! A meaning with costly special cases may be followed by `, usually { .. }`: a cheaper one that gives the
+//! same bits, or else a NaN.
+
+pub(crate) mod access;
+pub(crate) mod compare;
+pub(crate) mod control;
+mod convert;
+pub(crate) mod cross_lane;
+mod directed;
+mod division;
+mod float;
+mod half;
+mod integer;
+mod lanewise;
+mod maths;
+pub(crate) mod modifiers;
+pub(crate) mod moves;
+mod packed;
+mod row;
+mod scalar;
+mod types;
+
+use std::sync::LazyLock;
+
+use offlane_arch::{Rounding, ScalarOp, VectorOp};
+use row::Meaning;
+
+use crate::step::Handler;
+
+const VECTOR: &[&[Meaning<VectorOp>]] = &[
+    integer::ROWS,
+    float::ROWS,
+    half::ROWS,
+    division::ROWS,
+    maths::ROWS,
+    convert::ROWS,
+    packed::ROWS,
+];
+
+pub(crate) fn of_vector(op: VectorOp, rounding: Rounding) -> Option<Handler> {
+    static HANDLERS: LazyLock<Vec<Option<Handler>>> = LazyLock::new(|| {
+        let mut handlers = vec![None; VectorOp::ALL.len()];
+        VECTOR
+            .iter()
+            .copied()
+            .flatten()
+            .for_each(|row| handlers[row.op as usize] = Some(row.handler));
+        handlers[VectorOp::v_mqsad_u32_u8 as usize] = Some(integer::WIDE_DISTANCES);
+        handlers
+    });
+    if rounding == Rounding::NearestEven { HANDLERS[op as usize] } else { directed::handler(op) }
+}
+
+pub(crate) fn of_scalar(op: ScalarOp) -> Option<Handler> {
+    scalar::ROWS.iter().find(|row| row.op == op).map(|row| row.handler)
+}
+
+#[test]
+fn each_operation_has_one_meaning_whose_types_agree_with_its_signature() {
+    use offlane_arch::{Properties as P, Signature};
+
+    let typed = P::SETS_FLAG | P::SATURATES | P::READS_SCC | P::READS_EXEC | P::WRITES_EXEC;
+    let stated =
+        |signature: Signature| Signature { properties: signature.properties & typed, ..signature };
+    for &op in VectorOp::ALL.iter().filter(|&&op| op != VectorOp::v_mqsad_u32_u8) {
+        let rows = VECTOR.iter().copied().flatten().filter(|row| row.op == op);
+        assert_eq!(
+            Vec::from_iter(rows.map(|row| row.signature)),
+            [stated(op.signature())],
+            "{op:?}"
+        );
+    }
+    for &op in ScalarOp::ALL {
+        let rows = scalar::ROWS.iter().filter(|row| row.op == op);
+        assert_eq!(
+            Vec::from_iter(rows.map(|row| row.signature)),
+            [stated(op.signature())],
+            "{op:?}"
+        );
+    }
+}

@@ -1,0 +1,36 @@
+//! Mixed precision, and dot products.
+
+use offlane_arch::VectorOp;
+
+use super::float::unfused;
+use super::row::{Meaning, vector};
+use super::types::{I16, I32, U16, U32, f16};
+use crate::real::Real;
+
+pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
+    v_fma_mix_f16(a: f32, b: f32, c: f32) -> f16 { a.mul_add(b, c) }
+    v_mad_mix_f16(a: f32, b: f32, c: f32) -> f16 { unfused(a, b, c) }
+
+    v_dot2_f32_f16(a: [f16; 2], b: [f16; 2], c: f32) -> f32 {
+        ((f64::from(a[0] * b[0]) + f64::from(a[1] * b[1]) + f64::from(c.flushed())) as f32).flushed()
+    }
+    v_dot2_i32_i16(a: [I16; 2], b: [I16; 2], c: I32) -> I32 { a[0] * b[0] + a[1] * b[1] + c }
+    v_dot2_u32_u16(a: [U16; 2], b: [U16; 2], c: U32) -> U32 { a[0] * b[0] + a[1] * b[1] + c }
+    v_dot4_i32_i8(a: u32, b: u32, c: I32) -> I32 { dot::<8, true>(a, b) + c }
+    v_dot4_u32_u8(a: u32, b: u32, c: U32) -> U32 { dot::<8, false>(a, b) + c }
+    v_dot8_i32_i4(a: u32, b: u32, c: I32) -> I32 { dot::<4, true>(a, b) + c }
+    v_dot8_u32_u4(a: u32, b: u32, c: U32) -> U32 { dot::<4, false>(a, b) + c }
+};
+
+#[inline(always)]
+fn dot<const WIDTH: u32, const SIGNED: bool>(a: u32, b: u32) -> i64 {
+    let mut sum = 0i32;
+    for index in 0..32 / WIDTH {
+        let element = |word: u32| {
+            let top = word << (index * WIDTH);
+            if SIGNED { top as i32 >> (32 - WIDTH) } else { (top >> (32 - WIDTH)) as i32 }
+        };
+        sum = sum.wrapping_add(element(a) * element(b));
+    }
+    sum.into()
+}

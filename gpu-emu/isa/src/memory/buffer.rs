@@ -1,0 +1,138 @@
+//! Buffer resources: where a lane's index and offsets lead, and whether that is in range.
+//!
+//! The manual leaves the scalar offset out of the check of a raw buffer, but hardware counts it, and
+//! Tensile's kernels rely on that. Only the sum of the lane's offset and the instruction's wraps.
+
+use offlane_arch::WaveSize;
+
+use super::spec::{AccessSpec, Addressing};
+use super::window::Live;
+use crate::cpu::Cpu;
+use crate::lanes::{LANES, Vector};
+use crate::state::{Slot, Table, Wave};
+
+const SWIZZLE_ENABLE: u64 = 1 << 63;
+// The fields of the last word.
+const DATA_FORMAT: u32 = 15 << 15;
+const INDEX_STRIDE_SHIFT: u32 = 21;
+const ADD_TID_ENABLE: u32 = 1 << 23;
+
+/// The resource for a wave's private memory at `base`: any number of records, interleaved by lane.
+pub(crate) fn scratch_resource(base: u64, size: WaveSize) -> [u64; 2] {
+    let last = ADD_TID_ENABLE | (size.lanes() / 8).ilog2() << INDEX_STRIDE_SHIFT;
+    [base | SWIZZLE_ENABLE, u64::from(last) << 32 | u64::from(u32::MAX)]
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Resource {
+    pub(super) base: u64,
+    pub(super) stride: u32,
+    pub(super) records: u32,
+    /// How many records are interleaved, if any are.
+    swizzle: Option<u32>,
+    adds_lane: bool,
+    /// One without a format has nothing in range.
+    is_bound: bool,
+}
+
+impl Resource {
+    #[inline(always)]
+    pub(super) fn read(wave: &Wave, register: u8) -> Self {
+        let (first, last) = (wave.pair(register), wave.word(register + 3));
+        Self {
+            base: first << 16 >> 16,
+            stride: (first >> 48) as u32 & 0x3fff,
+            records: wave.word(register + 2),
+            swizzle: (first & SWIZZLE_ENABLE != 0).then_some(8 << (last >> INDEX_STRIDE_SHIFT & 3)),
+            adds_lane: last & ADD_TID_ENABLE != 0,
+            is_bound: last & (DATA_FORMAT | ADD_TID_ENABLE) != 0,
+        }
+    }
+}
+
+/// The scalar operands of an access to a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Buffer {
+    resource: Resource,
+    soffset: u32,
+    size: WaveSize,
+}
+
+/// Each lane's distance from `origin`, in two words.
+pub(super) struct Distances {
+    pub(super) origin: u64,
+    pub(super) lows: Vector,
+    pub(super) highs: Vector,
+    pub(super) in_range: u64,
+}
+
+impl Buffer {
+    #[inline(always)]
+    pub(super) fn read(wave: &Wave, spec: &AccessSpec) -> Self {
+        Self {
+            resource: Resource::read(wave, spec.base),
+            soffset: spec.soffset(wave),
+            size: wave.size(),
+        }
+    }
+
+    /// If the access is to the wave's `private` memory, what to add to each lane's offset.
+    #[inline(always)]
+    pub(super) fn private_shift(self, spec: &AccessSpec, private: Live<'_>) -> Option<u32> {
+        // A stack pointer counts the bytes of all lanes.
+        let (resource, lanes) = (self.resource, self.size.lanes());
+        let is_private = resource.base == private.span().start
+            && resource.swizzle == Some(lanes)
+            && resource.adds_lane
+            && spec.addressing == Addressing::BufferOffset
+            && self.soffset & (4 * lanes - 1) == 0;
+        let stack = (self.soffset as i32 >> lanes.ilog2()) as u32;
+        is_private.then(|| stack.wrapping_add(spec.offset).wrapping_add(4 * u32::from(spec.dword)))
+    }
+
+    #[inline(always)]
+    pub(super) fn distances(self, cpu: impl Cpu, spec: &AccessSpec, table: &Table) -> Distances {
+        let Resource { base, stride, records, swizzle, adds_lane, is_bound } = self.resource;
+        let (indices, offsets) = match spec.addressing {
+            Addressing::BufferIndex => (Some(&table[spec.addr]), &table[Slot::ZERO]),
+            Addressing::BufferBoth => (Some(&table[spec.addr]), &table[spec.addr.word(1)]),
+            _ => (None, &table[spec.addr]),
+        };
+        let mut lows = Vector::from_fn(
+            #[inline(always)]
+            |lane| offsets[lane].wrapping_add(spec.offset),
+        );
+        let (mut highs, mut within) = (Vector::ZERO, 4 * u64::from(spec.dword));
+        let end = u64::from(self.soffset) + within + u64::from(spec.size);
+        let (checked, limit) = match indices {
+            Some(indices) if stride != 0 => (indices, records),
+            _ => (&lows, (u64::from(records) + 1).saturating_sub(end) as u32),
+        };
+        let in_range = match (is_bound, adds_lane) {
+            (false, _) => 0,
+            (_, true) => u64::MAX,
+            _ => cpu.lanes_where(
+                #[inline(always)]
+                |lane| checked[lane] < limit,
+            ),
+        };
+        if indices.is_some() || adds_lane || swizzle.is_some() {
+            for lane in 0..LANES {
+                let index = u64::from(indices.map_or(0, |it| it[lane]))
+                    + if adds_lane { lane as u64 } else { 0 };
+                let (stride, offset) = (u64::from(stride), u64::from(lows[lane]) + within);
+                let distance = match swizzle.map(u64::from) {
+                    Some(count) => {
+                        (index / count * stride + (offset & !3)) * count
+                            + index % count * 4
+                            + offset % 4
+                    }
+                    None => index * stride + offset,
+                };
+                (lows[lane], highs[lane]) = (distance as u32, (distance >> 32) as u32);
+            }
+            within = 0;
+        }
+        Distances { origin: base + u64::from(self.soffset) + within, lows, highs, in_range }
+    }
+}

@@ -1,0 +1,150 @@
+//! A translated function: its steps, and what each of them came from.
+//!
+//! Every branch among the steps leads to another of them, and the last does not go on.
+
+use foldhash::HashMap;
+use offlane_arch::Instruction;
+
+use crate::cpu::Avx2;
+use crate::instrument::{Hooks, MOST_INSTRUMENTS, Marks, Selector, Site};
+use crate::ir::{Action, Condition, Function, Operation, Statement};
+use crate::select::Selection;
+use crate::step::{Detail, Step};
+
+pub(crate) struct Routine {
+    pub(crate) steps: Box<[Step]>,
+    /// That of each step's instruction.
+    pub(crate) addresses: Box<[u64]>,
+    pub(crate) cpu: Option<Avx2>,
+    /// These two are empty unless it was translated for instruments.
+    function: Function,
+    origins: Box<[Origin]>,
+}
+
+/// What a hook is told of a step.
+#[derive(Default)]
+pub(crate) struct Origin {
+    block: u32,
+    instruction: u32,
+    statement: u32,
+    /// The first step of its operation.
+    pub(crate) first_step: u32,
+    pub(crate) tags: [u32; MOST_INSTRUMENTS],
+    /// Loads what a store or an update is about to replace.
+    pub(crate) preview: Option<Box<Step>>,
+}
+
+impl Routine {
+    /// Also returns the first step of each block, by the block's address.
+    pub(crate) fn new(
+        mut function: Function,
+        selectors: &[Selector],
+        cpu: Option<Avx2>,
+    ) -> (Self, HashMap<u64, usize>) {
+        let (addresses, origins, mut starts) = <(Vec<_>, Vec<_>, HashMap<_, _>)>::default();
+        let mut builder = Builder { selection: Selection::new(cpu), selectors, addresses, origins };
+        for (index, block) in function.blocks.iter().enumerate() {
+            starts.insert(block.address, builder.selection.steps.len());
+            builder.block(&function, index);
+            // A branch into the middle of an instruction puts another block between it and the next.
+            let following = function.blocks.get(index + 1).map(|it| it.address);
+            if let Some(next) = block.successor.filter(|&next| following != Some(next)) {
+                builder.selection.branch(Condition::Always, next);
+                builder.account(next, Origin::default);
+            }
+        }
+        let Builder {
+            selection: Selection { mut steps, branches, .. }, addresses, origins, ..
+        } = builder;
+        for (step, target) in branches {
+            steps[step].detail = Detail::Branch(starts[&target]);
+        }
+        if selectors.is_empty() {
+            function.blocks = Vec::new();
+        }
+        let (steps, addresses, origins) = (steps.into(), addresses.into(), origins.into());
+        (Self { steps, addresses, cpu, function, origins }, starts)
+    }
+
+    /// For a step that has hooks.
+    pub(crate) fn origin(&self, step: usize) -> &Origin {
+        &self.origins[step]
+    }
+
+    pub(crate) fn instruction(&self, origin: &Origin) -> &Instruction {
+        &self.function.blocks[origin.block as usize].instructions[origin.instruction as usize].1
+    }
+
+    pub(crate) fn operation(&self, origin: &Origin) -> &Operation {
+        &self.function.blocks[origin.block as usize].statements[origin.statement as usize].operation
+    }
+}
+
+struct Builder<'a> {
+    selection: Selection,
+    selectors: &'a [Selector],
+    addresses: Vec<u64>,
+    origins: Vec<Origin>,
+}
+
+impl Builder<'_> {
+    fn block(&mut self, function: &Function, index: usize) {
+        let block = &function.blocks[index];
+        let mut statements = (0..).zip(&block.statements).peekable();
+        for (number, &(address, ref instruction)) in (0..).zip(&block.instructions) {
+            let site = Site { function, block: index, address, instruction };
+            let hooks: [_; MOST_INSTRUMENTS] = std::array::from_fn(|it| {
+                self.selectors.get(it).map_or(Hooks::NONE, |select| select(&site))
+            });
+            let marks =
+                hooks.iter().enumerate().fold(0, |marks, (it, hooks)| marks | hooks.marks(it));
+            let (first, tags) = (self.selection.steps.len(), hooks.map(|it| it.tag));
+            let origin =
+                || Origin { block: index as u32, instruction: number, tags, ..Origin::default() };
+            while let Some((number, statement)) = statements.next_if(|it| it.1.address == address) {
+                let first_step = self.selection.steps.len() as u32;
+                self.statement(statement, marks, || Origin {
+                    statement: number,
+                    first_step,
+                    ..origin()
+                });
+            }
+            let marks = marks & Marks::all(Marks::INSTRUCTION);
+            if self.selection.steps.len() == first && marks != 0 {
+                self.selection.nothing();
+                self.account(address, origin);
+            }
+            if let Some(step) = self.selection.steps.get_mut(first) {
+                step.marks |= Marks::FIRST | marks;
+            }
+        }
+        // This is the fault of bytes that are no instruction.
+        statements.for_each(|(_, statement)| self.statement(statement, 0, Origin::default));
+    }
+
+    /// Its last step calls the hooks of an operation and of an access.
+    fn statement(&mut self, statement: &Statement, marks: u32, origin: impl Fn() -> Origin) {
+        self.selection.statement(statement);
+        self.account(statement.address, origin);
+        let last = self.selection.steps.len() - 1;
+        self.selection.steps[last].marks = marks & Marks::all(Marks::OPERATION);
+        if let Operation::Access(access) = &statement.operation {
+            self.selection.steps[last].marks |= marks & Marks::all(Marks::ACCESS);
+            if marks & Marks::CHANGES != 0
+                && access.action != Action::Load
+                && !access.space.is_scalar()
+            {
+                self.origins[last].preview =
+                    self.selection.preview(&self.selection.steps[last]).map(Box::new);
+            }
+        }
+    }
+
+    /// Says where the steps that were just added came from.
+    fn account(&mut self, address: u64, origin: impl Fn() -> Origin) {
+        self.addresses.resize(self.selection.steps.len(), address);
+        if !self.selectors.is_empty() {
+            self.origins.resize_with(self.selection.steps.len(), origin);
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! Choosing the steps of each operation: its handler, and where that finds the operands.
+
+use offlane_arch::{Atomic, Sel};
+
+use crate::cpu::Avx2;
+use crate::fault::FaultKind;
+use crate::ir::{
+    Access, Action, Condition, CrossLane, Indexed, Lanewise, Operation, Reg, Scalar, Space,
+    Statement, Value,
+};
+use crate::meaning::{self, access, compare, control, cross_lane, modifiers, moves};
+use crate::memory::{AccessSpec, Addressing};
+use crate::state::{ScalarSource, Slot};
+use crate::step::{Detail, Handler, Step};
+
+pub(crate) struct Selection {
+    cpu: Option<Avx2>,
+    pub(crate) steps: Vec<Step>,
+    /// The steps that branch, with the address that each leads to.
+    pub(crate) branches: Vec<(usize, u64)>,
+}
+
+impl Selection {
+    pub(crate) fn new(cpu: Option<Avx2>) -> Self {
+        Self { cpu, steps: Vec::new(), branches: Vec::new() }
+    }
+
+    /// Adds a step that does nothing, for hooks to be called from.
+    pub(crate) fn nothing(&mut self) {
+        self.push(control::NOTHING);
+    }
+
+    pub(crate) fn statement(&mut self, Statement { address, operation }: &Statement) {
+        if self.operation(operation, *address).is_none() {
+            let instruction = operation.to_string();
+            self.fail(FaultKind::Unsupported { instruction, needs: "a meaning" });
+        }
+    }
+
+    pub(crate) fn branch(&mut self, condition: Condition, target: u64) {
+        let (handler, value) = match condition {
+            Condition::Always => (control::BRANCH, Value::None),
+            Condition::Zero(value) => (control::branch_if(true, value.words()), value),
+            Condition::NotZero(value) => (control::branch_if(false, value.words()), value),
+        };
+        self.branches.push((self.steps.len(), target));
+        self.push_scalar(handler, Value::None, [value, Value::None]);
+    }
+
+    /// A step that loads what the store or update of `step` is about to replace.
+    pub(crate) fn preview(&self, step: &Step) -> Option<Step> {
+        let Detail::Access(spec) = step.detail else { return None };
+        let mut load = Step::new(access::vector(Action::Load, spec.size), self.cpu);
+        load.detail = Detail::Access(AccessSpec { dst: Slot::UNUSED, ..spec });
+        Some(load)
+    }
+
+    /// `None` if it has no meaning.
+    fn operation(&mut self, operation: &Operation, address: u64) -> Option<()> {
+        const NONE: Value = Value::None;
+        match *operation {
+            Operation::Lanewise { function, dst, flags, src, mask } => {
+                let (handler, uniform) = lanewise(function, mask)?;
+                let step = self.push_vector(handler, dst, src);
+                (step.scalars[0], step.sdst) = (uniform, scalar_dst(flags));
+                if let Lanewise::Op { rounding, saturate, .. } = function {
+                    (step.detail, step.saturate) = (Detail::Rounding(rounding), saturate);
+                }
+            }
+            Operation::Copy { dst, src } => self.copy(dst, src),
+            Operation::Indexed { side, operand, dst, src } => {
+                let handler =
+                    if side == Indexed::Src { moves::READ_INDEXED } else { moves::WRITE_INDEXED };
+                self.push_vector(handler, dst, [src]).detail =
+                    Detail::Indexed { words: dst.words(), operand };
+            }
+            Operation::Scalar { function, dst, src } => {
+                let (handler, detail) = scalar(function, dst.words())?;
+                self.push_scalar(handler, dst, src).detail = detail;
+            }
+            Operation::CrossLane { ref function, dst, valid, src } => {
+                self.cross_lane(function, dst, valid, src)
+            }
+            Operation::Access(ref access) => self.access(access, address),
+            Operation::Branch { condition, target } => self.branch(condition, target),
+            Operation::Jump { target } => _ = self.push_scalar(control::JUMP, NONE, [target, NONE]),
+            Operation::Call { target, dst, next } => {
+                self.push_scalar(control::CALL, dst, [target, NONE]).detail = Detail::Next(next)
+            }
+            Operation::Fork { taken, target, next } => {
+                self.push_scalar(control::FORK, NONE, [taken, target]).detail = Detail::Next(next)
+            }
+            Operation::Join { depth, next } => {
+                self.push_scalar(control::JOIN, NONE, [depth, NONE]).detail = Detail::Next(next)
+            }
+            Operation::Clock { dst, real_time } => {
+                self.push_scalar(
+                    if real_time { control::REAL_TIME } else { control::CLOCK },
+                    dst,
+                    [NONE; 2],
+                );
+            }
+            Operation::Fence => _ = self.push(control::FENCE),
+            Operation::Interrupt => _ = self.push(control::INTERRUPT),
+            Operation::Barrier => _ = self.push(control::BARRIER),
+            Operation::Sleep => _ = self.push(control::SLEEP),
+            Operation::End => _ = self.push(control::END),
+            Operation::Fail(ref fault) => self.fail(fault.clone()),
+        }
+        Some(())
+    }
+
+    fn push(&mut self, handler: Handler) -> &mut Step {
+        self.steps.push_mut(Step::new(handler, self.cpu))
+    }
+
+    fn push_scalar(&mut self, handler: Handler, dst: Value, src: [Value; 2]) -> &mut Step {
+        let step = self.push(handler);
+        (step.sdst, step.scalars) = (scalar_dst(dst), src.map(ScalarSource::of));
+        step
+    }
+
+    fn push_vector<const N: usize>(
+        &mut self,
+        handler: Handler,
+        dst: Value,
+        src: [Value; N],
+    ) -> &mut Step {
+        let slots = self.slots(src);
+        let step = self.push(handler);
+        step.src[..N].copy_from_slice(&slots);
+        step.dst = vector_dst(dst);
+        step
+    }
+
+    fn fail(&mut self, fault: FaultKind) {
+        self.push(control::FAIL).detail = Detail::Fault(fault.into());
+    }
+
+    /// Where each source has a word for every lane. A scalar or a literal takes a step to get there.
+    fn slots<const N: usize>(&mut self, sources: [Value; N]) -> [Slot; N] {
+        let mut slots = [Slot::ZERO; N];
+        for (index, source) in sources.into_iter().enumerate() {
+            slots[index] = fixed_slot(source).unwrap_or_else(|| {
+                let scalar = ScalarSource::of(source);
+                let mut choices = (0..N).map(|attempt| Slot::splat(scalar, attempt));
+                let free = choices.find(|slot| !slots[..index].contains(slot));
+                let step = self.push(if source.words() == 1 {
+                    moves::REFRESH
+                } else {
+                    moves::REFRESH_PAIR
+                });
+                (step.scalars[0], step.dst) = (scalar, free.unwrap_or(Slot::splat(scalar, 0)));
+                step.dst
+            });
+        }
+        slots
+    }
+
+    fn copy(&mut self, dst: Value, src: Value) {
+        for word in 0..dst.words() {
+            let (dst, src) = (dst.part(word, 1), src.part(word, 1));
+            match fixed_slot(src) {
+                Some(_) => _ = self.push_vector(moves::COPY, dst, [src]),
+                None => self.push_vector(moves::SPLAT, dst, []).scalars[0] = ScalarSource::of(src),
+            }
+        }
+    }
+
+    fn cross_lane(&mut self, function: &CrossLane, dst: Value, valid: Value, [a, b]: [Value; 2]) {
+        match *function {
+            CrossLane::ReadFirst | CrossLane::Read => {
+                let handler = if *function == CrossLane::Read {
+                    cross_lane::READ
+                } else {
+                    cross_lane::READ_FIRST
+                };
+                let step = self.push_vector(handler, Value::None, [a]);
+                (step.sdst, step.scalars[1]) = (scalar_dst(dst), ScalarSource::of(b));
+            }
+            CrossLane::Write => {
+                self.push_scalar(cross_lane::WRITE, Value::None, [a, b]).dst = vector_dst(dst)
+            }
+            CrossLane::Shuffle(ref lanes) => {
+                let step = self.push_vector(cross_lane::SHUFFLE, dst, [a]);
+                (step.sdst, step.detail) = (scalar_dst(valid), Detail::Shuffle(lanes.clone()));
+            }
+            CrossLane::Permute(offset) => {
+                self.push_vector(cross_lane::PERMUTE, dst, [a, b]).scalars[0] =
+                    ScalarSource::words(offset, 0)
+            }
+            CrossLane::BackPermute(offset) => {
+                self.push_vector(cross_lane::BACK_PERMUTE, dst, [a, b]).scalars[0] =
+                    ScalarSource::words(offset, 0)
+            }
+        }
+    }
+
+    fn access(&mut self, access: &Access, address: u64) {
+        let &Access { action, size, space, dst, addr, data: [data, extra], .. } = access;
+        let (handler, [addr, vdata, extra], vdst) = match space.is_scalar() {
+            true => {
+                (access::scalar(action, size, dst != Value::None), [Slot::ZERO; 3], Slot::UNUSED)
+            }
+            false => {
+                (access::vector(action, size), self.slots([addr, data, extra]), vector_dst(dst))
+            }
+        };
+        let soffset = ScalarSource::of(access.soffset);
+        self.push(handler).detail = Detail::Access(AccessSpec {
+            addressing: addressing(access),
+            addr,
+            base: ScalarSource::of(access.base).register,
+            soffset_register: soffset.register,
+            soffset_constant: soffset.constant as u32,
+            offset: access.offset as u32,
+            size,
+            dword: if let Space::Buffer { dword, .. } = space { dword } else { 0 },
+            atomic: if let Action::Update(operation) = action { operation } else { Atomic::Swap },
+            data: [vdata, extra],
+            dst: vdst,
+            sdata: scalar_dst(if action == Action::Load { dst } else { data }),
+            hint: (address / 4) as u8,
+        });
+    }
+}
+
+/// The handler, and the scalar that it gives every lane.
+fn lanewise(function: Lanewise, mask: Value) -> Option<(Handler, ScalarSource)> {
+    let (handler, [low, high]) = match function {
+        Lanewise::Op { op, rounding, .. } => {
+            return Some((meaning::of_vector(op, rounding)?, ScalarSource::of(mask)));
+        }
+        Lanewise::Compare(comparison) => (compare::handler(comparison)?, [0; 2]),
+        Lanewise::Extract { sel, signed } => modifiers::extract(sel, signed),
+        Lanewise::Insert(sel) => modifiers::insert(sel),
+        Lanewise::Pack => modifiers::PACK,
+        Lanewise::Widen => modifiers::WIDEN,
+        Lanewise::Sign { kind, abs, neg } => modifiers::sign(kind, abs, neg),
+        Lanewise::Flush(kind) => modifiers::flush(kind),
+        Lanewise::Quiet(kind) => modifiers::quiet(kind),
+        Lanewise::Scale(kind, omod) => modifiers::scale(kind, omod),
+        Lanewise::Clamp { kind, dx10 } => modifiers::clamp(kind, dx10),
+        Lanewise::ShiftPairLeft(count) => modifiers::shift_pair_left(count),
+        Lanewise::LaneAddress => modifiers::LANE_ADDRESS,
+        Lanewise::SecondAddress => modifiers::SECOND_ADDRESS,
+    };
+    Some((handler, ScalarSource::words(low, high)))
+}
+
+fn scalar(function: Scalar, words: u8) -> Option<(Handler, Detail)> {
+    let bits = |sel: Sel| Detail::Bits { shift: sel.shift.into(), mask: sel.mask() };
+    Some(match function {
+        Scalar::Op(op) => (meaning::of_scalar(op)?, Detail::None),
+        Scalar::Extract(sel) => (moves::EXTRACT_BITS, bits(sel)),
+        Scalar::Insert(sel) => (moves::INSERT_BITS, bits(sel)),
+        Scalar::Bit => (moves::BIT, Detail::None),
+        Scalar::IsEmpty => (moves::IS_EMPTY, Detail::None),
+        Scalar::Status => (moves::STATUS, Detail::None),
+        Scalar::NarrowExec => (moves::NARROW_EXEC, Detail::None),
+        Scalar::ReadRelative => (moves::READ_RELATIVE, Detail::Indexed { words, operand: 0 }),
+        Scalar::WriteRelative => (moves::WRITE_RELATIVE, Detail::Indexed { words, operand: 0 }),
+    })
+}
+
+fn addressing(access: &Access) -> Addressing {
+    match access.space {
+        Space::Global if access.base == Value::None => Addressing::Global,
+        Space::Global => Addressing::Based,
+        Space::Flat => Addressing::Flat,
+        Space::Lds => Addressing::Lds,
+        Space::Scratch => Addressing::Scratch,
+        Space::Buffer { idxen: false, .. } => Addressing::BufferOffset,
+        Space::Buffer { offen: false, .. } => Addressing::BufferIndex,
+        Space::Buffer { .. } => Addressing::BufferBoth,
+        Space::ScalarGlobal => Addressing::ScalarGlobal,
+        Space::ScalarScratch => Addressing::ScalarScratch,
+        Space::ScalarBuffer => Addressing::ScalarBuffer,
+    }
+}
+
+/// The slot that has `value` in every lane without any step, if there is one.
+fn fixed_slot(value: Value) -> Option<Slot> {
+    match value {
+        Value::None => Some(Slot::ZERO),
+        Value::Registers { first, .. } => first.is_vector().then(|| Slot::of(first)),
+        Value::Constant { bits, words } => Slot::constant(bits, words),
+    }
+}
+
+fn vector_dst(dst: Value) -> Slot {
+    dst.first().map_or(Slot::UNUSED, Slot::of)
+}
+
+fn scalar_dst(dst: Value) -> u8 {
+    dst.first().filter(|first| !first.is_vector()).unwrap_or(Reg::DISCARDED).scalar_index()
+}

@@ -1,0 +1,142 @@
+//! The registers of one wave: all that is needed to suspend it and go on later.
+
+use offlane_arch::{Mode, Register, WaveSize};
+
+use super::slot::{ScalarSource, Slot};
+use super::vector_file::VectorFile;
+use crate::fault::FaultKind;
+use crate::ir::Reg;
+use crate::lanes::{LANES, Vector};
+
+pub(crate) const EXEC: u8 = Reg::of(Register::ExecLo).scalar_index();
+pub(crate) const M0: u8 = Reg::of(Register::M0).scalar_index();
+pub(crate) const MODE: u8 = Reg::of(Register::Mode).scalar_index();
+pub(crate) const SCC: u8 = Reg::of(Register::Scc).scalar_index();
+
+pub(crate) struct Wave {
+    /// Bytes, so that a pair is one load. Any `u8` is the first of up to 16 words.
+    scalars: [u8; 4 * (256 + 16)],
+    pub(crate) vectors: VectorFile,
+    /// Where the wave goes on after a jump.
+    pub(crate) jump: u64,
+    /// Its number within its group.
+    pub(crate) number: u32,
+    size: WaveSize,
+}
+
+impl Wave {
+    pub(crate) fn new(number: u32) -> Result<Self, FaultKind> {
+        Ok(Self {
+            scalars: [0; _],
+            vectors: VectorFile::new()?,
+            jump: 0,
+            number,
+            size: WaveSize::Wave64,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn size(&self) -> WaveSize {
+        self.size
+    }
+
+    pub(crate) fn set_size(&mut self, size: WaveSize) {
+        (self.size, self.vectors.all_lanes) = (size, size.all_lanes());
+    }
+
+    /// Takes all of `other` but its vector registers.
+    pub(crate) fn copy_scalars(&mut self, other: &Self) {
+        self.scalars = other.scalars;
+        self.set_size(other.size);
+    }
+
+    /// Zeroes the scalar registers, and the first `vectors` of the others.
+    pub(crate) fn clear(&mut self, vectors: usize) {
+        self.scalars.fill(0);
+        let first = Slot::of(Reg::of(Register::Vgpr(0)));
+        (0..vectors).for_each(|index| *self.vectors.get_mut(first.word(index)) = Vector::ZERO);
+    }
+
+    /// Any register, as a word for each lane.
+    #[inline]
+    pub(crate) fn lanes(&self, reg: Reg) -> Vector {
+        match reg.is_vector() {
+            true => self.vectors[Slot::of(reg)],
+            false => Vector([self.word(reg.scalar_index()); LANES]),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&mut self, register: u8, count: usize) -> &mut [u8] {
+        &mut self.scalars[4 * usize::from(register)..][..count]
+    }
+
+    #[inline(always)]
+    fn load<const N: usize>(&self, register: u8) -> [u8; N] {
+        let mut bytes = [0; N];
+        bytes.copy_from_slice(&self.scalars[4 * usize::from(register)..][..N]);
+        bytes
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(&self, register: u8) -> u32 {
+        u32::from_le_bytes(self.load(register))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pair(&self, register: u8) -> u64 {
+        u64::from_le_bytes(self.load(register))
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_word(&mut self, register: u8, value: u32) {
+        self.bytes(register, 4).copy_from_slice(&value.to_le_bytes());
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_pair(&mut self, register: u8, value: u64) {
+        self.bytes(register, 8).copy_from_slice(&value.to_le_bytes());
+    }
+
+    /// A scalar operand of one or two words.
+    #[inline(always)]
+    pub(crate) fn read(&self, source: ScalarSource, words: u8) -> u64 {
+        let register = source.register;
+        source.constant | if words == 2 { self.pair(register) } else { self.word(register).into() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, register: u8, words: u8, value: u64) {
+        match words {
+            0 => {}
+            1 => self.set_word(register, value as u32),
+            _ => self.set_pair(register, value),
+        }
+    }
+
+    /// A scalar operand that has a bit for each lane.
+    #[inline(always)]
+    pub(crate) fn mask(&self, source: ScalarSource) -> u64 {
+        self.read(source, 2) & self.vectors.all_lanes
+    }
+
+    /// In a wave of 32, this leaves the next register alone.
+    #[inline(always)]
+    pub(crate) fn set_mask(&mut self, register: u8, lanes: u64) {
+        match self.size {
+            WaveSize::Wave32 => self.set_word(register, lanes as u32),
+            WaveSize::Wave64 => self.set_pair(register, lanes),
+        }
+    }
+
+    /// The active lanes.
+    #[inline(always)]
+    pub(crate) fn exec(&self) -> u64 {
+        self.pair(EXEC) & self.vectors.all_lanes
+    }
+
+    #[inline(always)]
+    pub(crate) fn mode(&self) -> Mode {
+        Mode(self.word(MODE))
+    }
+}

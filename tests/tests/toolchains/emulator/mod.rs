@@ -1,0 +1,29 @@
+//! The emulator through its own interface, on kernels that LLVM assembles.
+
+mod instruments;
+mod ir;
+mod waves;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use offlane_arch::{KernelAbi, Target};
+use offlane_code_object::CodeObject;
+use offlane_isa::{BufferMachine, Code, Launch};
+use offlane_tests::code_objects::assembly;
+
+/// The code of `text`, at address 0.
+fn assembled(text: &str, target: &'static Target) -> Code {
+    let source = format!(".text\n.globl f\n.type f, @function\nf:\n{text}\n.size f, . - f\n");
+    let bytes = assembly(&source, |build| build.clang("clang-19").architecture(target.name));
+    Code::new(0, CodeObject::parse(&bytes).unwrap().functions()[0].code.into(), target)
+}
+
+/// One group of `items` work-items, which find the machine's buffer in s[0:1].
+fn launch(machine: &BufferMachine<'_>, target: &'static Target, items: u16) -> Launch {
+    let abi = KernelAbi { kernarg_segment_ptr: Some(0), ..KernelAbi::default() };
+    Launch { kernarg: machine.address(), ..Launch::linear(target, abi, 1, items) }
+}
+
+fn values(words: &[AtomicU32]) -> Vec<u32> {
+    words.iter().map(|word| word.load(Ordering::Relaxed)).collect()
+}
