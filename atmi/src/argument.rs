@@ -1,6 +1,6 @@
 //! The arguments of a call. They are copied when it is made, each to a multiple of sixteen bytes.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub trait Argument: sealed::Encode {}
 
 impl<T: sealed::Encode> Argument for T {}
 
-/// A value whose size is known only at run time.
+/// A value whose size is known only at run time, or whose type is not to be checked.
 #[derive(Clone, Copy, Debug)]
 pub struct Bytes<'a>(pub &'a [u8]);
 
@@ -36,13 +36,13 @@ use sealed::{Encode, Sink};
 
 impl<T: Pod> Encode for T {
     fn encode(&self, to: Sink<'_>) {
-        to.0.push(bytemuck::bytes_of(self), Kind::Value);
+        to.0.push(bytemuck::bytes_of(self), Kind::Value(type_name::<T>()));
     }
 }
 
 impl Encode for Bytes<'_> {
     fn encode(&self, to: Sink<'_>) {
-        to.0.push(self.0, Kind::Value);
+        to.0.push(self.0, Kind::Value("u8"));
     }
 }
 
@@ -55,16 +55,26 @@ impl Encode for Local {
 impl<T: Pod + Send + Sync> Encode for Buffer<T> {
     fn encode(&self, to: Sink<'_>) {
         let owner = Some(self.owner()).filter(|it| it.kind() != offlane_hsa::AgentKind::Cpu);
-        to.0.push(&self.address().to_ne_bytes(), Kind::Buffer(self.erase(), owner.cloned()));
+        let kind = Kind::Buffer {
+            storage: self.erase(),
+            owner: owner.cloned(),
+            element: type_name::<T>(),
+        };
+        to.0.push(&self.address().to_ne_bytes(), kind);
     }
 }
 
 #[derive(Clone)]
 pub(crate) enum Kind {
-    Value,
+    /// With the name of its type.
+    Value(&'static str),
     Local(u32),
-    /// With its owner, unless every device can use it.
-    Buffer(Arc<dyn Any + Send + Sync>, Option<Agent>),
+    Buffer {
+        storage: Arc<dyn Any + Send + Sync>,
+        /// `None` if every device can use it.
+        owner: Option<Agent>,
+        element: &'static str,
+    },
 }
 
 #[derive(Clone, Default)]

@@ -12,6 +12,7 @@ use crate::argument::{Arguments, Kind};
 use crate::enqueue::Letters;
 use crate::gpu::Gpus;
 use crate::kernel::{CpuFunction, GpuCode};
+use crate::types::Declared;
 use crate::work::{Body, Job};
 use crate::{Argument, BoxError, Error, Item, Kernel, Place, Result, Task, for_each};
 
@@ -127,7 +128,7 @@ pub(crate) struct GpuCall {
 }
 
 impl Kernel {
-    /// Makes a call of any implementation, and checks the number and the sizes of its arguments.
+    /// Makes a call of any implementation, and checks the number, sizes and types of its arguments.
     ///
     /// # Safety
     /// Each time that the call runs, the machine code must do no harm with these arguments. It must
@@ -144,7 +145,16 @@ impl Kernel {
             .check(arguments.explicit())
             .map_err(|error| Error::Invalid(error.to_string()))?;
         let refuse = |reason| Error::Invalid(format!("kernel `{}` {reason}", code.metadata.name));
-        let is_foreign = |(_, kind): (_, &Kind)| matches!(kind, Kind::Buffer(_, Some(owner)) if *owner != code.agent);
+        let declared = code.types.get_or_init(|| Declared::of(&code.metadata));
+        for (index, ((_, given), declared)) in arguments.iter().zip(declared).enumerate() {
+            if let Some(misfit) = declared.misfit(given) {
+                let name = &code.metadata.name;
+                return Err(Error::Invalid(format!(
+                    "argument {index} of kernel `{name}` {misfit}"
+                )));
+            }
+        }
+        let is_foreign = |(_, kind): (_, &Kind)| matches!(kind, Kind::Buffer { owner: Some(owner), .. } if *owner != code.agent);
         if let Some(index) = arguments.iter().position(is_foreign) {
             return Err(refuse(format!(
                 "runs on {place}, but argument {index} is in another device's memory; copy it"

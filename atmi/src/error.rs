@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::Task;
 
@@ -67,7 +68,13 @@ impl Error {
 
     #[cold]
     pub(crate) fn failed(task: &str, cause: Cause) -> Self {
-        Self::Failed(Arc::new(Failure { task: task.into(), cause }))
+        Self::Failed(Arc::new(Failure { task: task.into(), cause, is_reported: false.into() }))
+    }
+
+    /// Notes that a wait has handed this to the program.
+    #[cold]
+    pub(crate) fn note_reported(&self) {
+        self.failure().inspect(|failure| failure.is_reported.store(true, Ordering::Relaxed));
     }
 }
 
@@ -96,6 +103,7 @@ pub struct Failure {
     pub task: String,
     /// What happened.
     pub cause: Cause,
+    pub(crate) is_reported: AtomicBool,
 }
 
 /// How a task has failed.
@@ -120,6 +128,8 @@ pub enum Cause {
     Refused(Box<Error>),
     /// It was created, or is a template, and nothing was left that could have started it.
     NeverActivated,
+    /// It failed or was skipped so many failures ago that the reason has been dropped.
+    Forgotten,
 }
 
 impl Cause {
@@ -157,6 +167,7 @@ impl fmt::Display for Cause {
             Self::Unanswered(callee) => write!(f, "called {callee}"),
             Self::Refused(error) => write!(f, "could not be dispatched: {error}"),
             Self::NeverActivated => f.write_str("was waited for, but never activated or filled"),
+            Self::Forgotten => f.write_str("failed or was skipped, too long ago to say why"),
         }
     }
 }

@@ -75,7 +75,7 @@ impl<'scope> Group<'scope> {
             let epoch = self.roster.members.epoch();
             outcome = outcome.and(wait_once(&self.roster.scheduler, &self.roster.members)?);
             if epoch == self.roster.members.epoch() {
-                return outcome;
+                return outcome.inspect_err(|_| self.roster.scheduler.forget(&self.roster.members));
             }
         }
     }

@@ -1,13 +1,14 @@
 //! A kernel: one list of arguments, and any number of implementations for CPUs and GPUs.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 use offlane_code_object::{ArgumentKind, PrintfFormat};
 use offlane_hsa::{Agent, AgentKind};
 
 use crate::argument::{Arguments, Kind};
+use crate::types::{Declared, may_be_read_as};
 use crate::{BoxError, Buffer, Error, Outcome, Place, Result, Task};
 
 /// A kernel's machine code on one GPU.
@@ -16,6 +17,8 @@ use crate::{BoxError, Buffer, Error, Outcome, Place, Result, Task};
 pub struct GpuCode {
     /// Its arguments and its needs, as its compiler wrote them.
     pub metadata: offlane_code_object::Kernel,
+    /// Those of its explicit arguments, from its first call on.
+    pub(crate) types: OnceLock<Box<[Declared]>>,
     /// The formats of the OpenCL `printf` calls in its module.
     pub(crate) printf_formats: Arc<[PrintfFormat]>,
     /// What the HSA runtime has made of it.
@@ -261,15 +264,18 @@ impl<'a> Item<'a> {
 
     /// The argument at `index`, as plain data.
     pub fn value<T: Pod>(&self, index: usize) -> Result<T> {
-        let value =
-            self.arguments.get(index).and_then(|it| bytemuck::try_pod_read_unaligned(it.0).ok());
+        let argument = self.arguments.get(index).filter(|(_, kind)| match kind {
+            Kind::Value(given) => may_be_read_as(given, std::any::type_name::<T>()),
+            _ => true,
+        });
+        let value = argument.and_then(|it| bytemuck::try_pod_read_unaligned(it.0).ok());
         value.ok_or_else(|| mistyped::<T>(index))
     }
 
     /// The argument at `index`, as a buffer.
     pub fn buffer<T: Pod + Send + Sync>(&self, index: usize) -> Result<Buffer<T>> {
         let buffer = match self.arguments.get(index) {
-            Some((_, Kind::Buffer(buffer, _))) => Buffer::recover(buffer),
+            Some((_, Kind::Buffer { storage, .. })) => Buffer::recover(storage),
             _ => None,
         };
         buffer.ok_or_else(|| mistyped::<Buffer<T>>(index))

@@ -49,6 +49,7 @@ mod scheduler;
 mod service;
 mod spread;
 mod task;
+mod types;
 mod untyped;
 mod work;
 

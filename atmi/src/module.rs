@@ -84,6 +84,7 @@ impl Modules {
             let code = GpuCode {
                 metadata: metadata.clone(),
                 printf_formats: printf_formats.clone(),
+                types: Default::default(),
                 loaded,
                 agent: agent.clone(),
                 block_size: metadata.block_size(),

@@ -20,6 +20,7 @@ use crate::{
 /// Workers for CPU tasks, and queues on each GPU. A process may have any number, at once or in turn.
 ///
 /// Dropping it waits for the tasks that can still run, and fails those that were never activated.
+/// If it is never dropped, the program's exit waits for them.
 pub struct Runtime {
     scheduler: Arc<Scheduler>,
     backend: Option<Backend>,
@@ -188,14 +189,14 @@ impl Runtime {
 
     /// Waits until a task has ended, and returns how. A task may wait for another.
     pub fn wait(&self, task: Task) -> Result<()> {
-        Local::with(|local| self.scheduler.wait(local, task))?
+        Local::with(|local| self.scheduler.wait(local, task))?.inspect_err(Error::note_reported)
     }
 
-    /// For `atmi_finalize`: waits as dropping does, and returns a failure if there has been any.
+    /// For `atmi_finalize`: waits as dropping does, and returns a failure that no wait has reported.
     #[doc(hidden)]
     pub fn run_dry(&self) -> Result<()> {
         self.scheduler.run_dry();
-        self.scheduler.any_failure().map_or(Ok(()), Err)
+        self.scheduler.unreported_failure().map_or(Ok(()), Err)
     }
 
     /// How far a task has got.

@@ -20,8 +20,8 @@ pub(crate) const TAGS: Range<u32> = 1..(1 << (64 - INDEX_BITS - GENERATION_BITS)
 
 /// Names a task, also after it has ended. It owns nothing.
 ///
-/// A failure is remembered until its [scope](crate::Runtime::scope) has ended, and 65,536 later
-/// failures have also outlived theirs. After that the task counts as finished.
+/// A task that has failed stays failed. Why it did is dropped once its group has reported that, and
+/// 65,536 later failures have been reported too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Task(u64);
 

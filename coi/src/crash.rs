@@ -4,6 +4,7 @@
 //! part in it. Debug information is read on first use, so the error itself arrives at once.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -57,11 +58,25 @@ pub(crate) struct Death {
     pub(crate) kernel: Option<String>,
     /// The lane and number of the call that was to blame.
     pub(crate) culprit: Option<(DeviceAddress, u64)>,
+    /// With no culprit known, the lanes and numbers of the calls that may be to blame.
+    pub(crate) suspects: Vec<(DeviceAddress, RangeInclusive<u64>)>,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) stack: Vec<u64>,
     pub(crate) space: AddressSpace,
     pub(crate) frames: OnceCell<Vec<Frame>>,
     pub(crate) printed: OnceCell<()>,
+}
+
+/// What part a call had in a [`Crash`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Blame {
+    /// It brought the device down.
+    Guilty,
+    /// It was one of several that may have. Run alone on a new device, it is guilty or not.
+    Suspect,
+    /// It did not, and is worth trying again on a new device.
+    Innocent,
 }
 
 /// The device died, and the call or operation that returned this did not finish.
@@ -71,7 +86,7 @@ pub(crate) struct Death {
 #[derive(Clone)]
 pub struct Crash {
     pub(crate) death: Arc<Death>,
-    pub(crate) culprit: bool,
+    pub(crate) blame: Blame,
     pub(crate) site: Option<&'static Location<'static>>,
 }
 
@@ -96,11 +111,16 @@ impl Crash {
         self.death.kernel.as_deref()
     }
 
-    /// Whether this call brought the device down. If not, it is worth trying on a new device.
-    ///
-    /// A fault on a thread that a kernel started has a culprit only if just one call was running.
+    /// Whether this call brought the device down, or may have. If not, it is worth trying on a new device.
     pub fn is_culprit(&self) -> bool {
-        self.culprit
+        self.blame != Blame::Innocent
+    }
+
+    /// Like [`is_culprit`](Self::is_culprit), and says whether that is certain.
+    ///
+    /// After `_exit`, or a fault on a thread that a kernel started, every running call is a suspect.
+    pub fn blame(&self) -> Blame {
+        self.blame
     }
 
     /// The stack of the thread that faulted, innermost first. Empty if the device was killed.
@@ -191,17 +211,15 @@ impl Crash {
 impl fmt::Display for Crash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.headline(f)?;
-        f.write_str(match (self.culprit, self.death.culprit, self.death.cause) {
-            (true, ..) => "\n  this call was the culprit",
-            (_, None, Cause::Fault | Cause::StackOverflow | Cause::Corruption) => {
-                "\n  this call is not known to be the culprit"
-            }
-            _ => "\n  this call was not the culprit",
+        f.write_str(match self.blame {
+            Blame::Guilty => "\n  this call was the culprit",
+            Blame::Suspect => "\n  this call is not known to be the culprit, but may be",
+            Blame::Innocent => "\n  this call was not the culprit",
         })?;
         if let Some(site) = self.site {
             write!(f, "; it was made at {site}")?;
         }
-        if !self.culprit && self.death.culprit.is_some() {
+        if !self.is_culprit() && self.death.culprit.is_some() {
             return Ok(());
         }
         self.evidence(f)

@@ -24,6 +24,7 @@ mod event;
 mod fork;
 mod library;
 pub mod limits;
+mod long_wait;
 mod machine;
 mod memory;
 mod output;
@@ -35,7 +36,7 @@ mod wire;
 
 pub use address::DeviceAddress;
 pub use buffer::{Access, Buffer, Contents, Mapping, State};
-pub use crash::{Crash, Exit};
+pub use crash::{Blame, Crash, Exit};
 pub use error::{Error, Result};
 pub use event::{Event, EventFuture, UserEvent};
 pub use library::{Convention, Function, Library};
@@ -50,6 +51,7 @@ pub use process::{Process, Program};
 #[doc(hidden)]
 pub use {
     buffer::{Segment, SegmentMapping, Side},
+    long_wait::observe_long_waits,
     memory::{FreeList, Heap},
     pipeline::{Calls, HostSlice},
 };

@@ -69,9 +69,6 @@ impl Function {
         let Response::Found { index, library } = link.request(request, None)? else {
             return Err(link.condemn());
         };
-        if link.flushes_rust {
-            output::probe_stdout();
-        }
         link.function_names.lock().insert(index, name.into());
         Ok((Self { process: link.id, index, library: None }, library))
     }

@@ -5,76 +5,59 @@
 
 #![allow(unsafe_code)]
 
-use std::io::Write;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::sync_channel;
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use offlane_thread::Thread;
+pub(crate) use offlane_thread::stdio::flush_stdout as flush_rust;
 
-/// A thread that holds the lock for longer than this is taken to be keeping it.
-const PROBE_TIME: Duration = Duration::from_millis(50);
-
-const PROBE_STACK_BYTES: usize = 64 << 10;
-
-/// Probes that have timed out, and still wait for the lock.
-static STUCK_PROBES: AtomicUsize = AtomicUsize::new(0);
+/// Another thread that has C's `stdout` locked for this many tries is taken to be keeping it.
+const TRIES: u32 = 200;
+const TRY_PERIOD: Duration = Duration::from_micros(100);
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
     fn __fpending(stream: *mut libc::FILE) -> usize;
-}
-
-/// Finds out whether some thread is keeping Rust's `Stdout` locked, as one that writes a program's
-/// results often does. A flush would then wait for ever, and the lock cannot be tried, so another
-/// thread waits for it instead. Launches leave that buffer alone until it gets through.
-pub(crate) fn probe_stdout() {
-    struct Stuck;
-    impl Drop for Stuck {
-        fn drop(&mut self) {
-            STUCK_PROBES.fetch_sub(1, Relaxed);
-        }
-    }
-    let ((got_through, outcome), (leave, left)) = (sync_channel(1), sync_channel::<Stuck>(1));
-    let probe = move || {
-        drop(std::io::stdout().lock());
-        let _ = got_through.send(());
-        drop(left);
-    };
-    if STUCK_PROBES.load(Relaxed) == 0
-        && Thread::start(c"offlane-probe", PROBE_STACK_BYTES, probe).is_ok()
-        && outcome.recv_timeout(PROBE_TIME).is_err()
-    {
-        STUCK_PROBES.fetch_add(1, Relaxed);
-        // It is dropped with the probe's end of the channel, or here if that is gone.
-        let _ = leave.send(Stuck);
-    }
+    fn ftrylockfile(stream: *mut libc::FILE) -> c_int;
+    fn funlockfile(stream: *mut libc::FILE);
 }
 
 #[inline]
 pub(crate) fn flush_host(with_rust: bool) {
-    if with_rust && STUCK_PROBES.load(Relaxed) == 0 {
+    if with_rust {
         flush_rust();
     }
     flush_c();
-}
-
-/// Each library has a buffer of its own, so this must be called from the one that printed.
-#[inline]
-pub(crate) fn flush_rust() {
-    // The next print meets the same error, and can report it.
-    let _ = std::io::stdout().flush();
 }
 
 /// Takes no lock unless there is something to write. `fflush(NULL)` would wait for readers of stdin.
 #[inline]
 pub(crate) fn flush_c() {
     // SAFETY: glibc never frees its standard streams, and `__fpending` only compares two fields.
-    unsafe {
-        if __fpending(stdout) > 0 {
-            libc::fflush(stdout);
-        }
+    if unsafe { __fpending(stdout) } > 0 {
+        flush_c_unless_kept();
     }
+}
+
+#[cold]
+fn flush_c_unless_kept() {
+    static WAS_KEPT: AtomicBool = AtomicBool::new(false);
+    // SAFETY: the stream is unlocked only if this thread has locked it.
+    let try_to_flush = || unsafe {
+        let stream = stdout;
+        let is_locked = ftrylockfile(stream) == 0;
+        if is_locked {
+            libc::fflush(stream);
+            funlockfile(stream);
+        }
+        is_locked
+    };
+    let retries = if WAS_KEPT.load(Relaxed) { 0 } else { TRIES };
+    let retry = |_| {
+        std::thread::sleep(TRY_PERIOD);
+        try_to_flush()
+    };
+    WAS_KEPT.store(!try_to_flush() && !(0..retries).any(retry), Relaxed);
 }
 
 /// In a device: makes `file` the standard stream with this number.

@@ -16,8 +16,9 @@ use crate::{Buffer, Call, DeviceBuilder, Element, Result, Stream};
 
 /// A process that runs kernels. Share it between threads: each gets a device thread of its own.
 ///
-/// Dropping it gives the queued calls two seconds to finish, and then ends the process. Its buffers,
-/// handles and streams return errors from then on.
+/// Dropping it waits for the queued calls and for the destructors of its values, and so does the
+/// program's exit. Only after a panic, or for a call whose wait has timed out, is that cut short. Its
+/// buffers, handles and streams return errors from then on.
 pub struct Device(Arc<Identity>);
 
 /// What stays the same across restarts.

@@ -20,7 +20,7 @@ use crate::instance::Instance;
 use crate::port::{OwnPort, Port};
 
 /// When nothing is queued before it, a drop is waited for, so that its effects can be relied on.
-/// But a destructor that hangs must not hang the host.
+/// A slower destructor goes on by itself, and the device is not closed until it has finished.
 const DROP_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A value that stays on the device, such as an open decoder.
@@ -161,7 +161,7 @@ impl Kept {
             None => instance.with_common_port(submit),
         };
         if let (Ok((true, pending)), true) = (submitted, idle) {
-            pending.is_done_within(DROP_PATIENCE);
+            pending.linger(DROP_PATIENCE);
         }
     }
 }
@@ -170,7 +170,9 @@ impl Drop for Kept {
     fn drop(&mut self) {
         match &self.side {
             Side::Local { sent } if !sent.load(Ordering::Relaxed) => state::release(self.key),
-            Side::Remote { token, instance, releaser: Some(releaser) } => {
+            Side::Remote { token, instance, releaser: Some(releaser) }
+                if instance.process.is_usable() =>
+            {
                 self.release(token, instance, releaser)
             }
             _ => {}

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use coi::{Convention, Function, Launch, Library, PipelineBuilder, Process};
 use parking_lot::Mutex;
@@ -13,6 +14,9 @@ use crate::data::PointerTable;
 use crate::images::Module;
 use crate::port::{self, OwnPort, Port};
 use crate::{Call, Result};
+
+/// How long closing waits for another thread that is submitting.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Instance {
     /// Unique in this process.
@@ -41,7 +45,7 @@ impl Instance {
         single_threaded: bool,
     ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self {
+        let instance = Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             process,
             pipelines,
@@ -54,7 +58,14 @@ impl Instance {
             common_port: Mutex::default(),
             releasers: Mutex::default(),
             replaced: AtomicBool::new(false),
-        })
+        });
+        if single_threaded {
+            let weak = Arc::downgrade(&instance);
+            instance
+                .process
+                .before_closing(move || weak.upgrade().iter().for_each(|it| it.release_all()));
+        }
+        instance
     }
 
     /// `work` must not wait for a call, or it would keep other threads from submitting.
@@ -105,13 +116,10 @@ impl Instance {
         Ok(releasers.push_mut(self.service(library, RELEASE)?).clone())
     }
 
-    /// Ends the process. Other threads drop their ports to it when they next open one, or end.
-    pub(crate) fn close(&self) {
-        // Left to the device, these would be dropped on its main thread.
-        if self.single_threaded
-            && self.process.check().is_ok()
-            && let (Some(releasers), Some(mut port)) =
-                (self.releasers.try_lock(), self.common_port.try_lock())
+    /// Has the common port drop every value. Left to the device, that would happen on its main thread.
+    fn release_all(&self) {
+        if let (Some(releasers), Some(mut port)) =
+            (self.releasers.try_lock_for(GRACE), self.common_port.try_lock_for(GRACE))
             && let Some(port) = port.as_mut()
         {
             releasers
@@ -119,6 +127,10 @@ impl Instance {
                 .rev()
                 .for_each(|releaser| drop(port.pipeline.submit(releaser, Launch::new())));
         }
+    }
+
+    /// Ends the process. Other threads drop their ports to it when they next open one, or end.
+    pub(crate) fn close(&self) {
         self.process.close();
         OwnPort::forget_dead();
     }

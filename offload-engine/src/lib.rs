@@ -65,7 +65,7 @@ pub use argument::{Element, In, InOut, Lend, LendMut};
 pub use buffer::{Buffer, BufferSlice, BufferSliceMut};
 pub use builder::{DeviceBuilder, Readiness};
 pub use call::Call;
-pub use coi::{self, Crash, Exit, Frame, Panic, Signal};
+pub use coi::{self, Blame, Crash, Exit, Frame, Panic, Signal};
 pub use data::{Global, HostSide, Map, Mapped};
 pub use device::Device;
 pub use devices::{Devices, DevicesBuilder, Offload, device_count, device_index};

@@ -45,6 +45,7 @@ impl<'a, R> Pending<'a, R> {
     /// Like [`wait`](Self::wait), but after `timeout` it hands the pending call back.
     ///
     /// A kernel cannot be interrupted. To be rid of one, [`kill`](crate::Device::kill) the device.
+    /// Dropping the device also cuts short a call whose wait has timed out.
     pub fn wait_timeout(self, timeout: Duration) -> Result<Result<R>, Self> {
         if self.is_done_within(timeout) { Ok(self.wait()) } else { Err(self) }
     }

@@ -146,7 +146,7 @@ impl OwnPort {
 
     /// Closes this thread's ports to instances that have ended.
     pub(crate) fn forget_dead() {
-        let dead = |own: &mut Box<Self>| own.instance.process.check().is_err();
+        let dead = |own: &mut Box<Self>| !own.instance.process.is_usable();
         let _dropped_unborrowed =
             PORTS.try_with(|ports| ports.borrow_mut().extract_if(.., dead).collect::<Vec<_>>());
     }

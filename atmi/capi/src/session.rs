@@ -1,12 +1,13 @@
 //! All that lives from `atmi_init` to `atmi_finalize`. A call keeps it alive until it returns.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 
 use atmi::{Kernel, Result, Runtime, Task};
 use foldhash::HashMap;
 use offlane_channel::fork_count;
+use offlane_thread::exit::{ExitHook, at_exit};
 use parking_lot::{Mutex, RwLock};
 
 use crate::follower::Followers;
@@ -29,10 +30,20 @@ pub(crate) struct Session {
     /// The kernel of each empty template.
     pub(crate) templates: Mutex<HashMap<Task, Arc<Kernel>>>,
     pub(crate) followers: Followers,
-    /// Whether a wait has told the program of a failure.
-    has_reported: AtomicBool,
     may_use_gpus: AtomicBool,
     forks: u32,
+}
+
+/// An exit finishes the tasks that can run, and so is a wait that may need them.
+struct ReleaseFollowers;
+
+impl ExitHook for ReleaseFollowers {
+    fn run() {
+        let session = CURRENT.try_read().and_then(|current| current.clone());
+        if let Some(session) = session.filter(|session| session.forks == fork_count()) {
+            session.followers.release_for(&session.runtime, None);
+        }
+    }
 }
 
 impl Session {
@@ -47,6 +58,9 @@ impl Session {
 
     fn start() -> Result<Self> {
         let runtime = Runtime::new()?;
+        // After the runtime's own, so that it runs first.
+        static HOOK: Once = Once::new();
+        HOOK.call_once(at_exit::<ReleaseFollowers>);
         Ok(Self {
             machine: Description::new(runtime.devices()),
             groups: Groups::new(&runtime),
@@ -55,7 +69,6 @@ impl Session {
             allocations: Allocations::default(),
             templates: Mutex::default(),
             followers: Followers::default(),
-            has_reported: AtomicBool::new(false),
             may_use_gpus: AtomicBool::new(false),
             forks: fork_count(),
         })
@@ -71,19 +84,13 @@ impl Session {
     #[inline]
     pub(crate) fn wait(&self, task: Task) -> Result<()> {
         self.followers.release_for(&self.runtime, Some(task));
-        self.report(self.runtime.wait(task))
+        self.runtime.wait(task)
     }
 
     pub(crate) fn wait_for_group(&self, handle: u64) -> Result<()> {
         let group = self.groups.get(handle)?;
         self.followers.release_for(&self.runtime, None);
-        self.report(group.tasks.wait())
-    }
-
-    /// Passes on the outcome of a wait, and notes that the program has heard of it.
-    #[inline]
-    fn report(&self, outcome: Result<()>) -> Result<()> {
-        outcome.inspect_err(|it| _ = self.has_reported.fetch_or(it.failure().is_some(), Relaxed))
+        group.tasks.wait()
     }
 }
 
@@ -115,6 +122,6 @@ extern "C" fn atmi_finalize() -> Status {
         let outcome = session.runtime.run_dry();
         CURRENT.write().take_if(|current| Arc::ptr_eq(current, &session));
         crate::task::forget_host_call_handler();
-        if session.has_reported.load(Relaxed) { Ok(()) } else { outcome }
+        outcome
     })
 }

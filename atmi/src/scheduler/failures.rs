@@ -1,24 +1,34 @@
 //! The errors of tasks that have ended, which is all that is kept of any.
 //!
-//! One is kept while its group can be used, and then until many later ones have pushed it out.
+//! One is kept whole until its group has reported it, and then until many later ones have pushed it
+//! out. What remains after that is one bit, so a task that has failed never passes for finished.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::{Error, Failure, Task};
+use super::Members;
+use crate::{Cause, Error, Task};
 
-/// How many failures outlive their scopes.
+/// How many failures outlive their report, and apart from those, how many skipped tasks.
 const AFTERLIFE: usize = 1 << 16;
 
 #[derive(Default)]
 struct Tables {
     errors: HashMap<Task, Error>,
     by_group: HashMap<u64, Vec<Task>>,
-    /// Those whose group is gone, the oldest first.
-    orphans: VecDeque<Task>,
+    /// Those that have been reported, the oldest first: the failed, and the skipped.
+    retired: [VecDeque<Task>; 2],
+    /// A bit for each task whose error has been dropped, by [`place_of`].
+    forgotten: HashMap<(u32, u32), u64>,
+}
+
+/// A node is used again at once, so the tasks of one word are lives of one node.
+fn place_of(task: Task) -> ((u32, u32), u64) {
+    let life = task.generation() / 2;
+    ((task.index(), life / u64::BITS), 1 << (life % u64::BITS))
 }
 
 #[derive(Default)]
@@ -32,44 +42,72 @@ impl Failures {
     pub(super) fn insert(&self, task: Task, group: u64, error: Error) {
         let mut tables = self.tables.lock();
         tables.errors.insert(task, error);
+        if Members::is_family(group) {
+            // The task of the kernel that asked for it fails too, and is reported in its place.
+            return age(tables, vec![task]);
+        }
         tables.by_group.entry(group).or_default().push(task);
         self.has_groups.store(true, Relaxed);
     }
 
     #[cold]
     pub(super) fn get(&self, task: Task) -> Option<Error> {
-        self.tables.lock().errors.get(&task).cloned()
+        let (tables, (word, bit)) = (self.tables.lock(), place_of(task));
+        let has_failed = || tables.forgotten.get(&word).is_some_and(|bits| bits & bit != 0);
+        let forgotten = || Error::failed(&format!("{:#x}", task.to_raw()), Cause::Forgotten);
+        tables.errors.get(&task).cloned().or_else(|| has_failed().then(forgotten))
     }
 
-    /// One that suits, among those of the groups that are not gone.
-    pub(super) fn find(&self, suits: impl Fn(&Failure) -> bool) -> Option<Error> {
+    /// One that no wait has reported, other than that of a task that was never let go. From now
+    /// on, all count as reported.
+    pub(super) fn take_unreported(&self) -> Option<Error> {
         let tables = self.tables.lock();
-        let mut roots =
-            tables.by_group.values().flatten().filter_map(|it| tables.errors[it].failure());
-        roots.find(|it| suits(it)).cloned().map(Error::Failed)
+        let roots = tables.by_group.values().flatten().filter_map(|it| tables.errors[it].failure());
+        let unreported = roots.filter(|it| !it.is_reported.swap(true, Relaxed));
+        let unreported = unreported.filter(|it| !matches!(it.cause, Cause::NeverActivated));
+        unreported.reduce(|first, _| first).cloned().map(Error::Failed)
     }
 
-    /// Notes that a group, whose tasks have all been waited for, is gone.
+    /// Notes that the failures of a group so far have been reported, or the first for them all.
     pub(super) fn retire(&self, group: u64) {
         if !self.has_groups.load(Relaxed) {
             return;
         }
         let mut tables = self.tables.lock();
-        let Tables { errors, by_group, orphans } = &mut *tables;
-        orphans.extend(by_group.remove(&group).into_iter().flatten());
-        self.has_groups.store(!by_group.is_empty(), Relaxed);
-        let excess = orphans.len().saturating_sub(AFTERLIFE);
-        let forgotten: Vec<_> = orphans.drain(..excess).map(|task| errors.remove(&task)).collect();
-        // The destructor of a task's error may use the runtime.
-        drop((tables, forgotten));
+        let tasks = tables.by_group.remove(&group).unwrap_or_default();
+        tasks.iter().for_each(|task| tables.errors[task].note_reported());
+        self.has_groups.store(!tables.by_group.is_empty(), Relaxed);
+        age(tables, tasks);
     }
 }
 
+/// Adds `tasks` to the retired ones, and drops the errors of the oldest.
+fn age(mut tables: MutexGuard<'_, Tables>, tasks: Vec<Task>) {
+    let (Tables { errors, retired, forgotten, .. }, mut dropped) = (&mut *tables, Vec::new());
+    for task in tasks {
+        let queue = &mut retired[usize::from(matches!(errors[&task], Error::Skipped(_)))];
+        queue.push_back(task);
+        for oldest in queue.drain(..queue.len().saturating_sub(AFTERLIFE)) {
+            let (word, bit) = place_of(oldest);
+            *forgotten.entry(word).or_default() |= bit;
+            dropped.push(errors.remove(&oldest));
+        }
+    }
+    // The destructor of a task's error may use the runtime.
+    drop((tables, dropped));
+}
+
 #[test]
-fn only_the_oldest_failures_of_ended_groups_are_forgotten() {
-    let (failures, task) = (Failures::default(), |number| Task::from_raw(number as u64));
+fn of_the_oldest_reported_failures_only_the_cause_is_forgotten() {
+    let (failures, task) =
+        (Failures::default(), |life: usize| Task::new(1, 2 * life as u32 + 1, 7));
     failures.insert(task(0), 1, Error::Stopped);
-    (1..AFTERLIFE + 2).for_each(|number| failures.insert(task(number), 2, Error::Stopped));
+    (2..AFTERLIFE + 3).for_each(|life| failures.insert(task(life), 2, Error::Stopped));
     failures.retire(2);
-    assert_eq!([0, 1, 2].map(|number| failures.get(task(number)).is_some()), [true, false, true]);
+    let outcomes = [0, 1, 2, 3].map(|life| failures.get(task(life)));
+    let [Some(Error::Stopped), None, Some(Error::Failed(old)), Some(Error::Stopped)] = outcomes
+    else {
+        panic!("{outcomes:?}");
+    };
+    assert!(matches!(old.cause, Cause::Forgotten));
 }

@@ -28,7 +28,7 @@ impl Scheduler {
         contents.job = Some((move || drop(call)).into_job().0);
         drop(contents);
         this.flags.fetch_or(JOIN, Relaxed);
-        let children = Arc::new(Members::new(false));
+        let children = Arc::new(Members::family());
         let members = children.clone();
         let launch_all = move || {
             let scheduler = current_scheduler().ok_or(Error::Stopped)?;

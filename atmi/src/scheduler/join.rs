@@ -16,6 +16,9 @@ use crate::{Result, Task};
 /// An open join's count, which keeps it from zero without launches having to touch it.
 const OPEN: u64 = 1 << 62;
 
+/// Set in the id of a [family](Members::family).
+const FAMILY: u64 = 1 << 63;
+
 #[derive(Debug, Default)]
 pub(super) struct Roll {
     open: Option<u32>,
@@ -39,6 +42,16 @@ impl Members {
     pub(crate) fn new(is_ordered: bool) -> Self {
         static MADE: AtomicU64 = AtomicU64::new(1);
         Self { id: MADE.fetch_add(1, Relaxed), is_ordered, roll: Mutex::default() }
+    }
+
+    /// A group for the tasks that a kernel has asked for.
+    pub(super) fn family() -> Self {
+        let members = Self::new(false);
+        Self { id: members.id | FAMILY, ..members }
+    }
+
+    pub(super) fn is_family(id: u64) -> bool {
+        id & FAMILY != 0
     }
 
     /// A number that changes with the first launch after each sealing.

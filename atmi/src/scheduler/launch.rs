@@ -42,6 +42,7 @@ impl Scheduler {
         if self.pool.is_stopped() {
             return Err(Error::Stopped);
         }
+        self.exit.note_launch(|| local.worker_of(self).is_some());
         job.check(self)?;
         request.after.iter().try_for_each(|&task| self.check(task))?;
         local.reserve(2, request.after.len() + 1)?;

@@ -4,6 +4,7 @@
 //! whose node has moved on is that of a finished task, and only failures are remembered. Nothing here
 //! recurses along dependencies, and a dependency costs neither a lock nor an allocation.
 
+mod exit;
 mod failures;
 mod family;
 mod held;
@@ -40,7 +41,7 @@ use crate::error::discard;
 use crate::gpu::Gpus;
 use crate::task::TAGS;
 use crate::work::Job;
-use crate::{Cause, Error, Result, State, Task};
+use crate::{Error, Result, State, Task};
 
 /// Nodes that have become ready, and that the current thread has yet to deal with.
 pub(crate) type Ready = SmallVec<[u32; 8]>;
@@ -57,6 +58,7 @@ pub(crate) struct Scheduler {
     /// Rung when a task that a thread sleeps on has finished.
     finished: Doorbell,
     waiter: Waiter,
+    exit: exit::Marks,
 }
 
 impl Scheduler {
@@ -77,9 +79,11 @@ impl Scheduler {
             held: Mutex::default(),
             finished: Doorbell::default(),
             waiter: Waiter::default(),
+            exit: exit::Marks::default(),
         });
         let started = (0..workers).try_for_each(|_| scheduler.add_worker());
         started.and_then(|()| Gpus::watch(&scheduler)).inspect_err(|_| scheduler.stop())?;
+        exit::enlist(&scheduler);
         Ok(scheduler)
     }
 
@@ -130,12 +134,19 @@ impl Scheduler {
         Ok(self.outcome(task).map_or(state, |outcome| State::after(outcome.is_ok())))
     }
 
-    /// One of the failures that are remembered, other than that of a task that was never let go.
-    pub(crate) fn any_failure(&self) -> Option<Error> {
-        self.failures.find(|it| !matches!(it.cause, Cause::NeverActivated))
+    /// A failure that no wait has reported. Each is given only once.
+    pub(crate) fn unreported_failure(&self) -> Option<Error> {
+        self.failures.take_unreported()
     }
 
-    /// Notes that nobody can use an empty group any more.
+    /// Says on standard error what no result will carry any more.
+    fn tell_of_unreported_failure(&self) {
+        if let Some(failure) = self.unreported_failure() {
+            offlane_report::tell(format_args!("no wait has reported that {failure}"));
+        }
+    }
+
+    /// Notes that a group has reported the failures that it has had.
     pub(crate) fn forget(&self, members: &Members) {
         self.failures.retire(members.id);
     }

@@ -6,10 +6,11 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
-use std::thread::{JoinHandle, ThreadId};
+use std::thread::ThreadId;
 
 use crossbeam_deque::{Injector, Stealer};
 use crossbeam_utils::CachePadded;
+use offlane_thread::Thread;
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::steps::Run;
@@ -46,7 +47,7 @@ pub(super) struct Pool {
     pub(super) size: usize,
     pub(super) injector: Injector<Entry>,
     pub(super) stealers: RwLock<Vec<(ThreadId, Stealer<Entry>)>>,
-    pub(super) handles: Mutex<Vec<JoinHandle<()>>>,
+    pub(super) handles: Mutex<Vec<Thread>>,
     pub(super) threads: AtomicUsize,
     /// The workers whose task waits for another.
     pub(super) blocked: AtomicUsize,
@@ -76,8 +77,13 @@ impl Pool {
 
     /// Whether no CPU task is ready, and every worker sleeps or waits.
     pub(super) fn is_idle(&self) -> bool {
+        self.is_idle_except(0)
+    }
+
+    /// The same, leaving out this many workers.
+    pub(super) fn is_idle_except(&self, workers: usize) -> bool {
         let resting = (self.counts.load(SeqCst) / ASLEEP) as usize + self.blocked.load(SeqCst);
-        resting >= self.threads.load(SeqCst) && !self.has_work()
+        resting + workers >= self.threads.load(SeqCst) && !self.has_work()
     }
 
     #[inline]
@@ -128,7 +134,7 @@ impl Pool {
         drop(self.wakeups.lock());
         self.alarm.notify_all();
         while let Some(handle) = { self.handles.lock().pop() } {
-            let _ = handle.join();
+            handle.join();
         }
     }
 }

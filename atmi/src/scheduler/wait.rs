@@ -71,7 +71,10 @@ impl Scheduler {
             let limit = match worker {
                 Some(worker) if blocked.is_none() && worker.help(local) => continue,
                 Some(_) => blocked.get_or_insert_with(|| Blocked::new(self)).look_around(),
-                None => STALL_CHECK,
+                None => {
+                    self.exit.note_wait(task);
+                    STALL_CHECK
+                }
             };
             if self.gpus.wait_for(self, local, task.index()) {
                 continue;
@@ -128,5 +131,6 @@ impl Scheduler {
         self.run_dry();
         self.pool.stop();
         self.gpus.stop();
+        self.tell_of_unreported_failure();
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread;
 
 use crossbeam_deque::Steal;
-use offlane_thread::USER_STACK_BYTES;
+use offlane_thread::{Thread, USER_STACK_BYTES};
 
 use super::node::node;
 use super::pool::{Entry, Item};
@@ -60,8 +60,7 @@ impl Scheduler {
         let (scheduler, pool) = (self.clone(), &self.pool);
         pool.threads.fetch_add(1, SeqCst);
         let live = move || Local::with(|local| Worker::live(local, scheduler));
-        let handle =
-            offlane_thread::standard("atmi-worker", USER_STACK_BYTES).and_then(|it| it.spawn(live));
+        let handle = Thread::start_guarded(c"atmi-worker", USER_STACK_BYTES, live);
         let handle = handle.map_err(|error| {
             pool.threads.fetch_sub(1, SeqCst);
             Error::Start(format!(
@@ -93,6 +92,7 @@ impl Scheduler {
 
 impl Worker {
     fn live(local: &Local, scheduler: Arc<Scheduler>) {
+        super::exit::EMPLOYER.set(scheduler.tag);
         let this = local.worker.get_or_init(|| Self {
             scheduler,
             deque: crossbeam_deque::Worker::new_lifo(),

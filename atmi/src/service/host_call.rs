@@ -8,7 +8,6 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -222,7 +221,7 @@ impl Server {
         let is_error = message.value().is_some_and(|stream| stream[0] & 1 == 1);
         format(before_nul(message.text().unwrap_or_default()), &mut message, &mut text);
         if is_error {
-            let _ = std::io::stderr().write_all(&text);
+            let _ = offlane_thread::stdio::write_unlocked(std::io::stderr(), &text);
         } else {
             self.services.print(&text);
         }

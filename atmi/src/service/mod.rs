@@ -8,11 +8,11 @@ mod printf;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 pub(crate) use host_call::HostCalls;
+use offlane_thread::stdio;
 pub(crate) use printf::PrintfBuffer;
 
 use crate::Cause;
@@ -34,10 +34,9 @@ impl Services {
             Some(printer) => {
                 let _ = catch_unwind(AssertUnwindSafe(|| printer(text))).map_err(Cause::panicked);
             }
-            // A C program never flushes Rust's buffer.
             None => {
-                let mut output = std::io::stdout().lock();
-                let _ = output.write_all(text).and_then(|()| output.flush());
+                stdio::flush_stdout();
+                let _ = stdio::write_unlocked(std::io::stdout(), text);
             }
         }
     }

@@ -5,6 +5,7 @@
 
 use super::storage::Memory;
 use super::{Buffer, mapping, order};
+use crate::event::Source;
 use crate::{Event, Result, UserEvent};
 
 impl Buffer {
@@ -84,7 +85,8 @@ fn defer(
     let done = UserEvent::new();
     let event = done.event();
     let hazards = order::enter_deferred(buffers, &event, Event::prepare_to_listen)?;
-    Event::join(dependencies, &hazards)
-        .listen(Event::new_key(), Box::new(move |ready| done.finish(ready.and_then(|()| job()))));
+    let turn = Event::join(dependencies, &hazards);
+    done.follow(&Event(Source::Host(turn.clone())));
+    turn.listen(Event::new_key(), Box::new(move |ready| done.finish(ready.and_then(|()| job()))));
     Ok(event)
 }

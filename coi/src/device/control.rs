@@ -8,6 +8,7 @@ use std::sync::{Arc, mpsc};
 use offlane_channel::{Futex, SharedMemory};
 use offlane_thread::Thread;
 use parking_lot::RwLock;
+use rustix::process::{Signal, getpid, kill_process};
 
 use super::functions::Functions;
 use super::heap_limit::HeapLimit;
@@ -25,6 +26,7 @@ struct Control {
     heap_limit: Option<HeapLimit>,
     /// By address.
     segments: HashMap<u64, Fixed>,
+    stuck_lanes: Vec<u64>,
 }
 
 struct LaneThread {
@@ -56,6 +58,7 @@ pub(super) fn serve(
         threads: Vec::new(),
         heap_limit,
         segments: HashMap::new(),
+        stuck_lanes: Vec::new(),
     });
     loop {
         let (Envelope { unmap, request }, mut files) =
@@ -142,7 +145,10 @@ impl Control {
                 raw::expose(&file?, address).map_err(|error| error.to_string())?;
                 Response::Done
             }
-            Request::ShutDown => return Ok(None),
+            Request::ShutDown { stuck } => {
+                self.stuck_lanes = stuck;
+                return Ok(None);
+            }
         }))
     }
 
@@ -193,8 +199,16 @@ impl Control {
             header.notices.closed.store(CLOSED);
             header.work.ring_regardless(&Futex);
         }
-        self.threads.into_iter().for_each(|thread| thread.handle.join());
+        let is_stuck = |thread: &LaneThread| {
+            thread.memory.upgrade().is_some_and(|it| self.stuck_lanes.contains(&it.address()))
+        };
+        self.threads.into_iter().filter(|it| !is_stuck(it)).for_each(|it| it.handle.join());
         self.functions.shut_down();
+        if !self.stuck_lanes.is_empty() {
+            // The program's exit handlers would pull its state from under the calls that still run.
+            output::flush_c();
+            let _ = kill_process(getpid(), Signal::KILL);
+        }
         fault::expect_exit();
     }
 }

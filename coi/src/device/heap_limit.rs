@@ -7,7 +7,7 @@ use std::io;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::machine::memory::field;
+use crate::machine::memory::{field, read_text};
 
 /// A thread's signal stack and first heap.
 const THREAD_OVERHEAD: u64 = 512 << 10;
@@ -21,8 +21,7 @@ pub(super) struct HeapLimit {
 
 impl HeapLimit {
     pub(super) fn impose(bytes: usize) -> io::Result<Self> {
-        let in_use =
-            field(&std::fs::read_to_string("/proc/self/status")?, "VmData:").unwrap_or(0) << 10;
+        let in_use = field(&read_text("/proc/self/status")?, "VmData:").unwrap_or(0) << 10;
         let limit = Self {
             inherited: getrlimit(Resource::Data),
             without_stacks: in_use.saturating_add(bytes as u64),

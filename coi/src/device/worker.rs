@@ -71,6 +71,7 @@ impl Worker {
         let memory = self.memory.clone();
         let _signal_stack = fault::enter_lane(memory.address());
         let (header, mut words) = (memory.get::<Header>(0), Vec::new());
+        header.notices.thread.store(rustix::thread::gettid().as_raw_pid().cast_unsigned(), Relaxed);
         while self.next(header, &mut words) {
             match Record::decode(&words).unwrap_or_else(|| corrupt()) {
                 (Record::Call(call), rest) => {

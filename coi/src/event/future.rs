@@ -54,6 +54,10 @@ impl Future for EventFuture {
 
 impl Drop for EventFuture {
     fn drop(&mut self) {
+        // This is how an executor's timeout ends a wait.
+        if self.listening.is_some() && !self.event.is_done() {
+            self.event.give_up();
+        }
         self.stop_listening();
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Event, Listener, Source};
+use super::{Event, Listener, Source, WeakEvent};
 use crate::fork::Origin;
 use crate::{Error, Result};
 
@@ -24,6 +24,8 @@ pub(crate) struct Latch {
 struct State {
     outcome: Option<Result<()>>,
     listeners: BTreeMap<u64, Listener>,
+    /// What it is waiting for, until it happens or is given up.
+    sources: Vec<WeakEvent>,
 }
 
 impl Latch {
@@ -38,7 +40,7 @@ impl Latch {
         }
         let mut state = self.state.lock();
         if state.outcome.is_none() {
-            state.outcome = Some(outcome.clone());
+            (state.outcome, state.sources) = (Some(outcome.clone()), Vec::new());
             let listeners = std::mem::take(&mut state.listeners);
             drop(state);
             self.changed.notify_all();
@@ -60,6 +62,23 @@ impl Latch {
         state.outcome.clone()
     }
 
+    pub(crate) fn is_set(&self) -> bool {
+        self.state.lock().outcome.is_some()
+    }
+
+    /// Notes that to give this up is to give up `sources`.
+    pub(crate) fn derive_from<'a>(&self, sources: impl IntoIterator<Item = &'a Event>) {
+        self.state.lock().sources.extend(sources.into_iter().flat_map(Event::downgrade));
+    }
+
+    pub(super) fn take_sources(&self) -> Vec<WeakEvent> {
+        if self.origin.is_here() {
+            std::mem::take(&mut self.state.lock().sources)
+        } else {
+            Vec::new()
+        }
+    }
+
     pub(crate) fn listen(&self, key: u64, listener: Listener) {
         let mut state = self.state.lock();
         if let Some(outcome) = state.outcome.clone() {
@@ -77,12 +96,20 @@ impl Latch {
     }
 }
 
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Whether this thread is inside a listener.
+pub(crate) fn is_dispatching() -> bool {
+    DEPTH.get() > 0
+}
+
 /// Runs listeners. One may set off another, and so on down a chain of any length, so past a certain
 /// depth they are put off until the stack has unwound. A panic in one does not stop the rest.
 pub(crate) fn dispatch(listeners: impl IntoIterator<Item = Listener>, outcome: &Result<()>) {
     const MAX_DEPTH: usize = 32;
     thread_local! {
-        static DEPTH: Cell<usize> = const { Cell::new(0) };
         static PUT_OFF: RefCell<VecDeque<(Listener, Result<()>)>> = const { RefCell::new(VecDeque::new()) };
     }
     let run = |(listener, outcome): (Listener, _)| {
@@ -129,6 +156,17 @@ impl UserEvent {
     /// Makes the event happen, and runs its callbacks on this thread.
     pub fn signal(self) {
         self.finish(Ok(()));
+    }
+
+    /// An event that will be finished once `source` has happened.
+    pub(crate) fn following(source: &Event) -> Self {
+        let this = Self::new();
+        this.follow(source);
+        this
+    }
+
+    pub(crate) fn follow(&self, source: &Event) {
+        self.0.derive_from([source]);
     }
 
     pub(crate) fn finish(self, outcome: Result<()>) {

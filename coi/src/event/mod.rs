@@ -7,13 +7,13 @@ mod future;
 mod latch;
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 pub use future::EventFuture;
 pub use latch::UserEvent;
-pub(crate) use latch::{Latch, dispatch};
+pub(crate) use latch::{Latch, dispatch, is_dispatching};
 use parking_lot::Mutex;
 
 use crate::pipeline::Lane;
@@ -40,6 +40,15 @@ pub(crate) enum Source {
     Host(Arc<Latch>),
 }
 
+/// A part of an event that does not keep it alive.
+enum WeakEvent {
+    Call(Weak<Lane>, u64),
+    Host(Weak<Latch>),
+}
+
+/// How often events are looked at while no thread can be started to listen to them.
+const POLL_PERIOD: Duration = Duration::from_millis(1);
+
 impl Event {
     #[inline]
     pub(crate) fn of_call(lane: &Arc<Lane>, call: u64, gate: Option<Arc<Latch>>) -> Self {
@@ -53,8 +62,47 @@ impl Event {
     }
 
     /// Blocks until the event happens, or returns `None` after `timeout`.
+    ///
+    /// If a timeout above zero passes, the work counts as given up: see [`Process`](crate::Process).
+    #[inline]
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Result<()>> {
-        self.wait_within(Some(timeout))
+        let outcome = self.wait_within(Some(timeout));
+        if outcome.is_none() && !timeout.is_zero() {
+            self.give_up();
+        }
+        outcome
+    }
+
+    /// Notes that the program has stopped waiting for the calls that this event needs.
+    #[doc(hidden)]
+    #[cold]
+    pub fn give_up(&self) {
+        let mut parts: Vec<_> = self.downgrade().collect();
+        while let Some(part) = parts.pop() {
+            match part {
+                WeakEvent::Call(lane, call) => {
+                    lane.upgrade().iter().for_each(|it| it.give_up(call))
+                }
+                WeakEvent::Host(latch) => {
+                    parts.extend(latch.upgrade().iter().flat_map(|it| it.take_sources()))
+                }
+            }
+        }
+    }
+
+    fn downgrade(&self) -> impl Iterator<Item = WeakEvent> {
+        let (call, latch) = match &self.0 {
+            Source::Call { lane, call, gate } => {
+                (Some(WeakEvent::Call(Arc::downgrade(lane), *call)), gate.as_ref())
+            }
+            Source::Host(latch) => (None, Some(latch)),
+        };
+        call.into_iter().chain(latch.map(|latch| WeakEvent::Host(Arc::downgrade(latch))))
+    }
+
+    fn give_up_all<T>(events: &[Self], timeout: Option<Duration>) -> Option<T> {
+        events.iter().filter(|_| timeout != Some(Duration::ZERO)).for_each(Self::give_up);
+        None
     }
 
     /// Whether the event has happened, for better or worse.
@@ -77,17 +125,24 @@ impl Event {
     /// Returns `None` if `timeout` passes first.
     pub fn wait_all(events: &[Self], timeout: Option<Duration>) -> Option<Result<()>> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        events.iter().try_fold(Ok(()), |so_far, event| {
+        let outcome = events.iter().try_fold(Ok(()), |so_far, event| {
             let remaining =
                 deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             Some(so_far.and(event.wait_within(remaining)?))
-        })
+        });
+        outcome.or_else(|| Self::give_up_all(events, timeout))
     }
 
     /// Blocks until one of `events` has happened, and returns its index and outcome.
     ///
     /// Returns `None` if `timeout` passes first, and at once if there are no events.
     pub fn wait_any(events: &[Self], timeout: Option<Duration>) -> Option<(usize, Result<()>)> {
+        Self::first_within(events, timeout).or_else(|| Self::give_up_all(events, timeout))
+    }
+
+    /// Like [`wait_any`](Self::wait_any), for a caller that will wait again.
+    #[doc(hidden)]
+    pub fn first_within(events: &[Self], timeout: Option<Duration>) -> Option<(usize, Result<()>)> {
         let first_done = || {
             events
                 .iter()
@@ -100,7 +155,7 @@ impl Event {
         if events.is_empty() || timeout == Some(Duration::ZERO) {
             return None;
         }
-        let any = Latch::new();
+        let (any, start) = (Latch::new(), Instant::now());
         let listen = |event: &Self| {
             let any = any.clone();
             event.listen(Box::new(move |outcome| any.set(outcome)))
@@ -109,7 +164,13 @@ impl Event {
         let woken = any.wait(timeout);
         events.iter().zip(keys).for_each(|(event, key)| event.forget(key));
         // With none done, a wake-up means that listening itself failed.
-        first_done().or(woken.map(|failure| (0, failure)))
+        while woken.is_some()
+            && first_done().is_none()
+            && timeout.is_none_or(|it| start.elapsed() < it)
+        {
+            std::thread::sleep(POLL_PERIOD);
+        }
+        first_done()
     }
 
     /// An event that happens when all of `events` have, and fails if one of them does.
@@ -120,8 +181,8 @@ impl Event {
     /// Calls `callback` with the outcome, and returns an event that happens after it has returned.
     ///
     /// It runs at once if the event has happened, and otherwise on the thread that signals it or on
-    /// a helper thread of the pipeline. Later callbacks wait for it, so it should be brief. If
-    /// that thread cannot be started, it runs at once with [`Error::Os`], before the event has happened.
+    /// a helper thread of the pipeline. Later callbacks wait for it, so it should be brief. While
+    /// that thread cannot be started, the caller waits in its place.
     pub fn on_done(&self, callback: impl FnOnce(&Result<()>) + Send + 'static) -> Self {
         self.then(move |outcome| {
             callback(&outcome);
@@ -131,9 +192,9 @@ impl Event {
 
     /// Like [`on_done`](Self::on_done), except that `callback` decides the new event's outcome.
     pub fn then(&self, callback: impl FnOnce(Result<()>) -> Result<()> + Send + 'static) -> Self {
-        let done = UserEvent::new();
+        let done = UserEvent::following(self);
         let event = done.event();
-        self.listen(Box::new(move |outcome| done.finish(callback(outcome))));
+        self.listen_or_wait(Box::new(move |outcome| done.finish(callback(outcome))));
         event
     }
 
@@ -156,14 +217,26 @@ impl Event {
     }
 
     /// Calls `listener` when the event happens, unless the returned key is forgotten first.
+    ///
+    /// If it needs a thread and none can be started, it is called at once with that error.
     pub(crate) fn listen(&self, listener: Listener) -> u64 {
+        self.listen_by(Lane::listen, listener)
+    }
+
+    /// Calls `listener` when the event happens, and never before.
+    fn listen_or_wait(&self, listener: Listener) {
+        self.listen_by(Lane::listen_or_wait, listener);
+    }
+
+    fn listen_by(&self, listen: fn(&Arc<Lane>, u64, u64, Listener), listener: Listener) -> u64 {
         let key = Self::new_key();
         match (&self.0, self.wait_timeout(Duration::ZERO)) {
             (_, Some(outcome)) => dispatch([listener], &outcome),
             (Source::Host(latch), None) => latch.listen(key, listener),
             (Source::Call { lane, call, gate }, None) => {
                 let gate = gate.clone();
-                lane.listen(
+                listen(
+                    lane,
                     *call,
                     key,
                     Box::new(move |ran| listener(ran.and_then(|()| passed(gate.as_deref())))),
@@ -186,6 +259,7 @@ impl Event {
         let state =
             Arc::new((AtomicUsize::new(required.len() + earlier.len() + 1), Mutex::new(None)));
         let joined = Latch::new();
+        joined.derive_from(required.iter().chain(earlier));
         let arrival = || {
             let (state, joined) = (state.clone(), joined.clone());
             move |outcome: Result<()>| {
@@ -203,14 +277,11 @@ impl Event {
             }
         };
         for event in required {
-            event.listen(Box::new(arrival()));
+            event.listen_or_wait(Box::new(arrival()));
         }
         for event in earlier {
-            let (arrive, heard) = (arrival(), event.clone());
-            // An error without the event having happened means that listening itself failed.
-            event.listen(Box::new(move |outcome| {
-                arrive(if heard.is_done() { Ok(()) } else { outcome })
-            }));
+            let arrive = arrival();
+            event.listen_or_wait(Box::new(move |_| arrive(Ok(()))));
         }
         arrival()(Ok(()));
         joined

@@ -1,6 +1,5 @@
 //! How much memory this process could get: the machine's, cut down by its control groups.
 
-use std::fs::read_to_string;
 use std::io;
 use std::path::Path;
 
@@ -42,11 +41,11 @@ impl Supply {
     }
 
     fn read_under(root: &Path) -> io::Result<Self> {
-        let meminfo = read_to_string(root.join("proc/meminfo"))?;
+        let meminfo = read_text(root.join("proc/meminfo"))?;
         let bytes =
             |key| field(&meminfo, key).map(|kib| kib << 10).ok_or(io::ErrorKind::InvalidData);
         let mut supply = Self { total: bytes("MemTotal:")?, free: bytes("MemAvailable:")? };
-        for line in read_to_string(root.join("proc/self/cgroup")).unwrap_or_default().lines() {
+        for line in read_text(root.join("proc/self/cgroup")).unwrap_or_default().lines() {
             let [_, controller, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
                 continue;
             };
@@ -68,12 +67,17 @@ impl Supply {
 
 impl Hierarchy {
     fn supply(&self, group: &Path) -> Option<Supply> {
-        let number = |name| read_to_string(group.join(name)).ok()?.trim().parse::<u64>().ok();
+        let number = |name| read_text(group.join(name)).ok()?.trim().parse::<u64>().ok();
         let (total, usage) = (number(self.limit)?, number(self.usage)?);
-        let statistics = read_to_string(group.join("memory.stat")).unwrap_or_default();
+        let statistics = read_text(group.join("memory.stat")).unwrap_or_default();
         let cache = self.reclaimable.iter().filter_map(|key| field(&statistics, key)).sum();
         Some(Supply { total, free: total.saturating_sub(usage.saturating_sub(cache)) })
     }
+}
+
+/// The text of a file in `/proc` or `/sys`, where names need not be UTF-8.
+pub(crate) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+    std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into())
 }
 
 /// The number after `key` at the start of a line, as `/proc` and `/sys` write them.

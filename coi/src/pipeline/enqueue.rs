@@ -55,7 +55,7 @@ impl Pipeline {
         ticket: &mut Ticket,
     ) -> Result<()> {
         let link = &*self.lane.link;
-        link.check()?;
+        link.check_open()?;
         if function.process != link.id {
             return Err(Error::Foreign("function"));
         }
@@ -98,7 +98,7 @@ impl Pipeline {
         {
             ticket.gate = self.order(function, launch, ticket.call)?;
             if let Some(gate) = &ticket.gate {
-                self.shut_gate(gate, reply_slot(&self.lane, parcel, mailbox, 0));
+                self.shut_gate(ticket.call, gate, reply_slot(&self.lane, parcel, mailbox, 0));
             }
         }
         if self.lane.link.outbox.has_released() {
@@ -220,8 +220,9 @@ impl Pipeline {
     }
 
     #[cold]
-    fn shut_gate(&self, gate: &Latch, slot: ReplySlot<'_>) {
+    fn shut_gate(&self, call: u64, gate: &Arc<Latch>, slot: ReplySlot<'_>) {
         slot.cell().gate.store(GATE_SHUT);
+        self.lane.marks.shut_gates.lock().insert(call, gate.clone());
         let (lane, memory, offset) = (self.lane.clone(), slot.memory.clone(), slot.offset);
         let open = move |outcome: Result<()>| {
             memory.get::<ReplyCell>(offset).gate.store(if outcome.is_ok() {
@@ -229,6 +230,7 @@ impl Pipeline {
             } else {
                 GATE_SKIP
             });
+            lane.marks.shut_gates.lock().remove(&call);
             lane.header().work.ring(&offlane_channel::Futex);
         };
         gate.listen(Event::new_key(), Box::new(open));

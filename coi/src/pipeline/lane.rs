@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use offlane_channel::{Futex, Waiter};
 use parking_lot::Mutex;
 
+use super::activity::Marks;
 use super::notifier::Notifier;
 use super::parcels::Returns;
 use crate::crash::Cause;
@@ -26,6 +27,7 @@ pub(crate) struct Lane {
     pub(super) region: Arc<Region>,
     pub(super) returns: Mutex<Returns>,
     pub(super) notifier: Notifier,
+    pub(super) marks: Marks,
     waiter: Waiter,
     /// Calls that are in the ring. One more may be on its way there.
     pushed: AtomicU64,
@@ -50,6 +52,7 @@ impl Lane {
             region: Arc::new(region),
             returns: Mutex::default(),
             notifier: Notifier::default(),
+            marks: Marks::default(),
             waiter: Waiter::default(),
             pushed: AtomicU64::new(0),
             confirmed: AtomicU64::new(0),
@@ -70,7 +73,7 @@ impl Lane {
     }
 
     #[inline]
-    pub(super) fn pushed(&self) -> u64 {
+    pub(crate) fn pushed(&self) -> u64 {
         self.pushed.load(Ordering::Acquire)
     }
 
@@ -119,6 +122,7 @@ impl Lane {
     /// Waits for call number `call`, for as long as it takes.
     #[inline]
     pub(super) fn finish(&self, call: u64) -> Result<()> {
+        self.marks.awaited.store(call, Ordering::Relaxed);
         if self.finishes_soon(call) {
             return Ok(());
         }
@@ -138,13 +142,44 @@ impl Lane {
             ) == Some(Progress::Finished)
     }
 
-    /// Waits for call number `call`, or returns `None` after `limit`.
+    /// Waits for call number `call`, or returns `None` after `limit`. Unless that is zero, the call
+    /// then counts as given up.
     pub(crate) fn wait(&self, call: u64, limit: Option<Duration>) -> Option<Result<()>> {
         if !self.link.origin.is_here() {
             return Some(Err(Error::Forked));
         }
-        let progress = self.block(limit, || self.progress(call))?;
-        Some(if progress == Progress::Finished { Ok(()) } else { Err(self.failure(call)) })
+        let is_poll = limit == Some(Duration::ZERO);
+        if !is_poll {
+            self.marks.awaited.store(call, Ordering::Relaxed);
+        }
+        let progress = match limit {
+            Some(_) => self.block(limit, || self.progress(call)),
+            None => Some(self.block_for_good(call)),
+        };
+        match progress {
+            Some(Progress::Finished) => Some(Ok(())),
+            Some(_) => {
+                let failure = self.failure(call);
+                self.link.note_failure();
+                Some(Err(failure))
+            }
+            None if is_poll => None,
+            None => {
+                self.give_up(call);
+                None
+            }
+        }
+    }
+
+    /// Waits for call number `call` without a limit, and lets the layers above look for a deadlock.
+    fn block_for_good(&self, call: u64) -> Progress {
+        loop {
+            if let Some(progress) = self.block(Some(2 * AUDIT_PERIOD), || self.progress(call)) {
+                return progress;
+            }
+            let thread = self.header().notices.thread.load(Ordering::Relaxed);
+            crate::long_wait::report(thread, &|| self.progress(call).is_none());
+        }
     }
 
     /// The error for a call that will never finish. Kills the process if it is still alive.
@@ -229,7 +264,7 @@ impl Lane {
         self.returns.lock().write_off(self);
     }
 
-    /// After the death: the call and the function that the device was in.
+    /// The call and the function that the device is in, or was in when it died.
     pub(crate) fn running(&self) -> Option<(u64, u32)> {
         let function = self.header().running.load(Ordering::Relaxed).checked_sub(1)?;
         Some((self.finished()? + 1, function.try_into().ok()?))

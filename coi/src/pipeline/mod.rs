@@ -3,6 +3,7 @@
 //! A [`Pipeline`] is the sending end and has one owner, so a call that is waited for at once takes
 //! no lock, allocation or system call here. The [`Lane`] is what the rest of the host shares.
 
+mod activity;
 mod calls;
 mod enqueue;
 mod lane;
@@ -17,6 +18,7 @@ use std::borrow::BorrowMut;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use activity::{Activity, Obstacle};
 pub use calls::Calls;
 use enqueue::{Ticket, reply_slot};
 pub(crate) use lane::Lane;
@@ -196,7 +198,7 @@ impl Pipeline {
         if !self.lane.link.is_usable() || !self.lane.notifier.is_running() {
             return Event::of_call(&self.lane, call, None);
         }
-        let done = UserEvent::new();
+        let done = UserEvent::following(&Event::of_call(&self.lane, call, None));
         let event = done.event();
         self.lane.listen(call, Event::new_key(), Box::new(|outcome| done.finish(outcome)));
         event
@@ -212,7 +214,18 @@ impl Pipeline {
     pub fn unheard_failure(&self) -> Result<()> {
         self.lane.link.origin.check()?;
         self.lane.sweep();
-        self.lane.returns.lock().unheard.take().map_or(Ok(()), Err)
+        let failure = self.lane.returns.lock().unheard.take();
+        if let Some(Error::Crashed(_)) = failure {
+            self.lane.link.note_failure();
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Starts the thread that callbacks need, so that a call which is to have one can be refused.
+    #[doc(hidden)]
+    pub fn prepare_to_listen(&self) -> Result<()> {
+        self.lane.link.check()?;
+        self.lane.attended().map(drop)
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use offlane_channel::Futex;
 use offlane_thread::{Thread, USER_STACK_BYTES};
@@ -13,7 +14,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::lane::{Lane, Progress};
 use crate::event::{Listener, dispatch};
-use crate::{Error, Result, signals};
+use crate::{Error, Event, Result, signals};
+
+const RETRY_PERIOD: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Notifier {
@@ -24,10 +27,12 @@ pub(super) struct Notifier {
 }
 
 #[derive(Default)]
-struct State {
+pub(super) struct State {
     /// By call, then in the order in which they came.
     listeners: BTreeMap<(u64, u64), Listener>,
     running: bool,
+    /// The call whose listener is running.
+    dispatching: Option<u64>,
 }
 
 impl Notifier {
@@ -39,6 +44,13 @@ impl Notifier {
 
     pub(super) fn is_running(&self) -> bool {
         self.state.lock().running
+    }
+
+    /// Whether a listener to one of the calls up to number `last` has yet to return.
+    pub(super) fn has_work_up_to(&self, last: u64) -> bool {
+        let state = self.state.lock();
+        let first = state.dispatching.or(state.listeners.keys().next().map(|key| key.0));
+        first.is_some_and(|call| call <= last)
     }
 }
 
@@ -52,12 +64,34 @@ impl Lane {
         }
     }
 
+    /// Like [`listen`](Self::listen), but never early. While there can be no helper thread, the caller
+    /// waits in its place, or leaves that to whoever opens a gate that holds the call back.
+    pub(crate) fn listen_or_wait(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
+        loop {
+            if let Ok(state) = self.attended() {
+                return self.enlist(state, call, key, listener);
+            }
+            if let Some(gate) = self.shut_gate_before(call).filter(|gate| !gate.is_set()) {
+                let lane = self.clone();
+                let resume = move |_| lane.listen_or_wait(call, key, listener);
+                return gate.listen(Event::new_key(), Box::new(resume));
+            }
+            if let Some(progress) = self.block(Some(RETRY_PERIOD), || self.progress(call)) {
+                return dispatch([listener], &self.outcome(call, progress));
+            }
+        }
+    }
+
+    fn outcome(&self, call: u64, progress: Progress) -> Result<()> {
+        if progress == Progress::Finished { Ok(()) } else { Err(self.failure(call)) }
+    }
+
     /// Keeps the helper thread until call number `call` has finished.
     pub(crate) fn attend_to(self: &Arc<Self>, call: u64, key: u64) -> Result<()> {
         self.attended().map(|state| self.enlist(state, call, key, Box::new(drop)))
     }
 
-    fn attended(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
+    pub(super) fn attended(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
         let mut state = self.notifier.state.lock();
         if !state.running {
             let lane = self.clone();
@@ -88,6 +122,7 @@ impl Lane {
         let Notifier { state, changed, awaited } = &self.notifier;
         loop {
             let mut state = state.lock();
+            state.dispatching = None;
             awaited.store(0, Ordering::Relaxed);
             changed.wait_while(&mut state, |state| {
                 state.listeners.is_empty() && !self.is_closed() && self.link.death().is_none()
@@ -99,11 +134,9 @@ impl Lane {
             let call = first.key().0;
             if let Some(progress) = self.progress(call) {
                 let listener = first.remove();
+                state.dispatching = Some(call);
                 drop(state);
-                dispatch(
-                    [listener],
-                    &if progress == Progress::Finished { Ok(()) } else { Err(self.failure(call)) },
-                );
+                dispatch([listener], &self.outcome(call, progress));
             } else {
                 awaited.store(call, Ordering::Relaxed);
                 drop(state);

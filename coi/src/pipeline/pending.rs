@@ -44,8 +44,18 @@ impl Pending<'_> {
     }
 
     /// Waits at most `timeout`, and says whether [`wait`](Self::wait) would now return at once.
+    ///
+    /// If a timeout above zero passes, the call counts as given up: see [`Process`](crate::Process).
     pub fn is_done_within(&self, timeout: Duration) -> bool {
         self.lane.wait(self.call, Some(timeout)).is_some()
+    }
+
+    /// Waits at most `timeout`, for a caller that still wants the call to finish after that.
+    #[doc(hidden)]
+    pub fn linger(&self, timeout: Duration) {
+        if self.lane.link.origin.is_here() {
+            self.lane.block(Some(timeout), || self.lane.progress(self.call));
+        }
     }
 
     /// Waits for the call, copies its mutable slices back, and returns its reply.

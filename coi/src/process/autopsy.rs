@@ -5,12 +5,13 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use offlane_report::{AddressSpace, Signal};
 
 use super::Link;
 use crate::crash::{Cause, Death};
+use crate::machine::memory::{field, read_text};
 use crate::pipeline::Lane;
 use crate::wire::fault::{self, Fault};
 use crate::{DeviceAddress, Exit, signals};
@@ -58,6 +59,20 @@ pub(super) fn examine(
         Cause::Corruption => sole_busy(lanes),
         Cause::Outside | Cause::Killed | Cause::ShutDown => None,
     };
+    let may_be_own_doing = || {
+        exit == Exit::Unknown
+            || (exit == Exit::Signal(Signal::new(libc::SIGKILL)) && has_oom_killer_run())
+    };
+    let suspects = match cause {
+        _ if culprit.is_some() => Vec::new(),
+        // What the device says of its lanes cannot be believed.
+        Cause::Corruption => lanes.iter().map(|it| (it.address(), it.unconfirmed())).collect(),
+        Cause::Killed | Cause::ShutDown => Vec::new(),
+        Cause::Outside if !may_be_own_doing() => Vec::new(),
+        Cause::Fault | Cause::StackOverflow | Cause::Outside => {
+            running.iter().map(|&(lane, (call, _))| (lane, call..=call)).collect()
+        }
+    };
 
     let stack =
         bytemuck::pod_collect_to_vec::<u8, u64>(&read(fault::STACK_AT, 8 * fault::STACK_FRAMES));
@@ -69,6 +84,7 @@ pub(super) fn examine(
         kernel: suspect
             .and_then(|(_, (_, function))| link.function_names.lock().get(function).cloned()),
         culprit,
+        suspects,
         memory_limit: link.arena.limit,
         stack: stack.into_iter().take_while(|&entry| entry != 0).map(|entry| entry - 1).collect(),
         space: AddressSpace::parse(&read(fault::MAPS_AT, MAPS_BYTES), images),
@@ -94,6 +110,22 @@ fn cause_of(fault: &Fault, exit: Exit, verdict: Option<Cause>) -> Cause {
         (_, _, Exit::Unknown) => Cause::Outside,
         _ => Cause::Fault,
     }
+}
+
+/// How many processes Linux had killed for lack of memory when the first device started.
+static OOM_KILLS: OnceLock<Option<u64>> = OnceLock::new();
+
+fn oom_kills() -> Option<u64> {
+    field(&read_text("/proc/vmstat").ok()?, "oom_kill")
+}
+
+pub(super) fn note_oom_kills() {
+    OOM_KILLS.get_or_init(oom_kills);
+}
+
+/// Its SIGKILL looks like any other, though a call may have taken the memory.
+fn has_oom_killer_run() -> bool {
+    OOM_KILLS.get().is_some_and(|&before| oom_kills() > before)
 }
 
 /// The only unfinished call in the process, by the host's own count.

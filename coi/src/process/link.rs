@@ -9,11 +9,12 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use offlane_thread::Thread;
 use parking_lot::{Condvar, Mutex};
 
 use super::child::Child;
@@ -21,9 +22,9 @@ use super::streams::Streams;
 use crate::crash::{Cause, Death};
 use crate::fork::Origin;
 use crate::memory::Arena;
-use crate::pipeline::{Lane, Outbox};
+use crate::pipeline::{Lane, Obstacle, Outbox};
 use crate::wire::control::{Envelope, Request, Response, Socket, UNMAP_BATCH};
-use crate::{Crash, DeviceAddress, Error, Result, limits, output};
+use crate::{Blame, Crash, DeviceAddress, Error, Result, limits, output};
 
 /// How long a process that has hung up may take to die, dumping core perhaps, before it is killed.
 const LINGER: Duration = Duration::from_secs(10);
@@ -39,10 +40,25 @@ pub(crate) struct Link {
     pub(crate) flushes_rust: bool,
     /// `None` if the device is not to follow the host's redirections.
     pub(crate) streams: Option<Streams>,
+    /// Whether the host is a C program.
+    pub(super) is_in_c: bool,
+    pub(super) pid: OnceLock<u32>,
+    /// How long work that has been given up may take when the process is closed.
+    pub(super) grace: Duration,
+    /// Why all of its work counts as given up, if it does.
+    pub(crate) given_up: OnceLock<Obstacle>,
+    /// See [`Process::before_closing`](super::Process::before_closing).
+    pub(super) last_calls: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    /// Whether new calls are refused.
+    pub(super) is_closing: AtomicBool,
+    /// Whether it died with calls unfinished, and whether the program has been told of its end.
+    pub(super) has_lost_calls: AtomicBool,
+    pub(super) is_heard: AtomicBool,
     pub(crate) function_names: Mutex<HashMap<u32, String>>,
     /// Code that was loaded from memory, by library, kept for symbolising.
     pub(crate) images: Mutex<Vec<(Option<u32>, Arc<File>)>>,
     pub(super) child: Child,
+    pub(super) watcher: Mutex<Option<Thread>>,
     /// Why the host ended the process, if it did.
     pub(super) verdict: Mutex<Option<Cause>>,
     /// The watcher owns the socket, so that it is closed with the process.
@@ -72,9 +88,18 @@ impl Link {
             ordered_output,
             flushes_rust: ordered_output,
             streams: None,
+            is_in_c: false,
+            pid: OnceLock::new(),
+            grace: offlane_thread::exit::GRACE,
+            given_up: OnceLock::new(),
+            last_calls: OnceLock::new(),
+            is_closing: AtomicBool::new(false),
+            has_lost_calls: AtomicBool::new(false),
+            is_heard: AtomicBool::new(false),
             function_names: Mutex::default(),
             images: Mutex::default(),
             child: Child::default(),
+            watcher: Mutex::default(),
             verdict: Mutex::default(),
             socket: Arc::downgrade(socket),
             turn: Mutex::default(),
@@ -96,6 +121,21 @@ impl Link {
         if self.is_usable() { Ok(()) } else { Err(self.why_unusable()) }
     }
 
+    /// Like [`check`](Self::check), and fails too once the process is being closed.
+    #[inline]
+    pub(crate) fn check_open(&self) -> Result<()> {
+        let is_open = self.is_usable() && !self.is_closing.load(Ordering::Relaxed);
+        if is_open { Ok(()) } else { Err(self.why_unusable()) }
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.pid.get().copied().unwrap_or(0)
+    }
+
+    pub(super) fn lanes(&self) -> Vec<Arc<Lane>> {
+        self.lanes.lock().clone().unwrap_or_default()
+    }
+
     #[inline]
     pub(crate) fn is_usable(&self) -> bool {
         self.origin.is_here() && self.death().is_none()
@@ -103,9 +143,11 @@ impl Link {
 
     #[cold]
     fn why_unusable(&self) -> Error {
-        self.death()
-            .filter(|_| self.origin.is_here())
-            .map_or(Error::Forked, |death| death.error(None))
+        if !self.origin.is_here() {
+            return Error::Forked;
+        }
+        self.note_failure();
+        self.death().map_or(Error::Stopped, |death| death.error(None))
     }
 
     /// Asks the device's main thread for something, and waits for the answer.
@@ -146,10 +188,11 @@ impl Link {
         }
     }
 
-    pub(super) fn ask_to_shut_down(&self) {
+    /// The device is not to wait for the lanes that are `stuck`. Returns `false` if it is too late to say so.
+    pub(super) fn ask_to_shut_down(&self, stuck: &[Arc<Lane>]) -> bool {
         // Only once: it reads nothing after the first, so repeats would fill the socket and block.
         match &mut *self.verdict.lock() {
-            Some(_) => return,
+            Some(_) => return false,
             verdict => *verdict = Some(Cause::ShutDown),
         }
         // Its destructors may print.
@@ -157,8 +200,11 @@ impl Link {
         // Out of turn, since it has no response and the turn may be stuck. If it cannot be sent,
         // the process is dead or will be killed.
         if let Some(socket) = self.socket.upgrade() {
-            let _ = socket.send(&Envelope { unmap: Vec::new(), request: Request::ShutDown }, &[]);
+            let stuck = stuck.iter().map(|lane| lane.address().get()).collect();
+            let request = Request::ShutDown { stuck };
+            let _ = socket.send(&Envelope { unmap: Vec::new(), request }, &[]);
         }
+        true
     }
 
     /// Kills a device that has broken the protocol, and returns the error that says so.
@@ -171,6 +217,11 @@ impl Link {
         self.verdict.lock().get_or_insert(cause);
         self.child.kill();
         self.death.wait()
+    }
+
+    /// For after the death, which is the last thing that the watcher announces.
+    pub(super) fn join_watcher(&self) {
+        self.watcher.lock().take().into_iter().for_each(Thread::join);
     }
 
     pub(super) fn hung_up(&self) -> &Arc<Death> {
@@ -189,7 +240,9 @@ impl Link {
     /// Records the end of the process, which `examine` works out from its lanes, and wakes everybody.
     pub(super) fn bury(&self, examine: impl FnOnce(&[Arc<Lane>]) -> Death) {
         let lanes = self.lanes.lock().take().unwrap_or_default();
-        self.death.get_or_init(|| Arc::new(examine(&lanes)));
+        let death = examine(&lanes);
+        self.has_lost_calls.store(lanes.iter().any(|lane| !lane.is_idle()), Ordering::Relaxed);
+        self.death.get_or_init(|| Arc::new(death));
         self.arena.close();
         lanes.iter().for_each(|lane| lane.abandon());
         let (lock, announced) = &self.mourners;
@@ -212,7 +265,7 @@ impl Link {
 
     /// Frees what finished calls still hold, and the lanes that are closed and idle.
     pub(crate) fn sweep(&self) {
-        let lanes = self.lanes.lock().clone().unwrap_or_default();
+        let lanes = self.lanes();
         let spent: Vec<_> =
             lanes.iter().filter(|lane| lane.is_closed() && lane.is_idle()).collect();
         lanes.iter().for_each(|lane| lane.sweep());
@@ -229,11 +282,15 @@ impl Death {
         if self.cause == Cause::ShutDown {
             return Error::Stopped;
         }
-        Error::Crashed(Crash {
-            death: self.clone(),
-            culprit: call.is_some() && call == self.culprit,
-            site: None,
-        })
+        let is_suspect = |(lane, call)| {
+            self.suspects.iter().any(|(other, calls)| lane == *other && calls.contains(&call))
+        };
+        let blame = match call {
+            Some(_) if call == self.culprit => Blame::Guilty,
+            Some(call) if is_suspect(call) => Blame::Suspect,
+            _ => Blame::Innocent,
+        };
+        Error::Crashed(Crash { death: self.clone(), blame, site: None })
     }
 }
 

@@ -6,6 +6,7 @@
 mod apart;
 mod autopsy;
 mod child;
+mod closing;
 mod descriptors;
 mod link;
 mod notices;
@@ -22,12 +23,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use link::Link;
-use offlane_thread::Thread;
 use parking_lot::Mutex;
 pub use program::Program;
 
 use crate::crash::Cause;
 use crate::memory::Arena;
+use crate::pipeline::Obstacle;
 use crate::wire::control::{Request, Response};
 use crate::{
     Buffer, Convention, DeviceAddress, Error, Exit, Function, Library, Pipeline, PipelineBuilder,
@@ -36,13 +37,11 @@ use crate::{
 
 /// A running device, started from a [`Program`].
 ///
-/// Dropping it is a [`shutdown`](Self::shutdown) with two seconds' grace, or a minute's under
-/// `OFFLOAD_EMUL_RUN`. It also ends when the host does, however that happens.
+/// Dropping it waits for its queued calls, and then for it to exit. So does the host's exit, if it was
+/// never dropped. Work that has been *given up*, by a panic or by a wait that timed out, gets two more
+/// seconds, and is then cut short with a line on standard error. If the host is killed, so is the device.
 pub struct Process {
     link: Arc<Link>,
-    pid: u32,
-    grace: Duration,
-    watcher: Mutex<Option<Thread>>,
     libraries: Mutex<HashMap<u32, Library>>,
     territory: apart::Territory,
 }
@@ -50,13 +49,26 @@ pub struct Process {
 impl Process {
     /// The device's process id.
     pub fn id(&self) -> u32 {
-        self.pid
+        self.link.pid()
     }
 
     /// `Ok` while the device runs; afterwards, the error that calls on it get.
     #[inline]
     pub fn check(&self) -> Result<()> {
         self.link.check()
+    }
+
+    /// Like [`check`](Self::check), for a caller that will not pass the error on.
+    #[doc(hidden)]
+    pub fn is_usable(&self) -> bool {
+        self.link.is_usable()
+    }
+
+    /// Has `submit` queue the calls that drop the device's values, when the process is closed. If a
+    /// call is cut short, the values are then left alone, not dropped on another thread.
+    #[doc(hidden)]
+    pub fn before_closing(&self, submit: impl Fn() + Send + Sync + 'static) {
+        self.link.last_calls.get_or_init(|| Box::new(submit));
     }
 
     /// Finds a function in the executable, or else in the libraries in the order they were loaded.
@@ -172,41 +184,49 @@ impl Process {
     /// Waits for the process to end by itself, for at most `timeout`.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<Option<Exit>> {
         self.link.origin.check()?;
-        Ok(self.link.await_death(Some(timeout)).map(|death| death.exit))
+        let death = self.link.await_death(Some(timeout));
+        if death.is_some() {
+            self.link.note_failure();
+        } else if self.link.verdict.lock().is_some() {
+            self.link.given_up.get_or_init(|| Obstacle::Timeout);
+        }
+        Ok(death.map(|death| death.exit))
     }
 
     /// Ends the process now, and returns once it is gone. Unfinished calls fail as crashed.
     pub fn kill(&self) -> Result<Exit> {
         self.link.origin.check()?;
-        Ok(self.link.kill(Cause::Killed).exit)
+        let exit = self.link.kill(Cause::Killed).exit;
+        self.link.note_failure();
+        Ok(exit)
     }
 
     /// Asks the process to finish its queued calls and exit, and does not wait for it.
     pub fn request_shutdown(&self) -> Result<()> {
-        self.link.origin.check().map(|()| self.link.ask_to_shut_down())
+        self.link.origin.check().map(|()| _ = self.link.ask_to_shut_down(&[]))
     }
 
     /// Lets the process finish its queued calls and exit, and kills it if that takes over `grace`.
     pub fn shutdown(&self, grace: Duration) -> Result<Exit> {
         self.link.origin.check()?;
-        self.link.ask_to_shut_down();
+        self.link.ask_to_shut_down(&[]);
         let exit = self
             .link
             .await_death(Some(grace))
             .unwrap_or_else(|| self.link.kill(Cause::ShutDown))
             .exit;
-        if let Some(watcher) = self.watcher.lock().take() {
-            // It has announced the death, which is the last thing that it does.
-            watcher.join();
-        }
+        self.link.note_failure();
+        self.link.join_watcher();
         Ok(exit)
     }
 
     /// Does what dropping does, for an owner that shares the process.
     #[doc(hidden)]
     pub fn close(&self) {
-        // Only a forked child is refused, and it must leave the device alone.
-        let _ = self.shutdown(self.grace);
+        // A forked child must leave the device alone.
+        if self.link.origin.is_here() {
+            self.link.close();
+        }
     }
 
     pub(crate) fn link(&self) -> &Arc<Link> {
@@ -222,6 +242,6 @@ impl Drop for Process {
 
 impl fmt::Debug for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Process").field("id", &self.pid).finish_non_exhaustive()
+        f.debug_struct("Process").field("id", &self.id()).finish_non_exhaustive()
     }
 }

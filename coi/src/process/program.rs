@@ -21,7 +21,7 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use super::child::{self, Command};
 use super::descriptors::Inherited;
 use super::streams::Streams;
-use super::{Link, Process, autopsy, warden};
+use super::{Link, Process, autopsy, closing, warden};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
@@ -29,7 +29,7 @@ use crate::{CpuMask, Engine, Error, Exit, Result, device, elf, signals};
 
 const WATCHER_STACK_BYTES: usize = 256 << 10;
 
-const GRACE: Duration = Duration::from_secs(2);
+/// Work that has been given up gets this long under a debugger or valgrind.
 const WRAPPED_GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
@@ -129,9 +129,7 @@ impl Program {
 
     /// Whether standard output is flushed around calls, to keep the two sides' output in order.
     ///
-    /// It is by default, which takes the [`Stdout`](std::io::Stdout) lock on both sides. If a thread
-    /// is keeping the host's lock when a function is looked up, that buffer is skipped until it lets
-    /// go. Turn this off if one takes the lock later, and keeps it while it waits for a launch.
+    /// It is by default. A buffer that another thread is keeping locked is left alone.
     pub fn ordered_output(self, ordered: bool) -> Self {
         Self { ordered_output: ordered, ..self }
     }
@@ -176,6 +174,10 @@ impl Program {
         let mut link = Link::new(&socket, outbox, self.memory_limit, self.ordered_output);
         link.flushes_rust &= self.prints_from_rust;
         link.streams = self.follows_streams.then(Streams::current);
+        link.is_in_c = !self.prints_from_rust;
+        if wrapped || setup.wait_for_debugger {
+            link.grace = WRAPPED_GRACE;
+        }
         let link = Arc::new(link);
         link.images.lock().extend(image.map(|image| (None, image)));
         let failure = Arc::new(OnceLock::new());
@@ -189,6 +191,7 @@ impl Program {
                 let attend = || {
                     let started = link.child.start(&command, far_end.0.as_fd());
                     drop(far_end);
+                    autopsy::note_oom_kills();
                     started
                         .map_err(|error| failure.set(error))
                         .map_or(Exit::Unknown, |pid| link.child.reap(pid))
@@ -205,32 +208,24 @@ impl Program {
             }
         };
         let watcher = Thread::start(c"offlane-watch", WATCHER_STACK_BYTES, watch);
-        let mut process = Process {
-            watcher: Mutex::new(Some(
-                watcher.map_err(Error::os("start a thread to watch the device"))?,
-            )),
-            link,
-            pid: 0,
-            grace: if wrapped || setup.wait_for_debugger { WRAPPED_GRACE } else { GRACE },
-            libraries: Mutex::default(),
-            territory: Default::default(),
-        };
+        let watcher = watcher.map_err(Error::os("start a thread to watch the device"))?;
+        *link.watcher.lock() = Some(watcher);
+        let process = Process { link, libraries: Mutex::default(), territory: Default::default() };
         let timeout = Some(self.start_timeout.max(Duration::from_micros(1)))
             .filter(|_| !wrapped && !setup.wait_for_debugger);
-        process.pid =
-            greet(&process.link, &socket, timeout).map_err(|(kind, reason)| {
-                match failure.get() {
-                    Some(error) if wrapped => {
-                        self.refuse(format!("the command in OFFLOAD_EMUL_RUN fails: {error}"))
-                    }
-                    Some(error) => self.refuse(error),
-                    None => {
-                        Error::Start { program: self.name().into(), reason: reason.into(), kind }
-                    }
-                }
-            })?;
+        let pid = greet(&process.link, &socket, timeout).map_err(|(kind, reason)| match failure
+            .get()
+        {
+            Some(error) if wrapped => {
+                self.refuse(format!("the command in OFFLOAD_EMUL_RUN fails: {error}"))
+            }
+            Some(error) => self.refuse(error),
+            None => Error::Start { program: self.name().into(), reason: reason.into(), kind },
+        })?;
+        process.link.pid.get_or_init(|| pid);
+        closing::enlist(&process.link);
         // A death is for the first use to report.
-        let _ = process.follow_streams();
+        let _ = process.link.follow_streams();
         Ok(process)
     }
 

@@ -123,7 +123,10 @@ pub(crate) enum Request {
         address: u64,
     },
     /// Finish the queued calls and stop serving. It has no response.
-    ShutDown,
+    ShutDown {
+        /// The lanes not to wait for. With any, the process ends once its values are dropped.
+        stuck: Vec<u64>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, Range};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use offlane_channel::{Atomics, Doorbell, RING_HEADER_WORDS};
@@ -81,6 +81,8 @@ pub(crate) struct Notices {
     pub(crate) pushed: Salted,
     /// Zero, or [`CLOSED`] when no more calls will come.
     pub(crate) closed: Salted,
+    /// The other way: the id of the device's thread.
+    pub(crate) thread: AtomicU32,
 }
 
 /// The head of a reply. Its bytes follow.

@@ -5,12 +5,15 @@
 use std::ffi::{CStr, c_void};
 use std::io;
 use std::mem::{MaybeUninit, transmute};
+use std::os::unix::thread::JoinHandleExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::thread::Builder;
 
 use offlane_channel::fork_count;
+use rustix::process::{Resource, getrlimit};
 
 use crate::OWN_STACK_BYTES;
 use crate::room::Room;
@@ -41,6 +44,26 @@ impl Thread {
         unsafe { Self::start_borrowing(name, stack_bytes, body) }
     }
 
+    /// Like [`start`](Self::start), for a thread that runs deep code of the user's.
+    ///
+    /// Only the standard library's kind of thread says so when its stack overflows. That kind aborts
+    /// if it finds no room as it starts, so it is not used where memory is limited.
+    pub fn start_guarded(
+        name: &'static CStr,
+        stack_bytes: usize,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
+        if [Resource::As, Resource::Data].into_iter().any(|it| getrlimit(it).current.is_some()) {
+            return Self::start(name, stack_bytes, body);
+        }
+        Room::beside(stack_bytes)?;
+        let state = Arc::new(AtomicU8::new(RUNNING));
+        let outcome = state.clone();
+        let builder = Builder::new().name(name.to_string_lossy().into()).stack_size(stack_bytes);
+        let id = builder.spawn(move || run_and_record(body, &outcome))?.into_pthread_t();
+        Ok(Self { id: Some(id), forks: fork_count(), state })
+    }
+
     /// # Safety
     /// The thread is joined before anything that `body` borrows is gone.
     unsafe fn start_borrowing(
@@ -53,8 +76,7 @@ impl Thread {
         let whole: Body<'_> = Box::new(move || {
             drop(room);
             let _ = rustix::thread::set_name(name);
-            let result = catch_unwind(AssertUnwindSafe(body));
-            outcome.store(if result.is_ok() { RETURNED } else { PANICKED }, Relaxed);
+            run_and_record(body, &outcome);
         });
         // SAFETY: the caller vouches for the borrows.
         let id = create(stack_bytes, unsafe { transmute::<Body<'_>, Body<'static>>(whole) })?;
@@ -105,6 +127,11 @@ impl Drop for Thread {
             unsafe { libc::pthread_detach(id) };
         }
     }
+}
+
+fn run_and_record(body: impl FnOnce(), state: &AtomicU8) {
+    let result = catch_unwind(AssertUnwindSafe(body));
+    state.store(if result.is_ok() { RETURNED } else { PANICKED }, Relaxed);
 }
 
 /// Runs `body` on a new thread, and waits for it. A panic there is an error.

@@ -1,4 +1,5 @@
-//! Helper threads whose start cannot abort the program that Offlane is part of.
+//! Helper threads whose start cannot abort the program that Offlane is part of, and the two places
+//! where Offlane meets that program's own threads: its [`stdio`] and its [`exit`].
 //!
 //! One of the standard library's threads starts by mapping a signal stack, and aborts the process if
 //! there is no room for that. It also takes the dynamic linker's lock, so a library's constructor
@@ -14,25 +15,14 @@
 //! ```
 
 mod bare;
+pub mod exit;
 mod room;
-
-use std::io;
-use std::thread::Builder;
+pub mod stdio;
 
 pub use bare::{Thread, aside, share};
-use room::Room;
 
 /// The stack for a thread that runs only Offlane's code.
 pub const OWN_STACK_BYTES: usize = 2 << 20;
 
 /// The stack for a thread that runs the user's code, which may count on what a main thread has.
 pub const USER_STACK_BYTES: usize = 8 << 20;
-
-/// A builder of the standard library's kind of thread, if there is room for one now.
-///
-/// Only that kind says so when its stack overflows, which matters where it runs deep code of the user's.
-/// The price is that another thread can take the room before this one has started.
-pub fn standard(name: &str, stack_bytes: usize) -> io::Result<Builder> {
-    Room::beside(stack_bytes)?;
-    Ok(Builder::new().name(name.into()).stack_size(stack_bytes))
-}

@@ -8,7 +8,7 @@ use std::thread::{current, sleep, yield_now};
 use std::time::Duration;
 
 use offlane_channel::PAGE;
-use offlane_thread::{Thread, aside, share, standard};
+use offlane_thread::{Thread, aside, share};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 const STACK_BYTES: usize = 256 << 10;
@@ -79,9 +79,7 @@ fn starts_within(kind: &str, pages: usize) -> bool {
     setrlimit(Resource::As, Rlimit { current: Some(limit), ..old }).unwrap();
     let started = match kind {
         "bare" => Thread::start(c"test", STACK_BYTES, body).map(Thread::join),
-        _ => {
-            standard("test", STACK_BYTES).and_then(|it| it.spawn(body)).map(|it| it.join().unwrap())
-        }
+        _ => Thread::start_guarded(c"test", STACK_BYTES, body).map(Thread::join),
     };
     setrlimit(Resource::As, old).unwrap();
     started.is_ok()
@@ -95,7 +93,7 @@ fn under_any_limit_a_thread_runs_or_is_refused() {
         return println!("it needs {} KiB", (least * PAGE) >> 10);
     }
     // The limit is the whole process's, and glibc keeps a stack for reuse.
-    for kind in ["bare", "standard"] {
+    for kind in ["bare", "guarded"] {
         let mut alone = Command::new(std::env::current_exe().unwrap());
         let output =
             alone.args(["under_any_limit", "--nocapture"]).env(KIND, kind).output().unwrap();

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -97,10 +97,13 @@ fn start() -> Result<Option<Recording>, String> {
         // An empty chunk, from which the reader learns whose devices follow.
         Track::new(log_path.clone(), pid).grow(0);
     }
-    // SAFETY: the function does not unwind, and glibc runs it early if its library is unloaded.
-    unsafe { libc::atexit(finish) };
     Ok(Some(Recording { destination, executor, log_path, report_level, pid }))
 }
+
+/// The low priority runs it after the work that devices and tasks finish at exit.
+#[used]
+#[unsafe(link_section = ".fini_array.00101")]
+static AT_EXIT: extern "C" fn() = finish;
 
 extern "C" fn finish() {
     if let Some(Err(error)) =
@@ -146,7 +149,9 @@ impl Recording {
             Destination::Memory(log, _) => log,
         };
         if self.report_level > 0 {
-            write!(io::stderr(), "{}", log.summarise(Some(self.pid), self.report_level > 1)?)?;
+            let table = log.summarise(Some(self.pid), self.report_level > 1)?.to_string();
+            // Not through `Stderr`, which another thread may be keeping locked.
+            File::from(io::stderr().as_fd().try_clone_to_owned()?).write_all(table.as_bytes())?;
         }
         Ok(())
     }
@@ -191,7 +196,7 @@ pub fn note_offload() {
     }
     if let Some(path) = offlane_settings::witness_file() {
         // The command may have ended, and taken its folder along.
-        let _ = std::fs::File::create(path);
+        let _ = File::create(path);
     }
     IS_NOTED.store(true, Relaxed);
 }

@@ -255,7 +255,35 @@ CASE(finalize_tells_of_a_fault_that_nobody_waited_for) {
     append(parameters, (long *)0x4000, 1);
     FAILS(atmi_finalize(), "0x4000");
     start();
+    FAILS(atmi_task_wait(append(parameters, (long *)0x5000, 1)), "0x5000");
+    append(parameters, (long *)0x6000, 1);
+    FAILS(atmi_finalize(), "0x6000");
+    start();
     OK(atmi_finalize());
+}
+
+static long late_log;
+
+static void check_late_log(void) {
+    if (late_log != 12) _exit(1);
+}
+
+static void append_slowly(long **log, long *digit) {
+    usleep(MOMENT);
+    append_on_cpu(log, digit);
+}
+
+CASE(an_exit_without_finalize_finishes_the_tasks) {
+    atexit(check_late_log);
+    start();
+    long *log = &late_log, digits[] = {1, 2};
+    atmi_kernel_t kernel;
+    OK(atmi_kernel_create(&kernel, SIZES(8, 8), 1, ON_CPU(append_slowly)));
+    ATMI_LPARM_CPU(parameters, 0);
+    Task root = atmi_task_create(parameters, kernel, ARGS(&log, &digits[0]));
+    ATMI_PARM_SET_DEPENDENCIES(parameters, root);
+    atmi_task_create(parameters, kernel, ARGS(&log, &digits[1]));
+    EQUAL(atmi_task_activate(root), root);
 }
 
 static void *append_in_order(void *unused) {

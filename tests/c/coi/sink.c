@@ -38,6 +38,12 @@ RUN(count_from) { next = next == ARGUMENT ? next + 1 : -1; }
 RUN(counted) { RESULT = next; }
 RUN(crash) { *(volatile int *)ARGUMENT = 1; } /* crashes here */
 
+/* Its line stays in the buffer of a stream of its own until the sink exits. */
+RUN(write_late) {
+    usleep((useconds_t)ARGUMENT);
+    fputs("written late", fdopen(dup(1), "w"));
+}
+
 RUN(hang) {
     for (;;) pause();
 }

@@ -3,10 +3,12 @@
 #![allow(unsafe_code)]
 
 mod cpu;
+mod exit;
 mod gpu;
 mod held;
 mod machine;
 mod random;
+mod types;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

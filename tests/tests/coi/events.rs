@@ -132,3 +132,51 @@ fn a_long_chain_of_events_needs_no_deep_stack() {
     pollster::block_on(last).unwrap();
     assert!(heard.try_iter().eq(0..100_000));
 }
+
+#[test]
+fn a_drop_cuts_short_only_calls_that_cannot_end_or_whose_event_has_timed_out() {
+    let output = offlane_tests::alone("exec timeout 100", || {
+        let [mut gated, mut patient, mut other, mut stuck] = [(); 4].map(|()| Sink::start());
+        let never = UserEvent::new();
+        let unreached = gated.submit("echo", Launch::new().after(&never.event()));
+        let slow = other.submit("sleep", number(3_000_000));
+        let follower = patient.submit("echo", Launch::new().after(&slow.event()));
+        let endless = stuck.submit("sleep", number(u64::MAX));
+        assert!(Event::all(&[endless.event()]).on_done(|_| ()).wait_timeout(MOMENT).is_none());
+        std::thread::scope(|scope| [gated, patient, stuck].map(|it| _ = scope.spawn(|| drop(it))));
+        assert!(follower.wait().is_ok());
+        assert!(matches!(
+            [unreached, endless].map(|it| it.wait()),
+            [Err(Error::Stopped), Err(Error::Stopped)]
+        ));
+    })
+    .output()
+    .unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.matches("cut short 1 call").count() == 2, "{said}");
+    offlane_tests::assert_contains(
+        said,
+        &["never signalled", "`sleep`, since a wait had timed out"],
+    );
+}
+
+#[test]
+fn with_no_thread_to_be_had_a_callback_still_comes_after_its_event() {
+    isolated("exec timeout 60", || {
+        let (mut sink, go) = (Sink::start(), UserEvent::new());
+        let plain = sink.submit("sleep", number(200_000));
+        let gated = sink.submit("sleep", number(200_000).after(&go.event()));
+        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+        let in_use = 4096 * sizes.split(' ').next().unwrap().parse::<u64>().unwrap();
+        // Too little for a helper's stack.
+        let limit = Rlimit { current: Some(in_use + (4 << 20)), ..getrlimit(Resource::As) };
+        setrlimit(Resource::As, limit).unwrap();
+        let heard = [&gated, &plain].map(|call| {
+            let event = call.event();
+            call.event().then(move |outcome| outcome.map(|()| assert!(event.is_done())))
+        });
+        assert!(Event::wait_any(&[gated.event()], Some(MOMENT)).is_none() && !heard[0].is_done());
+        go.signal();
+        Event::wait_all(&heard, None).unwrap().unwrap();
+    });
+}

@@ -80,3 +80,11 @@ fn a_killed_host_leaves_no_sink_and_no_files() {
     eventually(|| matches!(process_state(sink.parse().unwrap()), None | Some('Z')));
     assert_eq!(entries(temporary.path()), 0);
 }
+
+#[test]
+fn at_exit_a_sink_finishes_its_calls_unless_their_wait_has_timed_out() {
+    let output = host("exit_with_calls_queued").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert_eq!((output.status.code(), &*output.stdout), (Some(0), &b"written late"[..]), "{said}");
+    assert_contains(said, &["cut short 1 call", "`hang`"]);
+}

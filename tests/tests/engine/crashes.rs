@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use offlane_tests::{MOMENT, PATIENCE, assert_contains, eventually, line_ending_with, signal};
-use offload_engine::{Crash, Device, Error, Exit, Signal, kernel};
+use offload_engine::{Blame, Crash, Device, Error, Exit, Signal, kernel};
 use rustix::process::Signal as Raw;
 use tempfile::tempdir;
 
@@ -145,6 +145,38 @@ fn a_fault_on_a_rayon_thread_is_its_kernels() {
             && has_frame(&crash, "segfault"),
         "{crash}"
     );
+}
+
+#[test]
+fn where_the_culprit_is_unknown_every_running_call_is_a_suspect() {
+    #[kernel]
+    fn wait_here(marker: std::path::PathBuf) {
+        std::fs::write(marker, "").unwrap();
+        crate::kernels::for_ever_body();
+    }
+    #[kernel]
+    fn die_untraceably(on_a_thread: bool) {
+        if on_a_thread {
+            std::thread::spawn(|| crate::kernels::segfault_body(&mut [])).join().unwrap();
+        }
+        // SAFETY: ends the process.
+        unsafe { libc::_exit(9) }
+    }
+    for on_a_thread in [true, false] {
+        let (device, folder) = (device(), tempdir().unwrap());
+        let (stream, marker) = (device.stream().unwrap(), folder.path().join("running"));
+        let running = stream.submit(wait_here(marker.clone())).unwrap();
+        let queued = stream.submit(add(1, 2)).unwrap();
+        eventually(|| marker.exists());
+        let guilty = crash_of(device.run(die_untraceably(on_a_thread)));
+        assert_contains(&guilty, &["not known to be the culprit, but may be"]);
+        let verdicts = [guilty, crash_of(running.wait()), crash_of(queued.wait())]
+            .map(|crash| (crash.is_culprit(), crash.blame()));
+        assert_eq!(
+            verdicts,
+            [(true, Blame::Suspect), (true, Blame::Suspect), (false, Blame::Innocent)]
+        );
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use offlane_tests::{alone, assert_fails, entries, eventually, isolated, process_state, signal};
+use offlane_tests::{alone, entries, eventually, isolated, process_state, signal};
 use offload_engine::{Device, Handle, kernel};
 use tempfile::tempdir;
 
@@ -47,28 +47,6 @@ fn killing_the_host_kills_busy_and_stopped_devices_even_if_it_has_forked() {
         // Reaping them is now up to init, which in a container may not.
         eventually(|| matches!(process_state(pid.parse().unwrap()), None | Some('Z')));
     }
-}
-
-#[test]
-fn dropping_finishes_queued_calls_but_does_not_wait_for_ever() {
-    #[kernel]
-    fn write_late(path: std::path::PathBuf) {
-        std::thread::sleep(offlane_tests::MOMENT);
-        std::fs::write(path, "").unwrap();
-    }
-    let (device, folder) = (device(), tempdir().unwrap());
-    let (streams, file, pid) = (
-        [(); 2].map(|()| device.stream().unwrap()),
-        folder.path().join("done"),
-        device.pid().unwrap(),
-    );
-    let (stuck, buffer) = (streams[0].submit(for_ever()).unwrap(), device.zeros::<u8>(1).unwrap());
-    let queued = streams[1].submit(write_late(file.clone())).unwrap();
-    drop(device);
-    assert!(process_state(pid).is_none() && file.exists() && queued.wait().is_ok());
-    assert_fails(stuck.wait(), &["shut down"]);
-    assert_fails(buffer.read(&mut [0]), &["shut down"]);
-    assert_fails(streams[1].submit(add(1, 2)), &["shut down"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The offload engine, used as its guide says. This test binary is also the device.
 
 mod arguments;
+mod closing;
 mod cpus;
 mod crashes;
 mod devices;

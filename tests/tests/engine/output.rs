@@ -51,29 +51,48 @@ fn every_thread_flushes() {
 }
 
 #[test]
-fn workers_can_launch_while_another_thread_keeps_stdout_locked() {
-    isolated("exec timeout 60", || {
-        let (device, _locked) = (device(), std::io::stdout().lock());
-        assert_eq!(
-            std::thread::scope(|scope| scope.spawn(|| device.run(add(1, 2))).join())
-                .unwrap()
-                .unwrap(),
-            3
-        );
+fn a_launch_never_waits_for_a_lock_on_the_hosts_output() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn flockfile(stream: *mut libc::FILE);
+        fn funlockfile(stream: *mut libc::FILE);
+    }
+    let output = isolated("exec timeout 60", || {
+        let device = device();
+        let launch = || {
+            let work = || (0..100).for_each(|n| assert_eq!(device.run(add(n, 1)).unwrap(), n + 1));
+            std::thread::scope(|scope| scope.spawn(work).join().unwrap());
+        };
+        launch();
+        let (mut locked, _errors) = (std::io::stdout().lock(), std::io::stderr().lock());
+        launch();
+        write!(locked, "<partial ").unwrap();
+        launch();
+        // The thread that has the lock still gets its output in order.
+        device.run(say("line>", false)).unwrap();
+        // SAFETY: the stream is the C library's own, and is unlocked by the same thread.
+        unsafe {
+            flockfile(stdout);
+            say_body("in C", true);
+            launch();
+            funlockfile(stdout);
+        }
     });
+    assert_contains(output, &["<partial line>", "in C"]);
 }
 
 #[test]
-fn a_writer_thread_may_keep_stdout_locked() {
-    isolated("exec timeout 60", || {
-        let (device, (sender, results)) = (device(), std::sync::mpsc::sync_channel(0));
-        let writer = std::thread::spawn(move || {
-            let mut out = std::io::stdout().lock();
-            results.iter().for_each(|sum: u64| writeln!(out, "{sum}").unwrap());
-        });
-        sender.send(0).unwrap();
-        (0..3).for_each(|index| sender.send(device.run(add(index, 1)).unwrap()).unwrap());
-        drop(sender);
-        writer.join().unwrap();
+fn a_call_never_waits_for_a_lock_on_the_devices_output() {
+    #[kernel]
+    fn keep_locked() {
+        let mut locked = std::io::stdout().lock();
+        write!(locked, "kept").unwrap();
+        std::mem::forget(locked);
+    }
+    let output = isolated("exec timeout 60", || {
+        let device = device();
+        device.run(keep_locked()).unwrap();
+        assert_eq!(device.stream().unwrap().submit(add(1, 2)).unwrap().wait().unwrap(), 3);
     });
+    assert_contains(output, &["kept"]);
 }

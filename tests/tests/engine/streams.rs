@@ -69,6 +69,7 @@ fn calls_on_separate_parts_of_a_buffer_do_not_wait_for_each_other() {
     free.submit(fill(buffer.slice_mut(1..).unwrap(), 2)).unwrap().wait().unwrap();
     assert!(!waiting.is_done());
     std::fs::write(file, "").unwrap();
+    waiting.wait().unwrap();
 }
 
 #[test]

@@ -41,6 +41,23 @@ fn arguments_are_packed_for_every_version() {
 }
 
 #[test]
+fn a_kernel_prints_while_the_program_keeps_its_output_locked() {
+    let output = offlane_tests::isolated("exec timeout 100", || {
+        let runtime = emulated();
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("greet.cl");
+        std::fs::write(&file, r#"kernel void greet(void) { printf("hello %d\n", 42); }"#).unwrap();
+        let greet = runtime.load(&compiled(&Build::new(file))).unwrap().kernel("greet").unwrap();
+        let (_output, _errors) = (std::io::stdout().lock(), std::io::stderr().lock());
+        // SAFETY: the kernel touches no memory of ours.
+        let call = unsafe { greet.call(Launch::linear(1), &[]) }.unwrap();
+        let wait = || runtime.scope(|scope| scope.spawn(call)).unwrap();
+        std::thread::scope(|scope| scope.spawn(wait).join().unwrap());
+    });
+    assert_contains(output, &["hello 42"]);
+}
+
+#[test]
 fn a_bundle_gives_the_object_that_suits_the_gpu() {
     let folder = tempfile::tempdir().unwrap();
     let foreign = folder.path().join("gfx90a.hsaco");

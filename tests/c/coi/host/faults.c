@@ -111,6 +111,20 @@ CASE(ranges_outside_a_buffer_are_refused) {
     CHECK(get(buffer, 0) == 0 && get(buffer, 3) == 0);
 }
 
+static Sink left_running;
+
+static void call_at_exit(void) {
+    EQUAL(call(left_running, "twice", NULL, 3), 6);
+}
+
+/* Whoever runs this looks for the line. */
+CASE(exit_with_calls_queued) {
+    atexit(call_at_exit);
+    left_running = start();
+    queue(attach(left_running.process), "write_late", NULL, 0, 4000 * MOMENT, NULL);
+    EQUAL(await(queue(start(), "hang", NULL, 0, 0, NULL), MOMENT), COI_TIME_OUT_REACHED);
+}
+
 /* Whoever runs this looks for what is left. */
 CASE(get_killed) {
     uint64_t length;

@@ -130,7 +130,7 @@ pub(crate) fn check_report(crash: &Crash, way: u8) -> Result<()> {
         1 => crash.exit() == Exit::Code(EXIT_CODE),
         _ => is_signal(crash, libc::SIGABRT),
     };
-    let was_overtaken = !crash.is_culprit() || is_signal(crash, libc::SIGKILL);
+    let was_overtaken = crash.blame() != coi::Blame::Guilty || is_signal(crash, libc::SIGKILL);
     ensure!(is_right || was_overtaken, "wrong result: crash {} was reported as {crash}", way % 3);
     Ok(())
 }

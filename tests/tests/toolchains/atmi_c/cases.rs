@@ -53,6 +53,7 @@ cases! {
         finalize_waits_for_what_can_run
         a_fault_fails_its_task_and_those_after_it
         finalize_tells_of_a_fault_that_nobody_waited_for
+        an_exit_without_finalize_finishes_the_tasks
         threads_share_a_few_signals
     }
     enqueue {

@@ -103,7 +103,7 @@ fn wait_for_any(
         if std::mem::replace(&mut waited, true) {
             audit(&targets)?;
         }
-        Event::wait_any(&awaited, Some(slice));
+        Event::first_within(&awaited, Some(slice));
     }
 }
 
@@ -138,6 +138,11 @@ unsafe extern "C" fn COIEventWait(
         } else {
             wait_for_any(ids, deadline, &mut note)
         };
+        if waited == Err(Status::TimeOutReached) && timeout > 0 {
+            let mut resolver = Resolver::default();
+            let targets = ids.iter().filter_map(|&id| resolver.resolve(id).ok());
+            targets.for_each(|target| target.event().into_iter().for_each(Event::give_up));
+        }
         replies::deliver();
         signalled_count.map(|count| count.write(signalled as u32));
         failure.and(waited)

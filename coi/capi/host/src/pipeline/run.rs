@@ -104,10 +104,13 @@ struct Watched {
 
 impl Watched {
     #[cold]
-    fn new(operands: &[Operand], dependencies: &[Event], previous: Event) -> Self {
+    fn new(operands: &[Operand], dependencies: &[Event], sender: &coi::Pipeline) -> Result<Self> {
         let conflicts = operands.iter().flat_map(|it| it.buffer.segment.conflicts(it.access));
         let earlier: Vec<_> = conflicts.chain(dependencies.iter().cloned()).collect();
-        Self { ready: Event::all(&earlier), previous, start: UserEvent::new() }
+        // Without the threads that tell of it, the call is refused.
+        sender.prepare_to_listen()?;
+        earlier.iter().try_for_each(Event::prepare_to_listen)?;
+        Ok(Self { ready: Event::all(&earlier), previous: sender.fence(), start: UserEvent::new() })
     }
 
     /// Returns an event that follows `end` once the callbacks have heard of it.
@@ -161,8 +164,11 @@ impl Pipeline {
         let shared = operands.iter().any(|operand| operand.buffer.processes.len() > 1);
         let turn = shared.then(|| ACROSS_PROCESSES.lock());
         lend(operands, process, launch, &mut dependencies)?;
-        let watched =
-            process.watchers.any().then(|| Watched::new(operands, &dependencies, sender.fence()));
+        let watched = process
+            .watchers
+            .any()
+            .then(|| Watched::new(operands, &dependencies, sender))
+            .transpose()?;
         dependencies.extend(watched.as_ref().map(|watched| watched.start.event()));
         dependencies.iter().for_each(|event| _ = launch.after(event));
         change_holds(operands, process, 1)?;

@@ -1,0 +1,111 @@
+//! What a lane's unfinished calls are doing, and whether the program still wants them.
+//!
+//! The marks are numbers of calls, so each lapses by itself when its call finishes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use offlane_thread::exit::Exit;
+use parking_lot::Mutex;
+
+use super::Lane;
+use crate::event::{Latch, is_dispatching};
+
+/// Why calls may never finish. A later one explains more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Obstacle {
+    Event,
+    Exit,
+    Timeout,
+    Panic,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Event => "an event that is waited for was never signalled",
+            Self::Exit => "the program exited in the middle of a wait",
+            Self::Timeout => "a wait had timed out",
+            Self::Panic => "the program panicked",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Running,
+    /// For another lane, or for a CPU.
+    Waiting,
+    Held(Obstacle),
+}
+
+impl Activity {
+    pub(crate) fn obstacle(self) -> Option<Obstacle> {
+        if let Self::Held(obstacle) = self { Some(obstacle) } else { None }
+    }
+
+    /// The same, for a lane that has finished a call since the last look.
+    pub(crate) fn moving(self) -> Self {
+        if self.obstacle() > Some(Obstacle::Event) { self } else { Self::Running }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Marks {
+    /// The last call whose wait has timed out.
+    timed_out: AtomicU64,
+    /// The call that a thread has last begun to wait for.
+    pub(super) awaited: AtomicU64,
+    /// The gates that the host has yet to open, by call.
+    pub(super) shut_gates: Mutex<BTreeMap<u64, Arc<Latch>>>,
+}
+
+impl Lane {
+    /// Notes that the program has stopped waiting for call number `call`.
+    #[cold]
+    pub(crate) fn give_up(&self, call: u64) {
+        self.marks.timed_out.fetch_max(call, Relaxed);
+    }
+
+    /// The first gate that is shut, up to that of call number `call`.
+    pub(super) fn shut_gate_before(&self, call: u64) -> Option<Arc<Latch>> {
+        self.marks.shut_gates.lock().range(..=call).next().map(|(_, gate)| gate.clone())
+    }
+
+    /// `None` once the calls up to number `last`, and their callbacks, have finished.
+    pub(crate) fn activity(&self, last: u64) -> Option<Activity> {
+        if self.progress(last).is_some() {
+            // A callback may wait for this thread, and is this thread if it drops the process.
+            let is_calling_back = self.notifier.has_work_up_to(last) && !is_dispatching();
+            return is_calling_back.then_some(Activity::Held(Obstacle::Event));
+        }
+        let next = *self.unconfirmed().start();
+        let obstacle = if let Some(&obstacle) = self.link.given_up.get() {
+            obstacle
+        } else if self.marks.timed_out.load(Relaxed) >= next {
+            Obstacle::Timeout
+        } else if self.marks.awaited.load(Relaxed) >= next && Exit::current().is_some() {
+            Obstacle::Exit
+        } else if self.shut_gate_before(next).is_some() {
+            Obstacle::Event
+        } else {
+            return Some(if self.running().is_some() {
+                Activity::Running
+            } else {
+                Activity::Waiting
+            });
+        };
+        Some(Activity::Held(obstacle))
+    }
+
+    /// Waits at most `limit` for call number `call`, and leaves no mark. If that is over, it pauses.
+    pub(crate) fn watch(&self, call: u64, limit: Duration) {
+        if self.progress(call).is_some() {
+            std::thread::sleep(limit / 1000);
+        }
+        self.block(Some(limit), || self.progress(call));
+    }
+}
