@@ -1,14 +1,19 @@
 //! A deserialiser that passes everything on, but cannot be made to recurse or loop without end.
 //!
 //! A few bytes from a faulty device could otherwise overflow the host's stack through a recursive
-//! type, or keep it counting out elements that take no bytes.
+//! type, or keep it counting out elements that take no bytes. It also tells the reader of
+//! [shapes](super::shapes) what it passes.
 
 use std::cell::Cell;
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::{
-    self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
+    self, DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess,
+    VariantAccess, Visitor,
 };
+
+use super::shapes::{Number, Reader, Subject};
 
 /// Each sequence, map, struct, tuple, enum, `Some` and newtype around a value is one level.
 pub(super) const MAX_DEPTH: usize = 512;
@@ -20,11 +25,17 @@ pub(super) struct Budget {
     input_bytes: usize,
     depth: Cell<usize>,
     unbacked: Cell<usize>,
+    pub(super) shapes: Reader,
+    /// The elements so far of the innermost sequence, and those of the last that has ended.
+    elements: Cell<(usize, usize)>,
+    /// The enum or the variant that has just been entered, with the enum's variants.
+    entered: Cell<(Subject, &'static [&'static str])>,
 }
 
 impl Budget {
-    pub(super) fn new(input_bytes: usize) -> Self {
-        Self { input_bytes, depth: Cell::new(0), unbacked: Cell::new(0) }
+    pub(super) fn new(input_bytes: usize, shapes: Reader) -> Self {
+        let (depth, unbacked, elements, entered) = Default::default();
+        Self { input_bytes, depth, unbacked, shapes, elements, entered }
     }
 
     pub(super) fn limit<T>(&self, inner: T) -> Bounded<'_, T> {
@@ -46,7 +57,16 @@ impl Budget {
         if depth >= MAX_DEPTH {
             return Err(E::custom("too deep"));
         }
-        visit().inspect(|_| self.depth.set(depth))
+        let (outer, _) = self.elements.take();
+        visit().inspect(|_| {
+            self.depth.set(depth);
+            self.elements.update(|(inner, _)| (outer, inner));
+        })
+    }
+
+    /// Notes the shape of `subject`, whose fields have just been read.
+    fn note(&self, subject: Subject, fields: &'static [&'static str]) {
+        self.shapes.note(subject, self.elements.get().1, fields);
     }
 
     /// Postcard's hint is the length that is claimed, or none if it can tell that that is too long.
@@ -67,8 +87,9 @@ pub(super) struct Bounded<'b, T> {
 }
 
 macro_rules! forward_with_visitor {
-    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+    ($($method:ident($($name:ident: $type:ty),*) $(-> $number:ident)?)*) => {$(
         fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Self::Error> {
+            $(self.budget.shapes.count(Number::$number);)?
             self.inner.$method($($name,)* self.budget.limit(visitor))
         }
     )*};
@@ -79,16 +100,46 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Bounded<'_, D> {
 
     forward_with_visitor! {
         deserialize_any() deserialize_ignored_any() deserialize_identifier() deserialize_bool()
-        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
-        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
-        deserialize_f32() deserialize_f64() deserialize_char() deserialize_str() deserialize_string()
+        deserialize_i8() deserialize_u8() deserialize_char() deserialize_str() deserialize_string()
+        deserialize_i16() -> Signed deserialize_i32() -> Signed
+        deserialize_i64() -> Signed deserialize_i128() -> Signed
+        deserialize_u16() -> Unsigned deserialize_u32() -> Unsigned
+        deserialize_u64() -> Unsigned deserialize_u128() -> Unsigned
+        deserialize_f32() -> Single deserialize_f64() -> Double
         deserialize_bytes() deserialize_byte_buf() deserialize_option() deserialize_unit()
         deserialize_seq() deserialize_map() deserialize_tuple(length: usize)
         deserialize_unit_struct(name: &'static str)
         deserialize_newtype_struct(name: &'static str)
-        deserialize_tuple_struct(name: &'static str, length: usize)
-        deserialize_struct(name: &'static str, fields: &'static [&'static str])
-        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        let value = self.inner.deserialize_tuple_struct(name, length, self.budget.limit(visitor));
+        value.inspect(|_| self.budget.note(Subject { name, variant: None }, &[]))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        let value = self.inner.deserialize_struct(name, fields, self.budget.limit(visitor));
+        value.inspect(|_| self.budget.note(Subject { name, variant: None }, fields))
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        self.budget.entered.set((Subject { name, variant: None }, variants));
+        self.inner.deserialize_enum(name, variants, self.budget.limit(visitor))
     }
 
     fn is_human_readable(&self) -> bool {
@@ -152,7 +203,9 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Bounded<'_, A> {
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
         self.budget.count(self.inner.size_hint())?;
-        self.inner.next_element_seed(self.budget.limit(seed))
+        let element = self.inner.next_element_seed(self.budget.limit(seed))?;
+        self.budget.elements.update(|(count, last)| (count + usize::from(element.is_some()), last));
+        Ok(element)
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -188,8 +241,16 @@ impl<'de, 'b, A: EnumAccess<'de>> EnumAccess<'de> for Bounded<'b, A> {
         self,
         seed: S,
     ) -> Result<(S::Value, Self::Variant), A::Error> {
-        let (name, variant) = self.inner.variant_seed(seed)?;
-        Ok((name, self.budget.limit(variant)))
+        let ((subject, variants), shapes) = (self.budget.entered.get(), &self.budget.shapes);
+        let (index, access) = self.inner.variant_seed(PhantomData::<u32>)?;
+        let name = shapes.variant(subject.name, variants, index);
+        let variant = Some((index, name.unwrap_or_default()));
+        self.budget.entered.set((Subject { variant, ..subject }, variants));
+        let identifier = match name {
+            Some(name) => seed.deserialize(IntoDeserializer::<A::Error>::into_deserializer(name)),
+            None => seed.deserialize(IntoDeserializer::<A::Error>::into_deserializer(index)),
+        };
+        Ok((identifier?, self.budget.limit(access)))
     }
 }
 
@@ -197,14 +258,32 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Bounded<'_, A> {
     type Error = A::Error;
 
     fn unit_variant(self) -> Result<(), A::Error> {
+        self.budget.shapes.note(self.budget.entered.get().0, 0, &[]);
         self.inner.unit_variant()
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
+        self.budget.shapes.note(self.budget.entered.get().0, 1, &[]);
         self.inner.newtype_variant_seed(self.budget.limit(seed))
     }
 
-    forward_with_visitor! {
-        tuple_variant(length: usize) struct_variant(fields: &'static [&'static str])
+    fn tuple_variant<V: Visitor<'de>>(
+        self,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
+        let (subject, _) = self.budget.entered.get();
+        let value = self.inner.tuple_variant(length, self.budget.limit(visitor));
+        value.inspect(|_| self.budget.note(subject, &[]))
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
+        let (subject, _) = self.budget.entered.get();
+        let value = self.inner.struct_variant(fields, self.budget.limit(visitor));
+        value.inspect(|_| self.budget.note(subject, fields))
     }
 }

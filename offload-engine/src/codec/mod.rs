@@ -2,6 +2,8 @@
 
 mod bounded;
 pub mod probe;
+mod recorded;
+mod shapes;
 
 use std::any::type_name;
 use std::borrow::Cow;
@@ -97,6 +99,9 @@ impl Codec<String> for Contiguous {
     }
 }
 
+/// Room for most encodings, so that they need one allocation.
+const SHORT_BYTES: usize = 64;
+
 /// Through serde, in postcard's format.
 #[derive(Debug)]
 pub struct Serde;
@@ -106,17 +111,23 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
     const MAY_HOLD_HANDLES: bool = std::mem::needs_drop::<T>();
 
     fn encode(value: &T) -> Result<Cow<'_, [u8]>, String> {
-        within_limit(postcard::to_stdvec(value).map_err(|error| explain::<T>(&error))?.into())
+        let recorder = recorded::Recorder::default();
+        let mut bytes = postcard::to_extend(&recorder.wrap(value), Vec::with_capacity(SHORT_BYTES))
+            .map_err(|error| recorder.complaint().unwrap_or_else(|| explain::<T>(&error)))?;
+        recorder.shapes.append_to(&mut bytes);
+        within_limit(bytes.into())
     }
 
     fn decode(bytes: &[u8], owner: Option<&Owner>) -> Result<T, String> {
+        let (bytes, shapes) = shapes::Reader::new(bytes).ok_or("its bytes are cut short")?;
         let (mut source, budget) =
-            (postcard::Deserializer::from_bytes(bytes), bounded::Budget::new(bytes.len()));
+            (postcard::Deserializer::from_bytes(bytes), bounded::Budget::new(bytes.len(), shapes));
         let value = Owner::receive(owner, || T::deserialize(budget.limit(&mut source)));
         let value =
             value.map_err(|error| budget.complaint().unwrap_or_else(|| explain::<T>(&error)))?;
-        match source.finalize() {
-            Ok([]) => Ok(value),
+        match (budget.shapes.difference(), source.finalize()) {
+            (Some(difference), _) => Err(format!("for `{}`, {difference}", type_name::<T>())),
+            (None, Ok([])) => Ok(value),
             _ => Err(explain::<T>(&postcard::Error::DeserializeBadEncoding)),
         }
     }
@@ -136,7 +147,7 @@ fn explain<T>(error: &postcard::Error) -> String {
         }
         SerdeDeCustom => "its `Deserialize` refused what its `Serialize` wrote",
         _ => {
-            "its `Deserialize` does not read what its `Serialize` wrote; do without `skip_serializing_if`"
+            "its `Deserialize` does not read what its `Serialize` wrote; make each `skip` hold for both directions, and do without `skip_serializing_if`"
         }
     };
     format!("for `{}`, {advice}", type_name::<T>())
@@ -185,7 +196,7 @@ mod tests {
     }
 
     fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-        Serde::decode(bytes, None)
+        Serde::decode(&[bytes, &[0; 8]].concat(), None)
     }
 
     #[test]

@@ -13,6 +13,7 @@ mod kernels;
 mod lifetime;
 mod output;
 mod regions;
+mod serialised;
 mod settings;
 mod state;
 mod streams;
