@@ -56,7 +56,12 @@ impl Entry {
 
     /// The two words that it was made with.
     pub fn contents(self, heap: Heap) -> [u64; 2] {
-        [VALUE, DETAIL].map(|word| self.words(heap)[word].load(Relaxed))
+        [VALUE, DETAIL].map(|word| self.words(heap)[word].load(Acquire))
+    }
+
+    /// Changes the first of those words, if it is still `old`.
+    pub(crate) fn replace(self, heap: Heap, old: u64, new: u64) -> bool {
+        self.words(heap)[VALUE].compare_exchange(old, new, Release, Relaxed).is_ok()
     }
 
     pub(crate) fn name(self, heap: Heap) -> String {

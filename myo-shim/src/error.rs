@@ -43,16 +43,21 @@ pub enum Error {
     #[error("{0:#x} is not a block of the shared heap; pass a pointer that it returned")]
     Foreign(usize),
 
-    /// A device died while it was changing the arena with this [id](crate::Arena::id).
-    #[error("arena {0} is poisoned, as a device died holding it; rebuild its data in a new arena")]
+    /// A device died while it was changing the arena with this [id](crate::Arena::id), or this value in it.
+    #[error(
+        "arena {0} is poisoned, as a device died holding it; make its data again, in a new arena or, after a restart, in the default one"
+    )]
     Poisoned(u32),
 
     /// The arena with this [id](crate::Arena::id) is not this process's to use or give up.
     #[error("arena {0} is not owned by this process; its owner must release the ownership first")]
     NotOwner(u32),
 
-    /// This thread would wait for a guard that it holds itself, on the arena with this id.
-    #[error("this thread holds a guard on arena {0}, and would wait for itself; drop it first")]
+    /// The wait is for a guard on the arena with this id, which this thread holds, or the host's
+    /// thread that is waiting for this kernel.
+    #[error(
+        "this thread or its caller holds a guard on arena {0}, and would wait for itself; drop it first"
+    )]
     Deadlock(u32),
 
     /// A device died, so a wait might never end.

@@ -41,6 +41,7 @@ impl Heap {
             return Self::get();
         }
         let heap = Self::create(devices::all_have_room_for)?;
+        offload_engine::coi::observe_long_waits(crate::arena::look_for_deadlock);
         devices::share_with_all().map(|()| heap)
     }
 
@@ -70,7 +71,8 @@ impl Heap {
 
     /// Maps the host's heap in this process.
     pub(crate) fn join(plan: Plan, file: OwnedFd) -> Result<Self> {
-        Self::enter(Reservation::new(plan)?, file, |_| Ok(()))
+        let heap = Self::enter(Reservation::new(plan)?, file, |_| Ok(()))?;
+        heap.recover_default_arena().map(|()| heap)
     }
 
     /// Other threads see the heap only once this process is a member, and `prepare` has run.

@@ -1,7 +1,7 @@
 //! Waiting for other processes, and the lock that everything here is built on.
 //!
 //! A lock is the number of the member that holds it, so taking it and signing for it are one step.
-//! A holder's death leaves its number there for good, and that is all that poisoning is.
+//! A holder's death leaves its number there, and that is all that poisoning is.
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
@@ -68,6 +68,14 @@ impl Lock {
     pub(crate) fn unlock(&self) {
         self.holder.store(0, Release);
         self.bell.ring(&Futex);
+    }
+
+    /// Takes the lock from a holder that has died, and says whether there was one.
+    pub(crate) fn take_over(&self, heap: Heap, me: Member) -> bool {
+        let dead = self.holder().filter(|it| heap.is_gone(it.get()));
+        dead.is_some_and(|it| {
+            self.holder.compare_exchange(it.get(), me.get(), SeqCst, SeqCst).is_ok()
+        })
     }
 
     /// The second look is for a holder that let go and then died.

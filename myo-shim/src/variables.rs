@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use offload_engine::__private::describe_state;
 
 use crate::argument::layout_of;
-use crate::directory::Kind;
+use crate::directory::{Entry, Kind};
 use crate::{Error, Heap, Result, Shareable, Shared};
 
 /// A type's name and layout. The name has its modules; `Heap::open` rules out what that misses.
@@ -20,19 +20,29 @@ pub(crate) fn fingerprint<T>() -> u64 {
 impl Heap {
     /// Makes `value` known to the host and to every device, now and later, as `name`.
     ///
-    /// Any process may do this. The value then lives as long as the heap.
+    /// Any process may do this. The value then lives as long as the heap. If it is ever
+    /// [poisoned](Shared::is_poisoned), another of its type can be registered in its place.
     pub fn register_variable<T: Shareable>(self, name: &str, value: &Shared<T>) -> Result<()> {
         let loan = value.lend()?;
         let contents = [loan as u64, fingerprint::<T>()];
         let outcome =
             match self.0.header.directory.intern(Kind::Variable, name.as_bytes(), contents) {
                 Ok((_, true)) => return Ok(()),
+                Ok((entry, false)) if self.replace_poisoned::<T>(name, entry, loan) => {
+                    return Ok(());
+                }
                 Ok((_, false)) => Err(Error::Duplicate(format!("shared variable `{name}`"))),
                 Err(error) => Err(error),
             };
         // SAFETY: the directory did not take the loan.
         drop(unsafe { Shared::<T>::from_loan(self, loan) });
         outcome
+    }
+
+    fn replace_poisoned<T: Shareable>(self, name: &str, entry: Entry, loan: usize) -> bool {
+        let [address, _] = entry.contents(self);
+        self.variable::<T>(name).is_ok_and(|old| old.is_poisoned())
+            && entry.replace(self, address, loan as u64)
     }
 
     /// The value that was [registered](Self::register_variable) as `name`.

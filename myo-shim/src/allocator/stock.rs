@@ -31,6 +31,31 @@ impl Stock {
     }
 }
 
+impl Arena {
+    /// Rebuilds the lists, whose lock has been taken over from a process that died changing them.
+    ///
+    /// The blocks that had come back leak, and so do their chunks, whose counts cannot be believed.
+    pub(crate) fn repair_stock(self, map: &'static Map) {
+        /// No number of blocks that come and go takes it to zero, or past its end.
+        const NEVER_EMPTY: u16 = 1 << 15;
+        let visit = std::mem::ManuallyDrop::new(Visit { map, arena: self });
+        self.0.stock.clear();
+        for (index, chunk) in
+            map.chunks[..map.header.supply.extent.load(Relaxed)].iter().enumerate()
+        {
+            if let Some((arena, Role::Blocks(class))) = chunk.tenant()
+                && arena == self.index()
+            {
+                chunk.returned.store(0, Relaxed);
+                chunk.lent.store(NEVER_EMPTY, Relaxed);
+                if has_room(chunk, class) {
+                    visit.link(class, index);
+                }
+            }
+        }
+    }
+}
+
 /// Holds the lock of an arena's stock.
 pub(super) struct Visit {
     map: &'static Map,

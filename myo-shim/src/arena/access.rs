@@ -3,23 +3,31 @@
 //! Each process counts its readers under its own number, so a dead one's can be struck out. A reader
 //! counts itself and then looks for a writer; a writer takes the lock and then looks for readers.
 //! A waiting writer holds nothing. So its death poisons nothing, and a reader can always call a
-//! kernel that reads too.
+//! kernel that reads too. New readers only pause for it, so that they do not starve it.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
 
-use offlane_channel::Futex;
+use offlane_channel::{Futex, Waiter};
 
 use super::Exposure;
+use super::waiting::{Wait, Waiting};
 use crate::lock::{Abandoned, Lock, wait};
 use crate::roster::{Member, SEATS};
 use crate::{Arena, Error, Heap, Result};
 
+/// The longest that a new reader pauses for a writer, which may be waiting for the reader's caller.
+const PAUSE: Duration = Duration::from_millis(50);
+
 #[repr(C, align(64))]
 pub(super) struct Access {
     pub(super) writer: Lock,
+    waiting: Waiting,
+    /// The address of the epoch of the one value that the writer can reach, or zero.
+    pub(super) written: AtomicUsize,
     /// By seat: the member in the upper half, and its readers in the lower.
     readers: [AtomicU64; SEATS],
 }
@@ -33,7 +41,7 @@ impl Access {
         &self.readers[..heap.0.header.roster.extent()]
     }
 
-    fn read(&self, heap: Heap, me: Member) -> Result<(), Abandoned> {
+    fn read(&self, heap: Heap, me: Member, own: &Wait<'_>) -> Result<(), Abandoned> {
         let me = u64::from(me.get());
         loop {
             // Any other number is that of a dead process that had this seat.
@@ -44,7 +52,23 @@ impl Access {
             }
             self.end_read(heap);
             let writer = &self.writer;
-            wait(&writer.bell, || writer.holder().is_none(), || writer.is_abandoned(heap))?;
+            wait(
+                &writer.bell,
+                || writer.holder().is_none(),
+                || own.after_nap() || writer.is_abandoned(heap),
+            )?;
+        }
+    }
+
+    #[cold]
+    fn let_writer_in(&self, mark: u32) {
+        let is_in = || self.writer.holder().is_some() || self.waiting.writer().is_none();
+        if Waiter::default()
+            .wait(&self.writer.bell, &Futex, Some(PAUSE), || is_in().then_some(()))
+            .is_none()
+        {
+            // It may be dead. If not, it repeats its mark.
+            self.waiting.clear(mark);
         }
     }
 
@@ -53,11 +77,11 @@ impl Access {
         self.writer.bell.ring(&Futex);
     }
 
-    fn write(&self, heap: Heap, me: Member) -> Result<(), Abandoned> {
+    fn write(&self, heap: Heap, me: Member, own: &Wait<'_>) -> Result<(), Abandoned> {
         let unread = || self.all_readers(heap).iter().all(|word| word.load(SeqCst) as u32 == 0);
         let hopeless = || {
             self.strike_out_the_dead(heap);
-            self.writer.is_abandoned(heap)
+            own.after_nap() || self.writer.is_abandoned(heap)
         };
         loop {
             wait(&self.writer.bell, || unread() && self.writer.try_lock(me), hopeless)?;
@@ -82,6 +106,14 @@ impl Access {
 thread_local! {
     /// This thread's holds, each with whether it is exclusive.
     static HELD: RefCell<Vec<(Arena, bool)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// For a host thread that waits for a call: fails the wait of the device's `thread`, if that is for
+/// an arena that this one holds.
+pub(crate) fn look_for_deadlock(thread: u32, is_waiting: &dyn Fn() -> bool) {
+    let _ = HELD.try_with(|held| {
+        held.borrow().iter().for_each(|(arena, _)| arena.0.access.waiting.fail(thread, is_waiting));
+    });
 }
 
 /// An arena, acquired by this thread until this is dropped.
@@ -109,8 +141,17 @@ impl Arena {
         self.check_deadlock(exclusive)?;
         self.check_ownership(heap)?;
         let me = heap.me()?;
-        if exclusive { access.write(heap, me) } else { access.read(heap, me) }
-            .map_err(|_| self.poison())?;
+        // A thread that has a guard already is one that the writer waits for.
+        if let Some(mark) = access.waiting.writer().filter(|_| !exclusive)
+            && self.check_deadlock(true).is_ok()
+        {
+            access.let_writer_in(mark);
+        }
+        let own = access.waiting.begin(exclusive);
+        if exclusive { access.write(heap, me, &own) } else { access.read(heap, me, &own) }
+            .map_err(|_| {
+                if own.is_deadlocked.get() { Error::Deadlock(self.id()) } else { self.poison() }
+            })?;
         let _ = HELD.try_with(|held| held.borrow_mut().push((self, exclusive)));
         Ok(Hold {
             heap,
@@ -130,7 +171,10 @@ impl Drop for Hold {
         });
         match &self.arena.0.access {
             _ if self.heap.is_forked() => {}
-            access if self.exclusive => access.writer.unlock(),
+            access if self.exclusive => {
+                access.written.store(0, Relaxed);
+                access.writer.unlock();
+            }
             access => access.end_read(self.heap),
         }
     }

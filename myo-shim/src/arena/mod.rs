@@ -5,14 +5,17 @@
 
 mod access;
 mod protection;
+mod recovery;
+mod waiting;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use access::Access;
 pub(crate) use access::Hold;
+pub(crate) use access::look_for_deadlock;
 pub(crate) use protection::Exposure;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -38,6 +41,9 @@ pub(crate) struct ArenaState {
     poisoned: AtomicBool,
     /// Whether debug mode leaves it alone.
     exempt: AtomicBool,
+    /// Whether it has been [recovered](recovery), which only the default arena ever is.
+    has_recovered: AtomicBool,
+    epoch: AtomicU32,
     id: AtomicU32,
     /// Its id while threads may cache its blocks, and otherwise zero.
     cache_key: AtomicU32,
@@ -123,7 +129,8 @@ impl Arena {
 
     /// Whether a device died with its write guard, its ownership or its allocator's lock.
     ///
-    /// Its values may be half changed, so nobody can acquire it again.
+    /// Its values may be half changed, so nobody can acquire it again. The default arena recovers when
+    /// a device next starts or restarts, and only such values stay poisoned.
     pub fn is_poisoned(self) -> bool {
         Heap::get().is_ok_and(|heap| self.check_poison(heap).is_err())
     }
@@ -149,9 +156,22 @@ impl Arena {
 
     #[cold]
     pub(crate) fn poison(self) -> Error {
-        self.0.poisoned.store(true, Relaxed);
-        self.0.cache_key.store(0, Relaxed);
+        self.0.poisoned.store(true, SeqCst);
+        self.0.cache_key.store(0, SeqCst);
+        // A recovery may have come in between.
+        if let Some(heap) = Heap::mapped().filter(|_| self.index() == 0)
+            && !self.locks().iter().any(|lock| lock.is_abandoned(heap))
+        {
+            self.clear_poison(heap);
+        }
         Error::Poisoned(self.id())
+    }
+
+    fn clear_poison(self, heap: Heap) {
+        self.0.poisoned.store(false, SeqCst);
+        self.0
+            .cache_key
+            .store(if heap.0.plan.protected { 0 } else { self.0.id.load(Relaxed) }, SeqCst);
     }
 
     #[inline]
@@ -203,6 +223,7 @@ impl Arena {
         self.0.cache_key.store(0, Relaxed);
         self.free_everything(heap.0);
         self.set_acquired(false);
+        self.0.access.written.store(0, Relaxed);
         self.locks().into_iter().for_each(Lock::unlock);
         self.0.poisoned.store(false, Relaxed);
         self.0.exempt.store(false, Relaxed);

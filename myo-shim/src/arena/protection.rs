@@ -2,7 +2,8 @@
 //!
 //! Every chunk starts out inaccessible. An arena's are accessible while a guard or the allocator
 //! exposes them, or between C's acquire and release. A fault there is reported, and then goes to
-//! whoever handled faults before, so a device still gives its crash report.
+//! whoever handled faults before, so a device still gives its crash report. That handler is called,
+//! not put back, since a program may fault on purpose and go on.
 
 #![allow(unsafe_code)]
 
@@ -80,15 +81,19 @@ impl Heap {
         // SAFETY: zeros are a valid action, and the handler is async-signal-safe.
         PREVIOUS.get_or_init(|| unsafe {
             let [mut ours, mut previous]: [libc::sigaction; 2] = std::mem::zeroed();
+            libc::sigaction(libc::SIGSEGV, std::ptr::null(), &mut previous);
+            // The previous handler counts on these while it runs.
+            ours.sa_mask = previous.sa_mask;
             ours.sa_sigaction = on_fault as *const () as usize;
-            ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            ours.sa_flags =
+                libc::SA_SIGINFO | libc::SA_ONSTACK | previous.sa_flags & libc::SA_NODEFER;
             libc::sigaction(libc::SIGSEGV, &ours, &mut previous);
             previous
         });
     }
 }
 
-extern "C" fn on_fault(signal: c_int, info: &libc::siginfo_t, context: &libc::ucontext_t) {
+extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
     // SAFETY: the field is an integer, and means nothing to us unless it is in the heap.
     let address = unsafe { info.si_addr() }.addr();
     if let Some(heap @ Heap(map)) = Heap::mapped()
@@ -99,6 +104,16 @@ extern "C" fn on_fault(signal: c_int, info: &libc::siginfo_t, context: &libc::uc
             return map.set_accessible(arena.territory(map), true);
         }
         report(arena, address, is_write(context));
+    }
+    if let Some(previous) =
+        PREVIOUS.get().filter(|it| ![libc::SIG_DFL, libc::SIG_IGN].contains(&it.sa_sigaction))
+        && previous.sa_flags & libc::SA_RESETHAND == 0
+    {
+        type Handler = extern "C" fn(c_int, &mut libc::siginfo_t, &mut libc::ucontext_t);
+        // SAFETY: it is this signal's handler, and one of the signal alone ignores the other registers.
+        return unsafe {
+            std::mem::transmute::<usize, Handler>(previous.sa_sigaction)(signal, info, context)
+        };
     }
     // SAFETY: both calls are async-signal-safe. A fault repeats on return; a sent signal would not.
     unsafe {

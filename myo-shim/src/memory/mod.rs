@@ -24,7 +24,7 @@ use crate::roster::Roster;
 use crate::shared::Tickets;
 
 /// Change it with anything in this layout.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// The unit in which arenas take memory from the heap.
 pub(crate) const CHUNK: usize = 64 << 10;

@@ -29,14 +29,18 @@ pub struct ArenaGuard(Hold);
 impl<T> Shared<T> {
     /// Acquires the arena for reading, waiting while any thread of any process writes it.
     pub fn read(&self) -> Result<ReadGuard<'_, T>> {
-        Ok(ReadGuard { shared: self, hold: self.arena.hold(false)? })
+        let hold = self.arena.hold(false)?;
+        hold.reach(self).map(|_| ReadGuard { shared: self, hold })
     }
 
     /// Acquires the arena for writing, waiting while any thread of any process has a guard on it.
     ///
     /// A device that dies with this guard poisons the arena. A panic only releases it.
     pub fn write(&self) -> Result<WriteGuard<'_, T>> {
-        Ok(WriteGuard { shared: self, _arena: self.arena.acquire()? })
+        let arena = self.arena.acquire()?;
+        arena.0.reach(self)?;
+        self.arena.confine_writes_to(&self.counts().epoch);
+        Ok(WriteGuard { shared: self, _arena: arena })
     }
 }
 
@@ -48,9 +52,15 @@ impl Arena {
 }
 
 impl Hold {
+    #[inline]
     fn reach<T>(&self, shared: &Shared<T>) -> Result<*mut T> {
         if shared.arena == self.arena {
-            return Ok(shared.as_ptr());
+            let is_lost = self.arena.has_lost(&shared.counts().epoch);
+            return if is_lost {
+                Err(Error::Poisoned(self.arena.id()))
+            } else {
+                Ok(shared.as_ptr())
+            };
         }
         let (held, wanted) = (self.arena.id(), shared.arena.id());
         Err(Error::Invalid(format!(

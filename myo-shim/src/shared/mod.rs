@@ -14,8 +14,8 @@ use std::alloc::Layout;
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 pub use guard::{ArenaGuard, ReadGuard, WriteGuard};
 use offlane_channel::CACHE_LINE;
@@ -32,7 +32,9 @@ struct Counts {
     lent: AtomicU64,
     /// Of the value's type, once it has had a ticket.
     fingerprint: AtomicU64,
-    _apart: [u8; CACHE_LINE - 3 * size_of::<u64>()],
+    /// The arena's, when the value was made.
+    epoch: AtomicU32,
+    _apart: [u8; CACHE_LINE - 3 * size_of::<u64>() - size_of::<u32>()],
     far: AtomicU64,
 }
 
@@ -66,7 +68,8 @@ impl<T: Shareable> Shared<T> {
         let _exposed = arena.expose();
         let cell = arena.allocate(Layout::new::<Cell<T>>())?.cast();
         let [near, lent, fingerprint, far] = [1, 0, 0, WHILE_NEAR].map(AtomicU64::new);
-        let counts = Counts { near, lent, fingerprint, _apart: [0; _], far };
+        let counts =
+            Counts { near, lent, fingerprint, epoch: arena.epoch().into(), _apart: [0; _], far };
         // SAFETY: the block is new, and has the cell's layout.
         unsafe { cell.write(Cell { counts, value: value.into() }) };
         Ok(Self { cell, layout: layout_of::<T>(), arena, is_far: false })
@@ -98,6 +101,12 @@ impl<T> Shared<T> {
     /// The arena whose lock guards the value.
     pub fn arena(&self) -> Arena {
         self.arena
+    }
+
+    /// Whether a device has died while it could change the value, which then cannot be acquired.
+    pub fn is_poisoned(&self) -> bool {
+        let _exposed = self.arena.expose();
+        self.arena.is_poisoned() || self.arena.has_lost(&self.counts().epoch)
     }
 
     /// Where the value is, in every process.
@@ -144,7 +153,8 @@ impl<T> Drop for Shared<T> {
             }
             false => return,
         };
-        if counts.far.fetch_sub(share, AcqRel) == share && !self.arena.is_poisoned() {
+        if counts.far.fetch_sub(share, AcqRel) == share && !self.is_poisoned() {
+            self.arena.forget_value(&counts.epoch);
             // SAFETY: this was the last handle, and every guard borrows one.
             unsafe {
                 self.as_ptr().drop_in_place();

@@ -81,3 +81,37 @@ fn an_access_in_the_host_is_reported() {
         &["read 0x", "in arena 2 outside acquire"],
     );
 }
+
+#[test]
+fn a_fault_that_the_program_handles_does_not_end_the_reports() {
+    use std::ptr::null_mut;
+    extern "C" fn make_readable(_: libc::c_int, info: &libc::siginfo_t, _: usize) {
+        // SAFETY: the page is the test's own, or else the process ends.
+        unsafe {
+            if info.si_addr().addr() != PAGE.load(Relaxed) as usize {
+                libc::_exit(7);
+            }
+            libc::mprotect(info.si_addr(), 4096, libc::PROT_READ);
+        }
+    }
+    static PAGE: AtomicU64 = AtomicU64::new(0);
+    let output = alone(&format!("{DEBUG} exec"), || {
+        // SAFETY: zeros are a valid action, and the handler deals with both faults.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            (action.sa_sigaction, action.sa_flags) =
+                (make_readable as *const () as usize, libc::SA_SIGINFO);
+            libc::sigaction(libc::SIGSEGV, &action, null_mut());
+            let number = shared(0_u32);
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            let page = libc::mmap(null_mut(), 4096, libc::PROT_NONE, flags, -1, 0);
+            PAGE.store(page.addr() as u64, Relaxed);
+            page.cast::<u8>().read_volatile();
+            number.as_ptr().read_volatile();
+        }
+    })
+    .output()
+    .unwrap();
+    assert_eq!(output.status.code(), Some(7));
+    assert_contains(String::from_utf8_lossy(&output.stderr), &["in arena 2 outside acquire"]);
+}

@@ -13,6 +13,7 @@ mod containers;
 mod deaths;
 mod debug_mode;
 mod heap;
+mod recovery;
 mod sync;
 
 use myo_shim::{Arena, Heap, Ownership, Shareable, Shared};

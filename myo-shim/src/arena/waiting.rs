@@ -1,0 +1,70 @@
+//! One word by which a thread that has long been waiting for an arena makes itself known.
+//!
+//! Readers then let a writer in, and a host thread can see that its own guard is what holds up the
+//! call that it waits for. Waiters overwrite each other, and each repeats its mark after every nap.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// Above the id of the waiter's thread.
+const WRITER: u32 = 1 << 30;
+const DEADLOCKED: u32 = 1 << 31;
+
+#[repr(transparent)]
+pub(super) struct Waiting(AtomicU32);
+
+impl Waiting {
+    pub(super) fn begin(&self, is_writer: bool) -> Wait<'_> {
+        Wait { word: &self.0, is_writer, mark: Cell::new(0), is_deadlocked: Cell::new(false) }
+    }
+
+    /// The mark of a writer that is waiting, or was when it died.
+    #[inline]
+    pub(super) fn writer(&self) -> Option<u32> {
+        Some(self.0.load(Relaxed)).filter(|mark| mark & WRITER != 0)
+    }
+
+    pub(super) fn clear(&self, mark: u32) {
+        let _ = self.0.compare_exchange(mark, 0, SeqCst, Relaxed);
+    }
+
+    /// Fails the wait of `thread`, if it is waiting and `is_hopeless` then says so.
+    pub(super) fn fail(&self, thread: u32, is_hopeless: &dyn Fn() -> bool) {
+        let mark = self.0.load(SeqCst);
+        if mark != 0 && mark & !WRITER == thread && is_hopeless() {
+            let _ = self.0.compare_exchange(mark, mark | DEADLOCKED, SeqCst, Relaxed);
+        }
+    }
+}
+
+/// One thread's wait. It costs nothing until its first nap.
+pub(super) struct Wait<'a> {
+    word: &'a AtomicU32,
+    is_writer: bool,
+    mark: Cell<u32>,
+    pub(super) is_deadlocked: Cell<bool>,
+}
+
+impl Wait<'_> {
+    /// Repeats the mark, and says whether the wait has been failed.
+    pub(super) fn after_nap(&self) -> bool {
+        let thread = rustix::thread::gettid().as_raw_pid().cast_unsigned();
+        self.mark.set(thread | if self.is_writer { WRITER } else { 0 });
+        self.is_deadlocked
+            .set(self.word.swap(self.mark.get(), SeqCst) == self.mark.get() | DEADLOCKED);
+        self.is_deadlocked.get()
+    }
+}
+
+impl Drop for Wait<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let mark = self.mark.get();
+        if mark != 0 {
+            let _ = self
+                .word
+                .fetch_update(SeqCst, SeqCst, |it| (it & !DEADLOCKED == mark).then_some(0));
+        }
+    }
+}
