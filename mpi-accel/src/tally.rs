@@ -5,7 +5,7 @@
 use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::Reason;
 
@@ -39,6 +39,13 @@ static TALLIES: [Tally; ROWS] = [const {
     let [streams, sent, received] = [const { AtomicU64::new(0) }; 3];
     Tally { key: OnceLock::new(), streams, sent, received }
 }; ROWS];
+
+/// Without a report it matters only whether any bytes moved, which saves each call an atomic addition.
+static IS_EXACT: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn count_every_byte(is_exact: bool) {
+    IS_EXACT.store(is_exact, Relaxed);
+}
 
 /// A copy of one row.
 #[derive(Clone, Copy)]
@@ -106,11 +113,12 @@ impl Account {
 
     #[inline]
     pub(crate) fn add(&self, Counts { sent, received }: Counts) {
-        if sent > 0 {
-            self.tally().sent.fetch_add(sent, Relaxed);
-        }
-        if received > 0 {
-            self.tally().received.fetch_add(received, Relaxed);
-        }
+        let add = |total: fn(&Tally) -> &AtomicU64, count| {
+            if count > 0 && (IS_EXACT.load(Relaxed) || total(self.tally()).load(Relaxed) == 0) {
+                total(self.tally()).fetch_add(count, Relaxed);
+            }
+        };
+        add(|tally| &tally.sent, sent);
+        add(|tally| &tally.received, received);
     }
 }

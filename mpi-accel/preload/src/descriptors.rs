@@ -71,7 +71,7 @@ export! {
     fn close(fd: c_int) -> c_int {
         if process::is_stream(fd) {
             // A thread that is cancelled here leaves the descriptor open.
-            cancel::point();
+            cancel::cancellable_call(|| ());
         }
         closing(fd);
         next::close(fd)

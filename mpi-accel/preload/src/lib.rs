@@ -25,7 +25,7 @@ mod x86_64;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use mpi_accel::process::{Call, Errno, Result, cancel};
+use mpi_accel::process::{self, Errno, Result, cancel};
 
 fn errno() -> i32 {
     // SAFETY: the C library's own place for this thread.
@@ -41,9 +41,8 @@ fn set_errno(code: i32) {
 /// meanwhile. A panic gives `None`.
 #[inline(always)]
 fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let (before, call) = (errno(), Call::begin());
-    let result = catch_unwind(AssertUnwindSafe(work)).ok();
-    call.end();
+    let before = errno();
+    let result = process::call(|| catch_unwind(AssertUnwindSafe(work)).ok());
     set_errno(before);
     result
 }
@@ -70,9 +69,12 @@ fn status(work: impl FnOnce() -> Option<Result<usize>>) -> Option<i32> {
 #[inline(always)]
 fn blocking(mut work: impl FnMut() -> Option<Result<usize>>) -> Option<isize> {
     loop {
+        let before = errno();
         // SAFETY: the exported functions hold nothing that has a destructor.
-        unsafe { cancel::point() };
-        match quietly(&mut work).unwrap_or(Some(Err(Errno::IO)))? {
+        let result =
+            unsafe { cancel::cancellable_call(|| catch_unwind(AssertUnwindSafe(&mut work)).ok()) };
+        set_errno(before);
+        match result.unwrap_or(Some(Err(Errno::IO)))? {
             Err(Errno::RESTART) => {}
             result => return Some(as_in_c(result)),
         }

@@ -36,6 +36,11 @@ unsafe fn send_parts(fd: c_int, parts: &[iovec], flags: c_int) -> Option<Result<
     if flags & libc::MSG_OOB != 0 {
         return process::needs_kernel(fd, "MSG_OOB").map(Err);
     }
+    if let [only] = parts {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { constant_array(only.iov_base.cast(), only.iov_len) };
+        return Some(bytes.and_then(|bytes| stream.send(&[IoSlice::new(bytes)], flags)));
+    }
     let mut slices = SmallVec::<[IoSlice; 8]>::new();
     for part in parts {
         // SAFETY: the caller's promise.
@@ -54,6 +59,11 @@ unsafe fn receive_from(stream: &Stream, parts: &[iovec], flags: c_int) -> Result
     if flags & libc::MSG_TRUNC != 0 {
         return stream
             .discard(parts.iter().fold(0, |sum, it| it.iov_len.saturating_add(sum)), flags);
+    }
+    if let [only] = parts {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { array(only.iov_base.cast(), only.iov_len) }?;
+        return stream.receive(&mut [IoSliceMut::new(bytes)], flags);
     }
     let mut slices = SmallVec::<[IoSliceMut; 8]>::new();
     for part in parts {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::sockets::noting;
 use crate::transfer::__chk_fail;
-use crate::{array, blocking_status, export, next, quietly, status};
+use crate::{array, blocking_status, export, next, status};
 
 /// For each of `select`'s sets, the event that it asks for and those that satisfy it.
 const SELECTED: [(i16, i16); 3] =
@@ -107,7 +107,7 @@ unsafe fn select_streams(
 #[inline]
 unsafe fn wait_on_set(
     (set, events, most): (c_int, *mut epoll_event, c_int),
-    mut limit: Limit,
+    limit: Limit,
     mask: Option<Signals>,
     kernel: impl FnOnce() -> c_int,
 ) -> c_int {
@@ -116,17 +116,20 @@ unsafe fn wait_on_set(
     }
     // SAFETY: the caller's promise. The kernel returns no more than `most`.
     let first = |count: c_int| unsafe { array(events, count as usize) }.unwrap_or_default();
-    if quietly(|| process::watches_streams(set)) != Some(true) {
+    let wait = |limit, only_with_streams| {
+        blocking_status(|| process::epoll_wait(set, first(most), limit, mask, only_with_streams))
+    };
+    wait(limit, true).unwrap_or_else(|| {
         let start = limit.filter(|limit| !limit.is_zero()).map(|_| Instant::now());
+        let left = |limit: Duration| limit.saturating_sub(start.map_or(limit, |at| at.elapsed()));
         match kernel() {
-            nothing @ ..=0 => return nothing,
+            nothing @ ..=0 => nothing,
             count => match process::epoll_without_marks(first(count)) {
-                0 => limit = limit.map(|it| it.saturating_sub(start.map_or(it, |at| at.elapsed()))),
-                kept => return kept as c_int,
+                0 => wait(limit.map(left), false).unwrap_or(0),
+                kept => kept as c_int,
             },
         }
-    }
-    blocking_status(|| process::epoll_wait(set, first(most), limit, mask)).unwrap_or(0)
+    })
 }
 
 export! {

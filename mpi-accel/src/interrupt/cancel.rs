@@ -1,8 +1,8 @@
 //! `pthread_cancel` of a thread that is in a call on a stream.
 //!
 //! The C library cancels a thread by unwinding it, which must not pass through our frames. So a
-//! request is also noted here, a wait gives up when it sees one, and the thread acts on it at a
-//! [`point`] outside the call.
+//! request is also noted here, a wait gives up when it sees one, and the thread acts on it before
+//! the next [`cancellable_call`].
 
 #![allow(unsafe_code)]
 
@@ -11,7 +11,7 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::THREAD;
+use super::{THREAD, Thread};
 
 const ENABLE: c_int = 0;
 const DISABLE: c_int = 1;
@@ -25,7 +25,6 @@ unsafe extern "C-unwind" {
 }
 
 thread_local! {
-    static IS_REQUESTED: AtomicBool = const { AtomicBool::new(false) };
     static WAS_ASYNCHRONOUS: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -42,7 +41,7 @@ pub unsafe fn request(target: libc::pthread_t, cancel: impl FnOnce() -> c_int) -
     // A thread that cancels itself may not come back.
     let count = u32::from(target != this_thread);
     UNDER_WAY.fetch_add(count, SeqCst);
-    let own = IS_REQUESTED.with(|flag| std::ptr::from_ref(flag).expose_provenance());
+    let own = THREAD.with(|thread| std::ptr::from_ref(&thread.is_cancelled).expose_provenance());
     let flag = own.wrapping_sub(this_thread as usize).wrapping_add(target as usize);
     // SAFETY: a `pthread_t` is the thread pointer, from which the thread-local variables of the
     // libraries that were loaded at the start lie at the same distance in every thread.
@@ -58,24 +57,31 @@ pub(crate) fn after_fork_in_child() {
 }
 
 #[inline]
-pub(super) fn is_pending() -> bool {
-    IS_REQUESTED.with(|flag| flag.load(SeqCst))
-        && UNDER_WAY.load(SeqCst) == 0
-        && Disabled::new().0 == ENABLE
+pub(super) fn is_pending(thread: &Thread) -> bool {
+    thread.is_cancelled.load(SeqCst) && can_act()
 }
 
-/// A cancellation point, which costs one load unless there has been a request.
+#[cold]
+fn can_act() -> bool {
+    UNDER_WAY.load(SeqCst) == 0 && Disabled::new().0 == ENABLE
+}
+
+/// A cancellation point, which costs one load unless there has been a request, and then a
+/// [`call`](super::call).
 ///
 /// # Safety
 /// The caller's frames may be unwound: none has a destructor or catches a panic.
-#[inline]
-pub unsafe fn point() {
-    if is_pending() {
+#[inline(always)]
+pub unsafe fn cancellable_call<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the variable has no destructor, so it lasts as long as this thread.
+    let thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
+    if is_pending(thread) {
         // It stays clear for the thread's cleanup handlers, which cannot be cancelled again.
-        IS_REQUESTED.with(|flag| flag.store(false, SeqCst));
+        thread.is_cancelled.store(false, SeqCst);
         // SAFETY: the caller's promise.
         unsafe { pthread_testcancel() }
     }
+    thread.call(work)
 }
 
 /// Keeps the C library's functions from cancelling the thread while it lives.

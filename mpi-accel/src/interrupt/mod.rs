@@ -1,7 +1,7 @@
 //! What can interrupt a call on a stream: a signal, or the cancellation of its thread.
 //!
 //! The kernel acts on both only at the end of a system call, when it holds no lock. So do we. A
-//! signal that arrives during a [`Call`] is deferred, a wait gives up when it sees one, and the
+//! signal that arrives during a [`call`] is deferred, a wait gives up when it sees one, and the
 //! handler runs once the call has ended. The handler may therefore use any stream, or never return.
 
 pub mod cancel;
@@ -20,47 +20,39 @@ struct Thread {
     is_in_call: AtomicBool,
     /// Whether the end of the call has anything to do.
     has_work: AtomicBool,
+    is_cancelled: AtomicBool,
     deferred: Deferred,
 }
 
 thread_local! {
     static THREAD: Thread = const {
-        let [is_in_call, has_work] = [const { AtomicBool::new(false) }; 2];
-        Thread { is_in_call, has_work, deferred: Deferred::new() }
+        let [is_in_call, has_work, is_cancelled] = [const { AtomicBool::new(false) }; 3];
+        Thread { is_in_call, has_work, is_cancelled, deferred: Deferred::new() }
     };
 }
 
-/// The time for which a thread runs our code.
-#[must_use]
-pub struct Call {
-    is_nested: bool,
-}
-
-impl Call {
-    /// Starts to defer this thread's signals.
-    #[inline]
-    pub fn begin() -> Self {
-        THREAD.with(|thread| {
-            let is_nested = thread.is_in_call.load(Relaxed);
-            thread.is_in_call.store(true, Relaxed);
-            compiler_fence(SeqCst);
-            Self { is_nested }
-        })
-    }
-
-    /// Runs the handlers of the signals that were deferred. It may unwind, or never return.
-    #[inline]
-    pub fn end(self) {
-        let has_work = THREAD.with(|thread| {
-            compiler_fence(SeqCst);
-            thread.is_in_call.store(self.is_nested, Relaxed);
-            compiler_fence(SeqCst);
-            thread.has_work.load(Relaxed)
-        });
-        if has_work && !self.is_nested {
+impl Thread {
+    #[inline(always)]
+    fn call<T>(&self, work: impl FnOnce() -> T) -> T {
+        let is_nested = self.is_in_call.load(Relaxed);
+        self.is_in_call.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        let result = work();
+        compiler_fence(SeqCst);
+        self.is_in_call.store(is_nested, Relaxed);
+        compiler_fence(SeqCst);
+        if self.has_work.load(Relaxed) && !is_nested {
             finish_call();
         }
+        result
     }
+}
+
+/// Runs `work`, which must not unwind, and then the handlers of the signals that were deferred
+/// meanwhile. Those may unwind, or never return.
+#[inline(always)]
+pub fn call<T>(work: impl FnOnce() -> T) -> T {
+    THREAD.with(|thread| thread.call(work))
 }
 
 #[cold]
@@ -79,7 +71,7 @@ fn finish_call() {
 pub(crate) fn pending() -> Option<Errno> {
     match THREAD.with(|thread| thread.deferred.first()) {
         Some(_) => Some(Errno::INTR),
-        None => cancel::is_pending().then_some(Errno::RESTART),
+        None => THREAD.with(cancel::is_pending).then_some(Errno::RESTART),
     }
 }
 

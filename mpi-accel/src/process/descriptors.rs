@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::table::{DUPLICATED, MAX_FDS, SETS, STDIO, STREAMS};
 use super::{inherit, is_owner, lock, stream};
@@ -19,14 +20,26 @@ thread_local! {
     static TABLE_IS_STALE: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The threads that have it set, which spares most calls a look at their own.
+static STALE_THREADS: AtomicU32 = AtomicU32::new(0);
+
 /// Whether the table is right, for the caller, in saying that `fd` is `stream`.
 #[inline]
 pub(super) fn is_current(fd: Fd, stream: &Stream) -> bool {
-    if !TABLE_IS_STALE.get() {
-        return true;
+    STALE_THREADS.load(Relaxed) == 0 || is_current_for_this_thread(fd, stream)
+}
+
+#[cold]
+fn is_current_for_this_thread(fd: Fd, stream: &Stream) -> bool {
+    if TABLE_IS_STALE.get() && is_owner() {
+        TABLE_IS_STALE.set(false);
+        STALE_THREADS.fetch_sub(1, Relaxed);
     }
-    TABLE_IS_STALE.set(!is_owner());
-    stream.is_at(fd)
+    !TABLE_IS_STALE.get() || stream.is_at(fd)
+}
+
+fn note_stale() {
+    STALE_THREADS.fetch_add((!TABLE_IS_STALE.replace(true)).into(), Relaxed);
 }
 
 /// Whether anything is known of `fd`. It takes no lock, and touches no thread-local variable.
@@ -51,7 +64,7 @@ fn forget(fd: RawFd, is_gone: impl FnOnce() -> bool) {
         return;
     }
     if !is_owner() {
-        return TABLE_IS_STALE.set(TABLE_IS_STALE.get() || STREAMS.has(fd));
+        return STREAMS.has(fd).then(note_stale).unwrap_or(());
     }
     DUPLICATED.set(fd, false);
     STDIO.set(fd, false);
@@ -88,7 +101,7 @@ pub fn closing(fd: RawFd) {
 /// To be called just before all of `fds` are closed.
 pub fn closing_all(fds: RangeInclusive<u32>) {
     if !is_owner() {
-        return TABLE_IS_STALE.set(true);
+        return note_stale();
     }
     let known = lock::read().descriptors();
     known.into_iter().filter(|fd| fds.contains(&(fd.0 as u32))).for_each(|fd| closing(fd.0));

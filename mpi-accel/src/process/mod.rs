@@ -20,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 use offlane_report::tell;
 pub use rustix::io::Errno;
 
-pub use crate::interrupt::{Call, Signals, cancel, handlers};
+pub use crate::interrupt::{Signals, call, cancel, handlers};
 pub use crate::options::kernel_option;
 pub use crate::stream::Stream;
 use crate::stream::{Handshake, OnTcp};
@@ -31,7 +31,7 @@ use crate::{Reason, Region, options, pace};
 pub use descriptors::{
     closing, closing_all, duplicated, is_known, is_stream, note_stdio, opened, recheck, replacing,
 };
-pub use epoll::{epoll_control, epoll_created, epoll_wait, epoll_without_marks, watches_streams};
+pub use epoll::{epoll_control, epoll_created, epoll_wait, epoll_without_marks};
 pub use inherit::{BeforeExec, after_shell, before_shell, before_spawn, unusable_socket};
 pub use poll::{is_involved, poll};
 use table::{DUPLICATED, MAX_FDS, STDIO, STREAMS};
@@ -52,12 +52,14 @@ fn settings() -> &'static Settings {
     static SETTINGS: OnceLock<Settings> = OnceLock::new();
     SETTINGS.get_or_init(|| {
         OWNER.store(pid(), Relaxed);
+        let reports = offlane_settings::mpi_reports().unwrap_or_else(|error| {
+            tell(error);
+            false
+        });
+        tally::count_every_byte(reports);
         Settings {
             region: offlane_settings::mpi_region().map(|it| std::path::absolute(&it).unwrap_or(it)),
-            reports: offlane_settings::mpi_reports().unwrap_or_else(|error| {
-                tell(error);
-                false
-            }),
+            reports,
             rank: offlane_settings::mpi_rank(),
         }
     })

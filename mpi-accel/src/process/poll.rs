@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::epoll::{self, Sleepers};
 use super::lock;
-use super::table::STREAMS;
+use super::table::{SETS, STREAMS};
 use crate::Events;
 use crate::interrupt::Signals;
 use crate::pace::{self, Asked};
@@ -23,9 +23,9 @@ thread_local! {
 }
 
 /// Whether the kernel alone cannot say what `fd` is ready for.
-#[inline]
+#[inline(always)]
 pub fn is_involved(fd: RawFd) -> bool {
-    STREAMS.has(fd) || epoll::watches_streams(fd)
+    STREAMS.has(fd) || SETS.has(fd) && epoll::watches_streams(fd)
 }
 
 /// As `ppoll(2)`.

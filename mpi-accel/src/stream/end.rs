@@ -60,7 +60,7 @@ impl End {
     }
 
     /// Catches up with the peer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, socket: Fd) {
         match &mut self.phase {
             Phase::Moved(link) => {
@@ -154,7 +154,7 @@ impl End {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(
         &mut self,
         socket: Fd,
@@ -180,7 +180,7 @@ impl End {
         Ok(count)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn receive(
         &mut self,
         socket: Fd,

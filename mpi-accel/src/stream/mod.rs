@@ -163,10 +163,13 @@ impl Stream {
     /// Runs `work` under the lock, having caught up with the peer.
     #[inline(always)]
     fn with<T>(&self, work: impl FnOnce(&mut End, Fd) -> T) -> Result<T> {
-        self.locked(|end, socket| {
-            end.advance(socket);
-            work(end, socket)
-        })
+        self.locked(
+            #[inline(always)]
+            |end, socket| {
+                end.advance(socket);
+                work(end, socket)
+            },
+        )
     }
 
     #[cold]

@@ -22,11 +22,17 @@ const STAGING_BYTES: usize = 64 << 10;
 const BRIEF_WAIT: Duration = Duration::from_millis(4);
 
 /// How long a call may wait, by its socket's mode and timeout.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Patience {
     None,
     Until(Instant),
     Endless,
+}
+
+/// The limits of a write, from the first time that it found no room.
+struct FullWrite {
+    patience: Patience,
+    brief_deadline: Option<Instant>,
 }
 
 /// A call that is waiting to get further.
@@ -127,47 +133,66 @@ impl Stream {
         }
     }
 
-    /// As `sendmsg(2)`.
-    pub fn send(&self, parts: &[IoSlice], flags: c_int) -> Result<usize> {
-        let length: usize = parts.iter().map(|part| part.len()).sum();
-        let attempt = |done, grace| {
-            self.with(|end, socket| {
+    #[inline(always)]
+    fn attempt_send(&self, parts: &[IoSlice], done: usize, grace: Grace) -> Result<usize> {
+        self.with(
+            #[inline(always)]
+            |end, socket| {
                 // The next call gets an error that comes up half-way.
                 if done > 0 && end.link().is_some_and(|link| link.has_ended_for_sending()) {
                     return Err(Errno::PIPE);
                 }
                 end.send(socket, parts, done, grace)
-            })?
+            },
+        )?
+    }
+
+    /// Gets a write further that has just found no room, if it may wait or overflow.
+    #[inline(never)]
+    fn persist_in_sending(
+        &self,
+        write: &mut FullWrite,
+        parts: &[IoSlice],
+        done: usize,
+    ) -> Result<usize> {
+        let attempt = |grace| self.attempt_send(parts, done, grace);
+        let grace = match write.patience {
+            Patience::None => self.grace(),
+            Patience::Until(_) => Grace::Brief,
+            Patience::Endless => Grace::Blocking,
         };
-        let (mut patience, mut brief_deadline) = (None, None);
-        let mut done = 0;
+        if grace == Grace::Brief {
+            let deadline = write.brief_deadline.get_or_insert_with(|| Instant::now() + BRIEF_WAIT);
+            match self.await_room_briefly(*deadline, || attempt(grace)) {
+                Err(Errno::AGAIN) => {}
+                result => return result,
+            }
+        }
+        match self.persist((write.patience, Events::WRITABLE), done > 0, || attempt(grace)) {
+            // On TCP the call would not have waited yet, so nothing could have ended it.
+            Err(cause @ (Errno::AGAIN | Errno::INTR | Errno::RESTART))
+                if write.patience != Patience::None =>
+            {
+                attempt(Grace::None)
+                    .map_err(|error| if error == Errno::AGAIN { cause } else { error })
+            }
+            result => result,
+        }
+    }
+
+    /// As `sendmsg(2)`.
+    pub fn send(&self, parts: &[IoSlice], flags: c_int) -> Result<usize> {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        let (mut done, mut full) = (0, None);
         loop {
-            let mut result = attempt(done, Grace::Mpi);
+            // The longest grace, until the socket's mode is known.
+            let mut result = self.attempt_send(parts, done, Grace::Mpi);
             if result == Err(Errno::AGAIN) {
-                let patience = *patience.get_or_insert_with(|| self.patience(flags, Timeout::Send));
-                let grace = match patience {
-                    Patience::None => self.grace(),
-                    Patience::Until(_) => Grace::Brief,
-                    Patience::Endless => Grace::Blocking,
-                };
-                if grace == Grace::Brief {
-                    let deadline =
-                        brief_deadline.get_or_insert_with(|| Instant::now() + BRIEF_WAIT);
-                    result = self.await_room_briefly(*deadline, || attempt(done, grace));
-                }
-                if result == Err(Errno::AGAIN) {
-                    result = self
-                        .persist((patience, Events::WRITABLE), done > 0, || attempt(done, grace));
-                }
-                // On TCP the call would not have waited yet, so nothing could have ended it.
-                if let (
-                    Err(Errno::AGAIN | Errno::INTR | Errno::RESTART),
-                    Patience::Until(_) | Patience::Endless,
-                ) = (result, patience)
-                {
-                    result = attempt(done, Grace::None)
-                        .or_else(|error| if error == Errno::AGAIN { result } else { Err(error) });
-                }
+                let write = full.get_or_insert_with(|| FullWrite {
+                    patience: self.patience(flags, Timeout::Send),
+                    brief_deadline: None,
+                });
+                result = self.persist_in_sending(write, parts, done);
             }
             match result {
                 Ok(count) if done + count < length => done += count,
@@ -191,6 +216,7 @@ impl Stream {
     }
 
     /// `patience` is filled in at the first wait, so that one limit bounds the whole call.
+    #[inline(always)]
     fn receive_within(
         &self,
         patience: &mut Option<Patience>,

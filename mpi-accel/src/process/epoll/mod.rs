@@ -40,9 +40,8 @@ pub fn epoll_created(fd: RawFd) {
 }
 
 /// Whether `fd` is an epoll set that the kernel alone cannot answer for.
-#[inline]
-pub fn watches_streams(fd: RawFd) -> bool {
-    SETS.has(fd) && lock::read().set(Fd(fd)).is_some_and(|set| set.has_watches())
+pub(super) fn watches_streams(fd: RawFd) -> bool {
+    lock::read().set(Fd(fd)).is_some_and(|set| set.has_watches())
 }
 
 /// As `epoll_ctl(2)`.
@@ -62,22 +61,28 @@ pub fn epoll_control(
     Some(table.set(Fd(set))?.control(Fd(set), (action, Fd(fd), event), target))
 }
 
-/// As `epoll_pwait2(2)`. `events` is not empty.
+/// As `epoll_pwait2(2)`. `events` is not empty. With `only_with_streams`, it leaves a set that
+/// holds none to the kernel.
 pub fn epoll_wait(
     fd: RawFd,
     events: &mut [epoll_event],
     limit: Option<Duration>,
     mask: Option<Signals>,
+    only_with_streams: bool,
 ) -> Option<Result<usize>> {
+    let table = SETS.has(fd).then(lock::read)?;
+    let set = table.set(Fd(fd)).filter(|set| !only_with_streams || set.has_watches())?;
     if wait::is_glance(limit, mask) {
         // An MPI spins on this, so it takes one visit to the table.
-        let result = lock::read().set(Fd(fd))?.collect(Fd(fd), events);
+        let result = set.collect(Fd(fd), events);
+        drop(table);
         if result == Ok(0) {
             pace::note_idle();
         }
         return Some(result);
     }
-    let set = lock::read().set(Fd(fd))?.clone();
+    let set = set.clone();
+    drop(table);
     let mut call = EpollWait { fd: Fd(fd), set, events, sleepers: Sleepers::new(), slept: false };
     let result = wait::until(&mut call, limit, mask).unwrap_or(Ok(0));
     if call.slept {

@@ -359,7 +359,7 @@ impl Link {
     }
 
     /// Writes to the ring.
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, socket: Fd, parts: &[IoSlice], skip: usize) -> usize {
         self.mark_copying(true);
         let count = self.with_rings(socket, |link| link.outgoing.write(parts, skip));
@@ -427,7 +427,7 @@ impl Link {
     }
 
     /// Reads from the ring, and then what has overflowed it.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, socket: Fd, parts: &mut [IoSliceMut], skip: usize, peek: bool) -> usize {
         while !self.is_returning() {
             let overflowed = self.inbound.overflows();
