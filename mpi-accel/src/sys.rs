@@ -149,18 +149,26 @@ fn internet(address: SocketAddrAny) -> Option<SocketAddr> {
     address.try_into().ok().map(canonical)
 }
 
-/// Whether an MPI is loaded. It goes by the libraries' names, since an interpreter loads them where
-/// `dlsym` does not look.
-pub(crate) fn has_mpi() -> bool {
-    unsafe extern "C" fn is_mpi(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record, whose name is a string.
-        let path = unsafe { CStr::from_ptr((*info).dlpi_name) }.to_bytes();
-        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        let names = [&b"libmpi."[..], b"libmpi_", b"libmpi-", b"libmpich"];
-        names.iter().any(|start| name.starts_with(start)).into()
+/// Whether a library is loaded whose name has one of these starts. An interpreter loads libraries
+/// where `dlsym` does not look.
+pub(crate) fn has_library(mut starts: &[&str]) -> bool {
+    unsafe extern "C" fn is_one(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        starts: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid record, whose name is a string, and our own pointer.
+        let (path, starts) =
+            unsafe { (CStr::from_ptr((*info).dlpi_name), *starts.cast::<&[&str]>()) };
+        let name = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        starts.iter().any(|start| name.starts_with(start.as_bytes())).into()
     }
-    // SAFETY: the callback ignores its last argument.
-    unsafe { libc::dl_iterate_phdr(Some(is_mpi), std::ptr::null_mut()) != 0 }
+    // SAFETY: the last argument is what the callback takes it for.
+    unsafe { libc::dl_iterate_phdr(Some(is_one), (&raw mut starts).cast()) != 0 }
+}
+
+pub(crate) fn has_mpi() -> bool {
+    has_library(&["libmpi.", "libmpi_", "libmpi-", "libmpich"])
 }
 
 pub(crate) fn length_of(parts: &[IoSliceMut]) -> usize {
@@ -219,6 +227,10 @@ impl Fd {
             Shutdown::Both => net::Shutdown::Both,
         };
         net::shutdown(self, how)
+    }
+
+    pub(crate) fn is_nonblocking(self) -> bool {
+        rustix::fs::fcntl_getfl(self).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK))
     }
 
     /// The bytes that wait in the socket.

@@ -60,9 +60,9 @@ pub(crate) fn forking(fork: impl FnOnce() -> c_int) -> c_int {
     child
 }
 
-/// Whether `clone` makes a process with copies of the memory and of descriptors that include streams.
+/// Whether `clone` makes a process with copies of the memory and of descriptors that include sockets.
 pub(crate) fn is_fork(flags: c_int) -> bool {
-    flags & (libc::CLONE_VM | libc::CLONE_FILES) == 0 && process::has_streams()
+    flags & (libc::CLONE_VM | libc::CLONE_FILES) == 0 && process::has_sockets()
 }
 
 pub(crate) type Main = unsafe extern "C" fn(usize) -> c_int;

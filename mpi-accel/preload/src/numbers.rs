@@ -17,6 +17,11 @@ pub(crate) fn opened(fd: c_int) {
     }
 }
 
+pub(crate) fn socket_opened(fd: c_int) {
+    opened(fd);
+    process::note_socket(fd);
+}
+
 pub(crate) fn recheck(fd: c_int) {
     if process::is_stream(fd) {
         quietly(|| process::recheck(fd));
@@ -62,7 +67,9 @@ follow! {
     fsmount fsopen fspick getpt inotify_init inotify_init1 memfd_create mkostemp mkostemp64 mkostemps
     mkostemps64 mkstemp mkstemp64 mkstemps mkstemps64 __mq_open_2 mq_open open open64
     open_by_handle_at open_tree openat openat64 pidfd_getfd pidfd_open posix_openpt shm_open signalfd
-    socket timerfd_create => |fd, _| opened(fd as c_int);
+    timerfd_create => |fd, _| opened(fd as c_int);
+
+    socket => |fd, _| socket_opened(fd as c_int);
 
     fopen fopen64 setmntent tmpfile tmpfile64 => |file, _| file_opened(file as *mut FILE);
 

@@ -10,8 +10,8 @@ use libc::*;
 use mpi_accel::process::{self, cancel};
 
 use crate::next::{self, Words};
-use crate::numbers::{pair_opened, recheck};
-use crate::{descriptors, export, life, programs, sockets, transfer, waiting};
+use crate::numbers::{opened, pair_opened, recheck, socket_opened};
+use crate::{descriptors, export, life, programs, quietly, sockets, transfer, waiting};
 
 /// Passes the call to our function of the same name, if there is one and it has anything to do.
 ///
@@ -71,14 +71,19 @@ export! {
             SYS_dup2 => descriptors::duplicate_onto(fd, b as c_int, 0, status).into(),
             SYS_dup3 => descriptors::duplicate_onto(fd, b as c_int, c as c_int, status).into(),
             SYS_fcntl => descriptors::control(fd, b as c_int, c, status).into(),
-            SYS_execve | SYS_execveat if process::has_streams() => programs::executing(kernel),
+            SYS_execve | SYS_execveat if process::has_sockets() => programs::executing(kernel),
             SYS_fork => life::forking(status).into(),
             SYS_clone if b == 0 && life::is_fork(a as c_int) => life::forking(status).into(),
             _ => as_function(number, [a, b, c, d, e, f]).unwrap_or_else(|| {
                 let result = kernel();
                 match number {
                     SYS_pipe | SYS_pipe2 if result == 0 => pair_opened(a),
+                    SYS_socket => socket_opened(result as c_int),
                     SYS_socketpair if result == 0 => pair_opened(d),
+                    SYS_io_uring_setup => {
+                        opened(result as c_int);
+                        quietly(process::io_uring_wanted);
+                    }
                     // Very many calls can return a descriptor.
                     _ => result.try_into().into_iter().for_each(recheck),
                 }

@@ -121,7 +121,9 @@ unsafe fn passed_in(message: &msghdr) -> impl Iterator<Item = c_int> {
 #[inline]
 unsafe fn refusal(message: &msghdr) -> Option<Result<usize>> {
     // SAFETY: the caller's promise.
-    unsafe { passed_in(message) }.find_map(|fd| process::needs_kernel(fd, "SCM_RIGHTS")).map(Err)
+    let passed = unsafe { passed_in(message) };
+    let refusal = |fd| process::needs_kernel(fd, "SCM_RIGHTS");
+    passed.inspect(|&fd| process::note_shared(fd)).find_map(refusal).map(Err)
 }
 
 /// # Safety
@@ -285,8 +287,8 @@ export! {
         })
         .unwrap_or_else(|| {
             let result = next::recvmmsg(fd, messages, count, flags, limit);
-            let received = constant_array(messages, result.max(0) as usize).unwrap_or_default();
-            received.iter().flat_map(|message| passed_in(&message.msg_hdr)).for_each(opened);
+            let filled = constant_array(messages, result.max(0) as usize).unwrap_or_default();
+            filled.iter().flat_map(|message| passed_in(&message.msg_hdr)).for_each(opened);
             result
         })
     }

@@ -7,9 +7,9 @@
 use std::cell::Cell;
 use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use super::table::{DUPLICATED, MAX_FDS, SETS, STDIO, STREAMS};
+use super::table::{MAX_FDS, SETS, STDIO, STREAMS, UNSHARED};
 use super::{inherit, is_owner, lock, stream};
 use crate::stream::{OnTcp, Stream};
 use crate::sys::Fd;
@@ -45,7 +45,7 @@ fn note_stale() {
 /// Whether anything is known of `fd`. It takes no lock, and touches no thread-local variable.
 #[inline]
 pub fn is_known(fd: RawFd) -> bool {
-    STREAMS.has(fd) || SETS.has(fd) || DUPLICATED.has(fd) || STDIO.has(fd)
+    STREAMS.has(fd) || SETS.has(fd) || UNSHARED.has(fd) || STDIO.has(fd)
 }
 
 /// Whether `fd` is a stream, as far as the table knows. It takes no lock either.
@@ -66,7 +66,7 @@ fn forget(fd: RawFd, is_gone: impl FnOnce() -> bool) {
     if !is_owner() {
         return STREAMS.has(fd).then(note_stale).unwrap_or(());
     }
-    DUPLICATED.set(fd, false);
+    UNSHARED.set(fd, false);
     STDIO.set(fd, false);
     if STREAMS.has(fd) && is_gone() {
         lock::read().sever(Fd(fd));
@@ -91,6 +91,32 @@ pub fn recheck(fd: RawFd) {
 /// Takes note of whether a `FILE` has `fd`. stdio calls the kernel without passing us.
 pub fn note_stdio(fd: RawFd, has_file: bool) {
     STDIO.set(fd, has_file);
+}
+
+/// One more than the highest descriptor that [`note_socket`] has taken.
+static SOCKETS_END: AtomicUsize = AtomicUsize::new(0);
+
+/// Takes a socket that has just been [`opened`]. It takes no lock.
+pub fn note_socket(fd: RawFd) {
+    if let Ok(number) = usize::try_from(fd) {
+        SOCKETS_END.fetch_max(number + 1, Relaxed);
+        UNSHARED.set(fd, true);
+    }
+}
+
+/// Whether the process has ever made a socket. It takes no lock.
+pub fn has_sockets() -> bool {
+    SOCKETS_END.load(Relaxed) > 0
+}
+
+/// Takes a descriptor that has got a copy, which would not know if it became a stream.
+pub fn note_shared(fd: RawFd) {
+    UNSHARED.set(fd, false);
+}
+
+/// Likewise for all descriptors, when another process is about to inherit them.
+pub(super) fn note_all_shared() {
+    UNSHARED.clear(SOCKETS_END.load(Relaxed));
 }
 
 /// To be called just before `fd` is closed.
@@ -123,8 +149,7 @@ pub fn duplicated(original: RawFd, copy: RawFd) -> bool {
     STDIO.set(copy, has_file);
     let mut is_in_table = false;
     if is_owner && !STREAMS.has(original) && !SETS.has(original) {
-        DUPLICATED.set(original, true);
-        DUPLICATED.set(copy, true);
+        note_shared(original);
     } else if let Some(mut table) =
         (is_owner && (copy as usize) < MAX_FDS).then(lock::write).flatten()
     {

@@ -11,7 +11,7 @@ use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_getfd, fcntl_setfd};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use smallvec::SmallVec;
 
-use super::{lock, report};
+use super::{descriptors, lock, report};
 use crate::interrupt::cancel;
 use crate::stream::{OnTcp, Stream};
 use crate::sys::{Fd, Result};
@@ -46,16 +46,18 @@ fn is_inherited(fd: Fd) -> bool {
 /// The streams that must be withheld from a program that starts now. `copies` has the descriptors
 /// that are first duplicated for it, each with its new number.
 fn select(copies: &[(RawFd, RawFd)]) -> SmallVec<[(Fd, Arc<Stream>); 32]> {
-    let mut streams: SmallVec<_> =
+    descriptors::note_all_shared();
+    let mut streams: SmallVec<[(Fd, Arc<Stream>); 32]> =
         lock::read().streams().map(|(fd, it)| (fd, it.clone())).collect();
-    streams.retain(|&mut (fd, ref mut stream): &mut (Fd, Arc<Stream>)| {
+    streams.retain(|(fd, stream)| {
+        let fd = *fd;
         let numbers = copies.iter().filter(|(original, _)| *original == fd.0).map(|it| it.1);
         let needed = numbers.map(OnTcp::needed_as).max();
         if needed.is_none() && !is_inherited(fd) || !stream.is_at(fd) {
             return false;
         }
         let is_on_purpose = needed.is_some() || fd.0 <= 2;
-        let is_withheld = !is_on_purpose && stream.joins_ranks()
+        let is_withheld = !is_on_purpose && stream.joins_ranks(fd)
             || stream.return_to_tcp(fd) < needed.unwrap_or(OnTcp::needed_as(fd.0));
         if is_withheld && is_on_purpose {
             explain(fd.0);

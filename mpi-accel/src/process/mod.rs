@@ -29,12 +29,13 @@ pub use crate::sys::{Result, selected_count};
 use crate::tally::{self, Account, Route};
 use crate::{Reason, Region, options, pace};
 pub use descriptors::{
-    closing, closing_all, duplicated, is_known, is_stream, note_stdio, opened, recheck, replacing,
+    closing, closing_all, duplicated, has_sockets, is_known, is_stream, note_shared, note_socket,
+    note_stdio, opened, recheck, replacing,
 };
 pub use epoll::{epoll_control, epoll_created, epoll_wait, epoll_without_marks};
 pub use inherit::{BeforeExec, after_shell, before_shell, before_spawn, unusable_socket};
 pub use poll::{is_involved, poll};
-use table::{DUPLICATED, MAX_FDS, STDIO, STREAMS};
+use table::{MAX_FDS, STDIO, STREAMS, UNSHARED};
 
 struct Settings {
     /// Absolute, since the program may change its folder.
@@ -45,7 +46,7 @@ struct Settings {
 
 /// The process that the table describes. A child of `vfork` shares the table but not the descriptors.
 static OWNER: AtomicI32 = AtomicI32::new(0);
-static HAS_STREAMS: AtomicBool = AtomicBool::new(false);
+static HAS_IO_URING: AtomicBool = AtomicBool::new(false);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 fn settings() -> &'static Settings {
@@ -89,11 +90,6 @@ pub fn start() {
     settings();
 }
 
-/// Whether the process has ever had a stream. It takes no lock.
-pub fn has_streams() -> bool {
-    HAS_STREAMS.load(Relaxed)
-}
-
 /// To be called at the end of the process. It is safe in a signal handler.
 pub fn finish(program: &[u8]) {
     static SAID: AtomicBool = AtomicBool::new(false);
@@ -109,6 +105,7 @@ fn before_exit() {
 
 /// The first of `pthread_atfork`'s handlers.
 pub fn before_fork() {
+    descriptors::note_all_shared();
     lock::before_fork();
 }
 
@@ -146,8 +143,12 @@ fn look_up(fd: Fd) -> Option<Arc<Stream>> {
 
 fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
     // stdio calls the kernel without passing us, and it has the standard streams too.
-    let is_ours = (3..MAX_FDS).contains(&(fd as usize)) && !STDIO.has(fd) && !DUPLICATED.has(fd);
+    let is_ours = (3..MAX_FDS).contains(&(fd as usize)) && !STDIO.has(fd) && UNSHARED.has(fd);
     if !is_ours || !is_owner() || !lock::can_write() || options::has_kernel_options(Fd(fd)) {
+        return Err(Reason::NeedsKernel);
+    }
+    // An MPI that has io_uring has it for files.
+    if (HAS_IO_URING.load(Relaxed) || sys::has_library(&["liburing"])) && !sys::has_mpi() {
         return Err(Reason::NeedsKernel);
     }
     region()
@@ -156,7 +157,6 @@ fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
 fn record(fd: RawFd, peer: SocketAddr, stream: Result<Stream, Reason>) {
     match stream {
         Ok(stream) => {
-            HAS_STREAMS.store(true, Relaxed);
             handlers::wrap_all();
             let _ = lock::write().map(|mut table| table.add_stream(Fd(fd), stream));
         }
@@ -200,6 +200,7 @@ impl Connecting {
 pub fn accepted(fd: RawFd) {
     settings();
     opened(fd);
+    note_socket(fd);
     if let Some(peer) = Fd(fd).peer_address().filter(|_| Fd(fd).is_tcp()) {
         record(fd, peer, may_move(fd).and_then(|region| Stream::accepted(region, Fd(fd), peer)));
     }
@@ -228,6 +229,15 @@ pub fn reads_need_kernel(fd: RawFd) -> bool {
 
 fn is_on_tcp(fd: RawFd, needed: OnTcp) -> bool {
     stream(fd).is_none_or(|stream| stream.return_to_tcp(Fd(fd)) >= needed)
+}
+
+/// Takes note that the program sets up io_uring, through which it may use any socket unseen.
+pub fn io_uring_wanted() {
+    HAS_IO_URING.store(true, Relaxed);
+    let streams: Vec<_> = lock::read().streams().map(|(fd, it)| (fd, it.clone())).collect();
+    for (fd, stream) in streams.iter().filter(|(fd, it)| it.is_at(*fd) && !it.joins_ranks(*fd)) {
+        stream.return_to_tcp(*fd);
+    }
 }
 
 /// Whether `fd` is a stream, or a socket that may become one.

@@ -31,6 +31,11 @@ impl Marks {
         self.0.get(fd as usize / 64).is_some_and(|word| word.load(Relaxed) >> (fd & 63) & 1 != 0)
     }
 
+    /// Clears the marks of the descriptors below `end`.
+    pub(super) fn clear(&self, end: usize) {
+        self.0.iter().take(end.div_ceil(64)).for_each(|word| word.store(0, Relaxed));
+    }
+
     pub(super) fn set(&self, fd: RawFd, marked: bool) {
         if let Some(word) = self.0.get(fd as usize / 64).filter(|_| self.has(fd) != marked) {
             // Two threads may be duplicating one descriptor.
@@ -43,8 +48,8 @@ impl Marks {
 pub(super) static STREAMS: Marks = Marks::new();
 pub(super) static SETS: Marks = Marks::new();
 
-/// Descriptors that have a twin which is not in the table, and so must never become streams.
-pub(super) static DUPLICATED: Marks = Marks::new();
+/// Sockets that no other descriptor or process has, and which alone may become streams.
+pub(super) static UNSHARED: Marks = Marks::new();
 
 /// Descriptors that a `FILE` has, which must not become streams either.
 pub(super) static STDIO: Marks = Marks::new();

@@ -232,13 +232,10 @@ impl Stream {
         OnTcp::Nothing
     }
 
-    /// Whether it joins this process's MPI to a rank that shares the region.
-    pub(crate) fn joins_ranks(&self) -> bool {
-        let has_peer = |end: &End| match &end.phase {
-            Phase::Agreeing(handshake) => !handshake.is_unclaimed(),
-            phase => matches!(phase, Phase::Moved(_)),
-        };
-        self.is_of_mpi && self.end.lock().is_ok_and(|end| has_peer(&end))
+    /// Whether it is probably an MPI's own stream that has moved or still may. Those never block.
+    pub(crate) fn joins_ranks(&self, socket: Fd) -> bool {
+        let may_move = |end: &End| matches!(end.phase, Phase::Agreeing(_) | Phase::Moved(_));
+        self.is_of_mpi && socket.is_nonblocking() && self.end.lock().is_ok_and(|end| may_move(&end))
     }
 
     /// For a writer that may not block.
@@ -308,14 +305,16 @@ impl Stream {
     }
 
     /// To be called before the kernel may close the socket for a process that exits or is replaced.
-    /// An unread wake-up would make it drop the overflow that it has yet to send.
+    /// An unread wake-up would make it reset the socket, and drop the bytes that it has yet to send.
     pub(crate) fn before_exit(&self) {
         let _ = self.locked(|end, socket| {
-            if let Some(link) = end.link()
-                && link.still_overflows()
-                && self.is_at(socket)
-            {
-                link.clear_all_bells(socket);
+            if matches!(end.phase, Phase::Moved(_) | Phase::Returned(_)) && self.is_at(socket) {
+                end.advance(socket);
+                if let Some(link) = end.link()
+                    && link.still_overflows()
+                {
+                    link.clear_all_bells(socket);
+                }
             }
         });
     }

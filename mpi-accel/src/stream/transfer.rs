@@ -5,7 +5,6 @@ use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
 use libc::{MSG_DONTWAIT, MSG_NOSIGNAL, MSG_PEEK, MSG_TRUNC, MSG_WAITALL, c_int};
-use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::net::sockopt::{self, Timeout};
 
@@ -68,9 +67,8 @@ impl<F: FnMut() -> Result<usize>> Wait for Blocked<'_, F> {
 
 impl Stream {
     fn patience(&self, flags: c_int, direction: Timeout) -> Patience {
-        let is_nonblocking = |end: &mut super::End, socket| {
-            end.known_nonblocking = end.known_nonblocking
-                || rustix::fs::fcntl_getfl(socket).is_ok_and(|it| it.contains(OFlags::NONBLOCK));
+        let is_nonblocking = |end: &mut super::End, socket: Fd| {
+            end.known_nonblocking = end.known_nonblocking || socket.is_nonblocking();
             end.known_nonblocking
         };
         if flags & MSG_DONTWAIT != 0 || self.locked(is_nonblocking) != Ok(false) {

@@ -73,15 +73,14 @@ static void a_reader_takes_a_little_and_stops(void) {
 }
 
 static void peeks_and_counts_see_past_the_ring(void) {
-    enum { SIZE = 280000 };
+    enum { SIZE = 280000, FIRST = 230000 }; // The ring ends between the two.
     struct pair pair = moved_pair();
-    CHECK(setsockopt(pair.server, SOL_SOCKET, SO_RCVBUF, &(int){MUCH}, sizeof(int)) == 0);
     for (int round = 0; round < 2; round++) {
         int count = 0;
-        CHECK(write(pair.client, bytes, SIZE) == SIZE && recv(pair.server, copy, 80000, MSG_WAITALL) == 80000);
-        CHECK(recv(pair.server, copy, SIZE - 80000, MSG_PEEK | MSG_WAITALL) == SIZE - 80000);
-        CHECK(memcmp(copy, bytes + 80000, SIZE - 80000) == 0);
-        CHECK(ioctl(pair.server, FIONREAD, &count) == 0 && count == SIZE - 80000);
+        CHECK(write(pair.client, bytes, SIZE) == SIZE && recv(pair.server, copy, FIRST, MSG_WAITALL) == FIRST);
+        CHECK(recv(pair.server, copy, SIZE - FIRST, MSG_PEEK | MSG_WAITALL) == SIZE - FIRST);
+        CHECK(memcmp(copy, bytes + FIRST, SIZE - FIRST) == 0);
+        CHECK(ioctl(pair.server, FIONREAD, &count) == 0 && count == SIZE - FIRST);
         CHECK(recv(pair.server, NULL, count, MSG_TRUNC | MSG_WAITALL) == count);
         CHECK(poll(&(struct pollfd){pair.server, POLLIN, 0}, 1, 0) == 0);
         greet(pair);

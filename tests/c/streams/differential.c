@@ -183,7 +183,7 @@ static struct call choose(const struct world *oracle, int step) {
 // So does a stream that has returned there.
 static void drop_repeated_edges(struct outcome outcomes[2], bool has_edge[2]) {
     for (int side = 0; side < 2; has_edge[side++] = false)
-        for (int i = 0; i <= has_returned; i++)
+        for (int i = 0; i < (has_returned ? 2 : 1); i++)
             if (!has_edge[side] && outcomes[i].more[side] && !outcomes[!i].more[side]) outcomes[i].more[side] = 0, outcomes[i].result--;
 }
 

@@ -92,6 +92,23 @@ static void used_in_ways_that_need_the_kernel(void) {
     connect_by(WRAPPED, early, "127.0.0.1", port_of(listener));
     int server = accept_by(RAW, listener);
     greet((struct pair){early, server}), greet((struct pair){twin, server});
+    // A socket is passed before it is connected, and then either copy is connected.
+    close(receive_descriptor(local[1]));
+    for (int i = 0; i < 2; i++) {
+        int copies[2] = {socket(AF_INET, SOCK_STREAM, 0)};
+        CHECK(pass(local[0], copies[0]) == 1);
+        copies[1] = receive_descriptor(local[1]);
+        connect_by(WRAPPED, copies[i], "127.0.0.1", port_of(listener));
+        server = accept(listener, NULL, NULL);
+        greet((struct pair){copies[i], server}), greet((struct pair){copies[!i], server});
+    }
+    // Likewise with a child's copy.
+    int shared = socket(AF_INET, SOCK_STREAM, 0);
+    pid_t child = IN_CHILD(connect_by(WRAPPED, shared, "127.0.0.1", port_of(listener));
+                           for (int i = 0; i < GREETINGS; i++) put(shared), get(shared));
+    server = accept(listener, NULL, NULL);
+    for (int i = 0; i < GREETINGS; i++) get(server), put(server);
+    join_process(child), greet((struct pair){shared, server});
 }
 
 static void too_late_for_the_kernel(void) {
@@ -118,16 +135,32 @@ static void zero_copy_is_refused(void) {
     get(pair.client), exchange(pair);
 }
 
+// With the library of that name, or with a ring that is set up by hand, as libuv's is.
+static void io_uring_is_used(void) {
+    struct pair pair = moved_pair();
+    if (!getenv("HAS_LIBURING")) syscall(SYS_io_uring_setup, 1, (long[16]){0});
+    for (int i = 0; i < 2; i++, pair = moved_pair()) {
+        char byte = 0;
+        put(pair.client);
+        CHECK(unseen(SYS_read, pair.server, (long)&byte, 1) == 1 && byte == 'x');
+    }
+}
+
 // For a process that has an MPI.
 static void helpers_are_run(void) {
     struct pair pair = moved_pair();
+    // The peer has not accepted this one yet.
+    int listener = listen_at("127.0.0.1", 0), early = connect_by(WRAPPED, -1, "127.0.0.1", port_of(listener));
+    int fds[] = {pair.client, pair.server, early};
+    for (int i = 0; i < 3; i++) CHECK(fcntl(fds[i], F_SETFL, O_NONBLOCK) == 0);
     char command[64];
     unsetenv("LD_PRELOAD");
     sprintf(command, "cat <&%d 2>/dev/null", pair.server);
     CHECK(system("true") == 0 && system(command) > 0 && pclose(popen(command, "r")) > 0);
     int status;
     CHECK(waitpid(IN_CHILD(execlp("sh", "sh", "-c", command, NULL)), &status, 0) > 0 && status > 0);
-    exchange(pair);
+    for (int i = 0; i < 3; i++) CHECK(fcntl(fds[i], F_SETFL, 0) == 0);
+    exchange(pair), exchange((struct pair){early, accept(listener, NULL, NULL)});
 }
 
 static void every_descriptor_is_closed(void) {
@@ -165,7 +198,7 @@ int main(int argc, char **argv) {
         CASE(many_streams_in_turn), CASE(refused_connections_leave_no_row), CASE(same_addresses_in_two_networks),
         CASE(handed_to_another_program), CASE(used_in_ways_that_need_the_kernel), CASE(too_late_for_the_kernel),
         CASE(every_descriptor_is_closed), CASE(holds_two_streams), CASE(no_stream), CASE(ends_without_exit),
-        CASE(zero_copy_is_refused), CASE(helpers_are_run),
+        CASE(zero_copy_is_refused), CASE(helpers_are_run), CASE(io_uring_is_used),
     };
     return run_case(cases, sizeof cases / sizeof *cases, argc > 1 ? argv[1] : NULL);
 }

@@ -70,7 +70,7 @@ static void a_file_is_opened_before_the_connection(void) {
     connect_by(WRAPPED, client, "127.0.0.1", port_of(listener));
     struct pair pair = greet((struct pair){client, accept(listener, NULL, NULL)});
     put(pair.server);
-    CHECK(fgetc(early) == 'x' && fputc('x', early) == 'x' && fclose(early) == 0);
+    CHECK(fgetc(early) == 'x' && fflush(early) == 0 && fputc('x', early) == 'x' && fclose(early) == 0);
     get(pair.server);
     CHECK(memfd_create("file", 0) == client);
     check_is_the_kernels(client), check_peer_got_nothing(pair.server);

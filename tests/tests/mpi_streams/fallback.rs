@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use offlane_tests::assert_contains;
 
-use crate::{FALLBACK, Host, assert_all_moved, report_of};
+use crate::{FALLBACK, Host, assert_all_moved, library_beside, report_of};
 
 impl Host {
     #[track_caller]
@@ -73,6 +73,15 @@ fn a_socket_that_needs_the_kernel_stays_there_or_the_call_is_refused() {
     }
     let refusals = ["cannot be used with SCM_RIGHTS", "is reset: the peer wrote to it"];
     assert_contains(Host::new().run("too_late_for_the_kernel"), &refusals);
+}
+
+#[test]
+fn a_program_that_has_io_uring_is_left_on_tcp() {
+    let (host, reason) = (Host::new(), "the socket was used in a way");
+    assert_contains(host.run("io_uring_is_used"), &["through the region", reason]);
+    let mut job = host.wrapped(&*FALLBACK);
+    job.arg("io_uring_is_used").env("HAS_LIBURING", "1");
+    assert_none_moved(&report_of(job.env("LD_PRELOAD", library_beside("liburing.so.2"))), reason);
 }
 
 #[test]

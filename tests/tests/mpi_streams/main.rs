@@ -2,6 +2,7 @@
 
 mod fallback;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,6 +25,13 @@ fn compile(folder: &str, name: &str) -> PathBuf {
 
 fn library() -> PathBuf {
     prefix().join("lib/mpi/libofflane-mpi.so.0")
+}
+
+/// The list that also preloads an empty library, since ours knows others by their names alone.
+fn library_beside(name: &str) -> OsString {
+    let other = build_folder("streams").join(name);
+    output_of(c_compiler(&other).args(["-shared", "-x", "c", "/dev/null"]));
+    std::env::join_paths([other, library()]).unwrap()
 }
 
 /// A place for a region, which no other test uses.
@@ -121,10 +129,7 @@ fn whatever_inherits_a_stream_gets_every_byte_or_an_error() {
 
 #[test]
 fn an_mpis_streams_stay_moved_beside_its_helpers_and_take_as_much_as_tcp() {
-    // The library knows an MPI by its name alone.
-    let mpi = build_folder("streams").join("libmpi.so");
-    output_of(c_compiler(&mpi).args(["-shared", "-x", "c", "/dev/null"]));
-    let libraries = std::env::join_paths([mpi, library()]).unwrap();
+    let libraries = library_beside("libmpi.so");
     for (program, case) in
         [(&*FALLBACK, "helpers_are_run"), (&*CAPACITY, "both_ends_send_before_they_read")]
     {

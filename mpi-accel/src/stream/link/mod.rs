@@ -11,13 +11,14 @@
 //! - Once the slot has shown something impossible, its rings are not touched again.
 
 mod bells;
+mod bytes;
 mod direction;
 mod overflow;
+mod readiness;
 mod sealing;
 
-use std::io::{IoSlice, IoSliceMut};
 use std::net::{Shutdown, SocketAddr};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 use std::time::Duration;
 
@@ -25,7 +26,6 @@ use offlane_channel::{ByteConsumer, ByteProducer, Corrupt};
 use rustix::io::Errno;
 use rustix::net::sockopt;
 
-use super::Readiness;
 use super::bell::Sleepers;
 use super::ending::Ending;
 use super::handshake::Agreement;
@@ -330,230 +330,6 @@ impl Link {
         self.ending.events().contains(Events::WRITABLE)
     }
 
-    #[inline]
-    pub(super) fn send(
-        &mut self,
-        socket: Fd,
-        parts: &[IoSlice],
-        skip: usize,
-        grace: Grace,
-    ) -> Result<usize> {
-        self.look_if_due(socket);
-        self.ending.check_send()?;
-        let length = parts.iter().map(|part| part.len()).sum::<usize>() - skip;
-        if length == 0 {
-            return Ok(0);
-        }
-        if self.peer_is_gone || !self.peer_endings & (READ_SHUT | WRITE_SHUT) == 0 {
-            // TCP takes these bytes, and only then hears that nobody wants them.
-            self.ending.reset();
-            self.announce(ABORTED);
-            return Ok(length);
-        }
-        let result = match if self.still_overflows() { 0 } else { self.put(socket, parts, skip) } {
-            0 => self.ending.check_send().and_then(|()| self.overflow(socket, parts, skip, grace)),
-            count => Ok(count),
-        };
-        self.stalls += u64::from(result != Ok(length));
-        result
-    }
-
-    /// Writes to the ring.
-    #[inline(always)]
-    fn put(&mut self, socket: Fd, parts: &[IoSlice], skip: usize) -> usize {
-        self.mark_copying(true);
-        let count = self.with_rings(socket, |link| link.outgoing.write(parts, skip));
-        self.total.sent += count as u64;
-        self.uncounted.sent += count as u64;
-        self.mark_copying(false);
-        if count == 0 {
-            return 0;
-        }
-        self.totals().sent.store(self.total.sent, Release);
-        self.ring(socket, &self.peer_signs().data);
-        // After the ring's fence, either this sees a seal or the sealer sees the new total.
-        self.outbound.refresh();
-        if self.outbound.is_sealed() { self.cut_at_seal(count) } else { count }
-    }
-
-    /// Accounts for a peek at the socket, and returns how many of its bytes were sent before the
-    /// move. Those are consumed, unless the program only peeks too.
-    pub(super) fn absorb(&mut self, socket: Fd, read: Result<usize>, peek: bool) -> Result<usize> {
-        let owed = self.owed_by_tcp();
-        match read {
-            Ok(count @ 1..) => {
-                // If the peer moved during the read, wake-ups may have come with it.
-                let count = count.min(owed);
-                self.consume_from_socket(socket, if peek { 0 } else { count });
-                return Ok(count);
-            }
-            Err(Errno::AGAIN) if owed > 0 && !self.ending.read_shut => return read,
-            Err(Errno::AGAIN) => return Ok(0),
-            Err(Errno::FAULT | Errno::NOMEM) => return read,
-            Ok(0) | Err(_) => self.note_socket_end(read.err()),
-        }
-        if self.due_early.is_some() && owed > 0 {
-            self.lose_bytes();
-        }
-        self.due_early.get_or_insert(self.total.received);
-        Ok(0)
-    }
-
-    /// Reads from the ring. `early` bytes of this call came from the socket, and end at `skip`.
-    #[inline]
-    pub(super) fn receive(
-        &mut self,
-        socket: Fd,
-        parts: &mut [IoSliceMut],
-        (skip, early): (usize, usize),
-        peek: bool,
-    ) -> Result<usize> {
-        let caught_up = self.owed_by_tcp() == if peek { early } else { 0 };
-        let mut count = if caught_up { self.take(socket, parts, skip, peek) } else { 0 };
-        if early + count == 0 && caught_up {
-            // A peer that has died may have written in the meantime.
-            self.look_if_due(socket);
-            if !self.ending.events().is_empty() {
-                self.audit(socket);
-                count = self.take(socket, parts, skip, peek);
-            }
-        }
-        match early + count {
-            0 if self.is_returning() => Err(Errno::AGAIN),
-            0 if self.awaits_overflow() && !self.ending.read_shut => Err(Errno::AGAIN),
-            0 => self.ending.empty_read(),
-            count => Ok(count),
-        }
-    }
-
-    /// Reads from the ring, and then what has overflowed it.
-    #[inline(always)]
-    fn take(&mut self, socket: Fd, parts: &mut [IoSliceMut], skip: usize, peek: bool) -> usize {
-        while !self.is_returning() {
-            let overflowed = self.inbound.overflows();
-            let count = self.take_from_ring(socket, parts, skip, peek);
-            if !overflowed || self.owed_by_tcp() > 0 || self.is_broken {
-                return count;
-            }
-            match self.take_overflow(socket, parts, skip + count, peek) {
-                None if count == 0 => {}
-                more => return count + more.unwrap_or(0),
-            }
-        }
-        0
-    }
-
-    #[inline]
-    fn take_from_ring(
-        &mut self,
-        socket: Fd,
-        parts: &mut [IoSliceMut],
-        skip: usize,
-        peek: bool,
-    ) -> usize {
-        if peek {
-            return self.with_rings(socket, |link| link.incoming.peek(parts, skip));
-        }
-        if self.with_rings(socket, |link| link.incoming.at_hand()) == 0 {
-            return 0;
-        }
-        self.mark_copying(true);
-        let count = self.with_rings(socket, |link| link.incoming.read(parts, skip));
-        self.total.received += count as u64;
-        self.uncounted.received += count as u64;
-        self.mark_copying(false);
-        if count > 0 {
-            self.totals().received.store(self.total.received, Release);
-            self.ring(socket, &self.peer_signs().room);
-        }
-        count
-    }
-
-    /// The bytes that a read could take now.
-    pub(super) fn available(&mut self, socket: Fd) -> usize {
-        let (version, overflowed) = (self.inbound.version(), self.inbound.overflows());
-        let queued = if self.owed_by_tcp() > 0 || overflowed { socket.queued() } else { 0 };
-        self.refresh(socket);
-        let owed = self.owed_by_tcp();
-        if queued < owed || self.is_broken {
-            return queued.min(owed);
-        }
-        if self.inbound.overflows() {
-            let is_same = self.inbound.version() == version;
-            return self
-                .available_with_overflow(socket, if is_same { queued } else { socket.queued() });
-        }
-        (self.unread() as usize).max(owed + self.with_rings(socket, |link| link.incoming.at_hand()))
-    }
-
-    #[inline]
-    pub(super) fn readiness(&mut self, socket: Fd, wanted: Events, grace: Grace) -> Readiness {
-        let mut readiness = Readiness::default();
-        let mut in_flight = false;
-        if wanted.intersects(Events::READABLE) {
-            let is_on_socket = self.owed_by_tcp() > 0 || self.inbound.overflows();
-            let at_hand = if is_on_socket || wanted.contains(Events::EDGE) {
-                self.available(socket)
-            } else {
-                self.with_rings(socket, |link| link.incoming.at_hand())
-            };
-            in_flight = at_hand == 0 && self.owed_by_tcp() > 0 && !self.socket_has_ended;
-            readiness.events = Events::READABLE.when(at_hand > 0);
-            readiness.arrivals = self.total.received.wrapping_add(at_hand as u64);
-        }
-        if wanted.intersects(Events::WRITABLE) {
-            let roomy = self.has_room(socket) || self.can_overflow(socket, grace);
-            self.stalls += u64::from(!roomy);
-            readiness.events |= Events::WRITABLE.when(roomy);
-            readiness.stalls = self.stalls;
-        }
-        let mut ending = self.ending.events();
-        if !ending.is_empty() && !self.ending.read_shut {
-            ending -= Events::NEWS.when(in_flight);
-            let is_behind_overflow = self.awaits_overflow()
-                && !self.socket_has_ended
-                && (self.available(socket) as u64) < self.unread();
-            ending -= (Events::NEWS | Events::HUNG_UP).when(is_behind_overflow);
-        }
-        readiness.ending = ending;
-        readiness.events = (readiness.events | ending) & (wanted | Events::ALWAYS);
-        readiness
-    }
-
-    #[inline]
-    fn has_room(&mut self, socket: Fd) -> bool {
-        self.peer_is_gone
-            || !self.still_overflows() && self.with_rings(socket, |link| link.outgoing.is_roomy())
-    }
-
-    /// Whether a sleeper must look again soon, since it may get no wake-up or may have to overflow.
-    pub(super) fn needs_naps(&mut self, socket: Fd, wanted: Events) -> bool {
-        self.still_overflows() || wanted.intersects(Events::WRITABLE) && !self.has_room(socket)
-    }
-
-    /// Asks to be woken for `wanted`. Returns what to wait for on the socket, if it can say any more.
-    pub(super) fn arm(&mut self, socket: Fd, wanted: Events) -> Option<Events> {
-        self.audit(socket);
-        if self.socket_has_ended {
-            return None;
-        }
-        if wanted.intersects(Events::NEWS) {
-            self.signs().data.arm();
-        }
-        if wanted.intersects(Events::WRITABLE) {
-            self.signs().room.arm();
-        }
-        // A wake-up cannot be seen behind bytes that the caller will not read.
-        let hidden = (self.owed_by_tcp() > 0 || self.awaits_overflow())
-            && !wanted.intersects(Events::READABLE);
-        Some(Events::PEER_DONE | Events::READABLE.when(!hidden))
-    }
-
-    pub(super) fn peer_shares_cpu(&self, wanted: Events) -> bool {
-        let Signs { data, room, .. } = self.signs();
-        if wanted.intersects(Events::READABLE) { data } else { room }.ringer_shares_cpu()
-    }
-
     pub(super) fn take_error(&mut self, socket: Fd) -> Option<Errno> {
         self.look_if_due(socket);
         self.ending.error.take()
@@ -569,8 +345,8 @@ impl Link {
             return Err(Errno::NOTCONN);
         }
         self.announce(if reading { READ_SHUT } else { 0 } | if writing { WRITE_SHUT } else { 0 });
-        // If the peer has sealed the ring without seeing this, the socket is shut down instead.
         if writing {
+            // If the peer has sealed the ring without seeing that, the socket is shut down instead.
             self.outbound.set(Flags::SHUT, true);
             self.ring(socket, &self.peer_signs().data);
         }

@@ -127,12 +127,13 @@ impl Link {
         self.inbound.overflows() && self.unread() > 0 && !self.is_broken
     }
 
-    /// Reads what has overflowed, into `parts` after `skip` bytes. The ring has no more to give.
-    /// Returns `None` if the direction has changed meanwhile, so that the ring may have.
+    /// Reads what has overflowed, into `parts` after `skip` bytes. The ring had no more to give
+    /// in this `version` of the direction. Returns `None` if that has changed, so that it may have.
     #[cold]
     pub(super) fn take_overflow(
         &mut self,
         socket: Fd,
+        version: u64,
         parts: &mut [IoSliceMut],
         skip: usize,
         peek: bool,
@@ -141,7 +142,6 @@ impl Link {
             return Some(0);
         }
         // The bytes are the overflow's only if it has lasted until after they were seen.
-        let version = self.inbound.version();
         let read = socket.receive(parts, (skip, usize::MAX), true);
         self.refresh(socket);
         match read {
