@@ -15,6 +15,7 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::thread::{ThreadId, current};
 use std::time::Duration;
 
 use crate::Thread;
@@ -65,7 +66,7 @@ impl State {
 
     fn is_locked_here(&self) -> bool {
         // SAFETY: an id is a number.
-        self.owner.load(Relaxed) == unsafe { transmute::<_, u64>(std::thread::current().id()) }
+        self.owner.load(Relaxed) == unsafe { transmute::<ThreadId, u64>(current().id()) }
     }
 }
 
