@@ -286,6 +286,15 @@ static void through_a_system_call(void) {
     }
 }
 
+static void far_through_a_system_call(void) {
+    char *bytes = (char *)filled(N, 0);
+    int first = fixed ? 0 : 9000;
+#pragma omp target map(bytes[0:20])
+    {
+        if (read(open("/dev/zero", O_RDONLY), bytes + first, 1) < 0) bytes[0] = 1; //! out-of-bounds bytes
+    }
+}
+
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
         CASE(never_mapped), CASE(second_of_two), CASE(shallow_struct), CASE(one_of_many_structs),
@@ -298,6 +307,7 @@ int main(int count, char **arguments) {
         CASE(other_device), CASE(device_pointer_in_a_map), CASE(larger_than_a_local),
         CASE(larger_than_a_global), CASE(bytes_for_elements), CASE(larger_than_its_pages),
         CASE(failed_assertion),
-        CASE(trap_in_a_team), CASE(aborted), CASE(through_a_system_call), {0},
+        CASE(trap_in_a_team), CASE(aborted), CASE(through_a_system_call),
+        CASE(far_through_a_system_call), {0},
     });
 }

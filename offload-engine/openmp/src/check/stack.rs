@@ -16,9 +16,11 @@ pub(super) fn below(position: u64) -> Vec<u64> {
     callers
 }
 
-/// As [`below`], in the device, and only as far as the program's own code goes.
+/// As [`below`], in the device, and only as far as the program's own code goes. It starts in ours if
+/// that is making a system call for the kernel.
 pub(super) fn of_kernel(position: u64) -> Vec<u64> {
-    below(position).into_iter().take_while(is_foreign()).collect()
+    let is_foreign = is_foreign();
+    below(position).into_iter().skip_while(|it| !is_foreign(it)).take_while(&is_foreign).collect()
 }
 
 /// Whether an address is outside the file that this code is in.
