@@ -74,8 +74,8 @@ pub(crate) fn stand_ins(libc: Object) -> Option<[Definition; 13]> {
         stand_in(Execveat, with_environment_at::<{ Execveat as usize }, 3>),
         stand_in(Spawn, with_environment_at::<{ Spawn as usize }, 5>),
         stand_in(Spawnp, with_environment_at::<{ Spawnp as usize }, 5>),
-        stand_in(System, through_shell::<{ System as usize }>),
-        stand_in(Popen, through_shell::<{ Popen as usize }>),
+        (b"system", through_shell::<{ System as usize }> as *const () as usize),
+        (b"popen", through_shell::<{ Popen as usize }> as *const () as usize),
         (b"execv", execv as *const () as usize),
         (b"execvp", execvp as *const () as usize),
         (b"execl", execl as *const () as usize),
@@ -166,14 +166,7 @@ unsafe extern "C" fn with_environment_at<const ORIGINAL: usize, const POSITION: 
 
 /// `system` and `popen` take no environment, so the process's own gets the variables back. Both allocate
 /// or lock anyway.
-unsafe extern "C" fn through_shell<const ORIGINAL: usize>(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-) -> usize {
+unsafe extern "C" fn through_shell<const ORIGINAL: usize>(line: usize, mode: usize) -> usize {
     // All are listed first, since `putenv` may move the list that they are compared with.
     let entries = alloc::vec::Vec::from_iter(missing(environ()));
     // SAFETY: the entries last for ever, and the caller took this for that function.
@@ -181,7 +174,7 @@ unsafe extern "C" fn through_shell<const ORIGINAL: usize>(
         for entry in entries {
             call(Putenv as usize, [entry.as_ptr() as usize, 0, 0, 0, 0, 0]);
         }
-        call(ORIGINAL, [a, b, c, d, e, f])
+        call(ORIGINAL, [line, mode, 0, 0, 0, 0])
     }
 }
 
