@@ -109,11 +109,16 @@ impl Process {
         // SAFETY: the auxiliary vector follows the environment, and its last key is zero.
         let vector = (0..).map(|index| unsafe { *vector.add(index) }).take_while(|it| it[0] != 0);
         let auxiliary = |key| vector.clone().find(|it| it[0] == key).map_or(0, |it| it[1]);
+        // `ldd` loads a program's libraries, and runs nothing.
+        let will_run = environment.values("LD_TRACE_LOADED_OBJECTS").next().is_none();
         let process = Self {
             lib: lib.into(),
             audit,
             variables: kept.map(Into::into).collect(),
-            notes: environment.values(NOTES).find_map(|path| CString::new(path).ok()),
+            notes: environment
+                .values(NOTES)
+                .find_map(|path| CString::new(path).ok())
+                .filter(|_| will_run),
             arguments,
             first_environment: environment,
             program_headers: (auxiliary(AT_PHDR), auxiliary(AT_PHNUM)),

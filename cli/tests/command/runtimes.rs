@@ -103,9 +103,9 @@ fn a_process_whose_kernels_run_elsewhere_is_named_and_fails_a_strict_check() {
         (format!("OFFLANE_GPU_ARCH=gfx906 {other} 3"), "the code is for gfx900"),
         (format!("ROCR_VISIBLE_DEVICES= {other} 4"), "no GPU is visible"),
     ];
-    // The suite succeeds, and one of its tests does offload.
+    // The suite succeeds, one of its tests does offload, and `ldd` runs no kernel.
     let lines = escapes.iter().map(|(line, _)| format!("{line} 2>/dev/null; "));
-    let suite = String::from_iter(lines) + "./opener ./gpu.so";
+    let suite = String::from_iter(lines) + "ldd ./gcc; ./opener ./gpu.so";
     let reasons = escapes.each_ref().map(|(_, reason)| *reason);
     let checked = programs.check(&[], &["--strict", "sh", "-c", &suite]);
     assert_eq!((checked.code, checked.findings.len()), (Some(66), 0), "{}", checked.said);
