@@ -60,12 +60,27 @@ fn files_with_code(program: &Path) -> Vec<(PathBuf, Mmap)> {
     files
 }
 
-/// The first architecture that suits all the code that `counts`.
+/// The first architecture that suits all the code that `counts`. A GPU has `xnack+` only for code that needs it.
 fn first_to_suit(all: &mut [Code<'_>], counts: fn(&Code<'_>) -> bool) -> Option<&'static str> {
-    offlane_settings::gpu_architectures().find(|architecture| {
-        let gpus = target_ids(&offlane_settings::accelerators_of(architecture).unwrap_or_default());
-        all.iter_mut().filter(|code| counts(code)).all(|code| code.suits(&gpus))
+    let architectures = offlane_settings::gpu_architectures;
+    [is_found_by_hip, TargetId::runs_on].into_iter().find_map(|fit| {
+        let with_xnack = architectures().filter_map(offlane_settings::with_xnack);
+        architectures().chain(with_xnack).find(|architecture| {
+            let accelerators = offlane_settings::accelerators_of(architecture).unwrap_or_default();
+            let gpus = target_ids(&accelerators);
+            all.iter_mut().filter(|code| counts(code)).all(|code| code.suits(&gpus, fit))
+        })
     })
+}
+
+/// Whether HIP code for a target will do for a GPU.
+type Fit = fn(&TargetId, &TargetId) -> bool;
+
+/// HIP 7 looks for generic code under a name with all the GPU's features. So on a gfx906 it asks for
+/// `gfx9-generic:sramecc+`, which no code can be built for.
+fn is_found_by_hip(code: &TargetId, gpu: &TargetId) -> bool {
+    let has_generic_name = || gpu.generic().is_some_and(|it| it.sramecc() == gpu.sramecc());
+    code.runs_on(gpu) && (code.processor() == gpu.processor() || has_generic_name())
 }
 
 fn target_ids(accelerators: &[Accelerator]) -> Vec<TargetId> {
@@ -74,8 +89,9 @@ fn target_ids(accelerators: &[Accelerator]) -> Vec<TargetId> {
 
 impl Code<'_> {
     /// Whether it has code for one of the `gpus`, or has no machine code, or has SPIR-V to make some from.
-    fn suits(&mut self, gpus: &[TargetId]) -> bool {
-        while !self.targets.iter().any(|target| gpus.iter().any(|gpu| target.runs_on(gpu))) {
+    fn suits(&mut self, gpus: &[TargetId], fit: Fit) -> bool {
+        let fit = if has_directive_section(self.bytes) { TargetId::runs_on } else { fit };
+        while !self.targets.iter().any(|target| gpus.iter().any(|gpu| fit(target, gpu))) {
             match self.rest.next() {
                 _ if self.rest.saw_spirv() => return true,
                 None => return self.targets.is_empty(),
@@ -89,7 +105,7 @@ impl Code<'_> {
     }
 
     fn tell_of_mismatch(&mut self, gpus: &[TargetId]) {
-        if self.suits(gpus) {
+        if self.suits(gpus, TargetId::runs_on) {
             return;
         }
         let mismatch = gpus.first().and_then(|gpu| gpu.choose(&self.targets, |it| *it).err());

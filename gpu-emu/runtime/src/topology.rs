@@ -90,10 +90,11 @@ impl Topology {
             let gpu = topology.next_agent(HSA_DEVICE_TYPE_GPU, compute_units, memory);
             let target_id = accelerator.target_id().and_then(|id| id.parse().ok());
             let gpu = Agent { target, target_id, uuid, ..gpu };
+            let reaches_host = all_reach_host || accelerator.xnack;
             match accelerator.kind {
                 // On an agent with the full profile, HIP does some work on the host instead.
                 AcceleratorKind::Discrete => topology.add(
-                    Agent { profile: HSA_PROFILE_BASE, reaches_host: all_reach_host, ..gpu },
+                    Agent { profile: HSA_PROFILE_BASE, reaches_host, ..gpu },
                     &[Coarse, Group],
                 ),
                 AcceleratorKind::Integrated => topology.add(gpu, &[Coarse, Fine, Group]),
@@ -136,6 +137,12 @@ impl Topology {
 
     pub(crate) fn cpu(&self) -> &Arc<Agent> {
         &self.agents[0]
+    }
+
+    /// Whether there are GPUs, and all retry after a page fault. AMD's driver decides that for a whole process.
+    pub(crate) fn has_xnack(&self) -> bool {
+        let mut gpus = self.agents.iter().filter_map(|it| it.target_id.as_ref()).peekable();
+        gpus.peek().is_some() && gpus.all(|it| it.xnack() == Some(true))
     }
 
     pub(crate) fn agent(&self, agent: hsa_agent_t) -> Result<&Arc<Agent>> {

@@ -1,6 +1,6 @@
 //! The variables that describe the emulated GPUs.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use offlane_arch::{GFX906, Target};
@@ -19,6 +19,10 @@ pub const GPU_ARCH: &str = "OFFLANE_GPU_ARCH";
 
 /// What takes the default's place in this process.
 static PREFERRED: OnceLock<&str> = OnceLock::new();
+
+/// What follows a processor's name in the architecture of a GPU that has unified memory.
+const XNACK_ON: &str = ":xnack+";
+const XNACK_OFF: &str = ":xnack-";
 
 /// The identity of the first GPU. Those of the others count up from it.
 const FIRST_UUID: u64 = 0x0ff1_a7e0_0000_0000;
@@ -42,6 +46,8 @@ pub struct Accelerator {
     pub kind: AcceleratorKind,
     /// A GPU's instruction set, such as `gfx906`.
     pub architecture: &'static str,
+    /// Whether it retries an access after a page fault, which lets kernels reach all the host's memory.
+    pub xnack: bool,
     /// Stays the same when others are hidden.
     pub uuid: u64,
 }
@@ -50,7 +56,7 @@ impl Accelerator {
     /// A GPU's processor with its features, as compilers write it.
     pub fn target_id(&self) -> Option<String> {
         let target = Target::named(self.architecture).filter(|_| self.kind != AcceleratorKind::Dsp);
-        target.map(|it| it.id.into())
+        target.map(|it| if self.xnack { it.id.replace(XNACK_OFF, XNACK_ON) } else { it.id.into() })
     }
 }
 
@@ -66,6 +72,15 @@ pub fn accelerators() -> Setting<Vec<Accelerator>> {
 pub fn gpu_architectures() -> impl Iterator<Item = &'static str> {
     std::iter::once(DEFAULT)
         .chain(Target::models().rev().map(|it| it.name).filter(|&it| it != DEFAULT))
+}
+
+/// `architecture` with unified memory, such as `gfx906:xnack+`, if its model can have that.
+pub fn with_xnack(architecture: &str) -> Option<&'static str> {
+    static ALL: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let models = Target::models().filter(|it| it.id.contains(XNACK_OFF));
+        models.map(|it| format!("{it}{XNACK_ON}")).collect()
+    });
+    ALL.iter().map(String::as_str).find(|it| it.strip_suffix(XNACK_ON) == Some(architecture))
 }
 
 /// See [`GPU_ARCH`].
@@ -85,7 +100,13 @@ pub fn prefer_gpu_architecture(architecture: &'static str) {
 
 /// As [`accelerators`], if [`GPU_ARCH`] were `architecture`.
 pub fn accelerators_of(architecture: &'static str) -> Setting<Vec<Accelerator>> {
-    let all = listed(&Variable::read("OFFLANE_GPUS"), architecture)?;
+    let mut all = listed(&Variable::read("OFFLANE_GPUS"), architecture)?;
+    // The variable is AMD's, whose runtime ignores any other value.
+    if let Ok(value @ ("0" | "1")) = std::env::var("HSA_XNACK").as_deref() {
+        for it in all.iter_mut().filter(|it| it.kind != AcceleratorKind::Dsp) {
+            it.xnack = value == "1" && with_xnack(it.architecture).is_some();
+        }
+    }
     Ok(match std::env::var_os("ROCR_VISIBLE_DEVICES") {
         Some(list) => visible(&all, &list.to_string_lossy()),
         None => all,
@@ -146,7 +167,11 @@ fn architecture(text: &str) -> Option<&'static str> {
     let name = parts.next()?;
     let known =
         Target::models().find(|it| it.name == name || it.name.strip_prefix("gfx") == Some(name))?;
-    parts.all(|setting| known.id.split(':').skip(1).any(|it| it == setting)).then_some(known.name)
+    let (id, architecture) = match text.contains(XNACK_ON) {
+        true => (known.id.replace(XNACK_OFF, XNACK_ON), with_xnack(known.name)?),
+        false => (known.id.into(), known.name),
+    };
+    parts.all(|setting| id.split(':').skip(1).any(|it| it == setting)).then_some(architecture)
 }
 
 /// The architectures, for a message.
@@ -172,10 +197,11 @@ fn listed(variable: &Variable, default: &'static str) -> Setting<Vec<Accelerator
             })?
             .unwrap_or_default(),
     };
-    let identified = entries.into_iter().zip(FIRST_UUID..);
-    Ok(identified
-        .map(|((kind, architecture), uuid)| Accelerator { kind, architecture, uuid })
-        .collect())
+    let accelerator = |((kind, architecture), uuid): ((_, &'static str), _)| {
+        let xnack = architecture.ends_with(XNACK_ON) && kind != AcceleratorKind::Dsp;
+        Accelerator { kind, architecture: architecture.trim_end_matches(XNACK_ON), xnack, uuid }
+    };
+    Ok(entries.into_iter().zip(FIRST_UUID..).map(accelerator).collect())
 }
 
 fn entry(item: &str, default: &'static str) -> Option<(AcceleratorKind, &'static str)> {
@@ -234,10 +260,17 @@ mod tests {
                 list(text).unwrap().iter().map(|it| (it.kind, it.architecture)).collect();
             assert_eq!(found, [(Discrete, "gfx906"), (Integrated, "gfx900"), (Dsp, "gfx906")]);
         }
-        for text in ["65", "-1", "0,1", "900", "gfx90a", "gfx906:xnack+", "dsp:gfx900", ",", "two"]
-        {
+        for text in ["65", "-1", "0,1", "900", "gfx90a", "gfx906:xnack", "dsp:gfx900", ",", "two"] {
             assert!(list(text).unwrap_err().to_string().contains("such as dgpu"), "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_gpu_has_xnack_only_if_it_is_named_so() {
+        let all = list("gfx906:xnack+:sramecc+,igpu:gfx900:xnack+,dgpu").unwrap();
+        let ids = Vec::from_iter(all.iter().filter_map(Accelerator::target_id));
+        assert_eq!(ids, ["gfx906:sramecc+:xnack+", "gfx900:xnack+", "gfx906:sramecc+:xnack-"]);
+        assert_eq!(parse_gpu_architecture("gfx906:xnack+:xnack-"), None);
     }
 
     #[test]

@@ -23,6 +23,7 @@ pub use gpu::{
     Accelerator, AcceleratorKind, GPU_ARCH, accelerators, accelerators_of, check_patience,
     gpu_architecture, gpu_architectures, gpu_compute_units, gpu_memory, gpu_threads,
     gpus_are_portable, gpus_reach_host_memory, parse_gpu_architecture, prefer_gpu_architecture,
+    with_xnack,
 };
 pub use mpi::{MPI_REGION, MPI_REPORT, mpi_rank, mpi_region, mpi_reports};
 use variable::Variable;

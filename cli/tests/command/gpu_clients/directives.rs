@@ -30,8 +30,12 @@ pub(crate) fn gfortran(flag: &str) -> Client {
 
 /// It asks the GPU for its architecture, and gives the program no path to `libomptarget`.
 pub(crate) fn clang(words: &str) -> Client {
+    clang_for("native", words)
+}
+
+fn clang_for(architecture: &str, words: &str) -> Client {
     Client::built(&format!(
-        "clang-19 -O2 -fopenmp --offload-arch=native {words} -lm \
+        "clang-19 -O2 -fopenmp --offload-arch={architecture} {words} -lm \
          --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"
     ))
 }
@@ -64,6 +68,12 @@ fn a_silent_fall_back_to_the_host_is_explained() {
     assert_contains(run.printed, &["on the host"]);
     let parts = ["nothing was offloaded: the code is for gfx906", "--offload-arch=gfx900"];
     assert_contains(run.said, &parts);
+}
+
+#[test]
+fn a_program_that_is_built_for_unified_memory_gets_it() {
+    let client = clang_for("gfx906:xnack+", r#""$S/unified.c""#);
+    client.launch(&[], &["./a.out"]).assert_passed("the sum is 4950\n", &["_main_l"]);
 }
 
 #[test]

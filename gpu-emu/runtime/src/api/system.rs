@@ -46,7 +46,7 @@ fn status_string(status: hsa_status_t, string: Out<*const c_char>) -> hsa_status
     status_of(|| string.put(text.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?))
 }
 
-fn get_info(_: &Runtime, attribute: hsa_system_info_t, value: Info) -> Result {
+fn get_info(runtime: &Runtime, attribute: hsa_system_info_t, value: Info) -> Result {
     match attribute {
         HSA_SYSTEM_INFO_VERSION_MAJOR => value.answer(VERSION[0]),
         HSA_SYSTEM_INFO_VERSION_MINOR => value.answer(VERSION[1]),
@@ -62,10 +62,12 @@ fn get_info(_: &Runtime, attribute: hsa_system_info_t, value: Info) -> Result {
         HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED | HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED => {
             value.answer(true)
         }
-        HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT
-        | HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED
-        | HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED
-        | HSA_AMD_SYSTEM_INFO_XNACK_ENABLED => value.answer(false),
+        HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT | HSA_AMD_SYSTEM_INFO_XNACK_ENABLED => {
+            value.answer(runtime.topology.has_xnack())
+        }
+        HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED | HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED => {
+            value.answer(false)
+        }
         HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR => value.answer(1_u16),
         HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR => value.answer(15_u16),
         _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
