@@ -267,6 +267,40 @@ void cycle_counter() {
     CHECK(before[1] - after[0] <= between && between <= after[1] - before[0]);
 }
 
+// It needs a GPU with xnack+.
+void unified_memory() {
+    int is_pageable;
+    OK(hipDeviceGetAttribute(&is_pageable, hipDeviceAttributePageableMemoryAccess, 0));
+    CHECK(is_pageable);
+    std::vector<int> values(COUNT, 4);
+    append(values.data(), 2);
+    OK(hipDeviceSynchronize());
+    CHECK(all_are(values.data(), 42));
+}
+
+// All read a pivot, and one overwrites it with no barrier between. The race is harmless only while the
+// waves are nearly in step.
+__global__ void divide_by_pivots(int *values, int pivots, int writer) {
+    __shared__ int shared[BLOCK];
+    shared[threadIdx.x] = 2;
+    int value = 1 << pivots;
+    for (int step = 0; step < pivots; step++) {
+        __syncthreads();
+        int pivot = shared[step];
+        if (threadIdx.x == writer) shared[step] = pivot * pivot;
+        value /= pivot;
+    }
+    values[blockIdx.x * BLOCK + threadIdx.x] = value;
+}
+
+void waves_in_step() {
+    for (int writer : {0, 70, BLOCK - 1}) {
+        Array<int> values(COUNT);
+        divide_by_pivots<<<COUNT / BLOCK, BLOCK>>>(values.data, 9, writer);
+        CHECK(all_are(values, 1));
+    }
+}
+
 void array() {
     hipChannelFormatDesc format = hipCreateChannelDesc<float>();
     hipArray_t array;
@@ -284,5 +318,6 @@ int main(int, char **arguments) {
     return run(arguments, {CASE(streams_and_events), CASE(fills_and_copies), CASE(pitched_copies), CASE(managed_memory),
                            CASE(pinned_memory), CASE(registered_memory), CASE(heap), CASE(module), CASE(library),
                            CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(managed_overrun), CASE(guest),
-                           CASE(shared_with_a_process), CASE(array), CASE(overrun)});
+                           CASE(shared_with_a_process), CASE(unified_memory), CASE(waves_in_step), CASE(array),
+                           CASE(overrun)});
 }

@@ -104,9 +104,24 @@ fn the_runtime_has_streams_copies_every_kind_of_memory_and_two_gpus() {
         ("shared_with_a_process", "append_digit"),
         ("empty_mask", "append_digit"),
         ("cycle_counter", "read_clock"),
+        ("waves_in_step", "divide_by_pivots"),
         ("two_gpus", "append_digit"),
     ];
     assert_cases(&runtime(), &[("OFFLANE_GPUS", "2")], &cases);
+}
+
+#[test]
+fn a_race_that_waves_in_step_hide_is_still_found() {
+    let checked = runtime().check(&[], &["./a.out", "waves_in_step"]);
+    assert_eq!(checked.findings.len(), 1, "{}", checked.said);
+    assert_contains(checked.said, &["race", "divide_by_pivots"]);
+}
+
+#[test]
+fn xnack_lets_kernels_reach_all_the_hosts_memory() {
+    assert_cases(&runtime(), &[("HSA_XNACK", "1")], &[("unified_memory", "append_digit")]);
+    runtime().check(&[], &["--arch=gfx906:xnack+", "./a.out", "unified_memory"]).assert_silent();
+    assert_contains(runtime().launch(&[], &["./a.out", "unified_memory"]).said, &["is false"]);
 }
 
 #[test]

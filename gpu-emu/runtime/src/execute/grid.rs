@@ -6,6 +6,7 @@
 //! next, because kernels rely on that order, although HSA does not promise it.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +16,7 @@ use offlane_isa::{Dispatch, Fault};
 use offlane_trace::Track;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Runner, Scheduler, Task};
+use super::{Runner, Scheduler, Task, lockstep};
 use crate::analysis::Analysis;
 use crate::clock;
 use crate::fault::Failure;
@@ -43,6 +44,8 @@ pub(crate) struct Grid {
     pub(super) kernel: Arc<Kernel>,
     pub(super) queue: Arc<Queue>,
     pub(super) analyses: Vec<Arc<dyn Analysis>>,
+    /// The instructions in a turn, if the waves of a group must stay in step.
+    pub(super) turn_length: Option<NonZero<u32>>,
     /// Tells it from every other grid.
     pub(super) serial: u64,
     /// The most workers that it should keep busy.
@@ -108,6 +111,7 @@ impl Grid {
         let runners = dispatch.groups().clamp(1, width as u64) as usize;
         let blocks_queue = dispatch.groups() > 1;
         let grid = Arc::new(Self {
+            turn_length: lockstep::turn_length(&kernel, &dispatch, &queue.services.memory),
             dispatch,
             kernel,
             queue,

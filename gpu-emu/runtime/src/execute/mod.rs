@@ -5,6 +5,7 @@
 //! thing happen, even with one worker.
 
 mod grid;
+mod lockstep;
 mod machine;
 mod runner;
 mod scheduler;

@@ -10,6 +10,7 @@ use offlane_isa::{Fault, Progress, WorkGroup};
 
 use super::Grid;
 use super::grid::Next;
+use super::lockstep::Lockstep;
 use super::machine::WorkerState;
 use crate::clock;
 use crate::fault::Failure;
@@ -127,7 +128,10 @@ impl Runner {
                 Some(resident) => resident,
                 None => {
                     let Some(index) = self.batch.as_mut().and_then(Range::next) else { break };
-                    let mut group = worker.take_group();
+                    let mut group = match self.grid.turn_length {
+                        None => worker.take_group(),
+                        Some(length) => Box::new(WorkGroup::new(Box::new(Lockstep::new(length)))),
+                    };
                     group.start(&self.grid.dispatch, index)?;
                     Resident { group, index, slices: 0, seen: None }
                 }
@@ -139,7 +143,9 @@ impl Runner {
             if resident.slices < self.grid.quickest.load(Relaxed) {
                 self.grid.quickest.fetch_min(resident.slices, Relaxed);
             }
-            worker.keep_group(resident.group);
+            if self.grid.turn_length.is_none() {
+                worker.keep_group(resident.group);
+            }
         }
         Ok(Pause::BatchDone)
     }

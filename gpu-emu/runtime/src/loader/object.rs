@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::num::NonZero;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -65,6 +66,8 @@ pub(crate) struct Kernel {
     pub(crate) group_segment_size: u32,
     pub(crate) private_segment_size: u32,
     pub(crate) has_dynamic_stack: bool,
+    /// The instructions in a turn of its waves, if they must stay in step. It is found on first need.
+    pub(crate) turn_length: OnceLock<Option<NonZero<u32>>>,
     number: OnceLock<usize>,
 }
 
@@ -180,6 +183,7 @@ impl Kernel {
             group_segment_size: kernel.group_segment_size,
             private_segment_size: kernel.private_segment_size,
             has_dynamic_stack: kernel.uses_dynamic_stack,
+            turn_length: OnceLock::new(),
             number: OnceLock::new(),
         }
     }
@@ -207,6 +211,12 @@ fn readable(symbol: &str) -> String {
 impl Object {
     pub(crate) fn kernel_at(&self, address: u64) -> Option<&Arc<Kernel>> {
         Some(&self.kernels[self.kernels.binary_search_by_key(&address, |it| it.address).ok()?])
+    }
+
+    /// The file from the byte that is loaded at `address` on.
+    pub(crate) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        let segment = self.layout.iter().find(|it| it.range.contains(&address))?;
+        self.source.bytes.get((segment.offset + (address - segment.range.start)) as usize..)
     }
 
     /// Names the instruction at `pc` as `llvm-objdump` would, and says where it is in the file.
