@@ -41,5 +41,8 @@ pub(crate) fn lay_out(dev: bool) -> Result<PathBuf> {
     let documents = dist.join("share/doc/offlane");
     fs::create_dir_all(&documents)?;
     run(command("cp", ["-R"]).args(DOCUMENTS).arg(documents))?;
+    let package = dist.join("share/offlane/python");
+    fs::create_dir_all(&package)?;
+    run(command("cp", ["-R", "python/pyproject.toml", "python/offlane_triton"]).arg(package))?;
     Ok(dist)
 }

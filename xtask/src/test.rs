@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use anyhow::{Result, ensure};
 
-use crate::shell::{cargo, command, run, target};
+use crate::shell::{cargo, command, root, run, target};
 use crate::tools;
 
 /// The folders that hold C and C++.
@@ -19,6 +19,7 @@ const SHELL_SCRIPTS: &[&str] =
 pub(crate) fn run_all() -> Result<()> {
     let start = Instant::now();
     tools::install(&[])?;
+    tools::install_python()?;
     let mut times = vec![("installing", start.elapsed())];
     // A run takes minutes, so one failure should not hide the next.
     let mut failed = Vec::new();
@@ -48,10 +49,20 @@ fn steps() -> Vec<(&'static str, Command)> {
     clippy.args(everything).args(["--", "--deny", "warnings"]);
     let mut doc = cargo(["doc", "--no-deps"]);
     doc.args(everything).env("RUSTDOCFLAGS", "--deny warnings");
+    let ruff = |task: &[&str]| {
+        let mut ruff = command(tools::python_tool("ruff"), task);
+        ruff.args(["--no-cache", "--config=python/pyproject.toml", "python", "tests/clients"]);
+        ruff
+    };
+    let mut mypy = command(tools::python_tool("mypy"), ["--cache-dir"]);
+    mypy.arg(target().join("mypy")).current_dir(root().join("python"));
     vec![
         ("rustfmt", cargo(["fmt", "--all", "--check"])),
         ("shellcheck", command("shellcheck", SHELL_SCRIPTS)),
         ("pyflakes", command("pyflakes3", ["tests"])),
+        ("ruff's format", ruff(&["format", "--check"])),
+        ("ruff", ruff(&["check"])),
+        ("mypy", mypy),
         ("cppcheck", cppcheck),
         ("clippy", clippy),
         ("building the tests", tests("--no-run")),

@@ -1,11 +1,12 @@
 //! Installing what the checks and tests need. A tool that cannot be had is an error.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{cargo, command, run};
+use crate::shell::{cargo, command, run, target};
 
 /// Each program, with the Debian package that has it.
 const PROGRAMS: &[(&str, &str)] = &[
@@ -66,6 +67,13 @@ pub(crate) const RIVALS: &[(&str, &str)] = &[
     ("/usr/lib/oclgrind/liboclgrind-rt.so", "oclgrind"),
 ];
 
+/// What Triton's tests need from conda-forge. Debian 12's HIP is too old for Triton.
+const CONDA_PACKAGES: [&str; 3] = ["python=3.12", "pip", "hip-runtime-amd=6.3.3"];
+
+/// What they and the checks of our Python need from PyPI.
+const WHEELS: [&str; 5] =
+    ["mypy==2.5.*", "numpy==2.6.*", "pytest==9.*", "ruff==0.17.*", "triton==3.9.*"];
+
 /// Each cargo command, with the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
 
@@ -77,10 +85,15 @@ pub(crate) fn works(mut command: Command) -> bool {
         .is_ok_and(|status| status.success())
 }
 
-fn missing_packages(more: &[(&str, &'static str)]) -> Vec<&'static str> {
-    let programs = PROGRAMS.iter().filter(|(program, _)| !works(command(program, ["--version"])));
-    let folders = FOLDERS.iter().chain(more).filter(|(folder, _)| !Path::new(folder).exists());
-    programs.chain(folders).map(|(_, package)| *package).collect()
+pub(crate) fn is_root() -> Result<bool> {
+    Ok(command("id", ["-u"]).output()?.stdout == b"0\n")
+}
+
+/// The packages of those `programs` and `files` that are not there.
+fn missing_packages<'a>(programs: &[(&str, &'a str)], files: &[(&str, &'a str)]) -> Vec<&'a str> {
+    let programs = programs.iter().filter(|(program, _)| !works(command(program, ["--version"])));
+    let files = files.iter().filter(|(file, _)| !Path::new(file).exists());
+    programs.chain(files).map(|(_, package)| *package).collect()
 }
 
 /// Installs what the tests need, and the packages of `more` files.
@@ -89,13 +102,18 @@ pub(crate) fn install(more: &[(&str, &'static str)]) -> Result<()> {
         eprintln!("Installing {component}.");
         run(&mut command("rustup", ["component", "add", component]))?;
     }
-    let packages = missing_packages(more);
+    install_packages(PROGRAMS, &[FOLDERS, more].concat())
+}
+
+/// Installs Debian's packages for those `programs` and `files` that are not there.
+pub(crate) fn install_packages(programs: &[(&str, &str)], files: &[(&str, &str)]) -> Result<()> {
+    let packages = missing_packages(programs, files);
     if packages.is_empty() {
         return Ok(());
     }
     let list = packages.join(" ");
     eprintln!("Installing the Debian packages {list}.");
-    let is_root = command("id", ["-u"]).output()?.stdout == b"0\n";
+    let is_root = is_root()?;
     let apt = |arguments: &[&str]| {
         let mut apt = command(
             if is_root { "env" } else { "sudo" },
@@ -106,7 +124,34 @@ pub(crate) fn install(more: &[(&str, &'static str)]) -> Result<()> {
     };
     apt(&["update"])?;
     apt(&[&["install", "--yes", "--no-install-recommends"], &packages[..]].concat())?;
-    let missing = missing_packages(more);
+    let missing = missing_packages(programs, files);
     ensure!(missing.is_empty(), "still missing: {}", missing.join(" "));
     Ok(())
+}
+
+/// A program of the environment that [`install_python`] makes.
+pub(crate) fn python_tool(name: &str) -> PathBuf {
+    target().join("python/bin").join(name)
+}
+
+/// Makes `target/python`, unless it has these very packages.
+pub(crate) fn install_python() -> Result<()> {
+    let (prefix, wanted) = (target().join("python"), [&CONDA_PACKAGES[..], &WHEELS].concat());
+    let (record, wanted) = (prefix.join("installed"), wanted.join("\n"));
+    if fs::read_to_string(&record).is_ok_and(|installed| installed == wanted) {
+        return Ok(());
+    }
+    ensure!(
+        works(command("micromamba", ["--version"])),
+        "Triton's tests need micromamba to install HIP from conda-forge; put it on the PATH"
+    );
+    if prefix.exists() {
+        fs::remove_dir_all(&prefix)?;
+    }
+    // Python compiles the few modules that are used as it goes.
+    let create = ["create", "--quiet", "--yes", "--no-pyc", "--channel=conda-forge", "--prefix"];
+    run(command("micromamba", create).arg(&prefix).args(CONDA_PACKAGES))?;
+    let install = ["install", "--quiet", "--no-compile", "--root-user-action=ignore"];
+    run(command(python_tool("pip"), install).args(WHEELS))?;
+    Ok(fs::write(record, wanted)?)
 }

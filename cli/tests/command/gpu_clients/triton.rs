@@ -1,0 +1,41 @@
+//! Triton's kernels under pytest, through our Python module, with no ROCm but conda-forge's HIP.
+
+use offlane_tests::{assert_contains, build_folder, line_ending_with};
+
+use crate::clients::Client;
+
+const PACKAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../python");
+
+/// Calls `start` with the variables and the words that run pytest on one `file` of the package's tests.
+fn pytest<T>(file: &str, start: impl FnOnce(&Client, &[(&str, &str)], &[&str]) -> T) -> T {
+    let cache = build_folder("triton");
+    let python = cache.join("../../python/bin/python");
+    assert!(python.exists(), "{python:?} is missing; `cargo xtask test` installs it");
+    let bytecode = cache.join("bytecode");
+    let variables = [
+        ("TRITON_CACHE_DIR", cache.to_str().unwrap()),
+        ("PYTHONPYCACHEPREFIX", bytecode.to_str().unwrap()),
+    ];
+    let words = [python.to_str().unwrap(), "-m", "pytest", "-q", "-pno:cacheprovider", file];
+    start(&Client(PACKAGE.into()), &variables, &words)
+}
+
+#[test]
+fn correct_kernels_give_numpys_results_and_no_finding() {
+    let checked = pytest("tests/test_kernels.py", Client::check);
+    checked.assert_silent();
+    assert!(checked.unchecked.is_empty(), "{}", checked.said);
+}
+
+#[test]
+fn an_unmasked_load_passes_its_test_and_is_reported_at_its_python_line() {
+    let file = "tests/test_unmasked.py";
+    let run = pytest(file, Client::launch);
+    assert!(run.status.success() && run.kernels.contains("add_one"), "{}{}", run.printed, run.said);
+
+    let checked = pytest(file, Client::check);
+    let [finding] = &checked.findings[..] else { panic!("{}{}", checked.printed, checked.said) };
+    assert_contains(&finding["file"], &[file]);
+    assert_eq!(finding["line"], line_ending_with(&format!("python/{file}"), "# It has no mask."));
+    assert_contains(checked.said, &["0 bytes after the device allocation of 4000 bytes"]);
+}

@@ -1,0 +1,3 @@
+import offlane_triton
+
+offlane_triton.activate()
