@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::object::Object;
 use crate::process::Process;
-use crate::{AUDIT, exec, restart, search, static_tls, usage, valgrind};
+use crate::{AUDIT, driver, exec, restart, search, static_tls, usage, valgrind};
 
 const LA_ACT_CONSISTENT: c_uint = 0;
 const LA_SER_ORIG: c_uint = 1;
@@ -71,6 +71,7 @@ pub extern "C" fn la_objopen(object: Object, namespace: c_long, _: *mut usize) -
         if search::file_name(object.path()) == b"libc.so.6" {
             let starters = process.notes.as_ref().and_then(|_| exec::stand_ins(object));
             let all = starters.into_iter().flatten().chain(valgrind::stand_in(object));
+            let all = all.chain(driver::stand_ins(process, object).into_iter().flatten());
             // SAFETY: nothing of the C library has run, and each of ours does what its name promises.
             unsafe { object.redefine(all) };
         }

@@ -12,6 +12,7 @@
 
 extern crate alloc;
 
+mod driver;
 mod exec;
 #[cfg(freestanding)]
 mod freestanding;

@@ -7,6 +7,8 @@ mod checked;
 pub(crate) mod directives;
 mod endings;
 pub(crate) mod hip;
+mod listing;
+mod triton;
 
 use crate::clients::Client;
 
