@@ -1,6 +1,7 @@
 //! The project's own commands. Each says what it runs, so that any step can be repeated by hand.
 
 mod build_target;
+mod clients;
 mod dist;
 mod kernels;
 mod packages;
@@ -32,6 +33,8 @@ enum Task {
     Soak(soak::Options),
     /// Run MPI jobs across two QEMU guests that share an ivshmem device; it is not part of `test`
     MpiGuests,
+    /// Run today's ROCm, its libraries and its frameworks on the emulated GPU; it is not part of `test`
+    Clients(clients::Options),
     /// Run each crate's benchmarks, then the side-by-side table
     Bench {
         /// Run only the table
@@ -54,6 +57,7 @@ fn main() -> Result<()> {
             let dist = dist::lay_out(true)?;
             run(&mut command(root().join("tests/mpi/guests"), [dist, target().join("guests")]))
         }
+        Task::Clients(options) => clients::run(&options),
         Task::Bench { table, groups } => {
             tools::install(tools::RIVALS)?;
             if !table && groups.is_empty() {

@@ -1,0 +1,99 @@
+//! A Debian root with today's ROCm, which needs a newer C library than Debian 12 has.
+//!
+//! What is mounted in it is private to each command, so the root can be deleted like any folder.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{command, run};
+use crate::tools;
+
+/// The root's Python, which also sees Debian's packages.
+pub(super) const PYTHON: &str = "/opt/clients/bin/python";
+
+/// It is written last, so a root that has it is whole.
+const PREFERENCES: &str = "etc/apt/preferences.d/rocm";
+
+/// ROCm alone comes from experimental, whose C library we do not want.
+const PIN: &str = "Package: /roc|hip|hsa|comgr|miopen|rccl/\n\
+                   Pin: release a=experimental\n\
+                   Pin-Priority: 990\n";
+
+/// The host's, in case its package index needs one that Debian does not know.
+const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
+
+/// Its arguments are the root, the folders to share, `--`, and the words for `env`.
+const ENTER: &str = r#"root=$1; shift
+    while [ "$1" != -- ]; do mkdir -p "$root$1"; mount --rbind "$1" "$root$1"; shift; done; shift
+    exec chroot "$root" env "$@""#;
+
+pub(super) struct Root {
+    path: PathBuf,
+    /// The host's folders that have the same paths inside.
+    shared: Vec<PathBuf>,
+}
+
+impl Root {
+    /// Makes the root, unless `path` has one.
+    pub(super) fn open(path: &Path, shared: &[&Path]) -> Result<Self> {
+        ensure!(tools::is_root()?, "only root can make and enter {path:?}; use sudo");
+        if !path.join(PREFERENCES).exists() {
+            make(path).with_context(|| format!("cannot make a root in {path:?}"))?;
+        }
+        let system = ["/proc", "/dev", "/sys"].map(Path::new);
+        let shared = system.iter().chain(shared).map(PathBuf::from).collect();
+        let root = Self { path: path.canonicalize()?, shared };
+        run(&mut root.command("/", ["apt-get", "-qq", "update"]))?;
+        Ok(root)
+    }
+
+    /// `words` may begin with assignments to variables.
+    pub(super) fn command(
+        &self,
+        folder: impl AsRef<Path>,
+        words: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Command {
+        let mut enter = command("unshare", ["--mount", "sh", "-ec", ENTER, "sh"]);
+        enter.arg(&self.path).args(&self.shared).args(["--", "-C"]).arg(folder.as_ref());
+        enter.env("PATH", "/usr/sbin:/usr/bin").env("LC_ALL", "C.UTF-8");
+        enter.env_remove("LD_LIBRARY_PATH").args(words);
+        enter
+    }
+
+    /// Installs Debian's `packages`, and `wheels` from PyPI.
+    pub(super) fn install(&self, packages: &str, wheels: &str) -> Result<()> {
+        let apt = "DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends";
+        run(&mut self.command("/", apt.split(' ').chain(packages.split_whitespace())))?;
+        run(&mut self.command("/", ["apt-get", "clean"]))?;
+        if wheels.is_empty() {
+            return Ok(());
+        }
+        run(&mut self.command("/", apt.split(' ').chain(["python3-dev", "python3-venv"])))?;
+        if !self.path.join("opt/clients/bin/pip").exists() {
+            let venv = ["python3", "-m", "venv", "--system-site-packages", "/opt/clients"];
+            run(&mut self.command("/", venv))?;
+        }
+        fs::copy(CERTIFICATES, self.path.join("opt/clients/host.crt"))
+            .with_context(|| format!("cannot copy {CERTIFICATES}"))?;
+        let pip = "-m pip install --quiet --no-cache-dir --no-compile --cert /opt/clients/host.crt";
+        let words = [PYTHON].into_iter().chain(pip.split(' ')).chain(wheels.split_whitespace());
+        run(&mut self.command("/", words))
+    }
+}
+
+fn make(path: &Path) -> Result<()> {
+    let is_empty = path.read_dir().map_or(true, |mut entries| entries.next().is_none());
+    ensure!(is_empty, "it holds something else, or an unfinished root; remove it, or name another");
+    tools::install_packages(&[], &[("/usr/sbin/debootstrap", "debootstrap")])?;
+    run(command("/usr/sbin/debootstrap", ["--variant=minbase", "sid"]).arg(path))?;
+    let list = path.join("etc/apt/sources.list");
+    let sid = fs::read_to_string(&list)?;
+    fs::write(list, format!("{sid}{}", sid.replace(" sid ", " experimental ")))?;
+    // A mirror's index of sid expires within a week. Its signature is still checked.
+    fs::write(path.join("etc/apt/apt.conf.d/50dates"), "Acquire::Check-Valid-Until \"false\";\n")?;
+    Ok(fs::write(path.join(PREFERENCES), PIN)?)
+}

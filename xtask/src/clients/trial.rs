@@ -1,0 +1,173 @@
+//! Running one client's tests, and counting what came of them.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::Options;
+use super::list::{Client, Tests};
+use super::root::{PYTHON, Root};
+use crate::shell::{self, run};
+
+const SUPPRESSIONS: &str = "suppressions";
+
+pub(super) struct Trial<'a> {
+    pub(super) client: &'a Client,
+    pub(super) options: &'a Options,
+    pub(super) root: &'a Root,
+    pub(super) offlane: &'a Path,
+    /// Where its programs are built and run, and its logs are kept.
+    pub(super) folder: PathBuf,
+}
+
+/// What came of a client's tests under one of Offlane's commands.
+#[derive(Default)]
+pub(super) struct Tally {
+    mode: &'static str,
+    passed: usize,
+    failed: usize,
+    launches: usize,
+    findings: usize,
+    time: Duration,
+}
+
+impl Trial<'_> {
+    pub(super) fn run(&self) -> Result<[Tally; 2]> {
+        fs::create_dir_all(&self.folder)?;
+        fs::write(self.folder.join(SUPPRESSIONS), self.client.suppressions)?;
+        self.root.install(self.client.packages, self.client.wheels).context("cannot install it")?;
+        if !self.client.build.is_empty() {
+            run(self.under("run").args(["sh", "-ec", self.client.build]))
+                .context("cannot build its programs")?;
+        }
+        let commands = self.commands()?;
+        Ok([self.tally("run", &commands)?, self.tally("check", &commands)?])
+    }
+
+    /// The start of a command in the root, up to the options of `offlane MODE`.
+    fn under(&self, mode: &str) -> Command {
+        let (workspace, folder) = (shell::root().display(), self.folder.display());
+        let mut command = self.root.command(&self.folder, self.client.variables.split_whitespace());
+        command.args([format!("S={workspace}"), format!("PYTHONPATH={workspace}/python")]);
+        command.arg(format!("PYTHONPYCACHEPREFIX={folder}/../bytecode"));
+        command.args(["timeout", "--kill-after=10", &self.options.timeout.to_string()]);
+        command.arg(self.offlane).args([mode, "--gpu"]);
+        command.args(self.options.arch.iter().flat_map(|arch| ["--arch", arch]));
+        command
+    }
+
+    fn commands(&self) -> Result<Vec<Vec<String>>> {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
+        let pytest = words(&format!("{PYTHON} -m pytest --verbose -pno:cacheprovider"));
+        match self.client.tests {
+            Tests::GoogleTest { programs, filter } => self.sample(programs, filter),
+            Tests::Pytest(file) => {
+                Ok(vec![[pytest, vec![shell::root().join(file).display().to_string()]].concat()])
+            }
+            Tests::Programs(lines) => Ok(lines.iter().copied().map(words).collect()),
+        }
+    }
+
+    /// Commands that run every so many of the tests, by GoogleTest's sharding.
+    fn sample(&self, programs: &str, filter: &str) -> Result<Vec<Vec<String>>> {
+        let list = format!("ls -d /usr/libexec/rocm/{programs}");
+        let programs = printed_by(&mut self.root.command("/", ["sh", "-c", &list]))?;
+        let (filter, mut counts) = (format!("--gtest_filter={filter}"), Vec::new());
+        for program in programs.lines() {
+            let list =
+                printed_by(self.under("run").args([program, "--gtest_list_tests", &filter]))?;
+            counts.push((program, list.lines().filter(|line| line.starts_with("  ")).count()));
+        }
+        let total: usize = counts.iter().map(|(_, count)| count).sum();
+        let stride = (total / self.options.sample).max(1);
+        let shards = format!("GTEST_TOTAL_SHARDS={stride}");
+        let command =
+            |program| ["env", &shards, "GTEST_SHARD_INDEX=0", program, &filter].map(String::from);
+        Ok(counts.iter().filter(|it| it.1 > 0).map(|it| command(it.0).into()).collect())
+    }
+
+    fn tally(&self, mode: &'static str, commands: &[Vec<String>]) -> Result<Tally> {
+        let (mut tally, start) = (Tally { mode, ..Tally::default() }, Instant::now());
+        for (index, words) in commands.iter().enumerate() {
+            let [log, trace, json] =
+                ["log", "trace", "json"].map(|it| self.folder.join(format!("{mode}-{index}.{it}")));
+            let mut command = self.under(mode);
+            command.arg("--trace").arg(&trace);
+            if mode == "check" {
+                command.args(["--suppressions", SUPPRESSIONS, "--json"]).arg(&json);
+            }
+            eprintln!("$ offlane {mode} {}", words.join(" "));
+            let file = File::create(&log)?;
+            let status = command.args(words).stdout(file.try_clone()?).stderr(file).status()?;
+            let (passed, failed) = self.verdicts(&String::from_utf8_lossy(&fs::read(log)?));
+            let launches = launches_in(&trace).unwrap_or(0);
+            let is_sound = status.success() && launches > 0;
+            tally.passed += passed.unwrap_or(is_sound.into());
+            tally.failed += failed.max((!is_sound).into());
+            tally.launches += launches;
+            if mode == "check" {
+                tally.findings += findings_in(&json)?;
+            }
+        }
+        Ok(Tally { time: start.elapsed(), ..tally })
+    }
+
+    /// How many tests `log` shows to have passed, if it counts them, and to have failed.
+    fn verdicts(&self, log: &str) -> (Option<usize>, usize) {
+        let count = |is_match: fn(&str) -> bool| log.lines().filter(|it| is_match(it)).count();
+        match self.client.tests {
+            // A failure is named twice, and has its time only at first.
+            Tests::GoogleTest { .. } => (
+                Some(count(|it| it.starts_with("[       OK ]"))),
+                count(|it| it.starts_with("[  FAILED  ]") && it.ends_with(" ms)")),
+            ),
+            Tests::Pytest(_) => {
+                (Some(count(|it| it.contains(" PASSED"))), count(|it| it.starts_with("FAILED ")))
+            }
+            Tests::Programs(_) => (None, 0),
+        }
+    }
+}
+
+fn findings_in(json: &Path) -> Result<usize> {
+    let bytes = fs::read(json).with_context(|| format!("`offlane check` wrote no {json:?}"))?;
+    Ok(serde_json::from_slice::<Value>(&bytes)?["findings"].as_array().map_or(0, Vec::len))
+}
+
+fn printed_by(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}
+
+/// Counts those that are not HIP's own copies and fills, and removes the trace, which may be huge.
+fn launches_in(trace: &Path) -> Result<usize> {
+    let events = BufReader::new(File::open(trace)?).lines().map_while(Result::ok);
+    fs::remove_file(trace)?;
+    Ok(events.filter(|it| it.contains(r#""cat":"kernel""#) && !it.contains("__amd_rocclr")).count())
+}
+
+impl Tally {
+    pub(super) const HEADINGS: &str = "under  passed  failed  launches  findings  seconds";
+
+    pub(super) fn has_passed(&self) -> bool {
+        self.passed > 0 && self.failed == 0 && self.findings == 0
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { mode, passed, failed, launches, findings, time } = self;
+        write!(
+            out,
+            "{mode:<5}{passed:>8}{failed:>8}{launches:>10}{findings:>10}{:>9}",
+            time.as_secs()
+        )
+    }
+}
