@@ -293,6 +293,25 @@ __global__ void divide_by_pivots(int *values, int pivots, int writer) {
     values[blockIdx.x * BLOCK + threadIdx.x] = value;
 }
 
+// The loop lacks its second barrier, so the next turn's store races with this turn's loads.
+__global__ void add_up_rounds(int *values, int rounds, int parts) {
+    __shared__ int shared[BLOCK];
+    int sum = 0;
+#pragma nounroll
+    for (int round = 1; round <= rounds; round++) {
+        if (threadIdx.x < parts) shared[threadIdx.x] = round;
+        __syncthreads();
+        for (int part = 0; part < parts; part++) sum += shared[part];
+    }
+    values[blockIdx.x * BLOCK + threadIdx.x] = sum;
+}
+
+void waves_in_step_around_a_loop() {
+    Array<int> values(COUNT);
+    add_up_rounds<<<COUNT / BLOCK, BLOCK>>>(values.data, 4, 18);
+    CHECK(all_are(values, 180));
+}
+
 void waves_in_step() {
     for (int writer : {0, 70, BLOCK - 1}) {
         Array<int> values(COUNT);
@@ -318,6 +337,6 @@ int main(int, char **arguments) {
     return run(arguments, {CASE(streams_and_events), CASE(fills_and_copies), CASE(pitched_copies), CASE(managed_memory),
                            CASE(pinned_memory), CASE(registered_memory), CASE(heap), CASE(module), CASE(library),
                            CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(managed_overrun), CASE(guest),
-                           CASE(shared_with_a_process), CASE(unified_memory), CASE(waves_in_step), CASE(array),
-                           CASE(overrun)});
+                           CASE(shared_with_a_process), CASE(unified_memory), CASE(waves_in_step),
+                           CASE(waves_in_step_around_a_loop), CASE(array), CASE(overrun)});
 }

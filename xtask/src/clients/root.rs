@@ -47,7 +47,7 @@ impl Root {
         let system = ["/proc", "/dev", "/sys"].map(Path::new);
         let shared = system.iter().chain(shared).map(PathBuf::from).collect();
         let root = Self { path: path.canonicalize()?, shared };
-        run(&mut root.command("/", ["apt-get", "-qq", "update"]))?;
+        root.run(["apt-get", "-qq", "update"])?;
         Ok(root)
     }
 
@@ -60,28 +60,41 @@ impl Root {
         let mut enter = command("unshare", ["--mount", "sh", "-ec", ENTER, "sh"]);
         enter.arg(&self.path).args(&self.shared).args(["--", "-C"]).arg(folder.as_ref());
         enter.env("PATH", "/usr/sbin:/usr/bin").env("LC_ALL", "C.UTF-8");
-        enter.env_remove("LD_LIBRARY_PATH").args(words);
+        // These name the host's files. The last two would override the certificates that pip is given.
+        for name in ["LD_LIBRARY_PATH", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"] {
+            enter.env_remove(name);
+        }
+        enter.args(words);
         enter
+    }
+
+    fn run<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let words = Vec::from_iter(words);
+        let line = words.join(" ");
+        eprintln!("$ chroot {} env {line}", self.path.display());
+        let status = self.command("/", words).status().context("cannot start unshare")?;
+        ensure!(status.success(), "`{line}` failed with {status}");
+        Ok(())
     }
 
     /// Installs Debian's `packages`, and `wheels` from PyPI.
     pub(super) fn install(&self, packages: &str, wheels: &str) -> Result<()> {
         let apt = "DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends";
-        run(&mut self.command("/", apt.split(' ').chain(packages.split_whitespace())))?;
-        run(&mut self.command("/", ["apt-get", "clean"]))?;
+        self.run(apt.split(' ').chain(packages.split_whitespace()))?;
+        self.run(["apt-get", "clean"])?;
         if wheels.is_empty() {
             return Ok(());
         }
-        run(&mut self.command("/", apt.split(' ').chain(["python3-dev", "python3-venv"])))?;
+        self.run(apt.split(' ').chain(["python3-dev", "python3-venv"]))?;
         if !self.path.join("opt/clients/bin/pip").exists() {
             let venv = ["python3", "-m", "venv", "--system-site-packages", "/opt/clients"];
-            run(&mut self.command("/", venv))?;
+            self.run(venv)?;
         }
         fs::copy(CERTIFICATES, self.path.join("opt/clients/host.crt"))
             .with_context(|| format!("cannot copy {CERTIFICATES}"))?;
         let pip = "-m pip install --quiet --no-cache-dir --no-compile --cert /opt/clients/host.crt";
         let words = [PYTHON].into_iter().chain(pip.split(' ')).chain(wheels.split_whitespace());
-        run(&mut self.command("/", words))
+        self.run(words)
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::Options;
 use super::list::{Client, Tests};
 use super::root::{PYTHON, Root};
-use crate::shell::{self, run};
+use crate::shell;
 
 const SUPPRESSIONS: &str = "suppressions";
 
@@ -43,7 +43,8 @@ impl Trial<'_> {
         fs::write(self.folder.join(SUPPRESSIONS), self.client.suppressions)?;
         self.root.install(self.client.packages, self.client.wheels).context("cannot install it")?;
         if !self.client.build.is_empty() {
-            run(self.under("run").args(["sh", "-ec", self.client.build]))
+            eprintln!("$ {}", self.client.build);
+            printed_by(self.under("run").args(["sh", "-ec", self.client.build]))
                 .context("cannot build its programs")?;
         }
         let commands = self.commands()?;

@@ -105,6 +105,7 @@ fn the_runtime_has_streams_copies_every_kind_of_memory_and_two_gpus() {
         ("empty_mask", "append_digit"),
         ("cycle_counter", "read_clock"),
         ("waves_in_step", "divide_by_pivots"),
+        ("waves_in_step_around_a_loop", "add_up_rounds"),
         ("two_gpus", "append_digit"),
     ];
     assert_cases(&runtime(), &[("OFFLANE_GPUS", "2")], &cases);

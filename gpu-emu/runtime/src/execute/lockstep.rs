@@ -1,10 +1,11 @@
 //! Keeping the waves of a group nearly in step, in the kernels that lean on that.
 //!
-//! Shipped kernels let all waves read a variable in LDS and then let one overwrite it, with no barrier
+//! Shipped kernels let all waves read one word of LDS and then let a few lanes overwrite it, with no barrier
 //! between. That works on hardware, where the waves leave a barrier together. Here each wave runs from
 //! one barrier to the next, since short turns are several times slower. So a kernel's code is searched
 //! for that pattern, and only a kernel that has it gets short turns. A false match costs only time.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 
 use offlane_arch::{
@@ -17,10 +18,10 @@ use crate::loader::Kernel;
 use crate::memory::{Memory, Role};
 
 /// The most instructions in a turn.
-const LONGEST_TURN: u32 = 8;
+const LONGEST_TURN: u32 = 32;
 
 /// The most loads that are remembered, which keeps the search linear.
-const MOST_LOADS: usize = 64;
+const MOST_LOADS: usize = 16;
 
 /// The waves take turns of a few instructions each.
 pub(super) struct Lockstep {
@@ -64,70 +65,73 @@ pub(super) fn turn_length(
 
 /// Reads the kernel that begins `text` in the order of its addresses, and follows no call.
 fn search(text: Text<'_>) -> Option<NonZero<u32>> {
-    let (mut search, mut offset, mut furthest_branch) = (Search::new(), 0, 0);
-    while let Some(bytes) = text.bytes.get(offset..)
-        && let Ok(instruction) = decode_for(bytes, text.target, text.wave_size)
-    {
-        let address = text.address + offset as u64;
-        search.visit(&instruction);
-        furthest_branch = furthest_branch.max(instruction.branch_target(address).unwrap_or(0));
-        let ends = matches!(instruction.flow(address), Flow::End | Flow::Branch(_));
-        if ends && furthest_branch <= address {
-            break;
-        }
-        offset += instruction.size();
+    let mut search = Search::default();
+    search.pass(text);
+    // A load near the end of a loop may meet a store near its beginning.
+    if !search.branched.is_empty() {
+        search.pass(text);
     }
     // Within one turn, no wave may get from before the load to beyond the store.
     NonZero::new((search.least_distance? / 2).clamp(1, LONGEST_TURN))
 }
 
-/// What is known of a register.
+/// What is known of a register, or of an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Value {
+    Constant(u32),
+    /// It is the same for the whole group.
+    Uniform,
     /// It may differ between work-items.
     Varying,
-    Constant(u32),
-    /// It is the same for the whole group. Equal numbers stand for equal values.
-    Uniform(usize),
 }
 
-/// An address in LDS, as a value and an offset.
-type Address = (Value, u32);
-
-/// A load from a uniform address in LDS.
+/// A load from a uniform address in LDS, which no barrier has followed yet.
+#[derive(Clone, Copy)]
 struct Load {
-    address: Address,
-    /// The counts of [`Search`] at that instruction.
-    operations: u32,
-    exec_writes: u32,
+    address: Value,
+    /// The fewest instructions since then that do some work.
+    age: u32,
+    /// Until EXEC changes, a store is by the very work-items that made the load.
+    has_exec_changed: bool,
 }
 
+#[derive(Default)]
 struct Search {
     /// By the index of each register.
     values: Vec<Value>,
-    numbered: usize,
-    /// How many instructions so far do some work, and how many of them write EXEC.
-    operations: u32,
-    exec_writes: u32,
-    /// Those since the last barrier.
     loads: Vec<Load>,
-    /// The fewest operations from such a load to a store that overwrites it.
+    /// The loads that branches have taken to each address.
+    branched: BTreeMap<u64, Vec<Load>>,
+    /// The least age of a load at a store that may overwrite it.
     least_distance: Option<u32>,
 }
 
 impl Search {
-    fn new() -> Self {
-        let first = |index| match Register::at(index) {
-            Some(register) if register.is_vector() => Value::Varying,
-            _ => Value::Uniform(index),
-        };
-        Self {
-            values: (0..Register::COUNT).map(first).collect(),
-            numbered: Register::COUNT,
-            operations: 0,
-            exec_writes: 0,
-            loads: Vec::new(),
-            least_distance: None,
+    fn pass(&mut self, text: Text<'_>) {
+        let is_vector = |index| Register::at(index).is_some_and(Register::is_vector);
+        let first = |index| if is_vector(index) { Value::Varying } else { Value::Uniform };
+        self.values = (0..Register::COUNT).map(first).collect();
+        let (mut offset, mut furthest_branch) = (0, 0);
+        while let Some(bytes) = text.bytes.get(offset..)
+            && let Ok(instruction) = decode_for(bytes, text.target, text.wave_size)
+        {
+            let address = text.address + offset as u64;
+            let arrived = self.branched.remove(&address).unwrap_or_default();
+            arrived.into_iter().for_each(|load| load.add_to(&mut self.loads));
+            self.visit(&instruction);
+            if let Some(target) = instruction.branch_target(address) {
+                furthest_branch = furthest_branch.max(target);
+                self.loads
+                    .iter()
+                    .for_each(|it| it.add_to(self.branched.entry(target).or_default()));
+            }
+            if let Flow::End | Flow::Branch(_) = instruction.flow(address) {
+                self.loads.clear();
+                if furthest_branch <= address {
+                    return;
+                }
+            }
+            offset += instruction.size();
         }
     }
 
@@ -140,12 +144,11 @@ impl Search {
             }
             _ => {}
         }
-        self.operations += 1;
         let (result, writes) = (self.result(instruction), instruction.effects().writes);
-        self.exec_writes += u32::from(writes.contains(Register::ExecLo));
-        for register in writes.iter() {
-            self.numbered += 1;
-            self.values[register.index()] = result.unwrap_or(Value::Uniform(self.numbered));
+        writes.iter().for_each(|register| self.values[register.index()] = result);
+        for load in &mut self.loads {
+            load.age += 1;
+            load.has_exec_changed |= writes.contains(Register::ExecLo);
         }
     }
 
@@ -156,47 +159,60 @@ impl Search {
         }
     }
 
-    /// What `instruction` writes. `None` is a uniform value that no register has had.
-    fn result(&self, instruction: &Instruction) -> Option<Value> {
+    /// What `instruction` writes.
+    fn result(&self, instruction: &Instruction) -> Value {
         use {ScalarOp::s_mov_b32, VectorOp::*};
+        let varies = |&source: &Operand| self.value(source) == Value::Varying;
         match instruction.op() {
-            Op::Scalar(s_mov_b32) | Op::Vector(v_mov_b32) => Some(self.value(instruction.src[0])),
-            Op::Vector(v_mbcnt_lo_u32_b32 | v_mbcnt_hi_u32_b32) => Some(Value::Varying),
-            _ => instruction.src.iter().map(|&it| self.value(it)).find(|&it| it == Value::Varying),
+            Op::Scalar(s_mov_b32) | Op::Vector(v_mov_b32) => self.value(instruction.src[0]),
+            Op::Vector(v_mbcnt_lo_u32_b32 | v_mbcnt_hi_u32_b32) => Value::Varying,
+            _ if instruction.src.iter().any(varies) => Value::Varying,
+            _ => Value::Uniform,
         }
     }
 
     fn access(&mut self, operation: MemoryOp, instruction: &Instruction) {
         let offset = instruction.memory_fields().offset as u32;
-        let (offsets, loads) = match operation {
-            MemoryOp::Load { .. } => ([offset; 2], true),
-            MemoryOp::Store { .. } => ([offset; 2], false),
+        let (offsets, size, is_load) = match operation {
+            MemoryOp::Load { size, .. } => ([offset; 2], size, true),
+            MemoryOp::Store { size, .. } => ([offset; 2], size, false),
             MemoryOp::Pair { size, stride, loads, .. } => {
                 let unit = u32::from(size) * u32::from(stride);
-                ([(offset & 0xff) * unit, (offset >> 8) * unit], loads)
+                ([(offset & 0xff) * unit, (offset >> 8) * unit], size, loads)
             }
             _ => return,
         };
         for offset in offsets {
             let address = match self.value(instruction.memory_operands().addr) {
-                Value::Varying => return,
-                Value::Constant(base) => (Value::Constant(0), base.wrapping_add(offset)),
-                uniform => (uniform, offset),
+                Value::Constant(base) => Value::Constant(base.wrapping_add(offset)),
+                other => other,
             };
-            let Self { operations, exec_writes, .. } = *self;
-            let earlier = self.loads.iter().position(|it| it.address == address);
-            match earlier.map(|index| &self.loads[index]) {
-                None if loads && self.loads.len() < MOST_LOADS => {
-                    self.loads.push(Load { address, operations, exec_writes })
+            let may_overwrite = |load: &&Load| match (load.address, address) {
+                (Value::Constant(read), Value::Constant(start)) => {
+                    read.wrapping_sub(start) < size.into()
                 }
-                // Under the same EXEC, it is one work-item that updates its own variable.
-                Some(load) if !loads && load.exec_writes != exec_writes => {
-                    let distance = operations - load.operations;
-                    self.least_distance =
-                        Some(self.least_distance.unwrap_or(distance).min(distance));
-                }
-                _ => {}
+                // The offset is where the array begins that the store indexes.
+                (Value::Constant(read), _) => read >= offset,
+                _ => true,
+            };
+            if !is_load {
+                let loads =
+                    self.loads.iter().filter(|it| it.has_exec_changed).filter(may_overwrite);
+                self.least_distance = loads.map(|it| it.age).chain(self.least_distance).min();
+            } else if address != Value::Varying {
+                Load { address, age: 0, has_exec_changed: false }.add_to(&mut self.loads);
             }
+        }
+    }
+}
+
+impl Load {
+    fn add_to(self, loads: &mut Vec<Self>) {
+        if let Some(same) = loads.iter_mut().find(|it| it.address == self.address) {
+            same.age = same.age.min(self.age);
+            same.has_exec_changed |= self.has_exec_changed;
+        } else if loads.len() < MOST_LOADS {
+            loads.push(self);
         }
     }
 }
