@@ -320,6 +320,20 @@ void waves_in_step() {
     }
 }
 
+// As MPI does when it receives into a GPU's memory.
+void receive(int count) {
+    int *received;
+    Array<int> copy(COUNT);
+    OK(hipMalloc(&received, BYTES));
+    std::fill_n(received, count, 0);
+    OK(hipMemcpy(copy.data, received, BYTES, hipMemcpyDeviceToDevice));
+    for (int *values : {received, copy.data}) append(values, 1);
+    OK(hipFree(received));
+}
+
+void received_in_full() { receive(COUNT); }
+void received_in_part() { receive(COUNT - 2); }
+
 void array() {
     hipChannelFormatDesc format = hipCreateChannelDesc<float>();
     hipArray_t array;
@@ -338,5 +352,6 @@ int main(int, char **arguments) {
                            CASE(pinned_memory), CASE(registered_memory), CASE(heap), CASE(module), CASE(library),
                            CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(managed_overrun), CASE(guest),
                            CASE(shared_with_a_process), CASE(unified_memory), CASE(waves_in_step),
-                           CASE(waves_in_step_around_a_loop), CASE(array), CASE(overrun)});
+                           CASE(waves_in_step_around_a_loop), CASE(received_in_full), CASE(received_in_part),
+                           CASE(array), CASE(overrun)});
 }

@@ -119,6 +119,14 @@ fn a_race_that_waves_in_step_hide_is_still_found() {
 }
 
 #[test]
+fn what_mpi_stores_in_a_gpus_memory_counts_as_initialised() {
+    let check = |case| runtime().check(&[("PMI_RANK", "1")], &["./a.out", case]);
+    check("received_in_full").assert_silent();
+    let parts = ["warning[uninitialised]", "4088 bytes into the device allocation"];
+    assert_contains(check("received_in_part").said, &parts);
+}
+
+#[test]
 fn xnack_lets_kernels_reach_all_the_hosts_memory() {
     assert_cases(&runtime(), &[("HSA_XNACK", "1")], &[("unified_memory", "append_digit")]);
     runtime().check(&[], &["--arch=gfx906:xnack+", "./a.out", "unified_memory"]).assert_silent();

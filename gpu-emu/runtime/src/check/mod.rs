@@ -76,6 +76,7 @@ impl Checks {
 
 impl Analyser for Checks {
     fn begin(self: Arc<Self>, kernel: &Arc<Kernel>, launch: &Launch) -> Arc<dyn Analysis> {
+        self.memory.notice_host_stores();
         Arc::new(DispatchChecks {
             pending: self.mark(kernel.clone()),
             checks: self,

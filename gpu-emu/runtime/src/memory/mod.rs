@@ -8,6 +8,7 @@ mod advice;
 mod allocation;
 mod file;
 mod host;
+mod host_stores;
 mod ipc;
 mod locks;
 mod managed;
@@ -58,6 +59,8 @@ pub(crate) struct Memory {
     generation: AtomicU64,
     pub(crate) advice: Advice,
     checker: Option<Arc<Checker>>,
+    /// `Some` in a rank of an MPI job that is checked.
+    host_stores: Option<host_stores::HostStores>,
 }
 
 #[derive(Default)]
@@ -129,7 +132,14 @@ impl Table {
 impl Memory {
     /// One that keeps `checker` informed. It takes longer to use an address again, and to forget it.
     pub(crate) fn checked(checker: Arc<Checker>) -> Self {
-        Self { space: pages::Space::with_quarantine(), checker: Some(checker), ..Self::default() }
+        let host_stores = offlane_settings::mpi_rank().map(|_| Default::default());
+        let space = pages::Space::with_quarantine();
+        Self { space, checker: Some(checker), host_stores, ..Self::default() }
+    }
+
+    /// Tells the checker what the host has stored through plain pointers. Call it before a kernel runs.
+    pub(crate) fn notice_host_stores(&self) {
+        self.host_stores.iter().for_each(|it| it.notice(0..ADDRESS_LIMIT));
     }
 
     pub(crate) fn is_checked(&self) -> bool {
@@ -144,7 +154,11 @@ impl Memory {
     pub(crate) fn allocate(&self, pool: &Arc<Pool>, size: u64) -> Result<u64> {
         let padded = charge(pool, size)?;
         let pages = self.pages(size).inspect_err(|_| refund(pool, padded))?;
-        Ok(self.publish_whole(pages, size, Role::Pool(pool.clone())))
+        let start = self.publish_whole(pages, size, Role::Pool(pool.clone()));
+        if let Some(host_stores) = self.host_stores.as_ref().filter(|_| pool.is_hidden()) {
+            self.find(start).into_iter().for_each(|allocation| host_stores.watch(allocation));
+        }
+        Ok(start)
     }
 
     /// Pages that no kernel can reach until they are published.
@@ -211,6 +225,7 @@ impl Memory {
     }
 
     fn bury(&self, table: &mut Table, allocation: &Allocation) {
+        self.host_stores.iter().for_each(|it| it.forget(allocation));
         allocation.end_checks();
         self.remember(table, allocation.freed_landmark());
     }
@@ -316,6 +331,9 @@ impl Memory {
     }
 
     pub(crate) fn clear(&self) {
-        let _table = std::mem::take(&mut *self.table.write());
+        let table = std::mem::take(&mut *self.table.write());
+        if let Some(host_stores) = &self.host_stores {
+            table.owned.values().for_each(|allocation| host_stores.forget(allocation));
+        }
     }
 }

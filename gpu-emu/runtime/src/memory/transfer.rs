@@ -65,6 +65,11 @@ impl Memory {
             let reason = format!("cannot copy {size} at {start:#x}: {place}");
             return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
         }
+        // A copy is as initialised as its source.
+        if let Some((host_stores, allocation)) = self.host_stores.as_ref().zip(allocation.as_ref())
+        {
+            host_stores.notice(allocation.start..allocation.end);
+        }
         Ok(Extent { start, size, allocation })
     }
 }

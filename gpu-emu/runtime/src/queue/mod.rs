@@ -94,7 +94,7 @@ impl Queue {
         let (base_address, doorbell_signal) = (base as *mut c_void, doorbell.handle());
         let public =
             hsa_queue_t { kind, features, base_address, doorbell_signal, size, reserved1: 0, id };
-        let header = services.slabs.queues.create(public, &agent);
+        let header = services.slabs.queues.create(public, agent);
         let undo_ring =
             |_: &_| _ = services.memory.withdraw(base, |role| matches!(role, Role::Ring));
         let queue = Arc::new(Self {
