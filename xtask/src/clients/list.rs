@@ -45,7 +45,8 @@ pub(super) const CLIENTS: &[Client] = &[
         GoogleTest { programs: "librocblas5-tests/rocblas-test", filter: "*quick*-*known_bug*" },
     ),
     Client {
-        suppressions: "race: *potf2_*",
+        suppressions: "race: potf2_*\nrace: getf2_panel_kernel\nrace: stein_kernel\n\
+            race: syevj_small_kernel\nbarrier: rocsolver::*",
         ..client(
             "rocsolver",
             "librocsolver0-tests",

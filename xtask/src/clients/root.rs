@@ -102,7 +102,8 @@ fn make(path: &Path) -> Result<()> {
     let is_empty = path.read_dir().map_or(true, |mut entries| entries.next().is_none());
     ensure!(is_empty, "it holds something else, or an unfinished root; remove it, or name another");
     tools::install_packages(&[], &[("/usr/sbin/debootstrap", "debootstrap")])?;
-    run(command("/usr/sbin/debootstrap", ["--variant=minbase", "sid"]).arg(path))?;
+    let words = ["--mount", "/usr/sbin/debootstrap", "--variant=minbase", "sid"];
+    run(command("unshare", words).arg(std::path::absolute(path)?))?;
     let list = path.join("etc/apt/sources.list");
     let sid = fs::read_to_string(&list)?;
     fs::write(list, format!("{sid}{}", sid.replace(" sid ", " experimental ")))?;

@@ -122,10 +122,12 @@ impl Trial<'_> {
     /// How many tests `log` shows to have passed, if it counts them, and to have failed.
     fn verdicts(&self, log: &str) -> (Option<usize>, usize) {
         let count = |is_match: fn(&str) -> bool| log.lines().filter(|it| is_match(it)).count();
+        let total_passed =
+            |line: &str| line.strip_prefix("[  PASSED  ] ")?.split(' ').next()?.parse().ok();
         match self.client.tests {
             // A failure is named twice, and has its time only at first.
             Tests::GoogleTest { .. } => (
-                Some(count(|it| it.starts_with("[       OK ]"))),
+                Some(log.lines().find_map(total_passed).unwrap_or(0)),
                 count(|it| it.starts_with("[  FAILED  ]") && it.ends_with(" ms)")),
             ),
             Tests::Pytest(_) => {
