@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use offlane_arch::{GFX900, GFX906, KernelDescriptor, Register, Target, decode};
+use offlane_arch::{KernelDescriptor, Register, Target, decode};
 use offlane_check::{Checker, Contents, DispatchChecker};
 use offlane_isa::{
     BufferMachine, Code, Dispatch, Fault, Launch, Progress, Vector, WorkGroup, Worker,
@@ -42,14 +42,14 @@ pub fn instruction(bytes: &[u8]) {
     }
 }
 
-/// Runs all but the first two bytes, which choose the modes. The kernel gives up its turn, and writes
+/// Runs all but the first three bytes, which choose the GPU and the modes. The kernel gives up its turn, and writes
 /// only where it may. It leaves the same bits behind on the host's vector instructions, on the portable
 /// path and under instruments.
 pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
-    let (&[float_mode, choices], body) = bytes.split_first_chunk().unwrap_or((&[0; 2], &[]));
+    let (&[model, float_mode, choices], body) = bytes.split_first_chunk().unwrap_or((&[0; 3], &[]));
     let chosen = |bit: u8| choices >> bit & 1 != 0;
     let as_bytes = |words: &[u32]| words.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
-    let target = if chosen(1) { GFX900 } else { GFX906 };
+    let target = Target::models().cycle().nth(model.into()).expect("a model");
     let varied = if chosen(2) { varied_registers(float_mode) } else { Vec::new() };
     let prologue = [if chosen(0) { &PROLOGUE[..] } else { &[] }, &varied].concat();
     let code = || Code::new(ENTRY, [&as_bytes(&prologue), body, &as_bytes(&END)].concat(), target);
@@ -79,11 +79,12 @@ pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
             group.start(dispatch, 0).and_then(|()| Worker::new(machine(code)).run(&mut group, 32));
         Outcome::of(progress, &group, target, &memory)
     };
-    let plain = Dispatch::new(&launch).expect("a launch within the limits");
-    let outcome = run(code(), &plain);
+    // A group keeps the translations of a dispatch, so each run has its own.
+    let plain = || Dispatch::new(&launch).expect("a launch within the limits");
+    let outcome = run(code(), &plain());
     let mut outside = outcome.memory[..THIRD].iter().chain(&outcome.memory[2 * THIRD..]);
     assert!(outside.all(|&word| word == UNTOUCHED), "{:?}", outcome.progress);
-    outcome.assert_is(&run(code().portable(), &plain), "on the portable path", bytes);
+    outcome.assert_is(&run(code().portable(), &plain()), "on the portable path", bytes);
     outcome.assert_is(&run(code(), &instrumented(&launch)), "under instruments", bytes);
     outcome.progress
 }
@@ -111,8 +112,8 @@ fn instrumented(launch: &Launch) -> Dispatch {
 struct Outcome {
     progress: Result<Progress, Fault>,
     registers: Vec<(u32, Register, Vector)>,
-    /// The place, the LDS and the private memory of each wave.
-    waves: Vec<(u64, Vec<u8>, Vec<u8>)>,
+    /// The LDS and the private memory of each wave.
+    waves: Vec<(Vec<u8>, Vec<u8>)>,
     memory: Vec<u32>,
 }
 
@@ -130,7 +131,7 @@ impl Outcome {
         Self {
             progress,
             registers: values.collect(),
-            waves: waves().map(|wave| (wave.pc(), wave.lds(), wave.private_memory())).collect(),
+            waves: waves().map(|wave| (wave.lds(), wave.private_memory())).collect(),
             memory: memory.iter().map(|word| word.load(Ordering::Relaxed)).collect(),
         }
     }

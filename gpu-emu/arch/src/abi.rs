@@ -73,7 +73,7 @@ impl KernelDescriptor {
         // The system's registers begin at USER_SGPR_COUNT, which may leave a gap after the user's.
         let mut user = Sgprs { enabled: properties, next: 0 };
         let mut system = Sgprs { enabled: rsrc2, next: rsrc2 as u8 >> 1 & 31 };
-        KernelAbi {
+        let mut abi = KernelAbi {
             wave_size: self.wave_size(),
             mode: Mode(mode),
             private_segment_buffer: user.take(0, 4),
@@ -88,7 +88,15 @@ impl KernelDescriptor {
             workgroup_info: system.take(10, 1),
             wavefront_offset: system.take(0, 1),
             workitem_ids: (rsrc2 >> 11 & 3).min(2) as u8 + 1,
-        }
+            kernarg_preload: KernargPreload::default(),
+        };
+        let preload = self.word(56) >> 16;
+        abi.kernarg_preload = KernargPreload {
+            sgpr: user.next,
+            offset: (preload >> 7) as u16,
+            length: (preload as u8 & 127).min(32),
+        };
+        abi
     }
 }
 
@@ -137,8 +145,26 @@ pub struct KernelAbi {
     pub workgroup_info: Option<u8>,
     /// How far the wave's private memory lies from the addresses above.
     pub wavefront_offset: Option<u8>,
-    /// How many of a work-item's three ids it is given, in VGPRs from v0 on.
+    /// How many of a work-item's three ids it is given, in VGPRs from v0 on, unless its GPU packs them.
     pub workitem_ids: u8,
+    /// The arguments that it wants in registers.
+    pub kernarg_preload: KernargPreload,
+}
+
+/// Words of the arguments that a wave may be given in user SGPRs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KernargPreload {
+    /// The first register.
+    pub sgpr: u8,
+    /// The first word.
+    pub offset: u16,
+    /// How many there are.
+    pub length: u8,
+}
+
+impl KernargPreload {
+    /// The bytes of code that load the same registers, and that a wave skips if it has been given them.
+    pub const PROLOGUE_SIZE: u64 = 256;
 }
 
 /// The ABI of a kernel that asks for nothing.

@@ -1,12 +1,12 @@
 //! What an instruction reads, writes and waits for, including all that its operands do not show.
 
-use crate::instruction::{DstUnused, Instruction};
+use crate::instruction::{DstUnused, Encoding, Instruction, MatrixFields};
 use crate::op::{ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
 use crate::opcode::{Format, Traits};
 use crate::operand::{Operand, Source, Special};
 use crate::register::{Register, RegisterSet};
 use crate::target::Features;
-use crate::types::{HwReg, HwRegField};
+use crate::types::{HwReg, HwRegField, Type};
 use crate::wait::{Counter, Waits};
 
 /// The effects of one instruction on its wave.
@@ -42,7 +42,12 @@ impl Instruction {
         if self.keeps_part_of_dst() {
             self.add(&mut effects.reads, self.dst);
         }
-        if self.op() == Op::CrossLane(CrossLaneOp::v_swap_b32) {
+        if let Encoding::Matrix(MatrixFields { scales: Some(scales), .. }) = self.encoding {
+            scales
+                .iter()
+                .for_each(|it| self.add(&mut effects.reads, Operand::new(it.source, Type::B32)));
+        }
+        if self.opcode.is(Properties::SWAPS) {
             self.add(&mut effects.writes, self.src[0]);
         }
         self.add_implicit(&mut effects);
@@ -71,7 +76,8 @@ impl Instruction {
     fn keeps_part_of_dst(&self) -> bool {
         match self.op() {
             Op::Memory(MemoryOp::Load { d16: Some(_), .. }) => !self.target.has(Features::SRAMECC),
-            Op::CrossLane(CrossLaneOp::v_writelane_b32 | CrossLaneOp::v_swap_b32) => true,
+            Op::CrossLane(CrossLaneOp::v_writelane_b32) => true,
+            _ if self.opcode.is(Properties::SWAPS) => true,
             _ => matches!(self.dst_part(), (part, DstUnused::Preserve) if part.width < 32),
         }
     }
@@ -93,7 +99,7 @@ impl Instruction {
             {
                 P::READS_MODE | P::WRITES_MODE
             }
-            Op::CrossLane(v_readlane_b32 | v_writelane_b32) => P::empty(),
+            Op::CrossLane(v_readlane_b32 | v_writelane_b32) | Op::Matrix(_) => P::empty(),
             Op::Memory(MemoryOp::Count(_)) => P::READS_EXEC | P::READS_M0,
             _ if opcode.format.is_scalar() => P::empty(),
             _ if fields.lds || fields.gds || opcode.has(Traits::ADDTID) => {

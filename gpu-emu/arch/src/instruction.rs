@@ -2,9 +2,10 @@
 //!
 //! The decoder has checked that every operand's registers exist, and that no modifier would be ignored.
 
-use crate::op::{Half, Op};
+use crate::number::NumberFormat;
+use crate::op::{Half, MatrixOp, Op};
 use crate::opcode::{Opcode, Traits};
-use crate::operand::Operand;
+use crate::operand::{Operand, Source};
 use crate::target::{Target, WaveSize};
 
 /// One instruction. It displays as `llvm-objdump` prints it.
@@ -61,10 +62,39 @@ impl Instruction {
         MemoryOperands { addr, data, base, extra }
     }
 
+    /// The product that it computes, with the formats that its GPU and its fields choose.
+    pub fn matrix(&self) -> Option<MatrixOp> {
+        use NumberFormat::*;
+        let Op::Matrix(mut op) = self.op() else { return None };
+        if let Encoding::Matrix(MatrixFields { cbsz, blgp, .. }) = self.encoding
+            && self.opcode.has(Traits::CHOOSES_FORMATS)
+        {
+            let format = |code: u8| [Fp8, Bf8, Fp6, Bf6, Fp4].get(usize::from(code)).copied();
+            (op.a, op.b) = (format(cbsz)?, format(blgp)?);
+        }
+        Some(MatrixOp { a: op.a.on(self.target), b: op.b.on(self.target), ..op })
+    }
+
+    /// The bits of its source with this index that `op_sel` chooses in VOP3.
+    pub fn src_part(&self, index: usize) -> Sel {
+        let Encoding::Vop3 { op_sel } = self.encoding else { return Sel::DWORD };
+        let is_half = match self.op() {
+            Op::Convert(op) if index == 0 && op.source_bits() == 8 => return Sel::byte(op_sel & 3),
+            Op::Convert(op) => index == 0 && op.source_bits() == 16,
+            _ => self.src[index].kind.is_half_word(),
+        };
+        if is_half && op_sel >> index & 1 != 0 { Sel::half(true) } else { Sel::DWORD }
+    }
+
     /// The bits of its destination that an ALU instruction's result goes to, and what becomes of the rest.
     pub fn dst_part(&self) -> (Sel, DstUnused) {
         let preserving = |is_high| (Sel::half(is_high), DstUnused::Preserve);
+        let converted = if let Op::Convert(op) = self.op() { op.result_bits() } else { 0 };
         match self.encoding {
+            Encoding::Vop3 { op_sel } if converted == 8 => {
+                (Sel::byte(op_sel >> 2), DstUnused::Preserve)
+            }
+            Encoding::Vop3 { op_sel } if converted == 16 => preserving(op_sel & 8 != 0),
             Encoding::Sdwa(sdwa) => (sdwa.dst_sel, sdwa.dst_unused),
             _ if !self.dst.kind.is_half_word() => (Sel::DWORD, DstUnused::Pad),
             Encoding::Vop3 { op_sel } if self.opcode.has(Traits::OP_SEL) => {
@@ -106,7 +136,30 @@ pub enum Encoding {
     Vop3p(Vop3p),
     Sdwa(Sdwa),
     Dpp(Dpp),
+    Matrix(MatrixFields),
     Memory(MemoryFields),
+}
+
+/// The fields of VOP3P-MAI. Some instructions use `cbsz`, `abid` and `blgp` for formats, signs or indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MatrixFields {
+    /// The logarithm of how many blocks share one A.
+    pub cbsz: u8,
+    /// Which of them has it.
+    pub abid: u8,
+    /// The pattern in which B's lanes are read.
+    pub blgp: u8,
+    /// Those of A and B.
+    pub scales: Option<[Scale; 2]>,
+}
+
+/// Where each lane has a power of two that multiplies a part of a matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Scale {
+    pub source: Source,
+    pub byte: u8,
 }
 
 /// The output modifier.
@@ -129,6 +182,11 @@ pub struct Vop3p {
     pub neg_lo: u8,
     /// The upper result takes it negated.
     pub neg_hi: u8,
+}
+
+impl Vop3p {
+    /// Each half of the result takes the same half of each source.
+    pub const PLAIN: Self = Self { op_sel: 0, op_sel_hi: 7, neg_lo: 0, neg_hi: 0 };
 }
 
 /// Sub-dword addressing: the bytes or halves that an instruction reads and writes.
@@ -156,6 +214,11 @@ impl Sel {
     /// The lowest `width`.
     pub const fn low(width: u8) -> Self {
         Self { shift: 0, width }
+    }
+
+    /// One byte.
+    pub const fn byte(index: u8) -> Self {
+        Self { shift: 8 * index, width: 8 }
     }
 
     /// One half.
@@ -215,6 +278,7 @@ pub enum DppCtrl {
     RowHalfMirror,
     RowBcast15,
     RowBcast31,
+    RowNewBcast(u8),
 }
 
 /// The fields of the memory formats.
@@ -225,10 +289,12 @@ pub struct MemoryFields {
     pub offset: i32,
     /// Whether a scalar access has `offset` at all.
     pub imm: bool,
-    /// Globally coherent: a load sees other waves' stores, and an atomic returns the old value.
+    /// Globally coherent: a load sees other waves' stores, and an atomic returns the old value. It is `sc0` from CDNA3 on.
     pub glc: bool,
-    /// System-level coherent.
+    /// System-level coherent. It is `nt` from CDNA3 on.
     pub slc: bool,
+    /// System cache coherent. It is `sc1` from CDNA3 on, which widens the scope beyond the work-group.
+    pub scc: bool,
     /// Each lane has an index into the buffer.
     pub idxen: bool,
     /// Each lane has an offset into the buffer.

@@ -28,6 +28,7 @@ mod effects;
 mod flow;
 mod instruction;
 mod mode;
+mod number;
 mod op;
 mod opcode;
 mod operand;
@@ -38,18 +39,19 @@ mod target;
 mod types;
 mod wait;
 
-pub use abi::{KernelAbi, KernelDescriptor};
+pub use abi::{KernargPreload, KernelAbi, KernelDescriptor};
 pub use decode::{DecodeError, decode, decode_for};
 pub use effects::Effects;
 pub use flow::{BasicBlock, Exit, Flow, Text};
 pub use instruction::{
-    Dpp, DppCtrl, DstUnused, Encoding, Instruction, MemoryFields, MemoryOperands, Omod, Sdwa, Sel,
-    Vop3p,
+    Dpp, DppCtrl, DstUnused, Encoding, Instruction, MatrixFields, MemoryFields, MemoryOperands,
+    Omod, Scale, Sdwa, Sel, Vop3p,
 };
 pub use mode::{Mode, Rounding};
+pub use number::NumberFormat;
 pub use op::{
-    Atomic, Comparison, ControlOp, CrossLaneOp, Half, MemoryOp, Op, Properties, Relation, ScalarOp,
-    Signature, VectorOp,
+    Atomic, Comparison, ControlOp, Conversion, CrossLaneOp, Half, MatrixOp, MemoryOp, Op, Place,
+    Properties, Relation, ScalarOp, Signature, VectorOp,
 };
 pub use opcode::{Format, Opcode, Traits};
 pub use operand::{INLINE_FLOATS, InlineFloat, Operand, Source, Special};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::op::{Op, Properties};
-use crate::target::Features;
+use crate::target::{Features, Target};
 use crate::types::Type;
 
 /// The microcode format in which an opcode has its number. Most of VOP1, VOP2 and VOPC can also be
@@ -71,6 +71,14 @@ bitflags::bitflags! {
         const BUFFER_BASE = 1 << 13;
         /// It is a scalar access to private memory.
         const SCRATCH_BASE = 1 << 14;
+        /// Its source is an accumulation register.
+        const ACC_SRC = 1 << 15;
+        /// Its destination is one.
+        const ACC_DST = 1 << 16;
+        /// It loads into LDS instead of registers.
+        const TO_LDS = 1 << 17;
+        /// Its `cbsz` and `blgp` choose the formats of its matrices.
+        const CHOOSES_FORMATS = 1 << 18;
     }
 }
 
@@ -88,6 +96,8 @@ pub struct Opcode {
     pub traits: Traits,
     /// What a model needs in order to have it.
     pub requires: Features,
+    /// A model that has any of these lacks it.
+    pub excludes: Features,
     properties: Properties,
     /// The types of an ALU instruction's operands, which are pairs if it is packed.
     pub(crate) dst: Type,
@@ -98,7 +108,18 @@ impl Opcode {
     pub(crate) const fn new(format: Format, number: u16, mnemonic: &'static str, op: Op) -> Self {
         let (signature, traits, requires) = (op.signature(), Traits::empty(), Features::empty());
         let (dst, src, properties) = (signature.dst, signature.src, signature.properties);
-        Self { format, number, mnemonic, op, traits, requires, properties, dst, src }
+        Self {
+            format,
+            number,
+            mnemonic,
+            op,
+            traits,
+            requires,
+            excludes: requires,
+            properties,
+            dst,
+            src,
+        }
     }
 
     pub(crate) const fn with(mut self, traits: Traits) -> Self {
@@ -112,6 +133,15 @@ impl Opcode {
 
     pub(crate) const fn requiring(self, features: Features) -> Self {
         Self { requires: self.requires.union(features), ..self }
+    }
+
+    pub(crate) const fn excluding(self, features: Features) -> Self {
+        Self { excludes: self.excludes.union(features), ..self }
+    }
+
+    /// Whether `target` has it, given that it is of that target's family.
+    pub fn is_on(&self, target: &Target) -> bool {
+        target.has(self.requires) && !target.features.intersects(self.excludes)
     }
 
     /// Whether it has any of `traits`.

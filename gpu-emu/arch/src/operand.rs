@@ -80,7 +80,8 @@ pub const INLINE_FLOATS: &[InlineFloat; 9] = &[
 ];
 
 impl Operand {
-    pub(crate) fn new(source: Source, kind: Type) -> Self {
+    /// One that has no modifiers.
+    pub fn new(source: Source, kind: Type) -> Self {
         Self { source, kind, words: kind.words(), ..Self::default() }
     }
 
@@ -102,6 +103,10 @@ impl Operand {
     /// Its bits if it is a constant, as wide as its registers would be.
     pub fn constant(self) -> Option<u64> {
         let bits = match (self.source, self.kind) {
+            (source, Type::B32x2 | Type::F32x2) => {
+                Self::new(source, Type::B32).constant()? * 0x1_0000_0001
+            }
+            (Source::Float(float), Type::Bf16 | Type::Bf16x2) => (float.f32 >> 16).into(),
             (Source::Integer(value), _) => i64::from(value) as u64,
             (Source::Float(float), Type::F16 | Type::F16x2) => float.f16.into(),
             (Source::Float(float), _) if self.words == 1 => float.f32.into(),

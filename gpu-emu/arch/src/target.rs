@@ -26,6 +26,24 @@ bitflags::bitflags! {
         const SRAMECC = 1 << 4;
         /// A kernel may ask for waves of 32 lanes.
         const WAVE32 = 1 << 5;
+        /// The first CDNA: matrix cores, accumulation registers and float atomics.
+        const CDNA = 1 << 6;
+        /// The second: packed floats, aligned tuples, memory accesses with accumulation registers, and no GDS.
+        const CDNA2 = 1 << 7;
+        /// The third: scopes in place of `glc` and `slc`, sparse matrices, and no `v_mad_f32`.
+        const CDNA3 = 1 << 8;
+        /// The fourth: scaled and narrower formats, and transposing loads.
+        const CDNA4 = 1 << 9;
+        /// Matrices of [`Xf32`](crate::NumberFormat::Xf32).
+        const XF32 = 1 << 10;
+        /// Conversions and matrices of 8-bit floats.
+        const FP8 = 1 << 11;
+        /// Those floats are of the kind that has no negative zero.
+        const FP8_FNUZ = 1 << 12;
+        /// A work-item's three ids share v0, with ten bits each.
+        const PACKED_IDS = 1 << 13;
+        /// The hardware sets FLAT_SCRATCH, and no scalar register says where private memory is.
+        const ARCHITECTED_SCRATCH = 1 << 14;
     }
 }
 
@@ -143,9 +161,63 @@ pub const GFX906: &Target = &Target {
     ..*GFX9_GENERIC
 };
 
+/// The Instinct MI100.
+const GFX908: &Target = &Target {
+    name: "gfx908",
+    id: "gfx908:sramecc+:xnack-",
+    features: GFX906.features.union(Features::CDNA),
+    limits: Limits { vgprs: 512, ..VEGA_LIMITS },
+    chip_id: Some(0x738c),
+    caches: [16 << 10, 8 << 20, 0, 0],
+    ..*GFX906
+};
+
+/// The Instinct MI210.
+const GFX90A: &Target = &Target {
+    name: "gfx90a",
+    id: "gfx90a:sramecc+:xnack-",
+    features: GFX908.features.union(Features::CDNA2).union(Features::PACKED_IDS),
+    limits: Limits { waves_per_cu: 32, ..GFX908.limits },
+    chip_id: Some(0x740f),
+    ..*GFX908
+};
+
+const GFX9_4_GENERIC: &Target = &Target {
+    name: "gfx9-4-generic",
+    id: "gfx9-4-generic",
+    features: GFX90A.features.union(Features::CDNA3).union(Features::ARCHITECTED_SCRATCH),
+    chip_id: None,
+    caches: [32 << 10, 4 << 20, 256 << 20, 0],
+    ..*GFX90A
+};
+
+/// The Instinct MI300X.
+const GFX942: &Target = &Target {
+    name: "gfx942",
+    id: "gfx942:sramecc+:xnack-",
+    features: GFX9_4_GENERIC
+        .features
+        .union(Features::XF32)
+        .union(Features::FP8)
+        .union(Features::FP8_FNUZ),
+    chip_id: Some(0x74a1),
+    ..*GFX9_4_GENERIC
+};
+
+/// The Instinct MI350X.
+const GFX950: &Target = &Target {
+    name: "gfx950",
+    id: "gfx950:sramecc+:xnack-",
+    features: GFX9_4_GENERIC.features.union(Features::CDNA4).union(Features::FP8),
+    limits: Limits { lds_size: 160 << 10, lds_granule: 1280, ..GFX90A.limits },
+    chip_id: Some(0x75a0),
+    ..*GFX9_4_GENERIC
+};
+
 impl Target {
     /// Every target whose code can be decoded. Models come oldest first.
-    pub const ALL: &[&Self] = &[GFX900, GFX906, GFX9_GENERIC];
+    pub const ALL: &[&Self] =
+        &[GFX900, GFX906, GFX908, GFX90A, GFX942, GFX950, GFX9_GENERIC, GFX9_4_GENERIC];
 
     /// The target with a processor name such as `gfx906`.
     pub fn named(name: &str) -> Option<&'static Self> {

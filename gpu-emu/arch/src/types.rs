@@ -2,7 +2,7 @@
 
 /// What an operand holds, which decides its width and how a constant is read and printed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the manuals' names: B is bits, F a float, and x2 a pair in a word")]
+#[allow(missing_docs, reason = "the manuals' names: B is bits, F a float, and x2 a pair")]
 pub enum Type {
     /// No operand.
     #[default]
@@ -17,6 +17,10 @@ pub enum Type {
     F64,
     B16x2,
     F16x2,
+    Bf16,
+    Bf16x2,
+    B32x2,
+    F32x2,
     /// This many registers of plain data.
     Words(u8),
     /// Scalar registers with a bit for each lane.
@@ -58,21 +62,28 @@ impl Type {
         match self {
             Self::None | Self::Field(_) => 0,
             Self::B16 | Self::B32 | Self::F16 | Self::F32 | Self::B16x2 | Self::F16x2 => 1,
-            Self::B64 | Self::I64 | Self::F64 | Self::Mask => 2,
+            Self::Bf16 | Self::Bf16x2 => 1,
+            Self::B64 | Self::I64 | Self::F64 | Self::B32x2 | Self::F32x2 | Self::Mask => 2,
             Self::Words(count) => count,
         }
     }
 
-    /// Whether it is one float of any size.
+    /// Whether it is one float of any size that MODE applies to.
     #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
+    /// Whether `abs` and `neg` apply to it.
+    #[inline]
+    pub const fn has_sign_bit(self) -> bool {
+        self.is_float() || matches!(self, Self::Bf16)
+    }
+
     /// Whether it has 16 bits.
     #[inline]
     pub const fn is_half_word(self) -> bool {
-        matches!(self, Self::B16 | Self::F16)
+        matches!(self, Self::B16 | Self::F16 | Self::Bf16)
     }
 
     /// The type that holds two of it, if there is one.
@@ -80,6 +91,8 @@ impl Type {
         match self {
             Self::B16 => Self::B16x2,
             Self::F16 => Self::F16x2,
+            Self::Bf16 => Self::Bf16x2,
+            Self::F32 => Self::F32x2,
             other => other,
         }
     }
@@ -89,6 +102,9 @@ impl Type {
         match self {
             Self::B16x2 => Self::B16,
             Self::F16x2 => Self::F16,
+            Self::Bf16x2 => Self::Bf16,
+            Self::B32x2 => Self::B32,
+            Self::F32x2 => Self::F32,
             other => other,
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use offlane_arch::{Features, KernelAbi, Target, WaveSize};
+use offlane_arch::{Features, KernargPreload, KernelAbi, Register, Target, WaveSize};
 
 use crate::instrument::{Instrument, MOST_INSTRUMENTS, Position};
 use crate::ir::Reg;
@@ -35,6 +35,8 @@ pub struct Launch {
     pub private_segment_size: u32,
     /// The address of the arguments.
     pub kernarg: u64,
+    /// The words of the arguments that the kernel asks to have preloaded. Without them, it loads them itself.
+    pub preloaded: Vec<u32>,
     /// The address of the packet.
     pub packet: u64,
     /// The address of the queue.
@@ -56,10 +58,20 @@ impl Launch {
             group_segment_size: 0,
             private_segment_size: 0,
             kernarg: 0,
+            preloaded: Vec::new(),
             packet: 0,
             queue: 0,
             id: 0,
         }
+    }
+
+    /// Where its waves begin.
+    pub fn first_instruction(&self) -> u64 {
+        self.entry.wrapping_add(if self.preloaded.is_empty() {
+            0
+        } else {
+            KernargPreload::PROLOGUE_SIZE
+        })
     }
 
     /// The work-groups in each dimension.
@@ -231,7 +243,13 @@ impl Dispatch {
             give(abi.workgroup_id[axis], 1, position.id[axis].into());
         }
         give(abi.workgroup_info, 1, u64::from(number == 0) << 31 | u64::from(position.waves));
-        give(abi.wavefront_offset, 1, 0);
+        for (index, &word) in (0..abi.kernarg_preload.length).zip(&launch.preloaded) {
+            give(abi.kernarg_preload.sgpr.checked_add(index), 1, word.into());
+        }
+        match launch.target.has(Features::ARCHITECTED_SCRATCH) {
+            true => give(Some(Reg::of(Register::FlatScratchLo).scalar_index()), 2, scratch),
+            false => give(abi.wavefront_offset, 1, 0),
+        }
 
         let size = abi.wave_size.lanes();
         let lanes = (position.items() - number * size).min(size);

@@ -46,6 +46,7 @@ mod lower;
 mod machine;
 mod meaning;
 mod memory;
+mod minifloat;
 mod passes;
 mod real;
 mod routine;

@@ -124,6 +124,17 @@ fn choose<T: Real>(a: T, b: T, first: bool) -> T {
     if a.is_signalling() | b.is_signalling() { T::NAN } else { chosen }
 }
 
+/// As `min`, but any NaN wins.
+#[inline(always)]
+pub(crate) fn minimum<T: Real>(a: T, b: T) -> T {
+    min(a, b).valid_if(!a.is_not_a_number() & !b.is_not_a_number())
+}
+
+#[inline(always)]
+pub(crate) fn maximum<T: Real>(a: T, b: T) -> T {
+    max(a, b).valid_if(!a.is_not_a_number() & !b.is_not_a_number())
+}
+
 #[inline(always)]
 pub(crate) fn median(a: f32, b: f32, c: f32) -> f32 {
     let least = min(min(a, b), c);

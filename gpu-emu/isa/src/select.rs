@@ -8,10 +8,12 @@ use crate::ir::{
     Access, Action, Condition, CrossLane, Indexed, Lanewise, Operation, Reg, Scalar, Space,
     Statement, Value,
 };
-use crate::meaning::{self, access, compare, control, cross_lane, modifiers, moves};
+use crate::meaning::{
+    self, access, compare, control, cross_lane, matrix, modifiers, moves, narrow,
+};
 use crate::memory::{AccessSpec, Addressing};
 use crate::state::{ScalarSource, Slot};
-use crate::step::{Detail, Handler, Step};
+use crate::step::{Detail, Handler, MatrixSpec, Step};
 
 pub(crate) struct Selection {
     cpu: Option<Avx2>,
@@ -65,7 +67,14 @@ impl Selection {
                 (step.scalars[0], step.sdst) = (uniform, scalar_dst(flags));
                 if let Lanewise::Op { rounding, saturate, .. } = function {
                     (step.detail, step.saturate) = (Detail::Rounding(rounding), saturate);
+                } else if let Lanewise::Convert { conversion, saturate } = function {
+                    (step.detail, step.saturate) = (Detail::Conversion(conversion), saturate);
                 }
+            }
+            Operation::Matrix { ref product, dst, src } => {
+                let (has_constant, src) = (!src[2].is_vector(), self.slots(src));
+                let spec = MatrixSpec { product: (**product).clone(), src, has_constant };
+                self.push_vector(matrix::MULTIPLY, dst, []).detail = Detail::Matrix(spec.into());
             }
             Operation::Copy { dst, src } => self.copy(dst, src),
             Operation::Indexed { side, operand, dst, src } => {
@@ -185,6 +194,10 @@ impl Selection {
                 let step = self.push_vector(cross_lane::SHUFFLE, dst, [a]);
                 (step.sdst, step.detail) = (scalar_dst(valid), Detail::Shuffle(lanes.clone()));
             }
+            CrossLane::Transpose(bits) => {
+                self.push_vector(cross_lane::TRANSPOSE, dst, [a]).scalars[0] =
+                    ScalarSource::words(bits.into(), 0)
+            }
             CrossLane::Permute(offset) => {
                 self.push_vector(cross_lane::PERMUTE, dst, [a, b]).scalars[0] =
                     ScalarSource::words(offset, 0)
@@ -232,6 +245,8 @@ fn lanewise(function: Lanewise, mask: Value) -> Option<(Handler, ScalarSource)> 
             return Some((meaning::of_vector(op, rounding)?, ScalarSource::of(mask)));
         }
         Lanewise::Compare(comparison) => (compare::handler(comparison)?, [0; 2]),
+        Lanewise::Convert { .. } => (narrow::CONVERT, [0; 2]),
+        Lanewise::UnlessInfinite => modifiers::UNLESS_INFINITE,
         Lanewise::Extract { sel, signed } => modifiers::extract(sel, signed),
         Lanewise::Insert(sel) => modifiers::insert(sel),
         Lanewise::Pack => modifiers::PACK,
@@ -242,7 +257,7 @@ fn lanewise(function: Lanewise, mask: Value) -> Option<(Handler, ScalarSource)> 
         Lanewise::Scale(kind, omod) => modifiers::scale(kind, omod),
         Lanewise::Clamp { kind, dx10 } => modifiers::clamp(kind, dx10),
         Lanewise::ShiftPairLeft(count) => modifiers::shift_pair_left(count),
-        Lanewise::LaneAddress => modifiers::LANE_ADDRESS,
+        Lanewise::LaneAddress { bits, stride } => modifiers::lane_address(bits, stride),
         Lanewise::SecondAddress => modifiers::SECOND_ADDRESS,
     };
     Some((handler, ScalarSource::words(low, high)))

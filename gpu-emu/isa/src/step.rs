@@ -3,11 +3,11 @@
 
 #![allow(unsafe_code)]
 
-use offlane_arch::Rounding;
+use offlane_arch::{Conversion, Rounding};
 
 use crate::cpu::{Avx2, Cpu, Portable};
 use crate::fault::FaultKind;
-use crate::ir::Reg;
+use crate::ir::{Product, Reg};
 use crate::lanes::LANES;
 use crate::memory::{AccessSpec, Bus};
 use crate::state::{Outcome, ScalarSource, Slot, Wave};
@@ -51,7 +51,17 @@ pub(crate) enum Detail {
     },
     /// The lane that each lane reads. One that is out of range is no lane.
     Shuffle(Box<[u8; LANES]>),
+    Conversion(Conversion),
+    Matrix(Box<MatrixSpec>),
     Fault(Box<FaultKind>),
+}
+
+/// A product with its operands resolved.
+pub(crate) struct MatrixSpec {
+    pub(crate) product: Product,
+    pub(crate) src: [Slot; 5],
+    /// Whether C is a constant.
+    pub(crate) has_constant: bool,
 }
 
 impl Step {

@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
-use offlane_arch::{GFX906, Target};
+use offlane_arch::{GFX900, GFX906, Target};
 
 use crate::Setting;
 use crate::variable::Variable;
@@ -67,11 +67,13 @@ pub fn accelerators() -> Setting<Vec<Accelerator>> {
     accelerators_of(default.unwrap_or(DEFAULT))
 }
 
-/// The architectures that can be emulated, in the order in which a process tries them: the default, and
-/// then the others from the newest down.
+/// The architectures that can be emulated, in the order in which a process tries them: the two that
+/// need no recent compiler, and then the others from the newest down.
 pub fn gpu_architectures() -> impl Iterator<Item = &'static str> {
-    std::iter::once(DEFAULT)
-        .chain(Target::models().rev().map(|it| it.name).filter(|&it| it != DEFAULT))
+    const FIRST: [&str; 2] = [DEFAULT, GFX900.name];
+    FIRST
+        .into_iter()
+        .chain(Target::models().rev().map(|it| it.name).filter(|it| !FIRST.contains(it)))
 }
 
 /// `architecture` with unified memory, such as `gfx906:xnack+`, if its model can have that.
@@ -176,7 +178,7 @@ fn architecture(text: &str) -> Option<&'static str> {
 
 /// The architectures, for a message.
 fn choices() -> String {
-    Vec::from_iter(gpu_architectures()).join(" or ")
+    format!("one of {}", Vec::from_iter(Target::models().map(|it| it.name)).join(", "))
 }
 
 fn listed(variable: &Variable, default: &'static str) -> Setting<Vec<Accelerator>> {
@@ -260,7 +262,7 @@ mod tests {
                 list(text).unwrap().iter().map(|it| (it.kind, it.architecture)).collect();
             assert_eq!(found, [(Discrete, "gfx906"), (Integrated, "gfx900"), (Dsp, "gfx906")]);
         }
-        for text in ["65", "-1", "0,1", "900", "gfx90a", "gfx906:xnack", "dsp:gfx900", ",", "two"] {
+        for text in ["65", "-1", "0,1", "900", "gfx803", "gfx906:xnack", "dsp:gfx900", ",", "two"] {
             assert!(list(text).unwrap_err().to_string().contains("such as dgpu"), "{text:?}");
         }
     }

@@ -10,8 +10,12 @@ mod programs;
 
 use std::ops::Range;
 
+use offlane_arch::Target;
+
 /// The setting for a GPU of each architecture.
-const GPUS: &str = "OFFLANE_GPUS=gfx906,gfx900";
+fn gpus() -> String {
+    format!("OFFLANE_GPUS={}", Vec::from_iter(Target::models().map(|it| it.name)).join(","))
+}
 
 #[track_caller]
 fn assert_none(failures: &[String]) {

@@ -57,7 +57,7 @@ fn a_bad_setting_stops_the_start_and_is_named() {
     let mut command = alone("", || assert_fails(open(), &["cannot start"]));
     for (name, value) in [
         ("OFFLANE_GPUS", "many"),
-        ("OFFLANE_GPU_ARCH", "gfx90a"),
+        ("OFFLANE_GPU_ARCH", "gfx803"),
         ("OFFLANE_GPU_MEMORY", "8"),
         ("OFFLANE_GPU_CUS", "0"),
         ("OFFLANE_GPU_THREADS", "-2"),

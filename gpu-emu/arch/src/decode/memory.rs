@@ -1,12 +1,13 @@
 //! The memory formats: SMEM, DS, FLAT with its global and scratch segments, and MUBUF.
 
 use super::error::{Decoded, Problem, ensure};
-use super::reader::{Reader, Word};
+use super::reader::{Reader, Word, accumulation};
 use crate::instruction::{Encoding, Instruction, MemoryFields};
-use crate::op::{ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
+use crate::op::{Atomic, ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
 use crate::opcode::{Format, Opcode, Traits};
 use crate::operand::{Operand, Source};
 use crate::register::Register;
+use crate::target::Features;
 use crate::types::{Field, Type};
 
 /// In place of a flat access's scalar base.
@@ -16,6 +17,20 @@ impl Reader<'_> {
     fn memory_opcode(&self, format: Format, number: u32) -> Decoded<(&'static Opcode, MemoryOp)> {
         let opcode = self.opcode(format, number)?;
         if let Op::Memory(op) = opcode.op { Ok((opcode, op)) } else { Err(Problem::Unknown) }
+    }
+
+    /// From CDNA2 on, a bit says that the data are in accumulation registers.
+    fn data(&self, number: u32, kind: Type, acc: bool) -> Decoded<Operand> {
+        Ok(accumulation(self.vgprs(number, kind)?, acc && self.target.has(Features::CDNA2)))
+    }
+
+    /// The first CDNA cannot return the old value of a float in global memory.
+    fn can_return(&self, op: MemoryOp) -> bool {
+        let is_float = matches!(
+            op,
+            MemoryOp::Atomic { operation: Atomic::AddFloat | Atomic::AddPackedF16, .. }
+        );
+        !is_float || self.target.has(Features::CDNA2)
     }
 
     pub(super) fn smem(&mut self, word: Word) -> Decoded<Instruction> {
@@ -56,25 +71,31 @@ impl Reader<'_> {
             _ if opcode.is(Properties::GDS_ONLY) => gds,
             Op::CrossLane(CrossLaneOp::ds_permute_b32 | CrossLaneOp::ds_bpermute_b32) => !gds,
             Op::Control(ControlOp::ds_nop) => !gds && offset == 0,
-            _ => true,
+            _ => !gds || !self.target.has(Features::CDNA2),
         })?;
-        let registers =
-            |number, kind| ensure(number == 0 || kind != Type::None).and(self.vgprs(number, kind));
+        let registers = |number, kind, acc| {
+            ensure(number == 0 || kind != Type::None).and(self.data(number, kind, acc))
+        };
+        let acc = word.bit(25);
         let fields = MemoryFields { offset, gds, ..Default::default() };
         let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
         let [vdst, addr, data0, data1] = ds_types(opcode);
-        instruction.dst = registers(second.field(31, 24), vdst)?;
-        instruction.src[0] = registers(second.field(7, 0), addr)?;
-        instruction.src[1] = registers(second.field(15, 8), data0)?;
-        instruction.src[3] = registers(second.field(23, 16), data1)?;
+        instruction.dst = registers(second.field(31, 24), vdst, acc)?;
+        instruction.src[0] =
+            registers(second.field(7, 0), addr, acc && opcode.is(Properties::GDS_ONLY))?;
+        instruction.src[1] = registers(second.field(15, 8), data0, acc)?;
+        instruction.src[3] = registers(second.field(23, 16), data1, acc)?;
         Ok(instruction)
     }
 
     pub(super) fn flat(&mut self, word: Word) -> Decoded<Instruction> {
         let second = self.word(1)?;
         let saddr = second.field(22, 16);
+        // From CDNA3 on, bit 13 says whether a scratch access has `vaddr`, and loads to LDS have opcodes.
+        let (has_sve, acc) = (self.target.has(Features::CDNA3), second.bit(23));
         let (format, vaddr_words, saddr_words) = match (word.field(15, 14), saddr == OFF) {
             (0, _) => (Format::Flat, 2, 0),
+            (1, is_off) if has_sve => (Format::Scratch, word.bit(13).into(), (!is_off).into()),
             (1, true) => (Format::Scratch, 1, 0),
             (1, false) => (Format::Scratch, 0, 1),
             (2, true) => (Format::Global, 2, 0),
@@ -85,19 +106,22 @@ impl Reader<'_> {
         let is_flat = format == Format::Flat;
         let fields = MemoryFields {
             offset: word.signed_field(12),
-            lds: word.bit(13),
+            lds: if has_sve { opcode.has(Traits::TO_LDS) } else { word.bit(13) },
             glc: word.bit(16),
             slc: word.bit(17),
+            scc: word.bit(25) && self.target.has(Features::CDNA2),
             ..Default::default()
         };
-        ensure(!fields.lds || !is_flat && op.can_load_to_lds() && !second.bit(23))?;
+        ensure(!fields.lds || !is_flat && op.can_load_to_lds(has_sve) && !acc)?;
+        ensure(!has_sve || format == Format::Scratch || !word.bit(13))?;
+        ensure(!fields.glc || self.can_return(op))?;
         ensure(!is_flat || saddr == 0 && fields.offset >= 0)?;
         let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
         if !fields.lds {
-            instruction.dst = self.vgprs(second.field(31, 24), op.result(fields.glc))?;
+            instruction.dst = self.data(second.field(31, 24), op.result(fields.glc), acc)?;
         }
         instruction.src[0] = self.vgprs(second.field(7, 0), Type::Words(vaddr_words))?;
-        instruction.src[1] = self.vgprs(second.field(15, 8), op.data_tuple())?;
+        instruction.src[1] = self.data(second.field(15, 8), op.data_tuple(), acc)?;
         instruction.src[2] = self.sgprs(saddr, Type::Words(saddr_words))?;
         Ok(instruction)
     }
@@ -112,25 +136,30 @@ impl Reader<'_> {
             glc: word.bit(14),
             lds: word.bit(16),
             slc: word.bit(17),
+            scc: word.bit(15) && self.target.has(Features::CDNA2),
             ..Default::default()
         };
         let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
         let vaddr_words = u8::from(fields.idxen) + u8::from(fields.offen);
         ensure(match op {
-            MemoryOp::Fence => vaddr_words == 0 && !fields.glc && !fields.lds,
+            MemoryOp::Fence => {
+                vaddr_words == 0 && (!fields.glc || self.target.has(Features::CDNA3)) && !fields.lds
+            }
             MemoryOp::StoreFromLds => vaddr_words == 0 && fields.lds,
-            _ => !fields.lds || op.can_load_to_lds(),
+            _ => !fields.lds || op.can_load_to_lds(self.target.has(Features::CDNA4)),
         })?;
+        ensure(!fields.glc || self.can_return(op))?;
         // `tfe` asks whether a texture is resident.
-        if second.bit(23) {
+        let acc = second.bit(23);
+        if acc && !self.target.has(Features::CDNA2) {
             return Err(Problem::Graphics);
         } else if !op.has_address() {
             return Ok(instruction);
         }
         if !fields.lds {
             let vdata = second.field(15, 8);
-            instruction.dst = self.vgprs(vdata, op.result(fields.glc))?;
-            instruction.src[1] = self.vgprs(vdata, op.data_tuple())?;
+            instruction.dst = self.data(vdata, op.result(fields.glc), acc)?;
+            instruction.src[1] = self.data(vdata, op.data_tuple(), acc)?;
         }
         instruction.src[0] = self.vgprs(second.field(7, 0), Type::Words(vaddr_words))?;
         instruction.src[2] = self.sgprs(4 * second.field(20, 16), Type::Words(4))?;

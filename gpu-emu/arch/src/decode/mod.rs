@@ -4,6 +4,7 @@
 //! is refused, since no compiler writes it and the manual seldom says what it does.
 
 mod error;
+mod matrix;
 mod memory;
 mod modifiers;
 mod reader;

@@ -1,7 +1,7 @@
 //! Which modifiers a vector opcode takes. They follow from its types, so that none is ever ignored.
 
 use crate::instruction::{Encoding, Instruction};
-use crate::op::Properties;
+use crate::op::{Op, Properties};
 use crate::opcode::{Format, Opcode, Traits};
 use crate::operand::Operand;
 use crate::types::Type;
@@ -12,13 +12,22 @@ pub(super) fn are_allowed(instruction: &Instruction) -> bool {
     let takes_omod = opcode.dst.is_float() || is_vop3 && opcode.is(Properties::TAKES_OMOD);
     let selects_absent = |op_sel: u8| op_sel & 4 != 0 && opcode.source_count() < 3;
     let takes_op_sel = match encoding {
+        Encoding::Vop3 { op_sel } if let Op::Convert(op) = opcode.op => {
+            let bits = |bits: u32, byte: u8, half: u8| {
+                [(8, byte), (16, half)].iter().find(|it| it.0 == bits).map_or(0, |it| it.1)
+            };
+            let used = bits(op.source_bits(), 3, 1) | bits(op.result_bits(), 12, 8);
+            op_sel & !if opcode.format == Format::Vop3 { used } else { 0 } == 0
+        }
         Encoding::Vop3 { op_sel } => {
             op_sel == 0 || opcode.has(Traits::OP_SEL) && !selects_absent(op_sel)
         }
         Encoding::Vop3p(vop3p) => !selects_absent(vop3p.op_sel),
         _ => true,
     };
+    let is_plain = omod.is_none() && !clamp;
     (omod.is_none() || takes_omod)
+        && (is_plain || !matches!(opcode.op, Op::Convert(_)))
         && (!clamp || !is_vop3 || takes_clamp(opcode))
         && takes_op_sel
         && src.iter().all(|source| suit_source(opcode, encoding, source))
@@ -37,8 +46,9 @@ fn suit_source(opcode: &Opcode, encoding: Encoding, source: &Operand) -> bool {
     let takes_sext = match encoding {
         _ if matches!(source.kind, Type::None | Type::Mask) => false,
         // `v_cndmask_b32` has both kinds of modifier.
-        Encoding::Sdwa(_) => !source.kind.is_float() || opcode.src[2] == Type::Mask,
+        _ if matches!(opcode.op, Op::Convert(_)) => false,
+        Encoding::Sdwa(_) => !source.kind.has_sign_bit() || opcode.src[2] == Type::Mask,
         _ => opcode.src[0].is_float() && opcode.format != Format::Vopc,
     };
-    (source.kind.is_float() || !source.abs && !source.neg) && (takes_sext || !source.sext)
+    (source.kind.has_sign_bit() || !source.abs && !source.neg) && (takes_sext || !source.sext)
 }

@@ -7,7 +7,7 @@ use crate::opcode::{Format, Opcode};
 use crate::operand::{INLINE_FLOATS, Operand, Source, Special};
 use crate::register::Register;
 use crate::tables;
-use crate::target::{Target, WaveSize};
+use crate::target::{Features, Target, WaveSize};
 use crate::types::Type;
 
 /// The operand code of v0.
@@ -138,6 +138,17 @@ impl Reader<'_> {
             return Ok(Operand::default());
         }
         ensure(number + u32::from(kind.words()) <= 256)?;
+        ensure(number.is_multiple_of(2) || kind.words() == 1 || !self.target.has(Features::CDNA2))?;
         Ok(self.operand(Source::Register(Register::Vgpr(number as u8)), kind))
+    }
+}
+
+/// With `is_acc`, the accumulation registers that have the numbers of the operand's VGPRs.
+pub(super) fn accumulation(operand: Operand, is_acc: bool) -> Operand {
+    match operand.source {
+        Source::Register(Register::Vgpr(number)) if is_acc => {
+            Operand { source: Source::Register(Register::Agpr(number)), ..operand }
+        }
+        _ => operand,
     }
 }

@@ -1,18 +1,21 @@
 //! The formats of the vector ALU: VOP1, VOP2 and VOPC with their SDWA and DPP encodings, VOP3 and VOP3P.
 
 use super::error::{Decoded, Problem, ensure};
-use super::modifiers;
 use super::reader::{FIRST_VGPR, Reader, Word};
+use super::{matrix, modifiers};
 use crate::instruction::{Dpp, DppCtrl, DstUnused, Encoding, Instruction, Omod, Sdwa, Sel, Vop3p};
 use crate::op::{ControlOp, CrossLaneOp, Op, Properties};
 use crate::opcode::{Format, Opcode, Traits};
 use crate::operand::{Operand, Source};
 use crate::register::Register;
-use crate::types::Type;
+use crate::target::Features;
+use crate::types::{Field, Type};
 
 /// In place of the first source, these codes say that a word of that encoding follows.
 const SDWA: u32 = 249;
 const DPP: u32 = 250;
+/// The first code of `row_newbcast`, which is the only shuffle of 64-bit operands.
+const NEW_BROADCAST: u32 = 0x150;
 
 /// Where each format's numbers begin among those of VOP3.
 const VOP3_BASES: [(Format, u32); 5] = [
@@ -30,6 +33,14 @@ impl Reader<'_> {
             0x3f => self.opcode(Format::Vop1, word.field(16, 9))?,
             number => self.opcode(Format::Vop2, number)?,
         };
+        if opcode.has(Traits::ACC_DST) {
+            return self.accumulation_copy(
+                opcode,
+                Encoding::E32,
+                word.field(24, 17),
+                word.field(8, 0),
+            );
+        }
         let mut instruction = self.with_implied_operands(opcode, word.field(24, 17))?;
         let (src0, vsrc1) = (word.field(8, 0), word.field(16, 9));
         let second = if opcode.has(Traits::LITERAL_FACTOR) { 2 } else { 1 };
@@ -42,8 +53,12 @@ impl Reader<'_> {
         if let SDWA | DPP = src0 {
             let extension = self.word(1)?;
             let is_narrow = |kind: Type| kind.words() < 2 || kind == Type::Mask;
-            ensure(!opcode.has(Traits::E32_ONLY) && is_narrow(opcode.dst))?;
-            ensure(opcode.src.into_iter().all(is_narrow))?;
+            let is_wide = !is_narrow(opcode.dst) || !opcode.src.into_iter().all(is_narrow);
+            let is_broadcast = src0 == DPP && extension.field(16, 12) == NEW_BROADCAST >> 4;
+            ensure(!opcode.has(Traits::E32_ONLY) && !opcode.is(Properties::SWAPS))?;
+            ensure(
+                !is_wide || is_broadcast || src0 == SDWA && matches!(opcode.op, Op::Convert(_)),
+            )?;
             let is_nop = opcode.op == Op::Control(ControlOp::v_nop);
             ensure(opcode.source_count() > 0 || src0 == DPP && is_nop)?;
             if src0 == SDWA {
@@ -58,10 +73,20 @@ impl Reader<'_> {
     }
 
     pub(super) fn vop3(&mut self, word: Word) -> Decoded<Instruction> {
+        if word.field(31, 16) == matrix::SCALE_PREFIX && self.target.has(Features::CDNA4) {
+            return self.scaled_matrix(word);
+        }
         let (second, number) = (self.word(1)?, word.field(25, 16));
         let (format, base) = VOP3_BASES[VOP3_BASES.partition_point(|it| it.1 <= number) - 1];
         let opcode = self.opcode(format, number - if format == Format::Vop3 { 0 } else { base })?;
         ensure(!opcode.has(Traits::E32_ONLY))?;
+        if let Op::Matrix(_) = opcode.op {
+            return self.matrix(opcode, [word, second], None);
+        } else if opcode.has(Traits::ACC_SRC | Traits::ACC_DST) {
+            ensure(word.field(15, 8) & !0x40 == 0 && second.field(31, 9) & !(3 << 18) == 0)?;
+            let encoding = Encoding::Vop3p(Vop3p::PLAIN);
+            return self.accumulation_copy(opcode, encoding, word.field(7, 0), second.field(8, 0));
+        }
         let mut instruction = self.with_implied_operands(opcode, word.field(7, 0))?;
         instruction.clamp = word.bit(15);
         let (mut abs, mut neg) = (word.field(10, 8), second.field(31, 29));
@@ -81,6 +106,11 @@ impl Reader<'_> {
             let op_sel = if has_carry { 0 } else { word.field(14, 11) as u8 };
             instruction.encoding = Encoding::Vop3 { op_sel };
             instruction.omod = omod(second.field(28, 27));
+        }
+        if opcode.is(Properties::TRUTH_TABLE) {
+            let table = Source::Literal(second.field(28, 27) << 6 | abs << 3 | neg);
+            instruction.src[3] = Operand::new(table, Type::Field(Field::Count));
+            (instruction.omod, abs, neg) = (None, 0, 0);
         }
         if format == Format::Vopc {
             instruction.sdst = self.sgprs(word.field(7, 0), Type::Mask)?;
@@ -124,7 +154,7 @@ impl Reader<'_> {
         ensure(!opcode.has(Traits::ACCUMULATES))?;
         ensure(opcode.source_count() > 1 || word.field(31, 24) == 0)?;
         let sel = |code: u32| match code {
-            0..4 => Ok(Sel { shift: 8 * code as u8, width: 8 }),
+            0..4 => Ok(Sel::byte(code as u8)),
             4..6 => Ok(Sel::half(code == 5)),
             6 => Ok(Sel::DWORD),
             _ => Err(Problem::Invalid),
@@ -148,6 +178,7 @@ impl Reader<'_> {
             sdwa.dst_unused = *choices.get(word.field(12, 11) as usize).ok_or(Problem::Invalid)?;
             sdwa.dst_sel = sel(word.field(10, 8))?;
             (instruction.clamp, instruction.omod) = (word.bit(13), omod(word.field(15, 14)));
+            ensure(!matches!(opcode.op, Op::Convert(_)) || word.field(12, 8) == 6)?;
         } else if word.bit(15) {
             instruction.sdst = self.sgprs(word.field(14, 8), Type::Mask)?;
         }
@@ -173,6 +204,7 @@ impl Reader<'_> {
             0x141 => DppCtrl::RowHalfMirror,
             0x142 => DppCtrl::RowBcast15,
             0x143 => DppCtrl::RowBcast31,
+            NEW_BROADCAST..0x160 if self.target.has(Features::CDNA2) => DppCtrl::RowNewBcast(count),
             _ => return Err(Problem::Invalid),
         };
         let (row_mask, bank_mask) = (word.field(31, 28) as u8, word.field(27, 24) as u8);
@@ -192,7 +224,7 @@ fn omod(field: u32) -> Option<Omod> {
 
 /// For an integer, LLVM takes the bit of `neg` as `sext`, which changes nothing in a whole register.
 fn with_sign(operand: Operand, abs: bool, neg: bool) -> Operand {
-    let is_float = operand.kind.is_float();
+    let is_float = operand.kind.has_sign_bit();
     Operand { abs, neg: neg && is_float, sext: neg && !is_float, ..operand }
 }
 

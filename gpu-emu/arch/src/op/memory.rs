@@ -17,6 +17,8 @@ pub enum Half {
 pub enum MemoryOp {
     /// A load. With `d16`, it fills only that half of its register.
     Load { size: u8, signed: bool, d16: Option<Half> },
+    /// A load after which each 16 lanes transpose their elements of this many bits.
+    LoadTransposed { size: u8, bits: u8 },
     /// A store of the register from the start of that half on.
     Store { size: u8, from: Half },
     /// An atomic update.
@@ -66,6 +68,8 @@ pub enum Atomic {
     Xor,
     MaskOr,
     AddFloat,
+    AddPackedF16,
+    AddPackedBf16,
     MinFloat,
     MaxFloat,
 }
@@ -85,7 +89,7 @@ impl MemoryOp {
     /// What it puts in registers. `returns` says whether an atomic update gives its old value.
     pub(crate) const fn result(self, returns: bool) -> Type {
         match self {
-            Self::Load { size, .. } => words(size),
+            Self::Load { size, .. } | Self::LoadTransposed { size, .. } => words(size),
             Self::Atomic { size, .. } if returns => words(size),
             Self::Pair { size, loads: true, .. } => words(2 * size),
             Self::Count(_) => words(4),
@@ -114,7 +118,7 @@ impl MemoryOp {
         !matches!(self, Self::Fence | Self::Clock { .. })
     }
 
-    pub(crate) fn can_load_to_lds(self) -> bool {
-        matches!(self, Self::Load { size: ..=4, d16: None, .. })
+    pub(crate) fn can_load_to_lds(self, is_wide: bool) -> bool {
+        matches!(self, Self::Load { size, d16: None, .. } if size <= 4 || is_wide && size >= 12)
     }
 }

@@ -5,7 +5,9 @@
 
 mod compare;
 mod control;
+mod convert;
 mod cross_lane;
+mod matrix;
 mod memory;
 mod scalar;
 mod signature;
@@ -13,7 +15,9 @@ mod vector;
 
 pub use compare::{Comparison, Relation};
 pub use control::ControlOp;
+pub use convert::Conversion;
 pub use cross_lane::CrossLaneOp;
+pub use matrix::{MatrixOp, Place};
 pub use memory::{Atomic, Half, MemoryOp};
 pub use scalar::ScalarOp;
 pub use signature::{Properties, Signature};
@@ -26,6 +30,8 @@ pub enum Op {
     Scalar(ScalarOp),
     Vector(VectorOp),
     Compare(Comparison),
+    Convert(Conversion),
+    Matrix(MatrixOp),
     CrossLane(CrossLaneOp),
     Control(ControlOp),
     Memory(MemoryOp),
@@ -40,6 +46,8 @@ impl Op {
             Self::Scalar(op) => op.signature(),
             Self::Vector(op) => op.signature(),
             Self::Compare(op) => op.signature(),
+            Self::Convert(op) => op.signature(),
+            Self::Matrix(op) => op.signature(),
             Self::CrossLane(op) => op.signature(),
             Self::Control(op) => op.signature(),
             Self::Memory(_) | Self::Graphics => Signature::NONE,
@@ -64,5 +72,5 @@ macro_rules! conversions {
 
 conversions! {
     ScalarOp => Scalar, VectorOp => Vector, Comparison => Compare, CrossLaneOp => CrossLane,
-    ControlOp => Control, MemoryOp => Memory
+    ControlOp => Control, MemoryOp => Memory, Conversion => Convert, MatrixOp => Matrix
 }

@@ -57,6 +57,13 @@ bitflags::bitflags! {
         const RESUMES = 1 << 22;
         /// It affects only timing, caches or a debugger.
         const HINT = 1 << 23;
+
+        /// Its modifiers' bits hold a truth table, which becomes a fourth source.
+        const TRUTH_TABLE = 1 << 24;
+        /// It also writes its first source.
+        const SWAPS = 1 << 25;
+        /// It can give a half that is too great, and has no form that rounds towards zero.
+        const APPROXIMATES = 1 << 26;
     }
 }
 

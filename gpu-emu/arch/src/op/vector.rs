@@ -7,6 +7,8 @@ operations! {
     VectorOp:
 
     v_mov_b32(B32) -> B32 [MOVES];
+    v_mov_b64(B64) -> B64 [MOVES];
+    v_pk_mov_b32(B32x2, B32x2) -> B64 [MOVES];
     v_cndmask_b32(F32, F32, Mask) -> B32 [KEEPS_DENORMALS MOVES];
 
     v_add_u32(B32, B32) -> B32 [SATURATES];
@@ -23,6 +25,7 @@ operations! {
     v_add3_u32(B32, B32, B32) -> B32;
     v_xad_u32(B32, B32, B32) -> B32;
     v_lshl_add_u32(B32, B32, B32) -> B32;
+    v_lshl_add_u64(B64, B32, B64) -> B64;
     v_add_lshl_u32(B32, B32, B32) -> B32;
 
     v_mul_lo_u32(B32, B32) -> B32;
@@ -57,6 +60,9 @@ operations! {
     v_xnor_b32(B32, B32) -> B32;
     v_and_or_b32(B32, B32, B32) -> B32 [MOVES];
     v_or3_b32(B32, B32, B32) -> B32 [MOVES];
+    v_bitop3_b16(B16, B16, B16) -> B16 [MOVES TRUTH_TABLE];
+    v_bitop3_b32(B32, B32, B32) -> B32 [MOVES TRUTH_TABLE];
+    v_prng_b32(B32) -> B32;
     v_bfi_b32(B32, B32, B32) -> B32 [MOVES];
     v_lshlrev_b32(B32, B32) -> B32 [MOVES];
     v_lshrrev_b32(B32, B32) -> B32 [MOVES];
@@ -124,6 +130,8 @@ operations! {
 
     v_min_f32(F32, F32) -> F32 [ORDERS];
     v_max_f32(F32, F32) -> F32 [ORDERS];
+    v_minimum3_f32(F32, F32, F32) -> F32 [EXACT];
+    v_maximum3_f32(F32, F32, F32) -> F32 [EXACT];
     v_min3_f32(F32, F32, F32) -> F32 [ORDERS];
     v_max3_f32(F32, F32, F32) -> F32 [ORDERS];
     v_med3_f32(F32, F32, F32) -> F32 [ORDERS];
@@ -162,6 +170,8 @@ operations! {
 
     v_min_f16(F16, F16) -> F16 [ORDERS];
     v_max_f16(F16, F16) -> F16 [ORDERS];
+    v_minimum3_f16(F16, F16, F16) -> F16 [EXACT];
+    v_maximum3_f16(F16, F16, F16) -> F16 [EXACT];
     v_min3_f16(F16, F16, F16) -> F16 [ORDERS];
     v_max3_f16(F16, F16, F16) -> F16 [ORDERS];
     v_med3_f16(F16, F16, F16) -> F16 [ORDERS];
@@ -196,15 +206,16 @@ operations! {
     v_rsq_f64(F64) -> F64 [EXACT];
     v_trig_preop_f64(F64, B32) -> F64 [EXACT];
 
-    v_rcp_f16(F16) -> F16 [EXACT];
+    v_rcp_f16(F16) -> F16 [EXACT APPROXIMATES];
     v_sqrt_f16(F16) -> F16 [EXACT];
     v_rsq_f16(F16) -> F16 [EXACT];
-    v_exp_f16(F16) -> F16 [EXACT];
+    v_exp_f16(F16) -> F16 [EXACT APPROXIMATES];
     v_log_f16(F16) -> F16 [EXACT];
     v_sin_f16(F16) -> F16 [EXACT];
     v_cos_f16(F16) -> F16 [EXACT];
 
     v_cvt_f16_f32(F32) -> F16;
+    v_cvt_f32_bf16(Bf16) -> F32 [EXACT];
     v_cvt_f32_f16(F16) -> F32 [EXACT];
     v_cvt_f32_f64(F64) -> F32;
     v_cvt_f64_f32(F32) -> F64 [EXACT];
@@ -236,6 +247,10 @@ operations! {
     v_cvt_pknorm_u16_f32(F32, F32) -> B32;
     v_cvt_pknorm_i16_f16(F16, F16) -> B32;
     v_cvt_pknorm_u16_f16(F16, F16) -> B32;
+    v_cvt_pk_f16_f32(F32, F32) -> B32;
+    v_cvt_pk_bf16_f32(F32, F32) -> B32;
+    v_ashr_pk_i8_i32(B32, B32, B32) -> B16;
+    v_ashr_pk_u8_i32(B32, B32, B32) -> B16;
     v_cvt_pkrtz_f16_f32(F32, F32) -> B32 [TAKES_OMOD];
     v_pack_b32_f16(F16, F16) -> B32 [MOVES];
     v_cvt_pk_u16_u32(B32, B32) -> B32;
@@ -247,6 +262,7 @@ operations! {
     v_mad_mix_f16(F32, F32, F32) -> F16;
 
     v_dot2_f32_f16(F16x2, F16x2, F32) -> F32 [EXACT];
+    v_dot2_f32_bf16(Bf16x2, Bf16x2, F32) -> F32 [EXACT];
     v_dot2_i32_i16(B16x2, B16x2, B32) -> B32 [SATURATES];
     v_dot2_u32_u16(B16x2, B16x2, B32) -> B32 [SATURATES];
     v_dot4_i32_i8(B32, B32, B32) -> B32 [SATURATES];

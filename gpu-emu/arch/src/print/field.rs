@@ -9,7 +9,7 @@ pub(super) fn write(out: &mut Formatter<'_>, kind: Field, field: u32) -> fmt::Re
     match kind {
         Field::Label | Field::EndCode => write!(out, "{field}"),
         Field::Count if field <= 64 => write!(out, "{field}"),
-        Field::HwReg => hardware_register(out, HwRegField::new(field)),
+        Field::HwReg => hardware_register(out, HwRegField::new(field), &[]),
         Field::SendMsg => message(out, field),
         Field::WaitCnt => counters(out, Waits::of_waitcnt(field)),
         Field::GprIdx if field < 16 => {
@@ -22,13 +22,27 @@ pub(super) fn write(out: &mut Formatter<'_>, kind: Field, field: u32) -> fmt::Re
     }
 }
 
-fn hardware_register(out: &mut Formatter<'_>, field: HwRegField) -> fmt::Result {
+/// The hardware registers that CDNA3 adds, which have the numbers from 20 on.
+pub(super) const CDNA3_REGISTERS: &[&str] = &[
+    "XCC_ID",
+    "SQ_PERF_SNAPSHOT_DATA",
+    "SQ_PERF_SNAPSHOT_DATA1",
+    "SQ_PERF_SNAPSHOT_PC_LO",
+    "SQ_PERF_SNAPSHOT_PC_HI",
+];
+
+pub(super) fn hardware_register(
+    out: &mut Formatter<'_>,
+    field: HwRegField,
+    more: &[&str],
+) -> fmt::Result {
     const BASIC: [&str; 7] =
         ["MODE", "STATUS", "TRAPSTS", "HW_ID", "GPR_ALLOC", "LDS_ALLOC", "IB_STS"];
     const LATER: [&str; 5] = ["SH_MEM_BASES", "TBA_LO", "TBA_HI", "TMA_LO", "TMA_HI"];
     match usize::from(field.id) {
         id @ 1..=7 => write!(out, "hwreg(HW_REG_{}", BASIC[id - 1]),
         id @ 15..=19 => write!(out, "hwreg(HW_REG_{}", LATER[id - 15]),
+        id @ 20.. if id - 20 < more.len() => write!(out, "hwreg(HW_REG_{}", more[id - 20]),
         id => write!(out, "hwreg({id}"),
     }?;
     match (field.offset, field.size) {

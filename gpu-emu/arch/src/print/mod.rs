@@ -1,60 +1,33 @@
 //! An instruction as text, in the syntax that LLVM prints and assembles.
 
 mod field;
+mod matrix;
 mod modifiers;
 mod operand;
+mod printer;
 
 use std::fmt::{self, Display, Formatter};
+
+use printer::Printer;
 
 use crate::instruction::{Encoding, Instruction, MemoryFields, MemoryOperands, Sdwa, Vop3p};
 use crate::op::{CrossLaneOp, MemoryOp, Op, Properties};
 use crate::opcode::{Format, Traits};
 use crate::operand::{Operand, Source};
+use crate::target::Features;
 use crate::types::{Field, Type};
 
 impl Display for Instruction {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         write!(out, "{}{}", self.opcode.mnemonic, self.suffix())?;
-        let mut printer = Printer { out, separator: " " };
+        let registers = if self.target.has(Features::CDNA3) { field::CDNA3_REGISTERS } else { &[] };
+        let mut printer = Printer { out, separator: " ", registers };
         match self.encoding {
             Encoding::Scalar => self.scalar(&mut printer),
             Encoding::Memory(fields) => self.memory(fields, &mut printer),
+            Encoding::Matrix(fields) => self.matrix_operands(fields, &mut printer),
             _ => self.vector(&mut printer),
         }
-    }
-}
-
-/// What follows the mnemonic.
-struct Printer<'a, 'b> {
-    out: &'a mut Formatter<'b>,
-    separator: &'static str,
-}
-
-impl Printer<'_, '_> {
-    fn item(&mut self, item: impl Display) -> fmt::Result {
-        write!(self.out, "{}{item}", std::mem::replace(&mut self.separator, ", "))
-    }
-
-    fn operands(&mut self, operands: &[Operand]) -> fmt::Result {
-        operands.iter().filter(|it| it.is_present()).try_for_each(|operand| self.item(operand))
-    }
-
-    fn operand_or_off(&mut self, operand: Operand) -> fmt::Result {
-        if operand.is_present() { self.item(operand) } else { self.item("off") }
-    }
-
-    fn modifier(&mut self, present: bool, text: impl Display) -> fmt::Result {
-        if present { write!(self.out, " {text}") } else { Ok(()) }
-    }
-
-    /// A list such as `op_sel:[1,0]`, unless every bit has its `usual` value.
-    fn bits(&mut self, name: &str, bits: u8, count: usize, usual: u8) -> fmt::Result {
-        let bits = (0..count).map(|index| bits >> index & 1);
-        if bits.clone().all(|bit| bit == usual) {
-            return Ok(());
-        }
-        let texts: Vec<_> = bits.map(|bit| bit.to_string()).collect();
-        write!(self.out, " {name}:[{}]", texts.join(","))
     }
 }
 
@@ -96,8 +69,19 @@ impl Instruction {
                 _ => printer.item(source)?,
             }
         }
+        let table = self.src[3];
+        printer.modifier(
+            self.opcode.is(Properties::TRUTH_TABLE) && table.field() != 0,
+            fmt::from_fn(|out| match table.field() {
+                small @ ..=10 => write!(out, "bitop3:{small}"),
+                large => write!(out, "bitop3:{large:#x}"),
+            }),
+        )?;
+        let is_conversion = matches!(self.op(), Op::Convert(_));
         match self.encoding {
             Encoding::Vop3 { op_sel } => {
+                // The destination's byte takes two bits.
+                let count = if self.dst_part().0.width == 8 { 3 } else { count };
                 let sources = op_sel & ((1 << count) - 1);
                 printer.bits("op_sel", sources | (op_sel >> 3) << count, count + 1, 0)?;
             }
@@ -117,7 +101,7 @@ impl Instruction {
         match self.encoding {
             Encoding::Sdwa(Sdwa { src_sel, dst_sel, dst_unused }) => {
                 let result = format_args!("dst_sel:{dst_sel} dst_unused:{dst_unused}");
-                printer.modifier(self.dst.is_present(), result)?;
+                printer.modifier(self.dst.is_present() && !is_conversion, result)?;
                 printer.modifier(true, format_args!("src0_sel:{}", src_sel[0]))?;
                 printer.modifier(count > 1, format_args!("src1_sel:{}", src_sel[1]))
             }
@@ -150,7 +134,11 @@ impl Instruction {
                 }
                 return printer.modifier(fields.glc, "glc");
             }
-            Format::Mubuf if !op.has_address() => return Ok(()),
+            Format::Mubuf if !op.has_address() => {
+                let has_scope = self.target.has(Features::CDNA3);
+                printer.modifier(has_scope && fields.glc, "sc0")?;
+                return printer.modifier(has_scope && fields.scc, "sc1");
+            }
             Format::Mubuf => {
                 printer.operands(&[data_or_dst])?;
                 if op != MemoryOp::StoreFromLds {
@@ -171,9 +159,16 @@ impl Instruction {
         }
         printer.modifier(offset != 0, format_args!("offset:{offset}"))?;
         printer.modifier(op == MemoryOp::StoreFromLds, "lds")?;
-        printer.modifier(fields.glc, "glc")?;
-        printer.modifier(fields.slc, "slc")?;
-        printer.modifier(fields.lds && op != MemoryOp::StoreFromLds, "lds")
+        let names = if self.target.has(Features::CDNA3) {
+            ["sc0", "nt", "sc1"]
+        } else {
+            ["glc", "slc", "scc"]
+        };
+        for (is_set, name) in [fields.glc, fields.slc, fields.scc].into_iter().zip(names) {
+            printer.modifier(is_set, name)?;
+        }
+        let is_said = op == MemoryOp::StoreFromLds || self.opcode.has(Traits::TO_LDS);
+        printer.modifier(fields.lds && !is_said, "lds")
     }
 
     fn ds(&self, fields: MemoryFields, printer: &mut Printer<'_, '_>) -> fmt::Result {

@@ -51,6 +51,7 @@ impl Display for Dpp {
             DppCtrl::RowMirror => out.write_str("row_mirror"),
             DppCtrl::RowHalfMirror => out.write_str("row_half_mirror"),
             DppCtrl::RowBcast15 => out.write_str("row_bcast:15"),
+            DppCtrl::RowNewBcast(lane) => write!(out, "row_newbcast:{lane}"),
             DppCtrl::RowBcast31 => out.write_str("row_bcast:31"),
         }?;
         write!(out, " row_mask:{:#x} bank_mask:{:#x}", self.row_mask, self.bank_mask)?;

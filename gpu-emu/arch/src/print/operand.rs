@@ -28,6 +28,7 @@ impl Display for Operand {
             (Source::Literal(word), Type::I64) => constant(out, word.into(), Type::B64),
             // LLVM shows the half here, although the hardware reads the float's low bits.
             (Source::Float(float), Type::B16) => write!(out, "{:#x}", float.f16),
+            (source, Type::B32x2 | Type::F32x2) => Operand::new(source, Type::B32).fmt(out),
             _ => constant(out, self.constant().unwrap_or_default(), self.kind),
         }?;
         write!(out, "{bar}{after}")
@@ -52,12 +53,14 @@ impl Display for Special {
 /// A value that could be inline prints as if it were, even from a literal.
 fn constant(out: &mut Formatter<'_>, bits: u64, kind: Type) -> fmt::Result {
     let integer = match kind {
-        Type::F16 => (bits as i16).into(),
+        Type::F16 | Type::Bf16 => (bits as i16).into(),
         _ if kind.words() == 1 => (bits as i32).into(),
         _ => bits as i64,
     };
     let float = INLINE_FLOATS.iter().find(|float| match kind {
         Type::F16 => bits as u16 == float.f16,
+        Type::Bf16 => bits as u16 == (float.f32 >> 16) as u16,
+        Type::Bf16x2 => bits == (float.f32 >> 16).into(),
         Type::F16x2 => bits == float.f16.into(),
         _ if kind.words() == 1 => bits == float.f32.into(),
         _ => bits == float.f64,

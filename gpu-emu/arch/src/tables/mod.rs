@@ -32,13 +32,13 @@ pub(crate) fn find(target: &Target, format: Format, number: u32) -> Option<&'sta
     let rows = table(target.family);
     let first = rows.partition_point(|row| key(row) < (format, number));
     let mut alike = rows[first..].iter().take_while(|row| key(row) == (format, number));
-    alike.find(|row| target.has(row.requires)).copied()
+    alike.find(|row| row.is_on(target)).copied()
 }
 
 #[test]
 fn no_target_has_two_opcodes_with_one_number() {
     for target in Target::ALL {
-        let rows = Vec::from_iter(table(target.family).iter().filter(|it| target.has(it.requires)));
+        let rows = Vec::from_iter(table(target.family).iter().filter(|it| it.is_on(target)));
         assert!(rows.len() > 1000, "{target} has {} opcodes", rows.len());
         let clash = rows.windows(2).find(|pair| key(pair[0]) == key(pair[1]));
         assert!(clash.is_none(), "{target} has {clash:?}");

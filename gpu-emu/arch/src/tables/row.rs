@@ -11,18 +11,18 @@ macro_rules! row {
     };
 }
 
-/// The opcodes of one format. A row reads `number mnemonic [traits] if FEATURE = operation;`, and
+/// The opcodes of one format. A row reads `number mnemonic [traits] if FEATURE unless FEATURE = operation;`, and
 /// without the last part its operation is the one that has its name.
 macro_rules! rows {
     ($format:ident: $(
-        $number:literal $mnemonic:ident $([$($trait:ident)*])? $(if $feature:ident)? $(= $op:expr)?;
+        $number:literal $mnemonic:ident $([$($trait:ident)*])? $(if $feature:ident)? $(unless $excluded:ident)? $(= $op:expr)?;
     )*) => {
         &[$($crate::tables::row::row!(
             $format $number,
             stringify!($mnemonic),
             $crate::tables::row::rows!(@first $($op,)? $mnemonic),
             [$($($trait)*)?] $($feature)?
-        )),*]
+        )$(.excluding($crate::target::Features::$excluded))?),*]
     };
     (@first $op:expr $(, $unused:expr)?) => {
         $op

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use offlane_arch::{Register, Target, WaveSize};
+use offlane_arch::{Features, Register, Target, WaveSize};
 
 use super::resident::{Resident, Routines};
 use super::segment::Segment;
@@ -39,7 +39,8 @@ pub struct WorkGroup {
 /// The ids of each wave's work-items, for groups of one shape.
 #[derive(Default)]
 struct ItemIds {
-    shape: ([u32; 3], WaveSize),
+    /// With whether they are packed.
+    shape: ([u32; 3], WaveSize, bool),
     waves: Vec<[Vector; 3]>,
 }
 
@@ -77,15 +78,17 @@ impl WorkGroup {
             self.position.waves = 0;
             Fault { kind, pc: launch.entry, callers: Vec::new(), group: position.id, wave: 0 }
         })?;
-        if self.item_ids.shape != (position.shape, launch.abi.wave_size) {
-            self.item_ids = ItemIds::new(&position, launch.abi.wave_size);
+        let (entry, is_packed) =
+            (launch.first_instruction(), launch.target.has(Features::PACKED_IDS));
+        if self.item_ids.shape != (position.shape, launch.abi.wave_size, is_packed) {
+            self.item_ids = ItemIds::new(&position, launch.abi.wave_size, is_packed);
         }
         if self.routines.dispatch != dispatch.serial {
             self.routines
                 .reset(dispatch.serial, dispatch.instruments.iter().map(|it| it.selector()));
         }
         let (cursor, compute_unit) =
-            (self.routines.known(launch.entry, launch.abi.mode), dispatch.compute_unit(&position));
+            (self.routines.known(entry, launch.abi.mode), dispatch.compute_unit(&position));
         let scratch = self.scratch.bytes().as_ptr().addr() as u64;
         for (resident, ids) in self.waves.iter_mut().zip(&self.item_ids.waves) {
             let wave = &mut resident.wave;
@@ -95,10 +98,13 @@ impl WorkGroup {
                 compute_unit,
                 scratch + u64::from(wave.number) * self.wave_scratch_size,
             );
-            for (number, ids) in (0..launch.abi.workitem_ids).zip(ids) {
+            let count = usize::from(launch.abi.workitem_ids).min(3);
+            for (number, ids) in
+                (0..).zip(&ids[if is_packed { count.max(1) - 1 } else { 0 }..count])
+            {
                 *wave.vectors.get_mut(Slot::of(Reg::of(Register::Vgpr(number)))) = *ids;
             }
-            resident.start(launch.entry, cursor);
+            resident.start(entry, cursor);
         }
         self.schedule.start(index);
         self.observers.requests = Requests::default();
@@ -153,7 +159,7 @@ pub(super) fn view<'a>(
 }
 
 impl ItemIds {
-    fn new(position: &Position, wave_size: WaveSize) -> Self {
+    fn new(position: &Position, wave_size: WaveSize, is_packed: bool) -> Self {
         let (mut waves, mut id) = (vec![[Vector::ZERO; 3]; position.waves as usize], [0; 3]);
         let lanes = wave_size.lanes() as usize;
         for item in 0..position.items() as usize {
@@ -164,7 +170,12 @@ impl ItemIds {
                     if *id + carry == position.shape[axis] { (0, 1) } else { (*id + carry, 0) };
             }
         }
-        Self { shape: (position.shape, wave_size), waves }
+        // Packed, each vector also has the ids before its own.
+        for [x, y, z] in waves.iter_mut().filter(|_| is_packed) {
+            *y = Vector::from_fn(|lane| x[lane] | y[lane] << 10);
+            *z = Vector::from_fn(|lane| y[lane] | z[lane] << 20);
+        }
+        Self { shape: (position.shape, wave_size, is_packed), waves }
     }
 }
 

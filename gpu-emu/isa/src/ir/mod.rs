@@ -10,10 +10,12 @@
 mod function;
 mod operation;
 mod print;
+mod product;
 mod value;
 
 pub use function::{Block, Function, Statement};
 pub use operation::{
     Access, Action, Condition, CrossLane, Indexed, Lanewise, Operation, Scalar, Space,
 };
+pub use product::Product;
 pub use value::{Reg, Value};

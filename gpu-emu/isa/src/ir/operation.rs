@@ -1,9 +1,11 @@
 //! The operations, and what each reads and writes.
 
 use offlane_arch::{
-    Atomic, Comparison, Omod, Properties, Register, Rounding, ScalarOp, Sel, Type, VectorOp,
+    Atomic, Comparison, Conversion, Omod, Properties, Register, Rounding, ScalarOp, Sel, Type,
+    VectorOp,
 };
 
+use super::product::Product;
 use super::value::Value;
 use crate::fault::FaultKind;
 use crate::lanes::LANES;
@@ -24,6 +26,8 @@ pub enum Operation {
     Scalar { function: Scalar, dst: Value, src: [Value; 2] },
     /// Data passes between lanes. A shuffle gives `valid` the lanes whose source is active.
     CrossLane { function: CrossLane, dst: Value, valid: Value, src: [Value; 2] },
+    /// The whole wave multiplies matrices. Its sources are A, B, C, and then indices or scales.
+    Matrix { product: Box<Product>, dst: Value, src: [Value; 5] },
     /// Memory is read or written.
     Access(Access),
     /// Earlier accesses become visible before later ones are made.
@@ -61,6 +65,10 @@ pub enum Lanewise {
     Op { op: VectorOp, rounding: Rounding, saturate: bool },
     /// An instruction's own comparison.
     Compare(Comparison),
+    /// An instruction's own conversion. With `saturate`, what is too great becomes the greatest number.
+    Convert { conversion: Conversion, saturate: bool },
+    /// The first half, or the second if that is infinite.
+    UnlessInfinite,
     /// Some bits of the source, extended to a word.
     Extract { sel: Sel, signed: bool },
     /// The second source, with some bits replaced by the lowest of the first.
@@ -81,8 +89,8 @@ pub enum Lanewise {
     Clamp { kind: Type, dx10: bool },
     /// A pair, shifted left by 1 to 31 bits.
     ShiftPairLeft(u8),
-    /// The lower half of the source, plus a word for each lane before this one.
-    LaneAddress,
+    /// The source's lowest `bits`, plus `stride` for each lane before this one.
+    LaneAddress { bits: u8, stride: u8 },
     /// The source of a `src2` operation, whose distance in words is above the 17 bits of the address.
     SecondAddress,
 }
@@ -127,6 +135,8 @@ pub enum CrossLane {
     Permute(u32),
     /// Each lane fetches the second source of that lane.
     BackPermute(u32),
+    /// Each 16 lanes hold 16 columns of elements of this many bits, row after row. Each lane gets a column.
+    Transpose(u8),
 }
 
 /// The side of a copy whose registers M0 moves.
@@ -250,6 +260,7 @@ impl Operation {
                 list(&[a, b, c, d])
             }
             Self::CrossLane { src, .. } => list(&src),
+            Self::Matrix { src, .. } => src,
             Self::Access(Access { addr, base, soffset, data: [data, extra], .. }) => {
                 [addr, base, soffset, data, extra]
             }
@@ -274,6 +285,7 @@ impl Operation {
             }
             Self::Scalar { function: Scalar::NarrowExec, dst, .. } => list(&[dst, EXEC]),
             Self::Copy { dst, .. }
+            | Self::Matrix { dst, .. }
             | Self::Indexed { dst, .. }
             | Self::Scalar { dst, .. }
             | Self::Access(Access { dst, .. })
@@ -301,6 +313,9 @@ impl Operation {
             Self::Lanewise { function: Lanewise::Op { op, .. }, .. } => op.signature(),
             Self::Lanewise { function: Lanewise::Compare(op), .. } => op.signature(),
             Self::Scalar { function: Scalar::Op(op), .. } => op.signature(),
+            Self::Lanewise { function: Lanewise::Convert { .. }, .. } | Self::Matrix { .. } => {
+                return false;
+            }
             _ => return true,
         };
         signature.properties.contains(Properties::MOVES)

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use offlane_arch::{Rounding, Sel};
+use offlane_arch::{MatrixOp, Rounding, Sel};
 
 use super::function::{Block, Function};
 use super::operation::{Access, Action, Condition, CrossLane, Lanewise, Operation, Scalar};
@@ -54,6 +54,10 @@ impl Operation {
                 write!(out, "shuffle({:?}..)", &lanes[..4])
             }
             Self::CrossLane { function, .. } => out.write_str(&lower(function)),
+            Self::Matrix { product, .. } => {
+                let MatrixOp { size, k, blocks, a, b, .. } = product.op;
+                write!(out, "matrix({blocks} of {size}x{size}x{k}, {}, {})", lower(&a), lower(&b))
+            }
             Self::Access(access) => access.name(out),
             Self::Clock { real_time: true, .. } => out.write_str("real_time"),
             Self::Clock { .. } => out.write_str("clock"),
@@ -98,6 +102,15 @@ impl Display for Lanewise {
             Self::Op { op, rounding, .. } => write!(out, "{op:?}({})", lower(&rounding)),
             Self::Extract { sel, signed } => {
                 write!(out, "extract{}({})", if signed { "_signed" } else { "" }, bits(sel))
+            }
+            Self::Convert { conversion, .. } => {
+                write!(
+                    out,
+                    "convert({}, {}, {})",
+                    conversion.count,
+                    lower(&conversion.from),
+                    lower(&conversion.to)
+                )
             }
             Self::Insert(sel) => write!(out, "insert({})", bits(sel)),
             Self::Sign { kind, abs, neg } => {

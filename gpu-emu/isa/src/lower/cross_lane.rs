@@ -1,9 +1,9 @@
 //! Instructions and encodings in which a lane reads another's register.
 
-use offlane_arch::{CrossLaneOp, Dpp, DppCtrl, Format, Mode};
+use offlane_arch::{CrossLaneOp, Dpp, DppCtrl, Format, Mode, Rounding, VectorOp};
 
 use super::builder::Builder;
-use crate::ir::{CrossLane, Operation, Scalar, Value};
+use crate::ir::{CrossLane, Lanewise, Operation, Scalar, Value};
 use crate::lanes::LANES;
 
 impl Builder<'_> {
@@ -30,16 +30,37 @@ impl Builder<'_> {
                     .into_iter()
                     .for_each(|(dst, src)| self.push(Operation::Copy { dst, src }));
             }
+            v_permlane16_swap_b32 => return self.swap_rows(dst, src[0], 16),
+            v_permlane32_swap_b32 => return self.swap_rows(dst, src[0], 32),
             _ => return self.refuse("a meaning"),
         };
         self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
     }
 
+    /// Exchanges the odd rows of `first` with the even rows of `second`, where both lanes are active.
+    fn swap_rows(&mut self, first: Value, second: Value, width: u8) {
+        let shuffled = [(second, width), (first, 0)].map(|(source, row)| {
+            let (dst, valid) = (self.temporary(1), self.scalar_temporary(2));
+            let function = shuffle(|lane| (lane & width == row).then_some(lane ^ width));
+            self.push(Operation::CrossLane { function, dst, valid, src: [source, Value::None] });
+            (dst, valid)
+        });
+        for (dst, (new, mask)) in [first, second].into_iter().zip(shuffled) {
+            let (op, rounding) = (VectorOp::v_cndmask_b32, Rounding::NearestEven);
+            let (function, src) =
+                (Lanewise::Op { op, rounding, saturate: false }, [dst, new, Value::None]);
+            self.push(Operation::Lanewise { function, dst, flags: Value::None, src, mask });
+        }
+    }
+
     /// Shuffles a source, and turns off the lanes that DPP leaves out. Returns the source, and the old EXEC.
     pub(super) fn dpp(&mut self, source: Value, dpp: Dpp) -> (Value, Value) {
-        let (dst, valid) = (self.temporary(1), self.scalar_temporary(2));
-        let function = shuffle(|lane| dpp_source(dpp.ctrl, lane));
-        self.push(Operation::CrossLane { function, dst, valid, src: [source, Value::None] });
+        let (dst, valid) = (self.temporary(source.words()), self.scalar_temporary(2));
+        for word in 0..source.words() {
+            let (function, src) =
+                (shuffle(|lane| dpp_source(dpp.ctrl, lane)), [source.part(word, 1), Value::None]);
+            self.push(Operation::CrossLane { function, dst: dst.part(word, 1), valid, src });
+        }
         let is_enabled =
             |lane: &usize| dpp.row_mask >> (lane / 16) & dpp.bank_mask >> (lane / 4 % 4) & 1 != 0;
         let enabled =
@@ -82,6 +103,7 @@ fn dpp_source(ctrl: DppCtrl, lane: u8) -> Option<u8> {
         DppCtrl::RowMirror => Some(lane ^ 15),
         DppCtrl::RowHalfMirror => Some(lane ^ 7),
         DppCtrl::RowBcast15 => row.checked_sub(1),
+        DppCtrl::RowNewBcast(column) => Some(row | column),
         DppCtrl::RowBcast31 => (lane >= 32).then_some(31),
     }
 }

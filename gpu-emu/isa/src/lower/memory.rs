@@ -8,7 +8,7 @@ use crate::ir::{Access, Action, CrossLane, Lanewise, Operation, Space, Value};
 impl Builder<'_> {
     pub(super) fn memory(&mut self, op: MemoryOp) {
         let instruction = self.instruction;
-        let (dst, is_coherent) = (self.value(instruction.dst), instruction.memory_fields().glc);
+        let (dst, is_coherent) = (self.value(instruction.dst), self.is_coherent());
         // The host keeps all orders but that of a load after a store.
         if op == MemoryOp::Fence || is_coherent && matches!(op, MemoryOp::Load { .. }) {
             self.push(Operation::Fence);
@@ -17,6 +17,13 @@ impl Builder<'_> {
             MemoryOp::Fence | MemoryOp::Discard | MemoryOp::Probe => {}
             MemoryOp::Clock { real_time } => self.push(Operation::Clock { dst, real_time }),
             MemoryOp::Load { size, signed, d16 } => self.load(size, signed, d16),
+            MemoryOp::LoadTransposed { size: 8, bits } => {
+                let place = self.place_of_access();
+                let (function, src) =
+                    (CrossLane::Transpose(bits), [self.load_temporary(place, 8), Value::None]);
+                self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
+            }
+            MemoryOp::LoadTransposed { .. } => self.refuse("a layout for elements of six bits"),
             MemoryOp::Store { size, from } => {
                 let (place, mut data) = (self.place_of_access(), self.data(size)[0]);
                 if from == Half::High {
@@ -45,12 +52,17 @@ impl Builder<'_> {
             MemoryOp::Count(operation) => self.count(operation),
             MemoryOp::StoreFromLds => {
                 let place = self.place_of_access();
-                let lds = self.lds_by_lane(place.offset);
+                let lds = self.lds_by_lane(place.offset, 4);
                 let value = self.load_temporary(lds, 4);
                 self.store(place, 4, value);
             }
             _ => self.refuse("a meaning"),
         }
+    }
+
+    fn is_coherent(&self) -> bool {
+        let fields = self.instruction.memory_fields();
+        fields.glc || fields.scc
     }
 
     /// An access that has the instruction's address, and nothing else yet.
@@ -59,7 +71,7 @@ impl Builder<'_> {
         let MemoryOperands { addr, base, extra, .. } = self.instruction.memory_operands();
         let [addr, base, extra] = [addr, base, extra].map(|operand| self.value(operand));
         let (space, base, soffset) = match opcode.format {
-            Format::Ds if opcode.has(Traits::ADDTID) => return self.lds_by_lane(fields.offset),
+            Format::Ds if opcode.has(Traits::ADDTID) => return self.lds_by_lane(fields.offset, 4),
             Format::Ds => return lds(addr, fields.offset),
             Format::Smem if opcode.has(Traits::BUFFER_BASE) => (Space::ScalarBuffer, base, extra),
             Format::Smem if opcode.has(Traits::SCRATCH_BASE) => (Space::ScalarScratch, base, extra),
@@ -71,12 +83,13 @@ impl Builder<'_> {
                 (Space::Buffer { idxen: fields.idxen, offen: fields.offen, dword: 0 }, base, extra)
             }
         };
-        Access { space, base, soffset, is_coherent: fields.glc, ..lds(addr, fields.offset) }
+        Access { space, base, soffset, is_coherent: self.is_coherent(), ..lds(addr, fields.offset) }
     }
 
-    /// A word of LDS for each lane, from where M0 points.
-    fn lds_by_lane(&mut self, offset: i32) -> Access {
-        lds(self.compute(Lanewise::LaneAddress, 1, &[M0]), offset)
+    /// `stride` bytes of LDS for each lane, from where M0 points.
+    fn lds_by_lane(&mut self, offset: i32, stride: u8) -> Access {
+        let bits = self.instruction.target.limits.lds_size.next_power_of_two().ilog2() as u8;
+        lds(self.compute(Lanewise::LaneAddress { bits, stride }, 1, &[M0]), offset)
     }
 
     /// The one or two values of `size` bytes that the instruction takes from registers.
@@ -128,8 +141,8 @@ impl Builder<'_> {
             value = self.extract(value, Sel::low(8 * size), true);
         }
         if instruction.memory_fields().lds {
-            let lds = self.lds_by_lane(place.offset);
-            self.store(lds, 4, value);
+            let lds = self.lds_by_lane(place.offset, size.max(4).next_power_of_two());
+            self.store(lds, size.max(4), value);
         }
         if let Some(half) = d16 {
             // With ECC, the hardware writes only whole registers.

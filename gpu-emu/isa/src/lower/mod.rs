@@ -6,7 +6,9 @@
 mod builder;
 mod control;
 mod cross_lane;
+mod matrix;
 mod memory;
+mod packed;
 mod vector;
 
 use builder::Builder;
@@ -56,7 +58,8 @@ fn instruction(builder: &mut Builder<'_>, instruction: &Instruction) {
             let dst = builder.value(instruction.dst);
             builder.push(Operation::Scalar { function: Scalar::Op(op), dst, src });
         }
-        Op::Vector(_) | Op::Compare(_) => builder.arithmetic(),
+        Op::Vector(_) | Op::Compare(_) | Op::Convert(_) => builder.arithmetic(),
+        Op::Matrix(_) => builder.matrix(),
         Op::CrossLane(op) => builder.cross_lane(op),
         Op::Control(op) => builder.control(op),
         Op::Memory(op) => builder.memory(op),

@@ -1,8 +1,8 @@
 //! A vector ALU instruction: its sources' modifiers, its own arithmetic, and then its result's modifiers.
 
 use offlane_arch::{
-    DstUnused, Encoding, Mode, Op, Operand, Properties, Register, Rounding, ScalarOp, Sel, Source,
-    Traits, Type, VectorOp, Vop3p,
+    Conversion, DstUnused, Encoding, Format, Mode, Op, Operand, Properties, Register, Rounding,
+    ScalarOp, Sel, Source, Traits, Type, VectorOp, Vop3p,
 };
 
 use super::builder::Builder;
@@ -15,7 +15,7 @@ impl Builder<'_> {
     pub(super) fn arithmetic(&mut self) {
         let instruction = self.instruction;
         let opcode = instruction.opcode;
-        if instruction.dst.kind.element() == Type::F16 && self.mode.has(Mode::FP16_OVFL) {
+        if opcode.is(Properties::APPROXIMATES) && self.mode.has(Mode::FP16_OVFL) {
             return self.refuse("the mode FP16_OVFL");
         } else if instruction.clamp && opcode.is(Properties::WRAPS) {
             return self.refuse("a meaning for `clamp` on it");
@@ -26,8 +26,16 @@ impl Builder<'_> {
             let (shuffled, exec) = self.dpp(registers[0], dpp);
             (registers[0], old_exec) = (shuffled, Some(exec));
         }
-        let value = match instruction.encoding {
-            Encoding::Vop3p(vop3p) if opcode.has(Traits::PACKED) => {
+        let vop3p =
+            if let Encoding::Vop3p(vop3p) = instruction.encoding { vop3p } else { Vop3p::PLAIN };
+        if opcode.format == Format::Vop3p && instruction.dst.words == 2 {
+            return match self.mode.has(Mode::GPR_IDX_EN) {
+                true => self.refuse("indexing of its registers"),
+                false => self.packed_words(vop3p, registers),
+            };
+        }
+        let value = match opcode.has(Traits::PACKED) {
+            true => {
                 let halves = [false, true].map(|is_high| {
                     let src =
                         [0, 1, 2].map(|index| self.half(vop3p, registers[index], index, is_high));
@@ -35,7 +43,7 @@ impl Builder<'_> {
                 });
                 self.compute(Lanewise::Pack, 1, &halves)
             }
-            _ => {
+            false => {
                 let src = [0, 1, 2].map(|index| self.modified(registers[index], index));
                 let value = self.operate(src);
                 self.place(value)
@@ -100,8 +108,8 @@ impl Builder<'_> {
         let high_half = Sel::half(true);
         let value = match self.instruction.encoding {
             _ if !operand.is_present() => return Value::None,
-            Encoding::Vop3 { op_sel } if has(op_sel, index) && operand.kind.is_half_word() => {
-                self.extract(registers, high_half, false)
+            Encoding::Vop3 { .. } => {
+                self.extract(registers, self.instruction.src_part(index), false)
             }
             Encoding::Vop3p(vop3p) if self.is_mixed() && operand.kind == Type::F16 => {
                 let sel = if has(vop3p.op_sel, index) { high_half } else { Sel::DWORD };
@@ -145,7 +153,7 @@ impl Builder<'_> {
     }
 
     /// Applies `abs` and `neg`, and what the mode does to a source.
-    fn signed_and_flushed(&mut self, mut value: Value, operand: Operand) -> Value {
+    pub(super) fn signed_and_flushed(&mut self, mut value: Value, operand: Operand) -> Value {
         let (Operand { kind, words, abs, neg, .. }, opcode) = (operand, self.instruction.opcode);
         if abs || neg {
             value = self.compute(Lanewise::Sign { kind, abs, neg }, words, &[value]);
@@ -162,12 +170,24 @@ impl Builder<'_> {
     }
 
     /// The instruction's own arithmetic, and then `omod`, flushing and `clamp`.
-    fn operate(&mut self, src: [Value; 3]) -> Value {
+    pub(super) fn operate(&mut self, src: [Value; 3]) -> Value {
         let instruction = self.instruction;
-        let (opcode, kind, words) =
-            (instruction.opcode, instruction.dst.kind.element(), instruction.dst.words);
+        let (opcode, mut kind) = (instruction.opcode, instruction.dst.kind);
+        if opcode.has(Traits::PACKED) {
+            kind = kind.element();
+        }
+        let (words, saturates_floats) = (kind.words(), self.mode.has(Mode::FP16_OVFL));
         let function = match opcode.op {
             Op::Vector(VectorOp::v_mov_b32) => return src[0],
+            Op::Convert(mut conversion) => {
+                let target = instruction.target;
+                (conversion.from, conversion.to) =
+                    (conversion.from.on(target), conversion.to.on(target));
+                Lanewise::Convert { conversion, saturate: saturates_floats }
+            }
+            Op::Vector(VectorOp::v_cvt_pk_f16_f32) if saturates_floats => {
+                Lanewise::Convert { conversion: Conversion::TWO_HALVES, saturate: true }
+            }
             Op::Vector(op) => {
                 let rounds = kind.is_float() && !opcode.is(Properties::EXACT | Properties::ORDERS);
                 let rounding =
@@ -178,10 +198,24 @@ impl Builder<'_> {
             Op::Compare(comparison) => Lanewise::Compare(comparison),
             op => unreachable!("{op:?} is no arithmetic"),
         };
-        let mask = instruction.src.into_iter().find(|source| source.kind == Type::Mask);
+        let mask = instruction
+            .src
+            .into_iter()
+            .find(|source| matches!(source.kind, Type::Mask | Type::Field(_)));
         let (mask, flags) = (self.value(mask.unwrap_or_default()), self.value(instruction.sdst));
         let mut value = self.temporary(words);
         self.push(Operation::Lanewise { function, dst: value, flags, src, mask });
+        // Rounding towards zero gives the greatest half in place of an overflow, and keeps a true infinity.
+        if let Lanewise::Op { op, .. } = function
+            && saturates_floats
+            && kind == Type::F16
+            && !opcode.is(Properties::EXACT | Properties::ORDERS)
+        {
+            let function = Lanewise::Op { op, rounding: Rounding::TowardZero, saturate: false };
+            let dst = self.temporary(1);
+            self.push(Operation::Lanewise { function, dst, flags, src, mask });
+            value = self.compute(Lanewise::UnlessInfinite, 1, &[value, dst]);
+        }
         if self.mode.flushes_results(kind) {
             if let Some(omod) = instruction.omod.filter(|_| !self.mode.has(Mode::IEEE)) {
                 value = self.compute(Lanewise::Scale(kind, omod), words, &[value]);

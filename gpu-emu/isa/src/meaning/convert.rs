@@ -3,12 +3,13 @@
 use offlane_arch::VectorOp;
 
 use super::row::{Meaning, vector};
-use super::types::{Float, I16, I32, U16, U32, f16};
+use super::types::{Float, I16, I32, U16, U32, bf16, f16};
 use crate::real::{narrow, to_integer, widen};
 
 pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_cvt_f16_f32(a: f32) -> f16 { a }
     v_cvt_f32_f16(a: f16) -> f32 { a }
+    v_cvt_f32_bf16(a: bf16) -> f32 { a }
     v_cvt_f32_f64(a: f64) -> f32 { a as f32 }
     v_cvt_f64_f32(a: f32) -> f64 { a.into() }
 
@@ -40,6 +41,10 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_cvt_pknorm_i16_f16(a: f16, b: f16) -> [u16; 2] { [signed_norm(a), signed_norm(b)] }
     v_cvt_pknorm_u16_f16(a: f16, b: f16) -> [u16; 2] { [unsigned_norm(a), unsigned_norm(b)] }
     v_cvt_pkrtz_f16_f32(a: f32, b: f32) -> [u16; 2] { [truncated(a), truncated(b)] }
+    v_cvt_pk_f16_f32(a: f32, b: f32) -> [f16; 2] { [a, b] }
+    v_cvt_pk_bf16_f32(a: f32, b: f32) -> [bf16; 2] { [a, b] }
+    v_ashr_pk_i8_i32(a: i32, b: i32, c: u32) -> u16 { shifted_bytes([a, b], c, -128) }
+    v_ashr_pk_u8_i32(a: i32, b: i32, c: u32) -> u16 { shifted_bytes([a, b], c, 0) }
     v_pack_b32_f16(a: Float<u16>, b: Float<u16>) -> [u16; 2] { [a, b] }
     v_cvt_pk_u16_u32(a: U32, b: U32) -> [U16; 2] { [a, b] }
     v_cvt_pk_i16_i32(a: I32, b: I32) -> [I16; 2] { [a, b] }
@@ -69,6 +74,13 @@ fn unsigned_norm(a: f32) -> u16 {
 fn truncated(a: f32) -> u16 {
     let nearest = narrow(a);
     nearest.wrapping_sub((widen(nearest).abs() > a.abs()).into()) as u16
+}
+
+/// Each is shifted, and then limited to the 256 numbers from `least` on.
+#[inline(always)]
+fn shifted_bytes([a, b]: [i32; 2], count: u32, least: i32) -> u16 {
+    let byte = |word: i32| word.wrapping_shr(count).clamp(least, least + 255) as u16 & 0xff;
+    byte(a) | byte(b) << 8
 }
 
 #[inline(always)]

@@ -72,3 +72,24 @@ pub(crate) const BACK_PERMUTE: Handler = handler!(|cpu, wave, step, _| {
     wave.vectors.commit(cpu, step.dst, 1, exec);
     Ok(())
 });
+
+/// It takes no notice of which lanes are active until it writes them.
+pub(crate) const TRANSPOSE: Handler = handler!(|cpu, wave, step, _| {
+    let (exec, bits) = (wave.exec(), step.scalars[0].constant as usize);
+    let (table, results) = wave.vectors.split::<2>();
+    // A lane has this many elements, so that is also how many rows there are.
+    let count = 64 / bits;
+    for (word, result) in results.into_iter().enumerate() {
+        *result = Vector::from_fn(|lane| {
+            let elements = (0..count / 2).map(|index| {
+                let position = (16 * (word * count / 2 + index) + lane % 16) * bits;
+                let source =
+                    table[step.src[0].word(position / 32 % 2)][(lane & !15) + position / 64];
+                (source >> (position % 32) & ((1 << bits) - 1)) << (index * bits)
+            });
+            elements.sum()
+        });
+    }
+    wave.vectors.commit(cpu, step.dst, 2, exec);
+    Ok(())
+});

@@ -3,7 +3,7 @@
 use offlane_arch::VectorOp;
 
 use super::row::{Meaning, vector};
-use crate::real::{Real, fraction, max, median, min, scale, scale_once, split};
+use crate::real::{Real, fraction, max, maximum, median, min, minimum, scale, scale_once, split};
 
 pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_add_f32(a: f32, b: f32) -> f32 { a + b }
@@ -22,6 +22,8 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
 
     v_min_f32(a: f32, b: f32) -> f32 { min(a, b) }
     v_max_f32(a: f32, b: f32) -> f32 { max(a, b) }
+    v_minimum3_f32(a: f32, b: f32, c: f32) -> f32 { minimum(minimum(a, b), c) }
+    v_maximum3_f32(a: f32, b: f32, c: f32) -> f32 { maximum(maximum(a, b), c) }
     v_min3_f32(a: f32, b: f32, c: f32) -> f32 { min(min(a, b), c) }
     v_max3_f32(a: f32, b: f32, c: f32) -> f32 { max(max(a, b), c) }
     v_med3_f32(a: f32, b: f32, c: f32) -> f32 { median(a, b, c) }

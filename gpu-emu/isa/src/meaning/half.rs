@@ -6,7 +6,9 @@ use offlane_arch::VectorOp;
 
 use super::row::{Meaning, vector};
 use super::types::f16;
-use crate::real::{LEAST_NORMAL_HALF, Real, fraction, max, median, min, narrow, split, widen};
+use crate::real::{
+    LEAST_NORMAL_HALF, Real, fraction, max, maximum, median, min, minimum, narrow, split, widen,
+};
 
 pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_add_f16(a: f16, b: f16) -> f16 { a + b }
@@ -18,6 +20,8 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
 
     v_min_f16(a: f16, b: f16) -> f16 { min(a, b) }
     v_max_f16(a: f16, b: f16) -> f16 { max(a, b) }
+    v_minimum3_f16(a: f16, b: f16, c: f16) -> f16 { minimum(minimum(a, b), c) }
+    v_maximum3_f16(a: f16, b: f16, c: f16) -> f16 { maximum(maximum(a, b), c) }
     v_min3_f16(a: f16, b: f16, c: f16) -> f16 { min(min(a, b), c) }
     v_max3_f16(a: f16, b: f16, c: f16) -> f16 { max(max(a, b), c) }
     v_med3_f16(a: f16, b: f16, c: f16) -> f16 { median(a, b, c) }

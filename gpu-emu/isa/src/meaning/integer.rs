@@ -2,13 +2,18 @@
 
 use offlane_arch::VectorOp;
 
+use super::narrow::next_seed;
 use super::row::{Meaning, vector};
-use super::types::{Borrow, Carry, Float, I16, I24, I32, LaneId, U16, U24, U32, i24, u24};
+use super::types::{
+    Borrow, Carry, Chosen, Float, I16, I24, I32, LaneId, U16, U24, U32, Uniform, Wide, i24, u24,
+};
 use crate::lanes::each_lane;
 use crate::step::{Handler, handler};
 
 pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_mov_b32(a: u32) -> u32 { a }
+    v_mov_b64(a: Wide) -> Wide { a }
+    v_pk_mov_b32(a: Chosen, b: Chosen) -> Wide { [a, b] }
     v_cndmask_b32(a: Float<u32>, b: Float<u32>, second: bool) -> u32 {
         if second { b } else { a }
     }
@@ -27,6 +32,7 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_add3_u32(a: u32, b: u32, c: u32) -> u32 { a.wrapping_add(b).wrapping_add(c) }
     v_xad_u32(a: u32, b: u32, c: u32) -> u32 { (a ^ b).wrapping_add(c) }
     v_lshl_add_u32(a: u32, b: u32, c: u32) -> u32 { a.wrapping_shl(b).wrapping_add(c) }
+    v_lshl_add_u64(a: u64, b: u32, c: u64) -> u64 { (a << (b & 7)).wrapping_add(c) }
     v_add_lshl_u32(a: u32, b: u32, c: u32) -> u32 { a.wrapping_add(b).wrapping_shl(c) }
 
     v_mul_lo_u32(a: u32, b: u32) -> u32 { a.wrapping_mul(b) }
@@ -67,6 +73,9 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_xnor_b32(a: u32, b: u32) -> u32 { !(a ^ b) }
     v_and_or_b32(a: u32, b: u32, c: u32) -> u32 { a & b | c }
     v_or3_b32(a: u32, b: u32, c: u32) -> u32 { a | b | c }
+    v_bitop3_b16(a: u16, b: u16, c: u16, [table, _]: Uniform) -> u16 { look_up(table, a.into(), b.into(), c.into()) as u16 }
+    v_bitop3_b32(a: u32, b: u32, c: u32, [table, _]: Uniform) -> u32 { look_up(table, a, b, c) }
+    v_prng_b32(a: u32) -> u32 { next_seed(a) }
     v_bfi_b32(a: u32, b: u32, c: u32) -> u32 { a & b | !a & c }
     v_lshlrev_b32(a: u32, b: u32) -> u32 { b.wrapping_shl(a) }
     v_lshrrev_b32(a: u32, b: u32) -> u32 { b.wrapping_shr(a) }
@@ -212,3 +221,12 @@ pub(super) const WIDE_DISTANCES: Handler = handler!(|cpu, wave, step, _| {
     wave.vectors.commit(cpu, step.dst, 4, exec);
     Ok(())
 });
+
+/// Each bit of the result is the bit of `table` whose number has the sources' bits as its digits.
+#[inline(always)]
+fn look_up(table: u32, a: u32, b: u32, c: u32) -> u32 {
+    let select = |by: u32, clear: u32, set: u32| clear ^ (clear ^ set) & by;
+    let entry = |index: u32| (table >> index & 1).wrapping_neg();
+    let by_c = |first: u32| select(c, entry(first), entry(first + 1));
+    select(a, select(b, by_c(0), by_c(2)), select(b, by_c(4), by_c(6)))
+}

@@ -25,10 +25,15 @@ macro_rules! by_format {
 pub(crate) const WIDEN: Modifier = (lanewise!((a: f16) -> u32 { a.to_bits() }), [0; 2]);
 pub(crate) const PACK: Modifier =
     (lanewise!((low: u16, high: u16) -> [u16; 2] { [low, high] }), [0; 2]);
-pub(crate) const LANE_ADDRESS: Modifier =
-    (lanewise!((base: u32, lane: LaneId) -> u32 { (base & 0xffff) + 4 * lane }), [0; 2]);
+pub(crate) const UNLESS_INFINITE: Modifier =
+    (lanewise!((a: u16, b: u16) -> u16 { if a & 0x7fff == 0x7c00 { b } else { a } }), [0; 2]);
 pub(crate) const SECOND_ADDRESS: Modifier =
     (lanewise!((a: i32) -> i32 { (a & 0x1_ffff).wrapping_add(a >> 17 << 2) }), [0; 2]);
+
+pub(crate) fn lane_address(bits: u8, stride: u8) -> Modifier {
+    let handler = lanewise!((base: u32, lane: LaneId, [mask, stride]: Uniform) -> u32 { (base & mask) + stride * lane });
+    (handler, [Sel::low(bits).mask(), stride.into()])
+}
 
 pub(crate) fn extract(sel: Sel, signed: bool) -> Modifier {
     let handler = match signed {

@@ -4,7 +4,7 @@ use offlane_arch::VectorOp;
 
 use super::float::unfused;
 use super::row::{Meaning, vector};
-use super::types::{I16, I32, U16, U32, f16};
+use super::types::{I16, I32, U16, U32, bf16, f16};
 use crate::real::Real;
 
 pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
@@ -13,6 +13,9 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
 
     v_dot2_f32_f16(a: [f16; 2], b: [f16; 2], c: f32) -> f32 {
         ((f64::from(a[0] * b[0]) + f64::from(a[1] * b[1]) + f64::from(c.flushed())) as f32).flushed()
+    }
+    v_dot2_f32_bf16(a: [bf16; 2], b: [bf16; 2], c: f32) -> f32 {
+        (f64::from(a[0]) * f64::from(b[0]) + f64::from(a[1]) * f64::from(b[1]) + f64::from(c)) as f32
     }
     v_dot2_i32_i16(a: [I16; 2], b: [I16; 2], c: I32) -> I32 { a[0] * b[0] + a[1] * b[1] + c }
     v_dot2_u32_u16(a: [U16; 2], b: [U16; 2], c: U32) -> U32 { a[0] * b[0] + a[1] * b[1] + c }

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 
 use offlane_arch::{Properties, Signature, Type};
 
-use crate::real;
+use crate::{minifloat, real};
 
 /// What one lane can read.
 #[derive(Clone, Copy)]
@@ -68,6 +68,7 @@ macro_rules! sinks {
 }
 
 pub(super) struct f16;
+pub(super) struct bf16;
 pub(super) struct u24;
 pub(super) struct i24;
 /// An integer as an `i64`, in which arithmetic is exact. A result wraps, or with `clamp` saturates.
@@ -88,6 +89,8 @@ pub(super) struct Tested<T>(PhantomData<T>);
 pub(super) struct Float<T>(PhantomData<T>);
 /// The two words of a pair.
 pub(super) struct Wide;
+/// The word of a pair that `op_sel` has chosen.
+pub(super) struct Chosen;
 /// The lane's number. It is no operand.
 pub(super) struct LaneId;
 /// Two words that the step gives every lane. It is no operand.
@@ -112,6 +115,8 @@ sources! {
     u64: Type::B64, |bits| -> u64 { bits.own }
     i64: Type::I64, |bits| -> i64 { bits.own as i64 }
     f16: Type::F16, |bits| -> f32 { real::widen(bits.own as u32) }
+    bf16: Type::Bf16, |bits| -> f32 { minifloat::widen_bf16(bits.own as u32) }
+    Chosen: Type::B32x2, |bits| -> u32 { bits.own as u32 }
     f32: Type::F32, |bits| -> f32 { f32::from_bits(bits.own as u32) }
     f64: Type::F64, |bits| -> f64 { f64::from_bits(bits.own) }
     bool: Type::Mask, |bits| -> bool { (bits.flag as i32) < 0 }
@@ -156,6 +161,7 @@ sinks! {
     u64: Type::B64, |it: u64, _| { (it, false) }
     i64: Type::I64, |it: i64, _| { (it as u64, false) }
     f16: Type::F16, |it: f32, _| { (real::narrow(it).into(), false) }
+    bf16: Type::Bf16, |it: f32, _| { (minifloat::narrow_bf16(it).into(), false) }
     f32: Type::F32, |it: f32, _| { (it.to_bits().into(), false) }
     f64: Type::F64, |it: f64, _| { (it.to_bits(), false) }
     bool: Type::None, [SETS_FLAG] |it: bool, _| { (0, it) }

@@ -2,6 +2,7 @@
 
 use offlane_arch::Atomic;
 
+use crate::minifloat::Minifloat;
 use crate::real::{Real, max, min};
 
 /// Values of `size` bytes come zero-extended, and the result is cut to that size later.
@@ -42,6 +43,8 @@ pub(super) fn apply(operation: Atomic, size: u32, old: u64, data: u64, extra: u6
         Atomic::Or => old | data,
         Atomic::Xor => old ^ data,
         Atomic::MaskOr => old & !data | extra,
+        Atomic::AddPackedF16 => add_halves(Minifloat::F16, old as u32, data as u32),
+        Atomic::AddPackedBf16 => add_halves(Minifloat::BF16, old as u32, data as u32),
         _ if size == 4 => {
             let [old, data, extra] = [old, data, extra].map(|bits| f32::from_bits(bits as u32));
             on_reals(operation, old, data, extra).to_bits().into()
@@ -51,6 +54,14 @@ pub(super) fn apply(operation: Atomic, size: u32, old: u64, data: u64, extra: u6
             on_reals(operation, old, data, extra).to_bits()
         }
     }
+}
+
+#[inline(never)]
+fn add_halves(format: Minifloat, old: u32, data: u32) -> u64 {
+    let sum = |shift: u32| {
+        format.round(format.value(old >> shift) + format.value(data >> shift), None, false) << shift
+    };
+    (sum(0) | sum(16)).into()
 }
 
 /// Out of line, so that both kinds of CPU make the same NaN.

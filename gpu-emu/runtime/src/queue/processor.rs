@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::task::Wake;
 
 use hsa_sys::*;
+use offlane_arch::KernargPreload;
 use offlane_isa::{Dispatch, Launch};
 use offlane_report::tell;
 use offlane_trace::Track;
@@ -243,6 +244,9 @@ impl Queue {
             group_segment_size: packet.group_segment_size,
             private_segment_size: packet.private_segment_size,
             kernarg: packet.kernarg_address as u64,
+            preloaded: self
+                .preloaded(kernel.abi.kernarg_preload, packet.kernarg_address as u64)
+                .unwrap_or_default(),
             packet: self.ring.address(id),
             queue: self.header.address(),
             id,
@@ -268,6 +272,14 @@ impl Queue {
         cursor.running += 1;
         cursor.unclaimed += usize::from(dispatch.groups() > 1);
         Ok(Grid::launch(self.clone(), kernel, dispatch, analyses, ticket))
+    }
+
+    /// `None` if the arguments cannot be read, which the kernel's own loads then report.
+    fn preloaded(&self, preload: KernargPreload, kernarg: u64) -> Option<Vec<u32>> {
+        let block = self.services.memory.find(Some(kernarg).filter(|_| preload.length != 0)?)?;
+        let addresses = (0..preload.length)
+            .map(|index| kernarg + 4 * (u64::from(preload.offset) + u64::from(index)));
+        addresses.map(|at| Some((block.word(at & !7)? >> (8 * (at & 4))) as u32)).collect()
     }
 
     fn kernel(&self, cursor: &mut Cursor, address: u64) -> Option<Arc<Kernel>> {

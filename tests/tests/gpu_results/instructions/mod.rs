@@ -33,7 +33,7 @@ use self::form::Form;
 use self::row::Rows;
 use self::wave::Wave;
 use crate::number::Rounding;
-use crate::{GPUS, assert_none};
+use crate::{assert_none, gpus};
 
 /// The bytes of code that a case may have.
 const CASE_SIZE: usize = 64;
@@ -214,7 +214,7 @@ fn check(families: &[Family]) {
 /// Runs `body` with AVX2 and without. Both must print the same, so even their NaNs must agree.
 fn on_both_paths(body: impl Fn() + Copy) {
     let [vector, portable] =
-        [0, 1].map(|it| isolated(&format!("{GPUS} OFFLANE_GPU_PORTABLE={it} exec"), body));
+        [0, 1].map(|it| isolated(&format!("{} OFFLANE_GPU_PORTABLE={it} exec", gpus()), body));
     let different = vector.lines().zip(portable.lines()).filter(|(a, b)| a != b);
     assert_none(&Vec::from_iter(different.map(|(line, _)| format!("the paths differ: {line}"))));
 }

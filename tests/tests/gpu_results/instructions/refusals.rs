@@ -3,7 +3,7 @@
 use offlane_tests::{assert_contains, isolated};
 
 use super::Cases;
-use crate::GPUS;
+use crate::gpus;
 
 /// Each with what its report must say.
 const REFUSED: [(&str, &str); 13] = [
@@ -19,12 +19,12 @@ const REFUSED: [(&str, &str); 13] = [
     ("v_pk_mul_lo_u16 v0, v1, v2 clamp", "needs a meaning for `clamp`"),
     ("v_qsad_pk_u16_u8 v[6:7], v[0:1], v2, v[4:5] clamp", "needs a meaning for `clamp`"),
     ("s_set_gpr_idx_on 1, 1\nv_readlane_b32 s0, v0, 3", "needs indexing of its registers"),
-    ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_add_f16 v0, v1, v2", "FP16_OVFL"),
+    ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_exp_f16 v0, v1", "FP16_OVFL"),
 ];
 
 #[test]
 fn each_is_reported_with_its_address() {
-    isolated(&format!("{GPUS} exec"), || {
+    isolated(&format!("{} exec", gpus()), || {
         let add = |cases: &mut Cases| REFUSED.iter().for_each(|it| cases.add(it.0, |_| {}));
         let cases = Cases::new(("gfx906", add), 0);
         let program = cases.load();

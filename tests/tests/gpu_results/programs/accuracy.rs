@@ -86,7 +86,7 @@ fn approximate_instructions_are_within_their_stated_errors() {
                     mnemonic(name)
                 )
             });
-            let program = Setup(19, 1, 906).load(&kernels.collect::<String>(), &[]);
+            let program = Setup(19, 1, "gfx906").load(&kernels.collect::<String>(), &[]);
             let inputs: Vec<_> = match kind {
                 F16 => (0..1 << 16).collect(),
                 _ => (0..count).map(|_| kind.sample(&mut random)).collect(),
@@ -126,7 +126,7 @@ fn divisions_round_correctly_at_every_pair_of_exponents() {
         DIVIDE(floats, float, uint) DIVIDE(doubles, double, ulong)";
     with_devices(|| {
         let (mut random, mut failures) = (Rng::with_seed(crate::seeds().start), Vec::new());
-        let program = Setup(19, 2, 906).load(source, &[EXACT]);
+        let program = Setup(19, 2, "gfx906").load(source, &[EXACT]);
         let ends = (0..60).chain(2048 - 60..2048).chain(1023 - 8..1023 + 8);
         let doubles: Vec<_> = ends.chain((60..2048 - 60).step_by(13)).collect();
         for (name, kind, width, exponents) in

@@ -34,10 +34,13 @@ fn memory_calls_and_lanes_behave_as_on_pocl() {
         let (jobs, mut failures) = (jobs.collect::<Vec<_>>(), Vec::new());
         assert!(jobs.len() >= 6);
         for setup in Setup::all_or(&[
-            Setup(15, 0, 906),
-            Setup(19, 1, 900),
-            Setup(15, 2, 900),
-            Setup(19, 3, 906),
+            Setup(15, 0, "gfx906"),
+            Setup(19, 1, "gfx900"),
+            Setup(15, 2, "gfx900"),
+            Setup(19, 3, "gfx906"),
+            Setup(19, 1, "gfx908"),
+            Setup(19, 2, "gfx90a"),
+            Setup(19, 0, "gfx942"),
         ]) {
             let program = setup.load(FEATURES, &[]);
             for (job, expected) in &jobs {
@@ -77,7 +80,9 @@ fn every_work_item_of_a_ragged_grid_runs_once_and_knows_its_place() {
         let grids: Vec<_> =
             fixed.into_iter().chain(any).map(|(items, group)| Grid { items, group }).collect();
         let mut failures = Vec::new();
-        for setup in Setup::all_or(&[Setup(15, 2, 906), Setup(19, 1, 900)]) {
+        for setup in
+            Setup::all_or(&[Setup(15, 2, "gfx906"), Setup(19, 1, "gfx900"), Setup(19, 2, "gfx942")])
+        {
             let program = setup.load(GRID, &[]);
             for &grid in &grids {
                 let expected = places(grid);

@@ -250,8 +250,15 @@ fn generated_kernels_give_the_same_bits_as_on_pocl() {
             let expected = on_pocl(&source).run(&job).unwrap();
             // A seed takes two of the sixteen setups, and four reach every level of each clang.
             let level = (seed % 4) as u8;
-            let [first, second] = if seed / 4 % 2 == seed % 2 { [906, 900] } else { [900, 906] };
-            for setup in [Setup(15, level, first), Setup(19, 3 - level, second)] {
+            let [first, second] =
+                if seed / 4 % 2 == seed % 2 { ["gfx906", "gfx900"] } else { ["gfx900", "gfx906"] };
+            let recent = Setup::recent(level + 1)
+                .enumerate()
+                .filter(|it| it.0 as u64 % 4 == seed % 4 || crate::chosen_seeds().is_some());
+            for setup in [Setup(15, level, first), Setup(19, 3 - level, second)]
+                .into_iter()
+                .chain(recent.map(|it| it.1))
+            {
                 let failure = match setup.load(&source, &[EXACT]).run(&job) {
                     Ok(actual) if actual == expected => continue,
                     Ok(_) => "the results differ".into(),

@@ -154,9 +154,9 @@ fn functions_are_within_their_bounds() {
     with_devices(|| {
         let mut failures = Vec::new();
         for (name, kind, usual) in [
-            ("half", F16, &[Setup(19, 2, 906)][..]),
-            ("float", F32, &[Setup(15, 3, 900), Setup(19, 2, 906)]),
-            ("double", F64, &[Setup(15, 2, 906)]),
+            ("half", F16, &[Setup(19, 2, "gfx906")][..]),
+            ("float", F32, &[Setup(15, 3, "gfx900"), Setup(19, 2, "gfx906")]),
+            ("double", F64, &[Setup(15, 2, "gfx906")]),
         ] {
             let trial = Trial { name, kind, functions: &FUNCTIONS, flushes: false };
             Setup::all_or(usual)
@@ -174,7 +174,7 @@ fn denormals_are_flushed_when_a_kernel_asks() {
         let mut functions = FUNCTIONS[..9].to_vec();
         functions[0].1 = 0.0;
         let trial = Trial { name: "float", kind: F32, functions: &functions, flushes: true };
-        let setups = Setup::all_or(&[Setup(15, 2, 906), Setup(19, 1, 900)]).into_iter();
+        let setups = Setup::all_or(&[Setup(15, 2, "gfx906"), Setup(19, 1, "gfx900")]).into_iter();
         let failures =
             setups.flat_map(|setup| trial.failures(setup, &["-cl-denorms-are-zero", EXACT]));
         assert_none(&failures.collect::<Vec<_>>());

@@ -8,43 +8,55 @@ mod operations;
 
 use std::fmt;
 
-use offlane_tests::code_objects::opencl;
+use offlane_tests::code_objects::{opencl, with_device_libraries};
 use offlane_tests::jobs::{Gpu, OpenCl, Program};
 use offlane_tests::{build_folder, isolated};
 
-use crate::{GPUS, assert_none};
+use crate::{assert_none, gpus};
 
 /// Makes float division and square roots comparable bit for bit.
 const EXACT: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
 
 const PRELUDE: &str = include_str!("../../../opencl/results/prelude.cl");
 
-/// The release of clang, the `-O` level, and the number of the architecture.
+/// The release of clang, the `-O` level, and the architecture.
 #[derive(Clone, Copy)]
-struct Setup(u8, u8, u16);
+struct Setup(u8, u8, &'static str);
+
+/// The architectures that came after gfx906.
+const RECENT: &[&str] = &["gfx908", "gfx90a", "gfx942", "gfx950"];
 
 impl Setup {
     /// `usual`, unless seeds were chosen.
     fn all_or(usual: &[Self]) -> Vec<Self> {
-        let all = (0..16).map(|n| Self([15, 19][n % 2], n as u8 / 2 % 4, [906, 900][n / 8]));
+        let old =
+            (0..16).map(|n| Self([15, 19][n % 2], n as u8 / 2 % 4, ["gfx906", "gfx900"][n / 8]));
+        // Clang 22 names some functions otherwise than Debian 12's device libraries do, and 19 lacks gfx950.
+        let recent = (0..4).flat_map(Self::recent).filter(|it| it.2 != "gfx950");
+        let all =
+            old.chain(recent.map(|Self(_, level, architecture)| Self(19, level, architecture)));
         if crate::chosen_seeds().is_some() { all.collect() } else { usual.into() }
     }
 
+    /// One for each recent architecture. Four turns give each of them every level.
+    fn recent(turn: u8) -> impl Iterator<Item = Self> {
+        (turn..).zip(RECENT).map(|(level, architecture)| Self(22, level % 4, architecture))
+    }
+
     fn load(self, source: &str, flags: &[&str]) -> Box<dyn Program> {
-        let (Self(clang, level, _), architecture) = (self, format!("gfx{}", self.2));
+        let Self(clang, level, architecture) = self;
         let object = opencl(source, |build| {
-            let build = build.clang(format!("clang-{clang}")).architecture(&architecture);
-            flags
-                .iter()
-                .fold(build.optimisation(level).version(4 + level % 2), |it, flag| it.flag(flag))
+            let build = build.clang(format!("clang-{clang}")).architecture(architecture);
+            let build = build.optimisation(level).version(4 + level % 2);
+            flags.iter().fold(with_device_libraries(build, architecture), |it, flag| it.flag(flag))
         });
-        Gpu::open(&architecture).unwrap().load(&object).unwrap()
+        Gpu::open(architecture).unwrap().load(&object).unwrap()
     }
 }
 
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "clang-{} -O{} gfx{}", self.0, self.1, self.2)
+        write!(f, "clang-{} -O{} {}", self.0, self.1, self.2)
     }
 }
 
@@ -57,5 +69,5 @@ fn with_devices(body: impl FnOnce()) -> String {
     let cache = build_folder("pocl").display().to_string().replace('\'', r"'\''");
     // Without vectors, PoCL compiles in a fraction of the time.
     let pocl = format!("POCL_CACHE_DIR='{cache}' POCL_WORK_GROUP_METHOD=loops");
-    isolated(&format!("{GPUS} {pocl} exec"), body)
+    isolated(&format!("{} {pocl} exec", gpus()), body)
 }

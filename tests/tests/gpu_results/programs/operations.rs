@@ -250,11 +250,15 @@ fn each_gives_the_same_bits_as_on_pocl() {
             Job::new("operations", grid, vec![Argument::input(&input), Argument::output(&output)]);
         let expected: Vec<u64> =
             bytemuck::pod_collect_to_vec(&on_pocl(&source).run(&job).unwrap()[0]);
-        let varying = Setup::all_or(&[Setup(15, 2, 900), Setup(19, 3, 906)])
-            .into_iter()
-            .map(|it| (it, 64, "-DVARYING"));
+        let varying = Setup::all_or(&[
+            Setup(15, 2, "gfx900"),
+            Setup(19, 3, "gfx906"),
+            Setup(19, 2, "gfx942"),
+        ])
+        .into_iter()
+        .map(|it| (it, 64, "-DVARYING"));
         let uniform =
-            Setup::all_or(&[Setup(19, 1, 906)]).into_iter().map(|it| (it, 1, "-DUNIFORM"));
+            Setup::all_or(&[Setup(19, 1, "gfx906")]).into_iter().map(|it| (it, 1, "-DUNIFORM"));
         let mut failures = Vec::new();
         for (setup, group, flag) in varying.chain(uniform) {
             job.grid.group[0] = group;

@@ -41,7 +41,7 @@ const SDWA: &[Field] = &[
 ];
 const SHUFFLES: &[u64] = &[
     0x1b, 0xe4, 0x100, 0x101, 0x10f, 0x110, 0x111, 0x11f, 0x120, 0x121, 0x12f, 0x130, 0x131, 0x134,
-    0x138, 0x13c, 0x140, 0x141, 0x142, 0x143, 0x144, 0x150, 0x160,
+    0x138, 0x13c, 0x140, 0x141, 0x142, 0x143, 0x144, 0x150, 0x15f, 0x160,
 ];
 const DPP: &[Field] =
     &[Vector(32), OneOf(40, SHUFFLES), Bits(51, 1), Bits(52, 2), Bits(54, 2), Bits(56, 8)];
@@ -143,10 +143,12 @@ pub(super) fn sweep(steps: u32, is_valid: impl Fn(u64) -> bool) -> Vec<u64> {
             let start = cases.len();
             cases.push(plain);
             cases.extend(fields.iter().map(|field| plain | field.value(random)));
-            // Some opcodes want a vector register in one source or another.
+            // Some opcodes want a vector register in one source or another, or in the first few.
+            let mut first_few = plain;
             for field in &fields {
                 if let Source(low) = field {
-                    cases.push(plain | 256 << low);
+                    first_few |= 256 << low;
+                    cases.extend([plain | 256 << low, first_few]);
                 }
             }
             let Some(mut valid) = cases[start..].iter().copied().find(|&it| is_valid(it)) else {

@@ -1,5 +1,6 @@
 //! The decoder and the disassembler, against LLVM's.
 
+mod cdna;
 mod encodings;
 
 use std::collections::{BTreeSet, HashMap};
@@ -8,7 +9,9 @@ use std::process::Command;
 use offlane_arch::{GFX900, GFX906, Target, decode};
 use offlane_code_object::{CodeObject, scan};
 use offlane_isa::{FaultKind, Progress};
-use offlane_tests::code_objects::{Build, Listed, ROCRAND, assembly, compiled, objdump, source};
+use offlane_tests::code_objects::{
+    Build, Listed, ROCRAND, assembly, compiled, objdump, objdump_of_release, source,
+};
 use offlane_tests::{assert_contains, assert_fails};
 
 /// Compares every function of `object`, and returns how many instructions they have.
@@ -44,7 +47,7 @@ fn all_of_rocrand_is_decoded_as_llvm_does() {
     let objects = scan(&library).map(Result::unwrap);
     let known = objects.filter(|it| Target::named(it.target().processor()).is_some());
     let counts: Vec<_> = known.map(|it| assert_decodes_as_llvm(&it.parse().unwrap())).collect();
-    assert!(counts.len() == 2 && counts.iter().all(|&it| it > 40_000), "{counts:?}");
+    assert!(counts.len() >= 5 && counts.iter().all(|&it| it > 40_000), "{counts:?}");
 }
 
 #[test]
@@ -63,15 +66,17 @@ fn sweep(target: &'static Target, steps: u32) -> Vec<[u8; 8]> {
 }
 
 /// What llvm-objdump makes of the start of each case, if that is an instruction.
-fn decoded_by_llvm(cases: &[[u8; 8]], target: &'static Target) -> Vec<Option<Listed>> {
+fn decoded_by_llvm(release: u8, cases: &[[u8; 8]], target: &'static Target) -> Vec<Option<Listed>> {
     // A whole instruction, and harmless as the second half of one, so the next case starts afresh.
     const SEPARATOR: [u8; 4] = 0x8000_0000_u32.to_le_bytes();
     let file = tempfile::NamedTempFile::new().unwrap();
     let bytes: Vec<_> =
         cases.iter().flat_map(|case| case.iter().chain(&SEPARATOR)).copied().collect();
     std::fs::write(&file, bytes).unwrap();
-    let object = assembly(&format!(".incbin {:?}", file.path()), |it| it.architecture(target.name));
-    let mut lines = objdump(&object).peekable();
+    let object = assembly(&format!(".incbin {:?}", file.path()), |it| {
+        it.clang(format!("clang-{release}")).architecture(target.name)
+    });
+    let mut lines = objdump_of_release(release, &object).peekable();
     let start = lines.peek().unwrap().address;
     let firsts = lines.filter(|it| (it.address - start).is_multiple_of(12));
     let is_valid = |it: &Listed| !it.text.starts_with(".long") && !it.text.contains("/*");
@@ -106,7 +111,7 @@ fn is_graphics(text: &str) -> bool {
 fn assert_sweep_agrees(target: &'static Target, steps: u32) -> BTreeSet<&'static str> {
     let cases = sweep(target, steps);
     let (mut names, mut wrong, mut refused) = (BTreeSet::new(), Vec::new(), Vec::new());
-    for (case, theirs) in cases.iter().zip(decoded_by_llvm(&cases, target)) {
+    for (case, theirs) in cases.iter().zip(decoded_by_llvm(19, &cases, target)) {
         let ours = decode(case, target);
         names.extend(ours.as_ref().map(|it| it.mnemonic()));
         match (ours.map(|it| (it.to_string(), it.size())), theirs) {
@@ -155,7 +160,7 @@ fn what_is_refused_is_named_with_its_bytes() {
     }
     // After `s_nop 0`, so at the second word of the kernel.
     let fault =
-        offlane_fuzz::kernel(&[0, 0, 0, 0, 0x80, 0xbf, 0xff, 0xff, 0xff, 0xff]).unwrap_err();
+        offlane_fuzz::kernel(&[1, 0, 0, 0, 0, 0x80, 0xbf, 0xff, 0xff, 0xff, 0xff]).unwrap_err();
     assert_contains(fault, &["ff ff ff ff are no instruction", "at instruction 0x1004"]);
 }
 
@@ -169,8 +174,14 @@ fn seeded_bytes_are_decoded_or_refused() {
 
 #[test]
 fn every_instruction_runs_or_faults_alone_and_in_seeded_company() {
-    let (mut random, cases) = (fastrand::Rng::with_seed(0x0ff1a9e), sweep(GFX906, 8));
-    let valid = cases.iter().filter_map(|it| Some(&it[..decode(it, GFX906).ok()?.size()]));
+    assert_all_run_or_fault(GFX906, 8);
+    assert_all_run_or_fault(Target::named("gfx950").unwrap(), 2);
+}
+
+fn assert_all_run_or_fault(target: &'static Target, steps: u32) {
+    let (mut random, cases) = (fastrand::Rng::with_seed(0x0ff1a9e), sweep(target, steps));
+    let number = Target::models().position(|it| it == target).unwrap() as u8;
+    let valid = cases.iter().filter_map(|it| Some(&it[..decode(it, target).ok()?.size()]));
     let valid: Vec<_> = valid.collect();
     let alone = valid.iter().map(|it| it.to_vec());
     let mut companies = Vec::new();
@@ -178,7 +189,9 @@ fn every_instruction_runs_or_faults_alone_and_in_seeded_company() {
     let (mut finished, mut strayed) = (0, 0);
     for code in alone.chain(companies) {
         // Other modes of rounding would refuse most arithmetic.
-        match offlane_fuzz::kernel(&[&[random.u8(..) & 0xf0, random.u8(..)], &code[..]].concat()) {
+        match offlane_fuzz::kernel(
+            &[&[number, random.u8(..) & 0xf0, random.u8(..)], &code[..]].concat(),
+        ) {
             Ok(progress) => finished += usize::from(progress == Progress::Finished),
             Err(fault) => strayed += usize::from(matches!(fault.kind, FaultKind::Memory { .. })),
         }

@@ -1,7 +1,11 @@
 //! The emulator through its own interface, on kernels that LLVM assembles.
 
+mod cdna;
 mod instruments;
 mod ir;
+mod matrices;
+mod narrow;
+mod registers;
 mod waves;
 
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -13,9 +17,13 @@ use offlane_tests::code_objects::assembly;
 
 /// The code of `text`, at address 0.
 fn assembled(text: &str, target: &'static Target) -> Code {
+    Code::new(0, machine_code(text, target), target)
+}
+
+fn machine_code(text: &str, target: &Target) -> Vec<u8> {
     let source = format!(".text\n.globl f\n.type f, @function\nf:\n{text}\n.size f, . - f\n");
-    let bytes = assembly(&source, |build| build.clang("clang-19").architecture(target.name));
-    Code::new(0, CodeObject::parse(&bytes).unwrap().functions()[0].code.into(), target)
+    let bytes = assembly(&source, |build| build.clang("clang-22").architecture(target.name));
+    CodeObject::parse(&bytes).unwrap().functions()[0].code.into()
 }
 
 /// One group of `items` work-items, which find the machine's buffer in s[0:1].

@@ -63,9 +63,9 @@ pub(super) const MUBUF: &[Opcode] = rows! { Mubuf:
     15 buffer_store_format_d16_xyzw = Graphics;
     38 buffer_load_format_d16_hi_x = Graphics;
     39 buffer_store_format_d16_hi_x = Graphics;
-    61 buffer_store_lds_dword = StoreFromLds;
-    62 buffer_wbinvl1 = Fence;
-    63 buffer_wbinvl1_vol = Fence;
+    61 buffer_store_lds_dword unless CDNA3 = StoreFromLds;
+    62 buffer_wbinvl1 unless CDNA3 = Fence;
+    63 buffer_wbinvl1_vol unless CDNA3 = Fence;
 };
 
 /// The same rows in each of the four vector formats.

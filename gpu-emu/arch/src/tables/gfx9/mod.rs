@@ -1,7 +1,10 @@
 //! The opcodes of gfx9.
 
+mod cdna;
 mod compare;
+mod convert;
 mod lds;
+mod matrix;
 mod memory;
 mod scalar;
 mod vector;
@@ -26,4 +29,16 @@ pub(super) const ROWS: &[&[Opcode]] = &[
     memory::LOADS_AND_STORES,
     memory::ATOMICS,
     lds::DS,
+    cdna::VOP1,
+    cdna::VOP2,
+    cdna::VOP3,
+    cdna::VOP3P,
+    cdna::DS,
+    cdna::FLAT,
+    cdna::SCRATCH,
+    cdna::GLOBAL,
+    cdna::MUBUF,
+    convert::VOP1,
+    convert::VOP3,
+    matrix::VOP3P,
 ];

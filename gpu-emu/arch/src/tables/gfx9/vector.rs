@@ -93,7 +93,7 @@ pub(super) const VOP2: &[Opcode] = rows! { Vop2:
     1 v_add_f32;
     2 v_sub_f32;
     3 v_subrev_f32;
-    4 v_mul_legacy_f32;
+    4 v_mul_legacy_f32 unless CDNA2;
     5 v_mul_f32;
     6 v_mul_i32_i24;
     7 v_mul_hi_i32_i24;
@@ -111,9 +111,9 @@ pub(super) const VOP2: &[Opcode] = rows! { Vop2:
     19 v_and_b32;
     20 v_or_b32;
     21 v_xor_b32;
-    22 v_mac_f32 [ACCUMULATES] = v_mad_f32;
-    23 v_madmk_f32 [LITERAL_FACTOR E32_ONLY] = v_mad_f32;
-    24 v_madak_f32 [LITERAL_ADDEND E32_ONLY] = v_mad_f32;
+    22 v_mac_f32 [ACCUMULATES] unless CDNA3 = v_mad_f32;
+    23 v_madmk_f32 [LITERAL_FACTOR E32_ONLY] unless CDNA3 = v_mad_f32;
+    24 v_madak_f32 [LITERAL_ADDEND E32_ONLY] unless CDNA3 = v_mad_f32;
     25 v_add_co_u32;
     26 v_sub_co_u32;
     27 v_subrev_co_u32;
@@ -149,8 +149,8 @@ pub(super) const VOP2: &[Opcode] = rows! { Vop2:
 };
 
 pub(super) const VOP3: &[Opcode] = rows! { Vop3:
-    448 v_mad_legacy_f32;
-    449 v_mad_f32;
+    448 v_mad_legacy_f32 unless CDNA3;
+    449 v_mad_f32 unless CDNA3;
     450 v_mad_i32_i24;
     451 v_mad_u32_u24;
     452 v_cubeid_f32;

@@ -1,0 +1,113 @@
+//! Matrix instructions, which compute `D = A * B + C` with the whole wave, and where their elements lie.
+//!
+//! In every layout, neighbouring lanes hold neighbouring rows of A, and neighbouring columns of B, C and D.
+
+use super::signature::{Properties, Signature};
+use crate::number::NumberFormat;
+use crate::types::Type;
+
+/// The shape and the formats of one product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MatrixOp {
+    /// The rows of A and D, which are as many as the columns of B and D.
+    pub size: u8,
+    /// The columns of A, and the rows of B.
+    pub k: u8,
+    /// How many such products it computes side by side.
+    pub blocks: u8,
+    /// The format of A.
+    pub a: NumberFormat,
+    /// The format of B.
+    pub b: NumberFormat,
+    /// The format of C and D.
+    pub result: NumberFormat,
+    /// A holds only two of each four columns, and a register of indices says which. C is D.
+    pub is_sparse: bool,
+}
+
+/// Where a run of elements begins that goes on in the following lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Which of its lane's elements it is.
+    pub element: u32,
+    /// The first lane.
+    pub lane: u32,
+}
+
+const LANES: u32 = 64;
+
+impl MatrixOp {
+    /// The columns of A that registers hold.
+    pub const fn stored_k(self) -> u32 {
+        self.k as u32 / if self.is_sparse { 2 } else { 1 }
+    }
+
+    /// How many elements of A, of B and of D each lane holds.
+    pub const fn elements(self) -> [u32; 3] {
+        let lines = self.size as u32 * self.blocks as u32;
+        [
+            lines * self.stored_k() / LANES,
+            lines * self.k as u32 / LANES,
+            lines * self.size as u32 / LANES,
+        ]
+    }
+
+    /// Where a stored column of A lies.
+    pub fn column_of_a(self, block: u32, k: u32) -> Place {
+        self.source_place(self.a, self.elements()[0], block, k)
+    }
+
+    /// Where a row of B lies.
+    pub fn row_of_b(self, block: u32, k: u32) -> Place {
+        self.source_place(self.b, self.elements()[1], block, k)
+    }
+
+    /// Each group of lanes takes a run of `k`. A source of eight registers is two of four, one after the other.
+    fn source_place(self, format: NumberFormat, elements: u32, block: u32, k: u32) -> Place {
+        let (size, blocks) = (u32::from(self.size), u32::from(self.blocks));
+        let run = if format.words(elements) == 8 { elements / 2 } else { elements };
+        let groups = LANES / (size * blocks);
+        Place {
+            element: k / (run * groups) * run + k % run,
+            lane: (k / run % groups * blocks + block) * size,
+        }
+    }
+
+    /// Where a row of C and D lies.
+    pub fn row_of_result(self, block: u32, row: u32) -> Place {
+        let (size, blocks) = (u32::from(self.size), u32::from(self.blocks));
+        let (height, groups) = (if self.result == NumberFormat::F64 { 1 } else { 4 }, LANES / size);
+        // Bands of `height` rows fill the groups of lanes in turn. The smallest blocks alternate.
+        let band =
+            if size == 4 { row / height * blocks + block } else { (block * size + row) / height };
+        Place { element: band / groups * height + row % height, lane: band % groups * size }
+    }
+
+    /// Its operands.
+    pub const fn signature(self) -> Signature {
+        let [a, b, result] = self.elements();
+        let (a, b) = (Type::Words(self.a.words(a)), Type::Words(self.b.words(b)));
+        let result = Type::Words(self.result.words(result));
+        let indices = if self.is_sparse { Type::B32 } else { Type::None };
+        Signature::new(&[a, b, result, indices], &[result], Properties::empty())
+    }
+
+    /// A dense product, whose result has the usual format for its sources.
+    pub(crate) const fn new(size: u8, k: u8, a: NumberFormat, b: NumberFormat) -> Self {
+        let result = match a {
+            NumberFormat::F64 => NumberFormat::F64,
+            NumberFormat::I8 => NumberFormat::I32,
+            _ => NumberFormat::F32,
+        };
+        Self { size, k, blocks: 1, a, b, result, is_sparse: false }
+    }
+
+    pub(crate) const fn blocks(self, blocks: u8) -> Self {
+        Self { blocks, ..self }
+    }
+
+    pub(crate) const fn sparse(self) -> Self {
+        Self { is_sparse: true, ..self }
+    }
+}

@@ -1,0 +1,30 @@
+//! A matrix product, with its layout worked out.
+
+use offlane_arch::{MatrixOp, Place};
+
+/// `D = A * B + C`, in every lane whether it is active or not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Product {
+    /// Its shape and formats.
+    pub op: MatrixOp,
+    /// How many elements of A, of B and of D each lane holds.
+    pub elements: [u32; 3],
+    /// Where each stored column of A lies, block after block.
+    pub a: Vec<Place>,
+    /// Where each row of B lies, likewise.
+    pub b: Vec<Place>,
+    /// Where each row of C and D lies, likewise.
+    pub result: Vec<Place>,
+    /// For each 16 lanes of B, the 16 that are read in their place.
+    pub b_groups: [u8; 4],
+    /// Whether A, B and C are negated.
+    pub negates: [bool; 3],
+    /// Whether denormal sources and results count as zero.
+    pub flushes: bool,
+    /// The first bit that is used of the fourth and of the fifth source. The fourth has the indices of
+    /// a sparse A. Otherwise the two have the scales of A and B, each for 32 values of `k`.
+    pub shifts: [u8; 2],
+    /// Whether it has scales.
+    pub is_scaled: bool,
+}
