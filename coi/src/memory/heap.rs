@@ -19,6 +19,9 @@ use crate::{DeviceAddress, Error, Process, Result};
 /// A heap gets smaller until both sides can map it, but not smaller than this.
 const LEAST_BYTES: usize = 1 << 20;
 
+/// Valgrind reads all of a mapping in its search for leaks, which commits every page of it.
+const MOST_UNDER_VALGRIND: usize = 1 << 30;
+
 /// Freed pages are kept, warm, up to this many bytes.
 const IDLE_BYTES: usize = 1 << 30;
 
@@ -54,6 +57,11 @@ impl Heap {
         let limit = |resource| getrlimit(resource).current.map_or(usize::MAX, |it| it as usize);
         let most =
             (process.window().len().min(limit(Resource::As)) / 4).min(limit(Resource::Fsize));
+        let most = if offlane_settings::involves_valgrind() {
+            most.min(MOST_UNDER_VALGRIND)
+        } else {
+            most
+        };
         let mut size = most.max(PAGE) / PAGE * PAGE;
         loop {
             match Self::of_size(process, size) {
