@@ -21,6 +21,7 @@ impl Reader<'_> {
 
     /// From CDNA2 on, a bit says that the data are in accumulation registers.
     fn data(&self, number: u32, kind: Type, acc: bool) -> Decoded<Operand> {
+        ensure(!acc || self.target.has(Features::CDNA2) || !self.target.has(Features::CDNA))?;
         Ok(accumulation(self.vgprs(number, kind)?, acc && self.target.has(Features::CDNA2)))
     }
 

@@ -1,7 +1,8 @@
 //! A matrix instruction: its layout and its modifiers become one product.
 
 use offlane_arch::{
-    Encoding, Features, MatrixFields, MatrixOp, NumberFormat, Operand, Place, Source, Traits, Type,
+    Encoding, Features, MatrixFields, MatrixOp, Mode, NumberFormat, Operand, Place, Source, Traits,
+    Type,
 };
 
 use super::builder::Builder;
@@ -18,6 +19,9 @@ impl Builder<'_> {
         else {
             return self.refuse("a meaning");
         };
+        if self.mode.has(Mode::GPR_IDX_EN) {
+            return self.refuse("indexing of its registers");
+        }
         let MatrixFields { cbsz, abid, blgp, scales, .. } = fields;
         let [a, b, c, indices] = instruction.src.map(|operand| self.value(operand));
         let mut src = [a, b, c, indices, Value::None];

@@ -15,7 +15,12 @@ impl Builder<'_> {
     pub(super) fn arithmetic(&mut self) {
         let instruction = self.instruction;
         let opcode = instruction.opcode;
-        if opcode.is(Properties::APPROXIMATES) && self.mode.has(Mode::FP16_OVFL) {
+        let has_packed_words = opcode.format == Format::Vop3p && instruction.dst.words == 2;
+        if self.mode.has(Mode::GPR_IDX_EN)
+            && (has_packed_words || matches!(opcode.op, Op::Convert(_)))
+        {
+            return self.refuse("indexing of its registers");
+        } else if opcode.is(Properties::APPROXIMATES) && self.mode.has(Mode::FP16_OVFL) {
             return self.refuse("the mode FP16_OVFL");
         } else if instruction.clamp && opcode.is(Properties::WRAPS) {
             return self.refuse("a meaning for `clamp` on it");
@@ -28,11 +33,8 @@ impl Builder<'_> {
         }
         let vop3p =
             if let Encoding::Vop3p(vop3p) = instruction.encoding { vop3p } else { Vop3p::PLAIN };
-        if opcode.format == Format::Vop3p && instruction.dst.words == 2 {
-            return match self.mode.has(Mode::GPR_IDX_EN) {
-                true => self.refuse("indexing of its registers"),
-                false => self.packed_words(vop3p, registers),
-            };
+        if has_packed_words {
+            return self.packed_words(vop3p, registers);
         }
         let value = match opcode.has(Traits::PACKED) {
             true => {
