@@ -39,3 +39,11 @@ fn an_unmasked_load_passes_its_test_and_is_reported_at_its_python_line() {
     assert_eq!(finding["line"], line_ending_with(&format!("python/{file}"), "# It has no mask."));
     assert_contains(checked.said, &["0 bytes after the device allocation of 4000 bytes"]);
 }
+
+#[test]
+fn matrix_cores_give_exact_products_in_each_format() {
+    let on_gfx942 = |client: &Client, variables: &[(&str, &str)], words: &[&str]| {
+        client.check(variables, &[&["--strict", "--arch=gfx942"], words].concat())
+    };
+    pytest("tests/test_matrices.py", on_gfx942).assert_silent();
+}
