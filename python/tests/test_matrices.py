@@ -1,4 +1,4 @@
-"""Products in each format that matrix cores have. The numbers are small integers, so every result is exact."""
+"""Products in the formats of matrix cores. Small integers make every result exact."""
 
 import numpy as np
 import pytest

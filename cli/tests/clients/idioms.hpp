@@ -171,6 +171,26 @@ __global__ void guarded(const char *odd, int *out, int n) {
 }
 
 // Waves meet at barriers in different places, equally often.
+// Lanes beyond the matrix compute on LDS that nothing wrote, and their results stay there.
+__global__ void idle_columns(int *matrix, int columns, int rows) {
+    __shared__ int tile[8][64];
+    int t = threadIdx.x;
+    for (int row = 0; row < rows && t < columns; row++) tile[row][t] = row;
+    for (int row = 1; row < rows; row++) tile[row][t] += 2 * tile[row - 1][t];
+    for (int row = 0; row < rows && t < columns; row++) matrix[row * columns + t] = tile[row][t];
+}
+
+// A plain flag is polled between fences. A group that finds it set never enters the loop.
+__global__ void fenced_chain(int *done, int *data) {
+    while (threadIdx.x == 0 && *done < int(blockIdx.x)) __threadfence();
+    __threadfence();
+    __syncthreads();
+    data[blockIdx.x * 128 + threadIdx.x] = blockIdx.x ? data[(blockIdx.x - 1) * 128 + threadIdx.x] + 1 : 1;
+    __threadfence();
+    __syncthreads();
+    if (threadIdx.x == 0) *done += 1;
+}
+
 __global__ void split_roles(int *out) {
     __shared__ int value;
     if (__builtin_amdgcn_readfirstlane(threadIdx.x) < 64) {
@@ -218,4 +238,11 @@ inline void idioms() {
     CHECK(out.read()[0] == 4);
     split_roles<<<1, 128>>>(out.data);
     CHECK(out.read()[63] == 7);
+    idle_columns<<<1, 64>>>(data.data, 24, 8);
+    CHECK(data.read()[2 * 24] == 4);
+#ifdef __OPTIMIZE__
+    Array<int> turn(1);
+    fenced_chain<<<4, 128>>>(turn.data, data.data);
+    CHECK(data.read()[511] == 4);
+#endif
 }

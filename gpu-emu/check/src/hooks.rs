@@ -1,7 +1,7 @@
 //! The hooks that the checker asks for, and what it learns of an instruction when that is translated.
 
-use offlane_arch::Counter;
-use offlane_isa::ir::{Access, Action, Operation};
+use offlane_arch::{Counter, MemoryOp, Op};
+use offlane_isa::ir::{Access, Action, Operation, Space};
 use offlane_isa::{Hooks, Site};
 
 /// The instruction waits until the wave's stores to global memory are visible.
@@ -13,6 +13,8 @@ pub(crate) const POLLS: u32 = 4;
 
 /// A loop of more operations than this does more than wait.
 const LONGEST_LOOP: usize = 48;
+/// A fence that is more instructions away than this is not there for the load before it.
+const NEAREST_FENCE: usize = 16;
 
 pub(crate) fn select(site: &Site<'_>) -> Hooks {
     let drains = Hooks::INSTRUCTION.tagged(DRAINS);
@@ -23,8 +25,13 @@ pub(crate) fn select(site: &Site<'_>) -> Hooks {
             | match operation {
                 Operation::Fence => drains,
                 Operation::Clock { .. } => Hooks::INSTRUCTION.tagged(READS_CLOCK),
-                Operation::Access(load) if load.action == Action::Load => Hooks::ACCESSES
-                    .tagged(if load.is_coherent || is_repeated(site, load) { POLLS } else { 0 }),
+                Operation::Access(load) if load.action == Action::Load => Hooks::ACCESSES.tagged(
+                    if load.is_coherent || is_repeated(site, load) || is_fenced(site, load) {
+                        POLLS
+                    } else {
+                        0
+                    },
+                ),
                 Operation::Access(_) => Hooks::CHANGES,
                 _ => Hooks::NONE,
             }
@@ -61,4 +68,14 @@ fn is_repeated(site: &Site<'_>, load: &Access) -> bool {
         length <= LONGEST_LOOP
     };
     !load.space.is_scalar() && (site.block..blocks.len()).take_while(is_near).any(is_loop_end)
+}
+
+/// A plain load with a fence after it is how older code acquires, as in `while (!*flag) __threadfence();`.
+fn is_fenced(site: &Site<'_>, load: &Access) -> bool {
+    let blocks = &site.function.blocks[site.block..];
+    let own = blocks[0].instructions.partition_point(|it| it.0 <= site.address);
+    let others = blocks[1..].iter().flat_map(|block| &block.instructions);
+    let later = blocks[0].instructions[own..].iter().chain(others).take(NEAREST_FENCE);
+    let next_access = later.map(|it| it.1.op()).find(|op| matches!(op, Op::Memory(_)));
+    load.space != Space::Lds && next_access == Some(Op::Memory(MemoryOp::Fence))
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
 use offlane_arch::{Atomic, Instruction};
 use offlane_isa::ir::{Access, Action, Operation};
 use offlane_isa::{
@@ -15,9 +16,9 @@ use crate::access::{AccessKind, SharedAccess};
 use crate::barrier::Barriers;
 use crate::checker::Checker;
 use crate::dispatch::Dispatch;
-use crate::problem::{Problem, ProblemKind};
+use crate::problem::{Location, Misuse, Origin, Problem, ProblemKind};
 use crate::shared::SharedMemory;
-use crate::undefined::{Bytes, Undefined, Use};
+use crate::undefined::{Bytes, Computed, Undefined, Use};
 use crate::{hang, hooks};
 
 /// Checks one dispatch. Races are found among its waves, not with other dispatches.
@@ -49,6 +50,8 @@ impl Instrument for DispatchChecker {
             items: group.items(),
             waves: (0..group.waves).map(|_| Undefined::default()).collect(),
             old: [0; LANES],
+            computed: Computed::default(),
+            first_stores: HashMap::default(),
         })
     }
 }
@@ -66,6 +69,9 @@ struct GroupChecker {
     waves: Vec<Undefined>,
     /// The undefined bytes of what the update at hand has found in memory.
     old: Bytes,
+    computed: Computed,
+    /// Where a value that was computed from each origin first went to LDS. That is named if it ever matters.
+    first_stores: HashMap<Origin, Location>,
 }
 
 impl Observer for GroupChecker {
@@ -94,8 +100,18 @@ impl Observer for GroupChecker {
             return;
         }
         let (kind, mut left) = (kind(wave, access), [0; LANES]);
-        let misuse =
-            self.waves[wave.number() as usize].store(access, addresses, is_swap(access), &mut left);
+        let [misuse, in_lds] = self.waves[wave.number() as usize].store(
+            access,
+            addresses,
+            is_swap(access),
+            &mut left,
+            &mut self.computed,
+        );
+        if let Some(Use { lane, origin, .. }) = in_lds {
+            self.first_stores
+                .entry(origin)
+                .or_insert_with(|| self.memory.location(wave, Some(lane)));
+        }
         self.report_use(wave, misuse);
         if kind != AccessKind::Store {
             self.old = [0; LANES];
@@ -132,7 +148,7 @@ impl Observer for GroupChecker {
             AccessKind::Store | AccessKind::Update => return,
         }
         let undefined = &mut self.waves[wave.number() as usize];
-        undefined.load(wave, access, addresses, &self.old);
+        undefined.load(wave, access, addresses, &self.old, &self.computed);
         wave.trace(undefined.is_in_registers());
     }
 
@@ -181,7 +197,10 @@ impl Observer for GroupChecker {
 impl GroupChecker {
     fn report_use(&mut self, wave: &WaveView<'_>, misuse: Option<Use>) {
         if let Some(Use { misuse, lane, origin }) = misuse {
-            let location = self.memory.location(wave, Some(lane));
+            let (misuse, location) = match self.first_stores.get(&origin) {
+                Some(location) => (Misuse::Value, location.clone()),
+                None => (misuse, self.memory.location(wave, Some(lane))),
+            };
             self.memory.problems.add(ProblemKind::Uninitialised { misuse, origin }, location);
         }
     }

@@ -71,7 +71,7 @@ pub enum Misuse {
 }
 
 /// The load that brought undefined data into a wave.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Origin {
     /// The address of the instruction.

@@ -175,7 +175,7 @@ impl SharedMemory {
         let SharedAccess { kind, size, is_lds, addresses, .. } = *access;
         // Compilers widen a scalar load to a word or a power of two, where alignment makes that safe.
         let checked = u64::from(match size {
-            _ if !access.is_scalar || kind != Load => size,
+            _ if !access.is_scalar || !matches!(kind, Load | Poll) => size,
             ..=4 => 1,
             _ => size / 2 + 1,
         });
@@ -237,6 +237,10 @@ impl SharedMemory {
                         undefined[lane] |= u64::from(!granule.written.has(offset)) << index;
                     }
                 }
+                // A flag's store has been seen once it is polled, although nothing has released it.
+                if access.kind == Poll {
+                    granule.rewrite(footprint.bytes);
+                }
                 if access.kind == Load { footprint.bytes } else { Bytes::NONE }
             },
         );
@@ -277,7 +281,7 @@ impl SharedMemory {
                     granule.rewrite(footprint.bytes & !bytes);
                 }
                 // Plain loads and stores meet a swap in every lock, and at the start of every retry loop.
-                if access.kind == Exchange && access.is_swap { Bytes::NONE } else { bytes }
+                if access.kind != Store && access.is_swap { Bytes::NONE } else { bytes }
             });
         }
     }

@@ -7,4 +7,4 @@ mod probe;
 mod taint;
 mod wave;
 
-pub(crate) use wave::{Bytes, Undefined, Use};
+pub(crate) use wave::{Bytes, Computed, Undefined, Use};

@@ -29,6 +29,10 @@ struct Spilled {
     origin: Origin,
 }
 
+/// The bytes of a group's LDS that were computed from undefined data, with where that came from. Idle
+/// lanes often leave such values there, so they matter only if they get further.
+pub(crate) type Computed = HashMap<u64, Origin>;
+
 /// Undefined data has mattered to `lane`.
 pub(crate) struct Use {
     pub(crate) misuse: Misuse,
@@ -77,18 +81,20 @@ impl Undefined {
     }
 
     /// A store or an update is about to happen, which `copies` its data or else computes with it. Sets
-    /// the bytes of shared memory that it `leaves` undefined. What has been computed is reported instead.
+    /// the bytes of shared memory that it `leaves` undefined. Returns the first use of a computed value
+    /// in global memory, and the first in LDS.
     pub(crate) fn store(
         &mut self,
         access: &Access,
         addresses: &Addresses,
         copies: bool,
         leaves: &mut Bytes,
-    ) -> Option<Use> {
+        in_lds: &mut Computed,
+    ) -> [Option<Use>; 2] {
+        let mut uses = [None, None];
         if self.taints.is_empty() && self.spilled.is_empty() {
-            return None;
+            return uses;
         }
-        let mut culprit = None;
         for byte in 0..access.size {
             let taint =
                 access.data[0].part(byte / 4, 1).first().and_then(|reg| self.taints.get(reg));
@@ -105,21 +111,33 @@ impl Undefined {
                 };
             }
             for lane in each_lane(addresses.global | addresses.lds & !addresses.beyond_lds) {
+                let (is_lds, at) =
+                    (addresses.lds >> lane & 1 != 0, addresses.of[lane] + u64::from(byte));
                 match spilled(lane) {
                     Some(Spilled { is_computed: true, origin, .. }) => {
-                        culprit.get_or_insert(Use {
+                        let is_kept = is_lds && copies;
+                        uses[usize::from(is_kept)].get_or_insert(Use {
                             misuse: Misuse::Value,
                             lane: lane as u32,
                             origin,
                         });
+                        if is_kept {
+                            leaves[lane] |= 1 << byte;
+                            in_lds.insert(at, origin);
+                        }
                     }
                     // A byte with a bit-field that is set counts as defined.
-                    Some(Spilled { bits: u8::MAX, .. }) => leaves[lane] |= 1 << byte,
+                    Some(Spilled { bits: u8::MAX, .. }) => {
+                        leaves[lane] |= 1 << byte;
+                        if is_lds {
+                            in_lds.remove(&at);
+                        }
+                    }
                     _ => {}
                 }
             }
         }
-        culprit
+        uses
     }
 
     /// An access has put its result in registers, and found these bytes of shared memory `undefined`.
@@ -129,6 +147,7 @@ impl Undefined {
         access: &Access,
         addresses: &Addresses,
         undefined: &Bytes,
+        in_lds: &Computed,
     ) {
         let is_defined = undefined.iter().fold(0, |all, bytes| all | bytes) == 0;
         if is_defined && self.taints.is_empty() && self.spilled.is_empty() {
@@ -142,7 +161,10 @@ impl Undefined {
                 {
                     if undefined[lane] >> byte & 1 != 0 {
                         bits[lane] |= 0xff << (8 * (byte % 4));
-                        first.get_or_insert(origin(wave, addresses, lane, byte));
+                        let own = origin(wave, addresses, lane, byte);
+                        let earlier = in_lds.get(&own.address).filter(|_| own.is_lds);
+                        computed |= u64::from(earlier.is_some()) << lane;
+                        first.get_or_insert(*earlier.unwrap_or(&own));
                     }
                 }
                 for lane in each_lane(addresses.private | addresses.scratch) {
