@@ -1,6 +1,6 @@
 //! An instrument that holds each instruction to what it says that it reads and writes.
 
-use offlane_arch::{Encoding, Instruction, Mode, Register, Target};
+use offlane_arch::{Instruction, Mode, Op, Register, Target, Traits};
 use offlane_isa::ir::{Reg, Value};
 use offlane_isa::{Context, Event, Hooks, Instrument, Observer, Position, Selector, Site, Vector};
 
@@ -30,8 +30,11 @@ fn assert_operations_keep_to_effects(site: &Site<'_>) {
     if effects.is_indirect || site.operations().any(|it| it.is_indirect()) {
         return;
     }
-    // DPP narrows EXEC, and puts it back.
-    if let Encoding::Dpp(_) = instruction.encoding {
+    // These change EXEC on the way, and put it back.
+    let has_own_lanes = matches!(instruction.op(), Op::CrossLane(_) | Op::Matrix(_))
+        || instruction.opcode.has(Traits::UNIFORM);
+    if instruction.dpp().is_some() || has_own_lanes {
+        effects.reads.insert(Register::ExecLo, 2);
         effects.writes.insert(Register::ExecLo, 2);
     }
     let named = |value: Value| value.regs().filter_map(Reg::register);

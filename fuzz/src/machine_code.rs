@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use offlane_arch::{KernelDescriptor, Register, Target, decode};
+use offlane_arch::{Family, KernelDescriptor, Register, Target, decode};
 use offlane_check::{Checker, Contents, DispatchChecker};
 use offlane_isa::{
     BufferMachine, Code, Dispatch, Fault, Launch, Progress, Vector, WorkGroup, Worker,
@@ -13,13 +13,39 @@ use offlane_isa::{
 use crate::effects::{EffectsAudit, registers};
 
 const ENTRY: u64 = 0x1000;
-const END: [u32; 1] = [0xbf81_0000];
-/// Sets `flat_scratch`, and points v[0:1] at 16 bytes of the buffer for each lane.
-const PROLOGUE: [u32; 4] = [0xbee6_0106, 0x7e02_0205, 0xd1fd_0000, 0x0011_0900];
 /// The words of each third of the memory: one that kernels cannot reach, the buffer, and one that
 /// they can only read.
 const THIRD: usize = 256;
 const UNTOUCHED: u32 = 0x5a5a_5a5a;
+
+/// The words of the instructions around a kernel's body that each family encodes in its own way.
+struct Words {
+    /// Points v[0:1] at 16 bytes of the buffer for each lane, and on gfx9 sets `flat_scratch`.
+    prologue: &'static [u32],
+    /// `v_xor_b32 v2, v0, v2`.
+    xor: u32,
+    /// The first word of `v_mul_lo_u32`.
+    multiply: u32,
+    end: u32,
+}
+
+impl Words {
+    fn of(family: Family) -> Self {
+        let (prologue, xor, multiply, end): (&[u32], _, _, _) = match family {
+            Family::Gfx9 => (
+                &[0xbee6_0106, 0x7e02_0205, 0xd1fd_0000, 0x0011_0900],
+                0x2a04_0500,
+                0xd285_0000,
+                0xbf81_0000,
+            ),
+            Family::Gfx10 => {
+                (&[0x7e02_0205, 0xd746_0000, 0x0011_0900], 0x3a04_0500, 0xd569_0000, 0xbf81_0000)
+            }
+            _ => (&[0x7e02_0205, 0xd646_0000, 0x0011_0900], 0x3a04_0500, 0xd72c_0000, 0xbfb0_0000),
+        };
+        Self { prologue, xor, multiply, end }
+    }
+}
 
 /// The start of `bytes` is an instruction that depends on nothing after it, or an error.
 pub fn instruction(bytes: &[u8]) {
@@ -50,17 +76,21 @@ pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
     let chosen = |bit: u8| choices >> bit & 1 != 0;
     let as_bytes = |words: &[u32]| words.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
     let target = Target::models().cycle().nth(model.into()).expect("a model");
-    let varied = if chosen(2) { varied_registers(float_mode) } else { Vec::new() };
-    let prologue = [if chosen(0) { &PROLOGUE[..] } else { &[] }, &varied].concat();
-    let code = || Code::new(ENTRY, [&as_bytes(&prologue), body, &as_bytes(&END)].concat(), target);
+    let words = Words::of(target.family);
+    let varied = if chosen(2) { varied_registers(float_mode, &words) } else { Vec::new() };
+    let prologue = [if chosen(0) { words.prologue } else { &[] }, &varied].concat();
+    let code =
+        || Code::new(ENTRY, [&as_bytes(&prologue), body, &as_bytes(&[words.end])].concat(), target);
 
     let memory = [const { AtomicU32::new(UNTOUCHED) }; 3 * THIRD];
     let (buffer, constants) = (&memory[THIRD..2 * THIRD], &memory[2 * THIRD..]);
     let machine = |code| BufferMachine::new(code, buffer).with_constants(constants);
     let modes =
         u32::from(float_mode) << 12 | u32::from(chosen(3)) << 21 | u32::from(chosen(4)) << 23;
+    let wave32 = u32::from(target.family.is_rdna() && !(chosen(1) && chosen(5)));
     // Eight user registers: the scratch buffer, the arguments, and the start of flat scratch.
-    let descriptor = as_bytes(&[&[0; 12][..], &[modes, 8 << 1, 0b10_1001, 0]].concat());
+    let descriptor =
+        as_bytes(&[&[0; 12][..], &[modes, 8 << 1, 0b10_1001 | wave32 << 10, 0]].concat());
     let abi = KernelDescriptor(descriptor.try_into().expect("sixteen words")).abi();
     let launch = Launch {
         entry: ENTRY,
@@ -90,11 +120,11 @@ pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
 }
 
 /// Instructions that give v2 to v7 other bits in each lane, and with them floats of every kind.
-fn varied_registers(seed: u8) -> Vec<u32> {
+fn varied_registers(seed: u8, words: &Words) -> Vec<u32> {
     // v_mov_b32 v2, literal; v_xor_b32 v2, v0, v2
-    let start = [0x7e04_02ff, 0x9e37_79b1_u32.wrapping_mul(seed.into()) | 0x7f4a_7c15, 0x2a04_0500];
+    let start = [0x7e04_02ff, 0x9e37_79b1_u32.wrapping_mul(seed.into()) | 0x7f4a_7c15, words.xor];
     // v_mul_lo_u32 v[n], v[n - 1], v2
-    let products = (3..8).flat_map(|n| [0xd285_0000 | n, 0x0002_0500 | (n - 1)]);
+    let products = (3..8).flat_map(|n| [words.multiply | n, 0x0002_0500 | (n - 1)]);
     start.into_iter().chain(products).collect()
 }
 
@@ -126,7 +156,13 @@ impl Outcome {
     ) -> Self {
         let waves = || (0..).map_while(|number| group.wave(number));
         let values = waves().flat_map(|wave| {
-            registers(target).map(move |it| (wave.number(), it, wave.register(it)))
+            // The words beyond the wave's size mean nothing.
+            let lanes = wave.size().lanes() as usize;
+            registers(target).map(move |it| {
+                let mut words = wave.register(it);
+                words[lanes..].fill(0);
+                (wave.number(), it, words)
+            })
         });
         Self {
             progress,

@@ -80,16 +80,20 @@ pub struct Listed {
 /// All the code of a code object, as llvm-objdump 19 decodes it.
 #[track_caller]
 pub fn objdump(object: &[u8]) -> impl Iterator<Item = Listed> + use<> {
-    objdump_of_release(19, object)
+    objdump_with(19, &[], object)
 }
 
-/// The same for any release of LLVM.
+/// The same for any release of LLVM, with more flags.
 #[track_caller]
-pub fn objdump_of_release(release: u8, object: &[u8]) -> impl Iterator<Item = Listed> + use<> {
+pub fn objdump_with(
+    release: u8,
+    flags: &[&str],
+    object: &[u8],
+) -> impl Iterator<Item = Listed> + use<> {
     let file = tempfile::NamedTempFile::new().expect("a file");
     std::fs::write(&file, object).expect("room for the code object");
     let listing = crate::output_of(
-        Command::new(format!("llvm-objdump-{release}")).arg("-dz").arg(file.path()),
+        Command::new(format!("llvm-objdump-{release}")).arg("-dz").args(flags).arg(file.path()),
     );
     let listed = |line: &str| {
         let (text, comment) = line.split_once("// ")?;

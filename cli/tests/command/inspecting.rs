@@ -173,8 +173,8 @@ fn a_listing_shows_branches_and_goes_on_after_what_is_no_instruction() {
     assert_eq!((&lines[1]["text"], &lines[2]["branch_target"]), (&Value::Null, &json!(start)));
     assert_contains(&lines[1]["error"], &["no instruction"]);
 
-    let other = file(&assembly("s_endpgm", |it| it.architecture("gfx1030")));
-    let said = ["for gfx1030, use llvm-objdump"];
+    let other = file(&assembly("s_endpgm", |it| it.architecture("gfx1010")));
+    let said = ["for gfx1010, use llvm-objdump"];
     assert_ends(offlane(&["inspect", "--disassemble"]).arg(other.path()), 0, &said);
 }
 

@@ -5,7 +5,7 @@ use crate::op::{ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
 use crate::opcode::{Format, Traits};
 use crate::operand::{Operand, Source, Special};
 use crate::register::{Register, RegisterSet};
-use crate::target::Features;
+use crate::target::{Family, Features};
 use crate::types::{HwReg, HwRegField, Type};
 use crate::wait::{Counter, Waits};
 
@@ -20,7 +20,7 @@ pub struct Effects {
     pub reads: RegisterSet,
     /// The registers that it may change.
     pub writes: RegisterSet,
-    /// Whether it also reaches scalar registers that are chosen as it runs.
+    /// Whether it also reaches registers that are chosen as it runs.
     pub is_indirect: bool,
     /// The counters that it raises until it has completed.
     pub counters: &'static [Counter],
@@ -51,15 +51,37 @@ impl Instruction {
             self.add(&mut effects.writes, self.src[0]);
         }
         self.add_implicit(&mut effects);
+        if let Some(dual) = self.dual.as_deref().map(Self::effects) {
+            effects.reads.extend(&dual.reads);
+            effects.writes.extend(&dual.writes);
+        }
         effects
     }
 
     /// What it waits for. This is part of [`Self::effects`], and quicker to ask.
     pub fn waits(&self) -> Waits {
-        match self.op() {
-            Op::Control(ControlOp::s_waitcnt) => Waits::of_waitcnt(self.src[0].field()),
-            _ => Waits::default(),
-        }
+        use {ControlOp::*, Counter::*};
+        let (family, [first, second, ..]) = (self.target.family, self.src);
+        let (Op::Control(op), field) = (self.op(), first.field()) else { return Waits::default() };
+        let counts: &[_] = match op {
+            s_waitcnt => return Waits::of_waitcnt(field, family),
+            s_wait_idle => &Counter::ALL.map(|counter| (counter, 0)),
+            // A count that a register adds to is not known here.
+            _ if first.register().is_some() => &[],
+            s_waitcnt_vmcnt => &[(Vm, second.field())],
+            s_waitcnt_vscnt => &[(Vs, second.field())],
+            s_waitcnt_expcnt => &[(Exp, second.field())],
+            s_waitcnt_lgkmcnt => &[(Lgkm, second.field())],
+            s_wait_loadcnt => &[(Vm, field)],
+            s_wait_storecnt => &[(Vs, field)],
+            s_wait_expcnt => &[(Exp, field)],
+            s_wait_dscnt => &[(Lgkm, field)],
+            s_wait_kmcnt => &[(Km, field)],
+            s_wait_loadcnt_dscnt => &[(Vm, field >> 8), (Lgkm, field)],
+            s_wait_storecnt_dscnt => &[(Vs, field >> 8), (Lgkm, field)],
+            _ => &[],
+        };
+        Waits::new(counts, family)
     }
 
     fn add(&self, set: &mut RegisterSet, operand: Operand) {
@@ -74,9 +96,16 @@ impl Instruction {
     }
 
     fn keeps_part_of_dst(&self) -> bool {
+        use CrossLaneOp::*;
         match self.op() {
             Op::Memory(MemoryOp::Load { d16: Some(_), .. }) => !self.target.has(Features::SRAMECC),
-            Op::CrossLane(CrossLaneOp::v_writelane_b32) => true,
+            Op::CrossLane(
+                v_writelane_b32
+                | v_permlane16_b32
+                | v_permlanex16_b32
+                | v_permlane16_var_b32
+                | v_permlanex16_var_b32,
+            ) => true,
             _ if self.opcode.is(Properties::SWAPS) => true,
             _ => matches!(self.dst_part(), (part, DstUnused::Preserve) if part.width < 32),
         }
@@ -86,7 +115,8 @@ impl Instruction {
     fn implicit_properties(&self) -> Properties {
         use {ControlOp::*, CrossLaneOp::*, Properties as P};
         let (opcode, fields) = (self.opcode, self.memory_fields());
-        let hardware_register = || HwRegField::new(self.src[0].field()).register();
+        let hardware_register =
+            || HwRegField::new(self.src[0].field()).register(self.target.family);
         let mut properties = self.op().signature().properties;
         properties |= match self.op() {
             Op::Control(s_getreg_b32) => match hardware_register() {
@@ -101,8 +131,12 @@ impl Instruction {
             }
             Op::CrossLane(v_readlane_b32 | v_writelane_b32) | Op::Matrix(_) => P::empty(),
             Op::Memory(MemoryOp::Count(_)) => P::READS_EXEC | P::READS_M0,
-            _ if opcode.format.is_scalar() => P::empty(),
-            _ if fields.lds || fields.gds || opcode.has(Traits::ADDTID) => {
+            Op::Memory(MemoryOp::Block { .. }) => P::READS_EXEC | P::READS_M0,
+            _ if opcode.format.is_scalar() || opcode.has(Traits::UNIFORM) => P::empty(),
+            _ if fields.lds
+                || fields.gds
+                || opcode.has(Traits::ADDTID) && opcode.format == Format::Ds =>
+            {
                 P::READS_EXEC | P::READS_M0
             }
             _ if opcode.has(Traits::CMPX) => P::READS_EXEC | P::WRITES_EXEC,
@@ -136,10 +170,20 @@ impl Instruction {
     }
 
     fn counters(&self) -> &'static [Counter] {
+        use ControlOp::*;
+        let family = self.target.family;
+        let scalar: &[_] = if family >= Family::Gfx12 { &[Counter::Km] } else { &[Counter::Lgkm] };
+        let is_store =
+            family.is_rdna() && !self.dst.is_present() && self.memory_operands().data.is_present();
         match (self.opcode.format, self.op()) {
-            (_, Op::Control(ControlOp::s_sendmsg | ControlOp::s_sendmsghalt)) => &[Counter::Lgkm],
+            (_, Op::Control(s_sendmsg | s_sendmsghalt | s_sendmsg_rtn_b32 | s_sendmsg_rtn_b64)) => {
+                scalar
+            }
             _ if self.opcode.is(Properties::HINT) => &[],
-            (Format::Smem | Format::Ds, _) => &[Counter::Lgkm],
+            (Format::Smem, _) => scalar,
+            (Format::Ds, _) => &[Counter::Lgkm],
+            (Format::Flat, _) if is_store => &[Counter::Vs, Counter::Lgkm],
+            (Format::Global | Format::Scratch | Format::Mubuf, _) if is_store => &[Counter::Vs],
             // Its address may turn out to lie in LDS.
             (Format::Flat, _) => &[Counter::Vm, Counter::Lgkm],
             (Format::Global | Format::Scratch | Format::Mubuf, _) => &[Counter::Vm],

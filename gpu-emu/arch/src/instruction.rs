@@ -30,6 +30,10 @@ pub struct Instruction {
     pub clamp: bool,
     /// What its result is multiplied by.
     pub omod: Option<Omod>,
+    /// The instruction that VOPD issues with it. Both read their sources before either writes.
+    pub dual: Option<Box<Instruction>>,
+    /// The word that follows VOP3 or VOP3P.
+    pub(crate) long_dpp: Option<Dpp>,
     pub(crate) size: u8,
 }
 
@@ -49,6 +53,11 @@ impl Instruction {
     /// Its name, without the suffix of its encoding.
     pub fn mnemonic(&self) -> &'static str {
         self.opcode.mnemonic
+    }
+
+    /// How its first source comes from another lane, in whichever encoding.
+    pub fn dpp(&self) -> Option<Dpp> {
+        if let Encoding::Dpp(dpp) = self.encoding { Some(dpp) } else { self.long_dpp }
     }
 
     /// The fields of a memory instruction. Any other has them all clear.
@@ -72,6 +81,9 @@ impl Instruction {
             let format = |code: u8| [Fp8, Bf8, Fp6, Bf6, Fp4].get(usize::from(code)).copied();
             (op.a, op.b) = (format(cbsz)?, format(blgp)?);
         }
+        if let Encoding::Vop3p(Vop3p { neg_lo, .. }) = self.encoding {
+            op = op.in_wave(self.wave_size, [1, 2].map(|bit| neg_lo & bit != 0));
+        }
         Some(MatrixOp { a: op.a.on(self.target), b: op.b.on(self.target), ..op })
     }
 
@@ -79,7 +91,14 @@ impl Instruction {
     pub fn src_part(&self, index: usize) -> Sel {
         let Encoding::Vop3 { op_sel } = self.encoding else { return Sel::DWORD };
         let is_half = match self.op() {
-            Op::Convert(op) if index == 0 && op.source_bits() == 8 => return Sel::byte(op_sel & 3),
+            Op::Convert(op) if index == 0 && op.source_bits() == 8 => {
+                // RDNA has the two bits in the other order.
+                return Sel::byte(if self.target.family.is_rdna() {
+                    op_sel.reverse_bits() >> 6
+                } else {
+                    op_sel & 3
+                });
+            }
             Op::Convert(op) => index == 0 && op.source_bits() == 16,
             _ => self.src[index].kind.is_half_word(),
         };
@@ -96,12 +115,17 @@ impl Instruction {
             }
             Encoding::Vop3 { op_sel } if converted == 16 => preserving(op_sel & 8 != 0),
             Encoding::Sdwa(sdwa) => (sdwa.dst_sel, sdwa.dst_unused),
-            _ if !self.dst.kind.is_half_word() => (Sel::DWORD, DstUnused::Pad),
+            _ if let Some(half) = self.dst.half => preserving(half == Half::High),
+            _ if !self.dst.kind.is_half_word() || !self.dst.is_vector() => {
+                (Sel::DWORD, DstUnused::Pad)
+            }
             Encoding::Vop3 { op_sel } if self.opcode.has(Traits::OP_SEL) => {
                 preserving(op_sel & 8 != 0)
             }
             _ if self.opcode.has(Traits::WRITES_HIGH) => preserving(true),
-            _ if self.opcode.has(Traits::PRESERVES_HIGH) => preserving(false),
+            _ if self.opcode.has(Traits::PRESERVES_HIGH) || self.target.family.is_rdna() => {
+                preserving(false)
+            }
             _ => (Sel::DWORD, DstUnused::Pad),
         }
     }
@@ -260,6 +284,8 @@ pub struct Dpp {
     pub bank_mask: u8,
     /// A lane with no valid source reads zero, instead of being left out.
     pub bound_ctrl: bool,
+    /// Fetch inactive: an idle lane is a valid source.
+    pub fi: bool,
 }
 
 /// Which lane each lane reads. Left is towards lane 0.
@@ -279,6 +305,10 @@ pub enum DppCtrl {
     RowBcast15,
     RowBcast31,
     RowNewBcast(u8),
+    RowShare(u8),
+    RowXmask(u8),
+    /// Three bits for each of eight lanes.
+    Dpp8(u32),
 }
 
 /// The fields of the memory formats.
@@ -295,6 +325,12 @@ pub struct MemoryFields {
     pub slc: bool,
     /// System cache coherent. It is `sc1` from CDNA3 on, which widens the scope beyond the work-group.
     pub scc: bool,
+    /// Device-level coherent.
+    pub dlc: bool,
+    /// gfx12's hint of how soon the data are needed again. `glc` is set from it and from `scope`.
+    pub th: u8,
+    /// How far it is coherent on gfx12, from 0 for a compute unit to 3 for the system.
+    pub scope: u8,
     /// Each lane has an index into the buffer.
     pub idxen: bool,
     /// Each lane has an offset into the buffer.

@@ -50,8 +50,8 @@ pub use instruction::{
 pub use mode::{Mode, Rounding};
 pub use number::NumberFormat;
 pub use op::{
-    Atomic, Comparison, ControlOp, Conversion, CrossLaneOp, Half, MatrixOp, MemoryOp, Op, Place,
-    Properties, Relation, ScalarOp, Signature, VectorOp,
+    Atomic, Comparison, ControlOp, Conversion, CrossLaneOp, Half, Layout, MatrixOp, MemoryOp, Op,
+    Place, Properties, Relation, ScalarOp, Signature, VectorOp,
 };
 pub use opcode::{Format, Opcode, Traits};
 pub use operand::{INLINE_FLOATS, InlineFloat, Operand, Source, Special};

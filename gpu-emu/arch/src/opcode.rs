@@ -23,6 +23,7 @@ pub enum Format {
     Vopc,
     Vop3,
     Vop3p,
+    Vopd,
     Ds,
     Flat,
     Scratch,
@@ -79,6 +80,20 @@ bitflags::bitflags! {
         const TO_LDS = 1 << 17;
         /// Its `cbsz` and `blgp` choose the formats of its matrices.
         const CHOOSES_FORMATS = 1 << 18;
+        /// It has no VOP3 encoding, but may have DPP.
+        const NO_VOP3 = 1 << 24;
+        /// It has no DPP encoding, although its types allow one.
+        const NO_DPP = 1 << 25;
+        /// Its last source is half a register, although its operation takes a word.
+        const HALF_LAST = 1 << 26;
+        /// Its destination is half a register, although its operation gives a word.
+        const HALF_DST = 1 << 30;
+        /// Its source is the upper half of a scalar register.
+        const READS_HIGH = 1 << 27;
+        /// It is computed once for the whole wave, from and to scalar registers.
+        const UNIFORM = 1 << 28;
+        /// `neg_lo` says which of its factors are signed.
+        const CHOOSES_SIGNS = 1 << 29;
     }
 }
 
@@ -124,6 +139,17 @@ impl Opcode {
 
     pub(crate) const fn with(mut self, traits: Traits) -> Self {
         self.traits = self.traits.union(traits);
+        if traits.contains(Traits::HALF_LAST) {
+            let half = if matches!(self.op, Op::Compare(_)) { Type::F16 } else { Type::B16 };
+            let last = match self.src {
+                [_, Type::None, ..] => 0,
+                [_, _, Type::None, _] => 1,
+                _ => 2,
+            };
+            self.src[last] = half;
+        } else if traits.contains(Traits::HALF_DST) {
+            self.dst = Type::B16;
+        }
         if traits.contains(Traits::PACKED) {
             let [a, b, c, d] = self.src;
             (self.dst, self.src) = (self.dst.packed(), [a.packed(), b.packed(), c.packed(), d]);

@@ -1,5 +1,6 @@
 //! An operand of a decoded instruction: where its value is, its type and its modifiers.
 
+use crate::op::Half;
 use crate::register::Register;
 use crate::types::{Field, Type};
 
@@ -18,6 +19,8 @@ pub struct Operand {
     pub neg: bool,
     /// The part of it that SDWA selects is sign-extended.
     pub sext: bool,
+    /// The half that it is, where the encoding names halves of registers.
+    pub half: Option<Half>,
 }
 
 /// Where an operand's value is.
@@ -50,6 +53,8 @@ pub enum Special {
     Vccz,
     Execz,
     Scc,
+    /// It reads as zero, and discards what is written to it.
+    Null,
 }
 
 /// A float that needs no literal, with its bits in each size.

@@ -1,13 +1,31 @@
 //! The GPU models. One row says all that the emulator, its runtime and the command know of a model.
 
+mod radeon;
+
 use std::fmt;
 
+use radeon::*;
+
 /// The models that share a table of opcodes and their encodings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Family {
     /// Vega, which is the fifth generation of GCN.
     Gfx9,
+    /// RDNA 2.
+    Gfx10,
+    /// RDNA 3 and 3.5.
+    Gfx11,
+    /// RDNA 4.
+    Gfx12,
+}
+
+impl Family {
+    /// Whether it is a generation of RDNA, as in the Radeons.
+    #[inline]
+    pub const fn is_rdna(self) -> bool {
+        matches!(self, Self::Gfx10 | Self::Gfx11 | Self::Gfx12)
+    }
 }
 
 bitflags::bitflags! {
@@ -44,6 +62,12 @@ bitflags::bitflags! {
         const PACKED_IDS = 1 << 13;
         /// The hardware sets FLAT_SCRATCH, and no scalar register says where private memory is.
         const ARCHITECTED_SCRATCH = 1 << 14;
+        /// Its scalar unit computes with floats.
+        const SCALAR_FLOATS = 1 << 48;
+        /// A work-group's ids come in the trap handler's registers.
+        const TTMP_IDS = 1 << 49;
+        /// With DPP, the second source of VOP3 may be a scalar.
+        const SCALAR_DPP = 1 << 50;
     }
 }
 
@@ -216,8 +240,34 @@ const GFX950: &Target = &Target {
 
 impl Target {
     /// Every target whose code can be decoded. Models come oldest first.
-    pub const ALL: &[&Self] =
-        &[GFX900, GFX906, GFX908, GFX90A, GFX942, GFX950, GFX9_GENERIC, GFX9_4_GENERIC];
+    pub const ALL: &[&Self] = &[
+        GFX900,
+        GFX906,
+        GFX908,
+        GFX90A,
+        GFX942,
+        GFX950,
+        GFX9_GENERIC,
+        GFX9_4_GENERIC,
+        GFX1030,
+        GFX1031,
+        GFX1032,
+        GFX1033,
+        GFX1034,
+        GFX1035,
+        GFX1036,
+        GFX10_3_GENERIC,
+        GFX1100,
+        GFX1101,
+        GFX1102,
+        GFX1103,
+        GFX1150,
+        GFX1151,
+        GFX11_GENERIC,
+        GFX1200,
+        GFX1201,
+        GFX12_GENERIC,
+    ];
 
     /// The target with a processor name such as `gfx906`.
     pub fn named(name: &str) -> Option<&'static Self> {

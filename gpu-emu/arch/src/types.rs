@@ -1,5 +1,7 @@
 //! What an operand can hold, and how the fields of scalar instructions are laid out.
 
+use crate::target::Family;
+
 /// What an operand holds, which decides its width and how a constant is read and printed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the manuals' names: B is bits, F a float, and x2 a pair")]
@@ -53,6 +55,12 @@ pub enum Field {
     WaitCnt,
     /// A bit for each operand that M0 indexes.
     GprIdx,
+    /// The counters of results that the ALUs have yet to deliver.
+    DepCtr,
+    /// The earlier instructions whose results the next ones need.
+    Delay,
+    /// The version of the instruction set that the code is for.
+    Version,
 }
 
 impl Type {
@@ -118,6 +126,10 @@ pub enum HwReg {
     Status,
     HwId,
     ShMemBases,
+    /// The lower word of the counter of cycles, of which it has this many bits.
+    Cycles(u8),
+    /// The upper word of that counter.
+    CyclesHigh,
     /// It records exceptions, or serves a trap handler or a debugger.
     Other,
 }
@@ -144,12 +156,16 @@ impl HwRegField {
     }
 
     /// The register that has the bits.
-    pub fn register(self) -> HwReg {
+    pub fn register(self, family: Family) -> HwReg {
         match self.id {
             1 => HwReg::Mode,
             2 => HwReg::Status,
-            4 => HwReg::HwId,
-            15 => HwReg::ShMemBases,
+            4 if !family.is_rdna() => HwReg::HwId,
+            23 if family.is_rdna() => HwReg::HwId,
+            15 if family < Family::Gfx12 => HwReg::ShMemBases,
+            29 if family >= Family::Gfx12 => HwReg::Cycles(32),
+            29 if family.is_rdna() => HwReg::Cycles(20),
+            30 if family >= Family::Gfx12 => HwReg::CyclesHigh,
             _ => HwReg::Other,
         }
     }
@@ -160,13 +176,26 @@ impl HwRegField {
 pub enum Message {
     /// An interrupt of the host.
     Interrupt,
+    /// The wave needs its vector registers no longer.
+    DeallocVgprs,
+    /// The number of the queue's doorbell.
+    GetDoorbell,
+    /// The clock whose rate is fixed.
+    GetRealTime,
     /// Something of the graphics pipeline or a trap handler.
     Other,
 }
 
 impl Message {
     /// From the instruction's field.
-    pub fn new(field: u32) -> Self {
-        if field & 15 == 1 { Self::Interrupt } else { Self::Other }
+    pub fn new(field: u32, family: Family) -> Self {
+        let is_wide = family >= Family::Gfx11;
+        match field & if is_wide { 255 } else { 15 } {
+            1 => Self::Interrupt,
+            3 if is_wide => Self::DeallocVgprs,
+            128 => Self::GetDoorbell,
+            131 => Self::GetRealTime,
+            _ => Self::Other,
+        }
     }
 }

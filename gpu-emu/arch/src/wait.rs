@@ -1,29 +1,40 @@
 //! The counters of a wave's unfinished memory instructions, and waiting for them to fall.
 
+use crate::target::Family;
+
 /// A counter of instructions that have been issued and have not completed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Counter {
-    /// `vmcnt`: vector memory.
+    /// `vmcnt`, or `loadcnt` on gfx12: vector memory. RDNA counts here only what returns a value.
     Vm,
     /// `expcnt`: exports.
     Exp,
-    /// `lgkmcnt`: LDS, GDS, scalar memory and messages.
+    /// `lgkmcnt`: LDS, GDS, scalar memory and messages. On gfx12 it is `dscnt`, which counts only LDS.
     Lgkm,
+    /// RDNA's `vscnt`, or `storecnt` on gfx12: vector memory that returns nothing.
+    Vs,
+    /// gfx12's `kmcnt`: scalar memory and messages.
+    Km,
 }
 
 impl Counter {
-    /// In the order in which `s_waitcnt` is printed.
-    pub const ALL: [Self; 3] = [Self::Vm, Self::Exp, Self::Lgkm];
+    /// Those of `s_waitcnt` come first, in the order in which it is printed.
+    pub const ALL: [Self; 5] = [Self::Vm, Self::Exp, Self::Lgkm, Self::Vs, Self::Km];
 
     /// As the assembler spells it.
     pub fn name(self) -> &'static str {
-        ["vmcnt", "expcnt", "lgkmcnt"][self as usize]
+        ["vmcnt", "expcnt", "lgkmcnt", "vscnt", "kmcnt"][self as usize]
+    }
+
+    /// The one that counts a family's stores to global memory.
+    pub fn of_stores(family: Family) -> Self {
+        if family.is_rdna() { Self::Vs } else { Self::Vm }
     }
 
     /// The count that stands for no wait at all.
-    pub(crate) fn most(self) -> u8 {
-        [63, 7, 15][self as usize]
+    pub(crate) fn most(self, family: Family) -> u8 {
+        [63, 7, if family.is_rdna() { 63 } else { 15 }, 63, 31][self as usize]
     }
 }
 
@@ -32,9 +43,22 @@ impl Counter {
 pub struct Waits([Option<u8>; Counter::ALL.len()]);
 
 impl Waits {
-    pub(crate) fn of_waitcnt(field: u32) -> Self {
-        let counts = [field & 15 | (field >> 14 & 3) << 4, field >> 4 & 7, field >> 8 & 15];
-        Self(Counter::ALL.map(|it| Some(counts[it as usize] as u8).filter(|&n| n != it.most())))
+    /// Each counter must fall to the low bits of its count.
+    pub(crate) fn new(counts: &[(Counter, u32)], family: Family) -> Self {
+        let mut waits = Self::default();
+        for &(counter, count) in counts {
+            let most = counter.most(family);
+            waits.0[counter as usize] = Some(count as u8 & most).filter(|&count| count != most);
+        }
+        waits
+    }
+
+    pub(crate) fn of_waitcnt(field: u32, family: Family) -> Self {
+        let [vm, exp, lgkm] = match family >= Family::Gfx11 {
+            true => [field >> 10, field, field >> 4],
+            false => [field & 15 | field >> 14 << 4, field >> 4, field >> 8],
+        };
+        Self::new(&[(Counter::Vm, vm), (Counter::Exp, exp), (Counter::Lgkm, lgkm)], family)
     }
 
     /// The count to which `counter` must have fallen, if that is waited for.

@@ -18,8 +18,9 @@ const NEAREST_FENCE: usize = 16;
 
 pub(crate) fn select(site: &Site<'_>) -> Hooks {
     let drains = Hooks::INSTRUCTION.tagged(DRAINS);
+    let stores = Counter::of_stores(site.instruction.target.family);
     let waits =
-        if site.instruction.waits().until(Counter::Vm) == Some(0) { drains } else { Hooks::NONE };
+        if site.instruction.waits().until(stores) == Some(0) { drains } else { Hooks::NONE };
     site.operations().fold(waits | Hooks::OPERATIONS, |hooks, operation| {
         hooks
             | match operation {

@@ -210,6 +210,10 @@ impl Dispatch {
     /// The bits of `HW_REG_HW_ID` that name a group's compute unit: CU_ID, then SE_ID, and then SH_ID.
     pub(crate) fn compute_unit(&self, position: &Position) -> u32 {
         let unit = position.index as u32 % self.launch.compute_units.max(1);
+        if self.launch.target.family.is_rdna() {
+            // `HW_REG_HW_ID1` names a pair of them: WGP_ID, then SA_ID, and then SE_ID.
+            return (unit >> 1 & 7) << 10 | (unit >> 4 & 1) << 16 | (unit >> 5 & 7) << 18;
+        }
         (unit & 15) << 8 | (unit >> 4 & 3) << 13 | (unit >> 6 & 1) << 12
     }
 
@@ -254,10 +258,18 @@ impl Dispatch {
         let size = abi.wave_size.lanes();
         let lanes = (position.items() - number * size).min(size);
         wave.set_size(abi.wave_size);
+        wave.family = launch.target.family;
         wave.set_pair(EXEC, u64::MAX >> (64 - lanes));
         wave.set_word(MODE, abi.mode.0);
         // Waves take turns among four SIMDs.
-        wave.set_word(Reg::HW_ID.scalar_index(), compute_unit | (number % 4) << 4 | (number / 4));
+        let simd = (number % 4) << if wave.family.is_rdna() { 8 } else { 4 };
+        wave.set_word(Reg::HW_ID.scalar_index(), compute_unit | simd | (number / 4));
+        if launch.target.has(Features::TTMP_IDS) {
+            let [x, y, z] = position.id;
+            for (ttmp, value) in [(7, z << 16 | y & 0xffff), (8, number << 25), (9, x)] {
+                wave.set_word(Reg::of(Register::Ttmp(ttmp)).scalar_index(), value);
+            }
+        }
     }
 }
 

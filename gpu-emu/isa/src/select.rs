@@ -112,6 +112,9 @@ impl Selection {
             Operation::Fence => _ = self.push(control::FENCE),
             Operation::Interrupt => _ = self.push(control::INTERRUPT),
             Operation::Barrier => _ = self.push(control::BARRIER),
+            Operation::SignalBarrier { tells_first: false } => _ = self.push(control::SIGNAL),
+            Operation::SignalBarrier { tells_first: true } => _ = self.push(control::SIGNAL_FIRST),
+            Operation::WaitBarrier => _ = self.push(control::WAIT),
             Operation::Sleep => _ = self.push(control::SLEEP),
             Operation::End => _ = self.push(control::END),
             Operation::Fail(ref fault) => self.fail(fault.clone()),
@@ -194,6 +197,9 @@ impl Selection {
                 let step = self.push_vector(cross_lane::SHUFFLE, dst, [a]);
                 (step.sdst, step.detail) = (scalar_dst(valid), Detail::Shuffle(lanes.clone()));
             }
+            CrossLane::TransposeHalves => {
+                _ = self.push_vector(cross_lane::TRANSPOSE_HALVES, dst, [a])
+            }
             CrossLane::Transpose(bits) => {
                 self.push_vector(cross_lane::TRANSPOSE, dst, [a]).scalars[0] =
                     ScalarSource::words(bits.into(), 0)
@@ -259,6 +265,8 @@ fn lanewise(function: Lanewise, mask: Value) -> Option<(Handler, ScalarSource)> 
         Lanewise::ShiftPairLeft(count) => modifiers::shift_pair_left(count),
         Lanewise::LaneAddress { bits, stride } => modifiers::lane_address(bits, stride),
         Lanewise::SecondAddress => modifiers::SECOND_ADDRESS,
+        Lanewise::RowAddress { other, is_packed } => modifiers::row_address(other, is_packed),
+        Lanewise::HalfAddress(offset) => modifiers::half_address(offset),
     };
     Some((handler, ScalarSource::words(low, high)))
 }
@@ -273,8 +281,8 @@ fn scalar(function: Scalar, words: u8) -> Option<(Handler, Detail)> {
         Scalar::IsEmpty => (moves::IS_EMPTY, Detail::None),
         Scalar::Status => (moves::STATUS, Detail::None),
         Scalar::NarrowExec => (moves::NARROW_EXEC, Detail::None),
-        Scalar::ReadRelative => (moves::READ_RELATIVE, Detail::Indexed { words, operand: 0 }),
-        Scalar::WriteRelative => (moves::WRITE_RELATIVE, Detail::Indexed { words, operand: 0 }),
+        Scalar::ReadRelative => (moves::READ_RELATIVE, Detail::Indexed { words, operand: None }),
+        Scalar::WriteRelative => (moves::WRITE_RELATIVE, Detail::Indexed { words, operand: None }),
     })
 }
 

@@ -47,7 +47,7 @@ pub(crate) enum Detail {
     /// Registers that M0 moves: how many, and which operand of its instruction they are.
     Indexed {
         words: u8,
-        operand: u8,
+        operand: Option<u8>,
     },
     /// The lane that each lane reads. One that is out of range is no lane.
     Shuffle(Box<[u8; LANES]>),

@@ -155,8 +155,9 @@ uint __ockl_wfred_add_u32(uint), __ockl_wfscan_max_u32(uint, bool);
 #endif
 
 // The builtins that cross lanes, which on PoCL are spelt out over the wave's inputs.
+// The last inputs say how many lanes a wave has, and how many of them a permutation reaches.
 KERNEL(cross_lane) {
-    uint i = get_global_id(0), x = in[i], lane = i % 64;
+    uint i = get_global_id(0), x = in[i], lanes = in[4094], span = in[4095], lane = i % lanes;
     __global const uint *wave = in + i - lane;
     __global uint *results = out + 16 * i;
 #ifdef __AMDGCN__
@@ -169,11 +170,11 @@ KERNEL(cross_lane) {
     if (x & 1) results[5] = __builtin_amdgcn_readfirstlane(x);
 #else
     ulong odd = 0;
-    for (uint k = 0; k < 64; k++) odd |= (ulong)(wave[k] & 1) << k;
+    for (uint k = 0; k < lanes; k++) odd |= (ulong)(wave[k] & 1) << k;
     results[0] = odd >> 17;
     results[1] = popcount(odd & ((1UL << lane) - 1));
-    results[2] = wave[x % 64];
-    results[3] = wave[41];
+    results[2] = wave[lane / span * span + x % span];
+    results[3] = wave[41 % lanes];
     results[4] = (lane % 16 < 3 ? 0 : wave[lane - 3]) + x;
     if (x & 1) results[5] = wave[63 - clz(odd & -odd)];
 #endif
@@ -183,12 +184,12 @@ KERNEL(cross_lane) {
     results[7] = __ockl_wfscan_max_u32(x, true);
     // It counts on idle lanes reading as zero, and on their coming last. Given `x` again,
     // clang 15 would reuse the sum of all lanes.
-    if (lane < wave[0] % 64) results[8] = __ockl_wfred_add_u32(~x);
+    if (lane < wave[0] % lanes) results[8] = __ockl_wfred_add_u32(~x);
 #else
-    for (uint k = 0; k < 64; k++) {
+    for (uint k = 0; k < lanes; k++) {
         results[6] += wave[k];
         if (k <= lane) results[7] = max(results[7], wave[k]);
-        if (max(k, lane) < wave[0] % 64) results[8] += ~wave[k];
+        if (max(k, lane) < wave[0] % lanes) results[8] += ~wave[k];
     }
 #endif
 }

@@ -7,14 +7,18 @@ use crate::op::{Atomic, ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
 use crate::opcode::{Format, Opcode, Traits};
 use crate::operand::{Operand, Source};
 use crate::register::Register;
-use crate::target::Features;
+use crate::target::{Family, Features};
 use crate::types::{Field, Type};
 
 /// In place of a flat access's scalar base.
 const OFF: u32 = 0x7f;
 
 impl Reader<'_> {
-    fn memory_opcode(&self, format: Format, number: u32) -> Decoded<(&'static Opcode, MemoryOp)> {
+    pub(super) fn memory_opcode(
+        &self,
+        format: Format,
+        number: u32,
+    ) -> Decoded<(&'static Opcode, MemoryOp)> {
         let opcode = self.opcode(format, number)?;
         if let Op::Memory(op) = opcode.op { Ok((opcode, op)) } else { Err(Problem::Unknown) }
     }
@@ -66,18 +70,25 @@ impl Reader<'_> {
 
     pub(super) fn ds(&mut self, word: Word) -> Decoded<Instruction> {
         let second = self.word(1)?;
-        let opcode = self.opcode(Format::Ds, word.field(24, 17))?;
-        let (offset, gds) = (word.field(15, 0) as i32, word.bit(16));
+        let shift = u32::from(self.target.family.is_rdna());
+        let opcode = self.opcode(Format::Ds, word.field(24 + shift, 17 + shift))?;
+        let (offset, gds) = (word.field(15, 0) as i32, word.bit(16 + shift));
         ensure(match opcode.op {
             _ if opcode.is(Properties::GDS_ONLY) => gds,
-            Op::CrossLane(CrossLaneOp::ds_permute_b32 | CrossLaneOp::ds_bpermute_b32) => !gds,
+            Op::CrossLane(
+                CrossLaneOp::ds_permute_b32
+                | CrossLaneOp::ds_bpermute_b32
+                | CrossLaneOp::ds_bpermute_fi_b32,
+            ) => !gds,
             Op::Control(ControlOp::ds_nop) => !gds && offset == 0,
             _ => !gds || !self.target.has(Features::CDNA2),
         })?;
+        ensure(!gds || self.target.family < Family::Gfx12)?;
         let registers = |number, kind, acc| {
             ensure(number == 0 || kind != Type::None).and(self.data(number, kind, acc))
         };
-        let acc = word.bit(25);
+        let acc = word.bit(25) && !self.target.family.is_rdna();
+
         let fields = MemoryFields { offset, gds, ..Default::default() };
         let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
         let [vdst, addr, data0, data1] = ds_types(opcode);

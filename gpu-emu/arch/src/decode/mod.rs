@@ -7,6 +7,7 @@ mod error;
 mod matrix;
 mod memory;
 mod modifiers;
+mod rdna;
 mod reader;
 mod scalar;
 mod vector;
@@ -29,7 +30,7 @@ pub fn decode_for(
     target: &'static Target,
     wave_size: WaveSize,
 ) -> Result<Instruction, DecodeError> {
-    let mut reader = Reader { bytes, target, wave_size, size: 4 };
+    let mut reader = Reader { bytes, target, wave_size, size: 4, literal_index: 1 };
     match any_format(&mut reader) {
         Ok(instruction) => Ok(Instruction { size: reader.size, ..instruction }),
         Err(problem) => {
@@ -41,6 +42,9 @@ pub fn decode_for(
 
 fn any_format(reader: &mut Reader<'_>) -> Decoded<Instruction> {
     let word = reader.word(0)?;
+    if reader.target.family.is_rdna() {
+        return reader.rdna(word);
+    }
     match word.field(31, 26) {
         0b000000..=0b011111 => reader.e32(word),
         0b100000..=0b101111 => reader.scalar(word),

@@ -7,7 +7,7 @@ use crate::opcode::{Format, Opcode};
 use crate::operand::{INLINE_FLOATS, Operand, Source, Special};
 use crate::register::Register;
 use crate::tables;
-use crate::target::{Features, Target, WaveSize};
+use crate::target::{Family, Features, Target, WaveSize};
 use crate::types::Type;
 
 /// The operand code of v0.
@@ -40,6 +40,8 @@ pub(super) struct Reader<'a> {
     pub(super) wave_size: WaveSize,
     /// The bytes up to the end of the last word that was asked for.
     pub(super) size: u8,
+    /// The index of the word that a literal would be.
+    pub(super) literal_index: u8,
 }
 
 impl Reader<'_> {
@@ -58,7 +60,21 @@ impl Reader<'_> {
     pub(super) fn instruction(&self, opcode: &'static Opcode, encoding: Encoding) -> Instruction {
         let (target, wave_size) = (self.target, self.wave_size);
         let (dst, sdst, src, clamp, omod, size) = Default::default();
-        Instruction { opcode, target, wave_size, encoding, dst, sdst, src, clamp, omod, size }
+        let (dual, long_dpp) = (None, None);
+        Instruction {
+            opcode,
+            target,
+            wave_size,
+            encoding,
+            dst,
+            sdst,
+            src,
+            clamp,
+            omod,
+            dual,
+            long_dpp,
+            size,
+        }
     }
 
     fn operand(&self, source: Source, kind: Type) -> Operand {
@@ -74,7 +90,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn literal(&mut self, kind: Type) -> Decoded<Operand> {
-        Ok(Operand::new(Source::Literal(self.word(1)?.0), kind))
+        Ok(Operand::new(Source::Literal(self.word(self.literal_index)?.0), kind))
     }
 
     /// A source of an encoding that has room for a literal.
@@ -91,6 +107,7 @@ impl Reader<'_> {
         let source = match code {
             _ if kind == Type::None => Source::None,
             FIRST_VGPR.. => return self.vgprs(code - FIRST_VGPR, kind),
+            _ if code == self.null_code() => return self.sgprs(code, kind),
             _ if kind.words() > 2 => return Err(Problem::Invalid),
             0..=127 => return self.sgprs(code, kind),
             128..=192 => Source::Integer((code - 128) as i8),
@@ -107,12 +124,24 @@ impl Reader<'_> {
         Ok(self.operand(source, kind))
     }
 
+    /// The operand code of `null`, or one that no field has. gfx11 swapped it with that of M0.
+    pub(super) fn null_code(&self) -> u32 {
+        match self.target.family {
+            Family::Gfx9 => u32::MAX,
+            Family::Gfx10 => 125,
+            Family::Gfx11 | Family::Gfx12 => 124,
+        }
+    }
+
     /// Scalar registers of any kind, from their operand code.
     pub(super) fn sgprs(&self, code: u32, kind: Type) -> Decoded<Operand> {
         use Register::*;
         let (words, sgprs) = (u32::from(self.words(kind)), u32::from(self.target.limits.sgprs));
         if words == 0 {
             return Ok(Operand::default());
+        }
+        if code == self.null_code() {
+            return Ok(self.operand(Source::Special(Special::Null), kind));
         }
         // The low bits of a numbered tuple are ignored.
         let first = code & !(words.next_power_of_two().min(4) - 1);
@@ -125,6 +154,7 @@ impl Reader<'_> {
             }
             108..=123 => (Ttmp((first - 108) as u8), first + words <= 124),
             124 => (M0, words == 1),
+            125 if self.null_code() == 124 => (M0, words == 1),
             126 => (ExecLo, is_half_or_pair),
             127 => (ExecHi, is_half_or_pair),
             _ => return Err(Problem::Invalid),

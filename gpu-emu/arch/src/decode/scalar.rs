@@ -18,6 +18,9 @@ impl Reader<'_> {
             number => (Format::Sop2, number),
         };
         let opcode = self.opcode(format, number)?;
+        if opcode.has(Traits::UNIFORM) {
+            return self.scalar_float(opcode, word);
+        }
         let mut instruction = self.instruction(opcode, Encoding::Scalar);
         let (sdst, simm16) = (word.field(22, 16), word.field(15, 0));
         instruction.dst = self.sgprs(sdst, opcode.dst)?;
@@ -26,7 +29,9 @@ impl Reader<'_> {
             instruction.src[index] = match (kind, format) {
                 _ if index == 1 && opcode.has(Traits::ACCUMULATES) => instruction.dst,
                 (Type::Field(Field::Imm32), _) => self.literal(kind)?,
-                (Type::Field(_), Format::Sopc) => Operand::new(Source::Literal(code), kind),
+                (Type::Field(_), Format::Sop1 | Format::Sopc) => {
+                    Operand::new(Source::Literal(code), kind)
+                }
                 (Type::Field(_), _) => Operand::new(Source::Literal(simm16), kind),
                 (_, Format::Sopk) => self.sgprs(sdst, kind)?,
                 _ => self.source_or_literal(code, kind)?,

@@ -132,7 +132,11 @@ impl Reader<'_> {
     }
 
     /// An instruction with its destination, and with VCC for each mask, as one word encodes it.
-    fn with_implied_operands(&self, opcode: &'static Opcode, dst: u32) -> Decoded<Instruction> {
+    pub(super) fn with_implied_operands(
+        &self,
+        opcode: &'static Opcode,
+        dst: u32,
+    ) -> Decoded<Instruction> {
         let mut instruction = self.instruction(opcode, Encoding::E32);
         ensure(dst == 0 || opcode.source_count() > 0)?;
         let registers = if opcode.is(Properties::SCALAR_DST) { Self::sgprs } else { Self::vgprs };
@@ -149,7 +153,12 @@ impl Reader<'_> {
         Ok(instruction)
     }
 
-    fn sdwa(&self, instruction: &mut Instruction, word: Word, vsrc1: u32) -> Decoded<()> {
+    pub(super) fn sdwa(
+        &self,
+        instruction: &mut Instruction,
+        word: Word,
+        vsrc1: u32,
+    ) -> Decoded<()> {
         let opcode = instruction.opcode;
         ensure(!opcode.has(Traits::ACCUMULATES))?;
         ensure(opcode.source_count() > 1 || word.field(31, 24) == 0)?;
@@ -209,7 +218,7 @@ impl Reader<'_> {
         };
         let (row_mask, bank_mask) = (word.field(31, 28) as u8, word.field(27, 24) as u8);
         instruction.encoding =
-            Encoding::Dpp(Dpp { ctrl, row_mask, bank_mask, bound_ctrl: word.bit(19) });
+            Encoding::Dpp(Dpp { ctrl, row_mask, bank_mask, bound_ctrl: word.bit(19), fi: false });
         instruction.src[0] = self.vgprs(word.field(7, 0), opcode.src[0])?;
         for (operand, bit) in instruction.src.iter_mut().zip([20, 22]) {
             *operand = with_sign(*operand, word.bit(bit + 1), word.bit(bit));
@@ -218,13 +227,13 @@ impl Reader<'_> {
     }
 }
 
-fn omod(field: u32) -> Option<Omod> {
+pub(super) fn omod(field: u32) -> Option<Omod> {
     [None, Some(Omod::Mul2), Some(Omod::Mul4), Some(Omod::Div2)][field as usize]
 }
 
 /// For an integer, LLVM takes the bit of `neg` as `sext`, which changes nothing in a whole register.
-fn with_sign(operand: Operand, abs: bool, neg: bool) -> Operand {
-    let is_float = operand.kind.has_sign_bit();
+pub(super) fn with_sign(operand: Operand, abs: bool, neg: bool) -> Operand {
+    let is_float = operand.kind.element().has_sign_bit();
     Operand { abs, neg: neg && is_float, sext: neg && !is_float, ..operand }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! In every layout, neighbouring lanes hold neighbouring rows of A, and neighbouring columns of B, C and D.
 
+mod wmma;
+
 use super::signature::{Properties, Signature};
 use crate::number::NumberFormat;
 use crate::types::Type;
@@ -24,6 +26,22 @@ pub struct MatrixOp {
     pub result: NumberFormat,
     /// A holds only two of each four columns, and a register of indices says which. C is D.
     pub is_sparse: bool,
+    /// How its elements are spread over the wave.
+    pub layout: Layout,
+    /// The lanes of that wave.
+    pub lanes: u8,
+}
+
+/// The ways in which families spread matrices over a wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// CDNA's.
+    Mfma,
+    /// gfx11's: each 16 lanes have all of A and B, and each result has a register, even if it is a half.
+    Repeated,
+    /// gfx12's: no element is there twice.
+    Shared,
 }
 
 /// Where a run of elements begins that goes on in the following lanes.
@@ -45,6 +63,9 @@ impl MatrixOp {
 
     /// How many elements of A, of B and of D each lane holds.
     pub const fn elements(self) -> [u32; 3] {
+        if !matches!(self.layout, Layout::Mfma) {
+            return self.wmma_elements();
+        }
         let lines = self.size as u32 * self.blocks as u32;
         [
             lines * self.stored_k() / LANES,
@@ -55,12 +76,18 @@ impl MatrixOp {
 
     /// Where a stored column of A lies.
     pub fn column_of_a(self, block: u32, k: u32) -> Place {
-        self.source_place(self.a, self.elements()[0], block, k)
+        match self.layout {
+            Layout::Mfma => self.source_place(self.a, self.elements()[0], block, k),
+            _ => self.wmma_source_place(self.stored_k(), k),
+        }
     }
 
     /// Where a row of B lies.
     pub fn row_of_b(self, block: u32, k: u32) -> Place {
-        self.source_place(self.b, self.elements()[1], block, k)
+        match self.layout {
+            Layout::Mfma => self.source_place(self.b, self.elements()[1], block, k),
+            _ => self.wmma_source_place(self.k.into(), k),
+        }
     }
 
     /// Each group of lanes takes a run of `k`. A source of eight registers is two of four, one after the other.
@@ -76,6 +103,9 @@ impl MatrixOp {
 
     /// Where a row of C and D lies.
     pub fn row_of_result(self, block: u32, row: u32) -> Place {
+        if self.layout != Layout::Mfma {
+            return self.wmma_result_place(row);
+        }
         let (size, blocks) = (u32::from(self.size), u32::from(self.blocks));
         let (height, groups) = (if self.result == NumberFormat::F64 { 1 } else { 4 }, LANES / size);
         // Bands of `height` rows fill the groups of lanes in turn. The smallest blocks alternate.
@@ -100,7 +130,17 @@ impl MatrixOp {
             NumberFormat::I8 => NumberFormat::I32,
             _ => NumberFormat::F32,
         };
-        Self { size, k, blocks: 1, a, b, result, is_sparse: false }
+        Self {
+            size,
+            k,
+            blocks: 1,
+            a,
+            b,
+            result,
+            is_sparse: false,
+            layout: Layout::Mfma,
+            lanes: LANES as u8,
+        }
     }
 
     pub(crate) const fn blocks(self, blocks: u8) -> Self {

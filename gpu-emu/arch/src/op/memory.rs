@@ -37,6 +37,11 @@ pub enum MemoryOp {
     Discard,
     /// Translates an address ahead of its use.
     Probe,
+    /// Fetches into a cache, from an address or else from near the instruction itself.
+    Prefetch { has_base: bool },
+
+    /// A load or a store of those of 32 registers that M0 has a bit for.
+    Block { loads: bool },
     /// Reads the counter of cycles, or with `real_time` the clock whose rate is fixed.
     Clock { real_time: bool },
 }
@@ -59,6 +64,10 @@ pub enum Atomic {
     Decrement,
     /// Subtracts the data if it can, and otherwise adds the extra operand.
     Wrap,
+    /// Subtracts the data if it can, and otherwise leaves zero.
+    SubtractOrZero,
+    /// Subtracts the data if it can.
+    SubtractIfAble,
     Min,
     Max,
     MinSigned,
@@ -93,6 +102,7 @@ impl MemoryOp {
             Self::Atomic { size, .. } if returns => words(size),
             Self::Pair { size, loads: true, .. } => words(2 * size),
             Self::Count(_) => words(4),
+            Self::Block { loads: true } => words(128),
             Self::Clock { .. } => words(8),
             _ => Type::None,
         }
@@ -103,6 +113,7 @@ impl MemoryOp {
         match self {
             Self::Atomic { size, operation } if operation.has_two_operands() => (words(size), 2),
             Self::Pair { size, stores: true, .. } => (words(size), 2),
+            Self::Block { loads: false } => (words(128), 1),
             Self::Store { size, .. } | Self::Atomic { size, .. } => (words(size), 1),
             _ => (Type::None, 0),
         }

@@ -17,7 +17,7 @@ pub use compare::{Comparison, Relation};
 pub use control::ControlOp;
 pub use convert::Conversion;
 pub use cross_lane::CrossLaneOp;
-pub use matrix::{MatrixOp, Place};
+pub use matrix::{Layout, MatrixOp, Place};
 pub use memory::{Atomic, Half, MemoryOp};
 pub use scalar::ScalarOp;
 pub use signature::{Properties, Signature};

@@ -123,4 +123,21 @@ operations! {
     s_bitcmp1_b32(B32, B32) [SETS_FLAG];
     s_bitcmp0_b64(B64, B32) [SETS_FLAG];
     s_bitcmp1_b64(B64, B32) [SETS_FLAG];
+
+    s_and_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC MOVES];
+    s_or_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC MOVES];
+    s_xor_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_andn2_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC MOVES];
+    s_orn2_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_nand_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_nor_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_xnor_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_andn1_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_orn1_saveexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_andn1_wrexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC];
+    s_andn2_wrexec_b32(B32) -> B32 [SETS_FLAG WRITES_EXEC READS_EXEC MOVES];
+    s_pack_hl_b32_b16(B32, B32) -> B32 [MOVES];
+    s_add_nc_u64(B64, B64) -> B64;
+    s_sub_nc_u64(B64, B64) -> B64;
+    s_mul_u64(B64, B64) -> B64;
 }

@@ -64,6 +64,8 @@ bitflags::bitflags! {
         const SWAPS = 1 << 25;
         /// It can give a half that is too great, and has no form that rounds towards zero.
         const APPROXIMATES = 1 << 26;
+        /// It only waits for counters to fall.
+        const WAITS = 1 << 31;
     }
 }
 

@@ -9,6 +9,8 @@ operations! {
     v_mov_b32(B32) -> B32 [MOVES];
     v_mov_b64(B64) -> B64 [MOVES];
     v_pk_mov_b32(B32x2, B32x2) -> B64 [MOVES];
+    v_mov_b16(B16) -> B16 [MOVES];
+    v_cndmask_b16(F16, F16, Mask) -> B16 [KEEPS_DENORMALS MOVES];
     v_cndmask_b32(F32, F32, Mask) -> B32 [KEEPS_DENORMALS MOVES];
 
     v_add_u32(B32, B32) -> B32 [SATURATES];
@@ -52,12 +54,21 @@ operations! {
     v_max3_u32(B32, B32, B32) -> B32;
     v_med3_i32(B32, B32, B32) -> B32;
     v_med3_u32(B32, B32, B32) -> B32;
+    v_maxmin_i32(B32, B32, B32) -> B32;
+    v_maxmin_u32(B32, B32, B32) -> B32;
+    v_minmax_i32(B32, B32, B32) -> B32;
+    v_minmax_u32(B32, B32, B32) -> B32;
 
     v_not_b32(B32) -> B32;
     v_and_b32(B32, B32) -> B32 [MOVES];
     v_or_b32(B32, B32) -> B32 [MOVES];
     v_xor_b32(B32, B32) -> B32;
     v_xnor_b32(B32, B32) -> B32;
+    v_xor3_b32(B32, B32, B32) -> B32;
+    v_not_b16(B16) -> B16;
+    v_and_b16(B16, B16) -> B16 [MOVES];
+    v_or_b16(B16, B16) -> B16 [MOVES];
+    v_xor_b16(B16, B16) -> B16;
     v_and_or_b32(B32, B32, B32) -> B32 [MOVES];
     v_or3_b32(B32, B32, B32) -> B32 [MOVES];
     v_bitop3_b16(B16, B16, B16) -> B16 [MOVES TRUTH_TABLE];
@@ -124,17 +135,31 @@ operations! {
     v_fma_f32(F32, F32, F32) -> F32;
     v_mad_f32(F32, F32, F32) -> F32;
     v_mad_legacy_f32(F32, F32, F32) -> F32;
+    v_fma_legacy_f32(F32, F32, F32) -> F32;
+    v_mullit_f32(F32, F32, F32) -> F32;
     v_add_f64(F64, F64) -> F64;
     v_mul_f64(F64, F64) -> F64;
     v_fma_f64(F64, F64, F64) -> F64;
 
     v_min_f32(F32, F32) -> F32 [ORDERS];
     v_max_f32(F32, F32) -> F32 [ORDERS];
+    v_minimum_f16(F16, F16) -> F16 [EXACT];
+    v_maximum_f16(F16, F16) -> F16 [EXACT];
+    v_minimum_f32(F32, F32) -> F32 [EXACT];
+    v_maximum_f32(F32, F32) -> F32 [EXACT];
+    v_minimum_f64(F64, F64) -> F64 [EXACT];
+    v_maximum_f64(F64, F64) -> F64 [EXACT];
+    v_minimummaximum_f16(F16, F16, F16) -> F16 [EXACT];
+    v_maximumminimum_f16(F16, F16, F16) -> F16 [EXACT];
+    v_minimummaximum_f32(F32, F32, F32) -> F32 [EXACT];
+    v_maximumminimum_f32(F32, F32, F32) -> F32 [EXACT];
     v_minimum3_f32(F32, F32, F32) -> F32 [EXACT];
     v_maximum3_f32(F32, F32, F32) -> F32 [EXACT];
     v_min3_f32(F32, F32, F32) -> F32 [ORDERS];
     v_max3_f32(F32, F32, F32) -> F32 [ORDERS];
     v_med3_f32(F32, F32, F32) -> F32 [ORDERS];
+    v_maxmin_f32(F32, F32, F32) -> F32 [ORDERS];
+    v_minmax_f32(F32, F32, F32) -> F32 [ORDERS];
     v_min_f64(F64, F64) -> F64 [ORDERS];
     v_max_f64(F64, F64) -> F64 [ORDERS];
 
@@ -175,6 +200,8 @@ operations! {
     v_min3_f16(F16, F16, F16) -> F16 [ORDERS];
     v_max3_f16(F16, F16, F16) -> F16 [ORDERS];
     v_med3_f16(F16, F16, F16) -> F16 [ORDERS];
+    v_maxmin_f16(F16, F16, F16) -> F16 [ORDERS];
+    v_minmax_f16(F16, F16, F16) -> F16 [ORDERS];
 
     v_floor_f16(F16) -> F16 [EXACT];
     v_ceil_f16(F16) -> F16 [EXACT];
@@ -253,6 +280,10 @@ operations! {
     v_ashr_pk_u8_i32(B32, B32, B32) -> B16;
     v_cvt_pkrtz_f16_f32(F32, F32) -> B32 [TAKES_OMOD];
     v_pack_b32_f16(F16, F16) -> B32 [MOVES];
+    v_cvt_i32_i16(B16) -> B32 [MOVES];
+    v_cvt_u32_u16(B16) -> B32 [MOVES];
+    v_cvt_pk_i16_f32(F32, F32) -> B32;
+    v_cvt_pk_u16_f32(F32, F32) -> B32;
     v_cvt_pk_u16_u32(B32, B32) -> B32;
     v_cvt_pk_i16_i32(B32, B32) -> B32;
     v_cvt_pk_u8_f32(F32, B32, B32) -> B32;
@@ -262,11 +293,19 @@ operations! {
     v_mad_mix_f16(F32, F32, F32) -> F16;
 
     v_dot2_f32_f16(F16x2, F16x2, F32) -> F32 [EXACT];
+    v_dot4_f32_fp8_fp8(B32, B32, F32) -> F32 [EXACT];
+    v_dot4_f32_fp8_bf8(B32, B32, F32) -> F32 [EXACT];
+    v_dot4_f32_bf8_fp8(B32, B32, F32) -> F32 [EXACT];
+    v_dot4_f32_bf8_bf8(B32, B32, F32) -> F32 [EXACT];
+    v_dot2_bf16_bf16(Bf16x2, Bf16x2, Bf16) -> Bf16 [EXACT];
     v_dot2_f32_bf16(Bf16x2, Bf16x2, F32) -> F32 [EXACT];
     v_dot2_i32_i16(B16x2, B16x2, B32) -> B32 [SATURATES];
     v_dot2_u32_u16(B16x2, B16x2, B32) -> B32 [SATURATES];
     v_dot4_i32_i8(B32, B32, B32) -> B32 [SATURATES];
     v_dot4_u32_u8(B32, B32, B32) -> B32 [SATURATES];
+    v_dot4_i32_iu8(B32, B32, B32) -> B32 [SATURATES];
+    v_dot8_i32_iu4(B32, B32, B32) -> B32 [SATURATES];
+    v_dot2_f16_f16(F16x2, F16x2, F16) -> F16 [EXACT];
     v_dot8_i32_i4(B32, B32, B32) -> B32 [SATURATES];
     v_dot8_u32_u4(B32, B32, B32) -> B32 [SATURATES];
 

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use crate::target::Family;
 use crate::types::{Field, HwRegField};
 use crate::wait::{Counter, Waits};
 
@@ -11,7 +12,7 @@ pub(super) fn write(out: &mut Formatter<'_>, kind: Field, field: u32) -> fmt::Re
         Field::Count if field <= 64 => write!(out, "{field}"),
         Field::HwReg => hardware_register(out, HwRegField::new(field), &[]),
         Field::SendMsg => message(out, field),
-        Field::WaitCnt => counters(out, Waits::of_waitcnt(field)),
+        Field::WaitCnt => counters(out, field, Family::Gfx9),
         Field::GprIdx if field < 16 => {
             let names = ["SRC0", "SRC1", "SRC2", "DST"].into_iter().enumerate();
             let set: Vec<_> =
@@ -81,11 +82,11 @@ fn message(out: &mut Formatter<'_>, field: u32) -> fmt::Result {
 }
 
 /// Names the counters that are waited for, or all of them if none is.
-fn counters(out: &mut Formatter<'_>, waits: Waits) -> fmt::Result {
-    let mut separator = "";
-    for counter in Counter::ALL {
+pub(super) fn counters(out: &mut Formatter<'_>, field: u32, family: Family) -> fmt::Result {
+    let (waits, mut separator) = (Waits::of_waitcnt(field, family), "");
+    for &counter in &Counter::ALL[..3] {
         if let Some(count) =
-            waits.until(counter).or((waits == Waits::default()).then(|| counter.most()))
+            waits.until(counter).or((waits == Waits::default()).then(|| counter.most(family)))
         {
             write!(out, "{}{}({count})", std::mem::replace(&mut separator, " "), counter.name())?;
         }

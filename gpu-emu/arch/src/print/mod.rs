@@ -5,6 +5,7 @@ mod matrix;
 mod modifiers;
 mod operand;
 mod printer;
+mod rdna;
 
 use std::fmt::{self, Display, Formatter};
 
@@ -19,6 +20,9 @@ use crate::types::{Field, Type};
 
 impl Display for Instruction {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        if self.target.family.is_rdna() {
+            return rdna::write(self, out);
+        }
         write!(out, "{}{}", self.opcode.mnemonic, self.suffix())?;
         let registers = if self.target.has(Features::CDNA3) { field::CDNA3_REGISTERS } else { &[] };
         let mut printer = Printer { out, separator: " ", registers };

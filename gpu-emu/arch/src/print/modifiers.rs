@@ -36,6 +36,7 @@ impl Display for DstUnused {
 
 impl Display for Dpp {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let fi = if self.fi { " fi:1" } else { "" };
         match self.ctrl {
             DppCtrl::QuadPerm(lanes) => {
                 let [a, b, c, d] = [0, 2, 4, 6].map(|shift| lanes >> shift & 3);
@@ -53,8 +54,15 @@ impl Display for Dpp {
             DppCtrl::RowBcast15 => out.write_str("row_bcast:15"),
             DppCtrl::RowNewBcast(lane) => write!(out, "row_newbcast:{lane}"),
             DppCtrl::RowBcast31 => out.write_str("row_bcast:31"),
+            DppCtrl::RowShare(lane) => write!(out, "row_share:{lane}"),
+            DppCtrl::RowXmask(mask) => write!(out, "row_xmask:{mask}"),
+            DppCtrl::Dpp8(lanes) => {
+                let lanes =
+                    Vec::from_iter((0..8).map(|lane| (lanes >> (3 * lane) & 7).to_string()));
+                return write!(out, "dpp8:[{}]{fi}", lanes.join(","));
+            }
         }?;
         write!(out, " row_mask:{:#x} bank_mask:{:#x}", self.row_mask, self.bank_mask)?;
-        if self.bound_ctrl { out.write_str(" bound_ctrl:1") } else { Ok(()) }
+        write!(out, "{}{fi}", if self.bound_ctrl { " bound_ctrl:1" } else { "" })
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::field;
+use crate::op::Half;
 use crate::operand::{INLINE_FLOATS, Operand, Source, Special};
 use crate::types::{Field, Type};
 
@@ -19,6 +20,12 @@ impl Display for Operand {
         write!(out, "{before}{bar}")?;
         match (self.source, self.kind) {
             (Source::None, _) => Ok(()),
+            (Source::Register(first), _)
+                if first.is_vector()
+                    && let Some(half) = self.half =>
+            {
+                write!(out, "{first}.{}", if half == Half::High { 'h' } else { 'l' })
+            }
             (Source::Register(first), _) => first.tuple(self.words).fmt(out),
             (Source::Special(special), _) => special.fmt(out),
             (Source::Literal(word), Type::Field(Field::Imm32)) => {
@@ -46,6 +53,7 @@ impl Display for Special {
             Self::Vccz => "src_vccz",
             Self::Execz => "src_execz",
             Self::Scc => "src_scc",
+            Self::Null => "null",
         })
     }
 }

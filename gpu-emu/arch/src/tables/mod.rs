@@ -2,6 +2,9 @@
 //!
 //! Of the rows that share a format and a number, a target has the features for at most one.
 
+mod gfx10;
+mod gfx11;
+mod gfx12;
 mod gfx9;
 mod row;
 
@@ -13,8 +16,16 @@ use crate::target::{Family, Target};
 /// A family's rows, in the order of their formats and numbers.
 fn table(family: Family) -> &'static [&'static Opcode] {
     static GFX9: LazyLock<Vec<&Opcode>> = LazyLock::new(|| sorted(gfx9::ROWS));
+    static GFX10: LazyLock<Vec<&Opcode>> = LazyLock::new(|| sorted(gfx10::ROWS));
+    static GFX11: LazyLock<Vec<&Opcode>> =
+        LazyLock::new(|| sorted(&[gfx11::LASTING, gfx11::ROWS].concat()));
+    static GFX12: LazyLock<Vec<&Opcode>> =
+        LazyLock::new(|| sorted(&[gfx11::LASTING, gfx12::ROWS].concat()));
     match family {
         Family::Gfx9 => &GFX9,
+        Family::Gfx10 => &GFX10,
+        Family::Gfx11 => &GFX11,
+        Family::Gfx12 => &GFX12,
     }
 }
 

@@ -29,7 +29,40 @@ macro_rules! rows {
     };
 }
 
-pub(super) use {row, rows};
+/// Rows for each type with each relation, and their `cmpx` twins.
+/// A row's number is the sum of theirs, and its twin's is
+/// greater by the gap.
+macro_rules! comparisons {
+    ($gap:literal [$($base:literal $suffix:ident = $kind:ident),*] $relations:tt) => {
+        [$(comparisons!($gap $base $suffix $kind $relations)),*].as_flattened()
+    };
+    ($gap:literal $base:literal $suffix:ident $kind:ident [$($index:literal $name:ident = $relation:ident),*]) => {
+        [$(
+            row!(
+                Vopc $base + $index,
+                concat!("v_cmp_", stringify!($name), "_", stringify!($suffix)),
+                Comparison::$kind(Relation::$relation)
+            ),
+            row!(
+                Vopc $base + $index + $gap,
+                concat!("v_cmpx_", stringify!($name), "_", stringify!($suffix)),
+                Comparison::$kind(Relation::$relation), [CMPX]
+            ),
+        )*]
+    };
+}
+
+/// The same rows in several formats, each of which has its own prefix.
+macro_rules! in_formats {
+    ([$($format:ident $prefix:literal),*] $rows:tt) => {
+        [$(in_formats!($format $prefix $rows)),*].as_flattened()
+    };
+    ($format:ident $prefix:literal {$($number:literal $name:ident $([$trait:ident])? = $op:expr;)*}) => {
+        [$($crate::tables::row::row!($format $number, concat!($prefix, stringify!($name)), $op, [$($trait)?])),*]
+    };
+}
+
+pub(super) use {comparisons, in_formats, row, rows};
 
 pub(super) const fn load(size: u8) -> MemoryOp {
     MemoryOp::Load { size, signed: false, d16: None }

@@ -56,7 +56,9 @@ impl Resident {
         self.last = Some(at);
         self.cursor = match stop {
             Stop::Branch => Some(Cursor { step: detail!(step, Branch(target) => *target), ..at }),
-            Stop::Barrier | Stop::Sleep => Some(Cursor { step: at.step + 1, ..at }),
+            Stop::Barrier | Stop::Signal | Stop::SignalFirst | Stop::Wait | Stop::Sleep => {
+                Some(Cursor { step: at.step + 1, ..at })
+            }
             Stop::Yield | Stop::Halt | Stop::End | Stop::Fault => Some(at),
             Stop::Call => {
                 if self.callers.len() < MOST_CALLERS {

@@ -24,6 +24,8 @@ pub struct WorkGroup {
     /// A bit for each wave that has not ended, and for each that waits at a barrier.
     pub(super) alive: u32,
     pub(super) waiting: u32,
+    /// A bit for each wave that has arrived at the barrier. One that has only signalled is not waiting.
+    pub(super) arrived: u32,
     pub(super) schedule: Box<dyn Schedule>,
     /// The turn in which an observer stopped the group.
     pub(super) interrupted: Option<Turn>,
@@ -59,6 +61,7 @@ impl WorkGroup {
             position: Position::default(),
             alive: 0,
             waiting: 0,
+            arrived: 0,
             schedule,
             interrupted: None,
             lds: Segment::default(),
@@ -74,6 +77,7 @@ impl WorkGroup {
     pub fn start(&mut self, dispatch: &Dispatch, index: u64) -> Result<(), Fault> {
         let (launch, position) = (dispatch.launch(), dispatch.launch().position(index));
         (self.position, self.alive, self.waiting, self.interrupted) = (position, 0, 0, None);
+        self.arrived = 0;
         self.make_room(dispatch).map_err(|kind| {
             self.position.waves = 0;
             Fault { kind, pc: launch.entry, callers: Vec::new(), group: position.id, wave: 0 }

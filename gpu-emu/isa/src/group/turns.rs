@@ -8,7 +8,7 @@ use crate::instrument::{Context, Event};
 use crate::interpreter::{self, Observed, Observers};
 use crate::memory::{Bus, SpanCache};
 use crate::schedule::{Quantum, Turn};
-use crate::state::Stop;
+use crate::state::{SCC, Stop};
 
 /// Why a [`Worker`](crate::Worker) has stopped running a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,8 +50,8 @@ impl WorkGroup {
         let mut asleep = 0;
         while self.alive != 0 {
             // A barrier counts the waves that have not ended, wherever each of them is.
-            if self.waiting == self.alive {
-                self.waiting = 0;
+            if self.alive & !self.arrived == 0 {
+                (self.arrived, self.waiting) = (0, 0);
                 self.notify(self.alive.trailing_zeros(), Event::Released)?;
             }
             let ready = self.alive & !self.waiting & !asleep;
@@ -66,10 +66,18 @@ impl WorkGroup {
             asleep = if stop == Stop::Sleep { asleep | bit } else { 0 };
             match stop {
                 Stop::Halt => self.interrupted = Some(turn),
-                Stop::Barrier => {
-                    self.waiting |= bit;
+                Stop::Barrier | Stop::Signal | Stop::SignalFirst => {
+                    if stop == Stop::Barrier {
+                        self.waiting |= bit;
+                    } else if stop == Stop::SignalFirst {
+                        self.waves[turn.wave as usize]
+                            .wave
+                            .set_word(SCC, (self.arrived == 0).into());
+                    }
+                    self.arrived |= bit;
                     self.notify(turn.wave, Event::Arrived)?;
                 }
+                Stop::Wait => self.waiting |= bit,
                 Stop::End => {
                     self.alive &= !bit;
                     self.notify(turn.wave, Event::Ended)?;
@@ -136,6 +144,8 @@ impl WorkGroup {
                     branches -= 1;
                     break stop;
                 }
+                // The barrier has been released since the wave signalled it.
+                Stop::Wait if self.arrived >> turn.wave & 1 == 0 => {}
                 Stop::Fault => {
                     let kind = self.observers.requests.fault.take().or(bus.fault.take());
                     return Err(self.fault(turn.wave, kind.expect("a step that faults says why")));

@@ -21,7 +21,8 @@ pub enum Operation {
     /// Copies any number of words into vector registers.
     Copy { dst: Value, src: Value },
     /// A copy whose vector registers on one side are moved by M0, if M0 has the bit of `operand`.
-    Indexed { side: Indexed, operand: u8, dst: Value, src: Value },
+    /// Without one, all of M0 is the distance.
+    Indexed { side: Indexed, operand: Option<u8>, dst: Value, src: Value },
     /// The scalar unit computes `dst`.
     Scalar { function: Scalar, dst: Value, src: [Value; 2] },
     /// Data passes between lanes. A shuffle gives `valid` the lanes whose source is active.
@@ -48,6 +49,10 @@ pub enum Operation {
     Join { depth: Value, next: u64 },
     /// Waits for the other waves of the group.
     Barrier,
+    /// Arrives at the group's barrier, and goes on. With `tells_first`, SCC says whether no other wave had.
+    SignalBarrier { tells_first: bool },
+    /// Waits until all waves have arrived at the barrier that this one has signalled.
+    WaitBarrier,
     /// Lets other waves run.
     Sleep,
     /// Ends the wave.
@@ -93,6 +98,11 @@ pub enum Lanewise {
     LaneAddress { bits: u8, stride: u8 },
     /// The source of a `src2` operation, whose distance in words is above the 17 bits of the address.
     SecondAddress,
+    /// The address, as a permutation takes it, of a lane in this row of 16 or the `other` one of its pair.
+    /// Its column is in the low bits of the source, or if `is_packed` in this lane's four of the two sources.
+    RowAddress { other: bool, is_packed: bool },
+    /// The source plus this offset, as the address of a lane in the same half of the wave.
+    HalfAddress(u32),
 }
 
 /// What the scalar unit computes. Only an instruction's own arithmetic sets SCC.
@@ -137,6 +147,8 @@ pub enum CrossLane {
     BackPermute(u32),
     /// Each 16 lanes hold 16 columns of elements of this many bits, row after row. Each lane gets a column.
     Transpose(u8),
+    /// Each eight lanes transpose the eight halves that each of them has.
+    TransposeHalves,
 }
 
 /// The side of a copy whose registers M0 moves.
@@ -292,6 +304,7 @@ impl Operation {
             | Self::Clock { dst, .. }
             | Self::Call { dst, .. } => list(&[dst]),
             Self::Fork { .. } | Self::Join { .. } => list(&[EXEC, MODE]),
+            Self::SignalBarrier { tells_first: true } => list(&[SCC]),
             _ => list(&[]),
         }
     }

@@ -47,6 +47,7 @@ impl Operation {
             Self::Lanewise { function, .. } => function.fmt(out),
             Self::Copy { .. } => out.write_str("copy"),
             Self::Indexed { side, operand, .. } => {
+                let operand = operand.map_or("any".into(), |it| it.to_string());
                 write!(out, "indexed({}, {operand})", lower(side))
             }
             Self::Scalar { function, .. } => function.fmt(out),

@@ -1,6 +1,6 @@
 //! Collecting the operations of one instruction, and turning its operands into values.
 
-use offlane_arch::{Instruction, Mode, Operand, Register, Sel, Source, Special};
+use offlane_arch::{Family, Instruction, Mode, Operand, Register, ScalarOp, Sel, Source, Special};
 
 use crate::fault::FaultKind;
 use crate::ir::{Lanewise, Operation, Reg, Scalar, Statement, Value};
@@ -26,6 +26,9 @@ impl<'a> Builder<'a> {
         mode: Mode,
     ) -> Self {
         let (temporary, scalar_temporary) = (Reg::FIRST_TEMPORARY, Reg::FIRST_SCALAR_TEMPORARY);
+        // gfx12 has neither bit, and treats NaNs in one way.
+        let is_fixed = instruction.target.family >= Family::Gfx12;
+        let mode = if is_fixed { Mode(mode.0 & !Mode::IEEE | Mode::DX10_CLAMP) } else { mode };
         Self { statements, address, instruction, mode, temporary, scalar_temporary }
     }
 
@@ -84,6 +87,29 @@ impl<'a> Builder<'a> {
         dst
     }
 
+    /// Copies one or two words to scalar registers.
+    pub(super) fn copy_scalar(&mut self, dst: Value, src: Value) {
+        let op = if dst.words() == 1 { ScalarOp::s_mov_b32 } else { ScalarOp::s_mov_b64 };
+        self.push(Operation::Scalar { function: Scalar::Op(op), dst, src: [src, Value::None] });
+    }
+
+    /// A copy of a scalar that is about to change.
+    pub(super) fn saved(&mut self, value: Value) -> Value {
+        let copy = self.scalar_temporary(value.words());
+        self.copy_scalar(copy, value);
+        copy
+    }
+
+    /// Runs the operations that `body` adds with these `lanes` active, whatever EXEC says.
+    pub(super) fn in_lanes<T>(&mut self, lanes: u64, body: impl FnOnce(&mut Self) -> T) -> T {
+        let exec = self.mask(Register::ExecLo);
+        let old = self.saved(exec);
+        self.copy_scalar(exec, Value::pair_constant(lanes).part(0, exec.words()));
+        let result = body(self);
+        self.copy_scalar(exec, old);
+        result
+    }
+
     pub(super) fn extract(&mut self, value: Value, sel: Sel, signed: bool) -> Value {
         if sel == Sel::DWORD {
             value
@@ -120,6 +146,7 @@ impl<'a> Builder<'a> {
                 Special::PrivateBase => constant(PRIVATE_APERTURE),
                 Special::PrivateLimit => constant(PRIVATE_APERTURE | 0xffff_ffff),
                 Special::PopsExitingWaveId => constant(0),
+                Special::Null => Value::None,
                 Special::Vccz => is_empty(Register::VccLo),
                 Special::Execz => is_empty(Register::ExecLo),
                 Special::Scc => Value::of(Register::Scc, words),

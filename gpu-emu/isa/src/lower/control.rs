@@ -14,6 +14,9 @@ use crate::machine::{PRIVATE_APERTURE, SHARED_APERTURE};
 /// `llvm.debugtrap`, which does nothing without a debugger.
 const DEBUG_TRAP: u8 = 3;
 
+/// The number of the barrier that every work-group has.
+const GROUP_BARRIER: Value = Value::word_constant(u32::MAX);
+
 const MODE: Value = Value::of(Register::Mode, 1);
 const SCC: Value = Value::of(Register::Scc, 1);
 
@@ -52,34 +55,66 @@ impl Builder<'_> {
             s_cbranch_join => Operation::Join { depth: a, next },
 
             s_barrier => Operation::Barrier,
-            s_sleep => Operation::Sleep,
+            s_barrier_signal | s_barrier_signal_isfirst if a == GROUP_BARRIER => {
+                Operation::SignalBarrier { tells_first: op == s_barrier_signal_isfirst }
+            }
+            s_barrier_wait if field as i16 == -1 => Operation::WaitBarrier,
+            s_barrier_signal
+            | s_barrier_signal_isfirst
+            | s_barrier_wait
+            | s_barrier_init
+            | s_barrier_join
+            | s_barrier_leave
+            | s_get_barrier_state => return self.refuse("named barriers"),
+            s_sleep | s_sleep_var => Operation::Sleep,
             s_endpgm | s_endpgm_saved => Operation::End,
             s_setkill if field & 1 != 0 => Operation::End,
             s_trap if field as u8 != DEBUG_TRAP => {
                 Operation::Fail(FaultKind::Trap { id: field as u8 })
             }
-            s_sendmsg if Message::new(field) == Message::Interrupt => Operation::Interrupt,
+            s_sendmsg | s_sendmsg_rtn_b32 | s_sendmsg_rtn_b64 => {
+                match Message::new(field, instruction.target.family) {
+                    Message::Interrupt if op == s_sendmsg => Operation::Interrupt,
+                    Message::DeallocVgprs if op == s_sendmsg => return,
+                    Message::GetDoorbell => return self.copy_scalar(dst, Value::None),
+                    Message::GetRealTime => {
+                        let time = self.clock(true);
+                        return self.copy_scalar(dst, time.part(0, dst.words()));
+                    }
+                    _ => return self.refuse("the graphics pipeline or a trap handler"),
+                }
+            }
 
             s_getreg_b32 => self.read_hardware_register(HwRegField::new(field), dst),
             s_movrels_b32 | s_movrels_b64 => scalar(Scalar::ReadRelative, a),
             s_movreld_b32 | s_movreld_b64 => scalar(Scalar::WriteRelative, a),
-            s_setreg_b32 | s_setreg_imm32_b32 | s_setvskip | s_set_gpr_idx_on
-            | s_set_gpr_idx_off | s_set_gpr_idx_idx | s_set_gpr_idx_mode => {
+            s_movrelsd_2_b32 => return self.move_scalar_relative(dst, a),
+            s_round_mode | s_denorm_mode | s_setreg_b32 | s_setreg_imm32_b32 | s_setvskip
+            | s_set_gpr_idx_on | s_set_gpr_idx_off | s_set_gpr_idx_idx | s_set_gpr_idx_mode => {
                 return self.set_state(op, [a, b]);
             }
 
-            // Every access is complete when its operation is, so there is nothing to wait for.
-            s_waitcnt | s_setkill | s_trap => return,
+            s_setkill | s_trap => return,
             s_sethalt if field & 1 == 0 => return,
             s_sethalt | s_sendmsghalt => return self.refuse("a debugger"),
-            s_sendmsg => return self.refuse("the graphics pipeline or a trap handler"),
+            s_code_end => return self.refuse("code after the end of the code"),
+            s_subvector_loop_begin | s_subvector_loop_end => {
+                return self.refuse("sub-vector loops");
+            }
+            s_alloc_vgpr => return self.refuse("dynamic allocation of registers"),
             _ => return self.refuse("a trap handler"),
         };
         self.push(operation);
     }
 
+    fn clock(&mut self, real_time: bool) -> Value {
+        let dst = self.scalar_temporary(2);
+        self.push(Operation::Clock { dst, real_time });
+        dst
+    }
+
     fn read_hardware_register(&mut self, field: HwRegField, dst: Value) -> Operation {
-        let register = match field.register() {
+        let register = match field.register(self.instruction.target.family) {
             HwReg::Mode => MODE,
             HwReg::Status => {
                 let masks = [Register::VccLo, Register::ExecLo].map(|it| self.mask(it));
@@ -89,6 +124,11 @@ impl Builder<'_> {
             HwReg::ShMemBases => {
                 Value::word_constant((SHARED_APERTURE >> 32 | PRIVATE_APERTURE >> 48) as u32)
             }
+            HwReg::Cycles(bits) => {
+                let cycles = self.clock(false).part(0, 1);
+                self.compute_scalar(Scalar::Extract(Sel::low(bits)), 1, [cycles, Value::None])
+            }
+            HwReg::CyclesHigh => self.clock(false).part(1, 1),
             HwReg::Other => Value::word_constant(0),
         };
         Operation::Scalar {
@@ -114,12 +154,14 @@ impl Builder<'_> {
             s_set_gpr_idx_off => {
                 self.set_bits(MODE, mode_bit(Mode::GPR_IDX_EN), Value::word_constant(0))
             }
+            s_round_mode => self.set_bits(MODE, Sel::low(4), a),
+            s_denorm_mode => self.set_bits(MODE, Sel { shift: 4, width: 4 }, a),
             s_set_gpr_idx_idx => self.set_bits(M0, GPR_INDEX, a),
             s_set_gpr_idx_mode => self.set_bits(M0, GPR_OPERANDS, a),
             _ => {
                 // The other registers are read-only, or record exceptions, which are not modelled.
                 let field = HwRegField::new(self.instruction.src[0].field());
-                if field.register() == HwReg::Mode {
+                if field.register(self.instruction.target.family) == HwReg::Mode {
                     self.set_bits(MODE, bits_of(field), b);
                 }
             }

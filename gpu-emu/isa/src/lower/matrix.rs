@@ -62,7 +62,7 @@ impl Builder<'_> {
 }
 
 /// The product that has no modifiers.
-fn laid_out(op: MatrixOp) -> Product {
+pub(super) fn laid_out(op: MatrixOp) -> Product {
     Product {
         op,
         elements: op.elements(),

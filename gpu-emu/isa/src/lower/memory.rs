@@ -1,9 +1,12 @@
 //! A memory instruction: plain loads, stores and updates, with other operations around them.
 
-use offlane_arch::{Atomic, Features, Format, Half, MemoryOp, MemoryOperands, Sel, Traits};
+use offlane_arch::{
+    Atomic, Family, Features, Format, Half, MemoryOp, MemoryOperands, ScalarOp, Sel, Traits,
+    WaveSize,
+};
 
 use super::builder::{Builder, M0};
-use crate::ir::{Access, Action, CrossLane, Lanewise, Operation, Space, Value};
+use crate::ir::{Access, Action, CrossLane, Lanewise, Operation, Reg, Scalar, Space, Value};
 
 impl Builder<'_> {
     pub(super) fn memory(&mut self, op: MemoryOp) {
@@ -14,9 +17,20 @@ impl Builder<'_> {
             self.push(Operation::Fence);
         }
         match op {
-            MemoryOp::Fence | MemoryOp::Discard | MemoryOp::Probe => {}
+            MemoryOp::Fence | MemoryOp::Discard | MemoryOp::Probe | MemoryOp::Prefetch { .. } => {}
             MemoryOp::Clock { real_time } => self.push(Operation::Clock { dst, real_time }),
             MemoryOp::Load { size, signed, d16 } => self.load(size, signed, d16),
+            MemoryOp::LoadTransposed { size: 16, bits: 16 }
+                if instruction.wave_size == WaveSize::Wave32 =>
+            {
+                let place = self.place_of_access();
+                let (function, src) =
+                    (CrossLane::TransposeHalves, [self.load_temporary(place, 16), Value::None]);
+                self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
+            }
+            MemoryOp::LoadTransposed { .. } if instruction.target.family.is_rdna() => {
+                self.refuse("a layout for bytes, or for a wave of 64")
+            }
             MemoryOp::LoadTransposed { size: 8, bits } => {
                 let place = self.place_of_access();
                 let (function, src) =
@@ -33,9 +47,12 @@ impl Builder<'_> {
             }
             MemoryOp::Atomic { size, operation } => {
                 let (place, mut data) = (self.place_of_access(), self.data(size));
-                // In LDS, the expected value comes first.
+                // In LDS, the expected value came first until gfx11.
                 let compares = matches!(operation, Atomic::CompareSwap | Atomic::CompareSwapFloat);
-                if compares && place.space == Space::Lds {
+                if compares
+                    && place.space == Space::Lds
+                    && instruction.target.family < Family::Gfx11
+                {
                     data.reverse();
                 }
                 self.access(Access { action: Action::Update(operation), size, dst, data, ..place });
@@ -77,6 +94,16 @@ impl Builder<'_> {
             Format::Smem if opcode.has(Traits::SCRATCH_BASE) => (Space::ScalarScratch, base, extra),
             Format::Smem => (Space::ScalarGlobal, base, extra),
             Format::Flat => (Space::Flat, base, extra),
+            Format::Global if opcode.has(Traits::ADDTID) => {
+                let addr = self.compute(Lanewise::LaneAddress { bits: 1, stride: 4 }, 1, &[]);
+                let (space, is_coherent) = (Space::Global, fields.glc);
+                let base = if base == Value::None {
+                    Value::Registers { first: Reg::ZERO, words: 2 }
+                } else {
+                    base
+                };
+                return Access { space, base, is_coherent, ..lds(addr, fields.offset) };
+            }
             Format::Global => (Space::Global, base, extra),
             Format::Scratch => (Space::Scratch, Value::None, base),
             _ => {
@@ -133,7 +160,16 @@ impl Builder<'_> {
     fn load(&mut self, size: u8, signed: bool, d16: Option<Half>) {
         let (instruction, place) = (self.instruction, self.place_of_access());
         let dst = self.value(instruction.dst);
-        if place.space.is_scalar() {
+        if place.space.is_scalar() && size < 4 {
+            let item = self.scalar_temporary(1);
+            self.access(Access { action: Action::Load, size, dst: item, ..place });
+            let function = match (signed, size) {
+                (false, _) => Scalar::Extract(Sel::low(8 * size)),
+                (true, 1) => Scalar::Op(ScalarOp::s_sext_i32_i8),
+                (true, _) => Scalar::Op(ScalarOp::s_sext_i32_i16),
+            };
+            return self.push(Operation::Scalar { function, dst, src: [item, Value::None] });
+        } else if place.space.is_scalar() {
             return self.access(Access { action: Action::Load, size, dst, ..place });
         }
         let mut value = self.load_temporary(place, size);

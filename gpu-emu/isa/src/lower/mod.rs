@@ -6,13 +6,17 @@
 mod builder;
 mod control;
 mod cross_lane;
+mod dual;
+mod indexed;
 mod matrix;
 mod memory;
 mod packed;
+mod uniform;
 mod vector;
+mod wmma;
 
 use builder::Builder;
-use offlane_arch::{BasicBlock, Exit, Instruction, Mode, Op, Properties};
+use offlane_arch::{BasicBlock, Exit, Instruction, Mode, Op, Properties, Traits};
 
 use crate::fault::FaultKind;
 use crate::ir::{Block, Function, Operation, Scalar, Statement};
@@ -51,15 +55,20 @@ fn instruction(builder: &mut Builder<'_>, instruction: &Instruction) {
     let opcode = instruction.opcode;
     let is_skipped = !opcode.format.is_scalar() && builder.mode.has(Mode::VSKIP);
     match opcode.op {
-        _ if is_skipped || opcode.is(Properties::HINT) => {}
+        // Every access is complete when its operation is, so there is nothing to wait for.
+        _ if is_skipped || opcode.is(Properties::HINT | Properties::WAITS) => {}
         _ if instruction.memory_fields().gds => builder.refuse("the global data share"),
         Op::Scalar(op) => {
             let src = [0, 1].map(|index| builder.value(instruction.src[index]));
             let dst = builder.value(instruction.dst);
             builder.push(Operation::Scalar { function: Scalar::Op(op), dst, src });
         }
+        Op::Vector(_) | Op::Compare(_) if opcode.has(Traits::UNIFORM) => builder.uniform(),
+        Op::Vector(_) if instruction.dual.is_some() => builder.dual(),
+        Op::Matrix(_) if instruction.target.family.is_rdna() => builder.wmma(),
         Op::Vector(_) | Op::Compare(_) | Op::Convert(_) => builder.arithmetic(),
         Op::Matrix(_) => builder.matrix(),
+
         Op::CrossLane(op) => builder.cross_lane(op),
         Op::Control(op) => builder.control(op),
         Op::Memory(op) => builder.memory(op),

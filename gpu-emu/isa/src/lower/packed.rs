@@ -11,7 +11,8 @@ impl Builder<'_> {
         let dst = self.value(self.instruction.dst);
         let word = |op_sel: u8, index: usize| registers[index].part(op_sel >> index & 1, 1);
         if self.instruction.op() == Op::Vector(VectorOp::v_pk_mov_b32) {
-            let pair = self.operate([word(vop3p.op_sel, 0), word(vop3p.op_sel, 1), Value::None]);
+            let pair = self
+                .operate([word(vop3p.op_sel, 0), word(vop3p.op_sel, 1), Value::None], Value::None);
             return self.push(Operation::Copy { dst, src: pair });
         }
         let compute = |this: &mut Self, op_sel: u8, neg: u8| {
@@ -25,7 +26,7 @@ impl Builder<'_> {
                 };
                 this.signed_and_flushed(word(op_sel, index), operand)
             });
-            this.operate(src)
+            this.operate(src, Value::None)
         };
         // The lower result waits in its temporary if the upper one still needs what it replaces.
         let must_wait = (0..3).any(|index| word(vop3p.op_sel_hi, index) == dst.part(0, 1));

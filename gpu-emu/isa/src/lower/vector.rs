@@ -1,12 +1,12 @@
 //! A vector ALU instruction: its sources' modifiers, its own arithmetic, and then its result's modifiers.
 
 use offlane_arch::{
-    Conversion, DstUnused, Encoding, Format, Mode, Op, Operand, Properties, Register, Rounding,
-    ScalarOp, Sel, Source, Traits, Type, VectorOp, Vop3p,
+    Conversion, DstUnused, Encoding, Family, Format, Half, Mode, Op, Operand, Properties, Register,
+    Rounding, Sel, Source, Traits, Type, VectorOp, Vop3p,
 };
 
 use super::builder::Builder;
-use crate::ir::{Indexed, Lanewise, Operation, Scalar, Value};
+use crate::ir::{Indexed, Lanewise, Operation, Reg, Value};
 
 /// The destination's place among the operands that M0 can index.
 const DST: u8 = 3;
@@ -27,7 +27,8 @@ impl Builder<'_> {
         }
         let mut registers = [0, 1, 2].map(|index| self.source_registers(index));
         let mut old_exec = None;
-        if let Encoding::Dpp(dpp) = instruction.encoding {
+        let mut flags = self.value(instruction.sdst);
+        if let Some(dpp) = instruction.dpp() {
             let (shuffled, exec) = self.dpp(registers[0], dpp);
             (registers[0], old_exec) = (shuffled, Some(exec));
         }
@@ -41,35 +42,39 @@ impl Builder<'_> {
                 let halves = [false, true].map(|is_high| {
                     let src =
                         [0, 1, 2].map(|index| self.half(vop3p, registers[index], index, is_high));
-                    self.operate(src)
+                    self.operate(src, flags)
                 });
                 self.compute(Lanewise::Pack, 1, &halves)
             }
             false => {
                 let src = [0, 1, 2].map(|index| self.modified(registers[index], index));
-                let value = self.operate(src);
+                let value = self.operate(src, flags);
                 self.place(value)
             }
         };
         if self.mode.has(Mode::GPR_IDX_EN) && instruction.dst.is_vector() {
             let dst = self.value(instruction.dst);
-            self.push(Operation::Indexed { side: Indexed::Dst, operand: DST, dst, src: value });
+            self.push(Operation::Indexed {
+                side: Indexed::Dst,
+                operand: Some(DST),
+                dst,
+                src: value,
+            });
         } else {
             self.write(instruction.dst, value);
         }
+        let exec = self.mask(Register::ExecLo);
         if let Some(old_exec) = old_exec {
-            self.set_exec(old_exec);
+            if flags == exec {
+                flags = self.saved(flags);
+            }
+            self.copy_scalar(Value::of(Register::ExecLo, 2), old_exec);
         }
-        if opcode.has(Traits::CMPX) {
-            let flags = self.value(instruction.sdst);
-            self.set_exec(flags);
+        if flags != exec
+            && (opcode.has(Traits::CMPX) || flags.first().is_some_and(Reg::is_temporary))
+        {
+            self.copy_scalar(exec, flags);
         }
-    }
-
-    fn set_exec(&mut self, lanes: Value) {
-        let op = if lanes.words() == 1 { ScalarOp::s_mov_b32 } else { ScalarOp::s_mov_b64 };
-        let dst = Value::of(Register::ExecLo, lanes.words());
-        self.push(Operation::Scalar { function: Scalar::Op(op), dst, src: [lanes, Value::None] });
     }
 
     /// The source with this index, as its modifiers see it.
@@ -89,6 +94,16 @@ impl Builder<'_> {
     }
 
     fn source_registers(&mut self, index: usize) -> Value {
+        let (instruction, operand) = (self.instruction, self.instruction.src[index]);
+        // Where no modifier can choose the halves, an inline constant is in both.
+        if let (Source::Integer(_) | Source::Float(_), Some(bits)) =
+            (operand.source, operand.constant())
+            && operand.kind.element() != operand.kind
+            && instruction.target.family >= Family::Gfx11
+            && !matches!(instruction.encoding, Encoding::Vop3p(_))
+        {
+            return Value::word_constant(u32::from(bits as u16) * 0x1_0001);
+        }
         let is_dst = index == 2 && self.instruction.opcode.has(Traits::ACCUMULATES);
         self.registers(self.source_operand(index), if is_dst { DST } else { index as u8 })
     }
@@ -100,16 +115,17 @@ impl Builder<'_> {
             return src;
         }
         let dst = self.temporary(operand.words);
-        self.push(Operation::Indexed { side: Indexed::Src, operand: place, dst, src });
+        self.push(Operation::Indexed { side: Indexed::Src, operand: Some(place), dst, src });
         dst
     }
 
     /// What the operation sees of the source that has this index and is in `registers`.
-    fn modified(&mut self, registers: Value, index: usize) -> Value {
+    pub(super) fn modified(&mut self, registers: Value, index: usize) -> Value {
         let mut operand = self.source_operand(index);
         let high_half = Sel::half(true);
         let value = match self.instruction.encoding {
             _ if !operand.is_present() => return Value::None,
+            _ if operand.half == Some(Half::High) => self.extract(registers, high_half, false),
             Encoding::Vop3 { .. } => {
                 self.extract(registers, self.instruction.src_part(index), false)
             }
@@ -172,7 +188,7 @@ impl Builder<'_> {
     }
 
     /// The instruction's own arithmetic, and then `omod`, flushing and `clamp`.
-    pub(super) fn operate(&mut self, src: [Value; 3]) -> Value {
+    pub(super) fn operate(&mut self, src: [Value; 3], flags: Value) -> Value {
         let instruction = self.instruction;
         let (opcode, mut kind) = (instruction.opcode, instruction.dst.kind);
         if opcode.has(Traits::PACKED) {
@@ -204,7 +220,14 @@ impl Builder<'_> {
             .src
             .into_iter()
             .find(|source| matches!(source.kind, Type::Mask | Type::Field(_)));
-        let (mask, flags) = (self.value(mask.unwrap_or_default()), self.value(instruction.sdst));
+
+        let mask = match instruction.encoding {
+            Encoding::Vop3p(vop3p) if opcode.has(Traits::CHOOSES_SIGNS) => {
+                Value::word_constant(vop3p.neg_lo.into())
+            }
+            _ => self.value(mask.unwrap_or_default()),
+        };
+
         let mut value = self.temporary(words);
         self.push(Operation::Lanewise { function, dst: value, flags, src, mask });
         // Rounding towards zero gives the greatest half in place of an overflow, and keeps a true infinity.

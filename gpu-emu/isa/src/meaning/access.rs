@@ -35,6 +35,9 @@ macro_rules! plain {
 /// With `returns`, an update's old value replaces its data.
 pub(crate) fn scalar(action: Action, size: u8, returns: bool) -> Handler {
     match (action, size, returns) {
+        (Action::Load, 1, _) => plain!(scalar::load::<1>),
+        (Action::Load, 2, _) => plain!(scalar::load::<2>),
+        (Action::Load, 12, _) => plain!(scalar::load::<12>),
         (Action::Load, 4, _) => plain!(scalar::load::<4>),
         (Action::Load, 8, _) => plain!(scalar::load::<8>),
         (Action::Load, 16, _) => plain!(scalar::load::<16>),

@@ -9,6 +9,9 @@ use crate::step::{Handler, detail};
 
 pub(crate) const NOTHING: Handler = Handler::plain(|_, _, _| Ok(()));
 pub(crate) const BARRIER: Handler = Handler::plain(|_, _, _| Err(Stop::Barrier));
+pub(crate) const SIGNAL: Handler = Handler::plain(|_, _, _| Err(Stop::Signal));
+pub(crate) const SIGNAL_FIRST: Handler = Handler::plain(|_, _, _| Err(Stop::SignalFirst));
+pub(crate) const WAIT: Handler = Handler::plain(|_, _, _| Err(Stop::Wait));
 pub(crate) const SLEEP: Handler = Handler::plain(|_, _, _| Err(Stop::Sleep));
 pub(crate) const END: Handler = Handler::plain(|_, _, _| Err(Stop::End));
 pub(crate) const FAIL: Handler =

@@ -46,6 +46,10 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_ashr_pk_i8_i32(a: i32, b: i32, c: u32) -> u16 { shifted_bytes([a, b], c, -128) }
     v_ashr_pk_u8_i32(a: i32, b: i32, c: u32) -> u16 { shifted_bytes([a, b], c, 0) }
     v_pack_b32_f16(a: Float<u16>, b: Float<u16>) -> [u16; 2] { [a, b] }
+    v_cvt_i32_i16(a: i16) -> i32 { a.into() }
+    v_cvt_u32_u16(a: u16) -> u32 { a.into() }
+    v_cvt_pk_i16_f32(a: f32, b: f32) -> [i16; 2] [BY_LANE] { [a as i16, b as i16] }
+    v_cvt_pk_u16_f32(a: f32, b: f32) -> [u16; 2] [BY_LANE] { [a as u16, b as u16] }
     v_cvt_pk_u16_u32(a: U32, b: U32) -> [U16; 2] { [a, b] }
     v_cvt_pk_i16_i32(a: I32, b: I32) -> [I16; 2] { [a, b] }
     v_cvt_pk_u8_f32(a: f32, b: u32, c: u32) -> u32 { with_byte(a, b, c) }

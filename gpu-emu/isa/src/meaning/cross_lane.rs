@@ -93,3 +93,17 @@ pub(crate) const TRANSPOSE: Handler = handler!(|cpu, wave, step, _| {
     wave.vectors.commit(cpu, step.dst, 2, exec);
     Ok(())
 });
+
+pub(crate) const TRANSPOSE_HALVES: Handler = handler!(|cpu, wave, step, _| {
+    let exec = wave.exec();
+    let (table, results) = wave.vectors.split::<4>();
+    for (word, result) in results.into_iter().enumerate() {
+        *result = Vector::from_fn(|lane| {
+            let (source, first) = (&table[step.src[0].word(lane % 8 / 2)], lane & !7 | (2 * word));
+            let half = |from: usize| source[from] >> (lane % 2 * 16) & 0xffff;
+            half(first) | half(first + 1) << 16
+        });
+    }
+    wave.vectors.commit(cpu, step.dst, 4, exec);
+    Ok(())
+});

@@ -50,6 +50,16 @@ pub(super) fn handler(op: VectorOp) -> Option<Handler> {
 
         v_fma_f16(a: f16, b: f16, c: f16) -> f16 { to.fused(a, b, c) }
         v_fma_f32(a: f32, b: f32, c: f32) -> f32 { to.fused(a, b, c) }
+        v_fma_legacy_f32(a: f32, b: f32, c: f32) -> f32 {
+            if a == 0.0 || b == 0.0 { c.into() } else { to.fused(a, b, c) }
+        }
+        v_mullit_f32(a: f32, b: f32, c: f32) -> f32 {
+            match b > f32::MIN && c > 0.0 {
+                true if a == 0.0 || b == 0.0 => 0.0,
+                true => to.product(a, b),
+                false => f32::MIN.into(),
+            }
+        }
         v_fma_f64(a: f64, b: f64, c: f64) -> f64 { to.fused(a, b, c) }
         v_fma_mix_f16(a: f32, b: f32, c: f32) -> f16 { to.fused(a, b, c) }
         v_mad_f16(a: f16, b: f16, c: f16) -> f16 {

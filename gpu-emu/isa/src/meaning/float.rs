@@ -13,6 +13,12 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_mul_legacy_f32(a: f32, b: f32) -> f32 { legacy_product(a, b) }
     v_fma_f32(a: f32, b: f32, c: f32) -> f32 { a.mul_add(b, c) }
     v_mad_f32(a: f32, b: f32, c: f32) -> f32 { unfused(a, b, c) }
+    v_fma_legacy_f32(a: f32, b: f32, c: f32) -> f32 [BY_LANE] {
+        if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) }
+    }
+    v_mullit_f32(a: f32, b: f32, c: f32) -> f32 [BY_LANE] {
+        if b > f32::MIN && c > 0.0 { legacy_product(a, b) } else { f32::MIN }
+    }
     v_mad_legacy_f32(a: f32, b: f32, c: f32) -> f32 {
         (legacy_product(a.flushed(), b.flushed()).flushed() + c.flushed()).flushed()
     }
@@ -22,10 +28,18 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
 
     v_min_f32(a: f32, b: f32) -> f32 { min(a, b) }
     v_max_f32(a: f32, b: f32) -> f32 { max(a, b) }
+    v_minimum_f32(a: f32, b: f32) -> f32 { minimum(a, b) }
+    v_maximum_f32(a: f32, b: f32) -> f32 { maximum(a, b) }
+    v_minimummaximum_f32(a: f32, b: f32, c: f32) -> f32 [BY_LANE] { maximum(minimum(a, b), c) }
+    v_maximumminimum_f32(a: f32, b: f32, c: f32) -> f32 [BY_LANE] { minimum(maximum(a, b), c) }
+    v_minimum_f64(a: f64, b: f64) -> f64 [BY_LANE] { minimum(a, b) }
+    v_maximum_f64(a: f64, b: f64) -> f64 [BY_LANE] { maximum(a, b) }
     v_minimum3_f32(a: f32, b: f32, c: f32) -> f32 { minimum(minimum(a, b), c) }
     v_maximum3_f32(a: f32, b: f32, c: f32) -> f32 { maximum(maximum(a, b), c) }
     v_min3_f32(a: f32, b: f32, c: f32) -> f32 { min(min(a, b), c) }
     v_max3_f32(a: f32, b: f32, c: f32) -> f32 { max(max(a, b), c) }
+    v_maxmin_f32(a: f32, b: f32, c: f32) -> f32 { min(max(a, b), c) }
+    v_minmax_f32(a: f32, b: f32, c: f32) -> f32 { max(min(a, b), c) }
     v_med3_f32(a: f32, b: f32, c: f32) -> f32 { median(a, b, c) }
     v_min_f64(a: f64, b: f64) -> f64 { min(a, b) }
     v_max_f64(a: f64, b: f64) -> f64 { max(a, b) }

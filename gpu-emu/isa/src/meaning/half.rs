@@ -20,10 +20,16 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
 
     v_min_f16(a: f16, b: f16) -> f16 { min(a, b) }
     v_max_f16(a: f16, b: f16) -> f16 { max(a, b) }
+    v_minimum_f16(a: f16, b: f16) -> f16 [BY_LANE] { minimum(a, b) }
+    v_maximum_f16(a: f16, b: f16) -> f16 [BY_LANE] { maximum(a, b) }
+    v_minimummaximum_f16(a: f16, b: f16, c: f16) -> f16 [BY_LANE] { maximum(minimum(a, b), c) }
+    v_maximumminimum_f16(a: f16, b: f16, c: f16) -> f16 [BY_LANE] { minimum(maximum(a, b), c) }
     v_minimum3_f16(a: f16, b: f16, c: f16) -> f16 { minimum(minimum(a, b), c) }
     v_maximum3_f16(a: f16, b: f16, c: f16) -> f16 { maximum(maximum(a, b), c) }
     v_min3_f16(a: f16, b: f16, c: f16) -> f16 { min(min(a, b), c) }
     v_max3_f16(a: f16, b: f16, c: f16) -> f16 { max(max(a, b), c) }
+    v_maxmin_f16(a: f16, b: f16, c: f16) -> f16 [BY_LANE] { min(max(a, b), c) }
+    v_minmax_f16(a: f16, b: f16, c: f16) -> f16 [BY_LANE] { max(min(a, b), c) }
     v_med3_f16(a: f16, b: f16, c: f16) -> f16 { median(a, b, c) }
 
     v_floor_f16(a: f16) -> f16 { a.floor() }

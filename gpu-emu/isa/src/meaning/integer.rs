@@ -18,6 +18,9 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
         if second { b } else { a }
     }
 
+    v_mov_b16(a: u16) -> u16 { a }
+    v_cndmask_b16(a: Float<u16>, b: Float<u16>, second: bool) -> u16 { if second { b } else { a } }
+
     v_add_u32(a: U32, b: U32) -> U32 { a + b }
     v_sub_u32(a: U32, b: U32) -> U32 { a - b }
     v_subrev_u32(a: U32, b: U32) -> U32 { b - a }
@@ -63,6 +66,10 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_min3_u32(a: u32, b: u32, c: u32) -> u32 { a.min(b).min(c) }
     v_max3_i32(a: i32, b: i32, c: i32) -> i32 { a.max(b).max(c) }
     v_max3_u32(a: u32, b: u32, c: u32) -> u32 { a.max(b).max(c) }
+    v_maxmin_i32(a: i32, b: i32, c: i32) -> i32 { a.max(b).min(c) }
+    v_maxmin_u32(a: u32, b: u32, c: u32) -> u32 { a.max(b).min(c) }
+    v_minmax_i32(a: i32, b: i32, c: i32) -> i32 { a.min(b).max(c) }
+    v_minmax_u32(a: u32, b: u32, c: u32) -> u32 { a.min(b).max(c) }
     v_med3_i32(a: i32, b: i32, c: i32) -> i32 { median(a, b, c) }
     v_med3_u32(a: u32, b: u32, c: u32) -> u32 { median(a, b, c) }
 
@@ -71,6 +78,11 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_or_b32(a: u32, b: u32) -> u32 { a | b }
     v_xor_b32(a: u32, b: u32) -> u32 { a ^ b }
     v_xnor_b32(a: u32, b: u32) -> u32 { !(a ^ b) }
+    v_xor3_b32(a: u32, b: u32, c: u32) -> u32 { a ^ b ^ c }
+    v_not_b16(a: u16) -> u16 { !a }
+    v_and_b16(a: u16, b: u16) -> u16 { a & b }
+    v_or_b16(a: u16, b: u16) -> u16 { a | b }
+    v_xor_b16(a: u16, b: u16) -> u16 { a ^ b }
     v_and_or_b32(a: u32, b: u32, c: u32) -> u32 { a & b | c }
     v_or3_b32(a: u32, b: u32, c: u32) -> u32 { a | b | c }
     v_bitop3_b16(a: u16, b: u16, c: u16, [table, _]: Uniform) -> u16 { look_up(table, a.into(), b.into(), c.into()) as u16 }

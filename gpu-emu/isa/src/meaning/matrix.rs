@@ -13,8 +13,8 @@ use super::narrow::scale;
 use crate::cpu::Cpu;
 use crate::ir::Product;
 use crate::lanes::{LANES, Vector};
-use crate::minifloat::{Minifloat, element, widen_bf16};
-use crate::real::{LEAST_NORMAL_HALF, Real, widen};
+use crate::minifloat::{Minifloat, element, narrow_bf16, widen_bf16};
+use crate::real::{LEAST_NORMAL_HALF, Real, narrow, widen};
 use crate::state::{Slot, Table, Wave};
 use crate::step::{Handler, MatrixSpec, detail, handler};
 
@@ -38,7 +38,9 @@ pub(crate) const MULTIPLY: Handler = handler!(|cpu, wave, step, _| {
     let mut room = ROOM.take();
     match spec.product.op.result {
         NumberFormat::I32 => run::<i32>(cpu, wave, spec, &mut room),
-        NumberFormat::F32 if !spec.product.is_scaled => run::<f32>(cpu, wave, spec, &mut room),
+        NumberFormat::F32 | NumberFormat::F16 | NumberFormat::Bf16 if !spec.product.is_scaled => {
+            run::<f32>(cpu, wave, spec, &mut room)
+        }
         _ => run::<f64>(cpu, wave, spec, &mut room),
     }
     ROOM.set(room);
@@ -146,6 +148,18 @@ where
                     (sums[lane].to_double().to_bits() >> (32 * word)) as u32
                 });
             }
+        } else if product.op.result.bits() == 16 {
+            let word = &mut *results[index / 2];
+            let earlier = if index % 2 == 0 { Vector::ZERO } else { *word };
+            let is_half = product.op.result == NumberFormat::F16;
+            *word = Vector::from_fn(
+                #[inline(always)]
+                |lane| {
+                    let sum = f32::from_bits(sums[lane].to_word());
+                    earlier[lane]
+                        | if is_half { narrow(sum) } else { narrow_bf16(sum) } << (index % 2 * 16)
+                },
+            );
         } else {
             *results[index] = Vector::from_fn(
                 #[inline(always)]

@@ -35,6 +35,21 @@ pub(crate) fn lane_address(bits: u8, stride: u8) -> Modifier {
     (handler, [Sel::low(bits).mask(), stride.into()])
 }
 
+pub(crate) fn row_address(other: bool, is_packed: bool) -> Modifier {
+    let handler = lanewise!((low: u32, high: u32, [flip, step]: Uniform, lane: LaneId) -> u32 {
+        let column = if lane & 8 == 0 { low } else { high }.wrapping_shr(lane.wrapping_mul(step));
+        4 * (lane & 48 ^ flip & 16 | column & 15)
+    });
+    (handler, [16 * u32::from(other), 4 * u32::from(is_packed)])
+}
+
+pub(crate) fn half_address(offset: u32) -> Modifier {
+    let handler = lanewise!((a: u32, [offset, _]: Uniform, lane: LaneId) -> u32 {
+        a.wrapping_add(offset) & 124 | (lane & 32) << 2
+    });
+    (handler, [offset, 0])
+}
+
 pub(crate) fn extract(sel: Sel, signed: bool) -> Modifier {
     let handler = match signed {
         true => {
@@ -68,7 +83,12 @@ pub(crate) fn sign(kind: Type, abs: bool, neg: bool) -> Modifier {
             lanewise!(([low, high]: Wide, [keep, flip]: Uniform) -> Wide { [low, high & keep ^ flip] })
         }
     };
-    let bit = |is_wanted| u32::from(is_wanted) << if kind.is_half_word() { 15 } else { 31 };
+    let signs = match kind {
+        _ if kind.is_half_word() => 0x8000,
+        _ if kind.element().is_half_word() => 0x8000_8000,
+        _ => 1 << 31,
+    };
+    let bit = |is_wanted| u32::from(is_wanted) * signs;
     (handler, [!bit(abs), bit(neg)])
 }
 

@@ -48,7 +48,7 @@ pub(crate) const WRITE_INDEXED: Handler = handler!(|cpu, wave, step, _| {
 fn indexed(wave: &Wave, step: &Step, first: Slot) -> Option<Slot> {
     let (m0, (words, operand)) =
         (wave.word(M0), detail!(step, Indexed { words, operand } => (*words, *operand)));
-    let index = usize::from(if m0 >> (12 + operand) & 1 != 0 { m0 as u8 } else { 0 });
+    let index = operand.map_or(m0, |operand| (m0 >> (12 + operand) & 1) * (m0 & 255)) as usize;
     (first.index() % 256 + index + usize::from(words) <= 256).then(|| first.word(index))
 }
 

@@ -3,7 +3,7 @@
 use offlane_arch::ScalarOp;
 
 use super::row::{Meaning, scalar};
-use super::types::{Exec, SaveExec, Scc, Tested};
+use super::types::{Exec, ExecLo, SaveExec, Scc, Tested};
 
 pub(super) const ROWS: &[Meaning<ScalarOp>] = scalar! {
     s_mov_b32(a: u32) -> u32 { a }
@@ -21,6 +21,9 @@ pub(super) const ROWS: &[Meaning<ScalarOp>] = scalar! {
     s_lshl2_add_u32(a: u32, b: u32) -> (u32, bool) { shift_and_add(a, 2, b) }
     s_lshl3_add_u32(a: u32, b: u32) -> (u32, bool) { shift_and_add(a, 3, b) }
     s_lshl4_add_u32(a: u32, b: u32) -> (u32, bool) { shift_and_add(a, 4, b) }
+    s_add_nc_u64(a: u64, b: u64) -> u64 { a.wrapping_add(b) }
+    s_sub_nc_u64(a: u64, b: u64) -> u64 { a.wrapping_sub(b) }
+    s_mul_u64(a: u64, b: u64) -> u64 { a.wrapping_mul(b) }
     s_mul_i32(a: i32, b: i32) -> i32 { a.wrapping_mul(b) }
     s_mul_hi_u32(a: u32, b: u32) -> u32 { a.carrying_mul(b, 0).1 }
     s_mul_hi_i32(a: i32, b: i32) -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 }
@@ -63,6 +66,19 @@ pub(super) const ROWS: &[Meaning<ScalarOp>] = scalar! {
     s_andn1_wrexec_b64(a: u64, exec: Exec) -> SaveExec<u64> { (!a & exec, !a & exec) }
     s_andn2_wrexec_b64(a: u64, exec: Exec) -> SaveExec<u64> { (a & !exec, a & !exec) }
 
+    s_and_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, a & exec) }
+    s_or_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, a | exec) }
+    s_xor_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, a ^ exec) }
+    s_andn2_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, a & !exec) }
+    s_orn2_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, a | !exec) }
+    s_nand_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, !(a & exec)) }
+    s_nor_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, !(a | exec)) }
+    s_xnor_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, !(a ^ exec)) }
+    s_andn1_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, !a & exec) }
+    s_orn1_saveexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (exec, !a | exec) }
+    s_andn1_wrexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (!a & exec, !a & exec) }
+    s_andn2_wrexec_b32(a: u32, exec: ExecLo) -> SaveExec<u32> { (a & !exec, a & !exec) }
+
     s_lshl_b32(a: u32, b: u32) -> Tested<u32> { a.wrapping_shl(b) }
     s_lshl_b64(a: u64, b: u32) -> Tested<u64> { a.wrapping_shl(b) }
     s_lshr_b32(a: u32, b: u32) -> Tested<u32> { a.wrapping_shr(b) }
@@ -79,6 +95,7 @@ pub(super) const ROWS: &[Meaning<ScalarOp>] = scalar! {
     s_sext_i32_i16(a: u32) -> i32 { (a as i16).into() }
     s_pack_ll_b32_b16(a: u32, b: u32) -> u32 { a & 0xffff | b << 16 }
     s_pack_lh_b32_b16(a: u32, b: u32) -> u32 { a & 0xffff | b >> 16 << 16 }
+    s_pack_hl_b32_b16(a: u32, b: u32) -> u32 { a >> 16 | b << 16 }
     s_pack_hh_b32_b16(a: u32, b: u32) -> u32 { a >> 16 | b >> 16 << 16 }
     s_bitset0_b32(a: u32, old: u32) -> u32 { old & !1u32.wrapping_shl(a) }
     s_bitset0_b64(a: u32, old: u64) -> u64 { old & !1u64.wrapping_shl(a) }

@@ -99,6 +99,8 @@ pub(super) struct Uniform;
 pub(super) struct Scc;
 /// EXEC, likewise.
 pub(super) struct Exec;
+/// Its lower word.
+pub(super) struct ExecLo;
 /// A scalar result, and the new EXEC. SCC says whether that has a lane.
 pub(super) struct SaveExec<T>(PhantomData<T>);
 
@@ -124,6 +126,7 @@ sources! {
     Uniform: Type::None, |bits| -> [u32; 2] { [bits.uniform as u32, (bits.uniform >> 32) as u32] }
     Scc: Type::None, [READS_SCC] |bits| -> bool { bits.flag != 0 }
     Exec: Type::None, [READS_EXEC] |bits| -> u64 { bits.uniform }
+    ExecLo: Type::None, [READS_EXEC] |bits| -> u32 { bits.uniform as u32 }
 }
 
 impl<T: Source<Value: Into<i64>>> Source for Exact<T> {

@@ -35,6 +35,8 @@ pub(super) fn apply(operation: Atomic, size: u32, old: u64, data: u64, extra: u6
             }
         }
         Atomic::Wrap => old.checked_sub(data).unwrap_or(old.wrapping_add(extra)),
+        Atomic::SubtractOrZero => old.saturating_sub(data),
+        Atomic::SubtractIfAble => old.checked_sub(data).unwrap_or(old),
         Atomic::Min => old.min(data),
         Atomic::Max => old.max(data),
         Atomic::MinSigned => data_if(signed(data) < signed(old)),

@@ -3,7 +3,7 @@
 //! The manual leaves the scalar offset out of the check of a raw buffer, but hardware counts it, and
 //! Tensile's kernels rely on that. Only the sum of the lane's offset and the instruction's wraps.
 
-use offlane_arch::WaveSize;
+use offlane_arch::{Family, WaveSize};
 
 use super::spec::{AccessSpec, Addressing};
 use super::window::Live;
@@ -14,6 +14,8 @@ use crate::state::{Slot, Table, Wave};
 const SWIZZLE_ENABLE: u64 = 1 << 63;
 // The fields of the last word.
 const DATA_FORMAT: u32 = 15 << 15;
+const RDNA_FORMAT: u32 = 127 << 12;
+const OOB_SELECT_SHIFT: u32 = 28;
 const INDEX_STRIDE_SHIFT: u32 = 21;
 const ADD_TID_ENABLE: u32 = 1 << 23;
 
@@ -30,6 +32,10 @@ pub(super) struct Resource {
     pub(super) records: u32,
     /// How many records are interleaved, if any are.
     swizzle: Option<u32>,
+    /// The bytes of each record that lie together when they are.
+    element: u32,
+    /// On RDNA, what is checked against the range.
+    oob_select: Option<u8>,
     adds_lane: bool,
     /// One without a format has nothing in range.
     is_bound: bool,
@@ -39,13 +45,19 @@ impl Resource {
     #[inline(always)]
     pub(super) fn read(wave: &Wave, register: u8) -> Self {
         let (first, last) = (wave.pair(register), wave.word(register + 3));
+        let is_rdna = wave.family.is_rdna();
+        // From gfx11 on, the two top bits give the size of an element.
+        let swizzle = if wave.family >= Family::Gfx11 { first >> 62 } else { first >> 63 };
         Self {
+            element: 2 << swizzle,
+            oob_select: is_rdna.then_some((last >> OOB_SELECT_SHIFT & 3) as u8),
             base: first << 16 >> 16,
             stride: (first >> 48) as u32 & 0x3fff,
             records: wave.word(register + 2),
-            swizzle: (first & SWIZZLE_ENABLE != 0).then_some(8 << (last >> INDEX_STRIDE_SHIFT & 3)),
+            swizzle: (swizzle != 0).then_some(8 << (last >> INDEX_STRIDE_SHIFT & 3)),
             adds_lane: last & ADD_TID_ENABLE != 0,
-            is_bound: last & (DATA_FORMAT | ADD_TID_ENABLE) != 0,
+            is_bound: last & (if is_rdna { RDNA_FORMAT } else { DATA_FORMAT } | ADD_TID_ENABLE)
+                != 0,
         }
     }
 }
@@ -90,9 +102,29 @@ impl Buffer {
         is_private.then(|| stack.wrapping_add(spec.offset).wrapping_add(4 * u32::from(spec.dword)))
     }
 
+    /// The lanes that are in range where OOB_SELECT does not ask for a raw buffer. `room` is the first offset
+    /// at which the item no longer fits its record.
+    #[inline(never)]
+    fn records_in_range(
+        self,
+        oob_select: u8,
+        indices: &Vector,
+        offsets: &Vector,
+        room: u32,
+    ) -> u64 {
+        let records = self.resource.records;
+        let is_in_range = |&lane: &usize| match oob_select {
+            1 => indices[lane] < records,
+            2 => records != 0,
+            _ => indices[lane] < records && offsets[lane] < room,
+        };
+        (0..LANES).filter(is_in_range).map(|lane| 1 << lane).sum()
+    }
+
     #[inline(always)]
     pub(super) fn distances(self, cpu: impl Cpu, spec: &AccessSpec, table: &Table) -> Distances {
-        let Resource { base, stride, records, swizzle, adds_lane, is_bound } = self.resource;
+        let Resource { base, stride, records, swizzle, element, oob_select, adds_lane, is_bound } =
+            self.resource;
         let (indices, offsets) = match spec.addressing {
             Addressing::BufferIndex => (Some(&table[spec.addr]), &table[Slot::ZERO]),
             Addressing::BufferBoth => (Some(&table[spec.addr]), &table[spec.addr.word(1)]),
@@ -105,12 +137,18 @@ impl Buffer {
         let (mut highs, mut within) = (Vector::ZERO, 4 * u64::from(spec.dword));
         let end = u64::from(self.soffset) + within + u64::from(spec.size);
         let (checked, limit) = match indices {
-            Some(indices) if stride != 0 => (indices, records),
+            Some(indices) if stride != 0 && oob_select.is_none() => (indices, records),
             _ => (&lows, (u64::from(records) + 1).saturating_sub(end) as u32),
         };
         let in_range = match (is_bound, adds_lane) {
             (false, _) => 0,
             (_, true) => u64::MAX,
+            _ if let Some(select) = oob_select
+                && (select != 3 || swizzle.is_some() && stride != 0) =>
+            {
+                let room = (stride + 1).saturating_sub(within as u32 + u32::from(spec.size));
+                self.records_in_range(select, indices.unwrap_or(&table[Slot::ZERO]), &lows, room)
+            }
             _ => cpu.lanes_where(
                 #[inline(always)]
                 |lane| checked[lane] < limit,
@@ -123,9 +161,10 @@ impl Buffer {
                 let (stride, offset) = (u64::from(stride), u64::from(lows[lane]) + within);
                 let distance = match swizzle.map(u64::from) {
                     Some(count) => {
-                        (index / count * stride + (offset & !3)) * count
-                            + index % count * 4
-                            + offset % 4
+                        let (element, part) = (u64::from(element), offset & u64::from(element - 1));
+                        (index / count * stride + offset - part) * count
+                            + index % count * element
+                            + part
                     }
                     None => index * stride + offset,
                 };

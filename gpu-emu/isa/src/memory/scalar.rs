@@ -1,4 +1,4 @@
-//! The scalar unit's accesses. They ignore EXEC, and the low two bits of an address.
+//! The scalar unit's accesses. They ignore EXEC, and round an address down to a word, or to a smaller item.
 
 use super::atomic;
 use super::buffer::Resource;
@@ -12,19 +12,22 @@ use crate::state::{Outcome, Wave};
 /// The address, and how many of `size` bytes are in range.
 #[inline(always)]
 pub(super) fn locate(wave: &Wave, spec: &AccessSpec, size: usize) -> (u64, usize) {
-    let soffset = u64::from(spec.soffset(wave));
+    let (soffset, unit) = (u64::from(spec.soffset(wave)), size.clamp(1, 4) as u64);
     match spec.addressing {
         Addressing::ScalarBuffer => {
             let buffer = Resource::read(wave, spec.base);
-            let offset = soffset.wrapping_add_signed((spec.offset as i32).into()) & !3;
+            let offset = soffset.wrapping_add_signed((spec.offset as i32).into()) & !(unit - 1);
             let left = (u64::from(buffer.records) * u64::from(buffer.stride.max(1)))
                 .saturating_sub(offset);
-            ((buffer.base & !3).wrapping_add(offset), size.min(left.next_multiple_of(4) as usize))
+            (
+                (buffer.base & !(unit - 1)).wrapping_add(offset),
+                size.min(left.next_multiple_of(unit) as usize),
+            )
         }
         Addressing::ScalarScratch => {
             (spec.origin(wave).wrapping_add(soffset * u64::from(wave.size().lanes())) & !3, size)
         }
-        _ => (spec.origin(wave).wrapping_add(soffset) & !3, size),
+        _ => (spec.origin(wave).wrapping_add(soffset) & !(unit - 1), size),
     }
 }
 

@@ -9,6 +9,12 @@ pub(crate) enum Stop {
     /// The same, and it expects to come back.
     Call,
     Barrier,
+    /// It arrives at the barrier without waiting.
+    Signal,
+    /// The same, and SCC is to say whether it is the first.
+    SignalFirst,
+    /// It waits for the barrier that it has signalled.
+    Wait,
     Sleep,
     End,
     /// The bus holds the reason.

@@ -1,6 +1,6 @@
 //! The registers of one wave: all that is needed to suspend it and go on later.
 
-use offlane_arch::{Mode, Register, WaveSize};
+use offlane_arch::{Family, Mode, Register, WaveSize};
 
 use super::slot::{ScalarSource, Slot};
 use super::vector_file::VectorFile;
@@ -21,6 +21,8 @@ pub(crate) struct Wave {
     pub(crate) jump: u64,
     /// Its number within its group.
     pub(crate) number: u32,
+    /// It says how buffer resources are laid out.
+    pub(crate) family: Family,
     size: WaveSize,
 }
 
@@ -31,6 +33,7 @@ impl Wave {
             vectors: VectorFile::new()?,
             jump: 0,
             number,
+            family: Family::Gfx9,
             size: WaveSize::Wave64,
         })
     }

@@ -3,16 +3,21 @@
 //   s[32:35] scratch descriptor    s[40:41] the state    s[42:43] its memory    v31 4 * lane
 // Besides the state, they may change s[48:63] and v[20:29].
 
+// On RDNA, no case has its memory in scratch.
+IS_RDNA = .amdgcn.gfx_generation_number >= 10
+
 .macro each_vector operation
   .irp r, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
     \operation v\r, 256*\r
   .endr
 .endm
 .macro load_vector register, place
-  global_load_dword \register, v31, s[40:41] offset:\place
+  v_or_b32 v41, \place, v31
+  global_load_dword \register, v41, s[40:41]
 .endm
 .macro store_vector register, place
-  global_store_dword v31, \register, s[40:41] offset:\place
+  v_or_b32 v41, \place, v31
+  global_store_dword v41, \register, s[40:41]
 .endm
 
 // Each lane's 32 bytes of memory lie at the same place in LDS, or at the start of its scratch.
@@ -33,18 +38,31 @@
 
 .rodata
 .p2align 6
+.if IS_RDNA
 .amdhsa_kernel harness
   .amdhsa_group_segment_fixed_size 2048
   .amdhsa_private_segment_fixed_size 32
   .amdhsa_kernarg_size 16
-  .amdhsa_user_sgpr_private_segment_buffer 1
   .amdhsa_user_sgpr_kernarg_segment_ptr 1
+  .amdhsa_wavefront_size32 0
+  .amdhsa_float_denorm_mode_32 3
+  .amdhsa_next_free_vgpr 42
+  .amdhsa_next_free_sgpr 64
+.end_amdhsa_kernel
+.else
+.amdhsa_kernel harness
+  .amdhsa_group_segment_fixed_size 2048
+  .amdhsa_private_segment_fixed_size 32
+  .amdhsa_kernarg_size 16
+  .amdhsa_user_sgpr_kernarg_segment_ptr 1
+  .amdhsa_user_sgpr_private_segment_buffer 1
   .amdhsa_user_sgpr_flat_scratch_init 1
   .amdhsa_system_sgpr_private_segment_wavefront_offset 1
   .amdhsa_float_denorm_mode_32 3
-  .amdhsa_next_free_vgpr 41
+  .amdhsa_next_free_vgpr 42
   .amdhsa_next_free_sgpr 64
 .end_amdhsa_kernel
+.endif
 
 .amdgpu_metadata
 amdhsa.version: [1, 1]
@@ -57,7 +75,7 @@ amdhsa.kernels:
     .private_segment_fixed_size: 32
     .wavefront_size: 64
     .sgpr_count: 70
-    .vgpr_count: 41
+    .vgpr_count: 42
     .max_flat_workgroup_size: 64
     .args:
       - { .name: waves, .offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global }
@@ -70,12 +88,21 @@ amdhsa.kernels:
 .type harness, @function
 .p2align 8
 harness:
-  s_load_dwordx4 s[36:39], s[4:5], 0
+  .if IS_RDNA
+    s_load_dwordx4 s[36:39], s[0:1], 0
+    .if .amdgcn.gfx_generation_number >= 12
+        s_mov_b32 s8, ttmp9
+    .else
+        s_mov_b32 s8, s2
+    .endif
+.else
+    s_load_dwordx4 s[36:39], s[4:5], 0
   s_add_u32 flat_scratch_lo, s6, s9
   s_addc_u32 flat_scratch_hi, s7, 0
   s_add_u32 s32, s0, s9
   s_addc_u32 s33, s1, 0
   s_mov_b64 s[34:35], s[2:3]
+.endif
   s_mul_i32 s8, s8, WAVE_SIZE
   s_waitcnt 0
   s_add_u32 s40, s36, s8
@@ -92,9 +119,11 @@ harness:
 1:
   if_space 2, 2f
   load_memory
+.if !IS_RDNA
   .irp r, 32, 33, 34, 35, 36, 37, 38, 39
     buffer_store_dword v\r, off, s[32:35], 0 offset:4*(\r-32)
   .endr
+.endif
 2:
   s_getpc_b64 s[44:45]
 3:
@@ -145,9 +174,11 @@ harness:
   store_memory
 1:
   if_space 2, 2f
+.if !IS_RDNA
   .irp r, 32, 33, 34, 35, 36, 37, 38, 39
     buffer_load_dword v\r, off, s[32:35], 0 offset:4*(\r-32)
   .endr
+.endif
   store_memory
 2:
   s_endpgm

@@ -12,6 +12,7 @@ mod integer;
 mod lanes;
 mod memory;
 mod ranges;
+mod rdna;
 mod refusals;
 mod row;
 mod scalar;
@@ -136,8 +137,12 @@ impl Cases {
             writeln!(source, ".org cases + {index} * CASE_SIZE\n{text}\ns_setpc_b64 s[46:47]")
                 .unwrap();
         }
-        let object =
-            assembly(&source, |build| build.clang("clang-19").architecture(self.architecture));
+        let object = assembly(&source, |build| {
+            build
+                .clang(format!("clang-{}", release(self.architecture)))
+                .architecture(self.architecture)
+                .flag("-mwavefrontsize64")
+        });
         Gpu::open(self.architecture).unwrap().load(&object).unwrap()
     }
 }
@@ -167,12 +172,26 @@ impl Case {
     }
 }
 
+/// The release of LLVM that decides which forms exist.
+fn release(architecture: &str) -> u8 {
+    if architecture.starts_with("gfx9") { 19 } else { 22 }
+}
+
 fn llvm_mc(architecture: &str, action: &str, input: &str) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, input).unwrap();
-    let mut command = Command::new("llvm-mc-19");
-    command.args(["--triple=amdgcn-amd-amdhsa", "--mcpu", architecture, action]);
-    command.arg(file.path()).output().expect("the Debian package llvm-19 should be installed")
+    let mut command = Command::new(format!("llvm-mc-{}", release(architecture)));
+    command.args([
+        "--triple=amdgcn-amd-amdhsa",
+        "--mcpu",
+        architecture,
+        "--mattr=+wavefrontsize64",
+        action,
+    ]);
+    command
+        .arg(file.path())
+        .output()
+        .expect("the Debian packages llvm-19 and llvm-22 should be installed")
 }
 
 /// Those of `forms` that LLVM's assembler accepts.
@@ -247,4 +266,14 @@ fn control_and_crossing_lanes() {
 #[test]
 fn memory() {
     on_both_paths(|| check(&[MEMORY, HALVES_WITHOUT_ECC, ADDRESSING, RANGES]));
+}
+
+#[test]
+fn what_the_radeons_add() {
+    on_both_paths(|| check(&rdna::ADDED));
+}
+
+#[test]
+fn what_the_radeons_keep_under_other_numbers() {
+    isolated(&format!("{} exec", crate::gpus()), || check(&rdna::KEPT));
 }

@@ -1,5 +1,7 @@
 //! The kernels written by hand: memory, atomics, calls, barriers, lanes and the shapes of grids.
 
+use std::collections::HashMap;
+
 use fastrand::Rng;
 use offlane_tests::jobs::{Argument, Grid, Job};
 
@@ -19,20 +21,25 @@ fn first_difference(expected: &[u32], actual: &[u8]) -> Option<String> {
 fn memory_calls_and_lanes_behave_as_on_pocl() {
     with_devices(|| {
         let (pocl, mut random) = (on_pocl(FEATURES), Rng::with_seed(crate::seeds().start));
-        let input: Vec<_> = (0..4 * ITEMS).map(|_| random.u32(..)).collect();
+        let mut input: Vec<_> = (0..4 * ITEMS).map(|_| random.u32(..)).collect();
         let names = FEATURES.split("\nKERNEL(").skip(1).map(|rest| rest.split_once(')').unwrap().0);
-        let jobs = names.map(|name| {
-            let arguments = vec![Argument::input(&input), Argument::output(&[0_u32; 16 * ITEMS])];
-            let job = Job::linear(name, ITEMS, 256, arguments);
-            let expected: Vec<u32> = bytemuck::pod_collect_to_vec(&pocl.run(&job).unwrap()[0]);
-            assert!(
-                expected.iter().filter(|&&word| word != 0).count() >= ITEMS,
-                "{name} does little"
-            );
-            (job, expected)
-        });
-        let (jobs, mut failures) = (jobs.collect::<Vec<_>>(), Vec::new());
-        assert!(jobs.len() >= 6);
+        let mut jobs_for = |lanes: [u32; 2]| {
+            // The last two words tell PoCL what the GPU's waves are like.
+            input[4 * ITEMS - 2..].copy_from_slice(&lanes);
+            let jobs = names.clone().map(|name| {
+                let arguments =
+                    vec![Argument::input(&input), Argument::output(&[0_u32; 16 * ITEMS])];
+                let job = Job::linear(name, ITEMS, 256, arguments);
+                let expected: Vec<u32> = bytemuck::pod_collect_to_vec(&pocl.run(&job).unwrap()[0]);
+                assert!(
+                    expected.iter().filter(|&&word| word != 0).count() >= ITEMS,
+                    "{name} does little"
+                );
+                (job, expected)
+            });
+            jobs.collect::<Vec<_>>()
+        };
+        let (mut all_jobs, mut failures) = (HashMap::new(), Vec::new());
         for setup in Setup::all_or(&[
             Setup(15, 0, "gfx906"),
             Setup(19, 1, "gfx900"),
@@ -41,9 +48,17 @@ fn memory_calls_and_lanes_behave_as_on_pocl() {
             Setup(19, 1, "gfx908"),
             Setup(19, 2, "gfx90a"),
             Setup(19, 0, "gfx942"),
+            Setup(22, 1, "gfx1030"),
+            Setup(22, 2, "gfx1100"),
+            Setup(19, 1, "gfx1100/64"),
+            Setup(22, 0, "gfx1151"),
+            Setup(22, 3, "gfx1201"),
+            Setup(19, 2, "gfx1201/64"),
         ]) {
             let program = setup.load(FEATURES, &[]);
-            for (job, expected) in &jobs {
+            let jobs = all_jobs.entry(setup.lanes()).or_insert_with(|| jobs_for(setup.lanes()));
+            assert!(jobs.len() >= 6);
+            for (job, expected) in jobs {
                 let outcome =
                     program.run(job).map(|outputs| first_difference(expected, &outputs[0]));
                 let failure = outcome.unwrap_or_else(|fault| Some(fault.to_string()));
@@ -80,9 +95,13 @@ fn every_work_item_of_a_ragged_grid_runs_once_and_knows_its_place() {
         let grids: Vec<_> =
             fixed.into_iter().chain(any).map(|(items, group)| Grid { items, group }).collect();
         let mut failures = Vec::new();
-        for setup in
-            Setup::all_or(&[Setup(15, 2, "gfx906"), Setup(19, 1, "gfx900"), Setup(19, 2, "gfx942")])
-        {
+        for setup in Setup::all_or(&[
+            Setup(15, 2, "gfx906"),
+            Setup(19, 1, "gfx900"),
+            Setup(19, 2, "gfx942"),
+            Setup(22, 1, "gfx1100"),
+            Setup(22, 2, "gfx1201"),
+        ]) {
             let program = setup.load(GRID, &[]);
             for &grid in &grids {
                 let expected = places(grid);

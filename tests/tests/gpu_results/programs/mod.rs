@@ -5,9 +5,12 @@ mod features;
 mod generator;
 mod maths;
 mod operations;
+mod wave32;
+mod wmma;
 
 use std::fmt;
 
+use offlane_arch::{Family, Target};
 use offlane_tests::code_objects::{opencl, with_device_libraries};
 use offlane_tests::jobs::{Gpu, OpenCl, Program};
 use offlane_tests::{build_folder, isolated};
@@ -23,18 +26,27 @@ const PRELUDE: &str = include_str!("../../../opencl/results/prelude.cl");
 #[derive(Clone, Copy)]
 struct Setup(u8, u8, &'static str);
 
-/// The architectures that came after gfx906.
-const RECENT: &[&str] = &["gfx908", "gfx90a", "gfx942", "gfx950"];
+/// The architectures that came after gfx906. `/64` asks a Radeon for waves of 64.
+const RECENT: &[&str] = &[
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1030",
+    "gfx1030/64",
+    "gfx1100",
+    "gfx1100/64",
+    "gfx1151",
+    "gfx1201",
+    "gfx1201/64",
+];
 
 impl Setup {
     /// `usual`, unless seeds were chosen.
     fn all_or(usual: &[Self]) -> Vec<Self> {
         let old =
             (0..16).map(|n| Self([15, 19][n % 2], n as u8 / 2 % 4, ["gfx906", "gfx900"][n / 8]));
-        // Clang 22 names some functions otherwise than Debian 12's device libraries do, and 19 lacks gfx950.
-        let recent = (0..4).flat_map(Self::recent).filter(|it| it.2 != "gfx950");
-        let all =
-            old.chain(recent.map(|Self(_, level, architecture)| Self(19, level, architecture)));
+        let all = old.chain((0..4).flat_map(Self::recent));
         if crate::chosen_seeds().is_some() { all.collect() } else { usual.into() }
     }
 
@@ -43,8 +55,29 @@ impl Setup {
         (turn..).zip(RECENT).map(|(level, architecture)| Self(22, level % 4, architecture))
     }
 
+    fn target(self) -> &'static Target {
+        Target::named(self.2.trim_end_matches("/64")).unwrap()
+    }
+
+    /// The lanes of a wave, and how many of them `ds_bpermute_b32` reaches.
+    fn lanes(self) -> [u32; 2] {
+        let lanes = if self.2.ends_with("/64") { 64 } else { self.target().wave_size().lanes() };
+        [
+            lanes,
+            if matches!(self.target().family, Family::Gfx10 | Family::Gfx11) { 32 } else { lanes },
+        ]
+    }
+
     fn load(self, source: &str, flags: &[&str]) -> Box<dyn Program> {
-        let Self(clang, level, architecture) = self;
+        let (Self(clang, level, _), architecture) = (self, self.target().name);
+        let flags =
+            [flags, if self.2.ends_with("/64") { &["-mwavefrontsize64"] } else { &[] }].concat();
+        // Since clang 22, what takes a generic pointer has another name than in Debian 12's libraries.
+        let flags = [
+            &flags[..],
+            if clang >= 22 { &["-D__opencl_c_named_address_space_builtins"] } else { &[] },
+        ]
+        .concat();
         let object = opencl(source, |build| {
             let build = build.clang(format!("clang-{clang}")).architecture(architecture);
             let build = build.optimisation(level).version(4 + level % 2);

@@ -254,11 +254,13 @@ fn each_gives_the_same_bits_as_on_pocl() {
             Setup(15, 2, "gfx900"),
             Setup(19, 3, "gfx906"),
             Setup(19, 2, "gfx942"),
+            Setup(22, 2, "gfx1100"),
         ])
         .into_iter()
         .map(|it| (it, 64, "-DVARYING"));
-        let uniform =
-            Setup::all_or(&[Setup(19, 1, "gfx906")]).into_iter().map(|it| (it, 1, "-DUNIFORM"));
+        let uniform = Setup::all_or(&[Setup(19, 1, "gfx906"), Setup(22, 2, "gfx1201")])
+            .into_iter()
+            .map(|it| (it, 1, "-DUNIFORM"));
         let mut failures = Vec::new();
         for (setup, group, flag) in varying.chain(uniform) {
             job.grid.group[0] = group;

@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 
-/// Where a field begins among the 64 bits, and what it holds.
+/// Where a field begins among the bits, and what it holds.
 #[derive(Clone, Copy)]
-enum Field {
+pub(super) enum Field {
     /// A scalar register, in seven bits.
     Scalar(u32),
     /// That or a constant, in eight bits.
@@ -27,19 +27,20 @@ const CONSTANTS: &[u64] = &[
 ];
 /// Some of these could have been inline, as an integer, a half or a float.
 #[rustfmt::skip]
-const LITERAL: Field = OneOf(32, &[
+pub(super) const LITERALS: &[u64] = &[
     1, 64, 65, 0x3118, 0x3c00, 0xc400, 0xfff0, 0xffff, 0x1_0001, 0x1234_5678, 0x3c00_3c00,
     0x3e22_f983, 0x3f80_0000, 0x3ff0_0000, 0x8000_0000, 0xffff_ffef, 0xffff_fff0,
-]);
+];
+const LITERAL: Field = OneOf(32, LITERALS);
 
 /// LLVM crashes on the reserved part 7.
 const PARTS: &[u64] = &[1, 2, 3, 4, 5, 6];
 #[rustfmt::skip]
-const SDWA: &[Field] = &[
+pub(super) const SDWA: &[Field] = &[
     Uniform(32), OneOf(48, PARTS), Bits(51, 1), Bits(52, 2), Bits(55, 1), Bits(45, 1), Bits(46, 2),
     OneOf(40, PARTS), Bits(43, 2), OneOf(56, PARTS), Bits(59, 1), Bits(60, 2), Bits(63, 1),
 ];
-const SHUFFLES: &[u64] = &[
+pub(super) const SHUFFLES: &[u64] = &[
     0x1b, 0xe4, 0x100, 0x101, 0x10f, 0x110, 0x111, 0x11f, 0x120, 0x121, 0x12f, 0x130, 0x131, 0x134,
     0x138, 0x13c, 0x140, 0x141, 0x142, 0x143, 0x144, 0x150, 0x15f, 0x160,
 ];
@@ -65,9 +66,9 @@ const MUBUF: &[Field] = &[
 ];
 
 /// An encoding's fixed bits, where its opcode begins, how many numbers that has, and its fields.
-type Encoding = (u64, u32, u64, Vec<Field>);
+pub(super) type Encoding = (u128, u32, u128, Vec<Field>);
 
-fn encodings() -> Vec<Encoding> {
+pub(super) fn gfx9() -> Vec<Encoding> {
     let mut all: Vec<Encoding> = vec![
         (0x8000_0000, 23, 96, vec![Uniform(0), Uniform(8), Scalar(16), LITERAL]),
         (0xb000_0000, 23, 29, vec![Bits(0, 16), Scalar(16), LITERAL]),
@@ -103,7 +104,7 @@ fn encodings() -> Vec<Encoding> {
 }
 
 impl Field {
-    fn mask(self) -> u64 {
+    fn mask(self) -> u128 {
         let (low, width) = match self {
             Scalar(low) => (low, 7),
             Uniform(low) | Vector(low) => (low, 8),
@@ -114,8 +115,8 @@ impl Field {
         ((1 << width) - 1) << low
     }
 
-    fn value(self, random: &mut Rng) -> u64 {
-        let mut one_of = |values: &[u64]| values[random.usize(..values.len())];
+    fn value(self, random: &mut Rng) -> u128 {
+        let mut one_of = |values: &[u64]| u128::from(values[random.usize(..values.len())]);
         match self {
             Scalar(low) => one_of(SCALARS) << low,
             Vector(low) => one_of(&[1, 7, 100, 252, 253, 254, 255]) << low,
@@ -128,7 +129,7 @@ impl Field {
             // Short values are as likely as long ones.
             Bits(low, width) => {
                 let width = if random.bool() { width } else { random.u32(1..=width) };
-                random.u64(1..1 << width) << low
+                u128::from(random.u64(1..1 << width)) << low
             }
         }
     }
@@ -136,13 +137,17 @@ impl Field {
 
 /// For each opcode number: no field set, and each field alone. Random fields seldom suit an opcode,
 /// so `steps` more cases each change one field of an earlier one that `is_valid`.
-pub(super) fn sweep(steps: u32, is_valid: impl Fn(u64) -> bool) -> Vec<u64> {
+pub(super) fn sweep(
+    encodings: Vec<Encoding>,
+    steps: u32,
+    is_valid: impl Fn(u128) -> bool,
+) -> Vec<u128> {
     let (mut cases, random) = (Vec::new(), &mut Rng::with_seed(0x0ff1a9e));
-    for (fixed, shift, count, fields) in encodings() {
+    for (fixed, shift, count, fields) in encodings {
         for plain in (0..count).map(|number| fixed + (number << shift)) {
             let start = cases.len();
             cases.push(plain);
-            cases.extend(fields.iter().map(|field| plain | field.value(random)));
+            cases.extend(fields.iter().map(|field| plain & !field.mask() | field.value(random)));
             // Some opcodes want a vector register in one source or another, or in the first few.
             let mut first_few = plain;
             for field in &fields {

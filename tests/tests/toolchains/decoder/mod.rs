@@ -2,22 +2,29 @@
 
 mod cdna;
 mod encodings;
+mod rdna;
+mod rdna_encodings;
 
 use std::collections::{BTreeSet, HashMap};
 use std::process::Command;
 
-use offlane_arch::{GFX900, GFX906, Target, decode};
+use offlane_arch::{Family, GFX900, GFX906, Target, decode};
 use offlane_code_object::{CodeObject, scan};
 use offlane_isa::{FaultKind, Progress};
 use offlane_tests::code_objects::{
-    Build, Listed, ROCRAND, assembly, compiled, objdump, objdump_of_release, source,
+    Build, Listed, ROCRAND, assembly, compiled, objdump_with, source,
 };
 use offlane_tests::{assert_contains, assert_fails};
 
 /// Compares every function of `object`, and returns how many instructions they have.
 pub(crate) fn assert_decodes_as_llvm(object: &CodeObject<'_>) -> usize {
     let target = Target::named(object.target().processor()).unwrap();
-    let mut theirs: HashMap<_, _> = objdump(object.bytes()).map(|it| (it.address, it)).collect();
+    let listed = objdump_with(
+        if target.family.is_rdna() { 22 } else { 19 },
+        attributes(target),
+        object.bytes(),
+    );
+    let mut theirs: HashMap<_, _> = listed.map(|it| (it.address, it)).collect();
     let total = theirs.len();
     for function in object.functions() {
         let mut offset = 0;
@@ -35,8 +42,10 @@ pub(crate) fn assert_decodes_as_llvm(object: &CodeObject<'_>) -> usize {
             assert_eq!(Some(ours), theirs.remove(&address));
         }
     }
-    let is_padding =
-        |it: &&Listed| ["s_nop 0", "v_cndmask_b32_e32 v0, s0, v0, vcc"].contains(&&*it.text);
+    let is_padding = |it: &&Listed| {
+        ["s_nop 0", "s_code_end", "v_illegal", "v_cndmask_b32_e32 v0, s0, v0, vcc"]
+            .contains(&&*it.text)
+    };
     assert_eq!(theirs.values().find(|it| !is_padding(it)), None, "it is in no function");
     total - theirs.len()
 }
@@ -61,24 +70,35 @@ fn our_kernels_are_decoded_as_llvm_does() {
 }
 
 fn sweep(target: &'static Target, steps: u32) -> Vec<[u8; 8]> {
-    let cases = encodings::sweep(steps, |case| decode(&case.to_le_bytes(), target).is_ok());
-    cases.into_iter().map(u64::to_le_bytes).collect()
+    let cases = encodings::sweep(encodings::gfx9(), steps, |case| {
+        decode(&case.to_le_bytes()[..8], target).is_ok()
+    });
+    cases.into_iter().map(|case| (case as u64).to_le_bytes()).collect()
+}
+
+/// From gfx11 on, we print halves of registers as LLVM does when it is asked to.
+fn attributes(target: &Target) -> &'static [&'static str] {
+    if target.family >= Family::Gfx11 { &["--mattr=+real-true16"] } else { &[] }
 }
 
 /// What llvm-objdump makes of the start of each case, if that is an instruction.
-fn decoded_by_llvm(release: u8, cases: &[[u8; 8]], target: &'static Target) -> Vec<Option<Listed>> {
+fn decoded_by_llvm<const SIZE: usize>(
+    release: u8,
+    cases: &[[u8; SIZE]],
+    target: &'static Target,
+) -> Vec<Option<Listed>> {
     // A whole instruction, and harmless as the second half of one, so the next case starts afresh.
-    const SEPARATOR: [u8; 4] = 0x8000_0000_u32.to_le_bytes();
+    let separator = 0x8000_0000_u32.to_le_bytes().repeat(SIZE / 4 - 1);
     let file = tempfile::NamedTempFile::new().unwrap();
     let bytes: Vec<_> =
-        cases.iter().flat_map(|case| case.iter().chain(&SEPARATOR)).copied().collect();
+        cases.iter().flat_map(|case| case.iter().chain(&separator)).copied().collect();
     std::fs::write(&file, bytes).unwrap();
     let object = assembly(&format!(".incbin {:?}", file.path()), |it| {
         it.clang(format!("clang-{release}")).architecture(target.name)
     });
-    let mut lines = objdump_of_release(release, &object).peekable();
+    let mut lines = objdump_with(release, attributes(target), &object).peekable();
     let start = lines.peek().unwrap().address;
-    let firsts = lines.filter(|it| (it.address - start).is_multiple_of(12));
+    let firsts = lines.filter(|it| (it.address - start).is_multiple_of(2 * SIZE as u64 - 4));
     let is_valid = |it: &Listed| !it.text.starts_with(".long") && !it.text.contains("/*");
     let decoded: Vec<_> = firsts.map(|it| Some(it).filter(is_valid)).collect();
     assert_eq!(decoded.len(), cases.len());
@@ -92,7 +112,9 @@ fn assembled_by_llvm<'a>(
 ) -> BTreeSet<Vec<u8>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, lines.collect::<Vec<_>>().join("\n")).unwrap();
-    let mut assembler = Command::new("llvm-mc-19");
+    let mut assembler =
+        Command::new(if target.family.is_rdna() { "llvm-mc-22" } else { "llvm-mc-19" });
+    assembler.args(attributes(target));
     assembler.args(["-triple=amdgcn-amd-amdhsa", "-show-encoding", "-mcpu", target.name]);
     let output = String::from_utf8(assembler.arg(file.path()).output().unwrap().stdout).unwrap();
     let lists =
@@ -179,13 +201,23 @@ fn every_instruction_runs_or_faults_alone_and_in_seeded_company() {
 }
 
 fn assert_all_run_or_fault(target: &'static Target, steps: u32) {
-    let (mut random, cases) = (fastrand::Rng::with_seed(0x0ff1a9e), sweep(target, steps));
+    assert_these_run_or_fault(target, &sweep(target, steps), 4000);
+}
+
+fn assert_these_run_or_fault<const SIZE: usize>(
+    target: &'static Target,
+    cases: &[[u8; SIZE]],
+    companies_wanted: usize,
+) {
+    let mut random = fastrand::Rng::with_seed(0x0ff1a9e);
     let number = Target::models().position(|it| it == target).unwrap() as u8;
     let valid = cases.iter().filter_map(|it| Some(&it[..decode(it, target).ok()?.size()]));
     let valid: Vec<_> = valid.collect();
     let alone = valid.iter().map(|it| it.to_vec());
     let mut companies = Vec::new();
-    companies.resize_with(4000, || [(); 6].map(|()| valid[random.usize(..valid.len())]).concat());
+    companies.resize_with(companies_wanted, || {
+        [(); 6].map(|()| valid[random.usize(..valid.len())]).concat()
+    });
     let (mut finished, mut strayed) = (0, 0);
     for code in alone.chain(companies) {
         // Other modes of rounding would refuse most arithmetic.
@@ -196,5 +228,8 @@ fn assert_all_run_or_fault(target: &'static Target, steps: u32) {
             Err(fault) => strayed += usize::from(matches!(fault.kind, FaultKind::Memory { .. })),
         }
     }
-    assert!(finished > valid.len() / 2 && strayed > 1000, "{finished} and {strayed}");
+    assert!(
+        finished > valid.len() / 2 && strayed > companies_wanted / 4,
+        "{finished} and {strayed}"
+    );
 }

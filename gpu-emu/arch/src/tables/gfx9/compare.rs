@@ -2,29 +2,7 @@
 
 use crate::op::{Comparison, Relation};
 use crate::opcode::Opcode;
-use crate::tables::row::row;
-
-/// Rows for each type with each relation. A row's number is the sum of theirs, and its twin's is
-/// greater by the gap.
-macro_rules! comparisons {
-    ($gap:literal [$($base:literal $suffix:ident = $kind:ident),*] $relations:tt) => {
-        [$(comparisons!($gap $base $suffix $kind $relations)),*].as_flattened()
-    };
-    ($gap:literal $base:literal $suffix:ident $kind:ident [$($index:literal $name:ident = $relation:ident),*]) => {
-        [$(
-            row!(
-                Vopc $base + $index,
-                concat!("v_cmp_", stringify!($name), "_", stringify!($suffix)),
-                Comparison::$kind(Relation::$relation)
-            ),
-            row!(
-                Vopc $base + $index + $gap,
-                concat!("v_cmpx_", stringify!($name), "_", stringify!($suffix)),
-                Comparison::$kind(Relation::$relation), [CMPX]
-            ),
-        )*]
-    };
-}
+use crate::tables::row::{comparisons, row};
 
 pub(super) const CLASSES: &[Opcode] =
     comparisons!(1 [0x10 f32 = F32, 0x12 f64 = F64, 0x14 f16 = F16] [0 class = Class]);

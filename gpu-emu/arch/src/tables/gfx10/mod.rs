@@ -1,0 +1,34 @@
+//! The opcodes of gfx10.3.
+
+mod compare;
+mod lds;
+mod memory;
+mod scalar;
+mod vector;
+mod vop3;
+
+use crate::opcode::Opcode;
+
+pub(super) const ROWS: &[&[Opcode]] = &[
+    scalar::SOP1,
+    scalar::SOP2,
+    scalar::SOPC,
+    scalar::SOPK,
+    scalar::SOPP,
+    vector::VOP1,
+    vector::VOP2,
+    vop3::VOP3,
+    vop3::VOP3P,
+    memory::SMEM,
+    memory::ALL_SEGMENTS,
+    memory::FLAT_GLOBAL_MUBUF,
+    memory::GLOBAL_MUBUF,
+    memory::MUBUF,
+    memory::GLOBAL,
+    lds::DS,
+    compare::CLASSES,
+    compare::FLOATS,
+    compare::UNORDERED_FLOATS,
+    compare::INTEGERS,
+    compare::SHORT_INTEGERS,
+];
