@@ -31,7 +31,7 @@ impl Registers {
     pub(super) fn set(&mut self, first: usize, lane: usize, bits: u32, index: usize, value: u64) {
         for (bit, at) in (0..bits).zip(index * bits as usize..) {
             let word = &mut self.0[first + at / 32][lane];
-            *word = *word & !(1 << (at % 32)) | (value >> bit) as u32 % 2 << (at % 32);
+            *word = *word & !(1 << (at % 32)) | ((value >> bit) as u32 & 1) << (at % 32);
         }
     }
 }
