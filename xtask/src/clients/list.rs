@@ -39,11 +39,17 @@ const fn python(
 }
 
 pub(super) const CLIENTS: &[Client] = &[
-    client(
-        "rocblas",
-        "librocblas5-tests",
-        GoogleTest { programs: "librocblas5-tests/rocblas-test", filter: "*quick*-*known_bug*" },
-    ),
+    Client {
+        suppressions: "barrier: rocblas_*",
+        ..client(
+            "rocblas",
+            "librocblas5-tests",
+            GoogleTest {
+                programs: "librocblas5-tests/rocblas-test",
+                filter: "*quick*-*known_bug*",
+            },
+        )
+    },
     Client {
         suppressions: "race: potf2_*\nrace: getf2_panel_kernel\nrace: stein_kernel\n\
             race: syevj_small_kernel\nbarrier: rocsolver::*",
@@ -98,11 +104,13 @@ pub(super) const CLIENTS: &[Client] = &[
         // CuPy links ROCm's tracer, which Debian lacks, and never calls it here.
         build: "echo 'void roctracer_start() {} void roctracer_stop() {}' |
             cc -x c - -shared -o libroctracer64.so.4",
+        suppressions: "barrier: rocsparse::*\nbarrier: rocsolver::*",
         variables: "ROCM_HOME=/usr LD_LIBRARY_PATH=.",
         ..python(
             "cupy",
             "cupy-rocm-7-0 pytest",
-            "hipcc libhipblas3 libhipfft0 libhiprand1 libhipsparse4 librocsolver0 libroctx64-4",
+            "hipcc libhipblas3 libhipfft0 libhiprand1 libhipsparse4 librocsolver0 \
+                librocthrust-dev libroctx64-4",
             "tests/clients/test_cupy.py",
         )
     },
