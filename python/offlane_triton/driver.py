@@ -75,6 +75,6 @@ def activate() -> None:
     try:
         hip.call("hipGetDeviceCount", ctypes.byref(ctypes.c_int()))
     except RuntimeError as error:
-        advice = "start Python under `offlane run` or `offlane check`"
+        advice = "start Python under `offlane run` or `offlane check`, with a GPU that HIP knows"
         raise RuntimeError(f"HIP finds no GPU; {advice}") from error
     triton.runtime.driver.set_active(Driver(hip))

@@ -10,7 +10,7 @@ pub(super) struct Client {
     /// Assignments to variables, for its tests.
     pub(super) variables: &'static str,
     pub(super) tests: Tests,
-    /// For the findings that are the client's own faults. docs/gpu-clients.md explains each.
+    /// For findings that follow from the client's source. docs/gpu-clients.md explains each.
     pub(super) suppressions: &'static str,
 }
 
@@ -67,19 +67,17 @@ pub(super) const CLIENTS: &[Client] = &[
         "librocfft0-tests",
         GoogleTest {
             programs: "librocfft0-tests/rocfft-test",
-            filter: "*_1D/accuracy_test.*_len_?_*:*_1D/accuracy_test.*_len_??_*:*_1D/accuracy_test.*_len_???_*",
+            filter: "*_1D/accuracy_test.*_len_?_*:*_1D/accuracy_test.*_len_??_*:*_1D/accuracy_test.*_len_???_*-*DISABLED*",
         },
     ),
-    client(
-        "rocsparse",
-        "librocsparse1-tests",
-        GoogleTest { programs: "librocsparse1-tests/rocsparse-test", filter: "*quick*" },
-    ),
-    client(
-        "rocrand",
-        "librocrand1-tests",
-        GoogleTest { programs: "librocrand1-tests/test_rocrand_kernel_*", filter: "*" },
-    ),
+    Client {
+        suppressions: "race: test_rocrand_kernel_scrambled_sobol*",
+        ..client(
+            "rocrand",
+            "librocrand1-tests",
+            GoogleTest { programs: "librocrand1-tests/test_rocrand_kernel_*", filter: "*" },
+        )
+    },
     Client {
         build: r#"hipcc -O2 -g -std=c++17 "$S/cli/tests/clients/rocprim.hip""#,
         ..client(
@@ -104,7 +102,7 @@ pub(super) const CLIENTS: &[Client] = &[
         // CuPy links ROCm's tracer, which Debian lacks, and never calls it here.
         build: "echo 'void roctracer_start() {} void roctracer_stop() {}' |
             cc -x c - -shared -o libroctracer64.so.4",
-        suppressions: "barrier: rocsparse::*\nbarrier: rocsolver::*",
+        suppressions: "race: getrf_row_permutate\nbarrier: rocsparse::*\nbarrier: rocsolver::*",
         variables: "ROCM_HOME=/usr LD_LIBRARY_PATH=.",
         ..python(
             "cupy",

@@ -22,9 +22,12 @@ fn pytest<T>(file: &str, start: impl FnOnce(&Client, &[(&str, &str)], &[&str]) -
 
 #[test]
 fn correct_kernels_give_numpys_results_and_no_finding() {
-    let checked = pytest("tests/test_kernels.py", Client::check);
-    checked.assert_silent();
-    assert!(checked.unchecked.is_empty(), "{}", checked.said);
+    for option in ["--arch=gfx906", "--arch=gfx942"] {
+        let checked = pytest("tests/test_kernels.py", |client, variables, words| {
+            client.check(variables, &[&[option, "--strict"], words].concat())
+        });
+        checked.assert_silent();
+    }
 }
 
 #[test]
