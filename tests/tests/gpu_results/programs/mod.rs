@@ -46,7 +46,10 @@ impl Setup {
     fn all_or(usual: &[Self]) -> Vec<Self> {
         let old =
             (0..16).map(|n| Self([15, 19][n % 2], n as u8 / 2 % 4, ["gfx906", "gfx900"][n / 8]));
-        let all = old.chain((0..4).flat_map(Self::recent));
+        // Clang 22 cannot link the maths of Debian 12's device libraries, and 19 lacks gfx950.
+        let recent = (0..4).flat_map(Self::recent).filter(|it| it.2 != "gfx950");
+        let all =
+            old.chain(recent.map(|Self(_, level, architecture)| Self(19, level, architecture)));
         if crate::chosen_seeds().is_some() { all.collect() } else { usual.into() }
     }
 

@@ -41,7 +41,7 @@ fn encode(format: &str, value: i64) -> u32 {
         "bf16" => (value as f32).to_bits() >> 16,
         "f16" => half,
         "bf8" => half >> 8,
-        "fp8" if value != 0 => half >> 8 & 0x80 | ((half & 0x7fff) >> 7) - (8 << 3),
+        "fp8" if value != 0 => half >> 8 & 0x80 | (((half & 0x7fff) >> 7) - (8 << 3)),
         _ => value as u32 & u32::MAX >> (32 - bits(format)),
     }
 }

@@ -60,7 +60,7 @@ fn permutations(cases: &mut Cases) {
     for (name, other) in [("permlane16", 0), ("permlanex16", 16)] {
         for (fi, bound) in [(0, 0), (0, 1), (1, 0)] {
             let get = move |wave: &Wave, lane: usize, column: u32| {
-                fetch(wave, (lane / 16 * 16 ^ other) + column as usize % 16, fi, bound)
+                fetch(wave, ((lane / 16 * 16) ^ other) + column as usize % 16, fi, bound)
                     .unwrap_or(wave.v[6][lane])
             };
             cases.add_lanewise(
