@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::task::Wake;
 
 use hsa_sys::*;
-use offlane_arch::KernargPreload;
+use offlane_arch::{Features, KernargPreload};
 use offlane_isa::{Dispatch, Launch};
 use offlane_report::tell;
 use offlane_trace::Track;
@@ -276,6 +276,8 @@ impl Queue {
 
     /// `None` if the arguments cannot be read, which the kernel's own loads then report.
     fn preloaded(&self, preload: KernargPreload, kernarg: u64) -> Option<Vec<u32>> {
+        // Older GPUs load version 2 of code objects, which has other fields in those bits.
+        self.agent.target.filter(|it| it.has(Features::CDNA2))?;
         let block = self.services.memory.find(Some(kernarg).filter(|_| preload.length != 0)?)?;
         let addresses = (0..preload.length)
             .map(|index| kernarg + 4 * (u64::from(preload.offset) + u64::from(index)));
