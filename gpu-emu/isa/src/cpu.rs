@@ -16,6 +16,9 @@ pub(crate) trait Cpu: Copy {
     /// The top bit of each lane.
     fn top_bits(self, lanes: &Half) -> u32;
 
+    /// Whether any lane has its top bit set.
+    fn any(self, lanes: &Half) -> bool;
+
     /// Runs `work` with these instructions, but out of line, to keep a rare case from a hot path.
     fn apart<R>(self, work: impl FnOnce() -> R) -> R;
 
@@ -54,6 +57,11 @@ pub(crate) trait Cpu: Copy {
 pub(crate) struct Portable;
 
 impl Cpu for Portable {
+    #[inline(always)]
+    fn any(self, lanes: &Half) -> bool {
+        lanes.0.iter().fold(0, |all, lane| all | lane) >> 31 != 0
+    }
+
     fn top_bits(self, lanes: &Half) -> u32 {
         lanes.0.iter().rev().fold(0, |bits, lane| bits << 1 | lane >> 31)
     }
@@ -114,6 +122,13 @@ impl Avx2 {
 }
 
 impl Cpu for Avx2 {
+    #[inline(always)]
+    fn any(self, lanes: &Half) -> bool {
+        let [a, b, c, d]: [__m256; 4] = must_cast(*lanes);
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { _mm256_movemask_ps(_mm256_or_ps(_mm256_or_ps(a, b), _mm256_or_ps(c, d))) != 0 }
+    }
+
     #[inline(always)]
     fn top_bits(self, lanes: &Half) -> u32 {
         let [a, b, c, d]: [__m256i; 4] = must_cast(*lanes);

@@ -63,7 +63,8 @@ pub(crate) struct Observed<'a> {
 }
 
 impl Observed<'_> {
-    /// As [`run`].
+    /// As [`run`]. Out of line, to leave the registers to the plain loop.
+    #[inline(never)]
     pub(crate) fn run(
         &mut self,
         wave: &mut Wave,

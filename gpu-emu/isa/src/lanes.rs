@@ -46,13 +46,23 @@ impl Vector {
     /// Takes `lanes` from `other`.
     #[inline(always)]
     pub fn blend(&mut self, other: &Self, lanes: u64) {
-        for (index, row) in self.rows_mut().iter_mut().enumerate() {
-            let (old, new, mask) = (*row, other.rows()[index], row_mask(lanes, index));
-            *row = std::array::from_fn(|lane| old[lane] ^ (old[lane] ^ new[lane]) & mask[lane]);
-            // GCC runs most of its code in lane 0 alone.
-            if index == 0 && lanes >> ROW == 0 || index == HALF / ROW - 1 && lanes >> HALF == 0 {
-                return;
+        // GCC runs most of its code in lane 0 alone.
+        self.blend_rows::<0, 1>(other, lanes);
+        if lanes >> ROW != 0 {
+            self.blend_rows::<1, { HALF / ROW }>(other, lanes);
+            if lanes >> HALF != 0 {
+                self.blend_rows::<{ HALF / ROW }, { LANES / ROW }>(other, lanes);
             }
+        }
+    }
+
+    #[inline(always)]
+    fn blend_rows<const START: usize, const END: usize>(&mut self, other: &Self, lanes: u64) {
+        for index in START..END {
+            let (old, new, mask) =
+                (self.rows()[index], other.rows()[index], row_mask(lanes, index));
+            self.rows_mut()[index] =
+                std::array::from_fn(|lane| old[lane] ^ (old[lane] ^ new[lane]) & mask[lane]);
         }
     }
 

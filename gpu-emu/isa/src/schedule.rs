@@ -46,6 +46,7 @@ impl Schedule for RoundRobin {
         self.next = 0;
     }
 
+    #[inline]
     fn next(&mut self, ready: u32) -> Turn {
         let wave = (self.next + ready.rotate_right(self.next).trailing_zeros()) % u32::BITS;
         self.next = wave + 1;

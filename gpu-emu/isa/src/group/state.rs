@@ -26,7 +26,9 @@ pub struct WorkGroup {
     pub(super) waiting: u32,
     /// A bit for each wave that has arrived at the barrier. One that has only signalled is not waiting.
     pub(super) arrived: u32,
-    pub(super) schedule: Box<dyn Schedule>,
+    /// Without one, `round_robin` serves, which takes no indirect call for each turn.
+    pub(super) schedule: Option<Box<dyn Schedule>>,
+    pub(super) round_robin: RoundRobin,
     /// The turn in which an observer stopped the group.
     pub(super) interrupted: Option<Turn>,
     pub(super) lds: Segment,
@@ -49,13 +51,17 @@ struct ItemIds {
 /// A group whose waves take turns by [`RoundRobin`].
 impl Default for WorkGroup {
     fn default() -> Self {
-        Self::new(Box::new(RoundRobin::default()))
+        Self::with(None)
     }
 }
 
 impl WorkGroup {
     /// Room for a group whose waves take turns as `schedule` says. It is finished until it is started.
     pub fn new(schedule: Box<dyn Schedule>) -> Self {
+        Self::with(Some(schedule))
+    }
+
+    fn with(schedule: Option<Box<dyn Schedule>>) -> Self {
         Self {
             waves: Vec::new(),
             position: Position::default(),
@@ -63,6 +69,7 @@ impl WorkGroup {
             waiting: 0,
             arrived: 0,
             schedule,
+            round_robin: RoundRobin::default(),
             interrupted: None,
             lds: Segment::default(),
             scratch: Segment::default(),
@@ -110,7 +117,8 @@ impl WorkGroup {
             }
             resident.start(entry, cursor);
         }
-        self.schedule.start(index);
+        self.round_robin.start(index);
+        self.schedule.iter_mut().for_each(|schedule| schedule.start(index));
         self.observers.requests = Requests::default();
         self.observers.list.clear();
         self.observers.list.extend(dispatch.instruments.iter().map(|it| it.observe(&position)));

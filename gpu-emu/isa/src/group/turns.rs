@@ -7,7 +7,7 @@ use crate::fault::{Fault, FaultKind};
 use crate::instrument::{Context, Event};
 use crate::interpreter::{self, Observed, Observers};
 use crate::memory::{Bus, SpanCache};
-use crate::schedule::{Quantum, Turn};
+use crate::schedule::{Quantum, Schedule, Turn};
 use crate::state::{SCC, Stop};
 
 /// Why a [`Worker`](crate::Worker) has stopped running a group.
@@ -58,10 +58,7 @@ impl WorkGroup {
             if ready == 0 {
                 return Ok(Progress::Asleep);
             }
-            let mut turn = self.interrupted.take().unwrap_or_else(|| self.schedule.next(ready));
-            if ready.unbounded_shr(turn.wave) & 1 == 0 {
-                turn.wave = ready.trailing_zeros();
-            }
+            let turn = self.next_turn(ready);
             let (stop, bit) = (self.take_turn(turn, spans, loader, &mut budget)?, 1 << turn.wave);
             asleep = if stop == Stop::Sleep { asleep | bit } else { 0 };
             match stop {
@@ -91,6 +88,18 @@ impl WorkGroup {
             }
         }
         Ok(Progress::Finished)
+    }
+
+    #[inline(always)]
+    fn next_turn(&mut self, ready: u32) -> Turn {
+        let turn = match (self.interrupted, &mut self.schedule) {
+            (None, None) => return self.round_robin.next(ready),
+            (None, Some(schedule)) => schedule.next(ready),
+            (Some(turn), _) => turn,
+        };
+        self.interrupted = None;
+        let is_ready = ready.unbounded_shr(turn.wave) & 1 != 0;
+        if is_ready { turn } else { Turn { wave: ready.trailing_zeros(), ..turn } }
     }
 
     /// Runs a wave, across jumps, until it must wait or stop. A turn that is cut short uses up one more of `budget`.

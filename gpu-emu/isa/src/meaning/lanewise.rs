@@ -122,7 +122,8 @@ fn compute<S: Sources, R: Sink>(
                 if const { has_only_pairs(&S::TYPES, R::TYPE) && R::PROPERTIES.is_empty() } {
                     return on_pairs::<S, R>(cpu, [lows, highs], [low, high], uniform, &meaning);
                 }
-                let mut has_nan = false;
+                // A plain `bool` would be gathered with many shuffles.
+                let mut nans = Half::ZERO;
                 for lane in 0..HALF {
                     let values = S::read(
                         #[inline(always)]
@@ -147,9 +148,9 @@ fn compute<S: Sources, R: Sink>(
                         high.0[lane] = (bits >> 32) as u32;
                     }
                     flags.0[lane] = if flag { u32::MAX } else { 0 };
-                    has_nan |= is_nan(bits, R::TYPE);
+                    nans.0[lane] = if is_nan(bits, R::TYPE) { u32::MAX } else { 0 };
                 }
-                has_nan
+                R::TYPE.is_float() && cpu.any(&nans)
             },
         );
         if const { R::PROPERTIES.contains(Properties::SETS_FLAG) } {
