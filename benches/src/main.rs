@@ -2,7 +2,7 @@
 //!
 //! Machines differ, and one machine differs from minute to minute, so every figure is a ratio to a
 //! rival that took turns with it. Words on the command line select the groups that contain them.
-//! `--kernels [NAME]...` times only the emulated GPU, with no rival and no other process.
+//! `--kernels` prints the CPU time of GPU kernels instead; `--kernels --help` has its options.
 
 mod coi_c;
 mod data;
@@ -46,12 +46,16 @@ const GROUPS: &[(&str, usize, Group)] = &[
     ("tasks-dispatch", 2, tasks::on_the_gpu),
     ("tables", 1, tables::scaling),
     ("tracing", 2, tracing::cost),
-    ("gpu-oclgrind", 0, gpu::against_oclgrind),
     ("gpu-pocl", 0, gpu::against_pocl),
+    ("gpu-models", 0, gpu::on_newer_models),
+    ("gpu-check-time", 0, gpu::checked),
+    ("gpu-check-memory", 0, gpu::memory::checked),
+    ("gpu-triton", 0, gpu::programs::triton),
+    ("gpu-lanes", 0, gpu::with_one_lane),
     ("gpu-threads", 2, gpu::on_two_threads),
-    ("gpu-memory", 0, gpu::memory),
-    ("check-oclgrind", 0, gpu::checked::against_oclgrind),
-    ("check-memory", 0, gpu::checked::memory),
+    ("gpu-oclgrind", 0, gpu::against_oclgrind),
+    ("gpu-memory", 0, gpu::memory::with_the_grid),
+    ("gpu-baseline", 0, gpu::programs::against_the_baseline),
     ("gpu-start-up", 0, start_up::against_the_fall_back),
     ("openmp-llvm", 0, openmp::against_llvm),
     ("openmp-checked", 0, openmp::checked),
@@ -70,8 +74,8 @@ fn main() -> Result<()> {
     if words.first().is_some_and(|word| word == partner::FLAG) {
         return rivals::play(&words[1..]);
     }
-    if words.first().is_some_and(|word| word == gpu::ALONE) {
-        return gpu::alone(&words[1..]);
+    if words.first().is_some_and(|word| word == gpu::tuning::FLAG) {
+        return gpu::tuning::run(&words);
     }
     procspawn::init();
     // Shared memory has small pages, so the rivals get small ones too.
@@ -81,7 +85,7 @@ fn main() -> Result<()> {
         |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word.as_str()));
     let names = Vec::from_iter(GROUPS.iter().map(|(name, ..)| *name));
     ensure!(names.iter().copied().any(selected), "no group matches {words:?}; there are {names:?}");
-    let mut table = Table::start();
+    let mut table = Table::default();
     for (_, cores, group) in GROUPS.iter().copied().filter(|(name, ..)| selected(name)) {
         measure::on_cores(cores, || group(&mut table))?;
     }

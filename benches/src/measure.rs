@@ -17,18 +17,6 @@ pub(crate) struct Samples {
     pub(crate) spread: (f64, f64),
 }
 
-impl Samples {
-    pub(crate) fn geometric_mean<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let count = all.clone().count() as f64;
-        let mean =
-            |part: fn(&Self) -> f64| all.clone().map(part).product::<f64>().powf(count.recip());
-        Self {
-            median: mean(|it| it.median),
-            spread: (mean(|it| it.spread.0), mean(|it| it.spread.1)),
-        }
-    }
-}
-
 /// Gives every contestant two turns in each round, after a round that is not counted.
 pub(crate) fn interleave<const N: usize>(contestants: [Batch<'_>; N]) -> Result<[Samples; N]> {
     interleave_for(ROUNDS, contestants)
@@ -55,7 +43,7 @@ pub(crate) fn interleave_for<const N: usize>(
     }))
 }
 
-fn percentile(values: &mut [f64], percent: usize) -> f64 {
+pub(crate) fn percentile(values: &mut [f64], percent: usize) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) * percent + 49) / 100]
 }

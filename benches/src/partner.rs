@@ -35,10 +35,6 @@ impl Partner {
         })
     }
 
-    pub(crate) fn id(&self) -> u32 {
-        self.child.id()
-    }
-
     /// Its output and its input, for a part with a protocol of its own.
     pub(crate) fn pipes(&mut self) -> Result<(&mut ChildStdout, &mut ChildStdin)> {
         Ok((&mut self.output, self.input.as_mut().context("no pipe")?))

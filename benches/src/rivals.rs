@@ -23,7 +23,9 @@ pub(crate) fn play(part: &[String]) -> Result<()> {
         ["launch"] => crate::tracing::launch(),
         ["bincode"] => crate::sharing::records::serve_bincode(),
         ["weigh", heap] => crate::sharing::records::weigh(heap == "shared"),
-        ["gpu", device, kernel, size] => crate::gpu::play(device, kernel, size.parse()?),
+        ["gpu", device, model, kernel, size] => {
+            crate::gpu::play(device, model, kernel, size.parse()?)
+        }
         ["tasks", style, shape, workers] => crate::tasks::play(style, shape, workers.parse()?),
         ["pipe"] => obey(|_| Ok(())),
         ["busy"] => {

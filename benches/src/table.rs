@@ -1,5 +1,7 @@
 //! The table, printed in Markdown a row at a time.
 
+use std::borrow::Borrow;
+
 use crate::measure::Samples;
 
 /// What our time must be, next to a rival's.
@@ -13,22 +15,22 @@ pub(crate) enum Target {
     None,
 }
 
-pub(crate) struct Table(());
+const TITLES: [&str; 7] =
+    ["Work", "Offlane", "Rival", "Ratio", "Rival against itself", "Target", "Result"];
+
+#[derive(Default)]
+pub(crate) struct Table {
+    /// Whether the last titles were the usual ones.
+    has_usual_titles: bool,
+}
 
 impl Table {
-    pub(crate) fn start() -> Self {
-        let table = Self(());
-        table.row([
-            "Work",
-            "Offlane",
-            "Rival",
-            "Ratio",
-            "Rival against itself",
-            "Target",
-            "Result",
-        ]);
-        table.row(["---"; 7]);
-        table
+    /// Starts a table with other columns.
+    pub(crate) fn begin(&mut self, titles: &[&str]) {
+        println!();
+        self.row(titles);
+        self.row(&vec!["---"; titles.len()]);
+        self.has_usual_titles = titles == TITLES;
     }
 
     pub(crate) fn compare(
@@ -62,7 +64,7 @@ impl Table {
             _ => "missed",
         };
         let rival = format!("{rival_name}: {}", duration(rival.median));
-        self.row([
+        self.usual_row([
             work,
             &duration(ours.median),
             &rival,
@@ -74,15 +76,22 @@ impl Table {
     }
 
     pub(crate) fn absolute(&mut self, work: &str, measured: &str, wanted: &str, met: bool) {
-        self.row([work, measured, "", "", "", wanted, if met { "met" } else { "missed" }]);
+        self.usual_row([work, measured, "", "", "", wanted, if met { "met" } else { "missed" }]);
     }
 
-    fn row(&self, cells: [&str; 7]) {
+    fn usual_row(&mut self, cells: [&str; 7]) {
+        if !self.has_usual_titles {
+            self.begin(&TITLES);
+        }
+        self.row(&cells);
+    }
+
+    pub(crate) fn row(&self, cells: &[impl Borrow<str>]) {
         println!("| {} |", cells.join(" | "));
     }
 }
 
-fn duration(nanoseconds: f64) -> String {
+pub(crate) fn duration(nanoseconds: f64) -> String {
     match nanoseconds {
         ..100.0 => format!("{nanoseconds:.1} ns"),
         ..1e3 => format!("{nanoseconds:.0} ns"),

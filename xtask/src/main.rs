@@ -60,6 +60,7 @@ fn main() -> Result<()> {
         Task::Clients(options) => clients::run(&options),
         Task::Bench { table, groups } => {
             tools::install(tools::RIVALS)?;
+            tools::install_python()?;
             if !table && groups.is_empty() {
                 run(&mut cargo(["bench", "--bench", "*"]))?;
             }

@@ -52,6 +52,7 @@ fn steps() -> Vec<(&'static str, Command)> {
     let ruff = |task: &[&str]| {
         let mut ruff = command(tools::python_tool("ruff"), task);
         ruff.args(["--no-cache", "--config=python/pyproject.toml", "python", "tests/clients"]);
+        ruff.arg("benches/python");
         ruff
     };
     let mut mypy = command(tools::python_tool("mypy"), ["--cache-dir"]);

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use offlane_code_object::{CodeObject, Explicit, Hidden};
@@ -34,7 +34,15 @@ impl Gpu {
     /// The first with this architecture, of those that `OFFLANE_GPUS` asks for.
     pub fn open(architecture: &str) -> Result<Self> {
         // SAFETY: the table is that of a whole runtime.
-        let runtime = unsafe { Runtime::new(offlane_gpu_runtime::api()) }?;
+        Self::of(&unsafe { Runtime::new(offlane_gpu_runtime::api()) }?, architecture)
+    }
+
+    /// The same from the runtime that the dynamic linker finds, such as another build's.
+    pub fn of_the_system(architecture: &str) -> Result<Self> {
+        Self::of(&Runtime::system()?, architecture)
+    }
+
+    fn of(runtime: &Runtime, architecture: &str) -> Result<Self> {
         let agent = runtime.agents()?.into_iter().find(|agent| agent.name() == architecture);
         Ok(Self(agent.with_context(|| format!("there is no {architecture}"))?))
     }
@@ -78,8 +86,11 @@ impl Program for Loaded {
 }
 
 impl Prepared for Launch<'_> {
-    fn run(&mut self) -> Result<Duration> {
-        self.outputs.iter_mut().try_for_each(|(buffer, bytes)| buffer.write(0, bytes))?;
+    fn reset(&mut self) -> Result<()> {
+        Ok(self.outputs.iter_mut().try_for_each(|(buffer, bytes)| buffer.write(0, bytes))?)
+    }
+
+    fn launch(&mut self) -> Result<()> {
         self.done.store(1);
         let start = Instant::now();
         // SAFETY: what the packet names outlives the queue, and the emulator checks every access.
@@ -90,8 +101,7 @@ impl Prepared for Launch<'_> {
         {
             ensure!(start.elapsed() < PATIENCE, "the kernel has not ended after {PATIENCE:?}");
         }
-        self.queue.wait(&self.done)?;
-        Ok(start.elapsed())
+        Ok(self.queue.wait(&self.done)?)
     }
 
     fn outputs(&self) -> Result<Vec<Vec<u8>>> {

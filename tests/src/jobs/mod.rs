@@ -3,8 +3,6 @@
 mod emulated;
 mod opencl;
 
-use std::time::Duration;
-
 use anyhow::Result;
 use bytemuck::Pod;
 pub use emulated::Gpu;
@@ -77,8 +75,17 @@ pub trait Program {
 
 /// A job whose arguments are on the device.
 pub trait Prepared {
-    /// Resets the outputs and runs the kernel. Returns the time from its launch to its end.
-    fn run(&mut self) -> Result<Duration>;
+    /// Gives the outputs their first contents.
+    fn reset(&mut self) -> Result<()>;
+
+    /// Launches the kernel, and waits for its end.
+    fn launch(&mut self) -> Result<()>;
+
+    /// Does both.
+    fn run(&mut self) -> Result<()> {
+        self.reset()?;
+        self.launch()
+    }
 
     /// The contents of each [`Argument::Output`].
     fn outputs(&self) -> Result<Vec<Vec<u8>>>;

@@ -6,7 +6,6 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use libloading::Library;
@@ -207,20 +206,25 @@ impl Launch<'_> {
 }
 
 impl Prepared for Launch<'_> {
-    fn run(&mut self) -> Result<Duration> {
+    fn reset(&mut self) -> Result<()> {
+        let OpenCl { api, queue, .. } = self.owner;
+        self.written().try_for_each(|(buffer, bytes)| {
+            let (size, from, no) = (bytes.len(), bytes.as_ptr(), null());
+            // SAFETY: the handles live, and the write blocks and fits.
+            unsafe {
+                call!(api.clEnqueueWriteBuffer(queue, buffer, BLOCKING, 0, size, from, 0, no, no))
+            }
+        })
+    }
+
+    fn launch(&mut self) -> Result<()> {
         let Self { owner: OpenCl { api, queue, .. }, job: Job { grid, .. }, kernel, .. } = *self;
         let (items, group) = (grid.items.map(|it| it as usize), grid.group.map(usize::from));
         let (axes, no) = (grid.dimensions().into(), null());
-        // SAFETY: the handles live, the writes block, and a job's arguments suit its kernel.
+        // SAFETY: the handles live, and a job's arguments suit its kernel.
         unsafe {
-            for (buffer, bytes) in self.written() {
-                let (size, from) = (bytes.len(), bytes.as_ptr());
-                call!(api.clEnqueueWriteBuffer(queue, buffer, BLOCKING, 0, size, from, 0, no, no))?;
-            }
-            let start = Instant::now();
             call!(api.clEnqueueNDRangeKernel(queue, kernel, axes, no, &items, &group, 0, no, no))?;
-            call!(api.clFinish(queue))?;
-            Ok(start.elapsed())
+            call!(api.clFinish(queue))
         }
     }
 
