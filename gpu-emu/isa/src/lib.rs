@@ -66,7 +66,7 @@ pub use instrument::{
     Site, WaveView,
 };
 pub use lanes::{LANES, Vector, each_lane};
-pub use machine::{MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
+pub use machine::{Counter, MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
 pub use memory::Addresses;
 pub use schedule::{Quantum, RoundRobin, Schedule, Turn};
 pub use worker::Worker;

@@ -28,6 +28,17 @@ impl Span {
     }
 }
 
+/// A place at which an instrument has waves [counted](Machine::count).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Counter {
+    /// That of the instruction.
+    pub address: u64,
+    /// The number with which the instrument has [tagged](crate::Hooks::tagged) its hooks.
+    pub tag: u32,
+    /// Whether it comes after the instruction, and not before it.
+    pub is_after: bool,
+}
+
 /// The surroundings of one [`Worker`](crate::Worker).
 ///
 /// # Safety
@@ -41,6 +52,9 @@ pub unsafe trait Machine {
 
     /// A wave has sent the host an interrupt, with this value in M0.
     fn interrupt(&mut self, _message: u32) {}
+
+    /// A wave that has this many active `lanes` has passed `counter`.
+    fn count(&mut self, _counter: &Counter, _lanes: u32) {}
 
     /// The counter of cycles, which `s_memtime` reads.
     fn clock(&mut self) -> u64 {

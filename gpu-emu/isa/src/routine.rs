@@ -3,11 +3,12 @@
 //! Every branch among the steps leads to another of them, and the last does not go on.
 
 use foldhash::HashMap;
-use offlane_arch::Instruction;
+use offlane_arch::{Flow, Instruction};
 
 use crate::cpu::Avx2;
-use crate::instrument::{Hooks, MOST_INSTRUMENTS, Marks, Selector, Site};
+use crate::instrument::{Hooks, MOST_INSTRUMENTS, Marks, Selector, Site, counting_step};
 use crate::ir::{Action, Condition, Function, Operation, Statement};
+use crate::machine::Counter;
 use crate::select::Selection;
 use crate::step::{Detail, Step};
 
@@ -42,7 +43,8 @@ impl Routine {
         cpu: Option<Avx2>,
     ) -> (Self, HashMap<u64, usize>) {
         let (addresses, origins, mut starts) = <(Vec<_>, Vec<_>, HashMap<_, _>)>::default();
-        let mut builder = Builder { selection: Selection::new(cpu), selectors, addresses, origins };
+        let selection = Selection::new(cpu);
+        let mut builder = Builder { selection, selectors, cpu, addresses, origins };
         for (index, block) in function.blocks.iter().enumerate() {
             starts.insert(block.address, builder.selection.steps.len());
             builder.block(&function, index);
@@ -83,6 +85,7 @@ impl Routine {
 struct Builder<'a> {
     selection: Selection,
     selectors: &'a [Selector],
+    cpu: Option<Avx2>,
     addresses: Vec<u64>,
     origins: Vec<Origin>,
 }
@@ -98,6 +101,7 @@ impl Builder<'_> {
             });
             let marks =
                 hooks.iter().enumerate().fold(0, |marks, (it, hooks)| marks | hooks.marks(it));
+            self.counters(&hooks, address, false);
             let (first, tags) = (self.selection.steps.len(), hooks.map(|it| it.tag));
             let origin =
                 || Origin { block: index as u32, instruction: number, tags, ..Origin::default() };
@@ -117,9 +121,19 @@ impl Builder<'_> {
             if let Some(step) = self.selection.steps.get_mut(first) {
                 step.marks |= Marks::FIRST | marks;
             }
+            if let Flow::Next | Flow::ConditionalBranch(_) = instruction.flow(address) {
+                self.counters(&hooks, address, true);
+            }
         }
         // This is the fault of bytes that are no instruction.
         statements.for_each(|(_, statement)| self.statement(statement, 0, Origin::default));
+    }
+
+    fn counters(&mut self, hooks: &[Hooks], address: u64, is_after: bool) {
+        for &Hooks { tag, .. } in hooks.iter().filter(|it| it.counts(is_after)) {
+            self.selection.steps.push(counting_step(Counter { address, tag, is_after }, self.cpu));
+            self.account(address, Origin::default);
+        }
     }
 
     /// Its last step calls the hooks of an operation and of an access.

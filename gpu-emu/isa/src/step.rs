@@ -9,6 +9,7 @@ use crate::cpu::{Avx2, Cpu, Portable};
 use crate::fault::FaultKind;
 use crate::ir::{Product, Reg};
 use crate::lanes::LANES;
+use crate::machine::Counter;
 use crate::memory::{AccessSpec, Bus};
 use crate::state::{Outcome, ScalarSource, Slot, Wave};
 
@@ -52,6 +53,7 @@ pub(crate) enum Detail {
     /// The lane that each lane reads. One that is out of range is no lane.
     Shuffle(Box<[u8; LANES]>),
     Conversion(Conversion),
+    Count(Counter),
     Matrix(Box<MatrixSpec>),
     Fault(Box<FaultKind>),
 }

@@ -121,7 +121,9 @@ impl WorkGroup {
         self.schedule.iter_mut().for_each(|schedule| schedule.start(index));
         self.observers.requests = Requests::default();
         self.observers.list.clear();
-        self.observers.list.extend(dispatch.instruments.iter().map(|it| it.observe(&position)));
+        if !dispatch.instruments.iter().all(|it| it.only_counts()) {
+            self.observers.list.extend(dispatch.instruments.iter().map(|it| it.observe(&position)));
+        }
         self.alive = ((1_u64 << position.waves) - 1) as u32;
         Ok(())
     }

@@ -41,7 +41,8 @@ impl<'a> Site<'a> {
     }
 }
 
-/// The methods of an [`Observer`](crate::Observer) that one instruction calls. Join them with `|`.
+/// The methods of an [`Observer`](crate::Observer) that one instruction calls, and its counters. Join
+/// them with `|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hooks {
     marks: u32,
@@ -60,6 +61,11 @@ impl Hooks {
     /// The same, having found out which lanes of a store or an update change memory. That takes a load.
     pub const CHANGES: Self = Self { marks: 1 << Marks::ACCESS | Marks::CHANGES, tag: 0 };
 
+    /// [`Machine::count`](crate::Machine::count), before it runs. That costs no more than a scalar instruction.
+    pub const COUNT: Self = Self { marks: Marks::COUNT, tag: 0 };
+    /// The same, when it has run and the wave falls into the next instruction.
+    pub const COUNT_AFTER: Self = Self { marks: Marks::COUNT_AFTER, tag: 0 };
+
     /// The same hooks, whose [`Context::tag`](crate::Context::tag) is this number. It carries what the
     /// selector has found out about the instruction.
     #[must_use]
@@ -69,7 +75,12 @@ impl Hooks {
 
     /// As the marks of the instrument that has this index.
     pub(crate) fn marks(self, instrument: usize) -> u32 {
-        (self.marks & !Marks::CHANGES) << instrument | self.marks & Marks::CHANGES
+        (self.marks & !0xff) << instrument | self.marks & Marks::CHANGES
+    }
+
+    /// Whether it has a counter on that side of its instruction.
+    pub(crate) fn counts(self, is_after: bool) -> bool {
+        self.marks & if is_after { Marks::COUNT_AFTER } else { Marks::COUNT } != 0
     }
 }
 
@@ -88,6 +99,9 @@ impl Marks {
     /// It is the first step of an instruction.
     pub(crate) const FIRST: u32 = 1;
     pub(crate) const CHANGES: u32 = 2;
+    /// Only hooks have these two, which become steps of their own.
+    const COUNT: u32 = 4;
+    const COUNT_AFTER: u32 = 8;
     /// The first bit of each byte.
     pub(crate) const INSTRUCTION: u32 = 8;
     pub(crate) const OPERATION: u32 = 16;

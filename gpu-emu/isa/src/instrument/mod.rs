@@ -6,12 +6,14 @@
 //! wave's state and change none of it, so any number can run together.
 
 mod context;
+mod count;
 mod hooks;
 mod observer;
 mod view;
 
 pub(crate) use context::Requests;
 pub use context::{Context, DryRun};
+pub(crate) use count::counting_step;
 pub(crate) use hooks::Marks;
 pub use hooks::{Hooks, MOST_INSTRUMENTS, Selector, Site};
 pub use observer::{Event, Instrument, Observer, Position};

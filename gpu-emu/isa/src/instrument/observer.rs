@@ -14,6 +14,12 @@ pub trait Instrument: Send + Sync {
 
     /// The observer of a work-group that is about to start.
     fn observe(&self, group: &Position) -> Box<dyn Observer>;
+
+    /// Whether it has no hooks but [counters](crate::Hooks::COUNT), and no use for events. A dispatch
+    /// that has only such instruments makes no observers.
+    fn only_counts(&self) -> bool {
+        false
+    }
 }
 
 /// Follows one work-group, on one thread at a time. It is dropped when the group has ended.

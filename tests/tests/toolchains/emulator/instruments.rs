@@ -1,13 +1,15 @@
 //! Instruments: what they hear of, what they can read, and stopping a wave between instructions.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use offlane_arch::{Format, GFX906, Instruction, Register};
 use offlane_isa::ir::Access;
 use offlane_isa::{
-    Addresses, BufferMachine, Context, Dispatch, Event, Hooks, Instrument, LaunchError,
-    MOST_INSTRUMENTS, Observer, Position, Progress, Selector, WorkGroup, Worker,
+    Addresses, BufferMachine, Code, Context, Counter, Dispatch, Event, Hooks, Instrument,
+    LaunchError, Loader, MOST_INSTRUMENTS, Machine, Observer, Position, Progress, Selector, Span,
+    WorkGroup, Worker,
 };
 use offlane_tests::{cargo, output_of};
 
@@ -135,4 +137,42 @@ fn the_example_counts_instructions_beside_the_checker() {
     // Two groups of two waves run each of the five instructions once.
     assert!(output.starts_with("Race"), "{output}");
     assert!(output.ends_with("{Sopp: 4, Vop1: 4, Vop2: 4, Global: 4}\n"), "{output}");
+}
+
+/// Sums the waves and the lanes at each counter.
+struct Counting<'a>(BufferMachine<'a>, BTreeMap<(u64, bool, u32), [u32; 2]>);
+
+// SAFETY: its spans are those of the machine within it.
+#[allow(unsafe_code)]
+unsafe impl Machine for Counting<'_> {
+    fn span(&mut self, address: u64) -> Option<Span> {
+        self.0.span(address)
+    }
+
+    fn count(&mut self, counter: &Counter, lanes: u32) {
+        let sums = self.1.entry((counter.address, counter.is_after, counter.tag)).or_default();
+        *sums = [sums[0] + 1, sums[1] + lanes];
+    }
+}
+
+impl Loader for Counting<'_> {
+    fn code(&mut self, address: u64) -> Option<Arc<Code>> {
+        self.0.code(address)
+    }
+}
+
+#[test]
+fn a_counter_sees_each_wave_once_although_it_is_stopped_and_after_a_branch_only_if_that_falls() {
+    let words = [const { AtomicU32::new(0) }; 100];
+    let machine = BufferMachine::new(assembled(KERNEL, GFX906), &words);
+    let mut dispatch = Dispatch::new(&launch(&machine, GFX906, 100)).unwrap();
+    Log::on(&mut dispatch, true, |site| match site.address {
+        8 => (Hooks::COUNT | Hooks::INSTRUCTION).tagged(7),
+        20 | 36 => Hooks::COUNT_AFTER,
+        _ => Hooks::NONE,
+    });
+    let mut worker = Worker::new(Counting(machine, BTreeMap::new()));
+    worker.run_all(&dispatch).unwrap();
+    assert_eq!(worker.machine().1, [((8, false, 7), [6, 300]), ((20, true, 0), [2, 100])].into());
+    assert_eq!(values(&words), Vec::from_iter(15..115));
 }
