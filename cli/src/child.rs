@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
@@ -27,6 +27,25 @@ const PASSED_ON: [c_int; 8] = [
     libc::SIGWINCH,
 ];
 
+/// How often a [`Watcher`] may update the terminal.
+const TICK: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+
+/// Hears of a program's run.
+pub(crate) trait Watcher {
+    /// Some time has passed, and the command is in the foreground of its terminal.
+    fn tick(&mut self);
+
+    /// The command has been asked to end. The program hears of that once `pass_on` has been called.
+    fn interrupted(&mut self, signal: offlane_report::Signal, pass_on: impl FnOnce());
+
+    fn ended(&mut self);
+}
+
+/// Whether standard error is a terminal that can move its cursor.
+pub(crate) fn has_terminal() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|it| it != "dumb")
+}
+
 fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     // SAFETY: a set is plain bits, and all zeros is the empty one.
     let mut set = unsafe { zeroed() };
@@ -38,7 +57,10 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
 }
 
 /// Runs `command` to its end. The signals stay blocked, so that none cuts the trace short.
-pub(crate) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
+pub(crate) fn supervise(
+    command: &mut Command,
+    watcher: &mut impl Watcher,
+) -> io::Result<ExitStatus> {
     let awaited = set_of(PASSED_ON.into_iter().chain([libc::SIGCHLD]));
     let mut old_mask = set_of([]);
     // SAFETY: the sets are valid. If SIGCHLD stayed ignored, the exit status would be lost.
@@ -60,14 +82,22 @@ pub(crate) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     // SAFETY: neither call touches memory. A leader outside our pid namespace reads as 0, which
     // rustix's `getsid` cannot return.
     let leads_session = unsafe { libc::getsid(0) == libc::getpid() };
+    let tick = if has_terminal() { &TICK } else { std::ptr::null() };
     loop {
         if let Some(status) = child.try_wait()? {
+            watcher.ended();
             return Ok(status);
         }
         // SAFETY: the record is plain data, and the child has not been reaped, so the pid is its own.
         unsafe {
             let mut info: libc::siginfo_t = zeroed();
-            let signal = libc::sigwaitinfo(&awaited, &mut info);
+            let signal = libc::sigtimedwait(&awaited, &mut info, tick);
+            if signal < 0
+                && libc::tcgetpgrp(libc::STDERR_FILENO) == libc::getpgrp()
+                && !tick.is_null()
+            {
+                watcher.tick();
+            }
             // The terminal signals the whole group, except that a hang-up goes only to the leader.
             let only_ours = match info.si_code {
                 libc::SI_KERNEL => {
@@ -75,8 +105,16 @@ pub(crate) fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
                 }
                 _ => info.si_pid() != pid,
             };
-            if PASSED_ON.contains(&signal) && only_ours {
-                libc::kill(pid, signal);
+            let pass_on = || {
+                if PASSED_ON.contains(&signal) && only_ours {
+                    libc::kill(pid, signal);
+                }
+            };
+            match signal {
+                libc::SIGINT | libc::SIGTERM => {
+                    watcher.interrupted(offlane_report::Signal::new(signal), pass_on)
+                }
+                _ => pass_on(),
             }
         }
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, bail};
+use offlane_report::records::Records;
 use offlane_report::tell;
 use tempfile::TempDir;
 
@@ -13,6 +14,7 @@ use crate::environment::Gpu;
 use crate::home::Home;
 use crate::notes::{Escape, Notes};
 use crate::program::{Program, Unusable};
+use crate::running::Running;
 use crate::{cause, child, environment};
 
 /// What `run` and `check` are both told.
@@ -21,6 +23,9 @@ use crate::{cause, child, environment};
 pub(crate) struct Options {
     #[command(flatten)]
     gpu: Gpu,
+    /// Shuffle the GPU's queues, work-groups and waves as hardware may. The same N repeats the schedule
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// The program, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     words: Vec<OsString>,
@@ -35,6 +40,7 @@ pub(crate) struct Launch {
     scratch: TempDir,
     witness: PathBuf,
     notes: Notes,
+    pub(crate) running: Running,
 }
 
 impl Launch {
@@ -55,9 +61,14 @@ impl Launch {
         let scratch = scratch.context("cannot make a temporary folder; check TMPDIR")?;
         let witness = std::path::absolute(scratch.path().join("offloaded"))?;
         let notes = Notes::create(witness.with_file_name("notes"));
-        let notes = notes.context("cannot write to a temporary folder; check TMPDIR")?;
+        let both =
+            notes.and_then(|it| Ok((it, Records::create(&witness.with_file_name("launches"))?)));
+        let (notes, launches) = both.context("cannot write to a temporary folder; check TMPDIR")?;
+        command.env(offlane_settings::LAUNCHES, launches.path());
+        command.envs(options.seed.map(|seed| (offlane_settings::SEED, seed.to_string())));
         command.env(offlane_settings::WITNESS, &witness).env(offlane_audit::NOTES, notes.path());
-        Ok(Self { command, name: name.clone(), program, home, gpu, scratch, witness, notes })
+        let (name, running) = (name.clone(), Running::new(launches));
+        Ok(Self { command, name, program, home, gpu, scratch, witness, notes, running })
     }
 
     /// A folder that goes when this is dropped.
@@ -66,7 +77,7 @@ impl Launch {
     }
 
     pub(crate) fn run(&mut self) -> Result<ExitStatus, Unusable> {
-        let ended = child::supervise(&mut self.command);
+        let ended = child::supervise(&mut self.command, &mut self.running);
         self.notes.collect();
         if self.witness.exists() {
             // For an `offlane` around this one.

@@ -3,6 +3,7 @@
 mod cause;
 mod check;
 mod child;
+mod counts;
 mod devices;
 mod environment;
 mod home;
@@ -12,7 +13,9 @@ mod manual;
 mod mpi;
 mod notes;
 mod program;
+mod result_file;
 mod run;
+mod running;
 mod toolchains;
 
 use std::io::{self, Write};

@@ -13,8 +13,13 @@ use crate::tools;
 /// The folders that hold C and C++.
 const C_FOLDERS: &[&str] = &["tests", "benches", "cli", "coi", "myo-shim", "atmi"];
 
-const SHELL_SCRIPTS: &[&str] =
-    &[".ci/run", "tests/mpi/containers", "tests/mpi/guest-init", "tests/mpi/guests"];
+const SHELL_SCRIPTS: &[&str] = &[
+    ".ci/run",
+    ".github/action.sh",
+    "tests/mpi/containers",
+    "tests/mpi/guest-init",
+    "tests/mpi/guests",
+];
 
 pub(crate) fn run_all() -> Result<()> {
     let start = Instant::now();
@@ -60,6 +65,7 @@ fn steps() -> Vec<(&'static str, Command)> {
     vec![
         ("rustfmt", cargo(["fmt", "--all", "--check"])),
         ("shellcheck", command("shellcheck", SHELL_SCRIPTS)),
+        ("actionlint", command(tools::python_tool("actionlint"), ["-oneline"])),
         ("pyflakes", command("pyflakes3", ["tests"])),
         ("ruff's format", ruff(&["format", "--check"])),
         ("ruff", ruff(&["check"])),

@@ -31,9 +31,17 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("offlane-code-object", &["offlane-arch"]),
     ("offlane-isa", &["offlane-arch"]),
     ("offlane-check", &["offlane-arch", "offlane-isa"]),
+    ("offlane-profile", &["offlane-arch", "offlane-isa"]),
     (
         "offlane-gpu-runtime",
-        &["offlane-arch", "offlane-isa", "offlane-check", "hsa-sys", "offlane-code-object"],
+        &[
+            "offlane-arch",
+            "offlane-isa",
+            "offlane-check",
+            "offlane-profile",
+            "hsa-sys",
+            "offlane-code-object",
+        ],
     ),
     ("offlane-gpu-capi", &["offlane-gpu-runtime", "hsa-sys", "offlane-code-object"]),
 ];

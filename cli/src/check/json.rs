@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
+use std::io::{self, BufRead};
 
 use offlane_report::Frame;
-use offlane_report::findings::{OmissionTally, Tally};
+use offlane_report::findings::{OmissionTally, Policy, Tally};
 use serde::{Deserialize, Serialize};
+
+use crate::result_file::{Format, Job, json_bytes};
 
 /// Every version has written `findings` and `offloaded`, so those tell our files from others.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -15,15 +18,10 @@ pub(super) struct Document {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unchecked: Vec<Unchecked>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) job: Option<Job>,
-}
-
-/// The ranks that have written the file.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Job {
-    /// Stands for the process that started the first of them.
-    pub(super) launcher: String,
-    pub(super) ranks: BTreeSet<u32>,
+    job: Option<Job>,
+    /// The kinds that were not looked for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    skipped: BTreeSet<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -54,6 +52,10 @@ struct Finding {
     commands: BTreeSet<String>,
     #[serde(default)]
     id: String,
+    #[serde(default)]
+    tests: BTreeSet<String>,
+    #[serde(default)]
+    fingerprint: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,59 +74,88 @@ struct Call {
 }
 
 /// What a file says of a command from its start to its end, and for good if the command is killed.
-const UNFINISHED: &str = "`offlane check` has not finished";
+pub(super) const UNFINISHED: &str = "`offlane check` has not finished";
 
 impl Document {
-    pub(super) fn new(tallies: &[Tally], omissions: &[OmissionTally], offloaded: bool) -> Self {
+    pub(super) fn new(
+        tallies: &[Tally],
+        omissions: &[OmissionTally],
+        offloaded: bool,
+        policy: &Policy,
+    ) -> Self {
         let findings = tallies.iter().map(finding).collect();
         Self {
             findings,
             offloaded,
             unchecked: omissions.iter().map(unchecked).collect(),
             job: None,
+            skipped: policy.skipped.iter().map(ToString::to_string).collect(),
         }
     }
 
-    /// Notes that one more command is to add its results.
-    pub(super) fn begin(&mut self) {
+    fn add(&mut self, other: Self) {
+        self.offloaded |= other.offloaded;
+        self.skipped.extend(other.skipped);
+        merge(
+            &mut self.findings,
+            other.findings,
+            |it| it.id.clone(),
+            |it, more| {
+                it.count = it.count.saturating_add(more.count);
+                it.commands.extend(more.commands);
+                it.tests.extend(more.tests);
+            },
+        );
+        let key = |it: &Unchecked| (it.reason.clone(), it.kernel.clone(), it.file.clone(), it.line);
+        merge(&mut self.unchecked, other.unchecked, key, |it, more| {
+            it.count = it.count.saturating_add(more.count);
+            it.commands.extend(more.commands);
+        });
+    }
+}
+
+impl Format for Document {
+    const NAME: &str = "findings";
+
+    fn read(file: &mut dyn BufRead) -> Option<Self> {
+        serde_json::from_reader(file).ok()
+    }
+
+    fn to_bytes(&self) -> io::Result<Vec<u8>> {
+        json_bytes(self)
+    }
+
+    fn job(&mut self) -> &mut Option<Job> {
+        &mut self.job
+    }
+
+    fn begin(&mut self) {
         let entry = Unchecked { reason: UNFINISHED.into(), count: 1, ..Unchecked::default() };
         self.add(Self { unchecked: vec![entry], ..Self::default() });
     }
 
-    /// Adds the `results` of a command that has begun.
-    pub(super) fn finish(&mut self, results: Self) {
+    fn finish(&mut self, results: Self) {
         for entry in self.unchecked.iter_mut().filter(|it| it.reason == UNFINISHED) {
             entry.count = entry.count.saturating_sub(1);
         }
         self.unchecked.retain(|it| it.count > 0);
         self.add(results);
     }
-
-    fn add(&mut self, other: Self) {
-        self.offloaded |= other.offloaded;
-        let key = |it: &Finding| it.id.clone();
-        merge(&mut self.findings, other.findings, key, |it| (&mut it.count, &mut it.commands));
-        let key = |it: &Unchecked| (it.reason.clone(), it.kernel.clone(), it.file.clone(), it.line);
-        merge(&mut self.unchecked, other.unchecked, key, |it| (&mut it.count, &mut it.commands));
-    }
 }
 
-/// Entries with one `key` become one, with the sum of their counts and all their commands.
+/// Entries with one `key` become one, by `join`.
 fn merge<T, K: Eq + Hash>(
     entries: &mut Vec<T>,
     more: Vec<T>,
     key: impl Fn(&T) -> K,
-    tally: impl Fn(&mut T) -> (&mut u64, &mut BTreeSet<String>),
+    join: impl Fn(&mut T, T),
 ) {
     let indices: HashMap<_, _> = entries.iter().map(&key).zip(0..).collect();
-    for mut entry in more {
-        let Some(&index) = indices.get(&key(&entry)) else {
-            entries.push(entry);
-            continue;
-        };
-        let ((total, all), (count, commands)) = (tally(&mut entries[index]), tally(&mut entry));
-        *total = total.saturating_add(*count);
-        all.append(commands);
+    for entry in more {
+        match indices.get(&key(&entry)) {
+            Some(&index) => join(&mut entries[index], entry),
+            None => entries.push(entry),
+        }
     }
 }
 
@@ -139,11 +170,7 @@ fn statement(message: String, place: Option<&Frame>, stack: &[Frame]) -> Stateme
     }
 }
 
-fn finding(Tally { finding, count, commands, identity, .. }: &Tally) -> Finding {
-    let message = match &*finding.label {
-        "" => finding.message.clone(),
-        label => format!("{}: {label}", finding.message),
-    };
+fn finding(tally @ Tally { finding, count, commands, identity, .. }: &Tally) -> Finding {
     let notes = finding.notes.iter().map(|it| statement(it.message.clone(), it.place(), &it.stack));
     Finding {
         severity: finding.kind.severity().to_string(),
@@ -151,11 +178,13 @@ fn finding(Tally { finding, count, commands, identity, .. }: &Tally) -> Finding 
         variable: finding.variable.clone(),
         kernel: finding.kernel.clone(),
         count: *count,
-        statement: statement(message, finding.place(), &finding.stack),
+        statement: statement(finding.statement(), finding.place(), &finding.stack),
         notes: notes.collect(),
         help: finding.help.clone(),
         commands: commands.clone(),
         id: format!("{identity:016x}"),
+        tests: tally.tests.clone(),
+        fingerprint: tally.fingerprint().to_string(),
     }
 }
 

@@ -1,23 +1,29 @@
 //! `offlane check`. Each process shows its own findings as they happen; the command adds those whose
 //! standard error went elsewhere, the counts and the verdict.
 
+mod baseline;
 mod json;
-mod json_file;
+mod sarif;
+mod summary;
 
-use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Context, Error, Result, bail};
-use offlane_report::findings::{FAILED, Log, OmissionTally, Policy, Severity, Suppression, Tally};
-use offlane_report::{Output, Signal, tell};
+use anyhow::{Context, Error, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use offlane_report::findings::{
+    FAILED, Kind, Log, OmissionTally, Policy, Severity, Suppression, Tally,
+};
+use offlane_report::{Signal, tell};
 
+use self::baseline::Baseline;
 use self::json::Document;
-use self::json_file::JsonFile;
+use self::sarif::Sarif;
 use crate::child;
 use crate::launch::{self, Launch};
-use crate::run::{RecordingOptions, settle};
+use crate::result_file::{Destination, ResultFile};
+use crate::run::{Recording, RecordingOptions, settle};
 
 /// A client's own pool rounds sizes up and reuses what was freed. A user's value is left alone.
 const NO_POOLS: [(&str, &str); 2] =
@@ -33,6 +39,9 @@ pub(crate) struct Options {
     /// Write the findings to FILE as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write the findings to FILE as SARIF 2.1.0, for code scanning and editors
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<PathBuf>,
     #[command(flatten)]
     recording: RecordingOptions,
     /// Do not fail because nothing was offloaded
@@ -41,35 +50,46 @@ pub(crate) struct Options {
     /// Leave out the findings that FILE names, in lines such as `race: my_kernel`
     #[arg(long, value_name = "FILE")]
     suppressions: Vec<PathBuf>,
+    /// Add a suppression to FILE for each finding, which hides no other finding
+    #[arg(long, value_name = "FILE")]
+    write_suppressions: Option<PathBuf>,
+    /// Look for only these kinds of finding, such as out-of-bounds,race
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    only: Vec<Kind>,
+    /// Do not look for these kinds of finding
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    skip: Vec<Kind>,
+    /// Check only the kernels whose names have PATTERN as whole words, in which * is anything
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
+    kernels: Vec<String>,
 }
 
 /// What a run has shown.
 struct Outcome {
     status: ExitStatus,
-    /// Whether the trace and the report could be written.
+    /// Whether all that was recorded could be written.
     recorded: Result<()>,
     policy: Policy,
     shown: Vec<Tally>,
     hidden: Vec<Tally>,
     omissions: Vec<OmissionTally>,
-    /// That nothing was offloaded, and why.
+    has_offloaded: bool,
+    /// That nothing was checked, and why.
     complaint: Option<String>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     // First, so that a bad path costs no run and an old file cannot pass for this run's.
-    let unwritable =
-        || format!("cannot write the findings to {:?}", options.json.clone().unwrap_or_default());
-    let json = options.json.as_deref().map(Output::open).transpose().with_context(unwritable)?;
-    let trace = options.recording.open_trace()?;
-    if json.as_ref().zip(trace.as_ref()).is_some_and(|(json, trace)| json.collides_with(trace)) {
-        bail!("{}: the trace goes there too; give each a file of its own", unwritable());
-    }
-    let json = json.map(JsonFile::begin).transpose().with_context(unwritable)?;
+    let json = Destination::open("the findings", options.json.as_deref())?;
+    let sarif = Destination::open("the findings", options.sarif.as_deref())?;
+    let baseline = Destination::open("suppressions", options.write_suppressions.as_deref())?;
+    let recording = options.recording.begin(&[&json, &sarif, &baseline])?;
+    let (json, sarif) = (ResultFile::begin(json)?, ResultFile::begin(sarif)?);
+    let baseline = baseline.map(Baseline::open).transpose()?;
 
-    let Outcome { status, recorded, policy, shown, hidden, omissions, complaint } =
-        check(options, trace)?;
-    summarise(&shown, &hidden, &policy);
+    let Outcome { status, recorded, policy, shown, hidden, omissions, has_offloaded, complaint } =
+        check(options, recording)?;
+    summary::summarise(&shown, &hidden, &policy);
     omissions.iter().for_each(tell);
     match &complaint {
         None => {}
@@ -80,27 +100,45 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         || options.strict && omissions.iter().any(|it| !it.omission.is_partial());
     let has_failed =
         shown.iter().any(|it| policy.fails(&it.finding)) || is_unchecked && status.success();
-    let results = || Document::new(&shown, &omissions, complaint.is_none());
-    let written = json.map_or(Ok(()), |it| it.finish(results())).with_context(unwritable);
-    for result in [recorded, written] {
+    let written = [
+        Some(recorded),
+        json.map(|it| it.finish(Document::new(&shown, &omissions, has_offloaded, &policy))),
+        sarif.map(|it| it.finish(Sarif::new(&shown, &omissions, complaint.as_deref()))),
+        baseline.map(|it| it.add(&shown)),
+    ];
+    for result in written.into_iter().flatten() {
         settle(result, status.success() && !has_failed)?;
     }
     Ok(if has_failed { FAILED.into() } else { child::end_like(status) })
 }
 
-/// Runs the program, and reads what its processes have logged.
-fn check(options: &Options, trace: Option<Output>) -> Result<Outcome> {
-    let mut policy = Policy { strict: options.strict, suppressions: Vec::new() };
-    for path in &options.suppressions {
-        policy.suppressions.extend(Suppression::read_all(path).map_err(Error::msg)?);
+impl Options {
+    fn policy(&self) -> Result<Policy> {
+        let is_skipped =
+            |it: &Kind| self.skip.contains(it) || !self.only.is_empty() && !self.only.contains(it);
+        let skipped = Vec::from_iter(Kind::ALL.iter().copied().filter(is_skipped));
+        ensure!(
+            skipped != Kind::ALL,
+            "--only and --skip leave nothing to check; use `offlane run`"
+        );
+        let mut suppressions = Vec::new();
+        for path in &self.suppressions {
+            suppressions.extend(Suppression::read_all(path).map_err(Error::msg)?);
+        }
+        Ok(Policy { strict: self.strict, suppressions, skipped, kernels: self.kernels.clone() })
     }
+}
+
+/// Runs the program, and reads what its processes have logged.
+fn check(options: &Options, recording: Recording<'_>) -> Result<Outcome> {
+    let policy = options.policy()?;
     let mut launch = Launch::prepare(&options.program)?;
     let log = Log::create(&launch.scratch().join("findings"), policy.clone());
     let log = log.context("cannot write to a temporary folder; check TMPDIR")?;
     let no_pools = NO_POOLS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
     launch.command.envs(no_pools).env(offlane_settings::FINDINGS, log.path());
 
-    let (status, recorded) = options.recording.run(&mut launch, trace)?;
+    let (status, recorded) = recording.run(&mut launch)?;
     let lost = "cannot read the findings back; did the program empty TMPDIR?";
     let (shown, hidden): (Vec<_>, _) =
         log.merge().context(lost)?.into_iter().partition(|it| it.suppressed_by.is_none());
@@ -116,35 +154,13 @@ fn check(options: &Options, trace: Option<Output>) -> Result<Outcome> {
         log.unchecked(&escape.command, &escape.reason).context(lost)?;
     }
     let (omissions, complaint) = (log.omissions().context(lost)?, launch.complaint());
-    Ok(Outcome { status, recorded, policy, shown, hidden, omissions, complaint })
-}
-
-/// Says nothing about a clean run.
-fn summarise(shown: &[Tally], hidden: &[Tally], policy: &Policy) {
-    for tally in shown.iter().filter(|it| !it.was_shown) {
-        let _ = writeln!(io::stderr(), "{}\n", tally.finding);
-    }
-    if shown.is_empty() && hidden.is_empty() {
-        return;
-    }
-    let count = |severity| {
-        let count = shown.iter().filter(|it| it.finding.kind.severity() == severity).count();
-        format!("{count} {severity}{}", if count == 1 { "" } else { "s" })
-    };
-    let mut summary = format!("{} and {}", count(Severity::Error), count(Severity::Warning));
-    for tally in shown {
-        summary += &format!("\n  {}{}", tally.finding.headline(), times(tally.count));
-    }
-    let mut counts = vec![0; policy.suppressions.len()];
-    hidden.iter().filter_map(|it| it.suppressed_by).for_each(|index| counts[index] += 1);
-    for (Suppression { origin, .. }, count) in policy.suppressions.iter().zip(counts) {
-        if count > 0 {
-            summary += &format!("\n  {count} suppressed by {origin}");
-        }
-    }
-    tell(summary);
-}
-
-fn times(count: u64) -> String {
-    if count > 1 { format!(", {count} times") } else { String::new() }
+    let has_offloaded = complaint.is_none();
+    let complaint = complaint.or_else(|| {
+        let patterns = Some(&policy.kernels).filter(|it| !it.is_empty() && !log.has_selected())?;
+        Some(format!(
+            "nothing was checked: no kernel that ran matches --kernels {patterns:?}; \
+             --report lists their names"
+        ))
+    });
+    Ok(Outcome { status, recorded, policy, shown, hidden, omissions, has_offloaded, complaint })
 }

@@ -8,14 +8,14 @@ use std::path::Path;
 use memmap2::{Mmap, UncheckedAdvice};
 use offlane_code_object::{ErrorKind, scan};
 
-pub(super) enum Contents {
+pub(crate) enum Contents {
     Mapped(Mmap),
     Read(Vec<u8>),
 }
 
 #[allow(unsafe_code)]
 impl Contents {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let mut file = match path.to_str() {
             Some("-") => io::stdin().as_fd().try_clone_to_owned()?.into(),
             _ => File::open(path)?,

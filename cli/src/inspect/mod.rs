@@ -17,7 +17,7 @@ use offlane_arch::Target;
 use offlane_code_object::{CodeObject, Container, Found, scan};
 use offlane_report::tell;
 
-use self::file::Contents;
+pub(crate) use self::file::Contents;
 use self::printable::Printable;
 use self::progress::Progress;
 

@@ -72,6 +72,29 @@ fn an_error_fails_its_process_and_is_shown_once_for_all_of_them() {
 }
 
 #[test]
+fn of_the_threads_of_cargos_harness_only_the_guilty_are_named() {
+    let json = NamedTempFile::new().unwrap();
+    let mut command = alone(&under(r#"--json "$J""#, r#""$0" "$@""#), || {
+        let innocent = std::thread::Builder::new().name("innocent".into()).spawn(|| saxpy(1000));
+        saxpy(1001);
+        innocent.unwrap().join().unwrap();
+    });
+    let test = "checking::of_the_threads_of_cargos_harness_only_the_guilty_are_named";
+    assert_contains(said(command.env("J", json.path()), 66), &[&format!("\n    in test {test}\n")]);
+    assert_eq!(read(&json)["findings"][0]["tests"], serde_json::json!([test]));
+}
+
+#[test]
+fn a_mistyped_kind_and_a_choice_of_nothing_are_refused() {
+    assert_ends(&mut offlane(&["check", "--only=races", "true"]), 2, &["'races'", "race, barrier"]);
+    assert_ends(
+        &mut offlane(&["check", "--only=race", "--skip=race", "true"]),
+        125,
+        &["nothing to"],
+    );
+}
+
+#[test]
 fn a_finding_survives_a_hidden_output_and_a_sudden_death() {
     let mut command = alone(&under("", r#""$0" "$@" 2>/dev/null; true"#), || {
         saxpy(1001);

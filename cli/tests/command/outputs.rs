@@ -1,4 +1,4 @@
-//! Where `--json`, `--trace` and `OFFLANE_TRACE` write, and what they leave alone.
+//! Where `--json`, `--trace` and the other results go, and what they leave alone.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -69,6 +69,11 @@ fn a_file_of_another_kind_is_refused_before_the_program_runs() {
         ("$O check --json new --trace ./new true", "give each a file of its own"),
         ("OFFLANE_TRACE=link $O check --json file true", "give each a file of its own"),
         ("$O check --json /dev/stdin true < file", "only for reading"),
+        ("$O check --sarif new --coverage new true", "give each a file of its own"),
+        ("$O check --sarif file true", "other than SARIF"),
+        ("$O check --write-suppressions file true", "other than suppressions"),
+        ("$O run --coverage file true", "other than coverage"),
+        ("$O run --profile file true", "other than a profile"),
         ("$O run --trace . true", "cannot write a trace to"),
         ("$O run --trace new/ true", "cannot write a trace to"),
     ] {

@@ -54,6 +54,19 @@ impl Checker {
         self.generation.fetch_add(1, Release);
     }
 
+    /// A dispatch that is not checked has got somewhere, so a checked one that waits for it is not stuck.
+    pub fn note_progress(&self) {
+        self.progress.fetch_add(1, Relaxed);
+    }
+
+    /// A dispatch that is not checked may write the allocation of `size` bytes at `start`. From now on,
+    /// none of it counts as uninitialised.
+    pub fn lose_track(&self, start: u64, size: u64) {
+        if self.allocation(start).is_some_and(|it| it.contents == Contents::Device) {
+            self.allocated(start, size, Contents::Image);
+        }
+    }
+
     /// The host has copied `size` bytes to `to`, or without a source has filled them.
     pub fn copied(&self, to: u64, from: Option<u64>, size: u64) {
         self.progress.fetch_add(1, Relaxed);

@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use offlane_isa::{Fault, Instrument, Launch};
+use offlane_isa::{Fault, Instrument, Launch, WaveView};
+use offlane_profile::Counts;
 use parking_lot::Mutex;
 
 use crate::fault::{Failure, Reported};
@@ -20,7 +21,23 @@ pub(crate) trait Analyser: Send + Sync {
 
 /// Follows one dispatch.
 pub(crate) trait Analysis: Send + Sync {
-    fn instruments(self: Arc<Self>) -> Vec<Arc<dyn Instrument>>;
+    fn instruments(self: Arc<Self>) -> Vec<Arc<dyn Instrument>> {
+        Vec::new()
+    }
+
+    /// Whether the checker will not learn what the dispatch writes.
+    fn hides_stores(&self) -> bool {
+        false
+    }
+
+    /// This many more of its work-groups have finished.
+    fn groups_finished(&self, _count: u64) {}
+
+    /// A long dispatch still runs, and may have a wave to show. Each worker says so ten times a second.
+    fn is_running(&self, _: Option<WaveView<'_>>) {}
+
+    /// A worker has run part of it, and has these counts of it alone. The call is on that worker's thread.
+    fn take_counts(&self, _: &mut Counts) {}
 
     /// The dispatch has used host memory that is no allocation of the runtime's.
     fn reached_host_memory(&self) {}

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 use crate::signal::{Condition, Signal, wait_on};
 use crate::status::{Result, refuse};
-use crate::{exit, handles, threads};
+use crate::{exit, handles, threads, waits};
 
 /// How often a signal is looked at once its value's address has been given out.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -95,6 +95,11 @@ impl Events {
         let state = self.state.lock();
         let is_due = |(signal, condition): &(Signal, Condition)| condition.holds(signal.load());
         state.is_calling || !state.calls.is_empty() || state.awaited.values().any(is_due)
+    }
+
+    /// Whether a handler waits for work that has not completed.
+    pub(crate) fn waits_for_work(&self) -> bool {
+        self.state.lock().awaited.values().any(waits::is_for_work)
     }
 
     /// Waits for the callback that is running, and forgets the rest.

@@ -15,7 +15,7 @@
 //!
 //! The first `hsa_init` reads the machine's description from the environment: `OFFLANE_GPUS`,
 //! `OFFLANE_GPU_ARCH`, `OFFLANE_GPU_MEMORY`, `OFFLANE_GPU_CUS`, `OFFLANE_GPU_THREADS`,
-//! `OFFLANE_GPU_APU`, `OFFLANE_GPU_PORTABLE` and `ROCR_VISIBLE_DEVICES`.
+//! `OFFLANE_GPU_APU`, `OFFLANE_GPU_PORTABLE`, `OFFLANE_SEED` and `ROCR_VISIBLE_DEVICES`.
 
 mod analysis;
 mod api;
@@ -31,6 +31,7 @@ mod loader;
 mod memory;
 mod process;
 mod queue;
+mod recording;
 mod runtime;
 mod signal;
 mod slab;
@@ -38,6 +39,7 @@ mod status;
 mod threads;
 mod topology;
 mod unsupported;
+mod waits;
 
 pub use unsupported::tell_unsupported;
 

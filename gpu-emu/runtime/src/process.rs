@@ -14,6 +14,7 @@ use crate::queue::Headers;
 use crate::runtime::Runtime;
 use crate::signal::Signals;
 use crate::status::{Result, refuse};
+use crate::waits::Waits;
 
 #[derive(Default)]
 pub(crate) struct Process {
@@ -21,6 +22,7 @@ pub(crate) struct Process {
     /// Filled only in a child's copy of the memory.
     child: OnceLock<Box<Process>>,
     slabs: OnceLock<Slabs>,
+    pub(crate) waits: Waits,
     /// With the number of calls to `hsa_init` that have not been undone.
     started: RwLock<Option<(Arc<Runtime>, i32)>>,
     /// Held for the whole of a last stop, since two runtimes cannot share the slabs. Its holder

@@ -16,8 +16,9 @@ use crate::execute::Scheduler;
 use crate::handles::Handles;
 use crate::loader::Loader;
 use crate::memory::{Memory, VirtualMemory};
-use crate::process::Slabs;
+use crate::process::{Process, Slabs};
 use crate::queue::Queue;
+use crate::recording::{Counting, Launches};
 use crate::signal::{Signal, Signals};
 use crate::status::{Result, refuse};
 use crate::topology::Topology;
@@ -44,6 +45,8 @@ pub(crate) struct Services {
     pub(crate) trace: Option<&'static Path>,
     /// `Some` under `offlane check`.
     pub(crate) checks: Option<Arc<Checks>>,
+    /// `Some` if the command wants counts.
+    pub(crate) counting: Option<Arc<Counting>>,
     /// Those that follow each dispatch, the checks among them.
     pub(crate) analysers: Arc<[Arc<dyn Analyser>]>,
 }
@@ -55,8 +58,17 @@ impl Runtime {
         let trace = offlane_trace::log_for_devices().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
         let checks = Checks::from_environment().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
         let memory = checks.as_ref().map_or_else(Arc::default, |it| it.memory.clone());
-        let scheduler = Arc::new(Scheduler::new(topology.threads, memory.clone(), slabs));
-        let analysers = checks.iter().map(|it| it.clone() as _).chain(analysis::added()).collect();
+        let counting = Counting::from_environment(&topology, &memory);
+        let counting = counting.map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
+        let seed = offlane_settings::seed().map_err(|it| refuse(HSA_STATUS_ERROR, it))?;
+        seed.inspect(|_| Process::current().waits.keep());
+        let scheduler = Arc::new(Scheduler::new(topology.threads, seed, memory.clone(), slabs));
+        let own: [Option<Arc<dyn Analyser>>; _] = [
+            checks.clone().map(|it| it as _),
+            counting.clone().map(|it| it as _),
+            Launches::from_environment(&memory).map(|it| it as _),
+        ];
+        let analysers = own.into_iter().flatten().chain(analysis::added()).collect();
         Ok(Self {
             topology,
             services: Services {
@@ -66,6 +78,7 @@ impl Runtime {
                 events: Arc::default(),
                 trace,
                 checks,
+                counting,
                 analysers,
             },
             queues: Handles::default(),

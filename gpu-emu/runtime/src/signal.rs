@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::clock;
+use crate::process::Process;
 use crate::slab::{Slab, Slot};
 use crate::status::{Result, ensure, refuse};
 
@@ -267,7 +268,8 @@ impl Signal {
     /// The value that met `condition`, or the last one if `limit` passed or the signal was destroyed.
     pub(crate) fn wait(self, condition: Condition, limit: Option<Duration>) -> i64 {
         let poll = || Some(self.load()).filter(|&value| condition.holds(value) || !self.is_live());
-        wait_on(&self.0.private().bell, limit, poll).unwrap_or_else(|| self.load())
+        let wait = || wait_on(&self.0.private().bell, limit, poll);
+        Process::current().waits.during(&[(self, condition)], wait).unwrap_or_else(|| self.load())
     }
 }
 
@@ -298,7 +300,7 @@ pub(crate) fn wait_any(
     let alarm = Arc::new(Alarm { has_rung: true.into(), ..Alarm::default() });
     let waker = Waker::from(alarm.clone());
     let unwatch = || waits.iter().for_each(|(signal, _)| _ = signal.unwatch(&waker));
-    let found = wait_on(&alarm.bell, limit, || {
+    let poll = || {
         if !alarm.has_rung.swap(false, SeqCst) {
             return None;
         }
@@ -306,7 +308,8 @@ pub(crate) fn wait_any(
         waits.iter().for_each(|(signal, _)| signal.watch(waker.clone()));
         let found = look();
         (found.is_some() || waits.iter().all(|(signal, _)| !signal.is_live())).then_some(found)
-    });
+    };
+    let found = Process::current().waits.during(waits, || wait_on(&alarm.bell, limit, poll));
     unwatch();
     found.flatten()
 }

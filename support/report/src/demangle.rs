@@ -10,6 +10,8 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 /// A short mangled name can stand for a vast one, which is cut at this multiple of its length.
 const MAX_GROWTH: usize = 256;
 
+const WIDEST_IN_TABLE: usize = 72;
+
 /// The recursion that any thread has room for.
 const SHALLOW: u32 = 96;
 
@@ -29,6 +31,30 @@ pub fn demangle(name: &str) -> Option<String> {
         offlane_thread::aside(c"offlane-names", DEEP_STACK_BYTES, retry).ok()?;
     }
     Some(codes.iter().fold(text.ok()?, |text, (code, letters)| text.replace(code, letters)))
+}
+
+/// How a table shows the kernel that has this symbol.
+pub fn table_name(symbol: &str) -> String {
+    crate::printable(&abbreviate(demangle(symbol).as_deref().unwrap_or(symbol), WIDEST_IN_TABLE))
+}
+
+/// `name` in at most `width` letters. The arguments of templates go first, the innermost before the others.
+pub fn abbreviate(name: &str, width: usize) -> String {
+    let within = |deepest: usize| {
+        let (mut text, mut depth) = (String::new(), 0_usize);
+        for letter in name.chars() {
+            depth = depth.saturating_sub((letter == '>').into());
+            text.extend((depth <= deepest).then_some(letter));
+            text += if letter == '<' && depth == deepest { "..." } else { "" };
+            depth += usize::from(letter == '<');
+        }
+        text
+    };
+    let fitting =
+        [usize::MAX, 3, 2, 1, 0].into_iter().map(within).find(|it| it.chars().count() <= width);
+    fitting.unwrap_or_else(|| {
+        String::from_iter(within(0).chars().take(width.saturating_sub(3))) + "..."
+    })
 }
 
 #[derive(PartialEq)]
@@ -98,5 +124,20 @@ fn deep_vast_and_foreign_names_are_demangled() {
     let vast = demangle(&format!("_Z4wide1PIiiE{doubling}")).unwrap();
     assert!(
         vast.starts_with("wide(P<int, int>, P<P<") && vast.ends_with("...") && vast.len() < 1 << 17
+    );
+}
+
+#[test]
+fn a_long_name_loses_its_innermost_arguments_first() {
+    let name = "void größe<Box<Pair<int, long> >, 7>(float*)";
+    assert_eq!(
+        [44, 43, 31, 23, 12].map(|width| abbreviate(name, width)),
+        [
+            name,
+            "void größe<Box<Pair<...> >, 7>(float*)",
+            "void größe<Box<...>, 7>(float*)",
+            "void größe<...>(float*)",
+            "void größ..."
+        ]
     );
 }

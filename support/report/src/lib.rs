@@ -10,18 +10,22 @@ mod file_cache;
 #[cfg(feature = "findings")]
 pub mod findings;
 mod frame;
+#[cfg(feature = "findings")]
+pub mod launches;
 mod loaded;
 mod notice;
 mod output;
+#[cfg(feature = "findings")]
+pub mod records;
 mod signal;
 mod size;
 mod symbolise;
 
 pub use address_space::AddressSpace;
-pub use demangle::demangle;
+pub use demangle::{abbreviate, demangle, table_name};
 pub use frame::{Backtrace, Frame};
 pub use loaded::file_holding;
-pub use notice::tell;
+pub use notice::{printable, tell};
 pub use output::{Output, OutputFile};
 pub use signal::Signal;
 pub use size::Size;

@@ -16,3 +16,9 @@ pub fn tell(message: impl Display) {
     let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
     let _ = stderr.write_all(format!("offlane: {message}\n").as_bytes());
 }
+
+/// `text` without control characters. Names come from the program, and must neither steer the terminal
+/// nor end a line of a file.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

@@ -17,6 +17,9 @@ const DEFAULT: &str = GFX906.name;
 /// Names the architecture of the GPUs, and is what `--arch` sets.
 pub const GPU_ARCH: &str = "OFFLANE_GPU_ARCH";
 
+/// Has the GPU's work shuffled, and is what `--seed` sets.
+pub const SEED: &str = "OFFLANE_SEED";
+
 /// What takes the default's place in this process.
 static PREFERRED: OnceLock<&str> = OnceLock::new();
 
@@ -137,6 +140,11 @@ pub fn gpu_threads() -> Setting<Option<usize>> {
         Ok(_) => Ok(None),
         Err(_) => variable.number(1, 1024),
     }
+}
+
+/// See [`SEED`].
+pub fn seed() -> Setting<Option<u64>> {
+    Ok(Variable::read(SEED).number(0, usize::MAX)?.map(|seed| seed as u64))
 }
 
 /// `OFFLANE_GPU_APU`: whether the kernels of every GPU may reach ordinary host memory.

@@ -9,6 +9,7 @@ mod atmi;
 mod gpu;
 mod mpi;
 mod prefix;
+mod recording;
 mod variable;
 
 use std::ffi::OsString;
@@ -20,12 +21,13 @@ pub use atmi::{
 };
 #[cfg(feature = "gpu")]
 pub use gpu::{
-    Accelerator, AcceleratorKind, GPU_ARCH, accelerators, accelerators_of, check_patience,
+    Accelerator, AcceleratorKind, GPU_ARCH, SEED, accelerators, accelerators_of, check_patience,
     gpu_architecture, gpu_architectures, gpu_compute_units, gpu_memory, gpu_threads,
     gpus_are_portable, gpus_reach_host_memory, parse_gpu_architecture, prefer_gpu_architecture,
-    with_xnack,
+    seed, with_xnack,
 };
 pub use mpi::{MPI_REGION, MPI_REPORT, mpi_rank, mpi_region, mpi_reports};
+pub use recording::{COUNTS, Counted, LAUNCHES, counts, launches_folder};
 use variable::Variable;
 
 /// The most engines that `OFFLOAD_EMUL_NUM` may ask for.
@@ -228,6 +230,13 @@ pub fn check_budget(default: u64) -> Setting<Option<u64>> {
 /// See [`FINDINGS`].
 pub fn findings_file() -> Option<PathBuf> {
     Variable::read(FINDINGS).trimmed().map(PathBuf::from)
+}
+
+/// `PYTEST_CURRENT_TEST`: the test that pytest is running now, without its phase.
+pub fn pytest_test() -> Option<String> {
+    let value = Variable::read("PYTEST_CURRENT_TEST").trimmed()?.to_string_lossy().into_owned();
+    let phases = [" (setup)", " (call)", " (teardown)"];
+    Some(phases.iter().find_map(|it| value.strip_suffix(it)).unwrap_or(&value).into())
 }
 
 /// The variables that decide how kernels are compiled.

@@ -4,13 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 use std::{fmt, io};
 
-use offlane_report::{Size, demangle};
+use offlane_report::{Size, table_name};
 
 use crate::Log;
 use crate::process::Origin;
-
-/// A longer name, as C++ templates have, gets a line to itself.
-const WIDEST_NAME: usize = 72;
 
 #[derive(Debug, Default)]
 struct Row {
@@ -58,10 +55,9 @@ impl Log {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let readable = |name: &String| demangle(name).unwrap_or_else(|| name.clone());
         let names = self.kernels.keys().chain(self.tasks.keys()).chain(self.transfers.keys());
-        let widths = names.map(|name| readable(name).chars().count());
-        let width = widths.filter(|&it| it <= WIDEST_NAME).fold("transfer".len(), usize::max);
+        let widths = names.map(|name| table_name(name).chars().count());
+        let width = widths.fold("transfer".len(), usize::max);
         for (heading, rows) in
             [("kernel", &self.kernels), ("task", &self.tasks), ("transfer", &self.transfers)]
         {
@@ -75,10 +71,7 @@ impl fmt::Display for Summary {
                 )?;
             }
             for (name, row) in rows {
-                let mut name = readable(name);
-                if name.chars().count() > width {
-                    writeln!(f, "{}", std::mem::take(&mut name))?;
-                }
+                let name = table_name(name);
                 let times =
                     [row.total, row.total / (row.count - row.unfinished).max(1), row.longest];
                 let [total, mean, longest] = times.map(Duration::from_nanos);

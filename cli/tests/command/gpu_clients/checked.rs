@@ -48,7 +48,7 @@ pub(super) fn mark(finding: &Value, source: &str) -> Mark {
     (finding["kind"].as_str().unwrap().into(), finding["line"].as_u64().unwrap())
 }
 
-fn bugs(level: &str) -> Client {
+pub(super) fn bugs(level: &str) -> Client {
     Client::built(&format!(r#"hipcc -g {level} "$S/bugs.hip""#))
 }
 

@@ -9,8 +9,12 @@ use crate::clients::Checked;
 
 const SOURCE: &str = "endings.hip";
 
+pub(super) fn built() -> Client {
+    Client::built(r#"hipcc -std=c++17 -g -O2 "$S/endings.hip""#)
+}
+
 fn check(variables: &[(&str, &str)], words: &[&str]) -> Checked {
-    Client::built(r#"hipcc -std=c++17 -g -O2 "$S/endings.hip""#).check(variables, words)
+    built().check(variables, words)
 }
 
 fn kernels(entries: &[Value]) -> Vec<&str> {
@@ -88,7 +92,8 @@ fn long_and_foreign_names_are_demangled_for_reports_suppressions_and_the_table()
     let [relax, size] = kernels(&findings)[..] else { panic!("{said}") };
     assert!(relax.starts_with("void relax<Box<Box<") && relax.contains("799"), "{relax}");
     assert_eq!(size, "größe(int*)");
-    assert!([relax, size].iter().all(|name| said.lines().any(|it| it.starts_with(name))), "{said}");
+    let rows = ["void relax<Box<...>, std::integer_sequence<...> >(int*) ", size];
+    assert!(rows.iter().all(|name| said.lines().any(|it| it.starts_with(name))), "{said}");
 
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "*: relax\n*: größe\n").unwrap();

@@ -4,10 +4,14 @@
 //! looks for its kernels in the trace.
 
 mod checked;
+mod counts;
 pub(crate) mod directives;
 mod endings;
+mod example;
 pub(crate) mod hip;
 mod listing;
+mod sarif;
+mod schedule;
 mod triton;
 
 use crate::clients::Client;

@@ -36,11 +36,21 @@ fn an_unmasked_load_passes_its_test_and_is_reported_at_its_python_line() {
     let run = pytest(file, Client::launch);
     assert!(run.status.success() && run.kernels.contains("add_one"), "{}{}", run.printed, run.said);
 
-    let checked = pytest(file, Client::check);
+    let coverage = tempfile::NamedTempFile::new().unwrap();
+    let options = ["--coverage", coverage.path().to_str().unwrap()];
+    let checked = pytest(file, |client, variables, words| {
+        client.check(variables, &[&options, words].concat())
+    });
     let [finding] = &checked.findings[..] else { panic!("{}{}", checked.printed, checked.said) };
     assert_contains(&finding["file"], &[file]);
-    assert_eq!(finding["line"], line_ending_with(&format!("python/{file}"), "# It has no mask."));
-    assert_contains(checked.said, &["0 bytes after the device allocation of 4000 bytes"]);
+    let line = line_ending_with(&format!("python/{file}"), "# It has no mask.");
+    assert_eq!(finding["line"], line);
+    let test = format!("in test {file}::test_add_one\n");
+    assert_contains(checked.said, &["0 bytes after the device allocation of 4000 bytes", &test]);
+
+    let tracefile = std::fs::read_to_string(coverage).unwrap();
+    let lines = format!("DA:{line},1024\nDA:{},", line + 1);
+    assert_contains(super::counts::record(&tracefile, file), &[&lines, "FNDA:1024,add_one"]);
 }
 
 #[test]

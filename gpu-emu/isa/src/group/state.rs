@@ -157,6 +157,12 @@ impl WorkGroup {
         let pc = self.routines.address(resident.cursor, &resident.wave);
         Some(view(resident, pc, &self.lds, &self.scratch, self.wave_scratch_size))
     }
+
+    /// The lowest wave that has not ended and waits at no barrier, or else the lowest that has not ended.
+    pub fn ready_wave(&self) -> Option<WaveView<'_>> {
+        let ready = [self.alive & !self.waiting, self.alive].into_iter().find(|&it| it != 0)?;
+        self.wave(ready.trailing_zeros())
+    }
 }
 
 pub(super) fn view<'a>(

@@ -94,6 +94,9 @@ fn load(
         source,
         agent.map(|it| &**it),
     )?;
+    if let Some(counting) = &runtime.services.counting {
+        counting.loaded(&*runtime.loader.objects.get(handle)?);
+    }
     Ok(hsa_loaded_code_object_t { handle })
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use hsa_sys::*;
 
 use super::edge::{Callback, Data, In, Info, Out};
+use crate::check::note_submitter;
 use crate::process::Process;
 use crate::queue::{Consumer, ErrorCallback, Header, Queue};
 use crate::runtime::Runtime;
@@ -21,8 +22,8 @@ super::enter! {
     hsa_queue_load_read_index_scacquire: |queue: Handle| with(queue, |it| it.read_index().load(Acquire)),
     hsa_queue_load_write_index_scacquire: |queue: Handle| with(queue, |it| it.write_index().load(Acquire)),
     hsa_queue_store_read_index_screlease: |queue: Handle, index: u64| with(queue, |it| it.read_index().store(index, Release)),
-    hsa_queue_store_write_index_screlease: |queue: Handle, index: u64| with(queue, |it| it.write_index().store(index, Release)),
-    hsa_queue_add_write_index_scacq_screl: |queue: Handle, count: u64| with(queue, |it| it.write_index().fetch_add(count, SeqCst)),
+    hsa_queue_store_write_index_screlease: |queue: Handle, index: u64| with(queue, |it| note_submitter(queue as u64, it.write_index().swap(index, Release))),
+    hsa_queue_add_write_index_scacq_screl: add,
     hsa_queue_cas_write_index_scacq_screl: compare_and_swap,
     hsa_amd_queue_cu_set_mask: set_mask,
     hsa_amd_queue_cu_get_mask: get_mask,
@@ -44,10 +45,17 @@ fn with<T: Default>(queue: Handle, operation: impl FnOnce(Header) -> T) -> T {
     })
 }
 
+fn add(queue: Handle, count: u64) -> u64 {
+    let first = with(queue, |it| it.write_index().fetch_add(count, SeqCst));
+    note_submitter(queue as u64, first);
+    first
+}
+
 fn compare_and_swap(queue: Handle, expected: u64, index: u64) -> u64 {
     with(queue, |it| {
         it.write_index()
             .compare_exchange(expected, index, SeqCst, SeqCst)
+            .inspect(|&first| note_submitter(queue as u64, first))
             .unwrap_or_else(|found| found)
     })
 }

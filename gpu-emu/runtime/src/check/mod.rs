@@ -9,6 +9,7 @@ mod faults;
 mod positions;
 mod problems;
 mod sources;
+mod submitters;
 mod unfinished;
 
 use std::mem::{Discriminant, discriminant};
@@ -19,13 +20,15 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use offlane_check::{Checker, DispatchChecker, Problem, ProblemKind};
-use offlane_isa::{Fault, FaultKind, Instrument, Launch};
-use offlane_report::findings::{Receipt, Recorder};
+use offlane_isa::{Fault, FaultKind, Instrument, Launch, WaveView};
+use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
 use parking_lot::Mutex;
 
 use self::context::{Site, SourceContext};
 use self::positions::Positions;
 use self::sources::Sources;
+use self::submitters::Submitters;
+pub(crate) use self::submitters::note_submitter;
 use self::unfinished::NOTE_INTERVAL;
 pub(crate) use self::unfinished::Pending;
 use crate::analysis::{Analyser, Analysis};
@@ -33,6 +36,10 @@ use crate::clock;
 use crate::fault::{Failure, Reported};
 use crate::loader::Kernel;
 use crate::memory::Memory;
+
+/// The kinds for which the checker must follow a dispatch. The others show themselves as faults.
+const FOLLOWED: [Kind; 5] =
+    [Kind::OutOfBounds, Kind::Uninitialised, Kind::Race, Kind::Barrier, Kind::Hang];
 
 /// The checks of one runtime.
 pub(crate) struct Checks {
@@ -42,6 +49,7 @@ pub(crate) struct Checks {
     /// `None` for one that is not worth a finding.
     known: Mutex<HashMap<Signature, Option<Receipt>>>,
     sources: Sources,
+    submitters: Submitters,
     patience: Duration,
 }
 
@@ -53,6 +61,10 @@ struct DispatchChecks {
     checks: Arc<Checks>,
     kernel: Arc<Kernel>,
     launch: Launch,
+    /// The test that submitted it.
+    test: Option<Arc<str>>,
+    /// Whether the checker follows it.
+    is_followed: bool,
     pending: Pending,
     /// When its source line is next noted.
     next_note: AtomicU64,
@@ -67,17 +79,25 @@ impl Checks {
     pub(crate) fn from_environment() -> Result<Option<Arc<Self>>, String> {
         let Some(recorder) = Recorder::current()? else { return Ok(None) };
         let patience = offlane_settings::check_patience().map_err(|it| it.to_string())?;
-        let checker = Arc::new(Checker::new(patience));
+        let checker = Arc::new(Checker::new(if recorder.wants(Kind::Hang) {
+            patience
+        } else {
+            Duration::MAX
+        }));
         let memory = Arc::new(Memory::checked(checker.clone()));
-        let (known, sources) = Default::default();
-        Ok(Some(Arc::new(Self { recorder, checker, memory, known, sources, patience })))
+        let ((known, sources), submitters) = (Default::default(), Submitters::new());
+        Ok(Some(Arc::new(Self { recorder, checker, memory, known, sources, submitters, patience })))
     }
 }
 
 impl Analyser for Checks {
     fn begin(self: Arc<Self>, kernel: &Arc<Kernel>, launch: &Launch) -> Arc<dyn Analysis> {
         self.memory.notice_host_stores();
+        // HIP's own copies and fills say what is initialised.
+        let is_selected = kernel.is_blit() || self.recorder.selects(|| kernel.readable_name());
         Arc::new(DispatchChecks {
+            test: self.submitters.of(launch),
+            is_followed: is_selected && FOLLOWED.iter().any(|&it| self.recorder.wants(it)),
             pending: self.mark(kernel.clone()),
             checks: self,
             kernel: kernel.clone(),
@@ -92,10 +112,23 @@ impl Analyser for Checks {
 
 impl Analysis for DispatchChecks {
     fn instruments(self: Arc<Self>) -> Vec<Arc<dyn Instrument>> {
+        if !self.is_followed {
+            return vec![Arc::new(Positions(self))];
+        }
         let (checker, this) = (self.checks.checker.clone(), self.clone());
         let report = move |problem| this.report(&problem);
         let checker = DispatchChecker::new(checker, &self.launch, &self.kernel.name, report);
         vec![Arc::new(checker), Arc::new(Positions(self))]
+    }
+
+    fn hides_stores(&self) -> bool {
+        !self.is_followed
+    }
+
+    fn is_running(&self, _: Option<WaveView<'_>>) {
+        if !self.is_followed {
+            self.checks.checker.note_progress();
+        }
     }
 
     /// Host memory has no allocations that the runtime knows, and so no bounds and no shadow.
@@ -119,7 +152,7 @@ impl Analysis for DispatchChecks {
             return None;
         };
         let place = finding.place().or(finding.stack.first()).cloned().unwrap_or_default();
-        Some(Reported { place, is_shown: !self.checks.recorder.report(finding).is_suppressed })
+        Some(Reported { place, is_shown: !self.record(finding).is_suppressed })
     }
 
     fn end(&self, failure: Option<&Failure>, is_cancelled: bool) {
@@ -128,6 +161,12 @@ impl Analysis for DispatchChecks {
 }
 
 impl DispatchChecks {
+    fn record(&self, finding: Finding) -> Receipt {
+        let receipt = self.checks.recorder.report(finding);
+        self.checks.recorder.blame(receipt, self.test.as_deref());
+        receipt
+    }
+
     fn report(&self, problem: &Problem) {
         let Checks { recorder, known, .. } = &*self.checks;
         let other = match &problem.kind {
@@ -150,6 +189,7 @@ impl DispatchChecks {
         });
         let Some(receipt) = receipt else { return };
         recorder.repeat(receipt, repeats);
+        recorder.blame(receipt, self.test.as_deref());
         if let ProblemKind::Stuck { .. } = problem.kind {
             self.is_hang_shown.store(!receipt.is_suppressed, Relaxed);
         }
@@ -163,7 +203,7 @@ impl DispatchChecks {
             && !self.has_quit.swap(true, Relaxed)
             && name == "abort"
         {
-            self.checks.recorder.report(context.crash(site, "the kernel has called `abort`"));
+            self.record(context.crash(site, "the kernel has called `abort`"));
         }
     }
 }

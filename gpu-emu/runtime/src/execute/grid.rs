@@ -8,14 +8,17 @@
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use hsa_sys::HSA_STATUS_ERROR_FATAL;
 use offlane_isa::{Dispatch, Fault};
 use offlane_trace::Track;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::machine::WorkerState;
 use super::{Runner, Scheduler, Task, lockstep};
 use crate::analysis::Analysis;
 use crate::clock;
@@ -48,6 +51,8 @@ pub(crate) struct Grid {
     pub(super) turn_length: Option<NonZero<u32>>,
     /// Tells it from every other grid.
     pub(super) serial: u64,
+    /// When its packet was launched.
+    pub(super) start: u64,
     /// The most workers that it should keep busy.
     width: usize,
     /// The most groups that may be resident.
@@ -108,6 +113,9 @@ impl Grid {
         let waves = queue.agent.compute_units * dispatch.launch().target.limits.waves_per_cu;
         let room = (waves / dispatch.waves_per_group()) as usize;
         let width = queue.services.scheduler.threads.min(queue.enabled_compute_units()).min(room);
+        // Under a seed, one runner stands for all the groups that are resident.
+        let is_seeded = queue.services.scheduler.seed.is_some();
+        let width = if is_seeded { room } else { width };
         let runners = dispatch.groups().clamp(1, width as u64) as usize;
         let blocks_queue = dispatch.groups() > 1;
         let grid = Arc::new(Self {
@@ -117,6 +125,7 @@ impl Grid {
             queue,
             analyses,
             serial: crate::handles::fresh(),
+            start: ticket.start,
             width,
             room,
             has_failed: AtomicBool::new(false),
@@ -128,7 +137,8 @@ impl Grid {
                 ..State::default()
             }),
         });
-        (1..runners).for_each(|_| grid.scheduler().push(Task::Groups(Runner::new(grid.clone()))));
+        (1..if is_seeded { 1 } else { runners })
+            .for_each(|_| grid.scheduler().push(Task::Groups(Runner::new(grid.clone()))));
         Runner::new(grid)
     }
 
@@ -140,15 +150,35 @@ impl Grid {
         self.has_failed.load(Relaxed) || self.queue.is_cancelled()
     }
 
+    /// Has `worker` turn to this grid.
+    pub(super) fn enter(&self, worker: &mut WorkerState) {
+        worker.enter(self.serial, self.queue.agent.reaches_host);
+        worker.set_kernel(&self.kernel, self.analyses.iter().any(|it| it.hides_stores()));
+    }
+
+    /// Calls `run`, in which a fault or a bug of ours fails the grid.
+    pub(super) fn guard<T>(&self, run: impl FnOnce() -> Result<T, Fault>) -> Option<T> {
+        match catch_unwind(AssertUnwindSafe(run)) {
+            Ok(Ok(result)) => return Some(result),
+            Ok(Err(fault)) => self.fail_with(&fault),
+            Err(_) => self.fail(|| {
+                let report =
+                    format!("a bug in the emulator ended kernel {}", self.kernel.readable_name());
+                Failure::new(HSA_STATUS_ERROR_FATAL, report)
+            }),
+        }
+        None
+    }
+
     /// Only the first failure is reported.
-    pub(super) fn fail(&self, failure: impl FnOnce() -> Failure) {
+    fn fail(&self, failure: impl FnOnce() -> Failure) {
         if !self.has_failed.swap(true, Relaxed) {
             let failure = failure();
             self.state.lock().failure = Some(failure);
         }
     }
 
-    pub(super) fn fail_with(&self, fault: &Fault) {
+    fn fail_with(&self, fault: &Fault) {
         let Self { kernel, queue, analyses, .. } = self;
         self.fail(|| {
             let reported = analyses.iter().find_map(|it| it.report_fault(fault));
@@ -156,8 +186,9 @@ impl Grid {
         });
     }
 
-    /// Takes up to `wanted` groups for a runner, which has finished a batch if it `was_busy`.
-    pub(super) fn claim(&self, was_busy: bool, wanted: u64) -> Next {
+    /// Takes up to `wanted` groups for a runner, which has finished a batch if it `was_busy`. If there
+    /// are none, `retire` is called before the grid can end.
+    pub(super) fn claim(&self, was_busy: bool, wanted: u64, retire: impl FnOnce()) -> Next {
         let mut state = self.state.lock();
         let is_abandoned = self.is_abandoned();
         if was_busy {
@@ -180,6 +211,7 @@ impl Grid {
                 Next::Batch(batch)
             }
             None => {
+                retire();
                 state.runners -= 1;
                 let is_over = state.busy == 0 && (is_abandoned || !self.has_unclaimed(&state));
                 Next::Retire(is_over.then(|| self.end(state)).flatten())

@@ -9,7 +9,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offlane_isa::{Code, Fault, Loader, MIRROR, Machine, Progress, Span, WorkGroup, Worker};
+use offlane_isa::{
+    Code, Counter, Fault, Loader, MIRROR, Machine, Progress, Span, WorkGroup, Worker,
+};
+use offlane_profile::Counts;
 
 use crate::clock;
 use crate::loader::Kernel;
@@ -18,7 +21,7 @@ use crate::process::Slabs;
 use crate::signal::Signal;
 
 /// The taken branches after which a group's worker looks around. That is well under a millisecond.
-const SLICE: u32 = 2048;
+pub(super) const SLICE: u32 = 2048;
 
 /// Groups are costly to make, and some have megabytes of private memory.
 const SPARE_GROUPS: usize = 2;
@@ -46,6 +49,9 @@ struct GuestMemory {
     /// Whether the slice has made use of that.
     has_reached_host: bool,
     writes_constants: bool,
+    /// Whether the checker does not see what the kernel writes.
+    hides_stores: bool,
+    counts: Counts,
     /// Signals that the slice may have changed.
     touched: Vec<Signal>,
     has_interrupted: bool,
@@ -62,6 +68,8 @@ impl WorkerState {
             reaches_host: false,
             has_reached_host: false,
             writes_constants: false,
+            hides_stores: false,
+            counts: Counts::default(),
             touched: Vec::new(),
             has_interrupted: false,
         };
@@ -80,10 +88,11 @@ impl WorkerState {
     }
 
     /// On hardware, any kernel can write a code object's constants. The checker lets only a blit.
-    pub(super) fn set_kernel(&mut self, kernel: &Kernel) {
+    pub(super) fn set_kernel(&mut self, kernel: &Kernel, hides_stores: bool) {
         let guest = self.worker.machine();
         let may = !guest.memory.is_checked() || kernel.is_blit();
-        if std::mem::replace(&mut guest.writes_constants, may) != may {
+        if (guest.writes_constants, guest.hides_stores) != (may, hides_stores) {
+            (guest.writes_constants, guest.hides_stores) = (may, hides_stores);
             self.forget();
         }
     }
@@ -101,14 +110,14 @@ impl WorkerState {
         self.spares.truncate(1);
     }
 
-    /// Runs `group` for a slice.
-    pub(super) fn run(&mut self, group: &mut WorkGroup) -> Result<Progress, Fault> {
+    /// Runs `group` for a slice of about `budget` branches.
+    pub(super) fn run(&mut self, group: &mut WorkGroup, budget: u32) -> Result<Progress, Fault> {
         let generation = self.worker.machine().memory.generation();
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.worker.machine().host.clear();
             self.forget();
         }
-        let progress = self.worker.run(group, SLICE);
+        let progress = self.worker.run(group, budget);
         if !self.worker.machine().touched.is_empty() {
             // Forgetting makes the next slice ask again, if it touches them too.
             self.forget();
@@ -124,6 +133,10 @@ impl WorkerState {
     /// Whether a wave has found host memory that is no allocation of ours, since this was last asked.
     pub(super) fn has_reached_host(&mut self) -> bool {
         std::mem::take(&mut self.worker.machine().has_reached_host)
+    }
+
+    pub(super) fn counts(&mut self) -> &mut Counts {
+        &mut self.worker.machine().counts
     }
 
     pub(super) fn take_group(&mut self) -> Box<WorkGroup> {
@@ -194,6 +207,7 @@ unsafe impl Machine for GuestMemory {
             return header.is_live().then(|| span(header.range(), true));
         }
         let allocation = self.hold(address);
+        allocation.iter().filter(|_| self.hides_stores).for_each(|it| it.lose_track());
         match allocation.as_ref().map(|it| (it.start..it.end, it)) {
             Some((range, it)) if it.is_ours() => {
                 Some(span(range, it.is_writable(self.writes_constants)))
@@ -215,6 +229,10 @@ unsafe impl Machine for GuestMemory {
         // The message has only eight bits of the event's id, and we know better.
         self.touched.iter().for_each(|signal| signal.notify_of_unseen_stores());
         self.has_interrupted = true;
+    }
+
+    fn count(&mut self, counter: &Counter, lanes: u32) {
+        self.counts.count(counter, lanes);
     }
 
     fn clock(&mut self) -> u64 {

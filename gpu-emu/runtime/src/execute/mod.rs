@@ -5,10 +5,13 @@
 //! thing happen, even with one worker.
 
 mod grid;
+mod hold;
 mod lockstep;
 mod machine;
+mod reporting;
 mod runner;
 mod scheduler;
+mod seeded;
 
 pub(crate) use grid::{Grid, Ticket};
 pub(crate) use runner::Runner;

@@ -1,19 +1,17 @@
 //! Running a grid's groups one after another, a batch at a time, until something else needs the worker.
 
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hsa_sys::HSA_STATUS_ERROR_FATAL;
 use offlane_isa::{Fault, Progress, WorkGroup};
 
 use super::Grid;
 use super::grid::Next;
 use super::lockstep::Lockstep;
-use super::machine::WorkerState;
+use super::machine::{SLICE, WorkerState};
+use super::reporting::Reporter;
 use crate::clock;
-use crate::fault::Failure;
 
 /// Batches grow until they take this many nanoseconds, beside which a claim costs nothing.
 const BATCH_TIME: u64 = 50_000;
@@ -37,6 +35,7 @@ pub(crate) struct Runner {
     batch_size: u64,
     claimed_at: u64,
     resident: Option<Resident>,
+    reporter: Reporter,
 }
 
 struct Resident {
@@ -56,16 +55,24 @@ enum Pause {
 
 impl Runner {
     pub(super) fn new(grid: Arc<Grid>) -> Self {
-        Self { grid, batch: None, batch_size: 1, claimed_at: 0, resident: None }
+        let reporter = Reporter::new(&grid);
+        Self { grid, batch: None, batch_size: 1, claimed_at: 0, resident: None, reporter }
+    }
+
+    pub(super) fn into_grid(self) -> Arc<Grid> {
+        self.grid
     }
 
     /// Returns a runner that has more to do: this one, or the first of the queue's next grid.
     pub(super) fn take_turn(mut self, worker: &mut WorkerState) -> Option<Self> {
-        worker.enter(self.grid.serial, self.grid.queue.agent.reaches_host);
-        worker.set_kernel(&self.grid.kernel);
+        self.grid.enter(worker);
         loop {
             let pause = self.run_guarded(worker);
             worker.leave();
+            match pause {
+                Pause::BatchDone => self.reporter.report(&self.grid, worker, None),
+                _ => self.grid.take_counts(worker),
+            }
             match pause {
                 Pause::MakeWay => return Some(self),
                 Pause::Asleep { index, was_active } => {
@@ -76,13 +83,14 @@ impl Runner {
                 Pause::BatchDone => {}
             }
             let was_busy = self.batch.is_some();
-            match self.grid.claim(was_busy, self.batch_size) {
+            match self.grid.claim(was_busy, self.batch_size, || self.grid.take_counts(worker)) {
                 Next::Batch(batch) => self.batch = Some(batch),
                 Next::Retire(next) => return next,
             }
             if was_busy {
                 self.adapt_batch_size();
                 if self.grid.scheduler().has_waiting() {
+                    self.grid.take_counts(worker);
                     return Some(self);
                 }
             }
@@ -106,20 +114,10 @@ impl Runner {
 
     /// A fault, or a bug of ours, ends the batch and fails the grid.
     fn run_guarded(&mut self, worker: &mut WorkerState) -> Pause {
-        let result = catch_unwind(AssertUnwindSafe(|| self.run_batch(worker)));
-        match result {
-            Ok(Ok(pause)) => return pause,
-            Ok(Err(fault)) => self.grid.fail_with(&fault),
-            Err(_) => self.grid.fail(|| {
-                let report = format!(
-                    "a bug in the emulator ended kernel {}",
-                    self.grid.kernel.readable_name()
-                );
-                Failure::new(HSA_STATUS_ERROR_FATAL, report)
-            }),
-        }
-        self.resident = None;
-        Pause::BatchDone
+        self.grid.clone().guard(|| self.run_batch(worker)).unwrap_or_else(|| {
+            self.resident = None;
+            Pause::BatchDone
+        })
     }
 
     fn run_batch(&mut self, worker: &mut WorkerState) -> Result<Pause, Fault> {
@@ -159,11 +157,7 @@ impl Runner {
         // When the group last slept, and when it will have looked again for long enough.
         let (mut polling, mut was_active) = (None, false);
         loop {
-            let progress = worker.run(&mut resident.group);
-            if worker.has_reached_host() {
-                self.grid.analyses.iter().for_each(|it| it.reached_host_memory());
-            }
-            match progress? {
+            match self.reporter.run(&self.grid, worker, &mut resident.group, SLICE)? {
                 Progress::Finished => return Ok(None),
                 Progress::Preempted | Progress::Stopped(_) => {
                     (polling, was_active) = (None, true);

@@ -12,6 +12,7 @@ use offlane_thread::Thread;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::machine::WorkerState;
+use super::seeded::Shuffler;
 use super::{Grid, Runner};
 use crate::copies::Engine;
 use crate::memory::Memory;
@@ -31,11 +32,15 @@ pub(crate) enum Task {
     Groups(Runner),
     /// Let the grid's sleeping groups look again.
     Unpark(Arc<Grid>),
+    /// Under a seed, give the grids their turns.
+    Shuffle,
 }
 
 pub(crate) struct Scheduler {
     /// The most workers that there will be.
     pub(super) threads: usize,
+    /// With one, there is one worker, and a [`Shuffler`] runs all groups.
+    pub(super) seed: Option<u64>,
     memory: Arc<Memory>,
     slabs: &'static Slabs,
     run_queue: Mutex<RunQueue>,
@@ -66,8 +71,21 @@ struct Parker {
 }
 
 impl Scheduler {
-    pub(crate) fn new(threads: usize, memory: Arc<Memory>, slabs: &'static Slabs) -> Self {
-        Self { threads, memory, slabs, run_queue: Mutex::default(), due: AtomicU64::new(u64::MAX) }
+    pub(crate) fn new(
+        threads: usize,
+        seed: Option<u64>,
+        memory: Arc<Memory>,
+        slabs: &'static Slabs,
+    ) -> Self {
+        let threads = if seed.is_some() { 1 } else { threads };
+        Self {
+            threads,
+            seed,
+            memory,
+            slabs,
+            run_queue: Mutex::default(),
+            due: AtomicU64::new(u64::MAX),
+        }
     }
 
     /// Call it before accepting work, while a failure can still be returned.
@@ -103,6 +121,10 @@ impl Scheduler {
             u64::MAX => false,
             due => due == 0 || due <= clock::now(),
         }
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.run_queue.lock().is_stopped
     }
 
     /// Waits until every worker has made way, and keeps them idle for as long as the result lives.
@@ -176,13 +198,23 @@ impl Scheduler {
         threads::reset_floating_point();
         let (parker, mut worker) =
             (Arc::default(), WorkerState::new(self.memory.clone(), self.slabs));
-        let mut unfinished = None;
+        let (mut unfinished, mut shuffler) = (None, self.seed.map(Shuffler::new));
         while let Some(mut task) = self.next(unfinished.take(), &parker, &mut worker) {
             // What a task leads to directly is done at once, unless others are waiting.
             unfinished = loop {
                 let sequel = match task {
                     Task::Queue(queue) => queue.advance(),
-                    Task::Groups(runner) => runner.take_turn(&mut worker),
+                    Task::Groups(runner) => match &mut shuffler {
+                        None => runner.take_turn(&mut worker),
+                        Some(shuffler) => {
+                            shuffler.admit(runner);
+                            None
+                        }
+                    },
+                    Task::Shuffle => {
+                        shuffler.iter_mut().for_each(|it| it.advance(&self, &mut worker));
+                        None
+                    }
                     Task::Copies(engine) => {
                         engine.advance();
                         None

@@ -122,6 +122,11 @@ impl Allocation {
         }
     }
 
+    /// A kernel that the checker does not follow may write it.
+    pub(crate) fn lose_track(&self) {
+        self.checker.iter().for_each(|it| it.lose_track(self.start, self.size));
+    }
+
     /// From now on, the host may write it without a copy.
     pub(crate) fn open_to_host(&self) {
         self.checker.iter().for_each(|it| it.allocated(self.start, self.size, Contents::Host));

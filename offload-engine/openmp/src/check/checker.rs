@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use coi::DeviceAddress;
 use foldhash::HashMap;
-use offlane_report::findings::{FAILED, Recorder};
+use offlane_report::findings::{FAILED, Kind, Recorder};
 
 use super::explain::{self, Deed, Known, Removed};
 use super::host::memory::View;
@@ -251,7 +251,9 @@ impl Checker {
             let (Block { kind, purpose, size, .. }, unfilled) =
                 (tracked.known.block, tracked.take_unfilled());
             let copies = kind & (MapType::TO | MapType::FROM | MapType::IMPLICIT);
-            let follow_writes = purpose == Purpose::Mapped && copies == MapType::TO;
+            let follow_writes = purpose == Purpose::Mapped
+                && copies == MapType::TO
+                && self.recorder.wants(Kind::LostWrite);
             (tracked.watched_as, tracked.writes) =
                 (Some(start), follow_writes.then(Writes::default));
             self.orders.push(Order::Add {
@@ -260,7 +262,7 @@ impl Checker {
                 follow_writes,
                 former,
             });
-            if size > most {
+            if size > most || !self.recorder.wants(Kind::Uninitialised) {
                 continue;
             }
             for bytes in unfilled {
@@ -301,6 +303,9 @@ impl Checker {
     }
 
     fn take_snapshot(&mut self, start: u64) {
+        if !self.recorder.wants(Kind::Stale) {
+            return;
+        }
         let most = self.most_shadowed();
         let is_due = |it: &&mut Tracked| {
             let Block { purpose, size, .. } = it.known.block;

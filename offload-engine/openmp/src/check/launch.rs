@@ -124,6 +124,8 @@ impl Checker {
         }
         self.announce();
         let (id, launches) = self.launches.begin(kernel);
+        // The pages of all kernels are watched alike, so the recorder only leaves their findings out.
+        self.recorder.selects(|| self.launches.name(id).unwrap_or_default().into());
         let (number, starts) = (self.launches.count, self.reach(kernel));
         let sizes = starts
             .iter()
@@ -333,7 +335,11 @@ impl Checker {
         describe: impl FnOnce(&mut Self) -> Option<Finding>,
     ) {
         match self.launches.receipts.get(&key) {
-            Some(receipt) => receipt.iter().for_each(|&receipt| self.recorder.repeat(receipt, 1)),
+            Some(None) => {}
+            Some(&Some(receipt)) => {
+                self.recorder.repeat(receipt, 1);
+                self.recorder.blame(receipt, findings::current_test().as_deref());
+            }
             None => {
                 let receipt = describe(self).and_then(explain::report);
                 self.launches.receipts.insert(key, receipt);

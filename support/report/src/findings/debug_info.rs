@@ -15,7 +15,7 @@ use addr2line::gimli::{self, AttributeValue, EndianSlice, LittleEndian, UnitOffs
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::declarations::{Declarations, Declared, Element};
-use super::user_code::tidy;
+use super::user_code::tidy_path;
 use crate::file_cache::FileCache;
 use crate::symbolise::LOOK_BACK;
 use crate::{Frame, demangle};
@@ -33,6 +33,17 @@ pub struct DebugInfo<'a> {
     /// For each unit that has been asked, the entries of its functions by their start.
     entries: RefCell<HashMap<gimli::UnitSectionOffset, HashMap<u64, UnitOffset>>>,
     declarations: OnceCell<Declarations<'a>>,
+}
+
+/// A frame in the debug information's own words, which takes no copying or demangling.
+#[derive(Clone, Copy, Debug)]
+pub struct Position<'a> {
+    /// Within one function that has a symbol, it tells that and each inlined call from the others.
+    pub copy: usize,
+    /// The mangled name.
+    pub function: Option<&'a str>,
+    /// The file, as the compiler has named it, and the line.
+    pub place: Option<(&'a str, u32)>,
 }
 
 type Symbol<'a> = (Range<u64>, &'a str);
@@ -114,6 +125,18 @@ impl<'a> DebugInfo<'a> {
         frames
     }
 
+    /// What the debug information says of the instruction at `address`, innermost first.
+    pub fn positions(&self, address: u64) -> Vec<Position<'_>> {
+        let found = self.context.as_ref().map(|it| it.find_frames(address).skip_all_loads());
+        let Some(Ok(mut found)) = found else { return Vec::new() };
+        let positions = std::iter::from_fn(|| found.next().ok()?).map(|frame| Position {
+            copy: frame.dw_die_offset.map_or(0, |it| it.0),
+            function: frame.function.and_then(|it| str::from_utf8(it.name.slice()).ok()),
+            place: frame.location.and_then(|it| it.file.zip(it.line.filter(|&line| line > 0))),
+        });
+        positions.collect()
+    }
+
     /// The variable that holds `address`, and where it starts.
     pub fn variable(&self, address: u64) -> Option<(String, u64)> {
         self.symbol(address, SymbolKind::Data)
@@ -188,7 +211,7 @@ impl<'a> DebugInfo<'a> {
             let location = frame.location.as_ref();
             Frame {
                 function: frame.function.and_then(|it| Some(readable(&it.raw_name().ok()?))),
-                file: location.and_then(|it| it.file).map(tidy),
+                file: location.and_then(|it| it.file).map(tidy_path),
                 line: location.and_then(|it| it.line).filter(|&line| line > 0),
                 column: location.and_then(|it| it.column).filter(|&column| column > 0),
                 ..Frame::default()

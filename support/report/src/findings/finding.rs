@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::render::{nearby, printable};
+use super::render::nearby;
 use super::user_code::{is_directive, is_runtimes, is_users};
-use crate::Frame;
+use crate::{Frame, printable};
 
 /// How sure a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -29,10 +30,16 @@ macro_rules! kinds {
         }
 
         impl Kind {
-            pub(super) const ALL: &[Self] = &[$(Self::$kind),*];
+            /// Every kind.
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
 
             pub(super) fn name(self) -> &'static str {
                 match self { $(Self::$kind => $name,)* }
+            }
+
+            /// What it is, in one sentence.
+            pub fn description(self) -> &'static str {
+                match self { $(Self::$kind => $doc.trim_start(),)* }
             }
 
             /// How sure every finding of this kind is.
@@ -140,6 +147,14 @@ impl Finding {
         place(&self.stack)
     }
 
+    /// What happened, with what there is to say at its place.
+    pub fn statement(&self) -> String {
+        match &*self.label {
+            "" => self.message.clone(),
+            label => format!("{}: {label}", self.message),
+        }
+    }
+
     /// Its kind and its place, for a list.
     pub fn headline(&self) -> String {
         let Self { kind, kernel, .. } = self;
@@ -166,11 +181,15 @@ impl Finding {
         std::iter::once(&self.stack[..]).chain(notes)
     }
 
+    /// The stacks that tell it from another. The places that kinds other than a race mention are chance.
+    pub(super) fn sides(&self) -> impl Iterator<Item = &[Frame]> {
+        self.stacks().take(if self.kind == Kind::Race { usize::MAX } else { 1 })
+    }
+
     /// Equal for repeats, in whichever process: of one kind, and at the same lines of the user's.
-    /// Which side of a race came first is chance, and so are the places that other kinds mention.
+    /// Which side of a race came first is chance.
     pub(super) fn identity(&self) -> u64 {
-        let sides = if self.kind == Kind::Race { usize::MAX } else { 1 };
-        let mut stacks: Vec<_> = self.stacks().take(sides).map(|it| self.essence(it)).collect();
+        let mut stacks: Vec<_> = self.sides().map(|it| self.essence(it)).collect();
         stacks.sort_unstable();
         let mut hasher = DefaultHasher::new();
         (self.kind, stacks, self.variable.as_ref().filter(|_| self.is_per_variable))
@@ -178,7 +197,8 @@ impl Finding {
         hasher.finish()
     }
 
-    fn essence<'a>(&'a self, stack: &'a [Frame]) -> Vec<(Option<&'a str>, u64)> {
+    /// Files with their lines, or else names with a zero.
+    pub(super) fn essence<'a>(&'a self, stack: &'a [Frame]) -> Vec<(Option<&'a str>, u64)> {
         let line = |it: &'a Frame| Some((it.file.as_deref(), it.line?.into()));
         let mut own: Vec<_> = stack.iter().filter(|it| is_users(it)).filter_map(line).collect();
         // Recursion does not make a new mistake.
@@ -202,9 +222,25 @@ impl Note {
     }
 }
 
-pub(super) fn place(stack: &[Frame]) -> Option<&Frame> {
+pub(crate) fn place(stack: &[Frame]) -> Option<&Frame> {
     let mut located = stack.iter().filter(|it| it.file.is_some() && it.line.is_some());
     located.clone().find(|it| is_users(it)).or_else(|| located.next())
+}
+
+impl FromStr for Kind {
+    /// The names that there are.
+    type Err = String;
+
+    /// Takes a name as people write it.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.trim().to_lowercase().replace(['_', ' '], "-").replace("ized", "ised");
+        Self::ALL.iter().copied().find(|it| it.name() == name).ok_or_else(|| {
+            format!(
+                "the kinds are {}",
+                Vec::from_iter(Self::ALL.iter().map(|it| it.name())).join(", ")
+            )
+        })
+    }
 }
 
 impl fmt::Display for Kind {

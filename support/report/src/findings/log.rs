@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -13,7 +12,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Omission, OmissionTally, Severity, Suppression, marks};
+use super::suppress::has;
+use super::{Finding, Fingerprint, Kind, Omission, OmissionTally, Severity, Suppression, marks};
+use crate::records::hash;
 
 /// What the command was asked, which each process needs to know whether it has failed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +23,10 @@ pub struct Policy {
     pub strict: bool,
     /// The findings to leave out.
     pub suppressions: Vec<Suppression>,
+    /// The kinds that are not looked for.
+    pub skipped: Vec<Kind>,
+    /// If there are any, only a kernel whose name has one of these patterns is checked.
+    pub kernels: Vec<String>,
 }
 
 /// The findings of one run of the command. It keeps further files beside its own.
@@ -42,6 +47,10 @@ pub struct Tally {
     pub count: u64,
     /// The command lines of the processes that had it.
     pub commands: BTreeSet<String>,
+    /// The tests that had it, where a process runs many and they can be told.
+    pub tests: BTreeSet<String>,
+    /// Never empty. Builds that inline differently may give a race more than one.
+    pub fingerprints: BTreeSet<Fingerprint>,
     /// The index of the suppression that hides it.
     pub suppressed_by: Option<usize>,
     /// Whether it has been written to the standard error that this process has.
@@ -54,18 +63,36 @@ pub struct Tally {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Record {
     Command(String),
-    Found { identity: u64, finding: Box<Finding>, suppressed_by: Option<usize>, command: u64 },
-    Omitted { identity: u64, omission: Omission, times: u64, command: u64 },
-    Repeated { identity: u64, times: u64 },
+    Found {
+        identity: u64,
+        finding: Box<Finding>,
+        suppressed_by: Option<usize>,
+        command: u64,
+        fingerprint: Fingerprint,
+    },
+    Blamed {
+        identity: u64,
+        test: String,
+    },
+    Omitted {
+        identity: u64,
+        omission: Omission,
+        times: u64,
+        command: u64,
+    },
+    Repeated {
+        identity: u64,
+        times: u64,
+    },
 }
 
-/// The same in every process, and never zero.
-pub(super) fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value).max(1)
+/// The command line of this process, quoted as for a shell.
+pub fn own_command_line() -> String {
+    command_line(&Vec::from_iter(std::env::args_os().map(|it| it.to_string_lossy().into())))
 }
 
 /// The line that a shell would split into `words`.
-pub(super) fn command_line(words: &[String]) -> String {
+fn command_line(words: &[String]) -> String {
     shlex::try_join(words.iter().map(|it| &**it)).unwrap_or_else(|_| words.join(" "))
 }
 
@@ -73,6 +100,18 @@ impl Policy {
     /// Whether `finding` fails the check, unless it is suppressed.
     pub fn fails(&self, finding: &Finding) -> bool {
         self.strict || finding.kind.severity() == Severity::Error
+    }
+
+    /// Whether the kernel that has this demangled name is to be checked.
+    pub fn selects(&self, kernel: &str) -> bool {
+        self.kernels.is_empty() || self.kernels.iter().any(|pattern| has(kernel, pattern.trim()))
+    }
+}
+
+impl Tally {
+    /// The least of its fingerprints.
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.fingerprints.first().copied().unwrap_or_else(|| Fingerprint::of(&self.finding))
     }
 }
 
@@ -102,6 +141,15 @@ impl Log {
 
     pub(super) fn marks_path(&self) -> &Path {
         &self.marks_path
+    }
+
+    pub(super) fn selected_path(&self) -> PathBuf {
+        self.path.with_added_extension("selected")
+    }
+
+    /// Whether a kernel that matches [`Policy::kernels`] has been launched.
+    pub fn has_selected(&self) -> bool {
+        self.selected_path().exists()
     }
 
     /// What it was started with.
@@ -136,12 +184,14 @@ impl Log {
         for record in self.records()? {
             match record? {
                 Record::Command(line) => _ = lines.insert(hash(&line), line),
-                Record::Found { identity, finding, suppressed_by, command } => {
+                Record::Found { identity, finding, suppressed_by, command, fingerprint } => {
                     let index = *indices.entry(identity).or_insert_with(|| {
                         tallies.push(Tally {
                             finding: *finding,
                             count: 0,
                             commands: BTreeSet::new(),
+                            tests: BTreeSet::new(),
+                            fingerprints: BTreeSet::new(),
                             suppressed_by,
                             was_shown: self.shown_path(identity).exists(),
                             identity,
@@ -150,6 +200,10 @@ impl Log {
                     });
                     tallies[index].count += 1;
                     tallies[index].commands.extend(lines.get(&command).cloned());
+                    tallies[index].fingerprints.insert(fingerprint);
+                }
+                Record::Blamed { identity, test } => {
+                    indices.get(&identity).inspect(|&&index| _ = tallies[index].tests.insert(test));
                 }
                 Record::Repeated { identity, times } => {
                     if let Some(&index) = indices.get(&identity) {
@@ -176,7 +230,7 @@ impl Log {
                     counts.push((identity, times));
                 }
                 Record::Repeated { identity, times } => counts.push((identity, times)),
-                Record::Found { .. } => {}
+                Record::Found { .. } | Record::Blamed { .. } => {}
             }
         }
         let mut tallies = BTreeMap::new();

@@ -3,15 +3,13 @@
 //! Each process appends pages to the file and maps them. A word is zero, or the identity of the
 //! omission that the command reports if the word is never cleared.
 
-#![allow(unsafe_code)]
-
-use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use memmap2::MmapOptions;
-use offlane_channel::{PAGE, check_file_size, fork_count};
+use offlane_channel::fork_count;
+
+use crate::records::{append_rows, read_rows};
 
 /// A kernel that has begun. Dropping this says that it has been checked to its end.
 #[derive(Debug)]
@@ -35,7 +33,7 @@ impl Marks {
         let free = self.words.iter().position(|word| word.load(Relaxed) == 0);
         let index = free.unwrap_or(self.words.len());
         if free.is_none() {
-            self.words.extend(append_page(path)?);
+            self.words.extend(append_rows::<1>(path, 1)?.leak().iter().map(|row| &row[0]));
         }
         self.words[index].store(identity, Relaxed);
         Ok(Running { word: Some(self.words[index]), forks: fork_count() })
@@ -58,26 +56,7 @@ impl Drop for Running {
     }
 }
 
-/// Writing the zeros, in one append, both claims the page and makes sure that the disk has it.
-fn append_page(path: &Path) -> io::Result<&'static [AtomicU64]> {
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
-    check_file_size(file.metadata()?.len() + PAGE as u64)?;
-    let (written, end) = (file.write(&[0; PAGE])?, file.stream_position()?);
-    if written < PAGE || !end.is_multiple_of(PAGE as u64) {
-        return Err(io::ErrorKind::StorageFull.into());
-    }
-    let page = MmapOptions::new().offset(end - PAGE as u64).len(PAGE).map_raw(&file)?;
-    let start = std::mem::ManuallyDrop::new(page).as_ptr();
-    // SAFETY: the page is aligned, is never unmapped, and is used only as atomics.
-    Ok(unsafe { std::slice::from_raw_parts(start.cast(), PAGE / 8) })
-}
-
 /// The identities that have not been cleared.
 pub(super) fn left_in(path: &Path) -> io::Result<Vec<u64>> {
-    let bytes = match std::fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        bytes => bytes?,
-    };
-    let words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
-    Ok(words.filter(|&word| word != 0).collect())
+    Ok(read_rows::<1>(path)?.concat())
 }

@@ -9,23 +9,29 @@ mod debug_info;
 mod declarations;
 mod exit;
 mod finding;
+mod fingerprint;
 mod log;
 mod marks;
 mod omission;
 mod recorder;
 mod render;
 mod suppress;
+mod test_name;
 mod user_code;
 
-pub use debug_info::{DebugInfo, ElfFile};
+pub use debug_info::{DebugInfo, ElfFile, Position};
 pub use declarations::{Declared, Element};
+pub(crate) use finding::place;
 pub use finding::{Finding, Kind, Note, Severity};
-pub use log::{Log, Policy, Tally};
+pub use fingerprint::Fingerprint;
+pub use log::{Log, Policy, Tally, own_command_line};
 pub use marks::Running;
 pub use omission::{Omission, OmissionTally};
 pub use recorder::{Receipt, Recorder};
-pub use render::source_line;
+pub use render::{nearby, source_line};
 pub use suppress::Suppression;
+pub use test_name::current_test;
+pub use user_code::{is_users_file, tidy_path};
 
 /// The exit status of a process, and of the command, that has failed its check.
 pub const FAILED: u8 = 66;

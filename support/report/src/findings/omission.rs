@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::render::{nearby, printable, shorten};
-use crate::demangle;
+use super::render::{nearby, shorten};
+use crate::{demangle, printable};
 
 /// The summary lists no more command lines than this for one omission.
 const MAX_COMMANDS: usize = 10;

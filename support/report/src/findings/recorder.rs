@@ -12,10 +12,11 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use offlane_channel::fork_count;
 
 use super::finding::place;
-use super::log::{Record, command_line, hash};
+use super::log::{Record, own_command_line};
 use super::marks::Marks;
 use super::suppress::Index;
-use super::{Finding, Log, Omission, Running, exit};
+use super::{Finding, Fingerprint, Kind, Log, Omission, Running, exit};
+use crate::records::hash;
 use crate::{Frame, file_cache, tell};
 
 const UNFINISHED: &str = "it had not finished when its process ended";
@@ -53,6 +54,9 @@ struct State {
     counts: HashMap<u64, Count>,
     /// Those of `counts` that may have repeats which are not in the log.
     unlogged: HashSet<u64>,
+    /// The hash of each finding with each test that has had it.
+    blamed: HashSet<u64>,
+    has_selected: bool,
     marks: Marks,
 }
 
@@ -84,11 +88,38 @@ impl Recorder {
         Self { log, suppressions: OnceLock::new(), first }
     }
 
-    /// Logs one occurrence of `finding`, and shows it unless it is suppressed or a repeat.
+    /// Whether findings of this kind are wanted. A checker should spend nothing on the others.
+    pub fn wants(&self, kind: Kind) -> bool {
+        !self.log.policy().skipped.contains(&kind)
+    }
+
+    /// Whether a launch of the kernel that `name` gives, demangled, is to be checked. Call it for each launch.
+    pub fn selects(&self, name: impl FnOnce() -> String) -> bool {
+        let policy = self.log.policy();
+        if policy.kernels.is_empty() {
+            return true;
+        } else if !policy.selects(&name()) {
+            self.partly_checked(None, "a launch that --kernels leaves out", "omitting it", 1);
+            return false;
+        }
+        if !std::mem::replace(&mut self.state().has_selected, true) {
+            let _ = File::create(self.log.selected_path());
+        }
+        true
+    }
+
+    /// Logs one occurrence of `finding`, and shows it unless it is suppressed or a repeat. One of a kind
+    /// or a kernel that is not wanted counts as suppressed, and is not logged.
     pub fn report(&self, finding: Finding) -> Receipt {
-        let (policy, state) = (self.log.policy(), &mut *self.state());
+        let policy = self.log.policy();
+        if !self.wants(finding.kind)
+            || finding.kernel.as_ref().is_some_and(|it| !policy.selects(it))
+        {
+            return Receipt { identity: 0, is_suppressed: true };
+        }
+        let (fingerprint, state) = (Fingerprint::of(&finding), &mut *self.state());
         let index = self.suppressions.get_or_init(|| Index::new(&policy.suppressions));
-        let suppressed_by = index.first_match(&policy.suppressions, &finding);
+        let suppressed_by = index.first_match(&policy.suppressions, &finding, fingerprint);
         // One that is hidden in one kernel may count in another.
         let identity = finding.identity().wrapping_add(suppressed_by.map_or(0, |it| it as u64 + 1));
         let receipt = Receipt { identity, is_suppressed: suppressed_by.is_some() };
@@ -97,7 +128,13 @@ impl Recorder {
         }
         state.counts.insert(identity, Count { logged: 1, pending: 0 });
         let (command, logged) = (self.command(state), Box::new(finding.clone()));
-        self.append(&Record::Found { identity, finding: logged, suppressed_by, command });
+        self.append(&Record::Found {
+            identity,
+            finding: logged,
+            suppressed_by,
+            command,
+            fingerprint,
+        });
         if suppressed_by.is_none() {
             if policy.fails(&finding) {
                 exit::fail();
@@ -121,6 +158,15 @@ impl Recorder {
     /// Counts further occurrences of a finding.
     pub fn repeat(&self, Receipt { identity, .. }: Receipt, times: u64) {
         self.count(&mut self.state(), identity, times);
+    }
+
+    /// Logs that a finding has happened in `test`, as [`current_test`](super::current_test) has named it.
+    pub fn blame(&self, Receipt { identity, is_suppressed }: Receipt, test: Option<&str>) {
+        if let Some(test) = test.filter(|_| !is_suppressed)
+            && self.state().blamed.insert(hash((identity, test)))
+        {
+            self.append(&Record::Blamed { identity, test: test.into() });
+        }
     }
 
     /// Logs that `kernel`, or without one this process, went unchecked. That fails a strict check.
@@ -187,8 +233,7 @@ impl Recorder {
 
     fn command(&self, state: &mut State) -> u64 {
         *state.command.get_or_insert_with(|| {
-            let words = std::env::args_os().map(|it| it.to_string_lossy().into());
-            let line = command_line(&Vec::from_iter(words));
+            let line = own_command_line();
             self.append(&Record::Command(line.clone()));
             hash(line)
         })
@@ -274,7 +319,7 @@ mod tests {
         (0..2).for_each(|_| recorder.partly_checked(Some("wide"), "a budget", "--all", 3));
         log.unchecked(&["./a b".into(), "c".into()], "it is static").unwrap();
         recorder.flush();
-        let ours = command_line(&Vec::from_iter(std::env::args()));
+        let ours = own_command_line();
         let shown = log.omissions().unwrap().into_iter().map(|it| it.to_string());
         let expected = [
             "it is static\n  in './a b' c".into(),

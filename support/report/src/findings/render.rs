@@ -11,7 +11,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 use super::finding::place;
 use super::{Finding, Severity};
 use crate::file_cache::FileCache;
-use crate::{Backtrace, Frame};
+use crate::{Backtrace, Frame, printable};
 
 /// A line is not looked for further into a file than this.
 const MAX_SOURCE: u64 = 64 << 20;
@@ -46,11 +46,6 @@ impl fmt::Display for Finding {
         let groups: Vec<_> = std::iter::once(first).chain(places).chain(help).collect();
         f.write_str(&Renderer::plain().term_width(160).render(&groups))
     }
-}
-
-/// Names come from the program, and must not steer the terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }
 
 fn note<'a>(text: String) -> Element<'a> {
@@ -94,8 +89,8 @@ pub(super) fn shorten(name: &str) -> String {
     }
 }
 
-/// From the current folder, if it is in there.
-pub(super) fn nearby(file: &str) -> String {
+/// The path of `file` from the current folder, if it is in there.
+pub fn nearby(file: &str) -> String {
     let here = std::env::current_dir().ok().filter(|it| it.parent().is_some());
     let within = here.and_then(|here| Path::new(file).strip_prefix(here).ok()?.to_str());
     within.unwrap_or(file).into()
@@ -103,6 +98,13 @@ pub(super) fn nearby(file: &str) -> String {
 
 /// Line `number` of `file`, counted from one, if it can be read.
 pub fn source_line(file: &str, number: usize) -> Option<String> {
+    with_source(file, |lines| {
+        Some(String::from_utf8_lossy(lines.get(number.checked_sub(1)?)?.trim_ascii_end()).into())
+    })
+}
+
+/// Lends the lines of `file` to `work`, if it is there.
+pub(super) fn with_source<T>(file: &str, work: impl FnOnce(&[Vec<u8>]) -> Option<T>) -> Option<T> {
     static SOURCES: FileCache<Vec<Vec<u8>>> = FileCache::new();
     // Opening anything but a regular file could block.
     let path = Some(Path::new(file)).filter(|it| it.is_file())?;
@@ -110,9 +112,7 @@ pub fn source_line(file: &str, number: usize) -> Option<String> {
         let lines = File::open(path).map(|it| BufReader::new(it.take(MAX_SOURCE)).split(b'\n'));
         lines.into_iter().flatten().map_while(Result::ok).collect()
     };
-    SOURCES.with(path, open, |lines| {
-        Some(String::from_utf8_lossy(lines.get(number.checked_sub(1)?)?.trim_ascii_end()).into())
-    })
+    SOURCES.with(path, open, |lines| work(lines))
 }
 
 /// The operand that starts at `column`, or without one the whole line.

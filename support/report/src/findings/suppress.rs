@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Kind};
+use super::{Finding, Fingerprint, Kind};
 
 /// One line of a suppression file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,10 +24,15 @@ impl Suppression {
     pub fn read_all(path: &Path) -> Result<Vec<Self>, String> {
         let text = std::fs::read(path)
             .map_err(|error| format!("cannot read the suppressions in {path:?}: {error}"))?;
+        Self::parse_all(&text, path)
+    }
+
+    /// The same for the `text` that has been read from `path`.
+    pub fn parse_all(text: &[u8], path: &Path) -> Result<Vec<Self>, String> {
         if text.contains(&0) {
             return Err(format!("{path:?} is not plain text; save it as UTF-8"));
         }
-        Self::parse(&String::from_utf8_lossy(&text), &path.to_string_lossy())
+        Self::parse(&String::from_utf8_lossy(text), &path.to_string_lossy())
     }
 
     fn parse(text: &str, file: &str) -> Result<Vec<Self>, String> {
@@ -41,6 +46,11 @@ impl Suppression {
             Ok(Self { kind, pattern, origin })
         };
         lines.filter(|(line, _)| !line.trim_matches(is_filler).is_empty()).map(rule).collect()
+    }
+
+    /// The digits of the one [`Fingerprint`] that it hides, if it is written as `KIND: @DIGITS`.
+    pub fn fingerprint(&self) -> Option<&str> {
+        self.pattern.strip_prefix('@')
     }
 
     /// The words that a text must have whole if the pattern is to match it.
@@ -71,19 +81,29 @@ impl Index {
     }
 
     /// The first of `all` whose pattern is in the name of the kernel, the variable, or any function
-    /// or `FILE:LINE`.
-    pub(super) fn first_match(&self, all: &[Suppression], finding: &Finding) -> Option<usize> {
+    /// or `FILE:LINE`, or is the `fingerprint`.
+    pub(super) fn first_match(
+        &self,
+        all: &[Suppression],
+        finding: &Finding,
+        fingerprint: Fingerprint,
+    ) -> Option<usize> {
+        let digits = fingerprint.to_string();
         let frames = || finding.stacks().flatten();
         let functions = frames().filter_map(|it| it.function.clone());
         let lines = frames().filter_map(|it| Some(format!("{}:{}", it.file.as_ref()?, it.line?)));
         let names = finding.kernel.iter().chain(&finding.variable).cloned();
         let texts = Vec::from_iter(names.chain(functions).chain(lines));
-        let words = texts.iter().flat_map(|text| text.split(|it| !is_word(it))).chain([""]);
+        let words =
+            texts.iter().flat_map(|text| text.split(|it| !is_word(it))).chain(["", &digits]);
         let words: HashSet<_> = words.collect();
         let candidates = words.into_iter().filter_map(|word| self.by_word.get(word)).flatten();
-        let matches = |Suppression { kind, pattern, .. }: &Suppression| {
+        let matches = |suppression @ Suppression { kind, pattern, .. }: &Suppression| {
             kind.is_none_or(|kind| kind == finding.kind)
-                && (pattern == "*" || texts.iter().any(|text| has(text, pattern)))
+                && match suppression.fingerprint() {
+                    Some(fingerprint) => fingerprint == digits,
+                    None => pattern == "*" || texts.iter().any(|text| has(text, pattern)),
+                }
         };
         candidates.copied().filter(|&position| matches(&all[position])).min()
     }
@@ -105,17 +125,14 @@ fn without_comment(line: &str) -> &str {
 
 fn rule(line: &str) -> Result<(Option<Kind>, String), String> {
     let (kind, pattern) = line.split_once(':').unwrap_or((line, ""));
-    let name = kind.trim().to_lowercase().replace(['_', ' '], "-").replace("ized", "ised");
-    let kind = Kind::ALL.iter().copied().find(|it| it.name() == name);
-    if kind.is_none() && name != "*" {
-        let names: Vec<_> = Kind::ALL.iter().map(|it| it.name()).collect();
-        return Err(format!("write KIND: PATTERN, with the kind {} or *", names.join(", ")));
-    }
+    let kind = (kind.trim() != "*").then(|| kind.parse()).transpose();
+    let kind = kind.map_err(|kinds| format!("write KIND: PATTERN, with the kind or *; {kinds}"))?;
     let pattern = pattern.trim().trim_matches(['"', '\'', '`', '“', '”']).trim_start_matches("./");
     // A place may be copied from a report, with its column.
     let is_number = |it: &str| it.parse::<u32>().is_ok();
     let pattern = match pattern.rsplitn(3, ':').collect::<Vec<_>>()[..] {
         [column, line, file] if is_number(column) && is_number(line) => format!("{file}:{line}"),
+        _ if pattern.starts_with('@') => pattern.to_lowercase(),
         _ => pattern.replace('\\', "/"),
     };
     match pattern.is_empty() {
@@ -125,7 +142,7 @@ fn rule(line: &str) -> Result<(Option<Kind>, String), String> {
 }
 
 /// Whether `pattern`, in which `*` is anything, is in `text` and starts and ends with whole words.
-fn has(text: &str, pattern: &str) -> bool {
+pub(super) fn has(text: &str, pattern: &str) -> bool {
     let is_word = |it: Option<char>| it.is_some_and(is_word);
     let is_boundary =
         |at: usize| !is_word(text[..at].chars().next_back()) || !is_word(text[at..].chars().next());
@@ -151,7 +168,7 @@ mod tests {
         let mut finding = race(&[("/work/src/grid.hip", 120)], &[("/work/lib/halo.h", 7)]);
         finding.kernel = Some("void solver::relax<float>(float*, main::{lambda()#1})".into());
         let all = Suppression::parse(text, "f")?;
-        Ok(Index::new(&all).first_match(&all, &finding).is_some())
+        Ok(Index::new(&all).first_match(&all, &finding, Fingerprint::of(&finding)).is_some())
     }
 
     #[test]
@@ -183,7 +200,10 @@ mod tests {
         assert!(index.by_word.values().all(|candidates| candidates.len() == 1));
         for (line, expected) in [(7, 7), (5000, 3000)] {
             let finding = race(&[("/w/src/a.hip", line)], &[("/w/src/a.hip", line + 1)]);
-            assert_eq!(index.first_match(&all, &finding), Some(expected));
+            assert_eq!(
+                index.first_match(&all, &finding, Fingerprint::of(&finding)),
+                Some(expected)
+            );
         }
     }
 

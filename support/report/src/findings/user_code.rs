@@ -32,10 +32,13 @@ const PARTS: [&str; 15] = [
 ];
 
 pub(super) fn is_users(frame: &Frame) -> bool {
-    frame.file.as_deref().is_some_and(|file| {
-        !ROOTS.iter().any(|it| file.starts_with(it))
-            && !PARTS.iter().chain(&RUNTIMES).any(|it| file.contains(it))
-    })
+    frame.file.as_deref().is_some_and(is_users_file)
+}
+
+/// Whether the [tidy](tidy_path) path `file` is neither the system's nor a toolchain's.
+pub fn is_users_file(file: &str) -> bool {
+    !ROOTS.iter().any(|it| file.starts_with(it))
+        && !PARTS.iter().chain(&RUNTIMES).any(|it| file.contains(it))
 }
 
 pub(super) fn is_runtimes(frame: &Frame) -> bool {
@@ -53,8 +56,8 @@ pub(super) fn is_directive(frame: &Frame) -> bool {
     })
 }
 
-/// Without `.` and `..`, of which compilers leave many. The file need not be on this machine.
-pub(super) fn tidy(file: &str) -> String {
+/// `file` without `.` and `..`, of which compilers leave many. The file need not be on this machine.
+pub fn tidy_path(file: &str) -> String {
     let mut path = PathBuf::new();
     for part in Path::new(file).components() {
         match part {
@@ -80,7 +83,7 @@ fn headers_are_known_wherever_their_toolchain_is() {
         ("../../../src/libgomp/config/gcn/bar.c", false),
     ] {
         assert_eq!(
-            is_users(&Frame { file: Some(tidy(file)), ..Frame::default() }),
+            is_users(&Frame { file: Some(tidy_path(file)), ..Frame::default() }),
             expected,
             "{file}"
         );

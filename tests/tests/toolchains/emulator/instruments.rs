@@ -139,23 +139,22 @@ fn the_example_counts_instructions_beside_the_checker() {
     assert!(output.ends_with("{Sopp: 4, Vop1: 4, Vop2: 4, Global: 4}\n"), "{output}");
 }
 
-/// Sums the waves and the lanes at each counter.
-struct Counting<'a>(BufferMachine<'a>, BTreeMap<(u64, bool, u32), [u32; 2]>);
+/// A machine that passes its counts to a function.
+pub(super) struct Counting<'a, F>(pub(super) BufferMachine<'a>, pub(super) F);
 
 // SAFETY: its spans are those of the machine within it.
 #[allow(unsafe_code)]
-unsafe impl Machine for Counting<'_> {
+unsafe impl<F: FnMut(&Counter, u32)> Machine for Counting<'_, F> {
     fn span(&mut self, address: u64) -> Option<Span> {
         self.0.span(address)
     }
 
     fn count(&mut self, counter: &Counter, lanes: u32) {
-        let sums = self.1.entry((counter.address, counter.is_after, counter.tag)).or_default();
-        *sums = [sums[0] + 1, sums[1] + lanes];
+        self.1(counter, lanes);
     }
 }
 
-impl Loader for Counting<'_> {
+impl<F: FnMut(&Counter, u32)> Loader for Counting<'_, F> {
     fn code(&mut self, address: u64) -> Option<Arc<Code>> {
         self.0.code(address)
     }
@@ -171,8 +170,12 @@ fn a_counter_sees_each_wave_once_although_it_is_stopped_and_after_a_branch_only_
         20 | 36 => Hooks::COUNT_AFTER,
         _ => Hooks::NONE,
     });
-    let mut worker = Worker::new(Counting(machine, BTreeMap::new()));
-    worker.run_all(&dispatch).unwrap();
-    assert_eq!(worker.machine().1, [((8, false, 7), [6, 300]), ((20, true, 0), [2, 100])].into());
+    let mut counts = BTreeMap::<_, [u32; 2]>::new();
+    let count = |counter: &Counter, lanes| {
+        let sums = counts.entry((counter.address, counter.is_after, counter.tag)).or_default();
+        *sums = [sums[0] + 1, sums[1] + lanes];
+    };
+    Worker::new(Counting(machine, count)).run_all(&dispatch).unwrap();
+    assert_eq!(counts, [((8, false, 7), [6, 300]), ((20, true, 0), [2, 100])].into());
     assert_eq!(values(&words), Vec::from_iter(15..115));
 }

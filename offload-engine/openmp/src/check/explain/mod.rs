@@ -9,7 +9,7 @@ mod extent;
 mod subject;
 
 use offlane_report::Frame;
-use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
+use offlane_report::findings::{Finding, Kind, Receipt, Recorder, current_test};
 
 pub(super) use self::contents::{dangling, lost_write, stale, unwritten};
 pub(super) use self::crash::Scene;
@@ -169,7 +169,9 @@ pub(super) fn report(mut finding: Finding) -> Option<Receipt> {
         let _ =
             std::io::Write::write_all(&mut std::io::stderr(), format!("{finding}\n\n").as_bytes());
     }
-    Some(recorder?.report(finding))
+    let receipt = recorder?.report(finding);
+    recorder?.blame(receipt, current_test().as_deref());
+    Some(receipt)
 }
 
 /// Adds a fact about a directive, at its line if that is known.

@@ -1,0 +1,61 @@
+//! What one worker has counted, in a form that can be summed and stored as plain words.
+
+use offlane_isa::Counter;
+
+use crate::runs::Run;
+use crate::table::Table;
+use crate::traffic::{self, Traffic};
+
+/// The bits of [`Reading::kind`] above a counter's tag.
+const IS_AFTER: u64 = 1 << 32;
+const IS_TRAFFIC: u64 = 1 << 33;
+
+/// The counts of the worker on one thread.
+#[derive(Debug, Default)]
+pub struct Counts(Table<2>);
+
+/// What was counted at one instruction. The `sums` of readings that have one `kind` can be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    /// Says what the sums mean.
+    pub kind: u64,
+    /// The counts.
+    pub sums: [u64; 4],
+}
+
+/// What a [`Reading`] means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Measure {
+    Run(Run),
+    Traffic(Traffic),
+}
+
+impl Counts {
+    /// Call it from the worker's [`Machine::count`](offlane_isa::Machine::count).
+    #[inline]
+    pub fn count(&mut self, counter: &Counter, lanes: u32) {
+        self.0.add(counter, [1, lanes.into()]);
+    }
+
+    /// Gives `visit` all that has been counted since the last call, with each instruction's address.
+    /// Call it on the worker's thread.
+    pub fn drain(&mut self, mut visit: impl FnMut(u64, Reading)) {
+        self.0.drain(|Counter { address, tag, is_after }, [waves, lanes]| {
+            let kind = u64::from(tag) | if is_after { IS_AFTER } else { 0 };
+            visit(address, Reading { kind, sums: [waves, lanes, 0, 0] })
+        });
+        traffic::drain(|address, sums| visit(address, Reading { kind: IS_TRAFFIC, sums }));
+    }
+}
+
+impl Reading {
+    /// What it means.
+    pub fn measure(&self) -> Measure {
+        let [waves, lanes, ..] = self.sums;
+        match self.kind & IS_TRAFFIC {
+            0 => Measure::Run(Run::new(self.kind as u32, self.kind & IS_AFTER != 0, waves, lanes)),
+            _ => Measure::Traffic(Traffic::new(self.sums)),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Counting instructions and lanes, with one counter for each run of instructions.
+//!
+//! A *run* is as much of a basic block as has the same active lanes. A counter's tag describes its run,
+//! so totals need no code, and whoever has the code need not find the blocks again.
+
+use offlane_arch::{ControlOp, Instruction, Op, Register, ScalarOp, WaveSize};
+use offlane_isa::{Hooks, Instrument, Observer, Position, Selector, Site};
+
+/// A tag has two fields of this many bits: the instructions of the run that follow the tagged one, and
+/// the vector instructions among them.
+const FIELD: u32 = 14;
+const LONGEST_RUN: usize = (1 << FIELD) - 1;
+
+/// The tagged instruction is a vector one, ends its run, or is counted with the run after it.
+const IS_VECTOR: u32 = 1 << 28;
+const ENDS_RUN: u32 = 1 << 29;
+const JOINS_NEXT: u32 = 1 << 30;
+const IS_WAVE32: u32 = 1 << 31;
+
+/// The instrument that counts [`Run`]s.
+#[derive(Debug)]
+pub struct RunCounter;
+
+/// How often some instructions in a row have run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Run {
+    /// Whether it begins after the instruction at which it was counted, and not with that. Then its
+    /// `lanes` are those that have gone on from that instruction.
+    pub is_after: bool,
+    /// Its length, which may be zero.
+    pub instructions: u32,
+    /// Those of them that work on lanes.
+    pub vector_instructions: u32,
+    /// The size of the waves.
+    pub wave_size: WaveSize,
+    /// How often a wave has run it, even with no active lane.
+    pub waves: u64,
+    /// The active lanes of all those waves.
+    pub lanes: u64,
+}
+
+/// What an instruction does to the flow of work-items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Nothing.
+    Plain,
+    /// It lets some lanes go on and not others, by a branch or by narrowing EXEC.
+    Decides,
+    /// It makes other lanes active, as at an `else` or where paths meet again.
+    Switches,
+    /// It makes lanes active that are not running the source, as compilers do to spill a register.
+    WakesAll,
+}
+
+impl Role {
+    /// That of `instruction`, which has `next` after it.
+    pub fn of(instruction: &Instruction, next: Option<&Instruction>) -> Self {
+        use {ControlOp::*, ScalarOp::*};
+        let op = instruction.op();
+        if let Op::Control(s_cbranch_scc0 | s_cbranch_scc1 | s_cbranch_vccz | s_cbranch_vccnz) = op
+        {
+            return Self::Decides;
+        }
+        let writes = instruction.effects().writes;
+        if !writes.contains(Register::ExecLo) && !writes.contains(Register::ExecHi) {
+            return Self::Plain;
+        }
+        let reads_exec = instruction.src.iter().any(|it| it.register() == Some(Register::ExecLo));
+        let is_tested = next.is_some_and(|it| it.op() == Op::Control(s_cbranch_execz));
+        match op {
+            Op::Scalar(
+                s_or_saveexec_b32 | s_or_saveexec_b64 | s_xor_saveexec_b32 | s_xor_saveexec_b64,
+            ) if instruction.src[0].constant().is_some() => Self::WakesAll,
+            Op::Compare(_) | Op::Scalar(s_and_saveexec_b32 | s_and_saveexec_b64) => Self::Decides,
+            Op::Scalar(s_and_b32 | s_and_b64 | s_andn2_b32 | s_andn2_b64) if reads_exec => {
+                Self::Decides
+            }
+            // Unoptimised code computes the narrower mask elsewhere.
+            Op::Scalar(s_mov_b32 | s_mov_b64) if is_tested => Self::Decides,
+            _ => Self::Switches,
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn new(tag: u32, is_after: bool, waves: u64, lanes: u64) -> Self {
+        let field = |shift: u32| tag >> shift & LONGEST_RUN as u32;
+        let is_after = is_after && tag & JOINS_NEXT == 0;
+        let own = if is_after { [0; 2] } else { [1, (tag & IS_VECTOR != 0).into()] };
+        let rest = if is_after || tag & ENDS_RUN == 0 { [field(0), field(FIELD)] } else { [0; 2] };
+        Self {
+            is_after,
+            instructions: own[0] + rest[0],
+            vector_instructions: own[1] + rest[1],
+            wave_size: if tag & IS_WAVE32 != 0 { WaveSize::Wave32 } else { WaveSize::Wave64 },
+            waves,
+            lanes,
+        }
+    }
+
+    /// The lanes of its waves that were not active.
+    pub fn idle_lanes(&self) -> u64 {
+        self.waves.saturating_mul(self.wave_size.lanes().into()).saturating_sub(self.lanes)
+    }
+}
+
+impl Instrument for RunCounter {
+    fn selector(&self) -> Selector {
+        select
+    }
+
+    fn observe(&self, _: &Position) -> Box<dyn Observer> {
+        Box::new(Self)
+    }
+
+    fn only_counts(&self) -> bool {
+        true
+    }
+}
+
+impl Observer for RunCounter {}
+
+fn select(site: &Site<'_>) -> Hooks {
+    let all = &site.function.blocks[site.block].instructions;
+    let start = all[0].0;
+    let own = all.partition_point(|it| it.0.wrapping_sub(start) < site.address.wrapping_sub(start));
+    let role = |index: usize| Role::of(&all[index].1, all.get(index + 1).map(|it| &it.1));
+    // What follows a trap does not run.
+    let ends_run = |index: usize| {
+        (index + 1).is_multiple_of(LONGEST_RUN)
+            || all[index].1.op() == Op::Control(ControlOp::s_trap)
+            || role(index) != Role::Plain
+    };
+    let is_end = ends_run(own);
+    if own > 0 && !is_end {
+        return Hooks::NONE;
+    }
+    let last = (own + 1..all.len()).find(|&index| ends_run(index)).unwrap_or(all.len() - 1);
+    let is_vector = |instruction: &Instruction| !instruction.opcode.format.is_scalar();
+    let following = &all[own + 1..=last];
+    let vectors = following.iter().filter(|it| is_vector(&it.1)).count();
+    let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
+    let tag = following.len() as u32
+        | (vectors as u32) << FIELD
+        | flag(IS_VECTOR, is_vector(site.instruction))
+        | flag(IS_WAVE32, site.instruction.wave_size == WaveSize::Wave32);
+    // Many blocks begin by restoring EXEC, and the lanes before that are of no interest.
+    if own == 0 && role(0) == Role::Switches && matches!(site.instruction.op(), Op::Scalar(_)) {
+        return Hooks::COUNT_AFTER.tagged(tag | JOINS_NEXT);
+    }
+    let is_followed = is_end && (!following.is_empty() || role(own) == Role::Decides);
+    let before = if own == 0 { Hooks::COUNT } else { Hooks::NONE };
+    let after = if is_followed { Hooks::COUNT_AFTER } else { Hooks::NONE };
+    (before | after).tagged(tag | flag(ENDS_RUN, is_end))
+}

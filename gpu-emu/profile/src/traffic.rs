@@ -1,0 +1,107 @@
+//! Counting what the vector unit moves to and from global memory and LDS.
+//!
+//! An observer lasts for one work-group, so the sums and the patterns belong to its thread.
+
+use std::cell::RefCell;
+
+use offlane_arch::Features;
+use offlane_isa::ir::{Access, Operation, Space};
+use offlane_isa::{
+    Addresses, Context, Counter, Hooks, Instrument, Observer, Position, Selector, Site,
+};
+
+use crate::banks::{Geometry, Pattern};
+use crate::table::Table;
+
+/// The patterns that a thread remembers, by the low bits of their instructions' addresses.
+const PATTERNS: usize = 256;
+
+thread_local!(static STATE: RefCell<State> = RefCell::default());
+
+#[derive(Default)]
+struct State {
+    sums: Table<4>,
+    patterns: Vec<Pattern>,
+}
+
+/// The instrument that counts [`Traffic`].
+#[derive(Debug)]
+pub struct TrafficCounter;
+
+/// What all executions of one instruction have moved. Private memory and the scalar unit do not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// The bytes of global memory that active lanes have asked for.
+    pub global_bytes: u64,
+    /// The cache lines that those lay in, counted anew for each execution.
+    pub cache_lines: u64,
+    /// The bytes of LDS that active lanes have asked for.
+    pub lds_bytes: u64,
+    /// The further passes that LDS needs, because lanes have asked one bank for different words.
+    pub bank_conflicts: u64,
+}
+
+impl Traffic {
+    pub(crate) fn new([global_bytes, cache_lines, lds_bytes, bank_conflicts]: [u64; 4]) -> Self {
+        Self { global_bytes, cache_lines, lds_bytes, bank_conflicts }
+    }
+}
+
+pub(crate) fn drain(mut visit: impl FnMut(u64, [u64; 4])) {
+    STATE.with_borrow_mut(|state| state.sums.drain(|counter, sums| visit(counter.address, sums)));
+}
+
+/// The tag's bytes are the size of a buffer's whole item, the shift of a cache line and the banks.
+fn select(site: &Site<'_>) -> Hooks {
+    let size = |operation: &Operation| match operation {
+        Operation::Access(it) if !it.space.is_scalar() && it.space != Space::Scratch => it.size,
+        _ => 0,
+    };
+    let (size, target) = (site.operations().map(size).sum::<u8>(), site.instruction.target);
+    let line_shift = if target.family.is_rdna() || target.has(Features::CDNA3) { 7 } else { 6 };
+    let banks = if target.has(Features::CDNA4) { 64 } else { 32 };
+    match size {
+        0 => Hooks::NONE,
+        _ => Hooks::ACCESSES.tagged(u32::from_le_bytes([size.min(16), line_shift, banks, 0])),
+    }
+}
+
+impl Instrument for TrafficCounter {
+    fn selector(&self) -> Selector {
+        select
+    }
+
+    fn observe(&self, _: &Position) -> Box<dyn Observer> {
+        Box::new(Self)
+    }
+}
+
+impl Observer for TrafficCounter {
+    fn before_access(&mut self, wave: &mut Context<'_>, access: &Access, addresses: &Addresses) {
+        let [item, line_shift, banks, _] = wave.tag().to_le_bytes();
+        let size = u32::from(match access.space {
+            _ if addresses.global | addresses.lds == 0 => return,
+            // The emulator takes a buffer's item a word at a time, and the hardware takes it whole.
+            Space::Buffer { dword: 0, .. } => item,
+            Space::Buffer { .. } => return,
+            _ => access.size.clamp(1, 16),
+        });
+        STATE.with_borrow_mut(|State { sums, patterns }| {
+            patterns.resize(PATTERNS, Pattern::NONE);
+            let pattern = &mut patterns[wave.pc() as usize / 8 % PATTERNS];
+            let mut count = |lanes: u64, geometry| match lanes {
+                0 => [0; 2],
+                _ => [
+                    (lanes.count_ones() * size).into(),
+                    pattern.cost(&addresses.of, lanes, size, geometry),
+                ],
+            };
+            let [global_bytes, lines] = count(addresses.global, Geometry::Lines(line_shift));
+            let [lds_bytes, conflicts] =
+                count(addresses.lds & !addresses.beyond_lds, Geometry::Banks(banks));
+            let counter = Counter { address: wave.pc(), ..Counter::default() };
+            sums.add(&counter, [global_bytes, lines, lds_bytes, conflicts]);
+        });
+    }
+}

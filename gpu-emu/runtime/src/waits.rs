@@ -1,0 +1,45 @@
+//! The signals that the client's threads are waiting for. Only a seeded schedule needs to know.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::handles;
+use crate::signal::{Condition, Signal};
+
+#[derive(Default)]
+pub(crate) struct Waits {
+    is_kept: AtomicBool,
+    /// By a number that each wait has.
+    all: Mutex<HashMap<u64, Vec<(Signal, Condition)>>>,
+}
+
+impl Waits {
+    pub(crate) fn keep(&self) {
+        self.is_kept.store(true, Relaxed);
+    }
+
+    /// Calls `wait`, which waits for any of the `signals`.
+    #[inline]
+    pub(crate) fn during<T>(&self, signals: &[(Signal, Condition)], wait: impl FnOnce() -> T) -> T {
+        if !self.is_kept.load(Relaxed) {
+            return wait();
+        }
+        let number = handles::fresh();
+        self.all.lock().insert(number, signals.into());
+        let result = wait();
+        self.all.lock().remove(&number);
+        result
+    }
+
+    /// Whether a thread waits for work that has not completed.
+    pub(crate) fn is_for_work(&self) -> bool {
+        self.all.lock().values().flatten().any(is_for_work)
+    }
+}
+
+/// Work completes by bringing a signal down to zero. A thread that serves `printf` waits for any change.
+pub(crate) fn is_for_work(&(signal, condition): &(Signal, Condition)) -> bool {
+    condition.holds(0) && !condition.holds(i64::MAX - 1) && !condition.holds(signal.load())
+}
