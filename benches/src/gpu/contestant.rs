@@ -2,6 +2,7 @@
 //!
 //! The partner times a kernel from its launch to its completion, and checks every result.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -43,6 +44,7 @@ pub(super) struct Contestant {
     pub(super) is_checked: bool,
     /// Whether it may not use AVX-512.
     pub(super) is_avx2: bool,
+    pub(super) variables: Vec<(&'static str, OsString)>,
 }
 
 /// The nanoseconds of one run.
@@ -64,6 +66,7 @@ impl Contestant {
             threads: 1,
             is_checked: false,
             is_avx2: false,
+            variables: Vec::new(),
         }
     }
 
@@ -81,6 +84,11 @@ impl Contestant {
 
     pub(super) fn with_avx2(self) -> Self {
         Self { is_avx2: true, ..self }
+    }
+
+    pub(super) fn with(mut self, variable: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.push((variable, value.into()));
+        self
     }
 
     pub(super) fn with_two_threads(self) -> Self {
@@ -104,6 +112,7 @@ impl Contestant {
         command.envs(variables.map(|variable| (variable, self.threads.to_string())));
         command.envs(self.is_avx2.then_some(("OFFLANE_GPU_SIMD", "avx2")));
         command.env(offlane_settings::GPU_ARCH, &self.architecture);
+        command.envs(self.variables.clone());
         command.env("POCL_CACHE_DIR", build_folder("pocl"));
         command
     }

@@ -4,6 +4,7 @@
 
 mod contest;
 mod contestant;
+pub(crate) mod counted;
 pub(crate) mod memory;
 pub(crate) mod programs;
 pub(crate) mod tuning;
