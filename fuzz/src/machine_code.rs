@@ -7,7 +7,7 @@ use std::time::Duration;
 use offlane_arch::{Family, KernelDescriptor, Register, Target, decode};
 use offlane_check::{Checker, Contents, DispatchChecker};
 use offlane_isa::{
-    BufferMachine, Code, Dispatch, Fault, Launch, Progress, Vector, WorkGroup, Worker,
+    Backend, BufferMachine, Code, Dispatch, Fault, Launch, Progress, Vector, WorkGroup, Worker,
 };
 
 use crate::effects::{EffectsAudit, registers};
@@ -69,8 +69,7 @@ pub fn instruction(bytes: &[u8]) {
 }
 
 /// Runs all but the first three bytes, which choose the GPU and the modes. The kernel gives up its turn, and writes
-/// only where it may. It leaves the same bits behind on the host's vector instructions, on the portable
-/// path and under instruments.
+/// only where it may. It leaves the same bits behind with every backend, and under instruments.
 pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
     let (&[model, float_mode, choices], body) = bytes.split_first_chunk().unwrap_or((&[0; 3], &[]));
     let chosen = |bit: u8| choices >> bit & 1 != 0;
@@ -111,10 +110,22 @@ pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
     };
     // A group keeps the translations of a dispatch, so each run has its own.
     let plain = || Dispatch::new(&launch).expect("a launch within the limits");
-    let outcome = run(code(), &plain());
+    let outcome = run(code().with_backend(Backend::ALL[0]), &plain());
     let mut outside = outcome.memory[..THIRD].iter().chain(&outcome.memory[2 * THIRD..]);
     assert!(outside.all(|&word| word == UNTOUCHED), "{:?}", outcome.progress);
-    outcome.assert_is(&run(code().portable(), &plain()), "on the portable path", bytes);
+    // The run under instruments tries the vector handlers, and the input chooses one of the compilers.
+    let [.., avx2, avx512] = Backend::ALL;
+    let parity = body.iter().fold(0, |all, &byte| all ^ byte).count_ones() % 2;
+    let backend = if parity == 0 { avx2 } else { avx512 };
+    let mut compiled = run(code().with_backend(backend), &plain());
+    if outcome.progress != Ok(Progress::Finished) {
+        // Compiled code does not keep a register up to date that will be overwritten.
+        compiled.registers.clear();
+    }
+    // It takes its lanes in another order, so it may meet another fault first.
+    if outcome.progress.is_ok() || compiled.progress.is_ok() {
+        outcome.assert_is(&compiled, &format!("with {backend:?}"), bytes);
+    }
     outcome.assert_is(&run(code(), &instrumented(&launch)), "under instruments", bytes);
     outcome.progress
 }

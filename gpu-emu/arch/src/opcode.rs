@@ -94,6 +94,8 @@ bitflags::bitflags! {
         const UNIFORM = 1 << 28;
         /// `neg_lo` says which of its factors are signed.
         const CHOOSES_SIGNS = 1 << 29;
+        /// It is a fence for a cache that only the waves of one work-group share.
+        const GROUP_SCOPE = 1 << 31;
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn select(site: &Site<'_>) -> Hooks {
     site.operations().fold(waits | Hooks::OPERATIONS, |hooks, operation| {
         hooks
             | match operation {
-                Operation::Fence => drains,
+                Operation::Fence | Operation::GroupFence => drains,
                 Operation::Clock { .. } => Hooks::INSTRUCTION.tagged(READS_CLOCK),
                 Operation::Access(load) if load.action == Action::Load => Hooks::ACCESSES.tagged(
                     if load.is_coherent || is_repeated(site, load) || is_fenced(site, load) {

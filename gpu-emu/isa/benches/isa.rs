@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use offlane_arch::{GFX906, KernelAbi, decode};
-use offlane_isa::{BufferMachine, Code, Dispatch, Launch, Worker};
+use offlane_isa::{Backend, BufferMachine, Code, Dispatch, Launch, Worker};
 
 /// Each work-item stores the square of its id, among the words that s[0:1] points to.
 const SQUARES: [u32; 6] =
@@ -33,8 +33,9 @@ fn waves(criterion: &mut Criterion) {
     let abi = KernelAbi { kernarg_segment_ptr: Some(0), ..KernelAbi::default() };
     let mut group = criterion.benchmark_group("waves");
     group.throughput(Throughput::Elements(4 * u64::from(GROUPS)));
-    for (name, code) in [("vectorised", code()), ("portable", code().portable())] {
-        let machine = BufferMachine::new(code, &squares);
+    for backend in Backend::ALL {
+        let machine = BufferMachine::new(code().with_backend(backend), &squares);
+        let name = format!("{:?}, compiled {:?}", backend.simd, backend.compile);
         let launch =
             Launch { kernarg: machine.address(), ..Launch::linear(GFX906, abi, GROUPS, 256) };
         let (mut worker, dispatch) = (Worker::new(machine), Dispatch::new(&launch).unwrap());

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use offlane_arch::{Exit, Mode, Target, Text, WaveSize};
 use parking_lot::RwLock;
 
-use crate::cpu::Avx2;
+use crate::backend::{Backend, Host};
 use crate::instrument::{MOST_INSTRUMENTS, Selector};
 use crate::ir::Function;
 use crate::lower::{MODE_BITS, lower};
@@ -28,7 +28,7 @@ pub struct Code {
     address: u64,
     bytes: Vec<u8>,
     target: &'static Target,
-    cpu: Option<Avx2>,
+    host: Host,
     entries: RwLock<HashMap<(u64, Variant), Entry>>,
 }
 
@@ -51,13 +51,14 @@ pub(crate) struct Entry {
 impl Code {
     /// Code for `target`, whose first byte kernels see at `address`.
     pub fn new(address: u64, bytes: Vec<u8>, target: &'static Target) -> Self {
-        Self { address, bytes, target, cpu: Avx2::detect(), entries: RwLock::default() }
+        let host = Host::nearest(Backend::default());
+        Self { address, bytes, target, host, entries: RwLock::default() }
     }
 
-    /// The same code, to be run without AVX2 and FMA. That is slower, and gives the same bits.
+    /// The same code, to be run by `backend`, or by the nearest one that the host has the instructions for.
     #[must_use]
-    pub fn portable(self) -> Self {
-        Self { cpu: None, entries: RwLock::default(), ..self }
+    pub fn with_backend(self, backend: Backend) -> Self {
+        Self { host: Host::nearest(backend), entries: RwLock::default(), ..self }
     }
 
     /// The function at `address` in the intermediate form, as a wave of this size would run it in this mode.
@@ -104,7 +105,7 @@ impl Code {
         // Without the lock, so that other kernels go on. If two threads do this at once, the first wins.
         let (function, resumptions) =
             self.lowered(address, variant.mode, wave_size, |it| known(it).is_some());
-        let (routine, starts) = Routine::new(function, selectors, self.cpu);
+        let (routine, starts) = Routine::new(function, selectors, self.host, wave_size);
         let (routine, mut entries) = (Arc::new(routine), self.entries.write());
         for at in resumptions.into_iter().chain([address]) {
             if let Some(&step) = starts.get(&at) {

@@ -9,6 +9,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
+use crate::backend::{Host, Simd};
 use crate::lanes::{HALF, Half, ROW, Vector};
 
 /// The instructions that a handler may use.
@@ -110,14 +111,8 @@ impl Avx2 {
         Self(())
     }
 
-    pub(crate) fn detect() -> Option<Self> {
-        let present = is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("fma")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("lzcnt")
-            && is_x86_feature_detected!("popcnt");
-        present.then_some(Self(()))
+    pub(crate) fn of(host: Host) -> Option<Self> {
+        (host.simd() >= Simd::Avx2).then_some(Self(()))
     }
 }
 

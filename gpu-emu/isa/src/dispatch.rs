@@ -81,22 +81,36 @@ impl Launch {
 
     /// The work-items of a group in each dimension. The last group of a dimension may have fewer.
     pub fn group_shape(&self, id: [u32; 3]) -> [u32; 3] {
-        let full = self.group.map(u32::from);
-        [0, 1, 2].map(|axis| {
-            self.grid[axis].saturating_sub(id[axis].saturating_mul(full[axis])).min(full[axis])
-        })
+        let along = |axis: usize| {
+            let full = u32::from(self.group[axis]);
+            self.grid[axis].saturating_sub(id[axis].saturating_mul(full)).min(full)
+        };
+        [along(0), along(1), along(2)]
     }
 
     /// The place of the work-group that has this index. One that is not in the grid has no work-items.
     pub fn position(&self, index: u64) -> Position {
-        let [across, down, deep] = self.group_counts().map(u64::from);
-        let Some(row) = index.checked_div(across).filter(|&row| row < down * deep) else {
+        self.position_among(self.group_counts(), index)
+    }
+
+    #[inline(always)]
+    fn position_among(&self, [across, down, deep]: [u32; 3], index: u64) -> Position {
+        let (across, down, deep) = (u64::from(across), u64::from(down), u64::from(deep));
+        // Most grids have one row, which takes no division.
+        let id = if index < across && down * deep > 0 {
+            [index as u32, 0, 0]
+        } else if let Some(row) = index.checked_div(across).filter(|&row| row < down * deep) {
+            [(index % across) as u32, (row % down) as u32, (row / down) as u32]
+        } else {
             return Position { index, ..Position::default() };
         };
-        let id = [index % across, row % down, row / down].map(|id| id as u32);
         let shape = self.group_shape(id);
         let items = shape.into_iter().fold(1, u32::saturating_mul);
-        Position { index, id, shape, waves: items.div_ceil(self.abi.wave_size.lanes()) }
+        let waves = match self.abi.wave_size {
+            WaveSize::Wave32 => items.div_ceil(32),
+            WaveSize::Wave64 => items.div_ceil(64),
+        };
+        Position { index, id, shape, waves }
     }
 }
 
@@ -129,6 +143,10 @@ pub enum LaunchError {
 pub struct Dispatch {
     launch: Launch,
     groups: u64,
+    group_counts: [u32; 3],
+    /// The bytes of a group's LDS, and of one wave's private memory.
+    pub(crate) lds_size: usize,
+    pub(crate) wave_scratch_size: usize,
     pub(crate) instruments: Vec<Arc<dyn Instrument>>,
     /// Tells it from every other dispatch, and from itself with fewer instruments.
     pub(crate) serial: u64,
@@ -161,7 +179,16 @@ impl Dispatch {
         }
         let groups = launch.group_counts().map(u64::from).into_iter().try_fold(1, u64::checked_mul);
         let groups = groups.ok_or(LaunchError::Grid(launch.grid))?;
-        Ok(Self { launch: launch.clone(), groups, instruments: Vec::new(), serial: fresh_serial() })
+        let scratch_size = launch.private_segment_size * wave_size.lanes();
+        Ok(Self {
+            launch: launch.clone(),
+            groups,
+            group_counts: launch.group_counts(),
+            lds_size: launch.group_segment_size.next_multiple_of(limits.lds_granule) as usize,
+            wave_scratch_size: scratch_size.next_multiple_of(limits.scratch_granule) as usize,
+            instruments: Vec::new(),
+            serial: fresh_serial(),
+        })
     }
 
     /// Has `instrument` observe each work-group that is started from now on. Hooks are called in the
@@ -195,16 +222,9 @@ impl Dispatch {
             .div_ceil(self.launch.abi.wave_size.lanes())
     }
 
-    pub(crate) fn lds_size(&self) -> usize {
-        self.launch.group_segment_size.next_multiple_of(self.launch.target.limits.lds_granule)
-            as usize
-    }
-
-    /// The private memory of one wave.
-    pub(crate) fn wave_scratch_size(&self) -> usize {
-        let Launch { target, abi, private_segment_size, .. } = self.launch;
-        (private_segment_size * abi.wave_size.lanes())
-            .next_multiple_of(target.limits.scratch_granule) as usize
+    #[inline]
+    pub(crate) fn position(&self, index: u64) -> Position {
+        self.launch.position_among(self.group_counts, index)
     }
 
     /// The bits of `HW_REG_HW_ID` that name a group's compute unit: CU_ID, then SE_ID, and then SH_ID.
@@ -240,7 +260,7 @@ impl Dispatch {
         give(abi.flat_scratch_init, 2, scratch);
         give(abi.private_segment_size, 1, launch.private_segment_size.next_multiple_of(4).into());
         if abi.grid_workgroup_count != [None; 3] {
-            let counts = abi.grid_workgroup_count.into_iter().zip(launch.group_counts());
+            let counts = abi.grid_workgroup_count.into_iter().zip(self.group_counts);
             counts.for_each(|(sgpr, count)| give(sgpr, 1, count.into()));
         }
         for axis in 0..3 {

@@ -1,4 +1,4 @@
-//! Running one wave within one routine: a loop that calls each step's handler.
+//! Running one wave within one routine: a loop that calls each step's handler, or enters its compiled code.
 //!
 //! A second loop also counts instructions and calls hooks. It runs the same steps, so a wave that
 //! needs neither pays nothing for them.
@@ -21,20 +21,45 @@ pub(crate) fn run(
     bus: &mut Bus<'_>,
     branches: &mut u32,
 ) -> (Stop, usize) {
-    each_step(routine, next, branches, |step, _| step.run(wave, bus))
+    each_step(routine, (wave, bus), next, branches, &mut Plain)
+}
+
+/// How a loop runs its steps.
+trait Stepper {
+    fn may_enter_compiled_code(&self) -> bool;
+    fn step(&mut self, wave: &mut Wave, step: &Step, index: usize, bus: &mut Bus<'_>) -> Outcome;
+}
+
+struct Plain;
+
+impl Stepper for Plain {
+    #[inline(always)]
+    fn may_enter_compiled_code(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn step(&mut self, wave: &mut Wave, step: &Step, _: usize, bus: &mut Bus<'_>) -> Outcome {
+        step.run(wave, bus)
+    }
 }
 
 #[inline(always)]
 fn each_step(
     routine: &Routine,
+    (wave, bus): (&mut Wave, &mut Bus<'_>),
     mut next: usize,
     branches: &mut u32,
-    mut run: impl FnMut(&Step, usize) -> Outcome,
+    stepper: &mut impl Stepper,
 ) -> (Stop, usize) {
     let steps = &routine.steps[..];
     loop {
+        let mut outcome = Ok(());
+        if steps[next].marks & Marks::SEGMENT != 0 && stepper.may_enter_compiled_code() {
+            (next, outcome) = routine.steps.run_compiled(next, wave, bus, branches);
+        }
         let step = &steps[next];
-        match run(step, next) {
+        match outcome.and_then(|()| stepper.step(wave, step, next, bus)) {
             Ok(()) => next += 1,
             Err(Stop::Branch) if *branches > 1 => {
                 (next, *branches) = (detail!(step, Branch(target) => *target), *branches - 1)
@@ -62,6 +87,30 @@ pub(crate) struct Observed<'a> {
     pub(crate) is_announced: &'a mut bool,
 }
 
+/// With the marks that matter now.
+struct Hooked<'a, 'b> {
+    observed: &'a mut Observed<'b>,
+    enabled: u32,
+}
+
+impl Stepper for Hooked<'_, '_> {
+    /// Compiled code neither counts instructions nor traces them. It stops short of all other hooks.
+    #[inline(always)]
+    fn may_enter_compiled_code(&self) -> bool {
+        self.enabled & (Marks::FIRST | Marks::all(Marks::OPERATION)) == 0
+    }
+
+    #[inline(always)]
+    fn step(&mut self, wave: &mut Wave, step: &Step, index: usize, bus: &mut Bus<'_>) -> Outcome {
+        if step.marks & self.enabled == 0 {
+            return step.run(wave, bus);
+        }
+        let outcome = self.observed.marked(wave, step, index, bus);
+        self.enabled = self.observed.enabled();
+        outcome
+    }
+}
+
 impl Observed<'_> {
     /// As [`run`]. Out of line, to leave the registers to the plain loop.
     #[inline(never)]
@@ -72,15 +121,8 @@ impl Observed<'_> {
         bus: &mut Bus<'_>,
         branches: &mut u32,
     ) -> (Stop, usize) {
-        let mut enabled = self.enabled();
-        each_step(self.routine, next, branches, |step, index| {
-            if step.marks & enabled == 0 {
-                return step.run(wave, bus);
-            }
-            let outcome = self.marked(wave, step, index, bus);
-            enabled = self.enabled();
-            outcome
-        })
+        let (routine, enabled) = (self.routine, self.enabled());
+        each_step(routine, (wave, bus), next, branches, &mut Hooked { observed: self, enabled })
     }
 
     /// The marks that matter now.

@@ -29,9 +29,11 @@
 //! The first wave to reach a function has it translated. `offlane-arch` decodes it into basic blocks,
 //! `lower` turns each instruction into operations of the [`ir`], `passes` improves those, and `select`
 //! gives each a *step*: a handler from `meaning` with its operands resolved. The `interpreter` then
-//! calls one handler after another. An [`Instrument`] marks the steps that it wants to hear of, and a
+//! calls one handler after another, until `jit` has compiled the hot ones to the host's code.
+//! An [`Instrument`] marks the steps that it wants to hear of, and a
 //! [`Schedule`] says which wave of a group runs next.
 
+mod backend;
 mod buffer_machine;
 mod code;
 mod cpu;
@@ -41,9 +43,11 @@ mod group;
 mod instrument;
 mod interpreter;
 pub mod ir;
+mod jit;
 mod lanes;
 mod lower;
 mod machine;
+mod matrix_cpu;
 mod meaning;
 mod memory;
 mod minifloat;
@@ -56,6 +60,7 @@ mod state;
 mod step;
 mod worker;
 
+pub use backend::{Backend, Compile, Simd};
 pub use buffer_machine::BufferMachine;
 pub use code::{Code, Loader};
 pub use dispatch::{Dispatch, Launch, LaunchError, MOST_WAVES};

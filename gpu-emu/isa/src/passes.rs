@@ -1,6 +1,6 @@
 //! Making a function cheaper to run.
 //!
-//! Each pass stays within one instruction, so a wave's registers are right between any two.
+//! No pass moves work on registers to another instruction, so they are right between any two.
 
 use offlane_arch::VectorOp;
 
@@ -10,6 +10,7 @@ pub(crate) fn optimise(function: &mut Function) {
     for block in &mut function.blocks {
         narrow_shifts(block);
         coalesce_copies(block);
+        join_barriers(block);
     }
 }
 
@@ -41,5 +42,17 @@ fn coalesce_copies(block: &mut Block) {
             *dst = registers;
         }
         is_fresh
+    });
+}
+
+/// A wave that signals the barrier and at once waits for it need not be stopped twice.
+fn join_barriers(block: &mut Block) {
+    block.statements.dedup_by(|wait, signal| {
+        let is_whole = wait.operation == Operation::WaitBarrier
+            && signal.operation == Operation::SignalBarrier { tells_first: false };
+        if is_whole {
+            signal.operation = Operation::Barrier;
+        }
+        is_whole
     });
 }

@@ -2,18 +2,20 @@
 //!
 //! Every branch among the steps leads to another of them, and the last does not go on.
 
-use foldhash::HashMap;
-use offlane_arch::{Flow, Instruction};
+use foldhash::{HashMap, HashSet};
+use offlane_arch::{Flow, Instruction, WaveSize};
 
+use crate::backend::Host;
 use crate::cpu::Avx2;
 use crate::instrument::{Hooks, MOST_INSTRUMENTS, Marks, Selector, Site, counting_step};
 use crate::ir::{Action, Condition, Function, Operation, Statement};
+use crate::jit::{Selected, Steps};
 use crate::machine::Counter;
 use crate::select::Selection;
 use crate::step::{Detail, Step};
 
 pub(crate) struct Routine {
-    pub(crate) steps: Box<[Step]>,
+    pub(crate) steps: Steps,
     /// That of each step's instruction.
     pub(crate) addresses: Box<[u64]>,
     pub(crate) cpu: Option<Avx2>,
@@ -40,11 +42,19 @@ impl Routine {
     pub(crate) fn new(
         mut function: Function,
         selectors: &[Selector],
-        cpu: Option<Avx2>,
+        host: Host,
+        wave_size: WaveSize,
     ) -> (Self, HashMap<u64, usize>) {
-        let (addresses, origins, mut starts) = <(Vec<_>, Vec<_>, HashMap<_, _>)>::default();
-        let selection = Selection::new(cpu);
-        let mut builder = Builder { selection, selectors, cpu, addresses, origins };
+        let (cpu, mut starts) = (Avx2::of(host), HashMap::default());
+        let (addresses, origins, selected) = Default::default();
+        let mut builder = Builder {
+            selection: Selection::new(host),
+            selectors,
+            cpu,
+            addresses,
+            origins,
+            selected,
+        };
         for (index, block) in function.blocks.iter().enumerate() {
             starts.insert(block.address, builder.selection.steps.len());
             builder.block(&function, index);
@@ -56,7 +66,11 @@ impl Routine {
             }
         }
         let Builder {
-            selection: Selection { mut steps, branches, .. }, addresses, origins, ..
+            selection: Selection { mut steps, branches, .. },
+            addresses,
+            origins,
+            selected,
+            ..
         } = builder;
         for (step, target) in branches {
             steps[step].detail = Detail::Branch(starts[&target]);
@@ -64,7 +78,16 @@ impl Routine {
         if selectors.is_empty() {
             function.blocks = Vec::new();
         }
-        let (steps, addresses, origins) = (steps.into(), addresses.into(), origins.into());
+        let targets = HashSet::from_iter(starts.values().map(|&it| it as u32));
+        let steps = Steps::new(
+            steps,
+            selected,
+            |it| targets.contains(&it),
+            host,
+            wave_size,
+            !selectors.is_empty(),
+        );
+        let (addresses, origins) = (addresses.into(), origins.into());
         (Self { steps, addresses, cpu, function, origins }, starts)
     }
 
@@ -88,6 +111,7 @@ struct Builder<'a> {
     cpu: Option<Avx2>,
     addresses: Vec<u64>,
     origins: Vec<Origin>,
+    selected: Vec<Selected>,
 }
 
 impl Builder<'_> {
@@ -113,6 +137,7 @@ impl Builder<'_> {
                     ..origin()
                 });
             }
+            self.selected.last_mut().into_iter().for_each(|it| it.is_last = true);
             let marks = marks & Marks::all(Marks::INSTRUCTION);
             if self.selection.steps.len() == first && marks != 0 {
                 self.selection.nothing();
@@ -138,7 +163,10 @@ impl Builder<'_> {
 
     /// Its last step calls the hooks of an operation and of an access.
     fn statement(&mut self, statement: &Statement, marks: u32, origin: impl Fn() -> Origin) {
+        let first = self.selection.steps.len() as u32;
         self.selection.statement(statement);
+        let (operation, end) = (Some(statement.operation.clone()), self.selection.steps.len());
+        self.selected.push(Selected { operation, steps: first..end as u32, is_last: false });
         self.account(statement.address, origin);
         let last = self.selection.steps.len() - 1;
         self.selection.steps[last].marks = marks & Marks::all(Marks::OPERATION);

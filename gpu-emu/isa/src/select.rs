@@ -2,6 +2,7 @@
 
 use offlane_arch::{Atomic, Sel};
 
+use crate::backend::Host;
 use crate::cpu::Avx2;
 use crate::fault::FaultKind;
 use crate::ir::{
@@ -16,15 +17,18 @@ use crate::state::{ScalarSource, Slot};
 use crate::step::{Detail, Handler, MatrixSpec, Step};
 
 pub(crate) struct Selection {
+    host: Host,
     cpu: Option<Avx2>,
     pub(crate) steps: Vec<Step>,
     /// The steps that branch, with the address that each leads to.
     pub(crate) branches: Vec<(usize, u64)>,
+    /// That of the latest access. They take turns, so that those of one loop seldom share one.
+    hint: Option<u8>,
 }
 
 impl Selection {
-    pub(crate) fn new(cpu: Option<Avx2>) -> Self {
-        Self { cpu, steps: Vec::new(), branches: Vec::new() }
+    pub(crate) fn new(host: Host) -> Self {
+        Self { host, cpu: Avx2::of(host), steps: Vec::new(), branches: Vec::new(), hint: None }
     }
 
     /// Adds a step that does nothing, for hooks to be called from.
@@ -73,7 +77,8 @@ impl Selection {
             }
             Operation::Matrix { ref product, dst, src } => {
                 let (has_constant, src) = (!src[2].is_vector(), self.slots(src));
-                let spec = MatrixSpec { product: (**product).clone(), src, has_constant };
+                let (product, groups) = ((**product).clone(), matrix::groups(product));
+                let spec = MatrixSpec { product, src, has_constant, groups, host: self.host };
                 self.push_vector(matrix::MULTIPLY, dst, []).detail = Detail::Matrix(spec.into());
             }
             Operation::Copy { dst, src } => self.copy(dst, src),
@@ -110,6 +115,7 @@ impl Selection {
                 );
             }
             Operation::Fence => _ = self.push(control::FENCE),
+            Operation::GroupFence => self.nothing(),
             Operation::Interrupt => _ = self.push(control::INTERRUPT),
             Operation::Barrier => _ = self.push(control::BARRIER),
             Operation::SignalBarrier { tells_first: false } => _ = self.push(control::SIGNAL),
@@ -226,6 +232,9 @@ impl Selection {
             }
         };
         let soffset = ScalarSource::of(access.soffset);
+        let last = self.hint.get_or_insert((address / 4) as u8);
+        *last = last.wrapping_add((!matches!(space, Space::Lds | Space::Scratch)).into());
+        let hint = *last;
         self.push(handler).detail = Detail::Access(AccessSpec {
             addressing: addressing(access),
             addr,
@@ -239,7 +248,7 @@ impl Selection {
             data: [vdata, extra],
             dst: vdst,
             sdata: scalar_dst(if action == Action::Load { dst } else { data }),
-            hint: (address / 4) as u8,
+            hint,
         });
     }
 }

@@ -5,6 +5,7 @@
 
 use offlane_arch::{Conversion, Rounding};
 
+use crate::backend::Host;
 use crate::cpu::{Avx2, Cpu, Portable};
 use crate::fault::FaultKind;
 use crate::ir::{Product, Reg};
@@ -64,6 +65,9 @@ pub(crate) struct MatrixSpec {
     pub(crate) src: [Slot; 5],
     /// Whether C is a constant.
     pub(crate) has_constant: bool,
+    /// How many groups of 16 lanes hold anything of A, of B and of C.
+    pub(crate) groups: [usize; 3],
+    pub(crate) host: Host,
 }
 
 impl Step {

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use hsa_sys::*;
 use offlane_arch::Target;
 use offlane_code_object::TargetId;
+use offlane_isa::{Backend, Compile, Simd};
 use offlane_settings::{AcceleratorKind, BadSetting};
 
 use crate::status::Result;
@@ -29,7 +30,7 @@ pub(crate) struct Topology {
     pools: Vec<Arc<Pool>>,
     pub(crate) threads: usize,
     /// Whether kernels leave the host's AVX2 and FMA unused.
-    pub(crate) is_portable: bool,
+    pub(crate) backend: Backend,
 }
 
 pub(crate) struct Agent {
@@ -69,6 +70,21 @@ pub(crate) struct Pool {
     pub(crate) owner: Arc<Agent>,
 }
 
+fn backend() -> std::result::Result<Backend, BadSetting> {
+    let simd =
+        match (offlane_settings::gpus_are_portable()?, offlane_settings::gpus_avoid_avx512()?) {
+            (true, _) => Simd::Portable,
+            (_, true) => Simd::Avx2,
+            _ => Simd::Avx512,
+        };
+    let compile = match offlane_settings::gpus_compile()? {
+        None => Compile::WhenHot,
+        Some(true) => Compile::Always,
+        Some(false) => Compile::Never,
+    };
+    Ok(Backend { simd, compile })
+}
+
 impl Topology {
     pub(crate) fn from_environment() -> std::result::Result<Self, BadSetting> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
@@ -79,10 +95,10 @@ impl Topology {
         let compute_units = offlane_settings::gpu_compute_units()? as u32;
         let all_reach_host = offlane_settings::gpus_reach_host_memory()?;
         let threads = offlane_settings::gpu_threads()?.unwrap_or(cores);
-        let is_portable = offlane_settings::gpus_are_portable()?;
+        let backend = backend()?;
 
         use PoolKind::*;
-        let mut topology = Self { agents: Vec::new(), pools: Vec::new(), threads, is_portable };
+        let mut topology = Self { agents: Vec::new(), pools: Vec::new(), threads, backend };
         let cpu = topology.next_agent(HSA_DEVICE_TYPE_CPU, cores as u32, host_memory);
         topology.add(cpu, &[Fine, Kernarg, Coarse]);
         for accelerator in offlane_settings::accelerators()? {

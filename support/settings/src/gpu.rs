@@ -157,6 +157,18 @@ pub fn gpus_are_portable() -> Setting<bool> {
     Ok(Variable::read("OFFLANE_GPU_PORTABLE").switch()?.unwrap_or(false))
 }
 
+/// `OFFLANE_GPU_SIMD`: whether kernels run without AVX-512, even where the host has it.
+pub fn gpus_avoid_avx512() -> Setting<bool> {
+    let choices = [("avx512", false), ("avx2", true)];
+    Ok(Variable::read("OFFLANE_GPU_SIMD").choice(&choices)?.unwrap_or(false))
+}
+
+/// `OFFLANE_GPU_JIT`: whether all of a kernel's code is compiled for the host, or none. Without a value, the hot code is.
+pub fn gpus_compile() -> Setting<Option<bool>> {
+    let choices = [("hot", None), ("always", Some(true)), ("never", Some(false))];
+    Ok(Variable::read("OFFLANE_GPU_JIT").choice(&choices)?.flatten())
+}
+
 /// `OFFLANE_CHECK_PATIENCE`: how long kernels may wait in vain before `offlane check` ends them.
 pub fn check_patience() -> Setting<Duration> {
     let seconds = Variable::read("OFFLANE_CHECK_PATIENCE").parse(

@@ -23,8 +23,8 @@ pub use atmi::{
 pub use gpu::{
     Accelerator, AcceleratorKind, GPU_ARCH, SEED, accelerators, accelerators_of, check_patience,
     gpu_architecture, gpu_architectures, gpu_compute_units, gpu_memory, gpu_threads,
-    gpus_are_portable, gpus_reach_host_memory, parse_gpu_architecture, prefer_gpu_architecture,
-    seed, with_xnack,
+    gpus_are_portable, gpus_avoid_avx512, gpus_compile, gpus_reach_host_memory,
+    parse_gpu_architecture, prefer_gpu_architecture, seed, with_xnack,
 };
 pub use mpi::{MPI_REGION, MPI_REPORT, mpi_rank, mpi_region, mpi_reports};
 pub use recording::{COUNTS, Counted, LAUNCHES, counts, launches_folder};

@@ -27,7 +27,9 @@ KERNEL(split_barrier) {
     words[ITEM] = ITEM;
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier_signal(-1);
+    // cppcheck-suppress uninitvar ; the first work-item has set it
     for (uint turn = 0; ITEM < 32 && turn < 1000 && !passed; turn++) __builtin_amdgcn_s_sleep(1);
+    // cppcheck-suppress [uninitvar, legacyUninitvar]
     uint early = passed;
     __builtin_amdgcn_s_barrier_wait(-1);
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");

@@ -14,7 +14,12 @@ pub(super) struct Segment {
 }
 
 impl Segment {
+    #[inline(always)]
     pub(super) fn resize(&mut self, size: usize) -> Result<(), FaultKind> {
+        if size == self.size { Ok(()) } else { self.change_size(size) }
+    }
+
+    fn change_size(&mut self, size: usize) -> Result<(), FaultKind> {
         let capacity = self.mapping.as_ref().map_or(0, |mapping| mapping.len());
         if !(size..=WORTH_KEEPING.max(16 * size)).contains(&capacity) {
             *self = Self::default();

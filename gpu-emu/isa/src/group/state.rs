@@ -82,7 +82,7 @@ impl WorkGroup {
 
     /// Becomes the group of `dispatch` that has this index, about to run its first instruction.
     pub fn start(&mut self, dispatch: &Dispatch, index: u64) -> Result<(), Fault> {
-        let (launch, position) = (dispatch.launch(), dispatch.launch().position(index));
+        let (launch, position) = (dispatch.launch(), dispatch.position(index));
         (self.position, self.alive, self.waiting, self.interrupted) = (position, 0, 0, None);
         self.arrived = 0;
         self.make_room(dispatch).map_err(|kind| {
@@ -113,7 +113,12 @@ impl WorkGroup {
             for (number, ids) in
                 (0..).zip(&ids[if is_packed { count.max(1) - 1 } else { 0 }..count])
             {
-                *wave.vectors.get_mut(Slot::of(Reg::of(Register::Vgpr(number)))) = *ids;
+                let register = wave.vectors.get_mut(Slot::of(Reg::of(Register::Vgpr(number))));
+                // Half by half, which takes no call and suits a wave of 32.
+                register.halves_mut()[0] = ids.halves()[0];
+                if launch.abi.wave_size == WaveSize::Wave64 {
+                    register.halves_mut()[1] = ids.halves()[1];
+                }
             }
             resident.start(entry, cursor);
         }
@@ -132,9 +137,9 @@ impl WorkGroup {
         for number in self.waves.len() as u32..self.position.waves {
             self.waves.push(Resident::new(Wave::new(number)?));
         }
-        self.wave_scratch_size = dispatch.wave_scratch_size() as u64;
-        self.lds.resize(dispatch.lds_size())?;
-        self.scratch.resize(self.position.waves as usize * dispatch.wave_scratch_size())
+        self.wave_scratch_size = dispatch.wave_scratch_size as u64;
+        self.lds.resize(dispatch.lds_size)?;
+        self.scratch.resize(self.position.waves as usize * dispatch.wave_scratch_size)
     }
 
     /// Ends the group, and zeroes its memory and the registers that `target` has. As on hardware, the
@@ -152,10 +157,12 @@ impl WorkGroup {
     }
 
     /// The wave that has this number. It stands at the instruction that it runs next, or that it ended with.
+    /// Unless the dispatch has an instrument, a register that the kernel will not read again may be out of date.
     pub fn wave(&self, number: u32) -> Option<WaveView<'_>> {
         let resident = self.waves.get(number as usize).filter(|_| number < self.position.waves)?;
         let pc = self.routines.address(resident.cursor, &resident.wave);
-        Some(view(resident, pc, &self.lds, &self.scratch, self.wave_scratch_size))
+        let segments = [&self.lds, &self.scratch].map(|it| Live::of_shared_bytes(it.bytes()));
+        Some(view(resident, pc, segments, self.wave_scratch_size))
     }
 
     /// The lowest wave that has not ended and waits at no barrier, or else the lowest that has not ended.
@@ -168,13 +175,12 @@ impl WorkGroup {
 pub(super) fn view<'a>(
     resident: &'a Resident,
     pc: u64,
-    lds: &'a Segment,
-    scratch: &'a Segment,
+    [lds, scratch]: [Live<'a>; 2],
     wave_scratch_size: u64,
 ) -> WaveView<'a> {
-    let (Resident { wave, callers, .. }, lds) = (resident, Live::of_shared_bytes(lds.bytes()));
+    let Resident { wave, callers, .. } = resident;
     let start = u64::from(wave.number) * wave_scratch_size;
-    let private = Live::of_shared_bytes(scratch.bytes()).part(start, wave_scratch_size);
+    let private = scratch.part(start, wave_scratch_size);
     WaveView { wave, pc, callers, lds, private }
 }
 

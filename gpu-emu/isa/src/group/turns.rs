@@ -1,12 +1,14 @@
 //! Giving a group's waves their turns, and keeping its barrier.
 
+use std::mem::take;
+
 use super::resident::Cursor;
 use super::state::{WorkGroup, view};
 use crate::code::Loader;
 use crate::fault::{Fault, FaultKind};
 use crate::instrument::{Context, Event};
 use crate::interpreter::{self, Observed, Observers};
-use crate::memory::{Bus, SpanCache};
+use crate::memory::{Bus, Live, SpanCache};
 use crate::schedule::{Quantum, Schedule, Turn};
 use crate::state::{SCC, Stop};
 
@@ -23,6 +25,14 @@ pub enum Progress {
     Stopped(u32),
 }
 
+/// What the waves of a running group can reach.
+struct Reach<'a> {
+    spans: &'a mut SpanCache,
+    loader: &'a mut dyn Loader,
+    /// Its LDS, and the private memory of all its waves.
+    segments: [Live<'a>; 2],
+}
+
 impl WorkGroup {
     /// Not generic, so that it is optimised with this crate.
     pub(crate) fn run(
@@ -31,7 +41,10 @@ impl WorkGroup {
         loader: &mut dyn Loader,
         budget: u32,
     ) -> Result<Progress, Fault> {
-        let progress = self.take_turns(spans, loader, budget.max(1));
+        let (mut lds, mut scratch) = (take(&mut self.lds), take(&mut self.scratch));
+        let segments = [&mut lds, &mut scratch].map(|it| Live::of_bytes(it.bytes_mut()));
+        let progress = self.take_turns(&mut Reach { spans, loader, segments }, budget.max(1));
+        (self.lds, self.scratch) = (lds, scratch);
         self.observers.list.iter_mut().for_each(|observer| observer.flush());
         if let Ok(Progress::Finished) | Err(_) = progress {
             self.alive = 0;
@@ -40,26 +53,21 @@ impl WorkGroup {
         progress
     }
 
-    fn take_turns(
-        &mut self,
-        spans: &mut SpanCache,
-        loader: &mut dyn Loader,
-        mut budget: u32,
-    ) -> Result<Progress, Fault> {
+    fn take_turns(&mut self, reach: &mut Reach<'_>, mut budget: u32) -> Result<Progress, Fault> {
         // The waves that have slept since another did anything else.
         let mut asleep = 0;
         while self.alive != 0 {
             // A barrier counts the waves that have not ended, wherever each of them is.
             if self.alive & !self.arrived == 0 {
                 (self.arrived, self.waiting) = (0, 0);
-                self.notify(self.alive.trailing_zeros(), Event::Released)?;
+                self.notify(reach, self.alive.trailing_zeros(), Event::Released)?;
             }
             let ready = self.alive & !self.waiting & !asleep;
             if ready == 0 {
                 return Ok(Progress::Asleep);
             }
             let turn = self.next_turn(ready);
-            let (stop, bit) = (self.take_turn(turn, spans, loader, &mut budget)?, 1 << turn.wave);
+            let (stop, bit) = (self.take_turn(turn, reach, &mut budget)?, 1 << turn.wave);
             asleep = if stop == Stop::Sleep { asleep | bit } else { 0 };
             match stop {
                 Stop::Halt => self.interrupted = Some(turn),
@@ -72,16 +80,16 @@ impl WorkGroup {
                             .set_word(SCC, (self.arrived == 0).into());
                     }
                     self.arrived |= bit;
-                    self.notify(turn.wave, Event::Arrived)?;
+                    self.notify(reach, turn.wave, Event::Arrived)?;
                 }
                 Stop::Wait => self.waiting |= bit,
                 Stop::End => {
                     self.alive &= !bit;
-                    self.notify(turn.wave, Event::Ended)?;
+                    self.notify(reach, turn.wave, Event::Ended)?;
                 }
-                _ => self.notify(turn.wave, Event::Paused)?,
+                _ => self.notify(reach, turn.wave, Event::Paused)?,
             }
-            if std::mem::take(&mut self.observers.requests.stop) {
+            if take(&mut self.observers.requests.stop) {
                 return Ok(Progress::Stopped(turn.wave));
             } else if budget == 0 {
                 return Ok(Progress::Preempted);
@@ -106,8 +114,7 @@ impl WorkGroup {
     fn take_turn(
         &mut self,
         turn: Turn,
-        spans: &mut SpanCache,
-        loader: &mut dyn Loader,
+        reach: &mut Reach<'_>,
         budget: &mut u32,
     ) -> Result<Stop, Fault> {
         let (allowed, mut instructions) = match turn.quantum {
@@ -116,23 +123,20 @@ impl WorkGroup {
             Quantum::Instructions(count) => (*budget, Some(count.get())),
         };
         let (resident, mut branches) = (&mut self.waves[turn.wave as usize], allowed);
-        let private = (u64::from(turn.wave) * self.wave_scratch_size, self.wave_scratch_size);
+        let ([lds, scratch], size) = (reach.segments, self.wave_scratch_size);
+        let private = scratch.part(u64::from(turn.wave) * size, size);
         let stop = loop {
-            let Some(at) = resident.cursor.or_else(|| self.routines.find(loader, &resident.wave))
-            else {
+            if resident.cursor.is_none() {
+                resident.cursor = self.routines.find(reach.loader, &resident.wave);
+            }
+            let Some(Cursor { routine: index, step: first }) = resident.cursor else {
                 let address = resident.wave.jump;
                 return Err(self.fault(turn.wave, FaultKind::NoCode { address }));
             };
-            let (routine, wave) = (&*self.routines.list[at.routine], &mut resident.wave);
-            let bus = &mut Bus::new(
-                spans,
-                loader,
-                self.lds.bytes_mut(),
-                self.scratch.bytes_mut(),
-                private,
-            );
+            let (routine, wave) = (&*self.routines.list[index], &mut resident.wave);
+            let bus = &mut Bus::new(reach.spans, reach.loader, [lds, scratch, private]);
             let (stop, step) = if self.observers.list.is_empty() && instructions.is_none() {
-                interpreter::run(wave, routine, at.step, bus, &mut branches)
+                interpreter::run(wave, routine, first, bus, &mut branches)
             } else {
                 self.observers.requests.tracing = resident.tracing;
                 let mut observed = Observed {
@@ -142,11 +146,11 @@ impl WorkGroup {
                     instructions: &mut instructions,
                     is_announced: &mut resident.is_announced,
                 };
-                let stopped = observed.run(wave, at.step, bus, &mut branches);
+                let stopped = observed.run(wave, first, bus, &mut branches);
                 resident.tracing = self.observers.requests.tracing;
                 stopped
             };
-            resident.advance(stop, Cursor { step, ..at }, routine);
+            resident.advance(stop, Cursor { routine: index, step }, routine);
             match stop {
                 Stop::Jump | Stop::Call if branches > 1 => branches -= 1,
                 Stop::Jump | Stop::Call | Stop::Branch | Stop::Yield => {
@@ -178,16 +182,25 @@ impl WorkGroup {
     }
 
     #[inline(always)]
-    fn notify(&mut self, wave: u32, event: Event) -> Result<(), Fault> {
-        if self.observers.list.is_empty() { Ok(()) } else { self.notify_observers(wave, event) }
+    fn notify(&mut self, reach: &Reach<'_>, wave: u32, event: Event) -> Result<(), Fault> {
+        if self.observers.list.is_empty() {
+            Ok(())
+        } else {
+            self.notify_observers(reach, wave, event)
+        }
     }
 
-    fn notify_observers(&mut self, wave: u32, event: Event) -> Result<(), Fault> {
+    fn notify_observers(
+        &mut self,
+        reach: &Reach<'_>,
+        wave: u32,
+        event: Event,
+    ) -> Result<(), Fault> {
         let (resident, Observers { list, requests }) =
             (&self.waves[wave as usize], &mut self.observers);
         // After a call or a return, the callers are already those of the new place.
         let pc = self.routines.address(resident.cursor.and(resident.last), &resident.wave);
-        let view = view(resident, pc, &self.lds, &self.scratch, self.wave_scratch_size);
+        let view = view(resident, pc, reach.segments, self.wave_scratch_size);
         requests.tracing = resident.tracing;
         for (instrument, observer) in list.iter_mut().enumerate() {
             observer.event(&mut Context { view, requests, instrument, tag: 0, steps: &[] }, event);

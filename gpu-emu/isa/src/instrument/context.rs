@@ -10,7 +10,7 @@ use crate::fault::FaultKind;
 use crate::ir::Reg;
 use crate::lanes::Vector;
 use crate::machine::{Machine, Span};
-use crate::memory::{Bus, SpanCache};
+use crate::memory::{Bus, Live, SpanCache};
 use crate::state::{Slot, Wave};
 use crate::step::Step;
 
@@ -71,7 +71,7 @@ impl Context<'_> {
     /// Says whether a wave would go on to the next one.
     pub fn dry_run(&self, registers: &mut DryRun) -> bool {
         let machine = &mut NoMachine;
-        let bus = &mut Bus::new(&mut registers.spans, machine, &mut [], &mut [], (0, 0));
+        let bus = &mut Bus::new(&mut registers.spans, machine, [Live::of_bytes(&mut []); 3]);
         self.steps.iter().all(|step| step.run(&mut registers.wave, bus).is_ok())
     }
 }

@@ -102,6 +102,8 @@ impl Marks {
     /// Only hooks have these two, which become steps of their own.
     const COUNT: u32 = 4;
     const COUNT_AFTER: u32 = 8;
+    /// It is the first step of a segment that can be compiled.
+    pub(crate) const SEGMENT: u32 = 0x80;
     /// The first bit of each byte.
     pub(crate) const INSTRUCTION: u32 = 8;
     pub(crate) const OPERATION: u32 = 16;

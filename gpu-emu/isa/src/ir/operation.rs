@@ -33,6 +33,8 @@ pub enum Operation {
     Access(Access),
     /// Earlier accesses become visible before later ones are made.
     Fence,
+    /// The same, but only to the waves of the group. That takes no work, since they share a thread.
+    GroupFence,
     /// Reads the counter of cycles, or the clock whose rate is fixed.
     Clock { dst: Value, real_time: bool },
     /// Interrupts the host, with M0 as the message.

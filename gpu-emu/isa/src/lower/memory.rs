@@ -14,7 +14,11 @@ impl Builder<'_> {
         let (dst, is_coherent) = (self.value(instruction.dst), self.is_coherent());
         // The host keeps all orders but that of a load after a store.
         if op == MemoryOp::Fence || is_coherent && matches!(op, MemoryOp::Load { .. }) {
-            self.push(Operation::Fence);
+            self.push(if self.has_group_scope() {
+                Operation::GroupFence
+            } else {
+                Operation::Fence
+            });
         }
         match op {
             MemoryOp::Fence | MemoryOp::Discard | MemoryOp::Probe | MemoryOp::Prefetch { .. } => {}
@@ -75,6 +79,13 @@ impl Builder<'_> {
             }
             _ => self.refuse("a meaning"),
         }
+    }
+
+    fn has_group_scope(&self) -> bool {
+        // Compilers give it to a group that spans two compute units.
+        const SCOPE_SE: u8 = 1;
+        let instruction = self.instruction;
+        instruction.opcode.has(Traits::GROUP_SCOPE) || instruction.memory_fields().scope == SCOPE_SE
     }
 
     fn is_coherent(&self) -> bool {

@@ -31,10 +31,16 @@ pub(super) fn factors<T: Real>() -> (T, T) {
     (T::power_of_two(exponent), T::power_of_two(-exponent))
 }
 
+/// A number is moderate if its magnitude lies between two to this power and the reciprocal of that.
+#[inline(always)]
+pub(crate) fn moderate_exponent<T: Real>() -> i32 {
+    (T::BIAS + 1) / 8 * 3 - 1
+}
+
 /// `value`, if the operands are so near to one that no step needs scaling and no case is special.
 #[inline(always)]
 fn if_moderate<T: Real>(value: T, denominator: T, numerator: T) -> T {
-    let bound = (T::BIAS + 1) / 8 * 3 - 1;
+    let bound = moderate_exponent::<T>();
     let (least, most) = (T::power_of_two(-bound), T::power_of_two(bound));
     let is_moderate = |it: T| (it.magnitude() > least) & (it.magnitude() < most);
     value.valid_if(is_moderate(denominator) & is_moderate(numerator))

@@ -10,13 +10,14 @@ use bytemuck::Pod;
 use offlane_arch::{NumberFormat, Place};
 
 use super::narrow::scale;
-use crate::cpu::Cpu;
+use crate::cpu::Portable;
 use crate::ir::Product;
 use crate::lanes::{LANES, Vector};
+use crate::matrix_cpu::{GROUP, Group, MatrixCpu, MatrixWork, run_on};
 use crate::minifloat::{Minifloat, element, narrow_bf16, widen_bf16};
-use crate::real::{LEAST_NORMAL_HALF, Real, narrow, widen};
-use crate::state::{Slot, Table, Wave};
-use crate::step::{Handler, MatrixSpec, detail, handler};
+use crate::real::{LEAST_NORMAL_HALF, Real, narrow};
+use crate::state::{Spares, Table, Wave};
+use crate::step::{Handler, MatrixSpec, detail};
 
 /// The most elements that a lane has of one matrix.
 const ELEMENTS: usize = 32;
@@ -33,21 +34,43 @@ thread_local! {
     static ROOM: RefCell<Vec<Vector>> = RefCell::new(vec![Vector::ZERO; 7 * ELEMENTS]);
 }
 
-pub(crate) const MULTIPLY: Handler = handler!(|cpu, wave, step, _| {
+pub(crate) const MULTIPLY: Handler = Handler::plain(|wave, step, _| {
     let spec = detail!(step, Matrix(spec) => &**spec);
-    let mut room = ROOM.take();
-    match spec.product.op.result {
-        NumberFormat::I32 => run::<i32>(cpu, wave, spec, &mut room),
-        NumberFormat::F32 | NumberFormat::F16 | NumberFormat::Bf16 if !spec.product.is_scaled => {
-            run::<f32>(cpu, wave, spec, &mut room)
-        }
-        _ => run::<f64>(cpu, wave, spec, &mut room),
-    }
-    ROOM.set(room);
+    ROOM.with_borrow_mut(|room| run_on(spec.host, Multiplication { wave, spec, room }));
     let words = spec.product.op.result.words(spec.product.elements[2]);
-    wave.vectors.commit(cpu, step.dst, words.into(), wave.size().all_lanes());
+    wave.vectors.commit(Portable, step.dst, words.into(), wave.size().all_lanes());
     Ok(())
 });
+
+/// How many groups of lanes hold anything of A, of B and of C.
+pub(crate) fn groups(product: &Product) -> [usize; 3] {
+    let mut groups = [&product.a, &product.b, &product.result].map(|places| {
+        let last = places.iter().map(|it| it.lane as usize).max().unwrap_or(0);
+        (last + usize::from(product.op.size)).div_ceil(GROUP).min(LANES / GROUP)
+    });
+    if product.b_groups != [0, 1, 2, 3] {
+        groups[1] = LANES / GROUP;
+    }
+    groups
+}
+
+struct Multiplication<'a> {
+    wave: &'a mut Wave,
+    spec: &'a MatrixSpec,
+    room: &'a mut [Vector],
+}
+
+impl MatrixWork for Multiplication<'_> {
+    fn run(self, cpu: impl MatrixCpu) {
+        use NumberFormat::{Bf16, F16, F32, I32};
+        let Self { wave, spec, room } = self;
+        match spec.product.op.result {
+            I32 => run::<i32>(cpu, wave, spec, room),
+            F32 | F16 | Bf16 if !spec.product.is_scaled => run::<f32>(cpu, wave, spec, room),
+            _ => run::<f64>(cpu, wave, spec, room),
+        }
+    }
+}
 
 /// What products are summed in.
 trait Sum: Pod + Neg<Output = Self> {
@@ -105,8 +128,7 @@ macro_rules! float_sums {
 float_sums!(f32, f64);
 
 /// Leaves the result in the spares.
-#[inline(always)]
-fn run<T: Sum>(cpu: impl Cpu, wave: &mut Wave, spec: &MatrixSpec, room: &mut [Vector])
+fn run<T: Sum>(cpu: impl MatrixCpu, wave: &mut Wave, spec: &MatrixSpec, room: &mut [Vector])
 where
     Unpacked<T>: Pod,
 {
@@ -141,35 +163,68 @@ where
             }),
         },
     );
-    for (index, sums) in d[..product.elements[2] as usize].iter().enumerate() {
-        if product.op.result == NumberFormat::F64 {
-            for word in 0..2 {
-                *results[2 * index + word] = Vector::from_fn(|lane| {
-                    (sums[lane].to_double().to_bits() >> (32 * word)) as u32
-                });
+    let sums = &d[..product.elements[2] as usize];
+    cpu.apart(
+        #[inline(always)]
+        || pack(product, sums, spec.groups[2], results),
+    );
+}
+
+#[inline(always)]
+fn pack<T: Sum>(
+    product: &Product,
+    sums: &[[T; LANES]],
+    groups: usize,
+    results: Spares<'_, ELEMENTS>,
+) {
+    for (index, sums) in sums.iter().enumerate() {
+        match product.op.result {
+            NumberFormat::F64 => {
+                for word in 0..2 {
+                    *results[2 * index + word] = Vector::from_fn(|lane| {
+                        (sums[lane].to_double().to_bits() >> (32 * word)) as u32
+                    });
+                }
             }
-        } else if product.op.result.bits() == 16 {
-            let word = &mut *results[index / 2];
-            let earlier = if index % 2 == 0 { Vector::ZERO } else { *word };
-            let is_half = product.op.result == NumberFormat::F16;
-            *word = Vector::from_fn(
-                #[inline(always)]
-                |lane| {
-                    let sum = f32::from_bits(sums[lane].to_word());
-                    earlier[lane]
-                        | if is_half { narrow(sum) } else { narrow_bf16(sum) } << (index % 2 * 16)
-                },
-            );
-        } else {
-            *results[index] = Vector::from_fn(
-                #[inline(always)]
-                |lane| sums[lane].to_word(),
-            );
-            if product.flushes {
-                flush(results[index], f32::MIN_POSITIVE);
+            format @ (NumberFormat::F16 | NumberFormat::Bf16) => {
+                let word = &mut *results[index / 2];
+                let earlier = if index % 2 == 0 { Vector::ZERO } else { *word };
+                *word = Vector::from_fn(
+                    #[inline(always)]
+                    |lane| {
+                        let sum = f32::from_bits(sums[lane].to_word());
+                        let bits = if format == NumberFormat::F16 {
+                            narrow(sum)
+                        } else {
+                            narrow_bf16(sum)
+                        };
+                        earlier[lane] | bits << (index % 2 * 16)
+                    },
+                );
+            }
+            _ => {
+                let result = &mut *results[index];
+                let parts =
+                    result.as_chunks_mut::<GROUP>().0.iter_mut().zip(sums.as_chunks::<GROUP>().0);
+                for (words, sums) in parts.take(groups) {
+                    *words = each_of(*sums, T::to_word);
+                }
+                if product.flushes {
+                    flush(result, f32::MIN_POSITIVE);
+                }
             }
         }
     }
+}
+
+/// As `map`, which is not always inlined.
+#[inline(always)]
+fn each_of<T: Copy>(values: [T; GROUP], word: impl Fn(T) -> u32) -> Group {
+    let mut words = [0; GROUP];
+    for lane in 0..GROUP {
+        words[lane] = word(values[lane]);
+    }
+    words
 }
 
 /// Adds A times B to `sums`, `WIDTH` columns at a time. `row_of_b` is given a stored column of A, with
@@ -214,7 +269,7 @@ fn multiply<T: Sum, const WIDTH: usize>(
 /// Reads A, B or C, which is the source with this `index`. A constant C stands for each of its elements.
 #[inline(always)]
 fn read<T: Sum>(
-    cpu: impl Cpu,
+    cpu: impl MatrixCpu,
     table: &Table,
     spec: &MatrixSpec,
     index: usize,
@@ -233,12 +288,11 @@ fn read<T: Sum>(
                 ));
             }
         }
+    } else if size_of::<T>() == size_of::<u32>() {
+        unpack(cpu, table, spec, index, bytemuck::cast_slice_mut(matrix));
     } else {
         let words = &mut words[..matrix.len()];
-        cpu.apart(
-            #[inline(always)]
-            || unpack(table, source, stride, format, product.flushes, words),
-        );
+        unpack(cpu, table, spec, index, words);
         for (lanes, words) in matrix.iter_mut().zip(words) {
             lanes.iter_mut().zip(words.0).for_each(|(lane, word)| *lane = T::from_word(word));
         }
@@ -248,58 +302,70 @@ fn read<T: Sum>(
     }
 }
 
-/// Gives each element a word of its own, as a float or an integer.
-#[inline(always)]
+/// Gives each element of the source with this `index` a word of its own, as a float or an integer.
 fn unpack(
+    cpu: impl MatrixCpu,
     table: &Table,
-    source: Slot,
-    stride: usize,
-    format: NumberFormat,
-    flushes: bool,
+    spec: &MatrixSpec,
+    index: usize,
     words: &mut [Vector],
 ) {
-    let bits = format.bits();
-    for (index, words) in words.iter_mut().enumerate() {
-        let position = (index * stride) as u32 * bits;
-        let (register, shift) = (&table[source.word(position as usize / 32)], position % 32);
-        macro_rules! each {
-            (|$word:ident| $meaning:expr) => {
-                Vector::from_fn(
-                    #[inline(always)]
-                    |lane| {
-                        let $word = register[lane] >> shift;
-                        $meaning
-                    },
-                )
-            };
-        }
-        *words = match (format, Minifloat::of(format)) {
-            (NumberFormat::F16, _) => each!(|word| widen(word).to_bits()),
-            (NumberFormat::Bf16, _) => each!(|word| widen_bf16(word).to_bits()),
-            (NumberFormat::Xf32, _) => each!(|word| word & !0x1fff),
-            (NumberFormat::I8 | NumberFormat::I4, _) => {
-                each!(|word| ((word << (32 - bits)) as i32 >> (32 - bits)) as u32)
-            }
-            (_, None) => each!(|word| word & u32::MAX >> (32 - bits)),
-            (_, Some(minifloat)) => {
-                let pair = [register, &table[source.word(position as usize / 32 + 1)]];
-                let first = position as usize / 32;
-                Vector::from_fn(
-                    #[inline(always)]
-                    |lane| {
-                        let code =
-                            element(|word| pair[(word - first) % 2][lane], bits, index as u32);
-                        (minifloat.value(code) as f32).to_bits()
-                    },
-                )
-            }
+    let (product, source, groups) = (&spec.product, spec.src[index], spec.groups[index]);
+    let format = [product.op.a, product.op.b, product.op.result][index];
+    let (bits, stride) = (format.bits(), usize::from(index < 2 || !spec.has_constant));
+    macro_rules! each_group {
+        (|$group:ident| $meaning:expr) => {
+            cpu.apart(
+                #[inline(always)]
+                || {
+                    for (index, words) in words.iter_mut().enumerate() {
+                        let position = (index * stride) as u32 * bits;
+                        let register =
+                            table[source.word(position as usize / 32)].as_chunks::<GROUP>().0;
+                        for (words, group) in
+                            words.as_chunks_mut().0.iter_mut().zip(register).take(groups)
+                        {
+                            let $group = each_of(*group, |word| word >> (position % 32));
+                            *words = $meaning;
+                        }
+                    }
+                },
+            )
         };
-        if flushes {
-            flush(
-                words,
-                if format == NumberFormat::F16 { LEAST_NORMAL_HALF } else { f32::MIN_POSITIVE },
-            );
+    }
+    match (format, Minifloat::of(format)) {
+        (NumberFormat::F16, _) => each_group!(|group| cpu.widen(group)),
+        (NumberFormat::Bf16, _) => {
+            each_group!(|group| each_of(group, |it| widen_bf16(it).to_bits()))
         }
+        (NumberFormat::I8 | NumberFormat::I4, _) => {
+            each_group!(
+                |group| each_of(group, |it| ((it << (32 - bits)) as i32 >> (32 - bits)) as u32)
+            )
+        }
+        (NumberFormat::Xf32, _) | (_, None) => {
+            let kept = if format == NumberFormat::Xf32 { !0x1fff } else { u32::MAX >> (32 - bits) };
+            each_group!(|group| each_of(group, |it| it & kept))
+        }
+        (_, Some(minifloat)) => {
+            for (index, words) in (0..).zip(&mut *words) {
+                for lane in 0..groups * GROUP {
+                    let code = element(|word| table[source.word(word)][lane], bits, index);
+                    words[lane] = (minifloat.value(code) as f32).to_bits();
+                }
+            }
+        }
+    }
+    if product.flushes {
+        let least = if format == NumberFormat::F16 { LEAST_NORMAL_HALF } else { f32::MIN_POSITIVE };
+        cpu.apart(
+            #[inline(always)]
+            || {
+                for words in words {
+                    flush(words, least);
+                }
+            },
+        );
     }
 }
 

@@ -30,6 +30,7 @@ mod types;
 
 use std::sync::LazyLock;
 
+pub(crate) use division::moderate_exponent;
 use offlane_arch::{Rounding, ScalarOp, VectorOp};
 use row::Meaning;
 

@@ -83,13 +83,17 @@ pub(crate) fn sign(kind: Type, abs: bool, neg: bool) -> Modifier {
             lanewise!(([low, high]: Wide, [keep, flip]: Uniform) -> Wide { [low, high & keep ^ flip] })
         }
     };
-    let signs = match kind {
+    let bit = |is_wanted| u32::from(is_wanted) * sign_bits(kind);
+    (handler, [!bit(abs), bit(neg)])
+}
+
+/// Those in the last word of a value.
+pub(crate) fn sign_bits(kind: Type) -> u32 {
+    match kind {
         _ if kind.is_half_word() => 0x8000,
         _ if kind.element().is_half_word() => 0x8000_8000,
         _ => 1 << 31,
-    };
-    let bit = |is_wanted| u32::from(is_wanted) * signs;
-    (handler, [!bit(abs), bit(neg)])
+    }
 }
 
 /// Its results are integers, so that a signalling NaN stays as it is.

@@ -88,6 +88,19 @@ impl Buffer {
         }
     }
 
+    /// The address and the size of what lies after the scalar offset, if the buffer is plain bytes.
+    #[inline(always)]
+    pub(super) fn raw(self) -> Option<(u64, u32)> {
+        let Resource { base, records, swizzle, oob_select, adds_lane, is_bound, .. } =
+            self.resource;
+        (is_bound && !adds_lane && swizzle.is_none() && matches!(oob_select, None | Some(3)))
+            .then(|| (base + u64::from(self.soffset), records.saturating_sub(self.soffset)))
+    }
+
+    pub(super) fn adds_lane(self) -> bool {
+        self.resource.adds_lane
+    }
+
     /// If the access is to the wave's `private` memory, what to add to each lane's offset.
     #[inline(always)]
     pub(super) fn private_shift(self, spec: &AccessSpec, private: Live<'_>) -> Option<u32> {

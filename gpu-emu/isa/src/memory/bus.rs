@@ -2,18 +2,20 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::offset_of;
+
 use super::spec::AccessSpec;
 use super::window::Live;
 use crate::fault::FaultKind;
 use crate::machine::{Machine, Span};
 use crate::state::Stop;
 
-const HINTS: usize = 64;
+const HINTS: usize = 1 << u8::BITS;
 const RECENT: usize = 16;
 
 /// The spans that a worker's machine has given since the worker last forgot them.
 pub(crate) struct SpanCache {
-    /// The last span of each instruction, by the low bits of its address.
+    /// The last span of each access, by its hint.
     hints: [Span; HINTS],
     recent: [Span; RECENT],
     oldest: usize,
@@ -23,6 +25,11 @@ impl Default for SpanCache {
     fn default() -> Self {
         Self { hints: [Span::default(); _], recent: [Span::default(); _], oldest: 0 }
     }
+}
+
+/// The distance of a hint's span from the first.
+pub(crate) fn hint_offset(hint: u8) -> usize {
+    size_of::<Span>() * usize::from(hint)
 }
 
 pub(crate) struct Bus<'a> {
@@ -37,16 +44,18 @@ pub(crate) struct Bus<'a> {
 }
 
 impl<'a> Bus<'a> {
-    /// For the wave whose private memory is `size` bytes at `offset` in `scratch`. The cache must be its worker's.
+    /// Where compiled code finds these spans.
+    pub(crate) const LDS_OFFSET: usize = offset_of!(Self, lds.span);
+    pub(crate) const PRIVATE_OFFSET: usize = offset_of!(Self, private.span);
+
+    /// The cache must be that of the wave's worker.
+    #[inline(always)]
     pub(crate) fn new(
         spans: &'a mut SpanCache,
         machine: &'a mut dyn Machine,
-        lds: &'a mut [u8],
-        scratch: &'a mut [u8],
-        (offset, size): (u64, u64),
+        [lds, scratch, private]: [Live<'a>; 3],
     ) -> Self {
-        let (lds, scratch) = (Live::of_bytes(lds), Live::of_bytes(scratch));
-        Self { spans, machine, lds, scratch, private: scratch.part(offset, size), fault: None }
+        Self { spans, machine, lds, scratch, private, fault: None }
     }
 
     pub(crate) fn machine(&mut self) -> &mut dyn Machine {
@@ -64,13 +73,24 @@ impl<'a> Bus<'a> {
     pub(super) fn hinted(&self, spec: &AccessSpec) -> Live<'a> {
         // SAFETY: the machine gave this span, or it is empty. It holds until the cache is emptied,
         // which cannot happen while the cache is borrowed for `'a`.
-        unsafe { Live::new(self.spans.hints[usize::from(spec.hint) % HINTS]) }
+        unsafe { Live::new(self.spans.hints[usize::from(spec.hint)]) }
+    }
+
+    /// Whether the access has found global memory before.
+    pub(crate) fn has_hint(&self, spec: &AccessSpec) -> bool {
+        self.hinted(spec).size() != 0
+    }
+
+    /// Where compiled code finds the hinted spans.
+    #[inline(always)]
+    pub(crate) fn hints_address(&self) -> usize {
+        self.spans.hints.as_ptr().expose_provenance()
     }
 
     /// The memory around `address`, which is empty if there is none.
     #[inline(always)]
     pub(super) fn around(&mut self, spec: &AccessSpec, address: u64) -> Live<'a> {
-        let hint = usize::from(spec.hint) % HINTS;
+        let hint = usize::from(spec.hint);
         if !self.spans.hints[hint].contains(address) {
             if self.scratch.span().contains(address) {
                 return self.scratch;

@@ -4,6 +4,7 @@
 //! moves the data of each batch. No byte is touched before its lane has been checked.
 
 mod atomic;
+mod base;
 mod buffer;
 mod bus;
 mod locate;
@@ -14,8 +15,9 @@ mod spec;
 mod transfer;
 mod window;
 
+pub(crate) use base::Base;
 pub(crate) use buffer::scratch_resource;
-pub(crate) use bus::{Bus, SpanCache};
+pub(crate) use bus::{Bus, SpanCache, hint_offset};
 pub use locate::Addresses;
 pub(crate) use locate::{changing, locate};
 pub(crate) use route::transfer;

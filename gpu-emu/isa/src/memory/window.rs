@@ -58,7 +58,7 @@ impl<const N: usize> Item for [u32; N] {
 /// Memory that may be used for `'a`.
 #[derive(Clone, Copy)]
 pub(crate) struct Live<'a> {
-    span: Span,
+    pub(super) span: Span,
     /// Whether no other thread uses it.
     is_private: bool,
     memory: PhantomData<&'a [u8]>,

@@ -7,5 +7,5 @@ mod wave;
 
 pub(crate) use slot::{ScalarSource, Slot};
 pub(crate) use stop::{Outcome, Stop};
-pub(crate) use vector_file::{Spares, Table};
+pub(crate) use vector_file::{Spares, Table, WORKSPACE_SIZE};
 pub(crate) use wave::{EXEC, M0, MODE, SCC, Wave};

@@ -3,7 +3,7 @@
 //! Every vector source is a slot of one table, so a handler needs no form for scalars or constants.
 //! The table has the IR's vector registers, then the slots below, and then the inline constants.
 
-use offlane_arch::{INLINE_FLOATS, Register};
+use offlane_arch::INLINE_FLOATS;
 
 use crate::ir::{Reg, Value};
 use crate::lanes::{LANES, Vector};
@@ -87,12 +87,6 @@ impl Slot {
     #[inline(always)]
     pub(crate) fn index(self) -> usize {
         usize::from(self.0) % SLOTS
-    }
-
-    /// Whether it is a register that outlasts its instruction, so that its idle lanes matter.
-    #[inline(always)]
-    pub(super) fn is_register(self) -> bool {
-        usize::from(self.0) < Register::VECTORS
     }
 }
 

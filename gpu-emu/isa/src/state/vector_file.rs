@@ -12,20 +12,28 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 
 use memmap2::MmapMut;
+use offlane_arch::Register;
 
 use super::slot::{CONSTANT_VECTORS, OWNED, SLOTS, Slot};
 use crate::cpu::Cpu;
 use crate::fault::FaultKind;
+use crate::ir::Reg;
 use crate::lanes::Vector;
 
 /// The most words that a result can have.
 const SPARES: usize = 32;
 
+/// The bytes in which compiled code keeps its own values.
+pub(crate) const WORKSPACE_SIZE: usize = 48 << 10;
+
 pub(crate) struct VectorFile {
     /// A bit for each lane that the wave has.
     pub(super) all_lanes: u64,
     spares: [NonNull<Vector>; SPARES],
-    table: Table,
+    pub(super) table: Table,
+    /// The idle lanes of the slots before this one matter.
+    first_unkept: usize,
+    workspace: NonNull<Vector>,
     _storage: MmapMut,
 }
 
@@ -33,6 +41,7 @@ pub(crate) struct VectorFile {
 unsafe impl Send for VectorFile {}
 
 /// The slots, to read.
+#[repr(transparent)]
 pub(crate) struct Table([NonNull<Vector>; SLOTS]);
 
 impl std::ops::Index<Slot> for Table {
@@ -50,10 +59,14 @@ pub(crate) type Spares<'a, const WORDS: usize = 4> = [&'a mut Vector; WORDS];
 
 impl VectorFile {
     /// Mapped, so that registers which a kernel never uses take no memory.
-    pub(super) fn new() -> Result<Self, FaultKind> {
-        let size = (OWNED + SPARES) * size_of::<Vector>();
+    pub(super) fn new(wave: u32) -> Result<Self, FaultKind> {
+        // Each wave begins elsewhere in its page, or the same registers of all would share a set of the cache.
+        let gap = wave as usize * 10 * align_of::<Vector>() % 4096;
+        let size = gap + (OWNED + SPARES) * size_of::<Vector>() + WORKSPACE_SIZE;
         let mut storage = MmapMut::map_anon(size).map_err(|_| FaultKind::OutOfMemory { size })?;
-        let vectors: &mut [Vector] = bytemuck::cast_slice_mut(&mut storage);
+        let vectors: &mut [Vector] = bytemuck::cast_slice_mut(&mut storage[gap..]);
+        let (vectors, workspace) = vectors.split_at_mut(OWNED + SPARES);
+        let workspace = NonNull::from(workspace).cast();
         let constants = CONSTANT_VECTORS.iter().cycle().map(NonNull::from);
         let mut pointers = vectors.iter_mut().map(NonNull::from).chain(constants);
         let mut next = |_| pointers.next().expect("a vector for each spare and slot");
@@ -61,7 +74,18 @@ impl VectorFile {
             (std::array::from_fn(&mut next), Table(std::array::from_fn(next)));
         // The spares that are used most then share a page with the first registers.
         spares.reverse();
-        Ok(Self { all_lanes: u64::MAX, spares, table, _storage: storage })
+        let (all_lanes, first_unkept) = (u64::MAX, Register::VECTORS);
+        Ok(Self { all_lanes, spares, table, first_unkept, workspace, _storage: storage })
+    }
+
+    #[inline(always)]
+    pub(crate) fn workspace(&mut self) -> *mut Vector {
+        self.workspace.as_ptr()
+    }
+
+    /// Says whether a commit leaves the idle lanes of a temporary as they are, as it does a register's.
+    pub(crate) fn keep_idle_temporaries(&mut self, keeps: bool) {
+        self.first_unkept = if keeps { Reg::VECTORS } else { Register::VECTORS };
     }
 
     /// The slots, and the first `WORDS` spares.
@@ -82,7 +106,7 @@ impl VectorFile {
     /// Moves `lanes` of the first `words` spares to `dst`. A temporary's other lanes hold anything afterwards.
     #[inline(always)]
     pub(crate) fn commit(&mut self, cpu: impl Cpu, dst: Slot, words: usize, lanes: u64) {
-        if lanes == self.all_lanes || !dst.is_register() {
+        if lanes == self.all_lanes || dst.index() >= self.first_unkept {
             let owned = &mut self.table.0[..OWNED][dst.index()..][..words];
             for (entry, spare) in owned.iter_mut().zip(&mut self.spares) {
                 std::mem::swap(entry, spare);
@@ -120,9 +144,8 @@ fn a_result_of_32_words_reaches_the_last_registers_in_the_active_lanes() {
     use offlane_arch::Register::Agpr;
 
     use crate::cpu::Portable;
-    use crate::ir::Reg;
 
-    let (mut file, first) = (VectorFile::new().unwrap(), Slot::of(Reg::of(Agpr(224))));
+    let (mut file, first) = (VectorFile::new(1).unwrap(), Slot::of(Reg::of(Agpr(224))));
     for (lanes, base) in [(u64::MAX, 100), (0b10, 200)] {
         for (spare, word) in file.split::<32>().1.into_iter().zip(base..) {
             *spare = Vector([word; _]);

@@ -1,5 +1,7 @@
 //! The registers of one wave: all that is needed to suspend it and go on later.
 
+use std::mem::offset_of;
+
 use offlane_arch::{Family, Mode, Register, WaveSize};
 
 use super::slot::{ScalarSource, Slot};
@@ -27,10 +29,14 @@ pub(crate) struct Wave {
 }
 
 impl Wave {
+    /// Where compiled code finds the scalar registers, and the pointers to the vector ones.
+    pub(crate) const SCALARS_OFFSET: usize = offset_of!(Self, scalars);
+    pub(crate) const TABLE_OFFSET: usize = offset_of!(Self, vectors.table);
+
     pub(crate) fn new(number: u32) -> Result<Self, FaultKind> {
         Ok(Self {
             scalars: [0; _],
-            vectors: VectorFile::new()?,
+            vectors: VectorFile::new(number)?,
             jump: 0,
             number,
             family: Family::Gfx9,

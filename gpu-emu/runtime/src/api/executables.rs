@@ -70,7 +70,7 @@ fn create_in_state(
     create(runtime, profile, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, options, executable)?;
     match made.get() {
         Some(made) if state == HSA_EXECUTABLE_STATE_FROZEN => {
-            find(runtime, made)?.freeze(runtime.memory(), runtime.topology.is_portable)
+            find(runtime, made)?.freeze(runtime.memory(), runtime.topology.backend)
         }
         _ => Ok(()),
     }
@@ -144,7 +144,7 @@ fn load_deserialized(
 }
 
 fn freeze(runtime: &Runtime, executable: hsa_executable_t, _: Options) -> Result {
-    find(runtime, executable)?.freeze(runtime.memory(), runtime.topology.is_portable)
+    find(runtime, executable)?.freeze(runtime.memory(), runtime.topology.backend)
 }
 
 fn get_info(

@@ -137,7 +137,9 @@ impl Search {
 
     fn visit(&mut self, instruction: &Instruction) {
         match instruction.op() {
-            Op::Control(ControlOp::s_barrier) => return self.loads.clear(),
+            Op::Control(ControlOp::s_barrier | ControlOp::s_barrier_wait) => {
+                return self.loads.clear();
+            }
             Op::Control(_) => return,
             Op::Memory(operation) if instruction.opcode.format == Format::Ds => {
                 self.access(operation, instruction)
@@ -145,7 +147,11 @@ impl Search {
             _ => {}
         }
         let (result, writes) = (self.result(instruction), instruction.effects().writes);
+        let second = instruction.dual.as_deref().map(|it| (it.dst.register(), self.result(it)));
         writes.iter().for_each(|register| self.values[register.index()] = result);
+        if let Some((Some(register), result)) = second {
+            self.values[register.index()] = result;
+        }
         for load in &mut self.loads {
             load.age += 1;
             load.has_exec_changed |= writes.contains(Register::ExecLo);

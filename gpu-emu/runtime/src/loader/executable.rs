@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hsa_sys::*;
 use offlane_arch::Target;
 use offlane_code_object::{CodeObject, LoadError};
-use offlane_isa::Code;
+use offlane_isa::{Backend, Code};
 use parking_lot::Mutex;
 
 use super::object::Placement;
@@ -128,7 +128,7 @@ impl Executable {
         Ok(object.handle)
     }
 
-    pub(crate) fn freeze(&self, memory: &Memory, is_portable: bool) -> Result {
+    pub(crate) fn freeze(&self, memory: &Memory, backend: Backend) -> Result {
         let contents = &mut *self.contents.lock();
         ensure(!contents.is_frozen, HSA_STATUS_ERROR_FROZEN_EXECUTABLE)?;
         for Unpublished { object, pages, .. } in
@@ -141,7 +141,7 @@ impl Executable {
         contents
             .unpublished
             .drain(..)
-            .for_each(|it| publish(memory, &it.object, it.pages, is_portable));
+            .for_each(|it| publish(memory, &it.object, it.pages, backend));
         contents.is_frozen = true;
         Ok(())
     }
@@ -203,14 +203,14 @@ fn relocate(
     })
 }
 
-fn publish(memory: &Memory, object: &Arc<Object>, mut pages: Pages, is_portable: bool) {
+fn publish(memory: &Memory, object: &Arc<Object>, mut pages: Pages, backend: Backend) {
     let (base, image) = (object.image.start, pages.bytes_mut());
     let segments =
         object.layout.iter().map(|Placement { range, is_writable, is_executable, .. }| {
             let code = object.target.filter(|_| *is_executable).map(|target| {
                 let bytes = &image[(range.start - base) as usize..(range.end - base) as usize];
                 let code = Code::new(range.start, bytes.to_vec(), target);
-                (range.clone(), Arc::new(if is_portable { code.portable() } else { code }))
+                (range.clone(), Arc::new(code.with_backend(backend)))
             });
             Arc::new(Segment { object: object.clone(), is_writable: *is_writable, code })
         });

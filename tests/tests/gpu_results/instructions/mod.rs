@@ -230,47 +230,57 @@ fn check(families: &[Family]) {
     print!("{digests}");
 }
 
-/// Runs `body` with AVX2 and without. Both must print the same, so even their NaNs must agree.
-fn on_both_paths(body: impl Fn() + Copy) {
-    let [vector, portable] =
-        [0, 1].map(|it| isolated(&format!("{} OFFLANE_GPU_PORTABLE={it} exec", gpus()), body));
-    let different = vector.lines().zip(portable.lines()).filter(|(a, b)| a != b);
-    assert_none(&Vec::from_iter(different.map(|(line, _)| format!("the paths differ: {line}"))));
+/// Runs `body` interpreted and compiled, on each set of the host's instructions. All must print the same,
+/// so even their NaNs must agree.
+fn on_every_backend(body: impl Fn() + Copy) {
+    let run = |settings: &str| isolated(&format!("{} {settings} exec", gpus()), body);
+    let portable = run("OFFLANE_GPU_PORTABLE=1");
+    for settings in [
+        "OFFLANE_GPU_JIT=never",
+        "OFFLANE_GPU_JIT=always",
+        "OFFLANE_GPU_JIT=always OFFLANE_GPU_SIMD=avx2",
+    ] {
+        let output = run(settings);
+        let different = output.lines().zip(portable.lines()).filter(|(a, b)| a != b);
+        assert_none(&Vec::from_iter(
+            different.map(|(line, _)| format!("{settings} differs: {line}")),
+        ));
+    }
 }
 
 #[test]
 fn vector_integers() {
-    on_both_paths(|| check(&[INTEGERS]));
+    on_every_backend(|| check(&[INTEGERS]));
 }
 
 #[test]
 fn vector_floats() {
-    on_both_paths(|| check(&[FLOATS, UNFUSED_MIXES]));
+    on_every_backend(|| check(&[FLOATS, UNFUSED_MIXES]));
 }
 
 #[test]
 fn vector_comparisons() {
-    on_both_paths(|| check(&[COMPARISONS]));
+    on_every_backend(|| check(&[COMPARISONS]));
 }
 
 #[test]
 fn scalars() {
-    on_both_paths(|| check(&[SCALARS]));
+    on_every_backend(|| check(&[SCALARS]));
 }
 
 #[test]
 fn control_and_crossing_lanes() {
-    on_both_paths(|| check(&[CONTROL, LANES]));
+    on_every_backend(|| check(&[CONTROL, LANES]));
 }
 
 #[test]
 fn memory() {
-    on_both_paths(|| check(&[MEMORY, HALVES_WITHOUT_ECC, ADDRESSING, RANGES]));
+    on_every_backend(|| check(&[MEMORY, HALVES_WITHOUT_ECC, ADDRESSING, RANGES]));
 }
 
 #[test]
 fn what_the_radeons_add() {
-    on_both_paths(|| check(&rdna::ADDED));
+    on_every_backend(|| check(&rdna::ADDED));
 }
 
 #[test]

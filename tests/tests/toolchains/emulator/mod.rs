@@ -1,6 +1,7 @@
 //! The emulator through its own interface, on kernels that LLVM assembles.
 
 mod cdna;
+mod compiled;
 mod counts;
 mod instruments;
 mod ir;

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 
 use fastrand::Rng;
 use offlane_arch::{Mode, Register, Target};
-use offlane_isa::{BufferMachine, Code, Dispatch, Launch, Progress, WorkGroup, Worker};
+use offlane_isa::{Backend, BufferMachine, Code, Dispatch, Launch, Progress, WorkGroup, Worker};
 
 use super::{launch, machine_code, values};
 
@@ -69,16 +69,15 @@ impl Wave {
         self.code[(case + 1) * CASE_SIZE..][..16].into()
     }
 
-    /// The VGPRs, the accumulation registers and the memory that a case leaves, alike on both of the host's paths.
+    /// The VGPRs, the accumulation registers and the memory that a case leaves, alike with every backend.
     pub(super) fn run(&self, case: usize, registers: &Registers, exec: u64) -> [Registers; 3] {
-        let [vector, portable] = [false, true].map(|is_portable| {
+        let [first, others @ ..] = Backend::ALL.map(|backend| {
             let last = [exec as u32, (exec >> 32) as u32, ((case + 1) * CASE_SIZE) as u32, 0];
             let memory = Vec::from_iter(
                 registers.0.iter().flatten().chain(&last).map(|&it| AtomicU32::new(it)),
             );
             let code = Code::new(0, self.code.clone(), self.target);
-            let machine =
-                BufferMachine::new(if is_portable { code.portable() } else { code }, &memory);
+            let machine = BufferMachine::new(code.with_backend(backend), &memory);
             let group_segment_size = self.target.limits.lds_size;
             let mut launch = Launch {
                 group_segment_size,
@@ -99,8 +98,8 @@ impl Wave {
                 Registers(values(&memory).as_chunks().0.into()),
             ]
         });
-        assert!(vector == portable, "the paths differ in case {case}");
-        vector
+        assert!(others.iter().all(|it| *it == first), "the backends differ in case {case}");
+        first
     }
 
     /// The case changes only accumulation registers, and those as `expected` says.

@@ -121,6 +121,6 @@ pub(super) const DROPPED_GLOBAL_MUBUF: &[Opcode] = in_formats!([Global "global_"
 });
 
 pub(super) const DROPPED_MUBUF: &[Opcode] = in_formats!([Mubuf "buffer_"] {
-    43 gl0_inv = Fence;
+    43 gl0_inv [GROUP_SCOPE] = Fence;
     44 gl1_inv = Fence;
 });
