@@ -123,6 +123,12 @@ impl Crash {
         self.blame
     }
 
+    /// Whether the device died because the host killed it.
+    #[doc(hidden)]
+    pub fn is_by_host(&self) -> bool {
+        self.death.cause == Cause::Killed
+    }
+
     /// The stack of the thread that faulted, innermost first. Empty if the device was killed.
     pub fn frames(&self) -> &[Frame] {
         self.death.frames.get_or_init(|| {

@@ -122,7 +122,8 @@ pub enum Error {
 
 impl Error {
     /// For `map_err`: the system refused to do `action`.
-    pub(crate) fn os<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+    #[doc(hidden)]
+    pub fn os<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::Os { action, cause: Arc::new(cause.into()) }
     }
 

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coi::{Engine, Pipeline, PipelineBuilder, Program};
 use offlane_settings::{self as settings, Affinity};
@@ -15,8 +16,9 @@ use crate::instance::Instance;
 use crate::peer::Peer;
 use crate::{Call, Device, Error, Result};
 
-/// With no instance, it runs in the host.
-type Initialiser = Arc<dyn Fn(Option<&Arc<Instance>>) -> Result<()> + Send + Sync>;
+/// With no instance, it runs in the host. The duration is how long it may take.
+type Initialiser =
+    Arc<dyn Fn(Option<&Arc<Instance>>, Option<Duration>) -> Result<()> + Send + Sync>;
 
 /// The settings of a [`Device`]. They apply again at each restart.
 ///
@@ -39,6 +41,8 @@ pub struct DeviceBuilder {
     seat: Option<(Engine, Place)>,
     single_threaded: bool,
     initialiser: Option<Initialiser>,
+    /// Set for a member of a pool.
+    init_timeout: Option<Duration>,
 }
 
 /// What an [initialiser](DeviceBuilder::init) returns: `()`, or a `Result` with a printable error.
@@ -72,10 +76,11 @@ impl DeviceBuilder {
         self,
         make: impl Fn() -> Call<'static, R> + Send + Sync + 'static,
     ) -> Self {
-        let run = move |instance: Option<&Arc<Instance>>| {
-            let readiness = match instance {
-                Some(instance) => instance.run(&mut make()),
-                None => make().run_on_host(),
+        let run = move |instance: Option<&Arc<Instance>>, timeout: Option<Duration>| {
+            let readiness = match (instance, timeout) {
+                (Some(instance), Some(timeout)) => initialise_within(instance, make(), timeout),
+                (Some(instance), None) => instance.run(&mut make()),
+                (None, _) => make().run_on_host(),
             };
             readiness?.failure(Token).map_or(Ok(()), |it| Err(Error::Init(it)))
         };
@@ -151,6 +156,11 @@ impl DeviceBuilder {
         Self { seat: Some((engine, place)), ..self }.spawn()
     }
 
+    /// A pool's device takes one call at a time, so all can have the initialiser's thread.
+    pub(crate) fn pooled(self, init_timeout: Duration) -> Self {
+        Self { init_timeout: Some(init_timeout), ..self.single_threaded() }
+    }
+
     pub(crate) fn engine(&self) -> Result<Engine> {
         match self.seat {
             Some((engine, _)) => Ok(engine),
@@ -180,7 +190,8 @@ impl DeviceBuilder {
         if reserved_bytes > 0 {
             process.reserve(reserved_bytes)?;
         }
-        let instance = Instance::new(process, pipelines, self.single_threaded);
+        let instance =
+            Instance::new(process, pipelines, self.single_threaded, self.init_timeout.is_some());
         started(&instance);
 
         instance
@@ -192,7 +203,9 @@ impl DeviceBuilder {
     }
 
     pub(crate) fn initialise(&self, instance: Option<&Arc<Instance>>) -> Result<()> {
-        self.initialiser.as_ref().map_or(Ok(()), |initialise| initialise(instance))
+        self.initialiser
+            .as_ref()
+            .map_or(Ok(()), |initialise| initialise(instance, self.init_timeout))
     }
 
     fn program(&self) -> Result<Program> {
@@ -230,6 +243,18 @@ impl DeviceBuilder {
         program = self.memory_limit.into_iter().fold(program, Program::memory_limit);
         Ok(self.ordered_output.into_iter().fold(program, Program::ordered_output))
     }
+}
+
+fn initialise_within<R: 'static>(
+    instance: &Arc<Instance>,
+    mut call: Call<'_, R>,
+    timeout: Duration,
+) -> Result<R> {
+    let pending = instance.with_common_port(|port| port.submit(instance, &mut call))?;
+    pending.wait_timeout(timeout).unwrap_or_else(|_| {
+        instance.process.kill()?;
+        Err(Error::Init(format!("it ran for over {timeout:?}; raise the pool's `init_timeout`")))
+    })
 }
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";

@@ -9,7 +9,8 @@ use coi::{Access, HostSlice, Launch, Panic};
 use crate::argument::sealed::Token;
 use crate::codec::Codec;
 use crate::frame::{Frame, Sharing};
-use crate::handle::{Kept, Owner};
+use crate::handle::Kept;
+use crate::owner::Owner;
 use crate::{Error, In, InOut, Lend, Result};
 
 /// Room for a reply whose size is not known. A longer one takes two more system calls.
@@ -52,8 +53,8 @@ impl Target {
     }
 }
 
-/// A kernel with its arguments. Give it to [`Device::run`](crate::Device::run) or
-/// [`Stream::submit`](crate::Stream::submit), which yield the kernel's `R`.
+/// A kernel with its arguments. Give it to [`Pool::run`](crate::Pool::run),
+/// [`Device::run`](crate::Device::run) or [`Stream::submit`](crate::Stream::submit), which yield the kernel's `R`.
 #[must_use = "a call does nothing until it is given to `Device::run` or `Stream::submit`"]
 pub struct Call<'a, R> {
     pub(crate) target: &'static Target,

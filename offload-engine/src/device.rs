@@ -191,6 +191,16 @@ impl Device {
             Err(coi::Error::Crashed(_)) => old.close(),
             alive_or_forked => return Ok(alive_or_forked?),
         }
+        self.start_after(&old, &settings)
+    }
+
+    /// Like [`restart`](Self::restart), for a process that has been closed.
+    pub(crate) fn replace(&self) -> Result<()> {
+        let settings = self.0.lock(&self.0.settings)?;
+        self.start_after(&*self.0.instance()?, &settings)
+    }
+
+    fn start_after(&self, old: &Instance, settings: &DeviceBuilder) -> Result<()> {
         let new = settings.start(|starting| *self.0.starting.lock() = Arc::downgrade(starting))?;
         old.mark_replaced();
         let mut current = self.0.instance.lock();

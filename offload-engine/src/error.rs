@@ -1,6 +1,7 @@
 //! What can go wrong. After any error, the host's slices are as they were.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use crate::{Crash, Panic};
 
@@ -15,9 +16,32 @@ pub enum Error {
     #[error(transparent)]
     Panicked(Panic),
 
-    /// The device has died. [`Device::restart`](crate::Device::restart) gives a new one.
+    /// The device has died. [`Device::restart`](crate::Device::restart) gives a new one, and a
+    /// [`Pool`](crate::Pool) gets one by itself.
     #[error(transparent)]
     Crashed(Crash),
+
+    /// A pool's call ran past its [time-out](crate::PoolBuilder::timeout), and its device was killed.
+    #[error("kernel `{kernel}` ran for longer than the pool's time-out of {timeout:?}")]
+    #[non_exhaustive]
+    TimedOut {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// How long it was allowed.
+        timeout: Duration,
+    },
+
+    /// A pool's queue is at its [limit](crate::PoolBuilder::queue_limit). The call has not run.
+    #[error("the pool's queue is at its limit of {limit} calls; try again later")]
+    #[non_exhaustive]
+    QueueFull {
+        /// How many calls may wait.
+        limit: usize,
+    },
+
+    /// The pool has been [shut down](crate::Pool::shutdown).
+    #[error("the pool has been shut down, and takes no more calls")]
+    ShutDown,
 
     /// A buffer or handle is not this device's, or dates from before its restart.
     #[error(

@@ -5,23 +5,26 @@
 //! calls that borrow the value, refuse it on other devices, and drop it after the last of them.
 
 use std::any::{Any, type_name};
-use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use coi::{Access, Function, Launch, Library};
+use coi::{Access, Function, Launch};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use target_main::state::{self, Key};
 
 use crate::instance::Instance;
+use crate::owner::{Home, Owner};
 use crate::port::{OwnPort, Port};
 
 /// When nothing is queued before it, a drop is waited for, so that its effects can be relied on.
 /// A slower destructor goes on by itself, and the device is not closed until it has finished.
 const DROP_PATIENCE: Duration = Duration::from_secs(1);
+
+const IN_A_POOL: &str = "a pool's next call may go to another device, so it has no handles; \
+    keep the value in a static that the initialiser sets, or use a `Device`";
 
 /// A value that stays on the device, such as an open decoder.
 ///
@@ -66,39 +69,6 @@ enum Side {
     Local { sent: AtomicBool },
     /// There is no releaser if the device died before it was found.
     Remote { token: coi::Buffer, instance: Arc<Instance>, releaser: Option<Function> },
-}
-
-/// Where a kernel ran, and so where the values of its handles are.
-#[derive(Clone)]
-pub struct Owner(Option<(Arc<Instance>, Option<Library>)>);
-
-thread_local! {
-    /// Whose result is being decoded. Serde has no way to pass it down.
-    static SENDER: Cell<Option<Owner>> = const { Cell::new(None) };
-}
-
-impl Owner {
-    pub(crate) const HOST: Self = Self(None);
-
-    pub(crate) fn of(instance: &Arc<Instance>, kernel: &Function) -> Self {
-        Self(Some((instance.clone(), kernel.library().cloned())))
-    }
-
-    /// Runs `decode`, giving the handles that it makes to `owner`.
-    pub(crate) fn receive<T>(owner: Option<&Self>, decode: impl FnOnce() -> T) -> T {
-        struct Restore(Option<Owner>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                swap_sender(self.0.take());
-            }
-        }
-        let _restore = Restore(swap_sender(owner.cloned()));
-        decode()
-    }
-}
-
-fn swap_sender(sender: Option<Owner>) -> Option<Owner> {
-    SENDER.try_with(|current| current.replace(sender)).ok().flatten()
 }
 
 impl<T: Any> Handle<T> {
@@ -196,14 +166,16 @@ impl<T> Serialize for Handle<T> {
 impl<'de, T> Deserialize<'de> for Handle<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let key = Key::deserialize(deserializer)?;
-        let owner = swap_sender(None)
-            .ok_or_else(|| de::Error::custom("only a kernel's result can hold a handle"))?;
-        swap_sender(Some(owner.clone()));
-        let side = owner.0.map_or_else(Side::local, |(instance, library)| Side::Remote {
-            token: instance.process.token(),
-            releaser: instance.releaser(library.as_ref()).ok(),
-            instance,
-        });
+        let side = match Owner::sender().map(|owner| owner.home) {
+            Some(Home::Host) => Side::local(),
+            Some(Home::Device(instance, library)) => Side::Remote {
+                token: instance.process.token(),
+                releaser: instance.releaser(library.as_ref()).ok(),
+                instance,
+            },
+            Some(Home::Pool) => return Err(de::Error::custom(Owner::refuse(IN_A_POOL))),
+            None => return Err(de::Error::custom("only a kernel's result can hold a handle")),
+        };
         Ok(Self::with(key, side))
     }
 }

@@ -24,6 +24,7 @@ pub(crate) struct Instance {
     pub(crate) process: Process,
     pub(crate) pipelines: PipelineBuilder,
     pub(crate) single_threaded: bool,
+    pub(crate) is_pooled: bool,
     pub(crate) modules: Mutex<Vec<Module>>,
     /// The images that have been unloaded at some time.
     pub(crate) unloaded: Mutex<HashSet<PathBuf>>,
@@ -43,6 +44,7 @@ impl Instance {
         process: Process,
         pipelines: PipelineBuilder,
         single_threaded: bool,
+        is_pooled: bool,
     ) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let instance = Arc::new(Self {
@@ -50,6 +52,7 @@ impl Instance {
             process,
             pipelines,
             single_threaded,
+            is_pooled,
             modules: Mutex::default(),
             unloaded: Mutex::default(),
             unloads: AtomicU64::new(0),

@@ -31,6 +31,8 @@
 //! The device is this same executable, started again and taken over before `main`. It shares no
 //! statics and no heap with the host. [`kernel`] says what can cross between them.
 //!
+//! A service should use a [`Pool`], which queues calls, times them out and replaces what crashes.
+//!
 //! What this documentation hides is for the macros and Offlane's other crates, and may change in any
 //! release.
 
@@ -52,8 +54,10 @@ mod frame;
 mod handle;
 mod images;
 mod instance;
+mod owner;
 mod peer;
 mod pending;
+mod pool;
 mod port;
 mod stream;
 
@@ -122,6 +126,7 @@ pub use offlane_macros::global;
 pub use offlane_macros::kernel;
 pub use offlane_settings::{Affinity, Start};
 pub use pending::Pending;
+pub use pool::{Pool, PoolBuilder};
 pub use stream::Stream;
 
 /// What the macros' expansions and the benchmarks refer to. It may change in any release.
@@ -133,6 +138,6 @@ pub mod __private {
     pub use crate::codec::{Argument, Codec, describe, describe_slice, describe_state, probe};
     pub use crate::data::{PointerTable, merge};
     pub use crate::frame::{Frame, Sharing};
-    pub use crate::handle::Owner;
+    pub use crate::owner::Owner;
     pub use crate::peer::Peer;
 }

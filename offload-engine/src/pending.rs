@@ -8,8 +8,8 @@ use std::time::Duration;
 use coi::EventFuture;
 
 use crate::call::{Reply, Target};
-use crate::handle::Owner;
-use crate::{Error, Result};
+use crate::owner::Owner;
+use crate::{Call, Error, Result};
 
 /// A call that a [`Stream`](crate::Stream) has queued. It is also a future, for any executor.
 ///
@@ -55,18 +55,33 @@ impl<'a, R> Pending<'a, R> {
         self.is_done_within(Duration::ZERO)
     }
 
+    /// The call as `coi` has it, until the result has been taken.
+    #[inline]
+    pub(crate) fn raw(&self) -> Result<&coi::Pending<'a>> {
+        self.call.as_ref().ok_or_else(taken)
+    }
+
+    /// Like [`wait`](Self::wait), for a call that was [started](crate::Stream::start) from `call`.
+    #[inline]
+    pub(crate) fn wait_into(mut self, call: &mut Call<'a, R>) -> Result<R> {
+        self.call.iter_mut().for_each(|it| it.take_outputs(&mut call.launch));
+        self.finish()
+    }
+
     fn is_done_within(&self, timeout: Duration) -> bool {
         self.call.as_ref().is_none_or(|call| call.is_done_within(timeout))
     }
 
     #[inline]
     fn finish(&mut self) -> Result<R> {
-        let call = self
-            .call
-            .take()
-            .ok_or_else(|| Error::Value("the call's result has already been taken".into()))?;
+        let call = self.call.take().ok_or_else(taken)?;
         call.wait_with(|bytes| self.reply.read(self.target, bytes, self.owner.as_deref()))
     }
+}
+
+#[cold]
+fn taken() -> Error {
+    Error::Value("the call's result has already been taken".into())
 }
 
 impl<R> Future for Pending<'_, R> {

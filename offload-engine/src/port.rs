@@ -11,8 +11,8 @@ use coi::{Convention, CpuMask, Function, Launch, Library, Pipeline};
 use target_main::services::PIN;
 
 use crate::call::Target;
-use crate::handle::Owner;
 use crate::instance::Instance;
+use crate::owner::Owner;
 use crate::{Call, Error, Pending, Result};
 
 pub(crate) struct Port {
@@ -107,6 +107,18 @@ impl Port {
             call.reply,
             owner,
         ))
+    }
+
+    /// Like [`submit`](Self::submit), and leaves `call` whole: see [`Pending::wait_into`].
+    #[inline]
+    pub(crate) fn start<'a, R: 'static>(
+        &mut self,
+        instance: &Arc<Instance>,
+        call: &Call<'a, R>,
+    ) -> Result<Pending<'a, R>> {
+        let (pipeline, function) = self.prepare(instance, call)?;
+        let owner = call.reply.may_hold_handles.then(|| Box::new(Owner::of(instance, function)));
+        Ok(Pending::new(pipeline.start(function, &call.launch)?, call.target, call.reply, owner))
     }
 }
 

@@ -93,6 +93,20 @@ impl Stream {
         self.binding()?.with_port(|port, instance| port.submit(instance, &mut call))
     }
 
+    /// Like [`submit`](Self::submit), and leaves `call` whole, so that it can be made again.
+    #[inline]
+    pub(crate) fn start<'a, R: 'static>(&self, call: &Call<'a, R>) -> Result<Pending<'a, R>> {
+        self.binding()?.with_port(|port, instance| port.start(instance, call))
+    }
+
+    /// Does now what the first call that is awaited would have to wait for.
+    pub(crate) fn warm_up(&self) -> Result<()> {
+        self.binding()?.with_port(|port, instance| {
+            instance.process.reserve(1)?;
+            Ok(port.pipeline.prepare_to_listen()?)
+        })
+    }
+
     /// Waits for every call submitted so far.
     ///
     /// It fails with the first failure among those whose [`Pending`] was dropped, even from before a

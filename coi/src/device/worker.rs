@@ -17,7 +17,9 @@ use super::functions::{Handlers, Named};
 use super::invocation::reply_cell;
 use super::{Invocation, outbox};
 use crate::output;
-use crate::wire::lane::{AUDIT_PERIOD, CLOSED, GATE_OPEN, GATE_SHUT, GATE_SKIP, Header, RING};
+use crate::wire::lane::{
+    AUDIT_PERIOD, CLOSED, GATE_OPEN, GATE_SHUT, GATE_SKIP, Header, RING, idle_after,
+};
 use crate::wire::record::{Call, Record};
 
 /// No lane will ever finish this many calls, and nearly all garbage is larger.
@@ -146,8 +148,8 @@ impl Worker {
             if header.running.load(Relaxed) != running {
                 fault::corrupted_by_call();
             }
-            header.running.store(0, Relaxed);
         }
+        header.running.store(idle_after(self.finished + 1), Relaxed);
         // Most replies are empty, like the last one, and not writing leaves the host its copy of the
         // line. But the host is polling the mailbox's line, and a read first would fetch it twice.
         let cell = reply_cell(call);

@@ -13,7 +13,7 @@ use crate::buffer::order;
 use crate::event::{Latch, Source};
 use crate::memory::Block;
 use crate::wire::lane::{GATE_OPEN, GATE_SHUT, GATE_SKIP, MAILBOX_AT, ReplyCell};
-use crate::wire::record::{Call, INLINE_BODY_WORDS, Record, WRITABLE};
+use crate::wire::record::{Call, Record, WRITABLE};
 use crate::{Access, Error, Event, Function, Result, limits, output};
 
 /// With more calls than this unaccounted for, throughput matters more than latency.
@@ -73,9 +73,7 @@ impl Pipeline {
         }
 
         let body_words = Call::body_words(launch.operands.len(), launch.data.len());
-        let mut layout =
-            Layout { size: if mailbox { 0 } else { size_of::<ReplyCell>() + launch.capacity() } };
-        let body_at = (body_words > INLINE_BODY_WORDS).then(|| layout.place(8 * body_words));
+        let (mut layout, body_at) = launch.layout(mailbox);
         ticket.slices = layout;
         launch
             .operands

@@ -17,7 +17,7 @@ use super::parcels::Returns;
 use crate::crash::Cause;
 use crate::memory::Region;
 use crate::process::Link;
-use crate::wire::lane::{AUDIT_PERIOD, CLOSED, Header};
+use crate::wire::lane::{AUDIT_PERIOD, CLOSED, Header, idle_after};
 use crate::{DeviceAddress, Error, Result};
 
 const POLLS_PER_AUDIT: u64 = 1024;
@@ -140,6 +140,13 @@ impl Lane {
                 #[inline(always)]
                 || self.progress(call),
             ) == Some(Progress::Finished)
+    }
+
+    /// Whether call number `call` ends within the few microseconds for which a wait would poll.
+    pub(super) fn ends_without_sleeping(&self, call: u64) -> bool {
+        let shares_cpu = self.header().progress.ringer_shares_cpu();
+        let mut poll = || self.progress(call);
+        poll().or_else(|| self.waiter.poll_briefly(shares_cpu, &mut poll)).is_some()
     }
 
     /// Waits for call number `call`, or returns `None` after `limit`. Unless that is zero, the call
@@ -268,6 +275,13 @@ impl Lane {
     pub(crate) fn running(&self) -> Option<(u64, u32)> {
         let function = self.header().running.load(Ordering::Relaxed).checked_sub(1)?;
         Some((self.finished()? + 1, function.try_into().ok()?))
+    }
+
+    /// After the death: whether the function of call number `call` may have been entered.
+    pub(super) fn may_have_begun(&self, call: u64) -> bool {
+        let running = self.header().running.load(Ordering::Relaxed);
+        self.link.death().is_none_or(|death| death.cause == Cause::Corruption)
+            || !(idle_after(0)..idle_after(call)).contains(&running)
     }
 
     /// The calls that the host has not seen finish.

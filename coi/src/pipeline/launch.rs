@@ -6,7 +6,8 @@ use std::panic::Location;
 use smallvec::SmallVec;
 
 use crate::memory::alignment_for;
-use crate::wire::lane::MIN_ROOM;
+use crate::wire::lane::{MIN_ROOM, ReplyCell};
+use crate::wire::record::{Call, INLINE_BODY_WORDS};
 use crate::{Access, Buffer, Error, Event};
 
 pub(super) enum Operand<'a> {
@@ -151,6 +152,21 @@ impl<'a> Launch<'a> {
     #[inline]
     pub(super) fn capacity(&self) -> usize {
         self.room.max(MIN_ROOM)
+    }
+
+    /// Where the slices start in the call's parcel, and where its body is if that is too long for the ring.
+    #[inline]
+    pub(super) fn layout(&self, mailbox: bool) -> (Layout, Option<usize>) {
+        let body_words = Call::body_words(self.operands.len(), self.data.len());
+        let mut layout =
+            Layout { size: if mailbox { 0 } else { size_of::<ReplyCell>() + self.capacity() } };
+        let body_at = (body_words > INLINE_BODY_WORDS).then(|| layout.place(8 * body_words));
+        (layout, body_at)
+    }
+
+    #[inline]
+    pub(super) fn has_outputs(&self) -> bool {
+        self.operands.iter().any(|operand| matches!(operand, Operand::InOut(_)))
     }
 
     /// Takes the operands out, and yields the slices to copy back with their offsets in a parcel

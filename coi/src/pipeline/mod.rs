@@ -22,8 +22,8 @@ pub(crate) use activity::{Activity, Obstacle};
 pub use calls::Calls;
 use enqueue::{Ticket, reply_slot};
 pub(crate) use lane::Lane;
+use launch::Layout;
 pub use launch::{HostSlice, Launch};
-use launch::{Layout, Operand};
 use parcels::{Parcel, Stock};
 use pending::Extras;
 pub use pending::Pending;
@@ -33,7 +33,7 @@ pub(crate) use reply::Outbox;
 use crate::event::passed;
 use crate::memory::Region;
 use crate::wire::control::Request;
-use crate::wire::lane::{Header, MAILBOX_ROOM, RING};
+use crate::wire::lane::{Header, MAILBOX_ROOM, RING, idle_after};
 use crate::wire::record::{Call, INLINE_BODY_WORDS};
 use crate::{CpuMask, Error, Event, Function, Process, Result, UserEvent, limits};
 
@@ -78,7 +78,8 @@ impl PipelineBuilder {
             flush: link.ordered_output,
         };
         let prepare = |memory: &offlane_channel::SharedMemory| {
-            let Header { finished, notices, .. } = memory.get(0);
+            let Header { finished, notices, running, .. } = memory.get(0);
+            running.store(idle_after(0), std::sync::atomic::Ordering::Relaxed);
             [finished, &notices.pushed, &notices.closed].iter().for_each(|count| count.store(0));
         };
         let lane = Arc::new(Lane::new(
@@ -161,9 +162,7 @@ impl Pipeline {
         self.enqueue(function, launch, false, &mut ticket)
             .map_err(|error| launch.site.attach(error))?;
         let Ticket { call, gate, parcel, slices, .. } = ticket;
-        let has_outputs =
-            launch.operands.iter().any(|operand| matches!(operand, Operand::InOut(_)));
-        let extras = (has_outputs || gate.is_some())
+        let extras = (launch.has_outputs() || gate.is_some())
             .then(|| Box::new(Extras { gate, outputs: launch.outputs(slices).collect() }));
         Ok(Pending {
             lane: self.lane.clone(),
@@ -172,6 +171,26 @@ impl Pipeline {
             room: launch.capacity(),
             site: launch.site,
             extras,
+        })
+    }
+
+    /// Like [`submit`](Self::submit), and leaves `launch` whole, so that it can be made again.
+    ///
+    /// No slice is copied back until the call has been [given them](Pending::take_outputs).
+    #[inline]
+    #[doc(hidden)]
+    pub fn start<'a>(&mut self, function: &Function, launch: &Launch<'a>) -> Result<Pending<'a>> {
+        let mut ticket = Ticket::default();
+        self.enqueue(function, launch, false, &mut ticket)
+            .map_err(|error| launch.site.attach(error))?;
+        let Ticket { call, gate, parcel, .. } = ticket;
+        Ok(Pending {
+            lane: self.lane.clone(),
+            call,
+            parcel,
+            room: launch.capacity(),
+            site: launch.site,
+            extras: gate.is_some().then(|| Box::new(Extras { gate, ..Extras::default() })),
         })
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::lane::Lane;
-use super::launch::Site;
+use super::launch::{Launch, Site};
 use super::parcels::Parcel;
 use super::reply::ReplySlot;
 use crate::event::{Latch, passed};
@@ -28,12 +28,13 @@ pub struct Pending<'a> {
 }
 
 /// What most queued calls do without. Keeping it apart keeps a [`Pending`] cheap to move.
+#[derive(Default)]
 pub(super) struct Extras<'a> {
     pub(super) gate: Option<Arc<Latch>>,
     pub(super) outputs: SmallVec<[(usize, &'a mut [u8]); 2]>,
 }
 
-impl Pending<'_> {
+impl<'a> Pending<'a> {
     fn gate(&self) -> Option<Arc<Latch>> {
         self.extras.as_ref()?.gate.clone()
     }
@@ -58,6 +59,35 @@ impl Pending<'_> {
         }
     }
 
+    /// Polls for some microseconds at most, and says whether the call has ended.
+    #[doc(hidden)]
+    pub fn ends_without_sleeping(&self) -> bool {
+        self.lane.ends_without_sleeping(self.call)
+    }
+
+    /// Waits for the call, and leaves its reply unread. It fails only if the process has died.
+    #[inline]
+    #[doc(hidden)]
+    pub fn wait_for_end(&self) -> Result<()> {
+        self.lane.finish(self.call).map_err(|error| self.site.attach(error))
+    }
+
+    /// False only if the process has died before it entered the function.
+    #[doc(hidden)]
+    pub fn may_have_begun(&self) -> bool {
+        self.lane.may_have_begun(self.call)
+    }
+
+    /// Takes the mutable slices out of the `launch` that this call was [started](crate::Pipeline::start) with.
+    #[inline]
+    #[doc(hidden)]
+    pub fn take_outputs(&mut self, launch: &mut Launch<'a>) {
+        if launch.has_outputs() {
+            let (slices, _) = launch.layout(false);
+            self.extras.get_or_insert_default().outputs.extend(launch.outputs(slices));
+        }
+    }
+
     /// Waits for the call, copies its mutable slices back, and returns its reply.
     pub fn wait(self) -> Result<Vec<u8>> {
         self.wait_with(|reply| Ok(reply.to_vec()))
@@ -71,7 +101,7 @@ impl Pending<'_> {
     ) -> Result<R, E> {
         let Some(parcel) = self.parcel.take() else { return Err(Error::Cancelled.into()) };
         // This fails only when the device can no longer touch the parcel.
-        self.lane.finish(self.call).map_err(|error| self.site.attach(error))?;
+        self.wait_for_end()?;
         if let Some(extras) = &self.extras {
             passed(extras.gate.as_deref())?;
         }

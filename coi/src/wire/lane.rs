@@ -66,12 +66,18 @@ pub(crate) struct Header {
     /// Where those who wait for `finished` sleep.
     pub(crate) progress: Apart<Doorbell>,
     pub(crate) notices: Apart<Notices>,
-    /// The index of the running function plus one, or zero. The host reads it only after a death,
-    /// which also makes it a cheap canary for the device.
+    /// The index of the running function plus one, or else [`idle_after`]. The host reads it only
+    /// after a death, which also makes it a cheap canary for the device.
     pub(crate) running: Apart<AtomicU64>,
     /// How many calls have finished. Calls are numbered from one.
     pub(crate) finished: Salted,
     pub(crate) mailbox: ReplyCell,
+}
+
+/// What a lane is running between call number `call` and the next.
+#[inline]
+pub(crate) fn idle_after(call: u64) -> u64 {
+    1 << 63 | call
 }
 
 /// What the host tells a device thread that has run out of work.

@@ -7,7 +7,7 @@ pub(crate) mod fault;
 pub(crate) mod lane;
 pub(crate) mod record;
 
-pub(crate) const VERSION: u32 = 6;
+pub(crate) const VERSION: u32 = 7;
 
 /// The variable that makes a process a device: `DESCRIPTOR:INODE:ROLE` of its control socket.
 ///

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Element;
-use crate::handle::Owner;
+use crate::owner::Owner;
 
 /// One way for values of `T` to travel.
 #[diagnostic::on_unimplemented(
@@ -123,8 +123,8 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
         let (mut source, budget) =
             (postcard::Deserializer::from_bytes(bytes), bounded::Budget::new(bytes.len(), shapes));
         let value = Owner::receive(owner, || T::deserialize(budget.limit(&mut source)));
-        let value =
-            value.map_err(|error| budget.complaint().unwrap_or_else(|| explain::<T>(&error)))?;
+        let complaint = || Owner::take_refusal().or_else(|| budget.complaint());
+        let value = value.map_err(|error| complaint().unwrap_or_else(|| explain::<T>(&error)))?;
         match (budget.shapes.difference(), source.finalize()) {
             (Some(difference), _) => Err(format!("for `{}`, {difference}", type_name::<T>())),
             (None, Ok([])) => Ok(value),

@@ -12,6 +12,7 @@ mod inheritance;
 mod kernels;
 mod lifetime;
 mod output;
+mod pool;
 mod regions;
 mod serialised;
 mod settings;
