@@ -9,8 +9,8 @@
 //! ```
 //!
 //! A process that dies, or that overwrites the memory it shares with the host, makes every call on
-//! it fail with [`Error::Crashed`]. That contains faults. It is not a sandbox: a device can do
-//! whatever the host's user can.
+//! it fail with [`Error::Crashed`]. That contains faults, but a device can still do whatever the
+//! host's user can. `offload-engine` has a sandbox.
 //!
 //! What this documentation hides is for Offlane's other crates, and may change in any release.
 
@@ -54,4 +54,5 @@ pub use {
     long_wait::observe_long_waits,
     memory::{FreeList, Heap},
     pipeline::{Calls, HostSlice},
+    process::follow,
 };

@@ -32,6 +32,7 @@ pub struct InPlace;
 impl<T: Passed> Codec<T> for InPlace {
     const SIZE: Option<usize> = Some(size_of::<T::Words>());
     const MAY_HOLD_HANDLES: bool = true;
+    const IS_IN_SHARED_HEAP: bool = true;
 
     #[inline]
     fn encode(value: &T) -> Result<Cow<'_, [u8]>, String> {

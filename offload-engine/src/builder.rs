@@ -12,9 +12,9 @@ use offlane_settings::{self as settings, Affinity};
 use target_main::Place;
 
 use crate::argument::sealed::Token;
-use crate::instance::Instance;
+use crate::instance::{Instance, Traits};
 use crate::peer::Peer;
-use crate::{Call, Device, Error, Result};
+use crate::{Call, Device, Error, Result, Sandbox};
 
 /// With no instance, it runs in the host. The duration is how long it may take.
 type Initialiser =
@@ -40,6 +40,7 @@ pub struct DeviceBuilder {
     /// Set for a member of a set of devices.
     seat: Option<(Engine, Place)>,
     single_threaded: bool,
+    sandbox: Option<Sandbox>,
     initialiser: Option<Initialiser>,
     /// Set for a member of a pool.
     init_timeout: Option<Duration>,
@@ -67,6 +68,13 @@ impl DeviceBuilder {
     /// Runs every call, initialiser and drop on one thread, for libraries that need that.
     pub fn single_threaded(self) -> Self {
         Self { single_threaded: true, ..self }
+    }
+
+    /// Confines the device, from before its initialiser runs.
+    ///
+    /// Its environment then has only what [`env`](Self::env) sets, and the search path for libraries.
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..self }
     }
 
     /// Runs the call that `make` builds before any other. If it fails, so does the spawn or restart.
@@ -185,17 +193,25 @@ impl DeviceBuilder {
         self.stream_affinity()?;
         settings::report_level()?;
 
-        let process = self.program()?.spawn(self.engine()?)?;
+        let shows_output = self.shows_output.map_or_else(settings::shows_device_output, Ok)?;
+        let process = self.program(shows_output)?.spawn(self.engine()?)?;
+        if shows_output && self.sandbox.is_some() {
+            process.relay_output()?;
+        }
         process.set_copy_threads(copy_threads.unwrap_or(1))?;
         if reserved_bytes > 0 {
             process.reserve(reserved_bytes)?;
         }
-        let instance =
-            Instance::new(process, pipelines, self.single_threaded, self.init_timeout.is_some());
+        let traits = Traits {
+            single_threaded: self.single_threaded,
+            is_pooled: self.init_timeout.is_some(),
+            is_sandboxed: self.sandbox.is_some(),
+        };
+        let instance = Instance::new(process, pipelines, traits);
         started(&instance);
 
         instance
-            .load_modules(&self.images)
+            .load_modules(&self.images, self.sandbox.as_ref())
             .and_then(|()| Peer(instance.clone()).enlist())
             .and_then(|()| self.initialise(Some(&instance)))
             .inspect_err(|_| instance.close())?;
@@ -208,7 +224,7 @@ impl DeviceBuilder {
             .map_or(Ok(()), |initialise| initialise(instance, self.init_timeout))
     }
 
-    fn program(&self) -> Result<Program> {
+    fn program(&self, shows_output: bool) -> Result<Program> {
         let program = match &self.executable {
             Some(path) => Program::file(path),
             None if target_main::can_serve() => Program::current(),
@@ -216,10 +232,14 @@ impl DeviceBuilder {
         };
         let place = self.seat.map_or(Place::ALONE, |(_, place)| place);
         let mut program = program.role(target_main::ROLE).arg(place.argument());
-        if !self.shows_output.map_or_else(settings::shows_device_output, Ok)? {
+        if !shows_output {
             program = program.arg(target_main::SILENT).own_streams();
         }
-        let selected = settings::device_environment(place.index)?;
+        if self.sandbox.is_some() {
+            program = program.for_sandbox();
+        }
+        let selected =
+            settings::device_environment(place.index)?.filter(|_| self.sandbox.is_none());
         if selected.is_some() {
             program = program.clean_env();
         }

@@ -10,7 +10,7 @@ use crate::argument::sealed::Token;
 use crate::codec::Codec;
 use crate::frame::{Frame, Sharing};
 use crate::handle::Kept;
-use crate::owner::Owner;
+use crate::owner::{NO_SHARED_HEAP, Owner};
 use crate::{Error, In, InOut, Lend, Result};
 
 /// Room for a reply whose size is not known. A longer one takes two more system calls.
@@ -63,6 +63,7 @@ pub struct Call<'a, R> {
     failure: Option<Box<str>>,
     /// Keeps their values on the device until the call has taken its place in their order.
     handles: Vec<Arc<Kept>>,
+    uses_shared_heap: bool,
     pub(crate) reply: Reply<R>,
 }
 
@@ -130,7 +131,10 @@ impl<R> Call<'_, R> {
 
     /// Whether the call can be sent to a device.
     #[inline]
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self, is_sandboxed: bool) -> Result<()> {
+        if self.uses_shared_heap && is_sandboxed {
+            return Err(self.target.bad_value("a value", NO_SHARED_HEAP));
+        }
         if self.handles.iter().any(|kept| kept.token().is_none()) {
             return Err(self.target.bad_value(
                 "an argument",
@@ -162,6 +166,7 @@ pub struct Arguments<'c, 'a> {
     launch: &'c mut Launch<'a>,
     failure: &'c mut Option<Box<str>>,
     handles: &'c mut Vec<Arc<Kept>>,
+    uses_shared_heap: &'c mut bool,
 }
 
 impl<'c, 'a> Arguments<'c, 'a> {
@@ -176,17 +181,20 @@ impl<'c, 'a> Arguments<'c, 'a> {
             launch,
             failure: None,
             handles: Vec::new(),
+            uses_shared_heap: C::IS_IN_SHARED_HEAP,
             reply: Reply { decode: C::decode, may_hold_handles: C::MAY_HOLD_HANDLES },
         }
     }
 
     #[inline]
     pub fn of<R>(call: &'c mut Call<'a, R>) -> Self {
-        Self { launch: &mut call.launch, failure: &mut call.failure, handles: &mut call.handles }
+        let Call { launch, failure, handles, uses_shared_heap, .. } = call;
+        Self { launch, failure, handles, uses_shared_heap }
     }
 
     #[inline]
     pub fn value<T, C: Codec<T>>(self, _: C, value: T) {
+        *self.uses_shared_heap |= C::IS_IN_SHARED_HEAP;
         match C::encode(&value) {
             Ok(bytes) if C::SIZE.is_some() => _ = self.launch.data(&bytes),
             Ok(bytes) => _ = self.launch.owned(bytes.into_owned()),

@@ -9,7 +9,7 @@ use target_main::variables::{self, Listed};
 
 use crate::data::merge;
 use crate::instance::Instance;
-use crate::{Error, Result};
+use crate::{Error, Result, Sandbox};
 
 /// The executable, or an image.
 pub(crate) struct Module {
@@ -25,10 +25,21 @@ impl Module {
 }
 
 impl Instance {
-    /// Takes in the executable's variables, and then each of `images`.
-    pub(crate) fn load_modules(&self, images: &[PathBuf]) -> Result<()> {
-        self.add_module(&mut self.modules.lock(), None)?;
-        images.iter().try_for_each(|path| self.load_image(path))
+    /// Loads `images`, enters `sandbox`, and takes in the variables of the executable and of each image.
+    ///
+    /// The dynamic linker is done before the sandbox shuts it out, and no kernel runs until then.
+    pub(crate) fn load_modules(&self, images: &[PathBuf], sandbox: Option<&Sandbox>) -> Result<()> {
+        let mut loaded: Vec<(PathBuf, Library)> = Vec::new();
+        for path in images {
+            if loaded.iter().all(|(other, _)| other != path) {
+                loaded.push((path.clone(), self.process.load_library(path)?));
+            }
+        }
+        if let Some(Sandbox { readable, writable }) = sandbox {
+            self.process.restrict(readable, writable)?;
+        }
+        let mut all = [None].into_iter().chain(loaded.into_iter().map(Some));
+        all.try_for_each(|image| self.add_module(&mut self.modules.lock(), image))
     }
 
     /// Does nothing if it is loaded already.
@@ -38,7 +49,13 @@ impl Instance {
         if position(&modules, path).is_some() {
             return Ok(());
         }
-        let library = self.reload(path).map_or_else(|| self.process.load_library(path), Ok)?;
+        let library = self.reload(path).map_or_else(|| self.process.load_library(path), Ok);
+        let library = library.map_err(|error| match error {
+            coi::Error::Refused(reason) if self.is_sandboxed => coi::Error::Refused(format!(
+                "{reason}; a sandboxed device can load only what it may read, or what its builder's `image` names"
+            )),
+            error => error,
+        })?;
         self.add_module(&mut modules, Some((path.into(), library.clone())))
             .inspect_err(|_| drop(self.unload(path, &library)))
     }

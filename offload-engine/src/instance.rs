@@ -18,6 +18,13 @@ use crate::{Call, Result};
 /// How long closing waits for another thread that is submitting.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// What kind of device an instance is.
+pub(crate) struct Traits {
+    pub(crate) single_threaded: bool,
+    pub(crate) is_pooled: bool,
+    pub(crate) is_sandboxed: bool,
+}
+
 pub(crate) struct Instance {
     /// Unique in this process.
     pub(crate) id: u64,
@@ -25,6 +32,7 @@ pub(crate) struct Instance {
     pub(crate) pipelines: PipelineBuilder,
     pub(crate) single_threaded: bool,
     pub(crate) is_pooled: bool,
+    pub(crate) is_sandboxed: bool,
     pub(crate) modules: Mutex<Vec<Module>>,
     /// The images that have been unloaded at some time.
     pub(crate) unloaded: Mutex<HashSet<PathBuf>>,
@@ -40,12 +48,8 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    pub(crate) fn new(
-        process: Process,
-        pipelines: PipelineBuilder,
-        single_threaded: bool,
-        is_pooled: bool,
-    ) -> Arc<Self> {
+    pub(crate) fn new(process: Process, pipelines: PipelineBuilder, traits: Traits) -> Arc<Self> {
+        let Traits { single_threaded, is_pooled, is_sandboxed } = traits;
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let instance = Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -53,6 +57,7 @@ impl Instance {
             pipelines,
             single_threaded,
             is_pooled,
+            is_sandboxed,
             modules: Mutex::default(),
             unloaded: Mutex::default(),
             unloads: AtomicU64::new(0),

@@ -32,6 +32,7 @@
 //! statics and no heap with the host. [`kernel`] says what can cross between them.
 //!
 //! A service should use a [`Pool`], which queues calls, times them out and replaces what crashes.
+//! A [`Sandbox`] confines a device whose input may take it over.
 //!
 //! What this documentation hides is for the macros and Offlane's other crates, and may change in any
 //! release.
@@ -59,6 +60,7 @@ mod peer;
 mod pending;
 mod pool;
 mod port;
+mod sandbox;
 mod stream;
 
 // So that `kernel` can be used in this crate's own tests.
@@ -127,6 +129,7 @@ pub use offlane_macros::kernel;
 pub use offlane_settings::{Affinity, Start};
 pub use pending::Pending;
 pub use pool::{Pool, PoolBuilder};
+pub use sandbox::Sandbox;
 pub use stream::Stream;
 
 /// What the macros' expansions and the benchmarks refer to. It may change in any release.

@@ -7,10 +7,14 @@ use coi::{Function, Library};
 
 use crate::instance::Instance;
 
+pub(crate) const NO_SHARED_HEAP: &str = "a sandboxed device has no shared heap, through which it \
+    could corrupt the host; pass a slice, a `Buffer` or an owned value";
+
 /// Where a kernel ran, and so where the values of its handles are.
 #[derive(Clone)]
 pub struct Owner {
     pub(crate) home: Home,
+    is_sandboxed: bool,
 }
 
 #[derive(Clone)]
@@ -26,11 +30,12 @@ thread_local! {
 }
 
 impl Owner {
-    pub(crate) const HOST: Self = Self { home: Home::Host };
+    pub(crate) const HOST: Self = Self { home: Home::Host, is_sandboxed: false };
 
     pub(crate) fn of(instance: &Arc<Instance>, kernel: &Function) -> Self {
         let device = || Home::Device(instance.clone(), kernel.library().cloned());
-        Self { home: if instance.is_pooled { Home::Pool } else { device() } }
+        let home = if instance.is_pooled { Home::Pool } else { device() };
+        Self { home, is_sandboxed: instance.is_sandboxed }
     }
 
     /// Runs `decode`, giving the handles that it makes to `owner`.
@@ -48,6 +53,12 @@ impl Owner {
     /// The owner of the result that this thread is decoding.
     pub(crate) fn sender() -> Option<Self> {
         swap_sender(None).inspect(|owner| _ = swap_sender(Some(owner.clone())))
+    }
+
+    /// Fails if the result that this thread is decoding comes from a sandbox.
+    pub fn check_shared_heap() -> Result<(), &'static str> {
+        let is_sandboxed = Self::sender().is_some_and(|owner| owner.is_sandboxed);
+        if is_sandboxed { Err(Self::refuse(NO_SHARED_HEAP)) } else { Ok(()) }
     }
 
     /// Keeps `reason` for the error of the decoding that is about to fail.

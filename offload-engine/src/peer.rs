@@ -1,7 +1,7 @@
 //! How a layer above this one reaches every device: those that run now, and those still to come.
 //!
 //! A process is listed before the hook is read, and a hook is set before the list is read. So no
-//! process is missed, and one may be seen twice.
+//! process is missed, and one may be seen twice. A sandboxed process is never shown.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -30,6 +30,9 @@ impl Peer {
     }
 
     pub(crate) fn enlist(&self) -> Result<()> {
+        if self.0.is_sandboxed {
+            return Ok(());
+        }
         let mut listed = LISTED.lock();
         listed.retain(|instance| instance.strong_count() > 0);
         listed.push(Arc::downgrade(&self.0));
@@ -38,7 +41,7 @@ impl Peer {
     }
 
     pub(crate) fn announce(&self) -> Result<()> {
-        HOOK.get().map_or(Ok(()), |hook| hook(self))
+        HOOK.get().filter(|_| !self.0.is_sandboxed).map_or(Ok(()), |hook| hook(self))
     }
 
     /// The process itself.

@@ -49,7 +49,7 @@ impl Port {
         instance: &Instance,
         call: &Call<'_, R>,
     ) -> Result<(&mut Pipeline, &Function)> {
-        call.check()?;
+        call.check(instance.is_sandboxed)?;
         let slot = call.target.slot();
         if !matches!(self.functions.get(slot), Some(Some(_)))
             || self.unloads != instance.unloads.load(Ordering::Acquire)

@@ -13,7 +13,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use super::functions::Functions;
 use super::heap_limit::HeapLimit;
 use super::worker::{Shared, Worker};
-use super::{confine, fault, holds, notices, raw};
+use super::{confine, fault, holds, notices, raw, sandbox};
 use crate::memory::Fixed;
 use crate::wire::control::{Envelope, REFUSAL_CHARS, Request, Response, Setup, Socket};
 use crate::wire::lane::{CLOSED, Header};
@@ -27,6 +27,7 @@ struct Control {
     /// By address.
     segments: HashMap<u64, Fixed>,
     stuck_lanes: Vec<u64>,
+    allowed: Vec<sandbox::Allowed>,
 }
 
 struct LaneThread {
@@ -59,6 +60,7 @@ pub(super) fn serve(
         heap_limit,
         segments: HashMap::new(),
         stuck_lanes: Vec::new(),
+        allowed: Vec::new(),
     });
     loop {
         let (Envelope { unmap, request }, mut files) =
@@ -143,6 +145,15 @@ impl Control {
             Request::Confine(window) => Response::Confined { outside: confine::to(&window) },
             Request::Expose { address } => {
                 raw::expose(&file?, address).map_err(|error| error.to_string())?;
+                Response::Done
+            }
+            Request::Allow { is_writable } => {
+                self.allowed.push(sandbox::Allowed { file: file?, is_writable });
+                Response::Done
+            }
+            Request::Restrict => {
+                sandbox::enter(std::mem::take(&mut self.allowed))
+                    .map_err(|reason| format!("cannot put the device in a sandbox: {reason}"))?;
                 Response::Done
             }
             Request::ShutDown { stuck } => {

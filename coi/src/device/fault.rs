@@ -23,6 +23,8 @@ const RECORDING_SECONDS: u32 = 2;
 
 /// The file, and our pid: a forked child has the one but must not write to it.
 static FILE: OnceLock<(File, u32)> = OnceLock::new();
+/// The memory map, in a process that will not be able to open it.
+static MAPS: OnceLock<File> = OnceLock::new();
 /// The thread of the first fault.
 static RECORDER: AtomicI32 = AtomicI32::new(0);
 static EXIT_EXPECTED: AtomicBool = AtomicBool::new(false);
@@ -51,6 +53,10 @@ pub(super) fn install(file: File) {
     }
     // SAFETY: the function is in the executable or in a library that stays loaded while it serves.
     unsafe { register_on_exit(on_exit, null_mut()) };
+}
+
+pub(super) fn keep_maps_open() -> std::io::Result<()> {
+    File::open("/proc/self/maps").map(|file| _ = MAPS.set(file))
 }
 
 /// Makes this thread's faults the doing of `lane`, and lets it report the overflow of its stack.
@@ -186,11 +192,11 @@ impl<'a> StackWriter<'a> {
     /// Starts by copying the memory map, without which the addresses mean nothing.
     fn new(file: &'a File) -> Self {
         use rustix::fs::{Mode, OFlags, open};
-        if let Ok(maps) = open(c"/proc/self/maps", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
-        {
-            let (mut chunk, mut at) = ([0; 1024], MAPS_AT);
-            while let Ok(length @ 1..) = rustix::io::read(&maps, &mut chunk)
-                && file.write_all_at(&chunk[..length], at).is_ok()
+        let opened = open(c"/proc/self/maps", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        if let Some(maps) = opened.ok().map(File::from).as_ref().or(MAPS.get()) {
+            let (mut chunk, mut at) = ([0; 1024], 0);
+            while let Ok(length @ 1..) = maps.read_at(&mut chunk, at)
+                && file.write_all_at(&chunk[..length], MAPS_AT + at).is_ok()
             {
                 at += length as u64;
             }

@@ -17,6 +17,8 @@ mod notices;
 mod outbox;
 pub(crate) mod panics;
 mod raw;
+mod sandbox;
+mod system_calls;
 mod worker;
 mod x86_64;
 

@@ -142,6 +142,14 @@ impl<'a> ReplySlot<'a> {
             if !link.outbox.holds(offset, status.length) {
                 return Err(link.condemn());
             }
+            // A hole in the outbox costs the device nothing, and the host its whole length.
+            if link.sandbox.get().and(link.arena.limit).is_some_and(|limit| status.length > limit) {
+                link.outbox.release(offset, status.length);
+                return Err(Error::out_of_memory(
+                    status.length,
+                    "its reply exceeds its memory limit",
+                ));
+            }
             let bytes = zeroed_vec(status.length).and_then(|mut bytes| {
                 link.outbox
                     .file

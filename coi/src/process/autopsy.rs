@@ -77,6 +77,8 @@ pub(super) fn examine(
     let stack =
         bytemuck::pod_collect_to_vec::<u8, u64>(&read(fault::STACK_AT, 8 * fault::STACK_FRAMES));
     let images = link.images.lock().drain(..).map(|(_, file)| file).collect();
+    let maps = read(fault::MAPS_AT, MAPS_BYTES);
+    let maps = link.sandbox.get().map(|code| code.select(&maps)).unwrap_or(maps);
     Death {
         exit,
         cause,
@@ -87,7 +89,7 @@ pub(super) fn examine(
         suspects,
         memory_limit: link.arena.limit,
         stack: stack.into_iter().take_while(|&entry| entry != 0).map(|entry| entry - 1).collect(),
-        space: AddressSpace::parse(&read(fault::MAPS_AT, MAPS_BYTES), images),
+        space: AddressSpace::parse(&maps, images),
         frames: Default::default(),
         printed: Default::default(),
     }

@@ -161,6 +161,7 @@ impl<'a> Closing<'a> {
     /// Refuses further calls, and has the device run its destructors and exit, within `limit`.
     fn finish(mut self, limit: Option<Duration>) {
         let link = self.link;
+        let limit = limit.or(link.sandbox.get().map(|_| DESTRUCTOR_LIMIT));
         let drops_own_values = link.last_calls.get().filter(|_| link.death().is_none());
         drops_own_values.inspect(|submit| submit());
         link.is_closing.store(true, Relaxed);
@@ -180,6 +181,7 @@ impl<'a> Closing<'a> {
             }
         }
         let death = link.kill(Cause::ShutDown);
+        link.empty_relays();
         let is_news = self.was_alive || link.has_lost_calls.load(Relaxed);
         if death.cause != Cause::ShutDown && is_news && !link.is_heard.swap(true, Relaxed) {
             Crash { death: death.clone(), blame: Blame::Innocent, site: None }.print_once();

@@ -16,8 +16,11 @@ use std::{fmt, io};
 
 use offlane_thread::Thread;
 use parking_lot::{Condvar, Mutex};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::child::Child;
+use super::relay::Relay;
+use super::sandbox::TrustedCode;
 use super::streams::Streams;
 use crate::crash::{Cause, Death};
 use crate::fork::Origin;
@@ -28,6 +31,9 @@ use crate::{Blame, Crash, DeviceAddress, Error, Result, limits, output};
 
 /// How long a process that has hung up may take to die, dumping core perhaps, before it is killed.
 const LINGER: Duration = Duration::from_secs(10);
+
+/// How long a sandboxed process may take to hear or to answer a request.
+const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Link {
     /// Unique among the processes that this one has started.
@@ -40,6 +46,9 @@ pub(crate) struct Link {
     pub(crate) flushes_rust: bool,
     /// `None` if the device is not to follow the host's redirections.
     pub(crate) streams: Option<Streams>,
+    pub(super) relays: Mutex<Vec<Arc<Relay>>>,
+    /// Set once the process is in a sandbox, and may be hostile.
+    pub(crate) sandbox: OnceLock<TrustedCode>,
     /// Whether the host is a C program.
     pub(super) is_in_c: bool,
     pub(super) pid: OnceLock<u32>,
@@ -88,6 +97,8 @@ impl Link {
             ordered_output,
             flushes_rust: ordered_output,
             streams: None,
+            relays: Mutex::default(),
+            sandbox: OnceLock::new(),
             is_in_c: false,
             pid: OnceLock::new(),
             grace: offlane_thread::exit::GRACE,
@@ -161,7 +172,7 @@ impl Link {
             Ok(Response::Refused(reason)) => Err(Error::Refused(reason)),
             Ok(response) => Ok(response),
             Err(error) => Err(match error.kind() {
-                io::ErrorKind::InvalidData => self.condemn(),
+                io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock => self.condemn(),
                 io::ErrorKind::UnexpectedEof
                 | io::ErrorKind::BrokenPipe
                 | io::ErrorKind::ConnectionReset => self.hung_up().error(None),
@@ -179,7 +190,15 @@ impl Link {
             dropped.split_off(keep)
         };
         socket.send(&Envelope { unmap, request }, file.as_slice())?;
-        Ok(socket.receive()?.0)
+        let (response, files) = socket.receive()?;
+        if files.is_empty() { Ok(response) } else { Err(io::ErrorKind::InvalidData.into()) }
+    }
+
+    /// From now on, a request that takes too long condemns the process.
+    pub(super) fn limit_requests(&self) -> io::Result<()> {
+        let Some(socket) = self.socket.upgrade() else { return Ok(()) };
+        let limit = |way| set_socket_timeout(&socket.0, way, Some(REQUEST_LIMIT));
+        Ok(limit(Timeout::Send).and(limit(Timeout::Recv))?)
     }
 
     pub(crate) fn unmap_later(&self, region: DeviceAddress) {

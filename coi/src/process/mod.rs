@@ -11,6 +11,8 @@ mod descriptors;
 mod link;
 mod notices;
 mod program;
+mod relay;
+mod sandbox;
 mod streams;
 mod symbols;
 mod warden;
@@ -25,6 +27,7 @@ use std::time::Duration;
 pub(crate) use link::Link;
 use parking_lot::Mutex;
 pub use program::Program;
+pub use relay::follow;
 
 use crate::crash::Cause;
 use crate::memory::Arena;
@@ -168,6 +171,8 @@ impl Process {
     }
 
     /// Opens `file` in the device too, and returns its descriptor there, for a function to take over.
+    ///
+    /// A sandboxed device can do with it whatever the descriptor allows.
     #[doc(hidden)]
     pub fn send_file(&self, file: impl AsFd) -> Result<RawFd> {
         match self.link.request(Request::Keep, Some(file.as_fd()))? {

@@ -21,7 +21,7 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use super::child::{self, Command};
 use super::descriptors::Inherited;
 use super::streams::Streams;
-use super::{Link, Process, autopsy, closing, warden};
+use super::{Link, Process, autopsy, closing, sandbox, warden};
 use crate::crash::Cause;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
@@ -53,6 +53,7 @@ pub struct Program {
     ordered_output: bool,
     prints_from_rust: bool,
     follows_streams: bool,
+    is_for_sandbox: bool,
     start_timeout: Duration,
     cpus: Option<CpuMask>,
     /// See [`spawn_apart`](Self::spawn_apart).
@@ -87,6 +88,7 @@ impl Program {
             ordered_output: true,
             prints_from_rust: true,
             follows_streams: true,
+            is_for_sandbox: false,
             start_timeout: Duration::from_secs(30),
             cpus: None,
             is_apart: false,
@@ -146,6 +148,12 @@ impl Program {
         Self { follows_streams: false, ..self }
     }
 
+    /// Gives it nothing of the host's that it should not have once it is [restricted](Process::restrict).
+    #[doc(hidden)]
+    pub fn for_sandbox(self) -> Self {
+        Self { is_for_sandbox: true, ..self.clean_env().own_streams() }
+    }
+
     /// Starts it on `cpus`, instead of those of the thread that spawns it.
     #[doc(hidden)]
     pub fn cpus(self, cpus: CpuMask) -> Self {
@@ -183,13 +191,15 @@ impl Program {
         let failure = Arc::new(OnceLock::new());
         let watch = {
             let (link, socket, failure) = (link.clone(), socket.clone(), failure.clone());
-            let (cpus, is_apart) = (self.cpus.clone(), self.is_apart);
+            let Self { cpus, is_apart, is_for_sandbox, .. } = self.clone();
             move || {
                 signals::mask(&signals::asynchronous());
                 // The process inherits them from this thread.
                 let _ = cpus.map(|cpus| cpus.bind_this_thread());
                 let attend = || {
-                    let started = link.child.start(&command, far_end.0.as_fd());
+                    let ready = if is_for_sandbox { sandbox::drop_privileges() } else { Ok(()) };
+                    let started =
+                        ready.and_then(|()| link.child.start(&command, far_end.0.as_fd()));
                     drop(far_end);
                     autopsy::note_oom_kills();
                     started
@@ -267,6 +277,7 @@ impl Program {
             host_signals: signals::taken(),
             trace: offlane_trace::log_for_devices()
                 .map_err(Error::Invalid)?
+                .filter(|_| !self.is_for_sandbox)
                 .map(|log| (log.into(), std::process::id())),
         })
     }

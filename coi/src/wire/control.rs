@@ -122,6 +122,12 @@ pub(crate) enum Request {
     Expose {
         address: u64,
     },
+    /// Have the sandbox allow the attached file, or all that is in the attached folder.
+    Allow {
+        is_writable: bool,
+    },
+    /// Enter the sandbox, for good.
+    Restrict,
     /// Finish the queued calls and stop serving. It has no response.
     ShutDown {
         /// The lanes not to wait for. With any, the process ends once its values are dropped.

@@ -8,6 +8,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use offload_engine::__private::Owner;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Counts;
@@ -65,6 +66,7 @@ impl<T: Shareable> Serialize for Shared<T> {
 
 impl<'de, T: Shareable> Deserialize<'de> for Shared<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Owner::check_shared_heap().map_err(de::Error::custom)?;
         Self::redeem(Deserialize::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }

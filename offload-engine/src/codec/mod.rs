@@ -30,6 +30,9 @@ pub trait Codec<T> {
     /// Whether a result must be decoded even if nobody wants it, so that its handles are dropped.
     const MAY_HOLD_HANDLES: bool = false;
 
+    /// Whether the value lies in the shared heap, so that each side must trust the other.
+    const IS_IN_SHARED_HEAP: bool = false;
+
     fn encode(value: &T) -> Result<Cow<'_, [u8]>, String>;
 
     /// `owner` is the device that handles in the value belong to.

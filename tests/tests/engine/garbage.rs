@@ -12,7 +12,7 @@ use crate::kernels::{add, bytes, fill, until_exists};
 use crate::{crash_of, device};
 
 /// Calls `damage` with each mapping whose name contains `name`.
-fn for_each_mapping(name: &str, mut damage: impl FnMut(&mut [u8])) {
+pub(crate) fn for_each_mapping(name: &str, mut damage: impl FnMut(&mut [u8])) {
     for line in std::fs::read_to_string("/proc/self/maps").unwrap().lines() {
         if line.contains(name) && line.contains(" rw-s ") {
             let mut bounds =

@@ -16,7 +16,7 @@ pub(crate) fn double(values: &mut [u32]) -> String;
 fn give_up();
 
 #[kernel(name = "test_image::abort")]
-fn abort();
+pub(crate) fn abort();
 
 struct Witness;
 

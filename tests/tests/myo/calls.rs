@@ -242,3 +242,40 @@ fn a_parallel_for_spans_all_of_32_bits_with_a_closure_of_plain_bytes() {
     let work = ParallelFor::new_in(0..u32::MAX, 1 << 24, &Weight(3), arena()).unwrap();
     assert_eq!(devices(1).run(-1, weigh(work)).unwrap(), 3 * u64::from(u32::MAX));
 }
+
+#[test]
+fn a_sandboxed_device_gets_no_heap_and_can_name_nothing_in_it() {
+    /// As a ticket for a handle is written.
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Claim(#[serde(serialize_with = "forge")] Option<Shared<u32>>);
+
+    fn forge<S: serde::Serializer>(_: &Option<Shared<u32>>, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_some(&[1_u64; 4])
+    }
+    #[kernel]
+    fn has_heap() -> bool {
+        Heap::get().is_ok()
+            || std::fs::read_to_string("/proc/self/maps").unwrap().contains("offlane-myo")
+    }
+    #[kernel]
+    fn take(_value: Shared<u32>) {}
+    #[kernel]
+    fn give() -> Shared<u32> {
+        shared(1)
+    }
+    #[kernel]
+    fn claim() -> Claim {
+        Claim(None)
+    }
+    let value = shared(1_u32);
+    let sandbox = offload_engine::Sandbox::new().read("/proc");
+    let sandboxed = Device::builder().sandbox(sandbox).spawn().unwrap();
+    assert!(device().run(has_heap()).unwrap() && !sandboxed.run(has_heap()).unwrap());
+    for refused in [
+        sandboxed.run(take(value)),
+        sandboxed.run(give()).map(drop),
+        sandboxed.run(claim()).map(drop),
+    ] {
+        assert_fails(refused, &["a sandboxed device has no shared heap"]);
+    }
+}
