@@ -15,7 +15,7 @@ use crate::{Buffer, BufferSlice, BufferSliceMut, Handle, Mapped};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be in a slice, buffer or global that a device shares",
     label = "not plain data",
-    note = "derive `bytemuck::Pod` for it, or pass it or a `Vec` of it by value, which goes through serde"
+    note = "pass it or a `Vec` of it by value, which goes through serde; or if it is your own plain data, derive `bytemuck::Pod`"
 )]
 pub trait Element: Pod {}
 

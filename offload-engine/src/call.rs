@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use coi::{Access, HostSlice, Launch, Panic};
 
 use crate::argument::sealed::Token;
-use crate::codec::Codec;
+use crate::codec::{Codec, Text};
 use crate::frame::{Frame, Sharing};
 use crate::handle::Kept;
 use crate::owner::{NO_SHARED_HEAP, Owner};
@@ -203,8 +203,15 @@ impl<'c, 'a> Arguments<'c, 'a> {
     }
 
     #[inline]
-    pub fn text(self, text: &'a str) {
-        self.launch.slice(text.as_bytes());
+    pub fn text<T: Text + ?Sized + 'a>(self, text: &'a (impl AsRef<T> + ?Sized)) {
+        self.launch.slice(text.as_ref().bytes());
+    }
+
+    pub fn optional<T>(self, value: Option<T>, add: impl FnOnce(Self, T)) {
+        self.launch.data(&[value.is_some().into()]);
+        if let Some(value) = value {
+            add(self, value);
+        }
     }
 
     #[inline]

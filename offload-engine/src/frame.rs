@@ -10,7 +10,7 @@ use target_main::Invocation;
 use target_main::state::{self, Key};
 
 use crate::Element;
-use crate::codec::Codec;
+use crate::codec::{Codec, Text};
 
 /// The arguments that have yet to be taken.
 #[derive(Debug)]
@@ -84,8 +84,15 @@ impl<'i, 'a> Frame<'i, 'a> {
     }
 
     #[inline]
-    pub fn text(&mut self) -> Result<&'a str, String> {
-        str::from_utf8(self.operand()?).map_err(|error| error.to_string())
+    pub fn text<T: Text + ?Sized>(&mut self) -> Result<&'a T, String> {
+        T::parse(self.operand()?)
+    }
+
+    pub fn optional<T>(
+        &mut self,
+        take: impl FnOnce(&mut Self) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        (self.take(1)? != [0]).then(|| take(self)).transpose()
     }
 
     #[inline]
@@ -136,13 +143,14 @@ impl<'i, 'a> Frame<'i, 'a> {
 
     #[inline]
     pub fn reply<T, C: Codec<T>>(self, _: C, value: &T) -> Result<(), String> {
-        let bytes = C::encode(value)
-            .map_err(|reason| format!("a kernel's result cannot be passed: {reason}"))?;
-        match self.side {
-            Side::Device(invocation) => invocation.reply(&bytes),
-            Side::Host { reply, .. } => *reply = bytes.into_owned(),
-        }
-        Ok(())
+        let replied = match self.side {
+            Side::Device(invocation) => {
+                let rest = C::encode_in_parts(value, &mut |part| invocation.reply_part(part));
+                rest.map(|rest| invocation.reply(&rest))
+            }
+            Side::Host { reply, .. } => C::encode(value).map(|bytes| *reply = bytes.into_owned()),
+        };
+        replied.map_err(|reason| format!("a kernel's result cannot be passed: {reason}"))
     }
 }
 

@@ -107,12 +107,15 @@ pub use offlane_macros::global;
 /// | a number, `bool`, `char` or other plain data | the value | as its bytes, checked |
 /// | `&[T]` | [`In`]: a slice, vector, array, box or [`&Buffer`](Buffer) | copied in, or resident |
 /// | `&mut [T]` | [`InOut`]: the same, by `&mut` | copied in and out, or resident |
-/// | `&str` | `&str` | copied in |
+/// | `&str`, `&Path`, `&OsStr`, `&CStr` | the same, or for the last three a reference to any `AsRef` of it | copied in |
+/// | an `Option` of a slice or of such text | the same | as its contents do |
+/// | `Vec<T>` or `Box<[T]>` of plain data, `String` | the value | as its bytes |
 /// | `&T`, `&mut T` | [`&Handle<T>`](Handle), `&mut Handle<T>` | it is already there |
 /// | any other owned type | the value | through serde, checked |
 ///
 /// Plain data is what implements bytemuck's `Pod`, or `NoUninit` and `CheckedBitPattern`. A kernel
-/// returns plain data, or any owned type that serde can handle, with [`Handle`]s anywhere in it.
+/// returns plain data, or any owned type that serde can handle, with [`Handle`]s anywhere in it. It can
+/// also return either in an [`io::Result`](std::io::Result).
 ///
 /// `saxpy_body` is the function as it was written, to call on the host or from another kernel.
 ///

@@ -16,7 +16,7 @@ use goblin::elf::Elf;
 use crate::{Invocation, KERNELS, Place, kernels, state};
 
 /// Change it with the layout of [`Descriptor`] or [`Invocation`], or the encoding of arguments.
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 const SECTION: &str = "offlane_image";
 

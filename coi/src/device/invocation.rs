@@ -13,9 +13,9 @@ use std::ptr::{NonNull, with_exposed_provenance, with_exposed_provenance_mut};
 use std::slice;
 
 use super::{outbox, panics};
+use crate::output;
 use crate::wire::lane::{MIN_ROOM, Outcome, ReplyCell, Status};
 use crate::wire::record::{Call, WRITABLE};
-use crate::{limits, output};
 
 const NOT_SPILLED: u64 = u64::MAX;
 
@@ -31,7 +31,10 @@ pub struct Invocation<'a> {
     reply: *mut u8,
     room: usize,
     status: u64,
-    spill: unsafe extern "C" fn(*const u8, usize) -> u64,
+    /// How much of the reply has gone to the outbox, and where. That is nowhere if there was no room.
+    spilled_bytes: usize,
+    spilled_at: u64,
+    spill: unsafe extern "C" fn(u64, usize, *const u8, usize) -> u64,
     flush: bool,
     record: PhantomData<&'a [u64]>,
 }
@@ -43,9 +46,10 @@ pub(super) fn reply_cell(call: &Call) -> &ReplyCell {
     unsafe { &*with_exposed_provenance(call.reply as usize) }
 }
 
-unsafe extern "C" fn spill(bytes: *const u8, length: usize) -> u64 {
-    // SAFETY: `Invocation::deliver` passes the parts of a slice.
-    outbox::put(unsafe { slice::from_raw_parts(bytes, length) }).unwrap_or(NOT_SPILLED)
+unsafe extern "C" fn spill(at: u64, so_far: usize, bytes: *const u8, length: usize) -> u64 {
+    // SAFETY: `Invocation::reply_part` passes the parts of a slice.
+    let bytes = unsafe { slice::from_raw_parts(bytes, length) };
+    outbox::append((at != NOT_SPILLED).then_some(at), so_far, bytes).unwrap_or(NOT_SPILLED)
 }
 
 impl<'a> Invocation<'a> {
@@ -68,6 +72,8 @@ impl<'a> Invocation<'a> {
             reply: with_exposed_provenance_mut(call.reply as usize + size_of::<ReplyCell>()),
             room: call.room as usize,
             status: 0,
+            spilled_bytes: 0,
+            spilled_at: NOT_SPILLED,
             spill,
             flush,
             record: PhantomData,
@@ -117,9 +123,21 @@ impl<'a> Invocation<'a> {
     /// Sends `bytes` to the host. Only the first reply that is not empty counts.
     #[inline]
     pub fn reply(&mut self, bytes: &[u8]) {
-        if self.status == 0 && !bytes.is_empty() {
+        if self.status == 0 && self.spilled_bytes + bytes.len() > 0 {
             self.deliver(Outcome::Value, bytes);
         }
+    }
+
+    /// Sends the next `bytes` of a long reply, which [`reply`](Self::reply) then ends.
+    #[doc(hidden)]
+    pub fn reply_part(&mut self, bytes: &[u8]) {
+        let Self { spilled_at, spilled_bytes, spill, .. } = *self;
+        if spilled_bytes == 0 || spilled_at != NOT_SPILLED {
+            // SAFETY: passes the parts of a slice.
+            self.spilled_at =
+                unsafe { spill(spilled_at, spilled_bytes, bytes.as_ptr(), bytes.len()) };
+        }
+        self.spilled_bytes += bytes.len();
     }
 
     /// Runs `function`, and turns its error or its panic into the reply.
@@ -145,21 +163,23 @@ impl<'a> Invocation<'a> {
 
     #[inline]
     fn deliver(&mut self, outcome: Outcome, bytes: &[u8]) {
-        let length = bytes.len();
-        if length <= self.room.max(MIN_ROOM) {
+        if outcome != Outcome::Value {
+            self.spilled_bytes = 0;
+        }
+        let length = self.spilled_bytes + bytes.len();
+        if self.spilled_at == NOT_SPILLED
+            && self.spilled_bytes == 0
+            && length <= self.room.max(MIN_ROOM)
+        {
             return self.write(Status { outcome, spilled: false, length }, bytes);
         }
-        // SAFETY: passes the parts of a slice.
-        let offset = (length <= limits::MESSAGE_BYTES)
-            .then(|| unsafe { (self.spill)(bytes.as_ptr(), length) });
-        match offset.filter(|&offset| offset != NOT_SPILLED) {
-            Some(offset) => {
-                self.write(Status { outcome, spilled: true, length }, &offset.to_ne_bytes())
-            }
-            None => self.write(
+        self.reply_part(bytes);
+        match self.spilled_at {
+            NOT_SPILLED => self.write(
                 Status { outcome: Outcome::Undelivered, spilled: false, length: 0 },
                 &length.to_ne_bytes(),
             ),
+            offset => self.write(Status { outcome, spilled: true, length }, &offset.to_ne_bytes()),
         }
     }
 

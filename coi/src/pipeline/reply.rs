@@ -4,6 +4,7 @@
 //! host only reads, so it can be any size and survives the device.
 
 use std::fs::File;
+use std::ops::{Deref, RangeInclusive};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,25 +15,58 @@ use rustix::fs::FallocateFlags;
 
 use crate::memory::{Block, zeroed_vec};
 use crate::process::Link;
-use crate::wire::lane::{Outcome, ReplyCell, Status};
+use crate::wire::lane::{Outcome, ReplyCell, Status, WARM_BYTES};
 use crate::{Error, Panic, Result, limits};
 
 /// A reply up to this size is copied to the stack.
 const SHORT: usize = 64;
 
-/// Pages of the outbox past this offset go back to the system instead of being reused.
-const WARM_BYTES: u64 = 128 << 20;
+/// The memory for a copy of this size is kept for the next, since new pages cost more than the copying.
+const KEPT_COPIES: RangeInclusive<usize> = 128 << 10..=WARM_BYTES as usize;
 
 pub(crate) struct Outbox {
     file: File,
     /// Offsets that have been read. The next launch on any pipeline tells the device.
     released: Mutex<Vec<u64>>,
     any_released: AtomicBool,
+    spare: Mutex<Vec<u8>>,
+}
+
+/// The host's own copy of a reply.
+struct Copied<'a> {
+    bytes: Vec<u8>,
+    length: usize,
+    outbox: &'a Outbox,
+}
+
+impl Deref for Copied<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+}
+
+impl Drop for Copied<'_> {
+    fn drop(&mut self) {
+        if KEPT_COPIES.contains(&self.bytes.len()) {
+            std::mem::swap(&mut *self.outbox.spare.lock(), &mut self.bytes);
+        }
+    }
 }
 
 impl Outbox {
     pub(crate) fn new(file: File) -> Self {
-        Self { file, released: Mutex::default(), any_released: AtomicBool::new(false) }
+        let (released, any_released, spare) = Default::default();
+        Self { file, released, any_released, spare }
+    }
+
+    fn read(&self, offset: u64, length: usize) -> Result<Copied<'_>> {
+        let spare = KEPT_COPIES.contains(&length).then(|| std::mem::take(&mut *self.spare.lock()));
+        let mut bytes =
+            spare.filter(|it| it.len() >= length).map_or_else(|| zeroed_vec(length), Ok)?;
+        self.file.read_exact_at(&mut bytes[..length], offset).map_err(Error::os("read a reply"))?;
+        Ok(Copied { bytes, length, outbox: self })
     }
 
     fn holds(&self, offset: u64, length: usize) -> bool {
@@ -135,7 +169,7 @@ impl<'a> ReplySlot<'a> {
     }
 
     #[cold]
-    fn read_slowly(self, link: &Link, status: Option<Status>) -> Result<Vec<u8>> {
+    fn read_slowly(self, link: &Link, status: Option<Status>) -> Result<Copied<'_>> {
         let status = status.ok_or_else(|| link.condemn())?;
         let bytes = if status.spilled {
             let offset = self.first_word();
@@ -150,19 +184,13 @@ impl<'a> ReplySlot<'a> {
                     "its reply exceeds its memory limit",
                 ));
             }
-            let bytes = zeroed_vec(status.length).and_then(|mut bytes| {
-                link.outbox
-                    .file
-                    .read_exact_at(&mut bytes, offset)
-                    .map_err(Error::os("read a reply"))?;
-                Ok(bytes)
-            });
+            let copy = link.outbox.read(offset, status.length);
             link.outbox.release(offset, status.length);
-            bytes?
+            copy?
         } else {
             let mut bytes = zeroed_vec(status.length)?;
             self.copy_out(&mut bytes);
-            bytes
+            Copied { bytes, length: status.length, outbox: &link.outbox }
         };
         Err(match status.outcome {
             Outcome::Value => return Ok(bytes),

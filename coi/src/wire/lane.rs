@@ -21,6 +21,9 @@ pub(crate) const AUDIT_PERIOD: Duration = Duration::from_millis(100);
 pub(crate) const MAILBOX_AT: usize = std::mem::offset_of!(Header, mailbox);
 pub(crate) const MAILBOX_ROOM: usize = 1024;
 
+/// Pages of the outbox past this offset go back to the system instead of being reused.
+pub(crate) const WARM_BYTES: u64 = 128 << 20;
+
 /// Where the first ring is. It holds 512 calls with few arguments.
 pub(crate) const RING: Range<usize> = 1920..1920 + ring_bytes(4096);
 const _: () = assert!(size_of::<Header>() + MAILBOX_ROOM <= RING.start);

@@ -9,7 +9,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Attribute, Ident, LitStr, Safety, Signature, Type};
 
-use crate::signature::{Kernel, Kind, Parameter};
+use crate::signature::{Kernel, Kind, is_str};
 
 /// One parameter's share of each generated item.
 struct Pieces {
@@ -35,8 +35,11 @@ pub(crate) fn expand(kernel: &Kernel) -> TokenStream {
     let lints = for_body.iter().filter(|it| it.path().is_ident("allow"));
 
     let names: Vec<_> = parameters.iter().map(|parameter| &parameter.name).collect();
-    let pieces: Vec<_> =
-        parameters.iter().enumerate().map(|(index, it)| Pieces::of(index, it)).collect();
+    let pieces: Vec<_> = parameters
+        .iter()
+        .enumerate()
+        .map(|(index, it)| Pieces::of(index, &it.name, &it.kind))
+        .collect();
     let (accepts, send) = (pieces.iter().map(|it| &it.accepts), pieces.iter().map(|it| &it.send));
     let (describe, helpers) =
         (pieces.iter().map(|it| &it.describe), pieces.iter().map(|it| &it.helper));
@@ -165,7 +168,7 @@ fn target_features(attributes: &[Attribute]) -> Vec<String> {
 }
 
 impl Pieces {
-    fn of(index: usize, Parameter { name, kind, .. }: &Parameter) -> Self {
+    fn of(index: usize, name: &Ident, kind: &Kind) -> Self {
         let (helper, private) = (format_ident!("__parameter_{index}"), private(Span::call_site()));
         let none = TokenStream::new;
         let describe_slice = |prefix: &str, element: &Type| {
@@ -183,14 +186,30 @@ impl Pieces {
                 describe: quote!(#private::describe::<#value, _>(#helper())),
                 helper: codec(&helper, value),
             },
-            Kind::Text => Self {
-                accepts: quote!(&'call str),
-                send: quote!(text(#name)),
-                receive: quote!(text()),
+            Kind::Text(text) => Self {
+                accepts: if is_str(text) {
+                    quote!(&'call str)
+                } else {
+                    quote!(&'call (impl ::core::convert::AsRef<#text> + ?::core::marker::Sized))
+                },
+                send: quote!(text::<#text>(#name)),
+                receive: quote!(text::<#text>()),
                 borrow: none(),
-                describe: quote!("&str".into()),
+                describe: describe_state("&", text),
                 helper: none(),
             },
+            // The type is spelled out, or a caller's `None` would have none.
+            Kind::Optional(syn::TypeReference { mutability, elem, .. }, inner) => {
+                let Self { send, receive, describe, .. } = Self::of(index, name, inner);
+                Self {
+                    accepts: quote!(::core::option::Option<&'call #mutability #elem>),
+                    send: quote!(optional(#name, |__arguments, #name| __arguments.#send)),
+                    receive: quote!(optional(|__frame| __frame.#receive)),
+                    borrow: none(),
+                    describe: quote!(::std::format!("Option<{}>", #describe)),
+                    helper: none(),
+                }
+            }
             Kind::Slice { element, mutable, fixed } => {
                 let (kind, prefix, suffix) =
                     if *mutable { (quote!(InOut), "&mut ", "_mut") } else { (quote!(In), "&", "") };
@@ -246,7 +265,7 @@ fn probe(
         #[inline(always)]
         #[allow(unused_imports, clippy::needless_borrow, clippy::type_complexity)]
         fn #function() -> #chosen {
-            use #private::probe::{IfArgument as _, IfPlain as _, IfSync as _, Otherwise as _};
+            use #private::probe::{IfArgument as _, IfIoContiguous as _, IfIoPlain as _, IfIoSerde as _, IfPlain as _, IfSync as _, Otherwise as _};
             (&&&#private::probe::Probe::<#subject>::NEW).#method()
         }
     }

@@ -6,7 +6,7 @@ use syn::parse::{ParseStream, Parser};
 use syn::visit::{self, Visit};
 use syn::{
     Attribute, Error, FnArg, Ident, LitStr, Pat, Result, ReturnType, Signature, Token, Type,
-    Visibility, parse_quote,
+    TypeReference, Visibility, parse_quote,
 };
 
 pub(crate) struct Kernel {
@@ -28,7 +28,8 @@ pub(crate) struct Parameter {
 /// How an argument travels, with the type of its value or its elements.
 pub(crate) enum Kind {
     Value(Type),
-    Text,
+    /// A reference to this kind of text.
+    Text(Type),
     /// `fixed` is for a reference to an array, whose length the device checks.
     Slice {
         element: Type,
@@ -37,6 +38,8 @@ pub(crate) enum Kind {
     },
     State(Type),
     StateMut(Type),
+    /// An `Option` of this reference, which is to a slice or to text.
+    Optional(TypeReference, Box<Kind>),
 }
 
 fn refuse<T>(tokens: impl ToTokens, message: &str) -> Result<T> {
@@ -135,6 +138,12 @@ impl Parameter {
 
 impl Kind {
     fn of(declared: &Type) -> Result<Self> {
+        if let Some(inner) = optional(declared)
+            && let Type::Reference(reference) = bare(inner)
+            && let kind @ (Self::Text(_) | Self::Slice { .. }) = Self::of(inner)?
+        {
+            return Ok(Self::Optional(reference.clone(), Box::new(kind)));
+        }
         let Type::Reference(reference) = bare(declared) else {
             check_owned(declared, Role::Argument)?;
             return Ok(Self::Value(declared.clone()));
@@ -156,21 +165,11 @@ impl Kind {
                 check_owned(&array.elem, Role::Argument)?;
                 Ok(Self::Slice { element: (*array.elem).clone(), mutable, fixed: true })
             }
-            Type::Path(path)
-                if path.path.segments.last().is_some_and(|last| {
-                    ["Path", "OsStr", "CStr"].iter().any(|name| last.ident == name)
-                }) =>
-            {
-                refuse(
-                    declared,
-                    "only `&str` and slices can be lent; write the owned type: `PathBuf`, `OsString` or `CString`",
-                )
-            }
-            Type::Path(path) if path.path.is_ident("str") && mutable => refuse(
+            Type::Path(path) if is_text(path) && mutable => refuse(
                 declared,
                 "a kernel cannot change text in place; write `&mut [u8]`, or return a `String`",
             ),
-            Type::Path(path) if path.path.is_ident("str") => Ok(Self::Text),
+            Type::Path(path) if is_text(path) => Ok(Self::Text((*reference.elem).clone())),
             Type::Path(path) if is_handle(path) => refuse(declared, HANDLE_AS_ARGUMENT),
             Type::TraitObject(_) | Type::ImplTrait(_) => refuse(
                 declared,
@@ -188,6 +187,30 @@ fn bare(wrapped: &Type) -> &Type {
         Type::Paren(inner) => bare(&inner.elem),
         other => other,
     }
+}
+
+/// The `T` of an `Option<T>`.
+fn optional(declared: &Type) -> Option<&Type> {
+    let Type::Path(path) = bare(declared) else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let syn::PathArguments::AngleBracketed(list) = &last.arguments else { return None };
+    if let syn::GenericArgument::Type(inner) = list.args.first()? { Some(inner) } else { None }
+}
+
+pub(crate) fn is_str(text: &Type) -> bool {
+    matches!(bare(text), Type::Path(path) if path.path.is_ident("str"))
+}
+
+fn is_text(path: &syn::TypePath) -> bool {
+    let is_named =
+        |last: &syn::PathSegment| ["Path", "OsStr", "CStr"].iter().any(|it| last.ident == it);
+    path.path.is_ident("str") || path.path.segments.last().is_some_and(is_named)
+}
+
+fn is_error(object: &syn::TypeTraitObject) -> bool {
+    object.bounds.iter().any(|bound| {
+        matches!(bound, syn::TypeParamBound::Trait(it) if it.path.segments.last().is_some_and(|it| it.ident == "Error"))
+    })
 }
 
 const HANDLE_AS_ARGUMENT: &str = "a kernel borrows the value in a `Handle<T>`; write `&T` or `&mut T`, and pass `&handle` or `&mut handle`";
@@ -219,6 +242,9 @@ fn check_owned(checked: &Type, role: Role) -> Result<()> {
                 }
                 Type::Ptr(_) => {
                     "a pointer means nothing in the other process; write `&[T]` or `&mut [T]`, or keep it on the device in a `Handle`"
+                }
+                Type::TraitObject(object) if is_error(object) => {
+                    "a boxed error cannot be sent between processes; write `String`, and convert with `.map_err(|error| error.to_string())`"
                 }
                 Type::FnPtr(_) | Type::ImplTrait(_) | Type::TraitObject(_) => {
                     "code cannot be sent between processes; write a concrete type, such as an enum that says what to do"

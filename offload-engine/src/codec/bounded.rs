@@ -13,6 +13,7 @@ use serde::de::{
     VariantAccess, Visitor,
 };
 
+use super::byte_vectors;
 use super::shapes::{Number, Reader, Subject};
 
 /// Each sequence, map, struct, tuple, enum, `Some` and newtype around a value is one level.
@@ -107,9 +108,16 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Bounded<'_, D> {
         deserialize_u64() -> Unsigned deserialize_u128() -> Unsigned
         deserialize_f32() -> Single deserialize_f64() -> Double
         deserialize_bytes() deserialize_byte_buf() deserialize_option() deserialize_unit()
-        deserialize_seq() deserialize_map() deserialize_tuple(length: usize)
+        deserialize_map() deserialize_tuple(length: usize)
         deserialize_unit_struct(name: &'static str)
         deserialize_newtype_struct(name: &'static str)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        if byte_vectors::collects_bytes::<V>() {
+            return byte_vectors::read(self.inner);
+        }
+        self.inner.deserialize_seq(self.budget.limit(visitor))
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(

@@ -1,17 +1,24 @@
 //! How owned values become bytes and come back. Decoding trusts nothing.
 
 mod bounded;
+mod byte_vectors;
+mod contiguous;
+mod parts;
 pub mod probe;
 mod recorded;
 mod shapes;
+mod tagged;
+mod text;
 
 use std::any::type_name;
 use std::borrow::Cow;
 
-use bytemuck::{CheckedBitPattern, NoUninit, Pod};
+use bytemuck::{CheckedBitPattern, NoUninit};
 use coi::limits::MESSAGE_BYTES;
+use parts::{Parts, Sink};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use text::Text;
 
 use crate::Element;
 use crate::owner::Owner;
@@ -20,8 +27,10 @@ use crate::owner::Owner;
 #[diagnostic::on_unimplemented(
     message = "`{T}` cannot be passed to or from a kernel",
     label = "neither plain data nor serialisable",
-    note = "derive `serde::Serialize` and `serde::Deserialize` for it, or `bytemuck::Pod` if it is plain data",
-    note = "or keep it on the device: return `Handle::new(value)` from one kernel, and take `&{T}` in others"
+    note = "for a type of your own, derive `serde::Serialize` and `serde::Deserialize`, or `bytemuck::Pod` if it is plain data",
+    note = "for another crate's type, turn on that crate's `serde` feature, or convert it to a type of your own",
+    note = "for an error, return `Result<_, String>` with `.map_err(|error| error.to_string())`, or `std::io::Result<_>`",
+    note = "to leave a value on the device, return `Handle::new(value)` from one kernel, and take a reference to it in others"
 )]
 pub trait Codec<T> {
     /// The size of every encoding, if there is just one.
@@ -35,6 +44,13 @@ pub trait Codec<T> {
 
     fn encode(value: &T) -> Result<Cow<'_, [u8]>, String>;
 
+    /// Like [`encode`](Self::encode), but may `send` the start of the encoding, and returns only the rest.
+    /// That spares a long run of bytes a copy.
+    #[inline]
+    fn encode_in_parts<'v>(value: &'v T, _send: Sink<'_>) -> Result<Cow<'v, [u8]>, String> {
+        Self::encode(value)
+    }
+
     /// `owner` is the device that handles in the value belong to.
     fn decode(bytes: &[u8], owner: Option<&Owner>) -> Result<T, String>;
 }
@@ -45,9 +61,10 @@ pub trait Argument: Sized {
 }
 
 /// As the value's own bytes.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Plain;
 
+#[diagnostic::do_not_recommend]
 impl<T: CheckedBitPattern + NoUninit> Codec<T> for Plain {
     const SIZE: Option<usize> = Some(size_of::<T>());
 
@@ -63,50 +80,8 @@ impl<T: CheckedBitPattern + NoUninit> Codec<T> for Plain {
     }
 }
 
-/// As the bytes of its elements, which is one copy where serde would visit each.
-#[derive(Debug, Default)]
-pub struct Contiguous;
-
-impl<T: Pod> Argument for Vec<T> {
-    type Codec = Contiguous;
-}
-
-impl<T: Pod> Codec<Vec<T>> for Contiguous {
-    fn encode(value: &Vec<T>) -> Result<Cow<'_, [u8]>, String> {
-        within_limit(crate::argument::bytes_of(value).into())
-    }
-
-    fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<Vec<T>, String> {
-        if !bytes.len().is_multiple_of(size_of::<T>()) {
-            return Err(format!("its bytes are not a whole number of `{}`", type_name::<T>()));
-        }
-        let mut elements = bytemuck::try_zeroed_vec(bytes.len() / size_of::<T>())
-            .map_err(|()| "there is no memory for it")?;
-        crate::argument::bytes_of_mut(&mut elements).copy_from_slice(bytes);
-        Ok(elements)
-    }
-}
-
-impl Argument for String {
-    type Codec = Contiguous;
-}
-
-impl Codec<String> for Contiguous {
-    fn encode(value: &String) -> Result<Cow<'_, [u8]>, String> {
-        within_limit(value.as_bytes().into())
-    }
-
-    fn decode(bytes: &[u8], owner: Option<&Owner>) -> Result<String, String> {
-        String::from_utf8(<Self as Codec<Vec<u8>>>::decode(bytes, owner)?)
-            .map_err(|error| error.to_string())
-    }
-}
-
-/// Room for most encodings, so that they need one allocation.
-const SHORT_BYTES: usize = 64;
-
 /// Through serde, in postcard's format.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Serde;
 
 #[diagnostic::do_not_recommend]
@@ -114,15 +89,20 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
     const MAY_HOLD_HANDLES: bool = std::mem::needs_drop::<T>();
 
     fn encode(value: &T) -> Result<Cow<'_, [u8]>, String> {
+        parts::gather::<T, Self>(value)
+    }
+
+    fn encode_in_parts<'v>(value: &'v T, send: Sink<'_>) -> Result<Cow<'v, [u8]>, String> {
         let recorder = recorded::Recorder::default();
-        let mut bytes = postcard::to_extend(&recorder.wrap(value), Vec::with_capacity(SHORT_BYTES))
+        let mut bytes = postcard::serialize_with_flavor(&recorder.wrap(value), Parts::new(send))
             .map_err(|error| recorder.complaint().unwrap_or_else(|| explain::<T>(&error)))?;
         recorder.shapes.append_to(&mut bytes);
         within_limit(bytes.into())
     }
 
     fn decode(bytes: &[u8], owner: Option<&Owner>) -> Result<T, String> {
-        let (bytes, shapes) = shapes::Reader::new(bytes).ok_or("its bytes are cut short")?;
+        let (bytes, shapes) = shapes::Reader::new(bytes)
+            .ok_or("its bytes are cut short, or it has too many kinds of struct")?;
         let (mut source, budget) =
             (postcard::Deserializer::from_bytes(bytes), bounded::Budget::new(bytes.len(), shapes));
         let value = Owner::receive(owner, || T::deserialize(budget.limit(&mut source)));
@@ -190,6 +170,7 @@ pub fn describe_slice<T: Element>() -> String {
 mod tests {
     use serde::Deserialize;
 
+    use super::contiguous::Contiguous;
     use super::*;
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -230,6 +211,41 @@ mod tests {
         assert!(<Contiguous as Codec<String>>::decode(&[0xff], None).is_err());
         assert!(<Contiguous as Codec<Vec<u32>>>::decode(&[0; 7], None).is_err());
         assert!(decode::<Tree>(&[0, 0]).is_err());
+    }
+
+    #[test]
+    fn a_long_vector_of_bytes_is_passed_on_whole() {
+        let (value, mut parts) =
+            ((1_u8, vec![7_u8; 1 << 20], Box::<[u8]>::from([8; 1 << 17])), Vec::new());
+        Serde::encode_in_parts(&value, &mut |part| parts.push(part.as_ptr())).unwrap();
+        assert_eq!([parts[1], parts[3]], [value.1.as_ptr(), value.2.as_ptr()]);
+        // Serde's own loop would have grown it by doubling.
+        let odd = Some(vec![7_u8; (1 << 20) + 1]);
+        let back: Option<Vec<u8>> = Serde::decode(&Serde::encode(&odd).unwrap(), None).unwrap();
+        assert_eq!((back.as_ref().map(Vec::capacity), &back), (Some((1 << 20) + 1), &odd));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_damaged_encoding_gives_a_value_or_an_error(
+            damage in proptest::collection::vec((0..1000_usize, 0..=255_u8), 1..4),
+            kept in 0..200_usize,
+        ) {
+            type Value = (Tree, Vec<u8>, std::collections::BTreeMap<String, Option<Vec<f32>>>, char);
+            type Tagged = tagged::Fallible<Serde, tagged::IoError>;
+            let value: Value =
+                (Tree::Branch(Tree::Leaf.into()), vec![1; 9], [("a".into(), Some(vec![1.0]))].into(), 'x');
+            for result in [Ok(value), Err(std::io::Error::other("no"))] {
+                let mut bytes = Tagged::encode(&result).unwrap().into_owned();
+                let length = bytes.len();
+                damage.iter().for_each(|&(at, byte)| bytes[at % length] = byte);
+                bytes.truncate(kept);
+                let decoded: Result<std::io::Result<Value>, _> = Tagged::decode(&bytes, None);
+                assert!(format!("{decoded:?}").len() < 10_000);
+            }
+        }
     }
 
     #[test]

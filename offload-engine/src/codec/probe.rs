@@ -1,13 +1,17 @@
 //! Choosing by what a type implements, in code where the type is known.
 //!
 //! A method call tries the receiver with the most references first, and passes over an impl whose
-//! bounds fail. So `(&&&Probe::<T>::NEW).codec()` picks the first of the three below that fits.
+//! bounds fail. So `(&&&Probe::<T>::NEW).codec()` picks the first below that fits. Two with the
+//! same number of references never both do.
 
+use std::io;
 use std::marker::PhantomData;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 
-use super::{Argument, Plain, Serde};
+use super::contiguous::Contiguous;
+use super::tagged::{Fallible, IoError};
+use super::{Argument, Codec, Plain, Serde};
 use crate::frame::{InTurn, Together};
 
 #[derive(Debug)]
@@ -24,6 +28,24 @@ pub trait IfArgument<T: Argument> {
 }
 
 impl<T: Argument> IfArgument<T> for &&Probe<T> {}
+
+macro_rules! io_results {
+    ($($choice:ident: $codec:ident for $probe:ty;)*) => {$(
+        pub trait $choice {
+            fn codec(&self) -> Fallible<$codec, IoError> {
+                Fallible::default()
+            }
+        }
+
+        impl<T> $choice for $probe where $codec: Codec<T> {}
+    )*};
+}
+
+io_results! {
+    IfIoContiguous: Contiguous for &&Probe<io::Result<T>>;
+    IfIoPlain: Plain for &&Probe<io::Result<T>>;
+    IfIoSerde: Serde for &Probe<io::Result<T>>;
+}
 
 pub trait IfPlain {
     fn codec(&self) -> Plain {

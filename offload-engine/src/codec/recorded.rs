@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use serde::ser::{self, Serialize, Serializer};
 
+use super::byte_vectors;
 use super::shapes::{Number, Subject, Writer};
 
 #[derive(Default)]
@@ -156,6 +157,17 @@ impl<'r, S: Serializer> Serializer for Recorded<'r, S> {
 
     fn serialize_seq(self, length: Option<usize>) -> Result<Self::SerializeSeq, S::Error> {
         Ok(self.recorder.wrap(self.inner.serialize_seq(length)?))
+    }
+
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, sequence: I) -> Result<S::Ok, S::Error> {
+        if let Some(bytes) = byte_vectors::as_bytes(&sequence) {
+            return self.inner.serialize_bytes(bytes);
+        }
+        let mut elements = sequence.into_iter();
+        let (least, most) = elements.size_hint();
+        let mut written = self.serialize_seq(most.filter(|&most| most == least))?;
+        elements.try_for_each(|it| ser::SerializeSeq::serialize_element(&mut written, &it))?;
+        ser::SerializeSeq::end(written)
     }
 
     fn serialize_tuple(self, length: usize) -> Result<Self::SerializeTuple, S::Error> {

@@ -16,6 +16,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 type Names = &'static [&'static str];
 
+/// The reader's searches are linear, so a hostile writer could make them slow with more shapes than this.
+const MAX_SHAPES: usize = 16_384;
+
 /// The kinds of number whose encodings can pass for each other. Each is its weight in the tally.
 #[derive(Clone, Copy)]
 pub(super) enum Number {
@@ -129,7 +132,7 @@ impl Reader {
                 is_matched: false.into(),
             });
         }
-        let (seen, variants) = Default::default();
+        let (seen, variants) = (written.len() <= MAX_SHAPES).then(Default::default)?;
         Some((value, Self { written, tally: tally.into(), seen, variants }))
     }
 

@@ -21,6 +21,7 @@ mod settings;
 mod state;
 mod streams;
 mod surroundings;
+mod values;
 
 use offload_engine::{Crash, Device, Error, Result};
 

@@ -20,7 +20,7 @@ fn borrowed_result(text: &str) -> &str {
 }
 
 #[kernel]
-fn nested_borrow(text: Option<&str>) {}
+fn nested_borrow(text: Vec<&str>) {}
 
 #[kernel]
 fn long_lived(text: &'static str) {}
@@ -42,5 +42,8 @@ fn unknown_option() {}
 
 #[kernel]
 struct NotAFunction;
+
+#[kernel]
+fn boxed_error() -> Result<(), Box<dyn std::error::Error>> {}
 
 fn main() {}

@@ -1,0 +1,86 @@
+//! Vectors, boxed slices and strings, as the bytes of their elements: one copy where serde would visit each.
+
+use std::any::type_name;
+use std::borrow::Cow;
+
+use bytemuck::Pod;
+use offlane_channel::PAGE;
+
+use super::{Argument, Codec, within_limit};
+use crate::argument::{bytes_of, bytes_of_mut};
+use crate::owner::Owner;
+
+/// A block of this size is likely to be new pages.
+const LARGE_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Default)]
+pub struct Contiguous;
+
+impl<T: Pod> Argument for Vec<T> {
+    type Codec = Contiguous;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Pod> Codec<Vec<T>> for Contiguous {
+    fn encode(value: &Vec<T>) -> Result<Cow<'_, [u8]>, String> {
+        within_limit(bytes_of(value).into())
+    }
+
+    fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<Vec<T>, String> {
+        copied(bytes)
+    }
+}
+
+impl<T: Pod> Argument for Box<[T]> {
+    type Codec = Contiguous;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Pod> Codec<Box<[T]>> for Contiguous {
+    fn encode(value: &Box<[T]>) -> Result<Cow<'_, [u8]>, String> {
+        within_limit(bytes_of(value).into())
+    }
+
+    fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<Box<[T]>, String> {
+        copied(bytes).map(Vec::into_boxed_slice)
+    }
+}
+
+impl Argument for String {
+    type Codec = Contiguous;
+}
+
+#[diagnostic::do_not_recommend]
+impl Codec<String> for Contiguous {
+    fn encode(value: &String) -> Result<Cow<'_, [u8]>, String> {
+        within_limit(value.as_bytes().into())
+    }
+
+    fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<String, String> {
+        String::from_utf8(copied(bytes)?).map_err(|error| error.to_string())
+    }
+}
+
+pub(super) fn copied<T: Pod>(bytes: &[u8]) -> Result<Vec<T>, String> {
+    if !bytes.len().is_multiple_of(size_of::<T>()) {
+        return Err(format!("its bytes are not a whole number of `{}`", type_name::<T>()));
+    }
+    let mut elements = bytemuck::try_zeroed_vec(bytes.len() / size_of::<T>())
+        .map_err(|()| "there is no memory for it")?;
+    let target = bytes_of_mut(&mut elements);
+    if target.len() >= LARGE_BYTES {
+        populate(target);
+    }
+    target.copy_from_slice(bytes);
+    Ok(elements)
+}
+
+/// Backs `bytes` with pages in one step, which is cheaper than a fault for each.
+#[allow(unsafe_code)]
+fn populate(bytes: &mut [u8]) {
+    let skew = bytes.as_ptr().align_offset(PAGE);
+    let pages = &mut bytes[skew..];
+    let advice = rustix::mm::Advice::LinuxPopulateWrite;
+    // SAFETY: no byte changes. Kernels before 5.14 refuse, and then the faults do the same work.
+    let _ = unsafe { rustix::mm::madvise(pages.as_mut_ptr().cast(), pages.len(), advice) };
+}
