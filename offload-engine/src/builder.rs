@@ -14,7 +14,7 @@ use target_main::Place;
 use crate::argument::sealed::Token;
 use crate::instance::{Instance, Traits};
 use crate::peer::Peer;
-use crate::{Call, Device, Error, Result, Sandbox};
+use crate::{Call, Device, Error, Result, Sandbox, output};
 
 /// With no instance, it runs in the host. The duration is how long it may take.
 type Initialiser =
@@ -194,8 +194,13 @@ impl DeviceBuilder {
         settings::report_level()?;
 
         let shows_output = self.shows_output.map_or_else(settings::shows_device_output, Ok)?;
-        let process = self.program(shows_output)?.spawn(self.engine()?)?;
-        if shows_output && self.sandbox.is_some() {
+        let is_captured = shows_output && output::is_captured();
+        let program = self.program(shows_output)?;
+        let process =
+            if is_captured { program.own_streams() } else { program }.spawn(self.engine()?)?;
+        if is_captured {
+            process.hold_output()?;
+        } else if shows_output && self.sandbox.is_some() {
             process.relay_output()?;
         }
         process.set_copy_threads(copy_threads.unwrap_or(1))?;
@@ -206,6 +211,7 @@ impl DeviceBuilder {
             single_threaded: self.single_threaded,
             is_pooled: self.init_timeout.is_some(),
             is_sandboxed: self.sandbox.is_some(),
+            is_captured,
         };
         let instance = Instance::new(process, pipelines, traits);
         started(&instance);

@@ -157,7 +157,7 @@ impl Device {
         Ok(process.id())
     }
 
-    /// Ends the process now, whatever it is doing. Calls fail as crashed until a restart.
+    /// Ends the process now, with the programs that it has started. Calls fail as crashed until a restart.
     pub fn kill(&self) -> Result<()> {
         let starting = self.0.lock(&self.0.starting)?.upgrade();
         self.0.instance()?.process.kill()?;

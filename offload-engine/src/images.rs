@@ -81,6 +81,7 @@ impl Instance {
             None | Some(Err(Error::Coi(coi::Error::Refused(_)))) => Vec::new(),
             Some(list) => self.call_service(&list?, &[])?,
         };
+        self.output.events.note_new_module();
         modules.push(Module { image, variables });
         self.merge_variables(modules).inspect_err(|_| drop(modules.pop()))
     }

@@ -12,6 +12,7 @@ use target_main::services::{RELEASE, SIGNATURE};
 
 use crate::data::PointerTable;
 use crate::images::Module;
+use crate::output::Output;
 use crate::port::{self, OwnPort, Port};
 use crate::{Call, Result};
 
@@ -23,6 +24,7 @@ pub(crate) struct Traits {
     pub(crate) single_threaded: bool,
     pub(crate) is_pooled: bool,
     pub(crate) is_sandboxed: bool,
+    pub(crate) is_captured: bool,
 }
 
 pub(crate) struct Instance {
@@ -33,6 +35,7 @@ pub(crate) struct Instance {
     pub(crate) single_threaded: bool,
     pub(crate) is_pooled: bool,
     pub(crate) is_sandboxed: bool,
+    pub(crate) output: Output,
     pub(crate) modules: Mutex<Vec<Module>>,
     /// The images that have been unloaded at some time.
     pub(crate) unloaded: Mutex<HashSet<PathBuf>>,
@@ -49,7 +52,7 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub(crate) fn new(process: Process, pipelines: PipelineBuilder, traits: Traits) -> Arc<Self> {
-        let Traits { single_threaded, is_pooled, is_sandboxed } = traits;
+        let Traits { single_threaded, is_pooled, is_sandboxed, is_captured } = traits;
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let instance = Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -58,6 +61,7 @@ impl Instance {
             single_threaded,
             is_pooled,
             is_sandboxed,
+            output: Output::new(is_captured),
             modules: Mutex::default(),
             unloaded: Mutex::default(),
             unloads: AtomicU64::new(0),
@@ -67,6 +71,10 @@ impl Instance {
             releasers: Mutex::default(),
             replaced: AtomicBool::new(false),
         });
+        let weak = Arc::downgrade(&instance);
+        instance
+            .process
+            .after_closing(move || weak.upgrade().iter().for_each(|it| it.flush_output()));
         if single_threaded {
             let weak = Arc::downgrade(&instance);
             instance

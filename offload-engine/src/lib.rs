@@ -34,6 +34,8 @@
 //! A service should use a [`Pool`], which queues calls, times them out and replaces what crashes.
 //! A [`Sandbox`] confines a device whose input may take it over.
 //!
+//! With the features `log` and `tracing`, a kernel's events reach the host's logger or subscriber.
+//!
 //! What this documentation hides is for the macros and Offlane's other crates, and may change in any
 //! release.
 
@@ -55,6 +57,7 @@ mod frame;
 mod handle;
 mod images;
 mod instance;
+mod output;
 mod owner;
 mod peer;
 mod pending;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use coi::EventFuture;
 
 use crate::call::{Reply, Target};
+use crate::output::Scope;
 use crate::owner::Owner;
 use crate::{Call, Error, Result};
 
@@ -23,6 +24,7 @@ pub struct Pending<'a, R: 'static> {
     reply: Reply<R>,
     owner: Option<Box<Owner>>,
     future: Option<Box<EventFuture>>,
+    pub(crate) scope: Option<Box<Scope>>,
 }
 
 impl<'a, R> Pending<'a, R> {
@@ -32,8 +34,9 @@ impl<'a, R> Pending<'a, R> {
         target: &'static Target,
         reply: Reply<R>,
         owner: Option<Box<Owner>>,
+        scope: Option<Box<Scope>>,
     ) -> Self {
-        Self { call: Some(call), target, reply, owner, future: None }
+        Self { call: Some(call), target, reply, owner, future: None, scope }
     }
 
     /// Waits for the call, copies its mutable slices back, and returns what the kernel returned.
@@ -94,7 +97,9 @@ impl<R> Future for Pending<'_, R> {
             // Any failure is reported below, with more detail.
             let _ = ready!(Pin::new(future).poll(context));
         }
-        Poll::Ready(this.finish())
+        let result = this.finish();
+        this.scope = None;
+        Poll::Ready(result)
     }
 }
 

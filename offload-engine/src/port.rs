@@ -87,6 +87,7 @@ impl Port {
     #[inline]
     pub(crate) fn run<R>(&mut self, instance: &Arc<Instance>, call: &mut Call<'_, R>) -> Result<R> {
         let (pipeline, function) = self.prepare(instance, call)?;
+        let _scope = instance.begin_call()?;
         let owner = call.reply.may_hold_handles.then(|| Owner::of(instance, function));
         pipeline.run_with(function, &mut call.launch, |bytes| {
             call.reply.read(call.target, bytes, owner.as_ref())
@@ -100,12 +101,14 @@ impl Port {
         call: &mut Call<'a, R>,
     ) -> Result<Pending<'a, R>> {
         let (pipeline, function) = self.prepare(instance, call)?;
+        let scope = instance.begin_call()?;
         let owner = call.reply.may_hold_handles.then(|| Box::new(Owner::of(instance, function)));
         Ok(Pending::new(
             pipeline.submit(function, &mut call.launch)?,
             call.target,
             call.reply,
             owner,
+            scope,
         ))
     }
 
@@ -117,8 +120,15 @@ impl Port {
         call: &Call<'a, R>,
     ) -> Result<Pending<'a, R>> {
         let (pipeline, function) = self.prepare(instance, call)?;
+        let scope = instance.begin_call()?;
         let owner = call.reply.may_hold_handles.then(|| Box::new(Owner::of(instance, function)));
-        Ok(Pending::new(pipeline.start(function, &call.launch)?, call.target, call.reply, owner))
+        Ok(Pending::new(
+            pipeline.start(function, &call.launch)?,
+            call.target,
+            call.reply,
+            owner,
+            scope,
+        ))
     }
 }
 

@@ -103,6 +103,7 @@ impl Stream {
     pub(crate) fn warm_up(&self) -> Result<()> {
         self.binding()?.with_port(|port, instance| {
             instance.process.reserve(1)?;
+            instance.begin_call()?;
             Ok(port.pipeline.prepare_to_listen()?)
         })
     }
@@ -115,6 +116,7 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         let fence = self.binding()?.with_port(|port, _| Ok(port.pipeline.fence()))?;
         let finished = fence.wait();
+        self.device.instance()?.flush_output();
         let mut binding = self.binding()?;
         binding
             .take_unheard()

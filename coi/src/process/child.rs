@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, WaitId, WaitIdOptions};
 
+use super::descendants;
 use super::descriptors::{self, Inherited};
 use crate::{Exit, signals};
 
@@ -45,6 +46,11 @@ impl Slot {
     fn kill(&mut self) {
         self.is_doomed = true;
         let Some((pid, pidfd)) = &self.process else { return };
+        let stop = |pidfd| process::pidfd_send_signal(pidfd, process::Signal::STOP);
+        // If somebody else has reaped it, the children are another process's.
+        if descendants::has_children(*pid) && pidfd.as_ref().map(stop) != Some(Err(Errno::SRCH)) {
+            descendants::kill(*pid);
+        }
         match pidfd.as_ref().map(|pidfd| process::pidfd_send_signal(pidfd, process::Signal::KILL)) {
             // If somebody else has reaped it, its number may be another process's by now.
             Some(Ok(()) | Err(Errno::SRCH)) => {}
@@ -66,7 +72,7 @@ impl Child {
         Ok(pid)
     }
 
-    /// Kills the process, now or as soon as it has been started.
+    /// Kills the process and its descendants, now or as soon as it has been started.
     pub(super) fn kill(&self) {
         self.0.lock().kill();
     }

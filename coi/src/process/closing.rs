@@ -181,7 +181,9 @@ impl<'a> Closing<'a> {
             }
         }
         let death = link.kill(Cause::ShutDown);
+        // The host may be about to exit.
         link.empty_relays();
+        link.last_output.get().inspect(|flush| flush());
         let is_news = self.was_alive || link.has_lost_calls.load(Relaxed);
         if death.cause != Cause::ShutDown && is_news && !link.is_heard.swap(true, Relaxed) {
             Crash { death: death.clone(), blame: Blame::Innocent, site: None }.print_once();

@@ -58,6 +58,8 @@ pub(crate) struct Link {
     pub(crate) given_up: OnceLock<Obstacle>,
     /// See [`Process::before_closing`](super::Process::before_closing).
     pub(super) last_calls: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    /// See [`Process::after_closing`](super::Process::after_closing).
+    pub(super) last_output: OnceLock<Box<dyn Fn() + Send + Sync>>,
     /// Whether new calls are refused.
     pub(super) is_closing: AtomicBool,
     /// Whether it died with calls unfinished, and whether the program has been told of its end.
@@ -104,6 +106,7 @@ impl Link {
             grace: offlane_thread::exit::GRACE,
             given_up: OnceLock::new(),
             last_calls: OnceLock::new(),
+            last_output: OnceLock::new(),
             is_closing: AtomicBool::new(false),
             has_lost_calls: AtomicBool::new(false),
             is_heard: AtomicBool::new(false),

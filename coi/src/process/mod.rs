@@ -7,6 +7,7 @@ mod apart;
 mod autopsy;
 mod child;
 mod closing;
+mod descendants;
 mod descriptors;
 mod link;
 mod notices;
@@ -198,7 +199,7 @@ impl Process {
         Ok(death.map(|death| death.exit))
     }
 
-    /// Ends the process now, and returns once it is gone. Unfinished calls fail as crashed.
+    /// Ends the process and the programs that it has started, and returns once it is gone. Unfinished calls fail as crashed.
     pub fn kill(&self) -> Result<Exit> {
         self.link.origin.check()?;
         let exit = self.link.kill(Cause::Killed).exit;

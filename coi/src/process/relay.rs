@@ -59,6 +59,29 @@ impl Process {
         streams.into_iter().try_for_each(|stream| self.relay(&[stream], Some(stream)))
     }
 
+    /// Like [`relay_output`](Self::relay_output), but holds both streams for [`take_output`](Self::take_output).
+    #[doc(hidden)]
+    pub fn hold_output(&self) -> Result<()> {
+        self.relay(&[libc::STDOUT_FILENO, libc::STDERR_FILENO], None)
+    }
+
+    /// What the process has written, if that is held.
+    #[doc(hidden)]
+    pub fn take_output(&self) -> Vec<u8> {
+        if !self.link.origin.is_here() {
+            return Vec::new();
+        }
+        self.link.empty_relays();
+        let relays = self.link.relays.lock();
+        relays.first().map(|relay| std::mem::take(&mut *relay.held.lock())).unwrap_or_default()
+    }
+
+    /// Has `flush` run once the process has been closed, whether by a drop or by the host's exit.
+    #[doc(hidden)]
+    pub fn after_closing(&self, flush: impl Fn() + Send + Sync + 'static) {
+        self.link.last_output.get_or_init(|| Box::new(flush));
+    }
+
     fn relay(&self, streams: &[RawFd], stream: Option<RawFd>) -> Result<()> {
         let open = || {
             let (pipe, writer) = io::pipe()?;
@@ -76,7 +99,6 @@ impl Process {
 }
 
 impl Link {
-    /// For after the death, when the host may be about to exit.
     pub(super) fn empty_relays(&self) {
         self.relays.lock().iter().for_each(|relay| _ = relay.empty());
     }

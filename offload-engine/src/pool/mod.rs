@@ -125,7 +125,11 @@ impl Pool {
             } else {
                 // The member is free when the call ends, however late this future is polled again.
                 let (lease, _interest) = lease.detach(self.shared.clone());
-                let ended = pending.raw()?.event().on_done(|outcome| lease.end(outcome));
+                let pass_on_events = pending.scope.as_ref().map(|scope| scope.finisher());
+                let ended = pending.raw()?.event().on_done(|outcome| {
+                    pass_on_events.into_iter().for_each(|pass_on| pass_on());
+                    lease.end(outcome);
+                });
                 // The wait below has the same outcome, with more detail.
                 let _ = ended.await;
                 pending.raw()?.wait_for_end().err().map(Error::from)
@@ -214,6 +218,8 @@ impl Pool {
 #[inline]
 fn finish<R>(lease: Lease<&Shared>, pending: &mut Pending<'_, R>) -> Result<()> {
     let outcome = pending.raw()?.wait_for_end();
+    // What the kernel has said must not be taken for the next call's.
+    pending.scope = None;
     lease.end(&outcome);
     Ok(outcome?)
 }

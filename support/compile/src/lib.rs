@@ -110,11 +110,16 @@ impl Build {
     /// For a build script: compiles to `$OUT_DIR/name`, and returns that path.
     ///
     /// Cargo is told the warnings, and to run the script again when an input or a setting changes.
+    /// If its profile has debug information, so does the code object, unless the flags have `-g0`.
     pub fn compile_as(&self, name: impl AsRef<Path>) -> Result<PathBuf, Error> {
         let outside =
             || Error("OUT_DIR is not set; outside a build script, use `compile_to`".into());
         let output = offlane_settings::build_script_folder().ok_or_else(outside)?.join(name);
-        let Compiled { inputs, warnings } = self.compile_to(&output)?;
+        let mut build = self.clone();
+        if std::env::var_os("DEBUG").is_some_and(|debug| debug != "false") {
+            build.flags.insert(0, "-g".into());
+        }
+        let Compiled { inputs, warnings } = build.compile_to(&output)?;
         for variable in offlane_settings::COMPILER_VARIABLES {
             println!("cargo::rerun-if-env-changed={variable}");
         }

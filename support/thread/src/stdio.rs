@@ -8,6 +8,8 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
+use std::fmt;
 use std::fs::File;
 use std::io::{Stdout, Write, stdout};
 use std::mem::{ManuallyDrop, transmute};
@@ -114,6 +116,35 @@ fn flush_partial_line(state: Option<&State>) {
         }
     }
     helper.join();
+}
+
+/// Whether Rust's test harness is capturing what this thread prints.
+///
+/// Stable Rust has no way to ask. But `print!` formats its arguments under the lock only if it is not
+/// captured, so this prints nothing and looks.
+pub fn is_captured() -> bool {
+    struct Probe(&'static State, Cell<bool>);
+    impl fmt::Display for Probe {
+        fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+            self.1.set(!self.0.is_locked_here());
+            Ok(())
+        }
+    }
+    // Cargo ends a test's name with a hash. No other program should risk a wait for the lock.
+    let is_hash = |part: &str| part.len() == 16 && part.bytes().all(|it| it.is_ascii_hexdigit());
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_test = program.to_string_lossy().rsplit_once('-').is_some_and(|(_, end)| is_hash(end));
+    let Some(state) = State::get().filter(|_| is_test) else { return false };
+    let probe = Probe(state, false.into());
+    // The harness itself has the lock while it reports a result.
+    for _ in 0..10 * LOOKS {
+        if state.owner.load(Relaxed) == 0 || state.is_locked_here() {
+            print!("{probe}");
+            break;
+        }
+        std::thread::sleep(LOOK_PERIOD);
+    }
+    probe.1.get()
 }
 
 /// Writes `bytes` straight to a standard stream, past its lock and its buffer.

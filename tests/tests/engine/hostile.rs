@@ -31,7 +31,7 @@ fn noise(random: &mut Rng, most: usize) -> Vec<u8> {
 }
 
 /// The device's own sockets and anonymous files, with their names.
-fn channels() -> Vec<(String, ManuallyDrop<File>)> {
+pub(crate) fn channels() -> Vec<(String, ManuallyDrop<File>)> {
     let open = |descriptor| {
         let name = std::fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?;
         // SAFETY: it is open, and is never closed through this.

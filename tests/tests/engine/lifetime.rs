@@ -155,3 +155,24 @@ fn a_device_starts_after_the_executable_has_been_deleted() {
         offlane_tests::assert_contains(crash_of(device().run(segfault(&mut []))), &["kernels.rs"]);
     });
 }
+
+#[test]
+fn killing_a_device_ends_the_programs_that_it_has_started() {
+    /// The pids of a shell, and of the shell's own child.
+    #[offload_engine::kernel]
+    fn start_programs() -> [u32; 2] {
+        use std::io::BufRead;
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", "sleep 100 & echo $!; wait"]).stdout(std::process::Stdio::piped());
+        let shell = Box::leak(Box::new(shell.spawn().unwrap()));
+        let line = std::io::BufReader::new(shell.stdout.take().unwrap()).lines().next();
+        [shell.id(), line.unwrap().unwrap().parse().unwrap()]
+    }
+    let (device, other) = (device(), device());
+    let [ours, theirs] = [&device, &other].map(|it| it.run(start_programs()).unwrap());
+    let has_ended = |pid| matches!(offlane_tests::process_state(pid), None | Some('Z'));
+    device.kill().unwrap();
+    offlane_tests::eventually(|| ours.into_iter().all(has_ended));
+    assert!(!theirs.into_iter().any(has_ended));
+    other.kill().unwrap();
+}

@@ -5,6 +5,7 @@ mod closing;
 mod cpus;
 mod crashes;
 mod devices;
+mod events;
 mod garbage;
 mod globals;
 mod hostile;

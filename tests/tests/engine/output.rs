@@ -96,3 +96,44 @@ fn a_call_never_waits_for_a_lock_on_the_devices_output() {
     });
     assert_contains(output, &["kept"]);
 }
+
+#[test]
+fn the_test_harness_captures_a_kernels_output_for_the_test_that_called_it() {
+    let mut harness = std::process::Command::new(std::env::current_exe().unwrap());
+    harness.args(["output::captured::", "--ignored", "--test-threads=2"]);
+    let output = harness.env_remove("RUST_TEST_NOCAPTURE").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert_contains(&text, &["1 passed; 1 failed", "captured::fails stdout ----\n<Rust><C><pool>"]);
+    assert_contains(&text, &["kernels.rs:", "gave up: on purpose"]);
+    assert!(output.stderr.is_empty() && !text.contains("unseen"), "{output:?}");
+}
+
+/// What the test above runs.
+mod captured {
+    use std::sync::LazyLock;
+
+    use offload_engine::{Device, Pool};
+
+    use super::say;
+    use crate::kernels::give_up;
+
+    static SHARED: LazyLock<Device> = LazyLock::new(crate::device);
+    static TURN: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+
+    #[test]
+    #[ignore = "another test runs it"]
+    fn passes() {
+        let _turn = TURN.lock();
+        SHARED.run(say(&"unseen".repeat(100_000), false)).unwrap();
+    }
+
+    #[test]
+    #[ignore = "another test runs it, and it fails"]
+    fn fails() {
+        let _turn = TURN.lock();
+        SHARED.run(say("<Rust>", false)).unwrap();
+        SHARED.stream().unwrap().submit(say("<C>", true)).unwrap().wait().unwrap();
+        pollster::block_on(Pool::spawn().unwrap().run_async(say("<pool>", false))).unwrap();
+        SHARED.run(give_up(&mut [], "on purpose")).unwrap();
+    }
+}

@@ -32,6 +32,25 @@ fn a_build_script_tells_cargo_what_was_read_and_said() {
 }
 
 #[test]
+fn a_debug_build_has_source_lines() {
+    for (debug, flag, has_lines) in
+        [("true", "-O2", true), ("false", "-O2", false), ("true", "-g0", false)]
+    {
+        let output = isolated(&format!("OUT_DIR=. DEBUG={debug} FLAG={flag}"), || {
+            let folder = project();
+            std::env::set_current_dir(&folder).unwrap();
+            let build = Build::new("k.cl").include("include").flag(std::env::var("FLAG").unwrap());
+            let mut readelf = std::process::Command::new("llvm-readelf-19");
+            println!(
+                "{}",
+                offlane_tests::output_of(readelf.arg("-S").arg(build.compile().unwrap()))
+            );
+        });
+        assert_eq!(output.contains(".debug_line"), has_lines, "{debug} {flag}");
+    }
+}
+
+#[test]
 fn what_is_missing_or_wrong_is_named_with_what_to_do() {
     isolated("PATH=/nowhere ROCM_PATH=/nowhere OFFLANE_DEVICE_LIBS=/tmp", || {
         let folder = project();

@@ -1,0 +1,93 @@
+//! What a kernel says beside its result: prints that a test captures, and events for a logger.
+//!
+//! Where either is wanted, each call has a [`Scope`]. Its end passes on all that the kernel has said,
+//! so that comes before the result. Where neither is, a call pays one branch.
+
+#[cfg(any(feature = "log", feature = "tracing"))]
+mod events;
+#[cfg(not(any(feature = "log", feature = "tracing")))]
+#[path = "no_events.rs"]
+mod events;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use events::Events;
+
+use crate::Result;
+use crate::instance::Instance;
+
+/// Whether this process is a test whose output is captured. Not every thread of one can tell.
+pub(crate) fn is_captured() -> bool {
+    static IS_CAPTURED: AtomicBool = AtomicBool::new(false);
+    IS_CAPTURED.load(Relaxed) || {
+        let is_captured = offlane_thread::stdio::is_captured();
+        IS_CAPTURED.fetch_or(is_captured, Relaxed) || is_captured
+    }
+}
+
+pub(crate) struct Output {
+    /// Whether the process's output is held, for its callers to print.
+    is_captured: bool,
+    pub(crate) events: Events,
+}
+
+impl Output {
+    pub(crate) fn new(is_captured: bool) -> Self {
+        Self { is_captured, events: Events::default() }
+    }
+}
+
+impl Instance {
+    /// Comes before each call, on the thread that makes it.
+    #[inline]
+    pub(crate) fn begin_call(self: &Arc<Self>) -> Result<Option<Box<Scope>>> {
+        if self.output.is_captured || events::are_wanted() {
+            self.open_scope().map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+
+    #[cold]
+    fn open_scope(self: &Arc<Self>) -> Result<Box<Scope>> {
+        let call = self.output.events.begin(self)?;
+        Ok(Box::new(Scope { instance: self.clone(), call }))
+    }
+
+    /// Passes on all that the process has said so far.
+    pub(crate) fn flush_output(&self) {
+        self.output.events.end(None);
+        self.print_captured();
+    }
+
+    fn print_captured(&self) {
+        let bytes = if self.output.is_captured { self.process.take_output() } else { Vec::new() };
+        if !bytes.is_empty() {
+            // The harness gives this to the test that the thread belongs to.
+            print!("{}", String::from_utf8_lossy(&bytes));
+        }
+    }
+}
+
+/// A call whose caller has yet to hear what the kernel said. Dropping it sees to that.
+pub(crate) struct Scope {
+    instance: Arc<Instance>,
+    /// Its number among the calls whose events are wanted.
+    call: Option<u64>,
+}
+
+impl Scope {
+    /// What passes on the call's events, from any thread, once the call has ended.
+    pub(crate) fn finisher(&self) -> impl FnOnce() + Send + use<> {
+        let (instance, call) = (self.instance.clone(), self.call);
+        move || instance.output.events.end(call)
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        self.instance.output.events.end(self.call);
+        self.instance.print_captured();
+    }
+}
