@@ -13,6 +13,7 @@ mod measure;
 mod mpi;
 mod openmp;
 mod partner;
+mod pool;
 mod rivals;
 mod sharing;
 mod start_up;
@@ -35,6 +36,9 @@ const GROUPS: &[(&str, usize, Group)] = &[
     ("queued", 2, launch::queued),
     ("buffers", 0, data::buffers),
     ("slices", 0, data::host_slice),
+    ("pool-calls", 2, pool::empty_calls),
+    ("pool-values", 0, pool::large_result),
+    ("pool-requests", 0, pool::many_requests),
     ("coi-c", 2, coi_c::against_the_emulator),
     ("spawn", 0, lifetime::spawn),
     ("rayon", 0, data::rayon),

@@ -8,6 +8,12 @@ mod manual {
     #[doc = include_str!("../../docs/rust-guide.md")]
     struct Guide;
 
+    #[doc = include_str!("../../docs/pool.md")]
+    struct Pool;
+
+    #[doc = include_str!("../../docs/sandbox.md")]
+    struct Sandbox;
+
     #[doc = include_str!("../../docs/engine.md")]
     struct Engine;
 

@@ -11,7 +11,8 @@ use crate::shell::{cargo, command, root, run, target};
 use crate::tools;
 
 /// The folders that hold C and C++.
-const C_FOLDERS: &[&str] = &["tests", "benches", "cli", "coi", "myo-shim", "atmi"];
+const C_FOLDERS: &[&str] =
+    &["tests", "benches", "cli", "coi", "myo-shim", "atmi", "offload-engine"];
 
 const SHELL_SCRIPTS: &[&str] = &[
     ".ci/run",

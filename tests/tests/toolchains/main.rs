@@ -13,6 +13,7 @@ mod hsa;
 mod limits;
 mod offloadmic;
 mod refusals;
+mod service;
 mod soak;
 mod symbols;
 

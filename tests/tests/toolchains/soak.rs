@@ -4,7 +4,7 @@ use std::process::Command;
 
 use offlane_tests::{assert_contains, output_of, prefix};
 
-const LAYERS: [&str; 6] = ["engine", "coi", "myo", "atmi", "openmp", "mpi"];
+const LAYERS: [&str; 7] = ["engine", "coi", "myo", "atmi", "openmp", "mpi", "pool"];
 
 fn soak(options: &str) -> Command {
     let mut soak = Command::new(env!("CARGO_BIN_EXE_soak"));

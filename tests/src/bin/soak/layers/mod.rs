@@ -9,6 +9,7 @@ pub(crate) mod mpi;
 mod myo;
 mod openmp;
 mod pair;
+mod pool;
 
 use std::fmt::Debug;
 use std::path::Path;
@@ -44,6 +45,7 @@ pub(crate) enum Name {
     Atmi,
     Openmp,
     Mpi,
+    Pool,
 }
 
 impl Name {
@@ -55,6 +57,7 @@ impl Name {
             Self::Atmi => follow::<atmi::Atmi>(options),
             Self::Openmp => follow::<openmp::OpenMp>(options),
             Self::Mpi => follow::<mpi::Mpi>(options),
+            Self::Pool => follow::<pool::Pools>(options),
         }
     }
 }
