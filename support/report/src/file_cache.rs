@@ -1,6 +1,6 @@
 //! Keeping what has been read of files, so that a thousand findings do not read them a thousand times.
 //!
-//! Only a process under `offlane check` keeps anything. Any other writes few reports, and should not
+//! Only `offlane check` and the processes under it keep anything. Any other writes few reports, and should not
 //! hold on to their files.
 
 use std::os::unix::fs::MetadataExt;

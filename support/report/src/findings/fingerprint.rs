@@ -2,6 +2,7 @@
 //!
 //! Users keep fingerprints in baselines, so what goes into one must never change.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hasher;
 use std::path::Path;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::render::with_source;
 use super::{Finding, Kind};
 use crate::Frame;
+use crate::file_cache::FileCache;
 
 /// Stands for a kind of finding at the text of some lines. It displays as 16 hexadecimal digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -45,24 +47,31 @@ impl fmt::Display for Fingerprint {
     }
 }
 
-/// The file's name, the line's function and text, and how many equal lines that function has before it.
-/// If the file cannot be read, the line's number must do.
+/// The file's name, and what tells the line from its others. If the file cannot be read, the number must do.
 fn describe(file: &str, line: usize) -> String {
-    let name = Path::new(file).file_name().unwrap_or_default().to_string_lossy();
-    let described = with_source(file, |lines| {
-        let (text, before) = lines.get(..line)?.split_last()?;
-        // As for `diff -p`, a function begins with a line that is not indented.
-        let is_heading = |it: &Vec<u8>| {
-            it.first().is_some_and(|&it| it.is_ascii_alphabetic() || it == b'_')
-                && it.contains(&b'(')
-        };
-        let start = lines[..line].iter().rposition(is_heading);
-        let heading = start.and_then(|it| lines[it].split(|&byte| byte == b'(').next());
-        let (heading, text) = (squeezed(heading.unwrap_or_default()), squeezed(text));
-        let equals = before[start.unwrap_or(0)..].iter().filter(|it| squeezed(it) == text).count();
-        Some(format!("{heading} {text} {equals}"))
-    });
+    static DESCRIBED: FileCache<Vec<String>> = FileCache::new();
+    let (path, open) = (Path::new(file), || with_source(file, |it| Some(describe_all(it))));
+    let described =
+        DESCRIBED.with(path, || open().unwrap_or_default(), |all| all.get(line - 1).cloned());
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
     format!("{name} {}", described.unwrap_or_else(|| line.to_string()))
+}
+
+/// For each line, its function, its text, and how many equal lines that function has before it.
+fn describe_all(lines: &[Vec<u8>]) -> Vec<String> {
+    let (mut function, mut seen) = (String::new(), HashMap::new());
+    let describe = |line: &Vec<u8>| {
+        // As for `diff -p`, a function begins with a line that is not indented.
+        let is_heading = line.first().is_some_and(|&it| it.is_ascii_alphabetic() || it == b'_');
+        if let Some(end) = line.iter().position(|&it| it == b'(').filter(|_| is_heading) {
+            function = squeezed(&line[..end]);
+        }
+        // Overloads count as one function, so that their equal lines stay apart.
+        let key = format!("{function} {}", squeezed(line));
+        let equals = *seen.entry(key.clone()).and_modify(|count| *count += 1).or_insert(0_usize);
+        format!("{key} {equals}")
+    };
+    lines.iter().map(describe).collect()
 }
 
 /// Without white space, which formatters and checkouts on Windows change.

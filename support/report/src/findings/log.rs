@@ -9,11 +9,13 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
 use super::suppress::has;
 use super::{Finding, Fingerprint, Kind, Omission, OmissionTally, Severity, Suppression, marks};
+use crate::file_cache;
 use crate::records::hash;
 
 /// What the command was asked, which each process needs to know whether it has failed.
@@ -118,6 +120,8 @@ impl Tally {
 impl Log {
     /// Starts a log at `path`.
     pub fn create(path: &Path, policy: Policy) -> io::Result<Self> {
+        // Whoever makes a log is going to show its findings.
+        file_cache::IS_ENABLED.store(true, Relaxed);
         std::fs::write(path, serde_json::to_vec(&policy)?)?;
         Self::at(path, policy)
     }
