@@ -58,6 +58,7 @@ mod schedule;
 mod select;
 mod state;
 mod step;
+mod sums;
 mod worker;
 
 pub use backend::{Backend, Compile, Simd};

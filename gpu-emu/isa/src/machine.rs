@@ -53,8 +53,9 @@ pub unsafe trait Machine {
     /// A wave has sent the host an interrupt, with this value in M0.
     fn interrupt(&mut self, _message: u32) {}
 
-    /// A wave that has this many active `lanes` has passed `counter`.
-    fn count(&mut self, _counter: &Counter, _lanes: u32) {}
+    /// This many more `waves` have passed `counter`, with this many active `lanes` in all. The worker
+    /// keeps its latest sums until it is told to [flush](crate::Worker::flush_counts) them.
+    fn count(&mut self, _counter: &Counter, _waves: u64, _lanes: u64) {}
 
     /// The counter of cycles, which `s_memtime` reads.
     fn clock(&mut self) -> u64 {

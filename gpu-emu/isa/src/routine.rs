@@ -54,6 +54,7 @@ impl Routine {
             addresses,
             origins,
             selected,
+            counting: 0,
         };
         for (index, block) in function.blocks.iter().enumerate() {
             starts.insert(block.address, builder.selection.steps.len());
@@ -70,6 +71,7 @@ impl Routine {
             addresses,
             origins,
             selected,
+            counting,
             ..
         } = builder;
         for (step, target) in branches {
@@ -79,14 +81,10 @@ impl Routine {
             function.blocks = Vec::new();
         }
         let targets = HashSet::from_iter(starts.values().map(|&it| it as u32));
-        let steps = Steps::new(
-            steps,
-            selected,
-            |it| targets.contains(&it),
-            host,
-            wave_size,
-            !selectors.is_empty(),
-        );
+        let is_observed = (counting.count_ones() as usize) < selectors.len()
+            || steps.iter().any(|step| step.marks >> Marks::INSTRUCTION != 0);
+        let steps =
+            Steps::new(steps, selected, |it| targets.contains(&it), host, wave_size, is_observed);
         let (addresses, origins) = (addresses.into(), origins.into());
         (Self { steps, addresses, cpu, function, origins }, starts)
     }
@@ -112,6 +110,8 @@ struct Builder<'a> {
     addresses: Vec<u64>,
     origins: Vec<Origin>,
     selected: Vec<Selected>,
+    /// A bit for each instrument that has counters.
+    counting: u8,
 }
 
 impl Builder<'_> {
@@ -155,7 +155,12 @@ impl Builder<'_> {
     }
 
     fn counters(&mut self, hooks: &[Hooks], address: u64, is_after: bool) {
-        for &Hooks { tag, .. } in hooks.iter().filter(|it| it.counts(is_after)) {
+        for (index, &Hooks { tag, .. }) in
+            hooks.iter().enumerate().filter(|it| it.1.counts(is_after))
+        {
+            let (operation, step) = (Some(Operation::Count), self.selection.steps.len() as u32);
+            self.selected.push(Selected { operation, steps: step..step + 1, is_last: true });
+            self.counting |= 1 << index;
             self.selection.steps.push(counting_step(Counter { address, tag, is_after }, self.cpu));
             self.account(address, Origin::default);
         }

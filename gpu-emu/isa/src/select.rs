@@ -115,7 +115,7 @@ impl Selection {
                 );
             }
             Operation::Fence => _ = self.push(control::FENCE),
-            Operation::GroupFence => self.nothing(),
+            Operation::GroupFence | Operation::Count => self.nothing(),
             Operation::Interrupt => _ = self.push(control::INTERRUPT),
             Operation::Barrier => _ = self.push(control::BARRIER),
             Operation::SignalBarrier { tells_first: false } => _ = self.push(control::SIGNAL),

@@ -27,7 +27,13 @@ impl<M: Loader> Worker<M> {
 
     /// Stops using the spans that the machine has given, so that their memory can go.
     pub fn forget(&mut self) {
+        self.flush_counts();
         self.spans = SpanCache::default();
+    }
+
+    /// Gives the machine all that has been [counted](crate::Machine::count) and that it has not had yet.
+    pub fn flush_counts(&mut self) {
+        self.spans.sums.flush(&mut self.machine);
     }
 
     /// Runs `group` until it has taken about `budget` branches. After a fault, it is finished.
@@ -42,6 +48,7 @@ impl<M: Loader> Worker<M> {
             group.start(dispatch, index)?;
             while self.run(&mut group, 2048)? != Progress::Finished {}
         }
+        self.flush_counts();
         Ok(())
     }
 }

@@ -34,8 +34,8 @@ pub enum Measure {
 impl Counts {
     /// Call it from the worker's [`Machine::count`](offlane_isa::Machine::count).
     #[inline]
-    pub fn count(&mut self, counter: &Counter, lanes: u32) {
-        self.0.add(counter, [1, lanes.into()]);
+    pub fn count(&mut self, counter: &Counter, waves: u64, lanes: u64) {
+        self.0.add(counter, [waves, lanes]);
     }
 
     /// Gives `visit` all that has been counted since the last call, with each instruction's address.

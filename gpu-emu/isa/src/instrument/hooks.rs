@@ -62,6 +62,8 @@ impl Hooks {
     pub const CHANGES: Self = Self { marks: 1 << Marks::ACCESS | Marks::CHANGES, tag: 0 };
 
     /// [`Machine::count`](crate::Machine::count), before it runs. That costs no more than a scalar instruction.
+    /// In a function where instruments have only counters, registers that the kernel will not read again
+    /// may be out of date at an event.
     pub const COUNT: Self = Self { marks: Marks::COUNT, tag: 0 };
     /// The same, when it has run and the wave falls into the next instruction.
     pub const COUNT_AFTER: Self = Self { marks: Marks::COUNT_AFTER, tag: 0 };

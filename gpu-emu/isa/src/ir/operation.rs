@@ -35,6 +35,8 @@ pub enum Operation {
     Fence,
     /// The same, but only to the waves of the group. That takes no work, since they share a thread.
     GroupFence,
+    /// An instrument's [counter](crate::Hooks::COUNT). No instruction is lowered to this.
+    Count,
     /// Reads the counter of cycles, or the clock whose rate is fixed.
     Clock { dst: Value, real_time: bool },
     /// Interrupts the host, with M0 as the message.
@@ -279,6 +281,7 @@ impl Operation {
                 [addr, base, soffset, data, extra]
             }
             Self::Interrupt => list(&[M0]),
+            Self::Count => list(&[EXEC]),
             Self::Branch { condition: Zero(value) | NotZero(value), .. } => list(&[value]),
             Self::Jump { target } | Self::Call { target, .. } => list(&[target]),
             Self::Fork { taken, target, .. } => list(&[taken, target, EXEC, MODE]),

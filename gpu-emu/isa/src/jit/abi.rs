@@ -45,6 +45,7 @@ pub(super) const SPILLS: std::ops::Range<i32> = VARIABLES.end..WORKSPACE_SIZE as
 
 /// The fields of the [`Context`], of a [`Span`] and of a [`Base`].
 pub(super) const HINTS: i32 = offset_of!(Context<'_, '_>, hints) as i32;
+pub(super) const SUMS: i32 = offset_of!(Context<'_, '_>, sums) as i32;
 pub(super) const BUS: i32 = offset_of!(Context<'_, '_>, bus) as i32;
 pub(super) const BRANCHES: i32 = offset_of!(Context<'_, '_>, branches) as i32;
 pub(super) const START: i32 = offset_of!(Span, start) as i32;
@@ -68,6 +69,8 @@ pub(super) fn vector_pointer(reg: Reg) -> MemoryOperand {
 pub(super) struct Context<'a, 'b> {
     /// The address of the spans that accesses have last used.
     hints: usize,
+    /// That of the sums of counters.
+    sums: usize,
     branches: u32,
     outcome: Outcome,
     bus: &'a mut Bus<'b>,
@@ -90,11 +93,11 @@ pub(super) unsafe fn enter(
     bus: &mut Bus<'_>,
     branches: &mut u32,
 ) -> (usize, Outcome) {
-    let (hints, outcome, panic) = (bus.hints_address(), Ok(()), None);
-    let mut context = Context { hints, branches: *branches, outcome, bus, steps, panic };
+    let (hints, sums, outcome, panic) = (bus.hints_address(), bus.sums_address(), Ok(()), None);
+    let mut context = Context { hints, sums, branches: *branches, outcome, bus, steps, panic };
     let next: u32;
     // SAFETY: such code keeps to this module's registers and to the System V calling convention. It
-    // touches the wave's registers and workspace, the plain fields of the context and the bus, and bytes that it has found
+    // touches the wave's registers and workspace, the plain fields of the context, the bus and its sums, and bytes that it has found
     // to lie in a span of the bus. All of those are borrowed here. The push also aligns the stack for its calls.
     unsafe {
         asm!(

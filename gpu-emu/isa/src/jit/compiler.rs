@@ -16,7 +16,7 @@ use super::liveness::{Live, SCC, Selected, live_after};
 use super::row_loop::{Constants, Item, Placement, RowLoop};
 use super::transfer::Transfer;
 use super::window::load_row_mask;
-use super::{body, scalar};
+use super::{body, count, scalar};
 use crate::ir::{Access, Action, Condition, Operation, Scalar, Space, Value};
 use crate::state::EXEC;
 use crate::step::{Step, detail};
@@ -178,6 +178,13 @@ impl<'a> Compiler<'a> {
                 );
                 self.asm.bind(resume);
                 let steps = vec![item.steps.clone()];
+                self.bail_outs.push(BailOut { label, resume, steps, masks: None });
+            }
+            Operation::Count => {
+                let (label, resume, steps) =
+                    (self.asm.label(), self.asm.label(), vec![item.steps.clone()]);
+                count::count(&mut self.asm, step, self.wave_size, label);
+                self.asm.bind(resume);
                 self.bail_outs.push(BailOut { label, resume, steps, masks: None });
             }
             Operation::Branch { condition, .. } => {

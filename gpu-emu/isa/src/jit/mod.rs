@@ -16,6 +16,7 @@ mod assembler;
 mod body;
 mod cache;
 mod compiler;
+mod count;
 mod float;
 mod graph;
 mod integer;

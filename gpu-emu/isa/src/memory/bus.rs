@@ -7,23 +7,30 @@ use std::mem::offset_of;
 use super::spec::AccessSpec;
 use super::window::Live;
 use crate::fault::FaultKind;
-use crate::machine::{Machine, Span};
+use crate::machine::{Counter, Machine, Span};
 use crate::state::Stop;
+use crate::sums::Sums;
 
 const HINTS: usize = 1 << u8::BITS;
 const RECENT: usize = 16;
 
-/// The spans that a worker's machine has given since the worker last forgot them.
+/// The spans that a worker's machine has given since the worker last forgot them, and its counters' sums.
 pub(crate) struct SpanCache {
     /// The last span of each access, by its hint.
     hints: [Span; HINTS],
     recent: [Span; RECENT],
     oldest: usize,
+    pub(crate) sums: Sums,
 }
 
 impl Default for SpanCache {
     fn default() -> Self {
-        Self { hints: [Span::default(); _], recent: [Span::default(); _], oldest: 0 }
+        Self {
+            hints: [Span::default(); _],
+            recent: [Span::default(); _],
+            oldest: 0,
+            sums: Sums::default(),
+        }
     }
 }
 
@@ -60,6 +67,17 @@ impl<'a> Bus<'a> {
 
     pub(crate) fn machine(&mut self) -> &mut dyn Machine {
         self.machine
+    }
+
+    #[inline(always)]
+    pub(crate) fn count(&mut self, serial: u32, counter: &Counter, lanes: u32) {
+        self.spans.sums.add(serial, counter, lanes, self.machine);
+    }
+
+    /// Where compiled code finds the sums.
+    #[inline(always)]
+    pub(crate) fn sums_address(&mut self) -> usize {
+        self.spans.sums.places.as_mut_ptr().expose_provenance()
     }
 
     #[cold]

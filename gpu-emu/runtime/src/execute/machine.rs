@@ -136,6 +136,7 @@ impl WorkerState {
     }
 
     pub(super) fn counts(&mut self) -> &mut Counts {
+        self.worker.flush_counts();
         &mut self.worker.machine().counts
     }
 
@@ -231,8 +232,8 @@ unsafe impl Machine for GuestMemory {
         self.has_interrupted = true;
     }
 
-    fn count(&mut self, counter: &Counter, lanes: u32) {
-        self.counts.count(counter, lanes);
+    fn count(&mut self, counter: &Counter, waves: u64, lanes: u64) {
+        self.counts.count(counter, waves, lanes);
     }
 
     fn clock(&mut self) -> u64 {

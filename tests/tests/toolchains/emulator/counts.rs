@@ -5,16 +5,16 @@ use std::sync::{Arc, Mutex};
 
 use offlane_arch::{GFX906, Instruction};
 use offlane_isa::{
-    BufferMachine, Context, Counter, Dispatch, Hooks, Instrument, Observer, Position, Selector,
-    Worker,
+    BufferMachine, Context, Counter, Dispatch, Hooks, Instrument, Launch, Observer, Position,
+    Selector, Worker,
 };
 use offlane_profile::{Counts, Measure, RunCounter};
 
 use super::instruments::Counting;
 use super::{assembled, launch};
 
-/// An `if` with an `else`, a loop that lanes leave one by one, a call, and more instructions in a row
-/// than one counter can stand for.
+/// An `if` with an `else`, a loop that lanes leave one by one, a call, more instructions in a row
+/// than one counter can stand for, and more counters than a worker keeps sums for.
 const KERNEL: &str = "
     v_cmp_gt_u32 vcc, 70, v0
     s_and_saveexec_b64 s[4:5], vcc
@@ -37,7 +37,10 @@ again:
     s_endpgm
 long:
     .rept 17000
-    v_mov_b32 v2, 0
+    s_nop 0
+    .endr
+    .rept 200
+    v_cmpx_le_i32 vcc, v0, v0
     .endr
     s_setpc_b64 s[30:31]";
 
@@ -64,21 +67,34 @@ impl Observer for Each {
     }
 }
 
-#[test]
-fn runs_add_up_to_every_instruction_and_every_active_lane() {
+/// The instructions and the active lanes that counters have seen in this many `groups`.
+fn counted(instrument: Arc<dyn Instrument>, groups: u32) -> [u64; 2] {
     let words = [AtomicU32::new(0)];
     let machine = BufferMachine::new(assembled(KERNEL, GFX906), &words);
-    let (mut dispatch, each) =
-        (Dispatch::new(&launch(&machine, GFX906, 150)).unwrap(), Each::default());
-    dispatch.add_instrument(Arc::new(RunCounter)).unwrap();
-    dispatch.add_instrument(Arc::new(each.clone())).unwrap();
+    let launch = Launch { grid: [150 * groups, 1, 1], ..launch(&machine, GFX906, 150) };
+    let mut dispatch = Dispatch::new(&launch).unwrap();
+    dispatch.add_instrument(instrument).unwrap();
     let (mut counts, mut sums) = (Counts::default(), [0; 2]);
-    let count = |counter: &Counter, lanes| counts.count(counter, lanes);
+    let count = |counter: &Counter, waves, lanes| counts.count(counter, waves, lanes);
     Worker::new(Counting(machine, count)).run_all(&dispatch).unwrap();
     counts.drain(|_, reading| {
         let Measure::Run(run) = reading.measure() else { panic!("{reading:?}") };
         sums[0] += run.waves * u64::from(run.instructions);
         sums[1] += run.lanes * u64::from(run.vector_instructions);
     });
-    assert!(sums == *each.0.lock().unwrap() && sums[0] > 3 * 17000, "{sums:?}");
+    sums
+}
+
+#[test]
+fn runs_add_up_to_every_instruction_and_every_active_lane_also_in_compiled_code() {
+    let each = Each::default();
+    counted(Arc::new(each.clone()), 1);
+    let expected = *each.0.lock().unwrap();
+    assert!(expected[0] > 3 * 17000, "{expected:?}");
+    for groups in [1, 400] {
+        assert_eq!(
+            counted(Arc::new(RunCounter), groups),
+            expected.map(|it| it * u64::from(groups))
+        );
+    }
 }

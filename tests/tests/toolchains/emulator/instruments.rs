@@ -144,17 +144,17 @@ pub(super) struct Counting<'a, F>(pub(super) BufferMachine<'a>, pub(super) F);
 
 // SAFETY: its spans are those of the machine within it.
 #[allow(unsafe_code)]
-unsafe impl<F: FnMut(&Counter, u32)> Machine for Counting<'_, F> {
+unsafe impl<F: FnMut(&Counter, u64, u64)> Machine for Counting<'_, F> {
     fn span(&mut self, address: u64) -> Option<Span> {
         self.0.span(address)
     }
 
-    fn count(&mut self, counter: &Counter, lanes: u32) {
-        self.1(counter, lanes);
+    fn count(&mut self, counter: &Counter, waves: u64, lanes: u64) {
+        self.1(counter, waves, lanes);
     }
 }
 
-impl<F: FnMut(&Counter, u32)> Loader for Counting<'_, F> {
+impl<F: FnMut(&Counter, u64, u64)> Loader for Counting<'_, F> {
     fn code(&mut self, address: u64) -> Option<Arc<Code>> {
         self.0.code(address)
     }
@@ -170,10 +170,10 @@ fn a_counter_sees_each_wave_once_although_it_is_stopped_and_after_a_branch_only_
         20 | 36 => Hooks::COUNT_AFTER,
         _ => Hooks::NONE,
     });
-    let mut counts = BTreeMap::<_, [u32; 2]>::new();
-    let count = |counter: &Counter, lanes| {
+    let mut counts = BTreeMap::<_, [u64; 2]>::new();
+    let count = |counter: &Counter, waves, lanes| {
         let sums = counts.entry((counter.address, counter.is_after, counter.tag)).or_default();
-        *sums = [sums[0] + 1, sums[1] + lanes];
+        *sums = [sums[0] + waves, sums[1] + lanes];
     };
     Worker::new(Counting(machine, count)).run_all(&dispatch).unwrap();
     assert_eq!(counts, [((8, false, 7), [6, 300]), ((20, true, 0), [2, 100])].into());
