@@ -307,6 +307,17 @@ template <bool fixed> void wave_returns_early_case() {
     wave_returns_early<fixed><<<1, 192>>>(out.data, 128);
 }
 
+// Only the first block reads the word that the last overwrites, and all others read its neighbour.
+__global__ void crowded(int *words, int *out) {
+    out[blockIdx.x] = words[blockIdx.x == 0];
+    if (blockIdx.x == gridDim.x - 1) words[1] = 7;
+}
+
+template <int blocks> void crowded_case() {
+    Array<int> words(2), out(blocks);
+    crowded<<<blocks, 1>>>(words.data, out.data);
+}
+
 int main(int, char **arguments) {
     return run(arguments, {
         TWINS(tail_overrun), TWINS(one_byte_more), TWINS(bin_too_high), TWINS(underrun),
@@ -316,5 +327,6 @@ int main(int, char **arguments) {
         TWINS(unset_option), TWINS(missing_barrier), TWINS(missing_second_barrier),
         TWINS(counter_cleared_late), TWINS(block_race), TWINS(stencil_in_place),
         TWINS(missing_fence), TWINS(divergent_barrier), TWINS(wave_returns_early), CASE(idioms),
+        {"crowded_by_few", crowded_case<50>}, {"crowded_by_many", crowded_case<500>},
     });
 }

@@ -1,6 +1,7 @@
 //! What all dispatches share.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::allocation::{Allocation, Contents};
+use crate::shadow::{Allocation, Contents, Region};
 
 /// Follows the memory of one process's GPUs.
 pub struct Checker {
@@ -18,6 +19,8 @@ pub struct Checker {
     /// Changes whenever a kernel or a copy gets anywhere.
     pub(crate) progress: AtomicU64,
     pub(crate) patience: Duration,
+    /// Whether the accesses that a dispatch remembers are limited by the memory that it touches.
+    pub(crate) is_bounded: bool,
     /// From when and for how long no dispatch counts as stuck.
     excuse: Mutex<Option<(Instant, Duration)>>,
     /// How many have begun.
@@ -28,7 +31,13 @@ impl Checker {
     /// A dispatch is stuck once nothing has got anywhere for as long as `patience`.
     pub fn new(patience: Duration) -> Self {
         let (allocations, generation, progress, excuse, dispatches) = Default::default();
-        Self { allocations, generation, progress, patience, excuse, dispatches }
+        Self { allocations, generation, progress, patience, is_bounded: true, excuse, dispatches }
+    }
+
+    /// The same checker, but it remembers every access that could race, whatever memory and time that takes.
+    #[must_use]
+    pub fn unbounded(self) -> Self {
+        Self { is_bounded: false, ..self }
     }
 
     /// No dispatch counts as stuck for this long from now, since it may be waiting for what the checker
@@ -80,12 +89,25 @@ impl Checker {
         }
     }
 
-    pub(crate) fn allocation(&self, address: u64) -> Option<Arc<Allocation>> {
-        let allocations = self.allocations.read();
-        let (_, allocation) = allocations.range(..=address).next_back()?;
-        allocation.holds(address).then(|| allocation.clone())
+    fn allocation(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.region(address).allocation
     }
 
+    /// The allocation that holds `address`, or else the gap between allocations that does.
+    pub(crate) fn region(&self, address: u64) -> Region {
+        let allocations = self.allocations.read();
+        let before = allocations.range(..=address).next_back().map(|it| it.1);
+        let after = allocations.range((Excluded(address), Unbounded)).next();
+        let next = after.map_or(u64::MAX, |it| *it.0);
+        match before {
+            Some(it) if it.holds(address) => {
+                Region { range: it.start..it.padded_end().min(next), allocation: Some(it.clone()) }
+            }
+            _ => Region { range: before.map_or(0, |it| it.padded_end())..next, allocation: None },
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn generation(&self) -> u64 {
         self.generation.load(Acquire)
     }

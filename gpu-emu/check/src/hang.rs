@@ -40,13 +40,25 @@ struct WaveHistory {
 }
 
 impl HangDetector {
+    /// Becomes as new, and keeps its memory.
+    pub(crate) fn reset(&mut self) {
+        (self.idle, self.waiting) = (0, None);
+        for wave in &mut self.waves {
+            wave.location = None;
+            wave.states.clear();
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn progress(&mut self) {
         self.idle = 0;
     }
 
     /// `None` once it has ended.
     pub(crate) fn set_location(&mut self, wave: u32, location: Option<Location>) {
-        self.waves.resize_with(self.waves.len().max(wave as usize + 1), WaveHistory::default);
+        if self.waves.len() <= wave as usize {
+            self.waves.resize_with(wave as usize + 1, WaveHistory::default);
+        }
         self.waves[wave as usize].location = location;
     }
 

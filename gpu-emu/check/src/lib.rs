@@ -4,8 +4,8 @@
 //! is an instrument of the emulator and reports [`Problem`]s. They are raw: addresses, not source lines.
 //!
 //! Machine code hides intent: an atomic store looks like any other. Where the code allows two
-//! readings, the checker takes the one in which the program is right. Its memory is bounded by three
-//! times what kernels touch, and what it discards to stay within that can only hide a problem.
+//! readings, the checker takes the one in which the program is right. Its memory is bounded by twice
+//! what kernels touch. If an access that it forgot for that reason could have raced, it says so.
 //!
 //! Here two work-groups write different values to the same words:
 //!
@@ -35,22 +35,22 @@
 //! ```
 
 mod access;
-mod allocation;
 mod barrier;
 mod checker;
 mod dispatch;
-mod footprint;
-mod granule;
+mod group;
 mod hang;
 mod hooks;
 mod instrument;
 mod order;
 mod problem;
-mod shared;
+mod report;
+mod shadow;
+mod simd;
 mod undefined;
 
 pub use access::AccessKind;
-pub use allocation::Contents;
 pub use checker::Checker;
 pub use instrument::DispatchChecker;
 pub use problem::{Location, Misuse, Origin, Problem, ProblemKind};
+pub use shadow::Contents;

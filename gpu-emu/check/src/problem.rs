@@ -35,8 +35,10 @@ pub struct Location {
 }
 
 impl Location {
+    #[inline]
     pub(crate) fn of(wave: &WaveView<'_>, group: [u32; 3], lane: Option<u32>) -> Self {
-        Self { pc: wave.pc(), callers: wave.callers().to_vec(), group, wave: wave.number(), lane }
+        let callers = if wave.callers().is_empty() { Vec::new() } else { wave.callers().to_vec() };
+        Self { pc: wave.pc(), callers, group, wave: wave.number(), lane }
     }
 }
 
@@ -51,6 +53,9 @@ pub enum ProblemKind {
     Uninitialised { misuse: Misuse, origin: Origin },
     /// Nothing orders `access` after another wave's `earlier` one, and both reach `address`.
     Race { access: AccessKind, address: u64, is_lds: bool, earlier: AccessKind, other: Location },
+    /// An access may race with an earlier one, which was forgotten to bound the checker's memory. That is
+    /// no mistake of the kernel's. An [unbounded](crate::Checker::unbounded) checker would have known.
+    Undecided,
     /// A barrier that some `lanes` of this wave have skipped, or that some `waves` never reached.
     SkippedBarrier { lanes: u32, waves: u32 },
     /// The waves of this group repeat themselves, and so has every other kernel, for too long. The
@@ -96,6 +101,10 @@ impl Problems {
             Some(old) => old.count += 1,
             None => self.0.push(Problem { kind, location, count: 1 }),
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub(crate) fn take(&mut self) -> Vec<Problem> {

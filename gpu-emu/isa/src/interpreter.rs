@@ -7,8 +7,8 @@ use crate::cpu::{Cpu, Portable};
 use crate::instrument::{Context, Marks, Observer, Requests, WaveView};
 use crate::ir::{Access, Operation};
 use crate::lanes::each_lane;
-use crate::memory::{self, AccessSpec, Addresses, Bus};
-use crate::routine::{Origin, Routine};
+use crate::memory::{self, Addresses, Bus};
+use crate::routine::Routine;
 use crate::state::{Outcome, Slot, Stop, Wave};
 use crate::step::{Step, detail};
 
@@ -168,6 +168,7 @@ impl Observed<'_> {
         step.run(wave, bus)
     }
 
+    #[inline(always)]
     fn access(
         &mut self,
         hooked: u8,
@@ -176,14 +177,38 @@ impl Observed<'_> {
         index: usize,
         bus: &mut Bus<'_>,
     ) -> Outcome {
+        match self.routine.cpu {
+            Some(cpu) => cpu.apart(
+                #[inline(always)]
+                || self.access_with(cpu, hooked, access, wave, index, bus),
+            ),
+            None => self.access_with(Portable, hooked, access, wave, index, bus),
+        }
+    }
+
+    #[inline(always)]
+    fn access_with(
+        &mut self,
+        cpu: impl Cpu,
+        hooked: u8,
+        access: &Access,
+        wave: &mut Wave,
+        index: usize,
+        bus: &mut Bus<'_>,
+    ) -> Outcome {
         let (step, origin) = (&self.routine.steps[index], self.routine.origin(index));
-        let spec = detail!(step, Access(spec) => spec);
-        let addresses = &match self.routine.cpu {
-            Some(cpu) => locate(cpu, access, spec, origin, wave, bus),
-            None => locate(Portable, access, spec, origin, wave, bus),
-        };
-        // Without them it is known to fault, and that is all that there is to say of it.
-        let Some(addresses) = addresses else { return step.run(wave, bus) };
+        let (spec, mut addresses) = (detail!(step, Access(spec) => spec), Addresses::none());
+        addresses.locate(cpu, wave, spec, bus);
+        if let Some(preview) =
+            origin.preview.as_ref().filter(|_| addresses.global | addresses.lds != 0)
+        {
+            // It is then known to fault, and that is all that there is to say of it.
+            if preview.run(wave, bus).is_err() {
+                return step.run(wave, bus);
+            }
+            addresses.changing = memory::changing(cpu, wave, spec, access.action, Slot::UNUSED);
+        }
+        let addresses = &addresses;
         self.call(hooked, wave, index, bus, |it, wave| it.before_access(wave, access, addresses))?;
         step.run(wave, bus)?;
         self.call(hooked, wave, index, bus, |it, wave| it.after_access(wave, access, addresses))
@@ -212,28 +237,4 @@ impl Observed<'_> {
             Some(_) => Err(Stop::Fault),
         }
     }
-}
-
-#[inline(always)]
-fn locate(
-    cpu: impl Cpu,
-    access: &Access,
-    spec: &AccessSpec,
-    origin: &Origin,
-    wave: &mut Wave,
-    bus: &mut Bus<'_>,
-) -> Option<Addresses> {
-    cpu.apart(
-        #[inline(always)]
-        || {
-            let mut addresses = memory::locate(cpu, wave, spec, bus);
-            if let Some(preview) =
-                origin.preview.as_ref().filter(|_| addresses.global | addresses.lds != 0)
-            {
-                preview.run(wave, bus).ok()?;
-                addresses.changing = memory::changing(cpu, wave, spec, access.action, Slot::UNUSED);
-            }
-            Some(addresses)
-        },
-    )
 }

@@ -73,6 +73,6 @@ pub use instrument::{
 };
 pub use lanes::{LANES, Vector, each_lane};
 pub use machine::{Counter, MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
-pub use memory::Addresses;
+pub use memory::{Addresses, LaneAddresses};
 pub use schedule::{Quantum, RoundRobin, Schedule, Turn};
 pub use worker::Worker;

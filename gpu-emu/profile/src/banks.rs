@@ -35,16 +35,17 @@ impl Pattern {
         Self { shape: (0, 0, Geometry::Lines(0)), offsets: [0; _], masks: [0; _], results: [0; _] };
 
     /// The lines or the conflicts of an access in which some `lanes` each reach `size` bytes, up to 16.
+    /// It needs only the low word of each address.
     #[inline]
     pub(crate) fn cost(
         &mut self,
-        of: &[u64; LANES],
+        of: &[u32; LANES],
         lanes: u64,
         size: u32,
         geometry: Geometry,
     ) -> u64 {
-        let first = of[lanes.trailing_zeros() as usize % LANES] as u32;
-        let offset = |lane: usize| (of[lane] as u32).wrapping_sub(first);
+        let first = of[lanes.trailing_zeros() as usize % LANES];
+        let offset = |lane: usize| of[lane].wrapping_sub(first);
         let difference = |lane: usize| (offset(lane) ^ self.offsets[lane]) & self.masks[lane];
         if self.shape != (lanes, size, geometry)
             || (0..LANES).fold(0, |all, lane| all | difference(lane)) != 0
@@ -140,7 +141,7 @@ fn strides_cost_what_the_textbooks_say_whatever_came_before() {
     for case @ &(start, stride, size, lanes, geometry, cost) in
         cases.iter().chain(cases.iter().rev())
     {
-        let of = std::array::from_fn(|lane| ((1 << 40) + start + stride * lane as i64) as u64);
+        let of = std::array::from_fn(|lane| ((1 << 40) + start + stride * lane as i64) as u32);
         assert_eq!(pattern.cost(&of, lanes, size, geometry), cost, "{case:?}");
     }
 }

@@ -94,7 +94,7 @@ impl Observer for TrafficCounter {
                 0 => [0; 2],
                 _ => [
                     (lanes.count_ones() * size).into(),
-                    pattern.cost(&addresses.of, lanes, size, geometry),
+                    pattern.cost(&addresses.of.low_words(), lanes, size, geometry),
                 ],
             };
             let [global_bytes, lines] = count(addresses.global, Geometry::Lines(line_shift));

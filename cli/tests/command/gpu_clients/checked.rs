@@ -24,7 +24,9 @@ fn check(client: &Client, options: &[&str], cases: &[&str]) -> Checked {
 
 #[track_caller]
 fn assert_silent(client: &Client, cases: &[&str]) {
-    check(client, &["--strict"], cases).assert_silent();
+    let checked = check(client, &["--strict"], cases);
+    checked.assert_silent();
+    assert!(checked.unchecked.is_empty(), "{}", checked.said);
 }
 
 /// The marked lines of `source`, by the kernel above them.
@@ -122,6 +124,24 @@ fn a_warning_fails_only_a_strict_check() {
     for (options, code) in [(&[][..], 0), (&["--strict"], 66)] {
         let checked = check(&bugs("-O2"), options, &["divergent_barrier"]);
         assert_eq!((checked.code, checked.findings.len()), (Some(code), 1), "{}", checked.said);
+    }
+}
+
+#[test]
+fn a_race_beyond_the_history_names_its_kernel_and_the_option_that_finds_it() {
+    let check = |case, budget| {
+        let variables = [("OFFLANE_GPU_THREADS", "1"), ("OFFLANE_CHECK_BUDGET", budget)];
+        bugs("-O2").check(&variables, &["--strict", "./a.out", case])
+    };
+    let bounded = check("crowded_by_many", "");
+    bounded.assert_silent();
+    let option = "OFFLANE_CHECK_BUDGET=unlimited";
+    assert_contains(&bounded.said, &["part of kernel crowded(int*, int*)", option]);
+    let [omission] = &bounded.unchecked[..] else { panic!("{}", bounded.said) };
+    assert_eq!((&omission["partly"], &omission["option"]), (&true.into(), &option.into()));
+    for checked in [check("crowded_by_few", ""), check("crowded_by_many", "unlimited")] {
+        let kinds = Vec::from_iter(checked.findings.iter().map(|it| it["kind"].as_str()));
+        assert_eq!((kinds, checked.unchecked.len()), (vec![Some("race")], 0), "{}", checked.said);
     }
 }
 

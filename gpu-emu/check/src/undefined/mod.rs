@@ -7,4 +7,4 @@ mod probe;
 mod taint;
 mod wave;
 
-pub(crate) use wave::{Bytes, Computed, Undefined, Use};
+pub(crate) use wave::{Computed, Undefined, Use};

@@ -29,6 +29,7 @@ pub(super) struct Taints {
 }
 
 impl Taints {
+    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.tainted.is_empty()
     }

@@ -6,10 +6,8 @@ use offlane_isa::{Addresses, Context, LANES, Vector, WaveView, each_lane};
 
 use super::probe;
 use super::taint::{Taint, Taints};
+use crate::access::Gaps;
 use crate::problem::{Misuse, Origin};
-
-/// For each lane, a bit for each byte of its item.
-pub(crate) type Bytes = [u64; LANES];
 
 /// What is undefined in one wave.
 #[derive(Default)]
@@ -41,6 +39,12 @@ pub(crate) struct Use {
 }
 
 impl Undefined {
+    /// Whether nothing is undefined, so that only a load of undefined data needs to be followed.
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.taints.is_empty() && self.spilled.is_empty()
+    }
+
     /// While this is so, every operation must be followed.
     pub(crate) fn is_in_registers(&self) -> bool {
         !self.taints.is_empty()
@@ -88,13 +92,10 @@ impl Undefined {
         access: &Access,
         addresses: &Addresses,
         copies: bool,
-        leaves: &mut Bytes,
+        leaves: &mut Gaps,
         in_lds: &mut Computed,
     ) -> [Option<Use>; 2] {
         let mut uses = [None, None];
-        if self.taints.is_empty() && self.spilled.is_empty() {
-            return uses;
-        }
         for byte in 0..access.size {
             let taint =
                 access.data[0].part(byte / 4, 1).first().and_then(|reg| self.taints.get(reg));
@@ -112,7 +113,7 @@ impl Undefined {
             }
             for lane in each_lane(addresses.global | addresses.lds & !addresses.beyond_lds) {
                 let (is_lds, at) =
-                    (addresses.lds >> lane & 1 != 0, addresses.of[lane] + u64::from(byte));
+                    (addresses.lds >> lane & 1 != 0, addresses.of.lane(lane) + u64::from(byte));
                 match spilled(lane) {
                     Some(Spilled { is_computed: true, origin, .. }) => {
                         let is_kept = is_lds && copies;
@@ -122,13 +123,13 @@ impl Undefined {
                             origin,
                         });
                         if is_kept {
-                            leaves[lane] |= 1 << byte;
+                            leaves.add(lane, byte.into());
                             in_lds.insert(at, origin);
                         }
                     }
                     // A byte with a bit-field that is set counts as defined.
                     Some(Spilled { bits: u8::MAX, .. }) => {
-                        leaves[lane] |= 1 << byte;
+                        leaves.add(lane, byte.into());
                         if is_lds {
                             in_lds.remove(&at);
                         }
@@ -146,20 +147,17 @@ impl Undefined {
         wave: &WaveView<'_>,
         access: &Access,
         addresses: &Addresses,
-        undefined: &Bytes,
+        undefined: &Gaps,
         in_lds: &Computed,
     ) {
-        let is_defined = undefined.iter().fold(0, |all, bytes| all | bytes) == 0;
-        if is_defined && self.taints.is_empty() && self.spilled.is_empty() {
-            return;
-        }
+        let is_defined = undefined.is_empty();
         self.pc = wave.pc();
         for (word, reg) in (0..).zip(access.dst.regs()) {
             let (mut bits, mut computed, mut first) = (Vector::ZERO, 0, None);
             for byte in (4 * word..access.size).take(4) {
                 for lane in each_lane(if is_defined { 0 } else { addresses.global | addresses.lds })
                 {
-                    if undefined[lane] >> byte & 1 != 0 {
+                    if undefined.has(lane, byte.into()) {
                         bits[lane] |= 0xff << (8 * (byte % 4));
                         let own = origin(wave, addresses, lane, byte);
                         let earlier = in_lds.get(&own.address).filter(|_| own.is_lds);
@@ -191,10 +189,10 @@ impl Use {
         wave: &WaveView<'_>,
         access: &Access,
         addresses: &Addresses,
-        old: &mut Bytes,
+        old: &mut Gaps,
     ) -> Option<Self> {
-        let lane = old.iter().position(|&bytes| bytes == (1 << access.size) - 1)?;
-        *old = [0; LANES];
+        let lane = old.whole(access.size)?;
+        old.clear();
         Some(Self {
             misuse: Misuse::Value,
             lane: lane as u32,
@@ -210,13 +208,13 @@ fn lanes_of(wave: &WaveView<'_>, access: &Access) -> u64 {
 /// Names a byte of a private item: by the host's address, or by a lane and an offset, which no such address equals.
 fn key(addresses: &Addresses, lane: usize, byte: u8) -> u64 {
     let own = (addresses.private >> lane & 1) * (1 << 63 | (lane as u64) << 40);
-    (addresses.of[lane] + u64::from(byte)) | own
+    (addresses.of.lane(lane) + u64::from(byte)) | own
 }
 
 fn origin(wave: &WaveView<'_>, addresses: &Addresses, lane: usize, byte: u8) -> Origin {
     Origin {
         pc: wave.pc(),
-        address: addresses.of[lane] + u64::from(byte),
+        address: addresses.of.lane(lane) + u64::from(byte),
         is_lds: addresses.lds >> lane & 1 != 0,
     }
 }

@@ -131,6 +131,7 @@ impl Value {
     }
 
     /// `words` of its words, from the one with index `from` on. That is none if it has too few.
+    #[inline]
     pub fn part(self, from: u8, words: u8) -> Self {
         match self {
             _ if words == 0 || from.saturating_add(words) > self.words() => Self::None,

@@ -71,6 +71,7 @@ struct DispatchChecks {
     /// Whether a wave has called GCC's `abort` or `exit`. The others then abort because of that.
     has_quit: AtomicBool,
     has_reached_host: AtomicBool,
+    is_undecided: AtomicBool,
     is_hang_shown: AtomicBool,
 }
 
@@ -79,11 +80,10 @@ impl Checks {
     pub(crate) fn from_environment() -> Result<Option<Arc<Self>>, String> {
         let Some(recorder) = Recorder::current()? else { return Ok(None) };
         let patience = offlane_settings::check_patience().map_err(|it| it.to_string())?;
-        let checker = Arc::new(Checker::new(if recorder.wants(Kind::Hang) {
-            patience
-        } else {
-            Duration::MAX
-        }));
+        let budget = offlane_settings::check_budget(0).map_err(|it| it.to_string())?;
+        let checker =
+            Checker::new(if recorder.wants(Kind::Hang) { patience } else { Duration::MAX });
+        let checker = Arc::new(if budget.is_some() { checker } else { checker.unbounded() });
         let memory = Arc::new(Memory::checked(checker.clone()));
         let ((known, sources), submitters) = (Default::default(), Submitters::new());
         Ok(Some(Arc::new(Self { recorder, checker, memory, known, sources, submitters, patience })))
@@ -105,6 +105,7 @@ impl Analyser for Checks {
             next_note: AtomicU64::new(clock::now() + NOTE_INTERVAL),
             has_quit: AtomicBool::new(false),
             has_reached_host: AtomicBool::new(false),
+            is_undecided: AtomicBool::new(false),
             is_hang_shown: AtomicBool::new(false),
         })
     }
@@ -171,6 +172,7 @@ impl DispatchChecks {
         let Checks { recorder, known, .. } = &*self.checks;
         let other = match &problem.kind {
             ProblemKind::Race { other, .. } => other.pc,
+            ProblemKind::Undecided => return self.report_undecided(),
             _ => 0,
         };
         let addresses =
@@ -192,6 +194,15 @@ impl DispatchChecks {
         recorder.blame(receipt, self.test.as_deref());
         if let ProblemKind::Stuck { .. } = problem.kind {
             self.is_hang_shown.store(!receipt.is_suppressed, Relaxed);
+        }
+    }
+
+    /// Once for each launch.
+    fn report_undecided(&self) {
+        let reason = "races with early accesses to memory that many waves share";
+        if self.checks.recorder.wants(Kind::Race) && !self.is_undecided.swap(true, Relaxed) {
+            let (kernel, option) = (Some(&*self.kernel.name), "OFFLANE_CHECK_BUDGET=unlimited");
+            self.checks.recorder.partly_checked(kernel, reason, option, 1);
         }
     }
 

@@ -1,12 +1,15 @@
 //! The shadow of one allocation. A page of it exists only once something has touched that page.
 
+use std::mem::offset_of;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::granule::{Bytes, GRANULE, Granule};
+use super::bytes::{Bytes, GRANULE};
+use super::history::Granule;
+use crate::simd::prefetch;
 
-const PAGE: u64 = 4096;
+pub(super) const PAGE: u64 = 4096;
 /// The pages of one entry of the outer table.
 const CHUNK: u64 = 512;
 
@@ -22,7 +25,7 @@ pub enum Contents {
 }
 
 pub(crate) struct Allocation {
-    start: u64,
+    pub(crate) start: u64,
     pub(crate) end: u64,
     pub(crate) contents: Contents,
     chunks: Box<[OnceLock<Chunk>]>,
@@ -30,11 +33,33 @@ pub(crate) struct Allocation {
 
 type Chunk = Box<[OnceLock<Box<Mutex<Page>>>]>;
 
+/// Its first field shares a line of the cache with its lock.
 #[derive(Default)]
-struct Page {
+#[repr(C)]
+pub(super) struct Page {
     /// The dispatch whose accesses the granules hold.
     dispatch: u64,
     granules: [Granule; (PAGE / GRANULE) as usize],
+}
+
+impl Page {
+    /// Drops the accesses of any other dispatch.
+    #[inline(always)]
+    pub(super) fn enter(&mut self, dispatch: u64) {
+        if std::mem::replace(&mut self.dispatch, dispatch) != dispatch {
+            self.clear();
+        }
+    }
+
+    #[inline(never)]
+    fn clear(&mut self) {
+        self.granules.iter_mut().for_each(|granule| granule.history.clear());
+    }
+
+    #[inline(always)]
+    pub(super) fn granule(&mut self, address: u64) -> &mut Granule {
+        &mut self.granules[(address % PAGE / GRANULE) as usize]
+    }
 }
 
 fn vacant<T>(count: u64) -> Box<[OnceLock<T>]> {
@@ -49,26 +74,51 @@ impl Allocation {
     }
 
     /// Its padding counts, since an access there is an overrun of this allocation.
+    #[inline(always)]
     pub(crate) fn holds(&self, address: u64) -> bool {
         self.start <= address && address / PAGE < self.end.div_ceil(PAGE)
     }
 
-    /// Calls `visit` with the granule that holds `address`. Given a `dispatch`, it has no other's accesses.
-    pub(crate) fn with_granule<R>(
+    /// The end of its padding.
+    pub(crate) fn padded_end(&self) -> u64 {
+        self.end.div_ceil(PAGE).saturating_mul(PAGE)
+    }
+
+    /// The page that holds `address`.
+    #[inline(always)]
+    pub(super) fn page(&self, address: u64) -> Option<&Mutex<Page>> {
+        let index = self.holds(address).then(|| address / PAGE - self.start / PAGE)?;
+        let chunk = self.chunks[(index / CHUNK) as usize].get_or_init(|| {
+            let left = self.end.div_ceil(PAGE) - self.start / PAGE - index / CHUNK * CHUNK;
+            vacant(left.min(CHUNK))
+        });
+        Some(chunk[(index % CHUNK) as usize].get_or_init(Box::default))
+    }
+
+    /// Starts to fetch the granules of all `addresses` at once, and if it `goes_deep` their records too.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, addresses: impl Iterator<Item = u64> + Clone, goes_deep: bool) {
+        for address in addresses.clone() {
+            let Some(page) = self.page(address) else { continue };
+            let granules = page.data_ptr().wrapping_byte_add(offset_of!(Page, granules));
+            prefetch(std::ptr::from_ref(page).cast::<u8>());
+            prefetch(granules.cast::<Granule>().wrapping_add((address % PAGE / GRANULE) as usize));
+        }
+        if goes_deep {
+            for address in addresses {
+                let Some(mut page) = self.page(address).and_then(Mutex::try_lock) else { continue };
+                page.granule(address).history.prefetch();
+            }
+        }
+    }
+
+    /// Calls `visit` with the granule that holds `address`.
+    pub(super) fn with_granule<R>(
         &self,
         address: u64,
-        dispatch: Option<u64>,
         visit: impl FnOnce(&mut Granule) -> R,
     ) -> Option<R> {
-        let index = self.holds(address).then(|| address / PAGE - self.start / PAGE)?;
-        let left = self.end.div_ceil(PAGE) - self.start / PAGE - index / CHUNK * CHUNK;
-        let chunk = self.chunks[(index / CHUNK) as usize].get_or_init(|| vacant(left.min(CHUNK)));
-        let mut page = chunk[(index % CHUNK) as usize].get_or_init(Box::default).lock();
-        if let Some(dispatch) = dispatch.filter(|&dispatch| dispatch != page.dispatch) {
-            page.dispatch = dispatch;
-            page.granules.iter_mut().for_each(Granule::forget_accesses);
-        }
-        Some(visit(&mut page.granules[(address % PAGE / GRANULE) as usize]))
+        Some(visit(self.page(address)?.lock().granule(address)))
     }
 
     /// The `size` bytes at `to` become as initialised as those at the source.
@@ -84,16 +134,17 @@ impl Allocation {
             let range = |start: u64| Bytes::range(start % GRANULE, length);
             let missing = source
                 .and_then(|(allocation, _)| {
-                    allocation.with_granule(from, None, |granule| range(from) & !granule.written)
+                    allocation.with_granule(from, |granule| range(from) & !granule.written)
                 })
                 .unwrap_or_default();
             let missing = match missing {
                 _ if missing == range(from) => range(to),
+                _ if from % GRANULE == to % GRANULE => missing,
                 _ => missing.offsets().fold(Bytes::NONE, |all, at| {
                     all | Bytes::range(at - from % GRANULE + to % GRANULE, 1)
                 }),
             };
-            self.with_granule(to, None, |granule| {
+            self.with_granule(to, |granule| {
                 granule.written = (granule.written | range(to)) & !missing
             });
             done += length;
@@ -110,7 +161,7 @@ fn a_copy_carries_its_gaps_to_any_alignment() {
     second.receive(0x8_0000 + 77, Some((&first, 0x1_0000 + 100)), 5000);
     let is_written = |offset: &u64| {
         second
-            .with_granule(0x8_0000 + offset, None, |granule| granule.written.has(offset % GRANULE))
+            .with_granule(0x8_0000 + offset, |granule| granule.written.has(offset % GRANULE))
             .unwrap()
     };
     let expected = (0..77).chain(177..4177).chain(5077..9000);

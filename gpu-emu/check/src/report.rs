@@ -1,0 +1,95 @@
+//! Turning what the shadow has found wrong with an access into problems, which name lanes and places.
+
+use offlane_isa::{Launch, WaveView, each_lane};
+
+use crate::access::AccessKind::{Load, Poll};
+use crate::access::SharedAccess;
+use crate::problem::{Location, ProblemKind, Problems};
+use crate::shadow::{Conflict, Footprint, Found, Record};
+
+/// Kernels mask a lane by giving it an address that is far beyond LDS. An index that is merely out of
+/// range stays within this many bytes of it, on either side.
+const NEAR_LDS: u32 = 1 << 20;
+
+/// An access that is at fault.
+pub(crate) struct Reporter<'a> {
+    pub(crate) wave: &'a WaveView<'a>,
+    pub(crate) access: &'a SharedAccess<'a>,
+    pub(crate) launch: &'a Launch,
+    pub(crate) group: [u32; 3],
+    pub(crate) problems: &'a mut Problems,
+}
+
+impl Reporter<'_> {
+    fn add(&mut self, kind: ProblemKind, lane: Option<u32>) {
+        self.problems.add(kind, Location::of(self.wave, self.group, lane));
+    }
+
+    #[cold]
+    pub(crate) fn report(&mut self, found: &mut Vec<Found>) {
+        let mut has_overrun = false;
+        for found in found.drain(..) {
+            match found {
+                Found::Overrun { lanes, end } => {
+                    has_overrun = has_overrun || self.overrun(lanes, end)
+                }
+                Found::Conflict(footprint, Conflict::Race(earlier)) => {
+                    self.race(&footprint, &earlier)
+                }
+                Found::Conflict(_, Conflict::Undecided) => self.add(ProblemKind::Undecided, None),
+            }
+        }
+    }
+
+    /// The access's lanes are beyond the group's LDS, where the hardware drops them. `offset` is the instruction's.
+    #[cold]
+    pub(crate) fn beyond_lds(&mut self, offset: i32) {
+        let SharedAccess { lanes, size, addresses, .. } = *self.access;
+        let is_masked = |address: u32| {
+            let is_all_ones = address.wrapping_sub(offset as u32) == u32::MAX && size > 1;
+            is_all_ones || address.cast_signed().unsigned_abs() >= NEAR_LDS
+        };
+        if let Some(lane) = each_lane(lanes).find(|&lane| !is_masked(addresses.lane(lane) as u32)) {
+            self.lane_overruns(lane, self.launch.group_segment_size.into());
+        }
+    }
+
+    /// Says whether any of `lanes` is to blame.
+    fn overrun(&mut self, lanes: u64, end: u64) -> bool {
+        let SharedAccess { kind, size, is_scalar, addresses, .. } = *self.access;
+        // Compilers widen a scalar load to a word or a power of two, where alignment makes that safe.
+        let checked = u64::from(match size {
+            _ if !is_scalar || !matches!(kind, Load | Poll) => size,
+            ..=4 => 1,
+            _ => size / 2 + 1,
+        });
+        let lane = each_lane(lanes).find(|&lane| addresses.lane(lane) + checked > end);
+        lane.inspect(|&lane| self.lane_overruns(lane, end)).is_some()
+    }
+
+    fn lane_overruns(&mut self, lane: usize, end: u64) {
+        let SharedAccess { kind: access, size, is_lds, addresses, .. } = *self.access;
+        let address = addresses.lane(lane);
+        self.add(ProblemKind::Overrun { access, address, size, end, is_lds }, Some(lane as u32));
+    }
+
+    fn race(&mut self, footprint: &Footprint, earlier: &Record) {
+        let (access, offset) = (self.access, earlier.bytes.offsets().next().unwrap_or(0));
+        let distance = earlier.pc.wrapping_sub(access.pc as u32).cast_signed();
+        let other = Location {
+            pc: access.pc.wrapping_add_signed(distance.into()),
+            callers: Vec::new(),
+            group: self.launch.position(earlier.stamp.group()).id,
+            wave: earlier.stamp.wave(),
+            lane: earlier.spacing.lane_at(offset),
+        };
+        let kind = ProblemKind::Race {
+            access: access.kind,
+            address: footprint.granule + offset,
+            is_lds: access.is_lds,
+            earlier: earlier.kind,
+            other,
+        };
+        self.add(kind, footprint.lane_at(access, offset));
+    }
+}

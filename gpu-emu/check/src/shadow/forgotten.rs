@@ -1,0 +1,83 @@
+//! What is left of the records that a full granule has dropped.
+//!
+//! It is too little to name a race, but as a rule enough to show that there is none: a later access
+//! reaches other bytes, or only reads what was only read, or is ordered after all that was dropped.
+
+use super::bytes::Bytes;
+use super::record::Record;
+use crate::access::AccessKind;
+use crate::order::{Order, Stamp};
+
+/// The dropped records of one kind.
+pub(super) struct Forgotten {
+    pub(super) bytes: Bytes,
+    pub(super) kind: AccessKind,
+    /// No earlier than any of them.
+    latest: Stamp,
+    owners: Owners,
+    /// Those of another kind.
+    pub(super) next: Option<Box<Forgotten>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owners {
+    Wave,
+    Group,
+    /// Several groups, which have all released them to the others.
+    Published,
+    Unknown,
+}
+
+impl Forgotten {
+    pub(super) fn new(record: &Record) -> Self {
+        let Record { bytes, kind, stamp: latest, .. } = *record;
+        Self { bytes, kind, latest, owners: Owners::Wave, next: None }
+    }
+
+    /// Adds a record of its kind, which is dropped for the access that has got `now`.
+    #[inline(always)]
+    pub(super) fn add(&mut self, record: &Record, now: Stamp, order: &Order) {
+        let (stamp, is_same_group) = (record.stamp, record.stamp.group() == self.latest.group());
+        if self.bytes.is_empty() {
+            (self.latest, self.owners) = (stamp, Owners::Wave);
+        } else {
+            self.owners = match self.owners {
+                Owners::Unknown => Owners::Unknown,
+                Owners::Wave if is_same_group && stamp.wave() == self.latest.wave() => Owners::Wave,
+                Owners::Wave | Owners::Group if is_same_group => Owners::Group,
+                // Asking is slow, and of no use in a kernel that never acquires.
+                _ if now.has_ticked() && self.is_published(order) => {
+                    let is_published = order.is_published(stamp, self.kind);
+                    if is_published { Owners::Published } else { Owners::Unknown }
+                }
+                _ => Owners::Unknown,
+            };
+            self.latest = self.latest.not_before(stamp);
+        }
+        self.bytes = self.bytes | record.bytes;
+    }
+
+    /// Whether any access that overlaps it and could race with its kind is undecided.
+    #[inline(always)]
+    pub(super) fn is_unordered(&self) -> bool {
+        self.owners == Owners::Unknown
+    }
+
+    fn is_published(&self, order: &Order) -> bool {
+        match self.owners {
+            Owners::Wave => order.is_published(self.latest, self.kind),
+            Owners::Group => order.is_published_by_all(&self.latest, self.kind),
+            Owners::Published => true,
+            Owners::Unknown => false,
+        }
+    }
+
+    /// Whether it is certain that the access which has just got `now` comes after all of them.
+    pub(super) fn precedes(&self, now: Stamp, order: &Order) -> bool {
+        match self.owners {
+            Owners::Wave => order.follows(&now, &self.latest, self.kind),
+            Owners::Group if order.is_before_barrier(&self.latest) => true,
+            _ => order.has_acquired(&now, &self.latest) && self.is_published(order),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The shadow of global memory and of LDS, and one work-group's way through it.
+//!
+//! An access is split into a [`Footprint`] for each granule that it reaches. Each of those is checked
+//! for its bounds, for bytes that nothing has written, and for races, with a few operations on sets.
+
+mod allocation;
+mod bytes;
+mod footprint;
+mod forgotten;
+mod history;
+mod lds;
+mod patterns;
+mod record;
+mod regions;
+mod reserve;
+#[cfg(test)]
+mod tests;
+mod visit;
+
+pub(crate) use self::allocation::Allocation;
+pub use self::allocation::Contents;
+use self::allocation::PAGE;
+pub(crate) use self::footprint::Footprint;
+pub(crate) use self::history::Conflict;
+use self::history::ROOM;
+use self::lds::Lds;
+use self::patterns::Patterns;
+pub(crate) use self::record::Record;
+pub(crate) use self::regions::Region;
+use self::regions::Regions;
+pub(crate) use self::reserve::Reserve;
+pub(crate) use self::visit::Found;
+use self::visit::Visit;
+use crate::access::{AccessKind, Gaps, SharedAccess};
+use crate::dispatch::Dispatch;
+use crate::order::{Order, Stamp};
+use crate::simd::Simd;
+
+/// An access with more footprints than this waits mostly for memory.
+const SCATTERED: usize = 8;
+
+/// What one group needs to check its accesses. It serves one group after another, all of one dispatch.
+pub(crate) struct Shadow {
+    pub(crate) order: Order,
+    simd: Simd,
+    lds: Lds,
+    regions: Regions,
+    /// Those of the thread that is running the group.
+    patterns: Option<Box<Patterns>>,
+    /// The undefined bytes that the access at hand has read, and those that it leaves in memory.
+    pub(crate) read: Gaps,
+    pub(crate) left: Gaps,
+    /// What is wrong with it.
+    pub(crate) found: Vec<Found>,
+}
+
+impl Shadow {
+    pub(crate) fn new(dispatch: &Dispatch, group: u64) -> Self {
+        let (lds, regions, patterns, read, left, found) = Default::default();
+        let order = Order::new(dispatch.order.clone(), group);
+        Self { order, simd: Simd::detect(), lds, regions, patterns, read, left, found }
+    }
+
+    pub(crate) fn restart(&mut self, group: u64) {
+        self.order.restart(group);
+        self.lds.restart();
+    }
+
+    pub(crate) fn pass_barrier(&mut self) {
+        self.order.pass_barrier();
+        self.lds.pass_barrier();
+    }
+
+    /// The group may go on in another thread.
+    pub(crate) fn leave_thread(&mut self) {
+        self.patterns.take().into_iter().for_each(Patterns::give_back);
+    }
+
+    /// A load has happened, or with `WRITES` a store or an update is about to. Says whether it reaches
+    /// memory that the host can write.
+    #[inline(always)]
+    pub(crate) fn access<const WRITES: bool>(
+        &mut self,
+        dispatch: &Dispatch,
+        access: &SharedAccess<'_>,
+    ) -> bool {
+        let (stamp, simd) = (self.order.stamp(access.wave, access.kind, access.is_lds), self.simd);
+        let (end, mut reaches_host) = (dispatch.launch.group_segment_size.into(), false);
+        if !access.is_lds {
+            // Every wave begins by loading its arguments, which are not checked.
+            let (least, greatest) = access.addresses.bounds();
+            let region = access.is_scalar.then(|| self.regions.find(&dispatch.checker, least));
+            reaches_host = region
+                .is_some_and(|it| it.allocation.is_none() && greatest < it.range.end)
+                || simd.run(
+                    #[inline(always)]
+                    || self.global::<WRITES>(dispatch, access, stamp),
+                );
+        } else if access.kind != AccessKind::Load || !self.lds.log(access, stamp, end) {
+            simd.run(
+                #[inline(always)]
+                || self.lds::<WRITES>(dispatch, access, stamp),
+            );
+        }
+        if access.kind == AccessKind::Poll {
+            self.order.acquire(access.wave, access.is_lds);
+        }
+        reaches_host
+    }
+
+    #[inline(always)]
+    fn lds<const WRITES: bool>(
+        &mut self,
+        dispatch: &Dispatch,
+        access: &SharedAccess<'_>,
+        stamp: Stamp,
+    ) {
+        let Self { order, lds, patterns, read, left, found, simd, .. } = self;
+        let (patterns, is_bounded) =
+            (patterns.get_or_insert_with(Patterns::take), dispatch.reserve.is_bounded);
+        if WRITES {
+            lds.before_write(!left.is_empty());
+        }
+        if lds.has_log() {
+            simd.run(
+                #[inline(always)]
+                || lds.enter_log(patterns, order, is_bounded),
+            );
+        }
+        let (base, footprints) = patterns.find(access);
+        let mut visit = Visit::<WRITES> { access, base, stamp, read, left, found };
+        let (end, mut conflict) = (dispatch.launch.group_segment_size.into(), None);
+        for footprint in footprints {
+            let shadow = lds.granule(base.wrapping_add(footprint.granule));
+            let new = visit.record(&mut shadow.granule, footprint, end, true);
+            if !new.bytes.is_empty() {
+                shadow.enter(&new, order, is_bounded, &mut conflict);
+                visit.note(footprint, &mut conflict);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn global<const WRITES: bool>(
+        &mut self,
+        dispatch: &Dispatch,
+        access: &SharedAccess<'_>,
+        stamp: Stamp,
+    ) -> bool {
+        let Self { order, regions, patterns, read, left, found, .. } = self;
+        let (base, mut footprints) = patterns.get_or_insert_with(Patterns::take).find(access);
+        let mut visit = Visit::<WRITES> { access, base, stamp, read, left, found };
+        let (mut reaches_host, mut conflict) = (false, None);
+        let address = |footprint: &Footprint| base.wrapping_add(footprint.granule);
+        while let [first, others @ ..] = footprints {
+            let lane = usize::from(first.spacing.first_lane) % offlane_isa::LANES;
+            let region = regions.find(&dispatch.checker, access.addresses.lane(lane));
+            let count = others.iter().take_while(|it| region.range.contains(&address(it))).count();
+            let within = footprints.split_off(..=count).unwrap_or_default();
+            let Some(allocation) = &region.allocation else {
+                reaches_host = true;
+                continue;
+            };
+            reaches_host |= allocation.contents == Contents::Host;
+            let may_be_unwritten = allocation.contents == Contents::Device;
+            if count > 0 && address(first).abs_diff(address(&within[count])) > PAGE {
+                allocation.prefetch(within.iter().map(address), within.len() > SCATTERED);
+            }
+            // Footprints in one page are visited under one lock.
+            for run in within.chunk_by(|one, other| address(one) / PAGE == address(other) / PAGE) {
+                let Some(page) = allocation.page(address(&run[run.len() - 1])) else {
+                    run.iter().for_each(|footprint| _ = visit.inside(footprint, allocation.end));
+                    continue;
+                };
+                let mut page = page.lock();
+                page.enter(dispatch.serial);
+                for footprint in run {
+                    let granule = page.granule(address(footprint));
+                    let new = visit.record(granule, footprint, allocation.end, may_be_unwritten);
+                    let history = &mut granule.history;
+                    if new.bytes.is_empty() {
+                        continue;
+                    } else if !history.is_harmless_to(new.kind) {
+                        history.compare(&new, order, &mut conflict);
+                        visit.note(footprint, &mut conflict);
+                    } else if history.absorb(&new, order) {
+                        continue;
+                    }
+                    if history.len() >= ROOM << history.doublings
+                        && !dispatch.reserve.extend(history, allocation, address(footprint), stamp)
+                    {
+                        history.forget_one(stamp, order);
+                    }
+                    history.push(&new);
+                }
+            }
+        }
+        reaches_host
+    }
+}
