@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use bytemuck::Pod;
 use offlane_channel::PAGE;
+use rustix::mm::{Advice, madvise};
 
 use super::{Argument, Codec, within_limit};
 use crate::argument::{bytes_of, bytes_of_mut};
@@ -12,6 +13,9 @@ use crate::owner::Owner;
 
 /// A block of this size is likely to be new pages.
 const LARGE_BYTES: usize = 1 << 20;
+
+/// One of this size is a mapping of its own in glibc, so the advice reaches no other block.
+const HUGE_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Default)]
 pub struct Contiguous;
@@ -80,7 +84,9 @@ pub(super) fn copied<T: Pod>(bytes: &[u8]) -> Result<Vec<T>, String> {
 fn populate(bytes: &mut [u8]) {
     let skew = bytes.as_ptr().align_offset(PAGE);
     let pages = &mut bytes[skew..];
-    let advice = rustix::mm::Advice::LinuxPopulateWrite;
-    // SAFETY: no byte changes. Kernels before 5.14 refuse, and then the faults do the same work.
-    let _ = unsafe { rustix::mm::madvise(pages.as_mut_ptr().cast(), pages.len(), advice) };
+    let huge = (pages.len() >= HUGE_BYTES).then_some(Advice::LinuxHugepage);
+    for advice in huge.into_iter().chain([Advice::LinuxPopulateWrite]) {
+        // SAFETY: no byte changes. If the kernel refuses, the faults do the same work.
+        let _ = unsafe { madvise(pages.as_mut_ptr().cast(), pages.len(), advice) };
+    }
 }
