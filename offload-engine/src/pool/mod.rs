@@ -176,7 +176,8 @@ impl Pool {
         let closed = Instant::now();
         self.shared.members.iter().for_each(|member| _ = member.changed.notify_one());
         for (index, supervisor) in supervisors.drain(..).enumerate() {
-            while !supervisor.is_finished() {
+            // A supervisor drops the pool if a waker that it wakes has the last reference to it.
+            while !supervisor.is_finished() && !supervisor.is_current() {
                 let is_starting = self.shared.state.lock().slots[index].phase == Phase::Starting;
                 // No call is left that an initialiser could serve.
                 if is_starting && closed.elapsed() >= GRACE {

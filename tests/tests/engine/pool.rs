@@ -333,6 +333,30 @@ fn a_stuck_restart_does_not_hold_up_the_drop() {
 }
 
 #[test]
+fn a_pool_can_be_dropped_by_its_own_thread() {
+    /// A task that only its waker keeps, as some executors have it.
+    struct Task(parking_lot::Mutex<Option<Pin<Box<dyn Future<Output = ()> + Send>>>>);
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {}
+    }
+    let folder = tempdir().unwrap();
+    let (pool, hold) = (initialised(1, folder.path()).build().unwrap(), folder.path().join("hold"));
+    fs::write(&hold, "").unwrap();
+    crash_of(pool.run(segfault(&mut [])));
+    let (alive, gone) = std::sync::mpsc::channel::<()>();
+    let task = Arc::new(Task(None.into()));
+    let mut future = Box::pin(async move {
+        let owned = (pool, alive);
+        owned.0.run_async(add(1, 2)).await.unwrap();
+    });
+    assert!(future.as_mut().poll(&mut Context::from_waker(&task.clone().into())).is_pending());
+    *task.0.lock() = Some(future);
+    drop(task);
+    fs::remove_file(hold).unwrap();
+    assert_eq!(gone.recv_timeout(PATIENCE), Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
+}
+
+#[test]
 fn what_a_pool_cannot_do_is_refused_with_advice() {
     #[kernel]
     fn keep() -> Option<Handle<u8>> {
