@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use offlane_tests::{PATIENCE, assert_fails};
-use offload_engine::{Device, Handle, Result, Sandbox, kernel};
+use offload_engine::{Device, Error, Handle, Result, Sandbox, kernel};
 use serde::{Deserialize, Serialize};
 
 use crate::garbage::for_each_mapping;
@@ -125,8 +125,8 @@ fn whatever_a_device_says_the_host_goes_on() {
         for kind in (seed..).take_while(|_| device.pid().is_ok()) {
             let Err(error) = use_once(&device, kind) else { continue };
             // A report is slow to make in a debug build.
-            if seed % 32 == 0 {
-                assert!(!error.to_string().is_empty());
+            if let (Error::Crashed(crash), 0) = (&error, seed % 32) {
+                assert!(crash.to_string().starts_with("device "), "{crash}");
             }
             kinds_of_error.insert(std::mem::discriminant(&error));
         }
