@@ -21,6 +21,8 @@ pub struct Checker {
     pub(crate) patience: Duration,
     /// Whether the accesses that a dispatch remembers are limited by the memory that it touches.
     pub(crate) is_bounded: bool,
+    pub(crate) finds_races: bool,
+    pub(crate) finds_uninitialised: bool,
     /// From when and for how long no dispatch counts as stuck.
     excuse: Mutex<Option<(Instant, Duration)>>,
     /// How many have begun.
@@ -31,7 +33,29 @@ impl Checker {
     /// A dispatch is stuck once nothing has got anywhere for as long as `patience`.
     pub fn new(patience: Duration) -> Self {
         let (allocations, generation, progress, excuse, dispatches) = Default::default();
-        Self { allocations, generation, progress, patience, is_bounded: true, excuse, dispatches }
+        let [is_bounded, finds_races, finds_uninitialised] = [true; 3];
+        Self {
+            allocations,
+            generation,
+            progress,
+            patience,
+            is_bounded,
+            finds_races,
+            finds_uninitialised,
+            excuse,
+            dispatches,
+        }
+    }
+
+    /// The same checker, which spends nothing on a kind of problem that is not wanted. Without both of
+    /// these, it needs no shadow.
+    #[must_use]
+    pub fn finding(self, races: bool, uninitialised: bool) -> Self {
+        Self { finds_races: races, finds_uninitialised: uninitialised, ..self }
+    }
+
+    pub(crate) fn has_shadow(&self) -> bool {
+        self.finds_races || self.finds_uninitialised
     }
 
     /// The same checker, but it remembers every access that could race, whatever memory and time that takes.
@@ -79,7 +103,7 @@ impl Checker {
     /// The host has copied `size` bytes to `to`, or without a source has filled them.
     pub fn copied(&self, to: u64, from: Option<u64>, size: u64) {
         self.progress.fetch_add(1, Relaxed);
-        if let Some(allocation) = self.allocation(to) {
+        if let Some(allocation) = self.allocation(to).filter(|_| self.has_shadow()) {
             let source = from.and_then(|from| Some((self.allocation(from)?, from)));
             allocation.receive(
                 to,

@@ -49,7 +49,7 @@ fn ranks_share_one_valid_file_with_stacks_and_what_went_unchecked() {
     let [overrun, race] = &run["results"].as_array().unwrap()[..] else { panic!("{run:#}") };
     assert_eq!(
         json!([overrun["ruleId"], overrun["level"], overrun["occurrenceCount"]]),
-        json!(["out-of-bounds", "error", 4])
+        json!(["out-of-bounds", "error", 2])
     );
     let frames = overrun["stacks"][0]["frames"].as_array().unwrap();
     assert_contains(&frames[0], &["atomicAdd(int*, int)", "file:///usr/include/hip/"]);
@@ -125,6 +125,15 @@ fn only_the_kinds_and_the_kernels_that_are_asked_for_are_checked() {
     let mistyped = bugs("-O2").check(&[], &["--kernels=tail_over", "./a.out", "tail_overrun"]);
     assert_eq!((mistyped.code, mistyped.findings.len()), (Some(66), 0));
     assert_contains(mistyped.said, &["no kernel that ran matches", "--kernels leaves out"]);
+}
+
+#[test]
+fn without_races_no_history_is_kept_that_could_overflow() {
+    for (option, omissions) in [("--skip=barrier", 1), ("--skip=race", 0), ("--only=hang", 0)] {
+        let words = [option, "./a.out", "crowded_by_many"];
+        let checked = bugs("-O2").check(&[("OFFLANE_GPU_THREADS", "1")], &words);
+        assert_eq!(checked.unchecked.len(), omissions, "{option}: {}", checked.said);
+    }
 }
 
 #[test]

@@ -86,7 +86,11 @@ impl Shadow {
     ) -> bool {
         let (stamp, simd) = (self.order.stamp(access.wave, access.kind, access.is_lds), self.simd);
         let (end, mut reaches_host) = (dispatch.launch.group_segment_size.into(), false);
-        if !access.is_lds {
+        if !dispatch.checker.has_shadow()
+            && let Some(reaches_host) = self.if_inside(dispatch, access, end)
+        {
+            return reaches_host;
+        } else if !access.is_lds {
             // Every wave begins by loading its arguments, which are not checked.
             let (least, greatest) = access.addresses.bounds();
             let region = access.is_scalar.then(|| self.regions.find(&dispatch.checker, least));
@@ -105,7 +109,30 @@ impl Shadow {
         if access.kind == AccessKind::Poll {
             self.order.acquire(access.wave, access.is_lds);
         }
+        if !dispatch.checker.finds_uninitialised {
+            self.read.clear();
+        }
         reaches_host
+    }
+
+    /// If no lane of `access` overruns, says whether it reaches memory that the host can write.
+    #[inline(always)]
+    fn if_inside(
+        &mut self,
+        dispatch: &Dispatch,
+        access: &SharedAccess<'_>,
+        lds_size: u64,
+    ) -> Option<bool> {
+        let (least, greatest) = access.addresses.bounds();
+        let end = greatest.checked_add(access.size.into())?;
+        if access.is_lds {
+            return (end <= lds_size).then_some(false);
+        }
+        let region = self.regions.find(&dispatch.checker, least);
+        match &region.allocation {
+            Some(it) => (end <= it.end).then_some(it.contents == Contents::Host),
+            None => (end <= region.range.end).then_some(true),
+        }
     }
 
     #[inline(always)]
@@ -121,7 +148,7 @@ impl Shadow {
         if WRITES {
             lds.before_write(!left.is_empty());
         }
-        if lds.has_log() {
+        if lds.has_log() && dispatch.checker.finds_races {
             simd.run(
                 #[inline(always)]
                 || lds.enter_log(patterns, order, is_bounded),
@@ -133,7 +160,7 @@ impl Shadow {
         for footprint in footprints {
             let shadow = lds.granule(base.wrapping_add(footprint.granule));
             let new = visit.record(&mut shadow.granule, footprint, end, true);
-            if !new.bytes.is_empty() {
+            if !new.bytes.is_empty() && dispatch.checker.finds_races {
                 shadow.enter(&new, order, is_bounded, &mut conflict);
                 visit.note(footprint, &mut conflict);
             }
@@ -178,7 +205,7 @@ impl Shadow {
                     let granule = page.granule(address(footprint));
                     let new = visit.record(granule, footprint, allocation.end, may_be_unwritten);
                     let history = &mut granule.history;
-                    if new.bytes.is_empty() {
+                    if new.bytes.is_empty() || !dispatch.checker.finds_races {
                         continue;
                     } else if !history.is_harmless_to(new.kind) {
                         history.compare(&new, order, &mut conflict);

@@ -83,6 +83,8 @@ impl Checks {
         let budget = offlane_settings::check_budget(0).map_err(|it| it.to_string())?;
         let checker =
             Checker::new(if recorder.wants(Kind::Hang) { patience } else { Duration::MAX });
+        let checker =
+            checker.finding(recorder.wants(Kind::Race), recorder.wants(Kind::Uninitialised));
         let checker = Arc::new(if budget.is_some() { checker } else { checker.unbounded() });
         let memory = Arc::new(Memory::checked(checker.clone()));
         let ((known, sources), submitters) = (Default::default(), Submitters::new());
@@ -136,7 +138,8 @@ impl Analysis for DispatchChecks {
     fn reached_host_memory(&self) {
         let reason = "it uses ordinary host memory, in which overruns and races are not seen; \
                       map or copy the data, and check without OFFLANE_GPU_APU or an `igpu`";
-        if !self.kernel.is_blit() && !self.has_reached_host.swap(true, Relaxed) {
+        if self.is_followed && !self.kernel.is_blit() && !self.has_reached_host.swap(true, Relaxed)
+        {
             self.checks.recorder.unchecked(Some(&self.kernel.name), reason);
         }
     }
