@@ -142,8 +142,12 @@ pub(super) fn time(partner: &mut Partner) -> Result<Times> {
     Ok(Times { elapsed: times[0], cpu: times[1] })
 }
 
+fn log_folder() -> PathBuf {
+    build_folder(&format!("check/{}", std::process::id()))
+}
+
 fn log() -> PathBuf {
-    build_folder("check").join(format!("findings-{}", std::process::id()))
+    log_folder().join("findings")
 }
 
 /// Lets `work` start checked contestants. The kernels are correct, so a finding fails the benchmark.
@@ -151,7 +155,7 @@ pub(super) fn without_findings(work: impl FnOnce() -> Result<()>) -> Result<()> 
     let findings = Log::create(&log(), Policy::default())?;
     work()?;
     ensure!(findings.merge()?.is_empty(), "a correct kernel has a finding");
-    Ok(fs::remove_file(log())?)
+    Ok(fs::remove_dir_all(log_folder())?)
 }
 
 fn source(workload: &Workload) -> PathBuf {

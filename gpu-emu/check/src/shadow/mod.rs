@@ -45,6 +45,8 @@ pub(crate) struct Shadow {
     simd: Simd,
     lds: Lds,
     regions: Regions,
+    /// The first granule of the last scattered access, by a hash of its allocation.
+    prefetched: [u64; 7],
     /// Those of the thread that is running the group.
     patterns: Option<Box<Patterns>>,
     /// The undefined bytes that the access at hand has read, and those that it leaves in memory.
@@ -56,9 +58,9 @@ pub(crate) struct Shadow {
 
 impl Shadow {
     pub(crate) fn new(dispatch: &Dispatch, group: u64) -> Self {
-        let (lds, regions, patterns, read, left, found) = Default::default();
+        let (lds, regions, prefetched, patterns, read, left, found) = Default::default();
         let order = Order::new(dispatch.order.clone(), group);
-        Self { order, simd: Simd::detect(), lds, regions, patterns, read, left, found }
+        Self { order, simd: Simd::detect(), lds, regions, prefetched, patterns, read, left, found }
     }
 
     pub(crate) fn restart(&mut self, group: u64) {
@@ -174,7 +176,7 @@ impl Shadow {
         access: &SharedAccess<'_>,
         stamp: Stamp,
     ) -> bool {
-        let Self { order, regions, patterns, read, left, found, .. } = self;
+        let Self { order, regions, prefetched, patterns, read, left, found, .. } = self;
         let (base, mut footprints) = patterns.get_or_insert_with(Patterns::take).find(access);
         let mut visit = Visit::<WRITES> { access, base, stamp, read, left, found };
         let (mut reaches_host, mut conflict) = (false, None);
@@ -191,7 +193,11 @@ impl Shadow {
             reaches_host |= allocation.contents == Contents::Host;
             let may_be_unwritten = allocation.contents == Contents::Device;
             if count > 0 && address(first).abs_diff(address(&within[count])) > PAGE {
-                allocation.prefetch(within.iter().map(address), within.len() > SCATTERED);
+                // Lanes that each walk along a row come back to granules that are still in the cache.
+                let last = &mut prefetched[(allocation.start / PAGE % 7) as usize];
+                if std::mem::replace(last, address(first)) != address(first) {
+                    allocation.prefetch(within.iter().map(address), within.len() > SCATTERED);
+                }
             }
             // Footprints in one page are visited under one lock.
             for run in within.chunk_by(|one, other| address(one) / PAGE == address(other) / PAGE) {
