@@ -1,6 +1,6 @@
 //! An instrument that holds each instruction to what it says that it reads and writes.
 
-use offlane_arch::{Instruction, Mode, Op, Register, Target, Traits};
+use offlane_arch::{Instruction, MemoryOp, Mode, Op, Register, Target, Traits};
 use offlane_isa::ir::{Reg, Value};
 use offlane_isa::{Context, Event, Hooks, Instrument, Observer, Position, Selector, Site, Vector};
 
@@ -31,7 +31,13 @@ fn assert_operations_keep_to_effects(site: &Site<'_>) {
         return;
     }
     // These change EXEC on the way, and put it back.
-    let has_own_lanes = matches!(instruction.op(), Op::CrossLane(_) | Op::Matrix(_))
+    let has_own_lanes = matches!(
+        instruction.op(),
+        Op::CrossLane(_)
+            | Op::Matrix(_)
+            | Op::Image(_)
+            | Op::Memory(MemoryOp::Formatted { .. } | MemoryOp::LoadTransposed { .. })
+    ) || instruction.memory_fields().gds
         || instruction.opcode.has(Traits::UNIFORM);
     if instruction.dpp().is_some() || has_own_lanes {
         effects.reads.insert(Register::ExecLo, 2);

@@ -1,13 +1,13 @@
 //! The one list of HSA's functions.
 //!
 //! It has all that ROCm 7.2 exports, except the finalizer, PC sampling, streaming counters, direct
-//! access to files, and the second versions of the functions for images, samplers and dma-buf.
+//! access to files, mipmaps, and the second version of the export of a dma-buf.
 
 /// Calls the macro `$expand` with every function of HSA.
 ///
 /// An atomic operation is listed once, at its strongest ordering. Its weaker and its deprecated
-/// names follow `also`, since a runtime may serve them all with the one function. The descriptors
-/// of images are passed as `c_void`. The types need `hsa_sys::*` in scope.
+/// names follow `also`, since a runtime may serve them all with the one function. The layout
+/// of a shared image is passed as `c_void`. The types need `hsa_sys::*` in scope.
 ///
 /// ```
 /// macro_rules! names {
@@ -569,62 +569,69 @@ macro_rules! functions {
 
             // Images.
             fn hsa_ext_image_get_capability(
-                agent: hsa_agent_t, geometry: u32, image_format: *const c_void,
+                agent: hsa_agent_t, geometry: u32, image_format: *const hsa_ext_image_format_t,
                 capability_mask: *mut u32,
             ) -> hsa_status_t;
             fn hsa_ext_image_get_capability_with_layout(
-                agent: hsa_agent_t, geometry: u32, image_format: *const c_void,
+                agent: hsa_agent_t, geometry: u32, image_format: *const hsa_ext_image_format_t,
                 image_data_layout: u32, capability_mask: *mut u32,
             ) -> hsa_status_t;
             fn hsa_ext_image_data_get_info(
-                agent: hsa_agent_t, image_descriptor: *const c_void,
-                access_permission: hsa_access_permission_t, image_data_info: *mut c_void,
+                agent: hsa_agent_t, image_descriptor: *const hsa_ext_image_descriptor_t,
+                access_permission: hsa_access_permission_t,
+                image_data_info: *mut hsa_ext_image_data_info_t,
             ) -> hsa_status_t;
             fn hsa_ext_image_data_get_info_with_layout(
-                agent: hsa_agent_t, image_descriptor: *const c_void,
+                agent: hsa_agent_t, image_descriptor: *const hsa_ext_image_descriptor_t,
                 access_permission: hsa_access_permission_t, image_data_layout: u32,
                 image_data_row_pitch: usize, image_data_slice_pitch: usize,
-                image_data_info: *mut c_void,
+                image_data_info: *mut hsa_ext_image_data_info_t,
             ) -> hsa_status_t;
             fn hsa_ext_image_create(
-                agent: hsa_agent_t, image_descriptor: *const c_void, image_data: *const c_void,
-                access_permission: hsa_access_permission_t, image: *mut hsa_ext_image_t,
+                agent: hsa_agent_t, image_descriptor: *const hsa_ext_image_descriptor_t,
+                image_data: *const c_void, access_permission: hsa_access_permission_t,
+                image: *mut hsa_ext_image_t,
             ) -> hsa_status_t;
             fn hsa_ext_image_create_with_layout(
-                agent: hsa_agent_t, image_descriptor: *const c_void, image_data: *const c_void,
-                access_permission: hsa_access_permission_t, image_data_layout: u32,
-                image_data_row_pitch: usize, image_data_slice_pitch: usize,
+                agent: hsa_agent_t, image_descriptor: *const hsa_ext_image_descriptor_t,
+                image_data: *const c_void, access_permission: hsa_access_permission_t,
+                image_data_layout: u32, image_data_row_pitch: usize, image_data_slice_pitch: usize,
                 image: *mut hsa_ext_image_t,
             ) -> hsa_status_t;
             fn hsa_ext_image_destroy(agent: hsa_agent_t, image: hsa_ext_image_t) -> hsa_status_t;
             fn hsa_ext_image_copy(
                 agent: hsa_agent_t, src_image: hsa_ext_image_t, src_offset: *const hsa_dim3_t,
-                dst_image: hsa_ext_image_t, dst_offset: *const hsa_dim3_t,
-                range: *const hsa_dim3_t,
+                dst_image: hsa_ext_image_t, dst_offset: *const hsa_dim3_t, range: *const hsa_dim3_t,
             ) -> hsa_status_t;
             fn hsa_ext_image_import(
                 agent: hsa_agent_t, src_memory: *const c_void, src_row_pitch: usize,
-                src_slice_pitch: usize, dst_image: hsa_ext_image_t, image_region: *const c_void,
+                src_slice_pitch: usize, dst_image: hsa_ext_image_t,
+                image_region: *const hsa_ext_image_region_t,
             ) -> hsa_status_t;
             fn hsa_ext_image_export(
                 agent: hsa_agent_t, src_image: hsa_ext_image_t, dst_memory: *mut c_void,
-                dst_row_pitch: usize, dst_slice_pitch: usize, image_region: *const c_void,
+                dst_row_pitch: usize, dst_slice_pitch: usize,
+                image_region: *const hsa_ext_image_region_t,
             ) -> hsa_status_t;
             fn hsa_ext_image_clear(
                 agent: hsa_agent_t, image: hsa_ext_image_t, data: *const c_void,
-                image_region: *const c_void,
+                image_region: *const hsa_ext_image_region_t,
             ) -> hsa_status_t;
             fn hsa_ext_sampler_create(
-                agent: hsa_agent_t, sampler_descriptor: *const c_void,
+                agent: hsa_agent_t, sampler_descriptor: *const hsa_ext_sampler_descriptor_t,
+                sampler: *mut hsa_ext_sampler_t,
+            ) -> hsa_status_t;
+            fn hsa_ext_sampler_create_v2(
+                agent: hsa_agent_t, sampler_descriptor: *const hsa_ext_sampler_descriptor_v2_t,
                 sampler: *mut hsa_ext_sampler_t,
             ) -> hsa_status_t;
             fn hsa_ext_sampler_destroy(
                 agent: hsa_agent_t, sampler: hsa_ext_sampler_t,
             ) -> hsa_status_t;
             fn hsa_amd_image_create(
-                agent: hsa_agent_t, image_descriptor: *const c_void, image_layout: *const c_void,
-                image_data: *const c_void, access_permission: hsa_access_permission_t,
-                image: *mut hsa_ext_image_t,
+                agent: hsa_agent_t, image_descriptor: *const hsa_ext_image_descriptor_t,
+                image_layout: *const c_void, image_data: *const c_void,
+                access_permission: hsa_access_permission_t, image: *mut hsa_ext_image_t,
             ) -> hsa_status_t;
             fn hsa_amd_image_get_info_max_dim(
                 agent: hsa_agent_t, attribute: hsa_agent_info_t, value: *mut c_void,

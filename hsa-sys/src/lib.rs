@@ -15,6 +15,7 @@ mod agent;
 mod api;
 mod executable;
 mod functions;
+mod image;
 mod loader;
 mod memory;
 mod queue;
@@ -27,6 +28,6 @@ mod status;
 pub use std::ffi::{c_char, c_int, c_void};
 
 pub use {
-    agent::*, api::*, executable::*, loader::*, memory::*, queue::*, rocm6::*, rocm7::*, signal::*,
-    status::*,
+    agent::*, api::*, executable::*, image::*, loader::*, memory::*, queue::*, rocm6::*, rocm7::*,
+    signal::*, status::*,
 };

@@ -186,20 +186,6 @@ pub const HSA_AMD_SVM_GLOBAL_FLAG_INDETERMINATE: hsa_amd_svm_model_t = 2;
 /// Called with an address that has been freed, and the caller's data.
 pub type hsa_amd_deallocation_callback_t = Option<unsafe extern "C" fn(*mut c_void, *mut c_void)>;
 
-/// An image.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct hsa_ext_image_t {
-    pub handle: u64,
-}
-
-/// A way to sample images.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct hsa_ext_sampler_t {
-    pub handle: u64,
-}
-
 /// Something that befell the system. `memory_fault` is valid only for that type of event.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]

@@ -12,6 +12,15 @@ pub struct hsa_amd_clock_counters_t {
     pub system_clock_frequency: u64,
 }
 
+/// What a sampler does, with an addressing mode for each axis.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct hsa_ext_sampler_descriptor_v2_t {
+    pub coordinate_mode: hsa_ext_sampler_coordinate_mode_t,
+    pub filter_mode: hsa_ext_sampler_filter_mode_t,
+    pub address_modes: [hsa_ext_sampler_addressing_mode_t; 3],
+}
+
 /// Bits for `hsa_amd_vmem_address_reserve`.
 pub type hsa_amd_vmem_address_reserve_flag_t = u64;
 pub const HSA_AMD_VMEM_ADDRESS_NO_REGISTER: hsa_amd_vmem_address_reserve_flag_t = 1 << 0;

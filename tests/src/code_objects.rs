@@ -103,7 +103,8 @@ pub fn objdump_with(
         Some(Listed {
             address: u64::from_str_radix(address, 16).ok()?,
             size,
-            text: text.trim().into(),
+            // LLVM puts two spaces after the names of some image instructions.
+            text: text.trim().replace("  ", " "),
         })
     };
     listing.lines().filter_map(listed).collect::<Vec<_>>().into_iter()

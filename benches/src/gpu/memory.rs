@@ -36,7 +36,7 @@ pub(crate) fn checked(table: &mut Table) -> Result<()> {
     for workload in chosen(&WORKLOADS) {
         let bytes = |argument: &Argument| match argument {
             Argument::Input(bytes) | Argument::Output(bytes) => bytes.len(),
-            Argument::Value(_) => 0,
+            _ => 0,
         };
         let arguments = (workload.work)(workload.size, &mut Rng::with_seed(1)).arguments;
         let touched = arguments.iter().map(bytes).sum::<usize>() as f64 / f64::from(1 << 20);

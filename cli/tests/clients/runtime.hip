@@ -334,13 +334,6 @@ void receive(int count) {
 void received_in_full() { receive(COUNT); }
 void received_in_part() { receive(COUNT - 2); }
 
-void array() {
-    hipChannelFormatDesc format = hipCreateChannelDesc<float>();
-    hipArray_t array;
-    CHECK(hipMallocArray(&array, &format, 8, 8) != hipSuccess);
-    (void)hipGetLastError();
-}
-
 void overrun() {
     Array<int> values(COUNT);
     append(values.data + 1, 1);
@@ -353,5 +346,5 @@ int main(int, char **arguments) {
                            CASE(two_gpus), CASE(empty_mask), CASE(cycle_counter), CASE(managed_overrun), CASE(guest),
                            CASE(shared_with_a_process), CASE(unified_memory), CASE(waves_in_step),
                            CASE(waves_in_step_around_a_loop), CASE(received_in_full), CASE(received_in_part),
-                           CASE(array), CASE(overrun)});
+                           CASE(overrun)});
 }

@@ -47,6 +47,9 @@ impl Instruction {
                 .iter()
                 .for_each(|it| self.add(&mut effects.reads, Operand::new(it.source, Type::B32)));
         }
+        if let Encoding::Image(fields) = self.encoding {
+            fields.address().iter().for_each(|&it| effects.reads.insert(Register::Vgpr(it), 1));
+        }
         if self.opcode.is(Properties::SWAPS) {
             self.add(&mut effects.writes, self.src[0]);
         }
@@ -98,7 +101,10 @@ impl Instruction {
     fn keeps_part_of_dst(&self) -> bool {
         use CrossLaneOp::*;
         match self.op() {
-            Op::Memory(MemoryOp::Load { d16: Some(_), .. }) => !self.target.has(Features::SRAMECC),
+            Op::Memory(
+                MemoryOp::Load { d16: Some(_), .. }
+                | MemoryOp::Formatted { components: 1, d16: Some(_), .. },
+            ) => !self.target.has(Features::SRAMECC),
             Op::CrossLane(
                 v_writelane_b32
                 | v_permlane16_b32
@@ -183,10 +189,20 @@ impl Instruction {
             (Format::Smem, _) => scalar,
             (Format::Ds, _) => &[Counter::Lgkm],
             (Format::Flat, _) if is_store => &[Counter::Vs, Counter::Lgkm],
-            (Format::Global | Format::Scratch | Format::Mubuf, _) if is_store => &[Counter::Vs],
+            // gfx12 counts these apart from all others.
+            (_, Op::Image(op)) if op.has_sampler() && family >= Family::Gfx12 => &[],
+            (
+                Format::Global | Format::Scratch | Format::Mubuf | Format::Mtbuf | Format::Mimg,
+                _,
+            ) => {
+                if is_store {
+                    &[Counter::Vs]
+                } else {
+                    &[Counter::Vm]
+                }
+            }
             // Its address may turn out to lie in LDS.
             (Format::Flat, _) => &[Counter::Vm, Counter::Lgkm],
-            (Format::Global | Format::Scratch | Format::Mubuf, _) => &[Counter::Vm],
             _ => &[],
         }
     }

@@ -2,11 +2,12 @@
 //!
 //! The decoder has checked that every operand's registers exist, and that no modifier would be ignored.
 
+use crate::image::TexelFormat;
 use crate::number::NumberFormat;
-use crate::op::{Half, MatrixOp, Op};
+use crate::op::{Dimension, Half, ImageOp, Level, MatrixOp, Op};
 use crate::opcode::{Opcode, Traits};
 use crate::operand::{Operand, Source};
-use crate::target::{Target, WaveSize};
+use crate::target::{Family, Target, WaveSize};
 
 /// One instruction. It displays as `llvm-objdump` prints it.
 #[derive(Clone, Debug)]
@@ -62,7 +63,22 @@ impl Instruction {
 
     /// The fields of a memory instruction. Any other has them all clear.
     pub fn memory_fields(&self) -> MemoryFields {
-        if let Encoding::Memory(fields) = self.encoding { fields } else { MemoryFields::default() }
+        match self.encoding {
+            Encoding::Memory(memory) | Encoding::Image(ImageFields { memory, .. }) => memory,
+            _ => MemoryFields::default(),
+        }
+    }
+
+    /// What it does to an image, with the fields of its encoding.
+    pub fn image(&self) -> Option<(ImageOp, ImageFields)> {
+        let (Op::Image(mut op), Encoding::Image(fields)) = (self.op(), self.encoding) else {
+            return None;
+        };
+        // Later families have an opcode for that.
+        if op.level == Level::Gradients && fields.a16 && self.target.family == Family::Gfx9 {
+            op.level = Level::HalfGradients;
+        }
+        Some((op, fields))
     }
 
     /// The sources of a memory instruction, by their names.
@@ -138,9 +154,9 @@ pub struct MemoryOperands {
     pub addr: Operand,
     /// `vdata`, `sdata` or `data0`.
     pub data: Operand,
-    /// `saddr`, `sbase` or `srsrc`: a scalar address, or a buffer resource.
+    /// `saddr`, `sbase` or `srsrc`: a scalar address, or the descriptor of a buffer or an image.
     pub base: Operand,
-    /// `soffset`, or in LDS `data1`.
+    /// `soffset`, in LDS `data1`, or for an image its sampler.
     pub extra: Operand,
 }
 
@@ -162,6 +178,7 @@ pub enum Encoding {
     Dpp(Dpp),
     Matrix(MatrixFields),
     Memory(MemoryFields),
+    Image(ImageFields),
 }
 
 /// The fields of VOP3P-MAI. Some instructions use `cbsz`, `abid` and `blgp` for formats, signs or indices.
@@ -339,4 +356,42 @@ pub struct MemoryFields {
     pub lds: bool,
     /// It works on the global data share instead of LDS.
     pub gds: bool,
+    /// That of a typed buffer, which takes the place of its descriptor's.
+    pub format: Option<TexelFormat>,
+}
+
+/// The fields of the image formats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ImageFields {
+    /// Those that say how it is cached.
+    pub memory: MemoryFields,
+    /// A bit for each component that it moves. A gather has one.
+    pub dmask: u8,
+    /// The shape that its coordinates are for. gfx9 takes that from the descriptor.
+    pub dim: Option<Dimension>,
+    /// On gfx9, whether the coordinates have a layer.
+    pub da: bool,
+    /// The coordinates count texels, whatever the sampler says.
+    pub unorm: bool,
+    /// Each coordinate is half a register.
+    pub a16: bool,
+    /// Each component is.
+    pub d16: bool,
+    address: [u8; 10],
+    address_words: u8,
+    /// How many operands name those. The last is a tuple of all that are left.
+    pub(crate) named: u8,
+}
+
+impl ImageFields {
+    /// The numbers of the VGPRs that hold its address. On gfx9, these are all that a descriptor can make it read.
+    pub fn address(&self) -> &[u8] {
+        &self.address[..self.address_words.into()]
+    }
+
+    pub(crate) fn set_address(&mut self, registers: impl Iterator<Item = u8>, named: u8) {
+        let filled = self.address.iter_mut().zip(registers).map(|(slot, number)| *slot = number);
+        (self.address_words, self.named) = (filled.count() as u8, named);
+    }
 }

@@ -26,6 +26,7 @@ mod abi;
 mod decode;
 mod effects;
 mod flow;
+mod image;
 mod instruction;
 mod mode;
 mod number;
@@ -43,15 +44,17 @@ pub use abi::{KernargPreload, KernelAbi, KernelDescriptor};
 pub use decode::{DecodeError, decode, decode_for};
 pub use effects::Effects;
 pub use flow::{BasicBlock, Exit, Flow, Text};
+pub use image::{AddressMode, ChannelKind, ImageResource, Sampler, Select, Swizzle, TexelFormat};
 pub use instruction::{
-    Dpp, DppCtrl, DstUnused, Encoding, Instruction, MatrixFields, MemoryFields, MemoryOperands,
-    Omod, Scale, Sdwa, Sel, Vop3p,
+    Dpp, DppCtrl, DstUnused, Encoding, ImageFields, Instruction, MatrixFields, MemoryFields,
+    MemoryOperands, Omod, Scale, Sdwa, Sel, Vop3p,
 };
 pub use mode::{Mode, Rounding};
 pub use number::NumberFormat;
 pub use op::{
-    Atomic, Comparison, ControlOp, Conversion, CrossLaneOp, Half, Layout, MatrixOp, MemoryOp, Op,
-    Place, Properties, Relation, ScalarOp, Signature, VectorOp,
+    Atomic, Comparison, ControlOp, Conversion, CrossLaneOp, Dimension, Half, ImageAction, ImageOp,
+    Layout, Level, MatrixOp, MemoryOp, Op, Place, Properties, Relation, ScalarOp, Signature,
+    VectorOp,
 };
 pub use opcode::{Format, Opcode, Traits};
 pub use operand::{INLINE_FLOATS, InlineFloat, Operand, Source, Special};

@@ -29,6 +29,9 @@ pub enum Format {
     Scratch,
     Global,
     Mubuf,
+    Mtbuf,
+    /// With gfx12's VIMAGE and VSAMPLE, which share its numbers.
+    Mimg,
 }
 
 impl Format {

@@ -285,6 +285,11 @@ impl Target {
         self.features.contains(features)
     }
 
+    /// Whether it has the instructions for images.
+    pub const fn has_images(&self) -> bool {
+        !self.has(Features::CDNA3)
+    }
+
     /// The size of wave that compilers choose for it, and that it reports.
     #[inline]
     pub const fn wave_size(&self) -> WaveSize {

@@ -55,7 +55,7 @@ macro_rules! refuse {
 refuse! {
     hsa_amd_ais_file_read hsa_amd_ais_file_write hsa_amd_portable_export_dmabuf_v2
     hsa_ext_image_create_v2 hsa_ext_image_data_get_info_v2 hsa_ext_image_destroy_v2
-    hsa_ext_image_mipmap_array_get_level hsa_ext_sampler_create_v2
+    hsa_ext_image_mipmap_array_get_level
     hsa_amd_spm_acquire hsa_amd_spm_release hsa_amd_spm_set_dest_buffer
     hsa_ext_program_add_module hsa_ext_program_create hsa_ext_program_destroy
     hsa_ext_program_finalize hsa_ext_program_get_info hsa_ext_program_iterate_modules

@@ -279,6 +279,7 @@ impl Dispatch {
         let lanes = (position.items() - number * size).min(size);
         wave.set_size(abi.wave_size);
         wave.family = launch.target.family;
+        wave.set_word(Reg::WAVE_SYNC.scalar_index(), 0);
         wave.set_pair(EXEC, u64::MAX >> (64 - lanes));
         wave.set_word(MODE, abi.mode.0);
         // Waves take turns among four SIMDs.

@@ -50,6 +50,12 @@ pub enum FaultKind {
     /// An instruction that is valid, but needs what is not emulated.
     #[error("`{instruction}` needs {needs}, which is not emulated")]
     Unsupported { instruction: String, needs: &'static str },
+    /// A descriptor that is valid, but needs what is not emulated.
+    #[error("the descriptor of an image or a sampler asks for {needs}, which is not emulated")]
+    Descriptor { needs: &'static str },
+    /// A use of the global wave sync where the machine gives none.
+    #[error("a wave waits for its whole grid, which needs a cooperative launch")]
+    NotCooperative,
     /// `s_trap`, which is how `abort` and a failed `assert` end.
     #[error("the kernel trapped with code {id}")]
     Trap { id: u8 },

@@ -59,6 +59,7 @@ mod select;
 mod state;
 mod step;
 mod sums;
+mod texel;
 mod worker;
 
 pub use backend::{Backend, Compile, Simd};
@@ -72,7 +73,10 @@ pub use instrument::{
     Site, WaveView,
 };
 pub use lanes::{LANES, Vector, each_lane};
-pub use machine::{Counter, MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span};
+pub use machine::{
+    Counter, MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span, WAVE_SYNC_COUNTERS,
+};
 pub use memory::{Addresses, LaneAddresses};
 pub use schedule::{Quantum, RoundRobin, Schedule, Turn};
+pub use texel::pack_texel;
 pub use worker::Worker;

@@ -9,6 +9,9 @@ pub const PRIVATE_APERTURE: u64 = 2 << 48;
 /// A bit that no host address has. A span whose addresses have it is the memory that lies without it.
 pub const MIRROR: u64 = 1 << 47;
 
+/// The resources of the global wave sync.
+pub const WAVE_SYNC_COUNTERS: u64 = 64;
+
 /// Memory that kernels may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
@@ -56,6 +59,12 @@ pub unsafe trait Machine {
     /// This many more `waves` have passed `counter`, with this many active `lanes` in all. The worker
     /// keeps its latest sums until it is told to [flush](crate::Worker::flush_counts) them.
     fn count(&mut self, _counter: &Counter, _waves: u64, _lanes: u64) {}
+
+    /// The address of [`WAVE_SYNC_COUNTERS`] words for the global wave sync, if the dispatch may use that.
+    /// A wave that is not `arriving` at a barrier is still waiting at it.
+    fn wave_sync(&mut self, _arriving: bool) -> Option<u64> {
+        None
+    }
 
     /// The counter of cycles, which `s_memtime` reads.
     fn clock(&mut self) -> u64 {

@@ -7,14 +7,14 @@ use crate::cpu::Avx2;
 use crate::fault::FaultKind;
 use crate::ir::{
     Access, Action, Condition, CrossLane, Indexed, Lanewise, Operation, Reg, Scalar, Space,
-    Statement, Value,
+    Statement, Value, WaveSync,
 };
 use crate::meaning::{
-    self, access, compare, control, cross_lane, matrix, modifiers, moves, narrow,
+    self, access, compare, control, cross_lane, image, matrix, modifiers, moves, narrow, wave_sync,
 };
 use crate::memory::{AccessSpec, Addressing};
 use crate::state::{ScalarSource, Slot};
-use crate::step::{Detail, Handler, MatrixSpec, Step};
+use crate::step::{Detail, Handler, ImageSpec, MatrixSpec, Step};
 
 pub(crate) struct Selection {
     host: Host,
@@ -80,6 +80,26 @@ impl Selection {
                 let (product, groups) = ((**product).clone(), matrix::groups(product));
                 let spec = MatrixSpec { product, src, has_constant, groups, host: self.host };
                 self.push_vector(matrix::MULTIPLY, dst, []).detail = Detail::Matrix(spec.into());
+            }
+            Operation::Image { function, dst, src } => {
+                self.push(image::STAGE).detail =
+                    Detail::Image(ImageSpec { function, dst, src }.into())
+            }
+            Operation::WaveSync { function: WaveSync::Counter(offset), dst, .. } => {
+                self.push_scalar(
+                    wave_sync::COUNTER,
+                    dst,
+                    [Value::word_constant(offset.into()), NONE],
+                );
+            }
+            Operation::WaveSync {
+                function: WaveSync::Pass { next },
+                dst,
+                src: [old, now, last],
+            } => {
+                let step = self.push_vector(wave_sync::PASS, NONE, [old, now]);
+                (step.scalars[0], step.sdst) = (ScalarSource::of(last), scalar_dst(dst));
+                step.detail = Detail::Next(next);
             }
             Operation::Copy { dst, src } => self.copy(dst, src),
             Operation::Indexed { side, operand, dst, src } => {
@@ -203,12 +223,10 @@ impl Selection {
                 let step = self.push_vector(cross_lane::SHUFFLE, dst, [a]);
                 (step.sdst, step.detail) = (scalar_dst(valid), Detail::Shuffle(lanes.clone()));
             }
-            CrossLane::TransposeHalves => {
-                _ = self.push_vector(cross_lane::TRANSPOSE_HALVES, dst, [a])
-            }
-            CrossLane::Transpose(bits) => {
+            CrossLane::Transpose { bits, columns } => {
+                let shape = u32::from_le_bytes([bits, columns, a.words(), dst.words()]);
                 self.push_vector(cross_lane::TRANSPOSE, dst, [a]).scalars[0] =
-                    ScalarSource::words(bits.into(), 0)
+                    ScalarSource::words(shape, 0)
             }
             CrossLane::Permute(offset) => {
                 self.push_vector(cross_lane::PERMUTE, dst, [a, b]).scalars[0] =

@@ -8,7 +8,7 @@ use offlane_arch::{Conversion, Rounding};
 use crate::backend::Host;
 use crate::cpu::{Avx2, Cpu, Portable};
 use crate::fault::FaultKind;
-use crate::ir::{Product, Reg};
+use crate::ir::{Image, Product, Reg, Value};
 use crate::lanes::LANES;
 use crate::machine::Counter;
 use crate::memory::{AccessSpec, Bus};
@@ -56,7 +56,15 @@ pub(crate) enum Detail {
     Conversion(Conversion),
     Count(Counter),
     Matrix(Box<MatrixSpec>),
+    Image(Box<ImageSpec>),
     Fault(Box<FaultKind>),
+}
+
+/// A stage of an access to an image. Its operands are all in registers, and stay where they are.
+pub(crate) struct ImageSpec {
+    pub(crate) function: Image,
+    pub(crate) dst: Value,
+    pub(crate) src: [Value; 5],
 }
 
 /// A product with its operands resolved.

@@ -101,9 +101,9 @@ fn classify(kind: &FaultKind) -> (hsa_status_t, Option<(u64, hsa_amd_memory_faul
         FaultKind::Scratch { .. } | FaultKind::Misaligned { .. } => {
             (HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION, None)
         }
-        FaultKind::Instruction(_) | FaultKind::Unsupported { .. } => {
-            (HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION, None)
-        }
+        FaultKind::Instruction(_)
+        | FaultKind::Unsupported { .. }
+        | FaultKind::Descriptor { .. } => (HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION, None),
         FaultKind::OutOfMemory { .. } => (HSA_STATUS_ERROR_OUT_OF_RESOURCES, None),
         _ => (HSA_STATUS_ERROR_EXCEPTION, None),
     }

@@ -27,6 +27,7 @@ mod execute;
 mod exit;
 mod fault;
 mod handles;
+mod image;
 mod loader;
 mod memory;
 mod process;

@@ -14,6 +14,7 @@ use crate::copies::Copies;
 use crate::events::Events;
 use crate::execute::Scheduler;
 use crate::handles::Handles;
+use crate::image::Image;
 use crate::loader::Loader;
 use crate::memory::{Memory, VirtualMemory};
 use crate::process::{Process, Slabs};
@@ -29,6 +30,9 @@ pub(crate) struct Runtime {
     /// By the address of their header.
     pub(crate) queues: Handles<Queue, HSA_STATUS_ERROR_INVALID_QUEUE>,
     pub(crate) signal_groups: Handles<Vec<Signal>, HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP>,
+    /// Both by the address of their descriptor.
+    pub(crate) images: Handles<Image, HSA_STATUS_ERROR_INVALID_ARGUMENT>,
+    pub(crate) samplers: Handles<(), HSA_STATUS_ERROR_INVALID_ARGUMENT>,
     pub(crate) loader: Loader,
     pub(crate) copies: Copies,
     pub(crate) virtual_memory: VirtualMemory,
@@ -83,6 +87,8 @@ impl Runtime {
             },
             queues: Handles::default(),
             signal_groups: Handles::default(),
+            images: Handles::default(),
+            samplers: Handles::default(),
             loader: Loader::default(),
             copies: Copies::default(),
             virtual_memory: VirtualMemory::default(),

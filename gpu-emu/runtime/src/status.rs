@@ -93,4 +93,8 @@ meanings! {
     HSA_STATUS_ERROR_OUT_OF_REGISTERS: "a kernel needs too many registers",
     HSA_STATUS_ERROR_RESOURCE_BUSY: "a resource is in use",
     HSA_STATUS_ERROR_NOT_SUPPORTED: "the agent does not support that",
+    HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED: "such an image cannot have that format",
+    HSA_EXT_STATUS_ERROR_IMAGE_SIZE_UNSUPPORTED: "the image is empty or too large",
+    HSA_EXT_STATUS_ERROR_IMAGE_PITCH_UNSUPPORTED: "the image cannot have those pitches",
+    HSA_EXT_STATUS_ERROR_SAMPLER_DESCRIPTOR_UNSUPPORTED: "no sampler can do that",
 }

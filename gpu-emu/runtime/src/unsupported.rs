@@ -4,8 +4,8 @@ use crate::status::tell_once;
 
 /// A part of the names of each feature's functions, and what its users call the feature.
 const FEATURES: [(&[&str], &str); 8] = [
-    (&["_image_", "_sampler_"], "arrays, textures, surfaces, images or samplers"),
-    (&["_interop_"], "memory shared with OpenGL or Vulkan"),
+    (&["_ext_image_"], "mipmaps"),
+    (&["_interop_", "_amd_image_"], "memory shared with OpenGL or Vulkan"),
     (&["_dmabuf"], "exporting memory as a dma-buf"),
     (&["_ipc_signal_"], "HSA signals shared between processes"),
     (&["_ais_"], "direct transfers between files and GPU memory"),

@@ -125,8 +125,8 @@ CASE(what_hip_7_asks_for_is_answered) {
 CASE(an_unsupported_function_fails_and_says_so_once) {
     start();
     for (int round = 0; round < 3; round++) {
-        EQUAL(hsa_ext_image_destroy(gpu, (hsa_ext_image_t){1}), HSA_STATUS_ERROR);
-        EQUAL(hsa_ext_sampler_destroy(gpu, (hsa_ext_sampler_t){1}), HSA_STATUS_ERROR);
+        EQUAL(hsa_amd_image_create(gpu, NULL, NULL, NULL, HSA_ACCESS_PERMISSION_RO, NULL), HSA_STATUS_ERROR);
+        EQUAL(hsa_amd_interop_unmap_buffer(NULL), HSA_STATUS_ERROR);
         EQUAL(hsa_ext_program_destroy((hsa_ext_program_t){1}), HSA_STATUS_ERROR);
     }
 }

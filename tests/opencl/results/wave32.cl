@@ -20,6 +20,10 @@ KERNEL(transposed) {
     out[ITEM] = as_uint4(__builtin_amdgcn_global_load_tr_b128_v8i16((__global short8 *)in + ITEM));
 }
 
+KERNEL(transposed_bytes) {
+    out[ITEM] = (uint4)(as_uint2(__builtin_amdgcn_global_load_tr_b64_v2i32((__global int2 *)in + ITEM)), 0, 0);
+}
+
 // The first wave signals, and does not wait until the second has passed the barrier.
 KERNEL(split_barrier) {
     __local volatile uint words[64], passed;

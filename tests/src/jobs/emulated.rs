@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use offlane_code_object::{CodeObject, Explicit, Hidden};
+use offlane_hsa::sys::*;
 use offlane_hsa::{Agent, Buffer, Condition, Executable, Grain, Packet, Queue, Runtime, Signal};
 
-use super::{Argument, Job, Prepared, Program};
+use super::{Argument, Image, Job, Prepared, Program};
 use crate::{MOMENT, PATIENCE};
 
 /// An emulated GPU.
@@ -27,7 +28,51 @@ struct Launch<'a> {
     done: Signal,
     /// Each with what it starts as.
     outputs: Vec<(Buffer<u8>, &'a [u8])>,
+    /// Those that are read back. No descriptor is ever destroyed.
+    images: Vec<(hsa_ext_image_t, &'a Image)>,
+    agent: hsa_agent_t,
     _others: Vec<Buffer<u8>>,
+}
+
+fn check(status: hsa_status_t) -> Result<()> {
+    ensure!(status == HSA_STATUS_SUCCESS, "a function for images has failed with {status:#x}");
+    Ok(())
+}
+
+fn whole(image: &Image) -> hsa_ext_image_region_t {
+    let [x, y, z] = image.size.map(|it| it as u32);
+    hsa_ext_image_region_t { range: hsa_dim3_t { x, y, z }, ..Default::default() }
+}
+
+/// The image lasts as long as the buffer.
+fn upload(agent: &Agent, image: &Image) -> Result<(hsa_ext_image_t, Buffer<u8>)> {
+    let (&Image { geometry, format, .. }, [width, height, depth, array_size]) =
+        (image, image.extents());
+    let descriptor =
+        &hsa_ext_image_descriptor_t { geometry, width, height, depth, array_size, format };
+    let (api, gpu, access) = (offlane_gpu_runtime::api(), agent.raw(), HSA_ACCESS_PERMISSION_RW);
+    let (mut info, mut handle) = Default::default();
+    // SAFETY: the buffer has the size that the runtime asks for, and the bytes fill the image.
+    unsafe {
+        check((api.hsa_ext_image_data_get_info)(gpu, descriptor, access, &raw mut info))?;
+        let buffer = agent.memory()?.allocate(info.size)?;
+        check((api.hsa_ext_image_create)(
+            gpu,
+            descriptor,
+            buffer.address() as _,
+            access,
+            &raw mut handle,
+        ))?;
+        check((api.hsa_ext_image_import)(
+            gpu,
+            image.bytes.as_ptr().cast(),
+            0,
+            0,
+            handle,
+            &whole(image),
+        ))?;
+        Ok((handle, buffer))
+    }
 }
 
 impl Gpu {
@@ -59,6 +104,7 @@ impl Program for Loaded {
     fn prepare<'a>(&'a self, job: &'a Job) -> Result<Box<dyn Prepared + 'a>> {
         let (runtime, memory) = (self.agent.runtime(), self.agent.memory()?);
         let (mut values, mut outputs, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        let (agent, mut images) = (self.agent.raw(), Vec::new());
         for argument in &job.arguments {
             let buffer = match argument {
                 Argument::Input(bytes) => &*others.push_mut(memory.upload(bytes)?),
@@ -67,6 +113,21 @@ impl Program for Loaded {
                 }
                 Argument::Value(bytes) => {
                     values.push(bytes.clone());
+                    continue;
+                }
+                Argument::Image(image) => {
+                    let (handle, buffer) = upload(&self.agent, image)?;
+                    others.push(buffer);
+                    images.extend(image.is_output.then_some((handle, image)));
+                    values.push(handle.handle.to_le_bytes().into());
+                    continue;
+                }
+                Argument::Sampler(descriptor) => {
+                    let (create, mut sampler) =
+                        (offlane_gpu_runtime::api().hsa_ext_sampler_create, Default::default());
+                    // SAFETY: both pointers come from references.
+                    check(unsafe { create(agent, descriptor, &raw mut sampler) })?;
+                    values.push(sampler.handle.to_le_bytes().into());
                     continue;
                 }
             };
@@ -81,7 +142,7 @@ impl Program for Loaded {
         let (kernel, done) = (self.executable.kernel(&job.kernel)?, Signal::new(runtime, 1)?);
         let packet = Packet::dispatch(&kernel, job.grid, kernarg.address(), 0).completing(&done);
         let queue = Queue::new(&self.agent, 64)?;
-        Ok(Box::new(Launch { queue, packet, done, outputs, _others: others }))
+        Ok(Box::new(Launch { queue, packet, done, outputs, images, agent, _others: others }))
     }
 }
 
@@ -105,6 +166,15 @@ impl Prepared for Launch<'_> {
     }
 
     fn outputs(&self) -> Result<Vec<Vec<u8>>> {
-        self.outputs.iter().map(|(buffer, _)| Ok(buffer.to_vec()?)).collect()
+        let images = self.images.iter().map(|&(handle, image)| {
+            let (export, mut bytes) =
+                (offlane_gpu_runtime::api().hsa_ext_image_export, image.bytes.clone());
+            // SAFETY: the image's buffer lives, and there is room for all its texels.
+            check(unsafe {
+                export(self.agent, handle, bytes.as_mut_ptr().cast(), 0, 0, &whole(image))
+            })?;
+            Ok(bytes)
+        });
+        images.chain(self.outputs.iter().map(|(buffer, _)| Ok(buffer.to_vec()?))).collect()
     }
 }

@@ -1,12 +1,15 @@
 //! One launch of a kernel, described once and run on the emulated GPU, on PoCL or on Oclgrind.
 
 mod emulated;
+mod images;
 mod opencl;
 
 use anyhow::Result;
 use bytemuck::Pod;
 pub use emulated::Gpu;
+pub use images::Image;
 pub use offlane_hsa::Grid;
+pub use offlane_hsa::sys::hsa_ext_sampler_descriptor_t as Sampler;
 pub use opencl::OpenCl;
 
 /// The bytes that a kernel is given.
@@ -18,6 +21,10 @@ pub enum Argument {
     Output(Vec<u8>),
     /// A plain value.
     Value(Vec<u8>),
+    /// An image.
+    Image(Image),
+    /// A sampler.
+    Sampler(Sampler),
 }
 
 impl Argument {
@@ -87,6 +94,6 @@ pub trait Prepared {
         self.launch()
     }
 
-    /// The contents of each [`Argument::Output`].
+    /// The contents of each image that is read back, and then of each [`Argument::Output`].
     fn outputs(&self) -> Result<Vec<Vec<u8>>>;
 }

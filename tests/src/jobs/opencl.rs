@@ -1,6 +1,6 @@
 //! Jobs on PoCL and on Oclgrind, which are loaded at run time so that building needs neither.
 //!
-//! Only buffers are ever released. The rest is small, and the processes that use this are short.
+//! Only buffers and images are ever released. The rest is small, and the processes that use this are short.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +10,7 @@ use std::ptr::{null, null_mut};
 use anyhow::{Context, Result, bail, ensure};
 use libloading::Library;
 
-use super::{Argument, Job, Prepared, Program};
+use super::{Argument, Image, Job, Prepared, Program, Sampler};
 
 type Handle = *mut c_void;
 
@@ -22,6 +22,17 @@ const MEM_COPY_HOST_PTR: u64 = 1 << 5;
 const PLATFORM_NAME: u32 = 0x902;
 const PROGRAM_BUILD_LOG: u32 = 0x1183;
 const BLOCKING: u32 = 1;
+
+/// OpenCL's numbers for HSA's geometries, channel orders, channel types and addressing modes.
+const IMAGE_TYPES: [u32; 6] = [0x10f4, 0x10f1, 0x10f2, 0x10f5, 0x10f3, 0x10f6];
+const ORDERS: [u32; 11] =
+    [0x10b1, 0x10b0, 0x10ba, 0x10b2, 0x10bb, 0x10b3, 0x10b4, 0x10bc, 0x10b5, 0x10b6, 0x10b7];
+const TYPES: [u32; 16] = [
+    0x10d0, 0x10d1, 0x10d2, 0x10d3, 0x10df, 0x10d5, 0x10d4, 0x10d6, 0x10d7, 0x10d8, 0x10d9, 0x10da,
+    0x10db, 0x10dc, 0x10dd, 0x10de,
+];
+const FIRST_ADDRESS_MODE: u32 = 0x1130;
+const FIRST_FILTER: u32 = 0x1140;
 
 /// Declares the part of `<CL/cl.h>` that jobs need.
 macro_rules! api {
@@ -55,6 +66,11 @@ api! {
     clCreateKernel(Handle, *const c_char, &mut i32) -> Handle;
     clSetKernelArg(Handle, u32, usize, *const u8) -> i32;
     clCreateBuffer(Handle, u64, usize, *const u8, &mut i32) -> Handle;
+    clCreateImage(Handle, u64, &[u32; 2], &[usize; 9], *const u8, &mut i32) -> Handle;
+    clCreateSampler(Handle, u32, u32, u32, &mut i32) -> Handle;
+    clEnqueueReadImage(
+        Handle, Handle, u32, &[usize; 3], &[usize; 3], usize, usize, *mut u8, u32, Unused, Unused
+    ) -> i32;
     clReleaseMemObject(Handle) -> i32;
     clEnqueueWriteBuffer(Handle, Handle, u32, usize, usize, *const u8, u32, Unused, Unused) -> i32;
     clEnqueueReadBuffer(Handle, Handle, u32, usize, usize, *mut u8, u32, Unused, Unused) -> i32;
@@ -171,6 +187,31 @@ impl OpenCl {
             create!(api.clCreateBuffer(context, MEM_COPY_HOST_PTR, bytes.len(), bytes.as_ptr()))
         }
     }
+
+    fn upload_image(&self, image: &Image) -> Result<Handle> {
+        let (Self { api, context, .. }, kind) = (*self, IMAGE_TYPES[image.geometry as usize]);
+        let format = [
+            ORDERS[image.format.channel_order as usize],
+            TYPES[image.format.channel_type as usize],
+        ];
+        let (flags, bytes, buffer) = match kind == IMAGE_TYPES[5] {
+            true => (0, null(), self.upload(&image.bytes)?.expose_provenance()),
+            false => (MEM_COPY_HOST_PTR, image.bytes.as_ptr(), 0),
+        };
+        let [width, height, depth, layers] = image.extents();
+        // A `cl_image_desc`, as words.
+        let descriptor = [kind as usize, width, height, depth, layers, 0, 0, 0, buffer];
+        // SAFETY: the context lives, and the bytes fill the image and are copied before this returns.
+        unsafe { create!(api.clCreateImage(context, flags, &format, &descriptor, bytes)) }
+    }
+
+    fn sampler(&self, sampler: &Sampler) -> Result<Handle> {
+        let Self { api, context, .. } = *self;
+        let (mode, filter) =
+            (FIRST_ADDRESS_MODE + sampler.address_mode, FIRST_FILTER + sampler.filter_mode);
+        // SAFETY: the context lives.
+        unsafe { create!(api.clCreateSampler(context, sampler.coordinate_mode, mode, filter)) }
+    }
 }
 
 impl Program for Built {
@@ -187,6 +228,12 @@ impl Program for Built {
                     launch.buffers.push((buffer, argument));
                     &buffer.expose_provenance().to_ne_bytes()
                 }
+                Argument::Image(image) => {
+                    let image =
+                        launch.buffers.push_mut((self.owner.upload_image(image)?, argument)).0;
+                    &image.expose_provenance().to_ne_bytes()
+                }
+                Argument::Sampler(it) => &self.owner.sampler(it)?.expose_provenance().to_ne_bytes(),
             };
             // SAFETY: the kernel lives, and the value is copied before this returns.
             unsafe { call!(api.clSetKernelArg(kernel, index, value.len(), value.as_ptr())) }?;
@@ -239,7 +286,21 @@ impl Prepared for Launch<'_> {
             }
             Ok(bytes)
         };
-        self.written().map(read).collect()
+        let images = self.buffers.iter().filter_map(|&(handle, argument)| {
+            let Argument::Image(image @ Image { is_output: true, size, .. }) = argument else {
+                return None;
+            };
+            let mut bytes = image.bytes.clone();
+            let (to, no) = (bytes.as_mut_ptr(), null());
+            // SAFETY: the handles live, and the read blocks and fits.
+            let read = unsafe {
+                call!(api.clEnqueueReadImage(
+                    queue, handle, BLOCKING, &[0; 3], size, 0, 0, to, 0, no, no
+                ))
+            };
+            Some(read.map(|()| bytes))
+        });
+        images.chain(self.written().map(read)).collect()
     }
 }
 

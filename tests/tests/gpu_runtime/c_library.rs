@@ -24,7 +24,7 @@ fn folder() -> &'static Path {
         let importer = opencl(IMPORTER, |build| build.clang("clang-15"));
         std::fs::write(folder.join("importer.hsaco"), importer).unwrap();
         let sources =
-            "case ipc loader managed memory queues signals system virtual_memory".split(' ');
+            "case images ipc loader managed memory queues signals system virtual_memory".split(' ');
         let mut compiler = c_compiler(&folder.join("client"));
         compiler.args(sources.map(|name| format!("hsa/{name}.c"))).arg("run_case.c");
         output_of(compiler.args(["-rdynamic", "-Wl,-z,now", "-lhsa-runtime64"]));
@@ -57,7 +57,7 @@ cases! {
     a_gpu_lists_its_own_instruction_set_and_then_its_generic_one,
     what_hip_7_asks_for_is_answered,
     an_unsupported_function_fails_and_says_so_once
-        "images or samplers, so hsa_ext_image_destroy fails" "does not support compiling HSAIL",
+        "OpenGL or Vulkan, so hsa_amd_image_create fails" "does not support compiling HSAIL",
     null_and_confused_arguments_are_refused "cannot have 100 packets",
     a_callback_cannot_block_a_shut_down "a callback cannot call hsa_init",
     the_process_may_exit_while_a_kernel_runs,
@@ -69,6 +69,10 @@ cases! {
     a_handler_hears_of_work_that_ends_after_its_signal_is_destroyed,
     a_signal_has_its_times_in_the_ticks_of_the_gpu,
     a_handler_may_launch_and_wait,
+
+    images_are_filled_copied_and_read_back,
+    impossible_images_are_refused "align its data to 256 bytes" "cannot copy",
+    a_gfx942_has_no_images "a gfx942 has no textures, surfaces or images",
 
     a_soft_queue_is_left_to_its_client,
     a_queue_has_amds_layout_and_waits_for_its_doorbell,

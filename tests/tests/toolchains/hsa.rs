@@ -13,7 +13,7 @@ use quote::ToTokens;
 use syn::{GenericArgument, Item, PathArguments, ReturnType, Type};
 
 /// `Shape` forgets what `hsa-sys` does not tell apart: an enumeration from its integer, and the
-/// descriptors of images from `void`.
+/// layout of a shared image from `void`.
 const PRELUDE: &str = r"
 #include <cstddef>
 #include <type_traits>
@@ -30,8 +30,6 @@ template <class T> struct Of<T*> { using type = Shape<T>*; };
 template <class T> struct Of<const T> { using type = const Shape<T>; };
 template <class R, class... A> struct Of<R(A...)> { using type = Shape<R>(Shape<A>...); };
 #define OPAQUE(T) template <> struct Of<T> { using type = void; };
-OPAQUE(hsa_ext_image_descriptor_t) OPAQUE(hsa_ext_image_format_t) OPAQUE(hsa_ext_image_region_t)
-OPAQUE(hsa_ext_image_data_info_t) OPAQUE(hsa_ext_sampler_descriptor_t)
 OPAQUE(hsa_amd_image_descriptor_t)
 #define SAME(c, ...) static_assert(std::is_same_v<Shape<decltype(c)>, __VA_ARGS__>, #c);
 ";
@@ -163,7 +161,8 @@ fn assertions() -> String {
     for (names, signature) in offlane_hsa::sys::functions!(signatures) {
         let kind = translator.c_type(&syn::parse_str(signature).unwrap());
         for name in names {
-            let is_new = name.starts_with("hsa_amd_") && !debian.contains(&format!("{name}("));
+            let may_be_new = name.starts_with("hsa_amd_") || name.ends_with("_v2");
+            let is_new = may_be_new && !debian.contains(&format!("{name}("));
             let guard = if is_new { IF_ROCM_7 } else { "#if 1" };
             writeln!(source, "{guard}\nSAME(&{name}, {kind})\n#endif").unwrap();
         }

@@ -160,13 +160,6 @@ fn an_overrun_is_reported_and_ends_the_program() {
 }
 
 #[test]
-fn a_feature_that_is_not_emulated_is_named_once() {
-    let run = runtime().launch(&[], &["./a.out", "array", "array", "pinned_memory"]);
-    assert!(run.status.success(), "{}", run.said);
-    assert_eq!(run.said.matches("does not support arrays, textures").count(), 1, "{}", run.said);
-}
-
-#[test]
 fn managed_and_shared_memory_are_checked() {
     let checked = runtime()
         .check(&[], &["./a.out", "shared_with_a_process", "managed_memory", "managed_overrun"]);

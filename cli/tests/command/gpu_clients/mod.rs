@@ -8,6 +8,7 @@ mod counts;
 pub(crate) mod directives;
 mod endings;
 mod example;
+mod features;
 pub(crate) mod hip;
 mod listing;
 mod sarif;

@@ -1,7 +1,8 @@
-//! The memory formats: SMEM, DS, FLAT with its global and scratch segments, and MUBUF.
+//! The memory formats: SMEM, DS, FLAT with its global and scratch segments, MUBUF and MTBUF.
 
 use super::error::{Decoded, Problem, ensure};
 use super::reader::{Reader, Word, accumulation};
+use crate::image::TexelFormat;
 use crate::instruction::{Encoding, Instruction, MemoryFields};
 use crate::op::{Atomic, ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
 use crate::opcode::{Format, Opcode, Traits};
@@ -151,6 +152,39 @@ impl Reader<'_> {
             scc: word.bit(15) && self.target.has(Features::CDNA2),
             ..Default::default()
         };
+        self.buffer(opcode, op, fields, second)
+    }
+
+    pub(super) fn mtbuf(&mut self, word: Word) -> Decoded<Instruction> {
+        let second = self.word(1)?;
+        let (opcode, op) = self.memory_opcode(Format::Mtbuf, word.field(18, 15))?;
+        let fields = MemoryFields {
+            offset: word.field(11, 0) as i32,
+            offen: word.bit(12),
+            idxen: word.bit(13),
+            glc: word.bit(14),
+            slc: second.bit(22),
+            scc: second.bit(21) && self.target.has(Features::CDNA2),
+            format: Some(self.typed_format(word.field(22, 19) | word.field(25, 23) << 6)?),
+            ..Default::default()
+        };
+        self.buffer(opcode, op, fields, second)
+    }
+
+    /// The format that a typed buffer's instruction names.
+    pub(super) fn typed_format(&self, code: u32) -> Decoded<TexelFormat> {
+        let family = self.target.family;
+        let format = TexelFormat::from_code(code, family);
+        format.filter(|it| it.in_buffer(family).is_some()).ok_or(Problem::Invalid)
+    }
+
+    fn buffer(
+        &self,
+        opcode: &'static Opcode,
+        op: MemoryOp,
+        fields: MemoryFields,
+        second: Word,
+    ) -> Decoded<Instruction> {
         let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
         let vaddr_words = u8::from(fields.idxen) + u8::from(fields.offen);
         ensure(match op {

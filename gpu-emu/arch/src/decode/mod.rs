@@ -4,6 +4,7 @@
 //! is refused, since no compiler writes it and the manual seldom says what it does.
 
 mod error;
+mod image;
 mod matrix;
 mod memory;
 mod modifiers;
@@ -53,9 +54,11 @@ fn any_format(reader: &mut Reader<'_>) -> Decoded<Instruction> {
         0b110110 => reader.ds(word),
         0b110111 => reader.flat(word),
         0b111000 => reader.mubuf(word),
-        // VINTRP, and then EXP, MTBUF and MIMG.
+        0b111010 => reader.mtbuf(word),
+        0b111100 => reader.image(word),
+        // VINTRP, and then EXP.
         0b110101 => Err(Problem::Graphics),
-        0b110001 | 0b111010 | 0b111100 => reader.word(1).and(Err(Problem::Graphics)),
+        0b110001 => reader.word(1).and(Err(Problem::Graphics)),
         _ => Err(Problem::Unknown),
     }
 }

@@ -95,7 +95,7 @@ operations! {
     s_rfe_restore_b64(B64, B32) [ENDS];
 
     ds_gws_init(B32) [GDS_ONLY READS_M0];
-    ds_gws_barrier(B32) [GDS_ONLY READS_M0];
+    ds_gws_barrier(B32) [GDS_ONLY READS_M0 RESUMES];
     ds_gws_sema_p() [GDS_ONLY READS_M0];
     ds_gws_sema_v() [GDS_ONLY READS_M0];
     ds_gws_sema_br(B32) [GDS_ONLY READS_M0];

@@ -17,10 +17,13 @@ pub enum Half {
 pub enum MemoryOp {
     /// A load. With `d16`, it fills only that half of its register.
     Load { size: u8, signed: bool, d16: Option<Half> },
-    /// A load after which each 16 lanes transpose their elements of this many bits.
+    /// A load after which groups of lanes transpose their elements of this many bits.
     LoadTransposed { size: u8, bits: u8 },
     /// A store of the register from the start of that half on.
     Store { size: u8, from: Half },
+    /// A load or a store of one element of a buffer, which is converted by its format. With `d16`, the
+    /// components are halves of registers, from that half on.
+    Formatted { stores: bool, components: u8, d16: Option<Half> },
     /// An atomic update.
     Atomic { size: u8, operation: Atomic },
     /// Two accesses to LDS, whose offsets count in units of `stride` times the size.
@@ -94,6 +97,10 @@ const fn words(size: u8) -> Type {
     Type::Words(size.div_ceil(4))
 }
 
+const fn formatted(components: u8, d16: Option<Half>) -> Type {
+    words(components * if d16.is_some() { 2 } else { 4 })
+}
+
 impl MemoryOp {
     /// What it puts in registers. `returns` says whether an atomic update gives its old value.
     pub(crate) const fn result(self, returns: bool) -> Type {
@@ -101,6 +108,7 @@ impl MemoryOp {
             Self::Load { size, .. } | Self::LoadTransposed { size, .. } => words(size),
             Self::Atomic { size, .. } if returns => words(size),
             Self::Pair { size, loads: true, .. } => words(2 * size),
+            Self::Formatted { stores: false, components, d16 } => formatted(components, d16),
             Self::Count(_) => words(4),
             Self::Block { loads: true } => words(128),
             Self::Clock { .. } => words(8),
@@ -113,6 +121,7 @@ impl MemoryOp {
         match self {
             Self::Atomic { size, operation } if operation.has_two_operands() => (words(size), 2),
             Self::Pair { size, stores: true, .. } => (words(size), 2),
+            Self::Formatted { stores: true, components, d16 } => (formatted(components, d16), 1),
             Self::Block { loads: false } => (words(128), 1),
             Self::Store { size, .. } | Self::Atomic { size, .. } => (words(size), 1),
             _ => (Type::None, 0),

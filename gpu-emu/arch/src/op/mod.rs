@@ -7,6 +7,7 @@ mod compare;
 mod control;
 mod convert;
 mod cross_lane;
+mod image;
 mod matrix;
 mod memory;
 mod scalar;
@@ -17,6 +18,7 @@ pub use compare::{Comparison, Relation};
 pub use control::ControlOp;
 pub use convert::Conversion;
 pub use cross_lane::CrossLaneOp;
+pub use image::{Dimension, ImageAction, ImageOp, Level};
 pub use matrix::{Layout, MatrixOp, Place};
 pub use memory::{Atomic, Half, MemoryOp};
 pub use scalar::ScalarOp;
@@ -35,6 +37,7 @@ pub enum Op {
     CrossLane(CrossLaneOp),
     Control(ControlOp),
     Memory(MemoryOp),
+    Image(ImageOp),
     /// Something that only graphics needs. No such instruction is decoded.
     Graphics,
 }
@@ -50,7 +53,7 @@ impl Op {
             Self::Matrix(op) => op.signature(),
             Self::CrossLane(op) => op.signature(),
             Self::Control(op) => op.signature(),
-            Self::Memory(_) | Self::Graphics => Signature::NONE,
+            Self::Memory(_) | Self::Image(_) | Self::Graphics => Signature::NONE,
         }
     }
 
@@ -72,5 +75,6 @@ macro_rules! conversions {
 
 conversions! {
     ScalarOp => Scalar, VectorOp => Vector, Comparison => Compare, CrossLaneOp => CrossLane,
-    ControlOp => Control, MemoryOp => Memory, Conversion => Convert, MatrixOp => Matrix
+    ControlOp => Control, MemoryOp => Memory, Conversion => Convert, MatrixOp => Matrix,
+    ImageOp => Image
 }

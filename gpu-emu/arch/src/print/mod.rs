@@ -1,6 +1,7 @@
 //! An instruction as text, in the syntax that LLVM prints and assembles.
 
 mod field;
+mod image;
 mod matrix;
 mod modifiers;
 mod operand;
@@ -29,6 +30,9 @@ impl Display for Instruction {
         match self.encoding {
             Encoding::Scalar => self.scalar(&mut printer),
             Encoding::Memory(fields) => self.memory(fields, &mut printer),
+            Encoding::Image(fields) => {
+                image::write(self, fields, &mut printer, |it| self.cache_policy(it))
+            }
             Encoding::Matrix(fields) => self.matrix_operands(fields, &mut printer),
             _ => self.vector(&mut printer),
         }
@@ -143,12 +147,13 @@ impl Instruction {
                 printer.modifier(has_scope && fields.glc, "sc0")?;
                 return printer.modifier(has_scope && fields.scc, "sc1");
             }
-            Format::Mubuf => {
+            Format::Mubuf | Format::Mtbuf => {
                 printer.operands(&[data_or_dst])?;
                 if op != MemoryOp::StoreFromLds {
                     printer.operand_or_off(addr)?;
                 }
                 printer.operands(&[base, extra])?;
+                image::typed_format(fields.format, self.target.family).fmt(printer.out)?;
                 printer.modifier(fields.idxen, "idxen")?;
                 printer.modifier(fields.offen, "offen")?;
             }
@@ -163,16 +168,20 @@ impl Instruction {
         }
         printer.modifier(offset != 0, format_args!("offset:{offset}"))?;
         printer.modifier(op == MemoryOp::StoreFromLds, "lds")?;
+        self.cache_policy(printer)?;
+        let is_said = op == MemoryOp::StoreFromLds || self.opcode.has(Traits::TO_LDS);
+        printer.modifier(fields.lds && !is_said, "lds")
+    }
+
+    fn cache_policy(&self, printer: &mut Printer<'_, '_>) -> fmt::Result {
+        let MemoryFields { glc, slc, scc, .. } = self.memory_fields();
         let names = if self.target.has(Features::CDNA3) {
             ["sc0", "nt", "sc1"]
         } else {
             ["glc", "slc", "scc"]
         };
-        for (is_set, name) in [fields.glc, fields.slc, fields.scc].into_iter().zip(names) {
-            printer.modifier(is_set, name)?;
-        }
-        let is_said = op == MemoryOp::StoreFromLds || self.opcode.has(Traits::TO_LDS);
-        printer.modifier(fields.lds && !is_said, "lds")
+        let mut bits = [glc, slc, scc].into_iter().zip(names);
+        bits.try_for_each(|(is_set, name)| printer.modifier(is_set, name))
     }
 
     fn ds(&self, fields: MemoryFields, printer: &mut Printer<'_, '_>) -> fmt::Result {

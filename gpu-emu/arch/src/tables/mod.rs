@@ -6,6 +6,7 @@ mod gfx10;
 mod gfx11;
 mod gfx12;
 mod gfx9;
+mod image;
 mod row;
 
 use std::sync::LazyLock;

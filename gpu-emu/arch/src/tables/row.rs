@@ -88,6 +88,14 @@ pub(super) const fn store_high(size: u8) -> MemoryOp {
     MemoryOp::Store { size, from: Half::High }
 }
 
+pub(super) const fn load_format(components: u8, d16: Option<Half>) -> MemoryOp {
+    MemoryOp::Formatted { stores: false, components, d16 }
+}
+
+pub(super) const fn store_format(components: u8, d16: Option<Half>) -> MemoryOp {
+    MemoryOp::Formatted { stores: true, components, d16 }
+}
+
 pub(super) const fn atomic(size: u8, operation: Atomic) -> MemoryOp {
     MemoryOp::Atomic { size, operation }
 }

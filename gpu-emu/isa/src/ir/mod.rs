@@ -8,14 +8,17 @@
 //! registers that the manuals describe.
 
 mod function;
+mod image;
 mod operation;
 mod print;
 mod product;
 mod value;
 
 pub use function::{Block, Function, Statement};
+pub use image::{FormatOf, Image, Locate};
+pub(crate) use image::{TAP_WORDS, TEXEL_SIZES, loaded_at};
 pub use operation::{
-    Access, Action, Condition, CrossLane, Indexed, Lanewise, Operation, Scalar, Space,
+    Access, Action, Condition, CrossLane, Indexed, Lanewise, Operation, Scalar, Space, WaveSync,
 };
 pub use product::Product;
 pub use value::{Reg, Value};

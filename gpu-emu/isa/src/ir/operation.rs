@@ -5,8 +5,9 @@ use offlane_arch::{
     VectorOp,
 };
 
+use super::image::Image;
 use super::product::Product;
-use super::value::Value;
+use super::value::{Reg, Value};
 use crate::fault::FaultKind;
 use crate::lanes::LANES;
 
@@ -29,6 +30,10 @@ pub enum Operation {
     CrossLane { function: CrossLane, dst: Value, valid: Value, src: [Value; 2] },
     /// The whole wave multiplies matrices. Its sources are A, B, C, and then indices or scales.
     Matrix { product: Box<Product>, dst: Value, src: [Value; 5] },
+    /// One stage of an access to an image or a formatted buffer. It may fail, but touches no memory.
+    Image { function: Image, dst: Value, src: [Value; 5] },
+    /// One stage of a use of the global wave sync. It may fail, but touches no memory.
+    WaveSync { function: WaveSync, dst: Value, src: [Value; 3] },
     /// Memory is read or written.
     Access(Access),
     /// Earlier accesses become visible before later ones are made.
@@ -149,10 +154,27 @@ pub enum CrossLane {
     Permute(u32),
     /// Each lane fetches the second source of that lane.
     BackPermute(u32),
-    /// Each 16 lanes hold 16 columns of elements of this many bits, row after row. Each lane gets a column.
-    Transpose(u8),
-    /// Each eight lanes transpose the eight halves that each of them has.
-    TransposeHalves,
+    /// Each `columns` lanes hold so many columns of elements of `bits` bits, row after row. Each lane gets a
+    /// column. If the result is narrower than the source, only the first 32 lanes have rows, and a column
+    /// goes on 32 lanes later.
+    #[allow(missing_docs)]
+    Transpose { bits: u8, columns: u8 },
+}
+
+/// What is done for a barrier of the global wave sync, besides the accesses to its counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the variants say what each field is")]
+#[non_exhaustive]
+pub enum WaveSync {
+    /// The address of the counter that M0 and this offset number.
+    Counter(u8),
+    /// The address `next` if the wave has passed the barrier, or else that of its own instruction. The
+    /// sources are the counter at the wave's arrival and now, and one less than the waves that take part.
+    Pass { next: u64 },
+}
+
+impl WaveSync {
+    pub(crate) const WAITING: Value = Value::Registers { first: Reg::WAVE_SYNC, words: 1 };
 }
 
 /// The side of a copy whose registers M0 moves.
@@ -276,7 +298,8 @@ impl Operation {
                 list(&[a, b, c, d])
             }
             Self::CrossLane { src, .. } => list(&src),
-            Self::Matrix { src, .. } => src,
+            Self::Matrix { src, .. } | Self::Image { src, .. } => src,
+            Self::WaveSync { src: [a, b, c], .. } => list(&[a, b, c, WaveSync::WAITING]),
             Self::Access(Access { addr, base, soffset, data: [data, extra], .. }) => {
                 [addr, base, soffset, data, extra]
             }
@@ -301,7 +324,12 @@ impl Operation {
                 [dst, scc, exec]
             }
             Self::Scalar { function: Scalar::NarrowExec, dst, .. } => list(&[dst, EXEC]),
+            Self::WaveSync { function: WaveSync::Pass { .. }, dst, .. } => {
+                list(&[dst, WaveSync::WAITING])
+            }
             Self::Copy { dst, .. }
+            | Self::Image { dst, .. }
+            | Self::WaveSync { dst, .. }
             | Self::Matrix { dst, .. }
             | Self::Indexed { dst, .. }
             | Self::Scalar { dst, .. }

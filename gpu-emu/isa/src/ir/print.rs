@@ -59,6 +59,8 @@ impl Operation {
                 let MatrixOp { size, k, blocks, a, b, .. } = product.op;
                 write!(out, "matrix({blocks} of {size}x{size}x{k}, {}, {})", lower(&a), lower(&b))
             }
+            Self::Image { function, .. } => write!(out, "image_{}", lower(function)),
+            Self::WaveSync { function, .. } => write!(out, "wave_sync_{}", lower(function)),
             Self::Access(access) => access.name(out),
             Self::Clock { real_time: true, .. } => out.write_str("real_time"),
             Self::Clock { .. } => out.write_str("clock"),
@@ -151,6 +153,7 @@ impl Display for Value {
         let (file, start) = match first.register() {
             Some(register) => return register.tuple(words).fmt(out),
             None if first == Reg::HW_ID => return out.write_str("hw_id"),
+            None if first == Reg::WAVE_SYNC => return out.write_str("wave_sync"),
             None if first.is_vector() => ("vt", Reg::FIRST_TEMPORARY),
             None => ("st", Reg::FIRST_SCALAR_TEMPORARY),
         };

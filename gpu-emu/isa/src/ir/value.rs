@@ -19,6 +19,8 @@ impl Reg {
     /// Where the wave is resident, as `HW_REG_HW_ID` says. The word before it is left zero, so that
     /// SCC can be read as a pair.
     pub(crate) const HW_ID: Self = Self::of(Register::Scc).word(2);
+    /// What the wave waits for at a barrier of the global wave sync. It can be read as a pair.
+    pub(crate) const WAVE_SYNC: Self = Self::HW_ID.word(1);
     /// A pair that is always zero.
     pub(crate) const ZERO: Self = Self::HW_ID.word(2);
     /// A pair for results that nothing reads.

@@ -1,8 +1,8 @@
 //! A memory instruction: plain loads, stores and updates, with other operations around them.
 
 use offlane_arch::{
-    Atomic, Family, Features, Format, Half, MemoryOp, MemoryOperands, ScalarOp, Sel, Traits,
-    WaveSize,
+    Atomic, Family, Features, Format, Half, MemoryOp, MemoryOperands, Register, ScalarOp, Sel,
+    Traits,
 };
 
 use super::builder::{Builder, M0};
@@ -24,24 +24,11 @@ impl Builder<'_> {
             MemoryOp::Fence | MemoryOp::Discard | MemoryOp::Probe | MemoryOp::Prefetch { .. } => {}
             MemoryOp::Clock { real_time } => self.push(Operation::Clock { dst, real_time }),
             MemoryOp::Load { size, signed, d16 } => self.load(size, signed, d16),
-            MemoryOp::LoadTransposed { size: 16, bits: 16 }
-                if instruction.wave_size == WaveSize::Wave32 =>
-            {
+            MemoryOp::LoadTransposed { size, bits } => self.load_transposed(dst, size, bits),
+            MemoryOp::Formatted { stores, components, d16 } => {
                 let place = self.place_of_access();
-                let (function, src) =
-                    (CrossLane::TransposeHalves, [self.load_temporary(place, 16), Value::None]);
-                self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
+                self.formatted(place, stores, components, d16);
             }
-            MemoryOp::LoadTransposed { .. } if instruction.target.family.is_rdna() => {
-                self.refuse("a layout for bytes, or for a wave of 64")
-            }
-            MemoryOp::LoadTransposed { size: 8, bits } => {
-                let place = self.place_of_access();
-                let (function, src) =
-                    (CrossLane::Transpose(bits), [self.load_temporary(place, 8), Value::None]);
-                self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
-            }
-            MemoryOp::LoadTransposed { .. } => self.refuse("a layout for elements of six bits"),
             MemoryOp::Store { size, from } => {
                 let (place, mut data) = (self.place_of_access(), self.data(size)[0]);
                 if from == Half::High {
@@ -88,7 +75,7 @@ impl Builder<'_> {
         instruction.opcode.has(Traits::GROUP_SCOPE) || instruction.memory_fields().scope == SCOPE_SE
     }
 
-    fn is_coherent(&self) -> bool {
+    pub(super) fn is_coherent(&self) -> bool {
         let fields = self.instruction.memory_fields();
         fields.glc || fields.scc
     }
@@ -140,7 +127,7 @@ impl Builder<'_> {
         }
     }
 
-    fn access(&mut self, access: Access) {
+    pub(super) fn access(&mut self, access: Access) {
         match access.space {
             // A buffer checks the range of each word, and may interleave them.
             Space::Buffer { idxen, offen, .. }
@@ -203,6 +190,19 @@ impl Builder<'_> {
         self.write(instruction.dst, value);
     }
 
+    fn load_transposed(&mut self, dst: Value, size: u8, bits: u8) {
+        let (place, exec) = (self.place_of_access(), self.mask(Register::ExecLo));
+        // In a wave of 64, RDNA takes addresses from only the first 32 lanes.
+        let half = Value::pair_constant(u32::MAX.into());
+        let lanes =
+            (dst.words() < size / 4).then(|| self.compute_scalar(Scalar::NarrowExec, 2, [half; 2]));
+        let src = [self.load_temporary(place, size), Value::None];
+        lanes.into_iter().for_each(|lanes| self.copy_scalar(exec, lanes));
+        let columns = if self.instruction.target.family.is_rdna() { 8 } else { 16 };
+        let function = CrossLane::Transpose { bits, columns };
+        self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
+    }
+
     fn pair(&mut self, action: Action, size: u8, stride: u8) {
         let (place, data, words) = (self.place_of_access(), self.data(size), size / 4);
         let offsets = (place.offset as u16).to_le_bytes();
@@ -247,7 +247,7 @@ impl Builder<'_> {
 }
 
 /// A load of one word of LDS into nothing, from which other accesses are made.
-fn lds(addr: Value, offset: i32) -> Access {
+pub(super) fn lds(addr: Value, offset: i32) -> Access {
     let (dst, base, soffset, data) = Default::default();
     let (action, size, space, is_coherent) = (Action::Load, 4, Space::Lds, false);
     Access { action, size, space, is_coherent, dst, addr, base, soffset, offset, data }

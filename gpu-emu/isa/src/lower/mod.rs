@@ -7,16 +7,18 @@ mod builder;
 mod control;
 mod cross_lane;
 mod dual;
+mod image;
 mod indexed;
 mod matrix;
 mod memory;
 mod packed;
 mod uniform;
 mod vector;
+mod wave_sync;
 mod wmma;
 
 use builder::Builder;
-use offlane_arch::{BasicBlock, Exit, Instruction, Mode, Op, Properties, Traits};
+use offlane_arch::{BasicBlock, ControlOp, Exit, Instruction, Mode, Op, Properties, Traits};
 
 use crate::fault::FaultKind;
 use crate::ir::{Block, Function, Operation, Scalar, Statement};
@@ -55,6 +57,9 @@ fn instruction(builder: &mut Builder<'_>, instruction: &Instruction) {
     let opcode = instruction.opcode;
     let is_skipped = !opcode.format.is_scalar() && builder.mode.has(Mode::VSKIP);
     match opcode.op {
+        Op::Control(op @ (ControlOp::ds_gws_init | ControlOp::ds_gws_barrier)) => {
+            builder.wave_sync(op)
+        }
         // Every access is complete when its operation is, so there is nothing to wait for.
         _ if is_skipped || opcode.is(Properties::HINT | Properties::WAITS) => {}
         _ if instruction.memory_fields().gds => builder.refuse("the global data share"),
@@ -72,6 +77,7 @@ fn instruction(builder: &mut Builder<'_>, instruction: &Instruction) {
         Op::CrossLane(op) => builder.cross_lane(op),
         Op::Control(op) => builder.control(op),
         Op::Memory(op) => builder.memory(op),
+        Op::Image(_) => builder.image(),
         Op::Graphics => builder.refuse("the graphics pipeline"),
     }
 }

@@ -1,6 +1,6 @@
 //! The operations in which a lane reads another's register.
 
-use crate::lanes::{LANES, Vector, each_lane};
+use crate::lanes::{HALF, LANES, Vector, each_lane};
 use crate::state::Wave;
 use crate::step::{Handler, Step, detail, handler};
 
@@ -75,35 +75,26 @@ pub(crate) const BACK_PERMUTE: Handler = handler!(|cpu, wave, step, _| {
 
 /// It takes no notice of which lanes are active until it writes them.
 pub(crate) const TRANSPOSE: Handler = handler!(|cpu, wave, step, _| {
-    let (exec, bits) = (wave.exec(), step.scalars[0].constant as usize);
-    let (table, results) = wave.vectors.split::<2>();
-    // A lane has this many elements, so that is also how many rows there are.
-    let count = 64 / bits;
-    for (word, result) in results.into_iter().enumerate() {
-        *result = Vector::from_fn(|lane| {
-            let elements = (0..count / 2).map(|index| {
-                let position = (16 * (word * count / 2 + index) + lane % 16) * bits;
-                let source =
-                    table[step.src[0].word(position / 32 % 2)][(lane & !15) + position / 64];
-                (source >> (position % 32) & ((1 << bits) - 1)) << (index * bits)
-            });
-            elements.sum()
+    let [bits, columns, words, kept, ..] = step.scalars[0].constant.to_le_bytes().map(usize::from);
+    // The elements that each lane has before and after. Both are powers of two.
+    let (exec, before, after) = (wave.exec(), 32 * words / bits, 32 * kept / bits);
+    let (table, mut results) = wave.vectors.split::<4>();
+    let sources: [u128; LANES] = std::array::from_fn(|lane| {
+        (0..words).map(|word| u128::from(table[step.src[0].word(word)][lane]) << (32 * word)).sum()
+    });
+    for lane in each_lane(exec) {
+        let (own, first_row) =
+            if kept < words { (lane % HALF, lane / HALF * after) } else { (lane, 0) };
+        let elements = (0..after).map(|index| {
+            let position = (first_row + index) * columns + (own & (columns - 1));
+            let source = sources[((own & !(columns - 1)) + (position >> before.ilog2())) % LANES];
+            (source >> ((position & (before - 1)) * bits) & ((1 << bits) - 1)) << (index * bits)
         });
+        let column: u128 = elements.sum();
+        (0..)
+            .zip(&mut results)
+            .for_each(|(word, result)| result[lane] = (column >> (32 * word)) as u32);
     }
-    wave.vectors.commit(cpu, step.dst, 2, exec);
-    Ok(())
-});
-
-pub(crate) const TRANSPOSE_HALVES: Handler = handler!(|cpu, wave, step, _| {
-    let exec = wave.exec();
-    let (table, results) = wave.vectors.split::<4>();
-    for (word, result) in results.into_iter().enumerate() {
-        *result = Vector::from_fn(|lane| {
-            let (source, first) = (&table[step.src[0].word(lane % 8 / 2)], lane & !7 | (2 * word));
-            let half = |from: usize| source[from] >> (lane % 2 * 16) & 0xffff;
-            half(first) | half(first + 1) << 16
-        });
-    }
-    wave.vectors.commit(cpu, step.dst, 4, exec);
+    wave.vectors.commit(cpu, step.dst, kept, exec);
     Ok(())
 });

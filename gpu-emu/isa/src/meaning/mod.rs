@@ -16,6 +16,7 @@ mod directed;
 mod division;
 mod float;
 mod half;
+pub(crate) mod image;
 mod integer;
 mod lanewise;
 mod maths;
@@ -27,6 +28,7 @@ mod packed;
 mod row;
 mod scalar;
 mod types;
+pub(crate) mod wave_sync;
 
 use std::sync::LazyLock;
 

@@ -6,7 +6,7 @@ use hsa_sys::*;
 use offlane_arch::Target;
 
 use super::edge::{Data, Info, Out, Visitor, visit};
-use super::{isas, system};
+use super::{images, isas, system};
 use crate::runtime::Runtime;
 use crate::status::{Result, require};
 use crate::topology::{Agent, MAX_SCRATCH};
@@ -31,32 +31,6 @@ const NAME: usize = 64;
 
 /// A cache's handle is this, plus four times its agent's node, plus its level less one.
 const FIRST_CACHE: u64 = 0xcac8_0000;
-
-/// The attributes of the image extension, as the 32-bit words that AMD's runtime writes for each.
-///
-/// No image can be made. But given limits of zero, HIP would refuse one without calling us, and its
-/// user would not be told why. HIP also allocates no pitched memory on a GPU without images.
-const FIRST_IMAGE_LIMIT: hsa_agent_info_t = 0x3000;
-const LAST_IMAGE_LIMIT: hsa_agent_info_t = 0x300b;
-const IMAGE_LIMITS: [&[u32]; 12] = {
-    const SIDE: u32 = 16384;
-    const LAYERS: u32 = 8192;
-    const PLANE: &[u32] = &[SIDE; 2];
-    [
-        &[SIDE],
-        &[SIDE],
-        &[1 << 27],
-        PLANE,
-        PLANE,
-        PLANE,
-        PLANE,
-        &[SIDE, SIDE, LAYERS],
-        &[LAYERS],
-        &[128],
-        &[64],
-        &[16],
-    ]
-};
 
 fn iterate(runtime: &Runtime, visitor: Visitor<hsa_agent_t>, data: Data) -> Result {
     visit(visitor, data, runtime.topology.agents.iter().map(|agent| agent.handle))
@@ -119,15 +93,10 @@ fn get_info(
         HSA_AGENT_INFO_ISA => {
             value.answer(agent.target_id.as_ref().map(isas::handle).unwrap_or_default())
         }
-        HSA_AGENT_INFO_EXTENSIONS => {
-            let mut bits = system::extension_bits();
-            // Without this bit, HIP has no alignment for `hipMallocPitch`.
-            bits[0] |= u8::from(is_gpu) << HSA_EXTENSION_IMAGES;
-            value.answer(bits)
-        }
-        FIRST_IMAGE_LIMIT..=LAST_IMAGE_LIMIT => {
-            let words = IMAGE_LIMITS[(attribute - FIRST_IMAGE_LIMIT) as usize];
-            value.cast().put_all(words.iter().map(|&word| if is_gpu { word } else { 0 }))
+        HSA_AGENT_INFO_EXTENSIONS => value.answer(system::extension_bits(is_gpu)),
+        HSA_EXT_AGENT_INFO_IMAGE_1D_MAX_ELEMENTS
+            ..=HSA_EXT_AGENT_INFO_IMAGE_LINEAR_ROW_PITCH_ALIGNMENT => {
+            images::limit(agent, attribute, &value)
         }
         HSA_AGENT_INFO_VERSION_MAJOR => value.answer(system::VERSION[0]),
         HSA_AGENT_INFO_VERSION_MINOR => value.answer(system::VERSION[1]),
@@ -181,8 +150,7 @@ fn amd_info(runtime: &Runtime, agent: &Agent, attribute: hsa_agent_info_t, value
             static IGNORED: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
             value.answer([IGNORED.as_ptr(); 2])
         }
-        // HIP's cooperative launch needs the global wave sync.
-        HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES => value.answer(false),
+        HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES => value.answer(is_gpu),
         HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS => value.answer(agent.is_cpu() || is_integrated),
         HSA_AMD_AGENT_INFO_UUID => {
             let text = match agent.device {

@@ -44,7 +44,8 @@ macro_rules! parameters {
 parameters!(bool u16 u32 i32 u64 i64 usize hsa_agent_t hsa_isa_t hsa_cache_t hsa_wavefront_t
     hsa_signal_t hsa_signal_group_t hsa_region_t hsa_amd_memory_pool_t hsa_code_object_reader_t
     hsa_executable_t hsa_executable_symbol_t hsa_loaded_code_object_t hsa_code_object_t
-    hsa_code_symbol_t hsa_callback_data_t hsa_amd_vmem_alloc_handle_t);
+    hsa_code_symbol_t hsa_callback_data_t hsa_amd_vmem_alloc_handle_t hsa_ext_image_t
+    hsa_ext_sampler_t);
 
 parameters! {
     // A raw pointer is only ever used as a number.
@@ -55,7 +56,8 @@ parameters! {
     [F] Callback<F>: Option<F> = |function| Callback(function);
     [] Data: *mut c_void = |pointer| Data(pointer.expose_provenance());
     [] Descriptor: c_int = |descriptor| Descriptor(descriptor);
-    // SAFETY: the caller of a copy vouches for its source until the copy is done.
+    // SAFETY: the caller of a copy vouches for its source until the copy is done, and the creator of
+    // an image for its data until the image is destroyed.
     [] Source: *const c_void = |pointer| Source(unsafe { Pointer::new(pointer) });
     // SAFETY: and for its destination.
     [] Destination: *mut c_void = |pointer| Destination(unsafe { Pointer::new(pointer) });

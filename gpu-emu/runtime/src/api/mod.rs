@@ -9,6 +9,7 @@ mod code_objects;
 mod copies;
 mod edge;
 mod executables;
+mod images;
 mod ipc;
 mod isas;
 mod loader;
@@ -38,6 +39,7 @@ pub(crate) static TABLE: Api = {
     code_objects::enter(&mut api);
     copies::enter(&mut api);
     executables::enter(&mut api);
+    images::enter(&mut api);
     ipc::enter(&mut api);
     isas::enter(&mut api);
     memory::enter(&mut api);

@@ -84,7 +84,7 @@ fn describe_allocation(runtime: &Runtime, address: u64) -> Option<Description> {
     let (kind, owner, flags) = match &allocation.role {
         Role::Pool(pool) => (HSA_EXT_POINTER_TYPE_HSA, pool.owner.handle, pool.flags()),
         Role::Attached(pool) => (HSA_EXT_POINTER_TYPE_IPC, pool.owner.handle, pool.flags()),
-        Role::Ring => (HSA_EXT_POINTER_TYPE_HSA, cpu, fine),
+        Role::Ring | Role::Object(_) => (HSA_EXT_POINTER_TYPE_HSA, cpu, fine),
         Role::Segment(segment) => (
             HSA_EXT_POINTER_TYPE_HSA,
             segment.object.agent.unwrap_or(cpu),

@@ -31,12 +31,19 @@ super::enter! {
 /// The version of HSA, for the system and for every agent.
 pub(super) const VERSION: [u16; 2] = [1, 1];
 
-/// The minor version of the loader's extension, the only one that there is.
-const LOADER_MINOR: u16 = 3;
+/// The minor version of an extension whose major version is 1, if we have it.
+fn minor_version(extension: u16) -> Option<u16> {
+    match extension {
+        HSA_EXTENSION_IMAGES => Some(0),
+        HSA_EXTENSION_AMD_LOADER => Some(3),
+        _ => None,
+    }
+}
 
 /// A bit for each extension, in 128 bytes.
-pub(super) fn extension_bits() -> [u8; 128] {
+pub(super) fn extension_bits(has_images: bool) -> [u8; 128] {
     let mut bits = [0; 128];
+    bits[0] = u8::from(has_images) << HSA_EXTENSION_IMAGES;
     bits[usize::from(HSA_EXTENSION_AMD_LOADER / 8)] = 1 << (HSA_EXTENSION_AMD_LOADER % 8);
     bits
 }
@@ -55,7 +62,7 @@ fn get_info(runtime: &Runtime, attribute: hsa_system_info_t, value: Info) -> Res
         HSA_SYSTEM_INFO_SIGNAL_MAX_WAIT => value.answer(u64::MAX),
         HSA_SYSTEM_INFO_ENDIANNESS => value.answer(HSA_ENDIANNESS_LITTLE),
         HSA_SYSTEM_INFO_MACHINE_MODEL => value.answer(HSA_MACHINE_MODEL_LARGE),
-        HSA_SYSTEM_INFO_EXTENSIONS => value.answer(extension_bits()),
+        HSA_SYSTEM_INFO_EXTENSIONS => value.answer(extension_bits(true)),
         HSA_AMD_SYSTEM_INFO_BUILD_VERSION => {
             value.answer(concat!("offlane ", env!("CARGO_PKG_VERSION"), "\0").as_ptr())
         }
@@ -94,7 +101,7 @@ fn extension_name(_: &Runtime, extension: u16, name: Out<*const c_char>) -> Resu
 
 fn is_supported(extension: u16, major: u16, minor: u16) -> Result<bool> {
     name_of(extension)?;
-    Ok(extension == HSA_EXTENSION_AMD_LOADER && major == 1 && minor <= LOADER_MINOR)
+    Ok(major == 1 && minor_version(extension).is_some_and(|newest| minor <= newest))
 }
 
 fn extension_supported(
@@ -115,7 +122,7 @@ fn major_extension_supported(
     result: Out<bool>,
 ) -> Result {
     let is_supported = is_supported(extension, major, 0)?;
-    minor.put(if is_supported { LOADER_MINOR } else { 0 })?;
+    minor.put(minor_version(extension).filter(|_| is_supported).unwrap_or(0))?;
     result.put(is_supported)
 }
 
@@ -150,8 +157,8 @@ fn extension_table(
     minor: u16,
     table: Info,
 ) -> Result {
-    let functions =
-        [3, 5, 6, 7].get(usize::from(minor)).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let counts: &[usize] = if extension == HSA_EXTENSION_IMAGES { &[10] } else { &[3, 5, 6, 7] };
+    let functions = counts.get(usize::from(minor)).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     major_extension_table(runtime, extension, major, functions * size_of::<usize>(), table)
 }
 
@@ -163,7 +170,10 @@ fn major_extension_table(
     table: Info,
 ) -> Result {
     require(is_supported(extension, major, 0)? && length > 0)?;
-    table.cast().put_prefix(super::loader::TABLE, length)
+    match extension {
+        HSA_EXTENSION_IMAGES => table.cast().put_prefix(super::images::extension_table(), length),
+        _ => table.cast().put_prefix(super::loader::TABLE, length),
+    }
 }
 
 fn async_function(

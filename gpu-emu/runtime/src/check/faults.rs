@@ -56,6 +56,13 @@ impl SourceContext<'_> {
                 finding.help = is_hosts.then(|| "take the function's address on the device".into());
                 finding
             }
+            FaultKind::NotCooperative => {
+                let message = "a barrier for the whole grid, in a launch that is not cooperative";
+                let mut finding =
+                    self.finding(Kind::Crash, message, by(None), "waits for all work-groups");
+                finding.help = Some("launch the kernel with `hipLaunchCooperativeKernel`".into());
+                finding
+            }
             FaultKind::Trap { .. } => self.crash(by(None), "the kernel has trapped"),
             _ => return None,
         })

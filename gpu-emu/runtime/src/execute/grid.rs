@@ -154,6 +154,7 @@ impl Grid {
     pub(super) fn enter(&self, worker: &mut WorkerState) {
         worker.enter(self.serial, self.queue.agent.reaches_host);
         worker.set_kernel(&self.kernel, self.analyses.iter().any(|it| it.hides_stores()));
+        worker.set_wave_sync(self.queue.wave_sync);
     }
 
     /// Calls `run`, in which a fault or a bug of ours fails the grid.

@@ -54,7 +54,9 @@ struct GuestMemory {
     counts: Counts,
     /// Signals that the slice may have changed.
     touched: Vec<Signal>,
-    has_interrupted: bool,
+    /// Whether a wave has called on the host, or arrived at a barrier of its grid.
+    has_signalled: bool,
+    wave_sync: Option<u64>,
 }
 
 impl WorkerState {
@@ -71,7 +73,8 @@ impl WorkerState {
             hides_stores: false,
             counts: Counts::default(),
             touched: Vec::new(),
-            has_interrupted: false,
+            has_signalled: false,
+            wave_sync: None,
         };
         Self { worker: Worker::new(guest), spares: Vec::new(), generation: 0, grid: 0 }
     }
@@ -85,6 +88,10 @@ impl WorkerState {
             self.worker.machine().host.clear();
             self.forget();
         }
+    }
+
+    pub(super) fn set_wave_sync(&mut self, counters: Option<u64>) {
+        self.worker.machine().wave_sync = counters;
     }
 
     /// On hardware, any kernel can write a code object's constants. The checker lets only a blit.
@@ -125,9 +132,9 @@ impl WorkerState {
         progress
     }
 
-    /// Whether a wave has called on the host since this was last asked.
-    pub(super) fn has_interrupted(&mut self) -> bool {
-        std::mem::take(&mut self.worker.machine().has_interrupted)
+    /// Whether a wave has given others a reason to go on since this was last asked.
+    pub(super) fn has_signalled(&mut self) -> bool {
+        std::mem::take(&mut self.worker.machine().has_signalled)
     }
 
     /// Whether a wave has found host memory that is no allocation of ours, since this was last asked.
@@ -229,7 +236,12 @@ unsafe impl Machine for GuestMemory {
     fn interrupt(&mut self, _: u32) {
         // The message has only eight bits of the event's id, and we know better.
         self.touched.iter().for_each(|signal| signal.notify_of_unseen_stores());
-        self.has_interrupted = true;
+        self.has_signalled = true;
+    }
+
+    fn wave_sync(&mut self, arriving: bool) -> Option<u64> {
+        self.has_signalled |= arriving;
+        self.wave_sync
     }
 
     fn count(&mut self, counter: &Counter, waves: u64, lanes: u64) {

@@ -178,7 +178,7 @@ impl Runner {
                     let now = clock::now();
                     let share = || (POLL_TIME / self.grid.residents() as u64).max(LEAST_POLL_TIME);
                     let (last, until) = polling.unwrap_or_else(|| (now, now + share()));
-                    was_active |= worker.has_interrupted() || now - last > WORK_TIME;
+                    was_active |= worker.has_signalled() || now - last > WORK_TIME;
                     if now >= until {
                         return Ok(Some(Pause::Asleep { index: resident.index, was_active }));
                     }

@@ -33,6 +33,8 @@ pub(crate) enum Role {
     Pool(Arc<Pool>),
     /// The packets of a queue.
     Ring,
+    /// A few words of the runtime's that kernels use, with what a report calls them.
+    Object(&'static str),
     Segment(Arc<Segment>),
     /// The client's, with the flags of the pool that it counts as.
     Locked(u32),
@@ -78,6 +80,7 @@ impl Role {
                 Some(Contents::Host)
             }
             Self::Segment(segment) => segment.is_writable.then_some(Contents::Image),
+            Self::Object(_) => Some(Contents::Image),
             Self::Ring | Self::Locked(_) => None,
         }
     }
@@ -148,6 +151,7 @@ impl Allocation {
             Role::Pool(pool) if pool.kind == PoolKind::Kernarg => "kernarg allocation",
             Role::Pool(pool) if pool.owner.is_cpu() => "host allocation",
             Role::Pool(_) => "device allocation",
+            Role::Object(name) => name,
             Role::Ring => "ring of packets",
             Role::Segment(segment) if segment.is_writable => "segment of variables",
             Role::Segment(_) => "read-only segment",

@@ -161,6 +161,20 @@ impl Memory {
         Ok(start)
     }
 
+    /// Lets kernels use `words`, and returns their address. Zeros follow them, since clients copy more
+    /// of a descriptor than the hardware reads.
+    pub(crate) fn add_object(&self, name: &'static str, words: &[u32]) -> Result<u64> {
+        let size = size_of_val(words).next_multiple_of(64) as u64;
+        let mut pages = self.pages(size)?;
+        let bytes = words.iter().flat_map(|word| word.to_le_bytes()).chain(std::iter::repeat(0));
+        pages.bytes_mut()[..size as usize].iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte);
+        Ok(self.publish_whole(pages, size, Role::Object(name)))
+    }
+
+    pub(crate) fn remove_object(&self, address: u64) {
+        self.withdraw(address, |role| matches!(role, Role::Object(_)));
+    }
+
     /// Pages that no kernel can reach until they are published.
     pub(crate) fn pages(&self, size: u64) -> Result<Pages> {
         self.aligned_pages(size, GRANULE, 0)

@@ -102,6 +102,14 @@ impl Extent {
         allocation.pages.as_ref().map(|pages| pages.keep_in_place())
     }
 
+    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) {
+        assert!(offset + bytes.len() as u64 <= self.size);
+        let _in_place = self.begin_write(offset, None, bytes.len() as u64);
+        let to = with_exposed_provenance_mut::<u8>((self.start + offset) as usize);
+        // SAFETY: the range is within the extent, which is kept or vouched for.
+        unsafe { to.copy_from(bytes.as_ptr(), bytes.len()) };
+    }
+
     pub(crate) fn fill(&self, value: u32) {
         let _in_place = self.begin_write(0, None, self.size);
         let words = with_exposed_provenance_mut::<u32>(self.start as usize);

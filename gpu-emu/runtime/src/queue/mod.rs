@@ -12,6 +12,7 @@ use std::task::Wake;
 use std::time::Duration;
 
 use hsa_sys::*;
+use offlane_isa::WAVE_SYNC_COUNTERS;
 use parking_lot::{Mutex, ReentrantMutex};
 
 pub(crate) use header::{Header, Headers, MAX_QUEUES};
@@ -37,6 +38,8 @@ pub(crate) struct Queue {
     pub(crate) doorbell: Signal,
     id: u64,
     ring: packet::Ring,
+    /// The address of the counters of the global wave sync, which only a cooperative queue has.
+    pub(crate) wave_sync: Option<u64>,
     /// A soft queue's packets, and its doorbell, are the client's business.
     is_soft: bool,
     /// Locked while a failure is told, so that the queue is not destroyed under it by another thread.
@@ -94,9 +97,15 @@ impl Queue {
         let (base_address, doorbell_signal) = (base as *mut c_void, doorbell.handle());
         let public =
             hsa_queue_t { kind, features, base_address, doorbell_signal, size, reserved1: 0, id };
-        let header = services.slabs.queues.create(public, agent);
         let undo_ring =
             |_: &_| _ = services.memory.withdraw(base, |role| matches!(role, Role::Ring));
+        let counters =
+            || services.memory.add_object("set of barriers", &[0; WAVE_SYNC_COUNTERS as usize]);
+        let wave_sync = (kind == HSA_QUEUE_TYPE_COOPERATIVE).then(counters).transpose();
+        let wave_sync = wave_sync.inspect_err(undo_doorbell).inspect_err(undo_ring)?;
+        let undo_counters =
+            |_: &_| wave_sync.into_iter().for_each(|it| services.memory.remove_object(it));
+        let header = services.slabs.queues.create(public, agent).inspect_err(undo_counters);
         let queue = Arc::new(Self {
             header: header.inspect_err(undo_doorbell).inspect_err(undo_ring)?,
             services: services.clone(),
@@ -104,6 +113,7 @@ impl Queue {
             doorbell,
             id,
             ring,
+            wave_sync,
             is_soft,
             on_error: on_error.map(ReentrantMutex::new),
             is_in_line: AtomicBool::new(false),
@@ -146,6 +156,7 @@ impl Queue {
         let Services { slabs, memory, .. } = &self.services;
         if slabs.queues.destroy(self.header) {
             memory.withdraw(self.ring.address(0), |role| matches!(role, Role::Ring));
+            self.wave_sync.into_iter().for_each(|it| memory.remove_object(it));
             if !self.is_soft {
                 slabs.signals.destroy(self.doorbell);
             }

@@ -7,15 +7,16 @@ use super::{Cases, FAMILIES, llvm_mc};
 
 /// The beginnings of the mnemonics that have no case.
 const WITHOUT_A_CASE: &[&str] = &[
-    // They are for graphics.
+    // The tests of images have them.
     "buffer_load_format",
     "buffer_store_format",
+    // They are for graphics.
     "s_endpgm_ordered_ps_done",
     "s_setkill",
     "v_interp",
     "v_screen_partition",
     // They need the global data share.
-    "ds_gws",
+    "ds_gws_sema",
     "ds_ordered_count",
     // They belong to trap handlers and debuggers.
     "s_endpgm_saved",
@@ -25,6 +26,8 @@ const WITHOUT_A_CASE: &[&str] = &[
     // The manual does not say what it does.
     "ds_condxchg32",
     // The runtime's tests see their effects.
+    "ds_gws_barrier",
+    "ds_gws_init",
     "s_sendmsg",
     "s_trap",
     // The compiled programs check whole divisions and range reductions.

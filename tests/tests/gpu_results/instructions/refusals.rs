@@ -6,13 +6,14 @@ use super::Cases;
 use crate::gpus;
 
 /// Each with what its report must say.
-const REFUSED: [(&str, &str); 13] = [
+const REFUSED: [(&str, &str); 14] = [
     (".long 0xbf9f0000", "00 00 9f bf are no instruction of gfx906"),
-    ("image_load v[0:3], v[4:7], s[0:7] dmask:15", "a graphics instruction"),
-    ("buffer_load_format_x v0, off, s[32:35], 0", "a graphics instruction"),
-    ("tbuffer_load_format_x v0, off, s[32:35], 0", "a graphics instruction"),
+    ("image_atomic_add v0, v4, s[0:7] dmask:1", "a graphics instruction"),
+    ("image_sample_c v0, v[4:5], s[0:7], s[8:11] dmask:1", "a graphics instruction"),
+    ("buffer_load_format_x v[0:1], off, s[32:35], 0 tfe", "a graphics instruction"),
     ("ds_add_u32 v0, v1 gds", "`ds_add_u32 v0, v1 gds` needs the global data share"),
-    ("ds_gws_barrier v0 gds", "needs the global data share"),
+    ("ds_gws_sema_v gds", "needs the global data share"),
+    ("ds_gws_barrier v0 gds", "needs a cooperative launch"),
     ("s_sethalt 1", "needs a debugger"),
     ("s_rfe_b64 s[0:1]", "needs a trap handler"),
     ("s_sendmsg sendmsg(MSG_GS_DONE, GS_OP_NOP)", "needs the graphics pipeline"),

@@ -3,6 +3,7 @@
 mod accuracy;
 mod features;
 mod generator;
+mod images;
 mod maths;
 mod operations;
 mod wave32;

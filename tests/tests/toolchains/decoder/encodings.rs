@@ -64,6 +64,16 @@ const MUBUF: &[Field] = &[
     Bits(0, 12), Bits(12, 2), Bits(14, 1), Bits(16, 1), Bits(17, 1), Vector(32), Vector(40),
     Bits(48, 5), Bits(55, 1), Uniform(56),
 ];
+#[rustfmt::skip]
+const MTBUF: &[Field] = &[
+    Bits(0, 12), Bits(12, 2), Bits(14, 1), Bits(19, 4), Bits(23, 3), Vector(32), Vector(40),
+    Bits(48, 5), Bits(53, 1), Bits(54, 1), Bits(55, 1), Uniform(56),
+];
+#[rustfmt::skip]
+const MIMG: &[Field] = &[
+    Bits(7, 1), Bits(8, 4), Bits(12, 1), Bits(13, 1), Bits(14, 1), Bits(15, 1), Bits(16, 1), Bits(17, 1),
+    Bits(25, 1), Vector(32), Vector(40), Bits(48, 5), Bits(53, 5), Bits(63, 1),
+];
 
 /// An encoding's fixed bits, where its opcode begins, how many numbers that has, and its fields.
 pub(super) type Encoding = (u128, u32, u128, Vec<Field>);
@@ -79,6 +89,9 @@ pub(super) fn gfx9() -> Vec<Encoding> {
         (0xd000_0000, 16, 1024, VOP3.into()),
         (0xd800_0000, 17, 256, DS.into()),
         (0xe000_0000, 18, 128, MUBUF.into()),
+        (0xe808_0000, 15, 16, MTBUF.into()),
+        (0xe800_0000, 19, 128, vec![Bits(12, 2)]),
+        (0xf000_0100, 18, 128, MIMG.into()),
         // The low bits of the fields that print as names: counters, messages, registers, swizzles.
         (0xbf8c_0000, 0, 128, vec![Bits(7, 9)]),
         (0xbf90_0000, 0, 128, vec![Bits(7, 3), Bits(10, 6)]),

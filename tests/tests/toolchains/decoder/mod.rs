@@ -124,9 +124,19 @@ fn assembled_by_llvm<'a>(
 }
 
 fn is_graphics(text: &str) -> bool {
-    let families = ["exp ", "image_", "tbuffer_", "v_interp_", "v_screen_partition_"];
-    families.iter().any(|it| text.starts_with(it))
-        || ["_format_", "src_lds_direct", " tfe"].iter().any(|it| text.contains(it))
+    let images = "load load_mip store store_mip get_resinfo sample sample_d sample_d_g16 sample_l \
+                  sample_lz gather4 gather4_l gather4_lz";
+    let image = text.split(' ').next().and_then(|name| name.strip_prefix("image_"));
+    // A format with no name is printed as a number.
+    let has_no_format = text.replace("format:[", "").contains("format:");
+    let parts = ["src_lds_direct", " tfe", " lwe", " r128", "_INVALID", "_RESERVED_"];
+    ["exp ", "v_interp_", "v_screen_partition_"].iter().any(|it| text.starts_with(it))
+        || image.is_some_and(|name| !images.split(' ').any(|it| it == name))
+        || image.is_some_and(|name| name.starts_with("sample") || name.starts_with("gather"))
+            && text.contains("_MSAA")
+        || has_no_format
+        || text.contains("_format_") && text.contains("lds")
+        || parts.iter().any(|it| text.contains(it))
 }
 
 /// Returns the names of the instructions that were decoded.
@@ -141,6 +151,9 @@ fn assert_sweep_agrees(target: &'static Target, steps: u32) -> BTreeSet<&'static
             // LLVM 15 assembles this, and LLVM 19 no longer knows it.
             (Ok((text, _)), None)
                 if text.starts_with("v_cndmask_b32_sdwa") && text.contains("sext(") => {}
+            // Unlike LLVM 22, it wants room for four registers where a gather of halves fills two.
+            (Ok((text, _)), None)
+                if text.starts_with("image_gather4") && text.contains(" v[25") => {}
             (Ok(ours), theirs) => wrong.push(format!("{case:02x?} is {ours:?}, not {theirs:?}")),
             (Err(_), None) => {}
             (Err(_), Some(theirs)) if is_graphics(&theirs.text) => {}
@@ -172,7 +185,7 @@ fn every_opcode_of_every_encoding_is_decoded_as_llvm_does() {
 fn what_is_refused_is_named_with_its_bytes() {
     for (words, said) in [
         (&[0xffff_ffff][..], "the bytes ff ff ff ff are no instruction of gfx906"),
-        (&[0xf000_1f00, 0], "the bytes 00 1f 00 f0 00 00 00 00 are a graphics instruction"),
+        (&[0xf008_1f00, 0], "the bytes 00 1f 08 f0 00 00 00 00 are a graphics instruction"),
         (&[0x7e00_02ff], "the bytes ff 02 00 7e are an instruction that is cut short"),
         // SDWA of the reserved part 7, on which llvm-objdump crashes.
         (&[0x7e00_02f9, 0x0007_0601], "an operand or modifier that gfx906 does not allow"),

@@ -29,7 +29,39 @@ pub(super) fn crashes_llvm(case: u128) -> bool {
 }
 
 pub(super) fn all(family: Family) -> Vec<Encoding> {
-    [scalar(family), vector(family), memory(family)].concat()
+    [scalar(family), vector(family), memory(family), images(family)].concat()
+}
+
+/// With the typed buffers. Each opcode of an image comes in several shapes, with both kinds of address.
+fn images(family: Family) -> Vec<Encoding> {
+    let registers = [Vector(32), Vector(64), Vector(72), Vector(80), Vector(88)];
+    let bits = |all: &[u32]| Vec::from_iter(all.iter().map(|&bit| Bits(bit, 1)));
+    let Family::Gfx12 = family else {
+        let (dim, nsa, count, own) = match family {
+            Gfx10 => (3, 2, 128, [bits(&[0, 25, 62, 63]), vec![Bits(53, 5)]]),
+            _ => (2, 1, 64, [bits(&[14, 53, 54]), vec![Bits(58, 5)]]),
+        };
+        let shared = [Bits(dim, 3), Bits(8, 4), Vector(40), Bits(48, 5)];
+        let fields =
+            [&own.concat()[..], &bits(&[7, 12, 13, 15, 16, 17]), &shared, &registers].concat();
+        let typed = [
+            &bits(&[12, 13, 14, 15, 53, 54, 55])[..],
+            &[Bits(0, 12), Vector(32), Vector(40), Bits(48, 5), Uniform(56)],
+        ];
+        let mut all = vec![
+            (0xe808_0000, 15, 16, typed.concat()),
+            (0xe808_0000 | 1 << 53, 16, 8, typed.concat()),
+            (0xe800_0000, 19, 128, bits(&[14])),
+        ];
+        all.extend(
+            [0, nsa | 2 << dim].map(|shape| (0xf000_0300 | shape, 18, count, fields.clone())),
+        );
+        return all;
+    };
+    let own = [Bits(0, 3), Bits(22, 4), Scalar(41), Bits(50, 2), Bits(52, 3), Scalar(55)];
+    let fields = [&own[..], &bits(&[3, 4, 5, 6, 13, 40]), &registers].concat();
+    let images = [0xd0c0_0001, 0xe4c0_0002].map(|fixed| (fixed, 14, 64, fields.clone()));
+    [&images[..], &[(0xc420_0000, 55, 128, bits(&[62]))]].concat()
 }
 
 fn scalar(family: Family) -> Vec<Encoding> {

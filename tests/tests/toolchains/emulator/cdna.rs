@@ -129,6 +129,10 @@ const CASES: &[(&str, Meaning)] = &[
     ("ds_write_b64 v68, v[2:3]\nds_read_b64_tr_b16 v[8:9], v68", |it| it.column(16)),
     ("ds_write_b64 v68, v[2:3]\nds_read_b64_tr_b8 v[8:9], v68", |it| it.column(8)),
     ("ds_write_b64 v68, v[2:3]\nds_read_b64_tr_b4 v[8:9], v68", |it| it.column(4)),
+    ("v_mul_u32_u24 v68, 3, v64\nds_write_b96 v68, v[2:4]\nds_read_b96_tr_b6 v[70:72], v68\nv_mov_b32 v8, v70\nv_xor_b32 v9, v71, v72", |it| {
+        let column: u128 = (0..16).map(|row| u128::from(it.0.get(2, it.1 / 16 * 16 + row, 6, it.1 % 16)) << (6 * row)).sum();
+        [column as u32, (column >> 32 ^ column >> 64) as u32]
+    }),
     ("global_atomic_add_f32 v8, v64, v3, s[0:1] offset:512 sc0\nglobal_load_dword v9, v64, s[0:1] offset:512", |it| floats([it.f(2), it.f(2) + it.f(3)])),
     ("ds_write_b64 v68, v[2:3]\nds_add_f64 v68, v[4:5]\nds_read_b64 v[8:9], v68", |it| words((it.d(2) + it.d(4)).to_bits())),
     ("global_store_dwordx2 v[66:67], v[2:3], off\nflat_atomic_min_f64 v[66:67], v[4:5]\nglobal_atomic_max_f64 v[66:67], v[6:7], off\n\

@@ -3,6 +3,7 @@
 mod cdna;
 mod compiled;
 mod counts;
+mod images;
 mod instruments;
 mod ir;
 mod matrices;

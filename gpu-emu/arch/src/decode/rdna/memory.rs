@@ -8,10 +8,14 @@ use crate::opcode::{Format, Traits};
 use crate::operand::{Operand, Source};
 use crate::register::Register;
 use crate::target::Family::{Gfx10, Gfx11, Gfx12};
+use crate::target::WaveSize;
 use crate::types::{Field, Type};
 
 /// In place of gfx10's scalar base, this leaves a scratch access no register at all.
 const NO_REGISTER: u32 = 0x7f;
+
+/// The top bits of a typed access before gfx12.
+const MTBUF: u32 = 0b111010;
 
 /// The operand codes of a flat or buffer access.
 struct Codes {
@@ -140,16 +144,17 @@ impl Reader<'_> {
 
     pub(super) fn rdna_buffer(&mut self, word: Word) -> Decoded<Instruction> {
         let (second, family) = (self.word(1)?, self.target.family);
-        let number = if family == Gfx12 {
-            self.word(2).map(|_| word.field(21, 14))?
-        } else {
-            word.field(25, 18)
+        let (format, number) = match (family, word.field(31, 26)) {
+            // Its typed accesses have the upper numbers.
+            (Gfx12, _) => match self.word(2).map(|_| word.field(21, 14))? {
+                number @ 128.. => (Format::Mtbuf, number - 128),
+                number => (Format::Mubuf, number),
+            },
+            (Gfx10, MTBUF) => (Format::Mtbuf, word.field(18, 16) | second.field(21, 21) << 3),
+            (_, MTBUF) => (Format::Mtbuf, word.field(18, 15)),
+            _ => (Format::Mubuf, word.field(25, 18)),
         };
-        // gfx12's typed accesses have the upper numbers.
-        if family == Gfx12 && (128..144).contains(&number) {
-            return Err(Problem::Graphics);
-        }
-        let (opcode, op) = self.memory_opcode(Format::Mubuf, number)?;
+        let (opcode, op) = self.memory_opcode(format, number)?;
         let (vdata, base) = (second.field(15, 8), 4 * second.field(20, 16));
         let mut codes = Codes { vdst: vdata, vaddr: second.field(7, 0), vdata, base };
         let mut fields = MemoryFields { offset: word.field(11, 0) as i32, ..Default::default() };
@@ -182,6 +187,9 @@ impl Reader<'_> {
         // `tfe` asks whether a texture is resident.
         if tfe {
             return Err(Problem::Graphics);
+        } else if format == Format::Mtbuf {
+            let code = if family == Gfx12 { second.field(29, 23) } else { word.field(25, 19) };
+            (fields.format, fields.lds) = (Some(self.typed_format(code)?), false);
         }
         let mut instruction = self.instruction(opcode, Encoding::Memory(fields));
         let vaddr_words = u8::from(fields.idxen) + u8::from(fields.offen);
@@ -206,7 +214,14 @@ impl Reader<'_> {
         let fields = instruction.memory_fields();
 
         if !fields.lds {
-            instruction.dst = self.vgprs(codes.vdst, op.result(fields.glc))?;
+            let result = match op {
+                // Twice as many lanes share the same matrix.
+                MemoryOp::LoadTransposed { size, .. } if self.wave_size == WaveSize::Wave64 => {
+                    Type::Words(size / 8)
+                }
+                _ => op.result(fields.glc),
+            };
+            instruction.dst = self.vgprs(codes.vdst, result)?;
         }
         instruction.src[0] = self.vgprs(codes.vaddr, Type::Words(vaddr_words))?;
         instruction.src[1] = self.vgprs(codes.vdata, op.data_tuple())?;

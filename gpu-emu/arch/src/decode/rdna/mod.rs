@@ -22,21 +22,21 @@ impl Reader<'_> {
             (0b110101, _) => self.rdna_vop3(word),
             (0b110110, _) => self.ds(word),
             (0b110111, Gfx10 | Gfx11) | (0b111011, Gfx12) => self.rdna_flat(word),
-            (0b111000, Gfx10 | Gfx11) | (0b110001, Gfx12) => self.rdna_buffer(word),
+            (0b111000 | 0b111010, Gfx10 | Gfx11) | (0b110001, Gfx12) => self.rdna_buffer(word),
+            (0b111100, Gfx10 | Gfx11) | (0b110100 | 0b111001, Gfx12) => self.image(word),
             (0b111101, _) => self.rdna_smem(word),
             // Interpolation, and the loads of its parameters.
             (0b110010, Gfx10) => Err(Problem::Graphics),
             (0b110011, Gfx11 | Gfx12) if word.field(25, 24) == 2 => Err(Problem::Graphics),
-            (0b110011, Gfx11 | Gfx12) if word.field(25, 24) == 1 => self.graphics(2),
-            // Exports, typed buffers and images.
-            (0b111110, _) | (0b111010 | 0b111100, Gfx10 | Gfx11) => self.graphics(2),
-            (0b110100 | 0b111001, Gfx12) => self.graphics(3),
+            (0b110011, Gfx11 | Gfx12) if word.field(25, 24) == 1 => self.graphics(),
+            // Exports.
+            (0b111110, _) => self.graphics(),
             _ => Err(Problem::Unknown),
         }
     }
 
-    fn graphics(&mut self, words: u8) -> Decoded<Instruction> {
-        self.word(words - 1).and(Err(Problem::Graphics))
+    fn graphics(&mut self) -> Decoded<Instruction> {
+        self.word(1).and(Err(Problem::Graphics))
     }
 
     /// An operation of the vector ALU in SOP1, SOP2 or SOPC.

@@ -2,8 +2,9 @@
 
 mod field;
 
-use std::fmt::{self, Formatter};
+use std::fmt::{self, Display, Formatter};
 
+use super::image;
 use super::printer::Printer;
 use crate::instruction::{Encoding, Instruction, MemoryFields, MemoryOperands, Sdwa, Vop3p};
 use crate::op::{CrossLaneOp, MemoryOp, Op, Properties};
@@ -28,6 +29,11 @@ pub(super) fn write(instruction: &Instruction, out: &mut Formatter<'_>) -> fmt::
             printer.modifier(fields.gds, "gds")
         }
         (Encoding::Memory(fields), _) => instruction.ds(fields, printer),
+        (Encoding::Image(fields), _) => {
+            let stores = instruction.memory_operands().data.is_present();
+            let op = MemoryOp::Formatted { stores, components: 1, d16: None };
+            image::write(instruction, fields, printer, |it| cache_policy(instruction, op, it))
+        }
         _ => vector(instruction, printer),
     }?;
     instruction.dual.iter().try_for_each(|dual| write!(out, " :: {dual}"))
@@ -178,10 +184,11 @@ fn memory(
                 return Ok(());
             }
         }
-        Format::Mubuf => {
+        Format::Mubuf | Format::Mtbuf => {
             printer.operands(&[data_or_dst])?;
             printer.operand_or_off(addr)?;
             printer.operands(&[base, extra])?;
+            image::typed_format(fields.format, family).fmt(printer.out)?;
             printer.modifier(fields.idxen, "idxen")?;
             printer.modifier(fields.offen, "offen")?;
         }
@@ -199,7 +206,16 @@ fn memory(
     }
     let shows_offset = offset != 0 && opcode.format != Format::Smem && op.has_address();
     printer.modifier(shows_offset, format_args!("offset:{offset}"))?;
-    if family >= Family::Gfx12 {
+    cache_policy(instruction, op, printer)
+}
+
+fn cache_policy(
+    instruction: &Instruction,
+    op: MemoryOp,
+    printer: &mut Printer<'_, '_>,
+) -> fmt::Result {
+    let fields = instruction.memory_fields();
+    if instruction.target.family >= Family::Gfx12 {
         return field::cache_policy(printer.out, op, fields);
     }
     let bits = [(fields.glc, "glc"), (fields.slc, "slc"), (fields.dlc, "dlc"), (fields.lds, "lds")];

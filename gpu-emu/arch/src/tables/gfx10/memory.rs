@@ -3,10 +3,10 @@
 use crate::op::Atomic::*;
 use crate::op::Half::{High, Low};
 use crate::op::MemoryOp::{Clock, Fence, Probe};
-use crate::op::Op::Graphics;
 use crate::opcode::Opcode;
 use crate::tables::row::{
-    atomic, in_formats, load, load_d16, load_signed, load_signed_d16, rows, store, store_high,
+    atomic, in_formats, load, load_d16, load_format, load_signed, load_signed_d16, rows, store,
+    store_format, store_high,
 };
 
 pub(super) const SMEM: &[Opcode] = rows! { Smem:
@@ -93,26 +93,26 @@ pub(super) const GLOBAL_MUBUF: &[Opcode] = in_formats!([Global "global_", Mubuf 
 });
 
 pub(super) const MUBUF: &[Opcode] = in_formats!([Mubuf "buffer_"] {
-    0 load_format_x = Graphics;
-    1 load_format_xy = Graphics;
-    2 load_format_xyz = Graphics;
-    3 load_format_xyzw = Graphics;
-    4 store_format_x = Graphics;
-    5 store_format_xy = Graphics;
-    6 store_format_xyz = Graphics;
-    7 store_format_xyzw = Graphics;
-    38 load_format_d16_hi_x = Graphics;
-    39 store_format_d16_hi_x = Graphics;
+    0 load_format_x = load_format(1, None);
+    1 load_format_xy = load_format(2, None);
+    2 load_format_xyz = load_format(3, None);
+    3 load_format_xyzw = load_format(4, None);
+    4 store_format_x = store_format(1, None);
+    5 store_format_xy = store_format(2, None);
+    6 store_format_xyz = store_format(3, None);
+    7 store_format_xyzw = store_format(4, None);
+    38 load_format_d16_hi_x = load_format(1, Some(High));
+    39 store_format_d16_hi_x = store_format(1, Some(High));
     113 gl0_inv [GROUP_SCOPE] = Fence;
     114 gl1_inv = Fence;
-    128 load_format_d16_x = Graphics;
-    129 load_format_d16_xy = Graphics;
-    130 load_format_d16_xyz = Graphics;
-    131 load_format_d16_xyzw = Graphics;
-    132 store_format_d16_x = Graphics;
-    133 store_format_d16_xy = Graphics;
-    134 store_format_d16_xyz = Graphics;
-    135 store_format_d16_xyzw = Graphics;
+    128 load_format_d16_x = load_format(1, Some(Low));
+    129 load_format_d16_xy = load_format(2, Some(Low));
+    130 load_format_d16_xyz = load_format(3, Some(Low));
+    131 load_format_d16_xyzw = load_format(4, Some(Low));
+    132 store_format_d16_x = store_format(1, Some(Low));
+    133 store_format_d16_xy = store_format(2, Some(Low));
+    134 store_format_d16_xyz = store_format(3, Some(Low));
+    135 store_format_d16_xyzw = store_format(4, Some(Low));
 });
 
 pub(super) const GLOBAL: &[Opcode] = in_formats!([Global "global_"] {

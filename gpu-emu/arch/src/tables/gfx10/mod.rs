@@ -7,6 +7,7 @@ mod scalar;
 mod vector;
 mod vop3;
 
+use super::image;
 use crate::opcode::Opcode;
 
 pub(super) const ROWS: &[&[Opcode]] = &[
@@ -25,6 +26,10 @@ pub(super) const ROWS: &[&[Opcode]] = &[
     memory::GLOBAL_MUBUF,
     memory::MUBUF,
     memory::GLOBAL,
+    image::GFX9,
+    image::GFX10,
+    image::TYPED,
+    image::GFX9_TYPED_D16,
     lds::DS,
     compare::CLASSES,
     compare::FLOATS,

@@ -3,10 +3,10 @@
 use crate::op::Atomic::*;
 use crate::op::Half::{High, Low};
 use crate::op::MemoryOp::{Fence, Probe};
-use crate::op::Op::Graphics;
 use crate::opcode::Opcode;
 use crate::tables::row::{
-    atomic, in_formats, load, load_d16, load_signed, load_signed_d16, rows, store, store_high,
+    atomic, in_formats, load, load_d16, load_format, load_signed, load_signed_d16, rows, store,
+    store_format, store_high,
 };
 
 pub(super) const SMEM: &[Opcode] = rows! { Smem:
@@ -76,24 +76,24 @@ pub(super) const FLAT_GLOBAL_MUBUF: &[Opcode] = in_formats!([Flat "flat_", Globa
 });
 
 pub(super) const MUBUF: &[Opcode] = in_formats!([Mubuf "buffer_"] {
-    0 load_format_x = Graphics;
-    1 load_format_xy = Graphics;
-    2 load_format_xyz = Graphics;
-    3 load_format_xyzw = Graphics;
-    4 store_format_x = Graphics;
-    5 store_format_xy = Graphics;
-    6 store_format_xyz = Graphics;
-    7 store_format_xyzw = Graphics;
-    8 load_d16_format_x = Graphics;
-    9 load_d16_format_xy = Graphics;
-    10 load_d16_format_xyz = Graphics;
-    11 load_d16_format_xyzw = Graphics;
-    12 store_d16_format_x = Graphics;
-    13 store_d16_format_xy = Graphics;
-    14 store_d16_format_xyz = Graphics;
-    15 store_d16_format_xyzw = Graphics;
-    38 load_d16_hi_format_x = Graphics;
-    39 store_d16_hi_format_x = Graphics;
+    0 load_format_x = load_format(1, None);
+    1 load_format_xy = load_format(2, None);
+    2 load_format_xyz = load_format(3, None);
+    3 load_format_xyzw = load_format(4, None);
+    4 store_format_x = store_format(1, None);
+    5 store_format_xy = store_format(2, None);
+    6 store_format_xyz = store_format(3, None);
+    7 store_format_xyzw = store_format(4, None);
+    8 load_d16_format_x = load_format(1, Some(Low));
+    9 load_d16_format_xy = load_format(2, Some(Low));
+    10 load_d16_format_xyz = load_format(3, Some(Low));
+    11 load_d16_format_xyzw = load_format(4, Some(Low));
+    12 store_d16_format_x = store_format(1, Some(Low));
+    13 store_d16_format_xy = store_format(2, Some(Low));
+    14 store_d16_format_xyz = store_format(3, Some(Low));
+    15 store_d16_format_xyzw = store_format(4, Some(Low));
+    38 load_d16_hi_format_x = load_format(1, Some(High));
+    39 store_d16_hi_format_x = store_format(1, Some(High));
 });
 
 pub(super) const GLOBAL: &[Opcode] = in_formats!([Global "global_"] {

@@ -7,6 +7,7 @@ mod scalar;
 mod vector;
 mod vop3;
 
+use super::image;
 use crate::opcode::Opcode;
 
 /// Those that gfx12 keeps.
@@ -26,6 +27,9 @@ pub(super) const LASTING: &[&[Opcode]] = &[
     memory::FLAT_GLOBAL_MUBUF,
     memory::MUBUF,
     memory::GLOBAL,
+    image::GFX11,
+    image::TYPED,
+    image::GFX11_TYPED_D16,
     lds::DS,
     compare::CLASSES,
     compare::CLASSES_OF_HALVES,

@@ -3,10 +3,10 @@
 use crate::op::Atomic::*;
 use crate::op::Half::{High, Low};
 use crate::op::MemoryOp::{Clock, Discard, Fence, Probe, StoreFromLds};
-use crate::op::Op::Graphics;
 use crate::opcode::Opcode;
 use crate::tables::row::{
-    atomic, load, load_d16, load_signed, load_signed_d16, row, rows, store, store_high,
+    atomic, load, load_d16, load_format, load_signed, load_signed_d16, row, rows, store,
+    store_format, store_high,
 };
 
 pub(super) const SMEM: &[Opcode] = rows! { Smem:
@@ -45,24 +45,24 @@ pub(super) const SMEM: &[Opcode] = rows! { Smem:
 };
 
 pub(super) const MUBUF: &[Opcode] = rows! { Mubuf:
-    0 buffer_load_format_x = Graphics;
-    1 buffer_load_format_xy = Graphics;
-    2 buffer_load_format_xyz = Graphics;
-    3 buffer_load_format_xyzw = Graphics;
-    4 buffer_store_format_x = Graphics;
-    5 buffer_store_format_xy = Graphics;
-    6 buffer_store_format_xyz = Graphics;
-    7 buffer_store_format_xyzw = Graphics;
-    8 buffer_load_format_d16_x = Graphics;
-    9 buffer_load_format_d16_xy = Graphics;
-    10 buffer_load_format_d16_xyz = Graphics;
-    11 buffer_load_format_d16_xyzw = Graphics;
-    12 buffer_store_format_d16_x = Graphics;
-    13 buffer_store_format_d16_xy = Graphics;
-    14 buffer_store_format_d16_xyz = Graphics;
-    15 buffer_store_format_d16_xyzw = Graphics;
-    38 buffer_load_format_d16_hi_x = Graphics;
-    39 buffer_store_format_d16_hi_x = Graphics;
+    0 buffer_load_format_x = load_format(1, None);
+    1 buffer_load_format_xy = load_format(2, None);
+    2 buffer_load_format_xyz = load_format(3, None);
+    3 buffer_load_format_xyzw = load_format(4, None);
+    4 buffer_store_format_x = store_format(1, None);
+    5 buffer_store_format_xy = store_format(2, None);
+    6 buffer_store_format_xyz = store_format(3, None);
+    7 buffer_store_format_xyzw = store_format(4, None);
+    8 buffer_load_format_d16_x = load_format(1, Some(Low));
+    9 buffer_load_format_d16_xy = load_format(2, Some(Low));
+    10 buffer_load_format_d16_xyz = load_format(3, Some(Low));
+    11 buffer_load_format_d16_xyzw = load_format(4, Some(Low));
+    12 buffer_store_format_d16_x = store_format(1, Some(Low));
+    13 buffer_store_format_d16_xy = store_format(2, Some(Low));
+    14 buffer_store_format_d16_xyz = store_format(3, Some(Low));
+    15 buffer_store_format_d16_xyzw = store_format(4, Some(Low));
+    38 buffer_load_format_d16_hi_x = load_format(1, Some(High));
+    39 buffer_store_format_d16_hi_x = store_format(1, Some(High));
     61 buffer_store_lds_dword unless CDNA3 = StoreFromLds;
     62 buffer_wbinvl1 unless CDNA3 = Fence;
     63 buffer_wbinvl1_vol unless CDNA3 = Fence;

@@ -9,6 +9,7 @@ mod memory;
 mod scalar;
 mod vector;
 
+use super::image;
 use crate::opcode::Opcode;
 
 pub(super) const ROWS: &[&[Opcode]] = &[
@@ -28,6 +29,9 @@ pub(super) const ROWS: &[&[Opcode]] = &[
     memory::MUBUF,
     memory::LOADS_AND_STORES,
     memory::ATOMICS,
+    image::GFX9,
+    image::TYPED,
+    image::GFX9_TYPED_D16,
     lds::DS,
     cdna::VOP1,
     cdna::VOP2,

@@ -9,7 +9,7 @@ use crate::instructions::Cases;
 /// The beginnings of the mnemonics whose operations have no case.
 const WITHOUT_A_CASE: &[&str] = &[
     // They are refused.
-    "ds_gws",
+    "ds_gws_sema",
     "ds_ordered_count",
     "s_alloc_vgpr",
     "s_barrier_init",
@@ -18,7 +18,6 @@ const WITHOUT_A_CASE: &[&str] = &[
     "s_get_barrier_state",
     "s_code_end",
     "s_subvector_loop",
-    "global_load_tr_b64",
     "global_load_block",
     "global_store_block",
     "scratch_load_block",
@@ -29,9 +28,12 @@ const WITHOUT_A_CASE: &[&str] = &[
     "s_sleep_var",
     "s_sendmsg_rtn",
     // `programs::wave32` and `programs::wmma` have them.
-    "global_load_tr_b128",
+    "global_load_tr",
     "v_wmma",
     "v_swmmac",
+    // The tests of images and of cooperative launches have them.
+    "image_",
+    "ds_gws",
     // CDNA has their operations.
     "v_cvt_pk_f32_",
     "v_cvt_pk_fp8",

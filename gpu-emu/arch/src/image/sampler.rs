@@ -1,0 +1,91 @@
+//! The descriptor of a sampler: four words. The fields that matter without mipmaps never move.
+
+/// What a coordinate beyond the image means. The numbers are the hardware's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AddressMode {
+    /// The image repeats.
+    Wrap,
+    /// It repeats, and every other copy is mirrored.
+    Mirror,
+    /// The texels at its edge go on.
+    ClampLastTexel,
+    /// The same, once the coordinate has lost its sign.
+    MirrorOnceLastTexel,
+    /// The coordinate stops at the edge, where a filter takes half of the border's colour.
+    ClampHalfBorder,
+    /// The same, once the coordinate has lost its sign.
+    MirrorOnceHalfBorder,
+    /// All that lies beyond has the border's colour.
+    ClampBorder,
+    /// The same, once the coordinate has lost its sign.
+    MirrorOnceBorder,
+}
+
+// The fields of the first word, after three bits for each address mode.
+const FORCE_UNNORMALIZED: u32 = 1 << 15;
+const TRUNC_COORD: u32 = 1 << 27;
+// Those of the third. Each filter has two bits.
+const XY_MAG_FILTER: u32 = 20;
+const XY_MIN_FILTER: u32 = 22;
+const Z_FILTER: u32 = 24;
+// That of the fourth.
+const BORDER_COLOR_TYPE: u32 = 30;
+
+/// How an image is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sampler {
+    /// One for each axis.
+    pub address_modes: [AddressMode; 3],
+    /// Whether coordinates run from 0 to 1, instead of counting texels.
+    pub is_normalized: bool,
+    /// For each axis, whether two texels are blended. The first two are alike.
+    pub is_linear: [bool; 3],
+    /// Whether the nearest texel is found without rounding the coordinate first.
+    pub truncates: bool,
+    /// Whether the border's colour is white, and whether it is opaque. `None` takes it from a table.
+    pub border: Option<[bool; 2]>,
+}
+
+impl Sampler {
+    /// What a descriptor says.
+    pub fn read([first, _, third, fourth]: [u32; 4]) -> Self {
+        use AddressMode::*;
+        let modes = [
+            Wrap,
+            Mirror,
+            ClampLastTexel,
+            MirrorOnceLastTexel,
+            ClampHalfBorder,
+            MirrorOnceHalfBorder,
+            ClampBorder,
+            MirrorOnceBorder,
+        ];
+        let is_linear = third >> XY_MAG_FILTER & 1 != 0;
+        // Without a filter of its own, the third axis has that of the others.
+        let z_filter = third >> Z_FILTER & 3;
+        let border = fourth >> BORDER_COLOR_TYPE;
+        Self {
+            address_modes: [0, 3, 6].map(|shift| modes[(first >> shift) as usize % 8]),
+            is_normalized: first & FORCE_UNNORMALIZED == 0,
+            is_linear: [is_linear, is_linear, z_filter == 2 || z_filter == 0 && is_linear],
+            truncates: first & TRUNC_COORD != 0,
+            border: (border < 3).then_some([border == 2, border != 0]),
+        }
+    }
+
+    /// The descriptor of a sampler whose border is transparent black, and that has one filter for all axes.
+    pub fn words(
+        address_modes: [AddressMode; 3],
+        is_normalized: bool,
+        is_linear: bool,
+    ) -> [u32; 4] {
+        let modes = address_modes.iter().rev().fold(0, |bits, &mode| bits << 3 | mode as u32);
+        let filter = u32::from(is_linear);
+        [
+            modes | if is_normalized { 0 } else { FORCE_UNNORMALIZED },
+            0,
+            filter << XY_MAG_FILTER | filter << XY_MIN_FILTER,
+            0,
+        ]
+    }
+}
