@@ -22,7 +22,7 @@ typedef struct {
 /* It tells the host that this module's kernels need a mailbox, and in which format. */
 __attribute__((weak, used, visibility("protected"))) __constant uint atmi_enqueue_version_1 = 1;
 
-/* `items` work-items in a row, in work-groups of one wave. */
+/* `items` work-items in a row, in work-groups of 64. */
 static inline atmi_request_t atmi_request(uint kernel_type, atmi_target_t target, uint items) {
     return (atmi_request_t){kernel_type, -1, target, -1, {items, 1, 1}, {64, 1, 1}};
 }

@@ -16,7 +16,7 @@ use crate::types::Declared;
 use crate::work::{Body, Job};
 use crate::{Argument, BoxError, Error, Item, Kernel, Place, Result, Task, for_each};
 
-/// One wave.
+/// One wave, or two on a Radeon.
 const DEFAULT_GROUP: u32 = 64;
 
 /// Where and how widely a kernel runs.

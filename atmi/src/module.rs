@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use offlane_code_object::{ArgumentKind, CodeObject, Found, PrintfFormat, TargetId};
+use offlane_code_object::{ArgumentKind, CodeObject, Found, PrintfFormat, SelectError, TargetId};
 use offlane_hsa::{Agent, AgentKind, Executable, Variable};
 
 use crate::enqueue::mailbox_arguments;
@@ -32,6 +32,7 @@ pub struct Module {
 /// What a runtime has loaded.
 pub(crate) struct Modules {
     pub(crate) gpus: Vec<Agent>,
+    pub(crate) is_emulated: bool,
     pub(crate) identity: Arc<()>,
     pub(crate) loaded: Vec<Module>,
 }
@@ -47,7 +48,8 @@ impl Modules {
         let refuse = |reason: String| Error::Module(format!("cannot load {source}: {reason}"));
         let (mut images, mut objection) = (Vec::new(), None);
         for (gpu, agent) in self.gpus.iter().enumerate() {
-            let chosen = only.is_none_or(|only| only == gpu).then(|| choose(bytes, agent));
+            let chosen =
+                only.is_none_or(|only| only == gpu).then(|| choose(bytes, agent, self.is_emulated));
             let object =
                 chosen.and_then(|it| it.map_err(|reason| objection.get_or_insert(reason)).ok());
             images
@@ -126,10 +128,15 @@ fn hidden_variables(
 }
 
 /// The code object in `bytes` that suits the GPU best.
-fn choose<'a>(bytes: &'a [u8], agent: &Agent) -> Result<Found<'a>, String> {
+fn choose<'a>(bytes: &'a [u8], agent: &Agent, is_emulated: bool) -> Result<Found<'a>, String> {
     let target =
         agent.isa().unwrap_or(agent.name()).parse::<TargetId>().map_err(|it| it.to_string())?;
-    offlane_code_object::select(bytes, &target).map_err(|error| error.to_string())
+    offlane_code_object::select(bytes, &target).map_err(|error| match &error {
+        SelectError::Mismatch(it) if is_emulated && !it.code.is_empty() => {
+            format!("{error}, or name the GPU to emulate in OFFLANE_GPU_ARCH")
+        }
+        _ => error.to_string(),
+    })
 }
 
 /// Finds a kernel on each GPU, in the last of `modules` that has it there.

@@ -51,8 +51,12 @@ impl Runtime {
     ) -> Self {
         let gpus = devices.iter().map(Device::agent).filter(|it| it.kind() == AgentKind::Gpu);
         let identity = scheduler.gpus.identity.clone();
-        let modules =
-            Mutex::new(Modules { gpus: gpus.cloned().collect(), identity, loaded: Vec::new() });
+        let modules = Mutex::new(Modules {
+            gpus: gpus.cloned().collect(),
+            is_emulated: backend == Some(Backend::Emulated),
+            identity,
+            loaded: Vec::new(),
+        });
         Self { scheduler, backend, devices, modules, is_verbose, is_fallback }
     }
 

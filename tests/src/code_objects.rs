@@ -18,25 +18,6 @@ pub fn assembly(source: &str, configure: impl FnOnce(Build) -> Build) -> Vec<u8>
     from_text("kernels.s", source, configure)
 }
 
-/// Debian 12's device libraries are older than some GPUs. They get the constants of their nearest forerunner.
-pub fn with_device_libraries(build: Build, architecture: &str) -> Build {
-    let libraries = Path::new("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode");
-    let constants = |number: &str| format!("oclc_isa_version_{number}.bc");
-    let own = constants(architecture.trim_start_matches("gfx"));
-    if libraries.join(&own).exists() {
-        return build;
-    }
-    let folder = crate::build_folder("device-libraries");
-    let nearest = constants(if architecture.starts_with("gfx9") { "940" } else { "1030" });
-    let names =
-        libraries.read_dir().expect("the device libraries").flatten().map(|it| it.file_name());
-    for (name, original) in names.map(|it| (it.clone(), it)).chain([(own.into(), nearest.into())]) {
-        // Another test may have made it.
-        let _ = std::os::unix::fs::symlink(libraries.join(original), folder.join(name));
-    }
-    build.flag(format!("--rocm-device-lib-path={}", folder.display()))
-}
-
 /// The code object that `build` describes.
 #[track_caller]
 pub fn compiled(build: &Build) -> Vec<u8> {

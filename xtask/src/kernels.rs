@@ -16,9 +16,9 @@ pub(crate) struct Options {
     /// The GPU to compile for; repeat it for several
     #[arg(long, value_name = "TARGET_ID", default_value = "gfx906")]
     arch: Vec<String>,
-    /// The code object version, from 2 to 6
-    #[arg(long, value_name = "N", default_value_t = 4)]
-    code_object_version: u8,
+    /// The code object version, from 2 to 6 [default: 4, or 6 for a generic target]
+    #[arg(long, value_name = "N")]
+    code_object_version: Option<u8>,
     /// The level of optimisation, from 0 to 3
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2)]
     optimisation: u8,
@@ -42,7 +42,8 @@ pub(crate) fn compile(sources: &[&String], options: &Options) -> Result<()> {
         ensure!(names.insert(name.clone()), "two sources would both become {}", name.display());
     }
     for source in sources {
-        let mut build = Build::new(source).version(options.code_object_version);
+        let mut build =
+            options.code_object_version.into_iter().fold(Build::new(source), Build::version);
         build =
             options.includes.iter().fold(build.optimisation(options.optimisation), Build::include);
         build = options.definitions.iter().fold(build, |build, it| build.flag("-D").flag(it));

@@ -11,13 +11,16 @@
 //! The crate then has it as `include_bytes!(concat!(env!("OUT_DIR"), "/saxpy.hsaco"))`.
 
 mod dependencies;
+mod device_libraries;
 mod printf;
 mod toolchain;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fmt, fs};
+
+use device_libraries::DeviceLibraries;
 
 /// How to compile one source file: assembly if it ends in `.s` or `.S`, and otherwise OpenCL C 2.0.
 #[derive(Clone, Debug)]
@@ -25,7 +28,7 @@ use std::{fmt, fs};
 pub struct Build {
     source: PathBuf,
     architecture: String,
-    version: u8,
+    version: Option<u8>,
     optimisation: u8,
     device_libraries: bool,
     clang: Option<PathBuf>,
@@ -51,7 +54,7 @@ impl Build {
         Self {
             source: source.into(),
             architecture: "gfx906".into(),
-            version: 4,
+            version: None,
             optimisation: 2,
             device_libraries: true,
             clang: None,
@@ -59,14 +62,14 @@ impl Build {
         }
     }
 
-    /// Sets the target id, such as `gfx900` or `gfx90a:xnack+`.
+    /// Sets the target id, such as `gfx1100`, `gfx90a:xnack+` or `gfx12-generic`.
     pub fn architecture(self, target_id: impl Into<String>) -> Self {
         Self { architecture: target_id.into(), ..self }
     }
 
-    /// Sets the code object version, from 2 to 6.
+    /// Sets the code object version, from 2 to 6. A generic target needs 6, and gets that by default.
     pub fn version(self, version: u8) -> Self {
-        Self { version, ..self }
+        Self { version: Some(version), ..self }
     }
 
     /// Sets the level of optimisation, from 0 to 3.
@@ -136,6 +139,10 @@ impl Build {
         if self.optimisation > 3 {
             return Err(Error(format!("there is no -O{}; choose 0 to 3", self.optimisation)));
         }
+        if let (true, version @ 2..6) = (self.is_generic(), self.chosen_version()) {
+            let target = &self.architecture;
+            return Err(Error(format!("{target} needs code object version 6, not {version}")));
+        }
         let mut compiled = self.with_any_clang(output)?;
         if self.device_libraries
             && !is_assembly(&self.source)
@@ -149,13 +156,21 @@ impl Build {
         Ok(compiled)
     }
 
+    fn is_generic(&self) -> bool {
+        self.architecture.contains("-generic")
+    }
+
+    fn chosen_version(&self) -> u8 {
+        self.version.unwrap_or(if self.is_generic() { 6 } else { 4 })
+    }
+
     fn with_any_clang(&self, output: &Path) -> Result<Compiled, Error> {
         let rules = output.with_added_extension("d");
         let mut refusal = None;
-        for clang in toolchain::compilers(self.clang.as_deref(), self.version)? {
-            let mut command = self.command(&clang, &self.source)?;
-            command.args(["-MMD", "-MT", "object", "-MF"]).arg(&rules).arg("-o").arg(output);
-            let (succeeded, said) = run(&mut command)?;
+        for clang in toolchain::compilers(self.clang.as_deref(), self.chosen_version())? {
+            let options = ["-MMD", "-MT", "object", "-MF"].map(OsStr::new);
+            let options = [&options[..], &[rules.as_ref()]].concat();
+            let (succeeded, said) = self.run(&clang, &self.source, &options, output)?;
             let inputs = fs::read_to_string(&rules).map(|rules| dependencies::parse(&rules));
             let _ = fs::remove_file(&rules);
             if succeeded {
@@ -170,43 +185,47 @@ impl Build {
             }
             refusal.get_or_insert(error);
         }
-        Err(refusal.unwrap_or_else(|| toolchain::no_compiler(self.version)))
+        Err(refusal.unwrap_or_else(|| toolchain::no_compiler(self.chosen_version())))
     }
 
-    fn command(&self, clang: &Path, input: &Path) -> Result<Command, Error> {
+    /// Whether the compiler succeeded, and what it said.
+    fn run(
+        &self,
+        clang: &Path,
+        input: &Path,
+        options: &[&OsStr],
+        output: &Path,
+    ) -> Result<(bool, String), Error> {
+        let is_linked = self.device_libraries && !is_assembly(input);
+        let libraries = is_linked.then(|| DeviceLibraries::find(self)).transpose()?;
         let mut command = Command::new(clang);
         command.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={}", self.architecture)]);
-        command.arg(format!("-mcode-object-version={}", self.version));
+        command.arg(format!("-mcode-object-version={}", self.chosen_version()));
         if is_assembly(input) {
             command.arg("-Wno-unused-command-line-argument");
         } else {
             if input == self.source {
                 // The last keeps the names of arguments, for errors about them.
                 command.args(["-x", "cl", "-cl-std=CL2.0", "-cl-kernel-arg-info"]);
+                command.args(is_linked.then(|| device_libraries::overloads_flag(clang)).flatten());
             }
             command.arg(format!("-O{}", self.optimisation));
-            match self.device_libraries {
-                true => command.args(toolchain::device_library_flags(self.version)?),
-                false => command.arg("-nogpulib"),
+            match &libraries {
+                Some(libraries) => command.args(&libraries.flags),
+                None => command.arg("-nogpulib"),
             };
         }
         // Clang would take a name that starts with a dash for an option.
         let is_dashed = input.as_os_str().as_encoded_bytes().starts_with(b"-");
         command.args(&self.flags).arg(Path::new(if is_dashed { "." } else { "" }).join(input));
-        Ok(command)
+        let ended = command.args(options).arg("-o").arg(output).stdin(Stdio::null()).output();
+        let ended = ended.map_err(|why| toolchain::cannot_start(clang, &why))?;
+        Ok((ended.status.success(), String::from_utf8_lossy(&ended.stderr).trim_end().into()))
     }
 }
 
 fn is_assembly(source: &Path) -> bool {
     source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("s"))
-}
-
-/// Whether the compiler succeeded, and what it said.
-fn run(command: &mut Command) -> Result<(bool, String), Error> {
-    let ended = command.stdin(Stdio::null()).output();
-    let ended =
-        ended.map_err(|why| toolchain::cannot_start(command.get_program().as_ref(), &why))?;
-    Ok((ended.status.success(), String::from_utf8_lossy(&ended.stderr).trim_end().into()))
 }
 
 impl fmt::Display for Error {

@@ -7,7 +7,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Build, Error, run, toolchain};
+use crate::device_libraries::overloads_flag;
+use crate::{Build, Error, toolchain};
 
 pub(crate) const WARNING: &str = "warning: `printf` may print nothing; it needs clang 19 or later, and code object version 4 or later";
 
@@ -17,18 +18,19 @@ pub(crate) fn is_mentioned(inputs: &[PathBuf]) -> bool {
 
 /// Compiles to `output` again, and returns whether a compiler could do it.
 pub(crate) fn recompile(build: &Build, output: &Path) -> Result<bool, Error> {
-    if build.version < 4 {
+    if build.chosen_version() < 4 {
         return Ok(false);
     }
     // The calls are rewritten by an optimisation pass.
     let build = build.clone().optimisation(build.optimisation.max(1));
     let intermediate = output.with_added_extension("ll");
     for clang in toolchain::compilers(build.clang.as_deref(), 6)? {
-        let mut first = build.clone().device_libraries(false).command(&clang, &build.source)?;
-        let (lowered, _) = run(first.args(["-S", "-emit-llvm", "-o"]).arg(&intermediate))?;
+        let first = build.clone().device_libraries(false).flag("-S").flag("-emit-llvm");
+        let first = overloads_flag(&clang).into_iter().fold(first, Build::flag);
+        let (lowered, _) = first.run(&clang, &build.source, &[], &intermediate)?;
         let text = fs::read_to_string(&intermediate).unwrap_or_default();
         let is_done = if text.contains("!llvm.printf.fmts") {
-            run(build.command(&clang, &intermediate)?.arg("-o").arg(output))?.0
+            build.run(&clang, &intermediate, &[], output)?.0
         } else {
             // It may have been mentioned only in a comment.
             lowered && !text.contains("@printf(")

@@ -1,6 +1,5 @@
-//! Finding clang and ROCm's device libraries, and saying what to install when they are not there.
+//! Finding clang, and saying what to install when none will do.
 
-use std::ffi::OsString;
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -18,7 +17,7 @@ fn releases(version: u8) -> Option<RangeInclusive<u32>> {
     }
 }
 
-fn rocm() -> PathBuf {
+pub(crate) fn rocm() -> PathBuf {
     offlane_settings::rocm_folder().unwrap_or("/opt/rocm".into())
 }
 
@@ -39,52 +38,13 @@ pub(crate) fn compilers(chosen: Option<&Path>, version: u8) -> Result<Vec<PathBu
     Ok(own.into_iter().chain(names.filter_map(find)).collect())
 }
 
-pub(crate) fn device_library_flags(version: u8) -> Result<Vec<OsString>, Error> {
-    let has_them = |folder: &PathBuf| folder.join("ockl.bc").is_file();
-    let folder = match offlane_settings::device_libraries() {
-        Some(folder) if has_them(&folder) => folder,
-        Some(folder) => {
-            let advice = "set it to the folder of ROCm's ockl.bc";
-            return Err(Error(format!("OFFLANE_DEVICE_LIBS is {folder:?}; {advice}")));
-        }
-        None => usual_folders().find(has_them).ok_or_else(|| {
-            Error(
-                "cannot find ROCm's device libraries; install the package rocm-device-libs, or set \
-                 OFFLANE_DEVICE_LIBS to the folder of ockl.bc"
-                    .into(),
-            )
-        })?,
-    };
-    let mut path = OsString::from("--rocm-device-lib-path=");
-    path.push(&folder);
-    let mut flags = vec![path];
-    // Version 6 has the hidden arguments of 5, so the libraries for 5 will do. Only the driver objects.
-    if version == 6 && !folder.join("oclc_abi_version_600.bc").exists() {
-        let words = "-mcode-object-version=5 -Xclang -mcode-object-version=6";
-        flags.extend(words.split(' ').map(OsString::from));
-    }
-    Ok(flags)
-}
-
-/// Those of AMD's packages, and of Debian, Ubuntu and Fedora.
-fn usual_folders() -> impl Iterator<Item = PathBuf> {
-    let by_release = (13..=40).rev().flat_map(|release| {
-        [
-            format!("/usr/lib/llvm-{release}/lib/clang/{release}"),
-            format!("/usr/lib/clang/{release}"),
-            format!("/usr/lib64/rocm/llvm/lib/clang/{release}"),
-        ]
-    });
-    let fixed = [rocm(), "/usr/lib/x86_64-linux-gnu".into(), "/usr/lib64".into()];
-    fixed.into_iter().chain(by_release.map(PathBuf::from)).map(|it| it.join("amdgcn/bitcode"))
-}
-
 const NO_LINKER: &str = "\"ld.lld\" doesn't exist";
 const NEWER_BITCODE: &str = "Reader: 'LLVM";
+const UNKNOWN_GPU: &str = "invalid target ID";
 
 /// Whether what a compiler `said` is about itself, so that another may succeed.
 pub(crate) fn is_unfit(said: &str) -> bool {
-    let signs = [NO_LINKER, NEWER_BITCODE, "invalid target ID", "in '-mcode-object-version"];
+    let signs = [NO_LINKER, NEWER_BITCODE, UNKNOWN_GPU, "in '-mcode-object-version"];
     signs.iter().any(|sign| said.contains(sign))
 }
 
@@ -94,6 +54,14 @@ pub(crate) fn advice(said: &str) -> &'static str {
             "\nInstall the package lld, of the same release as clang."
         }
         () if said.contains(NEWER_BITCODE) => "\nInstall a clang as new as the device libraries.",
+        () if said.contains(UNKNOWN_GPU) => {
+            "\nCheck the target's name, or install a newer clang with its lld: 19 has gfx942, gfx1201 \
+             and most generic targets, and 22 has gfx950."
+        }
+        () if said.contains("undefined hidden symbol") => {
+            "\nIf that is a built-in function, the device libraries are too old for this clang. Set \
+             OFFLANE_DEVICE_LIBS to the folder of ockl.bc in a newer ROCm."
+        }
         () => "",
     }
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
-use atmi::{Backend, DependencyMode, Kernel, Launch, Local, Runtime};
+use atmi::{Backend, DependencyMode, Kernel, Launch, Local, Place, Runtime};
 use offlane_tests::code_objects::{Build, compiled, opencl, source};
-use offlane_tests::{alone, assert_contains, assert_fails, output_of};
+use offlane_tests::{alone, assert_contains, assert_fails, isolated, output_of};
 
 const PROBES: &str = "tests/tests/atmi/probes.cl";
 
@@ -40,9 +40,37 @@ fn arguments_are_packed_for_every_version() {
     }
 }
 
+/// Debian 12's device libraries know none of these targets, and only its newest clang knows them all.
+#[test]
+fn recent_gpus_run_what_is_compiled_for_them() {
+    const KERNEL: &str = r#"kernel void sines(global float *x) {
+        size_t i = get_global_id(0);
+        vstore2(sin(vload2(i, x)), i, x);
+        if (i == 70) printf("%.4f\n", x[2 * i]);
+    }"#;
+    let targets = ["gfx942", "gfx950", "gfx1100", "gfx1201", "gfx11-generic"];
+    isolated("OFFLANE_GPUS=dgpu:gfx942,dgpu:gfx950,dgpu:gfx1100,dgpu:gfx1201,dgpu:gfx1151", || {
+        let (runtime, printed) = overheard(DependencyMode::Callback);
+        for (gpu, target) in targets.into_iter().enumerate() {
+            let module = runtime
+                .load_on(&opencl(KERNEL, |it| it.architecture(target)), Place::gpu(gpu))
+                .unwrap();
+            let angles = Vec::from_iter((0..200_u8).map(f32::from));
+            let values = runtime.memory(Place::cpu(0)).unwrap().upload(&angles).unwrap();
+            let launch = Launch::linear(100).on(Place::gpu(gpu));
+            // SAFETY: each item has two values.
+            let call = unsafe { module.kernel("sines").unwrap().call(launch, &[&values]) };
+            runtime.scope(|scope| scope.spawn(call?)).unwrap();
+            let mut pairs = angles.iter().zip(values.to_vec().unwrap());
+            assert!(pairs.all(|(angle, sine)| (angle.sin() - sine).abs() < 1e-6), "{target}");
+            assert_eq!(printed.try_recv().unwrap(), "0.9802\n", "{target}");
+        }
+    });
+}
+
 #[test]
 fn a_kernel_prints_while_the_program_keeps_its_output_locked() {
-    let output = offlane_tests::isolated("exec timeout 100", || {
+    let output = isolated("exec timeout 100", || {
         let runtime = emulated();
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("greet.cl");
@@ -70,7 +98,10 @@ fn a_bundle_gives_the_object_that_suits_the_gpu() {
     let bundle = folder.path().join("bundle");
     output_of(bundler.arg("--output").arg(&bundle));
     let runtime = emulated();
-    assert_fails(runtime.load_file(foreign, None), &["gfx90a.hsaco", "gfx90a", "gfx906"]);
+    assert_fails(
+        runtime.load_file(foreign, None),
+        &["gfx90a.hsaco", "gfx90a", "gfx906", "OFFLANE_GPU_ARCH"],
+    );
     let module = runtime.load_file(bundle, None).unwrap();
     assert!(module.kernel("store").is_ok() && module.kernel("saxpy").is_err());
 }

@@ -174,7 +174,12 @@ fn denormals_are_flushed_when_a_kernel_asks() {
         let mut functions = FUNCTIONS[..9].to_vec();
         functions[0].1 = 0.0;
         let trial = Trial { name: "float", kind: F32, functions: &functions, flushes: true };
-        let setups = Setup::all_or(&[Setup(15, 2, "gfx906"), Setup(19, 1, "gfx900")]).into_iter();
+        let setups = Setup::all_or(&[
+            Setup(15, 2, "gfx906"),
+            Setup(19, 1, "gfx900"),
+            Setup(22, 2, "gfx950"),
+        ])
+        .into_iter();
         let failures =
             setups.flat_map(|setup| trial.failures(setup, &["-cl-denorms-are-zero", EXACT]));
         assert_none(&failures.collect::<Vec<_>>());

@@ -12,7 +12,7 @@ mod wmma;
 use std::fmt;
 
 use offlane_arch::{Family, Target};
-use offlane_tests::code_objects::{opencl, with_device_libraries};
+use offlane_tests::code_objects::opencl;
 use offlane_tests::jobs::{Gpu, OpenCl, Program};
 use offlane_tests::{build_folder, isolated};
 
@@ -47,10 +47,7 @@ impl Setup {
     fn all_or(usual: &[Self]) -> Vec<Self> {
         let old =
             (0..16).map(|n| Self([15, 19][n % 2], n as u8 / 2 % 4, ["gfx906", "gfx900"][n / 8]));
-        // Clang 22 cannot link the maths of Debian 12's device libraries, and 19 lacks gfx950.
-        let recent = (0..4).flat_map(Self::recent).filter(|it| it.2 != "gfx950");
-        let all =
-            old.chain(recent.map(|Self(_, level, architecture)| Self(19, level, architecture)));
+        let all = old.chain((0..4).flat_map(Self::recent));
         if crate::chosen_seeds().is_some() { all.collect() } else { usual.into() }
     }
 
@@ -76,16 +73,10 @@ impl Setup {
         let (Self(clang, level, _), architecture) = (self, self.target().name);
         let flags =
             [flags, if self.2.ends_with("/64") { &["-mwavefrontsize64"] } else { &[] }].concat();
-        // Since clang 22, what takes a generic pointer has another name than in Debian 12's libraries.
-        let flags = [
-            &flags[..],
-            if clang >= 22 { &["-D__opencl_c_named_address_space_builtins"] } else { &[] },
-        ]
-        .concat();
         let object = opencl(source, |build| {
             let build = build.clang(format!("clang-{clang}")).architecture(architecture);
             let build = build.optimisation(level).version(4 + level % 2);
-            flags.iter().fold(with_device_libraries(build, architecture), |it, flag| it.flag(flag))
+            flags.iter().fold(build, |it, flag| it.flag(flag))
         });
         Gpu::open(architecture).unwrap().load(&object).unwrap()
     }

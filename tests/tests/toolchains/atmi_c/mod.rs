@@ -18,11 +18,7 @@ fn programs() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
         let folder = build_folder("atmi-c");
-        for name in ["kernels", "enqueue"] {
-            let build = Build::new(format!("{SOURCES}/{name}.cl")).clang("clang-15");
-            let build = build.include(prefix().join("include")).flag("-Wall").flag("-Werror");
-            build.compile_to(folder.join(format!("{name}.hsaco"))).unwrap();
-        }
+        compile_kernels(&folder, "gfx906");
         let sources = ["case", "enqueue", "kernels", "machine", "tasks"];
         let mut compiler = c_compiler(&folder.join("host"));
         compiler.args(sources.map(|name| format!("atmi/{name}.c")));
@@ -32,11 +28,36 @@ fn programs() -> &'static Path {
     })
 }
 
+fn compile_kernels(folder: &Path, architecture: &str) {
+    for name in ["kernels", "enqueue"] {
+        let build = Build::new(format!("{SOURCES}/{name}.cl")).architecture(architecture);
+        let build = build.include(prefix().join("include")).flag("-Wall").flag("-Werror");
+        build.compile_to(folder.join(format!("{name}.hsaco"))).unwrap();
+    }
+}
+
 /// The command that runs one case.
 fn host(case: &str) -> Command {
     let mut command = Command::new(programs().join("host"));
     command.arg(case).current_dir(programs()).env("OFFLANE_HSA", "emulated");
     command
+}
+
+#[test]
+fn kernels_run_and_launch_tasks_on_recent_gpus() {
+    for architecture in ["gfx942", "gfx1100", "gfx1201"] {
+        let folder = tempfile::tempdir().unwrap();
+        compile_kernels(folder.path(), architecture);
+        for case in [
+            "grids_have_the_macros_shapes_on_both_kinds_of_device",
+            "a_local_pointer_is_given_as_its_size",
+            "a_fault_fails_its_task_and_those_after_it",
+            "a_task_ends_with_all_that_descend_from_it",
+            "every_item_launches_a_task_of_its_own",
+        ] {
+            output_of(host(case).current_dir(&folder).env("OFFLANE_GPU_ARCH", architecture));
+        }
+    }
 }
 
 #[test]

@@ -76,10 +76,25 @@ fn what_is_missing_or_wrong_is_named_with_what_to_do() {
 }
 
 #[test]
+fn a_target_that_cannot_be_compiled_for_is_named_with_what_to_do() {
+    let folder = project();
+    let build = |target| Build::new(source("kernels.cl")).architecture(target);
+    let compile = |build: Build| build.compile_to(folder.path().join("out"));
+    assert_fails(compile(build("gfx1250")), &["do not know gfx1250", "OFFLANE_DEVICE_LIBS"]);
+    assert_fails(compile(build("gfx950").clang("clang-19")), &["'gfx950'", "22 has gfx950"]);
+    assert_fails(compile(build("mi300")), &["'mi300'", "Check the target's name"]);
+    let atomic = folder.path().join("atomic.cl");
+    fs::write(&atomic, "kernel void k(global atomic_int *n) { atomic_fetch_add(n, 1); }").unwrap();
+    let linked = compile(Build::new(atomic).architecture("gfx950"));
+    assert_fails(linked, &["atomic_fetch_add", "too old for this clang"]);
+    assert_fails(compile(build("gfx11-generic").version(5)), &["needs code object version 6"]);
+}
+
+#[test]
 fn build_target_compiles_for_each_architecture() {
     let folder = project();
     let mut xtask = Command::new(env!("CARGO"));
-    xtask.args("xtask build-target --arch gfx900 --arch gfx90a:xnack+ -DNAME=named".split(' '));
+    xtask.args("xtask build-target --arch gfx900 --arch gfx942:xnack+ -DNAME=named".split(' '));
     xtask.args(["--code-object-version", "5", "-I"]).arg(folder.path().join("include"));
     let describe = |path: &str| {
         let bytes = fs::read(path).unwrap();
@@ -88,7 +103,7 @@ fn build_target_compiles_for_each_architecture() {
     };
     let paths = output_of(xtask.arg(folder.path().join("k.cl")));
     let objects: Vec<_> = paths.lines().map(describe).collect();
-    assert_eq!(objects, ["gfx900 5 named", "gfx90a:xnack+ 5 named"]);
+    assert_eq!(objects, ["gfx900 5 named", "gfx942:xnack+ 5 named"]);
 }
 
 fn code_objects_under(folder: &Path) -> Vec<PathBuf> {
