@@ -154,7 +154,7 @@ impl Case {
                 if self.clamp { i64::from(i32::MAX - 50) * random.i64(-1..2) } else { 0 };
             let old = (near_end + random.i64(1..20)) * if random.bool() { 1 } else { -1 };
             let sum = if self.neg_hi[2] == 1 { old.abs() } else { old }
-                * (1 - 2 * i64::from(self.neg_lo[2]));
+                * if self.neg_lo[2] == 1 && !is_integer { -1 } else { 1 };
             let products = (0..self.stored_k())
                 .map(|k| factors[0][row][k] * factors[1][lane % 16][columns[row][k]]);
             let new = (sum + products.sum::<i64>()).clamp(i32::MIN.into(), i32::MAX.into());
@@ -203,6 +203,8 @@ fn cases(is_gfx11: bool, lanes: usize, random: &mut Rng) -> Vec<Case> {
             varied.neg_lo[index] = u8::from(is_allowed && random.bool());
             varied.neg_hi[index] = u8::from(is_allowed && !is_integer && random.bool());
         }
+        // Tensile sets this bit, which means nothing for integers.
+        varied.neg_lo[2] |= u8::from(is_gfx11 && is_integer);
         varied.clamp = is_integer;
         varied.select = match is_sparse {
             true => 16 / plain.share(k / 2) - 1,

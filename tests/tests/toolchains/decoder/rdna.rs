@@ -29,7 +29,7 @@ fn may_be_refused(text: &str) -> bool {
     // The manuals give these modifiers of gfx11's WMMA no meaning.
     let is_meaningless = text.starts_with("v_wmma")
         && (text.contains("op_sel") && !text.ends_with("op_sel:[0,0,1]")
-            || text.contains("_iu") && (text.contains("neg_hi") || text.contains(",1]")));
+            || text.contains("_iu") && text.contains("neg_hi"));
     is_meaningless
         || is_graphics(text)
         || starts.iter().any(|it| text.starts_with(it))

@@ -55,6 +55,8 @@ fn are_allowed(op: MatrixOp, Vop3p { op_sel, op_sel_hi, neg_lo, neg_hi }: Vop3p)
     };
     let sums = if op.is_sparse { 0 } else { 4 };
     let (low, high) = match op.result {
+        // Tensile also marks the sums as signed, which they always are.
+        NumberFormat::I32 if op.layout == Layout::Repeated => (7, 0),
         NumberFormat::I32 => (3, 0),
         _ if op.a.bits() == 8 => (sums, sums),
         _ => (3 | sums, 3 | sums),
