@@ -103,6 +103,20 @@ template <int from> __global__ void lds_flags(int *out) {
     }
 }
 
+// The first look at the flag stands before the loop.
+__global__ void first_poll(int *out) {
+    __shared__ int done[4];
+    int wave = threadIdx.x / 64, depth = 0;
+    done[wave] = 0;
+    __syncthreads();
+    if (wave > 0) {
+        depth = __hip_atomic_load(&done[wave - 1], __ATOMIC_RELAXED, SCOPE);
+        while (!depth) depth = __hip_atomic_load(&done[wave - 1], __ATOMIC_RELAXED, SCOPE);
+    }
+    __hip_atomic_store(&done[wave], depth + 1, __ATOMIC_RELAXED, SCOPE);
+    out[wave] = depth;
+}
+
 // All blocks meet, again and again.
 __global__ void grid_barrier(unsigned *arrived, int *cells) {
     for (unsigned round = 1; round <= 6; round++) {
@@ -219,6 +233,8 @@ inline void idioms() {
     lds_flags<0><<<1, 128>>>(out.data);
     lds_flags<64><<<1, 128>>>(out.data + 1);
     CHECK(out.read()[0] == 42 && out.read()[1] == 42);
+    first_poll<<<1, 256>>>(out.data);
+    CHECK(out.read()[3] == 3);
     grid_barrier<<<4, 128>>>(done.data, data.data);
     CHECK(data.read()[0] == 6);
 
