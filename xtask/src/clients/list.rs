@@ -5,7 +5,10 @@ pub(super) struct Client {
     /// Debian's packages, and then PyPI's.
     pub(super) packages: &'static str,
     pub(super) wheels: &'static str,
-    /// A script for the shell, which runs under `offlane run`. `$S` is the root of the workspace.
+    /// The GPUs that it has code for, with the default first. Without any, it compiles for each.
+    pub(super) gpus: &'static str,
+    /// A script for the shell, which runs under `offlane run`. `$S` is the root of the workspace, and
+    /// `$ARCH` is the GPU, if one is named.
     pub(super) build: &'static str,
     /// Assignments to variables, for its tests.
     pub(super) variables: &'static str,
@@ -15,8 +18,19 @@ pub(super) struct Client {
 }
 
 pub(super) enum Tests {
-    /// The programs that a pattern names under `/usr/libexec/rocm`, and a filter for their tests.
-    GoogleTest { programs: &'static str, filter: &'static str },
+    /// The programs that some patterns name under `/usr/libexec/rocm`, a filter for their tests, and
+    /// further options.
+    GoogleTest { programs: &'static str, filter: &'static str, options: &'static str },
+    /// Such a program whose tests are the records of a file. Those of one category, but none that has an
+    /// `unwanted` text, are sampled into a file of the same name in the working folder.
+    Records {
+        program: &'static str,
+        data: &'static str,
+        category: &'static str,
+        unwanted: &'static [&'static str],
+    },
+    /// ggml's program that compares each operator of a backend with the host's.
+    Operators(&'static str),
     /// A file of the workspace.
     Pytest(&'static str),
     /// Commands that check their own results.
@@ -25,8 +39,37 @@ pub(super) enum Tests {
 
 use Tests::*;
 
+impl Client {
+    pub(super) fn has_code_for(&self, target_id: &str) -> bool {
+        let model = target_id.split(':').next();
+        self.gpus.is_empty() || self.gpus.split_whitespace().any(|it| Some(it) == model)
+    }
+}
+
+/// Those of the emulated GPUs that Debian builds most of ROCm for.
+const DEBIAN: &str =
+    "gfx906 gfx900 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201";
+
+const ROCBLAS: &str = "barrier: rocblas_gbmvn_kernel\nbarrier: rocblas_gbmvt_kernel";
+
+const ROCSOLVER: &str = "race: potf2_*\nrace: getf2_panel_kernel\nrace: stein_kernel\n\
+    race: syevj_small_kernel\nrace: sytf2_kernel_*\nbarrier: rocsolver::*";
+
+const ROCSPARSE: &str = "barrier: dense2csr_kernel\nbarrier: dense2csc_kernel\n\
+    barrier: prune_dense2csr_device\nbarrier: csrmm*_row_split_shared_*\nbarrier: warp_sort_stable\n\
+    uninitialised: csrsv_device";
+
 const fn client(name: &'static str, packages: &'static str, tests: Tests) -> Client {
-    Client { name, packages, wheels: "", build: "", variables: "", tests, suppressions: "" }
+    Client {
+        name,
+        packages,
+        wheels: "",
+        gpus: "",
+        build: "",
+        variables: "",
+        tests,
+        suppressions: "",
+    }
 }
 
 const fn python(
@@ -40,50 +83,131 @@ const fn python(
 
 pub(super) const CLIENTS: &[Client] = &[
     Client {
-        suppressions: "barrier: rocblas_*",
+        gpus: DEBIAN,
+        suppressions: ROCBLAS,
         ..client(
             "rocblas",
             "librocblas5-tests",
-            GoogleTest {
-                programs: "librocblas5-tests/rocblas-test",
-                filter: "*quick*-*known_bug*",
+            Records {
+                program: "librocblas5-tests/rocblas-test --data rocblas_gtest.data",
+                data: "/usr/share/librocblas5-tests/data/rocblas_gtest.data",
+                category: "quick",
+                unwanted: &["bad_arg"],
             },
         )
     },
     Client {
-        suppressions: "race: potf2_*\nrace: getf2_panel_kernel\nrace: stein_kernel\n\
-            race: syevj_small_kernel\nbarrier: rocsolver::*",
+        gpus: DEBIAN,
+        suppressions: ROCSOLVER,
         ..client(
             "rocsolver",
             "librocsolver0-tests",
             GoogleTest {
                 programs: "librocsolver0-tests/rocsolver-test",
-                filter: "checkin_lapack/*",
+                // Debian lacks the data of the sparse solvers.
+                filter: "checkin_lapack/*-*CSRRF*",
+                options: "",
             },
         )
     },
-    client(
-        "rocfft",
-        "librocfft0-tests",
-        GoogleTest {
-            programs: "librocfft0-tests/rocfft-test",
-            filter: "*_1D/accuracy_test.*_len_?_*:*_1D/accuracy_test.*_len_??_*:*_1D/accuracy_test.*_len_???_*-*DISABLED*",
-        },
-    ),
     Client {
+        // Compiling its kernels takes most of the time, so `check` gets those of `run`.
+        variables: "ROCFFT_RTC_CACHE_PATH=kernels.db",
+        suppressions: "out-of-bounds: fft_rtc_*_sbrr*\nbarrier: bluestein_single_*",
+        ..client(
+            "rocfft",
+            "librocfft0-tests",
+            GoogleTest {
+                programs: "librocfft0-tests/rocfft-test",
+                filter: "*_1D/accuracy_test.*_len_?_*:*_1D/accuracy_test.*_len_??_*:*_1D/accuracy_test.*_len_???_*-*DISABLED*",
+                options: "--seed 1",
+            },
+        )
+    },
+    Client {
+        gpus: DEBIAN,
+        variables: "ROCSPARSE_CLIENTS_TEST_DATA_DIR=./",
+        suppressions: ROCSPARSE,
+        ..client(
+            "rocsparse",
+            "librocsparse1-tests",
+            Records {
+                program: "librocsparse1-tests/rocsparse-test",
+                data: "/usr/share/librocsparse1-tests/data/rocsparse_test.data",
+                category: "quick",
+                // Debian lacks the files of matrices.
+                unwanted: &["bad_arg", "_file"],
+            },
+        )
+    },
+    Client {
+        gpus: DEBIAN,
         suppressions: "race: test_rocrand_kernel_scrambled_sobol*",
         ..client(
             "rocrand",
             "librocrand1-tests",
-            GoogleTest { programs: "librocrand1-tests/test_rocrand_kernel_*", filter: "*" },
+            GoogleTest {
+                programs: "librocrand1-tests/test_rocrand_kernel_*",
+                filter: "*",
+                options: "",
+            },
+        )
+    },
+    Client {
+        gpus: DEBIAN,
+        ..client(
+            "rocprim",
+            "librocprim-tests",
+            GoogleTest {
+                programs: "librocprim-tests/test_warp_reduce librocprim-tests/test_warp_sort \
+                    librocprim-tests/test_warp_exchange librocprim-tests/test_block_shuffle",
+                filter: "*",
+                options: "",
+            },
         )
     },
     Client {
         build: r#"hipcc -O2 -g -std=c++17 "$S/cli/tests/clients/rocprim.hip""#,
         ..client(
-            "rocprim",
+            "rocprim-device",
             "hipcc librocprim-dev",
             Programs(&["./a.out reduce", "./a.out scan", "./a.out sort"]),
+        )
+    },
+    Client {
+        // It has code for gfx950 too, but rocBLAS, which is its reference, has none.
+        gpus: "gfx942 gfx908 gfx90a gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201",
+        ..client(
+            "rocwmma",
+            "librocwmma-tests-validate",
+            GoogleTest {
+                // Its other tests of GEMM take gigabytes to unpack their code.
+                programs: "librocwmma-tests/gemm_*_SB_NC-validate",
+                filter: "*Emulation*Smoke*",
+                options: "",
+            },
+        )
+    },
+    Client {
+        gpus: "gfx90a gfx908 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201",
+        ..client(
+            "hipblaslt",
+            "libhipblaslt1-tests",
+            Records {
+                program: "libhipblaslt1-tests/hipblaslt-test --data hipblaslt_gtest.data --gtest_filter=*smoke*",
+                data: "/usr/libexec/rocm/libhipblaslt1-tests/hipblaslt_gtest.data",
+                category: "smoke",
+                // These are for GPUs that Debian does not build it for.
+                unwanted: &["bad_arg", "\x00942\0", "\x00950\0"],
+            },
+        )
+    },
+    Client {
+        gpus: "gfx906 gfx900 gfx908 gfx90a gfx1030 gfx1100",
+        ..client(
+            "llama",
+            "llama.cpp-tests libggml0-backend-hip",
+            Operators("/usr/libexec/x86_64-linux-gnu/llama.cpp-tests/test-backend-ops"),
         )
     },
     python(
@@ -99,6 +223,7 @@ pub(super) const CLIENTS: &[Client] = &[
         "tests/clients/test_torch.py",
     ),
     Client {
+        gpus: "gfx942 gfx908 gfx90a gfx1030 gfx1100 gfx1101 gfx1200 gfx1201",
         // CuPy links ROCm's tracer, which Debian lacks, and never calls it here.
         build: "echo 'void roctracer_start() {} void roctracer_stop() {}' |
             cc -x c - -shared -o libroctracer64.so.4",
@@ -131,8 +256,16 @@ pub(super) const CLIENTS: &[Client] = &[
     },
     python("openmm", "openmm openmm-hip-7 pytest", "hipcc", "tests/clients/test_openmm.py"),
     Client {
-        build: r#"gcc() { gcc-16 -O2 -no-pie -foffload=amdgcn-amdhsa -foffload-options=-lm "$@" -lm \
-                -foffload-options=amdgcn-amdhsa=-march=gfx9-generic; }
+        gpus: "gfx906 gfx900 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151",
+        build: r#"case $ARCH in
+                gfx90[06]*) target=gfx9-generic ;;
+                gfx9[45]*) target=gfx9-4-generic ;;
+                gfx10*) target=gfx10-3-generic ;;
+                gfx11*) target=gfx11-generic ;;
+                *) target=${ARCH%%:*} ;;
+            esac
+            gcc() { gcc-16 -O2 -no-pie -foffload=amdgcn-amdhsa -foffload-options=-lm "$@" -lm \
+                -foffload-options=amdgcn-amdhsa=-march=$target; }
             gcc -fopenmp "$S/cli/tests/clients/openmp.c" -o openmp
             gcc -fopenacc "$S/cli/tests/clients/openacc.c" -o openacc"#,
         ..client("gcc", "gcc-16-offload-amdgcn", Programs(&["./openmp", "./openacc"]))

@@ -5,6 +5,7 @@
 
 mod list;
 mod root;
+mod sample;
 mod trial;
 
 use std::path::PathBuf;
@@ -52,6 +53,12 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let (mut rows, mut failed) = (Vec::new(), Vec::new());
     for client in CLIENTS.iter().filter(|it| is_chosen(it.name)) {
         let (name, folder) = (client.name, folder.join(client.name));
+        if let Some(arch) = options.arch.as_deref().filter(|it| !client.has_code_for(it)) {
+            rows.push(format!("{name:<14}not run, since it has no code for {arch}"));
+            // Only a client that was asked for by name must run.
+            failed.extend((!options.names.is_empty()).then_some(name));
+            continue;
+        }
         let trial = Trial { client, options, root: &root, offlane: &offlane, folder };
         // A run takes an hour, so one failure should not hide the next.
         let tallies = trial.run().inspect_err(|error| rows.push(format!("{name:<14}{error:#}")));

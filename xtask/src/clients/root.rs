@@ -44,11 +44,17 @@ impl Root {
         if !path.join(PREFERENCES).exists() {
             make(path).with_context(|| format!("cannot make a root in {path:?}"))?;
         }
+        fs::create_dir_all(path.join("opt/clients"))?;
+        fs::copy(CERTIFICATES, path.join("opt/clients/host.crt"))
+            .with_context(|| format!("cannot copy {CERTIFICATES}"))?;
         let system = ["/proc", "/dev", "/sys"].map(Path::new);
         let shared = system.iter().chain(shared).map(PathBuf::from).collect();
-        let root = Self { path: path.canonicalize()?, shared };
-        root.run(["apt-get", "-qq", "update"])?;
-        Ok(root)
+        Ok(Self { path: path.canonicalize()?, shared })
+    }
+
+    /// Where the host finds a `file` of the root's.
+    pub(super) fn file(&self, file: &str) -> PathBuf {
+        self.path.join(file.trim_start_matches('/'))
     }
 
     /// `words` may begin with assignments to variables.
@@ -77,21 +83,23 @@ impl Root {
         Ok(())
     }
 
-    /// Installs Debian's `packages`, and `wheels` from PyPI.
+    /// Installs Debian's `packages`, and `wheels` from PyPI. What is there already keeps its version.
     pub(super) fn install(&self, packages: &str, wheels: &str) -> Result<()> {
-        let apt = "DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends";
-        self.run(apt.split(' ').chain(packages.split_whitespace()))?;
-        self.run(["apt-get", "clean"])?;
+        let python = if wheels.is_empty() { "" } else { "python3-dev python3-venv" };
+        let packages = || packages.split_whitespace().chain(python.split_whitespace());
+        if !tools::works(self.command("/", ["dpkg", "--status"].into_iter().chain(packages()))) {
+            let apt = "DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends";
+            self.run(["apt-get", "-qq", "update"])?;
+            self.run(apt.split(' ').chain(packages()))?;
+            self.run(["apt-get", "clean"])?;
+        }
         if wheels.is_empty() {
             return Ok(());
         }
-        self.run(apt.split(' ').chain(["python3-dev", "python3-venv"]))?;
         if !self.path.join("opt/clients/bin/pip").exists() {
             let venv = ["python3", "-m", "venv", "--system-site-packages", "/opt/clients"];
             self.run(venv)?;
         }
-        fs::copy(CERTIFICATES, self.path.join("opt/clients/host.crt"))
-            .with_context(|| format!("cannot copy {CERTIFICATES}"))?;
         let pip = "-m pip install --quiet --no-cache-dir --no-compile --cert /opt/clients/host.crt";
         let words = [PYTHON].into_iter().chain(pip.split(' ')).chain(wheels.split_whitespace());
         self.run(words)

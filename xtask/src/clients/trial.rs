@@ -13,9 +13,11 @@ use serde_json::Value;
 use super::Options;
 use super::list::{Client, Tests};
 use super::root::{PYTHON, Root};
+use super::sample;
 use crate::shell;
 
 const SUPPRESSIONS: &str = "suppressions";
+const TESTS: &str = "/usr/libexec/rocm";
 
 pub(super) struct Trial<'a> {
     pub(super) client: &'a Client,
@@ -51,15 +53,20 @@ impl Trial<'_> {
         Ok([self.tally("run", &commands)?, self.tally("check", &commands)?])
     }
 
+    fn architecture(&self) -> Option<&str> {
+        self.options.arch.as_deref().or(self.client.gpus.split_whitespace().next())
+    }
+
     /// The start of a command in the root, up to the options of `offlane MODE`.
     fn under(&self, mode: &str) -> Command {
         let (workspace, folder) = (shell::root().display(), self.folder.display());
         let mut command = self.root.command(&self.folder, self.client.variables.split_whitespace());
         command.args([format!("S={workspace}"), format!("PYTHONPATH={workspace}/python")]);
         command.arg(format!("PYTHONPYCACHEPREFIX={folder}/../bytecode"));
+        command.args(self.architecture().map(|arch| format!("ARCH={arch}")));
         command.args(["timeout", "--kill-after=10", &self.options.timeout.to_string()]);
         command.arg(self.offlane).args([mode, "--gpu"]);
-        command.args(self.options.arch.iter().flat_map(|arch| ["--arch", arch]));
+        command.args(self.architecture().into_iter().flat_map(|arch| ["--arch", arch]));
         command
     }
 
@@ -67,7 +74,22 @@ impl Trial<'_> {
         let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
         let pytest = words(&format!("{PYTHON} -m pytest --verbose -pno:cacheprovider"));
         match self.client.tests {
-            Tests::GoogleTest { programs, filter } => self.sample(programs, filter),
+            Tests::GoogleTest { programs, filter, options } => {
+                self.google_tests(programs, filter, options)
+            }
+            Tests::Records { program, data, category, unwanted } => {
+                let name = data.rsplit('/').next().unwrap_or(data);
+                let (data, file) = (self.root.file(data), self.folder.join(name));
+                sample::records(&data, category, unwanted, self.options.sample.get(), &file)?;
+                Ok(vec![words(&format!("{TESTS}/{program}"))])
+            }
+            Tests::Operators(program) => {
+                let support = words(&format!("{program} support -b ROCm0 --output csv"));
+                let table = printed_by(self.under("run").args(support))?;
+                let cases = sample::operators(&table, self.options.sample.get()).join(",");
+                ensure!(!cases.is_empty(), "its backend ROCm0 supports no operator");
+                Ok(vec![[words(&format!("{program} test -b ROCm0 -o")), vec![cases]].concat()])
+            }
             Tests::Pytest(file) => {
                 Ok(vec![[pytest, vec![shell::root().join(file).display().to_string()]].concat()])
             }
@@ -75,22 +97,36 @@ impl Trial<'_> {
         }
     }
 
-    /// Commands that run every so many of the tests, by GoogleTest's sharding.
-    fn sample(&self, programs: &str, filter: &str) -> Result<Vec<Vec<String>>> {
-        let list = format!("ls -d /usr/libexec/rocm/{programs}");
-        let programs = printed_by(&mut self.root.command("/", ["sh", "-c", &list]))?;
-        let (filter, mut counts) = (format!("--gtest_filter={filter}"), Vec::new());
+    /// A command for each program that has tests in the sample.
+    fn google_tests(
+        &self,
+        programs: &str,
+        filter: &str,
+        options: &str,
+    ) -> Result<Vec<Vec<String>>> {
+        let list = format!("ls -d {programs}");
+        let programs = printed_by(&mut self.root.command(TESTS, ["sh", "-c", &list]))?;
+        let start = |program: &str| {
+            Vec::from_iter(
+                format!("{TESTS}/{program} {options}").split_whitespace().map(String::from),
+            )
+        };
+        let (filter, mut all) = (format!("--gtest_filter={filter}"), Vec::new());
         for program in programs.lines() {
-            let list =
-                printed_by(self.under("run").args([program, "--gtest_list_tests", &filter]))?;
-            counts.push((program, list.lines().filter(|line| line.starts_with("  ")).count()));
+            let words =
+                [start(program), vec!["--gtest_list_tests".into(), filter.clone()]].concat();
+            let names = sample::google_tests(&printed_by(self.under("run").args(words))?);
+            all.extend(names.into_iter().map(|name| (program, name)));
         }
-        let total: usize = counts.iter().map(|(_, count)| count).sum();
-        let stride = (total / self.options.sample).max(1);
-        let shards = format!("GTEST_TOTAL_SHARDS={stride}");
-        let command =
-            |program| ["env", &shards, "GTEST_SHARD_INDEX=0", program, &filter].map(String::from);
-        Ok(counts.iter().filter(|it| it.1 > 0).map(|it| command(it.0).into()).collect())
+        let chosen = Vec::from_iter(sample::spread(&all, self.options.sample.get()));
+        let command = |(index, tests): (usize, &[&(&str, String)])| {
+            // The names may be too long for a command line.
+            let (names, file) = (tests.iter().map(|it| &*it.1), format!("sample-{index}.flags"));
+            let filter = format!("--gtest_filter={}\n", Vec::from_iter(names).join(":"));
+            fs::write(self.folder.join(&file), filter)?;
+            Ok([start(tests[0].0), vec![format!("--gtest_flagfile={file}")]].concat())
+        };
+        chosen.chunk_by(|one, other| one.0 == other.0).enumerate().map(command).collect()
     }
 
     fn tally(&self, mode: &'static str, commands: &[Vec<String>]) -> Result<Tally> {
@@ -103,7 +139,7 @@ impl Trial<'_> {
             if mode == "check" {
                 command.args(["--suppressions", SUPPRESSIONS, "--json"]).arg(&json);
             }
-            eprintln!("$ offlane {mode} {}", words.join(" "));
+            eprintln!("$ offlane {mode} {:.200}", words.join(" "));
             let file = File::create(&log)?;
             let status = command.args(words).stdout(file.try_clone()?).stderr(file).status()?;
             let (passed, failed) = self.verdicts(&String::from_utf8_lossy(&fs::read(log)?));
@@ -125,14 +161,23 @@ impl Trial<'_> {
         let total_passed =
             |line: &str| line.strip_prefix("[  PASSED  ] ")?.split(' ').next()?.parse().ok();
         match self.client.tests {
-            // A failure is named twice, and has its time only at first.
-            Tests::GoogleTest { .. } => (
-                Some(log.lines().find_map(total_passed).unwrap_or(0)),
+            // A failure is named twice, and has its time only at first. rocWMMA counts what it skips as passed.
+            Tests::GoogleTest { .. } | Tests::Records { .. } => (
+                Some(
+                    log.lines()
+                        .find_map(total_passed)
+                        .unwrap_or(0_usize)
+                        .saturating_sub(count(|it| it.ends_with(", SKIPPED"))),
+                ),
                 count(|it| it.starts_with("[  FAILED  ]") && it.ends_with(" ms)")),
             ),
             Tests::Pytest(_) => {
                 (Some(count(|it| it.contains(" PASSED"))), count(|it| it.starts_with("FAILED ")))
             }
+            Tests::Operators(_) => (
+                Some(count(|it| it.contains("): ") && it.contains("OK"))),
+                count(|it| it.contains("): ") && it.contains("FAIL")),
+            ),
             Tests::Programs(_) => (None, 0),
         }
     }
