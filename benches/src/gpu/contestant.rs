@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use offlane_report::findings::{Log, Policy};
 use offlane_tests::build_folder;
-use offlane_tests::code_objects::{Build, with_device_libraries};
+use offlane_tests::code_objects::Build;
 use offlane_tests::jobs::{Gpu, Job, OpenCl};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -170,7 +170,7 @@ pub(super) fn code_object(workload: &Workload, architecture: &str) -> Result<Pat
     if age(&object) < age(&source(workload)) {
         let build = Build::new(source(workload)).clang("clang-19").architecture(architecture);
         let build = build.optimisation(if workload.kind == UNOPTIMISED { 0 } else { 2 });
-        with_device_libraries(build, architecture).compile_to(&object)?;
+        build.compile_to(&object)?;
     }
     Ok(object)
 }

@@ -5,10 +5,9 @@ pub(super) struct Client {
     /// Debian's packages, and then PyPI's.
     pub(super) packages: &'static str,
     pub(super) wheels: &'static str,
-    /// The GPUs that it has code for, with the default first. Without any, it compiles for each.
+    /// The GPUs that it has code for, with the default first. Without any, Offlane chooses.
     pub(super) gpus: &'static str,
-    /// A script for the shell, which runs under `offlane run`. `$S` is the root of the workspace, and
-    /// `$ARCH` is the GPU, if one is named.
+    /// A script for the shell, which runs under `offlane run`. `$S` is the root of the workspace.
     pub(super) build: &'static str,
     /// Assignments to variables, for its tests.
     pub(super) variables: &'static str,
@@ -50,7 +49,8 @@ impl Client {
 const DEBIAN: &str =
     "gfx906 gfx900 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201";
 
-const ROCBLAS: &str = "barrier: rocblas_gbmvn_kernel\nbarrier: rocblas_gbmvt_kernel";
+const ROCBLAS: &str = "barrier: rocblas_gbmvn_kernel\nbarrier: rocblas_gbmvt_kernel\n\
+    barrier: rocblas_trsm_block_*_substitution\nrace: rocblas_check_numerics_*";
 
 const ROCSOLVER: &str = "race: potf2_*\nrace: getf2_panel_kernel\nrace: stein_kernel\n\
     race: syevj_small_kernel\nrace: sytf2_kernel_*\nbarrier: rocsolver::*";
@@ -223,7 +223,6 @@ pub(super) const CLIENTS: &[Client] = &[
         "tests/clients/test_torch.py",
     ),
     Client {
-        gpus: "gfx942 gfx908 gfx90a gfx1030 gfx1100 gfx1101 gfx1200 gfx1201",
         // CuPy links ROCm's tracer, which Debian lacks, and never calls it here.
         build: "echo 'void roctracer_start() {} void roctracer_stop() {}' |
             cc -x c - -shared -o libroctracer64.so.4",
@@ -256,16 +255,8 @@ pub(super) const CLIENTS: &[Client] = &[
     },
     python("openmm", "openmm openmm-hip-7 pytest", "hipcc", "tests/clients/test_openmm.py"),
     Client {
-        gpus: "gfx906 gfx900 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151",
-        build: r#"case $ARCH in
-                gfx90[06]*) target=gfx9-generic ;;
-                gfx9[45]*) target=gfx9-4-generic ;;
-                gfx10*) target=gfx10-3-generic ;;
-                gfx11*) target=gfx11-generic ;;
-                *) target=${ARCH%%:*} ;;
-            esac
-            gcc() { gcc-16 -O2 -no-pie -foffload=amdgcn-amdhsa -foffload-options=-lm "$@" -lm \
-                -foffload-options=amdgcn-amdhsa=-march=$target; }
+        build: r#"gcc() { gcc-16 -O2 -no-pie -foffload=amdgcn-amdhsa -foffload-options=-lm "$@" -lm \
+                -foffload-options=amdgcn-amdhsa=-march=gfx9-generic; }
             gcc -fopenmp "$S/cli/tests/clients/openmp.c" -o openmp
             gcc -fopenacc "$S/cli/tests/clients/openacc.c" -o openacc"#,
         ..client("gcc", "gcc-16-offload-amdgcn", Programs(&["./openmp", "./openacc"]))

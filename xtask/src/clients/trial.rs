@@ -63,7 +63,6 @@ impl Trial<'_> {
         let mut command = self.root.command(&self.folder, self.client.variables.split_whitespace());
         command.args([format!("S={workspace}"), format!("PYTHONPATH={workspace}/python")]);
         command.arg(format!("PYTHONPYCACHEPREFIX={folder}/../bytecode"));
-        command.args(self.architecture().map(|arch| format!("ARCH={arch}")));
         command.args(["timeout", "--kill-after=10", &self.options.timeout.to_string()]);
         command.arg(self.offlane).args([mode, "--gpu"]);
         command.args(self.architecture().into_iter().flat_map(|arch| ["--arch", arch]));
