@@ -80,6 +80,8 @@ pub(crate) const TRANSPOSE: Handler = handler!(|cpu, wave, step, _| {
     let (exec, before, after) = (wave.exec(), 32 * words / bits, 32 * kept / bits);
     let (table, mut results) = wave.vectors.split::<4>();
     let sources: [u128; LANES] = std::array::from_fn(|lane| {
+        // An idle lane has loaded nothing, and its temporary holds whatever was there.
+        let words = if exec >> lane & 1 != 0 { words } else { 0 };
         (0..words).map(|word| u128::from(table[step.src[0].word(word)][lane]) << (32 * word)).sum()
     });
     for lane in each_lane(exec) {
