@@ -14,6 +14,7 @@ use crate::step::{Step, detail};
 
 /// Runs the wave from the step `next` on. Returns why it stopped, and at which step. A branch stops it
 /// only if it is the last of `branches`.
+#[inline(always)]
 pub(crate) fn run(
     wave: &mut Wave,
     routine: &Routine,

@@ -268,13 +268,16 @@ impl Graph {
     /// The mask of a relation between integers.
     pub(super) fn compare(&mut self, relation: Relation, is_signed: bool, a: Id, b: Id) -> Id {
         let opposite = match relation {
+            _ if self.is_evex => {
+                use Relation::*;
+                let predicates = [Eq, Lt, Le, False, Neq, Ge, Gt];
+                let predicate = predicates.iter().position(|&it| it == relation).map(|it| it as u8);
+                let code = if is_signed { PCMPD } else { PCMPUD };
+                return self.pure(Kind::Compare(code.into(), predicate), &[a, b]);
+            }
             Relation::Eq => return self.pure(Kind::Compare(PCMPEQD, None), &[a, b]),
             Relation::Lt => return self.compare(Relation::Gt, is_signed, b, a),
             Relation::Gt if is_signed => return self.pure(Kind::Compare(PCMPGTD, None), &[a, b]),
-            Relation::Gt if self.is_evex => {
-                const ABOVE: u8 = 6;
-                return self.pure(Kind::Compare(PCMPUD.into(), Some(ABOVE)), &[a, b]);
-            }
             Relation::Gt => {
                 let [a, b] = [a, b].map(|it| self.with(PXOR, it, 1 << 31));
                 return self.compare(Relation::Gt, true, a, b);

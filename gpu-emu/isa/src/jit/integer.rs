@@ -67,7 +67,10 @@ impl Graph {
                 let product = self.product(op == v_mad_i64_i32, a, b);
                 let addend = self.join(sources[2]);
                 let sum = [0, 1].map(|part| self.binary(PADDQ, product[part], addend[part]));
-                let (sum, product) = (self.split(sum), self.split(product));
+                // The lower word is often all that is wanted, and then needs nothing wider.
+                let low = self.binary(PMULLD, a, b);
+                let sum = [self.binary(PADDD, low, c), self.split(sum)[1]];
+                let product = self.split(product);
                 let flag = if op == v_mad_u64_u32 {
                     self.compare_pairs(Relation::Lt, false, sum, sources[2])
                 } else {
