@@ -12,7 +12,6 @@ use crate::shell::{cargo, command, run, target};
 const PROGRAMS: &[(&str, &str)] = &[
     ("cc", "gcc"),
     ("c++", "g++"),
-    ("cjpeg", "libjpeg-turbo-progs"),
     ("clang-15", "clang-15"),
     ("clang-19", "clang-19"),
     ("clang-22", "clang-22"),
@@ -54,6 +53,7 @@ const FOLDERS: &[(&str, &str)] = &[
     ("/usr/bin/mpiexec.openmpi", "openmpi-bin"),
     ("/usr/include/hsa", "libhsa-runtime-dev"),
     ("/usr/include/jpeglib.h", "libjpeg-dev"),
+    ("/usr/bin/djpeg", "libjpeg-turbo-progs"),
     ("/usr/include/rocprim", "librocprim-dev"),
     ("/usr/include/rocrand", "librocrand-dev"),
     ("/usr/include/x86_64-linux-gnu/mpich", "libmpich-dev"),
