@@ -30,7 +30,8 @@ def test_reduction(values):
 
 def test_images(values):
     queue, texels = values.queue, np.arange(6 * 37 * 4, dtype="f").reshape(6, 37, 4)
-    source = """kernel void blend(read_only image2d_t from, sampler_t sampler, write_only image2d_t to) {
+    source = """
+    kernel void blend(read_only image2d_t from, sampler_t sampler, write_only image2d_t to) {
         int2 at = (int2)(get_global_id(0), get_global_id(1));
         write_imagef(to, at, read_imagef(from, sampler, convert_float2(at) + (float2)(1, 0.5f)));
     }"""
