@@ -3,11 +3,12 @@
 //! A second loop also counts instructions and calls hooks. It runs the same steps, so a wave that
 //! needs neither pays nothing for them.
 
+use crate::addresses::Addresses;
 use crate::cpu::{Cpu, Portable};
 use crate::instrument::{Context, Marks, Observer, Requests, WaveView};
 use crate::ir::{Access, Operation};
 use crate::lanes::each_lane;
-use crate::memory::{self, Addresses, Bus};
+use crate::memory::{self, Bus};
 use crate::routine::Routine;
 use crate::state::{Outcome, Slot, Stop, Wave};
 use crate::step::{Step, detail};

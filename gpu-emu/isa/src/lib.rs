@@ -33,6 +33,7 @@
 //! An [`Instrument`] marks the steps that it wants to hear of, and a
 //! [`Schedule`] says which wave of a group runs next.
 
+mod addresses;
 mod backend;
 mod buffer_machine;
 mod code;
@@ -62,6 +63,7 @@ mod sums;
 mod texel;
 mod worker;
 
+pub use addresses::{Addresses, LaneAddresses, MIRROR};
 pub use backend::{Backend, Compile, Simd};
 pub use buffer_machine::BufferMachine;
 pub use code::{Code, Loader};
@@ -73,10 +75,7 @@ pub use instrument::{
     Site, WaveView,
 };
 pub use lanes::{LANES, Vector, each_lane};
-pub use machine::{
-    Counter, MIRROR, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span, WAVE_SYNC_COUNTERS,
-};
-pub use memory::{Addresses, LaneAddresses};
+pub use machine::{Counter, Machine, PRIVATE_APERTURE, SHARED_APERTURE, Span, WAVE_SYNC_COUNTERS};
 pub use schedule::{Quantum, RoundRobin, Schedule, Turn};
 pub use texel::pack_texel;
 pub use worker::Worker;

@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code)]
 
+use crate::addresses::Addresses;
+use crate::ir::Access;
+
 /// Where flat addresses of LDS begin. Kernels assume that only the top 16 bits are set.
 pub const SHARED_APERTURE: u64 = 1 << 48;
 /// Where flat addresses of a lane's private memory begin.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
-/// A bit that no host address has. A span whose addresses have it is the memory that lies without it.
-pub const MIRROR: u64 = 1 << 47;
 
 /// The resources of the global wave sync.
 pub const WAVE_SYNC_COUNTERS: u64 = 64;
@@ -59,6 +60,9 @@ pub unsafe trait Machine {
     /// This many more `waves` have passed `counter`, with this many active `lanes` in all. The worker
     /// keeps its latest sums until it is told to [flush](crate::Worker::flush_counts) them.
     fn count(&mut self, _counter: &Counter, _waves: u64, _lanes: u64) {}
+
+    /// A wave is about to make an access that has a [`counter`](crate::Hooks::COUNT_ACCESSES).
+    fn count_access(&mut self, _counter: &Counter, _access: &Access, _addresses: &Addresses) {}
 
     /// The address of [`WAVE_SYNC_COUNTERS`] words for the global wave sync, if the dispatch may use that.
     /// A wave that is not `arriving` at a barrier is still waiting at it.

@@ -7,8 +7,10 @@ use offlane_arch::{Flow, Instruction, WaveSize};
 
 use crate::backend::Host;
 use crate::cpu::Avx2;
-use crate::instrument::{Hooks, MOST_INSTRUMENTS, Marks, Selector, Site, counting_step};
-use crate::ir::{Action, Condition, Function, Operation, Statement};
+use crate::instrument::{
+    Hooks, MOST_INSTRUMENTS, Marks, Selector, Site, access_counting_step, counting_step,
+};
+use crate::ir::{Access, Action, Condition, Function, Operation, Statement};
 use crate::jit::{Selected, Steps};
 use crate::machine::Counter;
 use crate::select::Selection;
@@ -130,6 +132,9 @@ impl Builder<'_> {
             let origin =
                 || Origin { block: index as u32, instruction: number, tags, ..Origin::default() };
             while let Some((number, statement)) = statements.next_if(|it| it.1.address == address) {
+                if let Operation::Access(access) = &statement.operation {
+                    self.access_counters(&hooks, address, access, origin);
+                }
                 let first_step = self.selection.steps.len() as u32;
                 self.statement(statement, marks, || Origin {
                     statement: number,
@@ -163,6 +168,28 @@ impl Builder<'_> {
             self.counting |= 1 << index;
             self.selection.steps.push(counting_step(Counter { address, tag, is_after }, self.cpu));
             self.account(address, Origin::default);
+        }
+    }
+
+    fn access_counters(
+        &mut self,
+        hooks: &[Hooks],
+        address: u64,
+        access: &Access,
+        origin: impl Fn() -> Origin,
+    ) {
+        for (index, &Hooks { tag, .. }) in
+            hooks.iter().enumerate().filter(|it| it.1.counts_access(access))
+        {
+            let (first, spec) =
+                (self.selection.steps.len() as u32, self.selection.locating(access));
+            let counter = Counter { address, tag, is_after: false };
+            self.selection.steps.push(access_counting_step(counter, *access, spec, self.cpu));
+            let (operation, end) = (Operation::CountAccess(*access), self.selection.steps.len());
+            let steps = first..end as u32;
+            self.selected.push(Selected { operation: Some(operation), steps, is_last: false });
+            self.counting |= 1 << index;
+            self.account(address, &origin);
         }
     }
 

@@ -61,6 +61,12 @@ impl Selection {
         Some(load)
     }
 
+    /// The operands from which a step that is added next can tell where `access` will go.
+    pub(crate) fn locating(&mut self, access: &Access) -> AccessSpec {
+        let [addr] = self.slots([access.addr]);
+        spec(access, [addr, Slot::ZERO, Slot::ZERO], Slot::UNUSED, 0)
+    }
+
     /// `None` if it has no meaning.
     fn operation(&mut self, operation: &Operation, address: u64) -> Option<()> {
         const NONE: Value = Value::None;
@@ -135,7 +141,7 @@ impl Selection {
                 );
             }
             Operation::Fence => _ = self.push(control::FENCE),
-            Operation::GroupFence | Operation::Count => self.nothing(),
+            Operation::GroupFence | Operation::Count | Operation::CountAccess(_) => self.nothing(),
             Operation::Interrupt => _ = self.push(control::INTERRUPT),
             Operation::Barrier => _ = self.push(control::BARRIER),
             Operation::SignalBarrier { tells_first: false } => _ = self.push(control::SIGNAL),
@@ -241,7 +247,7 @@ impl Selection {
 
     fn access(&mut self, access: &Access, address: u64) {
         let &Access { action, size, space, dst, addr, data: [data, extra], .. } = access;
-        let (handler, [addr, vdata, extra], vdst) = match space.is_scalar() {
+        let (handler, sources, vdst) = match space.is_scalar() {
             true => {
                 (access::scalar(action, size, dst != Value::None), [Slot::ZERO; 3], Slot::UNUSED)
             }
@@ -249,25 +255,29 @@ impl Selection {
                 (access::vector(action, size), self.slots([addr, data, extra]), vector_dst(dst))
             }
         };
-        let soffset = ScalarSource::of(access.soffset);
         let last = self.hint.get_or_insert((address / 4) as u8);
         *last = last.wrapping_add((!matches!(space, Space::Lds | Space::Scratch)).into());
-        let hint = *last;
-        self.push(handler).detail = Detail::Access(AccessSpec {
-            addressing: addressing(access),
-            addr,
-            base: ScalarSource::of(access.base).register,
-            soffset_register: soffset.register,
-            soffset_constant: soffset.constant as u32,
-            offset: access.offset as u32,
-            size,
-            dword: if let Space::Buffer { dword, .. } = space { dword } else { 0 },
-            atomic: if let Action::Update(operation) = action { operation } else { Atomic::Swap },
-            data: [vdata, extra],
-            dst: vdst,
-            sdata: scalar_dst(if action == Action::Load { dst } else { data }),
-            hint,
-        });
+        let spec = spec(access, sources, vdst, *last);
+        self.push(handler).detail = Detail::Access(spec);
+    }
+}
+
+fn spec(access: &Access, [addr, data, extra]: [Slot; 3], dst: Slot, hint: u8) -> AccessSpec {
+    let (&Access { action, size, space, .. }, soffset) = (access, ScalarSource::of(access.soffset));
+    AccessSpec {
+        addressing: addressing(access),
+        addr,
+        base: ScalarSource::of(access.base).register,
+        soffset_register: soffset.register,
+        soffset_constant: soffset.constant as u32,
+        offset: access.offset as u32,
+        size,
+        dword: if let Space::Buffer { dword, .. } = space { dword } else { 0 },
+        atomic: if let Action::Update(operation) = action { operation } else { Atomic::Swap },
+        data: [data, extra],
+        dst,
+        sdata: scalar_dst(if action == Action::Load { access.dst } else { access.data[0] }),
+        hint,
     }
 }
 

@@ -8,7 +8,7 @@ use offlane_arch::{Conversion, Rounding};
 use crate::backend::Host;
 use crate::cpu::{Avx2, Cpu, Portable};
 use crate::fault::FaultKind;
-use crate::ir::{Image, Product, Reg, Value};
+use crate::ir::{Access, Image, Product, Reg, Value};
 use crate::lanes::LANES;
 use crate::machine::Counter;
 use crate::memory::{AccessSpec, Bus};
@@ -55,6 +55,7 @@ pub(crate) enum Detail {
     Shuffle(Box<[u8; LANES]>),
     Conversion(Conversion),
     Count(Counter),
+    CountAccess(Box<(Counter, Access, AccessSpec)>),
     Matrix(Box<MatrixSpec>),
     Image(Box<ImageSpec>),
     Fault(Box<FaultKind>),

@@ -1,9 +1,9 @@
 //! The cache lines that an access touches, and its conflicts among the banks of LDS.
 //!
-//! Both depend only on where the lanes lie in relation to the first. An instruction mostly repeats its
+//! Both depend only on where the lanes lie in relation to each other. An instruction mostly repeats its
 //! pattern, so that is remembered with its results.
 
-use offlane_isa::{LANES, each_lane};
+use offlane_isa::{LANES, LaneAddresses, Vector, each_lane};
 
 /// The bytes of the longest cache line.
 const LONGEST_LINE: usize = 128;
@@ -17,94 +17,120 @@ pub(crate) enum Geometry {
     Banks(u8),
 }
 
+/// All of an access but its addresses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub(crate) lanes: u64,
+    /// The bytes of each, up to 16.
+    pub(crate) size: u32,
+    pub(crate) geometry: Geometry,
+}
+
 /// The last access of an instruction.
 #[derive(Clone)]
 pub(crate) struct Pattern {
-    /// Its lanes, the bytes of each, and the memory.
-    shape: (u64, u32, Geometry),
-    /// Each lane's distance from the first.
-    offsets: [u32; LANES],
-    /// All ones for a lane that takes part.
-    masks: [u32; LANES],
-    /// By the first lane's offset in its line, one more than the result, if that is known.
+    shape: Shape,
+    /// Each lane's distance from an origin.
+    distances: Vector,
+    /// By the origin's offset in its line, one more than the result, if that is known.
     results: [u8; LONGEST_LINE],
 }
 
 impl Pattern {
-    pub(crate) const NONE: Self =
-        Self { shape: (0, 0, Geometry::Lines(0)), offsets: [0; _], masks: [0; _], results: [0; _] };
+    pub(crate) const NONE: Self = Self {
+        shape: Shape { lanes: 0, size: 0, geometry: Geometry::Lines(0) },
+        distances: Vector::ZERO,
+        results: [0; _],
+    };
 
-    /// The lines or the conflicts of an access in which some `lanes` each reach `size` bytes, up to 16.
-    /// It needs only the low word of each address.
+    /// The lines or the conflicts of an access. Only the low word of each address counts.
     #[inline]
-    pub(crate) fn cost(
-        &mut self,
-        of: &[u32; LANES],
-        lanes: u64,
-        size: u32,
-        geometry: Geometry,
-    ) -> u64 {
-        let first = of[lanes.trailing_zeros() as usize % LANES];
-        let offset = |lane: usize| of[lane].wrapping_sub(first);
-        let difference = |lane: usize| (offset(lane) ^ self.offsets[lane]) & self.masks[lane];
-        if self.shape != (lanes, size, geometry)
-            || (0..LANES).fold(0, |all, lane| all | difference(lane)) != 0
-        {
-            if self.shape.0 != lanes {
-                self.masks = [0; _];
-                each_lane(lanes).for_each(|lane| self.masks[lane] = u32::MAX);
+    pub(crate) fn cost(&mut self, of: &LaneAddresses, shape: Shape, words: &mut WordSet) -> u64 {
+        let low_words;
+        let (origin, distances) = match of.near() {
+            Some(near) => near,
+            None => {
+                low_words = of.low_words();
+                (0, &low_words)
             }
-            (self.shape, self.results) = ((lanes, size, geometry), [0; _]);
-            self.offsets = std::array::from_fn(offset);
+        };
+        if self.shape != shape || self.distances != *distances {
+            (self.shape, self.distances, self.results) = (shape, *distances, [0; _]);
         }
-        let start = match geometry {
-            Geometry::Lines(shift) => first % (1 << shift),
+        let start = match shape.geometry {
+            Geometry::Lines(shift) => origin as u32 % (1 << shift),
             // A shift by whole words only renumbers the banks.
-            Geometry::Banks(_) => first % 4,
+            Geometry::Banks(_) => origin as u32 % 4,
         };
         if self.results[start as usize] == 0 {
-            self.results[start as usize] = self.compute(start) + 1;
+            self.results[start as usize] = 1 + match shape.geometry {
+                Geometry::Lines(shift) => self.lines(start, shift),
+                Geometry::Banks(banks) => self.conflicts(start, banks.into(), words),
+            };
         }
         u64::from(self.results[start as usize] - 1)
     }
 
-    fn compute(&self, start: u32) -> u8 {
-        let (lanes, size, geometry) = self.shape;
-        // Lanes may lie before the first, so this begins half way.
-        let units = |lane: usize, shift: u8| {
-            let first = self.offsets[lane].wrapping_add(start) ^ 1 << 31;
-            first >> shift..(first.saturating_add(size - 1) >> shift) + 1
-        };
-        match geometry {
-            Geometry::Lines(shift) => {
-                let (mut seen, mut count) = (Set::EMPTY, 0);
-                for lane in each_lane(lanes) {
-                    units(lane, shift).for_each(|line| count += u8::from(seen.insert(line)));
-                }
-                count
-            }
-            Geometry::Banks(banks) => {
-                // A pass serves as many lanes as would fill every bank once.
-                let (banks, words) = (u32::from(banks), size.div_ceil(4).next_power_of_two());
-                let conflicts = |first: usize| {
-                    let (mut seen, mut depths) = (Set::EMPTY, [0_u8; LANES]);
-                    for lane in each_lane(lanes & u64::MAX >> (64 - banks / words) << first) {
-                        for word in units(lane, 2).filter(|&word| seen.insert(word)) {
-                            depths[(word & (banks - 1)) as usize % LANES] += 1;
-                        }
-                    }
-                    depths.into_iter().fold(1, u8::max) - 1
-                };
-                (0..LANES).step_by((banks / words) as usize).map(conflicts).sum()
-            }
+    /// The first and the last unit of two to the power `shift` bytes that a lane touches.
+    #[inline]
+    fn units(&self, lane: usize, start: u32, shift: u8) -> [u32; 2] {
+        let first = self.distances[lane].wrapping_add(start);
+        [first >> shift, first.saturating_add(self.shape.size - 1) >> shift]
+    }
+
+    fn lines(&self, start: u32, shift: u8) -> u8 {
+        let (mut seen, mut count) = (LineSet::EMPTY, 0);
+        for lane in each_lane(self.shape.lanes) {
+            let [first, last] = self.units(lane, start, shift);
+            count += u8::from(seen.insert(first)) + u8::from(last != first && seen.insert(last));
         }
+        count
+    }
+
+    fn conflicts(&self, start: u32, banks: u32, seen: &mut WordSet) -> u8 {
+        // A pass serves as many lanes as would fill every bank once.
+        let served = banks / self.shape.size.div_ceil(4).next_power_of_two();
+        let in_pass = |first_lane: usize| {
+            let (mut depths, mut insert) = ([0_u8; LANES], seen.emptied());
+            for lane in each_lane(self.shape.lanes & u64::MAX >> (64 - served) << first_lane) {
+                let [first, last] = self.units(lane, start, 2);
+                let mut add =
+                    |word| depths[(word & (banks - 1)) as usize % LANES] += u8::from(insert(word));
+                add(first);
+                (first..last).for_each(|word| add(word + 1));
+            }
+            depths.into_iter().fold(1, u8::max) - 1
+        };
+        (0..LANES).step_by(served as usize).map(in_pass).sum()
+    }
+}
+
+/// Words of LDS. A word is in the set if its byte equals `generation`, so emptying it is nearly free.
+#[derive(Default)]
+pub(crate) struct WordSet {
+    generations: Vec<u8>,
+    generation: u8,
+}
+
+impl WordSet {
+    /// No GPU has as many.
+    const WORDS: usize = 1 << 16;
+
+    /// Empties it, and returns a function that inserts a word and says whether that is new.
+    fn emptied(&mut self) -> impl FnMut(u32) -> bool {
+        if self.generations.is_empty() || self.generation == u8::MAX {
+            *self = Self { generations: vec![0; Self::WORDS], generation: 0 };
+        }
+        self.generation += 1;
+        let (all, now) = (&mut self.generations[..Self::WORDS], self.generation);
+        move |word| std::mem::replace(&mut all[word as usize % Self::WORDS], now) != now
     }
 }
 
 /// Up to twice as many numbers as a wave has lanes, none of which is all ones.
-struct Set([u32; 256]);
+struct LineSet([u32; 256]);
 
-impl Set {
+impl LineSet {
     const EMPTY: Self = Self([u32::MAX; _]);
 
     /// Says whether `number` is new.
@@ -121,6 +147,7 @@ impl Set {
 #[test]
 fn strides_cost_what_the_textbooks_say_whatever_came_before() {
     let (mut pattern, lines, banks) = (Pattern::NONE, Geometry::Lines(6), Geometry::Banks(32));
+    let mut words = WordSet::default();
     let cases = [
         (0, 4, 4, u64::MAX, lines, 4),
         (4, 4, 4, u64::MAX, lines, 5),
@@ -139,9 +166,10 @@ fn strides_cost_what_the_textbooks_say_whatever_came_before() {
         (0, 128, 4, u64::MAX, Geometry::Banks(64), 31),
     ];
     for case @ &(start, stride, size, lanes, geometry, cost) in
-        cases.iter().chain(cases.iter().rev())
+        cases.iter().chain(cases.iter().rev()).cycle().take(1000)
     {
-        let of = std::array::from_fn(|lane| ((1 << 40) + start + stride * lane as i64) as u32);
-        assert_eq!(pattern.cost(&of, lanes, size, geometry), cost, "{case:?}");
+        let of = std::array::from_fn(|lane| ((1 << 40) + start + stride * lane as i64) as u64);
+        let (of, shape) = (LaneAddresses::new(&of, lanes), Shape { lanes, size, geometry });
+        assert_eq!(pattern.cost(&of, shape, &mut words), cost, "{case:?}");
     }
 }

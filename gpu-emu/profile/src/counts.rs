@@ -1,18 +1,24 @@
 //! What one worker has counted, in a form that can be summed and stored as plain words.
 
-use offlane_isa::Counter;
+use std::fmt;
+
+use offlane_isa::ir::Access;
+use offlane_isa::{Addresses, Counter};
 
 use crate::runs::Run;
 use crate::table::Table;
-use crate::traffic::{self, Traffic};
+use crate::traffic::{Traffic, TrafficCounts};
 
 /// The bits of [`Reading::kind`] above a counter's tag.
 const IS_AFTER: u64 = 1 << 32;
 const IS_TRAFFIC: u64 = 1 << 33;
 
-/// The counts of the worker on one thread.
-#[derive(Debug, Default)]
-pub struct Counts(Table<2>);
+/// The counts of one worker.
+#[derive(Default)]
+pub struct Counts {
+    runs: Table<2>,
+    traffic: TrafficCounts,
+}
 
 /// What was counted at one instruction. The `sums` of readings that have one `kind` can be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,17 +41,28 @@ impl Counts {
     /// Call it from the worker's [`Machine::count`](offlane_isa::Machine::count).
     #[inline]
     pub fn count(&mut self, counter: &Counter, waves: u64, lanes: u64) {
-        self.0.add(counter, [waves, lanes]);
+        self.runs.add(counter, [waves, lanes]);
+    }
+
+    /// Call it from the worker's [`Machine::count_access`](offlane_isa::Machine::count_access).
+    #[inline]
+    pub fn count_access(&mut self, counter: &Counter, access: &Access, addresses: &Addresses) {
+        self.traffic.add(counter, access, addresses);
     }
 
     /// Gives `visit` all that has been counted since the last call, with each instruction's address.
-    /// Call it on the worker's thread.
     pub fn drain(&mut self, mut visit: impl FnMut(u64, Reading)) {
-        self.0.drain(|Counter { address, tag, is_after }, [waves, lanes]| {
+        self.runs.drain(|Counter { address, tag, is_after }, [waves, lanes]| {
             let kind = u64::from(tag) | if is_after { IS_AFTER } else { 0 };
             visit(address, Reading { kind, sums: [waves, lanes, 0, 0] })
         });
-        traffic::drain(|address, sums| visit(address, Reading { kind: IS_TRAFFIC, sums }));
+        self.traffic.sums.drain(|it, sums| visit(it.address, Reading { kind: IS_TRAFFIC, sums }));
+    }
+}
+
+impl fmt::Debug for Counts {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Counts").finish_non_exhaustive()
     }
 }
 

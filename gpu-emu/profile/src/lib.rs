@@ -2,7 +2,7 @@
 //!
 //! There are two instruments. [`RunCounter`] counts the waves and the active lanes of each [`Run`] of
 //! instructions, and [`TrafficCounter`] the [`Traffic`] of each access to memory. Both add to tables
-//! that belong to one thread, so counting takes no lock. Whoever runs the workers gives each a
+//! that belong to one worker, so counting takes no lock. Whoever runs the workers gives each a
 //! [`Counts`], and [drains](Counts::drain) that now and then.
 
 mod banks;

@@ -1,28 +1,14 @@
 //! Counting what the vector unit moves to and from global memory and LDS.
-//!
-//! An observer lasts for one work-group, so the sums and the patterns belong to its thread.
-
-use std::cell::RefCell;
 
 use offlane_arch::Features;
 use offlane_isa::ir::{Access, Operation, Space};
-use offlane_isa::{
-    Addresses, Context, Counter, Hooks, Instrument, Observer, Position, Selector, Site,
-};
+use offlane_isa::{Addresses, Counter, Hooks, Instrument, Observer, Position, Selector, Site};
 
-use crate::banks::{Geometry, Pattern};
+use crate::banks::{Geometry, Pattern, Shape, WordSet};
 use crate::table::Table;
 
-/// The patterns that a thread remembers, by the low bits of their instructions' addresses.
+/// The patterns that a worker remembers.
 const PATTERNS: usize = 256;
-
-thread_local!(static STATE: RefCell<State> = RefCell::default());
-
-#[derive(Default)]
-struct State {
-    sums: Table<4>,
-    patterns: Vec<Pattern>,
-}
 
 /// The instrument that counts [`Traffic`].
 #[derive(Debug)]
@@ -48,10 +34,6 @@ impl Traffic {
     }
 }
 
-pub(crate) fn drain(mut visit: impl FnMut(u64, [u64; 4])) {
-    STATE.with_borrow_mut(|state| state.sums.drain(|counter, sums| visit(counter.address, sums)));
-}
-
 /// The tag's bytes are the size of a buffer's whole item, the shift of a cache line and the banks.
 fn select(site: &Site<'_>) -> Hooks {
     let size = |operation: &Operation| match operation {
@@ -63,7 +45,7 @@ fn select(site: &Site<'_>) -> Hooks {
     let banks = if target.has(Features::CDNA4) { 64 } else { 32 };
     match size {
         0 => Hooks::NONE,
-        _ => Hooks::ACCESSES.tagged(u32::from_le_bytes([size.min(16), line_shift, banks, 0])),
+        _ => Hooks::COUNT_ACCESSES.tagged(u32::from_le_bytes([size.min(16), line_shift, banks, 0])),
     }
 }
 
@@ -75,33 +57,47 @@ impl Instrument for TrafficCounter {
     fn observe(&self, _: &Position) -> Box<dyn Observer> {
         Box::new(Self)
     }
+
+    fn only_counts(&self) -> bool {
+        true
+    }
 }
 
-impl Observer for TrafficCounter {
-    fn before_access(&mut self, wave: &mut Context<'_>, access: &Access, addresses: &Addresses) {
-        let [item, line_shift, banks, _] = wave.tag().to_le_bytes();
+impl Observer for TrafficCounter {}
+
+/// The traffic that one worker has counted.
+#[derive(Default)]
+pub(crate) struct TrafficCounts {
+    pub(crate) sums: Table<4>,
+    /// By the low bits of their instructions' addresses. Empty until it is first used.
+    patterns: Vec<Pattern>,
+    words: WordSet,
+}
+
+impl TrafficCounts {
+    #[inline]
+    pub(crate) fn add(&mut self, counter: &Counter, access: &Access, addresses: &Addresses) {
+        let [item, line_shift, banks, _] = counter.tag.to_le_bytes();
         let size = u32::from(match access.space {
             _ if addresses.global | addresses.lds == 0 => return,
             // The emulator takes a buffer's item a word at a time, and the hardware takes it whole.
-            Space::Buffer { dword: 0, .. } => item,
-            Space::Buffer { .. } => return,
+            Space::Buffer { .. } => item,
             _ => access.size.clamp(1, 16),
         });
-        STATE.with_borrow_mut(|State { sums, patterns }| {
-            patterns.resize(PATTERNS, Pattern::NONE);
-            let pattern = &mut patterns[wave.pc() as usize / 8 % PATTERNS];
-            let mut count = |lanes: u64, geometry| match lanes {
-                0 => [0; 2],
-                _ => [
-                    (lanes.count_ones() * size).into(),
-                    pattern.cost(&addresses.of.low_words(), lanes, size, geometry),
-                ],
-            };
-            let [global_bytes, lines] = count(addresses.global, Geometry::Lines(line_shift));
-            let [lds_bytes, conflicts] =
-                count(addresses.lds & !addresses.beyond_lds, Geometry::Banks(banks));
-            let counter = Counter { address: wave.pc(), ..Counter::default() };
-            sums.add(&counter, [global_bytes, lines, lds_bytes, conflicts]);
-        });
+        if self.patterns.is_empty() {
+            self.patterns = vec![Pattern::NONE; PATTERNS];
+        }
+        let pattern = &mut self.patterns[counter.address as usize / 8 % PATTERNS];
+        let mut count = |lanes: u64, geometry| match lanes {
+            0 => [0; 2],
+            _ => [
+                (lanes.count_ones() * size).into(),
+                pattern.cost(&addresses.of, Shape { lanes, size, geometry }, &mut self.words),
+            ],
+        };
+        let [global_bytes, lines] = count(addresses.global, Geometry::Lines(line_shift));
+        let [lds_bytes, conflicts] =
+            count(addresses.lds & !addresses.beyond_lds, Geometry::Banks(banks));
+        self.sums.add(counter, [global_bytes, lines, lds_bytes, conflicts]);
     }
 }

@@ -4,7 +4,7 @@ use std::ops::BitOr;
 
 use offlane_arch::Instruction;
 
-use crate::ir::{Function, Operation};
+use crate::ir::{Access, Function, Operation, Space};
 
 /// The most instruments that one dispatch can have.
 pub const MOST_INSTRUMENTS: usize = 8;
@@ -67,6 +67,9 @@ impl Hooks {
     pub const COUNT: Self = Self { marks: Marks::COUNT, tag: 0 };
     /// The same, when it has run and the wave falls into the next instruction.
     pub const COUNT_AFTER: Self = Self { marks: Marks::COUNT_AFTER, tag: 0 };
+    /// [`Machine::count_access`](crate::Machine::count_access), before each access of the vector unit. For
+    /// a wide item in a buffer, that is only the access to its first word.
+    pub const COUNT_ACCESSES: Self = Self { marks: Marks::COUNT_ACCESSES, tag: 0 };
 
     /// The same hooks, whose [`Context::tag`](crate::Context::tag) is this number. It carries what the
     /// selector has found out about the instruction.
@@ -83,6 +86,13 @@ impl Hooks {
     /// Whether it has a counter on that side of its instruction.
     pub(crate) fn counts(self, is_after: bool) -> bool {
         self.marks & if is_after { Marks::COUNT_AFTER } else { Marks::COUNT } != 0
+    }
+
+    /// Whether it has a counter before `access`.
+    pub(crate) fn counts_access(self, access: &Access) -> bool {
+        self.marks & Marks::COUNT_ACCESSES != 0
+            && !access.space.is_scalar()
+            && !matches!(access.space, Space::Buffer { dword: 1.., .. })
     }
 }
 
@@ -101,9 +111,10 @@ impl Marks {
     /// It is the first step of an instruction.
     pub(crate) const FIRST: u32 = 1;
     pub(crate) const CHANGES: u32 = 2;
-    /// Only hooks have these two, which become steps of their own.
+    /// Only hooks have these three, which become steps of their own.
     const COUNT: u32 = 4;
     const COUNT_AFTER: u32 = 8;
+    const COUNT_ACCESSES: u32 = 0x10;
     /// It is the first step of a segment that can be compiled.
     pub(crate) const SEGMENT: u32 = 0x80;
     /// The first bit of each byte.

@@ -13,7 +13,7 @@ mod view;
 
 pub(crate) use context::Requests;
 pub use context::{Context, DryRun};
-pub(crate) use count::counting_step;
+pub(crate) use count::{access_counting_step, counting_step};
 pub(crate) use hooks::Marks;
 pub use hooks::{Hooks, MOST_INSTRUMENTS, Selector, Site};
 pub use observer::{Event, Instrument, Observer, Position};

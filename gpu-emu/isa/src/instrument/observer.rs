@@ -4,8 +4,8 @@ use offlane_arch::Instruction;
 
 use super::context::Context;
 use super::hooks::Selector;
+use crate::addresses::Addresses;
 use crate::ir::{Access, Operation};
-use crate::memory::Addresses;
 
 /// An analysis of the kernels that it is [given to](crate::Dispatch::add_instrument).
 pub trait Instrument: Send + Sync {

@@ -42,6 +42,8 @@ pub enum Operation {
     GroupFence,
     /// An instrument's [counter](crate::Hooks::COUNT). No instruction is lowered to this.
     Count,
+    /// An instrument's [counter](crate::Hooks::COUNT_ACCESSES) for the access that follows. Nor is any lowered to this.
+    CountAccess(Access),
     /// Reads the counter of cycles, or the clock whose rate is fixed.
     Clock { dst: Value, real_time: bool },
     /// Interrupts the host, with M0 as the message.
@@ -305,6 +307,9 @@ impl Operation {
             }
             Self::Interrupt => list(&[M0]),
             Self::Count => list(&[EXEC]),
+            Self::CountAccess(Access { addr, base, soffset, .. }) => {
+                list(&[addr, base, soffset, EXEC])
+            }
             Self::Branch { condition: Zero(value) | NotZero(value), .. } => list(&[value]),
             Self::Jump { target } | Self::Call { target, .. } => list(&[target]),
             Self::Fork { taken, target, .. } => list(&[taken, target, EXEC, MODE]),

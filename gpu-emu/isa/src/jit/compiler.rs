@@ -133,11 +133,11 @@ impl<'a> Compiler<'a> {
         if rows.add(item, constants).is_some() {
             return;
         }
-        let is_scalar = match item.operation {
+        let is_movable = match item.operation {
             Operation::Access(access) => access.space.is_scalar() && access.action == Action::Load,
-            operation => matches!(operation, Operation::Scalar { .. }),
+            operation => matches!(operation, Operation::Scalar { .. } | Operation::CountAccess(_)),
         };
-        match if is_scalar { rows.place(item) } else { Placement::Neither } {
+        match if is_movable { rows.place(item) } else { Placement::Neither } {
             Placement::Before => self.alone(item),
             Placement::After => {}
             Placement::Neither => {

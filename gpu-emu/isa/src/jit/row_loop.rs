@@ -133,7 +133,7 @@ impl<'a> RowLoop<'a> {
         Some(())
     }
 
-    /// Takes a scalar operation, if it must come after the loop.
+    /// Finds the place of a scalar operation or an access's counter, and takes it if that is after the loop.
     pub(super) fn place(&mut self, item: &Item<'a>) -> Placement {
         let (reads, writes) =
             (RegSet::of(item.operation.sources()), RegSet::of(item.operation.results()));
@@ -141,6 +141,7 @@ impl<'a> RowLoop<'a> {
         if self.steps.is_empty() {
             Placement::Before
         } else if (reads | writes).meets(self.mask_writes())
+            || self.vectors.iter().any(|it| reads.has(it.0))
             || writes.has_any(EXEC)
             || is_access && self.has_stored
         {

@@ -12,7 +12,7 @@ use super::assembler::{Assembler, Label, at, indexed, x86, xmm};
 use super::graph::Place;
 use super::window::{SpanFields, broadcast, load_row_mask, origin, unless_zero};
 use super::x86::*;
-use crate::machine::MIRROR;
+use crate::addresses::MIRROR;
 
 /// One access of a row, whose arguments are in registers.
 pub(super) struct Transfer {

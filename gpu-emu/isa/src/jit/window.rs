@@ -8,7 +8,7 @@ use super::abi::{self, ACTIVE, ACTIVE_MASK, CONTEXT, LANES_LEFT, WORKSPACE};
 use super::assembler::{Assembler, Label, at, indexed, x86, xmm};
 use super::graph::{Memory, Origin, Place, Window};
 use super::x86::*;
-use crate::machine::MIRROR;
+use crate::addresses::MIRROR;
 use crate::memory::{Bus, hint_offset};
 
 /// No window is as large, so an offset below this is far from wrapping.

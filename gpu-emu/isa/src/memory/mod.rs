@@ -19,7 +19,6 @@ pub(crate) use base::Base;
 pub(crate) use buffer::scratch_resource;
 pub(crate) use bus::{Bus, SpanCache, hint_offset};
 pub(crate) use locate::changing;
-pub use locate::{Addresses, LaneAddresses};
 pub(crate) use route::transfer;
 pub(crate) use spec::{AccessSpec, Addressing};
 pub(crate) use transfer::{Load, Store, Update};

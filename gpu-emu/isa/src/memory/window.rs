@@ -13,9 +13,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 
+use crate::addresses::MIRROR;
 use crate::cpu::{Cpu, transposed};
 use crate::lanes::{LANES, ROW, Vector, each_lane};
-use crate::machine::{MIRROR, Span};
+use crate::machine::Span;
 use crate::state::Spares;
 
 /// What one lane moves.

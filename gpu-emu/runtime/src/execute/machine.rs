@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use offlane_isa::ir::Access;
 use offlane_isa::{
-    Code, Counter, Fault, Loader, MIRROR, Machine, Progress, Span, WorkGroup, Worker,
+    Addresses, Code, Counter, Fault, Loader, MIRROR, Machine, Progress, Span, WorkGroup, Worker,
 };
 use offlane_profile::Counts;
 
@@ -246,6 +247,10 @@ unsafe impl Machine for GuestMemory {
 
     fn count(&mut self, counter: &Counter, waves: u64, lanes: u64) {
         self.counts.count(counter, waves, lanes);
+    }
+
+    fn count_access(&mut self, counter: &Counter, access: &Access, addresses: &Addresses) {
+        self.counts.count_access(counter, access, addresses);
     }
 
     fn clock(&mut self) -> u64 {
