@@ -11,20 +11,20 @@ use offlane_tests::{assert_contains, build_folder, output_of};
 use crate::jobs::User;
 use crate::{ROOT, VERSION, cargo};
 
-/// Each layer, with the other layers that it needs.
+/// Each layer, with the other layers and the `HEAVY` crates that it needs.
 const LAYERS: [(&str, &[&str]); 8] = [
     ("offlane-coi", &[]),
     ("target-main", &["offlane-coi"]),
     ("offload-engine", &["offlane-coi", "target-main"]),
     ("myo-shim", &["offlane-coi", "target-main", "offload-engine"]),
     ("hsa-sys", &[]),
-    ("offlane-gpu-runtime", &["hsa-sys"]),
-    ("atmi", &["hsa-sys", "offlane-gpu-runtime"]),
+    ("offlane-gpu-runtime", &["hsa-sys", "iced-x86"]),
+    ("atmi", &["hsa-sys", "iced-x86", "offlane-gpu-runtime"]),
     ("mpi-accel", &[]),
 ];
 
-/// What only the command, the C libraries, the tests and the benchmarks need.
-const UNWANTED: [&str; 7] =
+/// Crates that are slow to build, and that most layers can do without.
+const HEAVY: [&str; 7] =
     ["anyhow", "clap", "criterion", "iced-x86", "offlane-link", "proptest", "tar"];
 
 /// Between them they use every layer. Each has what it prints.
@@ -93,7 +93,7 @@ fn a_layer_pulls_in_only_what_it_needs() {
         let tree = output_of(&mut cargo_in(folder.path(), "tree --prefix none"));
         let crates = tree.lines().filter_map(|line| line.split(' ').next());
         let is_telling =
-            |name: &&str| UNWANTED.contains(name) || LAYERS.iter().any(|it| it.0 == *name);
+            |name: &&str| HEAVY.contains(name) || LAYERS.iter().any(|it| it.0 == *name);
         let expected = needs.iter().copied().chain([layer]);
         assert_eq!(BTreeSet::from_iter(crates.filter(is_telling)), expected.collect());
     }
