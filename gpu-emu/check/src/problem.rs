@@ -43,7 +43,7 @@ impl Location {
 }
 
 /// An address is an offset into LDS where `is_lds` says so.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants say what each field is")]
 pub enum ProblemKind {
@@ -55,7 +55,8 @@ pub enum ProblemKind {
     Race { access: AccessKind, address: u64, is_lds: bool, earlier: AccessKind, other: Location },
     /// An access may race with an earlier one, which was forgotten to bound the checker's memory. That is
     /// no mistake of the kernel's. An [unbounded](crate::Checker::unbounded) checker would have known.
-    Undecided,
+    /// The instructions of the forgotten accesses lie from the first address of `earlier` to the second.
+    Undecided { earlier: [u64; 2] },
     /// A barrier that some `lanes` of this wave have skipped, or that some `waves` never reached.
     SkippedBarrier { lanes: u32, waves: u32 },
     /// The waves of this group repeat themselves, and so has every other kernel, for too long. The
@@ -96,6 +97,7 @@ impl Problems {
         let is_repeat = |old: &&mut Problem| {
             (old.location.pc, &old.location.callers) == (location.pc, &location.callers)
                 && discriminant(&old.kind) == discriminant(&kind)
+                && (!matches!(kind, ProblemKind::Undecided { .. }) || old.kind == kind)
         };
         match self.0.iter_mut().find(is_repeat) {
             Some(old) => old.count += 1,

@@ -36,7 +36,8 @@ impl Reporter<'_> {
                 Found::Conflict(footprint, Conflict::Race(earlier)) => {
                     self.race(&footprint, &earlier)
                 }
-                Found::Conflict(_, Conflict::Undecided) => self.add(ProblemKind::Undecided, None),
+                Found::Conflict(_, Conflict::Undecided(pcs)) => self
+                    .add(ProblemKind::Undecided { earlier: pcs.map(|it| self.whole_pc(it)) }, None),
             }
         }
     }
@@ -73,11 +74,16 @@ impl Reporter<'_> {
         self.add(ProblemKind::Overrun { access, address, size, end, is_lds }, Some(lane as u32));
     }
 
+    /// The address with this `low` half that is nearest to the access's instruction.
+    fn whole_pc(&self, low: u32) -> u64 {
+        let pc = self.access.pc;
+        pc.wrapping_add_signed(low.wrapping_sub(pc as u32).cast_signed().into())
+    }
+
     fn race(&mut self, footprint: &Footprint, earlier: &Record) {
         let (access, offset) = (self.access, earlier.bytes.offsets().next().unwrap_or(0));
-        let distance = earlier.pc.wrapping_sub(access.pc as u32).cast_signed();
         let other = Location {
-            pc: access.pc.wrapping_add_signed(distance.into()),
+            pc: self.whole_pc(earlier.pc),
             callers: Vec::new(),
             group: self.launch.position(earlier.stamp.group()).id,
             wave: earlier.stamp.wave(),

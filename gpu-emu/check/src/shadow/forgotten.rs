@@ -14,6 +14,8 @@ pub(super) struct Forgotten {
     pub(super) kind: AccessKind,
     /// No earlier than any of them.
     latest: Stamp,
+    /// The least and the greatest of their `pc`s.
+    pub(super) pcs: [u32; 2],
     owners: Owners,
     /// Those of another kind.
     pub(super) next: Option<Box<Forgotten>>,
@@ -30,8 +32,8 @@ enum Owners {
 
 impl Forgotten {
     pub(super) fn new(record: &Record) -> Self {
-        let Record { bytes, kind, stamp: latest, .. } = *record;
-        Self { bytes, kind, latest, owners: Owners::Wave, next: None }
+        let Record { bytes, kind, stamp: latest, pc, .. } = *record;
+        Self { bytes, kind, latest, pcs: [pc; 2], owners: Owners::Wave, next: None }
     }
 
     /// Adds a record of its kind, which is dropped for the access that has got `now`.
@@ -39,7 +41,7 @@ impl Forgotten {
     pub(super) fn add(&mut self, record: &Record, now: Stamp, order: &Order) {
         let (stamp, is_same_group) = (record.stamp, record.stamp.group() == self.latest.group());
         if self.bytes.is_empty() {
-            (self.latest, self.owners) = (stamp, Owners::Wave);
+            (self.latest, self.pcs, self.owners) = (stamp, [record.pc; 2], Owners::Wave);
         } else {
             self.owners = match self.owners {
                 Owners::Unknown => Owners::Unknown,
@@ -53,6 +55,7 @@ impl Forgotten {
                 _ => Owners::Unknown,
             };
             self.latest = self.latest.not_before(stamp);
+            self.pcs = [self.pcs[0].min(record.pc), self.pcs[1].max(record.pc)];
         }
         self.bytes = self.bytes | record.bytes;
     }

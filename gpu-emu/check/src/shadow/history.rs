@@ -49,8 +49,8 @@ pub(super) struct History {
 pub(crate) enum Conflict {
     /// A record that it races with, cut down to the bytes that they share.
     Race(Record),
-    /// It may race with one that has been forgotten.
-    Undecided,
+    /// It may race with one that has been forgotten, whose `pc` lay from the first of these to the second.
+    Undecided([u32; 2]),
 }
 
 #[inline(always)]
@@ -174,7 +174,7 @@ impl History {
                 && !(forgotten.bytes & new.bytes).is_empty()
             {
                 if conflict.is_none() && !forgotten.precedes(new.stamp, order) {
-                    *conflict = Some(Conflict::Undecided);
+                    *conflict = Some(Conflict::Undecided(forgotten.pcs));
                 }
                 if new.kind == Store {
                     forgotten.bytes = forgotten.bytes & !new.bytes;
@@ -258,7 +258,7 @@ impl History {
                         self.forgotten_loads += 1;
                     }
                     if self.forgotten_loads == MANY_LOADS {
-                        first.bytes = Bytes::range(0, GRANULE);
+                        (first.bytes, first.pcs) = (Bytes::range(0, GRANULE), [0, u32::MAX]);
                     }
                 }
                 _ => self.forget_another_kind(&{ *victim }, now, order),

@@ -196,7 +196,7 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
                     suspect.insert(footprint.granule);
                     counts[0] += 1;
                 }
-                Found::Conflict(footprint, Conflict::Undecided) => {
+                Found::Conflict(footprint, Conflict::Undecided(_)) => {
                     suspect.insert(footprint.granule);
                     counts[1] += 1;
                 }

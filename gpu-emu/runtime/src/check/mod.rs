@@ -175,7 +175,9 @@ impl DispatchChecks {
         let Checks { recorder, known, .. } = &*self.checks;
         let other = match &problem.kind {
             ProblemKind::Race { other, .. } => other.pc,
-            ProblemKind::Undecided => return self.report_undecided(),
+            &ProblemKind::Undecided { earlier: [least, greatest] } => {
+                return self.report_undecided([problem.location.pc, least, greatest]);
+            }
             _ => 0,
         };
         let addresses =
@@ -200,10 +202,14 @@ impl DispatchChecks {
         }
     }
 
-    /// Once for each launch.
-    fn report_undecided(&self) {
+    /// Once for each launch, unless a race among the instructions at `pcs` would not be reported anyway.
+    fn report_undecided(&self, pcs: [u64; 3]) {
         let reason = "races with early accesses to memory that many waves share";
-        if self.checks.recorder.wants(Kind::Race) && !self.is_undecided.swap(true, Relaxed) {
+        if self.checks.recorder.wants(Kind::Race)
+            && !self.is_undecided.load(Relaxed)
+            && !SourceContext::of(self).are_runtimes_own(pcs)
+            && !self.is_undecided.swap(true, Relaxed)
+        {
             let (kernel, option) = (Some(&*self.kernel.name), "OFFLANE_CHECK_BUDGET=unlimited");
             self.checks.recorder.partly_checked(kernel, reason, option, 1);
         }

@@ -42,9 +42,18 @@ impl SourceContext<'_> {
                 self.skipped_barrier(site, lanes, waves)
             }
             ProblemKind::Stuck { ref waves } => self.stuck(site, waves),
-            ProblemKind::Undecided => return None,
+            ProblemKind::Undecided { .. } => return None,
             _ => return None,
         })
+    }
+
+    /// Whether a race among the instructions at `pcs` would be one of an OpenMP runtime with itself.
+    pub(super) fn are_runtimes_own(&self, pcs: [u64; 3]) -> bool {
+        let (mut race, [first, others @ ..]) = (Finding::new(Kind::Race, ""), pcs);
+        race.stack = self.stack(first, &[]);
+        race.notes
+            .extend(others.map(|pc| Note { message: String::new(), stack: self.stack(pc, &[]) }));
+        race.is_runtimes_own()
     }
 
     fn place_in(&self, finding: &mut Finding, address: u64, is_lds: bool) {
