@@ -117,15 +117,17 @@ fn a_profile_has_each_lines_lanes_and_traffic_and_the_report_has_their_totals() 
 }
 
 #[test]
-fn counts_are_the_same_on_any_threads_with_any_seed_and_under_check() {
+fn counts_are_the_same_on_any_threads_with_any_seed_in_compiled_code_and_under_check() {
     let folder = folder_after(
         "OFFLANE_GPU_THREADS=1 $O run --profile 0 $A many
         OFFLANE_GPU_THREADS=5 $O run --profile 1 $A many
         $O run --seed 3 --profile 2 $A many
-        $O check --profile 3 $A many",
+        $O check --profile 3 $A many
+        OFFLANE_GPU_JIT=always $O run --profile 4 $A many
+        OFFLANE_GPU_JIT=never $O run --profile 5 $A many",
     );
     assert_eq!(costs(&text(&folder, "0"), "// gathers")[3], 5000 * 256);
-    for other in ["1", "2", "3"] {
+    for other in ["1", "2", "3", "4", "5"] {
         assert_eq!(text(&folder, other), text(&folder, "0"));
     }
 }
