@@ -106,7 +106,7 @@ pub fn kernel(bytes: &[u8]) -> Result<Progress, Fault> {
         group.clear(target);
         let progress =
             group.start(dispatch, 0).and_then(|()| Worker::new(machine(code)).run(&mut group, 32));
-        Outcome::of(progress, &group, target, &memory)
+        Outcome::of(progress.map_err(|fault| *fault), &group, target, &memory)
     };
     // A group keeps the translations of a dispatch, so each run has its own.
     let plain = || Dispatch::new(&launch).expect("a launch within the limits");

@@ -80,6 +80,7 @@ impl Launch {
     }
 
     /// The work-items of a group in each dimension. The last group of a dimension may have fewer.
+    #[inline(always)]
     pub fn group_shape(&self, id: [u32; 3]) -> [u32; 3] {
         let along = |axis: usize| {
             let full = u32::from(self.group[axis]);
@@ -97,13 +98,14 @@ impl Launch {
     fn position_among(&self, [across, down, deep]: [u32; 3], index: u64) -> Position {
         let (across, down, deep) = (u64::from(across), u64::from(down), u64::from(deep));
         // Most grids have one row, which takes no division.
-        let id = if index < across && down * deep > 0 {
-            [index as u32, 0, 0]
+        let (x, y, z) = if index < across && down * deep > 0 {
+            (index, 0, 0)
         } else if let Some(row) = index.checked_div(across).filter(|&row| row < down * deep) {
-            [(index % across) as u32, (row % down) as u32, (row / down) as u32]
+            (index % across, row % down, row / down)
         } else {
             return Position { index, ..Position::default() };
         };
+        let id = [x as u32, y as u32, z as u32];
         let shape = self.group_shape(id);
         let items = shape.into_iter().fold(1, u32::saturating_mul);
         let waves = match self.abi.wave_size {

@@ -37,7 +37,8 @@ impl<M: Loader> Worker<M> {
     }
 
     /// Runs `group` until it has taken about `budget` branches. After a fault, it is finished.
-    pub fn run(&mut self, group: &mut WorkGroup, budget: u32) -> Result<Progress, Fault> {
+    /// The fault is boxed, so that the usual result is small enough to pass on in registers.
+    pub fn run(&mut self, group: &mut WorkGroup, budget: u32) -> Result<Progress, Box<Fault>> {
         group.run(&mut self.spans, &mut self.machine, budget)
     }
 
@@ -45,8 +46,8 @@ impl<M: Loader> Worker<M> {
     pub fn run_all(&mut self, dispatch: &Dispatch) -> Result<(), Fault> {
         let mut group = WorkGroup::default();
         for index in 0..dispatch.groups() {
-            group.start(dispatch, index)?;
-            while self.run(&mut group, 2048)? != Progress::Finished {}
+            group.start(dispatch, index).map_err(|fault| *fault)?;
+            while self.run(&mut group, 2048).map_err(|fault| *fault)? != Progress::Finished {}
         }
         self.flush_counts();
         Ok(())

@@ -84,6 +84,8 @@ pub(super) struct Routines {
     pub(super) selectors: Vec<Selector>,
     pub(super) list: Vec<Arc<Routine>>,
     entries: HashMap<(u64, Mode), Cursor>,
+    /// Where the dispatch's waves begin, once a group has started after that was translated.
+    pub(super) kernel: Option<Cursor>,
 }
 
 impl Routines {
@@ -93,6 +95,7 @@ impl Routines {
         self.selectors.extend(selectors);
         self.list.clear();
         self.entries.clear();
+        self.kernel = None;
     }
 
     pub(super) fn known(&self, address: u64, mode: Mode) -> Option<Cursor> {

@@ -81,13 +81,14 @@ impl WorkGroup {
     }
 
     /// Becomes the group of `dispatch` that has this index, about to run its first instruction.
-    pub fn start(&mut self, dispatch: &Dispatch, index: u64) -> Result<(), Fault> {
+    pub fn start(&mut self, dispatch: &Dispatch, index: u64) -> Result<(), Box<Fault>> {
         let (launch, position) = (dispatch.launch(), dispatch.position(index));
         (self.position, self.alive, self.waiting, self.interrupted) = (position, 0, 0, None);
         self.arrived = 0;
         self.make_room(dispatch).map_err(|kind| {
             self.position.waves = 0;
-            Fault { kind, pc: launch.entry, callers: Vec::new(), group: position.id, wave: 0 }
+            let (pc, callers) = (launch.entry, Vec::new());
+            Box::new(Fault { kind, pc, callers, group: position.id, wave: 0 })
         })?;
         let (entry, is_packed) =
             (launch.first_instruction(), launch.target.has(Features::PACKED_IDS));
@@ -98,8 +99,10 @@ impl WorkGroup {
             self.routines
                 .reset(dispatch.serial, dispatch.instruments.iter().map(|it| it.selector()));
         }
-        let (cursor, compute_unit) =
-            (self.routines.known(entry, launch.abi.mode), dispatch.compute_unit(&position));
+        if self.routines.kernel.is_none() {
+            self.routines.kernel = self.routines.known(entry, launch.abi.mode);
+        }
+        let (cursor, compute_unit) = (self.routines.kernel, dispatch.compute_unit(&position));
         let scratch = self.scratch.bytes().as_ptr().addr() as u64;
         for (resident, ids) in self.waves.iter_mut().zip(&self.item_ids.waves) {
             let wave = &mut resident.wave;

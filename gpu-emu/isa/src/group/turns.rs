@@ -40,7 +40,7 @@ impl WorkGroup {
         spans: &mut SpanCache,
         loader: &mut dyn Loader,
         budget: u32,
-    ) -> Result<Progress, Fault> {
+    ) -> Result<Progress, Box<Fault>> {
         let (mut lds, mut scratch) = (take(&mut self.lds), take(&mut self.scratch));
         let segments = [&mut lds, &mut scratch].map(|it| Live::of_bytes(it.bytes_mut()));
         let progress = self.take_turns(&mut Reach { spans, loader, segments }, budget.max(1));
@@ -53,7 +53,11 @@ impl WorkGroup {
         progress
     }
 
-    fn take_turns(&mut self, reach: &mut Reach<'_>, mut budget: u32) -> Result<Progress, Fault> {
+    fn take_turns(
+        &mut self,
+        reach: &mut Reach<'_>,
+        mut budget: u32,
+    ) -> Result<Progress, Box<Fault>> {
         // The waves that have slept since another did anything else.
         let mut asleep = 0;
         while self.alive != 0 {
@@ -116,7 +120,7 @@ impl WorkGroup {
         turn: Turn,
         reach: &mut Reach<'_>,
         budget: &mut u32,
-    ) -> Result<Stop, Fault> {
+    ) -> Result<Stop, Box<Fault>> {
         let (allowed, mut instructions) = match turn.quantum {
             Quantum::Unlimited => (*budget, None),
             Quantum::Branches(count) => (count.get().min(*budget), None),
@@ -172,17 +176,17 @@ impl WorkGroup {
 
     /// At the step where the wave last stopped.
     #[cold]
-    fn fault(&self, wave: u32, kind: FaultKind) -> Fault {
+    fn fault(&self, wave: u32, kind: FaultKind) -> Box<Fault> {
         let resident = &self.waves[wave as usize];
         let (pc, mut callers) =
             (self.routines.address(resident.last, &resident.wave), resident.callers.clone());
         // A call that leads to no code has not been entered.
         callers.pop_if(|call| *call == pc);
-        Fault { kind, pc, callers, group: self.position.id, wave }
+        Box::new(Fault { kind, pc, callers, group: self.position.id, wave })
     }
 
     #[inline(always)]
-    fn notify(&mut self, reach: &Reach<'_>, wave: u32, event: Event) -> Result<(), Fault> {
+    fn notify(&mut self, reach: &Reach<'_>, wave: u32, event: Event) -> Result<(), Box<Fault>> {
         if self.observers.list.is_empty() {
             Ok(())
         } else {
@@ -195,7 +199,7 @@ impl WorkGroup {
         reach: &Reach<'_>,
         wave: u32,
         event: Event,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Box<Fault>> {
         let (resident, Observers { list, requests }) =
             (&self.waves[wave as usize], &mut self.observers);
         // After a call or a return, the callers are already those of the new place.
@@ -209,7 +213,7 @@ impl WorkGroup {
         self.waves[wave as usize].tracing = requests.tracing;
         match requests.fault.take().zip(callers) {
             Some((kind, callers)) => {
-                Err(Fault { kind, pc, callers, group: self.position.id, wave })
+                Err(Box::new(Fault { kind, pc, callers, group: self.position.id, wave }))
             }
             None => Ok(()),
         }

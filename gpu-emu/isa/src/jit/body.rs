@@ -143,9 +143,18 @@ impl Body<'_> {
                     true => others.into(),
                     false => results.map(|it| self.allocator.result(asm, it, &[])).collect(),
                 };
-                let (by_lane, resume) = (asm.label(), asm.label());
-                let transfer =
-                    Transfer { place, is_store, offsets, upper, rows, bail_out, by_lane, resume };
+                let [by_lane, resume, partly] = [(); 3].map(|()| asm.label());
+                let transfer = Transfer {
+                    place,
+                    is_store,
+                    offsets,
+                    upper,
+                    rows,
+                    bail_out,
+                    by_lane,
+                    resume,
+                    partly,
+                };
                 match *others {
                     _ if is_store => transfer.store(asm),
                     [places] => transfer.load_narrow(asm, places),

@@ -26,6 +26,8 @@ pub(super) struct Transfer {
     pub(super) bail_out: Label,
     pub(super) by_lane: Label,
     pub(super) resume: Label,
+    /// Where a store goes whose items lie in its window, but only some of whose lanes are active.
+    pub(super) partly: Label,
 }
 
 impl Transfer {
@@ -76,13 +78,22 @@ impl Transfer {
 
     /// The code that goes lane by lane.
     pub(super) fn finish(&self, asm: &mut Assembler) {
+        if self.is_store && self.place.windows[0].is_some() {
+            asm.bind(self.partly);
+            x86!(asm, Lea_r64_m, RAX, self.item(0));
+            self.scatter(asm, |asm| {
+                x86!(asm, Imul_r32_rm32_imm8, EDX, ECX, i32::from(self.place.size))
+            });
+            asm.jump(Jmp_rel32_64, self.resume);
+        }
         asm.bind(self.by_lane);
         let span = origin(asm, self.place, self.upper);
         x86!(asm, Add_rm64_imm32, RAX, self.place.displacement);
         if self.is_store {
             span.check_writable(asm, self.bail_out);
             self.check_each_lane(asm, span, self.place.size);
-            self.scatter(asm);
+            let distance = indexed(WORKSPACE, RCX, 4, abi::OFFSETS);
+            self.scatter(asm, |asm| x86!(asm, Mov_r32_rm32, EDX, distance));
         } else {
             self.check_each_lane(asm, span, self.place.size.next_power_of_two());
             self.gather(asm);
@@ -210,7 +221,7 @@ impl Transfer {
         }
         load_row_mask(asm, ECX);
         x86!(asm, Cmp_rm32_imm32, ECX, (1 << asm.lanes()) - 1);
-        asm.jump(Jne_rel32_64, self.by_lane);
+        asm.jump(Jne_rel32_64, self.partly);
         if size >= 4 {
             return self.store_items(asm, RDI, self.place.displacement);
         }
@@ -236,14 +247,14 @@ impl Transfer {
         }
     }
 
-    /// Of lanes with one address, the highest wins.
-    fn scatter(&self, asm: &mut Assembler) {
+    /// `locate` puts the distance from RAX of the lane in ECX in EDX. Of lanes with one address, the highest wins.
+    fn scatter(&self, asm: &mut Assembler, locate: impl Fn(&mut Assembler)) {
         self.store_items(asm, WORKSPACE, abi::ITEMS);
         let (size, stride, again) = (self.place.size, 4 * self.rows.len() as u32, asm.label());
         load_row_mask(asm, EDI);
         asm.bind(again);
         x86!(asm, Tzcnt_r32_rm32, ECX, EDI);
-        x86!(asm, Mov_r32_rm32, EDX, indexed(WORKSPACE, RCX, 4, abi::OFFSETS));
+        locate(asm);
         if stride > 8 {
             x86!(asm, Add_r32_rm32, ECX, ECX);
         }

@@ -158,7 +158,7 @@ impl Grid {
     }
 
     /// Calls `run`, in which a fault or a bug of ours fails the grid.
-    pub(super) fn guard<T>(&self, run: impl FnOnce() -> Result<T, Fault>) -> Option<T> {
+    pub(super) fn guard<T>(&self, run: impl FnOnce() -> Result<T, Box<Fault>>) -> Option<T> {
         match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(result)) => return Some(result),
             Ok(Err(fault)) => self.fail_with(&fault),

@@ -119,7 +119,11 @@ impl WorkerState {
     }
 
     /// Runs `group` for a slice of about `budget` branches.
-    pub(super) fn run(&mut self, group: &mut WorkGroup, budget: u32) -> Result<Progress, Fault> {
+    pub(super) fn run(
+        &mut self,
+        group: &mut WorkGroup,
+        budget: u32,
+    ) -> Result<Progress, Box<Fault>> {
         let generation = self.worker.machine().memory.generation();
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.worker.machine().host.clear();

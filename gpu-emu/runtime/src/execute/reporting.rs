@@ -29,7 +29,7 @@ impl Reporter {
         worker: &mut WorkerState,
         group: &mut WorkGroup,
         budget: u32,
-    ) -> Result<Progress, Fault> {
+    ) -> Result<Progress, Box<Fault>> {
         let progress = worker.run(group, budget);
         if worker.has_reached_host() {
             grid.analyses.iter().for_each(|it| it.reached_host_memory());

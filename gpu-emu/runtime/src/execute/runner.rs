@@ -120,7 +120,7 @@ impl Runner {
         })
     }
 
-    fn run_batch(&mut self, worker: &mut WorkerState) -> Result<Pause, Fault> {
+    fn run_batch(&mut self, worker: &mut WorkerState) -> Result<Pause, Box<Fault>> {
         while !self.grid.is_abandoned() {
             let mut resident = match self.resident.take() {
                 Some(resident) => resident,
@@ -153,7 +153,7 @@ impl Runner {
         &mut self,
         resident: &mut Resident,
         worker: &mut WorkerState,
-    ) -> Result<Option<Pause>, Fault> {
+    ) -> Result<Option<Pause>, Box<Fault>> {
         // When the group last slept, and when it will have looked again for long enough.
         let (mut polling, mut was_active) = (None, false);
         loop {

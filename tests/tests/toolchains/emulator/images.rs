@@ -182,7 +182,8 @@ fn run(name: &str, cases: &[Case], change: impl Fn(&mut [u32; 8])) -> Vec<Result
         launch.entry = 256 * index as u64;
         group
             .start(&Dispatch::new(&launch).unwrap(), 0)
-            .and_then(|()| worker.run(&mut group, 99))?;
+            .and_then(|()| worker.run(&mut group, 99))
+            .map_err(|fault| *fault)?;
         let changed = before.iter().zip(values(&memory.0)).filter(|(old, new)| *old != new).count();
         assert_eq!(changed, cases[index].text.matches("_store").count(), "{}", cases[index].text);
         Ok([0, 1, 2, 3].map(|number| group.wave(0).unwrap().register(Register::Vgpr(number))[0]))
