@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::shadow::{Allocation, Contents, Region};
+use crate::shadow::{Allocation, Contents, Region, Running};
 
 /// Follows the memory of one process's GPUs.
 pub struct Checker {
@@ -27,12 +27,13 @@ pub struct Checker {
     excuse: Mutex<Option<(Instant, Duration)>>,
     /// How many have begun.
     pub(crate) dispatches: AtomicU64,
+    pub(crate) running: Running,
 }
 
 impl Checker {
     /// A dispatch is stuck once nothing has got anywhere for as long as `patience`.
     pub fn new(patience: Duration) -> Self {
-        let (allocations, generation, progress, excuse, dispatches) = Default::default();
+        let (allocations, generation, progress, excuse, dispatches, running) = Default::default();
         let [is_bounded, finds_races, finds_uninitialised] = [true; 3];
         Self {
             allocations,
@@ -44,6 +45,7 @@ impl Checker {
             finds_uninitialised,
             excuse,
             dispatches,
+            running,
         }
     }
 

@@ -1,6 +1,7 @@
 //! What the work-groups of one dispatch share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use offlane_isa::Launch;
@@ -18,6 +19,8 @@ pub(crate) struct Dispatch {
     pub(crate) report: Report,
     /// Tells it from every other, and is never zero.
     pub(crate) serial: u64,
+    /// Its groups that have not ended.
+    unfinished: AtomicU64,
     pub(crate) order: Arc<GridOrder>,
     pub(crate) reserve: Reserve,
     /// Whether all work-items are meant to meet at each barrier.
@@ -34,8 +37,12 @@ impl Dispatch {
         // The runtimes of OpenMP and OpenACC park threads at barriers, and let one lane stand for
         // its wave. GCC's are known by their shape.
         let is_directive = kernel.starts_with("__omp_offloading_") || launch.group[..2] == [1, 64];
+        let serial = checker.dispatches.fetch_add(1, Relaxed) + 1;
+        let groups = launch.group_counts().map(u64::from).into_iter().fold(1, u64::saturating_mul);
+        checker.running.begin(serial);
         Self {
-            serial: checker.dispatches.fetch_add(1, Relaxed) + 1,
+            serial,
+            unfinished: AtomicU64::new(groups),
             reserve: Reserve::new(checker.is_bounded),
             checker,
             launch: launch.clone(),
@@ -43,5 +50,18 @@ impl Dispatch {
             order: Arc::new(GridOrder::new(launch.position(0).waves)),
             has_common_barriers: !is_directive,
         }
+    }
+
+    /// The next dispatch of a queue may begin before this one is dropped, but not before its last group has ended.
+    pub(crate) fn finish_group(&self) {
+        if self.unfinished.fetch_sub(1, Relaxed) == 1 {
+            self.checker.running.end(self.serial);
+        }
+    }
+}
+
+impl Drop for Dispatch {
+    fn drop(&mut self) {
+        self.checker.running.end(self.serial);
     }
 }

@@ -63,6 +63,7 @@ impl GroupChecker {
 
     pub(crate) fn finish(&mut self) {
         self.shadow.order.finish();
+        self.dispatch.finish_group();
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::bytes::{Bytes, GRANULE};
 use super::history::Granule;
+use super::running::Running;
 use crate::simd::prefetch;
 
 pub(super) const PAGE: u64 = 4096;
@@ -43,17 +44,13 @@ pub(super) struct Page {
 }
 
 impl Page {
-    /// Drops the accesses of any other dispatch.
+    /// Makes its histories those of `dispatch`. `address` is any in the page.
     #[inline(always)]
-    pub(super) fn enter(&mut self, dispatch: u64) {
-        if std::mem::replace(&mut self.dispatch, dispatch) != dispatch {
-            self.clear();
+    pub(super) fn enter(&mut self, dispatch: u64, address: u64, running: &Running) {
+        let last = std::mem::replace(&mut self.dispatch, dispatch);
+        if last != dispatch {
+            running.switch(address / PAGE, &mut self.granules, [last, dispatch]);
         }
-    }
-
-    #[inline(never)]
-    fn clear(&mut self) {
-        self.granules.iter_mut().for_each(|granule| granule.history.clear());
     }
 
     #[inline(always)]

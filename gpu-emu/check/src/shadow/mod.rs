@@ -13,6 +13,7 @@ mod patterns;
 mod record;
 mod regions;
 mod reserve;
+mod running;
 #[cfg(test)]
 mod tests;
 mod visit;
@@ -29,6 +30,7 @@ pub(crate) use self::record::Record;
 pub(crate) use self::regions::Region;
 use self::regions::Regions;
 pub(crate) use self::reserve::Reserve;
+pub(crate) use self::running::Running;
 pub(crate) use self::visit::Found;
 use self::visit::Visit;
 use crate::access::{AccessKind, Gaps, SharedAccess};
@@ -201,12 +203,13 @@ impl Shadow {
             }
             // Footprints in one page are visited under one lock.
             for run in within.chunk_by(|one, other| address(one) / PAGE == address(other) / PAGE) {
-                let Some(page) = allocation.page(address(&run[run.len() - 1])) else {
+                let last = address(&run[run.len() - 1]);
+                let Some(page) = allocation.page(last) else {
                     run.iter().for_each(|footprint| _ = visit.inside(footprint, allocation.end));
                     continue;
                 };
                 let mut page = page.lock();
-                page.enter(dispatch.serial);
+                page.enter(dispatch.serial, last, &dispatch.checker.running);
                 for footprint in run {
                     let granule = page.granule(address(footprint));
                     let new = visit.record(granule, footprint, allocation.end, may_be_unwritten);

@@ -227,6 +227,38 @@ fn with_the_bound_it_invents_nothing_and_says_where_it_may_have_missed_a_race() 
 }
 
 #[test]
+fn a_dispatch_that_runs_beside_another_neither_hides_its_race_nor_races_with_it() {
+    let checker = Arc::new(Checker::new(Duration::MAX));
+    checker.allocated(START, SIZE, Contents::Image);
+    let launch = Launch::linear(GFX906, KernelAbi::default(), 2, 64);
+    let begin = || Dispatch::new(checker.clone(), &launch, "kernel", Box::new(drop));
+    let races = |dispatch: &Dispatch, group| {
+        let access = SharedAccess {
+            kind: Store,
+            is_lds: false,
+            is_scalar: false,
+            is_swap: false,
+            size: 4,
+            lanes: 1,
+            changing: 1,
+            digests: None,
+            addresses: &LaneAddresses::new(&[START; LANES], 1),
+            wave: 0,
+            pc: 0,
+        };
+        let mut shadow = Shadow::new(dispatch, group);
+        shadow.access::<true>(dispatch, &access);
+        matches!(shadow.found[..], [Found::Conflict(_, Conflict::Race(_))])
+    };
+    for outlasts_it in [false, true] {
+        let (racy, other) = (begin(), begin());
+        assert!(!races(&racy, 0) && !races(&other, 1));
+        let _other = outlasts_it.then_some(other);
+        assert!(races(&racy, 1));
+    }
+}
+
+#[test]
 fn near_addresses_keep_their_values_and_ignore_idle_lanes() {
     let random = &mut Rng::with_seed(1);
     for _ in 0..2000 {

@@ -1,0 +1,61 @@
+//! The histories of dispatches that run at the same time and share a page.
+//!
+//! A page holds the histories of one dispatch. When another enters it, those are set aside here until
+//! their dispatch comes back or ends, so that neither hides a race within the other.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::history::{Granule, History};
+
+/// For each dispatch that runs, the histories that are set aside, by the numbers of their pages.
+type Dispatches = HashMap<u64, HashMap<u64, Box<[History]>>>;
+
+#[derive(Default)]
+pub(crate) struct Running {
+    dispatches: Mutex<Dispatches>,
+    /// Whether a page can have anything to set aside or to take back.
+    has_overlap: AtomicBool,
+}
+
+impl Running {
+    pub(crate) fn begin(&self, dispatch: u64) {
+        self.change(|all| all.insert(dispatch, HashMap::default()));
+    }
+
+    /// It may be called again.
+    pub(crate) fn end(&self, dispatch: u64) {
+        self.change(|all| all.remove(&dispatch));
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Dispatches) -> T) -> T {
+        let all = &mut *self.dispatches.lock();
+        let result = change(all);
+        let has_overlap = all.len() > 1 || all.values().any(|pages| !pages.is_empty());
+        self.has_overlap.store(has_overlap, SeqCst);
+        result
+    }
+
+    /// Gives the `granules` of a `page` the histories of the dispatch `next`, in place of those of `last`.
+    #[inline(never)]
+    pub(super) fn switch(&self, page: u64, granules: &mut [Granule], [last, next]: [u64; 2]) {
+        let mut resumed = None;
+        if self.has_overlap.load(SeqCst) {
+            let all = &mut *self.dispatches.lock();
+            if let Some(pages) = all.get_mut(&last) {
+                let histories = granules.iter_mut().map(|it| std::mem::take(&mut it.history));
+                pages.insert(page, histories.collect());
+            }
+            resumed = all.get_mut(&next).and_then(|pages| pages.remove(&page));
+        }
+        match resumed {
+            Some(histories) => {
+                granules.iter_mut().zip(histories).for_each(|(it, history)| it.history = history)
+            }
+            None => granules.iter_mut().for_each(|it| it.history.clear()),
+        }
+    }
+}
