@@ -143,3 +143,16 @@ fn what_an_unchecked_kernel_has_written_is_initialised() {
     let words = ["--kernels=total", "./a.out", "no_handover"];
     assert_eq!(kinds(&super::counts::counted().check(&[], &words)), ["uninitialised"]);
 }
+
+#[test]
+fn findings_at_one_line_share_a_row_of_the_summary() {
+    let folder = TempDir::new().unwrap();
+    let source = "void set(int *a, int i) { a[i] = 1; }\nint main(void) {\nint a[7], b[7];\n\
+        #pragma omp target map(a)\nset(a, 7);\n#pragma omp target map(b)\nset(b, 7);\n}\n";
+    fs::write(folder.path().join("t.c"), source).unwrap();
+    let script = "clang-19 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu t.c; $0 check ./a.out";
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).arg(installed()).current_dir(&folder);
+    let row = "2 errors and 0 warnings\n  error[out-of-bounds] at t.c:1, 2 times\n    in ./a.out\n";
+    crate::assert_ends(&mut shell, 66, &[row]);
+}
