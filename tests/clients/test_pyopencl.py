@@ -29,6 +29,8 @@ def test_reduction(values):
 
 
 def test_images(values):
+    if values.queue.device.name.startswith(("gfx942", "gfx950")):
+        pytest.skip("this GPU has no images")
     queue, texels = values.queue, np.arange(6 * 37 * 4, dtype="f").reshape(6, 37, 4)
     source = """
     kernel void blend(read_only image2d_t from, sampler_t sampler, write_only image2d_t to) {

@@ -18,7 +18,8 @@ def matmul(a, b, c, n, row_stride, column_stride, BLOCK: tl.constexpr):
     for start in range(0, n, BLOCK):
         left = tl.load(a + rows * n + start + k[None, :])
         right = tl.load(b + (start + k[:, None]) * row_stride + columns * column_stride)
-        total += tl.dot(left, right)
+        # On a gfx942, floats would otherwise be cut to the 19 bits of TF32.
+        total += tl.dot(left, right, input_precision="ieee")
     tl.store(c + rows * n + columns, total)
 
 
