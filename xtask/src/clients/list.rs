@@ -13,7 +13,7 @@ pub(super) struct Client {
     pub(super) variables: &'static str,
     pub(super) tests: Tests,
     /// For findings that follow from the client's source. docs/gpu-clients.md explains each.
-    pub(super) suppressions: &'static str,
+    pub(super) suppressions: &'static [&'static str],
 }
 
 pub(super) enum Tests {
@@ -52,8 +52,13 @@ const DEBIAN: &str =
 const ROCBLAS: &str = "barrier: rocblas_gbmvn_kernel\nbarrier: rocblas_gbmvt_kernel\n\
     barrier: rocblas_trsm_block_*_substitution\nrace: rocblas_check_numerics_*";
 
-const ROCSOLVER: &str = "race: potf2_*\nrace: getf2_panel_kernel\nrace: stein_kernel\n\
-    race: syevj_small_kernel\nrace: sytf2_kernel_*\nbarrier: rocsolver::*";
+const ROCSOLVER: &str = "race: potf2_*\nrace: getf2_panel_kernel\nrace: getrf_row_permutate\n\
+    race: stein_kernel\nrace: syevj_small_kernel\nrace: sytf2_kernel_*\nrace: lasyf_kernel_*\n\
+    race: stedcx_mergePrepare_kernel\nrace: stedcx_mergeVectors_kernel\nrace: bdsqr_lower2upper\n\
+    out-of-bounds: bdsqr_lower2upper\nuninitialised: larf_left_kernel_small\n\
+    barrier: *unit_*ward_substitution_kernel\nbarrier: getf2_*small_kernel\n\
+    barrier: getrf_row_permutate\nbarrier: stedcx_mergePrepare_kernel\n\
+    barrier: syevj_diag_kernel\nbarrier: syevj_*_rotate_org";
 
 const ROCSPARSE: &str = "barrier: dense2csr_kernel\nbarrier: dense2csc_kernel\n\
     barrier: prune_dense2csr_device\nbarrier: csrmm*_row_split_shared_*\nbarrier: warp_sort_stable\n\
@@ -68,7 +73,7 @@ const fn client(name: &'static str, packages: &'static str, tests: Tests) -> Cli
         build: "",
         variables: "",
         tests,
-        suppressions: "",
+        suppressions: &[],
     }
 }
 
@@ -84,7 +89,7 @@ const fn python(
 pub(super) const CLIENTS: &[Client] = &[
     Client {
         gpus: DEBIAN,
-        suppressions: ROCBLAS,
+        suppressions: &[ROCBLAS],
         ..client(
             "rocblas",
             "librocblas5-tests",
@@ -98,7 +103,7 @@ pub(super) const CLIENTS: &[Client] = &[
     },
     Client {
         gpus: DEBIAN,
-        suppressions: ROCSOLVER,
+        suppressions: &[ROCSOLVER],
         ..client(
             "rocsolver",
             "librocsolver0-tests",
@@ -113,7 +118,7 @@ pub(super) const CLIENTS: &[Client] = &[
     Client {
         // Compiling its kernels takes most of the time, so `check` gets those of `run`.
         variables: "ROCFFT_RTC_CACHE_PATH=kernels.db",
-        suppressions: "out-of-bounds: fft_rtc_*_sbrr*\nbarrier: bluestein_single_*",
+        suppressions: &["out-of-bounds: fft_rtc_*_sbrr*\nbarrier: bluestein_single_*"],
         ..client(
             "rocfft",
             "librocfft0-tests",
@@ -127,7 +132,7 @@ pub(super) const CLIENTS: &[Client] = &[
     Client {
         gpus: DEBIAN,
         variables: "ROCSPARSE_CLIENTS_TEST_DATA_DIR=./",
-        suppressions: ROCSPARSE,
+        suppressions: &[ROCSPARSE],
         ..client(
             "rocsparse",
             "librocsparse1-tests",
@@ -142,13 +147,13 @@ pub(super) const CLIENTS: &[Client] = &[
     },
     Client {
         gpus: DEBIAN,
-        suppressions: "race: test_rocrand_kernel_scrambled_sobol*",
+        suppressions: &["race: test_rocrand_kernel_scrambled_sobol*"],
         ..client(
             "rocrand",
             "librocrand1-tests",
             GoogleTest {
                 programs: "librocrand1-tests/test_rocrand_kernel_*",
-                filter: "*",
+                filter: "-*DISABLED*",
                 options: "",
             },
         )
@@ -226,7 +231,7 @@ pub(super) const CLIENTS: &[Client] = &[
         // CuPy links ROCm's tracer, which Debian lacks, and never calls it here.
         build: "echo 'void roctracer_start() {} void roctracer_stop() {}' |
             cc -x c - -shared -o libroctracer64.so.4",
-        suppressions: "race: getrf_row_permutate\nbarrier: rocsparse::*\nbarrier: rocsolver::*",
+        suppressions: &[ROCSOLVER, ROCSPARSE],
         variables: "ROCM_HOME=/usr LD_LIBRARY_PATH=.",
         ..python(
             "cupy",

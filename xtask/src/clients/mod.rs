@@ -54,20 +54,20 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     for client in CLIENTS.iter().filter(|it| is_chosen(it.name)) {
         let (name, folder) = (client.name, folder.join(client.name));
         if let Some(arch) = options.arch.as_deref().filter(|it| !client.has_code_for(it)) {
-            rows.push(format!("{name:<14}not run, since it has no code for {arch}"));
+            rows.push(format!("{name:<16}not run, since it has no code for {arch}"));
             // Only a client that was asked for by name must run.
             failed.extend((!options.names.is_empty()).then_some(name));
             continue;
         }
         let trial = Trial { client, options, root: &root, offlane: &offlane, folder };
         // A run takes an hour, so one failure should not hide the next.
-        let tallies = trial.run().inspect_err(|error| rows.push(format!("{name:<14}{error:#}")));
+        let tallies = trial.run().inspect_err(|error| rows.push(format!("{name:<16}{error:#}")));
         if !tallies.as_ref().is_ok_and(|all| all.iter().all(Tally::has_passed)) {
             failed.push(name);
         }
-        rows.extend(tallies.into_iter().flatten().map(|tally| format!("{name:<14}{tally}")));
+        rows.extend(tallies.into_iter().flatten().map(|tally| format!("{name:<16}{tally}")));
     }
-    println!("{:<14}{}\n{}", "client", Tally::HEADINGS, rows.join("\n"));
+    println!("{:<16}{}\n{}", "client", Tally::HEADINGS, rows.join("\n"));
     ensure!(failed.is_empty(), "{} failed; the logs are in {folder:?}", failed.join(", "));
     Ok(())
 }

@@ -42,7 +42,7 @@ pub(super) struct Tally {
 impl Trial<'_> {
     pub(super) fn run(&self) -> Result<[Tally; 2]> {
         fs::create_dir_all(&self.folder)?;
-        fs::write(self.folder.join(SUPPRESSIONS), self.client.suppressions)?;
+        fs::write(self.folder.join(SUPPRESSIONS), self.client.suppressions.join("\n"))?;
         self.root.install(self.client.packages, self.client.wheels).context("cannot install it")?;
         if !self.client.build.is_empty() {
             eprintln!("$ {}", self.client.build);
@@ -79,7 +79,9 @@ impl Trial<'_> {
             Tests::Records { program, data, category, unwanted } => {
                 let name = data.rsplit('/').next().unwrap_or(data);
                 let (data, file) = (self.root.file(data), self.folder.join(name));
-                sample::records(&data, category, unwanted, self.options.sample.get(), &file)?;
+                // The programs pass over about a tenth of the records.
+                let count = self.options.sample.get().saturating_mul(6) / 5;
+                sample::records(&data, category, unwanted, count, &file)?;
                 Ok(vec![words(&format!("{TESTS}/{program}"))])
             }
             Tests::Operators(program) => {
