@@ -27,6 +27,17 @@ template <bool fixed> void tail_overrun_case() {
     CHECK(out.read()[999] == 999);
 }
 
+// It reads pages beyond the end, which hardware lets pass.
+template <bool fixed> __global__ void row_too_many(const int *in, int *out) {
+    out[item()] = in[item() + (fixed ? 0 : 2048)]; // finds out-of-bounds
+}
+
+template <bool fixed> void row_too_many_case() {
+    Array<int> in(std::vector<int>(1024, 3)), out(64);
+    row_too_many<fixed><<<1, 64>>>(in.data, out.data);
+    CHECK(out.read()[63] == (fixed ? 3 : 0));
+}
+
 // The terminator was not counted.
 template <bool fixed> __global__ void one_byte_more(char *text, int length) {
     if (item() <= length) text[item()] = item() < length ? 'a' : 0; // finds out-of-bounds
@@ -320,7 +331,7 @@ template <int blocks> void crowded_case() {
 
 int main(int, char **arguments) {
     return run(arguments, {
-        TWINS(tail_overrun), TWINS(one_byte_more), TWINS(bin_too_high), TWINS(underrun),
+        TWINS(tail_overrun), TWINS(row_too_many), TWINS(one_byte_more), TWINS(bin_too_high), TWINS(underrun),
         TWINS(lds_overrun), TWINS(beyond_lds), TWINS(private_overrun), TWINS(use_after_free),
         TWINS(host_pointer),
         TWINS(endless_wait), TWINS(uninitialised_lds), TWINS(uncleared_total), TWINS(short_upload),

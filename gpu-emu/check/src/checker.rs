@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -83,7 +84,14 @@ impl Checker {
         self.generation.fetch_add(1, Release);
     }
 
-    /// Forgets the allocation that begins at `start`, if there is one.
+    /// Kernels can read these whole pages, which belong to no allocation. From now on, such a load is
+    /// an overrun. A store must fault there, and is not reported as well.
+    pub fn add_gap(&self, pages: Range<u64>) {
+        self.allocations.write().insert(pages.start, Arc::new(Allocation::gap(pages)));
+        self.generation.fetch_add(1, Release);
+    }
+
+    /// Forgets the allocation or the gap that begins at `start`, if there is one.
     pub fn freed(&self, start: u64) {
         let _allocation = self.allocations.write().remove(&start);
         self.generation.fetch_add(1, Release);
@@ -127,9 +135,9 @@ impl Checker {
         let next = after.map_or(u64::MAX, |it| *it.0);
         match before {
             Some(it) if it.holds(address) => {
-                Region { range: it.start..it.padded_end().min(next), allocation: Some(it.clone()) }
+                Region { range: it.start..it.padded_end.min(next), allocation: Some(it.clone()) }
             }
-            _ => Region { range: before.map_or(0, |it| it.padded_end())..next, allocation: None },
+            _ => Region { range: before.map_or(0, |it| it.padded_end)..next, allocation: None },
         }
     }
 

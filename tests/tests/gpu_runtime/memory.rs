@@ -54,6 +54,22 @@ fn a_small_block_stays_reachable_for_a_while_after_it_is_freed() {
 }
 
 #[test]
+fn a_load_shortly_after_a_small_block_gives_zero() {
+    isolated("", || {
+        let gpu = Gpu::new();
+        let (pool, out) = (gpu.agent.memory().unwrap(), gpu.zeros(1));
+        let read = |address| gpu.run("copy", ONE, &[out.address(), address]);
+        let (small, large) =
+            (pool.upload(&[17_u32]).unwrap(), pool.allocate::<u8>(3 << 20).unwrap());
+        for (offset, value) in [(0, 17), (4096, 0), (0, 17), (4092 + (64 << 10), 0)] {
+            read(small.address() + offset).unwrap();
+            assert_eq!(out.to_vec().unwrap(), [value]);
+        }
+        assert!(read(large.address() + (3 << 20)).is_err());
+    });
+}
+
+#[test]
 fn a_full_gpu_refuses_until_something_is_freed() {
     let said = said_by(&mut alone("OFFLANE_GPU_MEMORY=8M", || {
         let pool = Gpu::new().agent.memory().unwrap();

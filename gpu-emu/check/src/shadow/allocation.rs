@@ -1,6 +1,7 @@
 //! The shadow of one allocation. A page of it exists only once something has touched that page.
 
 use std::mem::offset_of;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
@@ -28,6 +29,8 @@ pub enum Contents {
 pub(crate) struct Allocation {
     pub(crate) start: u64,
     pub(crate) end: u64,
+    /// The end of its padding.
+    pub(crate) padded_end: u64,
     pub(crate) contents: Contents,
     chunks: Box<[OnceLock<Chunk>]>,
 }
@@ -67,25 +70,31 @@ impl Allocation {
     pub(crate) fn new(start: u64, size: u64, contents: Contents) -> Self {
         let end = start.saturating_add(size);
         let pages = end.div_ceil(PAGE) - start / PAGE;
-        Self { start, end, contents, chunks: vacant(pages.div_ceil(CHUNK)) }
+        let padded_end = end.div_ceil(PAGE).saturating_mul(PAGE);
+        Self { start, end, padded_end, contents, chunks: vacant(pages.div_ceil(CHUNK)) }
+    }
+
+    /// One that is nothing but padding, and so has no shadow.
+    pub(crate) fn gap(Range { start, end }: Range<u64>) -> Self {
+        Self { padded_end: end, ..Self::new(start, 0, Contents::Image) }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_gap(&self) -> bool {
+        self.chunks.is_empty()
     }
 
     /// Its padding counts, since an access there is an overrun of this allocation.
     #[inline(always)]
     pub(crate) fn holds(&self, address: u64) -> bool {
-        self.start <= address && address / PAGE < self.end.div_ceil(PAGE)
-    }
-
-    /// The end of its padding.
-    pub(crate) fn padded_end(&self) -> u64 {
-        self.end.div_ceil(PAGE).saturating_mul(PAGE)
+        (self.start..self.padded_end).contains(&address)
     }
 
     /// The page that holds `address`.
     #[inline(always)]
     pub(super) fn page(&self, address: u64) -> Option<&Mutex<Page>> {
         let index = self.holds(address).then(|| address / PAGE - self.start / PAGE)?;
-        let chunk = self.chunks[(index / CHUNK) as usize].get_or_init(|| {
+        let chunk = self.chunks.get((index / CHUNK) as usize)?.get_or_init(|| {
             let left = self.end.div_ceil(PAGE) - self.start / PAGE - index / CHUNK * CHUNK;
             vacant(left.min(CHUNK))
         });

@@ -192,6 +192,9 @@ impl Shadow {
                 reaches_host = true;
                 continue;
             };
+            if WRITES && allocation.is_gap() {
+                continue;
+            }
             reaches_host |= allocation.contents == Contents::Host;
             let may_be_unwritten = allocation.contents == Contents::Device;
             if count > 0 && address(first).abs_diff(address(&within[count])) > PAGE {

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use hsa_sys::HSA_STATUS_ERROR_FATAL;
-use offlane_isa::{Dispatch, Fault};
+use offlane_isa::{Dispatch, Fault, FaultKind};
 use offlane_trace::Track;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -161,7 +161,7 @@ impl Grid {
     pub(super) fn guard<T>(&self, run: impl FnOnce() -> Result<T, Box<Fault>>) -> Option<T> {
         match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(result)) => return Some(result),
-            Ok(Err(fault)) => self.fail_with(&fault),
+            Ok(Err(fault)) => self.fail_with(fault),
             Err(_) => self.fail(|| {
                 let report =
                     format!("a bug in the emulator ended kernel {}", self.kernel.readable_name());
@@ -179,8 +179,13 @@ impl Grid {
         }
     }
 
-    fn fail_with(&self, fault: &Fault) {
+    fn fail_with(&self, mut fault: Box<Fault>) {
         let Self { kernel, queue, analyses, .. } = self;
+        if let FaultKind::Memory { address, read_only, .. } = &mut fault.kind {
+            // A gap can be read, but it is no allocation.
+            *read_only &= queue.services.memory.find_by_gap(*address).is_none();
+        }
+        let fault = &*fault;
         self.fail(|| {
             let reported = analyses.iter().find_map(|it| it.report_fault(fault));
             Failure::of_kernel(fault, kernel, &queue.agent, &queue.services.memory, reported)

@@ -187,6 +187,14 @@ impl GuestMemory {
         Some(found)
     }
 
+    fn gap_span(&mut self, address: u64) -> Option<Span> {
+        let before = self.memory.find_by_gap(address)?;
+        // It keeps the gap mapped too.
+        self.held.insert((before.start, Arc::as_ptr(&before).addr()), before.clone());
+        before.check_gap();
+        Some(span(before.gap()?, false))
+    }
+
     fn host_span(&mut self, address: u64) -> Option<Span> {
         let known = self.host.iter().find(|it| (it.start..it.end).contains(&address)).copied();
         known.or_else(|| {
@@ -204,7 +212,7 @@ impl GuestMemory {
     }
 }
 
-// SAFETY: the slabs are never unmapped, and an allocation's pages are in `held` until the worker has
+// SAFETY: the slabs are never unmapped, and an allocation's pages and gap are in `held` until the worker has
 // forgotten them. The client's memory was mapped during this dispatch, and is unlocked only after
 // `held` has let go; unmapping it under a running kernel without unlocking is the client's race.
 // The runtime reaches all of these only through atomics and raw copies.
@@ -220,6 +228,11 @@ unsafe impl Machine for GuestMemory {
             return header.is_live().then(|| span(header.range(), true));
         }
         let allocation = self.hold(address);
+        if allocation.is_none()
+            && let Some(gap) = self.gap_span(address)
+        {
+            return Some(gap);
+        }
         allocation.iter().filter(|_| self.hides_stores).for_each(|it| it.lose_track());
         match allocation.as_ref().map(|it| (it.start..it.end, it)) {
             Some((range, it)) if it.is_ours() => {

@@ -8,12 +8,16 @@ use hsa_sys::*;
 use offlane_check::{Checker, Contents};
 use parking_lot::Mutex;
 
+use super::pages::GAP;
 use super::{Pages, SharedFile};
 use crate::loader::Segment;
 use crate::topology::{Pool, PoolKind};
 
 /// An allocation further away than this has nothing to do with an address.
 const NEAR: u64 = 1 << 30;
+
+/// AMD's runtime gives a larger block a mapping of its own, and unmaps that when it is freed.
+const LARGEST_BLOCK: u64 = 2 << 20;
 
 pub(crate) struct Allocation {
     pub(crate) start: u64,
@@ -104,7 +108,26 @@ impl Allocation {
 
     /// Call it when it leaves the table, before another takes its place.
     pub(super) fn end_checks(&self) {
-        self.checker.iter().for_each(|checker| checker.freed(self.start));
+        if let Some(checker) = &self.checker {
+            checker.freed(self.start);
+            self.gap().into_iter().for_each(|gap| checker.freed(gap.start));
+        }
+    }
+
+    /// The pages after it from which a kernel reads zeros, if it is a small block of a GPU's memory.
+    /// AMD's runtime cuts such blocks from larger ones, and Tensile's batched kernels read beyond them.
+    pub(crate) fn gap(&self) -> Option<Range<u64>> {
+        let chunk = self.pages.as_ref().filter(|_| self.is_small_block())?.surroundings();
+        Some(self.end..self.end + GAP).filter(|gap| gap.end <= chunk.end)
+    }
+
+    /// A kernel is about to read its gap.
+    pub(crate) fn check_gap(&self) {
+        self.checker.iter().zip(self.gap()).for_each(|(checker, gap)| checker.add_gap(gap));
+    }
+
+    pub(super) fn is_small_block(&self) -> bool {
+        self.size <= LARGEST_BLOCK && matches!(&self.role, Role::Pool(it) if !it.owner.is_cpu())
     }
 
     /// False for the client's own memory, which may be unmapped or read-only.

@@ -228,7 +228,7 @@ impl Memory {
         let mut table = self.table.write();
         table.owned.get(&start).filter(|it| may_go(&it.role))?;
         let allocation = table.owned.remove(&start)?;
-        let gone = match !self.is_checked() && retained::Retained::takes(&allocation) {
+        let gone = match !self.is_checked() && allocation.is_small_block() {
             true => table.retained.insert(allocation.clone()),
             false => vec![allocation.clone()],
         };
@@ -319,6 +319,13 @@ impl Memory {
     /// The allocation that holds `address`, unless it has been freed.
     pub(crate) fn find_live(&self, address: u64) -> Option<Arc<Allocation>> {
         self.table.read().live(address).cloned()
+    }
+
+    /// The allocation whose [gap](Allocation::gap) holds `address`.
+    pub(crate) fn find_by_gap(&self, address: u64) -> Option<Arc<Allocation>> {
+        let table = self.table.read();
+        let (_, below) = table.owned.range(..=address).next_back()?;
+        below.gap()?.contains(&address).then(|| below.clone())
     }
 
     /// The client's own memory around `address`, as far as it is mapped now.

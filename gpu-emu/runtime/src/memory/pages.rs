@@ -21,7 +21,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use super::{GRANULE, SharedFile};
 
 const CHUNK: u64 = 64 << 20;
-const GAP: u64 = 64 << 10;
+pub(super) const GAP: u64 = 64 << 10;
 const HUGE_PAGE: u64 = 2 << 20;
 
 /// From this size on, an allocation has a chunk of its own, with huge pages. It is aligned to one

@@ -6,10 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Allocation, Ranges, Role};
-
-/// AMD's runtime gives a larger block a mapping of its own, and unmaps that when it is freed.
-const LARGEST: u64 = 2 << 20;
+use super::{Allocation, Ranges};
 
 /// The oldest blocks are dropped so that the rest hold no more than this.
 const CAPACITY: u64 = 16 << 20;
@@ -23,10 +20,6 @@ pub(super) struct Retained {
 }
 
 impl Retained {
-    pub(super) fn takes(block: &Allocation) -> bool {
-        block.size <= LARGEST && matches!(&block.role, Role::Pool(pool) if !pool.owner.is_cpu())
-    }
-
     /// Returns the blocks that have had to make room.
     pub(super) fn insert(&mut self, block: Arc<Allocation>) -> Vec<Arc<Allocation>> {
         self.bytes += block.end - block.start;
