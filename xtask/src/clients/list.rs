@@ -49,19 +49,49 @@ impl Client {
 const DEBIAN: &str =
     "gfx906 gfx900 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201";
 
-const ROCBLAS: &str = "barrier: rocblas_gbmvn_kernel\nbarrier: rocblas_gbmvt_kernel\n\
-    barrier: rocblas_trsm_block_*_substitution\nrace: rocblas_check_numerics_*";
+const TENSILE: &str = "
+    out-of-bounds: Cijk_*_GB_*_BL0_*
+    race: Cijk_*_MI16x16x4x1_*";
 
-const ROCSOLVER: &str = "race: potf2_*\nrace: getf2_panel_kernel\nrace: getrf_row_permutate\n\
-    race: stein_kernel\nrace: syevj_small_kernel\nrace: sytf2_kernel_*\nrace: lasyf_kernel_*\n\
-    race: stedcx_mergePrepare_kernel\nrace: stedcx_mergeVectors_kernel\nrace: bdsqr_lower2upper\n\
-    out-of-bounds: bdsqr_lower2upper\nuninitialised: larf_left_kernel_small\n\
-    barrier: *unit_*ward_substitution_kernel\nbarrier: getf2_*small_kernel\n\
-    barrier: getrf_row_permutate\nbarrier: stedcx_mergePrepare_kernel\n\
-    barrier: syevj_diag_kernel\nbarrier: syevj_*_rotate_org";
+const ROCBLAS: &str = "
+    barrier: rocblas_gbmvn_kernel
+    barrier: rocblas_gbmvt_kernel
+    barrier: rocblas_trsm_block_*_substitution
+    race: rocblas_check_numerics_*";
 
-const ROCSPARSE: &str = "barrier: dense2csr_kernel\nbarrier: dense2csc_kernel\n\
-    barrier: prune_dense2csr_device\nbarrier: csrmm*_row_split_shared_*\nbarrier: warp_sort_stable\n\
+const ROCSOLVER: &str = "
+    barrier: *unit_*ward_substitution_kernel
+    barrier: getf2_*small_kernel
+    barrier: getrf_row_permutate
+    barrier: stedc_solve_kernel
+    barrier: stedcx_mergePrepare_kernel
+    barrier: syevj_diag_kernel
+    barrier: syevj_*_rotate_org
+    barrier: trti2_kernel_small
+    out-of-bounds: bdsqr_lower2upper
+    race: bdsqr_finalize
+    race: bdsqr_lower2upper
+    race: getf2_panel_kernel
+    race: getrf_row_permutate
+    race: lasyf_kernel_*
+    race: potf2_*
+    race: stedc_solve_kernel
+    race: stedcx_mergePrepare_kernel
+    race: stedcx_mergeVectors_kernel
+    race: stein_kernel
+    race: syevj_small_kernel
+    race: sytf2_kernel_*
+    uninitialised: larf_left_kernel_small";
+
+const ROCSPARSE: &str = "
+    barrier: csr2dense_kernel
+    barrier: csrcolor_assign_uncolored_kernel
+    barrier: csrmm*_row_split_shared_*
+    barrier: dense2csc_kernel
+    barrier: dense2csr_kernel
+    barrier: prune_dense2csr_device
+    barrier: warp_sort_stable
+    race: csrcolor_kernel_jpl
     uninitialised: csrsv_device";
 
 const fn client(name: &'static str, packages: &'static str, tests: Tests) -> Client {
@@ -103,7 +133,7 @@ pub(super) const CLIENTS: &[Client] = &[
     },
     Client {
         gpus: DEBIAN,
-        suppressions: &[ROCSOLVER],
+        suppressions: &[ROCSOLVER, TENSILE],
         ..client(
             "rocsolver",
             "librocsolver0-tests",
