@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::num::NonZero;
 
 use offlane_arch::{
-    ControlOp, Flow, Format, Instruction, MemoryOp, Op, Operand, Register, ScalarOp, Text,
-    VectorOp, decode_for,
+    ControlOp, Flow, Format, Instruction, MemoryOp, Op, Operand, Properties, Register, ScalarOp,
+    Text, VectorOp, decode_for,
 };
 use offlane_isa::{Dispatch, Quantum, RoundRobin, Schedule, Turn};
 
@@ -172,6 +172,11 @@ impl Search {
         match instruction.op() {
             Op::Scalar(s_mov_b32) | Op::Vector(v_mov_b32) => self.value(instruction.src[0]),
             Op::Vector(v_mbcnt_lo_u32_b32 | v_mbcnt_hi_u32_b32) => Value::Varying,
+            // Code is not in the order in which it runs, so a register may seem to hold a mask of lanes
+            // that is long gone. Nobody does arithmetic on those.
+            Op::Scalar(op) if !op.signature().properties.contains(Properties::MOVES) => {
+                Value::Uniform
+            }
             _ if instruction.src.iter().any(varies) => Value::Varying,
             _ => Value::Uniform,
         }
@@ -221,4 +226,24 @@ impl Load {
             loads.push(self);
         }
     }
+}
+
+#[test]
+fn a_pivots_address_may_come_from_a_register_that_held_a_mask_earlier_in_the_code() {
+    let words: [u32; 11] = [
+        0x7d94_0080, // v_cmp_eq_u32 vcc, 0, v0
+        0xbe82_016a, // s_mov_b64 s[2:3], vcc
+        0x8002_8802, // s_add_u32 s2, s2, 8
+        0x7e02_0202, // v_mov_b32 v1, s2
+        0xd86c_0000, // ds_read_b32 v2, v1
+        0x0200_0001,
+        0xbe84_206a, // s_and_saveexec_b64 s[4:5], vcc
+        0xd81a_0000, // ds_write_b32 v1, v2
+        0x0000_0201,
+        0xbf8a_0000, // s_barrier
+        0xbf81_0000, // s_endpgm
+    ];
+    let (bytes, target) = (words.map(u32::to_le_bytes).concat(), offlane_arch::GFX906);
+    let wave_size = offlane_arch::WaveSize::Wave64;
+    assert_eq!(search(Text { address: 0, bytes: &bytes, target, wave_size }), NonZero::new(1));
 }
