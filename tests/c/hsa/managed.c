@@ -32,6 +32,17 @@ CASE(managed_pages_of_ours_are_reached_until_they_are_freed) {
     check_that_a_store_faults(cells);
 }
 
+CASE(a_gpus_memory_cannot_be_managed_nor_unmapped_memory_locked) {
+    start();
+    hsa_amd_svm_attribute_pair_t pair = {HSA_AMD_SVM_ATTRIB_READ_MOSTLY, 1};
+    void *block = allocate(device_pool, PAGE), *locked;
+    EQUAL(hsa_amd_svm_attributes_set(block, PAGE, &pair, 1), HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    EQUAL(hsa_amd_svm_attributes_get(block, PAGE, &pair, 1), HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    char *pages = map(NULL, 3 * PAGE);
+    EQUAL(munmap(pages + PAGE, PAGE), 0);
+    EQUAL(hsa_amd_memory_lock(pages, 3 * PAGE, NULL, 0, &locked), HSA_STATUS_ERROR_INVALID_ARGUMENT);
+}
+
 CASE(managed_pages_of_the_clients_are_reached_while_they_are_mapped) {
     start();
     char *pages = map(NULL, 4 * PAGE);

@@ -101,6 +101,7 @@ cases! {
     reservations_are_placed_as_asked_and_misuse_is_refused "it is not the memory of an emulated GPU",
 
     managed_pages_of_ours_are_reached_until_they_are_freed "managed allocation of 100 bytes",
+    a_gpus_memory_cannot_be_managed_nor_unmapped_memory_locked "are not all mapped",
     managed_pages_of_the_clients_are_reached_while_they_are_mapped
         "0 bytes after the managed allocation" "read-only" "which has been freed",
     advice_is_remembered_by_the_page_until_the_pages_are_new,

@@ -47,7 +47,7 @@ fn set(
     count: usize,
 ) -> Result {
     let (memory, start, pairs) = (runtime.memory(), start as u64, pairs.input());
-    let (pages, pairs) = (memory.mapped_pages(start, size as u64)?, pairs.slice(count)?);
+    let (pages, pairs) = (memory.pages_to_manage(start, size as u64)?, pairs.slice(count)?);
     let settings = pairs.iter().map(|pair| setting(runtime, pair)).collect::<Result<Vec<_>>>()?;
     let opens = |pair: &Pair| {
         matches!(
@@ -79,7 +79,7 @@ fn get(
     pairs: Out<Pair>,
     count: usize,
 ) -> Result {
-    let pages = runtime.memory().mapped_pages(start as u64, size as u64)?;
+    let pages = runtime.memory().pages_to_manage(start as u64, size as u64)?;
     let answer = |&Pair { attribute, value }: &Pair| {
         let uniform =
             |subject, default| runtime.memory().advice.get(pages.clone(), subject, default);
@@ -120,7 +120,7 @@ fn prefetch(
     completion: hsa_signal_t,
 ) -> Result {
     runtime.topology.agent(agent)?;
-    let pages = runtime.memory().mapped_pages(start as u64, size as u64)?;
+    let pages = runtime.memory().pages_to_manage(start as u64, size as u64)?;
     let after = super::copies::dependencies(runtime, count, &after)?;
     runtime.memory().advice.set(
         pages,

@@ -13,7 +13,7 @@ use hsa_sys::*;
 use super::{
     ADDRESS_LIMIT, Allocation, GRANULE, Landmark, Memory, Role, Table, holding, host, overlapping,
 };
-use crate::status::{Result, ensure, refuse, require};
+use crate::status::{Result, refuse, require};
 
 /// What a client's call to open memory to the GPUs looks like.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,20 +56,23 @@ impl Memory {
     }
 
     /// The pages that hold these bytes, which must all be mapped.
-    pub(crate) fn mapped_pages(&self, start: u64, size: u64) -> Result<Range<u64>> {
+    pub(super) fn mapped_pages(&self, start: u64, size: u64) -> Result<Range<u64>> {
         require(start != 0 && size > 0 && start.saturating_add(size) < ADDRESS_LIMIT)?;
         let pages = pages_of(&(start..start + size));
-        ensure(host::is_mapped(pages.clone()), HSA_STATUS_ERROR_INVALID_ARGUMENT).map_err(
-            |status| {
-                refuse(
-                    status,
-                    format!(
-                        "{size} bytes at {start:#x} are not all mapped, so they cannot be managed"
-                    ),
-                )
-            },
-        )?;
+        if !host::is_mapped(pages.clone()) {
+            let reason =
+                format!("{size} bytes at {start:#x} are not all mapped, so no GPU can use them");
+            return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
+        }
         Ok(pages)
+    }
+
+    /// The same, for bytes that are to be managed. A GPU's own memory cannot be.
+    pub(crate) fn pages_to_manage(&self, start: u64, size: u64) -> Result<Range<u64>> {
+        let is_a_gpus =
+            |it: Arc<Allocation>| matches!(&it.role, Role::Pool(pool) if !pool.owner.is_cpu());
+        require(!self.find_live(start).is_some_and(is_a_gpus))?;
+        self.mapped_pages(start, size)
     }
 
     /// Lets kernels reach the pages of `bytes`, for as long as the client has them mapped.

@@ -282,7 +282,7 @@ impl Memory {
         flags: u32,
         agents: Vec<hsa_agent_t>,
     ) -> Result {
-        require(start != 0 && size > 0 && start.saturating_add(size) < ADDRESS_LIMIT)?;
+        self.mapped_pages(start, size)?;
         let mut table = self.table.write();
         for start in [start, start | MIRROR] {
             // Compilers widen a small uniform load to a word.
