@@ -49,6 +49,10 @@ impl Client {
 const DEBIAN: &str =
     "gfx906 gfx900 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201";
 
+/// Triton compiles for neither gfx900 nor RDNA 2.
+const TRITON: &str = "gfx906 gfx908 gfx90a gfx942 gfx950 gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 \
+    gfx1200 gfx1201";
+
 const TENSILE: &str = "
     out-of-bounds: Cijk_*_GB_*_BL0_*
     race: Cijk_*_MI16x16x4x1_*";
@@ -245,18 +249,24 @@ pub(super) const CLIENTS: &[Client] = &[
             Operators("/usr/libexec/x86_64-linux-gnu/llama.cpp-tests/test-backend-ops"),
         )
     },
-    python(
-        "triton",
-        "numpy pytest triton==3.9.*",
-        "gcc libamdhip64-dev",
-        "python/tests/test_kernels.py",
-    ),
-    python(
-        "triton-torch",
-        "pytest triton==3.9.*",
-        "gcc libamdhip64-dev python3-torch",
-        "tests/clients/test_torch.py",
-    ),
+    Client {
+        gpus: TRITON,
+        ..python(
+            "triton",
+            "numpy pytest triton==3.9.*",
+            "gcc libamdhip64-dev",
+            "python/tests/test_kernels.py",
+        )
+    },
+    Client {
+        gpus: TRITON,
+        ..python(
+            "triton-torch",
+            "pytest triton==3.9.*",
+            "gcc libamdhip64-dev python3-torch",
+            "tests/clients/test_torch.py",
+        )
+    },
     Client {
         // CuPy links ROCm's tracer, which Debian lacks, and never calls it here.
         build: "echo 'void roctracer_start() {} void roctracer_stop() {}' |
