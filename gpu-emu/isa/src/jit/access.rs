@@ -105,8 +105,7 @@ impl Accesses {
                 transfer(graph, Memory::Global { hint }, origin, offset, [low; 2])
             }
             (Route::Global { hint }, None) => {
-                let first = graph.pure(Kind::FirstActive, &[]);
-                let upper = graph.binary(PERMD, first, high);
+                let upper = graph.first(high);
                 let strange = graph.binary(PXOR, high, upper);
                 graph.unless(strange);
                 transfer(graph, Memory::Global { hint }, Origin::Upper, offset, [low, upper])
@@ -243,9 +242,7 @@ impl Accesses {
         data: [Id; 4],
     ) -> [Id; 4] {
         let (size, is_store) = (u32::from(place.size), action == Action::Store);
-        let (lane, lanes) =
-            (graph.pure(Kind::FirstActive, &[]), if graph.is_evex { 16 } else { 8 });
-        let first = graph.binary(PERMD, lane, offsets);
+        let (first, lanes) = (graph.first(offsets), if graph.is_evex { 16 } else { 8 });
         let distances = graph.binary(PSUBD, offsets, first);
         // Twelve bytes are loaded as sixteen.
         let last_size = size.next_power_of_two();
@@ -256,7 +253,7 @@ impl Accesses {
         } else if size != 12 || !is_store {
             let steps = graph.pattern(|lane| lane * size);
             let starts = graph.binary(PSUBD, offsets, steps);
-            let start = graph.binary(PERMD, lane, starts);
+            let start = graph.first(starts);
             let (strange, bytes) =
                 (graph.binary(PXOR, starts, start), (lanes - 1) * size + last_size);
             place.windows[0] = self.window(graph, place, [strange, start, upper], bytes, is_store);

@@ -7,27 +7,34 @@ use offlane_arch::WaveSize;
 
 use super::abi::{self, ACTIVE, ACTIVE_MASK, IDLE_MASK, LANE, SCRATCH, WORKSPACE};
 use super::allocator::{Allocator, row_of};
-use super::assembler::{Assembler, Label, at, indexed, x86};
+use super::assembler::{Assembler, Label, at, indexed, x86, xmm};
 use super::graph::{Graph, Id, Kind};
 use super::transfer::Transfer;
 use super::window::{broadcast, locate, unless_zero};
 use super::x86::*;
 
-/// Emits what is done for one row that has an active lane. The caller must finish the transfers.
-pub(super) fn emit(
-    asm: &mut Assembler,
-    graph: &Graph,
-    wave_size: WaveSize,
-    bail_out: Label,
-) -> Vec<Transfer> {
+/// Puts the row's active lanes where the body expects them.
+pub(super) fn load_active_lanes(asm: &mut Assembler) {
     if asm.is_evex {
         x86!(asm, VEX_Kmovw_kr_r32, ACTIVE_MASK, R14D);
         x86!(asm, VEX_Knotw_kr_kr, IDLE_MASK, ACTIVE_MASK);
     } else {
         expand_mask(asm, ACTIVE, R14D);
     }
+}
+
+/// Emits what is done for one row that has an active lane, or that `is_full` of them. The caller must
+/// finish the transfers.
+pub(super) fn emit(
+    asm: &mut Assembler,
+    graph: &Graph,
+    wave_size: WaveSize,
+    is_full: bool,
+    bail_out: Label,
+) -> Vec<Transfer> {
     let (allocator, needed) = Allocator::new(graph, asm);
-    let mut body = Body { asm, graph, allocator, wave_size, bail_out, transfers: Vec::new() };
+    let transfers = Vec::new();
+    let mut body = Body { asm, graph, allocator, wave_size, is_full, bail_out, transfers };
     for id in needed {
         match graph.kind(id) {
             Kind::Leaf(_) | Kind::Loaded => {}
@@ -43,6 +50,7 @@ struct Body<'a> {
     transfers: Vec<Transfer>,
     allocator: Allocator<'a>,
     wave_size: WaveSize,
+    is_full: bool,
     bail_out: Label,
 }
 
@@ -70,6 +78,9 @@ impl Body<'_> {
                 expand_mask(asm, number, EAX);
             }
             (Kind::RowStart, _) => broadcast(asm, number, R12D),
+            (Kind::FirstActive, _) if self.is_full => {}
+            (Kind::First, _) if self.is_full => x86!(asm, PBROADCASTD, dst, xmm(arguments[1])),
+            (Kind::First, &[lane, a]) => x86!(asm, PERMD, dst, lane, a),
             (Kind::FirstActive, _) => {
                 x86!(asm, Tzcnt_r32_rm32, EAX, R14D);
                 broadcast(asm, number, EAX);
@@ -156,7 +167,7 @@ impl Body<'_> {
                     partly,
                 };
                 match *others {
-                    _ if is_store => transfer.store(asm),
+                    _ if is_store => transfer.store(asm, self.is_full),
                     [places] => transfer.load_narrow(asm, places),
                     _ => transfer.load_wide(asm),
                 }
@@ -164,11 +175,11 @@ impl Body<'_> {
             }
             (Kind::StoreLayer(base, distance), &[value]) => {
                 let layer = layer(asm, base, distance);
-                store_active(asm, layer, value);
+                store_active(asm, layer, value, self.is_full);
             }
             (Kind::SetRegister(reg), &[value]) => {
                 let row = row_of(asm, reg);
-                store_active(asm, row, value);
+                store_active(asm, row, value, self.is_full);
             }
             (Kind::SetMask(variable), &[mask]) => {
                 if asm.is_evex {
@@ -193,9 +204,11 @@ fn layer(asm: &mut Assembler, base: i32, distance: i32) -> MemoryOperand {
 }
 
 /// For memory that only this wave uses. The whole row is written, so that a later load can be forwarded.
-fn store_active(asm: &mut Assembler, place: MemoryOperand, value: u8) {
+fn store_active(asm: &mut Assembler, place: MemoryOperand, value: u8, is_full: bool) {
     let (row, value) = (asm.row(SCRATCH[0]), asm.row(value));
-    if asm.is_evex {
+    if is_full {
+        return x86!(asm, STORE, place, value);
+    } else if asm.is_evex {
         x86!(asm, EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32, row, value, place; IDLE_MASK);
     } else {
         x86!(asm, LOAD, row, place);

@@ -12,6 +12,7 @@ use super::abi::{self, CONTEXT, LANE, LANES_LEFT, WAVE, WORKSPACE};
 use super::access::Route;
 use super::allocator::Allocator;
 use super::assembler::{Assembler, Image, Label, at, x86};
+use super::graph::Graph;
 use super::liveness::{Live, SCC, Selected, live_after};
 use super::row_loop::{Constants, Item, Placement, RowLoop};
 use super::transfer::Transfer;
@@ -266,7 +267,7 @@ impl<'a> Compiler<'a> {
         if rows.steps.is_empty() {
             return;
         }
-        let (masks, [label, resume, row, next]) =
+        let (masks, [label, resume, some_idle, done]) =
             (rows.finish(), [(); 4].map(|()| self.asm.label()));
         x86!(self.asm, Xor_r32_rm32, R12D, R12D);
         self.move_mask(true, LANES_LEFT, EXEC);
@@ -290,16 +291,18 @@ impl<'a> Compiler<'a> {
             self.asm.jump(Jb_rel32_64, label);
         }
 
-        let asm = &mut self.asm;
-        asm.bind(row);
-        load_row_mask(asm, EAX);
-        x86!(asm, Test_rm32_r32, EAX, EAX);
-        asm.jump(Je_rel32_64, next);
-        self.transfers.extend(body::emit(asm, &rows.graph, self.wave_size, label));
-        asm.bind(next);
-        x86!(asm, Add_rm32_imm8, R12D, asm.lanes());
-        x86!(asm, Shr_rm64_imm8, LANES_LEFT, asm.lanes());
-        asm.jump(Jne_rel32_64, row);
+        let all = if self.wave_size == WaveSize::Wave32 {
+            (Cmp_rm32_imm8, R14D)
+        } else {
+            (Cmp_rm64_imm8, LANES_LEFT)
+        };
+        x86!(self.asm, all.0, all.1, -1);
+        self.asm.jump(Jne_rel32_64, some_idle);
+        self.each_row(&rows.graph, true, label);
+        self.asm.jump(Jmp_rel32_64, done);
+        self.asm.bind(some_idle);
+        self.each_row(&rows.graph, false, label);
+        self.asm.bind(done);
 
         for &(registers, variable) in &masks {
             x86!(self.asm, Mov_r64_rm64, RAX, at(WORKSPACE, variable));
@@ -311,6 +314,27 @@ impl<'a> Compiler<'a> {
             let masks = Some((masks, rows.writes_exec()));
             self.bail_outs.push(BailOut { label, resume, steps: rows.steps, masks });
         }
+    }
+
+    /// Emits the loop itself. That for a wave which `is_full` of active lanes needs no masks.
+    fn each_row(&mut self, graph: &Graph, is_full: bool, bail_out: Label) {
+        let asm = &mut self.asm;
+        let [row, next] = [(); 2].map(|()| asm.label());
+        if is_full {
+            body::load_active_lanes(asm);
+            asm.bind(row);
+        } else {
+            asm.bind(row);
+            load_row_mask(asm, EAX);
+            x86!(asm, Test_rm32_r32, EAX, EAX);
+            asm.jump(Je_rel32_64, next);
+            body::load_active_lanes(asm);
+        }
+        self.transfers.extend(body::emit(asm, graph, self.wave_size, is_full, bail_out));
+        asm.bind(next);
+        x86!(asm, Add_rm32_imm8, R12D, asm.lanes());
+        x86!(asm, Shr_rm64_imm8, LANES_LEFT, asm.lanes());
+        asm.jump(Jne_rel32_64, row);
     }
 
     fn bail_out(&mut self, BailOut { label, resume, mut steps, masks }: BailOut) {

@@ -31,6 +31,8 @@ pub(super) enum Kind {
     /// The number of the row's first lane within the wave, and that of its first active lane within the row.
     RowStart,
     FirstActive,
+    /// The word that the second argument has in the first active lane, whose number is the first argument.
+    First,
     Copy,
     /// One instruction, with any immediate operand.
     Plain(Opcode, Option<u8>),
@@ -294,6 +296,12 @@ impl Graph {
     pub(super) fn compare_with(&mut self, relation: Relation, a: Id, word: u32) -> Id {
         let b = self.constant(word);
         self.compare(relation, false, a, b)
+    }
+
+    /// Gives every lane the word that the first active one has.
+    pub(super) fn first(&mut self, a: Id) -> Id {
+        let lane = self.pure(Kind::FirstActive, &[]);
+        self.pure(Kind::First, &[lane, a])
     }
 
     /// Each lane's number within the wave.

@@ -69,9 +69,9 @@ impl Transfer {
         asm.bind(self.resume);
     }
 
-    pub(super) fn store(&self, asm: &mut Assembler) {
+    pub(super) fn store(&self, asm: &mut Assembler, is_full: bool) {
         if self.enter_window(asm, 0, self.by_lane) {
-            self.store_run(asm);
+            self.store_run(asm, is_full);
         }
         asm.bind(self.resume);
     }
@@ -213,15 +213,17 @@ impl Transfer {
     }
 
     /// Goes lane by lane if it would write the items of idle lanes.
-    fn store_run(&self, asm: &mut Assembler) {
+    fn store_run(&self, asm: &mut Assembler, is_full: bool) {
         let size = i32::from(self.place.size);
         if let (true, &[row]) = (asm.is_evex, &self.rows[..]) {
             let codes = [EVEX_Vpmovdb_xmmm128_k1z_zmm, EVEX_Vpmovdw_ymmm256_k1z_zmm, STORE.evex];
             return x86!(asm, codes[size.ilog2() as usize], self.item(0), asm.row(row); ACTIVE_MASK);
         }
-        load_row_mask(asm, ECX);
-        x86!(asm, Cmp_rm32_imm32, ECX, (1 << asm.lanes()) - 1);
-        asm.jump(Jne_rel32_64, self.partly);
+        if !is_full {
+            load_row_mask(asm, ECX);
+            x86!(asm, Cmp_rm32_imm32, ECX, (1 << asm.lanes()) - 1);
+            asm.jump(Jne_rel32_64, self.partly);
+        }
         if size >= 4 {
             return self.store_items(asm, RDI, self.place.displacement);
         }

@@ -14,6 +14,10 @@ use crate::memory::{Bus, hint_offset};
 /// No window is as large, so an offset below this is far from wrapping.
 const LAST_FIRST_OFFSET: i32 = -512;
 
+/// A row takes so many instructions that the CPU does not reach the next one's loads in time. This is
+/// about where the wave after the next will be.
+const PREFETCH_DISTANCE: i32 = 512;
+
 /// Jumps unless a row is zero in all active lanes.
 pub(super) fn unless_zero(asm: &mut Assembler, row: u8, otherwise: Label) {
     let row = asm.row(row);
@@ -41,6 +45,9 @@ pub(super) fn locate(asm: &mut Assembler, window: &Window, [strange, first, uppe
     span.check(asm, window.bytes.len() as i32, done);
     if window.bytes.start != 0 {
         x86!(asm, Sub_rm64_imm32, RDI, window.bytes.start);
+    }
+    if let Memory::Global { .. } = window.place.memory {
+        x86!(asm, Prefetcht0_m8, at(RDI, window.bytes.start + PREFETCH_DISTANCE));
     }
     x86!(asm, Mov_rm64_r64, variable, RDI);
     asm.bind(done);
