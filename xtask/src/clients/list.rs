@@ -268,6 +268,8 @@ pub(super) const CLIENTS: &[Client] = &[
         )
     },
     Client {
+        // These are the GPUs that both it and Debian's libraries have code for.
+        gpus: "gfx942 gfx908 gfx90a gfx1030 gfx1100 gfx1101 gfx1200 gfx1201",
         // CuPy links ROCm's tracer, which Debian lacks, and never calls it here.
         build: "echo 'void roctracer_start() {} void roctracer_stop() {}' |
             cc -x c - -shared -o libroctracer64.so.4",
