@@ -12,7 +12,16 @@ const TICKS_PER_MICROSECOND: u64 = GPU_FREQUENCY / 1_000_000;
 
 /// Nanoseconds on the monotonic clock.
 pub(crate) fn now() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
+    read(ClockId::Monotonic)
+}
+
+/// The same, but some milliseconds behind, which is much quicker to read.
+pub(crate) fn roughly_now() -> u64 {
+    read(ClockId::MonotonicCoarse)
+}
+
+fn read(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
     time.tv_sec.cast_unsigned() * FREQUENCY + time.tv_nsec.cast_unsigned()
 }
 

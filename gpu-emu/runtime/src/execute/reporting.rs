@@ -55,7 +55,7 @@ impl Reporter {
         if let count @ 1.. = std::mem::take(&mut self.finished) {
             grid.analyses.iter().for_each(|it| it.groups_finished(count));
         }
-        let now = clock::now();
+        let now = clock::roughly_now();
         if now >= self.due {
             self.due = now + INTERVAL;
             let wave = group.and_then(WorkGroup::ready_wave);

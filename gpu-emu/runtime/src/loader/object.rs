@@ -68,6 +68,8 @@ pub(crate) struct Kernel {
     pub(crate) has_dynamic_stack: bool,
     /// The instructions in a turn of its waves, if they must stay in step. It is found on first need.
     pub(crate) turn_length: OnceLock<Option<NonZero<u32>>>,
+    /// The id of its name among the records of launches, if that could be added.
+    pub(crate) recorded_name: OnceLock<Option<u64>>,
     number: OnceLock<usize>,
 }
 
@@ -184,6 +186,7 @@ impl Kernel {
             private_segment_size: kernel.private_segment_size,
             has_dynamic_stack: kernel.uses_dynamic_stack,
             turn_length: OnceLock::new(),
+            recorded_name: OnceLock::new(),
             number: OnceLock::new(),
         }
     }

@@ -43,7 +43,8 @@ impl Launches {
     fn record(&self, kernel: &Kernel, launch: &Launch) -> Option<LaunchRow> {
         let records = &self.store.records;
         let command = (*self.command.get_or_init(|| records.add_name(&own_command_line()).ok()))?;
-        let (name, mut free) = (records.add_name(&kernel.name).ok()?, self.free.lock());
+        let name = (*kernel.recorded_name.get_or_init(|| records.add_name(&kernel.name).ok()))?;
+        let mut free = self.free.lock();
         if free.is_empty() {
             *free = LaunchRow::several(records).ok()?;
         }
