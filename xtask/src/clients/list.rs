@@ -85,7 +85,7 @@ const ROCSOLVER: &str = "
     race: stein_kernel
     race: syevj_small_kernel
     race: sytf2_kernel_*
-    uninitialised: larf_left_kernel_small";
+    uninitialised: larf_*_kernel_small";
 
 const ROCSPARSE: &str = "
     barrier: csr2dense_kernel
@@ -302,6 +302,7 @@ pub(super) const CLIENTS: &[Client] = &[
     },
     python("openmm", "openmm openmm-hip-7 pytest", "hipcc", "tests/clients/test_openmm.py"),
     Client {
+        gpus: "gfx906 gfx900",
         build: r#"gcc() { gcc-16 -O2 -no-pie -foffload=amdgcn-amdhsa -foffload-options=-lm "$@" -lm \
                 -foffload-options=amdgcn-amdhsa=-march=gfx9-generic; }
             gcc -fopenmp "$S/cli/tests/clients/openmp.c" -o openmp
