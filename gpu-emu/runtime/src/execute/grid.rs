@@ -161,7 +161,7 @@ impl Grid {
     pub(super) fn guard<T>(&self, run: impl FnOnce() -> Result<T, Box<Fault>>) -> Option<T> {
         match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(result)) => return Some(result),
-            Ok(Err(fault)) => self.fail_with(fault),
+            Ok(Err(mut fault)) => self.fail_with(&mut fault),
             Err(_) => self.fail(|| {
                 let report =
                     format!("a bug in the emulator ended kernel {}", self.kernel.readable_name());
@@ -179,13 +179,12 @@ impl Grid {
         }
     }
 
-    fn fail_with(&self, mut fault: Box<Fault>) {
+    fn fail_with(&self, fault: &mut Fault) {
         let Self { kernel, queue, analyses, .. } = self;
         if let FaultKind::Memory { address, read_only, .. } = &mut fault.kind {
             // A gap can be read, but it is no allocation.
             *read_only &= queue.services.memory.find_by_gap(*address).is_none();
         }
-        let fault = &*fault;
         self.fail(|| {
             let reported = analyses.iter().find_map(|it| it.report_fault(fault));
             Failure::of_kernel(fault, kernel, &queue.agent, &queue.services.memory, reported)
