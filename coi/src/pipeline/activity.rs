@@ -2,10 +2,10 @@
 //!
 //! The marks are numbers of calls, so each lapses by itself when its call finishes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use offlane_thread::exit::Exit;
@@ -61,6 +61,15 @@ pub(super) struct Marks {
     pub(super) awaited: AtomicU64,
     /// The gates that the host has yet to open, by call.
     pub(super) shut_gates: Mutex<BTreeMap<u64, Arc<Latch>>>,
+    /// In the order of their calls.
+    awaits: Mutex<VecDeque<Await>>,
+}
+
+/// The device holds `call` back until `lane` has finished `awaited`.
+struct Await {
+    call: u64,
+    lane: Weak<Lane>,
+    awaited: u64,
 }
 
 impl Lane {
@@ -71,8 +80,38 @@ impl Lane {
     }
 
     /// The first gate that is shut, up to that of call number `call`.
-    pub(super) fn shut_gate_before(&self, call: u64) -> Option<Arc<Latch>> {
+    fn shut_gate_before(&self, call: u64) -> Option<Arc<Latch>> {
         self.marks.shut_gates.lock().range(..=call).next().map(|(_, gate)| gate.clone())
+    }
+
+    /// Notes that call number `call` comes after call number `awaited` of `lane`.
+    pub(super) fn note_await(&self, call: u64, lane: &Arc<Self>, awaited: u64) {
+        let mut awaits = self.marks.awaits.lock();
+        while awaits.front().is_some_and(|first| self.has_finished(first.call)) {
+            awaits.pop_front();
+        }
+        awaits.push_back(Await { call, lane: Arc::downgrade(lane), awaited });
+    }
+
+    /// A shut gate that holds call number `call` back, in this lane or in one that it waits for.
+    pub(super) fn gate_holding(self: &Arc<Self>, call: u64) -> Option<Arc<Latch>> {
+        let mut searched_up_to = HashMap::new();
+        let mut pending = vec![(self.clone(), call)];
+        while let Some((lane, last)) = pending.pop() {
+            let searched = searched_up_to.entry(Arc::as_ptr(&lane)).or_insert(0);
+            if last <= *searched || lane.has_finished(last) {
+                continue;
+            }
+            if let Some(gate) = lane.shut_gate_before(last).filter(|gate| !gate.is_set()) {
+                return Some(gate);
+            }
+            let awaits = lane.marks.awaits.lock();
+            let first = awaits.partition_point(|it| it.call <= *searched);
+            let unsearched = awaits.range(first..).take_while(|it| it.call <= last);
+            pending.extend(unsearched.filter_map(|it| Some((it.lane.upgrade()?, it.awaited))));
+            *searched = last;
+        }
+        None
     }
 
     /// `None` once the calls up to number `last`, and their callbacks, have finished.

@@ -210,6 +210,7 @@ impl Pipeline {
             };
             if !Arc::ptr_eq(lane, &self.lane) && !lane.has_finished(awaited) {
                 self.lane.keep(call, lane.region.clone());
+                self.lane.note_await(call, lane, awaited);
                 let record = Record::Await { lane: lane.address().get(), call: awaited };
                 self.queue.push(&self.lane, record, &[])?;
             }

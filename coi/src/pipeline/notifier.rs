@@ -71,7 +71,7 @@ impl Lane {
             if let Ok(state) = self.attended() {
                 return self.enlist(state, call, key, listener);
             }
-            if let Some(gate) = self.shut_gate_before(call).filter(|gate| !gate.is_set()) {
+            if let Some(gate) = self.gate_holding(call) {
                 let lane = self.clone();
                 let resume = move |_| lane.listen_or_wait(call, key, listener);
                 return gate.listen(Event::new_key(), Box::new(resume));

@@ -166,12 +166,18 @@ fn with_no_thread_to_be_had_a_callback_still_comes_after_its_event() {
         let (mut sink, go) = (Sink::start(), UserEvent::new());
         let plain = sink.submit("sleep", number(200_000));
         let gated = sink.submit("sleep", number(200_000).after(&go.event()));
+        // The gate holds these back too, each through the pipeline before it.
+        let behind = sink.submit("sleep", number(1));
+        let sleep = sink.function("sleep");
+        let [mut second, mut third] = [(); 2].map(|()| sink.process.pipeline().unwrap());
+        let near = second.submit(&sleep, number(1).after(&behind.event())).unwrap();
+        let far = third.submit(&sleep, number(1).after(&near.event())).unwrap();
         let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
         let in_use = 4096 * sizes.split(' ').next().unwrap().parse::<u64>().unwrap();
         // Too little for a helper's stack.
         let limit = Rlimit { current: Some(in_use + (4 << 20)), ..getrlimit(Resource::As) };
         setrlimit(Resource::As, limit).unwrap();
-        let heard = [&gated, &plain].map(|call| {
+        let heard = [&far, &near, &gated, &plain].map(|call| {
             let event = call.event();
             call.event().then(move |outcome| outcome.map(|()| assert!(event.is_done())))
         });
