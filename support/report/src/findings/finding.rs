@@ -71,7 +71,7 @@ kinds! {
     Hang: Error "hang",
     /// Something depends on memory that nothing wrote.
     Uninitialised: Warning "uninitialised",
-    /// A kernel reads its copy of data that the host has changed since.
+    /// The host or a kernel reads its copy of data that the other has changed since.
     Stale: Warning "stale",
     /// What a kernel wrote is neither read later nor copied back.
     LostWrite: Warning "lost-write",
@@ -81,6 +81,14 @@ kinds! {
     Race: Warning "race",
     /// A barrier that part of a work-group skips.
     Barrier: Warning "barrier",
+    /// A register or LDS is used before the wave has waited for the instruction that writes it.
+    MissingWait: Warning "missing-wait",
+    /// HIP has refused a call, and the program has not asked.
+    IgnoredError: Error "ignored-error",
+    /// Memory is freed a second time.
+    DoubleFree: Error "double-free",
+    /// One place in the program has left several blocks of memory behind.
+    Leak: Warning "leak",
 }
 
 /// One mistake in a program. It displays as a report, with the lines of source that can be read.
