@@ -1,4 +1,4 @@
-# The action on the example of docs/ci.md. Its race is a warning, so the job passes.
+# The action on the example of docs/gpu/ci.md. Its race is a warning, so the job passes.
 name: example
 
 on: workflow_dispatch

@@ -22,8 +22,8 @@ use std::path::{Path, PathBuf};
 /// ```
 ///
 /// It needs Linux 6.2 with Landlock, and without that the device does not start. It does not limit
-/// memory or CPU time, or hide which files exist, and it has had no outside audit. `docs/sandbox.md`
-/// has the whole of what it stops and what it does not.
+/// memory or CPU time, or hide which files exist, and it has had no outside audit.
+/// `docs/rust/sandbox.md` has the whole of what it stops and what it does not.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Sandbox {

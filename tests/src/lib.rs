@@ -5,31 +5,31 @@ mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
 
-    #[doc = include_str!("../../docs/rust-guide.md")]
+    #[doc = include_str!("../../docs/rust/guide.md")]
     struct Guide;
 
-    #[doc = include_str!("../../docs/pool.md")]
+    #[doc = include_str!("../../docs/rust/pool.md")]
     struct Pool;
 
-    #[doc = include_str!("../../docs/sandbox.md")]
+    #[doc = include_str!("../../docs/rust/sandbox.md")]
     struct Sandbox;
 
-    #[doc = include_str!("../../docs/engine.md")]
+    #[doc = include_str!("../../docs/rust/several-devices.md")]
     struct Engine;
 
-    #[doc = include_str!("../../docs/enqueue.md")]
+    #[doc = include_str!("../../docs/rust/enqueue.md")]
     struct Enqueue;
 
-    #[doc = include_str!("../../docs/coi.md")]
+    #[doc = include_str!("../../docs/coi-myo-atmi/coi-rust.md")]
     struct Coi;
 
-    #[doc = include_str!("../../docs/inspect.md")]
+    #[doc = include_str!("../../docs/gpu/code-objects.md")]
     struct Inspect;
 
-    #[doc = include_str!("../../docs/myo.md")]
+    #[doc = include_str!("../../docs/coi-myo-atmi/myo.md")]
     struct Myo;
 
-    #[doc = include_str!("../../docs/atmi.md")]
+    #[doc = include_str!("../../docs/rust/task-graphs.md")]
     struct Atmi;
 }
 

@@ -51,7 +51,8 @@ impl User {
     }
 
     fn blocks(&self, page: &str, language: &str) -> Vec<String> {
-        let (page, fence) = (self.read(&format!("docs/{page}")), format!("```{language}\n"));
+        let page = self.read(&format!("docs/coi-myo-atmi/{page}"));
+        let fence = format!("```{language}\n");
         page.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
     }
 

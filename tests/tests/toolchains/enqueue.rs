@@ -34,7 +34,7 @@ fn load(runtime: &Runtime, name: &str) -> Kernel {
 
 #[test]
 fn the_manuals_kernel_launches_itself_in_every_version() {
-    let manual = include_str!("../../../docs/enqueue.md");
+    let manual = include_str!("../../../docs/rust/enqueue.md");
     let source = manual.split(['`']).find_map(|block| block.strip_prefix("c\n")).unwrap();
     let source = source.replace("#include <atmi_enqueue.h>", atmi::ENQUEUE_HEADER);
     for (version, level) in [(2, 2), (3, 0), (4, 2), (5, 0), (6, 2)] {

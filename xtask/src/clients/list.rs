@@ -12,7 +12,7 @@ pub(super) struct Client {
     /// Assignments to variables, for its tests.
     pub(super) variables: &'static str,
     pub(super) tests: Tests,
-    /// For findings that follow from the client's source. docs/gpu-clients.md explains each.
+    /// For findings that follow from the client's source. docs/gpu/programs.md explains each.
     pub(super) suppressions: &'static [&'static str],
 }
 

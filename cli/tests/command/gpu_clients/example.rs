@@ -1,4 +1,4 @@
-//! The worked example of `docs/ci.md`, through the script of the GitHub Action.
+//! The worked example of `docs/gpu/ci.md`, through the script of the GitHub Action.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -91,7 +91,7 @@ fn the_action_installs_checks_and_keeps_the_findings_and_the_coverage() {
 
 #[test]
 fn the_action_and_the_gitlab_job_follow_their_schemas() {
-    let page = fs::read_to_string(Path::new(ROOT).join("docs/ci.md")).unwrap();
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/gpu/ci.md")).unwrap();
     let (_, job) = page.split_once("```yaml\n# .gitlab-ci.yml").unwrap();
     let file = tempfile::NamedTempFile::with_suffix(".yml").unwrap();
     fs::write(&file, job.split("```").next().unwrap()).unwrap();
