@@ -1,15 +1,11 @@
 //! Telling observers and the trace what becomes of a task.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
+
+use offlane_os::clock;
 
 use crate::scheduler::{Extras, Scheduler, node};
 use crate::{Cause, State, Task};
-
-/// The time on the clock of [`Times`](crate::Times), which is also the trace's.
-pub(crate) fn now() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
-}
 
 impl Extras {
     /// Notes the time at which the task enters `state`, unless a GPU has, and tells its observer.
@@ -22,7 +18,7 @@ impl Extras {
             State::Running => Some(&mut times.started),
             State::Finished | State::Failed => Some(&mut times.ended),
         };
-        time.into_iter().filter(|time| time.is_zero()).for_each(|time| *time = now());
+        time.into_iter().filter(|time| time.is_zero()).for_each(|time| *time = clock::now());
         if let Some(observer) = &self.observer {
             // The panic has been printed, and the scheduler must go on.
             let _ = catch_unwind(AssertUnwindSafe(|| observer.changed(state, times)))

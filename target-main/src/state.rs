@@ -54,10 +54,7 @@ thread_local! {
 fn new_slot(value: impl Any) -> (Key, Slot) {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     // Not the module's address, which an image that is loaded later could have too.
-    static FIRST_USE: Lazy<Key> = Lazy::new(|| {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        (now.tv_sec * 1_000_000_000 + now.tv_nsec) as Key
-    });
+    static FIRST_USE: Lazy<Key> = Lazy::new(|| offlane_os::clock::nanoseconds().into());
     (
         *FIRST_USE << 64 | Key::from(NEXT.fetch_add(1, Ordering::Relaxed)),
         Arc::new(RwLock::new(Value(Box::new(value)))),

@@ -57,7 +57,8 @@ extern "C" fn atmi_interop_hsa_get_symbol_info(
     size: Out<'_, u32>,
 ) -> Status {
     status("atmi_interop_hsa_get_symbol_info", || {
-        let (runtime, name) = (&Session::current()?.runtime, name.get("symbol")?.to_string_lossy());
+        let (runtime, name) =
+            (&Session::current()?.runtime, required("symbol", name.get())?.to_string_lossy());
         let (address, size) = (required("var_addr", address)?, required("var_size", size)?);
         let (address, size) = (address.write(0), size.write(0));
         let variable = runtime.variable(&name, place.devices.gpu(runtime)?)?;
@@ -76,7 +77,7 @@ extern "C" fn atmi_interop_hsa_get_kernel_info(
 ) -> Status {
     status("atmi_interop_hsa_get_kernel_info", || {
         let (runtime, value) = (&Session::current()?.runtime, required("value", value)?.write(0));
-        let kernel = runtime.kernel(&name.get("kernel_name")?.to_string_lossy())?;
+        let kernel = runtime.kernel(&required("kernel_name", name.get())?.to_string_lossy())?;
         let code = &kernel.gpu_code(None, place.devices.gpu(runtime)?)?.loaded;
         *value = match info {
             sys::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE => code.kernarg_size(),

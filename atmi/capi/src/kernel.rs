@@ -2,13 +2,10 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use atmi::{Error, Kernel, Result};
-use foldhash::HashMap;
+use offlane_ffi::{Counter, HandleKind, Handles};
 use offlane_report::{AddressSpace, symbolise};
-use parking_lot::RwLock;
 
 use crate::argument::{Out, Text, list, required};
 use crate::place::DeviceType;
@@ -19,31 +16,22 @@ use crate::x86_64::{Function, MOST_WORDS, Word};
 /// Far more than any GPU takes. A larger size is a mistake, and not worth trying to copy.
 const LARGEST_ARGUMENT: usize = 1 << 24;
 
-/// No small integer and no valid pointer is a handle.
-static NEXT_HANDLE: AtomicU64 = AtomicU64::new(0xa7 << 56);
+pub(crate) type Kernels = Handles<Arc<Kernel>, KernelHandle>;
 
-#[derive(Default)]
-pub(crate) struct Kernels(RwLock<HashMap<u64, Arc<Kernel>>>);
+pub(crate) struct KernelHandle;
 
-impl Kernels {
-    #[inline]
-    pub(crate) fn get(&self, handle: u64) -> Result<Arc<Kernel>> {
-        self.0.read().get(&handle).cloned().ok_or_else(|| unknown(handle))
+impl HandleKind for KernelHandle {
+    type Error = Error;
+
+    fn issue() -> u64 {
+        /// No small integer and no valid pointer is a handle.
+        static COUNTER: Counter = Counter::starting_at(0xa7 << 56);
+        COUNTER.issue()
     }
 
-    fn add(&self, kernel: Kernel) -> u64 {
-        let handle = NEXT_HANDLE.fetch_add(1, Relaxed);
-        self.0.write().insert(handle, Arc::new(kernel));
-        handle
+    fn unknown(handle: u64) -> Error {
+        Error::NotFound(format!("{handle:#x} is not a kernel; it may have been released"))
     }
-
-    fn change(&self, handle: u64, change: impl FnOnce(&mut Kernel) -> Result<()>) -> Result<()> {
-        change(Arc::make_mut(self.0.write().get_mut(&handle).ok_or_else(|| unknown(handle))?))
-    }
-}
-
-fn unknown(handle: u64) -> Error {
-    Error::NotFound(format!("{handle:#x} is not a kernel; it may have been released"))
 }
 
 /// # Safety
@@ -62,7 +50,7 @@ const UNNAMED: &str = "(unnamed)";
 
 fn add_gpu(session: &Session, kernel: &mut Kernel, id: u32, name: Text) -> Result<()> {
     session.check_gpus()?;
-    let name = name.get("impl")?.to_string_lossy();
+    let name = required("impl", name.get())?.to_string_lossy();
     let code = session.runtime.kernel(&name)?;
     kernel.add_gpu(id, &code)?;
     if kernel.name() == UNNAMED {
@@ -89,7 +77,7 @@ unsafe fn add_cpu(kernel: &mut Kernel, id: u32, function: Option<Function>) -> R
 fn name_of(function: Function) -> String {
     let symbol = || {
         offlane_trace::log_for_devices().ok()??;
-        let space = AddressSpace::parse(&std::fs::read("/proc/self/maps").ok()?, Vec::new());
+        let space = AddressSpace::of_this_process();
         symbolise(&space, &[function as usize as u64]).pop()?.function
     };
     symbol().unwrap_or_else(|| format!("{function:?}"))
@@ -165,7 +153,9 @@ unsafe extern "C" fn atmi_kernel_create_empty(
 extern "C" fn atmi_kernel_add_gpu_impl(handle: u64, name: Text, id: u32) -> Status {
     status("atmi_kernel_add_gpu_impl", || {
         let session = Session::current()?;
-        session.kernels.change(handle, |kernel| add_gpu(&session, kernel, id, name))
+        session
+            .kernels
+            .update(handle, |kernel| add_gpu(&session, Arc::make_mut(kernel), id, name))?
     })
 }
 
@@ -177,14 +167,12 @@ unsafe extern "C" fn atmi_kernel_add_cpu_impl(
 ) -> Status {
     status("atmi_kernel_add_cpu_impl", || {
         // SAFETY: the header's terms.
-        Session::current()?.kernels.change(handle, |it| unsafe { add_cpu(it, id, function) })
+        let add = |kernel: &mut _| unsafe { add_cpu(Arc::make_mut(kernel), id, function) };
+        Session::current()?.kernels.update(handle, add)?
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn atmi_kernel_release(handle: u64) -> Status {
-    status("atmi_kernel_release", || {
-        let released = Session::current()?.kernels.0.write().remove(&handle);
-        released.map(drop).ok_or_else(|| unknown(handle))
-    })
+    status("atmi_kernel_release", || Session::current()?.kernels.remove(handle).map(drop))
 }

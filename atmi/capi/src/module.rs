@@ -1,11 +1,10 @@
 //! Loading modules, from files or memory, on all GPUs or one.
 
-use std::ffi::{OsStr, c_int};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::c_int;
 
 use atmi::{Module, Place, Result, Runtime};
 
-use crate::argument::{Text, list};
+use crate::argument::{Text, list, required};
 use crate::place::ComputePlace;
 use crate::session::Session;
 use crate::status::{Status, refuse, status};
@@ -75,7 +74,7 @@ unsafe fn from_files(
     let (files, types) =
         unsafe { (list("filenames", files, count)?, list("types", types, count)?) };
     register(types, place, |runtime, index, place| {
-        runtime.load_file(OsStr::from_bytes(files[index].get("filenames[i]")?.to_bytes()), place)
+        runtime.load_file(required("filenames[i]", files[index].get())?, place)
     })
 }
 

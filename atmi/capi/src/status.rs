@@ -1,7 +1,5 @@
 //! The boundary at which errors and panics become a status, and a line on standard error.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use atmi::{Error, Result, Task};
 
 /// `ATMI_NULL_TASK_HANDLE`.
@@ -29,7 +27,7 @@ pub(crate) use refuse;
 /// Runs the body of the exported `function`. No panic gets past it.
 #[inline]
 pub(crate) fn attempt<T>(function: &str, body: impl FnOnce() -> Result<T>) -> Result<T, Status> {
-    let result = catch_unwind(AssertUnwindSafe(body)).map_err(|_| Status::Unknown)?;
+    let result = offlane_ffi::catch(body).ok_or(Status::Unknown)?;
     result.inspect_err(|error| explain(function, error)).map_err(|_| Status::Error)
 }
 

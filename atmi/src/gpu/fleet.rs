@@ -317,7 +317,7 @@ impl Fleet {
     fn time(&self, flight: &Flight, gpu: usize, lane: usize) {
         let agent = &self.stations[gpu].agent;
         let span = self.slots[flight.slot].signal.dispatch_time(agent);
-        let clocks = (agent.runtime().now(), crate::record::now());
+        let clocks = (agent.runtime().now(), offlane_os::clock::now());
         if let Some(extras) = &mut node(flight.task.index()).contents.lock().extras {
             extras.lane = Some((gpu as u8, lane as u8));
             if let (Some(times), Ok(span), (Ok(theirs), ours)) = (&mut extras.times, span, clocks) {

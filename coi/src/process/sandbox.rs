@@ -48,7 +48,7 @@ impl Process {
                 self.link.request(Request::Allow { is_writable }, Some(file.as_fd()))?;
             }
         }
-        let maps = std::fs::read(format!("/proc/{}/maps", self.id())).unwrap_or_default();
+        let maps = offlane_os::maps::read(self.id()).unwrap_or_default();
         let space = AddressSpace::parse(&maps, Vec::new());
         let mapped = space.files().into_keys().map(PathBuf::from).collect();
         self.link.request(Request::Restrict, None)?;

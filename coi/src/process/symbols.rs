@@ -10,7 +10,7 @@ impl Process {
     /// A device that ended without a fault has left no map, and its frames have only addresses.
     #[doc(hidden)]
     pub fn symbolise(&self, addresses: &[u64]) -> Vec<Frame> {
-        let maps = std::fs::read(format!("/proc/{}/maps", self.id())).unwrap_or_default();
+        let maps = offlane_os::maps::read(self.id()).unwrap_or_default();
         let images = self.link.images.lock().iter().map(|(_, file)| file.clone()).collect();
         match self.link.death() {
             Some(death) => symbolise(&death.space, addresses),

@@ -1,29 +1,13 @@
 //! The system's clock, which counts nanoseconds, and the GPUs' slower view of it.
 
-use rustix::time::{ClockId, clock_gettime};
-
-/// The system's ticks in a second.
-pub(crate) const FREQUENCY: u64 = 1_000_000_000;
+pub(crate) use offlane_os::clock::{
+    FREQUENCY, coarse_nanoseconds as roughly_now, nanoseconds as now,
+};
 
 /// A GPU's ticks in a second. GCC's `omp_get_wtime` assumes this rate, where other clients ask.
 pub(crate) const GPU_FREQUENCY: u64 = 27_000_000;
 
 const TICKS_PER_MICROSECOND: u64 = GPU_FREQUENCY / 1_000_000;
-
-/// Nanoseconds on the monotonic clock.
-pub(crate) fn now() -> u64 {
-    read(ClockId::Monotonic)
-}
-
-/// The same, but some milliseconds behind, which is much quicker to read.
-pub(crate) fn roughly_now() -> u64 {
-    read(ClockId::MonotonicCoarse)
-}
-
-fn read(clock: ClockId) -> u64 {
-    let time = clock_gettime(clock);
-    time.tv_sec.cast_unsigned() * FREQUENCY + time.tv_nsec.cast_unsigned()
-}
 
 /// What a GPU's clock shows at this time of the system's.
 pub(crate) fn to_gpu(nanoseconds: u64) -> u64 {

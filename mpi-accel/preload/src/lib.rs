@@ -3,7 +3,7 @@
 //! Invariants:
 //! - A call that involves no stream goes on to the next library with its arguments and `errno`
 //!   untouched. That takes no lock and no memory, and a thread may be cancelled in it.
-//! - A thread is cancelled, and a deferred signal handler runs, only outside `catch_unwind`.
+//! - A thread is cancelled, and a deferred signal handler runs, only outside the code that catches panics.
 //! - Each function has the contract of the one that it replaces, which is the safety argument for
 //!   every use of its arguments. Calls may come before the constructor has run.
 //! - A function that C declares with `...` takes one further word, which x86-64 passes the same way.
@@ -23,8 +23,6 @@ mod transfer;
 mod waiting;
 mod x86_64;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use mpi_accel::process::{self, Errno, Result, cancel};
 
 fn errno() -> i32 {
@@ -42,7 +40,7 @@ fn set_errno(code: i32) {
 #[inline(always)]
 fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
     let before = errno();
-    let result = process::call(|| catch_unwind(AssertUnwindSafe(work)).ok());
+    let result = process::call(|| offlane_ffi::catch(work));
     set_errno(before);
     result
 }
@@ -71,8 +69,7 @@ fn blocking(mut work: impl FnMut() -> Option<Result<usize>>) -> Option<isize> {
     loop {
         let before = errno();
         // SAFETY: the exported functions hold nothing that has a destructor.
-        let result =
-            unsafe { cancel::cancellable_call(|| catch_unwind(AssertUnwindSafe(&mut work)).ok()) };
+        let result = unsafe { cancel::cancellable_call(|| offlane_ffi::catch(&mut work)) };
         set_errno(before);
         match result.unwrap_or(Some(Err(Errno::IO)))? {
             Err(Errno::RESTART) => {}

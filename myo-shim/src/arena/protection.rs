@@ -2,15 +2,15 @@
 //!
 //! Every chunk starts out inaccessible. An arena's are accessible while a guard or the allocator
 //! exposes them, or between C's acquire and release. A fault there is reported, and then goes to
-//! whoever handled faults before, so a device still gives its crash report. That handler is called,
-//! not put back, since a program may fault on purpose and go on.
+//! whoever handled faults before, so a device still gives its crash report.
 
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
 use std::io::Write;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use offlane_os::signal::Chain;
 
 use crate::memory::{Map, PROTECTED_ARENAS};
 use crate::{Arena, Heap};
@@ -70,30 +70,18 @@ impl Drop for Exposure {
     }
 }
 
-static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
+static FAULTS: Chain = Chain::new(libc::SIGSEGV, on_fault);
 
 impl Heap {
     /// In debug mode, installs the handler that explains a fault in the heap.
     pub(crate) fn report_faults(self) {
-        if !self.0.plan.protected {
-            return;
+        if self.0.plan.protected {
+            FAULTS.install();
         }
-        // SAFETY: zeros are a valid action, and the handler is async-signal-safe.
-        PREVIOUS.get_or_init(|| unsafe {
-            let [mut ours, mut previous]: [libc::sigaction; 2] = std::mem::zeroed();
-            libc::sigaction(libc::SIGSEGV, std::ptr::null(), &mut previous);
-            // The previous handler counts on these while it runs.
-            ours.sa_mask = previous.sa_mask;
-            ours.sa_sigaction = on_fault as *const () as usize;
-            ours.sa_flags =
-                libc::SA_SIGINFO | libc::SA_ONSTACK | previous.sa_flags & libc::SA_NODEFER;
-            libc::sigaction(libc::SIGSEGV, &ours, &mut previous);
-            previous
-        });
     }
 }
 
-extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
+extern "C" fn on_fault(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {
     // SAFETY: the field is an integer, and means nothing to us unless it is in the heap.
     let address = unsafe { info.si_addr() }.addr();
     if let Some(heap @ Heap(map)) = Heap::mapped()
@@ -105,27 +93,7 @@ extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut 
         }
         report(arena, address, is_write(context));
     }
-    if let Some(previous) =
-        PREVIOUS.get().filter(|it| ![libc::SIG_DFL, libc::SIG_IGN].contains(&it.sa_sigaction))
-        && previous.sa_flags & libc::SA_RESETHAND == 0
-    {
-        type Handler = extern "C" fn(c_int, &mut libc::siginfo_t, &mut libc::ucontext_t);
-        // SAFETY: it is this signal's handler, and one of the signal alone ignores the other registers.
-        return unsafe {
-            std::mem::transmute::<usize, Handler>(previous.sa_sigaction)(signal, info, context)
-        };
-    }
-    // SAFETY: both calls are async-signal-safe. A fault repeats on return; a sent signal would not.
-    unsafe {
-        libc::sigaction(
-            signal,
-            PREVIOUS.get().unwrap_or(&std::mem::zeroed()),
-            std::ptr::null_mut(),
-        );
-        if info.si_code <= 0 {
-            libc::raise(signal);
-        }
-    }
+    FAULTS.pass_on(info, context);
 }
 
 /// Reads x86-64's page fault code.

@@ -1,14 +1,14 @@
 //! Which file an address of another process lay in, from a copy of its `/proc/PID/maps`.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use offlane_os::maps;
 
 /// The code that a process had mapped.
 #[derive(Debug, Default)]
@@ -31,8 +31,13 @@ impl AddressSpace {
     ///
     /// `open_files` supplies code that has no path, because it was loaded from memory.
     pub fn parse(maps: &[u8], open_files: Vec<Arc<File>>) -> Self {
-        let mappings = maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
+        let mappings = maps::parse(maps).filter_map(Mapping::of_code).collect();
         Self { mappings, open_files }
+    }
+
+    /// The code that this process has mapped now. It is empty if `/proc` cannot be read.
+    pub fn of_this_process() -> Self {
+        Self::parse(&maps::read_own().unwrap_or_default(), Vec::new())
     }
 
     /// Each file that has code here: its name, and a path by which this process can read it.
@@ -60,24 +65,15 @@ impl AddressSpace {
 }
 
 impl Mapping {
-    fn parse(line: &[u8]) -> Option<Self> {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let mut text = || str::from_utf8(fields.next()?).ok();
-        let (range, permissions, offset, _device, inode) =
-            (text()?, text()?, text()?, text()?, text()?);
-        let path = fields.next()?.trim_ascii_start();
-        if !permissions.contains('x') || !path.starts_with(b"/") {
-            return None;
-        }
-        let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (start, end) = range.split_once('-')?;
-        let former_path = path.strip_suffix(b" (deleted)");
+    fn of_code(line: maps::Mapping<'_>) -> Option<Self> {
+        let path = line.path().filter(|_| line.is_executable)?.into();
+        let maps::Mapping { file_offset, inode, .. } = line;
         Some(Self {
-            addresses: hex(start)?..hex(end)?,
-            file_offset: hex(offset)?,
-            inode: inode.parse().ok()?,
-            path: Path::new(OsStr::from_bytes(former_path.unwrap_or(path))).into(),
-            unlinked: former_path.is_some(),
+            unlinked: line.is_deleted(),
+            addresses: line.addresses,
+            file_offset,
+            inode,
+            path,
         })
     }
 

@@ -119,7 +119,7 @@ impl Module {
 
 #[test]
 fn finds_a_function_of_this_process() {
-    let space = AddressSpace::parse(&std::fs::read("/proc/self/maps").unwrap(), Vec::new());
+    let space = AddressSpace::of_this_process();
     let frames = symbolise(&space, &[symbolise as *const () as u64, 8]);
     let [.., found, unknown] = &frames[..] else { panic!("{frames:?}") };
     assert_eq!(found.function.as_deref(), Some("offlane_report::symbolise::symbolise"));

@@ -53,10 +53,3 @@ pub(crate) const NAME_MASK: u64 = (1 << NAME_BITS) - 1;
 
 /// Longer names are cut. Those of C++ templates can be far longer than a page.
 pub(crate) const NAME_BYTES: usize = 1 << 20;
-
-/// Nanoseconds on the monotonic clock.
-#[inline]
-pub(crate) fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    (time.tv_sec * 1_000_000_000 + time.tv_nsec).cast_unsigned()
-}

@@ -12,10 +12,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use offlane_os::clock;
 use offlane_report::Output;
 
 use crate::executor::Executor;
-use crate::format::now;
 use crate::process::Origin;
 use crate::{Log, Session, Track};
 
@@ -160,7 +160,7 @@ impl Recording {
 /// Runs `copy`, which moves `bytes` bytes, and records it if this process is recording.
 #[inline]
 pub fn transfer<T>(direction: Transfer, bytes: usize, copy: impl FnOnce() -> T) -> T {
-    let started = recording().filter(|_| bytes > 0).map(|_| now());
+    let started = recording().filter(|_| bytes > 0).map(|_| clock::nanoseconds());
     let result = copy();
     if let Some(start) = started {
         let name = ["to device", "from device", "between buffers"][direction as usize];

@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use offlane_channel::PAGE;
+use offlane_os::clock;
 
 use crate::format::{
     ChunkHeader, HEADER_WORDS, KERNEL, KIND_SHIFT, MAGIC, NAME, NAME_BITS, NAME_BYTES, NAME_MASK,
-    QUEUE, TRANSFER, now,
+    QUEUE, TRANSFER,
 };
 use crate::process::Origin;
 
@@ -76,7 +77,7 @@ impl Track {
 
     #[inline]
     fn start(&mut self, name: u64) {
-        let start = now();
+        let start = clock::nanoseconds();
         self.running = self.push(KERNEL << KIND_SHIFT | start, &[name]).then_some((start, name));
     }
 
@@ -84,13 +85,14 @@ impl Track {
     #[inline]
     pub fn end_kernel(&mut self) {
         if let Some((start, name)) = self.running.take() {
-            self.words()[self.next - 1].store(span(start, now(), name), Ordering::Relaxed);
+            self.words()[self.next - 1]
+                .store(span(start, clock::nanoseconds(), name), Ordering::Relaxed);
         }
     }
 
     /// Records a transfer that began at `start` and has just ended.
     pub(crate) fn transfer(&mut self, name: &str, start: u64, bytes: usize) {
-        let span = span(start, now(), self.intern(name));
+        let span = span(start, clock::nanoseconds(), self.intern(name));
         self.push(TRANSFER << KIND_SHIFT | start, &[span, bytes as u64]);
     }
 

@@ -25,7 +25,7 @@ fn main() -> coi::Result<ExitCode> {
     let Some(mut server) = Server::connect() else { return Ok(ExitCode::FAILURE) };
     let replying: [(&str, Replying); 7] = [
         ("echo", |call| call.data().to_vec()),
-        ("arguments", |_| format!("{:?}", std::env::args().skip(1).collect::<Vec<_>>()).into()),
+        ("arguments", |_| format!("{:?}", std::env::args_os().skip(1).collect::<Vec<_>>()).into()),
         ("variable", |call| {
             format!("{:?}", std::env::var(&*String::from_utf8_lossy(call.data())).ok()).into()
         }),
@@ -57,5 +57,9 @@ fn main() -> coi::Result<ExitCode> {
         Ok(())
     });
     server.function("panic", |_| panic!("on request")).serve()?;
-    Ok(std::env::args().nth(1).and_then(|code| code.parse::<u8>().ok()).unwrap_or(0).into())
+    Ok(std::env::args_os()
+        .nth(1)
+        .and_then(|code| code.to_str()?.parse::<u8>().ok())
+        .unwrap_or(0)
+        .into())
 }

@@ -1,8 +1,11 @@
 //! Engines, and the start and end of processes.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use coi::{Engine, Error, Exit, Launch, Program, Signal};
+use coi::{DeviceAddress, Engine, Error, Exit, Launch, Program, Signal};
+use offlane_os::maps::Mapping;
 use offlane_tests::{MOMENT, PATIENCE, assert_fails, isolated, output_of, process_state, signal};
 
 use crate::{SINK, Sink, number};
@@ -123,4 +126,19 @@ fn processes_fail_independently() {
         other.pipeline.run(&Sink::start().function("echo"), Launch::new()),
         Err(Error::Foreign(_))
     ));
+}
+
+#[test]
+fn a_device_whose_path_is_not_utf_8_still_gets_addresses_of_its_own() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let path = folder.path().join(OsStr::from_bytes(b"caf\xe9"));
+    std::fs::hard_link(SINK, &path).unwrap();
+    let process = Program::file(&path).spawn_apart(Engine::get(0).unwrap()).unwrap();
+    let maps = offlane_os::maps::read(process.id()).unwrap();
+    let mapping =
+        |wanted: &dyn Fn(&Mapping<'_>) -> bool| offlane_os::maps::parse(&maps).find(wanted);
+    let executable = mapping(&|it| it.path() == Some(&path)).unwrap();
+    assert!(process.owns(DeviceAddress::new(executable.addresses.start)));
+    let of_host = SINK.as_ptr().addr() as u64;
+    assert!(!mapping(&|it| it.addresses.contains(&of_host)).unwrap().is_readable);
 }

@@ -115,3 +115,32 @@ fn a_fault_that_the_program_handles_does_not_end_the_reports() {
     assert_eq!(output.status.code(), Some(7));
     assert_contains(String::from_utf8_lossy(&output.stderr), &["in arena 2 outside acquire"]);
 }
+
+#[test]
+fn a_one_shot_handler_of_the_program_runs_once_and_does_not_end_the_reports() {
+    use std::ptr::null_mut;
+    extern "C" fn make_readable(_: libc::c_int, info: &libc::siginfo_t, _: usize) {
+        // SAFETY: it only widens the rights of the page, which is mapped.
+        unsafe {
+            libc::mprotect(info.si_addr().map_addr(|it| it & !4095), 4096, libc::PROT_READ);
+        }
+    }
+    let output = alone(&format!("{DEBUG} exec"), || {
+        // SAFETY: zeros are a valid action. The handler mends the first fault, and the second is fatal.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            (action.sa_sigaction, action.sa_flags) =
+                (make_readable as *const () as usize, libc::SA_SIGINFO | libc::SA_RESETHAND);
+            libc::sigaction(libc::SIGSEGV, &action, null_mut());
+            let number = shared(0_u32);
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            let page = libc::mmap(null_mut(), 4096, libc::PROT_NONE, flags, -1, 0);
+            page.cast::<u8>().read_volatile();
+            number.as_ptr().read_volatile();
+        }
+    })
+    .output()
+    .unwrap();
+    assert_eq!(output.status.signal(), Some(libc::SIGSEGV));
+    assert_contains(String::from_utf8_lossy(&output.stderr), &["in arena 2 outside acquire"]);
+}

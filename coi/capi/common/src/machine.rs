@@ -7,9 +7,8 @@
 
 use std::collections::BTreeSet;
 
+use offlane_os::clock;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
-
-const NANOSECONDS: u64 = 1_000_000_000;
 
 /// The file, under a CPU's folder, that lists the CPUs with which it shares a part.
 type Part = Option<&'static str>;
@@ -65,14 +64,11 @@ extern "C" fn COISysGetAPICID() -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn COIPerfGetCycleFrequency() -> u64 {
-    NANOSECONDS
+    clock::FREQUENCY
 }
 
 /// The monotonic clock, so the host's and the sink's readings can be compared.
 #[unsafe(no_mangle)]
 extern "C" fn COIPerfGetCycleCounter() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: writes one `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as u64 * NANOSECONDS + now.tv_nsec as u64
+    clock::nanoseconds()
 }

@@ -4,7 +4,6 @@
 
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use coi::Error;
 
@@ -106,10 +105,7 @@ impl From<Error> for Status {
 /// Runs the body of an exported function. No panic gets past it.
 #[inline]
 pub fn guard(body: impl FnOnce() -> Result) -> Status {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(result) => result.err().unwrap_or(Status::Success),
-        Err(_) => Status::Error,
-    }
+    offlane_ffi::catch(body).unwrap_or(Err(Status::Error)).err().unwrap_or(Status::Success)
 }
 
 #[unsafe(no_mangle)]

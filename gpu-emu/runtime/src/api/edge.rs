@@ -10,7 +10,6 @@ use std::ffi::CStr;
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
 use hsa_sys::*;
@@ -97,16 +96,8 @@ impl<T: Copy> In<T> {
 
     /// `count` must be the length that the caller gave.
     pub(super) fn slice(&self, count: usize) -> Result<&[T]> {
-        if count == 0 {
-            return Ok(&[]);
-        }
-        require(
-            !self.0.is_null()
-                && self.0.is_aligned()
-                && count < isize::MAX as usize / size_of::<T>(),
-        )?;
         // SAFETY: the caller has that many there, for the length of the call.
-        Ok(unsafe { std::slice::from_raw_parts(self.0, count) })
+        unsafe { offlane_ffi::array(self.0, count) }.or(Err(HSA_STATUS_ERROR_INVALID_ARGUMENT))
     }
 }
 
@@ -276,7 +267,7 @@ fn conjure<F: Copy>() -> F {
 }
 
 pub(super) fn status_of(body: impl FnOnce() -> Result) -> hsa_status_t {
-    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(HSA_STATUS_ERROR));
+    let result = offlane_ffi::catch(body).unwrap_or(Err(HSA_STATUS_ERROR));
     result.err().unwrap_or(HSA_STATUS_SUCCESS)
 }
 

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
 
 use offlane_isa::Span;
+use offlane_os::maps::Mapping;
 use rustix::io::Errno;
 use rustix::ioctl::{Opcode, Updater, ioctl, opcode};
 use rustix::mm::{Advice, MsyncFlags, madvise, msync};
@@ -117,12 +118,9 @@ fn read_run(maps: File, address: u64) -> Option<Span> {
 }
 
 fn parse(line: &[u8]) -> Option<Span> {
-    let mut fields = line.split(|&byte| byte == b' ');
-    let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
-    let rights = fields.next()?;
-    let is_readable = rights.starts_with(b"r") && !is_clock(fields.next_back()?);
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
-    is_readable.then_some(Span { start, end, writable: rights.starts_with(b"rw") })
+    let Mapping { addresses, is_readable, is_writable: writable, name, .. } = Mapping::parse(line)?;
+    let span = Span { start: addresses.start, end: addresses.end, writable };
+    (is_readable && !is_clock(name)).then_some(span)
 }
 
 #[test]

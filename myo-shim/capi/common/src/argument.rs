@@ -1,13 +1,13 @@
-//! Reading the pointers that a C caller passes. Null is checked; the rest is the caller's word.
+//! Checks of a C caller's pointers, which explain a mistake on standard error.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::{c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 
-use crate::{Result, Status};
+pub use offlane_ffi::Out;
+use offlane_ffi::Text;
 
-/// A pointer to a result, which may be null and need not be initialised.
-pub type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
+use crate::{Result, Status};
 
 /// A function of no arguments, as an initialiser is.
 pub type Procedure = extern "C" fn();
@@ -29,21 +29,20 @@ pub fn initialise(function: InitFunction) -> Result {
     }
 }
 
-/// A `const char *` from C. Rust cannot make one, so it is null or a string that outlives the call.
+/// The name of a function or a variable, as a C string.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-pub struct Name(*const c_char);
+pub struct Name(Text);
 
 impl Name {
     /// Whether it is null, as at the end of a table.
     pub fn is_null(self) -> bool {
-        self.0.is_null()
+        self.0.get().is_none()
     }
 
     /// Its bytes.
     pub fn get(&self) -> Result<&[u8]> {
-        // SAFETY: the type's invariant.
-        required((!self.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes()), "a name")
+        required(self.0.get().map(OsStrExt::as_bytes), "a name")
     }
 }
 
@@ -74,10 +73,8 @@ impl Slot {
 /// # Safety
 /// Unless it is null, `first` points to `count` entries that nothing changes during `'a`.
 pub unsafe fn table<'a, T>(first: *const T, count: c_int) -> Result<&'a [T]> {
-    match usize::try_from(count) {
-        Ok(0) => Ok(&[]),
-        // SAFETY: the caller's promise.
-        Ok(count) if !first.is_null() => Ok(unsafe { std::slice::from_raw_parts(first, count) }),
-        _ => Err(Status::InvalidArgument.because(format_args!("{first:p} is no table of {count}"))),
-    }
+    // SAFETY: the caller's promise.
+    unsafe { offlane_ffi::array(first, count) }.map_err(|_| {
+        Status::InvalidArgument.because(format_args!("{first:p} is no table of {count}"))
+    })
 }

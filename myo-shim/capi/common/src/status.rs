@@ -1,7 +1,6 @@
 //! `MyoError`, and the boundary at which errors and panics become one.
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use myo_shim::Error;
 
@@ -62,5 +61,5 @@ pub fn guard(body: impl FnOnce() -> Result) -> Status {
 /// The same for one that returns a value, which is `failure` after an error.
 #[inline]
 pub fn guard_or<T>(failure: T, body: impl FnOnce() -> Result<T>) -> T {
-    catch_unwind(AssertUnwindSafe(body)).ok().and_then(Result::ok).unwrap_or(failure)
+    offlane_ffi::catch(body).and_then(Result::ok).unwrap_or(failure)
 }

@@ -17,7 +17,7 @@ use coi::Event;
 use offlane_coi_common::{EventId, Result, Status};
 use parking_lot::Mutex;
 
-use crate::handles::{self, Handle};
+use crate::handles::{HANDLES, Handle};
 use crate::pipeline::{PIPELINES, Pipeline};
 
 struct Tracked {
@@ -107,7 +107,7 @@ impl Resolver {
             self.0 = PIPELINES.get(id.owner).ok();
         }
         let Some(pipeline) = &self.0 else {
-            Status::InvalidHandle.when(!handles::was_issued(id.owner))?;
+            Status::InvalidHandle.when(!HANDLES.has_issued(id.owner))?;
             let lost = LOST.lock().get(&id.owner).is_some_and(|&first| id.serial >= first);
             return Ok(tracked().unwrap_or(Target::Over(Status::ProcessDied.when(lost))));
         };

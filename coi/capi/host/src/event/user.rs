@@ -10,7 +10,7 @@ use offlane_coi_common::{EventId, Result, Status, guard};
 use parking_lot::Mutex;
 
 use super::Target;
-use crate::handles::{self, Handle, Table};
+use crate::handles::{HANDLES, Handle, Table};
 use crate::process::PROCESSES;
 use crate::process::notification::{Context, Stage};
 
@@ -40,7 +40,7 @@ impl User {
 }
 
 pub(super) fn find(serial: u64) -> Result<Target> {
-    Status::InvalidHandle.when(!handles::was_issued(serial))?;
+    Status::InvalidHandle.when(!HANDLES.has_issued(serial))?;
     Ok(REGISTERED.get(serial).map_or(Target::Over(Err(Status::EventCanceled)), Target::User))
 }
 

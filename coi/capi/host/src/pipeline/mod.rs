@@ -12,7 +12,7 @@ use offlane_coi_common::{EventId, Result, Status, guard};
 use parking_lot::Mutex;
 
 use crate::event::{self, callback};
-use crate::handles::{self, Handle, Table};
+use crate::handles::{HANDLES, Handle, Table};
 use crate::process::{PROCESSES, Process};
 
 /// `COI_CPU_MASK`.
@@ -84,10 +84,11 @@ extern "C" fn COIPipelineCreate(
             Error::Refused(_) => Status::ResourceExhausted.because(error),
             other => other.into(),
         })?;
-        let (handle, calls, last_tracked) = (handles::fresh(), sender.calls(), AtomicU64::new(0));
+        let (handle, calls, last_tracked) = (HANDLES.issue(), sender.calls(), AtomicU64::new(0));
         let pipeline =
             Pipeline { handle, calls, last_tracked, process, sender: Mutex::new(Some(sender)) };
-        out.write(PIPELINES.insert(handle, Arc::new(pipeline)));
+        PIPELINES.insert(handle, Arc::new(pipeline));
+        out.write(handle);
         Ok(())
     })
 }

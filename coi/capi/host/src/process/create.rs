@@ -12,7 +12,7 @@ use offlane_coi_common::loading::{self, Linkage, SearchPath};
 use offlane_coi_common::{Result, Status, guard};
 
 use super::{NAME_BYTES, PROCESSES, Process, pool, registry};
-use crate::handles::{self, Handle};
+use crate::handles::{HANDLES, Handle};
 use crate::{engine, event};
 
 /// What the two functions have in common.
@@ -63,7 +63,7 @@ impl Request {
 
         let sink = program.spawn(engine).map_err(start_failure)?;
         pool::set_up(&sink, self.buffer_space)?;
-        let handle = handles::fresh();
+        let handle = HANDLES.issue();
         sink.listen(move |serial| event::user::signalled_by(handle, serial))?;
         let (watchers, functions, libraries) = Default::default();
         let process = Arc::new(Process { handle, engine, sink, watchers, functions, libraries });

@@ -8,7 +8,7 @@ use offlane_coi_common::loading::{self, Linkage, SearchPath};
 use offlane_coi_common::{Result, Status, guard};
 
 use super::{PROCESSES, Process, registry};
-use crate::handles::{self, Handle};
+use crate::handles::{HANDLES, Handle};
 
 /// `COI_LOADLIBRARY_V1_FLAGS`.
 const V1_FLAGS: u32 = (libc::RTLD_GLOBAL | libc::RTLD_NOW).cast_unsigned();
@@ -59,7 +59,7 @@ impl Process {
         {
             libraries.push(library.map_err(failure).inspect_err(|_| _ = unload(&libraries))?);
         }
-        loaded.push(Loaded { handle: *out.write(handles::fresh()), name, libraries });
+        loaded.push(Loaded { handle: *out.write(HANDLES.issue()), name, libraries });
         drop(loaded);
         self.announce();
         Ok(())

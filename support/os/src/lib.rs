@@ -1,0 +1,6 @@
+//! Services of Linux that several layers need: a process's memory [`maps`], the monotonic [`clock`],
+//! and [`signal`] handlers that share a signal with the program's own.
+
+pub mod clock;
+pub mod maps;
+pub mod signal;
