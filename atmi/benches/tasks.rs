@@ -3,6 +3,7 @@
 #![allow(missing_docs, unsafe_code)]
 
 use atmi::hsa::{Grain, Grid, Packet, Queue, Signal};
+use atmi::raw::KernelExt;
 use atmi::{DependencyMode, Graph, Launch, Place, Runtime};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 

@@ -33,7 +33,8 @@ pub struct Launch {
     pub(crate) is_loose: bool,
 }
 
-type BufferSource = fn(&Queue, Place) -> u64;
+/// Gives the address of the host-call buffer for a dispatch on this queue and place.
+pub type BufferSource = fn(&Queue, Place) -> u64;
 
 impl Launch {
     /// That many work-items in a row.
@@ -83,9 +84,8 @@ impl Launch {
         Self { hidden, ..self }
     }
 
-    /// For C programs that answer host calls themselves: asks for the buffer at each dispatch.
-    #[doc(hidden)]
-    pub fn host_call_buffer(self, source: BufferSource) -> Self {
+    /// See [`LaunchExt::host_call_buffer`](crate::raw::LaunchExt::host_call_buffer).
+    pub(crate) fn host_call_buffer(self, source: BufferSource) -> Self {
         Self { host_call_buffer: Some(source), ..self }
     }
 }

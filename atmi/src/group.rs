@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::raw::GroupExt;
 use crate::scheduler::{Local, Members, Request, Scheduler, Start};
 use crate::work::Job;
 use crate::{Error, Observer, Result, Task, Work};
@@ -60,12 +61,6 @@ impl<'scope> Group<'scope> {
     #[inline]
     pub fn task(&self) -> TaskBuilder<'_, 'scope> {
         TaskBuilder { group: self, request: Request::default(), error: None }
-    }
-
-    /// For C's handles: a number that no other group has, and that is not zero.
-    #[doc(hidden)]
-    pub fn id(&self) -> u64 {
-        self.roster.members.id
     }
 
     /// Waits until no task of the group is left, and returns the first failure since the last wait.
@@ -254,5 +249,11 @@ impl<'scope> TaskBuilder<'_, 'scope> {
 impl fmt::Debug for TaskBuilder<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TaskBuilder").field("after", &self.request.after).finish_non_exhaustive()
+    }
+}
+
+impl GroupExt for Group<'_> {
+    fn id(&self) -> u64 {
+        self.roster.members.id
     }
 }

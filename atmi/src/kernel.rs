@@ -8,8 +8,10 @@ use offlane_code_object::{ArgumentKind, PrintfFormat};
 use offlane_hsa::{Agent, AgentKind};
 
 use crate::argument::{Arguments, Kind};
+use crate::raw::ItemExt;
+use crate::raw::KernelExt;
 use crate::types::{Declared, may_be_read_as};
-use crate::{BoxError, Buffer, Error, Outcome, Place, Result, Task};
+use crate::{BoxError, Buffer, Call, Error, Launch, Outcome, Place, Result, Task};
 
 /// A kernel's machine code on one GPU.
 #[derive(Debug)]
@@ -87,12 +89,6 @@ impl Kernel {
         &self.name
     }
 
-    /// For C's kernels, which are named after their implementations.
-    #[doc(hidden)]
-    pub fn rename(&mut self, name: &str) {
-        self.name = name.into();
-    }
-
     /// The size of each of its arguments.
     pub fn argument_sizes(&self) -> &[usize] {
         &self.sizes
@@ -152,9 +148,8 @@ impl Kernel {
         Ok(())
     }
 
-    /// The machine code that a launch at `place` would run: that with the id, or else the first.
-    #[doc(hidden)]
-    pub fn gpu_code(&self, id: Option<u32>, place: Place) -> Result<&Arc<GpuCode>> {
+    /// See [`KernelExt::gpu_code`](crate::raw::KernelExt::gpu_code).
+    pub(crate) fn gpu_code(&self, id: Option<u32>, place: Place) -> Result<&Arc<GpuCode>> {
         self.select(id, place, |implementation| match implementation {
             Implementation::Gpu(code) if place.kind() == AgentKind::Gpu => {
                 code.get(place.index())?.as_ref()
@@ -167,20 +162,6 @@ impl Kernel {
         self.select(id, place, |implementation| match implementation {
             Implementation::Cpu(function) if place.kind() == AgentKind::Cpu => Some(function),
             _ => None,
-        })
-    }
-
-    /// Whether a launch at `place` would find an implementation: that with the id, or else any.
-    #[doc(hidden)]
-    pub fn runs_on(&self, id: Option<u32>, place: Place) -> bool {
-        let mut wanted =
-            self.implementations.iter().filter(|(own, _)| id.is_none_or(|id| id == *own));
-        wanted.any(|(_, implementation)| match (implementation, place.kind()) {
-            (Implementation::Gpu(code), AgentKind::Gpu) => {
-                code.get(place.index()).is_some_and(Option::is_some)
-            }
-            (Implementation::Cpu(_), AgentKind::Cpu) => true,
-            _ => false,
         })
     }
 
@@ -232,6 +213,36 @@ impl Kernel {
     }
 }
 
+impl KernelExt for Kernel {
+    fn rename(&mut self, name: &str) {
+        self.name = name.into();
+    }
+
+    #[inline]
+    fn gpu_code(&self, id: Option<u32>, place: Place) -> Result<&Arc<GpuCode>> {
+        Self::gpu_code(self, id, place)
+    }
+
+    fn runs_on(&self, id: Option<u32>, place: Place) -> bool {
+        let mut wanted =
+            self.implementations.iter().filter(|(own, _)| id.is_none_or(|id| id == *own));
+        wanted.any(|(_, implementation)| match (implementation, place.kind()) {
+            (Implementation::Gpu(code), AgentKind::Gpu) => {
+                code.get(place.index()).is_some_and(Option::is_some)
+            }
+            (Implementation::Cpu(_), AgentKind::Cpu) => true,
+            _ => false,
+        })
+    }
+
+    #[inline]
+    #[allow(unsafe_code)]
+    unsafe fn call_with_bytes(&self, launch: Launch, values: &[&[u8]]) -> Result<Call> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::call_with_bytes(self, launch, values) }
+    }
+}
+
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Kernel({:?}, with {})", self.name, self.inventory())
@@ -254,12 +265,6 @@ impl<'a> Item<'a> {
     /// The bytes of each argument, aligned to 16. Those of a buffer are its address.
     pub fn arguments(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.arguments.iter().map(|(bytes, _)| bytes)
-    }
-
-    /// The [id](crate::Group::id) of its task's group.
-    #[doc(hidden)]
-    pub fn group_id(&self) -> u64 {
-        crate::scheduler::node(self.task.index()).group.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// The argument at `index`, as plain data.
@@ -289,5 +294,11 @@ fn mistyped<T>(index: usize) -> Error {
 impl fmt::Debug for Item<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Item({:?} of {:?} in {})", self.id, self.size, self.task)
+    }
+}
+
+impl ItemExt for Item<'_> {
+    fn group_id(&self) -> u64 {
+        crate::scheduler::node(self.task.index()).group.load(std::sync::atomic::Ordering::Relaxed)
     }
 }

@@ -29,7 +29,7 @@
 //! offlane-isa = { opt-level = 3, debug-assertions = false }
 //! ```
 //!
-//! What this documentation hides is for ATMI's C library, and may change in any release.
+//! The module [`raw`] is for ATMI's C library, and may change in any release.
 
 mod argument;
 mod buffer;
@@ -43,6 +43,7 @@ mod group;
 mod kernel;
 mod machine;
 mod module;
+pub mod raw;
 mod record;
 mod runtime;
 mod scheduler;
@@ -61,8 +62,6 @@ pub use enqueue::ENQUEUE_HEADER;
 pub use error::{BoxError, Cause, Error, Failure, Result};
 pub use graph::{Graph, Node, Repeatable};
 pub use group::{Group, Scope, TaskBuilder};
-#[doc(hidden)]
-pub use kernel::GpuCode;
 pub use kernel::{Item, Kernel};
 pub use machine::{Device, DeviceKind, Memory, Place};
 pub use module::Module;

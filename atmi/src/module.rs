@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use offlane_code_object::{ArgumentKind, CodeObject, Found, PrintfFormat, SelectError, TargetId};
+use offlane_hsa::raw::ExecutableExt;
 use offlane_hsa::{Agent, AgentKind, Executable, Variable};
 
 use crate::enqueue::mailbox_arguments;

@@ -11,6 +11,7 @@ use offlane_thread::{OWN_STACK_BYTES, Thread};
 use parking_lot::Mutex;
 
 use crate::module::{Modules, find_kernel, find_variable};
+use crate::raw::RuntimeExt;
 use crate::scheduler::{Local, Scheduler};
 use crate::{
     Backend, Buffer, Builder, Device, Error, Graph, Group, Kernel, Memory, Module, Place, Result,
@@ -196,16 +197,16 @@ impl Runtime {
         Local::with(|local| self.scheduler.wait(local, task))?.inspect_err(Error::note_reported)
     }
 
-    /// For `atmi_finalize`: waits as dropping does, and returns a failure that no wait has reported.
-    #[doc(hidden)]
-    pub fn run_dry(&self) -> Result<()> {
-        self.scheduler.run_dry();
-        self.scheduler.unreported_failure().map_or(Ok(()), Err)
-    }
-
     /// How far a task has got.
     pub fn state(&self, task: Task) -> Result<State> {
         self.scheduler.state(task)
+    }
+}
+
+impl RuntimeExt for Runtime {
+    fn run_dry(&self) -> Result<()> {
+        self.scheduler.run_dry();
+        self.scheduler.unreported_failure().map_or(Ok(()), Err)
     }
 }
 

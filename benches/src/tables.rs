@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use offload_engine::__private::{PointerTable, merge};
+use offload_engine::raw::{PointerTable, merge};
 
 use crate::measure::{interleave, mean};
 use crate::table::Table;

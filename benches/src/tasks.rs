@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use atmi::hsa::{Grain, Grid, Packet, Queue, Signal};
+use atmi::raw::KernelExt;
 use atmi::{Backend, Graph, Launch, Place, Runtime, Task};
 use offlane_tests::{build_folder, made_once, output_of};
 

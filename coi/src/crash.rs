@@ -12,6 +12,7 @@ use offlane_report::{AddressSpace, Backtrace, Frame, Signal, Size};
 use once_cell::sync::OnceCell;
 
 use crate::DeviceAddress;
+use crate::raw::CrashExt;
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,12 +124,6 @@ impl Crash {
         self.blame
     }
 
-    /// Whether the device died because the host killed it.
-    #[doc(hidden)]
-    pub fn is_by_host(&self) -> bool {
-        self.death.cause == Cause::Killed
-    }
-
     /// The stack of the thread that faulted, innermost first. Empty if the device was killed.
     pub fn frames(&self) -> &[Frame] {
         self.death.frames.get_or_init(|| {
@@ -152,17 +147,6 @@ impl Crash {
             }
             frames
         })
-    }
-
-    /// Writes the report to standard error, for a caller that cannot pass it on.
-    ///
-    /// Each death is written once, and one that the host asked for is not written.
-    #[doc(hidden)]
-    pub fn print_once(&self) {
-        let report = fmt::from_fn(|f| self.headline(f).and_then(|()| self.evidence(f)));
-        if self.death.cause != Cause::Killed {
-            self.death.printed.get_or_init(|| offlane_report::tell(report));
-        }
     }
 
     fn evidence(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -210,6 +194,19 @@ impl Crash {
                 Some("for source lines, build with `debug = \"line-tables-only\"` or `-g`".into())
             }
             _ => None,
+        }
+    }
+}
+
+impl CrashExt for Crash {
+    fn is_by_host(&self) -> bool {
+        self.death.cause == Cause::Killed
+    }
+
+    fn print_once(&self) {
+        let report = fmt::from_fn(|f| self.headline(f).and_then(|()| self.evidence(f)));
+        if self.death.cause != Cause::Killed {
+            self.death.printed.get_or_init(|| offlane_report::tell(report));
         }
     }
 }

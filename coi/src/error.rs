@@ -122,8 +122,7 @@ pub enum Error {
 
 impl Error {
     /// For `map_err`: the system refused to do `action`.
-    #[doc(hidden)]
-    pub fn os<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+    pub(crate) fn os<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::Os { action, cause: Arc::new(cause.into()) }
     }
 

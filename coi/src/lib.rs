@@ -12,7 +12,7 @@
 //! it fail with [`Error::Crashed`]. That contains faults, but a device can still do whatever the
 //! host's user can. `offload-engine` has a sandbox.
 //!
-//! What this documentation hides is for Offlane's other crates, and may change in any release.
+//! The module [`raw`] is for Offlane's other crates, and may change in any release.
 
 mod address;
 mod buffer;
@@ -31,6 +31,7 @@ mod output;
 mod panic;
 mod pipeline;
 mod process;
+pub mod raw;
 mod signals;
 mod wire;
 
@@ -47,12 +48,3 @@ pub use offlane_settings::BadSetting;
 pub use panic::Panic;
 pub use pipeline::{Launch, Pending, Pipeline, PipelineBuilder};
 pub use process::{Process, Program};
-
-#[doc(hidden)]
-pub use {
-    buffer::{Segment, SegmentMapping, Side},
-    long_wait::observe_long_waits,
-    memory::{FreeList, Heap},
-    pipeline::{Calls, HostSlice},
-    process::follow,
-};

@@ -9,6 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::process::Link;
+use crate::raw::FunctionExt;
+use crate::raw::LibraryExt;
 use crate::wire::control::{Request, Response, Source};
 use crate::{Buffer, DeviceAddress, Error, Result, elf, limits, output};
 
@@ -27,7 +29,7 @@ pub enum Convention {
     /// An exported C function of integers and pointers. It gets the address of each buffer and
     /// slice, then each 64-bit word of the data. Its reply is the 64-bit register that it returns.
     Words,
-    /// An entry in one of the device's [tables](crate::device::Table), with this signature.
+    /// An entry in one of the device's [tables](crate::raw::Table), with this signature.
     Typed(String),
 }
 
@@ -44,14 +46,6 @@ impl Function {
     #[inline]
     pub fn library(&self) -> Option<&Library> {
         self.library.as_ref()
-    }
-
-    /// The same function, with cheaper calls that an [unload](Library::unload) neither waits for
-    /// nor refuses.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn unguarded(self) -> Self {
-        Self { library: None, ..self }
     }
 
     /// Looks in the library `within`, or everywhere. Also gives the library that it was found in.
@@ -71,6 +65,12 @@ impl Function {
         };
         link.function_names.lock().insert(index, name.into());
         Ok((Self { process: link.id, index, library: None }, library))
+    }
+}
+
+impl FunctionExt for Function {
+    fn unguarded(self) -> Self {
+        Self { library: None, ..self }
     }
 }
 
@@ -136,12 +136,6 @@ impl Library {
         Ok(Self { id, token: Buffer::token(link), bias })
     }
 
-    /// Where the device has what is at `address` in the library's file, such as a symbol's value.
-    #[doc(hidden)]
-    pub fn relocate(&self, address: u64) -> DeviceAddress {
-        self.bias.add(address as usize)
-    }
-
     /// Finds a function in this library, or in one that it links.
     pub fn function(&self, name: &str, convention: Convention) -> Result<Function> {
         let (function, _) = Function::find(self.token.link(), Some(self.id), name, convention)?;
@@ -156,6 +150,12 @@ impl Library {
         link.request(Request::Unload { library: self.id }, None)?;
         link.images.lock().retain(|(id, _)| *id != Some(self.id));
         Ok(())
+    }
+}
+
+impl LibraryExt for Library {
+    fn relocate(&self, address: u64) -> DeviceAddress {
+        self.bias.add(address as usize)
     }
 }
 

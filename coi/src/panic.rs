@@ -27,12 +27,6 @@ impl Panic {
         postcard::from_bytes(bytes).ok().map(Self)
     }
 
-    /// Runs `body` in this process, and catches a panic as a device would. The panic hook is wrapped.
-    #[doc(hidden)]
-    pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Self> {
-        crate::device::panics::catch(body)
-    }
-
     /// The text given to `panic!`.
     pub fn message(&self) -> &str {
         &self.0.message

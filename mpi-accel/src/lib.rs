@@ -29,8 +29,7 @@ mod events;
 mod interrupt;
 mod options;
 mod pace;
-#[doc(hidden)]
-pub mod process;
+pub mod raw;
 mod reason;
 mod region;
 mod stream;

@@ -6,7 +6,7 @@ use std::any::type_name;
 use std::borrow::Cow;
 
 use bytemuck::Pod;
-use offload_engine::__private::{Argument, Codec, Owner};
+use offload_engine::raw::{Argument, Codec, Owner};
 
 use crate::{Error, Heap, Result, Shareable, Shared};
 

@@ -5,9 +5,10 @@
 
 #![allow(unsafe_code)]
 
-use offload_engine::__private::{KERNELS, Kernel, Peer, linkme, services};
 use offload_engine::Call;
 use offload_engine::coi::Function;
+use offload_engine::coi::raw::ProcessExt;
+use offload_engine::raw::{KERNELS, Kernel, Peer, linkme, services};
 use parking_lot::Mutex;
 
 use crate::handshake::Step;

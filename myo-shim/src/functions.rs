@@ -10,8 +10,8 @@ use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use offload_engine::__private::{describe_state, linkme};
 use offload_engine::Call;
+use offload_engine::raw::{describe_state, linkme};
 use parking_lot::RwLock;
 
 use crate::directory::{Entry, Kind};

@@ -41,7 +41,7 @@ impl Heap {
             return Self::get();
         }
         let heap = Self::create(devices::all_have_room_for)?;
-        offload_engine::coi::observe_long_waits(crate::arena::look_for_deadlock);
+        offload_engine::coi::raw::observe_long_waits(crate::arena::look_for_deadlock);
         devices::share_with_all().map(|()| heap)
     }
 

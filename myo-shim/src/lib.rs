@@ -45,7 +45,6 @@ mod heap;
 mod lock;
 mod memory;
 mod parallel;
-#[doc(hidden)]
 pub mod raw;
 mod remote;
 mod roster;
@@ -96,7 +95,7 @@ pub use sync::{Barrier, Mutex, MutexGuard, Semaphore};
 /// What the macros' expansions refer to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use offload_engine::__private::linkme;
+    pub use offload_engine::raw::linkme;
 
     pub use crate::functions::{Builder, FUNCTIONS, Listed};
 

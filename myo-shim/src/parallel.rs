@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use offload_engine::__private::Argument;
+use offload_engine::raw::Argument;
 
 use crate::arena::Exposure;
 use crate::argument::{InPlace, Passed};

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use std::mem::ManuallyDrop;
 
 use foldhash::fast::FixedState;
-use offload_engine::__private::describe_state;
+use offload_engine::raw::describe_state;
 
 use crate::argument::layout_of;
 use crate::directory::{Entry, Kind};

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use coi::raw::{ProcessExt, ProgramExt};
 use coi::{Engine, Pipeline, PipelineBuilder, Program};
 use offlane_settings::{self as settings, Affinity};
-use target_main::Place;
+use target_main::raw::Place;
 
 use crate::argument::sealed::Token;
 use crate::instance::{Instance, Traits};
@@ -239,7 +240,7 @@ impl DeviceBuilder {
         let place = self.seat.map_or(Place::ALONE, |(_, place)| place);
         let mut program = program.role(target_main::ROLE).arg(place.argument());
         if !shows_output {
-            program = program.arg(target_main::SILENT).own_streams();
+            program = program.arg(target_main::raw::SILENT).own_streams();
         }
         if self.sandbox.is_some() {
             program = program.for_sandbox();

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use coi::{Access, HostSlice, Launch, Panic};
+use coi::raw::{HostSlice, LaunchExt};
+use coi::{Access, Launch};
 
 use crate::argument::sealed::Token;
 use crate::codec::{Codec, Text};
@@ -105,7 +106,7 @@ impl<R> Call<'_, R> {
             .ok_or_else(|| refuse("it is given something that is on a device"))?;
         let saved: Vec<_> = writable(&mut slices).map(|bytes| bytes.to_vec()).collect();
         let mut reply = Vec::new();
-        let ran = Panic::catch(|| entry(Frame::on_host(data, &mut slices, &mut reply)))
+        let ran = coi::raw::catch_panic(|| entry(Frame::on_host(data, &mut slices, &mut reply)))
             .map_err(Error::Panicked);
         let result = ran
             .and_then(|ran| ran.map_err(Error::Value))

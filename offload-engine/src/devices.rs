@@ -8,7 +8,7 @@ use coi::Engine;
 use offlane_settings::Start;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use target_main::Place;
+use target_main::raw::Place;
 
 use crate::builder::anchored;
 use crate::{Call, Device, DeviceBuilder, Error, Result};

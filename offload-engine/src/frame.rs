@@ -5,9 +5,10 @@
 use std::any::{Any, type_name};
 use std::ops::{Deref, DerefMut};
 
-use coi::{Access, HostSlice};
+use coi::Access;
+use coi::raw::{HostSlice, InvocationExt};
 use target_main::Invocation;
-use target_main::state::{self, Key};
+use target_main::raw::state::{self, Key};
 
 use crate::Element;
 use crate::codec::{Codec, Text};

@@ -11,9 +11,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use coi::raw::{PendingExt, ProcessExt};
 use coi::{Access, Function, Launch};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-use target_main::state::{self, Key};
+use target_main::raw::state::{self, Key};
 
 use crate::instance::Instance;
 use crate::owner::{Home, Owner};

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
+use coi::raw::ProcessExt;
 use coi::{DeviceAddress, Library};
-use target_main::services::LIST_VARIABLES;
-use target_main::variables::{self, Listed};
+use target_main::raw::services::LIST_VARIABLES;
+use target_main::raw::variables::{self, Listed};
 
 use crate::data::merge;
 use crate::instance::Instance;

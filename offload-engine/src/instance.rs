@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use coi::raw::ProcessExt;
 use coi::{Convention, Function, Launch, Library, PipelineBuilder, Process};
 use parking_lot::Mutex;
-use target_main::services::{RELEASE, SIGNATURE};
+use target_main::raw::services::{RELEASE, SIGNATURE};
 
 use crate::data::PointerTable;
 use crate::images::Module;
@@ -107,7 +108,7 @@ impl Instance {
         }
     }
 
-    /// Finds one of the [services](target_main::services) of `library`, or of the executable.
+    /// Finds one of the [services](target_main::raw::services) of `library`, or of the executable.
     pub(crate) fn service(&self, library: Option<&Library>, name: &str) -> Result<Function> {
         let convention = Convention::Typed(SIGNATURE.into());
         Ok(match library {

@@ -63,6 +63,7 @@ mod peer;
 mod pending;
 mod pool;
 mod port;
+pub mod raw;
 mod sandbox;
 mod stream;
 
@@ -138,15 +139,13 @@ pub use pool::{Pool, PoolBuilder};
 pub use sandbox::Sandbox;
 pub use stream::Stream;
 
-/// What the macros' expansions and the benchmarks refer to. It may change in any release.
+/// What the macros' expansions refer to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use target_main::{Invocation, KERNELS, Kernel, linkme, services, variables};
+    pub use target_main::raw::variables;
+    pub use target_main::{Invocation, KERNELS, Kernel, linkme};
 
     pub use crate::call::{Arguments, Target};
-    pub use crate::codec::{Argument, Codec, describe, describe_slice, describe_state, probe};
-    pub use crate::data::{PointerTable, merge};
+    pub use crate::codec::{Codec, describe, describe_slice, describe_state, probe};
     pub use crate::frame::{Frame, Sharing};
-    pub use crate::owner::Owner;
-    pub use crate::peer::Peer;
 }

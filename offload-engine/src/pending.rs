@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use coi::EventFuture;
+use coi::raw::PendingExt;
 
 use crate::call::{Reply, Target};
 use crate::output::Scope;

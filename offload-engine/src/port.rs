@@ -7,8 +7,9 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use coi::raw::{PipelineExt, ProcessExt};
 use coi::{Convention, CpuMask, Function, Launch, Library, Pipeline};
-use target_main::services::PIN;
+use target_main::raw::services::PIN;
 
 use crate::call::Target;
 use crate::instance::Instance;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use coi::raw::PipelineExt;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::cpus::Reservation;
@@ -104,7 +105,7 @@ impl Stream {
         self.binding()?.with_port(|port, instance| {
             instance.process.reserve(1)?;
             instance.begin_call()?;
-            Ok(port.pipeline.prepare_to_listen()?)
+            Ok(port.pipeline.start_notifier()?)
         })
     }
 

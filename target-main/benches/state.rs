@@ -1,7 +1,7 @@
 //! What a value that stays on the device costs there.
 
 use criterion::Criterion;
-use target_main::state;
+use target_main::raw::state;
 
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();

@@ -8,9 +8,10 @@
 use std::ffi::{c_char, c_int};
 
 use coi::device::Server;
+use coi::raw::ServerExt;
 
-use crate::Place;
 use crate::image::Module;
+use crate::raw::Place;
 
 /// The [role](coi::Program::role) that makes an executable serve its kernels.
 pub const ROLE: &str = "kernels";

@@ -10,10 +10,11 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use coi::device::{Handler, Table};
+use coi::raw::{Handler, InvocationExt, Table};
 use goblin::elf::Elf;
 
-use crate::{Invocation, KERNELS, Place, kernels, state};
+use crate::raw::{Place, state};
+use crate::{Invocation, KERNELS, kernels};
 
 /// Change it with the layout of [`Descriptor`] or [`Invocation`], or the encoding of arguments.
 const VERSION: u64 = 3;

@@ -8,25 +8,15 @@
 #![doc = include_str!("../examples/by_hand.rs")]
 //! ```
 //!
-//! What this documentation hides is for `offload-engine`, and may change in any release.
+//! The module [`raw`] is for `offload-engine`, and may change in any release.
 
 mod hook;
 mod image;
 mod kernels;
 mod pinning;
-mod place;
-#[doc(hidden)]
-pub mod services;
-#[doc(hidden)]
-pub mod state;
-#[doc(hidden)]
-pub mod variables;
+pub mod raw;
 
 pub use coi::device::Invocation;
-#[doc(hidden)]
-pub use hook::SILENT;
 pub use hook::{ROLE, can_serve};
 pub use kernels::{KERNELS, Kernel};
 pub use linkme;
-#[doc(hidden)]
-pub use place::Place;

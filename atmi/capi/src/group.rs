@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use atmi::raw::GroupExt;
 use atmi::{Error, Result, Runtime};
 use foldhash::HashMap;
 use parking_lot::RwLock;

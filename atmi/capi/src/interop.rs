@@ -3,6 +3,7 @@
 use std::sync::Once;
 
 use atmi::hsa::sys;
+use atmi::raw::KernelExt;
 use atmi::{Backend, Error, Runtime};
 
 use crate::argument::{Out, Text, required};

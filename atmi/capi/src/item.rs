@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use atmi::Item;
+use atmi::raw::ItemExt;
 use smallvec::SmallVec;
 
 use crate::group::DEFAULT_GROUP;

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use atmi::raw::KernelExt;
 use atmi::{Error, Kernel, Result};
 use offlane_ffi::{Counter, HandleKind, Handles};
 use offlane_report::{AddressSpace, symbolise};

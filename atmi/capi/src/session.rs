@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
+use atmi::raw::RuntimeExt;
 use atmi::{Kernel, Result, Runtime, Task};
 use foldhash::HashMap;
 use offlane_channel::fork_count;

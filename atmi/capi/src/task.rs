@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use atmi::hsa::Queue;
+use atmi::raw::{KernelExt, LaunchExt};
 use atmi::{Call, Device, Fence, Kernel, Launch, Place, Result, Task};
 use parking_lot::RwLock;
 use smallvec::SmallVec;

@@ -31,6 +31,7 @@ mod metadata;
 mod notes;
 mod object;
 mod printf;
+pub mod raw;
 mod scan;
 mod symbol;
 mod target;
@@ -43,9 +44,6 @@ pub use load::{LoadError, Relocation, Segment};
 pub use metadata::{Map, Value};
 pub use object::CodeObject;
 pub use printf::PrintfFormat;
-pub use scan::{
-    Container, Found, Scan, SelectError, has_directive_section, has_offload_section, scan, select,
-    targets,
-};
+pub use scan::{Container, Found, Scan, SelectError, scan, select, targets};
 pub use symbol::{Function, Symbol, SymbolKind};
 pub use target::{BadTargetId, Mismatch, TargetId};

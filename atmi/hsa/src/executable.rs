@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
+use crate::raw::ExecutableExt;
 use crate::result::{call, output};
 use crate::sys::{self, hsa_executable_symbol_info_t, hsa_executable_symbol_t, hsa_executable_t};
 use crate::{Agent, Error, Result};
@@ -99,15 +100,6 @@ impl Executable {
         })
     }
 
-    /// A variable that the loader does not show. This is for `atmi`, and may change in any release.
-    ///
-    /// # Safety
-    /// Its bytes must lie in this executable's image.
-    #[doc(hidden)]
-    pub unsafe fn variable_at(&self, name: &str, address: u64, size: usize) -> Variable {
-        Variable { executable: self.clone(), name: name.into(), address, size }
-    }
-
     fn symbol(&self, name: &str, kind: sys::hsa_symbol_kind_t) -> Option<hsa_executable_symbol_t> {
         let (name, agent) = (CString::new(name).ok()?, self.0.agent.raw());
         // SAFETY: the executable lives, and the name is a C string.
@@ -136,6 +128,12 @@ impl Executable {
 
     fn api(&self) -> &'static sys::Api {
         self.0.agent.runtime().api()
+    }
+}
+
+impl ExecutableExt for Executable {
+    unsafe fn variable_at(&self, name: &str, address: u64, size: usize) -> Variable {
+        Variable { executable: self.clone(), name: name.into(), address, size }
     }
 }
 

@@ -27,6 +27,7 @@ mod fault;
 mod memory;
 mod packet;
 mod queue;
+pub mod raw;
 pub mod result;
 mod runtime;
 mod signal;

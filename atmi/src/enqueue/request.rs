@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
 use super::KernelTypes;
+use crate::raw::{KernelExt, LaunchExt};
 use crate::{Call, Error, Kernel, Launch, Place, Result};
 
 const ON_ANY: u32 = 0;

@@ -9,7 +9,8 @@ use offlane_report::tell;
 
 use super::Services;
 use super::format::{Source, format};
-use crate::{GpuCode, Result};
+use crate::Result;
+use crate::raw::GpuCode;
 
 /// What OpenCL promises a launch.
 const CAPACITY: usize = 1 << 20;

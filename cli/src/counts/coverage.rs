@@ -10,7 +10,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use offlane_code_object::{TargetId, has_offload_section, scan};
+use offlane_code_object::raw::has_offload_section;
+use offlane_code_object::{TargetId, scan};
 use offlane_profile::Role;
 use offlane_report::findings::{DebugInfo, ElfFile, Position, is_users_file};
 use offlane_report::records::{Entry, Records};

@@ -6,6 +6,7 @@
 use super::storage::Memory;
 use super::{Buffer, mapping, order};
 use crate::event::Source;
+use crate::raw::EventExt;
 use crate::{Event, Result, UserEvent};
 
 impl Buffer {
@@ -81,12 +82,15 @@ fn defer(
     job: impl FnOnce() -> Result<()> + Send + 'static,
 ) -> Result<Event> {
     buffers.iter().try_for_each(|buffer| buffer.link().check())?;
-    dependencies.iter().try_for_each(Event::prepare_to_listen)?;
+    let dependencies = Event::listen_to_all(dependencies)?;
     let done = UserEvent::new();
     let event = done.event();
-    let hazards = order::enter_deferred(buffers, &event, Event::prepare_to_listen)?;
-    let turn = Event::join(dependencies, &hazards);
+    let hazards = order::enter_deferred(buffers, &event, Event::listen)?;
+    let turn = Event::join(&dependencies, &hazards);
     done.follow(&Event(Source::Host(turn.clone())));
-    turn.listen(Event::new_key(), Box::new(move |ready| done.finish(ready.and_then(|()| job()))));
+    turn.add_listener(
+        Event::new_key(),
+        Box::new(move |ready| done.finish(ready.and_then(|()| job()))),
+    );
     Ok(event)
 }

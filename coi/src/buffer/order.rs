@@ -91,25 +91,25 @@ impl Buffer {
         }
         // Other threads keep the buffer busy, so queue among them.
         let turn = UserEvent::new();
-        Event::wait_all(&enter_deferred(&[self], &turn.event(), |_| Ok(()))?, None);
+        Event::wait_all(&enter_deferred(&[self], &turn.event(), |it| Ok(it.clone()))?, None);
         self.link().check()?;
         work(lock())
     }
 }
 
-/// Enters a host operation that ends with `done`, and returns what it must wait for. Nothing is
-/// entered unless `admit` accepts each of those.
+/// Records a host operation that ends with `done`, and returns the events that it must wait for,
+/// each passed through `listen`. If `listen` fails, nothing is recorded.
 pub(super) fn enter_deferred(
     buffers: &[&Buffer],
     done: &Event,
-    admit: impl Fn(&Event) -> Result<()>,
+    listen: impl Fn(&Event) -> Result<Event>,
 ) -> Result<Vec<Event>> {
     let mut hazards = Vec::new();
     let mut ledgers = lock(&mut buffers.iter().map(|&buffer| (buffer, Access::Write)).collect());
     for ledger in &ledgers {
         ledger.usage.hazards(&(0..usize::MAX), Access::Write, None, &mut hazards);
     }
-    hazards.iter().try_for_each(admit)?;
+    let hazards = hazards.iter().map(listen).collect::<Result<_>>()?;
     ledgers.iter_mut().for_each(|ledger| ledger.usage.deferred = Some(done.clone()));
     Ok(hazards)
 }

@@ -14,6 +14,7 @@ use std::slice;
 
 use super::{outbox, panics};
 use crate::output;
+use crate::raw::InvocationExt;
 use crate::wire::lane::{MIN_ROOM, Outcome, ReplyCell, Status};
 use crate::wire::record::{Call, WRITABLE};
 
@@ -128,34 +129,6 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// Sends the next `bytes` of a long reply, which [`reply`](Self::reply) then ends.
-    #[doc(hidden)]
-    pub fn reply_part(&mut self, bytes: &[u8]) {
-        let Self { spilled_at, spilled_bytes, spill, .. } = *self;
-        if spilled_bytes == 0 || spilled_at != NOT_SPILLED {
-            // SAFETY: passes the parts of a slice.
-            self.spilled_at =
-                unsafe { spill(spilled_at, spilled_bytes, bytes.as_ptr(), bytes.len()) };
-        }
-        self.spilled_bytes += bytes.len();
-    }
-
-    /// Runs `function`, and turns its error or its panic into the reply.
-    ///
-    /// A library that is written in Rust must call this itself: no other code can catch its panics.
-    #[inline]
-    #[doc(hidden)]
-    pub fn guard(&mut self, function: impl FnOnce(&mut Self) -> Result<(), String>) {
-        match panics::catch(|| function(self)) {
-            Ok(Ok(())) => {}
-            Ok(Err(reason)) => self.refuse(&reason),
-            Err(panic) => self.deliver(Outcome::Panic, &panic.encode()),
-        }
-        if self.flush {
-            output::flush_rust();
-        }
-    }
-
     #[cold]
     pub(super) fn refuse(&mut self, reason: &str) {
         self.deliver(Outcome::Refusal, reason.as_bytes());
@@ -211,5 +184,29 @@ impl<'a> Invocation<'a> {
     #[inline]
     pub(super) fn status(&self) -> u64 {
         self.status
+    }
+}
+
+impl InvocationExt for Invocation<'_> {
+    fn reply_part(&mut self, bytes: &[u8]) {
+        let Self { spilled_at, spilled_bytes, spill, .. } = *self;
+        if spilled_bytes == 0 || spilled_at != NOT_SPILLED {
+            // SAFETY: passes the parts of a slice.
+            self.spilled_at =
+                unsafe { spill(spilled_at, spilled_bytes, bytes.as_ptr(), bytes.len()) };
+        }
+        self.spilled_bytes += bytes.len();
+    }
+
+    #[inline]
+    fn guard(&mut self, function: impl FnOnce(&mut Self) -> Result<(), String>) {
+        match panics::catch(|| function(self)) {
+            Ok(Ok(())) => {}
+            Ok(Err(reason)) => self.refuse(&reason),
+            Err(panic) => self.deliver(Outcome::Panic, &panic.encode()),
+        }
+        if self.flush {
+            output::flush_rust();
+        }
     }
 }

@@ -9,53 +9,31 @@ mod debugger;
 mod fault;
 mod functions;
 mod heap_limit;
-mod holds;
+pub(crate) mod holds;
 mod host_signals;
 mod invocation;
 mod marker;
-mod notices;
+pub(crate) mod notices;
 mod outbox;
 pub(crate) mod panics;
 mod raw;
 mod sandbox;
 mod system_calls;
 mod worker;
-mod x86_64;
+pub(crate) mod x86_64;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::Path;
 use std::sync::Arc;
 
-#[doc(hidden)]
-pub use holds::{hold, release};
 pub use invocation::Invocation;
 pub(crate) use marker::is_starting;
-#[doc(hidden)]
-pub use notices::notify;
-#[doc(hidden)]
-pub use x86_64::call_with_words;
 
+use crate::raw::{Handler, Table, TableOfLibrary};
+use crate::raw::{InvocationExt, ServerExt};
 use crate::wire::VERSION;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::{Error, Result};
-
-/// What runs when a function is called.
-#[doc(hidden)]
-pub type Handler = Arc<dyn Fn(&mut Invocation<'_>) + Send + Sync>;
-
-/// Functions with [typed](crate::Convention::Typed) signatures, in the executable or one library.
-///
-/// It is dropped when its library is unloaded or the process shuts down.
-#[doc(hidden)]
-pub trait Table {
-    /// The function called `name`, or `None` if there is none. An error says why it is refused.
-    fn find(&self, name: &str, signature: &str) -> Result<Option<Handler>, String>;
-}
-
-/// Finds the table of a library that has just been loaded, given its path and its load bias.
-#[doc(hidden)]
-pub type TableOfLibrary = fn(&Path, usize) -> Result<Option<Box<dyn Table>>, String>;
 
 /// This process's connection to the host that started it.
 #[must_use = "the host waits until `serve` is called"]
@@ -101,30 +79,6 @@ impl Server {
         self
     }
 
-    /// Like [`function`](Self::function), for one that is not the user's, and so is never traced.
-    #[doc(hidden)]
-    pub fn service(
-        mut self,
-        name: &str,
-        function: impl Fn(&mut Invocation<'_>) -> Result<(), String> + Send + Sync + 'static,
-    ) -> Self {
-        self.services.insert(name.into());
-        self.function(name, function)
-    }
-
-    /// Offers typed functions: those of the executable, and those of each library that is loaded.
-    #[doc(hidden)]
-    pub fn tables(mut self, executable: Box<dyn Table>, of_library: TableOfLibrary) -> Self {
-        self.tables = Some((executable, of_library));
-        self
-    }
-
-    /// Has each pipeline's thread run `hook` first. Calls queue until it returns.
-    #[doc(hidden)]
-    pub fn before_calls(self, hook: fn()) -> Self {
-        Self { before_calls: hook, ..self }
-    }
-
     /// Serves until the host shuts the process down and the queued calls have finished.
     ///
     /// After an error calls may still be running, and the process should exit.
@@ -135,6 +89,26 @@ impl Server {
         hello.map_err(Error::os("greet the host"))?;
         let functions = functions::Functions::new(self.functions, self.services, self.tables);
         control::serve(&self.socket, functions, self.setup?, self.before_calls)
+    }
+}
+
+impl ServerExt for Server {
+    fn service(
+        mut self,
+        name: &str,
+        function: impl Fn(&mut Invocation<'_>) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.services.insert(name.into());
+        self.function(name, function)
+    }
+
+    fn tables(mut self, executable: Box<dyn Table>, of_library: TableOfLibrary) -> Self {
+        self.tables = Some((executable, of_library));
+        self
+    }
+
+    fn before_calls(self, hook: fn()) -> Self {
+        Self { before_calls: hook, ..self }
     }
 }
 

@@ -12,7 +12,7 @@ static SOCKET: OnceLock<Socket> = OnceLock::new();
 /// What was sent before the host listened. Its lock also keeps the words in order.
 static EARLY: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
-/// Sends `word` to the host's [listener](crate::Process::listen), now or once there is one.
+/// Sends `word` to the host's [listener](crate::raw::ProcessExt::on_notice), now or once there is one.
 pub fn notify(word: u64) -> Result<()> {
     let mut early = EARLY.lock();
     match SOCKET.get() {

@@ -17,8 +17,9 @@ const REMEMBERED: usize = 64;
 
 static RECENT: Mutex<VecDeque<(Pid, Panic)>> = Mutex::new(VecDeque::new());
 
+/// Runs `body` in this process, and catches a panic as a device would. It wraps the panic hook.
 #[inline]
-pub(crate) fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Panic> {
+pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Panic> {
     static HOOK: Once = Once::new();
     HOOK.call_once(install_hook);
     panic::catch_unwind(AssertUnwindSafe(body)).map_err(identify)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Event;
 use crate::Result;
+use crate::raw::EventExt;
 
 /// A few microseconds' worth. A short call then finishes without waking two threads.
 const EAGER_POLLS: usize = 100;
@@ -47,7 +48,7 @@ impl Future for EventFuture {
         }
         self.stop_listening();
         let waker = context.waker().clone();
-        self.listening = Some(self.event.listen(Box::new(move |_| waker.wake())));
+        self.listening = Some(self.event.add_listener(Box::new(move |_| waker.wake())));
         Poll::Pending
     }
 }

@@ -79,7 +79,7 @@ impl Latch {
         }
     }
 
-    pub(crate) fn listen(&self, key: u64, listener: Listener) {
+    pub(crate) fn add_listener(&self, key: u64, listener: Listener) {
         let mut state = self.state.lock();
         if let Some(outcome) = state.outcome.clone() {
             drop(state);

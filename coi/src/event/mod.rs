@@ -17,6 +17,7 @@ pub(crate) use latch::{Latch, dispatch, is_dispatching};
 use parking_lot::Mutex;
 
 use crate::pipeline::Lane;
+use crate::raw::EventExt;
 use crate::{Error, Result};
 
 /// Called once with the outcome, on whichever thread learns of it.
@@ -73,23 +74,6 @@ impl Event {
         outcome
     }
 
-    /// Notes that the program has stopped waiting for the calls that this event needs.
-    #[doc(hidden)]
-    #[cold]
-    pub fn give_up(&self) {
-        let mut parts: Vec<_> = self.downgrade().collect();
-        while let Some(part) = parts.pop() {
-            match part {
-                WeakEvent::Call(lane, call) => {
-                    lane.upgrade().iter().for_each(|it| it.give_up(call))
-                }
-                WeakEvent::Host(latch) => {
-                    parts.extend(latch.upgrade().iter().flat_map(|it| it.take_sources()))
-                }
-            }
-        }
-    }
-
     fn downgrade(&self) -> impl Iterator<Item = WeakEvent> {
         let (call, latch) = match &self.0 {
             Source::Call { lane, call, gate } => {
@@ -140,39 +124,6 @@ impl Event {
         Self::first_within(events, timeout).or_else(|| Self::give_up_all(events, timeout))
     }
 
-    /// Like [`wait_any`](Self::wait_any), for a caller that will wait again.
-    #[doc(hidden)]
-    pub fn first_within(events: &[Self], timeout: Option<Duration>) -> Option<(usize, Result<()>)> {
-        let first_done = || {
-            events
-                .iter()
-                .enumerate()
-                .find_map(|(index, it)| Some((index, it.wait_timeout(Duration::ZERO)?)))
-        };
-        if let done @ Some(_) = first_done() {
-            return done;
-        }
-        if events.is_empty() || timeout == Some(Duration::ZERO) {
-            return None;
-        }
-        let (any, start) = (Latch::new(), Instant::now());
-        let listen = |event: &Self| {
-            let any = any.clone();
-            event.listen(Box::new(move |outcome| any.set(outcome)))
-        };
-        let keys: Vec<_> = events.iter().map(listen).collect();
-        let woken = any.wait(timeout);
-        events.iter().zip(keys).for_each(|(event, key)| event.forget(key));
-        // With none done, a wake-up means that listening itself failed.
-        while woken.is_some()
-            && first_done().is_none()
-            && timeout.is_none_or(|it| start.elapsed() < it)
-        {
-            std::thread::sleep(POLL_PERIOD);
-        }
-        first_done()
-    }
-
     /// An event that happens when all of `events` have, and fails if one of them does.
     pub fn all(events: &[Self]) -> Self {
         Self(Source::Host(Self::join(events, &[])))
@@ -194,7 +145,7 @@ impl Event {
     pub fn then(&self, callback: impl FnOnce(Result<()>) -> Result<()> + Send + 'static) -> Self {
         let done = UserEvent::following(self);
         let event = done.event();
-        self.listen_or_wait(Box::new(move |outcome| done.finish(callback(outcome))));
+        self.add_listener_or_wait(Box::new(move |outcome| done.finish(callback(outcome))));
         event
     }
 
@@ -204,35 +155,27 @@ impl Event {
         NEXT.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Starts the thread that a listener would need, so that work can be refused before it is queued.
-    /// Otherwise the lack of that thread would pass for a failure of this event.
-    #[doc(hidden)]
-    pub fn prepare_to_listen(&self) -> Result<()> {
-        match &self.0 {
-            Source::Call { lane, call, .. } if !self.is_done() => {
-                lane.attend_to(*call, Self::new_key())
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// Calls `listener` when the event happens, unless the returned key is forgotten first.
     ///
     /// If it needs a thread and none can be started, it is called at once with that error.
-    pub(crate) fn listen(&self, listener: Listener) -> u64 {
-        self.listen_by(Lane::listen, listener)
+    pub(crate) fn add_listener(&self, listener: Listener) -> u64 {
+        self.add_listener_by(Lane::add_listener, listener)
     }
 
     /// Calls `listener` when the event happens, and never before.
-    fn listen_or_wait(&self, listener: Listener) {
-        self.listen_by(Lane::listen_or_wait, listener);
+    fn add_listener_or_wait(&self, listener: Listener) {
+        self.add_listener_by(Lane::add_listener_or_wait, listener);
     }
 
-    fn listen_by(&self, listen: fn(&Arc<Lane>, u64, u64, Listener), listener: Listener) -> u64 {
+    fn add_listener_by(
+        &self,
+        listen: fn(&Arc<Lane>, u64, u64, Listener),
+        listener: Listener,
+    ) -> u64 {
         let key = Self::new_key();
         match (&self.0, self.wait_timeout(Duration::ZERO)) {
             (_, Some(outcome)) => dispatch([listener], &outcome),
-            (Source::Host(latch), None) => latch.listen(key, listener),
+            (Source::Host(latch), None) => latch.add_listener(key, listener),
             (Source::Call { lane, call, gate }, None) => {
                 let gate = gate.clone();
                 listen(
@@ -277,14 +220,75 @@ impl Event {
             }
         };
         for event in required {
-            event.listen_or_wait(Box::new(arrival()));
+            event.add_listener_or_wait(Box::new(arrival()));
         }
         for event in earlier {
             let arrive = arrival();
-            event.listen_or_wait(Box::new(move |_| arrive(Ok(()))));
+            event.add_listener_or_wait(Box::new(move |_| arrive(Ok(()))));
         }
         arrival()(Ok(()));
         joined
+    }
+}
+
+impl EventExt for Event {
+    #[cold]
+    fn give_up(&self) {
+        let mut parts: Vec<_> = self.downgrade().collect();
+        while let Some(part) = parts.pop() {
+            match part {
+                WeakEvent::Call(lane, call) => {
+                    lane.upgrade().iter().for_each(|it| it.give_up(call))
+                }
+                WeakEvent::Host(latch) => {
+                    parts.extend(latch.upgrade().iter().flat_map(|it| it.take_sources()))
+                }
+            }
+        }
+    }
+
+    fn first_within(events: &[Self], timeout: Option<Duration>) -> Option<(usize, Result<()>)> {
+        let first_done = || {
+            events
+                .iter()
+                .enumerate()
+                .find_map(|(index, it)| Some((index, it.wait_timeout(Duration::ZERO)?)))
+        };
+        if let done @ Some(_) = first_done() {
+            return done;
+        }
+        if events.is_empty() || timeout == Some(Duration::ZERO) {
+            return None;
+        }
+        let (any, start) = (Latch::new(), Instant::now());
+        let listen = |event: &Self| {
+            let any = any.clone();
+            event.add_listener(Box::new(move |outcome| any.set(outcome)))
+        };
+        let keys: Vec<_> = events.iter().map(listen).collect();
+        let woken = any.wait(timeout);
+        events.iter().zip(keys).for_each(|(event, key)| event.forget(key));
+        // With none done, a wake-up means that listening itself failed.
+        while woken.is_some()
+            && first_done().is_none()
+            && timeout.is_none_or(|it| start.elapsed() < it)
+        {
+            std::thread::sleep(POLL_PERIOD);
+        }
+        first_done()
+    }
+
+    fn listen(&self) -> Result<Self> {
+        match &self.0 {
+            Source::Call { lane, call, gate } if !self.is_done() => {
+                let (done, gate) = (UserEvent::following(self), gate.clone());
+                let event = done.event();
+                let finish =
+                    move |ran: Result<()>| done.finish(ran.and_then(|()| passed(gate.as_deref())));
+                lane.try_add_listener(*call, Self::new_key(), Box::new(finish)).map(|()| event)
+            }
+            _ => Ok(self.clone()),
+        }
     }
 }
 

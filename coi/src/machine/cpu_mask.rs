@@ -45,7 +45,6 @@ impl CpuMask {
     }
 
     /// The CPUs that the calling thread may run on.
-    #[doc(hidden)]
     pub fn of_this_thread() -> io::Result<Self> {
         let allowed = sched_getaffinity(None)?;
         let mut mask = Self::default();

@@ -51,7 +51,7 @@ struct Free {
 }
 
 impl Heap {
-    /// The heap of a process that was [started apart](crate::Program::spawn_apart): a quarter of its
+    /// The heap of a process that was [started apart](crate::raw::ProgramExt::spawn_apart): a quarter of its
     /// window, or of what `ulimit -v` allows.
     pub fn new(process: &Process) -> Result<Self> {
         let limit = |resource| getrlimit(resource).current.map_or(usize::MAX, |it| it as usize);
@@ -190,11 +190,8 @@ fn class_of(size: usize) -> Option<usize> {
 }
 
 impl Process {
-    /// A view of `size` bytes of the device's own memory, from the page at `address`.
-    ///
-    /// They must be writable, and no thread of the device may be using them.
-    #[doc(hidden)]
-    pub fn expose(&self, address: DeviceAddress, size: usize) -> Result<SharedMemory> {
+    /// See [`ProcessExt::expose`](crate::raw::ProcessExt::expose).
+    pub(crate) fn expose(&self, address: DeviceAddress, size: usize) -> Result<SharedMemory> {
         let (memory, file) = SharedMemory::create("offlane-exposed", size)
             .map_err(Error::os("create shared memory"))?;
         self.link().request(Request::Expose { address: address.get() }, Some(file.as_fd()))?;

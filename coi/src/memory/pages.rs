@@ -1,4 +1,4 @@
-//! The whole pages behind a [`Segment`](crate::Segment), which every device has at one address.
+//! The whole pages behind a [`Segment`](crate::raw::Segment), which every device has at one address.
 //!
 //! For one device they come from its pool. Otherwise they are a file of their own, at an address
 //! that the host and the devices all had free.

@@ -12,6 +12,7 @@ use super::{Lane, Pipeline};
 use crate::buffer::order;
 use crate::event::{Latch, Source};
 use crate::memory::Block;
+use crate::raw::EventExt;
 use crate::wire::lane::{GATE_OPEN, GATE_SHUT, GATE_SKIP, MAILBOX_AT, ReplyCell};
 use crate::wire::record::{Call, Record, WRITABLE};
 use crate::{Access, Error, Event, Function, Result, limits, output};
@@ -178,9 +179,8 @@ impl Pipeline {
         });
         let uses: order::Uses<'_> =
             buffers.chain(function.library.iter().map(|it| (&it.token, Access::Read))).collect();
-        let mut followed =
-            launch.dependencies.iter().filter(|it| self.seen_by_device(it).is_none());
-        followed.try_for_each(Event::prepare_to_listen)?;
+        let followed = launch.dependencies.iter().filter(|it| self.seen_by_device(it).is_none());
+        let required = Event::listen_to_all(followed)?;
         let mut earlier = Vec::new();
         if !uses.is_empty() {
             order::enter_call(uses, &self.lane, call, &mut earlier)?;
@@ -188,7 +188,7 @@ impl Pipeline {
         if earlier.is_empty() && launch.dependencies.is_empty() {
             return Ok(None);
         }
-        let required = self.await_on_device(&launch.dependencies, call)?;
+        self.await_on_device(&launch.dependencies, call)?;
         let earlier = self.await_on_device(&earlier, call)?;
         Ok((!required.is_empty() || !earlier.is_empty()).then(|| Event::join(&required, &earlier)))
     }
@@ -232,7 +232,7 @@ impl Pipeline {
             lane.marks.shut_gates.lock().remove(&call);
             lane.header().work.ring(&offlane_channel::Futex);
         };
-        gate.listen(Event::new_key(), Box::new(open));
+        gate.add_listener(Event::new_key(), Box::new(open));
     }
 
     #[cold]

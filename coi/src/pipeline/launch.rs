@@ -6,6 +6,7 @@ use std::panic::Location;
 use smallvec::SmallVec;
 
 use crate::memory::alignment_for;
+use crate::raw::LaunchExt;
 use crate::wire::lane::{MIN_ROOM, ReplyCell};
 use crate::wire::record::{Call, INLINE_BODY_WORDS};
 use crate::{Access, Buffer, Error, Event};
@@ -137,18 +138,6 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// The call's data and slices, to run it in the host. `None` if it has a buffer.
-    #[doc(hidden)]
-    pub fn host_parts(&mut self) -> Option<(&[u8], Vec<HostSlice<'_>>)> {
-        let slices = self.operands.iter_mut().map(|operand| match operand {
-            Operand::Buffer(..) => None,
-            Operand::In(bytes) => Some(HostSlice::Read(bytes)),
-            Operand::Owned(bytes) => Some(HostSlice::Read(bytes)),
-            Operand::InOut(bytes) => Some(HostSlice::Write(bytes)),
-        });
-        Some((&self.data, slices.collect::<Option<_>>()?))
-    }
-
     #[inline]
     pub(super) fn capacity(&self) -> usize {
         self.room.max(MIN_ROOM)
@@ -186,6 +175,18 @@ impl<'a> Launch<'a> {
 impl fmt::Debug for Launch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Launch").field("site", self.site.0).finish_non_exhaustive()
+    }
+}
+
+impl LaunchExt for Launch<'_> {
+    fn host_parts(&mut self) -> Option<(&[u8], Vec<HostSlice<'_>>)> {
+        let slices = self.operands.iter_mut().map(|operand| match operand {
+            Operand::Buffer(..) => None,
+            Operand::In(bytes) => Some(HostSlice::Read(bytes)),
+            Operand::Owned(bytes) => Some(HostSlice::Read(bytes)),
+            Operand::InOut(bytes) => Some(HostSlice::Write(bytes)),
+        });
+        Some((&self.data, slices.collect::<Option<_>>()?))
     }
 }
 

@@ -32,6 +32,7 @@ pub(crate) use reply::Outbox;
 
 use crate::event::passed;
 use crate::memory::Region;
+use crate::raw::PipelineExt;
 use crate::wire::control::Request;
 use crate::wire::lane::{Header, MAILBOX_ROOM, RING, idle_after};
 use crate::wire::record::{Call, INLINE_BODY_WORDS};
@@ -174,12 +175,33 @@ impl Pipeline {
         })
     }
 
-    /// Like [`submit`](Self::submit), and leaves `launch` whole, so that it can be made again.
-    ///
-    /// No slice is copied back until the call has been [given them](Pending::take_outputs).
+    /// An event that happens when the calls submitted so far, and their callbacks, have finished.
+    pub fn fence(&self) -> Event {
+        let call = self.lane.pushed();
+        if !self.lane.link.is_usable() || !self.lane.notifier.is_running() {
+            return Event::of_call(&self.lane, call, None);
+        }
+        let done = UserEvent::following(&Event::of_call(&self.lane, call, None));
+        let event = done.event();
+        self.lane.add_listener(call, Event::new_key(), Box::new(|outcome| done.finish(outcome)));
+        event
+    }
+
+    /// The first failure, since this was last asked, of a call whose [`Pending`] was dropped.
+    pub fn unheard_failure(&self) -> Result<()> {
+        self.lane.link.origin.check()?;
+        self.lane.sweep();
+        let failure = self.lane.returns.lock().unheard.take();
+        if let Some(Error::Crashed(_)) = failure {
+            self.lane.link.note_failure();
+        }
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+impl PipelineExt for Pipeline {
     #[inline]
-    #[doc(hidden)]
-    pub fn start<'a>(&mut self, function: &Function, launch: &Launch<'a>) -> Result<Pending<'a>> {
+    fn start<'a>(&mut self, function: &Function, launch: &Launch<'a>) -> Result<Pending<'a>> {
         let mut ticket = Ticket::default();
         self.enqueue(function, launch, false, &mut ticket)
             .map_err(|error| launch.site.attach(error))?;
@@ -194,12 +216,8 @@ impl Pipeline {
         })
     }
 
-    /// Like [`submit`](Self::submit) without the [`Pending`], and cheaper, for a C function.
-    ///
-    /// Its reply is not read, so the panic of a Rust function could go unheard.
     #[inline]
-    #[doc(hidden)]
-    pub fn post(&mut self, function: &Function, launch: &mut Launch<'_>) -> Result<()> {
+    fn post(&mut self, function: &Function, launch: &mut Launch<'_>) -> Result<()> {
         // A call that may have to wait needs a gate of its own, and a long one a parcel.
         let may_wait = !launch.operands.is_empty()
             || !launch.dependencies.is_empty()
@@ -211,38 +229,11 @@ impl Pipeline {
         self.enqueue(function, launch, true, &mut Ticket { posted: true, ..Ticket::default() })
     }
 
-    /// An event that happens when the calls submitted so far, and their callbacks, have finished.
-    pub fn fence(&self) -> Event {
-        let call = self.lane.pushed();
-        if !self.lane.link.is_usable() || !self.lane.notifier.is_running() {
-            return Event::of_call(&self.lane, call, None);
-        }
-        let done = UserEvent::following(&Event::of_call(&self.lane, call, None));
-        let event = done.event();
-        self.lane.listen(call, Event::new_key(), Box::new(|outcome| done.finish(outcome)));
-        event
-    }
-
-    /// A view of this pipeline's calls that other threads can keep.
-    #[doc(hidden)]
-    pub fn calls(&self) -> Calls {
+    fn calls(&self) -> Calls {
         Calls(self.lane.clone())
     }
 
-    /// The first failure, since this was last asked, of a call whose [`Pending`] was dropped.
-    pub fn unheard_failure(&self) -> Result<()> {
-        self.lane.link.origin.check()?;
-        self.lane.sweep();
-        let failure = self.lane.returns.lock().unheard.take();
-        if let Some(Error::Crashed(_)) = failure {
-            self.lane.link.note_failure();
-        }
-        failure.map_or(Ok(()), Err)
-    }
-
-    /// Starts the thread that callbacks need, so that a call which is to have one can be refused.
-    #[doc(hidden)]
-    pub fn prepare_to_listen(&self) -> Result<()> {
+    fn start_notifier(&self) -> Result<()> {
         self.lane.link.check()?;
         self.lane.attended().map(drop)
     }

@@ -57,24 +57,24 @@ impl Notifier {
 impl Lane {
     /// Has the helper thread call `listener` after call number `call`. If there can be no such
     /// thread, `listener` is told so at once.
-    pub(crate) fn listen(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
+    pub(crate) fn add_listener(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
         match self.attended() {
             Ok(state) => self.enlist(state, call, key, listener),
             Err(error) => dispatch([listener], &Err(error)),
         }
     }
 
-    /// Like [`listen`](Self::listen), but never early. While there can be no helper thread, the caller
+    /// Like [`add_listener`](Self::add_listener), but never early. While there can be no helper thread, the caller
     /// waits in its place, or leaves that to whoever opens a gate that holds the call back.
-    pub(crate) fn listen_or_wait(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
+    pub(crate) fn add_listener_or_wait(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
         loop {
             if let Ok(state) = self.attended() {
                 return self.enlist(state, call, key, listener);
             }
             if let Some(gate) = self.gate_holding(call) {
                 let lane = self.clone();
-                let resume = move |_| lane.listen_or_wait(call, key, listener);
-                return gate.listen(Event::new_key(), Box::new(resume));
+                let resume = move |_| lane.add_listener_or_wait(call, key, listener);
+                return gate.add_listener(Event::new_key(), Box::new(resume));
             }
             if let Some(progress) = self.block(Some(RETRY_PERIOD), || self.progress(call)) {
                 return dispatch([listener], &self.outcome(call, progress));
@@ -86,9 +86,14 @@ impl Lane {
         if progress == Progress::Finished { Ok(()) } else { Err(self.failure(call)) }
     }
 
-    /// Keeps the helper thread until call number `call` has finished.
-    pub(crate) fn attend_to(self: &Arc<Self>, call: u64, key: u64) -> Result<()> {
-        self.attended().map(|state| self.enlist(state, call, key, Box::new(drop)))
+    /// Like [`add_listener`](Self::add_listener), but fails if there can be no helper thread.
+    pub(crate) fn try_add_listener(
+        self: &Arc<Self>,
+        call: u64,
+        key: u64,
+        listener: Listener,
+    ) -> Result<()> {
+        self.attended().map(|state| self.enlist(state, call, key, listener))
     }
 
     pub(super) fn attended(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {

@@ -11,6 +11,7 @@ use super::launch::{Launch, Site};
 use super::parcels::Parcel;
 use super::reply::ReplySlot;
 use crate::event::{Latch, passed};
+use crate::raw::PendingExt;
 use crate::{Error, Event, Result};
 
 /// A call on its way. Its slices stay borrowed until it is waited for or dropped.
@@ -51,43 +52,6 @@ impl<'a> Pending<'a> {
         self.lane.wait(self.call, Some(timeout)).is_some()
     }
 
-    /// Waits at most `timeout`, for a caller that still wants the call to finish after that.
-    #[doc(hidden)]
-    pub fn linger(&self, timeout: Duration) {
-        if self.lane.link.origin.is_here() {
-            self.lane.block(Some(timeout), || self.lane.progress(self.call));
-        }
-    }
-
-    /// Polls for some microseconds at most, and says whether the call has ended.
-    #[doc(hidden)]
-    pub fn ends_without_sleeping(&self) -> bool {
-        self.lane.ends_without_sleeping(self.call)
-    }
-
-    /// Waits for the call, and leaves its reply unread. It fails only if the process has died.
-    #[inline]
-    #[doc(hidden)]
-    pub fn wait_for_end(&self) -> Result<()> {
-        self.lane.finish(self.call).map_err(|error| self.site.attach(error))
-    }
-
-    /// False only if the process has died before it entered the function.
-    #[doc(hidden)]
-    pub fn may_have_begun(&self) -> bool {
-        self.lane.may_have_begun(self.call)
-    }
-
-    /// Takes the mutable slices out of the `launch` that this call was [started](crate::Pipeline::start) with.
-    #[inline]
-    #[doc(hidden)]
-    pub fn take_outputs(&mut self, launch: &mut Launch<'a>) {
-        if launch.has_outputs() {
-            let (slices, _) = launch.layout(false);
-            self.extras.get_or_insert_default().outputs.extend(launch.outputs(slices));
-        }
-    }
-
     /// Waits for the call, copies its mutable slices back, and returns its reply.
     pub fn wait(self) -> Result<Vec<u8>> {
         self.wait_with(|reply| Ok(reply.to_vec()))
@@ -112,33 +76,6 @@ impl<'a> Pending<'a> {
         self.lane.recycle(parcel);
         Ok(value)
     }
-
-    /// Like dropping, except that `read` is given the reply when it comes, as a callback would be.
-    #[doc(hidden)]
-    pub fn detach(mut self, read: impl FnOnce(&[u8]) + Send + 'static) {
-        let (event, call, room, site) = (self.event(), self.call, self.room, self.site);
-        let pending = Pending {
-            lane: self.lane.clone(),
-            call,
-            parcel: self.parcel.take(),
-            room,
-            site,
-            extras: None,
-        };
-        event.listen(Box::new(move |outcome| {
-            let lane = pending.lane.clone();
-            let deliver = |reply: &[u8]| {
-                read(reply);
-                Ok(())
-            };
-            // The system's refusal of a thread is the one failure that the call's event does not show.
-            if let Ok(Err(failure)) | Err(failure @ Error::Os { .. }) =
-                outcome.map(|()| pending.wait_with(deliver))
-            {
-                lane.returns.lock().unheard.get_or_insert(failure);
-            }
-        }));
-    }
 }
 
 impl Drop for Pending<'_> {
@@ -153,5 +90,59 @@ impl Drop for Pending<'_> {
 impl fmt::Debug for Pending<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pending").field("call", &self.call).finish_non_exhaustive()
+    }
+}
+
+impl<'a> PendingExt<'a> for Pending<'a> {
+    fn linger(&self, timeout: Duration) {
+        if self.lane.link.origin.is_here() {
+            self.lane.block(Some(timeout), || self.lane.progress(self.call));
+        }
+    }
+
+    fn ends_without_sleeping(&self) -> bool {
+        self.lane.ends_without_sleeping(self.call)
+    }
+
+    #[inline]
+    fn wait_for_end(&self) -> Result<()> {
+        self.lane.finish(self.call).map_err(|error| self.site.attach(error))
+    }
+
+    fn may_have_begun(&self) -> bool {
+        self.lane.may_have_begun(self.call)
+    }
+
+    #[inline]
+    fn take_outputs(&mut self, launch: &mut Launch<'a>) {
+        if launch.has_outputs() {
+            let (slices, _) = launch.layout(false);
+            self.extras.get_or_insert_default().outputs.extend(launch.outputs(slices));
+        }
+    }
+
+    fn detach(mut self, read: impl FnOnce(&[u8]) + Send + 'static) {
+        let (event, call, room, site) = (self.event(), self.call, self.room, self.site);
+        let pending = Pending {
+            lane: self.lane.clone(),
+            call,
+            parcel: self.parcel.take(),
+            room,
+            site,
+            extras: None,
+        };
+        event.add_listener(Box::new(move |outcome| {
+            let lane = pending.lane.clone();
+            let deliver = |reply: &[u8]| {
+                read(reply);
+                Ok(())
+            };
+            // The system's refusal of a thread is the one failure that the call's event does not show.
+            if let Ok(Err(failure)) | Err(failure @ Error::Os { .. }) =
+                outcome.map(|()| pending.wait_with(deliver))
+            {
+                lane.returns.lock().unheard.get_or_insert(failure);
+            }
+        }));
     }
 }

@@ -34,12 +34,8 @@ pub(super) struct Territory {
 }
 
 impl Program {
-    /// Like [`spawn`](Self::spawn), for a process in which none of the host's addresses is valid,
-    /// and none of whose own is valid in the host. Nor does the host's `wait` see it.
-    ///
-    /// Under `ulimit -v` the addresses are left to chance, which nearly always has the same result.
-    #[doc(hidden)]
-    pub fn spawn_apart(mut self, engine: Engine) -> Result<Process> {
+    /// See [`ProgramExt::spawn_apart`](crate::raw::ProgramExt::spawn_apart).
+    pub(crate) fn spawn_apart(mut self, engine: Engine) -> Result<Process> {
         self.is_apart = true;
         let is_wrapped = !offlane_settings::device_wrapper()?.is_empty();
         let mut territory = Territory::new(Engine::count()?);
@@ -73,9 +69,8 @@ impl Program {
 }
 
 impl Process {
-    /// Whether `address` is one that this process has to itself. It takes no lock.
-    #[doc(hidden)]
-    pub fn owns(&self, address: DeviceAddress) -> bool {
+    /// See [`ProcessExt::owns`](crate::raw::ProcessExt::owns).
+    pub(crate) fn owns(&self, address: DeviceAddress) -> bool {
         let Territory { window, reservations } = &self.territory;
         let address = address.get() as usize;
         window.contains(&address) || reservations.iter().any(|it| it.range().contains(&address))

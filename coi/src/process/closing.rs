@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use super::Link;
 use crate::crash::{Blame, Cause, Crash};
 use crate::pipeline::{Activity, Lane, Obstacle};
+use crate::raw::CrashExt;
 use crate::wire::lane::AUDIT_PERIOD;
 
 /// What a device gets for its destructors when they may be stuck behind a call that is cut short.

@@ -21,11 +21,13 @@ mod warden;
 use std::collections::HashMap;
 use std::fmt;
 use std::os::fd::{AsFd, RawFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use link::Link;
+use offlane_channel::SharedMemory;
+use offlane_report::Frame;
 use parking_lot::Mutex;
 pub use program::Program;
 pub use relay::follow;
@@ -33,6 +35,7 @@ pub use relay::follow;
 use crate::crash::Cause;
 use crate::memory::Arena;
 use crate::pipeline::Obstacle;
+use crate::raw::ProcessExt;
 use crate::wire::control::{Request, Response};
 use crate::{
     Buffer, Convention, DeviceAddress, Error, Exit, Function, Library, Pipeline, PipelineBuilder,
@@ -60,19 +63,6 @@ impl Process {
     #[inline]
     pub fn check(&self) -> Result<()> {
         self.link.check()
-    }
-
-    /// Like [`check`](Self::check), for a caller that will not pass the error on.
-    #[doc(hidden)]
-    pub fn is_usable(&self) -> bool {
-        self.link.is_usable()
-    }
-
-    /// Has `submit` queue the calls that drop the device's values, when the process is closed. If a
-    /// call is cut short, the values are then left alone, not dropped on another thread.
-    #[doc(hidden)]
-    pub fn before_closing(&self, submit: impl Fn() + Send + Sync + 'static) {
-        self.link.last_calls.get_or_init(|| Box::new(submit));
     }
 
     /// Finds a function in the executable, or else in the libraries in the order they were loaded.
@@ -130,12 +120,6 @@ impl Process {
         Buffer::zeroed(&self.link, size, placement)
     }
 
-    /// A buffer with no bytes. Passing it to calls puts them in order around something else.
-    #[doc(hidden)]
-    pub fn token(&self) -> Buffer {
-        Buffer::token(&self.link)
-    }
-
     /// A buffer that holds a copy of `bytes`.
     pub fn buffer_from(&self, bytes: &[u8]) -> Result<Buffer> {
         Buffer::copied(&self.link, bytes)
@@ -169,17 +153,6 @@ impl Process {
     /// Gives the unused parts of the pool back to the system.
     pub fn trim_pool(&self) -> Result<()> {
         self.check().map(|()| self.link.arena.trim())
-    }
-
-    /// Opens `file` in the device too, and returns its descriptor there, for a function to take over.
-    ///
-    /// A sandboxed device can do with it whatever the descriptor allows.
-    #[doc(hidden)]
-    pub fn send_file(&self, file: impl AsFd) -> Result<RawFd> {
-        match self.link.request(Request::Keep, Some(file.as_fd()))? {
-            Response::Kept { descriptor } => Ok(descriptor),
-            _ => Err(self.link.condemn()),
-        }
     }
 
     /// A pipeline with the default settings.
@@ -226,17 +199,91 @@ impl Process {
         Ok(exit)
     }
 
-    /// Does what dropping does, for an owner that shares the process.
-    #[doc(hidden)]
-    pub fn close(&self) {
+    pub(crate) fn link(&self) -> &Arc<Link> {
+        &self.link
+    }
+}
+
+impl ProcessExt for Process {
+    fn is_usable(&self) -> bool {
+        self.link.is_usable()
+    }
+
+    fn before_closing(&self, submit: impl Fn() + Send + Sync + 'static) {
+        self.link.last_calls.get_or_init(|| Box::new(submit));
+    }
+
+    fn token(&self) -> Buffer {
+        Buffer::token(&self.link)
+    }
+
+    fn send_file(&self, file: impl AsFd) -> Result<RawFd> {
+        match self.link.request(Request::Keep, Some(file.as_fd()))? {
+            Response::Kept { descriptor } => Ok(descriptor),
+            _ => Err(self.link.condemn()),
+        }
+    }
+
+    fn close(&self) {
         // A forked child must leave the device alone.
         if self.link.origin.is_here() {
             self.link.close();
         }
     }
 
-    pub(crate) fn link(&self) -> &Arc<Link> {
-        &self.link
+    #[inline]
+    fn expose(&self, address: DeviceAddress, size: usize) -> Result<SharedMemory> {
+        Self::expose(self, address, size)
+    }
+
+    #[inline]
+    fn owns(&self, address: DeviceAddress) -> bool {
+        Self::owns(self, address)
+    }
+
+    #[inline]
+    fn on_notice(&self, listener: impl FnMut(u64) + Send + 'static) -> Result<()> {
+        Self::on_notice(self, listener)
+    }
+
+    #[inline]
+    fn hold(&self, address: DeviceAddress, change: i64) -> Result<bool> {
+        Self::hold(self, address, change)
+    }
+
+    #[inline]
+    fn relay_output(&self) -> Result<()> {
+        Self::relay_output(self)
+    }
+
+    #[inline]
+    fn hold_output(&self) -> Result<()> {
+        Self::hold_output(self)
+    }
+
+    #[inline]
+    fn take_output(&self) -> Vec<u8> {
+        Self::take_output(self)
+    }
+
+    #[inline]
+    fn after_closing(&self, flush: impl Fn() + Send + Sync + 'static) {
+        Self::after_closing(self, flush)
+    }
+
+    #[inline]
+    fn restrict(&self, readable: &[PathBuf], writable: &[PathBuf]) -> Result<()> {
+        Self::restrict(self, readable, writable)
+    }
+
+    #[inline]
+    fn follow_streams(&self) -> Result<()> {
+        Self::follow_streams(self)
+    }
+
+    #[inline]
+    fn symbolise(&self, addresses: &[u64]) -> Vec<Frame> {
+        Self::symbolise(self, addresses)
     }
 }
 

@@ -23,6 +23,7 @@ use super::descriptors::Inherited;
 use super::streams::Streams;
 use super::{Link, Process, autopsy, closing, sandbox, warden};
 use crate::crash::Cause;
+use crate::raw::ProgramExt;
 use crate::wire::control::{Hello, Setup, Socket};
 use crate::wire::{MARKER, VERSION};
 use crate::{CpuMask, Engine, Error, Exit, Result, device, elf, signals};
@@ -134,30 +135,6 @@ impl Program {
     /// It is by default. A buffer that another thread is keeping locked is left alone.
     pub fn ordered_output(self, ordered: bool) -> Self {
         Self { ordered_output: ordered, ..self }
-    }
-
-    /// Says that this host prints only through C's `stdout`, which spares a launch the flush of Rust's.
-    #[doc(hidden)]
-    pub fn c_host(self) -> Self {
-        Self { prints_from_rust: false, ..self }
-    }
-
-    /// Says that the program replaces its standard output and error, so that they are not to follow the host's.
-    #[doc(hidden)]
-    pub fn own_streams(self) -> Self {
-        Self { follows_streams: false, ..self }
-    }
-
-    /// Gives it nothing of the host's that it should not have once it is [restricted](Process::restrict).
-    #[doc(hidden)]
-    pub fn for_sandbox(self) -> Self {
-        Self { is_for_sandbox: true, ..self.clean_env().own_streams() }
-    }
-
-    /// Starts it on `cpus`, instead of those of the thread that spawns it.
-    #[doc(hidden)]
-    pub fn cpus(self, cpus: CpuMask) -> Self {
-        Self { cpus: Some(cpus), ..self }
     }
 
     /// How long the program may take to start serving: 30 seconds by default, and for ever under
@@ -353,6 +330,29 @@ impl Program {
     fn refuse(&self, reason: impl ToString) -> Error {
         let (program, reason) = (self.name().into(), reason.to_string().into());
         Error::Start { program, reason, kind: io::ErrorKind::Other }
+    }
+}
+
+impl ProgramExt for Program {
+    fn c_host(self) -> Self {
+        Self { prints_from_rust: false, ..self }
+    }
+
+    fn own_streams(self) -> Self {
+        Self { follows_streams: false, ..self }
+    }
+
+    fn for_sandbox(self) -> Self {
+        Self { is_for_sandbox: true, ..self.clean_env().own_streams() }
+    }
+
+    fn cpus(self, cpus: CpuMask) -> Self {
+        Self { cpus: Some(cpus), ..self }
+    }
+
+    #[inline]
+    fn spawn_apart(self, engine: Engine) -> Result<Process> {
+        Self::spawn_apart(self, engine)
     }
 }
 

@@ -52,22 +52,19 @@ impl Relay {
 }
 
 impl Process {
-    /// Relays the output of a process that was started with its [own streams](crate::Program::own_streams).
-    #[doc(hidden)]
-    pub fn relay_output(&self) -> Result<()> {
+    /// See [`ProcessExt::relay_output`](crate::raw::ProcessExt::relay_output).
+    pub(crate) fn relay_output(&self) -> Result<()> {
         let streams = [libc::STDOUT_FILENO, libc::STDERR_FILENO];
         streams.into_iter().try_for_each(|stream| self.relay(&[stream], Some(stream)))
     }
 
-    /// Like [`relay_output`](Self::relay_output), but holds both streams for [`take_output`](Self::take_output).
-    #[doc(hidden)]
-    pub fn hold_output(&self) -> Result<()> {
+    /// See [`ProcessExt::hold_output`](crate::raw::ProcessExt::hold_output).
+    pub(crate) fn hold_output(&self) -> Result<()> {
         self.relay(&[libc::STDOUT_FILENO, libc::STDERR_FILENO], None)
     }
 
-    /// What the process has written, if that is held.
-    #[doc(hidden)]
-    pub fn take_output(&self) -> Vec<u8> {
+    /// See [`ProcessExt::take_output`](crate::raw::ProcessExt::take_output).
+    pub(crate) fn take_output(&self) -> Vec<u8> {
         if !self.link.origin.is_here() {
             return Vec::new();
         }
@@ -76,9 +73,8 @@ impl Process {
         relays.first().map(|relay| std::mem::take(&mut *relay.held.lock())).unwrap_or_default()
     }
 
-    /// Has `flush` run once the process has been closed, whether by a drop or by the host's exit.
-    #[doc(hidden)]
-    pub fn after_closing(&self, flush: impl Fn() + Send + Sync + 'static) {
+    /// See [`ProcessExt::after_closing`](crate::raw::ProcessExt::after_closing).
+    pub(crate) fn after_closing(&self, flush: impl Fn() + Send + Sync + 'static) {
         self.link.last_output.get_or_init(|| Box::new(flush));
     }
 

@@ -35,11 +35,8 @@ pub(crate) struct TrustedCode {
 }
 
 impl Process {
-    /// Confines a process that was started [for a sandbox](crate::Program::for_sandbox) to these files.
-    ///
-    /// No path may pass through a symbolic link, which an earlier device could have put there.
-    #[doc(hidden)]
-    pub fn restrict(&self, readable: &[PathBuf], writable: &[PathBuf]) -> Result<()> {
+    /// See [`ProcessExt::restrict`](crate::raw::ProcessExt::restrict).
+    pub(crate) fn restrict(&self, readable: &[PathBuf], writable: &[PathBuf]) -> Result<()> {
         for (paths, is_writable) in [(readable, false), (writable, true)] {
             for path in paths {
                 let flags = OFlags::PATH | OFlags::CLOEXEC;

@@ -196,9 +196,8 @@ impl Link {
 }
 
 impl Process {
-    /// Gives the device the host's present standard output and error. Launches do so by themselves.
-    #[doc(hidden)]
-    pub fn follow_streams(&self) -> Result<()> {
+    /// See [`ProcessExt::follow_streams`](crate::raw::ProcessExt::follow_streams).
+    pub(crate) fn follow_streams(&self) -> Result<()> {
         self.check().and_then(|()| self.link.follow_streams())
     }
 }

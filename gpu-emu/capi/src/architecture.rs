@@ -7,7 +7,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use offlane_code_object::{Scan, TargetId, has_directive_section, has_offload_section, scan};
+use offlane_code_object::raw::{has_directive_section, has_offload_section};
+use offlane_code_object::{Scan, TargetId, scan};
 use offlane_report::AddressSpace;
 use offlane_report::findings::Recorder;
 use offlane_settings::Accelerator;

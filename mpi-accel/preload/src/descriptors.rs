@@ -2,28 +2,28 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 
-use mpi_accel::process::{self, cancel};
+use mpi_accel::raw::{self, cancel};
 
 use crate::numbers::recheck;
 use crate::sockets::noting;
 use crate::{export, next, quietly, status, stdio};
 
 pub(crate) fn closing(fd: c_int) {
-    if process::is_known(fd) {
-        quietly(|| process::closing(fd));
+    if raw::is_known(fd) {
+        quietly(|| raw::closing(fd));
     }
 }
 
 pub(crate) fn closing_range(first: c_uint, last: c_uint, flags: c_int) {
     if flags as c_uint & !libc::CLOSE_RANGE_UNSHARE == 0 {
-        quietly(|| process::closing_all(first..=last));
+        quietly(|| raw::closing_all(first..=last));
     }
 }
 
 /// Takes the result of a call that duplicates `fd`, and passes it on.
 pub(crate) fn duplicated(fd: c_int, copy: c_int) -> c_int {
     noting(copy, |copy| {
-        if process::duplicated(fd, copy) {
+        if raw::duplicated(fd, copy) {
             stdio::read_standard_input_through_us();
         }
     })
@@ -41,7 +41,7 @@ pub(crate) fn duplicate_onto(
     }
     // SAFETY: the command takes no argument.
     let is_open = || unsafe { next::fcntl(fd, libc::F_GETFD, 0) } >= 0;
-    quietly(|| (process::is_known(copy) && is_open()).then(|| process::replacing(copy)));
+    quietly(|| (raw::is_known(copy) && is_open()).then(|| raw::replacing(copy)));
     duplicated(fd, replace())
 }
 
@@ -54,9 +54,9 @@ pub(crate) fn control(
 ) -> c_int {
     match command {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => duplicated(fd, kernel()),
-        libc::F_SETFL if process::is_stream(fd) => {
+        libc::F_SETFL if raw::is_stream(fd) => {
             let wants_signals = argument as c_int & libc::O_ASYNC != 0;
-            status(|| wants_signals.then(|| process::needs_kernel(fd, "O_ASYNC"))?.map(Err))
+            status(|| wants_signals.then(|| raw::needs_kernel(fd, "O_ASYNC"))?.map(Err))
                 .unwrap_or_else(|| noting(kernel(), |_| forget_mode(fd)))
         }
         _ => kernel(),
@@ -64,12 +64,12 @@ pub(crate) fn control(
 }
 
 fn forget_mode(fd: c_int) {
-    process::stream(fd).inspect(|stream| stream.forget_mode());
+    raw::stream(fd).inspect(|stream| stream.forget_mode());
 }
 
 export! {
     fn close(fd: c_int) -> c_int {
-        if process::is_stream(fd) {
+        if raw::is_stream(fd) {
             // A thread that is cancelled here leaves the descriptor open.
             cancel::cancellable_call(|| ());
         }
@@ -118,15 +118,15 @@ export! {
     fn ioctl(fd: c_int, request: usize, argument: *mut c_void) -> c_int {
         let is = |known| request as u32 == known as u32 && !argument.is_null();
         let count = || {
-            Some(is(libc::FIONREAD).then(|| process::stream(fd))??.available().map(|count| {
+            Some(is(libc::FIONREAD).then(|| raw::stream(fd))??.available().map(|count| {
                 argument.cast::<c_int>().write_unaligned(count.try_into().unwrap_or(c_int::MAX));
                 0
             }))
         };
         let refusal = || {
-            let wants_signals = is(libc::FIOASYNC) && process::is_stream(fd);
+            let wants_signals = is(libc::FIOASYNC) && raw::is_stream(fd);
             (wants_signals && argument.cast::<c_int>().read_unaligned() != 0)
-                .then(|| process::needs_kernel(fd, "FIOASYNC"))?
+                .then(|| raw::needs_kernel(fd, "FIOASYNC"))?
                 .map(Err)
         };
         status(|| count().or_else(refusal)).unwrap_or_else(|| {

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use libc::{pthread_t, sighandler_t};
-use mpi_accel::process::{cancel, handlers};
+use mpi_accel::raw::{cancel, handlers};
 
 use crate::{export, next};
 

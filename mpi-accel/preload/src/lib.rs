@@ -16,14 +16,14 @@ mod life;
 mod next;
 mod numbers;
 mod programs;
-mod raw;
 mod sockets;
 mod stdio;
+mod syscall;
 mod transfer;
 mod waiting;
 mod x86_64;
 
-use mpi_accel::process::{self, Errno, Result, cancel};
+use mpi_accel::raw::{self, Errno, Result, cancel};
 
 fn errno() -> i32 {
     // SAFETY: the C library's own place for this thread.
@@ -40,7 +40,7 @@ fn set_errno(code: i32) {
 #[inline(always)]
 fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
     let before = errno();
-    let result = process::call(|| offlane_ffi::catch(work));
+    let result = raw::call(|| offlane_ffi::catch(work));
     set_errno(before);
     result
 }

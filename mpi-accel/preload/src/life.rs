@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-use mpi_accel::process;
+use mpi_accel::raw;
 
 use crate::{export, next, numbers, quietly};
 
@@ -19,18 +19,18 @@ unsafe extern "C" {
 }
 
 extern "C" fn before_fork() {
-    quietly(process::before_fork);
+    quietly(raw::before_fork);
 }
 
 extern "C" fn after_fork<const IS_CHILD: bool>() {
-    quietly(|| process::after_fork(IS_CHILD));
+    quietly(|| raw::after_fork(IS_CHILD));
 }
 
 extern "C" fn start() {
     quietly(|| {
         numbers::find_all();
         next::find_all();
-        process::start();
+        raw::start();
         // SAFETY: the library is never unloaded.
         unsafe {
             libc::pthread_atfork(
@@ -45,7 +45,7 @@ extern "C" fn start() {
 extern "C" fn finish() {
     // SAFETY: the C library keeps this pointing to a string.
     let program = unsafe { CStr::from_ptr(program_invocation_short_name) };
-    quietly(|| process::finish(program.to_bytes()));
+    quietly(|| raw::finish(program.to_bytes()));
 }
 
 /// Runs `fork`, which unlike the C library's runs no handlers.
@@ -62,7 +62,7 @@ pub(crate) fn forking(fork: impl FnOnce() -> c_int) -> c_int {
 
 /// Whether `clone` makes a process with copies of the memory and of descriptors that include sockets.
 pub(crate) fn is_fork(flags: c_int) -> bool {
-    flags & (libc::CLONE_VM | libc::CLONE_FILES) == 0 && process::has_sockets()
+    flags & (libc::CLONE_VM | libc::CLONE_FILES) == 0 && raw::has_sockets()
 }
 
 pub(crate) type Main = unsafe extern "C" fn(usize) -> c_int;

@@ -5,26 +5,26 @@
 use std::ffi::c_int;
 
 use libc::{DIR, FILE};
-use mpi_accel::process;
+use mpi_accel::raw;
 
 use crate::next::follow;
 use crate::quietly;
 
 /// These calls may come from an allocator that is starting, so most must do nothing at all.
 pub(crate) fn opened(fd: c_int) {
-    if process::is_known(fd) {
-        quietly(|| process::opened(fd));
+    if raw::is_known(fd) {
+        quietly(|| raw::opened(fd));
     }
 }
 
 pub(crate) fn socket_opened(fd: c_int) {
     opened(fd);
-    process::note_socket(fd);
+    raw::note_socket(fd);
 }
 
 pub(crate) fn recheck(fd: c_int) {
-    if process::is_stream(fd) {
-        quietly(|| process::recheck(fd));
+    if raw::is_stream(fd) {
+        quietly(|| raw::recheck(fd));
     }
 }
 
@@ -41,7 +41,7 @@ pub(crate) unsafe fn file_opened(file: *mut FILE) {
     // SAFETY: the caller's promise.
     let fd = unsafe { descriptor_of(file) };
     opened(fd);
-    process::note_stdio(fd, true);
+    raw::note_stdio(fd, true);
 }
 
 /// # Safety

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::fd::{AsRawFd, IntoRawFd};
 
 use libc::{FILE, pid_t};
-use mpi_accel::process::{self, BeforeExec};
+use mpi_accel::raw::{self, BeforeExec};
 
 use crate::numbers::file_opened;
 use crate::x86_64::export_with_list;
@@ -64,10 +64,10 @@ unsafe fn spawning(actions: *const Actions, spawn: impl FnOnce(*const Actions) -
         // SAFETY: such an action has both numbers.
         let copies =
             duplicates.map(|action| (action.original, unsafe { action.copy.assume_init() }));
-        process::before_spawn(&copies.collect::<Vec<_>>())
+        raw::before_spawn(&copies.collect::<Vec<_>>())
     });
     let Some(withheld) = withheld.filter(|fds| !fds.is_empty()) else { return spawn(actions) };
-    let unusable = match process::unusable_socket() {
+    let unusable = match raw::unusable_socket() {
         Ok(socket) => socket,
         Err(error) => return error.raw_os_error(),
     };
@@ -90,7 +90,7 @@ unsafe fn in_shell<T>(
     shell: impl FnOnce(*const c_char) -> T,
 ) -> T {
     let prepare = || {
-        let start = (!command.is_null()).then(|| process::before_shell(piped))??;
+        let start = (!command.is_null()).then(|| raw::before_shell(piped))??;
         // SAFETY: the caller's promise.
         let whole = [start.as_bytes(), unsafe { CStr::from_ptr(command) }.to_bytes()].concat();
         CString::new(whole).ok().map(CString::into_raw)
@@ -101,7 +101,7 @@ unsafe fn in_shell<T>(
     quietly(|| {
         // SAFETY: it came from `into_raw`.
         drop(unsafe { CString::from_raw(whole) });
-        process::after_shell();
+        raw::after_shell();
     });
     result
 }

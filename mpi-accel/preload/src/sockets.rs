@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::net::{Shutdown, SocketAddr, SocketAddrV6};
 
 use libc::{sockaddr, sockaddr_in, sockaddr_in6, socklen_t};
-use mpi_accel::process::{self, Connecting, Errno};
+use mpi_accel::raw::{self, Connecting, Errno};
 
 use crate::{errno, export, next, quietly, status};
 
@@ -51,16 +51,16 @@ export! {
     }
 
     fn accept(fd: c_int, address: *mut sockaddr, size: *mut socklen_t) -> c_int {
-        noting(next::accept(fd, address, size), process::accepted)
+        noting(next::accept(fd, address, size), raw::accepted)
     }
 
     fn accept4(fd: c_int, address: *mut sockaddr, size: *mut socklen_t, flags: c_int) -> c_int {
-        noting(next::accept4(fd, address, size, flags), process::accepted)
+        noting(next::accept4(fd, address, size, flags), raw::accepted)
     }
 
     fn shutdown(fd: c_int, how: c_int) -> c_int {
         let ways = [Shutdown::Read, Shutdown::Write, Shutdown::Both];
-        status(|| Some(process::stream(fd)?.shut_down(*ways.get(how as usize)?).map(|()| 0)))
+        status(|| Some(raw::stream(fd)?.shut_down(*ways.get(how as usize)?).map(|()| 0)))
             .unwrap_or_else(|| next::shutdown(fd, how))
     }
 
@@ -68,7 +68,7 @@ export! {
         let is_error = (level, name) == (libc::SOL_SOCKET, libc::SO_ERROR) && !value.is_null();
         status(|| {
             let size = size.as_mut().filter(|size| is_error && **size as usize >= size_of::<c_int>())?;
-            Some(process::stream(fd)?.take_error().map(|error| {
+            Some(raw::stream(fd)?.take_error().map(|error| {
                 value.cast::<c_int>().write_unaligned(error.map_or(0, Errno::raw_os_error));
                 *size = size_of::<c_int>() as socklen_t;
                 0
@@ -80,12 +80,12 @@ export! {
     fn setsockopt(fd: c_int, level: c_int, name: c_int, value: *const c_void, size: socklen_t) -> c_int {
         let refusal = || {
             let is_int = !value.is_null() && size as usize >= size_of::<c_int>();
-            let option = process::kernel_option(level, name, || is_int.then(|| value.cast::<c_int>().read_unaligned()))?;
+            let option = raw::kernel_option(level, name, || is_int.then(|| value.cast::<c_int>().read_unaligned()))?;
             // It only makes TCP faster, and those who ask for it do without.
             if (level, name) == (libc::SOL_SOCKET, libc::SO_ZEROCOPY) {
-                return process::may_be_stream(fd).then_some(Errno::OPNOTSUPP);
+                return raw::may_be_stream(fd).then_some(Errno::OPNOTSUPP);
             }
-            process::needs_kernel(fd, option)
+            raw::needs_kernel(fd, option)
         };
         status(|| refusal().map(Err))
             .unwrap_or_else(|| next::setsockopt(fd, level, name, value, size))

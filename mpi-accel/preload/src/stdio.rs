@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::{FILE, aiocb, sigevent};
-use mpi_accel::process;
+use mpi_accel::raw;
 
 use crate::numbers::{descriptor_of, file_opened, recheck};
 use crate::x86_64::{FILENO_OFFSET, WIDE_DATA_OFFSET, export_with_prelude};
@@ -91,15 +91,15 @@ pub(crate) fn read_standard_input_through_us() {
 unsafe fn closing_file<T>(file: *mut FILE, close: impl FnOnce() -> T) -> T {
     // SAFETY: the caller's promise.
     let fd = unsafe { descriptor_of(file) };
-    process::note_stdio(fd, false);
+    raw::note_stdio(fd, false);
     let result = close();
     recheck(fd);
     result
 }
 
 extern "C-unwind" fn before_printing(fd: c_int) {
-    if process::is_stream(fd) {
-        quietly(|| process::writes_need_kernel(fd));
+    if raw::is_stream(fd) {
+        quietly(|| raw::writes_need_kernel(fd));
     }
 }
 
@@ -108,18 +108,18 @@ extern "C-unwind" fn before_printing(fd: c_int) {
 unsafe fn refusal(requests: &[*mut aiocb]) -> Option<c_int> {
     // SAFETY: the caller's promise.
     let fds = || requests.iter().filter_map(|it| Some(unsafe { it.as_ref() }?.aio_fildes));
-    status(|| fds().find_map(|fd| process::needs_kernel(fd, "asynchronous I/O")).map(Err))
+    status(|| fds().find_map(|fd| raw::needs_kernel(fd, "asynchronous I/O")).map(Err))
 }
 
 export_with_prelude!(before_printing: dprintf __dprintf_chk vdprintf __vdprintf_chk);
 
 export! {
     fn fdopen(fd: c_int, mode: *const c_char) -> *mut FILE {
-        if quietly(|| process::stream(fd).is_some_and(|stream| !stream.keep_on_tcp())) == Some(true) {
+        if quietly(|| raw::stream(fd).is_some_and(|stream| !stream.keep_on_tcp())) == Some(true) {
             return open_through_us(fd, mode);
         }
         let file = next::fdopen(fd, mode);
-        process::note_stdio(descriptor_of(file), true);
+        raw::note_stdio(descriptor_of(file), true);
         file
     }
 

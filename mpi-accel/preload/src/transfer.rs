@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::io::{IoSlice, IoSliceMut};
 
 use libc::{iovec, mmsghdr, msghdr, sockaddr, socklen_t, timespec};
-use mpi_accel::process::{self, Errno, Result, Stream};
+use mpi_accel::raw::{self, Errno, Result, Stream};
 use smallvec::SmallVec;
 
 use crate::numbers::opened;
@@ -31,10 +31,10 @@ unsafe fn list<'a>(parts: *const iovec, count: usize) -> Option<&'a [iovec]> {
 /// Each part can be read.
 #[inline]
 unsafe fn send_parts(fd: c_int, parts: &[iovec], flags: c_int) -> Option<Result<usize>> {
-    let stream = process::stream(fd)?;
+    let stream = raw::stream(fd)?;
     // The kernel too ignores `MSG_ZEROCOPY` on a socket that lacks `SO_ZEROCOPY`.
     if flags & libc::MSG_OOB != 0 {
-        return process::needs_kernel(fd, "MSG_OOB").map(Err);
+        return raw::needs_kernel(fd, "MSG_OOB").map(Err);
     }
     if let [only] = parts {
         // SAFETY: the caller's promise.
@@ -78,8 +78,7 @@ unsafe fn receive_from(stream: &Stream, parts: &[iovec], flags: c_int) -> Result
 #[inline]
 unsafe fn receive_parts(fd: c_int, parts: &[iovec], flags: c_int) -> Option<Result<usize>> {
     // Neither of these reads the stream's own bytes.
-    let stream =
-        process::stream(fd).filter(|_| flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0)?;
+    let stream = raw::stream(fd).filter(|_| flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0)?;
     // SAFETY: the caller's promise.
     Some(unsafe { receive_from(&stream, parts, flags) })
 }
@@ -122,8 +121,8 @@ unsafe fn passed_in(message: &msghdr) -> impl Iterator<Item = c_int> {
 unsafe fn refusal(message: &msghdr) -> Option<Result<usize>> {
     // SAFETY: the caller's promise.
     let passed = unsafe { passed_in(message) };
-    let refusal = |fd| process::needs_kernel(fd, "SCM_RIGHTS");
-    passed.inspect(|&fd| process::note_shared(fd)).find_map(refusal).map(Err)
+    let refusal = |fd| raw::needs_kernel(fd, "SCM_RIGHTS");
+    passed.inspect(|&fd| raw::note_shared(fd)).find_map(refusal).map(Err)
 }
 
 /// # Safety
@@ -221,7 +220,7 @@ export! {
     }
 
     fn sendfile(fd: c_int, file: c_int, offset: *mut i64, length: usize) -> isize {
-        blocking(|| process::needs_kernel(file, "sendfile").map(Err).or_else(|| Some(process::stream(fd)?.send_file(file, offset.as_mut(), length))))
+        blocking(|| raw::needs_kernel(file, "sendfile").map(Err).or_else(|| Some(raw::stream(fd)?.send_file(file, offset.as_mut(), length))))
             .unwrap_or_else(|| next::sendfile(fd, file, offset, length))
     }
 
@@ -230,7 +229,7 @@ export! {
     }
 
     fn splice(from: c_int, from_offset: *mut i64, to: c_int, to_offset: *mut i64, length: usize, flags: c_uint) -> isize {
-        let is_on_tcp = || process::reads_need_kernel(from) && process::writes_need_kernel(to);
+        let is_on_tcp = || raw::reads_need_kernel(from) && raw::writes_need_kernel(to);
         // Callers take this error as a hint to read and write instead.
         blocking(|| (!is_on_tcp()).then_some(Err(Errno::INVAL)))
             .unwrap_or_else(|| next::splice(from, from_offset, to, to_offset, length, flags))

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLPRI};
 use libc::{epoll_event, fd_set, nfds_t, pollfd, sigset_t, timespec, timeval};
-use mpi_accel::process::{self, Errno, Result, Signals};
+use mpi_accel::raw::{self, Errno, Result, Signals};
 use smallvec::SmallVec;
 
 use crate::sockets::noting;
@@ -44,7 +44,7 @@ unsafe fn signals(mask: *const sigset_t) -> Option<Signals> {
 
 #[inline]
 fn poll_streams(fds: &mut [pollfd], limit: Limit, mask: Option<Signals>) -> Option<Result<usize>> {
-    fds.iter().any(|entry| process::is_involved(entry.fd)).then(|| process::poll(fds, limit, mask))
+    fds.iter().any(|entry| raw::is_involved(entry.fd)).then(|| raw::poll(fds, limit, mask))
 }
 
 /// # Safety
@@ -55,13 +55,12 @@ unsafe fn select_streams(
     limit: Limit,
     mask: Option<Signals>,
 ) -> Option<Result<usize>> {
-    let count = process::selected_count(count.try_into().ok()?);
+    let count = raw::selected_count(count.try_into().ok()?);
     let word = |set: *mut fd_set, fd: usize| set.cast::<u64>().wrapping_add(fd / 64);
     // SAFETY: the caller's promise. The sets may be the same, so no reference is made.
     let has =
         |set: *mut fd_set, fd| !set.is_null() && unsafe { *word(set, fd) } >> (fd % 64) & 1 != 0;
-    if !(0..count).any(|fd| process::is_involved(fd as c_int) && sets.iter().any(|&it| has(it, fd)))
-    {
+    if !(0..count).any(|fd| raw::is_involved(fd as c_int) && sets.iter().any(|&it| has(it, fd))) {
         return None;
     }
     let entry = |fd| {
@@ -74,7 +73,7 @@ unsafe fn select_streams(
     let start = Instant::now();
     let ready = loop {
         let left = limit.map(|limit| limit.saturating_sub(start.elapsed()));
-        let polled = match process::poll(&mut fds, left, mask) {
+        let polled = match raw::poll(&mut fds, left, mask) {
             Ok(_) if fds.iter().any(|it| it.revents & POLLNVAL != 0) => {
                 return Some(Err(Errno::BADF));
             }
@@ -117,14 +116,14 @@ unsafe fn wait_on_set(
     // SAFETY: the caller's promise. The kernel returns no more than `most`.
     let first = |count: c_int| unsafe { array(events, count as usize) }.unwrap_or_default();
     let wait = |limit, only_with_streams| {
-        blocking_status(|| process::epoll_wait(set, first(most), limit, mask, only_with_streams))
+        blocking_status(|| raw::epoll_wait(set, first(most), limit, mask, only_with_streams))
     };
     wait(limit, true).unwrap_or_else(|| {
         let start = limit.filter(|limit| !limit.is_zero()).map(|_| Instant::now());
         let left = |limit: Duration| limit.saturating_sub(start.map_or(limit, |at| at.elapsed()));
         match kernel() {
             nothing @ ..=0 => nothing,
-            count => match process::epoll_without_marks(first(count)) {
+            count => match raw::epoll_without_marks(first(count)) {
                 0 => wait(limit.map(left), false).unwrap_or(0),
                 kept => kept as c_int,
             },
@@ -173,18 +172,18 @@ export! {
     }
 
     fn epoll_create(size: c_int) -> c_int {
-        noting(next::epoll_create(size), process::epoll_created)
+        noting(next::epoll_create(size), raw::epoll_created)
     }
 
     fn epoll_create1(flags: c_int) -> c_int {
-        noting(next::epoll_create1(flags), process::epoll_created)
+        noting(next::epoll_create1(flags), raw::epoll_created)
     }
 
     fn epoll_ctl(set: c_int, action: c_int, fd: c_int, event: *mut epoll_event) -> c_int {
         status(|| {
             let is_removal = action == libc::EPOLL_CTL_DEL;
             let event = if is_removal { epoll_event { events: 0, u64: 0 } } else { *event.as_ref()? };
-            Some(process::epoll_control(set, action, fd, event)?.map(|()| 0))
+            Some(raw::epoll_control(set, action, fd, event)?.map(|()| 0))
         })
         .unwrap_or_else(|| next::epoll_ctl(set, action, fd, event))
     }

@@ -8,7 +8,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use offload_engine::__private::Owner;
+use offload_engine::raw::Owner;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Counts;

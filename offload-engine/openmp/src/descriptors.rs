@@ -9,6 +9,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, RawFd};
 
 use coi::device::Invocation;
+use coi::raw::ProcessExt;
 use parking_lot::Mutex;
 use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_getfd};

@@ -8,6 +8,7 @@
 use std::sync::OnceLock;
 
 use coi::device::{Invocation, Server};
+use coi::raw::ServerExt;
 
 use crate::libomp::Libomp;
 use crate::{bindings, check, descriptors, indirect, shared, surroundings};

@@ -9,8 +9,8 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::{FromRawFd, RawFd};
 
-use coi::FreeList;
 use coi::device::Invocation;
+use coi::raw::{FreeList, ProcessExt};
 use offlane_channel::{CACHE_LINE, PAGE, SharedMemory};
 use parking_lot::Mutex;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 
 use coi::device::Invocation;
+use coi::raw::ProcessExt;
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, Stat, fstat, open, stat};
 use rustix::io::{FdFlags, fcntl_getfd};

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use coi::raw::{Heap, ProcessExt, ProgramExt};
 use coi::{
-    Convention, CpuMask, DeviceAddress, Engine, Function, Heap, Launch, Pipeline, PipelineBuilder,
+    Convention, CpuMask, DeviceAddress, Engine, Function, Launch, Pipeline, PipelineBuilder,
     Process, Program, limits,
 };
 use offlane_channel::SharedMemory;

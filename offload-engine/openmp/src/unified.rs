@@ -52,7 +52,7 @@ pub(crate) fn launch(construct: Construct<'_>, device: i32) -> Result {
     let words = parameters.map(|item| word_for(item, &mut copies) as u64);
     let words: Vec<_> = construct.has_environment.then_some(0).into_iter().chain(words).collect();
     // SAFETY: the compiler made the kernel and its items for each other.
-    let call = || _ = unsafe { coi::device::call_with_words(function, &words) };
+    let call = || _ = unsafe { coi::raw::call_with_words(function, &words) };
     // The kernel's threads inherit the default device, and so learn their own.
     let call = || Libomp::get().map_or_else(call, |libomp| libomp.on_device(device, call));
     traced(symbol, || {

@@ -13,6 +13,8 @@ pub use region::{HostSide, Map, Mapped};
 pub use table::PointerTable;
 pub use variables::merge;
 
+use coi::raw::ProcessExt;
+
 use crate::instance::Instance;
 use crate::{Device, Element, Error, Result};
 
@@ -65,7 +67,7 @@ impl Instance {
         let found =
             self.pointers.lock().find(&(address..address + size))?.map(|found| found.copy.clone());
         found.ok_or_else(|| {
-            let host = target_main::variables::list(false);
+            let host = target_main::raw::variables::list(false);
             let name =
                 host.iter().find(|listed| listed.1 == address).map_or("?", |listed| listed.0);
             Error::Variable(format!(

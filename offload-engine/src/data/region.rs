@@ -8,6 +8,8 @@ use std::fmt;
 use std::ops::{Deref, RangeBounds};
 use std::sync::Arc;
 
+use coi::raw::ProcessExt;
+
 use crate::argument::sealed::Token;
 use crate::argument::{bytes_of, bytes_of_mut};
 use crate::instance::Instance;

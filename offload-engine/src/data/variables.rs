@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use target_main::variables::Listed;
+use target_main::raw::variables::Listed;
 
 use crate::{Error, Result};
 

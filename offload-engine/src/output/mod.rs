@@ -12,6 +12,7 @@ mod events;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use coi::raw::ProcessExt;
 use events::Events;
 
 use crate::Result;

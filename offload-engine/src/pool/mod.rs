@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use builder::Policy;
 pub use builder::PoolBuilder;
+use coi::raw::PendingExt;
 use offlane_thread::exit::GRACE;
 use offlane_thread::{Thread, USER_STACK_BYTES};
 use parking_lot::Mutex;
@@ -75,7 +76,9 @@ impl Pool {
             let shared = pool.shared.clone();
             let supervise = move || Supervisor::run(&shared, index);
             let thread = Thread::start_guarded(c"offlane-pool", USER_STACK_BYTES, supervise);
-            pool.supervisors.lock().push(thread.map_err(coi::Error::os("start a pool's thread"))?);
+            pool.supervisors
+                .lock()
+                .push(thread.map_err(coi::raw::os_error("start a pool's thread"))?);
         }
         let mut state = pool.shared.state.lock();
         pool.shared.started.wait_while(&mut state, |state| {

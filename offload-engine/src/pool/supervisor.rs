@@ -8,6 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use coi::raw::CrashExt;
 use offlane_thread::exit::GRACE;
 
 use super::state::{Member, Phase, Shared, Stage, State};

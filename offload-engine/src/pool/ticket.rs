@@ -9,6 +9,8 @@ use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
+use coi::raw::CrashExt;
+
 use super::state::{Phase, Shared, Stage, State, Waiter};
 use crate::{Call, Error, Pending, Result};
 

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
+use coi::raw::{ProcessExt, ProgramExt};
 use coi::{DeviceAddress, Engine, Error, Exit, Launch, Program, Signal};
 use offlane_os::maps::Mapping;
 use offlane_tests::{MOMENT, PATIENCE, assert_fails, isolated, output_of, process_state, signal};

@@ -22,13 +22,11 @@ fn section_names<'a>(frame: &Frame<'a>) -> &'a [u8] {
 }
 
 /// Whether a host's file has a section for HIP, OpenMP or OpenACC. It reads only the headers.
-#[doc(hidden)]
 pub fn has_offload_section(bytes: &[u8]) -> bool {
     has_section(bytes, &[HIP_SECTION, OPENMP_SECTION, GCC_SECTION])
 }
 
 /// Likewise for OpenMP and OpenACC alone, whose regions run on the host if no GPU suits them.
-#[doc(hidden)]
 pub fn has_directive_section(bytes: &[u8]) -> bool {
     has_section(bytes, &[OPENMP_SECTION, GCC_SECTION])
 }

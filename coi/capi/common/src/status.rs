@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_char};
 use std::fmt::Display;
 
 use coi::Error;
+use coi::raw::CrashExt;
 
 /// The result of a function behind the C boundary.
 pub type Result<T = ()> = std::result::Result<T, Status>;

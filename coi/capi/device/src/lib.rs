@@ -6,7 +6,7 @@
 mod library;
 mod serving;
 
-use coi::{DeviceAddress, device};
+use coi::{DeviceAddress, raw};
 use offlane_coi_common::argument::{Out, required};
 use offlane_coi_common::{DEVICE_TYPE, EventId, Status, guard};
 
@@ -44,12 +44,12 @@ fn count(address: u64, change: fn(DeviceAddress) -> bool) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn COIBufferAddRef(address: u64) -> Status {
-    count(address, device::hold)
+    count(address, raw::hold)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn COIBufferReleaseRef(address: u64) -> Status {
-    count(address, device::release)
+    count(address, raw::release)
 }
 
 #[unsafe(no_mangle)]
@@ -57,7 +57,7 @@ extern "C" fn COIEventSignalUserEvent(event: EventId) -> Status {
     guard(|| {
         Status::InvalidHandle.when(event.owner != EventId::USER)?;
         serving::engine()?;
-        device::notify(event.serial).map_err(|_| Status::Error)
+        raw::notify(event.serial).map_err(|_| Status::Error)
     })
 }
 

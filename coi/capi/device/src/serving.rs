@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use coi::device::Server;
+use coi::raw::ServerExt;
 use offlane_coi_common::{Result, Status, guard};
 use offlane_thread::{Thread, USER_STACK_BYTES};
 use parking_lot::{Condvar, Mutex};

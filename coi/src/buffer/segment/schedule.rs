@@ -12,6 +12,7 @@ use super::{Backing, Segment, Side, meet};
 use crate::buffer::mapping::HostMemory;
 use crate::event::Source;
 use crate::memory::zeroed_vec;
+use crate::raw::EventExt;
 use crate::{Access, Buffer, Contents, Error, Event, Process, Result};
 
 #[derive(Default)]
@@ -57,7 +58,7 @@ impl Segment {
             self.whole.backing.prepare(Side::Device, access);
             return Ok((view, None));
         }
-        earlier.iter().try_for_each(Event::prepare_to_listen)?;
+        let earlier = Event::listen_to_all(&earlier)?;
         let whole = self.whole.clone();
         let prepare =
             move |turn: Result<()>| turn.map(|()| whole.backing.prepare(Side::Device, access));
@@ -130,8 +131,8 @@ impl Segment {
     /// Maps the segment, once `dependencies` have succeeded and conflicting calls have finished.
     pub fn map(&self, dependencies: &[Event], access: Access) -> Result<SegmentMapping> {
         self.check()?;
-        let conflicts = self.conflicts(access);
-        dependencies.iter().chain(&conflicts).try_for_each(Event::prepare_to_listen)?;
+        let dependencies = Event::listen_to_all(dependencies)?;
+        let conflicts = Event::listen_to_all(&self.conflicts(access))?;
         let (start, size, mut staged) = (self.bytes.start, self.size(), None);
         let pointer = match &self.whole.backing {
             Backing::Shared(shared) => shared.pages.pointer().wrapping_add(start),
@@ -142,7 +143,7 @@ impl Segment {
         };
         self.whole.schedule.lock().mapped.push(self.moved_together());
         let target = staged.clone();
-        let ready = self.operate(dependencies, &conflicts, move |segment| {
+        let ready = self.operate(&dependencies, &conflicts, move |segment| {
             segment.whole.backing.prepare(Side::Host, access);
             target.map_or(Ok(()), |target| target.with_mut(0, size, |bytes| segment.read(0, bytes)))
         });

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use coi::DeviceAddress;
+use coi::raw::ProcessExt;
 use foldhash::HashMap;
 use offlane_report::findings::{FAILED, Kind, Recorder};
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use coi::raw::{CrashExt, ProcessExt};
 use coi::{Crash, Exit};
 use offlane_report::findings::{Kind, Recorder};
 use offlane_report::{Size, tell};

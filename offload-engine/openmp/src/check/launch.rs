@@ -9,6 +9,7 @@
 use std::thread::{self, ThreadId};
 
 use coi::DeviceAddress;
+use coi::raw::ProcessExt;
 use foldhash::HashMap;
 use offlane_report::Frame;
 use offlane_report::findings::{self, Finding, Receipt};

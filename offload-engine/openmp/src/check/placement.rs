@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use coi::FreeList;
+use coi::raw::FreeList;
 
 use super::host::memory::View;
 use super::wire::{LAST_WORDS, PAGE, length, pages_of};

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use coi::raw::ProcessExt;
 use offlane_report::{AddressSpace, Frame, symbolise};
 
 use super::Module;

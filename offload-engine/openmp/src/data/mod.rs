@@ -18,7 +18,7 @@ use coi::DeviceAddress;
 pub(crate) use copy::{Direction, Transfer, copy_in_progress};
 pub(crate) use enter::Region;
 use offlane_channel::CACHE_LINE;
-use offload_engine::__private::PointerTable;
+use offload_engine::raw::PointerTable;
 
 use crate::block::{Block, Purpose};
 use crate::check::Checker;

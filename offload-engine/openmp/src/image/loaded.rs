@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use coi::raw::{FunctionExt, LibraryExt};
 use coi::{Convention, DeviceAddress, Function, Library};
-use offload_engine::__private::merge;
+use offload_engine::raw::merge;
 
 use super::{Image, Module, Variable, registry};
 use crate::bindings;

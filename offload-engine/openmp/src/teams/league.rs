@@ -116,7 +116,7 @@ impl League {
             (libomp.set_num_threads)(self.threads);
             libomp.set_thread_limit(self.thread_limit);
             // SAFETY: the caller of `run` vouches for the body, and waits until this team has finished.
-            unsafe { coi::device::call_with_words(self.body, &words) };
+            unsafe { coi::raw::call_with_words(self.body, &words) };
             count += 1;
         }
         drop(membership);

@@ -12,7 +12,8 @@ use once_cell::sync::OnceCell;
 use rustix::io::retry_on_intr;
 use rustix::net::SendFlags;
 use target_main::linkme::distributed_slice;
-use target_main::{KERNELS, Kernel, services};
+use target_main::raw::services;
+use target_main::{KERNELS, Kernel};
 
 use super::message::{Message, Setup, VALUE_BYTES, Value};
 

@@ -17,6 +17,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 
+use coi::raw::ProcessExt;
 use message::{Levels, MESSAGE_BYTES, Message, Setup, Source};
 use offlane_channel::{SharedMemory, fork_count};
 use offlane_thread::USER_STACK_BYTES;
@@ -147,7 +148,7 @@ impl Channel {
             let (sent, count) = SharedMemory::create("offlane-events", size_of::<AtomicU64>())?;
             let (seen, turn, calls) = Default::default();
             let channel = Arc::new(Self { socket, sent, seen, turn, calls, forks: fork_count() });
-            coi::follow(
+            coi::raw::follow(
                 c"offlane-events",
                 USER_STACK_BYTES,
                 channel.clone(),
@@ -157,7 +158,7 @@ impl Channel {
             std::io::Result::Ok((channel, far_end, count))
         };
         let (channel, far_end, count) =
-            open().map_err(coi::Error::os("listen to a device's events"))?;
+            open().map_err(coi::raw::os_error("listen to a device's events"))?;
         Ok((channel, [instance.process.send_file(far_end)?, instance.process.send_file(count)?]))
     }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use coi::{Access, Contents, SegmentMapping, Side};
+use coi::raw::{SegmentMapping, Side};
+use coi::{Access, Contents};
 use offlane_coi_common::argument::{Out, required};
 use offlane_coi_common::{EventId, Status, guard};
 

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use coi::{Access, Contents, DeviceAddress, Error, Event, Segment, Side};
+use coi::raw::{ProcessExt, Segment, Side};
+use coi::{Access, Contents, DeviceAddress, Error, Event};
 pub(crate) use memory::Memory;
 use offlane_coi_common::argument::{Out, filled, required};
 use offlane_coi_common::{Result, Status, guard};

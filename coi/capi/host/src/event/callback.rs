@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use coi::raw::EventExt;
 use coi::{Event, UserEvent};
 use offlane_coi_common::{EventId, Status, guard};
 use parking_lot::Mutex;
@@ -79,8 +80,8 @@ extern "C" fn COIEventRegisterCallback(
             enter(|| function(id, outcome.err().unwrap_or(Status::Success), data));
         } else if let Some(slot) = slots.get_mut(&id) {
             slot.callback = Some((function, data));
-        } else if let Some(event) = target.event().cloned() {
-            event.prepare_to_listen()?;
+        } else if let Some(event) = target.event() {
+            let event = event.listen()?;
             slots.insert(id, Slot { callback: Some((function, data)), returned: UserEvent::new() });
             COUNT.fetch_add(1, SeqCst);
             drop(slots);

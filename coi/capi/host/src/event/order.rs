@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use coi::Event;
+use coi::raw::EventExt;
 use offlane_coi_common::argument::list;
 use offlane_coi_common::{EventId, Result, Status};
 
@@ -136,7 +137,7 @@ impl Order {
         announce: bool,
         start: impl FnOnce(&[Event]) -> Result<Event>,
     ) -> Result {
-        self.dependencies.iter().try_for_each(Event::prepare_to_listen)?;
+        self.dependencies = Event::listen_to_all(&self.dependencies)?;
         let id = fresh_host_id();
         let audience =
             Some(Audience::of(buffers, id)).filter(|audience| announce && !audience.0.is_empty());

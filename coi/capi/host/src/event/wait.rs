@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use coi::Event;
+use coi::raw::EventExt;
 use offlane_coi_common::argument::{Out, filled};
 use offlane_coi_common::{EventId, Result, Status, guard};
 

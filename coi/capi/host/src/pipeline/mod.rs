@@ -6,7 +6,8 @@ mod run;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use coi::{Calls, CpuMask, Error};
+use coi::raw::{Calls, CrashExt, PipelineExt};
+use coi::{CpuMask, Error};
 use offlane_coi_common::argument::{Out, required};
 use offlane_coi_common::{EventId, Result, Status, guard};
 use parking_lot::Mutex;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use coi::raw::{EventExt, PipelineExt, ProcessExt};
 use coi::{Access, Error, Event, Function, Launch, UserEvent, limits};
 use offlane_coi_common::argument::list;
 use offlane_coi_common::{EventId, Result, Status, guard};
@@ -108,8 +109,8 @@ impl Watched {
         let conflicts = operands.iter().flat_map(|it| it.buffer.segment.conflicts(it.access));
         let earlier: Vec<_> = conflicts.chain(dependencies.iter().cloned()).collect();
         // Without the threads that tell of it, the call is refused.
-        sender.prepare_to_listen()?;
-        earlier.iter().try_for_each(Event::prepare_to_listen)?;
+        sender.start_notifier()?;
+        let earlier = Event::listen_to_all(&earlier)?;
         Ok(Self { ready: Event::all(&earlier), previous: sender.fence(), start: UserEvent::new() })
     }
 

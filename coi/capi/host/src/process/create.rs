@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use coi::raw::{ProcessExt, ProgramExt};
 use coi::{Error, Program};
 use offlane_coi_common::argument::{Out, Text, filled, list, required};
 use offlane_coi_common::loading::{self, Linkage, SearchPath};
@@ -64,7 +65,7 @@ impl Request {
         let sink = program.spawn(engine).map_err(start_failure)?;
         pool::set_up(&sink, self.buffer_space)?;
         let handle = HANDLES.issue();
-        sink.listen(move |serial| event::user::signalled_by(handle, serial))?;
+        sink.on_notice(move |serial| event::user::signalled_by(handle, serial))?;
         let (watchers, functions, libraries) = Default::default();
         let process = Arc::new(Process { handle, engine, sink, watchers, functions, libraries });
         PROCESSES.insert(handle, process.clone());

@@ -13,6 +13,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
+use coi::raw::{CrashExt, ProcessExt};
 use coi::{Convention, Error, Exit, Function};
 use offlane_coi_common::argument::{Out, Text, filled, required};
 use offlane_coi_common::{Result, Status, guard};

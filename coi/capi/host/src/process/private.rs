@@ -5,6 +5,7 @@
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::OnceLock;
 
+use coi::raw::ProcessExt;
 use offlane_coi_common::{Status, guard};
 
 use super::{PROCESSES, Process};

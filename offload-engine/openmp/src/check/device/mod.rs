@@ -18,6 +18,7 @@ use std::ffi::c_int;
 use std::io;
 
 use coi::device::Server;
+use coi::raw::ServerExt;
 use parking_lot::Mutex;
 
 use self::watcher::Watcher;

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use coi::DeviceAddress;
+use coi::raw::ProcessExt;
 use offlane_report::findings::{Finding, Kind};
 
 use super::subject::distance;

@@ -16,7 +16,7 @@ use crate::sys::{self, Fd, Result};
 use crate::wait::Sleep;
 
 #[derive(Default)]
-pub(in crate::process) struct Set {
+pub(in crate::raw) struct Set {
     entries: Mutex<Entries>,
     has_watches: AtomicBool,
 }
@@ -138,7 +138,7 @@ impl Set {
         result
     }
 
-    pub(in crate::process) fn has_watches(&self) -> bool {
+    pub(in crate::raw) fn has_watches(&self) -> bool {
         self.has_watches.load(Relaxed)
     }
 
@@ -189,7 +189,7 @@ impl Set {
     }
 
     /// Takes over the entry of a socket that was added before it was connected.
-    pub(in crate::process) fn adopt(&self, set: Fd, fd: Fd, stream: &Arc<Stream>) {
+    pub(in crate::raw) fn adopt(&self, set: Fd, fd: Fd, stream: &Arc<Stream>) {
         self.change(|entries| {
             if let Some(event) = entries.others.remove(&fd.0) {
                 let watch = entries.watch(fd, Target::Stream(stream.clone()), event);
@@ -200,7 +200,7 @@ impl Set {
     }
 
     /// Restores the program's own entries for a stream that stays on TCP.
-    pub(in crate::process) fn hand_back(&self, set: Fd, stream: &Arc<Stream>) {
+    pub(in crate::raw) fn hand_back(&self, set: Fd, stream: &Arc<Stream>) {
         self.change(|Entries { watches, others, .. }| {
             watches.retain(|watch| {
                 let Some(fd) = watch.fd.filter(|_| watch.target.is_stream(stream)) else {
@@ -219,12 +219,7 @@ impl Set {
     }
 
     /// As in the kernel, an entry lasts until the last descriptor of its target is closed.
-    pub(in crate::process) fn note_closed(
-        &self,
-        fd: Fd,
-        is_last: bool,
-        is: impl Fn(&Target) -> bool,
-    ) {
+    pub(in crate::raw) fn note_closed(&self, fd: Fd, is_last: bool, is: impl Fn(&Target) -> bool) {
         self.change(|entries| {
             entries.watches.retain_mut(|watch| {
                 watch.fd.take_if(|known| *known == fd);
@@ -268,7 +263,7 @@ impl Set {
     }
 
     /// Whether the memory makes the set itself readable.
-    pub(in crate::process) fn readiness(&self, wanted: Events) -> Readiness {
+    pub(in crate::raw) fn readiness(&self, wanted: Events) -> Readiness {
         let (mut is_ready, mut changes) = (false, 0_u64);
         for watch in &mut self.lock().watches {
             let news = watch.news();
@@ -279,7 +274,7 @@ impl Set {
     }
 
     /// The kernel has said that the set is readable. Asks again, without the wake-ups that are stale.
-    pub(in crate::process) fn confirm(&self, set: Fd) -> Events {
+    pub(in crate::raw) fn confirm(&self, set: Fd) -> Events {
         for watch in &mut self.lock().watches {
             watch.correct(set);
             if let (Target::Stream(stream), true) = (&watch.target, watch.is_moved) {
@@ -298,7 +293,7 @@ impl Set {
     }
 
     /// Arms every stream in the set, and in those inside it.
-    pub(in crate::process) fn lie_down(&self, sleep: &mut Sleep, sleepers: &mut Sleepers) {
+    pub(in crate::raw) fn lie_down(&self, sleep: &mut Sleep, sleepers: &mut Sleepers) {
         for watch in self.lock().watches.iter().filter(|watch| !watch.is_spent) {
             match &watch.target {
                 Target::Set(set) => set.lie_down(sleep, sleepers),

@@ -7,7 +7,7 @@
 use std::ffi::{c_int, c_long};
 
 use libc::*;
-use mpi_accel::process::{self, cancel};
+use mpi_accel::raw::{self, cancel};
 
 use crate::next::{self, Words};
 use crate::numbers::{opened, pair_opened, recheck, socket_opened};
@@ -18,7 +18,7 @@ use crate::{descriptors, export, life, programs, quietly, sockets, transfer, wai
 /// # Safety
 /// The arguments are as the system call needs them.
 unsafe fn as_function(number: c_long, [a, b, c, d, e, f]: Words) -> Option<c_long> {
-    let is_stream = |word: usize| process::is_stream(word as c_int);
+    let is_stream = |word: usize| raw::is_stream(word as c_int);
     let uncancellable = cancel::Disabled::new;
     macro_rules! call {
         ($function:path: $($argument:ident)*) => {{
@@ -71,7 +71,7 @@ export! {
             SYS_dup2 => descriptors::duplicate_onto(fd, b as c_int, 0, status).into(),
             SYS_dup3 => descriptors::duplicate_onto(fd, b as c_int, c as c_int, status).into(),
             SYS_fcntl => descriptors::control(fd, b as c_int, c, status).into(),
-            SYS_execve | SYS_execveat if process::has_sockets() => programs::executing(kernel),
+            SYS_execve | SYS_execveat if raw::has_sockets() => programs::executing(kernel),
             SYS_fork => life::forking(status).into(),
             SYS_clone if b == 0 && life::is_fork(a as c_int) => life::forking(status).into(),
             _ => as_function(number, [a, b, c, d, e, f]).unwrap_or_else(|| {
@@ -82,7 +82,7 @@ export! {
                     SYS_socketpair if result == 0 => pair_opened(d),
                     SYS_io_uring_setup => {
                         opened(result as c_int);
-                        quietly(process::io_uring_wanted);
+                        quietly(raw::io_uring_wanted);
                     }
                     // Very many calls can return a descriptor.
                     _ => result.try_into().into_iter().for_each(recheck),

@@ -2,7 +2,8 @@
 
 use linkme::distributed_slice;
 
-use crate::{KERNELS, Kernel, pinning, state, variables};
+use crate::raw::{state, variables};
+use crate::{KERNELS, Kernel, pinning};
 
 /// The signature of every service: each takes the call's data, and may reply.
 pub const SIGNATURE: &str = "service";

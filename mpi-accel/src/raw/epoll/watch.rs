@@ -25,18 +25,18 @@ pub(super) fn number_in(data: u64) -> Option<u32> {
 }
 
 #[derive(Clone)]
-pub(in crate::process) enum Target {
+pub(in crate::raw) enum Target {
     Stream(Arc<Stream>),
     /// Another set, which may come to hold streams.
     Set(Arc<Set>),
 }
 
 impl Target {
-    pub(in crate::process) fn is_stream(&self, other: &Arc<Stream>) -> bool {
+    pub(in crate::raw) fn is_stream(&self, other: &Arc<Stream>) -> bool {
         matches!(self, Self::Stream(stream) if Arc::ptr_eq(stream, other))
     }
 
-    pub(in crate::process) fn is_set(&self, other: &Arc<Set>) -> bool {
+    pub(in crate::raw) fn is_set(&self, other: &Arc<Set>) -> bool {
         matches!(self, Self::Set(set) if Arc::ptr_eq(set, other))
     }
 }
