@@ -7,9 +7,8 @@ use std::ffi::c_int;
 
 use coi::device::Invocation;
 
-use crate::libomp::Libomp;
-use crate::serve::seat;
 use crate::teams::distribute::static_loop;
+use crate::teams::membership::device_num;
 use crate::teams::{self, end_reduce, reduce};
 
 /// The service that takes an image's [`counts_threads`](crate::image::Imports::counts_threads), as a byte,
@@ -55,11 +54,6 @@ pub(crate) fn serve(invocation: &mut Invocation<'_>) -> Result<(), String> {
     let addresses = addresses(invocation.data() == [1]);
     invocation.reply(bytemuck::cast_slice(&addresses));
     Ok(())
-}
-
-/// Under unified shared memory, a launch makes its device the default for as long as its kernel runs.
-pub(crate) extern "C" fn device_num() -> c_int {
-    seat().map_or_else(|| Libomp::of_kernel().default_device(), |seat| seat.number)
 }
 
 /// OpenMP gives the call no meaning in a kernel, and the variable says [which team](teams::membership) it is.

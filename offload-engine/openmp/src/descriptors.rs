@@ -20,7 +20,7 @@ use crate::target::Target;
 
 /// The service that takes pairs of a descriptor that has been sent, and the number that it is to have. With
 /// none, it ends every loan.
-pub(crate) const LEND: &str = "lend descriptors";
+pub(crate) const SHARE: &str = "share descriptors";
 
 /// In the device: the numbers that are reserved, and those among them that are lent. The first is never lent.
 static RESERVED: Mutex<(Vec<RawFd>, Vec<RawFd>)> = Mutex::new((Vec::new(), Vec::new()));
@@ -32,27 +32,26 @@ fn numbers() -> std::ops::Range<RawFd> {
 
 /// How many kernels have one device's loan.
 #[derive(Default)]
-pub(crate) struct Loan(Mutex<usize>);
+pub(crate) struct SharedDescriptors(Mutex<usize>);
 
-impl Loan {
+impl SharedDescriptors {
     /// Runs `kernel` while the device has the host's descriptors.
     #[cold]
     pub(crate) fn during(&self, target: &Target, kernel: impl FnOnce() -> Result) -> Result {
-        let mut borrowers = self.0.lock();
+        let mut users = self.0.lock();
         // Another thread may close one meanwhile. If the device has died, the launch says so.
         let send =
             |file: BorrowedFd<'_>| Some([target.process.send_file(file).ok()?, file.as_raw_fd()]);
         let pairs: Vec<_> = of_program().into_iter().filter_map(send).collect();
         if pairs.is_empty() {
-            drop(borrowers);
+            drop(users);
             return kernel();
         }
-        target.call(LEND, bytemuck::cast_slice(&pairs))?;
-        *borrowers += 1;
-        let result = parking_lot::MutexGuard::unlocked(&mut borrowers, kernel);
-        *borrowers -= 1;
-        result
-            .and_then(|()| if *borrowers == 0 { target.call(LEND, &[]).map(drop) } else { Ok(()) })
+        target.call(SHARE, bytemuck::cast_slice(&pairs))?;
+        *users += 1;
+        let result = parking_lot::MutexGuard::unlocked(&mut users, kernel);
+        *users -= 1;
+        result.and_then(|()| if *users == 0 { target.call(SHARE, &[]).map(drop) } else { Ok(()) })
     }
 }
 
@@ -88,19 +87,19 @@ pub(crate) fn reserve() {
 }
 
 /// In the device.
-pub(crate) fn lend(invocation: &mut Invocation<'_>) -> Result<(), String> {
-    let (reserved, lent) = &mut *RESERVED.lock();
+pub(crate) fn share(invocation: &mut Invocation<'_>) -> Result<(), String> {
+    let (reserved, shared) = &mut *RESERVED.lock();
     let pairs = bytemuck::pod_collect_to_vec::<u8, [RawFd; 2]>(invocation.data());
     // SAFETY: the host has sent the files for this call to take over, and only reserved numbers change.
     unsafe {
-        for number in lent.extract_if(.., |_| pairs.is_empty()) {
+        for number in shared.extract_if(.., |_| pairs.is_empty()) {
             libc::dup3(reserved[0], number, libc::O_CLOEXEC);
         }
         for [sent, number] in pairs {
             let file = File::from_raw_fd(sent);
             if reserved.iter().skip(1).any(|it| *it == number) {
                 libc::dup3(file.as_raw_fd(), number, libc::O_CLOEXEC);
-                lent.extend((!lent.contains(&number)).then_some(number));
+                shared.extend((!shared.contains(&number)).then_some(number));
             }
         }
     }

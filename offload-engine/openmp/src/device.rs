@@ -4,14 +4,17 @@
 //! its contents. It is never held while a kernel runs.
 
 use coi::{Crash, Exit};
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use crate::check::{self, Checker, Probing};
+use crate::check::{self, Probing};
 use crate::data::{Environment, Region};
-use crate::descriptors::Loan;
+use crate::descriptors::SharedDescriptors;
 use crate::error::{Error, Result};
 use crate::image::{Images, Module};
 use crate::item::Item;
+use crate::observer::{Kernel, MappingObserver};
+use crate::shared::Shared;
 use crate::source::Site;
 use crate::target::Target;
 use crate::{fatal, info};
@@ -20,9 +23,11 @@ use crate::{fatal, info};
 const SIGNALLED: i32 = 128;
 
 pub(crate) struct Device {
-    pub(crate) target: Target,
+    pub(crate) target: &'static Target,
     state: Mutex<State>,
-    loan: Loan,
+    descriptors: SharedDescriptors,
+    /// Set once the device has mapped the memory that it shares with the host.
+    has_shared: OnceCell<()>,
 }
 
 struct State {
@@ -42,20 +47,16 @@ pub(crate) struct Construct<'a> {
     pub(crate) has_environment: bool,
 }
 
-/// A launch whose data is mapped.
-pub(crate) struct Kernel<'a> {
-    pub(crate) site: Site,
-    pub(crate) symbol: &'a str,
-    pub(crate) items: &'a [Item],
-    /// The kernel's argument for each item that is a parameter, in order.
-    pub(crate) words: &'a [u64],
-}
-
 impl Device {
-    pub(crate) fn new(target: Target) -> Result<Self> {
-        let data = Environment::new(Checker::start(&target)?);
+    pub(crate) fn new(target: &'static Target, observer: Option<Box<dyn MappingObserver>>) -> Self {
+        let data = Environment::new(observer);
         let state = Mutex::new(State { images: Images::default(), data });
-        Ok(Self { target, state, loan: Loan::default() })
+        Self {
+            target,
+            state,
+            descriptors: SharedDescriptors::default(),
+            has_shared: OnceCell::new(),
+        }
     }
 
     /// Runs `work` on the data environment, in which every registered variable is present.
@@ -64,7 +65,7 @@ impl Device {
         &self,
         work: impl FnOnce(&mut Environment, &Target) -> Result<T>,
     ) -> Result<T> {
-        self.with_state(None, |state| work(&mut state.data, &self.target))
+        self.with_state(None, |state| work(&mut state.data, self.target))
     }
 
     #[inline]
@@ -75,34 +76,41 @@ impl Device {
     ) -> Result<T> {
         let result = {
             let state = &mut *self.state.lock();
-            let _probing = state.data.checker.is_some().then(Probing::begin);
-            state.images.catch_up(&self.target, &mut state.data).and_then(|()| work(state))
+            let _probing = state.data.observer.is_some().then(Probing::begin);
+            state.images.catch_up(self.target, &mut state.data).and_then(|()| work(state))
         };
         result.map_err(|error| self.unless_crashed(error, kernel))
     }
 
-    pub(crate) fn launch(&self, construct: Construct<'_>) -> Result {
+    /// `shared` is the memory of LLVM's host and shared allocators, if the program has any.
+    pub(crate) fn launch(&self, construct: Construct<'_>, shared: Option<&Shared>) -> Result {
         let Construct { site, items, .. } = construct;
-        let (target, mut region) = (&self.target, Region::default());
+        let (target, mut region) = (self.target, Region::default());
         let entry = self.with_state(None, |State { images, data }| {
             let entry = images.kernel(construct.region)?;
             data.enter_region(target, site, items, &mut region)?;
-            info::directive(target.number, site, items, data);
-            if let Some(checker) = &mut data.checker {
+            info::directive(target.number, site, items, || data.mappings());
+            if let Some(observer) = &mut data.observer {
                 let kernel =
                     Kernel { site, symbol: entry.symbol, items, words: region.parameters() };
-                checker.before_launch(target, &kernel)?;
+                observer.before_launch(target, &kernel)?;
             }
             Ok(entry)
         })?;
         let kernel = Kernel { site, symbol: entry.symbol, items, words: region.parameters() };
         let words = if construct.has_environment { region.words() } else { region.parameters() };
-        let run = || target.run(&entry.function, words, construct.thread_limit);
-        let result = if entry.uses_descriptors { self.loan.during(target, run) } else { run() };
+        let run = || {
+            if let Some(shared) = shared {
+                self.has_shared.get_or_try_init(|| shared.map_in(target))?;
+            }
+            target.run(&entry.function, words, construct.thread_limit)
+        };
+        let result =
+            if entry.uses_descriptors { self.descriptors.during(target, run) } else { run() };
         result.map_err(|error| self.unless_crashed(error, Some(&kernel)))?;
         self.with_state(Some(&kernel), |State { data, .. }| {
-            if let Some(checker) = &mut data.checker {
-                checker.after_launch(target)?;
+            if let Some(observer) = &mut data.observer {
+                observer.after_launch(target)?;
             }
             data.exit_region(target, site, items, &region)
         })
@@ -118,7 +126,7 @@ impl Device {
             std::thread::sleep(std::time::Duration::from_millis(100));
         }
         fatal::claim();
-        check::explain_crash(&self.target, &mut self.state.lock().data, kernel, crash);
+        check::explain_crash(self.target, &mut self.state.lock().data, kernel, crash);
         fatal::end(status_of(crash))
     }
 
@@ -130,7 +138,7 @@ impl Device {
     pub(crate) fn unload(&self, module: &Module) {
         let outcome = {
             let State { images, data } = &mut *self.state.lock();
-            images.unload(module, &self.target, data)
+            images.unload(module, self.target, data)
         };
         if let Err(error) = outcome {
             offlane_report::tell(self.unless_crashed(error, None));
@@ -141,7 +149,7 @@ impl Device {
     pub(crate) fn close(&self) {
         // A thread that is ending the program for an error keeps the lock.
         if let Some(mut state) = self.state.try_lock_for(std::time::Duration::from_secs(1)) {
-            check::at_exit(&self.target, &mut state.data);
+            check::at_exit(self.target, &mut state.data);
         }
         self.target.close();
     }

@@ -6,16 +6,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use offlane_report::findings::FAILED;
 use offlane_report::tell;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::source::Site;
 
 const FAILURE: i32 = 1;
 
 /// The process and the thread that is ending it. After a fork it is some other process.
-static ENDER: AtomicU64 = AtomicU64::new(0);
+static EXITING_THREAD: AtomicU64 = AtomicU64::new(0);
 
 unsafe extern "C" {
     /// Flushes every stream as `exit` does, which does not wait for a thread that is reading one.
@@ -33,11 +32,8 @@ pub(crate) fn guard<T>(site: Site, body: impl FnOnce() -> Result<T>) -> T {
 }
 
 #[cold]
-pub(crate) fn fail(site: Site, error: &crate::error::Error) -> ! {
+pub(crate) fn fail(site: Site, error: &Error) -> ! {
     claim();
-    if crate::check::record_refusal(site, error) {
-        end(FAILED.into());
-    }
     tell(format_args!("error{site}: {error}"));
     end(FAILURE)
 }
@@ -46,9 +42,9 @@ pub(crate) fn fail(site: Site, error: &crate::error::Error) -> ! {
 pub(crate) fn try_claim() -> bool {
     let pid = u64::from(std::process::id());
     let thread = pid << 32 | u64::from(rustix::thread::gettid().as_raw_pid().cast_unsigned());
-    ENDER
-        .fetch_update(SeqCst, SeqCst, |ender| {
-            (ender >> 32 != pid || ender == thread).then_some(thread)
+    EXITING_THREAD
+        .fetch_update(SeqCst, SeqCst, |exiting| {
+            (exiting >> 32 != pid || exiting == thread).then_some(thread)
         })
         .is_ok()
 }

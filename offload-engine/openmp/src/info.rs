@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use offlane_report::tell;
 
-use crate::block::Purpose;
-use crate::data::{Direction, Environment, Transfer};
+use crate::block::{Block, Purpose};
 use crate::item::{Item, MapType};
 use crate::source::Site;
+use crate::transfer::{Direction, Transfer};
 
 /// The bits of `__tgt_set_info_flag` that ask for each directive's items, for the table after each, and for copies.
 const ITEMS: u32 = 0x1 | 0x10;
@@ -23,13 +23,20 @@ pub(crate) fn set(flags: u32) {
 
 /// The directive at `site` has dealt with `items`.
 #[inline]
-pub(crate) fn directive(device: usize, site: Site, items: &[Item], data: &Environment) {
+pub(crate) fn directive<'a, M>(
+    device: usize,
+    site: Site,
+    items: &[Item],
+    mappings: impl FnOnce() -> M,
+) where
+    M: Iterator<Item = (&'a Block, usize)>,
+{
     let flags = FLAGS.load(Relaxed);
     if flags & ITEMS != 0 {
         tell_items(device, site, items);
     }
     if flags & TABLE != 0 {
-        tell_table(device, data);
+        tell_table(device, mappings());
     }
 }
 
@@ -56,9 +63,9 @@ fn tell_items(device: usize, site: Site, items: &[Item]) {
 }
 
 #[cold]
-pub(crate) fn tell_table(device: usize, data: &Environment) {
+pub(crate) fn tell_table<'a>(device: usize, mappings: impl Iterator<Item = (&'a Block, usize)>) {
     let mut text = format!("the mappings of device {device}:");
-    for (block, references) in data.mappings() {
+    for (block, references) in mappings {
         let (name, size, host, address) = (block.name, block.size, block.host, block.address);
         let _ =
             write!(text, "\n  {name}: {size} bytes at {host:#x}, and at {address} on the device");

@@ -10,8 +10,8 @@ use std::ptr::{null, null_mut};
 use once_cell::race::OnceBox;
 
 use crate::error::Error;
+use crate::fatal;
 use crate::source::{Ident, Site};
-use crate::teams::membership::device_in;
 
 pub(crate) type Location = *const Ident;
 /// The lock that the compiler makes for a `critical` construct or a reduction.
@@ -117,13 +117,8 @@ impl Libomp {
     pub(crate) fn of_kernel() -> &'static Self {
         Self::get().unwrap_or_else(|| {
             let absent = "a kernel needs LLVM's libomp, of version 18 or later; install that";
-            crate::fatal::fail(Site::default(), &Error::Invalid(absent.into()))
+            fatal::fail(Site::default(), &Error::Invalid(absent.into()))
         })
-    }
-
-    #[inline]
-    pub(crate) fn default_device(&self) -> i32 {
-        device_in((self.default_device)())
     }
 
     /// Runs `work` with `device` as this thread's default.

@@ -14,13 +14,16 @@ use offlane_channel::fork_count;
 use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
 
+use crate::data::Environment;
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::image::{Descriptor, Module, registry};
+use crate::identity::DeviceIdentity;
+use crate::image::{Descriptor, Module, registry, sanitizer};
 use crate::libomp::{Libomp, Policy};
 use crate::shared::Shared;
 use crate::target::Target;
-use crate::{check, fatal, registration, serve, unified};
+use crate::teams::membership::default_device;
+use crate::{check, fatal, registration, unified};
 
 /// It lies beside the library.
 const EXECUTABLE: &str = "offlane-openmp-device";
@@ -48,7 +51,7 @@ pub(crate) struct Runtime {
 
 /// What a device number stands for.
 #[derive(Clone, Copy)]
-pub(crate) enum Place {
+pub(crate) enum Destination {
     Host,
     /// A device of a program that requires unified shared memory, with its number.
     Unified(i32),
@@ -56,16 +59,16 @@ pub(crate) enum Place {
 }
 
 /// What is noted before the program can change it.
-struct Origin {
+struct StartupState {
     executable: PathBuf,
     /// libomp may bind the thread that starts a device to a single one.
     cpus: Option<CpuMask>,
 }
 
-impl Origin {
+impl StartupState {
     fn get() -> &'static Self {
-        static ORIGIN: OnceBox<Origin> = OnceBox::new();
-        ORIGIN.get_or_init(|| {
+        static STATE: OnceBox<StartupState> = OnceBox::new();
+        STATE.get_or_init(|| {
             let library = offlane_report::file_holding((&raw const CURRENT).addr());
             let library = library.and_then(|path| path.canonicalize().ok()).unwrap_or_default();
             let executable = library.with_file_name(EXECUTABLE);
@@ -136,32 +139,35 @@ impl Runtime {
     }
 
     #[inline]
-    fn place(&'static self, number: i64) -> Result<Place> {
+    fn destination(&'static self, number: i64) -> Result<Destination> {
         let count = self.count();
         let Some((engine, device)) = self.devices.get(number as usize) else {
             let is_host = number == count as i64 || number == INITIAL_DEVICE;
             return if is_host {
-                Ok(Place::Host)
+                Ok(Destination::Host)
             } else {
                 Err(Error::NoSuchDevice { number, count })
             };
         };
         if IS_UNIFIED.load(Ordering::Relaxed) {
-            return Ok(Place::Unified(number as i32));
+            return Ok(Destination::Unified(number as i32));
         }
         let start = || {
-            let Origin { executable, cpus } = Origin::get();
-            Device::new(Target::start(executable, *engine, (number as usize, count), cpus.clone())?)
+            let StartupState { executable, cpus } = StartupState::get();
+            let (identity, preloads) = ((number as usize, count), sanitizer::device_preloads());
+            let target = Target::start(executable, *engine, identity, cpus.clone(), preloads)?;
+            check::explain_faults(inspect);
+            Ok(Device::new(target, check::observer(target)?))
         };
-        device.get_or_try_init(start).map(Place::Device)
+        device.get_or_try_init(start).map(Destination::Device)
     }
 }
 
-impl Place {
+impl Destination {
     /// For a directive. Code that a device has loaded runs its own regions in place.
     #[inline]
     pub(crate) fn of_directive(number: i64) -> Result<Self> {
-        if serve::seat().is_some() {
+        if DeviceIdentity::current().is_some() {
             return Ok(Self::Host);
         }
         let runtime = Runtime::get()?;
@@ -169,15 +175,26 @@ impl Place {
             (0, Policy::Mandatory, _) => Err(Error::Mandatory),
             (0, ..) => Ok(Self::Host),
             (.., DEFAULT_DEVICE) => {
-                runtime.place(Libomp::get().map_or(0, Libomp::default_device).into())
+                runtime.destination(Libomp::get().map_or(0, default_device).into())
             }
-            _ => runtime.place(number),
+            _ => runtime.destination(number),
         }
     }
 
     /// For one of the `omp_target_*` routines.
     pub(crate) fn of_routine(number: i32) -> Result<Self> {
-        if serve::seat().is_some() { Ok(Self::Host) } else { Runtime::get()?.place(number.into()) }
+        if DeviceIdentity::current().is_some() {
+            Ok(Self::Host)
+        } else {
+            Runtime::get()?.destination(number.into())
+        }
+    }
+}
+
+/// Runs `work` on the data environment of device `number`, unless that stays locked.
+fn inspect(number: usize, work: &mut dyn FnMut(&Target, &Environment)) {
+    if let Some(device) = Runtime::existing().and_then(|it| it.devices.get(number)?.1.get()) {
+        device.if_free(|data| work(device.target, data));
     }
 }
 
@@ -187,7 +204,7 @@ impl Place {
 /// # Safety
 /// The compiler made `descriptor`, and it is unregistered before it is unloaded.
 pub(crate) unsafe fn register(descriptor: &Descriptor) -> Result {
-    let _ = (Origin::get(), Libomp::get());
+    let _ = (StartupState::get(), Libomp::get());
     // SAFETY: passed on to the caller.
     let module = unsafe { Module::read(descriptor, &registry::modules()) }?;
     if module.requires_unified_memory {

@@ -11,11 +11,11 @@ use std::os::fd::{FromRawFd, RawFd};
 
 use coi::device::Invocation;
 use coi::raw::{FreeList, ProcessExt};
-use offlane_channel::{CACHE_LINE, PAGE, SharedMemory};
+use offlane_channel::{PAGE, SharedMemory};
 use parking_lot::Mutex;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 
-use crate::check::Canaries;
+use crate::check::{CANARY_MARGIN, Canaries};
 use crate::error::{Error, Result};
 use crate::target::Target;
 
@@ -25,8 +25,8 @@ pub(crate) const MAP: &str = "map shared memory";
 /// Below the devices' windows, where the system maps nothing unless it is asked to.
 const ADDRESS: usize = 0x2800_0000_0000;
 
-/// What is kept free on each side of a block. It also aligns them.
-pub(crate) const MARGIN: u64 = CACHE_LINE as u64;
+/// The bytes that are kept free on each side of a block, for its canaries. They also align the blocks.
+const MARGIN: u64 = CANARY_MARGIN;
 
 /// A block of this size gives its memory back to the system when it is freed.
 const LARGE: u64 = 1 << 20;

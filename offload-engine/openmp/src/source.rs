@@ -8,6 +8,8 @@
 use std::ffi::{CStr, c_char};
 use std::fmt;
 
+use crate::loaded_file::LoadedFile;
+
 /// The compiler's record of a directive, `ident_t`.
 #[repr(C)]
 pub(crate) struct Ident {
@@ -99,7 +101,7 @@ impl fmt::Display for Name {
 
 /// The string at `address`, unless the library that held it has been unloaded.
 fn text_at(address: usize) -> Option<String> {
-    crate::check::Module::holding(address as u64)?;
+    LoadedFile::holding(address as u64)?;
     // SAFETY: the compiler put a string there, and the address is still inside a loaded file.
     let text = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(address)) };
     Some(text.to_string_lossy().into_owned())

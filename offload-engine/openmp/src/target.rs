@@ -3,26 +3,31 @@
 //! It knows nothing of mappings, and any number of threads may use it at once.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use coi::device::Invocation;
 use coi::raw::{Heap, ProcessExt, ProgramExt};
 use coi::{
     Convention, CpuMask, DeviceAddress, Engine, Function, Launch, Pipeline, PipelineBuilder,
     Process, Program, limits,
 };
-use offlane_channel::SharedMemory;
+use offlane_channel::{SharedMemory, fork_count};
 use offlane_trace::{Transfer, transfer};
-use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex, RwLock};
 use rustix::process::{Resource, getrlimit};
 
 use crate::error::Result;
-use crate::image::sanitizer;
 use crate::indirect::{self, Redirection};
-use crate::runtime::Runtime;
-use crate::serve;
-use crate::surroundings::Surroundings;
+use crate::input_and_directory::InputAndDirectory;
+use crate::libomp::Libomp;
+
+pub(crate) const ROLE: &str = "openmp";
+
+/// The service that sets `thread_limit` for the later kernels of its pipeline.
+pub(crate) const LIMIT_THREADS: &str = "limit threads";
 
 /// A kernel gets the stack that the host's main thread has, within these bounds.
 const LEAST_STACK: usize = 8 << 20;
@@ -31,41 +36,47 @@ const MOST_STACK: usize = 1 << 30;
 /// libomp's own, when nothing sets one.
 pub(crate) const NO_THREAD_LIMIT: i32 = i32::MAX;
 
+/// The first target that was started. Targets are never freed, so the list can be read without a lock.
+static FIRST: OnceLock<&'static Target> = OnceLock::new();
+
 pub(crate) struct Target {
     pub(crate) number: usize,
     pub(crate) process: Process,
     pub(crate) heap: Heap,
     /// The pages of images that hold variables, by their address in the device.
     exposed: RwLock<BTreeMap<u64, SharedMemory>>,
-    surroundings: Surroundings,
+    input_and_directory: InputAndDirectory,
     /// Whether any of its images may print, or use files in some other way.
     uses_files: AtomicBool,
-    /// Set once it has the memory that it shares with the host.
-    has_shared: OnceCell<()>,
     services: Mutex<foldhash::HashMap<&'static str, Function>>,
-    lanes: Mutex<Lanes>,
-    lane_freed: Condvar,
-    lane_settings: PipelineBuilder,
+    pool: Mutex<PipelinePool>,
+    pipeline_freed: Condvar,
+    pipeline_settings: PipelineBuilder,
+    /// The host's [`fork_count`] at the start. A forked child does not own its parent's devices.
+    forks: u32,
+    /// The next target in the list that starts at [`FIRST`].
+    next: OnceLock<&'static Target>,
 }
 
 /// There are as many as there have been calls at once, so a kernel never waits behind another.
 #[derive(Default)]
-struct Lanes {
+struct PipelinePool {
     /// The last is the likeliest to be awake.
     #[expect(clippy::vec_box, reason = "each launch moves one out and back")]
-    idle: Vec<Box<Lane>>,
+    idle: Vec<Box<LaunchPipeline>>,
     open: usize,
 }
 
-struct Lane {
-    pipeline: Pipeline,
+struct LaunchPipeline {
+    inner: Pipeline,
     thread_limit: i32,
 }
 
-/// The device that has `address` to itself. It takes no lock, and may be asked in a signal handler.
+/// The number of the device that owns `address`. It takes no lock, so a signal handler may call it.
 pub(crate) fn device_of(address: DeviceAddress) -> Option<usize> {
-    let mut targets = Runtime::existing()?.started().map(|device| &device.target);
-    targets.find(|target| target.process.owns(address)).map(|target| target.number)
+    let mut targets = std::iter::successors(FIRST.get(), |target| target.next.get());
+    let owner = targets.find(|it| it.forks == fork_count() && it.process.owns(address))?;
+    Some(owner.number)
 }
 
 impl Target {
@@ -75,28 +86,35 @@ impl Target {
         engine: Engine,
         (number, count): (usize, usize),
         cpus: Option<CpuMask>,
-    ) -> Result<Self> {
+        preloads: OsString,
+    ) -> Result<&'static Self> {
         let limit = getrlimit(Resource::Stack).current.map_or(MOST_STACK, |limit| limit as usize);
         let stack = offlane_settings::stack_size()?.unwrap_or(limit.clamp(LEAST_STACK, MOST_STACK));
-        let program = Program::file(executable).role(serve::ROLE).c_host();
+        let program = Program::file(executable).role(ROLE).c_host();
         let program = program.arg(number.to_string()).arg(count.to_string());
-        let program = program.env(offlane_settings::PRELOAD, sanitizer::device_preloads());
-        let surroundings = Surroundings::new();
+        let program = program.env(offlane_settings::PRELOAD, preloads);
+        let input_and_directory = InputAndDirectory::new();
         let process = cpus.into_iter().fold(program, Program::cpus).spawn_apart(engine)?;
         offlane_trace::note_offload();
-        Ok(Self {
+        let target = &*Box::leak(Box::new(Self {
             number,
             heap: Heap::new(&process)?,
             process,
             exposed: RwLock::default(),
-            surroundings,
+            input_and_directory,
             uses_files: AtomicBool::new(false),
-            has_shared: OnceCell::new(),
             services: Mutex::default(),
-            lanes: Mutex::default(),
-            lane_freed: Condvar::new(),
-            lane_settings: Pipeline::builder().stack_size(stack),
-        })
+            pool: Mutex::default(),
+            pipeline_freed: Condvar::new(),
+            pipeline_settings: Pipeline::builder().stack_size(stack),
+            forks: fork_count(),
+            next: OnceLock::new(),
+        }));
+        let mut link = &FIRST;
+        while link.set(target).is_err() {
+            link = &link.wait().next;
+        }
+        Ok(target)
     }
 
     /// Where the host sees these bytes, if they are in the heap or are an image's variables.
@@ -120,7 +138,7 @@ impl Target {
         Ok(())
     }
 
-    pub(crate) fn conceal(&self, start: DeviceAddress) {
+    pub(crate) fn unexpose(&self, start: DeviceAddress) {
         self.exposed.write().remove(&start.get());
     }
 
@@ -169,7 +187,7 @@ impl Target {
     pub(crate) fn follow_host(&self) -> Result {
         if self.uses_files() {
             self.process.follow_streams()?;
-            self.surroundings.follow(self)?;
+            self.input_and_directory.follow(&self.process, |name, data| self.call(name, data))?;
         }
         Ok(())
     }
@@ -178,24 +196,21 @@ impl Target {
     #[inline]
     pub(crate) fn run(&self, kernel: &Function, words: &[u64], thread_limit: i32) -> Result {
         self.follow_host()?;
-        if let Some(shared) = Runtime::existing().and_then(Runtime::shared) {
-            self.has_shared.get_or_try_init(|| shared.map_in(self))?;
-        }
-        self.with_lane(|lane| {
-            if lane.thread_limit != thread_limit {
-                let service = self.service(serve::LIMIT_THREADS)?;
-                lane.pipeline.run(&service, Launch::new().data(&thread_limit.to_ne_bytes()))?;
-                lane.thread_limit = thread_limit;
+        self.with_pipeline(|pipeline| {
+            if pipeline.thread_limit != thread_limit {
+                let service = self.service(LIMIT_THREADS)?;
+                pipeline.inner.run(&service, Launch::new().data(&thread_limit.to_ne_bytes()))?;
+                pipeline.thread_limit = thread_limit;
             }
             let mut launch = Launch::new();
-            lane.pipeline.run_with(kernel, launch.data(bytemuck::cast_slice(words)), |_| Ok(()))
+            pipeline.inner.run_with(kernel, launch.data(bytemuck::cast_slice(words)), |_| Ok(()))
         })
     }
 
     /// Calls one of the services that the device's executable offers.
     pub(crate) fn call(&self, name: &'static str, data: &[u8]) -> Result<Vec<u8>> {
         let service = self.service(name)?;
-        self.with_lane(|lane| Ok(lane.pipeline.run(&service, Launch::new().data(data))?))
+        self.with_pipeline(|pipeline| Ok(pipeline.inner.run(&service, Launch::new().data(data))?))
     }
 
     pub(crate) fn redirect(&self, changes: &[Redirection]) -> Result {
@@ -216,39 +231,50 @@ impl Target {
     }
 
     #[inline]
-    fn with_lane<T>(&self, work: impl FnOnce(&mut Lane) -> Result<T>) -> Result<T> {
-        let idle = self.lanes.lock().idle.pop();
-        let mut lane = idle.map_or_else(|| self.another_lane(), Ok)?;
-        let result = work(&mut lane);
-        self.lanes.lock().idle.push(lane);
-        self.lane_freed.notify_one();
+    fn with_pipeline<T>(&self, work: impl FnOnce(&mut LaunchPipeline) -> Result<T>) -> Result<T> {
+        let idle = self.pool.lock().idle.pop();
+        let mut pipeline = idle.map_or_else(|| self.another_pipeline(), Ok)?;
+        let result = work(&mut pipeline);
+        self.pool.lock().idle.push(pipeline);
+        self.pipeline_freed.notify_one();
         result
     }
 
     #[cold]
-    fn another_lane(&self) -> Result<Box<Lane>> {
-        let mut lanes = self.lanes.lock();
-        let is_full = |lanes: &mut Lanes| lanes.idle.is_empty() && lanes.open == limits::PIPELINES;
-        self.lane_freed.wait_while(&mut lanes, is_full);
-        if let Some(lane) = lanes.idle.pop() {
-            return Ok(lane);
+    fn another_pipeline(&self) -> Result<Box<LaunchPipeline>> {
+        let mut pool = self.pool.lock();
+        let is_full =
+            |pool: &mut PipelinePool| pool.idle.is_empty() && pool.open == limits::PIPELINES;
+        self.pipeline_freed.wait_while(&mut pool, is_full);
+        if let Some(pipeline) = pool.idle.pop() {
+            return Ok(pipeline);
         }
-        lanes.open += 1;
-        drop(lanes);
-        let pipeline = self.lane_settings.open(&self.process);
-        let pipeline = pipeline.inspect_err(|_| self.lanes.lock().open -= 1)?;
-        Ok(Box::new(Lane { pipeline, thread_limit: NO_THREAD_LIMIT }))
+        pool.open += 1;
+        drop(pool);
+        let pipeline = self.pipeline_settings.open(&self.process);
+        let pipeline = pipeline.inspect_err(|_| self.pool.lock().open -= 1)?;
+        Ok(Box::new(LaunchPipeline { inner: pipeline, thread_limit: NO_THREAD_LIMIT }))
     }
 
     /// Lets the device run its destructors and exit, unless a kernel is still running.
     pub(crate) fn close(&self) {
         // For its destructors. A device that has died has none to run.
         let _ = self.follow_host();
-        let lanes = self.lanes.lock();
-        if lanes.idle.len() < lanes.open {
+        let pool = self.pool.lock();
+        if pool.idle.len() < pool.open {
             let _ = self.process.kill();
         }
-        drop(lanes);
+        drop(pool);
         self.process.close();
     }
+}
+
+/// In the device: the service [`LIMIT_THREADS`].
+pub(crate) fn limit_threads(invocation: &mut Invocation<'_>) -> Result<(), String> {
+    let limit =
+        bytemuck::try_pod_read_unaligned(invocation.data()).map_err(|error| error.to_string())?;
+    if let Some(libomp) = Libomp::get() {
+        libomp.set_thread_limit(limit);
+    }
+    Ok(())
 }

@@ -23,9 +23,10 @@ use crate::libomp::Libomp;
 use crate::{bindings, check};
 
 /// An image's constructors may offload in turn.
-static LOADED: ReentrantMutex<RefCell<Vec<Loaded>>> = ReentrantMutex::new(RefCell::new(Vec::new()));
+static LOADED: ReentrantMutex<RefCell<Vec<HostImage>>> =
+    ReentrantMutex::new(RefCell::new(Vec::new()));
 
-struct Loaded {
+struct HostImage {
     module: Arc<Module>,
     handle: usize,
     /// What was added to the image's addresses.
@@ -103,7 +104,7 @@ fn traced(symbol: &str, run: impl FnOnce() -> Result) -> Result {
 fn find(region: usize) -> Result<(usize, &'static str)> {
     let loaded = LOADED.lock();
     let look = || {
-        loaded.borrow().iter().find_map(|Loaded { module, bias, .. }| {
+        loaded.borrow().iter().find_map(|HostImage { module, bias, .. }| {
             let symbol = *module.kernels.get(&region)?;
             Some((bias + module.image.as_ref().ok()?.symbols.get(symbol)?.0, symbol))
         })
@@ -117,7 +118,7 @@ fn find(region: usize) -> Result<(usize, &'static str)> {
     for module in registry::modules() {
         let is_wanted = module.image.is_ok() || module.kernels.contains_key(&region);
         if is_wanted && loaded.borrow().iter().all(|loaded| loaded.module.key != module.key) {
-            let image = Loaded::new(module)?;
+            let image = HostImage::new(module)?;
             loaded.borrow_mut().push(image);
         }
     }
@@ -127,13 +128,13 @@ fn find(region: usize) -> Result<(usize, &'static str)> {
 pub(crate) fn unload(module: &Module) {
     let loaded = LOADED.lock();
     let found = loaded.borrow_mut().extract_if(.., |loaded| loaded.module.key == module.key).next();
-    if let Some(Loaded { handle, .. }) = found {
+    if let Some(HostImage { handle, .. }) = found {
         // SAFETY: the handle is open, and the library whose regions use it is being unloaded.
         unsafe { libc::dlclose(std::ptr::with_exposed_provenance_mut(handle)) };
     }
 }
 
-impl Loaded {
+impl HostImage {
     fn new(module: Arc<Module>) -> Result<Self> {
         let image = module.image()?;
         let handle =

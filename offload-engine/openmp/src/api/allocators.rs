@@ -7,11 +7,11 @@ use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use coi::DeviceAddress;
 
+use super::entry::guard;
 use super::routines::routine;
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::fatal::guard;
-use crate::runtime::{Place, Runtime};
+use crate::runtime::{Destination, Runtime};
 use crate::source::Site;
 use crate::target::device_of;
 
@@ -20,7 +20,7 @@ fn on_device(device: &Device, size: usize) -> Result<u64> {
 }
 
 fn shared(device: &Device, size: usize) -> Result<u64> {
-    Runtime::get()?.shared_or_new(&device.target)?.allocate(&device.target, size)
+    Runtime::get()?.shared_or_new(device.target)?.allocate(device.target, size)
 }
 
 macro_rules! allocators {
@@ -28,11 +28,11 @@ macro_rules! allocators {
         #[unsafe(no_mangle)]
         extern "C" fn $name(size: usize, device: i32) -> *mut c_void {
             routine(stringify!($name), null_mut(), || {
-                Ok(match Place::of_routine(device)? {
+                Ok(match Destination::of_routine(device)? {
                     _ if size == 0 => null_mut(),
-                    Place::Device(device) => with_exposed_provenance_mut($allocate(device, size)? as usize),
+                    Destination::Device(device) => with_exposed_provenance_mut($allocate(device, size)? as usize),
                     // SAFETY: any size may be asked for.
-                    Place::Host | Place::Unified(_) => unsafe { libc::malloc(size) },
+                    Destination::Host | Destination::Unified(_) => unsafe { libc::malloc(size) },
                 })
             })
         }
@@ -55,8 +55,8 @@ unsafe fn free(pointer: *mut c_void, device: i32) {
             let refusal = Error::NotAllocated { address, device: device as usize };
             return shared.free(address.get()).then_some(()).ok_or(refusal);
         }
-        match (!pointer.is_null()).then(|| Place::of_routine(device)).transpose()? {
-            Some(Place::Device(device)) => {
+        match (!pointer.is_null()).then(|| Destination::of_routine(device)).transpose()? {
+            Some(Destination::Device(device)) => {
                 device.with_data(|data, target| data.free(target, address))?
             }
             // SAFETY: the caller says that it is from an allocator, and so from `malloc`.
@@ -94,13 +94,13 @@ extern "C" fn llvm_omp_target_lock_mem(
     device: i32,
 ) -> *mut c_void {
     routine("llvm_omp_target_lock_mem", null_mut(), || {
-        Place::of_routine(device).map(|_| if size == 0 { null_mut() } else { pointer })
+        Destination::of_routine(device).map(|_| if size == 0 { null_mut() } else { pointer })
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn llvm_omp_target_unlock_mem(_: *mut c_void, device: i32) {
-    routine("llvm_omp_target_unlock_mem", (), || Place::of_routine(device).map(drop));
+    routine("llvm_omp_target_unlock_mem", (), || Destination::of_routine(device).map(drop));
 }
 
 /// A team's dynamic shared memory, which only a GPU has. LLVM's host device answers with null too.

@@ -5,18 +5,19 @@
 
 use std::ffi::c_void;
 
+use super::entry::guard;
 use crate::data::Environment;
 use crate::device::Construct;
 use crate::error::{Error, Result};
-use crate::fatal::guard;
+use crate::identity::DeviceIdentity;
 use crate::image::Descriptor;
 use crate::item::{Item, Items, MapType};
 use crate::libomp::Libomp;
 use crate::mapper::Arrays;
-use crate::runtime::{self, Place};
+use crate::runtime::{self, Destination, Runtime};
 use crate::source::{Ident, Name, Site};
 use crate::target::{NO_THREAD_LIMIT, Target};
-use crate::{info, serve, unified};
+use crate::{info, unified};
 
 /// Older ones start with the same fields, and their kernels have no launch environment.
 const ARGUMENTS_VERSION: u32 = 3;
@@ -36,7 +37,7 @@ pub(super) struct KernelArguments {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_register_lib(descriptor: &Descriptor) {
     // In a device, this is the host's version of a library that an image uses.
-    if serve::seat().is_none() {
+    if DeviceIdentity::current().is_none() {
         // SAFETY: only the compiler's constructors call this.
         guard(Site::default(), || unsafe { runtime::register(descriptor) });
     }
@@ -70,15 +71,17 @@ pub(super) unsafe extern "C" fn __tgt_target_kernel(
                 known: ARGUMENTS_VERSION,
             });
         }
-        let (place, mut items) = (Place::of_directive(device)?, Items::new());
+        let (destination, mut items) = (Destination::of_directive(device)?, Items::new());
         // SAFETY: the compiler made the block, and its version is known.
         unsafe { (*arguments).arrays.expand((*arguments).count as usize, &mut items) };
         let (thread_limit, has_environment) = (thread_limit(threads), found == ARGUMENTS_VERSION);
         let construct = Construct { site, region, items: &items, thread_limit, has_environment };
-        match place {
-            Place::Host => return Ok(RUN_ON_HOST),
-            Place::Unified(device) => unified::launch(construct, device)?,
-            Place::Device(device) => device.launch(construct)?,
+        match destination {
+            Destination::Host => return Ok(RUN_ON_HOST),
+            Destination::Unified(device) => unified::launch(construct, device)?,
+            Destination::Device(device) => {
+                device.launch(construct, Runtime::existing().and_then(Runtime::shared))?
+            }
         }
         Ok(OFFLOADED)
     })
@@ -130,14 +133,14 @@ unsafe fn data_directive(
     begins: bool,
 ) {
     guard(site, || {
-        let (place, mut items) = (Place::of_directive(device)?, Items::new());
+        let (destination, mut items) = (Destination::of_directive(device)?, Items::new());
         // SAFETY: passed on to the caller.
         unsafe {
             arrays.expand(count as usize, &mut items);
-            match place {
-                Place::Device(device) => device.with_data(|data, target| {
+            match destination {
+                Destination::Device(device) => device.with_data(|data, target| {
                     work(data, target, site, &items, arrays.bases)?;
-                    info::directive(target.number, site, &items, data);
+                    info::directive(target.number, site, &items, || data.mappings());
                     Ok(())
                 })?,
                 _ if begins => return_addresses(&items, arrays.bases, Item::origin),

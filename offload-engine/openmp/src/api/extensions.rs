@@ -2,11 +2,11 @@
 
 use std::ffi::CString;
 
+use super::entry::guard;
 use super::routines::{FAILURE, routine};
 use crate::error::Error;
-use crate::fatal::guard;
 use crate::info;
-use crate::runtime::{Place, Runtime};
+use crate::runtime::{Destination, Runtime};
 use crate::source::Site;
 
 /// The library starts at its first use, and ends with the process.
@@ -21,9 +21,9 @@ extern "C" fn __tgt_rtl_deinit() {}
 extern "C" fn __tgt_init_all_rtls() {
     guard(Site::default(), || {
         (0..Runtime::get()?.count() as i32).try_for_each(|number| {
-            match Place::of_routine(number)? {
-                Place::Device(device) => device.with_data(|_, _| Ok(())),
-                Place::Host | Place::Unified(_) => Ok(()),
+            match Destination::of_routine(number)? {
+                Destination::Device(device) => device.with_data(|_, _| Ok(())),
+                Destination::Host | Destination::Unified(_) => Ok(()),
             }
         })
     });
@@ -39,7 +39,7 @@ extern "C" fn ompx_dump_mapping_tables() {
     guard(Site::default(), || {
         Runtime::existing().into_iter().flat_map(Runtime::started).try_for_each(|device| {
             device.with_data(|data, target| {
-                info::tell_table(target.number, data);
+                info::tell_table(target.number, data.mappings());
                 Ok(())
             })
         })
@@ -50,10 +50,12 @@ extern "C" fn ompx_dump_mapping_tables() {
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_print_device_info(number: i64) -> i32 {
     routine("__tgt_print_device_info", 0, || {
-        let what = match Place::of_routine(number.try_into().unwrap_or(i32::MAX))? {
-            Place::Host => "the host".into(),
-            Place::Unified(_) => "part of the host's process, for unified shared memory".into(),
-            Place::Device(device) => format!("process {}", device.target.process.id()),
+        let what = match Destination::of_routine(number.try_into().unwrap_or(i32::MAX))? {
+            Destination::Host => "the host".into(),
+            Destination::Unified(_) => {
+                "part of the host's process, for unified shared memory".into()
+            }
+            Destination::Device(device) => format!("process {}", device.target.process.id()),
         };
         let line =
             CString::new(format!("Offlane's device {number} is {what}.")).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::ptr::null;
 
 use super::directives::{self, KernelArguments};
-use crate::fatal::guard;
+use super::entry::guard;
 use crate::item::MapType;
 use crate::mapper::Arrays;
 use crate::runtime;

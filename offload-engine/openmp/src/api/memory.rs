@@ -5,18 +5,18 @@ use std::ptr::with_exposed_provenance_mut;
 use coi::DeviceAddress;
 
 use super::routines::{FAILURE, SUCCESS, routine};
-use crate::data::{Direction, Transfer};
 use crate::error::{Error, Result};
 use crate::libomp::{Dependence, Libomp};
-use crate::runtime::{Place, Runtime};
+use crate::runtime::{Destination, Runtime};
+use crate::transfer::{Direction, Transfer};
 
 /// Fills, and copies between devices, go through this much of the host's memory at a time.
-const RELAY_BYTES: usize = 256 << 10;
+const STAGING_BYTES: usize = 256 << 10;
 
 /// One end of a copy.
 #[derive(Clone, Copy)]
 struct End {
-    place: Place,
+    destination: Destination,
     address: usize,
 }
 
@@ -26,9 +26,12 @@ impl End {
             return Err(Error::Invalid(format!("the pointer for device {device} is null")));
         }
         // Shared memory may be given with any device's number.
-        let (place, is_shared) =
-            (Place::of_routine(device)?, Runtime::shared_holding(pointer).is_some());
-        Ok(Self { place: if is_shared { Place::Host } else { place }, address: pointer })
+        let (destination, is_shared) =
+            (Destination::of_routine(device)?, Runtime::shared_holding(pointer).is_some());
+        Ok(Self {
+            destination: if is_shared { Destination::Host } else { destination },
+            address: pointer,
+        })
     }
 
     fn add(self, bytes: usize) -> Self {
@@ -44,9 +47,9 @@ impl End {
         direction: Direction,
         bytes: *mut u8,
         length: usize,
-        is_relay: bool,
+        is_staging: bool,
     ) -> Result {
-        let Place::Device(device) = self.place else {
+        let Destination::Device(device) = self.destination else {
             let here = with_exposed_provenance_mut::<u8>(self.address);
             let (from, to) =
                 if direction == Direction::ToDevice { (bytes, here) } else { (here, bytes) };
@@ -56,7 +59,7 @@ impl End {
         };
         let address = DeviceAddress::new(self.address as u64);
         let transfer =
-            Transfer::unnamed(direction, address, (!is_relay).then(|| bytes.addr()), length);
+            Transfer::unnamed(direction, address, (!is_staging).then(|| bytes.addr()), length);
         // SAFETY: passed on to the caller.
         match device.with_data(|data, target| unsafe { data.copy(target, &transfer, bytes) }) {
             Err(Error::Coi(coi::Error::Refused(_))) => Err(Error::Invalid(format!(
@@ -75,21 +78,21 @@ unsafe fn copy(to: End, from: End, length: usize) -> Result {
     let pointer = |end: End| with_exposed_provenance_mut(end.address);
     // SAFETY: passed on to the caller. The relay is as long as each piece.
     unsafe {
-        match (to.place, from.place) {
+        match (to.destination, from.destination) {
             _ if length == 0 => Ok(()),
-            (Place::Device(_), Place::Device(_)) => {
-                let mut relay = vec![0; length.min(RELAY_BYTES)];
+            (Destination::Device(_), Destination::Device(_)) => {
+                let mut staging = vec![0; length.min(STAGING_BYTES)];
                 pieces(length).try_for_each(|(offset, length)| {
                     from.add(offset).exchange(
                         Direction::FromDevice,
-                        relay.as_mut_ptr(),
+                        staging.as_mut_ptr(),
                         length,
                         true,
                     )?;
-                    to.add(offset).exchange(Direction::ToDevice, relay.as_mut_ptr(), length, true)
+                    to.add(offset).exchange(Direction::ToDevice, staging.as_mut_ptr(), length, true)
                 })
             }
-            (_, Place::Device(_)) => {
+            (_, Destination::Device(_)) => {
                 from.exchange(Direction::FromDevice, pointer(to), length, false)
             }
             _ => to.exchange(Direction::ToDevice, pointer(from), length, false),
@@ -99,7 +102,9 @@ unsafe fn copy(to: End, from: End, length: usize) -> Result {
 
 /// The offset and the length of each piece that a relay takes.
 fn pieces(length: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..length).step_by(RELAY_BYTES).map(move |offset| (offset, RELAY_BYTES.min(length - offset)))
+    (0..length)
+        .step_by(STAGING_BYTES)
+        .map(move |offset| (offset, STAGING_BYTES.min(length - offset)))
 }
 
 /// One dimension of a rectangular copy, in elements. Pairs are the destination and the source.
@@ -261,11 +266,11 @@ unsafe extern "C" fn omp_target_memset(
     device: i32,
 ) -> usize {
     routine("omp_target_memset", (), || {
-        let mut relay = vec![value as u8; length.min(RELAY_BYTES)];
+        let mut staging = vec![value as u8; length.min(STAGING_BYTES)];
         pieces(length).try_for_each(|(offset, length)| {
             let end = End::new(pointer, device)?.add(offset);
             // SAFETY: the program vouches for its pointer, and the relay is as long as each piece.
-            unsafe { end.exchange(Direction::ToDevice, relay.as_mut_ptr(), length, true) }
+            unsafe { end.exchange(Direction::ToDevice, staging.as_mut_ptr(), length, true) }
         })
     });
     pointer

@@ -4,6 +4,7 @@
 
 mod allocators;
 mod directives;
+mod entry;
 mod extensions;
 mod interop;
 mod legacy;

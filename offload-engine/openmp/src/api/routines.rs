@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use coi::DeviceAddress;
 
+use super::entry::guard;
 use crate::error::{Error, Result};
-use crate::fatal::guard;
-use crate::runtime::{Place, Runtime};
-use crate::serve::seat;
+use crate::identity::DeviceIdentity;
+use crate::runtime::{Destination, Runtime};
 use crate::source::Site;
 
 pub(super) const SUCCESS: i32 = 0;
@@ -39,7 +39,10 @@ pub(super) fn routine<T>(name: &str, failure: T, body: impl FnOnce() -> Result<T
 /// libomp answers `omp_get_num_devices` and `omp_get_initial_device` with this.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_get_num_devices() -> i32 {
-    seat().map_or_else(|| guard(Site::default(), Runtime::get).count() as i32, |seat| seat.count)
+    DeviceIdentity::current().map_or_else(
+        || guard(Site::default(), Runtime::get).count() as i32,
+        |identity| identity.count,
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -54,12 +57,12 @@ extern "C" fn omp_get_initial_device() -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_device_num() -> i32 {
-    seat().map_or_else(|| omp_get_initial_device(), |seat| seat.number)
+    DeviceIdentity::current().map_or_else(|| omp_get_initial_device(), |identity| identity.number)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_is_initial_device() -> i32 {
-    seat().is_none().into()
+    DeviceIdentity::current().is_none().into()
 }
 
 /// A device's identifier is its number in this list, which lasts as long as the program.
@@ -87,11 +90,11 @@ unsafe extern "C" fn omp_get_device_from_uid(identifier: *const c_char) -> i32 {
 }
 
 fn mapped_address(name: &str, host: usize, device: i32) -> usize {
-    routine(name, 0, || match Place::of_routine(device)? {
-        Place::Device(device) => device.with_data(|data, _| {
+    routine(name, 0, || match Destination::of_routine(device)? {
+        Destination::Device(device) => device.with_data(|data, _| {
             Ok(data.block_at(host).map_or(0, |block| block.translate(host).get() as usize))
         }),
-        Place::Host | Place::Unified(_) => Ok(host),
+        Destination::Host | Destination::Unified(_) => Ok(host),
     })
 }
 
@@ -109,9 +112,9 @@ extern "C" fn omp_target_is_present(host: usize, device: i32) -> i32 {
 extern "C" fn omp_target_is_accessible(pointer: usize, size: usize, device: i32) -> i32 {
     routine("omp_target_is_accessible", 0, || {
         let owner = |address: usize| crate::target::device_of(DeviceAddress::new(address as u64));
-        let wanted = match Place::of_routine(device)? {
-            Place::Device(device) => Some(device.target.number),
-            Place::Host | Place::Unified(_) => None,
+        let wanted = match Destination::of_routine(device)? {
+            Destination::Device(device) => Some(device.target.number),
+            Destination::Host | Destination::Unified(_) => None,
         };
         let ends = [pointer, pointer.saturating_add(size.saturating_sub(1))];
         let is_shared = ends.iter().all(|&end| Runtime::shared_holding(end).is_some());
@@ -129,13 +132,13 @@ extern "C" fn omp_target_associate_ptr(
 ) -> i32 {
     routine("omp_target_associate_ptr", FAILURE, || {
         let there = DeviceAddress::new(address.wrapping_add(offset));
-        let is_done = match Place::of_routine(device)? {
+        let is_done = match Destination::of_routine(device)? {
             _ if host == 0 || address == 0 => false,
-            Place::Device(device) => {
+            Destination::Device(device) => {
                 device.with_data(|data, _| Ok(data.associate(host, size, there)))?
             }
-            Place::Unified(_) => true,
-            Place::Host => false,
+            Destination::Unified(_) => true,
+            Destination::Host => false,
         };
         is_done.then_some(SUCCESS).ok_or_else(|| {
             Error::Invalid(format!(
@@ -149,10 +152,12 @@ extern "C" fn omp_target_associate_ptr(
 #[unsafe(no_mangle)]
 extern "C" fn omp_target_disassociate_ptr(host: usize, device: i32) -> i32 {
     routine("omp_target_disassociate_ptr", FAILURE, || {
-        let is_done = match Place::of_routine(device)? {
-            Place::Device(device) => device.with_data(|data, _| Ok(data.disassociate(host)))?,
-            Place::Unified(_) => true,
-            Place::Host => false,
+        let is_done = match Destination::of_routine(device)? {
+            Destination::Device(device) => {
+                device.with_data(|data, _| Ok(data.disassociate(host)))?
+            }
+            Destination::Unified(_) => true,
+            Destination::Host => false,
         };
         is_done.then_some(SUCCESS).ok_or_else(|| {
             Error::Invalid(format!(

@@ -2,7 +2,7 @@
 
 use offlane_report::findings::Recorder;
 
-use super::explain::Region;
+use super::explain::KernelInfo;
 use crate::error::{Error, Result};
 
 const UNLIMITED: &str = "OFFLANE_CHECK_BUDGET=unlimited";
@@ -41,7 +41,7 @@ impl Bound {
 /// Under `offlane check`, reports a launch in the host's own process. Says whether it did.
 pub(crate) fn note_unified(symbol: &str) -> Result<bool> {
     let Some(recorder) = Recorder::current().map_err(Error::Invalid)? else { return Ok(false) };
-    let kernel = Region { symbol: symbol.into(), ..Region::default() }.name();
+    let kernel = KernelInfo { symbol: symbol.into(), ..KernelInfo::default() }.name();
     let reason = "the program requires unified shared memory, so its accesses are not compared with its maps";
     recorder.unchecked(Some(&kernel), reason);
     Ok(true)

@@ -4,14 +4,16 @@
 
 use std::ops::Range;
 
-use offlane_channel::SharedMemory;
+use offlane_channel::{CACHE_LINE, SharedMemory};
 use offlane_report::findings::Recorder;
 
 use super::tracked::CANARY;
 use super::{explain, stack};
-use crate::shared::MARGIN;
 
-const PATTERN: &[u8] = [CANARY; MARGIN as usize / CANARY.len()].as_flattened();
+/// The size of each canary.
+pub(crate) const CANARY_MARGIN: u64 = CACHE_LINE as u64;
+
+const PATTERN: &[u8] = [CANARY; CANARY_MARGIN as usize / CANARY.len()].as_flattened();
 
 pub(crate) struct Canaries {
     /// The offsets of the one before the block, and of the one after it.
@@ -25,7 +27,8 @@ impl Canaries {
     /// Writes them, under `offlane check`.
     pub(crate) fn around(memory: &SharedMemory, block: Range<u64>) -> Option<Self> {
         Recorder::current().ok()??;
-        let offsets = [block.start - MARGIN, block.end].map(|it| (it - memory.address()) as usize);
+        let offsets =
+            [block.start - CANARY_MARGIN, block.end].map(|it| (it - memory.address()) as usize);
         offsets.into_iter().for_each(|offset| memory.write(offset, PATTERN));
         Some(Self { offsets, size: block.end - block.start, calls: stack::callers() })
     }

@@ -11,23 +11,23 @@ use coi::raw::ProcessExt;
 use foldhash::HashMap;
 use offlane_report::findings::{FAILED, Kind, Recorder};
 
-use super::explain::{self, Deed, Known, Removed};
+use super::explain::{self, Access, NamedBlock, Removed};
 use super::host::memory::View;
-use super::host::{fault, objects};
+use super::host::objects;
 use super::launch::Launches;
 use super::placement::{Pack, Placement};
+use super::protocol::{Command, ItemId, POISON};
 use super::snapshot::{Pairing, Snapshot};
 use super::tracked::{Blocks, CANARY, Tracked};
-use super::wire::{Order, POISON, SourceId};
 use super::writes::Writes;
 use super::{stack, variables};
 use crate::block::{Block, Purpose};
-use crate::data::{Direction, Transfer};
 use crate::error::{Error, Result};
 use crate::fatal;
 use crate::item::{Item, MapType};
 use crate::source::{Name, Site};
 use crate::target::{Target, device_of};
+use crate::transfer::{Direction, Transfer};
 
 /// The contents of a larger block are not checked, since that would take as much memory again.
 pub(super) const MAX_SHADOWED: usize = 1 << 30;
@@ -42,13 +42,13 @@ const MAX_WAITING: usize = 4096;
 const SPARES: (usize, usize) = (8, 64 << 10);
 
 /// What tells one clause item from another. Without `-g`, only its size and its type do.
-type Source = (Site, Name, u32, u64);
+type ItemKey = (Site, Name, u32, u64);
 
-pub(crate) struct Checker {
+pub(super) struct Checker {
     pub(super) recorder: &'static Recorder,
     pub(super) blocks: Blocks,
     pub(super) launches: Launches,
-    pub(super) orders: Vec<Order>,
+    pub(super) commands: Vec<Command>,
     /// Whether the cost is bounded, as it is by default.
     pub(super) is_bounded: bool,
     /// Whether the device has been told to intercept system calls.
@@ -58,19 +58,18 @@ pub(crate) struct Checker {
     /// The blocks that the device has not been told of, and those among them of the current directive.
     pub(super) unannounced: Vec<u64>,
     pub(super) fresh: Vec<u64>,
-    pub(super) variables: variables::Loaded,
+    pub(super) variables: variables::Variables,
     view: View,
     placement: Placement,
     placed_bytes: usize,
-    sources: HashMap<Source, SourceId>,
+    item_ids: HashMap<ItemKey, ItemId>,
     objects: objects::Objects,
     spares: Vec<Vec<u8>>,
 }
 
 impl Checker {
     /// Called for each device that starts. `None` unless this is `offlane check`.
-    pub(crate) fn start(target: &Target) -> Result<Option<Self>> {
-        fault::watch();
+    pub(super) fn start(target: &Target) -> Result<Option<Self>> {
         let Some(recorder) = Recorder::current().map_err(Error::Invalid)? else { return Ok(None) };
         let (heap, reserve) = (target.heap.addresses(), offlane_settings::check_budget(RESERVE)?);
         let view = View::new(heap.start, target.heap.memory().pointer(0, 1));
@@ -78,17 +77,17 @@ impl Checker {
             recorder,
             blocks: Blocks::default(),
             launches: Launches::default(),
-            orders: vec![Order::Start { heap: heap.clone(), reserve }],
+            commands: vec![Command::Start { heap: heap.clone(), reserve }],
             is_bounded: reserve.is_some(),
             intercepts: false,
             packed: 0,
             unannounced: Vec::new(),
             fresh: Vec::new(),
-            variables: variables::Loaded::default(),
+            variables: variables::Variables::default(),
             view,
             placement: Placement::new(heap, view, reserve.is_some()),
             placed_bytes: 0,
-            sources: HashMap::default(),
+            item_ids: HashMap::default(),
             objects: objects::Objects::default(),
             spares: Vec::new(),
         }))
@@ -96,8 +95,8 @@ impl Checker {
 
     /// Finds a place for `block`. A section that the host does not have ends the program, since a copy
     /// back would overwrite whatever follows.
-    pub(crate) fn allocate(&mut self, target: &Target, block: &Block) -> Result<DeviceAddress> {
-        if let Some(object) = self.objects.misfit(block)
+    pub(super) fn add_block(&mut self, target: &Target, block: &Block) -> Result<DeviceAddress> {
+        if let Some(object) = self.objects.shortfall(block)
             && !explain::report(explain::oversized(block, &object, &stack::callers()))
                 .is_some_and(|it| it.is_suppressed)
         {
@@ -112,12 +111,12 @@ impl Checker {
         place.canaries().iter().for_each(|canary| self.view.fill(canary, CANARY));
 
         let (start, address) = (place.bytes.start, DeviceAddress::new(place.bytes.start));
-        let mut known = Known::new(Block { address, ..*block });
+        let mut named = NamedBlock::new(Block { address, ..*block });
         if block.purpose == Purpose::Allocated {
-            known.calls = stack::callers();
+            named.calls = stack::callers();
         }
-        let caller = known.calls.iter().fold(0_u64, |hash, call| hash.rotate_left(7) ^ call);
-        let source = self.source((
+        let caller = named.calls.iter().fold(0_u64, |hash, call| hash.rotate_left(7) ^ call);
+        let item_id = self.item_id((
             block.site,
             block.name,
             block.size.max(1).ilog2(),
@@ -125,10 +124,10 @@ impl Checker {
         ));
         let pairing =
             Pairing { host: block.host as u64, device: place.bytes.clone(), view: self.view };
-        let mut tracked = Tracked::new(known, source, pairing);
+        let mut tracked = Tracked::new(named, item_id, pairing);
         match &place.pack {
             Some(Pack { new_pages }) => {
-                self.orders.extend(new_pages.clone().map(Order::Open));
+                self.commands.extend(new_pages.clone().map(Command::Open));
                 self.packed += 1;
             }
             None => {
@@ -143,40 +142,40 @@ impl Checker {
     }
 
     /// `item` is in `block`, which its directive has just made.
-    pub(crate) fn mapped(&mut self, block: &Block, item: &Item) {
+    pub(super) fn name_part(&mut self, block: &Block, item: &Item) {
         let Some(tracked) = self.blocks.get(block.address.get()) else { return };
         let start = block.translate(item.begin).get();
-        tracked.known.also_call(start..start.saturating_add(item.size as u64), item.name);
-        tracked.known.block.kind |= item.kind & (MapType::TO | MapType::FROM);
+        tracked.named.also_call(start..start.saturating_add(item.size as u64), item.name);
+        tracked.named.block.kind |= item.kind & (MapType::TO | MapType::FROM);
     }
 
     /// A data directive has made its mappings.
-    pub(crate) fn entered(&mut self) {
+    pub(super) fn snapshot_new_blocks(&mut self) {
         for start in std::mem::take(&mut self.fresh) {
-            if self.blocks.get(start).is_some_and(|it| it.known.block.kind.contains(MapType::TO)) {
+            if self.blocks.get(start).is_some_and(|it| it.named.block.kind.contains(MapType::TO)) {
                 self.take_snapshot(start);
             }
         }
     }
 
     /// `site` is the directive that ends it.
-    pub(crate) fn free(&mut self, target: &Target, block: &Block, site: Site) -> Result {
+    pub(super) fn remove_block(&mut self, target: &Target, block: &Block, site: Site) -> Result {
         let Some(tracked) = self.blocks.remove(block.address.get()) else { return Ok(()) };
-        self.judge_last(&tracked, Some(site));
-        self.orders.extend(tracked.watched_as.map(Order::Remove));
+        self.check_at_end(&tracked, Some(site));
+        self.commands.extend(tracked.watched_as.map(Command::Remove));
         self.placed_bytes -= block.size;
-        let Tracked { known, place, snapshot, .. } = tracked;
+        let Tracked { named, place, snapshot, .. } = tracked;
         self.packed -= usize::from(place.as_ref().is_some_and(|it| it.pack.is_some()));
         place.into_iter().for_each(|place| self.placement.release(place));
         self.spares.extend(snapshot.map(|it| it.bytes).filter(|it| it.len() >= SPARES.1));
         self.spares.drain(..self.spares.len().saturating_sub(SPARES.0));
         let calls = if block.purpose == Purpose::Allocated { stack::callers() } else { Vec::new() };
-        self.blocks.remember(Removed { known, site, calls });
+        self.blocks.remember(Removed { named, site, calls });
         self.send_if_due(target)
     }
 
     /// Refuses a copy whose end on the device is not within one block.
-    pub(crate) fn before_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
+    pub(super) fn check_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
         let bytes = bytes_of(transfer);
         let is_in_heap = target.heap.addresses().contains(&bytes.start);
         let outside = match self.blocks.holding(bytes.start) {
@@ -185,7 +184,7 @@ impl Checker {
             None if target.process.owns(transfer.address) && !is_in_heap => return Ok(()),
             None => bytes.start,
         };
-        let deed = Deed {
+        let access = Access {
             address: outside,
             size: Some(transfer.length as u64),
             writes: Some(transfer.direction == Direction::ToDevice),
@@ -193,8 +192,10 @@ impl Checker {
             region: None,
         };
         let finding = match is_in_heap || outside != bytes.start {
-            true => self.scene(target, &[]).beside_block(&deed, Some(bytes.start)),
-            false => Some(explain::misdirected(&deed, target.number, device_of(transfer.address))),
+            true => self.inventory(target, &[]).beside_block(&access, Some(bytes.start)),
+            false => {
+                Some(explain::misdirected(&access, target.number, device_of(transfer.address)))
+            }
         };
         finding.map(explain::report);
         Err(Error::Invalid(format!(
@@ -203,7 +204,7 @@ impl Checker {
         )))
     }
 
-    pub(crate) fn after_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
+    pub(super) fn record_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
         let bytes = bytes_of(transfer);
         let Some(tracked) = self.blocks.holding(bytes.start) else { return Ok(()) };
         let (start, is_in) = (tracked.bytes().start, transfer.direction == Direction::ToDevice);
@@ -215,7 +216,7 @@ impl Checker {
         if !is_in && !is_paired {
             return Ok(());
         }
-        tracked.is_pristine &= bytes != *tracked.bytes();
+        tracked.is_as_initialised &= bytes != *tracked.bytes();
         match &mut tracked.filled {
             Some(filled) if is_in => {
                 _ = filled
@@ -224,21 +225,16 @@ impl Checker {
                     .or_insert(bytes.end)
             }
             None if tracked.is_marked => {
-                self.orders.push(Order::Transferred { bytes: bytes.clone(), is_in })
+                self.commands.push(Command::Transferred { bytes: bytes.clone(), is_in })
             }
             _ => {}
         }
         if let Some(snapshot) = &mut tracked.snapshot {
             snapshot.refresh(&tracked.pairing, &bytes);
-        } else if is_paired && !tracked.is_brief && self.fresh.is_empty() {
+        } else if is_paired && !tracked.is_per_launch && self.fresh.is_empty() {
             self.take_snapshot(start);
         }
         self.send_if_due(target)
-    }
-
-    /// The pointer at `slot` has been given `value`.
-    pub(crate) fn attached(&mut self, slot: DeviceAddress, value: DeviceAddress) {
-        self.blocks.attached.insert(slot.get(), value.get());
     }
 
     /// Tells the device of the new blocks, and poisons what nothing has been copied into.
@@ -250,16 +246,16 @@ impl Checker {
                 continue;
             };
             let (Block { kind, purpose, size, .. }, unfilled) =
-                (tracked.known.block, tracked.take_unfilled());
+                (tracked.named.block, tracked.take_unfilled());
             let copies = kind & (MapType::TO | MapType::FROM | MapType::IMPLICIT);
             let follow_writes = purpose == Purpose::Mapped
                 && copies == MapType::TO
                 && self.recorder.wants(Kind::LostWrite);
             (tracked.watched_as, tracked.writes) =
                 (Some(start), follow_writes.then(Writes::default));
-            self.orders.push(Order::Add {
+            self.commands.push(Command::Add {
                 bytes: tracked.bytes().clone(),
-                source: tracked.source,
+                item_id: tracked.item_id,
                 follow_writes,
                 former,
             });
@@ -269,27 +265,29 @@ impl Checker {
             for bytes in unfilled {
                 tracked.is_marked = true;
                 self.view.fill(&bytes, POISON);
-                self.orders.push(Order::Unwritten(bytes));
+                self.commands.push(Command::Unwritten(bytes));
             }
         }
         self.adopt_variables();
     }
 
     /// What can be said only at the end of a block. `removal` is its directive, unless the program has ended.
-    pub(super) fn judge_last(&mut self, tracked: &Tracked, removal: Option<Site>) {
+    pub(super) fn check_at_end(&mut self, tracked: &Tracked, removal: Option<Site>) {
         if let Some(address) = tracked.damaged_canary() {
             explain::report(explain::overrun(
-                &Deed::unseen_write(self.launches.latest(), address),
-                &tracked.known,
+                &Access::unseen_write(self.launches.latest(), address),
+                &tracked.named,
             ));
         }
-        if let Some((kernel, deed)) = tracked.writes.as_ref().and_then(Writes::lost)
+        if let Some((kernel, access)) = tracked.writes.as_ref().and_then(Writes::lost)
             && tracked.pairing.differs()
         {
-            let unseen = || Deed::unseen_write(self.launches.region(kernel), tracked.bytes().start);
-            let deed = deed.cloned().unwrap_or_else(unseen);
-            let key = (None, deed.stack.first().map_or(0, |it| it.address), tracked.source, kernel);
-            self.report_once(key, |_| Some(explain::lost_write(&deed, &tracked.known, removal)));
+            let unseen =
+                || Access::unseen_write(self.launches.region(kernel), tracked.bytes().start);
+            let access = access.cloned().unwrap_or_else(unseen);
+            let key =
+                (None, access.stack.first().map_or(0, |it| it.address), tracked.item_id, kernel);
+            self.report_once(key, |_| Some(explain::lost_write(&access, &tracked.named, removal)));
         }
     }
 
@@ -298,9 +296,9 @@ impl Checker {
         if self.is_bounded { MAX_SHADOWED } else { usize::MAX }
     }
 
-    pub(super) fn source(&mut self, source: Source) -> SourceId {
-        let next = self.sources.len() as SourceId;
-        *self.sources.entry(source).or_insert(next)
+    pub(super) fn item_id(&mut self, key: ItemKey) -> ItemId {
+        let next = self.item_ids.len() as ItemId;
+        *self.item_ids.entry(key).or_insert(next)
     }
 
     fn take_snapshot(&mut self, start: u64) {
@@ -309,13 +307,13 @@ impl Checker {
         }
         let most = self.most_shadowed();
         let is_due = |it: &&mut Tracked| {
-            let Block { purpose, size, .. } = it.known.block;
+            let Block { purpose, size, .. } = it.named.block;
             purpose == Purpose::Mapped
                 && size <= most
                 && it.place.as_ref().is_some_and(|it| it.pack.is_none())
         };
         let Some(tracked) = self.blocks.get(start).filter(is_due) else { return };
-        let size = tracked.known.block.size;
+        let size = tracked.named.block.size;
         let spare = self.spares.iter().position(|it| it.len() == size);
         let bytes = spare.map_or_else(|| vec![0; size], |index| self.spares.remove(index));
         tracked
@@ -325,8 +323,8 @@ impl Checker {
     }
 
     fn send_if_due(&mut self, target: &Target) -> Result {
-        let is_due = self.launches.is_running() && !self.orders.is_empty()
-            || self.orders.len() > MAX_WAITING;
+        let is_due = self.launches.is_running() && !self.commands.is_empty()
+            || self.commands.len() > MAX_WAITING;
         if is_due { self.send(target, None) } else { Ok(()) }
     }
 }

@@ -15,33 +15,36 @@ use offlane_report::Frame;
 use offlane_report::findings::{self, Finding, Receipt};
 
 use super::bounds::Bound;
-use super::explain::{self, Deed, Region, Scene};
+use super::checker::Checker;
+use super::explain::{self, Access, Inventory, KernelInfo};
+use super::protocol::{
+    Command, Event, FAULT_FLAG, ItemId, KernelId, RawAccess, Reply, SERVICE, Violation,
+};
 use super::snapshot::Effort;
-use super::wire::{Access, DISTURBED, Event, KernelId, Mistake, Order, Reply, SERVICE, SourceId};
+use super::stack;
 use super::writes::Samples;
-use super::{Checker, stack};
-use crate::device::Kernel;
 use crate::error::{Error, Result};
 use crate::item::{Item, MapType};
+use crate::observer::Kernel;
 use crate::target::Target;
 
 /// A kernel's launches compare all that they reach until there have been so many, and they have compared so
 /// many bytes. Later ones compare a part.
-const THOROUGH: (u64, u64) = (4, 256 << 20);
+const FULL_COMPARISONS: (u64, u64) = (4, 256 << 20);
 
 /// What makes a finding a repeat: its kind (none for a lost write), its instruction, its data and its kernel.
-type Key = (Option<Mistake>, u64, SourceId, KernelId);
+type Key = (Option<Violation>, u64, ItemId, KernelId);
 
 #[derive(Default)]
 pub(super) struct Launches {
     ids: HashMap<String, KernelId>,
     /// Each with its name in reports, and the number of its launches.
-    kernels: Vec<(Region, String, u64)>,
+    kernels: Vec<(KernelInfo, String, u64)>,
     count: u64,
     latest: Option<KernelId>,
     running: HashMap<ThreadId, Running>,
     /// The one that has ended, but not for the device.
-    lingering: Option<Announced>,
+    unreported: Option<Announced>,
     /// Whether the device has replied while a launch ran, and so forgotten whether that had faulted.
     has_interrupted: bool,
     receipts: HashMap<Key, Option<Receipt>>,
@@ -66,8 +69,8 @@ struct Announced {
 }
 
 impl Announced {
-    fn end(&self) -> Order {
-        Order::End { launch: self.launch, times: self.times }
+    fn end(&self) -> Command {
+        Command::End { launch: self.launch, times: self.times }
     }
 }
 
@@ -77,12 +80,12 @@ impl Launches {
     }
 
     /// Whether the device may have something to tell.
-    pub(super) fn is_unsettled(&self) -> bool {
-        self.lingering.is_some() || self.is_running()
+    pub(super) fn may_have_events(&self) -> bool {
+        self.unreported.is_some() || self.is_running()
     }
 
     /// This thread's launch has ended in a finding.
-    pub(super) fn abandon(&mut self) {
+    pub(super) fn discard_current(&mut self) {
         self.running.remove(&thread::current().id());
     }
 
@@ -90,11 +93,11 @@ impl Launches {
         self.kernels.get(kernel as usize).map(|(_, name, _)| name.as_str())
     }
 
-    pub(super) fn region(&self, kernel: KernelId) -> Option<&Region> {
+    pub(super) fn region(&self, kernel: KernelId) -> Option<&KernelInfo> {
         self.kernels.get(kernel as usize).map(|(region, ..)| region)
     }
 
-    pub(super) fn latest(&self) -> Option<&Region> {
+    pub(super) fn latest(&self) -> Option<&KernelInfo> {
         self.region(self.latest?)
     }
 
@@ -103,7 +106,7 @@ impl Launches {
         let id = self.ids.get(kernel.symbol).copied().unwrap_or_else(|| {
             let id = self.kernels.len() as KernelId;
             self.ids.insert(kernel.symbol.into(), id);
-            let region = Region::of(kernel);
+            let region = KernelInfo::of(kernel);
             self.kernels.push((region.clone(), region.name(), 0));
             id
         });
@@ -116,12 +119,12 @@ impl Launches {
 }
 
 impl Checker {
-    pub(crate) fn before_launch(&mut self, target: &Target, kernel: &Kernel<'_>) -> Result {
+    pub(super) fn begin_launch(&mut self, target: &Target, kernel: &Kernel<'_>) -> Result {
         for start in std::mem::take(&mut self.fresh) {
-            self.blocks.get(start).into_iter().for_each(|it| it.is_brief = true);
+            self.blocks.get(start).into_iter().for_each(|it| it.is_per_launch = true);
         }
         if target.uses_files() && !std::mem::replace(&mut self.intercepts, true) {
-            self.orders.push(Order::Intercept);
+            self.commands.push(Command::Intercept);
         }
         self.announce();
         let (id, launches) = self.launches.begin(kernel);
@@ -131,12 +134,12 @@ impl Checker {
         let sizes = starts
             .iter()
             .filter_map(|&start| Some(self.blocks.get(start)?.snapshot.as_ref()?.bytes.len()));
-        let is_hasty = launches > THOROUGH.0
-            && launches.saturating_mul(sizes.sum::<usize>() as u64) > THOROUGH.1;
-        let effort = match (self.is_bounded, is_hasty) {
+        let is_partial = launches > FULL_COMPARISONS.0
+            && launches.saturating_mul(sizes.sum::<usize>() as u64) > FULL_COMPARISONS.1;
+        let effort = match (self.is_bounded, is_partial) {
             (false, _) => Effort::Unlimited,
-            (true, false) => Effort::Thorough,
-            (true, true) => Effort::Hasty,
+            (true, false) => Effort::Full,
+            (true, true) => Effort::Partial,
         };
 
         let (mut reached, mut watched, most) = (Vec::new(), Vec::new(), self.most_shadowed());
@@ -146,13 +149,19 @@ impl Checker {
             // A kernel that is running has every right to the values that it started with.
             if let Some(snapshot) = tracked.snapshot.as_mut().filter(|_| tracked.users == 0) {
                 // A variable's own constructor gives it addresses that are rightly not the host's.
-                let is_own =
-                    |word| tracked.is_pristine && target.process.owns(DeviceAddress::new(word));
-                let before = self.orders.len();
-                bounds.extend(snapshot.compare(&tracked.pairing, effort, is_own, &mut self.orders));
-                tracked.is_marked |= self.orders.len() > before;
+                let is_own = |word| {
+                    tracked.is_as_initialised && target.process.owns(DeviceAddress::new(word))
+                };
+                let before = self.commands.len();
+                bounds.extend(snapshot.compare(
+                    &tracked.pairing,
+                    effort,
+                    is_own,
+                    &mut self.commands,
+                ));
+                tracked.is_marked |= self.commands.len() > before;
             }
-            bounds.extend((tracked.known.block.size > most).then_some(Bound::Size));
+            bounds.extend((tracked.named.block.size > most).then_some(Bound::Size));
             tracked.users += 1;
             watched.extend(tracked.watched_as);
             let samples = tracked
@@ -168,11 +177,11 @@ impl Checker {
         watched.dedup();
         let is_alike = |it: &mut Announced| it.kernel == id && it.blocks == watched;
         let announced =
-            match self.launches.lingering.take_if(|it| self.orders.is_empty() && is_alike(it)) {
+            match self.launches.unreported.take_if(|it| self.commands.is_empty() && is_alike(it)) {
                 Some(same) => Announced { times: same.times + 1, ..same },
                 None => {
-                    self.orders.push(Order::Begin { launch: number, kernel: id });
-                    self.orders.extend(watched.iter().copied().map(Order::Reach));
+                    self.commands.push(Command::Begin { launch: number, kernel: id });
+                    self.commands.extend(watched.iter().copied().map(Command::Reach));
                     self.send(target, None)?;
                     Announced { launch: number, kernel: id, blocks: watched, times: 1 }
                 }
@@ -183,19 +192,19 @@ impl Checker {
         Ok(())
     }
 
-    pub(crate) fn after_launch(&mut self, target: &Target) -> Result {
+    pub(super) fn end_launch(&mut self, target: &Target) -> Result {
         let Some(Running { number, reached, announced, _unfinished }) =
             self.launches.running.remove(&thread::current().id())
         else {
             return Ok(());
         };
-        let (kernel, mut is_disturbed) = (announced.kernel, [0]);
-        target.heap.memory().read(DISTURBED as usize, &mut is_disturbed);
+        let (kernel, mut has_faulted) = (announced.kernel, [0]);
+        target.heap.memory().read(FAULT_FLAG as usize, &mut has_faulted);
         let has_interrupted = std::mem::take(&mut self.launches.has_interrupted);
-        if is_disturbed == [0] && !has_interrupted && !self.launches.is_running() {
-            self.launches.lingering = Some(announced);
+        if has_faulted == [0] && !has_interrupted && !self.launches.is_running() {
+            self.launches.unreported = Some(announced);
         } else {
-            self.orders.push(announced.end());
+            self.commands.push(announced.end());
             self.send(target, Some(number))?;
         }
         for (start, before) in reached {
@@ -209,10 +218,10 @@ impl Checker {
             // Another kernel's overrun may have been seen, and not be reported yet.
             if let Some(address) = tracked.damaged_canary().filter(|_| tracked.users == 0) {
                 tracked.is_overrun = true;
-                let (known, source) = (tracked.known.clone(), tracked.source);
-                self.report_once((Some(Mistake::Overrun), 0, source, kernel), |checker| {
-                    let deed = Deed::unseen_write(checker.launches.region(kernel), address);
-                    Some(explain::overrun(&deed, &known))
+                let (named, item_id) = (tracked.named.clone(), tracked.item_id);
+                self.report_once((Some(Violation::Overrun), 0, item_id, kernel), |checker| {
+                    let access = Access::unseen_write(checker.launches.region(kernel), address);
+                    Some(explain::overrun(&access, &named))
                 });
             }
         }
@@ -228,7 +237,7 @@ impl Checker {
             else {
                 continue;
             };
-            tracked.known.also_call(word..word, item.name);
+            tracked.named.also_call(word..word, item.name);
             pending.push(tracked.bytes().start);
         }
         let mut reached = Vec::new();
@@ -252,10 +261,10 @@ impl Checker {
         let failed = |why: String| {
             Error::Invalid(format!("device {} cannot be checked: {why}", target.number))
         };
-        let end = self.launches.lingering.take().map(|it| it.end());
-        let orders =
-            postcard::to_stdvec(&Vec::from_iter(end.into_iter().chain(self.orders.drain(..))));
-        let reply = target.call(SERVICE, &orders.map_err(|it| failed(it.to_string()))?)?;
+        let end = self.launches.unreported.take().map(|it| it.end());
+        let commands =
+            postcard::to_stdvec(&Vec::from_iter(end.into_iter().chain(self.commands.drain(..))));
+        let reply = target.call(SERVICE, &commands.map_err(|it| failed(it.to_string()))?)?;
         let reply: Reply = postcard::from_bytes(&reply).map_err(|it| failed(it.to_string()))?;
         self.launches.has_interrupted |= self.launches.is_running();
         for (kernel, launches) in reply.incomplete {
@@ -267,23 +276,23 @@ impl Checker {
             );
             self.recorder.unchecked(None, &reason);
         }
-        reply.events.into_iter().for_each(|event| self.hear(target, event, ending));
+        reply.events.into_iter().for_each(|event| self.handle_event(target, event, ending));
         reply.failure.map_or(Ok(()), |why| Err(failed(why)))
     }
 
-    pub(super) fn hear(&mut self, target: &Target, event: Event, ending: Option<u64>) {
+    pub(super) fn handle_event(&mut self, target: &Target, event: Event, ending: Option<u64>) {
         match event {
-            Event::Mistake { kind, block, kernel, access } => {
-                self.mistake(target, kind, block, kernel, &access)
+            Event::Violation { kind, block, kernel, access } => {
+                self.violation(target, kind, block, kernel, &access)
             }
             Event::Written { block, kernel, access } => {
                 let stack = self.launches.stacks.entry((kernel, access.stack.clone()));
                 let stack =
                     stack.or_insert_with(|| stack::in_device(target, &access.stack)).clone();
-                let deed = Deed::in_kernel(self.launches.region(kernel), &access, stack);
+                let access = Access::in_kernel(self.launches.region(kernel), &access, stack);
                 let Some(tracked) = self.blocks.get(block) else { return };
-                if tracked.writes.as_mut().is_some_and(|writes| writes.written(kernel, deed)) {
-                    self.orders.push(Order::StopFollowingWrites(block));
+                if tracked.writes.as_mut().is_some_and(|writes| writes.written(kernel, access)) {
+                    self.commands.push(Command::StopFollowingWrites(block));
                 }
             }
             Event::Read(block) => {
@@ -298,32 +307,32 @@ impl Checker {
         }
     }
 
-    fn mistake(
+    fn violation(
         &mut self,
         target: &Target,
-        kind: Mistake,
+        kind: Violation,
         block: u64,
         kernel: KernelId,
-        access: &Access,
+        access: &RawAccess,
     ) {
         let tracked = match kind {
-            Mistake::Overrun | Mistake::Dangling => self.blocks.get(block),
-            Mistake::Unwritten | Mistake::Stale => self.blocks.holding(access.address),
+            Violation::Overrun | Violation::Dangling => self.blocks.get(block),
+            Violation::Unwritten | Violation::Stale => self.blocks.holding(access.address),
         };
         let Some(tracked) = tracked else { return };
-        tracked.is_overrun |= kind == Mistake::Overrun && access.writes;
-        let (start, source) = (tracked.bytes().start, tracked.source);
+        tracked.is_overrun |= kind == Violation::Overrun && access.writes;
+        let (start, item_id) = (tracked.bytes().start, tracked.item_id);
         self.report_once(
-            (Some(kind), access.stack.first().map_or(0, |it| *it), source, kernel),
+            (Some(kind), access.stack.first().map_or(0, |it| *it), item_id, kernel),
             |checker| {
                 let stack = stack::in_device(target, &access.stack);
-                let deed = Deed::in_kernel(checker.launches.region(kernel), access, stack);
-                let known = &checker.blocks.get(start)?.known;
+                let access = Access::in_kernel(checker.launches.region(kernel), access, stack);
+                let named = &checker.blocks.get(start)?.named;
                 Some(match kind {
-                    Mistake::Overrun => explain::overrun(&deed, known),
-                    Mistake::Unwritten => explain::unwritten(&deed, known),
-                    Mistake::Stale => explain::stale(&deed, known),
-                    Mistake::Dangling => explain::dangling(&deed, known),
+                    Violation::Overrun => explain::overrun(&access, named),
+                    Violation::Unwritten => explain::unwritten(&access, named),
+                    Violation::Stale => explain::stale(&access, named),
+                    Violation::Dangling => explain::dangling(&access, named),
                 })
             },
         );
@@ -348,8 +357,8 @@ impl Checker {
         }
     }
 
-    pub(super) fn scene<'a>(&self, target: &'a Target, items: &'a [Item]) -> Scene<'a> {
-        let live = self.blocks.iter().map(|it| it.known.clone()).collect();
-        Scene { target, items, live, removed: self.blocks.removed.iter().cloned().collect() }
+    pub(super) fn inventory<'a>(&self, target: &'a Target, items: &'a [Item]) -> Inventory<'a> {
+        let live = self.blocks.iter().map(|it| it.named.clone()).collect();
+        Inventory { target, items, live, removed: self.blocks.removed.iter().cloned().collect() }
     }
 }

@@ -13,7 +13,7 @@ use std::ops::Range;
 use coi::raw::FreeList;
 
 use super::host::memory::View;
-use super::wire::{LAST_WORDS, PAGE, length, pages_of};
+use super::protocol::{CRASH_LOG, PAGE, length, pages_of};
 use crate::block::{Block, Purpose};
 
 /// A gap is as large as its block, and at least this, while the heap has room.
@@ -27,8 +27,8 @@ const QUARANTINE: usize = 4096;
 
 /// Fresh pages cost several copies, so a loop that maps gets its slots back, once so many slots or bytes
 /// have been freed since. Of the slots in quarantine, so many bytes keep their memory for that.
-const REST: (usize, u64) = (256, 4 << 20);
-const WARM_BYTES: u64 = 1 << 30;
+const REUSE_DISTANCE: (usize, u64) = (256, 4 << 20);
+const RESIDENT_BYTES: u64 = 1 << 30;
 
 /// The default of `vm.max_map_count`.
 const USUAL_MAPPINGS: usize = 65_530;
@@ -37,7 +37,7 @@ const PACK_BYTES: u64 = 4 << 20;
 pub(super) const CANARY_BYTES: u64 = 128;
 
 #[derive(Debug)]
-pub(super) struct Place {
+pub(super) struct Allocation {
     pub(super) bytes: Range<u64>,
     /// Whether it is packed, and if so whether its slot is new and has yet to be opened.
     pub(super) pack: Option<Pack>,
@@ -56,9 +56,9 @@ struct Slot {
 }
 
 #[derive(Debug)]
-struct Resting {
+struct Quarantined {
     slot: Slot,
-    is_warm: bool,
+    is_resident: bool,
     /// The count and the bytes of all that had been freed, with this one.
     since: (usize, u64),
 }
@@ -67,16 +67,16 @@ pub(super) struct Placement {
     view: View,
     free: FreeList,
     slots_left: usize,
-    quarantine: VecDeque<Resting>,
+    quarantine: VecDeque<Quarantined>,
     freed: (usize, u64),
-    warm_bytes: u64,
+    resident_bytes: u64,
     /// The common slots by their start, each with the number of its blocks. They stay open for good.
     packs: BTreeMap<u64, (Slot, usize)>,
     /// The one that is being filled, and how far.
     filling: Option<(u64, u64)>,
 }
 
-impl Place {
+impl Allocation {
     /// The bytes on either side that a stray write is most likely to hit, as far as they are open.
     pub(super) fn canaries(&self) -> [Range<u64>; 2] {
         let (Range { start, end }, pages) = (self.bytes.clone(), &self.slot.pages);
@@ -104,20 +104,20 @@ impl Placement {
         // Where the limit has been raised, the pages that so many small blocks take are a limit too.
         let most = if is_bounded { USUAL_MAPPINGS } else { usize::MAX };
         let mut free = FreeList::default();
-        free.give(heap.end.min(heap.start + LAST_WORDS.end)..heap.end);
+        free.give(heap.end.min(heap.start + CRASH_LOG.end)..heap.end);
         Self {
             view,
             free,
             slots_left: limit.trim().parse().unwrap_or(USUAL_MAPPINGS).min(most) / 4,
             quarantine: VecDeque::new(),
             freed: (0, 0),
-            warm_bytes: 0,
+            resident_bytes: 0,
             packs: BTreeMap::new(),
             filling: None,
         }
     }
 
-    pub(super) fn place(&mut self, block: &Block) -> Option<Place> {
+    pub(super) fn place(&mut self, block: &Block) -> Option<Allocation> {
         let size = block.size as u64;
         let (alignment, phase) = alignment(block);
         if self.slots_left == 0 && size < PACK_BYTES / 16 {
@@ -127,15 +127,16 @@ impl Placement {
         let body = size.saturating_sub(tail).checked_next_multiple_of(PAGE)?;
         let pages = body.checked_add(tail.next_multiple_of(PAGE))?;
         // The program may keep the address of what it has allocated, so that is not reused early.
-        let warm = (block.purpose != Purpose::Allocated).then(|| self.warm_slot(pages)).flatten();
-        let slot = warm.or_else(|| self.new_slot(pages))?;
+        let reused =
+            (block.purpose != Purpose::Allocated).then(|| self.resident_slot(pages)).flatten();
+        let slot = reused.or_else(|| self.new_slot(pages))?;
         let end = slot.pages.start + body + tail;
         debug_assert_eq!(pages_of(&(end - size..end)), slot.pages);
         self.slots_left = self.slots_left.saturating_sub(1);
-        Some(Place { bytes: end - size..end, pack: None, slot })
+        Some(Allocation { bytes: end - size..end, pack: None, slot })
     }
 
-    pub(super) fn release(&mut self, Place { slot, pack, .. }: Place) {
+    pub(super) fn release(&mut self, Allocation { slot, pack, .. }: Allocation) {
         if pack.is_some() {
             self.packs.entry(slot.pages.start).and_modify(|(_, blocks)| *blocks -= 1);
             return;
@@ -143,28 +144,29 @@ impl Placement {
         let bytes = length(&slot.pages);
         self.slots_left += 1;
         self.freed = (self.freed.0 + 1, self.freed.1 + bytes);
-        self.warm_bytes += bytes;
-        self.quarantine.push_back(Resting { slot, is_warm: true, since: self.freed });
+        self.resident_bytes += bytes;
+        self.quarantine.push_back(Quarantined { slot, is_resident: true, since: self.freed });
         if self.quarantine.len() > QUARANTINE {
             self.evict();
         }
-        for resting in self.quarantine.iter_mut().filter(|it| it.is_warm) {
-            if self.warm_bytes <= WARM_BYTES {
+        for quarantined in self.quarantine.iter_mut().filter(|it| it.is_resident) {
+            if self.resident_bytes <= RESIDENT_BYTES {
                 break;
             }
-            self.view.discard(&resting.slot.pages);
-            self.warm_bytes -= length(&resting.slot.pages);
-            resting.is_warm = false;
+            self.view.discard(&quarantined.slot.pages);
+            self.resident_bytes -= length(&quarantined.slot.pages);
+            quarantined.is_resident = false;
         }
     }
 
-    fn warm_slot(&mut self, bytes: u64) -> Option<Slot> {
-        let has_rested = |it: &&Resting| {
-            self.freed.0 - it.since.0 >= REST.0 || self.freed.1 - it.since.1 >= REST.1
+    fn resident_slot(&mut self, bytes: u64) -> Option<Slot> {
+        let is_reusable = |it: &&Quarantined| {
+            self.freed.0 - it.since.0 >= REUSE_DISTANCE.0
+                || self.freed.1 - it.since.1 >= REUSE_DISTANCE.1
         };
-        let mut rested = self.quarantine.iter().take_while(has_rested);
-        let index = rested.position(|it| it.is_warm && length(&it.slot.pages) == bytes)?;
-        self.warm_bytes -= bytes;
+        let mut reusable = self.quarantine.iter().take_while(is_reusable);
+        let index = reusable.position(|it| it.is_resident && length(&it.slot.pages) == bytes)?;
+        self.resident_bytes -= bytes;
         self.quarantine.remove(index).map(|it| it.slot)
     }
 
@@ -184,16 +186,18 @@ impl Placement {
 
     /// Ends the quarantine of the oldest slot, if there is one.
     fn evict(&mut self) -> bool {
-        let Some(Resting { slot, is_warm, .. }) = self.quarantine.pop_front() else { return false };
-        if is_warm {
+        let Some(Quarantined { slot, is_resident, .. }) = self.quarantine.pop_front() else {
+            return false;
+        };
+        if is_resident {
             self.view.discard(&slot.pages);
-            self.warm_bytes -= length(&slot.pages);
+            self.resident_bytes -= length(&slot.pages);
         }
         self.free.give(slot.span());
         true
     }
 
-    fn pack(&mut self, size: u64, alignment: u64, phase: u64) -> Option<Place> {
+    fn pack(&mut self, size: u64, alignment: u64, phase: u64) -> Option<Allocation> {
         let room = (size + phase + 2 * CANARY_BYTES).next_multiple_of(MAX_ALIGNMENT.max(alignment));
         let mut new_pages = None;
         let (start, used) = match self.filling.filter(|(_, used)| used + room <= PACK_BYTES) {
@@ -211,7 +215,7 @@ impl Placement {
         let (slot, blocks) = self.packs.get_mut(&start)?;
         (*blocks, self.filling) = (*blocks + 1, Some((start, used + room)));
         let first = start + used + CANARY_BYTES + phase;
-        Some(Place {
+        Some(Allocation {
             bytes: first..first + size,
             pack: Some(Pack { new_pages }),
             slot: slot.clone(),

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::bounds::Bound;
 use super::host::memory::{self, View};
-use super::wire::{Order, PAGE, by_page, length, overlap, page_of};
+use super::protocol::{Command, PAGE, by_page, length, overlap, page_of};
 
 /// A loop in its steady state compares one of so many parts of a block at each launch.
 pub(super) const PARTS: u64 = 8;
@@ -18,9 +18,9 @@ const SMALL: u64 = 64 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effort {
     /// It may look at a part of the block.
-    Hasty,
+    Partial,
     /// It looks at all of it, until the host has changed too much.
-    Thorough,
+    Full,
     Unlimited,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Snapshot {
     behind: u64,
     /// How many more changed pages are worth describing. A host that uses its copy for itself has no end
     /// of them.
-    patience: u64,
+    pages_left: u64,
 }
 
 impl Pairing {
@@ -60,8 +60,8 @@ impl Pairing {
 
 impl Snapshot {
     pub(super) fn new(bytes: Vec<u8>) -> Self {
-        let patience = 256 + 4 * bytes.len() as u64 / PAGE;
-        Self { bytes, behind: 0, patience }
+        let pages_left = 256 + 4 * bytes.len() as u64 / PAGE;
+        Self { bytes, behind: 0, pages_left }
     }
 
     /// Takes the host's bytes that correspond to `bytes` of the device's as they are now.
@@ -83,13 +83,13 @@ impl Snapshot {
         pairing: &Pairing,
         effort: Effort,
         is_own: impl Fn(u64) -> bool,
-        orders: &mut Vec<Order>,
+        commands: &mut Vec<Command>,
     ) -> Option<Bound> {
         let size = self.bytes.len() as u64;
         let effort = if size > SMALL { effort } else { Effort::Unlimited };
         if effort == Effort::Unlimited {
-            self.patience = u64::MAX;
-        } else if self.patience == 0 {
+            self.pages_left = u64::MAX;
+        } else if self.pages_left == 0 {
             return Some(Bound::Changes);
         }
         let differs = |offsets: Range<u64>| {
@@ -98,7 +98,7 @@ impl Snapshot {
                 memory::differs(part.start, &self.bytes[start..][..length(&part) as usize])
             })
         };
-        if effort == Effort::Hasty {
+        if effort == Effort::Partial {
             let (part, probe) = (self.behind % PARTS, |at: u64| at..at + 64);
             let samples = [0, size / 2, size - 64].map(probe);
             if !samples.into_iter().any(differs)
@@ -115,10 +115,10 @@ impl Snapshot {
             |it: &Range<u64>| it.start - pairing.device.start..it.end - pairing.device.start;
         let changed: Vec<_> =
             by_page(pairing.device.clone()).filter(|it| differs(offsets(it))).collect();
-        let is_too_many = changed.len() as u64 > self.patience;
-        for part in changed.into_iter().take(self.patience as usize) {
-            self.patience -= 1;
-            orders.push(self.describe(pairing, &part, &is_own));
+        let is_too_many = changed.len() as u64 > self.pages_left;
+        for part in changed.into_iter().take(self.pages_left as usize) {
+            self.pages_left -= 1;
+            commands.push(self.describe(pairing, &part, &is_own));
         }
         self.behind = 0;
         is_too_many.then_some(Bound::Changes)
@@ -130,7 +130,7 @@ impl Snapshot {
         pairing: &Pairing,
         part: &Range<u64>,
         is_own: impl Fn(u64) -> bool,
-    ) -> Order {
+    ) -> Command {
         let (page, size) = (page_of(part.start), length(part) as usize);
         let old = &mut self.bytes[(part.start - pairing.device.start) as usize..][..size];
         let (mut new, mut device) = (old.to_vec(), [0; PAGE as usize]);
@@ -151,6 +151,6 @@ impl Snapshot {
             }
         }
         old.copy_from_slice(&new);
-        Order::Changed { page, changed, stale }
+        Command::Changed { page, changed, stale }
     }
 }

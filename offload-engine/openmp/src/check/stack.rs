@@ -5,7 +5,7 @@
 use coi::raw::ProcessExt;
 use offlane_report::{AddressSpace, Frame, symbolise};
 
-use super::Module;
+use crate::loaded_file::LoadedFile;
 use crate::target::Target;
 
 const MAX_FRAMES: usize = 32;
@@ -26,8 +26,8 @@ pub(super) fn of_kernel(position: u64) -> Vec<u64> {
 
 /// Whether an address is outside the file that this code is in.
 fn is_foreign() -> impl Fn(&u64) -> bool {
-    let ours = Module::holding(callers as *const () as u64);
-    move |&address| Module::holding(address) != ours
+    let ours = LoadedFile::holding(callers as *const () as u64);
+    move |&address| LoadedFile::holding(address) != ours
 }
 
 /// The calls that have led from the program into this library.

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::explain::{Known, Removed};
-use super::placement::{CANARY_BYTES, Place};
+use super::explain::{NamedBlock, Removed};
+use super::placement::{Allocation, CANARY_BYTES};
+use super::protocol::{ItemId, length};
 use super::snapshot::{Pairing, Snapshot};
-use super::wire::{SourceId, length};
 use super::writes::Writes;
 use crate::block::{Block, Purpose};
 
@@ -22,11 +22,11 @@ const RECENT: usize = 64;
 pub(super) const CANARY: [u8; 4] = [0xcb, 0xd7, 0xe3, 0xb9];
 
 pub(super) struct Tracked {
-    pub(super) known: Known,
-    pub(super) source: SourceId,
+    pub(super) named: NamedBlock,
+    pub(super) item_id: ItemId,
     pub(super) pairing: Pairing,
     /// `None` for a variable.
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<Allocation>,
     /// What the device knows it as, if it watches it. Variables share a block there.
     pub(super) watched_as: Option<u64>,
     /// Until the device is told of it: the bytes that have been copied in, by their start.
@@ -35,11 +35,11 @@ pub(super) struct Tracked {
     /// If it is mapped `to` alone.
     pub(super) writes: Option<Writes>,
     /// Whether it ends with the kernel that it was mapped for, so that the host has no time to change it.
-    pub(super) is_brief: bool,
+    pub(super) is_per_launch: bool,
     /// Whether the device may have marks in it.
     pub(super) is_marked: bool,
     /// For a variable: whether it is still as its initialiser and its constructor left it.
-    pub(super) is_pristine: bool,
+    pub(super) is_as_initialised: bool,
     pub(super) is_overrun: bool,
     /// The latest launch that had a pointer to it, and how many such are running.
     pub(super) reached_by: u64,
@@ -47,19 +47,19 @@ pub(super) struct Tracked {
 }
 
 impl Tracked {
-    pub(super) fn new(known: Known, source: SourceId, pairing: Pairing) -> Self {
+    pub(super) fn new(named: NamedBlock, item_id: ItemId, pairing: Pairing) -> Self {
         Self {
-            known,
-            source,
+            named,
+            item_id,
             pairing,
             place: None,
             watched_as: None,
             filled: None,
             snapshot: None,
             writes: None,
-            is_brief: false,
+            is_per_launch: false,
             is_marked: false,
-            is_pristine: false,
+            is_as_initialised: false,
             is_overrun: false,
             reached_by: 0,
             users: 0,
@@ -98,7 +98,7 @@ impl Tracked {
 
     /// The address that the program indexes it from.
     fn origin(&self) -> u64 {
-        self.known.block.translate(self.known.block.base).get()
+        self.named.block.translate(self.named.block.base).get()
     }
 }
 
@@ -138,8 +138,8 @@ impl Blocks {
     pub(super) fn with_former(&mut self, start: u64) -> Option<(&mut Tracked, Option<u64>)> {
         let tracked = self.live.get_mut(&start)?;
         let data = |it: &Block| (it.purpose, it.host, it.size);
-        let own = data(&tracked.known.block);
-        let mut recent = self.removed.iter().rev().take(RECENT).map(|it| &it.known.block);
+        let own = data(&tracked.named.block);
+        let mut recent = self.removed.iter().rev().take(RECENT).map(|it| &it.named.block);
         let former = recent.find(|it| it.purpose == Purpose::Mapped && data(it) == own);
         Some((tracked, former.map(|it| it.address.get())))
     }

@@ -9,16 +9,16 @@ use std::ops::Range;
 use offlane_report::findings::Recorder;
 use parking_lot::Mutex;
 
-use super::Checker;
-use super::checker::MAX_SHADOWED;
-use super::explain::Known;
+use super::checker::{Checker, MAX_SHADOWED};
+use super::explain::NamedBlock;
 use super::host::memory::{self, View};
-use super::host::modules;
+use super::host::symbols;
+use super::protocol::{Command, pages_of};
 use super::snapshot::{Pairing, Snapshot};
 use super::tracked::Tracked;
-use super::wire::{Order, pages_of};
 use crate::block::Block;
 use crate::error::Result;
+use crate::identity::DeviceIdentity;
 use crate::image::Variable;
 use crate::target::Target;
 
@@ -27,17 +27,17 @@ static INITIAL: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::new(BTreeMap::new());
 
 /// Those on one device, by their first byte there.
 #[derive(Default)]
-pub(super) struct Loaded {
+pub(super) struct Variables {
     pub(super) watched: Vec<u64>,
     new: Vec<u64>,
 }
 
 /// A program or a library has been loaded, and none of its own constructors has run.
 pub(crate) fn registered(variables: &[Variable]) {
-    if crate::serve::seat().is_some() || !matches!(Recorder::current(), Ok(Some(_))) {
+    if DeviceIdentity::current().is_some() || !matches!(Recorder::current(), Ok(Some(_))) {
         return;
     }
-    modules::prepare();
+    symbols::prepare();
     let is_unlimited = offlane_settings::check_budget(0) == Ok(None);
     for variable in variables.iter().filter(|it| is_unlimited || it.size <= MAX_SHADOWED) {
         let mut value = vec![0; variable.size];
@@ -52,31 +52,31 @@ pub(crate) fn unregistered(variables: &[Variable]) {
 
 impl Checker {
     /// A constant has no view, and needs no checks.
-    pub(crate) fn variable_loaded(&mut self, target: &Target, block: &Block) {
+    pub(super) fn add_variable(&mut self, target: &Target, block: &Block) {
         let Some(pointer) = target.view(block.address, block.size) else { return };
-        let (known, start) = (Known::new(*block), block.address.get());
+        let (named, start) = (NamedBlock::new(*block), block.address.get());
         let pairing = Pairing {
             host: block.host as u64,
-            device: known.bytes(),
+            device: named.bytes(),
             view: View::new(start, pointer),
         };
-        let source = self.source((block.site, block.name, 0, 0));
-        let mut tracked = Tracked::new(known, source, pairing);
+        let item_id = self.item_id((block.site, block.name, 0, 0));
+        let mut tracked = Tracked::new(named, item_id, pairing);
         let initial = INITIAL.lock().get(&block.host).filter(|it| it.len() == block.size).cloned();
-        (tracked.snapshot, tracked.is_pristine) = (initial.map(Snapshot::new), true);
+        (tracked.snapshot, tracked.is_as_initialised) = (initial.map(Snapshot::new), true);
         self.blocks.insert(tracked);
         self.variables.new.push(start);
     }
 
     /// Its image is about to be unloaded.
-    pub(crate) fn variable_unloaded(&mut self, target: &Target, block: &Block) -> Result {
+    pub(super) fn remove_variable(&mut self, target: &Target, block: &Block) -> Result {
         let start = block.address.get();
         self.variables.watched.retain(|it| *it != start);
         self.variables.new.retain(|it| *it != start);
         let Some(pages) = self.blocks.remove(start).and_then(|it| it.watched_as) else {
             return Ok(());
         };
-        self.orders.push(Order::Remove(pages));
+        self.commands.push(Command::Remove(pages));
         self.send(target, None)
     }
 
@@ -89,12 +89,13 @@ impl Checker {
             let pages = pages_of(tracked.bytes());
             match stretches.last_mut().filter(|(last, _)| pages.start < last.end) {
                 Some((last, _)) => last.end = last.end.max(pages.end),
-                None => stretches.push((pages, tracked.source)),
+                None => stretches.push((pages, tracked.item_id)),
             }
             tracked.watched_as = stretches.last().map(|(pages, _)| pages.start);
         }
-        self.orders
-            .extend(stretches.into_iter().map(|(pages, source)| Order::Adopt { pages, source }));
+        self.commands.extend(
+            stretches.into_iter().map(|(pages, item_id)| Command::Adopt { pages, item_id }),
+        );
         self.variables.watched.append(&mut new);
     }
 }

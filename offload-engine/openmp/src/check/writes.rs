@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::explain::Deed;
+use super::explain::Access;
 use super::host::memory::View;
-use super::wire::{KernelId, length};
+use super::protocol::{KernelId, length};
 
 /// So many launches that write are followed by their faults.
 const FOLLOWED: u32 = 32;
@@ -20,7 +20,7 @@ pub(super) type Samples = [[u8; SAMPLE as usize]; SAMPLES];
 #[derive(Debug, Default)]
 pub(super) struct Writes {
     /// The last write that faulted.
-    seen: Option<(KernelId, Deed)>,
+    seen: Option<(KernelId, Access)>,
     times: u32,
     /// The kernel whose writes nothing has used yet.
     unused: Option<KernelId>,
@@ -30,7 +30,7 @@ pub(super) struct Writes {
 
 impl Writes {
     /// Returns whether the device should stop following them.
-    pub(super) fn written(&mut self, kernel: KernelId, write: Deed) -> bool {
+    pub(super) fn written(&mut self, kernel: KernelId, write: Access) -> bool {
         (self.seen, self.unused) = (Some((kernel, write)), Some(kernel));
         self.times += 1;
         self.times == FOLLOWED
@@ -41,7 +41,7 @@ impl Writes {
     }
 
     /// The kernel that wrote in vain, and its write if it was seen.
-    pub(super) fn lost(&self) -> Option<(KernelId, Option<&Deed>)> {
+    pub(super) fn lost(&self) -> Option<(KernelId, Option<&Access>)> {
         let kernel = self.unused.filter(|_| self.times < FOLLOWED || !self.has_escaped)?;
         Some((kernel, self.seen.as_ref().filter(|(by, _)| *by == kernel).map(|(_, it)| it)))
     }

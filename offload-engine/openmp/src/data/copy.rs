@@ -2,11 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use coi::DeviceAddress;
 use smallvec::SmallVec;
@@ -14,48 +12,11 @@ use smallvec::SmallVec;
 use super::Environment;
 use crate::block::{Block, Purpose};
 use crate::error::Result;
+use crate::info;
 use crate::item::{Item, MapType};
 use crate::source::{Name, Site};
 use crate::target::Target;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Direction {
-    ToDevice,
-    FromDevice,
-}
-
-/// One contiguous copy.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Transfer {
-    pub(crate) direction: Direction,
-    pub(crate) address: DeviceAddress,
-    /// `None` if the other end is not the program's memory: a fill, a pointer, or another device.
-    pub(crate) host: Option<usize>,
-    pub(crate) length: usize,
-    pub(crate) name: Name,
-    pub(crate) site: Site,
-}
-
-thread_local! {
-    static IN_PROGRESS: Cell<Option<Transfer>> = const { Cell::new(None) };
-}
-
-/// The copy that this thread is making. A fault in it means that the program named a bad range.
-pub(crate) fn copy_in_progress() -> Option<Transfer> {
-    IN_PROGRESS.get()
-}
-
-impl Transfer {
-    /// For one of the `omp_target_*` routines.
-    pub(crate) fn unnamed(
-        direction: Direction,
-        address: DeviceAddress,
-        host: Option<usize>,
-        length: usize,
-    ) -> Self {
-        Self { direction, address, host, length, name: Name::default(), site: Site::default() }
-    }
-}
+use crate::transfer::{Direction, Transfer};
 
 impl Environment {
     /// Copies as much of `item` as the mapping at `start` has, around its attached pointers.
@@ -107,7 +68,7 @@ impl Environment {
         // clang maps a constant `tofrom` if no clause names it, though the host's cannot be written.
         let may_be_constant = block.kind.contains(MapType::IMPLICIT);
         // SAFETY: the program's clause says that these bytes are its own.
-        self.watch(target, &transfer, || unsafe {
+        self.observe(target, &transfer, || unsafe {
             if direction == Direction::FromDevice
                 && may_be_constant
                 && is_same(target, &transfer, bytes)
@@ -133,8 +94,8 @@ impl Environment {
         unsafe {
             self.copy(target, &Transfer { name: item.name, site, ..transfer }, bytes.as_mut_ptr())
         }?;
-        if let Some(checker) = &mut self.checker {
-            checker.attached(slot, value);
+        if let Some(observer) = &mut self.observer {
+            observer.attached(slot, value);
         }
         Ok(())
     }
@@ -151,30 +112,23 @@ impl Environment {
         bytes: *mut u8,
     ) -> Result {
         // SAFETY: passed on to the caller.
-        self.watch(target, transfer, || unsafe { make(target, transfer, bytes) })
+        self.observe(target, transfer, || unsafe { make(target, transfer, bytes) })
     }
 
     /// Runs `copy` where the checker and the fault handler can see that it is `transfer`.
     #[inline]
-    fn watch(
+    fn observe(
         &mut self,
         target: &Target,
         transfer: &Transfer,
         copy: impl FnOnce() -> Result,
     ) -> Result {
-        crate::info::copy(target.number, transfer);
-        IN_PROGRESS.with(|in_progress| {
-            in_progress.set(Some(*transfer));
-            compiler_fence(SeqCst);
-            let result = match &mut self.checker {
-                None => copy(),
-                Some(checker) => (checker.before_copy(target, transfer))
-                    .and_then(|()| copy())
-                    .and_then(|()| checker.after_copy(target, transfer)),
-            };
-            compiler_fence(SeqCst);
-            in_progress.set(None);
-            result
+        info::copy(target.number, transfer);
+        transfer.during(|| match &mut self.observer {
+            None => copy(),
+            Some(observer) => (observer.before_copy(target, transfer))
+                .and_then(|()| copy())
+                .and_then(|()| observer.after_copy(target, transfer)),
         })
     }
 }

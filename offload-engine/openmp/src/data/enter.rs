@@ -7,13 +7,13 @@ use coi::DeviceAddress;
 use smallvec::SmallVec;
 
 use super::sections::{self, Group};
-use super::{Direction, Environment, Mapping};
+use super::{Environment, Mapping};
 use crate::block::{Block, Purpose};
-use crate::check::Checker;
 use crate::error::{Error, Result};
 use crate::item::{Item, MapType};
 use crate::source::Site;
 use crate::target::Target;
+use crate::transfer::Direction;
 
 /// No object of a program reaches past this address, or starts before the other.
 const HOST_ADDRESSES: std::ops::Range<usize> = offlane_channel::PAGE..1 << 56;
@@ -94,7 +94,7 @@ impl Environment {
             }
         }
         self.attach_all(target, site, items, &[])?;
-        self.checker.iter_mut().for_each(Checker::entered);
+        self.observer.iter_mut().for_each(|observer| observer.entered());
         Ok(())
     }
 
@@ -160,9 +160,9 @@ impl Environment {
         };
         let directive = self.directive;
         let Some(mapping) = self.table.get_mut(start) else { return Ok(None) };
-        let is_new = mapping.born == directive;
-        if let Some(checker) = self.checker.as_mut().filter(|_| is_new) {
-            checker.mapped(mapping.span.as_deref().unwrap_or(&mapping.block), item);
+        let is_new = mapping.created_by == directive;
+        if let Some(observer) = &mut self.observer {
+            observer.mapped(mapping.span.as_deref().unwrap_or(&mapping.block), item, is_new);
         }
         let count = mapping.count_for(item);
         if std::mem::replace(&mut count.directive, directive) != directive {
@@ -241,7 +241,7 @@ impl Environment {
     fn attachment(&self, item: &Item) -> Option<(Block, DeviceAddress)> {
         let pointer = pointer_of(item);
         let holder = self.find(&pointer).filter(|mapping| mapping.block.holds(&pointer))?;
-        let is_new = |mapping: &Mapping| mapping.born == self.directive;
+        let is_new = |mapping: &Mapping| mapping.created_by == self.directive;
         let value = if item.kind.contains(MapType::ATTACH) {
             let object = self.find(&Item { size: 0, ..*item })?;
             let is_due = is_new(object) || is_new(holder) || item.kind.contains(MapType::ALWAYS);

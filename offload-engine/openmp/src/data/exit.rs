@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::enter::Holders;
-use super::{Direction, Environment, Mapping, Region, strided};
+use super::{Environment, Mapping, Region, strided};
 use crate::error::Result;
 use crate::item::{Item, MapType};
 use crate::source::Site;
 use crate::target::Target;
+use crate::transfer::Direction;
 
 impl Environment {
     /// The exit of a `target` construct, which gives up just what its entry took.
@@ -48,7 +49,8 @@ impl Environment {
         let held =
             || items.iter().zip(holders).filter_map(|(item, holder)| Some((item, (*holder)?)));
         for (item, start) in held() {
-            let Some(mapping) = self.table.get_mut(start).filter(|it| it.born <= entry) else {
+            let Some(mapping) = self.table.get_mut(start).filter(|it| it.created_by <= entry)
+            else {
                 continue;
             };
             let count = mapping.count_for(item);
@@ -61,16 +63,21 @@ impl Environment {
         }
         for (item, start) in held().filter(|(item, _)| item.kind.contains(MapType::FROM)) {
             let is_always = item.kind.contains(MapType::ALWAYS);
-            if self.table.get_mut(start).is_some_and(|mapping| is_always || mapping.is_spent()) {
+            if self
+                .table
+                .get_mut(start)
+                .is_some_and(|mapping| is_always || mapping.is_unreferenced())
+            {
                 self.copy_item(target, site, item, Direction::FromDevice, start)?;
             }
         }
-        held().try_for_each(|(_, start)| self.remove_if_spent(target, site, start))
+        held().try_for_each(|(_, start)| self.remove_if_unreferenced(target, site, start))
     }
 
-    fn remove_if_spent(&mut self, target: &Target, site: Site, start: usize) -> Result {
-        let is_spent = self.table.get_mut(start).is_some_and(|mapping| mapping.is_spent());
-        let Some(mapping) = is_spent.then(|| self.table.remove(start)).flatten() else {
+    fn remove_if_unreferenced(&mut self, target: &Target, site: Site, start: usize) -> Result {
+        let is_unreferenced =
+            self.table.get_mut(start).is_some_and(|mapping| mapping.is_unreferenced());
+        let Some(mapping) = is_unreferenced.then(|| self.table.remove(start)).flatten() else {
             return Ok(());
         };
         if let Some(block) = mapping.span.map_or(Some(mapping.block), Arc::into_inner) {
@@ -81,7 +88,7 @@ impl Environment {
             {
                 held.references = held.references.saturating_sub(1);
             }
-            self.remove_if_spent(target, site, pointer)?;
+            self.remove_if_unreferenced(target, site, pointer)?;
         }
         Ok(())
     }

@@ -15,15 +15,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use coi::DeviceAddress;
-pub(crate) use copy::{Direction, Transfer, copy_in_progress};
 pub(crate) use enter::Region;
 use offlane_channel::CACHE_LINE;
 use offload_engine::raw::PointerTable;
 
 use crate::block::{Block, Purpose};
-use crate::check::Checker;
 use crate::error::{Error, Result};
 use crate::item::{Item, MapType};
+use crate::observer::MappingObserver;
 use crate::source::Site;
 use crate::target::Target;
 
@@ -37,7 +36,7 @@ pub(crate) struct Environment {
     allocations: BTreeMap<DeviceAddress, Block>,
     /// The latest blocks to be unmapped or freed, each with the directive that did it.
     pub(crate) retired: VecDeque<(Block, Site)>,
-    pub(crate) checker: Option<Checker>,
+    pub(crate) observer: Option<Box<dyn MappingObserver>>,
     /// Numbers the directives, from one.
     directive: u64,
     /// Where a section has been passed over, and the user told.
@@ -49,7 +48,7 @@ struct Mapping {
     /// The allocation that it shares with [other sections](sections), if it has none of its own.
     span: Option<Arc<Block>>,
     /// The directive that made it.
-    born: u64,
+    created_by: u64,
     /// The usual one, and that of `ompx_hold`.
     counts: [Count; 2],
     /// The host addresses of the attached pointers in it.
@@ -68,11 +67,11 @@ struct Count {
 impl Mapping {
     const HELD: usize = 1;
 
-    fn new(block: Block, born: u64) -> Box<Self> {
+    fn new(block: Block, created_by: u64) -> Box<Self> {
         Box::new(Self {
             block,
             span: None,
-            born,
+            created_by,
             counts: Default::default(),
             attached: BTreeSet::new(),
             pointers: Vec::new(),
@@ -85,19 +84,19 @@ impl Mapping {
     }
 
     #[inline]
-    fn is_spent(&self) -> bool {
+    fn is_unreferenced(&self) -> bool {
         self.block.purpose == Purpose::Mapped
             && self.counts.iter().all(|count| count.references == 0)
     }
 }
 
 impl Environment {
-    pub(crate) fn new(checker: Option<Checker>) -> Self {
+    pub(crate) fn new(observer: Option<Box<dyn MappingObserver>>) -> Self {
         Self {
             table: PointerTable::default(),
             allocations: BTreeMap::new(),
             retired: VecDeque::new(),
-            checker,
+            observer,
             directive: 0,
             noted: Vec::new(),
         }
@@ -134,8 +133,8 @@ impl Environment {
     /// Gives `block` an address that is aligned as its host address is.
     #[inline]
     fn place(&mut self, target: &Target, block: Block) -> Result<Block> {
-        let address = match &mut self.checker {
-            Some(checker) => checker.allocate(target, &block)?,
+        let address = match &mut self.observer {
+            Some(observer) => observer.allocate(target, &block)?,
             None => {
                 let (skew, will_fill) = (block.host % CACHE_LINE, block.kind.contains(MapType::TO));
                 let start = (target.heap.allocate(block.size.saturating_add(skew), will_fill))
@@ -152,8 +151,8 @@ impl Environment {
             self.retired.pop_front();
         }
         self.retired.push_back((*block, site));
-        if let Some(checker) = &mut self.checker {
-            return checker.free(target, block, site);
+        if let Some(observer) = &mut self.observer {
+            return observer.free(target, block, site);
         }
         let skew = block.host % CACHE_LINE;
         target.heap.free(DeviceAddress::new(block.address.get() - skew as u64), block.size + skew);
@@ -189,8 +188,8 @@ impl Environment {
 
     /// Adds a variable of an image. If two images define it, the first one's counts.
     pub(crate) fn declare(&mut self, target: &Target, block: Block) {
-        if let (true, Some(checker)) = (self.pin(block), &mut self.checker) {
-            checker.variable_loaded(target, &block);
+        if let (true, Some(observer)) = (self.pin(block), &mut self.observer) {
+            observer.variable_loaded(target, &block);
         }
     }
 
@@ -201,11 +200,11 @@ impl Environment {
 
     /// Takes out a variable or a function.
     pub(crate) fn undeclare(&mut self, target: &Target, host: usize) -> Result {
-        if let (Some(block), Some(checker)) =
-            (self.table.remove(host).map(|mapping| mapping.block), &mut self.checker)
+        if let (Some(block), Some(observer)) =
+            (self.table.remove(host).map(|mapping| mapping.block), &mut self.observer)
             && block.purpose == Purpose::Variable
         {
-            checker.variable_unloaded(target, &block)?;
+            observer.variable_unloaded(target, &block)?;
         }
         Ok(())
     }

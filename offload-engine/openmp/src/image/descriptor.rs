@@ -23,24 +23,24 @@ const VIRTUAL_TABLE: u32 = 0x20;
 pub(crate) const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 
 #[repr(C)]
-struct Span {
+struct Bounds {
     start: *const u8,
     end: *const u8,
 }
 
 /// `__tgt_device_image`.
 #[repr(C)]
-struct DeviceImage {
-    bytes: Span,
-    _entries: Span,
+struct RawImage {
+    bytes: Bounds,
+    _entries: Bounds,
 }
 
 /// `__tgt_bin_desc`.
 #[repr(C)]
 pub(crate) struct Descriptor {
     image_count: u32,
-    images: *const DeviceImage,
-    entries: Span,
+    images: *const RawImage,
+    entries: Bounds,
 }
 
 /// An entry since clang 20.
@@ -96,7 +96,7 @@ pub(crate) struct Module {
     pub(crate) requires_unified_memory: bool,
 }
 
-impl Span {
+impl Bounds {
     /// # Safety
     /// It spans bytes that stay as they are for as long as the result is used.
     unsafe fn get(&self) -> &'static [u8] {

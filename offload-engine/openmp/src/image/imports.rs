@@ -20,7 +20,7 @@ const THREAD_QUERIES: [&str; 6] = [
 ];
 
 /// The functions that are known to touch no file, besides libm's, by the starts of their names.
-const QUIET: &str = "__kmpc_ __tgt_ omp_ llvm_omp_ malloc calloc realloc aligned_alloc _Zn _Zd memcpy memmove \
+const WITHOUT_FILES: &str = "__kmpc_ __tgt_ omp_ llvm_omp_ malloc calloc realloc aligned_alloc _Zn _Zd memcpy memmove \
     memset memcmp bcmp strlen strcmp __atomic_ __stack_chk_fail __cxa_atexit __cxa_finalize __cxa_guard_ \
     __cxa_begin_catch __gxx_personality_ _Unwind_Resume _ZSt9terminatev __gmon_start__ _ITM_";
 
@@ -53,10 +53,10 @@ impl Imports {
         {
             let name = elf.dynstrtab.get_at(symbol.st_name).unwrap_or_default();
             let version = elf.versym.as_ref().and_then(|versions| versions.get_at(index));
-            let is_quiet = name == "free"
-                || QUIET.split(' ').any(|start| name.starts_with(start))
+            let needs_no_file = name == "free"
+                || WITHOUT_FILES.split(' ').any(|start| name.starts_with(start))
                 || version.is_some_and(|it| libm.contains(&it.version()));
-            imports.uses_files |= !is_quiet;
+            imports.uses_files |= !needs_no_file;
             imports.uses_descriptors |=
                 WITH_DESCRIPTOR.split(' ').any(|start| name.starts_with(start));
             imports.counts_threads |= THREAD_QUERIES.contains(&name);

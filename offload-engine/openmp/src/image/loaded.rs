@@ -24,12 +24,12 @@ const FLAGS: i32 = libc::RTLD_NOW | libc::RTLD_GLOBAL;
 pub(crate) struct Images {
     /// What [`registry::additions`] was when they were last brought up to date.
     additions: u64,
-    loaded: Vec<Loaded>,
+    loaded: Vec<DeviceImage>,
     /// Those that have been launched, by region.
-    kernels: foldhash::HashMap<usize, Arc<Entry>>,
+    kernels: foldhash::HashMap<usize, Arc<LoadedKernel>>,
 }
 
-struct Loaded {
+struct DeviceImage {
     module: Arc<Module>,
     /// `None` if the module has no image for this device.
     library: Option<Library>,
@@ -38,7 +38,7 @@ struct Loaded {
 }
 
 /// A kernel in the device. Each launch holds a reference, and so keeps the image loaded.
-pub(crate) struct Entry {
+pub(crate) struct LoadedKernel {
     pub(crate) function: Function,
     pub(crate) symbol: &'static str,
     pub(crate) uses_descriptors: bool,
@@ -56,7 +56,7 @@ impl Images {
         let additions = registry::additions();
         for module in registry::modules() {
             if self.loaded.iter().all(|loaded| loaded.module.key != module.key) {
-                self.loaded.push(Loaded::new(module, target, data)?);
+                self.loaded.push(DeviceImage::new(module, target, data)?);
             }
         }
         self.additions = additions;
@@ -64,7 +64,7 @@ impl Images {
     }
 
     #[inline]
-    pub(crate) fn kernel(&mut self, region: usize) -> Result<Arc<Entry>> {
+    pub(crate) fn kernel(&mut self, region: usize) -> Result<Arc<LoadedKernel>> {
         match self.kernels.get(&region) {
             Some(entry) => Ok(entry.clone()),
             None => self.find_kernel(region),
@@ -72,13 +72,13 @@ impl Images {
     }
 
     #[cold]
-    fn find_kernel(&mut self, region: usize) -> Result<Arc<Entry>> {
+    fn find_kernel(&mut self, region: usize) -> Result<Arc<LoadedKernel>> {
         let (loaded, &symbol) = (self.loaded.iter())
             .find_map(|loaded| Some((loaded, loaded.module.kernels.get(&region)?)))
             .ok_or(Error::UnknownRegion)?;
         let uses_descriptors = loaded.module.image()?.imports.uses_descriptors;
         let library = loaded.library.as_ref().ok_or(Error::UnknownRegion)?;
-        let entry = Arc::new(Entry {
+        let entry = Arc::new(LoadedKernel {
             function: library.function(symbol, Convention::Words)?.unguarded(),
             symbol,
             uses_descriptors,
@@ -103,7 +103,7 @@ impl Images {
         for variable in module.variables.iter().chain(&module.indirect) {
             data.undeclare(target, variable.host)?;
         }
-        loaded.exposed.iter().for_each(|&start| target.conceal(start));
+        loaded.exposed.iter().for_each(|&start| target.unexpose(start));
         let revoke = |it: &Variable| Redirection { host: it.host as u64, size: 0, device: 0 };
         target.redirect(&Vec::from_iter(module.indirect.iter().map(revoke)))?;
         target.follow_host()?;
@@ -113,7 +113,7 @@ impl Images {
     }
 }
 
-impl Loaded {
+impl DeviceImage {
     fn new(module: Arc<Module>, target: &Target, data: &mut Environment) -> Result<Self> {
         let Ok(image) = &module.image else {
             return Ok(Self { module, library: None, exposed: Vec::new() });

@@ -12,7 +12,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::leaders;
-use super::membership::{Membership, Team};
+use super::membership::{Membership, Team, device_num};
 use crate::libomp::Libomp;
 
 /// A GPU's team has no more threads than this either.
@@ -69,7 +69,7 @@ impl League {
             libomp,
             body,
             arguments,
-            device: crate::bindings::device_num() as u8,
+            device: device_num() as u8,
             teams: teams as u32,
             most_leaders: most_leaders as usize,
             share: cpus / leaders,

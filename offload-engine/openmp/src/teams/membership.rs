@@ -7,6 +7,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::identity::DeviceIdentity;
 use crate::libomp::Libomp;
 
 /// Marks a default device that holds an index. No device has such a number.
@@ -36,9 +37,16 @@ fn index_in(default_device: c_int) -> Option<usize> {
     (default_device >= MARK).then(|| ((default_device - MARK) >> DEVICE_BITS) as usize)
 }
 
-/// The device's number in libomp's `default_device`.
+/// Under unified shared memory, a launch makes its device the default for as long as its kernel runs.
+pub(crate) extern "C" fn device_num() -> c_int {
+    DeviceIdentity::current()
+        .map_or_else(|| default_device(Libomp::of_kernel()), |identity| identity.number)
+}
+
+/// This thread's default device, without the index that a leader may have stored beside it.
 #[inline]
-pub(crate) fn device_in(default_device: c_int) -> c_int {
+pub(crate) fn default_device(libomp: &Libomp) -> c_int {
+    let default_device = (libomp.default_device)();
     if default_device >= MARK { default_device % (1 << DEVICE_BITS) } else { default_device }
 }
 

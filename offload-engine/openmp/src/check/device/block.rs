@@ -7,24 +7,24 @@
 
 use std::ops::Range;
 
-use super::budget::{Expense, Purse, Watch};
-use super::marks::{Bits, Marks};
+use super::budget::{Budget, Cost, Watch};
 use super::pages::{Alias, Protected, Protection};
-use super::x86_64::{Purpose, Touch};
-use crate::check::wire::{Mistake, PAGE, POISON, SourceId, length, overlap, page_of, pages_of};
+use crate::check::marks::{Bits, Marks};
+use crate::check::protocol::{ItemId, PAGE, POISON, Violation, length, overlap, page_of, pages_of};
+use crate::check::x86_64::{LoadUse, Touch};
 
 /// A stretch of unwritten bytes that is shorter than this may be an unused member of a struct.
 const HOLE: u64 = 64;
 
 #[derive(Debug)]
-pub(super) struct Block {
+pub(super) struct ProtectedBlock {
     pub(super) bytes: Range<u64>,
-    pub(super) source: SourceId,
+    pub(super) item_id: ItemId,
     pub(super) alias: Alias,
     pub(super) unwritten: Marks,
     pub(super) stale: Marks,
     /// What the pages allow that no watch closes. Less than all, while a first read or write is awaited.
-    pub(super) ceiling: Protection,
+    pub(super) base_protection: Protection,
     /// Whether its pages are the heap's, which are closed when no block is on them.
     is_in_heap: bool,
     protected: Protected,
@@ -36,17 +36,17 @@ pub(super) struct Block {
     is_inferred: bool,
 }
 
-impl Block {
-    pub(super) fn new(bytes: Range<u64>, source: SourceId, alias: Alias, is_in_heap: bool) -> Self {
+impl ProtectedBlock {
+    pub(super) fn new(bytes: Range<u64>, item_id: ItemId, alias: Alias, is_in_heap: bool) -> Self {
         let all = if is_in_heap { Protection::Closed } else { Protection::Open };
         Self {
             protected: Protected::new(pages_of(&bytes), all),
             bytes,
-            source,
+            item_id,
             alias,
             unwritten: Marks::default(),
             stale: Marks::default(),
-            ceiling: Protection::Open,
+            base_protection: Protection::Open,
             is_in_heap,
             is_outdated: true,
             suspended: Default::default(),
@@ -71,19 +71,19 @@ impl Block {
         self.is_outdated = true;
     }
 
-    /// Takes up the watches that `purse` affords, and drops the others. Returns whether it affords all.
+    /// Takes up the watches that `budget` affords, and drops the others. Returns whether it affords all.
     /// While another kernel is at work here, the poison is no witness.
-    pub(super) fn engage(&mut self, purse: &mut Purse<'_>, is_alone: bool) -> bool {
+    pub(super) fn acquire(&mut self, budget: &mut Budget<'_>, is_alone: bool) -> bool {
         let mut is_complete = true;
         for watch in Watch::ALL {
             let is_suspended = self.suspended[watch as usize];
             if self.watched_pages(watch).next().is_none() {
                 self.suspended[watch as usize] = false;
-            } else if !purse.affords(watch) || is_suspended && !is_alone {
+            } else if !budget.has_steps_for(watch) || is_suspended && !is_alone {
                 self.suspend(watch);
                 is_complete = false;
             } else if is_suspended {
-                purse.pay(watch, Expense::Resumption);
+                budget.charge(watch, Cost::Resumption);
                 (self.suspended[watch as usize], self.is_outdated) = (false, true);
                 if watch == Watch::Unwritten {
                     self.infer_unwritten();
@@ -94,7 +94,7 @@ impl Block {
     }
 
     /// Pays for a step on `page`. Returns whether every watch can go on.
-    pub(super) fn pay(&mut self, page: u64, purse: &mut Purse<'_>) -> bool {
+    pub(super) fn charge(&mut self, page: u64, budget: &mut Budget<'_>) -> bool {
         let mut reasons = Watch::ALL.map(|watch| self.is_watching(watch, page));
         if !reasons.contains(&true) {
             // It lies between scattered pages, or has only just become clean.
@@ -102,8 +102,8 @@ impl Block {
         }
         let mut is_complete = true;
         for watch in Watch::ALL.into_iter().filter(|&watch| reasons[watch as usize]) {
-            purse.pay(watch, Expense::Step);
-            if !purse.affords(watch) {
+            budget.charge(watch, Cost::Step);
+            if !budget.has_steps_for(watch) {
                 self.suspend(watch);
                 is_complete = false;
             }
@@ -114,7 +114,7 @@ impl Block {
     /// Gives up every watch, until the next launch. Returns whether the pages are open now.
     pub(super) fn open(&mut self) -> bool {
         Watch::ALL.into_iter().for_each(|watch| self.suspend(watch));
-        (self.ceiling, self.is_outdated) = (Protection::Open, false);
+        (self.base_protection, self.is_outdated) = (Protection::Open, false);
         self.protected.reset(Protection::Open).is_ok()
     }
 
@@ -125,7 +125,7 @@ impl Block {
         }
         let watches = Watch::ALL.into_iter().filter(|&watch| !self.suspended[watch as usize]);
         let closed = watches.flat_map(|watch| self.watched_pages(watch)).collect();
-        self.protected.set(closed, self.ceiling).inspect_err(|_| _ = self.open()).is_ok()
+        self.protected.set(closed, self.base_protection).inspect_err(|_| _ = self.open()).is_ok()
     }
 
     /// Leaves the pages as they were before the block.
@@ -136,40 +136,40 @@ impl Block {
     }
 
     /// What is wrong with `touch`, and the first byte that it is about. Only a mistake that `is_new` is
-    /// worth the time that `purpose` takes.
-    pub(super) fn judge(
+    /// worth the time that `load_use` takes.
+    pub(super) fn check_access(
         &self,
         touch: &Touch,
-        is_new: impl Fn(Mistake) -> bool,
-        purpose: impl Fn() -> Purpose,
-    ) -> Option<(Mistake, u64)> {
+        is_new: impl Fn(Violation) -> bool,
+        load_use: impl Fn() -> LoadUse,
+    ) -> Option<(Violation, u64)> {
         let bytes = &touch.bytes;
         if overlap(bytes, &self.bytes) != *bytes && self.is_in_heap {
             let first =
                 if self.bytes.contains(&bytes.start) { self.bytes.end } else { bytes.start };
             let is_meant = touch.is_exact
-                && is_new(Mistake::Overrun)
-                && (touch.writes || purpose() != Purpose::Scanned);
-            return is_meant.then_some((Mistake::Overrun, first));
+                && is_new(Violation::Overrun)
+                && (touch.writes || load_use() != LoadUse::Scanned);
+            return is_meant.then_some((Violation::Overrun, first));
         }
         if !touch.reads || !touch.is_exact {
             return None;
         }
         if let Some(first) = self.unwritten.first(bytes)
             && !self.suspended[Watch::Unwritten as usize]
-            && is_new(Mistake::Unwritten)
-            && self.depends_on_unwritten(bytes, purpose())
+            && is_new(Violation::Unwritten)
+            && self.depends_on_unwritten(bytes, load_use())
         {
-            return Some((Mistake::Unwritten, first));
+            return Some((Violation::Unwritten, first));
         }
-        let first = self.stale.first(bytes).filter(|_| is_new(Mistake::Stale))?;
-        let is_meant = match purpose() {
-            Purpose::Scanned | Purpose::Replaced => false,
-            Purpose::Masked if length(bytes) <= 8 => true,
-            Purpose::Picked | Purpose::Masked => self.is_stale_throughout(bytes),
-            Purpose::Computed | Purpose::Copied => true,
+        let first = self.stale.first(bytes).filter(|_| is_new(Violation::Stale))?;
+        let is_meant = match load_use() {
+            LoadUse::Scanned | LoadUse::Replaced => false,
+            LoadUse::Masked if length(bytes) <= 8 => true,
+            LoadUse::Picked | LoadUse::Masked => self.is_stale_throughout(bytes),
+            LoadUse::Computed | LoadUse::Copied => true,
         };
-        is_meant.then_some((Mistake::Stale, first))
+        is_meant.then_some((Violation::Stale, first))
     }
 
     /// Notes that `bytes` hold good values now.
@@ -185,7 +185,7 @@ impl Block {
         }
     }
 
-    fn depends_on_unwritten(&self, bytes: &Range<u64>, purpose: Purpose) -> bool {
+    fn depends_on_unwritten(&self, bytes: &Range<u64>, load_use: LoadUse) -> bool {
         let (size, page) = (length(bytes), page_of(bytes.start));
         // A kernel may have stored a byte that happens to be the poison's.
         if self.is_inferred && size < POISON.len() as u64 && !self.unwritten.fills_page(page) {
@@ -202,13 +202,13 @@ impl Block {
             [page - PAGE, page, page + PAGE].map(|it| self.unwritten.runs(it)).iter().sum::<u32>()
                 == 1
         };
-        match purpose {
-            Purpose::Scanned | Purpose::Masked | Purpose::Replaced => false,
-            Purpose::Picked => is_whole,
+        match load_use {
+            LoadUse::Scanned | LoadUse::Masked | LoadUse::Replaced => false,
+            LoadUse::Picked => is_whole,
             // A register may hold a small struct with its padding, but a vector's lanes all count.
-            Purpose::Computed => is_whole || size > 8,
-            Purpose::Copied if !is_whole => self.unwritten.count(bytes) > HOLE,
-            Purpose::Copied => size < 8 || size == 8 && is_alone() || !is_hole(),
+            LoadUse::Computed => is_whole || size > 8,
+            LoadUse::Copied if !is_whole => self.unwritten.count(bytes) > HOLE,
+            LoadUse::Copied => size < 8 || size == 8 && is_alone() || !is_hole(),
         }
     }
 

@@ -11,7 +11,7 @@
 
 use std::collections::HashMap;
 
-use crate::check::wire::{KernelId, SourceId};
+use crate::check::protocol::{ItemId, KernelId};
 
 /// The steps that each launch has for each watch.
 const ALLOWANCE: u64 = 16;
@@ -57,16 +57,16 @@ impl Watch {
 
 /// What is paid for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Expense {
+pub(super) enum Cost {
     Step,
     /// Protecting again what an earlier launch could not afford to keep protected.
     Resumption,
 }
 
 #[derive(Debug)]
-pub(super) struct Budget {
+pub(super) struct Budgets {
     limit: Limit,
-    accounts: HashMap<(KernelId, SourceId), Accounts>,
+    spending: HashMap<(KernelId, ItemId), Spending>,
     /// The latest launch of each kernel.
     launches: HashMap<KernelId, u64>,
 }
@@ -80,25 +80,25 @@ enum Limit {
 }
 
 #[derive(Debug, Default)]
-struct Accounts {
+struct Spending {
     launch: u64,
-    by_watch: [Account; Watch::ALL.len()],
+    by_watch: [Spent; Watch::ALL.len()],
 }
 
 #[derive(Debug, Default)]
-struct Account {
+struct Spent {
     in_launch: u64,
     own: u64,
     searches: u32,
     /// Whether the watch has once been too costly.
-    is_closed: bool,
+    is_exhausted: bool,
 }
 
-impl Budget {
+impl Budgets {
     /// With no `reserve` there is no limit.
     pub(super) fn new(reserve: Option<u64>) -> Self {
         let limit = reserve.map_or(Limit::Unlimited, |steps| Limit::Reserves([steps; 2]));
-        Self { limit, accounts: HashMap::new(), launches: HashMap::new() }
+        Self { limit, spending: HashMap::new(), launches: HashMap::new() }
     }
 
     /// From now on no step is afforded, and so no watch closes a page.
@@ -116,26 +116,26 @@ impl Budget {
     }
 
     /// For a block of `size` bytes.
-    pub(super) fn purse(&mut self, kernel: KernelId, source: SourceId, size: u64) -> Purse<'_> {
+    pub(super) fn of(&mut self, kernel: KernelId, item_id: ItemId, size: u64) -> Budget<'_> {
         let launch = self.launches.get(&kernel).copied().unwrap_or_default();
-        let accounts = self.accounts.entry((kernel, source)).or_default();
-        if std::mem::replace(&mut accounts.launch, launch) != launch {
-            accounts.by_watch.iter_mut().for_each(|account| account.in_launch = 0);
+        let spending = self.spending.entry((kernel, item_id)).or_default();
+        if std::mem::replace(&mut spending.launch, launch) != launch {
+            spending.by_watch.iter_mut().for_each(|spent| spent.in_launch = 0);
         }
-        Purse { accounts, limit: &mut self.limit, is_scalar: size <= SCALAR_BYTES }
+        Budget { spending, limit: &mut self.limit, is_scalar: size <= SCALAR_BYTES }
     }
 }
 
-pub(super) struct Purse<'a> {
-    accounts: &'a mut Accounts,
+pub(super) struct Budget<'a> {
+    spending: &'a mut Spending,
     limit: &'a mut Limit,
     is_scalar: bool,
 }
 
-impl Purse<'_> {
-    pub(super) fn affords(&self, watch: Watch) -> bool {
-        let Account { in_launch, own, searches, is_closed } =
-            self.accounts.by_watch[watch as usize];
+impl Budget<'_> {
+    pub(super) fn has_steps_for(&self, watch: Watch) -> bool {
+        let Spent { in_launch, own, searches, is_exhausted } =
+            self.spending.by_watch[watch as usize];
         let reserve = match &*self.limit {
             Limit::Nothing => return false,
             Limit::Reserves(reserves) => reserves[usize::from(watch.is_edge())],
@@ -143,33 +143,33 @@ impl Purse<'_> {
         };
         let has_steps = in_launch < ALLOWANCE || own < watch.steps() || reserve > 0;
         let is_cheap = in_launch < watch.steps_in_launch(self.is_scalar) && searches <= SEARCHES;
-        watch.is_edge() && in_launch < ALLOWANCE || has_steps && is_cheap && !is_closed
+        watch.is_edge() && in_launch < ALLOWANCE || has_steps && is_cheap && !is_exhausted
     }
 
-    pub(super) fn pay(&mut self, watch: Watch, expense: Expense) {
+    pub(super) fn charge(&mut self, watch: Watch, cost: Cost) {
         let Limit::Reserves(reserves) = self.limit else { return };
-        let account = &mut self.accounts.by_watch[watch as usize];
-        account.searches += u32::from(expense == Expense::Resumption && !watch.is_edge());
-        if account.in_launch >= ALLOWANCE {
+        let spent = &mut self.spending.by_watch[watch as usize];
+        spent.searches += u32::from(cost == Cost::Resumption && !watch.is_edge());
+        if spent.in_launch >= ALLOWANCE {
             let reserve = &mut reserves[usize::from(watch.is_edge())];
-            match account.own < watch.steps() {
-                true => account.own += 1,
+            match spent.own < watch.steps() {
+                true => spent.own += 1,
                 false => *reserve = reserve.saturating_sub(1),
             }
         }
-        account.in_launch += 1;
-        self.accounts.by_watch[watch as usize].is_closed |= !self.affords(watch);
+        spent.in_launch += 1;
+        self.spending.by_watch[watch as usize].is_exhausted |= !self.has_steps_for(watch);
     }
 }
 
 #[test]
 fn edges_have_their_allowance_for_good_and_contents_until_they_cost_too_much() {
-    let mut budget = Budget::new(Some(1000));
+    let mut budgets = Budgets::new(Some(1000));
     let mut launch = |number: u64, watch: Watch, wanted: u64| {
-        budget.begin(0, number);
-        let mut purse = budget.purse(0, 0, 64);
+        budgets.begin(0, number);
+        let mut budget = budgets.of(0, 0, 64);
         let steps = (0..wanted)
-            .map_while(|_| purse.affords(watch).then(|| purse.pay(watch, Expense::Step)));
+            .map_while(|_| budget.has_steps_for(watch).then(|| budget.charge(watch, Cost::Step)));
         steps.count() as u64
     };
     for number in 1..=100_000 {

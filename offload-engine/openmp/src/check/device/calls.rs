@@ -1,6 +1,6 @@
 //! A kernel's system calls on mapped data, which would fail with `EFAULT` on a closed page.
 //!
-//! A [filter](super::x86_64::filter) traps each, and the handler makes it again through the second view. What
+//! A [filter](crate::check::x86_64::filter) traps each, and the handler makes it again through the second view. What
 //! it has moved is then judged like any other access.
 
 use std::ffi::c_int;
@@ -10,8 +10,8 @@ use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
 use libc::{iovec, msghdr};
 
 use super::WATCHER;
-use super::x86_64::filter::{self, Data, Shape, Usage};
-use super::x86_64::{Thread, Touch};
+use crate::check::x86_64::filter::{self, Data, Shape, Usage};
+use crate::check::x86_64::{Thread, Touch};
 use crate::signal::Chain;
 
 /// `SYS_SECCOMP`: a filter has raised the signal.
@@ -46,20 +46,20 @@ extern "C" fn on_trap(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::
 }
 
 /// Where a system call can reach the byte at `address`.
-fn lend(address: u64) -> u64 {
-    WATCHER.lock().as_mut().map_or(address, |watcher| watcher.lend(address))
+fn alias_for_call(address: u64) -> u64 {
+    WATCHER.lock().as_mut().map_or(address, |watcher| watcher.alias_for_call(address))
 }
 
-fn lend_pointer<T>(pointer: *mut T) -> *mut T {
-    with_exposed_provenance_mut(lend(pointer.addr() as u64) as usize)
+fn aliased<T>(pointer: *mut T) -> *mut T {
+    with_exposed_provenance_mut(alias_for_call(pointer.addr() as u64) as usize)
 }
 
 /// # Safety
 /// The kernel has made this call.
 unsafe fn make(thread: &Thread<'_>, number: i64, given: [u64; 6], usage: Usage) -> i64 {
     let pointers = (0..given.len()).filter(|index| usage.pointers >> index & 1 != 0);
-    let mut lent = given;
-    pointers.clone().for_each(|index| lent[index] = lend(given[index]));
+    let mut aliased_arguments = given;
+    pointers.clone().for_each(|index| aliased_arguments[index] = alias_for_call(given[index]));
     let shape = usage.data.map(|it| it.shape);
     let original = with_exposed_provenance_mut::<msghdr>(given[1] as usize);
     // SAFETY: the kernel vouches for its header, its vectors and all that they point to. Our copies differ
@@ -73,16 +73,16 @@ unsafe fn make(thread: &Thread<'_>, number: i64, given: [u64; 6], usage: Usage) 
             _ => Vec::new(),
         };
         let mut copies = vectors.clone();
-        copies.iter_mut().for_each(|it| it.iov_base = lend_pointer(it.iov_base));
+        copies.iter_mut().for_each(|it| it.iov_base = aliased(it.iov_base));
         if let Some(header) = &mut header {
-            header.msg_name = lend_pointer(header.msg_name);
-            header.msg_control = lend_pointer(header.msg_control);
+            header.msg_name = aliased(header.msg_name);
+            header.msg_control = aliased(header.msg_control);
             header.msg_iov = if copies.is_empty() { header.msg_iov } else { copies.as_mut_ptr() };
-            lent[1] = std::ptr::from_mut(header).expose_provenance() as u64;
+            aliased_arguments[1] = std::ptr::from_mut(header).expose_provenance() as u64;
         } else if !copies.is_empty() {
-            lent[1] = copies.as_ptr().expose_provenance() as u64;
+            aliased_arguments[1] = copies.as_ptr().expose_provenance() as u64;
         }
-        let result = filter::call(number, &lent);
+        let result = filter::call(number, &aliased_arguments);
         if let Some(header) = header.filter(|_| number == libc::SYS_recvmsg) {
             (*original).msg_namelen = header.msg_namelen;
             (*original).msg_controllen = header.msg_controllen;
@@ -114,14 +114,14 @@ unsafe fn make(thread: &Thread<'_>, number: i64, given: [u64; 6], usage: Usage) 
         left -= size;
         if size > 0 {
             // A file may rightly get bytes that nothing wrote, such as padding, so reads are not judged.
-            watcher.settle(
+            watcher.record_call(
                 thread,
                 &Touch { bytes: start..start + size, reads: false, writes, is_exact: true },
             );
         }
     }
     for index in pointers.filter(|&it| !matches!(shape, Some(Shape::Buffer(data)) if data == it)) {
-        watcher.excuse(&(given[index]..given[index].saturating_add(RECORD_BYTES)));
+        watcher.mark_written(&(given[index]..given[index].saturating_add(RECORD_BYTES)));
     }
     result
 }

@@ -8,10 +8,8 @@
 mod block;
 mod budget;
 mod calls;
-mod marks;
 mod pages;
 mod watcher;
-mod x86_64;
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -22,8 +20,8 @@ use coi::raw::ServerExt;
 use parking_lot::Mutex;
 
 use self::watcher::Watcher;
-pub(super) use self::x86_64::Thread;
-use super::wire::{Order, Reply, SERVICE};
+use super::protocol::{Command, Reply, SERVICE};
+use super::x86_64::{self, Thread};
 use crate::signal::Chain;
 
 /// `SEGV_ACCERR`: the page is there, and protected.
@@ -42,7 +40,7 @@ pub(crate) fn offer(server: Server) -> Server {
     server.service(SERVICE, |invocation| {
         IS_INSIDE.set(true);
         let mut watcher = WATCHER.lock();
-        let failure = obey(&mut watcher, invocation.data()).err().map(|error| error.to_string());
+        let failure = execute(&mut watcher, invocation.data()).err().map(|error| error.to_string());
         let reply = Reply { failure, ..watcher.as_mut().map(Watcher::reply).unwrap_or_default() };
         drop(watcher);
         IS_INSIDE.set(false);
@@ -51,11 +49,11 @@ pub(crate) fn offer(server: Server) -> Server {
     })
 }
 
-fn obey(watcher: &mut Option<Watcher>, orders: &[u8]) -> io::Result<()> {
-    for order in postcard::from_bytes::<Vec<Order>>(orders).map_err(io::Error::other)? {
-        match (&mut *watcher, order) {
-            (Some(watcher), order) => watcher.obey(order)?,
-            (None, Order::Start { heap, reserve }) => {
+fn execute(watcher: &mut Option<Watcher>, commands: &[u8]) -> io::Result<()> {
+    for command in postcard::from_bytes::<Vec<Command>>(commands).map_err(io::Error::other)? {
+        match (&mut *watcher, command) {
+            (Some(watcher), command) => watcher.execute(command)?,
+            (None, Command::Start { heap, reserve }) => {
                 x86_64::prepare();
                 *watcher = Some(Watcher::new(heap, reserve)?);
                 FAULTS.install(on_fault);
@@ -77,7 +75,7 @@ extern "C" fn on_fault(_: c_int, info: &mut libc::siginfo_t, context: &mut libc:
             let is_ours = info.si_code == PROTECTED && !was_stepping;
             let is_resolved = is_ours && watcher.resolve(&mut thread, address);
             if !is_resolved {
-                watcher.leave_last_words(&thread, address);
+                watcher.log_fatal_access(&thread, address);
             }
             is_resolved
         })

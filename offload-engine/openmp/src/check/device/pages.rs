@@ -7,7 +7,7 @@ use std::io;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
-use crate::check::wire::{PAGE, length, overlap};
+use crate::check::protocol::{PAGE, length, overlap};
 
 /// Each closed run of pages costs two of the process's limited mappings.
 const MAX_RUNS: usize = 128;

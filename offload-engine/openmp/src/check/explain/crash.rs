@@ -10,12 +10,12 @@ use coi::raw::ProcessExt;
 use offlane_report::findings::{Finding, Kind};
 
 use super::subject::distance;
-use super::{Deed, Known, Removed, Subject, note_site, overrun};
+use super::{Access, NamedBlock, Removed, Subject, note_site, overrun};
 use crate::block::Purpose;
 use crate::check::host::memory;
-use crate::check::host::modules::Modules;
+use crate::check::host::symbols::Symbols;
+use crate::check::protocol::{PAGE, by_page, length};
 use crate::check::stack;
-use crate::check::wire::{PAGE, by_page, length};
 use crate::item::{Item, MapType};
 use crate::target::{Target, device_of};
 
@@ -32,57 +32,57 @@ const BACKWARDS: u64 = 64;
 const SEARCHED: (u64, u64) = (16 << 20, 256 << 20);
 
 /// What there was on the device.
-pub(in crate::check) struct Scene<'a> {
+pub(in crate::check) struct Inventory<'a> {
     pub(in crate::check) target: &'a Target,
     pub(in crate::check) items: &'a [Item],
-    pub(in crate::check) live: Vec<Known>,
+    pub(in crate::check) live: Vec<NamedBlock>,
     /// The latest last.
     pub(in crate::check) removed: Vec<Removed>,
 }
 
 /// How a pointer has got onto the device.
-enum Way<'a> {
+enum PointerLocation<'a> {
     Argument(&'a Item),
     /// Inside a block, at this device address.
-    Inside(&'a Known, u64),
+    Inside(&'a NamedBlock, u64),
 }
 
-impl Scene<'_> {
+impl Inventory<'_> {
     /// `pointer` is what the instruction's base register held, and `is_jump` says that there was none.
     pub(in crate::check) fn explain(
         &self,
-        deed: &Deed,
+        access: &Access,
         pointer: Option<u64>,
         is_jump: bool,
     ) -> Option<Finding> {
-        let address = deed.address;
+        let address = access.address;
         if self.target.heap.addresses().contains(&address) {
-            return self.beside_block(deed, pointer).filter(|_| !is_jump);
+            return self.beside_block(access, pointer).filter(|_| !is_jump);
         }
         if address < NULL {
-            return Some(null(deed));
+            return Some(null(access));
         }
         if self.target.process.owns(DeviceAddress::new(address)) {
             return None;
         }
-        let way = self.way(address, pointer);
+        let location = self.location(address, pointer);
         if let Some(device) = device_of(DeviceAddress::new(address)) {
-            return Some(self.of_other_device(deed, device, way));
+            return Some(self.of_other_device(access, device, location));
         }
-        if way.is_none() && !memory::is_readable(address) {
+        if location.is_none() && !memory::is_readable(address) {
             return None;
         }
-        let variable = Modules::default().variable(address).map(|(_, name)| name);
+        let variable = Symbols::default().variable(address).map(|(_, name)| name);
         Some(match variable.as_deref().and_then(class_of_table) {
-            _ if is_jump => host_code(deed, way),
-            Some(class) => host_object(deed, class, way),
-            None => self.host_data(deed, way, variable),
+            _ if is_jump => host_code(access, location),
+            Some(class) => host_object(access, class, location),
+            None => self.host_data(access, location, variable),
         })
     }
 
     /// The block, on the device or gone, that the device's `address` is in or near.
-    pub(in crate::check) fn nearest(&self, address: u64) -> Option<Known> {
-        let all = self.live.iter().chain(self.removed.iter().rev().map(|it| &it.known));
+    pub(in crate::check) fn nearest(&self, address: u64) -> Option<NamedBlock> {
+        let all = self.live.iter().chain(self.removed.iter().rev().map(|it| &it.named));
         all.filter(|it| distance(&it.bytes(), address) < NULL)
             .min_by_key(|it| distance(&it.bytes(), address))
             .cloned()
@@ -91,25 +91,25 @@ impl Scene<'_> {
     /// For an access to the device's own memory, where there is no block.
     pub(in crate::check) fn beside_block(
         &self,
-        deed: &Deed,
+        access: &Access,
         pointer: Option<u64>,
     ) -> Option<Finding> {
         // An index is more likely to be off by a part of a large block than by many times a small one.
-        let away = |known: &Known| {
-            let (bytes, zero) = (known.bytes(), known.block.translate(known.block.base).get());
+        let away = |named: &NamedBlock| {
+            let (bytes, zero) = (named.bytes(), named.block.translate(named.block.base).get());
             let is_pointed_to = pointer.is_some_and(|it| it == zero || bytes.contains(&it));
-            let gap = distance(&bytes, deed.address);
+            let gap = distance(&bytes, access.address);
             (gap > 0, !is_pointed_to, gap.saturating_mul(PAGE) / length(&bytes).max(PAGE))
         };
         let live = self.live.iter().min_by_key(|it| away(it));
-        let removed = self.removed.iter().rev().min_by_key(|it| away(&it.known));
-        match removed.filter(|it| live.is_none_or(|live| away(&it.known) < away(live))) {
-            Some(removed) => Some(removed.used(deed)),
-            None => live.filter(|it| away(it).0).map(|known| overrun(deed, known)),
+        let removed = self.removed.iter().rev().min_by_key(|it| away(&it.named));
+        match removed.filter(|it| live.is_none_or(|live| away(&it.named) < away(live))) {
+            Some(removed) => Some(removed.used(access)),
+            None => live.filter(|it| away(it).0).map(|named| overrun(access, named)),
         }
     }
 
-    fn way(&self, address: u64, pointer: Option<u64>) -> Option<Way<'_>> {
+    fn location(&self, address: u64, pointer: Option<u64>) -> Option<PointerLocation<'_>> {
         let remoteness = |value: u64| match address.checked_sub(value) {
             _ if value < NULL => None,
             _ if Some(value) == pointer => Some(0),
@@ -123,30 +123,30 @@ impl Scene<'_> {
                 && (item.kind.contains(MapType::LITERAL) || item.size == 0 && !is_mapped())
         };
         let arguments = self.items.iter().filter(is_passed_on);
-        let arguments =
-            arguments.filter_map(|it| Some((remoteness(it.base as u64)?, Way::Argument(it))));
+        let arguments = arguments
+            .filter_map(|it| Some((remoteness(it.base as u64)?, PointerLocation::Argument(it))));
         let mut best = arguments.min_by_key(|(remoteness, _)| *remoteness);
 
         // Those that the kernel names come first, and win a tie.
-        let is_named = |known: &Known| {
-            self.items.iter().any(|it| known.host_bytes().contains(&(it.begin as u64)))
+        let is_named = |named: &NamedBlock| {
+            self.items.iter().any(|it| named.host_bytes().contains(&(it.begin as u64)))
         };
         let mut blocks: Vec<_> = self.live.iter().collect();
         blocks.sort_by_key(|it| (!is_named(it), it.block.size));
         let mut left = SEARCHED.1;
-        for known in blocks {
-            let Range { start, end } = known.bytes();
+        for named in blocks {
+            let Range { start, end } = named.bytes();
             let bytes = start..end.min(start + left.min(SEARCHED.0));
             left -= length(&bytes);
             for (at, value) in self.words(bytes) {
                 if let Some(found) =
                     remoteness(value).filter(|it| best.as_ref().is_none_or(|(best, _)| it < best))
                 {
-                    best = Some((found, Way::Inside(known, at)));
+                    best = Some((found, PointerLocation::Inside(named, at)));
                 }
             }
         }
-        best.map(|(_, way)| way)
+        best.map(|(_, location)| location)
     }
 
     /// The aligned words of the device's `bytes`, with their addresses.
@@ -164,45 +164,52 @@ impl Scene<'_> {
         })
     }
 
-    fn host_data(&self, deed: &Deed, way: Option<Way<'_>>, variable: Option<String>) -> Finding {
-        let holds = |known: &Known| known.host_bytes().contains(&deed.address);
+    fn host_data(
+        &self,
+        access: &Access,
+        location: Option<PointerLocation<'_>>,
+        variable: Option<String>,
+    ) -> Finding {
+        let holds = |named: &NamedBlock| named.host_bytes().contains(&access.address);
         let mapped = self.live.iter().find(|it| holds(it) && it.block.purpose != Purpose::Private);
         let earlier = self
             .removed
             .iter()
             .rev()
-            .find(|it| holds(&it.known) && it.known.block.purpose == Purpose::Mapped);
-        let subject = way.as_ref().map(Way::subject).unwrap_or_default();
-        let subject = subject.or(|| deed.pointer()).or(|| Subject::spelled(variable.clone()));
-        let is_implicit =
-            matches!(way, Some(Way::Argument(item)) if !item.kind.contains(MapType::LITERAL));
+            .find(|it| holds(&it.named) && it.named.block.purpose == Purpose::Mapped);
+        let subject = location.as_ref().map(PointerLocation::subject).unwrap_or_default();
+        let subject = subject.or(|| access.pointer()).or(|| Subject::spelled(variable.clone()));
+        let is_implicit = matches!(location, Some(PointerLocation::Argument(item)) if !item.kind.contains(MapType::LITERAL));
         // Memory is reused, so an old mapping counts only if it was made through the same pointer.
-        if let (Some(removed), Some(Way::Argument(item)), None) = (earlier, &way, mapped)
+        if let (Some(removed), Some(PointerLocation::Argument(item)), None) =
+            (earlier, &location, mapped)
             && is_implicit
-            && removed.known.block.base == item.base
+            && removed.named.block.base == item.base
         {
-            return removed.used_as(deed, subject);
+            return removed.used_as(access, subject);
         }
         let (name, quoted) = (subject.name(), subject.or_say("a pointer"));
-        let route = match &way {
-            Some(Way::Inside(..)) => format!("a pointer in {}", subject.or_say("a mapped block")),
+        let route = match &location {
+            Some(PointerLocation::Inside(..)) => {
+                format!("a pointer in {}", subject.or_say("a mapped block"))
+            }
             _ => quoted.clone(),
         };
-        let message = format!("a kernel {} host memory through {route}", deed.verb());
-        let mut finding = deed.finding(Kind::HostPointer, &subject, message);
+        let message = format!("a kernel {} host memory through {route}", access.verb());
+        let mut finding = access.finding(Kind::HostPointer, &subject, message);
         let place =
             variable.map_or_else(String::new, |name| format!(", in the host's variable `{name}`"));
-        finding.note(format!("the address is {:#x}{place}", deed.address));
+        finding.note(format!("the address is {:#x}{place}", access.address));
         let add = |pointer: &str| {
             format!(
                 "add `map(tofrom: {pointer}[0:N])` to the directive, where N counts the elements"
             )
         };
-        let help = match &way {
-            Some(way @ Way::Inside(known, _)) => {
-                let member = way.member().unwrap_or_else(|| deed.pointer().name());
+        let help = match &location {
+            Some(location @ PointerLocation::Inside(named, _)) => {
+                let member = location.member().unwrap_or_else(|| access.pointer().name());
                 finding.note("mapping copies a pointer as it is, and not what it points to");
-                deed.note_directives(&mut finding, Some(known), &subject);
+                access.note_directives(&mut finding, Some(named), &subject);
                 if member.contains("._M_") || member.contains(".__") {
                     format!(
                         "a container keeps its elements elsewhere: take `auto *data = {name}.data()`, use that in the kernel, and {}",
@@ -214,10 +221,10 @@ impl Scene<'_> {
                     add(&member)
                 }
             }
-            Some(Way::Argument(_)) if !is_implicit => {
+            Some(PointerLocation::Argument(_)) if !is_implicit => {
                 note_kernel(
                     &mut finding,
-                    deed,
+                    access,
                     format!(
                         "this directive passes {quoted} on as it is, as if it were a device pointer"
                     ),
@@ -232,32 +239,32 @@ impl Scene<'_> {
                     ),
                 }
             }
-            Some(Way::Argument(_)) => {
+            Some(PointerLocation::Argument(_)) => {
                 note_kernel(
                     &mut finding,
-                    deed,
+                    access,
                     format!(
                         "nothing is mapped where {quoted} points, so this directive passes it on as it is"
                     ),
                 );
                 match mapped {
-                    Some(known) => format!(
+                    Some(named) => format!(
                         "only a later part is mapped: name it in the directive, with `map({}: {})`",
-                        known.map_type(),
-                        known.subject(0).item()
+                        named.map_type(),
+                        named.subject(0).item()
                     ),
                     None => add(&name),
                 }
             }
             None => {
-                deed.note_directives(&mut finding, None, &subject);
+                access.note_directives(&mut finding, None, &subject);
                 add(&name)
             }
         };
-        if let Some(known) = mapped {
+        if let Some(named) = mapped {
             note_site(
                 &mut finding,
-                known.block.site,
+                named.block.site,
                 "the device has a copy of that memory, from this mapping",
             );
         }
@@ -265,15 +272,24 @@ impl Scene<'_> {
         finding
     }
 
-    fn of_other_device(&self, deed: &Deed, device: usize, way: Option<Way<'_>>) -> Finding {
-        let subject = way.as_ref().map(Way::subject).unwrap_or_default().or(|| deed.pointer());
+    fn of_other_device(
+        &self,
+        access: &Access,
+        device: usize,
+        location: Option<PointerLocation<'_>>,
+    ) -> Finding {
+        let subject = location
+            .as_ref()
+            .map(PointerLocation::subject)
+            .unwrap_or_default()
+            .or(|| access.pointer());
         let (ours, pointer) = (self.target.number, subject.or_say("a pointer"));
         let message = format!(
             "a kernel on device {ours} {} the memory of device {device} through {pointer}",
-            deed.verb()
+            access.verb()
         );
-        let mut finding = deed.finding(Kind::DevicePointer, &subject, message);
-        deed.note_directives(&mut finding, None, &subject);
+        let mut finding = access.finding(Kind::DevicePointer, &subject, message);
+        access.note_directives(&mut finding, None, &subject);
         finding.help = Some(format!(
             "give the directive `device({device})`, or copy the data to device {ours} with `omp_target_memcpy`"
         ));
@@ -281,61 +297,61 @@ impl Scene<'_> {
     }
 }
 
-impl Way<'_> {
+impl PointerLocation<'_> {
     fn subject(&self) -> Subject {
         match self {
             Self::Argument(item) => Subject::of(item.name),
-            Self::Inside(known, at) => known.subject(*at),
+            Self::Inside(named, at) => named.subject(*at),
         }
     }
 
     /// How the program would spell a pointer that is inside a block.
     fn member(&self) -> Option<String> {
-        let Self::Inside(known, at) = self else { return None };
+        let Self::Inside(named, at) = self else { return None };
         let subject = self.subject();
-        let (name, zero) = (subject.name(), known.block.translate(known.block.base).get());
+        let (name, zero) = (subject.name(), named.block.translate(named.block.base).get());
         if subject.is_member {
             return None;
         }
         let offset = at.checked_sub(zero)?;
         let element = subject.element(offset)?;
-        let is_indexed = subject.has_section() || known.block.size as u64 > element.size;
+        let is_indexed = subject.has_section() || named.block.size as u64 > element.size;
         let index = if is_indexed { format!("[{}]", offset / element.size) } else { String::new() };
         Some(format!("{name}{index}{}", element.member))
     }
 }
 
-fn note_kernel(finding: &mut Finding, deed: &Deed, message: String) {
-    note_site(finding, deed.region.as_ref().map(|it| it.site).unwrap_or_default(), message);
+fn note_kernel(finding: &mut Finding, access: &Access, message: String) {
+    note_site(finding, access.region.as_ref().map(|it| it.site).unwrap_or_default(), message);
 }
 
-fn null(deed: &Deed) -> Finding {
-    let subject = deed.pointer();
+fn null(access: &Access) -> Finding {
+    let subject = access.pointer();
     let name = subject.name();
     let message = format!(
         "a kernel {} through {}",
-        deed.verb(),
+        access.verb(),
         subject.variable().map_or("a null pointer".into(), |it| format!("`{it}`, which is null"))
     );
-    let mut finding = deed.finding(Kind::InvalidAccess, &subject, message);
-    deed.note_directives(&mut finding, None, &subject);
+    let mut finding = access.finding(Kind::InvalidAccess, &subject, message);
+    access.note_directives(&mut finding, None, &subject);
     finding.help = Some(format!(
         "a `declare target` pointer, or a `link` variable, is null on the device until it is mapped, as by `map(tofrom: {name}[0:N])`"
     ));
     finding
 }
 
-fn host_code(deed: &Deed, way: Option<Way<'_>>) -> Finding {
-    let subject = way.as_ref().map(Way::subject).unwrap_or_default();
-    let function = stack::in_host(&[deed.address]).pop().and_then(|it| it.function);
+fn host_code(access: &Access, location: Option<PointerLocation<'_>>) -> Finding {
+    let subject = location.as_ref().map(PointerLocation::subject).unwrap_or_default();
+    let function = stack::in_host(&[access.address]).pop().and_then(|it| it.function);
     let called = function
         .as_ref()
         .map_or("a function of the host's".into(), |it| format!("the host's function `{it}`"));
     let through = subject.variable().map_or_else(String::new, |it| format!(" through `{it}`"));
     let subject = subject.or(|| Subject::spelled(function.clone()));
     let mut finding =
-        deed.finding(Kind::HostPointer, &subject, format!("a kernel calls {called}{through}"));
-    deed.note_directives(&mut finding, None, &subject);
+        access.finding(Kind::HostPointer, &subject, format!("a kernel calls {called}{through}"));
+    access.note_directives(&mut finding, None, &subject);
     let function = function.as_deref().and_then(|it| it.split('(').next()).unwrap_or("NAME");
     finding.help = Some(format!(
         "take the function's address inside the kernel, or add `#pragma omp declare target to({function}) indirect`"
@@ -350,22 +366,23 @@ fn class_of_table(name: &str) -> Option<&str> {
         .or(name.strip_prefix("vtable for "))
 }
 
-fn host_object(deed: &Deed, class: &str, way: Option<Way<'_>>) -> Finding {
-    let subject = way.as_ref().map(Way::subject).unwrap_or_default();
+fn host_object(access: &Access, class: &str, location: Option<PointerLocation<'_>>) -> Finding {
+    let subject = location.as_ref().map(PointerLocation::subject).unwrap_or_default();
     let object = subject.or_say("an object");
     let message = format!(
         "a kernel makes a virtual call on {object}, whose table of functions is the host's"
     );
-    let mut finding = deed.finding(Kind::HostPointer, &subject, message);
-    let holder = if let Some(Way::Inside(known, _)) = way { Some(known) } else { None };
-    deed.note_directives(&mut finding, holder, &subject);
+    let mut finding = access.finding(Kind::HostPointer, &subject, message);
+    let holder =
+        if let Some(PointerLocation::Inside(named, _)) = location { Some(named) } else { None };
+    access.note_directives(&mut finding, holder, &subject);
     finding.help = Some(format!(
         "no clause mends that: construct the `{class}` inside a kernel, or call its function by its full name"
     ));
     finding
 }
 
-impl Deed {
+impl Access {
     /// For a crash that no address explains. `cause` says what it was.
     pub(in crate::check) fn crashed(&self, kind: Kind, cause: String) -> Finding {
         let mut finding = self.finding(kind, &Subject::default(), cause);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use offlane_report::findings::{Finding, Kind};
 
-use super::{Deed, Known, Subject, bytes, expression, note_site};
+use super::{Access, NamedBlock, Subject, bytes, expression, note_site};
 use crate::block::{Block, Purpose};
 use crate::check::stack;
 use crate::source::{Name, Site};
@@ -12,7 +12,7 @@ use crate::source::{Name, Site};
 /// A block that is gone.
 #[derive(Clone, Debug)]
 pub(in crate::check) struct Removed {
-    pub(in crate::check) known: Known,
+    pub(in crate::check) named: NamedBlock,
     /// The directive that unmapped it, or else the host's stack at `omp_target_free`.
     pub(in crate::check) site: Site,
     pub(in crate::check) calls: Vec<u64>,
@@ -33,22 +33,22 @@ pub(in crate::check) enum Object {
     Device(usize),
 }
 
-/// `deed.address` is in the device, beside the block.
-pub(in crate::check) fn overrun(deed: &Deed, known: &Known) -> Finding {
-    let (subject, own) = (known.subject(deed.address).or(|| deed.pointer()), known.bytes());
-    let (side, gap) = match deed.address.checked_sub(own.end) {
+/// `access.address` is in the device, beside the block.
+pub(in crate::check) fn overrun(access: &Access, named: &NamedBlock) -> Finding {
+    let (subject, own) = (named.subject(access.address).or(|| access.pointer()), named.bytes());
+    let (side, gap) = match access.address.checked_sub(own.end) {
         Some(gap) => ("past the end", format!("{} after its end", bytes(gap))),
         None => (
             "before the start",
-            format!("{} before its start", bytes(own.start.saturating_sub(deed.address))),
+            format!("{} before its start", bytes(own.start.saturating_sub(access.address))),
         ),
     };
     let what = if subject.is_known() { format!("`{}`", subject.item()) } else { "a block".into() };
-    let message = format!("{} {} {side} of {what}", deed.doer(), deed.verb());
-    let mut finding = deed.finding(Kind::OutOfBounds, &subject, message);
+    let message = format!("{} {} {side} of {what}", access.actor(), access.verb());
+    let mut finding = access.finding(Kind::OutOfBounds, &subject, message);
     finding.note(format!("the first byte outside it is {gap}"));
-    deed.note_directives(&mut finding, Some(known), &subject);
-    finding.help = Some(match known.block.purpose {
+    access.note_directives(&mut finding, Some(named), &subject);
+    finding.help = Some(match named.block.purpose {
         Purpose::Allocated => {
             "allocate more, or mend the index; `omp_target_alloc` counts bytes".into()
         }
@@ -60,8 +60,8 @@ pub(in crate::check) fn overrun(deed: &Deed, known: &Known) -> Finding {
         }
         _ => format!(
             "if the index is right, map all that the kernel uses, as in `map({}: {})`; a section is written [first:length]",
-            known.map_type(),
-            covering(known, &subject, deed.address)
+            named.map_type(),
+            covering(named, &subject, access.address)
         ),
     });
     finding
@@ -69,20 +69,20 @@ pub(in crate::check) fn overrun(deed: &Deed, known: &Known) -> Finding {
 
 /// A canary on one `side` of the shared memory that was allocated at `calls` has changed.
 pub(in crate::check) fn shared_overrun(side: &str, size: u64, calls: &[u64]) -> Finding {
-    let deed = Deed::of_host(Site::default(), calls);
-    let subject = Subject::spelled(deed.stack.first().and_then(expression::assigned_at));
+    let access = Access::of_host(Site::default(), calls);
+    let subject = Subject::spelled(access.stack.first().and_then(expression::assigned_at));
     let message =
         format!("a kernel or the host has written {side} of {}", subject.or_say("a block"));
-    let mut finding = deed.finding(Kind::OutOfBounds, &subject, message);
+    let mut finding = access.finding(Kind::OutOfBounds, &subject, message);
     finding.label = format!("allocates {} of shared memory", bytes(size));
     finding.help = Some("allocate more, or mend the index; an allocator counts bytes".into());
     finding
 }
 
 /// The least section that holds both the block and the device's `address`.
-fn covering(known: &Known, subject: &Subject, address: u64) -> String {
-    let (own, name) = (known.bytes(), subject.name());
-    let zero = known.block.translate(known.block.base).get();
+fn covering(named: &NamedBlock, subject: &Subject, address: u64) -> String {
+    let (own, name) = (named.bytes(), subject.name());
+    let zero = named.block.translate(named.block.base).get();
     let counted = || {
         let size = subject.element(0)?.size;
         let first = own.start.min(address).checked_sub(zero)? / size;
@@ -95,29 +95,30 @@ fn covering(known: &Known, subject: &Subject, address: u64) -> String {
 }
 
 impl Removed {
-    /// `deed` has used it, by its device address or by the host's.
-    pub(in crate::check) fn used(&self, deed: &Deed) -> Finding {
-        self.used_as(deed, Subject::default())
+    /// `access` has used it, by its device address or by the host's.
+    pub(in crate::check) fn used(&self, access: &Access) -> Finding {
+        self.used_as(access, Subject::default())
     }
 
     /// As [`used`](Self::used), through `pointer`, which may have another name than the mapping's.
-    pub(super) fn used_as(&self, deed: &Deed, pointer: Subject) -> Finding {
-        let Self { known, site, calls } = self;
-        let mapped = known.subject(deed.address).or(|| deed.pointer());
+    pub(super) fn used_as(&self, access: &Access, pointer: Subject) -> Finding {
+        let Self { named, site, calls } = self;
+        let mapped = named.subject(access.address).or(|| access.pointer());
         let is_same = !pointer.is_known() || pointer.variable() == mapped.variable();
         let subject = if is_same { mapped.clone() } else { pointer };
-        let is_allocated = known.block.purpose == Purpose::Allocated;
+        let is_allocated = named.block.purpose == Purpose::Allocated;
         let name = subject.or_say("a block");
         let item = if is_same { subject.item() } else { format!("{}[0:N]", subject.name()) };
         let fate = if is_allocated { "freed" } else { "unmapped" };
-        let message = format!("{} {} {name} after it has been {fate}", deed.doer(), deed.verb());
-        let mut finding = deed.finding(Kind::UseAfterFree, &subject, message);
-        deed.note_directives(&mut finding, Some(known), &mapped);
+        let message =
+            format!("{} {} {name} after it has been {fate}", access.actor(), access.verb());
+        let mut finding = access.finding(Kind::UseAfterFree, &subject, message);
+        access.note_directives(&mut finding, Some(named), &mapped);
         finding.help = Some(if is_allocated {
             finding.note_at("it has been given to `omp_target_free`", stack::in_host(calls));
             "free it after its last use".into()
         } else {
-            if site.read() == known.block.site.read() {
+            if site.read() == named.block.site.read() {
                 finding.note("that mapping has ended with its directive's region");
             } else {
                 note_site(&mut finding, *site, "it is unmapped here");
@@ -131,21 +132,25 @@ impl Removed {
 }
 
 /// The host's own code has used the memory of `device`.
-pub(in crate::check) fn on_host(deed: &Deed, device: usize, known: Option<&Known>) -> Finding {
-    let subject = known.map(|it| it.subject(deed.address)).unwrap_or_default();
-    let pointer = deed.pointer().or(|| subject.clone());
+pub(in crate::check) fn on_host(
+    access: &Access,
+    device: usize,
+    named: Option<&NamedBlock>,
+) -> Finding {
+    let subject = named.map(|it| it.subject(access.address)).unwrap_or_default();
+    let pointer = access.pointer().or(|| subject.clone());
     let message = format!(
         "the host {} through {}, which points to the memory of device {device}",
-        deed.verb(),
+        access.verb(),
         pointer.or_say("a pointer")
     );
-    let mut finding = deed.finding(Kind::DevicePointer, &pointer, message);
-    finding.label = format!("{} device memory", deed.verb());
-    deed.note_directives(&mut finding, known, &subject);
+    let mut finding = access.finding(Kind::DevicePointer, &pointer, message);
+    finding.label = format!("{} device memory", access.verb());
+    access.note_directives(&mut finding, named, &subject);
     let copy = "copy the data with `omp_target_memcpy`";
     let inside =
         format!("use the pointer only in a kernel, with `is_device_ptr({})`", pointer.name());
-    finding.help = Some(match known.map(|it| it.block.purpose) {
+    finding.help = Some(match named.map(|it| it.block.purpose) {
         None | Some(Purpose::Allocated) => format!("{copy}, or {inside}"),
         Some(_) => format!(
             "`use_device_ptr`, `use_device_addr` and a pointer that a kernel has stored give device addresses: use the host's own after `#pragma omp target update from({})`, or {inside}",
@@ -156,13 +161,17 @@ pub(in crate::check) fn on_host(deed: &Deed, device: usize, known: Option<&Known
 }
 
 /// A routine is told that an address is of `device`, when it is of `owner` or else the host's.
-pub(in crate::check) fn misdirected(deed: &Deed, device: usize, owner: Option<usize>) -> Finding {
+pub(in crate::check) fn misdirected(
+    access: &Access,
+    device: usize,
+    owner: Option<usize>,
+) -> Finding {
     let (kind, owner, number) = match owner {
         Some(owner) => (Kind::DevicePointer, format!("device {owner}"), owner.to_string()),
         None => (Kind::HostPointer, "the host".into(), "omp_get_initial_device()".into()),
     };
     let message = format!("a copy takes the memory of {owner} for that of device {device}");
-    let mut finding = deed.finding(kind, &Subject::default(), message);
+    let mut finding = access.finding(kind, &Subject::default(), message);
     finding.help =
         Some(format!("pass `{number}` as that pointer's device; the destination's comes first"));
     finding
@@ -172,8 +181,8 @@ pub(in crate::check) fn misdirected(deed: &Deed, device: usize, owner: Option<us
 /// the advice in `error` follows its last semicolon.
 pub(in crate::check) fn refused(site: Site, calls: &[u64], item: Name, error: &str) -> Finding {
     let (message, help) = error.rsplit_once("; ").unwrap_or((error, ""));
-    let deed = Deed::of_host(site, calls);
-    let mut finding = deed.finding(Kind::InvalidMapping, &Subject::of(item), message.into());
+    let access = Access::of_host(site, calls);
+    let mut finding = access.finding(Kind::InvalidMapping, &Subject::of(item), message.into());
     finding.help = Some(help.into());
     finding
 }
@@ -183,8 +192,9 @@ pub(in crate::check) fn oversized(block: &Block, object: &Object, calls: &[u64])
     let subject = Subject::of(block.name);
     let what =
         if subject.is_known() { format!("`{}`", subject.item()) } else { "a section".into() };
-    let deed = Deed::of_host(block.site, calls);
-    let (name, kind, start) = (subject.name(), Known::new(*block).map_type(), block.host as u64);
+    let access = Access::of_host(block.site, calls);
+    let (name, kind, start) =
+        (subject.name(), NamedBlock::new(*block).map_type(), block.host as u64);
     let too_large = format!("{what} is larger than the host's object");
     let too_long = |fitting: &str| {
         format!(
@@ -238,7 +248,7 @@ pub(in crate::check) fn oversized(block: &Block, object: &Object, calls: &[u64])
             format!("pass it with `is_device_ptr({name})`, and in no `map` clause"),
         ),
     };
-    let mut finding = deed.finding(class, &subject, message);
+    let mut finding = access.finding(class, &subject, message);
     finding.label = format!("names {}", bytes(block.size as u64));
     finding.note(fact);
     finding.help = Some(help);

@@ -12,41 +12,41 @@ use offlane_report::Frame;
 use offlane_report::findings::{Finding, Kind, Receipt, Recorder, current_test};
 
 pub(super) use self::contents::{dangling, lost_write, stale, unwritten};
-pub(super) use self::crash::Scene;
+pub(super) use self::crash::Inventory;
 pub(super) use self::extent::{
     Object, Removed, misdirected, on_host, overrun, oversized, refused, shared_overrun,
 };
-pub(super) use self::subject::Known;
+pub(super) use self::subject::NamedBlock;
 use self::subject::Subject;
+use super::protocol::{RawAccess, length};
 use super::stack;
-use super::wire::{Access, length};
 use crate::block::Purpose;
-use crate::device::Kernel;
+use crate::observer::Kernel;
 use crate::source::Site;
 
 /// A target region.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Region {
+pub(super) struct KernelInfo {
     pub(super) site: Site,
     pub(super) symbol: String,
 }
 
 /// What some code did to memory.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Deed {
+pub(super) struct Access {
     /// The first byte that the finding is about.
     pub(super) address: u64,
     pub(super) size: Option<u64>,
     pub(super) writes: Option<bool>,
     pub(super) stack: Vec<Frame>,
     /// `None` for the host's code, or a routine that it has called.
-    pub(super) region: Option<Region>,
+    pub(super) region: Option<KernelInfo>,
 }
 
-impl Deed {
+impl Access {
     pub(super) fn in_kernel(
-        region: Option<&Region>,
-        access: &Access,
+        region: Option<&KernelInfo>,
+        access: &RawAccess,
         mut stack: Vec<Frame>,
     ) -> Self {
         // A kernel that ends with a call into the C library jumps there, and leaves no frame.
@@ -63,7 +63,7 @@ impl Deed {
     }
 
     /// A write of which only the result was seen.
-    pub(super) fn unseen_write(region: Option<&Region>, address: u64) -> Self {
+    pub(super) fn unseen_write(region: Option<&KernelInfo>, address: u64) -> Self {
         let stack = region.map(|it| frames(it.site, &[])).unwrap_or_default();
         Self { address, size: None, writes: Some(true), stack, region: region.cloned() }
     }
@@ -74,7 +74,7 @@ impl Deed {
         Self { stack: stack.unwrap_or_else(|| stack::in_host(calls)), ..Self::default() }
     }
 
-    fn doer(&self) -> &'static str {
+    fn actor(&self) -> &'static str {
         if self.region.is_some() { "a kernel" } else { "a copy" }
     }
 
@@ -91,7 +91,7 @@ impl Deed {
     fn finding(&self, kind: Kind, subject: &Subject, message: String) -> Finding {
         let mut finding = Finding::new(kind, message);
         (finding.variable, finding.is_per_variable) = (subject.variable(), true);
-        finding.kernel = self.region.as_ref().map(Region::name).filter(|it| !it.is_empty());
+        finding.kernel = self.region.as_ref().map(KernelInfo::name).filter(|it| !it.is_empty());
         finding.stack.clone_from(&self.stack);
         finding.label = match self.size {
             Some(size) => format!("{} {}", self.verb(), bytes(size)),
@@ -100,10 +100,15 @@ impl Deed {
         finding
     }
 
-    /// Adds where `known` comes from, and the kernel's directive if that is another.
-    fn note_directives(&self, finding: &mut Finding, known: Option<&Known>, subject: &Subject) {
+    /// Adds where `named` comes from, and the kernel's directive if that is another.
+    fn note_directives(
+        &self,
+        finding: &mut Finding,
+        named: Option<&NamedBlock>,
+        subject: &Subject,
+    ) {
         let site = self.region.as_ref().map(|it| it.site);
-        if let Some(known @ Known { block, calls, .. }) = known {
+        if let Some(named @ NamedBlock { block, calls, .. }) = named {
             let (item, size) = (subject.item(), bytes(block.size as u64));
             let what = match (subject.is_known(), subject.is_member) {
                 (true, true) => format!("`{item}`"),
@@ -127,13 +132,13 @@ impl Deed {
                     } else if subject.is_member {
                         "by a clause that lists members".into()
                     } else {
-                        format!("with `{}`", known.map_type())
+                        format!("with `{}`", named.map_type())
                     };
                     note_site(finding, block.site, format!("{what} is mapped {how}"));
                 }
             }
         }
-        if let Some(site) = site.filter(|&it| known.is_none_or(|known| known.block.site != it))
+        if let Some(site) = site.filter(|&it| named.is_none_or(|named| named.block.site != it))
             && site.read().is_some()
         {
             note_site(finding, site, "the kernel is this directive's");
@@ -141,7 +146,7 @@ impl Deed {
     }
 }
 
-impl Region {
+impl KernelInfo {
     pub(super) fn of(kernel: &Kernel<'_>) -> Self {
         Self { site: kernel.site, symbol: kernel.symbol.into() }
     }
@@ -180,11 +185,11 @@ fn note_site(finding: &mut Finding, site: Site, message: impl Into<String>) {
     finding.note_at(message, stack);
 }
 
-/// The compiler gives a directive's file as it was named to it. A frame in `known` may have its full path.
-fn frames(site: Site, known: &[Frame]) -> Vec<Frame> {
+/// The compiler gives a directive's file as it was named to it. A frame in `named` may have its full path.
+fn frames(site: Site, named: &[Frame]) -> Vec<Frame> {
     let Some(position) = site.read() else { return Vec::new() };
     let relative = position.file.trim_start_matches("../").trim_start_matches("./");
-    let mut files = known.iter().filter_map(|it| it.file.clone());
+    let mut files = named.iter().filter_map(|it| it.file.clone());
     let mut frame = Frame::default();
     frame.file =
         files.find(|it| std::path::Path::new(it).ends_with(relative)).or(Some(position.file));

@@ -6,10 +6,10 @@ use offlane_report::findings::{Declared, Element};
 
 use super::expression;
 use crate::block::{Block, Purpose};
-use crate::check::host::modules::Module;
+use crate::check::protocol::length;
 use crate::check::stack;
-use crate::check::wire::length;
 use crate::item::MapType;
+use crate::loaded_file::LoadedFile;
 use crate::source::{Declaration, Name};
 
 /// A block remembers no more of the names that it is used by.
@@ -17,7 +17,7 @@ const MAX_PARTS: usize = 16;
 
 /// A block, and what else can name it.
 #[derive(Clone, Debug)]
-pub(in crate::check) struct Known {
+pub(in crate::check) struct NamedBlock {
     pub(in crate::check) block: Block,
     /// Other items that have meant it, with their device addresses: members, and pointers into it.
     parts: Vec<(Range<u64>, Name)>,
@@ -29,12 +29,12 @@ pub(in crate::check) struct Known {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Subject {
     declaration: Option<Declaration>,
-    module: Option<Module>,
+    loaded_file: Option<LoadedFile>,
     /// Whether the block is the span of some members of a struct.
     pub(super) is_member: bool,
 }
 
-impl Known {
+impl NamedBlock {
     pub(in crate::check) fn new(block: Block) -> Self {
         Self { block, parts: Vec::new(), calls: Vec::new() }
     }
@@ -93,7 +93,7 @@ impl Subject {
     pub(super) fn of(name: Name) -> Self {
         Self {
             declaration: name.read(),
-            module: Module::holding(name.address() as u64),
+            loaded_file: LoadedFile::holding(name.address() as u64),
             is_member: false,
         }
     }
@@ -157,7 +157,7 @@ impl Subject {
         let Declaration { expression, file, line } = self.declaration.as_ref()?;
         let path = expression::path(expression)?;
         let (root, members) = path.split_first()?;
-        self.module
+        self.loaded_file
             .as_ref()?
             .read(|it| it.element(&Declared::new(root, file, *line), members, offset))
     }

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 
 use coi::DeviceAddress;
 use offlane_report::findings::Finding;
@@ -14,15 +15,15 @@ use offlane_thread::{OWN_STACK_BYTES, aside};
 
 use super::memory;
 use crate::block::{Block, Purpose};
-use crate::check::device::Thread;
-use crate::check::explain::{self, Deed, Object};
-use crate::check::{ending, stack};
-use crate::data::{Transfer, copy_in_progress};
+use crate::check::explain::{self, Access, Object};
+use crate::check::x86_64::Thread;
+use crate::check::{stack, termination};
+use crate::data::Environment;
 use crate::fatal;
 use crate::item::{Item, MapType};
-use crate::runtime::Runtime;
 use crate::signal::Chain;
-use crate::target::device_of;
+use crate::target::{Target, device_of};
+use crate::transfer::{Transfer, copy_in_progress};
 
 /// A shell's status for a process that a signal has ended is this plus the signal.
 const SIGNALLED: c_int = 128;
@@ -30,7 +31,14 @@ const SIGNALLED: c_int = 128;
 static SEGV: Chain = Chain::new(libc::SIGSEGV);
 static BUS: Chain = Chain::new(libc::SIGBUS);
 
-pub(in crate::check) fn watch() {
+/// Runs some work on the data environment of the device with the given number, if that is possible.
+type Inspect = fn(usize, &mut dyn FnMut(&Target, &Environment));
+
+static INSPECT: OnceLock<Inspect> = OnceLock::new();
+
+/// Installs the handlers. Calls after the first do nothing.
+pub(crate) fn explain_faults(inspect: Inspect) {
+    INSPECT.get_or_init(|| inspect);
     SEGV.install(on_fault);
     BUS.install(on_fault);
 }
@@ -66,13 +74,15 @@ fn report_aside(describe: impl FnOnce() -> Finding + Send) {
 }
 
 fn device_pointer(device: usize, address: u64, writes: bool, calls: &[u64]) -> Finding {
-    let deed =
-        Deed { address, writes: Some(writes), stack: stack::in_host(calls), ..Deed::default() };
-    let mut devices = Runtime::existing().into_iter().flat_map(Runtime::started);
-    let known = devices.find(|it| it.target.number == device).and_then(|it| {
-        it.if_free(|data| ending::scene(&it.target, data, &[]).nearest(address)).flatten()
-    });
-    explain::on_host(&deed, device, known.as_ref())
+    let access =
+        Access { address, writes: Some(writes), stack: stack::in_host(calls), ..Access::default() };
+    let mut named = None;
+    if let Some(inspect) = INSPECT.get() {
+        inspect(device, &mut |target, data| {
+            named = termination::inventory(target, data, &[]).nearest(address)
+        });
+    }
+    explain::on_host(&access, device, named.as_ref())
 }
 
 fn bad_copy(transfer: &Transfer, address: u64, calls: &[u64]) -> Finding {

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::memory::word;
-use crate::check::wire::PAGE;
+use crate::check::protocol::PAGE;
 
 /// The low bits of a size, of which one marks a block that is a mapping of its own.
 const FLAGS: u64 = 7;

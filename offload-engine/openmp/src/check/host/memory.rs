@@ -13,8 +13,8 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::fault;
-use crate::check::device::Thread;
-use crate::check::wire::{PAGE, by_page};
+use crate::check::protocol::{PAGE, by_page};
+use crate::check::x86_64::Thread;
 
 thread_local! {
     /// Whether this thread may just try an address. `None` in a [`Probing`] that has not asked yet.

@@ -3,5 +3,5 @@
 pub(super) mod fault;
 mod malloc;
 pub(super) mod memory;
-pub(super) mod modules;
 pub(super) mod objects;
+pub(super) mod symbols;

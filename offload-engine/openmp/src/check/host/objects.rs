@@ -8,11 +8,12 @@ use coi::DeviceAddress;
 use foldhash::HashMap;
 use offlane_report::findings::Declared;
 
-use super::modules::{self, Module, Modules};
+use super::symbols::{self, Symbols};
 use super::{malloc, memory};
 use crate::block::{Block, Purpose};
 use crate::check::explain::{Object, expression};
 use crate::item::MapType;
+use crate::loaded_file::LoadedFile;
 use crate::source::{Name, Site};
 use crate::target::device_of;
 
@@ -21,7 +22,7 @@ const WALKS: u32 = 4;
 
 #[derive(Default)]
 pub(in crate::check) struct Objects {
-    modules: Modules,
+    symbols: Symbols,
     /// The size of the array that each item is a section of, if it is.
     arrays: HashMap<Name, Option<u64>>,
     walks: HashMap<(Site, Name), u32>,
@@ -29,7 +30,7 @@ pub(in crate::check) struct Objects {
 
 impl Objects {
     /// What the host has in place of `block`, if that is not enough.
-    pub(in crate::check) fn misfit(&mut self, block: &Block) -> Option<Object> {
+    pub(in crate::check) fn shortfall(&mut self, block: &Block) -> Option<Object> {
         if block.purpose == Purpose::Allocated || block.size == 0 {
             return None;
         }
@@ -43,7 +44,7 @@ impl Objects {
         let if_short = |object: Range<u64>, description: String| {
             (bytes.end > object.end).then_some(Object::Smaller(object, description))
         };
-        let smaller = match self.modules.variable(bytes.start) {
+        let smaller = match self.symbols.variable(bytes.start) {
             Some((object, name)) => if_short(object, format!("the variable `{name}`")),
             None => self
                 .local(block)
@@ -54,7 +55,7 @@ impl Objects {
         let is_copied = block.kind.intersects(MapType::TO | MapType::FROM);
         smaller.or_else(|| {
             let last = Some(bytes.end - 1).filter(|&last| !memory::is_readable(last));
-            last.or_else(|| modules::first_forbidden(&bytes).filter(|_| is_copied))
+            last.or_else(|| symbols::first_forbidden(&bytes).filter(|_| is_copied))
                 .map(Object::Unreadable)
         })
     }
@@ -70,8 +71,10 @@ impl Objects {
             let declaration = block.name.read()?;
             let array = expression::without_sections(&declaration.expression);
             let is_section = array != declaration.expression && expression::path(array)? == [array];
-            let module = Module::holding(block.name.address() as u64).filter(|_| is_section)?;
-            self.modules.array(module, &Declared::new(array, &declaration.file, declaration.line))
+            let loaded_file =
+                LoadedFile::holding(block.name.address() as u64).filter(|_| is_section)?;
+            self.symbols
+                .array(loaded_file, &Declared::new(array, &declaration.file, declaration.line))
         });
         Some(block.base as u64..block.base as u64 + (*size)?)
     }

@@ -6,22 +6,22 @@
 //! Other runtimes give data that is mapped again its old address, and programs have come to rely on that.
 //! So an access to a block's former place is reported, and then *forwarded* to the block.
 
-mod lending;
+mod system_calls;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
 
-use super::block::Block;
-use super::budget::Budget;
+use super::block::ProtectedBlock;
+use super::budget::Budgets;
 use super::pages::{Alias, Protection, protect};
-use super::x86_64::{Faulted, Purpose, Thread, Touch};
-use crate::check::stack;
-use crate::check::wire::{
-    Access, DISTURBED, Event, KernelId, LAST_WORDS, Mistake, Order, Reply, SourceId, length,
+use crate::check::protocol::{
+    CRASH_LOG, Command, Event, FAULT_FLAG, ItemId, KernelId, RawAccess, Reply, Violation, length,
     overlap, page_of,
 };
+use crate::check::stack;
+use crate::check::x86_64::{Faulted, LoadUse, Thread, Touch};
 
 /// Between two ends of launches, no more instructions are reported than these: in all, so that the last
 /// words fit, and for one mistake in one item, since an unrolled loop has many on one line.
@@ -39,33 +39,33 @@ pub(super) struct Watcher {
     formers: BTreeMap<u64, u64>,
     /// In the order of their start.
     launches: Vec<Launch>,
-    budget: Budget,
+    budgets: Budgets,
     /// Whether kernels may make system calls on their data.
     intercepts: bool,
     /// The instructions that have been reported since a launch last ended.
-    reported: HashMap<(Mistake, SourceId), Vec<u64>>,
+    reported: HashMap<(Violation, ItemId), Vec<u64>>,
     reply: Reply,
 }
 
 struct Launch {
     number: u64,
     kernel: KernelId,
-    engaged: Vec<u64>,
+    acquired: Vec<u64>,
 }
 
 struct Watched {
-    block: Block,
+    block: ProtectedBlock,
     follows_writes: bool,
     former: Option<u64>,
     forwarded: u32,
     /// How many running launches have engaged it.
     users: u32,
-    session: Session,
+    activity: Activity,
 }
 
 /// What has happened to a block since it last had no user.
 #[derive(Default)]
-struct Session {
+struct Activity {
     kernel: KernelId,
     is_incomplete: bool,
     is_shared: bool,
@@ -82,17 +82,17 @@ impl Watcher {
             blocks: BTreeMap::new(),
             formers: BTreeMap::new(),
             launches: Vec::new(),
-            budget: Budget::new(reserve),
+            budgets: Budgets::new(reserve),
             intercepts: false,
             reported: HashMap::new(),
             reply: Reply::default(),
         })
     }
 
-    pub(super) fn obey(&mut self, order: Order) -> io::Result<()> {
-        match order {
-            Order::Start { .. } => {}
-            Order::Intercept => {
+    pub(super) fn execute(&mut self, command: Command) -> io::Result<()> {
+        match command {
+            Command::Start { .. } => {}
+            Command::Intercept => {
                 self.intercepts = true;
                 let blocks = self.blocks.values().map(|it| it.block.pages().clone());
                 let variables = blocks.filter(|pages| !self.heap.contains(&pages.start));
@@ -100,58 +100,59 @@ impl Watcher {
                     self.intercept(&pages);
                 }
             }
-            Order::Add { bytes, source, follow_writes, former } => {
-                let follow_writes = follow_writes && !self.budget.is_cancelled();
-                let mut block = Block::new(bytes, source, self.alias, true);
-                block.ceiling = if follow_writes { Protection::ReadOnly } else { Protection::Open };
+            Command::Add { bytes, item_id, follow_writes, former } => {
+                let follow_writes = follow_writes && !self.budgets.is_cancelled();
+                let mut block = ProtectedBlock::new(bytes, item_id, self.alias, true);
+                block.base_protection =
+                    if follow_writes { Protection::ReadOnly } else { Protection::Open };
                 self.insert(block, follow_writes, former);
             }
-            Order::Adopt { pages, source } => {
-                let block = Block::new(pages.clone(), source, Alias::new(&pages)?, false);
+            Command::Adopt { pages, item_id } => {
+                let block = ProtectedBlock::new(pages.clone(), item_id, Alias::new(&pages)?, false);
                 self.insert(block, false, None);
                 if self.intercepts {
                     self.intercept(&pages);
                 }
             }
-            Order::Open(pages) => protect(&pages, Protection::Open)?,
-            Order::Remove(block) => {
+            Command::Open(pages) => protect(&pages, Protection::Open)?,
+            Command::Remove(block) => {
                 if let Some(watched) = self.blocks.remove(&page_of(block)) {
                     self.formers.remove(&watched.former.unwrap_or_default());
                     watched.block.retire();
                 }
             }
-            Order::Unwritten(bytes) => {
+            Command::Unwritten(bytes) => {
                 self.edit(bytes.start, |it| it.block.unwritten.insert(bytes))
             }
-            Order::Transferred { bytes, is_in } => self.edit(bytes.start, |it| match is_in {
+            Command::Transferred { bytes, is_in } => self.edit(bytes.start, |it| match is_in {
                 true => it.block.overwrite(&bytes),
                 false => it.block.stale.remove(bytes),
             }),
-            Order::Changed { page, changed, stale } => self.edit(page, |it| {
+            Command::Changed { page, changed, stale } => self.edit(page, |it| {
                 it.block.stale.edit(page, |bits| {
                     for ((bits, changed), stale) in bits.iter_mut().zip(changed).zip(stale) {
                         *bits = *bits & !changed | stale;
                     }
                 });
             }),
-            Order::StopFollowingWrites(block) => self.edit(block, |it| {
-                (it.follows_writes, it.block.ceiling) = (false, Protection::Open);
+            Command::StopFollowingWrites(block) => self.edit(block, |it| {
+                (it.follows_writes, it.block.base_protection) = (false, Protection::Open);
             }),
-            Order::Begin { launch, kernel } => {
-                self.budget.begin(kernel, launch);
-                self.launches.push(Launch { number: launch, kernel, engaged: Vec::new() });
+            Command::Begin { launch, kernel } => {
+                self.budgets.begin(kernel, launch);
+                self.launches.push(Launch { number: launch, kernel, acquired: Vec::new() });
             }
-            Order::Reach(block) => self.engage(page_of(block)),
-            Order::End { launch, times } => self.end(launch, times),
+            Command::Reach(block) => self.acquire(page_of(block)),
+            Command::End { launch, times } => self.end(launch, times),
         }
         Ok(())
     }
 
     pub(super) fn reply(&mut self) -> Reply {
-        self.alias.write(self.heap.start + DISTURBED, &[0]);
+        self.alias.write(self.heap.start + FAULT_FLAG, &[0]);
         let reply = std::mem::take(&mut self.reply);
         if !reply.events.is_empty() {
-            self.testify(None);
+            self.write_crash_log(None);
         }
         reply
     }
@@ -170,12 +171,12 @@ impl Watcher {
         let has_stepped = faulted.step(thread, |bytes| self.alias_of(bytes)).is_some();
 
         let Some(watched) = self.blocks.get_mut(&key) else { return false };
-        let Watched { block, session, .. } = watched;
-        let mut purse = self.budget.purse(session.kernel, block.source, length(&block.bytes));
-        session.is_incomplete |= !block.pay(page_of(address), &mut purse) || !has_stepped;
+        let Watched { block, activity, .. } = watched;
+        let mut budget = self.budgets.of(activity.kernel, block.item_id, length(&block.bytes));
+        activity.is_incomplete |= !block.charge(page_of(address), &mut budget) || !has_stepped;
         block.release_if_clean(page_of(address));
         // What cannot be seen any more may be a read.
-        session.is_shared |= !has_stepped;
+        activity.is_shared |= !has_stepped;
         has_stepped || block.open()
     }
 
@@ -188,7 +189,7 @@ impl Watcher {
         (place.contains(&address) && *forwarded < MAX_FORWARDED).then_some(())?;
         let faulted = thread.instruction(address)?;
         let access = self
-            .is_new(Mistake::Dangling, block.source, thread)
+            .is_new(Violation::Dangling, block.item_id, thread)
             .then(|| describe(thread, Some(&faulted), address));
         let position = thread.position();
         faulted.step(thread, |bytes| match overlap(bytes, &place) == *bytes {
@@ -197,38 +198,42 @@ impl Watcher {
         })?;
 
         self.note_fault(key);
-        let Watched { block, forwarded, session, .. } = self.blocks.get_mut(&key)?;
+        let Watched { block, forwarded, activity, .. } = self.blocks.get_mut(&key)?;
         *forwarded += 1;
         // No watch has seen this access, so none could judge the next.
-        (session.is_shared, session.is_incomplete) = (true, true);
+        (activity.is_shared, activity.is_incomplete) = (true, true);
         block.open();
-        access.into_iter().for_each(|access| self.report(Mistake::Dangling, key, position, access));
+        access
+            .into_iter()
+            .for_each(|access| self.report(Violation::Dangling, key, position, access));
         Some(())
     }
 
     /// Describes the access that the device dies of.
-    pub(super) fn leave_last_words(&mut self, thread: &Thread<'_>, address: u64) {
+    pub(super) fn log_fatal_access(&mut self, thread: &Thread<'_>, address: u64) {
         let faulted = thread.instruction(address);
         // A jump may yet be sent on to an `indirect` function.
         if faulted.is_some() {
-            self.testify(Some(&Event::Fatal(describe(thread, faulted.as_ref(), address))));
+            self.write_crash_log(Some(&Event::Fatal(describe(thread, faulted.as_ref(), address))));
         }
     }
 
     /// Leaves the mistakes that the host has not heard of where they outlast the device.
-    fn testify(&self, last: Option<&Event>) {
-        let mistakes = self.reply.events.iter().filter(|it| matches!(it, Event::Mistake { .. }));
-        let bytes = postcard::to_stdvec(&Vec::from_iter(mistakes.chain(last))).unwrap_or_default();
-        let size = bytes.len().min(length(&LAST_WORDS) as usize);
-        self.alias.write(self.heap.start + LAST_WORDS.start, &bytes[..size]);
+    fn write_crash_log(&self, last: Option<&Event>) {
+        let violations =
+            self.reply.events.iter().filter(|it| matches!(it, Event::Violation { .. }));
+        let bytes =
+            postcard::to_stdvec(&Vec::from_iter(violations.chain(last))).unwrap_or_default();
+        let size = bytes.len().min(length(&CRASH_LOG) as usize);
+        self.alias.write(self.heap.start + CRASH_LOG.start, &bytes[..size]);
     }
 
-    fn insert(&mut self, block: Block, follows_writes: bool, former: Option<u64>) {
-        let (key, session) = (block.pages().start, Session::default());
+    fn insert(&mut self, block: ProtectedBlock, follows_writes: bool, former: Option<u64>) {
+        let (key, activity) = (block.pages().start, Activity::default());
         self.formers.extend(former.map(|former| (former, key)));
         self.blocks.insert(
             key,
-            Watched { block, follows_writes, former, forwarded: 0, users: 0, session },
+            Watched { block, follows_writes, former, forwarded: 0, users: 0, activity },
         );
     }
 
@@ -247,58 +252,63 @@ impl Watcher {
 
     /// Lets the host know that a thread has faulted, and engages the block if no launch has.
     fn note_fault(&mut self, key: u64) {
-        self.alias.write(self.heap.start + DISTURBED, &[1]);
+        self.alias.write(self.heap.start + FAULT_FLAG, &[1]);
         if self.blocks[&key].users == 0 {
-            self.engage(key);
+            self.acquire(key);
         }
     }
 
     /// For the latest launch. A constructor or destructor of an image runs in none.
-    fn engage(&mut self, key: u64) {
-        let Some(Watched { block, users, session, .. }) = self.blocks.get_mut(&key) else { return };
+    fn acquire(&mut self, key: u64) {
+        let Some(Watched { block, users, activity, .. }) = self.blocks.get_mut(&key) else {
+            return;
+        };
         if *users == 0 {
-            *session = Session::default();
+            *activity = Activity::default();
         }
         let is_alone = *users == 0;
         if let Some(launch) = self.launches.last_mut() {
-            launch.engaged.push(key);
-            (session.kernel, *users) = (launch.kernel, *users + 1);
+            launch.acquired.push(key);
+            (activity.kernel, *users) = (launch.kernel, *users + 1);
         }
-        session.is_shared |= !is_alone;
-        let mut purse = self.budget.purse(session.kernel, block.source, length(&block.bytes));
-        session.is_incomplete |= !block.engage(&mut purse, is_alone);
+        activity.is_shared |= !is_alone;
+        let mut budget = self.budgets.of(activity.kernel, block.item_id, length(&block.bytes));
+        activity.is_incomplete |= !block.acquire(&mut budget, is_alone);
     }
 
     fn end(&mut self, number: u64, times: u64) {
         let Some(index) = self.launches.iter().position(|it| it.number == number) else { return };
         self.reported.clear();
-        let Launch { kernel, engaged, .. } = self.launches.remove(index);
-        if engaged.iter().filter_map(|key| self.blocks.get(key)).any(|it| it.session.is_incomplete)
+        let Launch { kernel, acquired, .. } = self.launches.remove(index);
+        if acquired
+            .iter()
+            .filter_map(|key| self.blocks.get(key))
+            .any(|it| it.activity.is_incomplete)
         {
             self.reply.incomplete.push((kernel, times));
         }
-        for key in engaged {
+        for key in acquired {
             let Some(watched) = self.blocks.get_mut(&key) else { continue };
-            let Watched { block, users, session, follows_writes, .. } = watched;
+            let Watched { block, users, activity, follows_writes, .. } = watched;
             *users = users.saturating_sub(1);
-            if *users > 0 || !*follows_writes || block.ceiling != Protection::Open {
+            if *users > 0 || !*follows_writes || block.base_protection != Protection::Open {
                 continue;
             }
             // Of launches that overlap, any may have read what another wrote.
-            block.ceiling =
-                if session.is_shared { Protection::ReadOnly } else { Protection::Closed };
+            block.base_protection =
+                if activity.is_shared { Protection::ReadOnly } else { Protection::Closed };
             block.outdate();
-            if !block.protect() || session.is_shared {
+            if !block.protect() || activity.is_shared {
                 self.reply.events.push(Event::Read(block.bytes.start));
             }
         }
     }
 
     /// Notes a launch's first write to a block, or the first read of what an earlier one wrote.
-    fn follow(&mut self, key: u64, writes: bool, access: impl FnOnce() -> Access) {
-        let Some(Watched { block, session, .. }) = self.blocks.get_mut(&key) else { return };
-        let (start, kernel) = (block.bytes.start, session.kernel);
-        let (event, ceiling) = match (block.ceiling, writes) {
+    fn follow(&mut self, key: u64, writes: bool, access: impl FnOnce() -> RawAccess) {
+        let Some(Watched { block, activity, .. }) = self.blocks.get_mut(&key) else { return };
+        let (start, kernel) = (block.bytes.start, activity.kernel);
+        let (event, base_protection) = match (block.base_protection, writes) {
             (Protection::Open, _) | (Protection::ReadOnly, false) => return,
             (Protection::Closed, false) => (Event::Read(start), Protection::ReadOnly),
             (_, true) => {
@@ -306,54 +316,61 @@ impl Watcher {
             }
         };
         self.reply.events.push(event);
-        block.ceiling = ceiling;
+        block.base_protection = base_protection;
         block.outdate();
-        session.is_incomplete |= !block.protect();
+        activity.is_incomplete |= !block.protect();
     }
 
     fn inspect(&mut self, thread: &Thread<'_>, faulted: &Faulted, touch: &Touch) {
         let key = self.key(touch.bytes.start).or_else(|| self.key(touch.bytes.end - 1));
         let Some(key) = key else { return };
-        let purpose = LazyCell::new(|| faulted.purpose());
-        self.judge(key, thread, touch, || *purpose, |at| describe(thread, Some(faulted), at));
+        let load_use = LazyCell::new(|| faulted.load_use());
+        self.check_access(
+            key,
+            thread,
+            touch,
+            || *load_use,
+            |at| describe(thread, Some(faulted), at),
+        );
     }
 
     /// Notes `touch` in the block with `key`. `access` describes it, given the first byte that matters.
-    fn judge(
+    fn check_access(
         &mut self,
         key: u64,
         thread: &Thread<'_>,
         touch: &Touch,
-        purpose: impl Fn() -> Purpose,
-        access: impl Fn(u64) -> Access,
+        load_use: impl Fn() -> LoadUse,
+        access: impl Fn(u64) -> RawAccess,
     ) {
         // The other operand of a copy has not faulted, and will not now.
         self.follow(key, touch.writes, || access(touch.bytes.start));
         let Some(Watched { block, .. }) = self.blocks.get(&key) else { return };
-        let mistake = block.judge(touch, |kind| self.is_new(kind, block.source, thread), purpose);
+        let violation =
+            block.check_access(touch, |kind| self.is_new(kind, block.item_id, thread), load_use);
         if let Some(watched) = self.blocks.get_mut(&key).filter(|_| touch.writes) {
             watched.block.overwrite(&touch.bytes);
         }
-        if let Some((kind, address)) = mistake {
+        if let Some((kind, address)) = violation {
             self.report(kind, key, thread.position(), access(address));
         }
     }
 
     /// Whether the instruction of `thread` is still worth a report.
-    fn is_new(&self, kind: Mistake, source: SourceId, thread: &Thread<'_>) -> bool {
-        let reported = self.reported.get(&(kind, source)).map_or(&[][..], Vec::as_slice);
+    fn is_new(&self, kind: Violation, item_id: ItemId, thread: &Thread<'_>) -> bool {
+        let reported = self.reported.get(&(kind, item_id)).map_or(&[][..], Vec::as_slice);
         self.reply.events.len() < MAX_REPORTED.0
             && reported.len() < MAX_REPORTED.1
             && !reported.contains(&thread.position())
     }
 
     /// Tells the host what the instruction at `position` has done.
-    fn report(&mut self, kind: Mistake, key: u64, position: u64, access: Access) {
-        let Some(Watched { block, session, .. }) = self.blocks.get(&key) else { return };
-        self.reported.entry((kind, block.source)).or_default().push(position);
-        let (block, kernel) = (block.bytes.start, session.kernel);
-        self.reply.events.push(Event::Mistake { kind, block, kernel, access });
-        self.testify(None);
+    fn report(&mut self, kind: Violation, key: u64, position: u64, access: RawAccess) {
+        let Some(Watched { block, activity, .. }) = self.blocks.get(&key) else { return };
+        self.reported.entry((kind, block.item_id)).or_default().push(position);
+        let (block, kernel) = (block.bytes.start, activity.kernel);
+        self.reply.events.push(Event::Violation { kind, block, kernel, access });
+        self.write_crash_log(None);
     }
 
     /// Where a stub reaches `bytes`. Those that run off a block's pages are left to fault.
@@ -368,11 +385,11 @@ impl Watcher {
     }
 }
 
-fn describe(thread: &Thread<'_>, faulted: Option<&Faulted>, address: u64) -> Access {
+fn describe(thread: &Thread<'_>, faulted: Option<&Faulted>, address: u64) -> RawAccess {
     let mut touches = faulted.into_iter().flat_map(|it| &it.touches);
     // The CPU names no address for one that is not canonical, or not aligned.
     let touch = touches.clone().find(|it| it.bytes.contains(&address)).or_else(|| touches.next());
-    Access {
+    RawAccess {
         address: touch.filter(|_| address == 0).map_or(address, |it| it.bytes.start),
         bytes: touch.map(|it| it.bytes.clone()),
         writes: touch.is_some_and(|it| it.writes),

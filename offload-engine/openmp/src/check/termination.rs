@@ -8,15 +8,16 @@ use coi::{Crash, Exit};
 use offlane_report::findings::{Kind, Recorder};
 use offlane_report::{Size, tell};
 
-use super::explain::{self, Deed, Known, Region, Removed, Scene};
+use super::checker::Checker;
+use super::explain::{self, Access, Inventory, KernelInfo, NamedBlock, Removed};
 use super::host::memory;
-use super::wire::{Access, Event, LAST_WORDS, length};
-use super::{Checker, stack};
+use super::protocol::{CRASH_LOG, Event, RawAccess, length};
+use super::stack;
 use crate::block::Purpose;
 use crate::data::Environment;
-use crate::device::Kernel;
 use crate::error::Error;
 use crate::item::Item;
+use crate::observer::Kernel;
 use crate::source::Site;
 use crate::target::Target;
 
@@ -30,7 +31,7 @@ pub(crate) fn explain_crash(
     kernel: Option<&Kernel<'_>>,
     crash: &Crash,
 ) {
-    let access = data.checker.as_mut().and_then(|checker| checker.hear_last_words(target));
+    let access = Checker::of_mut(data).and_then(|checker| checker.read_crash_log(target));
     let address = crash.address().map(|it| it.get());
     // Several threads may have faulted at once.
     let access = access.filter(|it| address.is_none_or(|address| address == it.address));
@@ -41,18 +42,18 @@ pub(crate) fn explain_crash(
     let (Exit::Signal(signal), false) = (crash.exit(), frames.is_empty()) else {
         return crash.print_once();
     };
-    data.checker.iter_mut().for_each(|checker| checker.launches.abandon());
+    Checker::of_mut(data).into_iter().for_each(|checker| checker.launches.discard_current());
     // The first frame is then where there is no code, and the second is the call.
     let is_jump = frames.first().is_some_and(|frame| Some(frame.address) == address);
     frames.drain(..usize::from(is_jump));
-    let region = kernel.map(Region::of);
-    let unseen = Access { address: address.unwrap_or(0), ..Access::default() };
-    let deed =
-        Deed::in_kernel(region.as_ref(), access.as_ref().unwrap_or(&unseen), stack::trim(frames));
-
-    let scene = scene(target, data, kernel.map_or(&[], |it| it.items));
+    let region = kernel.map(KernelInfo::of);
     let pointer = access.as_ref().and_then(|it| it.pointer);
-    let explained = address.and_then(|_| scene.explain(&deed, pointer, is_jump));
+    let unseen = RawAccess { address: address.unwrap_or(0), ..RawAccess::default() };
+    let access =
+        Access::in_kernel(region.as_ref(), access.as_ref().unwrap_or(&unseen), stack::trim(frames));
+
+    let inventory = inventory(target, data, kernel.map_or(&[], |it| it.items));
+    let explained = address.and_then(|_| inventory.explain(&access, pointer, is_jump));
     explain::report(explained.unwrap_or_else(|| {
         let is_access = [libc::SIGSEGV, libc::SIGBUS].contains(&signal.number());
         // Its first line, without the kernel's symbol.
@@ -62,7 +63,7 @@ pub(crate) fn explain_crash(
             .next()
             .and_then(|it| it.lines().next())
             .unwrap_or_default();
-        deed.crashed(
+        access.crashed(
             if is_access { Kind::InvalidAccess } else { Kind::Crash },
             format!("the {cause}"),
         )
@@ -82,20 +83,27 @@ pub(crate) fn at_exit(target: &Target, data: &mut Environment) {
     if offlane_settings::lists_mappings() {
         list_mappings(target, data);
     }
-    if let Some(checker) = &mut data.checker {
+    if let Some(checker) = Checker::of_mut(data) {
         checker.finish(target);
     }
 }
 
-pub(super) fn scene<'a>(target: &'a Target, data: &Environment, items: &'a [Item]) -> Scene<'a> {
-    if let Some(checker) = &data.checker {
-        return checker.scene(target, items);
+pub(super) fn inventory<'a>(
+    target: &'a Target,
+    data: &Environment,
+    items: &'a [Item],
+) -> Inventory<'a> {
+    if let Some(checker) = Checker::of(data) {
+        return checker.inventory(target, items);
     }
-    let remove =
-        |&(block, site): &(_, _)| Removed { known: Known::new(block), site, calls: Vec::new() };
+    let remove = |&(block, site): &(_, _)| Removed {
+        named: NamedBlock::new(block),
+        site,
+        calls: Vec::new(),
+    };
     let live =
-        data.blocks().filter(|it| it.purpose != Purpose::Associated).copied().map(Known::new);
-    Scene {
+        data.blocks().filter(|it| it.purpose != Purpose::Associated).copied().map(NamedBlock::new);
+    Inventory {
         target,
         items,
         live: live.collect(),
@@ -138,14 +146,14 @@ fn list_mappings(target: &Target, data: &Environment) {
 
 impl Checker {
     /// Reports what a dead device had not yet told, and returns the access that it died of.
-    fn hear_last_words(&mut self, target: &Target) -> Option<Access> {
-        let mut bytes = vec![0; length(&LAST_WORDS) as usize];
-        memory::read(target.heap.memory().address() + LAST_WORDS.start, &mut bytes);
+    fn read_crash_log(&mut self, target: &Target) -> Option<RawAccess> {
+        let mut bytes = vec![0; length(&CRASH_LOG) as usize];
+        memory::read(target.heap.memory().address() + CRASH_LOG.start, &mut bytes);
         let mut fatal = None;
         for event in postcard::from_bytes::<Vec<Event>>(&bytes).ok()? {
             match event {
                 Event::Fatal(access) => fatal = Some(access),
-                event => self.hear(target, event, None),
+                event => self.handle_event(target, event, None),
             }
         }
         fatal
@@ -153,13 +161,13 @@ impl Checker {
 
     fn finish(&mut self, target: &Target) {
         // A device that has died has nothing to add.
-        let _ = self.launches.is_unsettled().then(|| self.send(target, None));
+        let _ = self.launches.may_have_events().then(|| self.send(target, None));
         // What a kernel that is still running has written is not lost yet.
         let starts: Vec<_> =
             self.blocks.iter().filter(|it| it.users == 0).map(|it| it.bytes().start).collect();
         for start in starts {
             if let Some(tracked) = self.blocks.remove(start) {
-                self.judge_last(&tracked, None);
+                self.check_at_end(&tracked, None);
             }
         }
     }

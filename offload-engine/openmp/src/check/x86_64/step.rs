@@ -13,7 +13,7 @@ use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
 use iced_x86::{Code, Encoder, Instruction, InstructionInfoFactory, Mnemonic, Register};
 
 use super::{Faulted, Thread, Touch};
-use crate::check::wire::PAGE;
+use crate::check::protocol::PAGE;
 
 /// No instruction uses all of these, and the first four need no prefix, which `ah` forbids.
 const SCRATCH: [Register; 6] =
@@ -34,7 +34,7 @@ struct Stub {
 }
 
 /// One borrowed register: what it holds for the instruction, and afterwards.
-struct Loan {
+struct Scratch {
     register: Register,
     during: u64,
     after: u64,
@@ -43,19 +43,19 @@ struct Loan {
 impl Faulted {
     /// Makes `thread` carry out the instruction, or a part of it, when it resumes. `alias` gives
     /// the address at which to reach some bytes. `None` means that the instruction cannot be moved.
-    pub(in crate::check::device) fn step(
+    pub(in crate::check) fn step(
         &self,
         thread: &mut Thread<'_>,
         alias: impl Fn(&Range<u64>) -> Option<u64>,
     ) -> Option<()> {
         let mut moved = self.instruction;
         if moved.is_string_instruction() {
-            let loans = Run::of(&moved, thread)?.loans(alias)?;
+            let scratches = Run::of(&moved, thread)?.scratches(alias)?;
             let repeats = moved.has_rep_prefix();
             return resume(
                 thread,
                 &moved,
-                &loans,
+                &scratches,
                 if repeats { moved.ip() } else { moved.next_ip() },
             );
         }
@@ -85,14 +85,14 @@ impl Faulted {
         moved.set_memory_base(register);
         moved.set_memory_displacement64(0);
         moved.set_memory_displ_size(0);
-        let loan = Loan { register, during, after: thread.get(register)? };
-        resume(thread, &moved, &[loan], moved.next_ip())
+        let scratch = Scratch { register, during, after: thread.get(register)? };
+        resume(thread, &moved, &[scratch], moved.next_ip())
     }
 }
 
 impl Thread<'_> {
     /// If it has faulted in its stub, puts it back at the program's own instruction, and says so.
-    pub(in crate::check::device) fn leave_stub(&mut self) -> bool {
+    pub(in crate::check) fn leave_stub(&mut self) -> bool {
         let leave = |stub: &RefCell<Option<Stub>>| {
             let stub = stub.try_borrow().ok()?;
             let stub = stub.as_ref().filter(|stub| stub.page == self.position())?;
@@ -118,11 +118,17 @@ fn branch(thread: &mut Thread<'_>, instruction: &Instruction, address: u64) {
     thread.jump(target);
 }
 
-fn resume(thread: &mut Thread<'_>, moved: &Instruction, loans: &[Loan], next: u64) -> Option<()> {
+fn resume(
+    thread: &mut Thread<'_>,
+    moved: &Instruction,
+    scratches: &[Scratch],
+    next: u64,
+) -> Option<()> {
     let mut encoder = Encoder::new(64);
     encoder.encode(moved, 0).ok()?;
-    for loan in loans {
-        let restore = Instruction::with2(Code::Mov_r64_imm64, loan.register, loan.after).ok()?;
+    for scratch in scratches {
+        let restore =
+            Instruction::with2(Code::Mov_r64_imm64, scratch.register, scratch.after).ok()?;
         encoder.encode(&restore, 0).ok()?;
     }
     let mut code = encoder.take_buffer();
@@ -139,9 +145,9 @@ fn resume(thread: &mut Thread<'_>, moved: &Instruction, loans: &[Loan], next: u6
         unsafe { page.copy_from(code.as_ptr(), code.len()) };
         stub.position = thread.position();
         stub.saved.clear();
-        for loan in loans {
-            stub.saved.push((loan.register, thread.get(loan.register)?));
-            thread.set(loan.register, loan.during);
+        for scratch in scratches {
+            stub.saved.push((scratch.register, thread.get(scratch.register)?));
+            thread.set(scratch.register, scratch.during);
         }
         thread.jump(stub.page);
         Some(())
@@ -202,12 +208,12 @@ impl Run {
         self.from.map(|from| touch(from, false)).into_iter().chain([touch(self.to, true)]).collect()
     }
 
-    fn loans(&self, alias: impl Fn(&Range<u64>) -> Option<u64>) -> Option<Vec<Loan>> {
+    fn scratches(&self, alias: impl Fn(&Range<u64>) -> Option<u64>) -> Option<Vec<Scratch>> {
         let pointer = |touch: Touch| {
             let register = if touch.writes { Register::RDI } else { Register::RSI };
-            Some(Loan { register, during: alias(&touch.bytes)?, after: touch.bytes.end })
+            Some(Scratch { register, during: alias(&touch.bytes)?, after: touch.bytes.end })
         };
-        let count = |(during, after)| Some(Loan { register: Register::RCX, during, after });
+        let count = |(during, after)| Some(Scratch { register: Register::RCX, during, after });
         self.touches().into_iter().map(pointer).chain(self.counts.map(count)).collect()
     }
 }

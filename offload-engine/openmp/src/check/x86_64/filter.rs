@@ -13,21 +13,21 @@ use libc::{
 
 /// What a system call does with the memory that its arguments point to.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::check::device) struct Usage {
+pub(in crate::check) struct Usage {
     /// A bit for each argument that is a pointer.
-    pub(in crate::check::device) pointers: u8,
-    pub(in crate::check::device) data: Option<Data>,
+    pub(in crate::check) pointers: u8,
+    pub(in crate::check) data: Option<Data>,
 }
 
 /// The bytes that a call moves, and counts in its result.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::check::device) struct Data {
-    pub(in crate::check::device) shape: Shape,
-    pub(in crate::check::device) writes: bool,
+pub(in crate::check) struct Data {
+    pub(in crate::check) shape: Shape,
+    pub(in crate::check) writes: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::check::device) enum Shape {
+pub(in crate::check) enum Shape {
     /// This argument points to them.
     Buffer(usize),
     /// The second argument points to an array of `iovec`, and the third counts those.
@@ -92,7 +92,7 @@ const INDIRECT: u32 = 1 << 6;
 /// All of the C library's code is this near to any of its functions.
 const LIBRARY_REACH: u64 = 4 << 20;
 
-pub(in crate::check::device) fn usage(call: i64) -> Option<Usage> {
+pub(in crate::check) fn usage(call: i64) -> Option<Usage> {
     CALLS.iter().find(|(calls, _)| calls.contains(&call)).map(|&(_, usage)| usage)
 }
 
@@ -101,7 +101,7 @@ pub(in crate::check::device) fn usage(call: i64) -> Option<Usage> {
 /// # Safety
 /// The call must be sound with these arguments.
 #[unsafe(naked)]
-pub(in crate::check::device) unsafe extern "C" fn call(number: i64, arguments: &[u64; 6]) -> i64 {
+pub(in crate::check) unsafe extern "C" fn call(number: i64, arguments: &[u64; 6]) -> i64 {
     std::arch::naked_asm!(
         ".cfi_startproc",
         "mov rax, rdi",
@@ -178,7 +178,7 @@ fn program(pages: &Range<u64>) -> Vec<sock_filter> {
 }
 
 /// From now on, every thread gets `SIGSYS` in place of a call that may point into `pages`.
-pub(in crate::check::device) fn trap(pages: &Range<u64>) -> io::Result<()> {
+pub(in crate::check) fn trap(pages: &Range<u64>) -> io::Result<()> {
     let mut program = program(pages);
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::check::wire::{PAGE, by_page, length, overlap, page_of};
+use crate::check::protocol::{PAGE, by_page, length, overlap, page_of};
 
 const WORDS: usize = PAGE as usize / 64;
 

@@ -4,17 +4,17 @@ use std::ops::Range;
 
 use super::{Watched, Watcher};
 use crate::check::device::calls;
-use crate::check::device::x86_64::{Purpose, Thread, Touch};
+use crate::check::protocol::{PAGE, RawAccess, overlap};
 use crate::check::stack;
-use crate::check::wire::{Access, PAGE, overlap};
+use crate::check::x86_64::{LoadUse, Thread, Touch};
 
 impl Watcher {
     /// Traps the calls that point into `pages`. Where the system refuses, no page may be closed.
     pub(super) fn intercept(&mut self, pages: &Range<u64>) {
-        if !self.budget.is_cancelled()
+        if !self.budgets.is_cancelled()
             && let Err(error) = calls::intercept(pages)
         {
-            self.budget.cancel();
+            self.budgets.cancel();
             self.reply.refusal = Some(error.to_string());
             for Watched { block, follows_writes, .. } in self.blocks.values_mut() {
                 *follows_writes = false;
@@ -24,10 +24,10 @@ impl Watcher {
     }
 
     /// Where a system call can reach the byte at `address`, and those after it.
-    pub(in crate::check::device) fn lend(&mut self, address: u64) -> u64 {
+    pub(in crate::check::device) fn alias_for_call(&mut self, address: u64) -> u64 {
         let Some(key) = self.key(address) else { return address };
         self.note_fault(key);
-        let Some(Watched { block, session, .. }) = self.blocks.get_mut(&key) else {
+        let Some(Watched { block, activity, .. }) = self.blocks.get_mut(&key) else {
             return address;
         };
         if self.heap.contains(&address) {
@@ -35,32 +35,32 @@ impl Watcher {
         }
         // The second view of an image's variables may end before the buffer does.
         if block.pages().clone().step_by(PAGE as usize).any(|it| !block.allows(it, true)) {
-            session.is_incomplete = true;
+            activity.is_incomplete = true;
             block.open();
         }
         address
     }
 
     /// Judges what a system call of `thread` has moved.
-    pub(in crate::check::device) fn settle(&mut self, thread: &Thread<'_>, touch: &Touch) {
+    pub(in crate::check::device) fn record_call(&mut self, thread: &Thread<'_>, touch: &Touch) {
         let Some(key) = self.key(touch.bytes.start) else { return };
-        let access = |address| Access {
+        let access = |address| RawAccess {
             address,
             bytes: Some(touch.bytes.clone()),
             writes: touch.writes,
             pointer: None,
             stack: stack::of_kernel(thread.position()),
         };
-        self.judge(key, thread, touch, || Purpose::Copied, access);
+        self.check_access(key, thread, touch, || LoadUse::Copied, access);
         if touch.writes {
             self.release_clean(key);
         }
     }
 
     /// A system call may have read or written any of `bytes`, so nothing may be found there.
-    pub(in crate::check::device) fn excuse(&mut self, bytes: &Range<u64>) {
+    pub(in crate::check::device) fn mark_written(&mut self, bytes: &Range<u64>) {
         let Some(key) = self.key(bytes.start) else { return };
-        self.follow(key, false, Access::default);
+        self.follow(key, false, RawAccess::default);
         if let Some(Watched { block, .. }) = self.blocks.get_mut(&key) {
             block.overwrite(&overlap(bytes, &block.bytes));
         }
@@ -73,9 +73,9 @@ impl Watcher {
 
     /// Opens the pages that a call has filled, which would otherwise cost a step each.
     fn release_clean(&mut self, key: u64) {
-        if let Some(Watched { block, session, .. }) = self.blocks.get_mut(&key) {
+        if let Some(Watched { block, activity, .. }) = self.blocks.get_mut(&key) {
             block.outdate();
-            session.is_incomplete |= !block.protect();
+            activity.is_incomplete |= !block.protect();
         }
     }
 }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 pub(super) mod filter;
-mod purpose;
+mod load_use;
 mod step;
 
 use std::ops::Range;
@@ -15,8 +15,8 @@ use iced_x86::{
 };
 use libc::ucontext_t;
 
-pub(super) use self::purpose::Purpose;
-use crate::check::wire::PAGE;
+pub(super) use self::load_use::LoadUse;
+use crate::check::protocol::PAGE;
 
 const MAX_INSTRUCTION: usize = 15;
 
@@ -31,19 +31,19 @@ pub(super) struct Touch {
 }
 
 /// A thread that a fault has interrupted.
-pub(in crate::check) struct Thread<'a>(pub(in crate::check) &'a mut ucontext_t);
+pub(super) struct Thread<'a>(pub(super) &'a mut ucontext_t);
 
 impl Thread<'_> {
-    pub(in crate::check) fn position(&self) -> u64 {
+    pub(super) fn position(&self) -> u64 {
         self.0.uc_mcontext.gregs[libc::REG_RIP as usize].cast_unsigned()
     }
 
-    pub(in crate::check) fn jump(&mut self, address: u64) {
+    pub(super) fn jump(&mut self, address: u64) {
         self.0.uc_mcontext.gregs[libc::REG_RIP as usize] = address.cast_signed();
     }
 
     /// Whether the access that faulted was a write, by the CPU's error code.
-    pub(in crate::check) fn was_writing(&self) -> bool {
+    pub(super) fn was_writing(&self) -> bool {
         self.0.uc_mcontext.gregs[libc::REG_ERR as usize] & 2 != 0
     }
 

@@ -25,7 +25,7 @@ const LANEWISE: [&str; 21] = [
 const FOLDING: [&str; 3] = ["pshufd", "extractf128", "extracti128"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::check::device) enum Purpose {
+pub(in crate::check) enum LoadUse {
     /// All of the value goes into a result.
     Computed,
     /// It is only stored somewhere else.
@@ -41,8 +41,8 @@ pub(in crate::check::device) enum Purpose {
 }
 
 impl Faulted {
-    pub(in crate::check::device) fn purpose(&self) -> Purpose {
-        let purpose = of_load(&self.instruction, |address| {
+    pub(in crate::check) fn load_use(&self) -> LoadUse {
+        let load_use = of_load(&self.instruction, |address| {
             // SAFETY: only addresses are asked for at which the program may go on.
             unsafe { decode(address) }
         });
@@ -51,22 +51,22 @@ impl Faulted {
             let name = file.as_deref().and_then(|it| it.file_name()?.to_str());
             name.is_some_and(|it| it.starts_with("libc.so"))
         };
-        if purpose != Purpose::Copied && is_in_libc() { Purpose::Scanned } else { purpose }
+        if load_use != LoadUse::Copied && is_in_libc() { LoadUse::Scanned } else { load_use }
     }
 }
 
-fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Purpose {
+fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> LoadUse {
     let is_vector = load.memory_size().size() > 8;
     let mut holders = vec![load.op0_register().full_register()];
-    let mut found = match role(load, is_vector) {
-        _ if load.is_string_instruction() => return Purpose::Copied,
-        _ if load.mnemonic() == Mnemonic::Xchg => return Purpose::Replaced,
-        Role::Moves => None,
-        Role::Computes if is_vector => Some(Purpose::Computed),
+    let mut found = match effect(load, is_vector) {
+        _ if load.is_string_instruction() => return LoadUse::Copied,
+        _ if load.mnemonic() == Mnemonic::Xchg => return LoadUse::Replaced,
+        Effect::Moves => None,
+        Effect::Computes if is_vector => Some(LoadUse::Computed),
         // Whatever it does with them, it has asked for just these bytes.
-        Role::Picks if !is_vector && load.op0_register().is_vector_register() => None,
-        Role::Picks | Role::Folds if is_vector => Some(Purpose::Picked),
-        role => return role.purpose(),
+        Effect::Picks if !is_vector && load.op0_register().is_vector_register() => None,
+        Effect::Picks | Effect::Folds if is_vector => Some(LoadUse::Picked),
+        effect => return effect.load_use(),
     };
     let (mut factory, mut next) = (InstructionInfoFactory::new(), load.next_ip());
     for _ in 0..HORIZON {
@@ -81,28 +81,28 @@ fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Pu
         let is_address = [instruction.memory_base(), instruction.memory_index()]
             .iter()
             .any(|it| *it != Register::None && holders.contains(&it.full_register()));
-        match (is_user, role(&instruction, is_vector)) {
-            _ if is_address => return Purpose::Computed,
+        match (is_user, effect(&instruction, is_vector)) {
+            _ if is_address => return LoadUse::Computed,
             (false, _) => holders.retain(|it| *it != target),
-            (true, Role::Moves) if instruction.op0_kind() == OpKind::Memory => {
-                found = found.or(Some(Purpose::Copied));
+            (true, Effect::Moves) if instruction.op0_kind() == OpKind::Memory => {
+                found = found.or(Some(LoadUse::Copied));
             }
-            (true, Role::Moves) => holders.push(target),
+            (true, Effect::Moves) => holders.push(target),
             // The compiler may put off the picking until it has computed with all the lanes.
-            (true, Role::Computes) if is_vector => {
-                found = found.filter(|it| *it == Purpose::Picked).or(Some(Purpose::Computed));
+            (true, Effect::Computes) if is_vector => {
+                found = found.filter(|it| *it == LoadUse::Picked).or(Some(LoadUse::Computed));
                 holders.push(target);
             }
-            (true, Role::Folds) if found == Some(Purpose::Computed) => break,
+            (true, Effect::Folds) if found == Some(LoadUse::Computed) => break,
             // What is picked may yet be masked.
-            (true, Role::Picks | Role::Folds) if is_vector => {
-                found = Some(Purpose::Picked);
+            (true, Effect::Picks | Effect::Folds) if is_vector => {
+                found = Some(LoadUse::Picked);
                 holders.push(target);
             }
-            (true, Role::Picks | Role::Folds) if target.is_vector_register() => {
-                return Purpose::Computed;
+            (true, Effect::Picks | Effect::Folds) if target.is_vector_register() => {
+                return LoadUse::Computed;
             }
-            (true, role) => return role.purpose(),
+            (true, effect) => return effect.load_use(),
         }
         next = match instruction.flow_control() {
             FlowControl::Next => instruction.next_ip(),
@@ -111,12 +111,12 @@ fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Pu
             _ => break,
         };
     }
-    found.unwrap_or(if is_vector { Purpose::Picked } else { Purpose::Computed })
+    found.unwrap_or(if is_vector { LoadUse::Picked } else { LoadUse::Computed })
 }
 
 /// What an instruction does with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
+enum Effect {
     Moves,
     Computes,
     Picks,
@@ -124,18 +124,18 @@ enum Role {
     Masks,
 }
 
-impl Role {
-    fn purpose(self) -> Purpose {
+impl Effect {
+    fn load_use(self) -> LoadUse {
         match self {
-            Self::Moves => Purpose::Copied,
-            Self::Computes => Purpose::Computed,
-            Self::Picks | Self::Folds => Purpose::Picked,
-            Self::Masks => Purpose::Masked,
+            Self::Moves => LoadUse::Copied,
+            Self::Computes => LoadUse::Computed,
+            Self::Picks | Self::Folds => LoadUse::Picked,
+            Self::Masks => LoadUse::Masked,
         }
     }
 }
 
-fn role(instruction: &Instruction, is_vector: bool) -> Role {
+fn effect(instruction: &Instruction, is_vector: bool) -> Effect {
     // There are hundreds, and their names sort them better than a list could.
     let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
     let name = name.strip_prefix('v').unwrap_or(&name);
@@ -145,15 +145,15 @@ fn role(instruction: &Instruction, is_vector: bool) -> Role {
     let is_widening =
         starts(&["cvt", "pmovsx", "pmovzx"]) && super::memory_operand(instruction).is_some();
     match name {
-        _ if starts(&["and", "or", "pand", "por", "pternlog"]) => Role::Masks,
-        _ if is_vector && starts(&["movap", "movup", "movdq", "movnt", "lddqu"]) => Role::Moves,
-        _ if is_vector && starts(&FOLDING) => Role::Folds,
-        _ if is_vector && (starts(&LANEWISE) && !is_scalar || is_widening) => Role::Computes,
-        "cvtdq2ps" | "cvttps2dq" | "fld" => Role::Computes,
-        _ if is_vector || starts(&["cmov", "unpck", "punpck", "pinsr", "shuf"]) => Role::Picks,
-        _ if starts(&["mov"]) => Role::Moves,
+        _ if starts(&["and", "or", "pand", "por", "pternlog"]) => Effect::Masks,
+        _ if is_vector && starts(&["movap", "movup", "movdq", "movnt", "lddqu"]) => Effect::Moves,
+        _ if is_vector && starts(&FOLDING) => Effect::Folds,
+        _ if is_vector && (starts(&LANEWISE) && !is_scalar || is_widening) => Effect::Computes,
+        "cvtdq2ps" | "cvttps2dq" | "fld" => Effect::Computes,
+        _ if is_vector || starts(&["cmov", "unpck", "punpck", "pinsr", "shuf"]) => Effect::Picks,
+        _ if starts(&["mov"]) => Effect::Moves,
 
-        _ => Role::Computes,
+        _ => Effect::Computes,
     }
 }
 
@@ -166,23 +166,23 @@ mod tests {
     #[test]
     fn the_instructions_after_a_load_show_what_it_is_for() {
         for (assembly, code, expected) in [
-            ("add eax, [rdi]", "0307", Purpose::Computed),
-            ("mov eax, [rdi]; mov [rsi], eax; ret", "8b07 8906 c3", Purpose::Copied),
-            ("mov rax, [rdi]; mov eax, [rax]", "488b07 8b00", Purpose::Computed),
-            ("mov al, [rdi]; and al, -2", "8a07 24fe", Purpose::Masked),
-            ("pshuflw xmm0, [rdi], 0xe8; pand xmm0, xmm1", "f20f7007e8 660fdbc1", Purpose::Masked),
-            ("xchg [rdi], eax", "8707", Purpose::Replaced),
-            ("rep movsb", "f3a4", Purpose::Copied),
-            ("movups xmm0, [rdi]; movups [rsi], xmm0; ret", "0f1007 0f1106 c3", Purpose::Copied),
-            ("movups xmm0, [rdi]; shufps xmm0, xmm1, 0x88", "0f1007 0fc6c188", Purpose::Picked),
-            ("movups xmm0, [rdi]; addss xmm1, xmm0", "0f1007 f30f58c8", Purpose::Picked),
-            ("addps xmm0, [rdi]; shufps xmm0, xmm1, 0x88", "0f5807 0fc6c188", Purpose::Picked),
+            ("add eax, [rdi]", "0307", LoadUse::Computed),
+            ("mov eax, [rdi]; mov [rsi], eax; ret", "8b07 8906 c3", LoadUse::Copied),
+            ("mov rax, [rdi]; mov eax, [rax]", "488b07 8b00", LoadUse::Computed),
+            ("mov al, [rdi]; and al, -2", "8a07 24fe", LoadUse::Masked),
+            ("pshuflw xmm0, [rdi], 0xe8; pand xmm0, xmm1", "f20f7007e8 660fdbc1", LoadUse::Masked),
+            ("xchg [rdi], eax", "8707", LoadUse::Replaced),
+            ("rep movsb", "f3a4", LoadUse::Copied),
+            ("movups xmm0, [rdi]; movups [rsi], xmm0; ret", "0f1007 0f1106 c3", LoadUse::Copied),
+            ("movups xmm0, [rdi]; shufps xmm0, xmm1, 0x88", "0f1007 0fc6c188", LoadUse::Picked),
+            ("movups xmm0, [rdi]; addss xmm1, xmm0", "0f1007 f30f58c8", LoadUse::Picked),
+            ("addps xmm0, [rdi]; shufps xmm0, xmm1, 0x88", "0f5807 0fc6c188", LoadUse::Picked),
             (
                 "paddd xmm0, [rdi]; pshufd xmm1, xmm0, 0xee",
                 "660ffe07 660f70c8ee",
-                Purpose::Computed,
+                LoadUse::Computed,
             ),
-            ("movd xmm0, [rdi]; punpcklbw xmm0, xmm1", "660f6e07 660f60c1", Purpose::Computed),
+            ("movd xmm0, [rdi]; punpcklbw xmm0, xmm1", "660f6e07 660f60c1", LoadUse::Computed),
         ] {
             let digits = code.replace(' ', "");
             let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap();

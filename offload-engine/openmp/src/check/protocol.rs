@@ -1,6 +1,6 @@
 //! What the checker's two sides say to each other.
 //!
-//! The host sends a batch of [`Order`]s, and the device answers with a [`Reply`]. Mistakes are also left in
+//! The host sends a batch of [`Command`]s, and the device answers with a [`Reply`]. Mistakes are also left in
 //! the heap, in case the device dies first. A block is known by the device address of its first byte.
 
 use std::ops::Range;
@@ -13,10 +13,10 @@ pub(super) const PAGE: u64 = 4096;
 pub(super) const SERVICE: &str = "offlane-check";
 
 /// The offset in the heap of a byte that says whether a thread has faulted since the last reply.
-pub(super) const DISTURBED: u64 = 0;
+pub(super) const FAULT_FLAG: u64 = 0;
 
 /// The offsets in the heap that are for the [`Event`]s that a dead device had not told.
-pub(super) const LAST_WORDS: Range<u64> = 64..1 << 20;
+pub(super) const CRASH_LOG: Range<u64> = 64..1 << 20;
 
 /// What each aligned word holds that nothing has written. It is a NaN as a `float` and in a `double`, and
 /// no address.
@@ -26,10 +26,10 @@ pub(super) const POISON: [u8; 4] = 0xfff5_a5c3_u32.to_le_bytes();
 pub(super) type KernelId = u32;
 
 /// One item of one directive's clauses, as numbered by the host. Its blocks share their budgets.
-pub(super) type SourceId = u32;
+pub(super) type ItemId = u32;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Order {
+pub(super) enum Command {
     /// The first order, with the heap's addresses and the steps in reserve. Without those there is no limit.
     Start {
         heap: Range<u64>,
@@ -40,7 +40,7 @@ pub(super) enum Order {
     /// There is a new block, on pages of its own.
     Add {
         bytes: Range<u64>,
-        source: SourceId,
+        item_id: ItemId,
         follow_writes: bool,
         /// Where the same data started, when it was mapped before.
         former: Option<u64>,
@@ -48,7 +48,7 @@ pub(super) enum Order {
     /// These pages of an image hold variables, and count as a block.
     Adopt {
         pages: Range<u64>,
-        source: SourceId,
+        item_id: ItemId,
     },
     /// These pages are for blocks that are never watched.
     Open(Range<u64>),
@@ -94,26 +94,26 @@ pub(super) struct Reply {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Event {
-    Mistake {
-        kind: Mistake,
+    Violation {
+        kind: Violation,
         block: u64,
         kernel: KernelId,
-        access: Access,
+        access: RawAccess,
     },
     /// A launch has made its first write to a block whose writes are followed.
     Written {
         block: u64,
         kernel: KernelId,
-        access: Access,
+        access: RawAccess,
     },
     /// A later launch has read it.
     Read(u64),
     /// This access ends the device.
-    Fatal(Access),
+    Fatal(RawAccess),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum Mistake {
+pub(super) enum Violation {
     Overrun,
     Unwritten,
     Stale,
@@ -123,7 +123,7 @@ pub(super) enum Mistake {
 
 /// What an instruction did to memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Access {
+pub(super) struct RawAccess {
     /// The first byte that it should not have touched.
     pub(super) address: u64,
     /// All that it touched, if that could be told.

@@ -8,6 +8,7 @@
 use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 
+use coi::Process;
 use coi::device::Invocation;
 use coi::raw::ProcessExt;
 use parking_lot::Mutex;
@@ -15,10 +16,9 @@ use rustix::fs::{Mode, OFlags, Stat, fstat, open, stat};
 use rustix::io::{FdFlags, fcntl_getfd};
 
 use crate::error::{Error, Result};
-use crate::target::Target;
 
 /// The service that takes a descriptor of the device's, and the one that it is to replace.
-pub(crate) const REPLACE: &str = "replace surroundings";
+pub(crate) const REPLACE: &str = "replace input or directory";
 
 /// Stands for the working directory.
 const DIRECTORY: RawFd = libc::AT_FDCWD;
@@ -30,22 +30,27 @@ const INPUT: BorrowedFd<'static> = unsafe { BorrowedFd::borrow_raw(libc::STDIN_F
 type Identity = Option<(u64, u64)>;
 
 /// What a device was last given: the input, and the directory.
-pub(crate) struct Surroundings(Mutex<[Identity; 2]>);
+pub(crate) struct InputAndDirectory(Mutex<[Identity; 2]>);
 
 fn identities() -> [Identity; 2] {
     [fstat(INPUT), stat(c".")].map(|status| status.ok().map(|it: Stat| (it.st_dev, it.st_ino)))
 }
 
-impl Surroundings {
+impl InputAndDirectory {
     /// For a device that is about to inherit them.
     pub(crate) fn new() -> Self {
         Self(Mutex::new(identities()))
     }
 
-    pub(crate) fn follow(&self, target: &Target) -> Result {
+    /// Sends `process` whichever of the two has changed. `call` calls one of its services.
+    pub(crate) fn follow(
+        &self,
+        process: &Process,
+        call: impl Fn(&'static str, &[u8]) -> Result<Vec<u8>>,
+    ) -> Result {
         let give = |file: &dyn std::os::fd::AsFd, number: RawFd| {
-            let there = target.process.send_file(file)?;
-            target.call(REPLACE, bytemuck::bytes_of(&[there, number]))
+            let there = process.send_file(file)?;
+            call(REPLACE, bytemuck::bytes_of(&[there, number]))
         };
         let mut given = self.0.lock();
         let [input, directory] = identities();
