@@ -3,7 +3,6 @@
 
 #![allow(unsafe_code)]
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use offlane_report::tell;
@@ -24,10 +23,10 @@ unsafe extern "C" {
 /// Runs the body of an exported function, and ends the program if it fails or panics.
 #[inline]
 pub(crate) fn guard<T>(site: Site, body: impl FnOnce() -> Result<T>) -> T {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(value)) => value,
-        Ok(Err(error)) => fail(site, &error),
-        Err(_) => end(FAILURE),
+    match offlane_ffi::catch(body) {
+        Some(Ok(value)) => value,
+        Some(Err(error)) => fail(site, &error),
+        None => end(FAILURE),
     }
 }
 

@@ -11,9 +11,8 @@ use std::ffi::c_int;
 use bytemuck::{Pod, Zeroable};
 use coi::device::Invocation;
 use libc::{REG_RIP, REG_RSP};
+use offlane_os::signal::Chain;
 use parking_lot::RwLock;
-
-use crate::signal::Chain;
 
 /// The service that takes a list of [`Redirection`]s.
 pub(crate) const REDIRECT: &str = "redirect";
@@ -30,10 +29,10 @@ pub(crate) struct Redirection {
 /// By host address. The handler may take this lock, which is held to write only for a moment, and
 /// by code that does not fault.
 static REDIRECTIONS: RwLock<BTreeMap<u64, Redirection>> = RwLock::new(BTreeMap::new());
-static FAULTS: Chain = Chain::new(libc::SIGSEGV);
+static FAULTS: Chain = Chain::new(libc::SIGSEGV, on_fault);
 
 pub(crate) fn redirect(invocation: &mut Invocation<'_>) -> Result<(), String> {
-    FAULTS.install(on_fault);
+    FAULTS.install();
     let changes = bytemuck::pod_collect_to_vec::<u8, Redirection>(invocation.data());
     REDIRECTIONS.write().extend(changes.into_iter().map(|change| (change.host, change)));
     Ok(())

@@ -28,7 +28,6 @@ mod registration;
 mod runtime;
 mod serve;
 mod shared;
-mod signal;
 mod source;
 mod target;
 mod teams;

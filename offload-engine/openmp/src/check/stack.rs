@@ -38,7 +38,7 @@ pub(super) fn callers() -> Vec<u64> {
 /// The frames of this process at `addresses`, without those of this library and of the start-up code.
 pub(super) fn in_host(addresses: &[u64]) -> Vec<Frame> {
     let addresses: Vec<_> = addresses.iter().copied().filter(is_foreign()).collect();
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = offlane_os::maps::read_own().unwrap_or_default();
     trim(symbolise(&AddressSpace::parse(&maps, Vec::new()), &addresses))
 }
 

@@ -8,11 +8,11 @@ use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance, with_exposed_provenance_mut};
 
 use libc::{iovec, msghdr};
+use offlane_os::signal::Chain;
 
 use super::WATCHER;
 use crate::check::x86_64::filter::{self, Data, Shape, Usage};
 use crate::check::x86_64::{Thread, Touch};
-use crate::signal::Chain;
 
 /// `SYS_SECCOMP`: a filter has raised the signal.
 const FILTERED: c_int = 1;
@@ -20,10 +20,10 @@ const FILTERED: c_int = 1;
 /// The most that a call writes behind a pointer other than to its data, as for `utsname`.
 const RECORD_BYTES: u64 = 512;
 
-static TRAPS: Chain = Chain::new(libc::SIGSYS);
+static TRAPS: Chain = Chain::new(libc::SIGSYS, on_trap);
 
 pub(super) fn intercept(pages: &Range<u64>) -> std::io::Result<()> {
-    TRAPS.install(on_trap);
+    TRAPS.install();
     filter::trap(pages)
 }
 

@@ -17,18 +17,18 @@ use std::io;
 
 use coi::device::Server;
 use coi::raw::ServerExt;
+use offlane_os::signal::Chain;
 use parking_lot::Mutex;
 
 use self::watcher::Watcher;
 use super::protocol::{Command, Reply, SERVICE};
 use super::x86_64::{self, Thread};
-use crate::signal::Chain;
 
 /// `SEGV_ACCERR`: the page is there, and protected.
 const PROTECTED: c_int = 2;
 
 static WATCHER: Mutex<Option<Watcher>> = Mutex::new(None);
-static FAULTS: Chain = Chain::new(libc::SIGSEGV);
+static FAULTS: Chain = Chain::new(libc::SIGSEGV, on_fault);
 
 thread_local! {
     /// Whether this thread is taking orders, and so may have the lock.
@@ -56,7 +56,7 @@ fn execute(watcher: &mut Option<Watcher>, commands: &[u8]) -> io::Result<()> {
             (None, Command::Start { heap, reserve }) => {
                 x86_64::prepare();
                 *watcher = Some(Watcher::new(heap, reserve)?);
-                FAULTS.install(on_fault);
+                FAULTS.install();
             }
             (None, _) => return Err(io::ErrorKind::InvalidInput.into()),
         }

@@ -10,6 +10,7 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 
 use coi::DeviceAddress;
+use offlane_os::signal::Chain;
 use offlane_report::findings::Finding;
 use offlane_thread::{OWN_STACK_BYTES, aside};
 
@@ -21,15 +22,14 @@ use crate::check::{stack, termination};
 use crate::data::Environment;
 use crate::fatal;
 use crate::item::{Item, MapType};
-use crate::signal::Chain;
 use crate::target::{Target, device_of};
 use crate::transfer::{Transfer, copy_in_progress};
 
 /// A shell's status for a process that a signal has ended is this plus the signal.
 const SIGNALLED: c_int = 128;
 
-static SEGV: Chain = Chain::new(libc::SIGSEGV);
-static BUS: Chain = Chain::new(libc::SIGBUS);
+static SEGV: Chain = Chain::new(libc::SIGSEGV, on_fault);
+static BUS: Chain = Chain::new(libc::SIGBUS, on_fault);
 
 /// Runs some work on the data environment of the device with the given number, if that is possible.
 type Inspect = fn(usize, &mut dyn FnMut(&Target, &Environment));
@@ -39,13 +39,13 @@ static INSPECT: OnceLock<Inspect> = OnceLock::new();
 /// Installs the handlers. Calls after the first do nothing.
 pub(crate) fn explain_faults(inspect: Inspect) {
     INSPECT.get_or_init(|| inspect);
-    SEGV.install(on_fault);
-    BUS.install(on_fault);
+    SEGV.install();
+    BUS.install();
 }
 
 /// Whether a fault of this thread would come here.
 pub(super) fn is_watching() -> bool {
-    SEGV.reaches(on_fault) && BUS.reaches(on_fault)
+    SEGV.is_reachable() && BUS.is_reachable()
 }
 
 extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut libc::ucontext_t) {

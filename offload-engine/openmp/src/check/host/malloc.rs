@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use offlane_os::maps;
+
 use super::memory::word;
 use crate::check::protocol::PAGE;
 
@@ -65,12 +67,8 @@ fn is_met(chunk: u64, heap: Range<u64>) -> bool {
 }
 
 fn main_heap() -> Option<Range<u64>> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    let maps = String::from_utf8_lossy(&maps);
-    let mut parts = maps.lines().filter(|line| line.ends_with("[heap]")).filter_map(|line| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
-    });
+    let maps = maps::read_own().ok()?;
+    let mut parts = maps::parse(&maps).filter(|it| it.name == b"[heap]").map(|it| it.addresses);
     let first = parts.next()?;
     Some(first.start..parts.next_back().map_or(first.end, |last| last.end))
 }
