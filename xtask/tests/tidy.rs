@@ -171,6 +171,13 @@ fn circular_modules(source: &Path) -> Vec<String> {
 }
 
 #[test]
+fn the_top_modules_of_the_openmp_library_import_in_no_circle() {
+    let source = workspace().workspace_root.join("offload-engine/openmp/src");
+    let circular = circular_modules(source.as_std_path());
+    assert_eq!(Vec::from_iter(circular.iter().filter(|it| !it.contains("::"))), [""; 0]);
+}
+
+#[test]
 fn the_modules_of_the_emulator_import_in_no_circle() {
     let emulator = workspace().workspace_root.join("gpu-emu");
     for folder in ["arch/src", "isa/src"] {

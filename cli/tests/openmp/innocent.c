@@ -1,8 +1,14 @@
 // Correct programs that look, from their machine code or their maps, as if they were not.
 
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "cases.h"
 
@@ -247,6 +253,196 @@ static void kernels_side_by_side(void) {
     }
 }
 
+// The device's copy of `mapped` is newer than the host's, and the other members share its page.
+struct page {
+    _Alignas(1024) int mapped[16];
+    char text[16];
+    int ends[2], turns;
+};
+
+static void leave_stale(struct page *page) {
+    int *mapped = page->mapped;
+#pragma omp target enter data map(to: mapped[0:16])
+#pragma omp target
+    for (int i = 0; i < 16; i++) mapped[i]++;
+}
+
+static void fetch(struct page *page) {
+    int *mapped = page->mapped;
+#pragma omp target exit data map(from: mapped[0:16])
+    CHECK(mapped[15] == 1);
+}
+
+static void system_calls_beside_stale_data(void) {
+    struct page page = {.text = "beside"};
+    leave_stale(&page);
+    CHECK(pipe(page.ends) == 0 && write(page.ends[1], page.text, 6) == 6);
+    CHECK(snprintf(page.text, sizeof page.text, "%.1f", 1.5) == 3 && write(page.ends[1], page.text, 4) == 4);
+    CHECK(read(page.ends[0], page.mapped, 4) == 4 && memcmp(page.mapped, "besi", 4) == 0);
+    CHECK(readv(page.ends[0], &(struct iovec){page.text, 16}, 1) == 6 && strcmp(page.text, "de1.5") == 0);
+    fetch(&page);
+}
+
+static void allocations_beside_stale_data(void) {
+    struct page *page = memset(aligned_alloc(1024, sizeof *page), 0, sizeof *page);
+    leave_stale(page);
+    for (int size = 8; size < LARGE; size *= 2) {
+        char *volatile block = realloc(calloc(size, 1), 2 * size);
+        CHECK(block[size - 1] == 0);
+        free(block);
+    }
+    fetch(page);
+}
+
+static void *echo(void *shared) {
+    struct page *page = shared;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    while (read(page->ends[0], page->text, 1) == 1) page->turns++;
+    return NULL;
+}
+
+// The thread is in the midst of `read` when the page comes to be watched.
+static void thread_beside_stale_data(void) {
+    static struct page page;
+    pthread_t thread;
+    CHECK(pipe(page.ends) == 0);
+    CHECK(pthread_create(&thread, NULL, echo, &page) == 0);
+    leave_stale(&page);
+    CHECK(write(page.ends[1], "abc", 3) == 3 && close(page.ends[1]) == 0);
+    CHECK(pthread_join(thread, NULL) == 0 && page.turns == 3 && page.text[0] == 'c');
+    fetch(&page);
+}
+
+static void *offload(void *unused) {
+    struct page page = {0};
+    leave_stale(&page);
+    for (int i = 0; i < 100; i++) page.turns += getpid() > 0;
+    fetch(&page);
+    return unused;
+}
+
+static void threads_with_stale_data(void) {
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++) CHECK(pthread_create(&threads[i], NULL, offload, NULL) == 0);
+    for (int i = 0; i < 3; i++) CHECK(pthread_join(threads[i], NULL) == 0);
+}
+
+static void child_beside_stale_data(void) {
+    struct page page = {0};
+    leave_stale(&page);
+    if (fork() == 0) _exit(page.mapped[0] + 7);
+    CHECK(wait(&page.turns) > 0 && WEXITSTATUS(page.turns) == 7);
+    fetch(&page);
+}
+
+static void host_writes_its_own_copy_first(void) {
+    static int scratch[N];
+    volatile int *own = scratch;
+#pragma omp target data map(alloc: scratch)
+    for (int turn = 0; turn < 3; turn++) {
+#pragma omp target
+        for (int i = 0; i < N; i++) scratch[i] = 1;
+        own[0] = 0;
+        CHECK(own[0] == 0);
+#pragma omp parallel for num_threads(2)
+        for (int i = 0; i < N; i++) own[i] = 2;
+        CHECK(own[N - 1] == 2);
+    }
+}
+
+static void host_reads_the_last_turn_meanwhile(void) {
+    int *field = calloc(N, sizeof *field);
+#pragma omp target data map(field[0:N])
+    for (int turn = 0; turn < 3; turn++) {
+#pragma omp target nowait
+        for (int i = 0; i < N; i++) field[i]++;
+        usleep(2000);
+        CHECK(field[7] == turn);
+#pragma omp taskwait
+#pragma omp target update from(field[0:N])
+    }
+}
+
+// No clause names the arrays, so each is mapped `tofrom`.
+static void tasks_share_an_input(void) {
+    static int input[N] = {1}, halves[N], count;
+    for (int half = 0; half < 2; half++) {
+#pragma omp target map(count) nowait
+        for (int i = half * N / 2; i < (half + 1) * N / 2; i++) {
+            halves[i] = input[0];
+#pragma omp atomic
+            count++;
+        }
+        CHECK(*(volatile int *)input == 1);
+    }
+#pragma omp taskwait
+    CHECK(halves[0] == 1 && halves[N - 1] == 1 && count == N);
+}
+
+static void every_kind_of_wait(void) {
+    volatile int value = 0, other = 0;
+#pragma omp taskgroup
+#pragma omp task shared(value)
+#pragma omp target map(value) nowait
+    value++;
+    CHECK(value == 1);
+#pragma omp target map(value) depend(out: value) nowait
+    value++;
+#pragma omp target depend(in: value) depend(out: other) nowait
+    {
+    }
+#pragma omp target map(value) depend(in: other) nowait
+    value++;
+#pragma omp task depend(out: other) shared(value)
+    value++;
+#pragma omp target map(value) depend(inout: other) nowait
+    value++;
+#pragma omp target map(value) depend(in: other)
+    value++;
+    CHECK(value == 6);
+#pragma omp parallel num_threads(2)
+    {
+#pragma omp single
+#pragma omp target map(value) nowait
+        value++;
+        CHECK(value == 7);
+#pragma omp barrier
+#pragma omp masked
+#pragma omp target map(value) nowait
+        value++;
+    }
+    CHECK(value == 8);
+}
+
+static struct page signalled;
+static sigjmp_buf recovery;
+
+static void recover(int signal) { siglongjmp(recovery, signal); }
+
+static void note_signal(int signal) { signalled.turns = write(signalled.ends[1], signalled.text, 1); }
+
+static void handlers_beside_stale_data(void) {
+    volatile int *closed = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct sigaction action = {.sa_handler = recover}, before;
+    CHECK(sigaction(SIGSEGV, &action, &before) == 0 && pipe(signalled.ends) == 0);
+    bool has_faulted = sigsetjmp(recovery, 1) != 0;
+    if (!has_faulted) {
+        leave_stale(&signalled);
+        *closed = signalled.turns;
+    }
+    CHECK(has_faulted);
+    action.sa_handler = note_signal;
+    sigfillset(&action.sa_mask);
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
+#pragma omp target
+    {
+    }
+    CHECK(raise(SIGUSR1) == 0 && signalled.turns == 1 && sigaction(SIGSEGV, &before, NULL) == 0);
+    fetch(&signalled);
+}
+
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
         CASE(host_changes_what_is_not_read), CASE(host_changes_every_other), CASE(kernel_overwrites_the_change),
@@ -254,6 +450,9 @@ int main(int count, char **arguments) {
         CASE(scratch_shared_by_threads), CASE(every_fourth_byte), CASE(padding_is_copied), CASE(bit_fields),
         CASE(strings), CASE(guarded_by_a_condition), CASE(atomic_store_and_count), CASE(alignment_is_kept),
         CASE(result_feeds_the_next_kernel), CASE(read_through_a_stored_pointer), CASE(data_looks_like_a_heap),
-        CASE(kernels_side_by_side), {0},
+        CASE(kernels_side_by_side), CASE(system_calls_beside_stale_data), CASE(allocations_beside_stale_data),
+        CASE(thread_beside_stale_data), CASE(threads_with_stale_data), CASE(child_beside_stale_data),
+        CASE(host_writes_its_own_copy_first), CASE(host_reads_the_last_turn_meanwhile), CASE(tasks_share_an_input),
+        CASE(every_kind_of_wait), CASE(handlers_beside_stale_data), {0},
     });
 }

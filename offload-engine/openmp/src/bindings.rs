@@ -56,7 +56,8 @@ pub(crate) fn serve(invocation: &mut Invocation<'_>) -> Result<(), String> {
     Ok(())
 }
 
-/// OpenMP gives the call no meaning in a kernel, and the variable says [which team](teams::membership) it is.
+/// This does nothing. OpenMP gives the call no meaning in a kernel, and we use the default device to record [which
+/// team](teams::membership) a thread is in.
 extern "C" fn set_default_device(_: c_int) {}
 
 extern "C" fn is_initial_device() -> c_int {

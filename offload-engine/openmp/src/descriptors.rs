@@ -1,4 +1,4 @@
-//! Lending the host's descriptors to kernels that may name them, as in `write(file, ...)`.
+//! Sharing the host's file descriptors with kernels that may name them, as in `write(file, ...)`.
 //!
 //! The device has them under the host's numbers, and only while such a kernel runs, so it keeps no pipe open
 //! and no lock held. At other times those numbers are reserved, so the device's own files never get one.
@@ -18,19 +18,19 @@ use rustix::process::{Resource, getrlimit};
 use crate::error::Result;
 use crate::target::Target;
 
-/// The service that takes pairs of a descriptor that has been sent, and the number that it is to have. With
-/// none, it ends every loan.
+/// The service that takes pairs of a descriptor that has been sent and the number that it is to have. An empty list
+/// closes all that are shared.
 pub(crate) const SHARE: &str = "share descriptors";
 
-/// In the device: the numbers that are reserved, and those among them that are lent. The first is never lent.
+/// In the device: the numbers that are reserved, and those of them that are shared now. The first is never shared.
 static RESERVED: Mutex<(Vec<RawFd>, Vec<RawFd>)> = Mutex::new((Vec::new(), Vec::new()));
 
-/// The numbers that can be lent. They leave most of a low `ulimit -n` to the device.
+/// The numbers that can be shared. They leave most of a low `ulimit -n` to the device.
 fn numbers() -> std::ops::Range<RawFd> {
     3..getrlimit(Resource::Nofile).current.map_or(256, |limit| (limit / 4).min(256) as RawFd)
 }
 
-/// How many kernels have one device's loan.
+/// How many of one device's kernels are using the host's descriptors.
 #[derive(Default)]
 pub(crate) struct SharedDescriptors(Mutex<usize>);
 
@@ -55,7 +55,7 @@ impl SharedDescriptors {
     }
 }
 
-/// Those that are open, without the sockets and the files with no name that are ours.
+/// The descriptors that are open, apart from this library's own sockets and unnamed files.
 fn of_program() -> Vec<BorrowedFd<'static>> {
     let mut polled = Vec::from_iter(numbers().map(|fd| libc::pollfd { fd, events: 0, revents: 0 }));
     // SAFETY: the list is as long as stated. It marks the numbers that are not open.
@@ -75,7 +75,7 @@ fn of_program() -> Vec<BorrowedFd<'static>> {
     open.filter(|&file| is_ours(file) == Some(false)).collect()
 }
 
-/// In the device, at its start. What holds the numbers can be neither read nor written.
+/// Reserves the numbers when the device starts, with descriptors that can be neither read nor written.
 pub(crate) fn reserve() {
     let hold = |number| fcntl_dupfd_cloexec(open(c"/", OFlags::PATH, Mode::empty())?, number);
     let (numbers, reserved) = (numbers(), &mut RESERVED.lock().0);
@@ -86,7 +86,7 @@ pub(crate) fn reserve() {
     reserved.insert(0, holder.into_raw_fd());
 }
 
-/// In the device.
+/// In the device: the service [`SHARE`].
 pub(crate) fn share(invocation: &mut Invocation<'_>) -> Result<(), String> {
     let (reserved, shared) = &mut *RESERVED.lock();
     let pairs = bytemuck::pod_collect_to_vec::<u8, [RawFd; 2]>(invocation.data());

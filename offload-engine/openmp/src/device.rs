@@ -121,7 +121,7 @@ impl Device {
     #[cold]
     fn unless_crashed(&self, error: Error, kernel: Option<&Kernel<'_>>) -> Error {
         let Error::Coi(coi::Error::Crashed(crash)) = &error else { return error };
-        // The thread that launched the culprit has the most to say.
+        // The thread that launched the crashing kernel can explain it best, so it gets to report first.
         if !crash.is_culprit() {
             std::thread::sleep(std::time::Duration::from_millis(100));
         }

@@ -1,5 +1,5 @@
-//! Ending the program. A directive cannot return an error: the program would take that as leave to
-//! run the region on the host.
+//! Ending the program. A directive cannot return an error, because the program would then silently run the region on
+//! the host.
 
 #![allow(unsafe_code)]
 
@@ -12,7 +12,7 @@ use crate::source::Site;
 
 const FAILURE: i32 = 1;
 
-/// The process and the thread that is ending it. After a fork it is some other process.
+/// The ids of the process and of the thread that is ending it. In a forked child, it may name the parent.
 static EXITING_THREAD: AtomicU64 = AtomicU64::new(0);
 
 unsafe extern "C" {

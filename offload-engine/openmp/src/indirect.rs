@@ -21,7 +21,7 @@ pub(crate) const REDIRECT: &str = "redirect";
 #[repr(C)]
 pub(crate) struct Redirection {
     pub(crate) host: u64,
-    /// Zero takes an earlier one back.
+    /// A size of zero cancels an earlier redirection.
     pub(crate) size: u64,
     pub(crate) device: u64,
 }

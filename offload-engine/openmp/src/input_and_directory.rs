@@ -72,7 +72,7 @@ impl InputAndDirectory {
     }
 }
 
-/// In the device.
+/// In the device: the service [`REPLACE`].
 pub(crate) fn replace(invocation: &mut Invocation<'_>) -> Result<(), String> {
     unsafe extern "C" {
         static mut stdin: *mut libc::FILE;

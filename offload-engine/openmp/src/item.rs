@@ -39,7 +39,7 @@ bitflags::bitflags! {
         const PART = 1 << 41;
         /// `begin` points to `size` dimensions.
         const STRIDED = 1 << 44;
-        /// The place of the enclosing item, from one.
+        /// The position of the enclosing item in its directive, counted from one.
         const MEMBER_OF = 0xffff << 48;
     }
 }

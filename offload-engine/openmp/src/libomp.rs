@@ -129,12 +129,12 @@ impl Libomp {
         (self.set_default_device)(previous);
     }
 
-    /// This thread's, among all of the process.
+    /// This thread's number among all threads of the process.
     pub(crate) fn thread_number(&self) -> i32 {
         (self.thread)(&Ident::UNKNOWN)
     }
 
-    /// The one that ends with a barrier if it `waits`.
+    /// The calls of a reduction, which ends with a barrier if it `waits`.
     pub(crate) fn reduction(&self, waits: bool) -> Reduction {
         match waits {
             true => Reduction { begin: self.reduce, end: self.end_reduce },
@@ -155,8 +155,13 @@ impl Libomp {
         }
     }
 
+    /// How many parallel regions enclose this thread's task.
+    pub(crate) fn level(&self) -> i32 {
+        (self.level)()
+    }
+
     pub(crate) fn is_in_parallel_region(&self) -> bool {
-        (self.level)() > 0
+        self.level() > 0
     }
 
     pub(crate) fn policy(&self) -> Policy {

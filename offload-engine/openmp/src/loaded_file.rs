@@ -48,6 +48,11 @@ impl LoadedFile {
         search.1
     }
 
+    /// Whether the file's name, without its folder, starts with `start`.
+    pub(crate) fn is_named(&self, start: &str) -> bool {
+        self.path.file_name().is_some_and(|name| name.as_bytes().starts_with(start.as_bytes()))
+    }
+
     /// Runs `work` on the file's debug information, which is empty if the file cannot be read.
     pub(crate) fn read<T>(&self, work: impl FnOnce(&DebugInfo<'_>) -> T) -> T {
         DebugInfo::of_file(&self.path, work)

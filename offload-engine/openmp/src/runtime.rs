@@ -25,7 +25,7 @@ use crate::target::Target;
 use crate::teams::membership::default_device;
 use crate::{check, fatal, registration, unified};
 
-/// It lies beside the library.
+/// The device's executable, which is in the same folder as this library.
 const EXECUTABLE: &str = "offlane-openmp-device";
 
 /// The number that a directive passes when it has no `device` clause.
@@ -58,7 +58,7 @@ pub(crate) enum Destination {
     Device(&'static Device),
 }
 
-/// What is noted before the program can change it.
+/// What is recorded at the start, before the program can change it.
 struct StartupState {
     executable: PathBuf,
     /// libomp may bind the thread that starts a device to a single one.
@@ -133,7 +133,7 @@ impl Runtime {
         self.shared.get_or_try_init(|| Shared::new(target))
     }
 
-    /// That memory, if `address` is in it.
+    /// The memory that the host shares with its devices, if `address` is in it.
     pub(crate) fn shared_holding(address: usize) -> Option<&'static Shared> {
         Self::existing()?.shared().filter(|it| it.addresses().contains(&(address as u64)))
     }
@@ -237,6 +237,7 @@ extern "C" fn at_exit() {
     // Another thread's kernel is about to fail, which must not change the status.
     if let Some(runtime) = Runtime::existing() {
         fatal::claim();
+        check::end_monitoring();
         runtime.started().for_each(Device::close);
         runtime.shared().inspect(|shared| shared.close());
     }

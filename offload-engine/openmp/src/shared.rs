@@ -105,7 +105,7 @@ impl Shared {
     }
 }
 
-/// In the device.
+/// In the device: the service [`MAP`].
 pub(crate) fn map(invocation: &mut Invocation<'_>) -> Result<(), String> {
     let [sent, address, size]: [usize; 3] =
         bytemuck::try_pod_read_unaligned(invocation.data()).map_err(|error| error.to_string())?;

@@ -23,11 +23,11 @@ impl Ident {
 }
 
 /// A directive. The default is unknown, as for a call of a routine.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Site(usize);
 
 /// An item of a clause.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub(crate) struct Name(usize);
 
@@ -52,6 +52,11 @@ impl Site {
     #[inline]
     pub(crate) fn new(ident: Option<&Ident>) -> Self {
         Self(ident.map_or(0, |ident| ident.text.expose_provenance()))
+    }
+
+    /// Where its text is. Without `-g`, all directives of a file have the same text.
+    pub(crate) fn address(self) -> usize {
+        self.0
     }
 
     /// `None` if the program was built without `-g`.

@@ -33,7 +33,7 @@ pub(crate) const LIMIT_THREADS: &str = "limit threads";
 const LEAST_STACK: usize = 8 << 20;
 const MOST_STACK: usize = 1 << 30;
 
-/// libomp's own, when nothing sets one.
+/// The thread limit that libomp has when nothing sets one.
 pub(crate) const NO_THREAD_LIMIT: i32 = i32::MAX;
 
 /// The first target that was started. Targets are never freed, so the list can be read without a lock.
@@ -58,10 +58,11 @@ pub(crate) struct Target {
     next: OnceLock<&'static Target>,
 }
 
-/// There are as many as there have been calls at once, so a kernel never waits behind another.
+/// The pipelines that run kernels. There are as many as there have been calls at once, so a kernel never waits behind
+/// another.
 #[derive(Default)]
 struct PipelinePool {
-    /// The last is the likeliest to be awake.
+    /// The last one was used most recently, so its thread in the device is the likeliest to be awake.
     #[expect(clippy::vec_box, reason = "each launch moves one out and back")]
     idle: Vec<Box<LaunchPipeline>>,
     open: usize,
@@ -72,11 +73,19 @@ struct LaunchPipeline {
     thread_limit: i32,
 }
 
+/// The targets that this very process has started.
+fn started() -> impl Iterator<Item = &'static Target> {
+    let all = std::iter::successors(FIRST.get(), |target| target.next.get());
+    all.copied().filter(|target| target.forks == fork_count())
+}
+
+pub(crate) fn numbered(number: usize) -> Option<&'static Target> {
+    started().find(|target| target.number == number)
+}
+
 /// The number of the device that owns `address`. It takes no lock, so a signal handler may call it.
 pub(crate) fn device_of(address: DeviceAddress) -> Option<usize> {
-    let mut targets = std::iter::successors(FIRST.get(), |target| target.next.get());
-    let owner = targets.find(|it| it.forks == fork_count() && it.process.owns(address))?;
-    Some(owner.number)
+    Some(started().find(|target| target.process.owns(address))?.number)
 }
 
 impl Target {
@@ -258,7 +267,7 @@ impl Target {
 
     /// Lets the device run its destructors and exit, unless a kernel is still running.
     pub(crate) fn close(&self) {
-        // For its destructors. A device that has died has none to run.
+        // The device's destructors may use the host's files. A device that has died has none to run.
         let _ = self.follow_host();
         let pool = self.pool.lock();
         if pool.idle.len() < pool.open {

@@ -1,6 +1,7 @@
 //! One copy between the host and a device, and which copy this thread is making.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use coi::DeviceAddress;
@@ -43,6 +44,11 @@ impl Transfer {
         length: usize,
     ) -> Self {
         Self { direction, address, host, length, name: Name::default(), site: Site::default() }
+    }
+
+    /// The bytes at its end on the device.
+    pub(crate) fn bytes(&self) -> Range<u64> {
+        self.address.get()..self.address.get().saturating_add(self.length as u64)
     }
 
     /// Runs `copy`, during which [`copy_in_progress`] returns this transfer.

@@ -29,7 +29,7 @@ static LOADED: ReentrantMutex<RefCell<Vec<HostImage>>> =
 struct HostImage {
     module: Arc<Module>,
     handle: usize,
-    /// What was added to the image's addresses.
+    /// The load bias, which is added to the image's own addresses.
     bias: usize,
 }
 

@@ -134,6 +134,23 @@ fn wrong_contents_are_named_in_vectorised_code() {
     assert_named_until_mended(Clang::V19, "contents.c", &vectorised());
 }
 
+fn assert_order_is_checked(clang: Clang, flags: &str) {
+    if !std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" ospke") {
+        return offlane_tests::skip("a CPU with memory protection keys");
+    }
+    assert_named_until_mended(clang, "order.c", flags);
+}
+
+#[test]
+fn early_reads_and_missing_waits_are_named() {
+    assert_order_is_checked(Clang::V19, PLAIN);
+}
+
+#[test]
+fn early_reads_and_missing_waits_are_named_in_optimised_code() {
+    assert_order_is_checked(Clang::V22, OPTIMISED);
+}
+
 #[test]
 fn the_mistakes_of_classes_are_named() {
     assert_named_until_mended(Clang::V19, "classes.cpp", PLAIN);

@@ -6,6 +6,7 @@
 use std::ffi::c_void;
 
 use super::entry::guard;
+use crate::check::Directive;
 use crate::data::Environment;
 use crate::device::Construct;
 use crate::error::{Error, Result};
@@ -19,11 +20,12 @@ use crate::source::{Ident, Name, Site};
 use crate::target::{NO_THREAD_LIMIT, Target};
 use crate::{info, unified};
 
-/// Older ones start with the same fields, and their kernels have no launch environment.
+/// The newest version of `KernelArgsTy` that is known. Older versions start with the same fields, but their kernels
+/// have no parameter for a launch environment.
 const ARGUMENTS_VERSION: u32 = 3;
 
 const OFFLOADED: i32 = 0;
-/// Has the program run its own copy of the region.
+/// This result makes the program run its own copy of the region.
 const RUN_ON_HOST: i32 = 1;
 
 /// The start of `KernelArgsTy`. The rest is for GPUs: the image itself sizes its teams.
@@ -36,7 +38,7 @@ pub(super) struct KernelArguments {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_register_lib(descriptor: &Descriptor) {
-    // In a device, this is the host's version of a library that an image uses.
+    // A device registers nothing. There, the caller is the host's version of a library that an image uses.
     if DeviceIdentity::current().is_none() {
         // SAFETY: only the compiler's constructors call this.
         guard(Site::default(), || unsafe { runtime::register(descriptor) });
@@ -77,9 +79,16 @@ pub(super) unsafe extern "C" fn __tgt_target_kernel(
         let (thread_limit, has_environment) = (thread_limit(threads), found == ARGUMENTS_VERSION);
         let construct = Construct { site, region, items: &items, thread_limit, has_environment };
         match destination {
-            Destination::Host => return Ok(RUN_ON_HOST),
-            Destination::Unified(device) => unified::launch(construct, device)?,
+            Destination::Host => {
+                Directive::skip();
+                return Ok(RUN_ON_HOST);
+            }
+            Destination::Unified(device) => {
+                Directive::skip();
+                unified::launch(construct, device)?
+            }
             Destination::Device(device) => {
+                let _directive = Directive::begin(site, device.target.number, &items, true);
                 device.launch(construct, Runtime::existing().and_then(Runtime::shared))?
             }
         }
@@ -138,11 +147,14 @@ unsafe fn data_directive(
         unsafe {
             arrays.expand(count as usize, &mut items);
             match destination {
-                Destination::Device(device) => device.with_data(|data, target| {
-                    work(data, target, site, &items, arrays.bases)?;
-                    info::directive(target.number, site, &items, || data.mappings());
-                    Ok(())
-                })?,
+                Destination::Device(device) => {
+                    let _directive = Directive::begin(site, device.target.number, &items, false);
+                    device.with_data(|data, target| {
+                        work(data, target, site, &items, arrays.bases)?;
+                        info::directive(target.number, site, &items, || data.mappings());
+                        Ok(())
+                    })?
+                }
                 _ if begins => return_addresses(&items, arrays.bases, Item::origin),
                 _ => {}
             }

@@ -10,6 +10,7 @@ use crate::{check, fatal};
 /// program's mappings is reported as a finding.
 #[inline]
 pub(super) fn guard<T>(site: Site, body: impl FnOnce() -> Result<T>) -> T {
+    let _inside = check::Inside::call();
     fatal::guard(site, || {
         body().inspect_err(|error| {
             fatal::claim();

@@ -1,13 +1,15 @@
 //! LLVM's own routines for starting and debugging its runtime, and its interfaces for tools.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_char, c_uint, c_void};
+use std::ptr::null;
 
 use super::entry::guard;
 use super::routines::{FAILURE, routine};
 use crate::error::Error;
-use crate::info;
+use crate::identity::DeviceIdentity;
 use crate::runtime::{Destination, Runtime};
 use crate::source::Site;
+use crate::{check, info};
 
 /// The library starts at its first use, and ends with the process.
 #[unsafe(no_mangle)]
@@ -62,6 +64,28 @@ extern "C" fn __tgt_print_device_info(number: i64) -> i32 {
         // SAFETY: the line is a string. It goes through C's buffer, to stay in order with the program's.
         Ok((unsafe { libc::puts(line.as_ptr()) } >= 0).into())
     })
+}
+
+/// libomp asks for a tool with this. The checker is one, unless the program has a tool of its own.
+#[unsafe(no_mangle)]
+extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *const check::Tool {
+    type Start = unsafe extern "C" fn(c_uint, *const c_char) -> *const check::Tool;
+    if DeviceIdentity::current().is_some() {
+        return null();
+    }
+    // SAFETY: OMPT gives every function of this name that type, and the arguments are libomp's own.
+    let linked = unsafe {
+        let next = libc::dlsym(libc::RTLD_NEXT, c"ompt_start_tool".as_ptr());
+        std::mem::transmute::<*mut c_void, Option<Start>>(next)
+            .map_or(null(), |next| next(version, runtime))
+    };
+    // libomp loads the tools that the variable names only if it gets none here.
+    let is_named = std::env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|it| !it.is_empty());
+    if linked.is_null() && !is_named {
+        offlane_ffi::catch(check::tool).unwrap_or(null())
+    } else {
+        linked
+    }
 }
 
 /// libomp offers a tool's callbacks through this. None is ever called for a device.

@@ -12,7 +12,7 @@ use crate::mapper::Arrays;
 use crate::runtime;
 use crate::source::{Ident, Name, Site};
 
-/// What stands for the teams and the threads of a construct with no `teams`.
+/// The count of teams and of threads that is passed for a construct without `teams`.
 const NO_TEAMS: i32 = -1;
 
 macro_rules! data_directives {

@@ -5,6 +5,7 @@ use std::ptr::with_exposed_provenance_mut;
 use coi::DeviceAddress;
 
 use super::routines::{FAILURE, SUCCESS, routine};
+use crate::check::Directive;
 use crate::error::{Error, Result};
 use crate::libomp::{Dependence, Libomp};
 use crate::runtime::{Destination, Runtime};
@@ -38,7 +39,7 @@ impl End {
         Self { address: self.address.wrapping_add(bytes), ..self }
     }
 
-    /// Copies between this end and the host's `bytes`, which are the program's or else a relay.
+    /// Copies between this end and the host's `bytes`, which are either the program's or a staging buffer.
     ///
     /// # Safety
     /// Each end that is in the host has `length` bytes.
@@ -60,6 +61,9 @@ impl End {
         let address = DeviceAddress::new(self.address as u64);
         let transfer =
             Transfer::unnamed(direction, address, (!is_staging).then(|| bytes.addr()), length);
+        let span = |start: usize| start as u64..start.saturating_add(length) as u64;
+        let _directive =
+            Directive::of_routine(device.target.number, span(self.address), span(bytes.addr()));
         // SAFETY: passed on to the caller.
         match device.with_data(|data, target| unsafe { data.copy(target, &transfer, bytes) }) {
             Err(Error::Coi(coi::Error::Refused(_))) => Err(Error::Invalid(format!(
@@ -76,7 +80,7 @@ impl End {
 /// Each end that is in the host has `length` bytes.
 unsafe fn copy(to: End, from: End, length: usize) -> Result {
     let pointer = |end: End| with_exposed_provenance_mut(end.address);
-    // SAFETY: passed on to the caller. The relay is as long as each piece.
+    // SAFETY: passed on to the caller. The staging buffer is as long as each piece.
     unsafe {
         match (to.destination, from.destination) {
             _ if length == 0 => Ok(()),
@@ -100,7 +104,7 @@ unsafe fn copy(to: End, from: End, length: usize) -> Result {
     }
 }
 
-/// The offset and the length of each piece that a relay takes.
+/// The offset and the length of each piece that fits in a staging buffer.
 fn pieces(length: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..length)
         .step_by(STAGING_BYTES)
@@ -269,7 +273,7 @@ unsafe extern "C" fn omp_target_memset(
         let mut staging = vec![value as u8; length.min(STAGING_BYTES)];
         pieces(length).try_for_each(|(offset, length)| {
             let end = End::new(pointer, device)?.add(offset);
-            // SAFETY: the program vouches for its pointer, and the relay is as long as each piece.
+            // SAFETY: the program vouches for its pointer, and the buffer is as long as each piece.
             unsafe { end.exchange(Direction::ToDevice, staging.as_mut_ptr(), length, true) }
         })
     });

@@ -1,4 +1,5 @@
-//! The exported functions, which only translate. None unwinds, and none fails in silence.
+//! The exported functions, which translate the compiler's and the program's calls. None of them unwinds, and each one
+//! that fails says why.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! What the checker leaves out to bound its cost, and saying so.
+//! The bounds on the checker's cost, and how it tells the user that one has left something unchecked.
 
 use offlane_report::findings::Recorder;
 
@@ -15,6 +15,8 @@ pub(super) enum Bound {
     Changes,
     Guards,
     Size,
+    Tasks,
+    Waits,
 }
 
 impl Bound {
@@ -28,10 +30,15 @@ impl Bound {
             }
             Self::Changes => "stale reads of a block that the host keeps changing",
             Self::Guards => "reads beside the blocks past the limit on guard pages",
+            Self::Tasks => {
+                "races of a kernel with `nowait`, after its directive's first 8 launches"
+            }
+            Self::Waits => "races with a `nowait` kernel that ran for too long to be waited for",
             Self::Size => "the contents of a block of over 1 GiB",
         };
         let option = match self {
             Self::Guards => "OFFLANE_CHECK_BUDGET=unlimited with a larger vm.max_map_count",
+            Self::Waits => "a shorter kernel",
             _ => UNLIMITED,
         };
         recorder.partly_checked(kernel, reason, option, launches);

@@ -24,7 +24,7 @@ pub(crate) struct Canaries {
 }
 
 impl Canaries {
-    /// Writes them, under `offlane check`.
+    /// Writes the canaries around `block`. Returns `None` unless this is `offlane check`.
     pub(crate) fn around(memory: &SharedMemory, block: Range<u64>) -> Option<Self> {
         Recorder::current().ok()??;
         let offsets =

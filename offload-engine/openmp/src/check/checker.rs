@@ -1,10 +1,9 @@
 //! The host's side of the checks on one device: what it does when blocks come and go, and are copied.
 //!
-//! Orders wait for the next launch, which is the first thing that they can matter to. While a kernel is
-//! running they go at once.
+//! Commands for the device are held back until the next launch, since they cannot matter before it. While a kernel is
+//! running, they are sent at once.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use coi::DeviceAddress;
 use coi::raw::ProcessExt;
@@ -35,13 +34,15 @@ pub(super) const MAX_SHADOWED: usize = 1 << 30;
 /// The steps in each of a device's [reserves](super::device), unless `OFFLANE_CHECK_BUDGET` says otherwise.
 const RESERVE: u64 = 1_000_000;
 
-/// So many orders wait at most.
+/// The most commands that are held back.
 const MAX_WAITING: usize = 4096;
 
-/// Fresh memory costs several copies, so this many large snapshots are kept for their memory.
+/// How many freed snapshots are kept for reuse, and the least size of one. Touching new memory costs as much as
+/// several copies.
 const SPARES: (usize, usize) = (8, 64 << 10);
 
-/// What tells one clause item from another. Without `-g`, only its size and its type do.
+/// What identifies a clause item: its directive, its name, the logarithm of its size and its map type. Without `-g`,
+/// only the last two differ.
 type ItemKey = (Site, Name, u32, u64);
 
 pub(super) struct Checker {
@@ -55,9 +56,11 @@ pub(super) struct Checker {
     pub(super) intercepts: bool,
     /// How many blocks have no pages of their own.
     pub(super) packed: usize,
-    /// The blocks that the device has not been told of, and those among them of the current directive.
+    /// The blocks that the device has not been told of, and those of them that the current directive has created.
     pub(super) unannounced: Vec<u64>,
     pub(super) fresh: Vec<u64>,
+    /// The blocks that the current directive has mapped and found present.
+    pub(super) found: Vec<u64>,
     pub(super) variables: variables::Variables,
     view: View,
     placement: Placement,
@@ -83,6 +86,7 @@ impl Checker {
             packed: 0,
             unannounced: Vec::new(),
             fresh: Vec::new(),
+            found: Vec::new(),
             variables: variables::Variables::default(),
             view,
             placement: Placement::new(heap, view, reserve.is_some()),
@@ -141,7 +145,7 @@ impl Checker {
         Ok(address)
     }
 
-    /// `item` is in `block`, which its directive has just made.
+    /// Records that `item` is a part of `block`, which the current directive has created.
     pub(super) fn name_part(&mut self, block: &Block, item: &Item) {
         let Some(tracked) = self.blocks.get(block.address.get()) else { return };
         let start = block.translate(item.begin).get();
@@ -149,7 +153,7 @@ impl Checker {
         tracked.named.block.kind |= item.kind & (MapType::TO | MapType::FROM);
     }
 
-    /// A data directive has made its mappings.
+    /// Takes a snapshot of each block that a data directive has just created and copied in.
     pub(super) fn snapshot_new_blocks(&mut self) {
         for start in std::mem::take(&mut self.fresh) {
             if self.blocks.get(start).is_some_and(|it| it.named.block.kind.contains(MapType::TO)) {
@@ -158,7 +162,7 @@ impl Checker {
         }
     }
 
-    /// `site` is the directive that ends it.
+    /// Frees `block`, for the directive at `site`.
     pub(super) fn remove_block(&mut self, target: &Target, block: &Block, site: Site) -> Result {
         let Some(tracked) = self.blocks.remove(block.address.get()) else { return Ok(()) };
         self.check_at_end(&tracked, Some(site));
@@ -176,7 +180,7 @@ impl Checker {
 
     /// Refuses a copy whose end on the device is not within one block.
     pub(super) fn check_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
-        let bytes = bytes_of(transfer);
+        let bytes = transfer.bytes();
         let is_in_heap = target.heap.addresses().contains(&bytes.start);
         let outside = match self.blocks.holding(bytes.start) {
             Some(tracked) if bytes.end <= tracked.bytes().end => return Ok(()),
@@ -205,7 +209,7 @@ impl Checker {
     }
 
     pub(super) fn record_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
-        let bytes = bytes_of(transfer);
+        let bytes = transfer.bytes();
         let Some(tracked) = self.blocks.holding(bytes.start) else { return Ok(()) };
         let (start, is_in) = (tracked.bytes().start, transfer.direction == Direction::ToDevice);
         let is_paired =
@@ -259,19 +263,21 @@ impl Checker {
                 follow_writes,
                 former,
             });
-            if size > most || !self.recorder.wants(Kind::Uninitialised) {
+            let wants_marks = self.recorder.wants(Kind::Uninitialised);
+            if size > most || !(wants_marks || self.recorder.wants(Kind::Stale)) {
                 continue;
             }
             for bytes in unfilled {
-                tracked.is_marked = true;
+                tracked.is_marked |= wants_marks;
                 self.view.fill(&bytes, POISON);
-                self.commands.push(Command::Unwritten(bytes));
+                self.commands.extend(wants_marks.then_some(Command::Unwritten(bytes)));
             }
         }
         self.adopt_variables();
     }
 
-    /// What can be said only at the end of a block. `removal` is its directive, unless the program has ended.
+    /// Reports what shows only at the end of a block: an overrun canary or a lost write. `removal` is the directive
+    /// that frees it, or `None` at the program's exit.
     pub(super) fn check_at_end(&mut self, tracked: &Tracked, removal: Option<Site>) {
         if let Some(address) = tracked.damaged_canary() {
             explain::report(explain::overrun(
@@ -327,8 +333,4 @@ impl Checker {
             || self.commands.len() > MAX_WAITING;
         if is_due { self.send(target, None) } else { Ok(()) }
     }
-}
-
-fn bytes_of(transfer: &Transfer) -> Range<u64> {
-    transfer.address.get()..transfer.address.get().saturating_add(transfer.length as u64)
 }

@@ -36,17 +36,23 @@ impl MappingObserver for Checker {
     }
 
     fn free(&mut self, target: &Target, block: &Block, site: Site) -> Result {
+        self.before_removal(target, block.address.get(), site);
         self.remove_block(target, block, site)
     }
 
     fn mapped(&mut self, block: &Block, item: &Item, is_new: bool) {
         if is_new {
             self.name_part(block, item);
+        } else {
+            self.found.push(block.address.get());
         }
     }
 
     fn entered(&mut self) {
         self.snapshot_new_blocks();
+        for start in self.found.drain(..) {
+            self.blocks.get(start).into_iter().for_each(|it| it.is_shared = true);
+        }
     }
 
     fn attached(&mut self, slot: DeviceAddress, value: DeviceAddress) {
@@ -54,14 +60,19 @@ impl MappingObserver for Checker {
     }
 
     fn before_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
-        self.check_copy(target, transfer)
+        self.check_copy(target, transfer)?;
+        self.before_transfer(target, transfer, &transfer.bytes());
+        Ok(())
     }
 
     fn after_copy(&mut self, target: &Target, transfer: &Transfer) -> Result {
-        self.record_copy(target, transfer)
+        self.record_copy(target, transfer)?;
+        self.after_transfer(target, transfer, &transfer.bytes());
+        Ok(())
     }
 
     fn before_launch(&mut self, target: &Target, kernel: &Kernel<'_>) -> Result {
+        self.found.clear();
         self.begin_launch(target, kernel)
     }
 

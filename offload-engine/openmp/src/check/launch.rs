@@ -1,4 +1,5 @@
-//! The host's part in a launch: it says what the kernel can reach and what is stale, and hears what happened.
+//! The host's part in a launch. It tells the device what the kernel can reach and what is stale, and handles the
+//! events in the device's reply.
 //!
 //! A kernel *reaches* the blocks that its arguments point to, those that are attached to them, and the
 //! variables. Only these are compared, so a launch costs no more for other data being on the device.
@@ -13,6 +14,7 @@ use coi::raw::ProcessExt;
 use foldhash::HashMap;
 use offlane_report::Frame;
 use offlane_report::findings::{self, Finding, Receipt};
+use smallvec::SmallVec;
 
 use super::bounds::Bound;
 use super::checker::Checker;
@@ -22,14 +24,14 @@ use super::protocol::{
 };
 use super::snapshot::Effort;
 use super::stack;
-use super::writes::Samples;
+use super::writes::Excerpts;
 use crate::error::{Error, Result};
 use crate::item::{Item, MapType};
 use crate::observer::Kernel;
 use crate::target::Target;
 
-/// A kernel's launches compare all that they reach until there have been so many, and they have compared so
-/// many bytes. Later ones compare a part.
+/// A kernel's launches compare all that they reach with its snapshots, until both their number and the bytes that
+/// they have compared exceed these. Later launches compare a part.
 const FULL_COMPARISONS: (u64, u64) = (4, 256 << 20);
 
 /// What makes a finding a repeat: its kind (none for a lost write), its instruction, its data and its kernel.
@@ -43,7 +45,7 @@ pub(super) struct Launches {
     count: u64,
     latest: Option<KernelId>,
     running: HashMap<ThreadId, Running>,
-    /// The one that has ended, but not for the device.
+    /// The launch that has ended, but whose end the device has not been told of.
     unreported: Option<Announced>,
     /// Whether the device has replied while a launch ran, and so forgotten whether that had faulted.
     has_interrupted: bool,
@@ -54,9 +56,9 @@ pub(super) struct Launches {
 
 struct Running {
     number: u64,
-    reached: Vec<(u64, Option<Samples>)>,
+    reached: Vec<(u64, Option<Excerpts>)>,
     announced: Announced,
-    /// Has the kernel reported as unchecked if the program ends first.
+    /// While this lasts, the kernel is reported as unchecked if the program ends.
     _unfinished: findings::Running,
 }
 
@@ -84,12 +86,12 @@ impl Launches {
         self.unreported.is_some() || self.is_running()
     }
 
-    /// This thread's launch has ended in a finding.
+    /// Forgets this thread's launch, which has ended in a finding.
     pub(super) fn discard_current(&mut self) {
         self.running.remove(&thread::current().id());
     }
 
-    fn name(&self, kernel: KernelId) -> Option<&str> {
+    pub(super) fn name(&self, kernel: KernelId) -> Option<&str> {
         self.kernels.get(kernel as usize).map(|(_, name, _)| name.as_str())
     }
 
@@ -131,6 +133,7 @@ impl Checker {
         // The pages of all kernels are watched alike, so the recorder only leaves their findings out.
         self.recorder.selects(|| self.launches.name(id).unwrap_or_default().into());
         let (number, starts) = (self.launches.count, self.reach(kernel));
+        let is_sampled = self.prepare_ordering(target, kernel, id, &starts);
         let sizes = starts
             .iter()
             .filter_map(|&start| Some(self.blocks.get(start)?.snapshot.as_ref()?.bytes.len()));
@@ -146,7 +149,8 @@ impl Checker {
         let mut bounds = Vec::from_iter((self.packed > 0).then_some(Bound::Guards));
         for start in starts {
             let Some(tracked) = self.blocks.get(start) else { continue };
-            // A kernel that is running has every right to the values that it started with.
+            // A block is not compared while another kernel uses it, since that may read the values that it started
+            // with.
             if let Some(snapshot) = tracked.snapshot.as_mut().filter(|_| tracked.users == 0) {
                 // A variable's own constructor gives it addresses that are rightly not the host's.
                 let is_own = |word| {
@@ -160,28 +164,30 @@ impl Checker {
                     &mut self.commands,
                 ));
                 tracked.is_marked |= self.commands.len() > before;
+                self.commands[before..].iter().for_each(|command| tracked.note_change(command));
             }
             bounds.extend((tracked.named.block.size > most).then_some(Bound::Size));
             tracked.users += 1;
             watched.extend(tracked.watched_as);
-            let samples = tracked
+            let excerpts = tracked
                 .writes
                 .as_ref()
-                .and_then(|it| it.sample(tracked.bytes(), tracked.pairing.view));
-            reached.push((start, samples));
+                .and_then(|it| it.excerpt(tracked.bytes(), tracked.pairing.view));
+            reached.push((start, excerpts));
         }
         bounds.sort_unstable();
         bounds.dedup();
         bounds.into_iter().for_each(|it| it.report(self.recorder, self.launches.name(id), 1));
         watched.sort_unstable();
         watched.dedup();
-        let is_alike = |it: &mut Announced| it.kernel == id && it.blocks == watched;
+        let is_alike = |it: &mut Announced| !is_sampled && it.kernel == id && it.blocks == watched;
         let announced =
             match self.launches.unreported.take_if(|it| self.commands.is_empty() && is_alike(it)) {
                 Some(same) => Announced { times: same.times + 1, ..same },
                 None => {
                     self.commands.push(Command::Begin { launch: number, kernel: id });
                     self.commands.extend(watched.iter().copied().map(Command::Reach));
+                    self.commands.extend(is_sampled.then_some(Command::Sample));
                     self.send(target, None)?;
                     Announced { launch: number, kernel: id, blocks: watched, times: 1 }
                 }
@@ -207,13 +213,14 @@ impl Checker {
             self.commands.push(announced.end());
             self.send(target, Some(number))?;
         }
+        let starts: SmallVec<[u64; 8]> = reached.iter().map(|(start, _)| *start).collect();
         for (start, before) in reached {
             let Some(tracked) = self.blocks.get(start) else { continue };
             let is_alone = tracked.users == 1 && tracked.reached_by == number;
             tracked.users = tracked.users.saturating_sub(1);
             if let (Some(writes), Some(before)) = (&mut tracked.writes, before) {
-                let after = writes.sample(&tracked.pairing.device, tracked.pairing.view);
-                writes.sampled(kernel, is_alone && after != Some(before));
+                let after = writes.excerpt(&tracked.pairing.device, tracked.pairing.view);
+                writes.compared(kernel, is_alone && after != Some(before));
             }
             // Another kernel's overrun may have been seen, and not be reported yet.
             if let Some(address) = tracked.damaged_canary().filter(|_| tracked.users == 0) {
@@ -225,6 +232,7 @@ impl Checker {
                 });
             }
         }
+        self.watch_host_copies(target, kernel, &starts);
         Ok(())
     }
 
@@ -256,7 +264,7 @@ impl Checker {
         reached
     }
 
-    /// Sends the orders that wait, and deals with the reply. `ending` is the launch that they end.
+    /// Sends the commands that were held back, and handles the reply. `ending` is the launch that they end.
     pub(super) fn send(&mut self, target: &Target, ending: Option<u64>) -> Result {
         let failed = |why: String| {
             Error::Invalid(format!("device {} cannot be checked: {why}", target.number))
@@ -303,6 +311,7 @@ impl Checker {
                     writes.has_escaped |= is_unforeseen;
                 }
             }
+            Event::Sampled(kernel, sample) => self.record_sample(target, kernel, sample),
             Event::Fatal(_) => {}
         }
     }
@@ -338,7 +347,7 @@ impl Checker {
         );
     }
 
-    /// A repeat is only counted, since words take a long time.
+    /// Reports a finding. A repeat is only counted, since wording a finding is slow.
     pub(super) fn report_once(
         &mut self,
         key: Key,

@@ -19,14 +19,14 @@ use crate::block::{Block, Purpose};
 /// A gap is as large as its block, and at least this, while the heap has room.
 const LEAST_GAP: u64 = 64 << 10;
 
-/// The widest instruction's.
+/// The largest alignment that any instruction needs.
 const MAX_ALIGNMENT: u64 = 64;
 
-/// So many slots stay closed after their blocks are gone.
+/// How many slots stay closed after their blocks have been freed.
 const QUARANTINE: usize = 4096;
 
-/// Fresh pages cost several copies, so a loop that maps gets its slots back, once so many slots or bytes
-/// have been freed since. Of the slots in quarantine, so many bytes keep their memory for that.
+/// A slot in quarantine may be reused once this many slots or bytes have been freed after it, since new pages cost as
+/// much as several copies. For that, the quarantine keeps the memory of up to [`RESIDENT_BYTES`].
 const REUSE_DISTANCE: (usize, u64) = (256, 4 << 20);
 const RESIDENT_BYTES: u64 = 1 << 30;
 
@@ -59,7 +59,7 @@ struct Slot {
 struct Quarantined {
     slot: Slot,
     is_resident: bool,
-    /// The count and the bytes of all that had been freed, with this one.
+    /// The count and the bytes of all slots that had been freed, up to and including this one.
     since: (usize, u64),
 }
 
@@ -72,7 +72,7 @@ pub(super) struct Placement {
     resident_bytes: u64,
     /// The common slots by their start, each with the number of its blocks. They stay open for good.
     packs: BTreeMap<u64, (Slot, usize)>,
-    /// The one that is being filled, and how far.
+    /// The start of the common slot that is being filled, and how many of its bytes are used.
     filling: Option<(u64, u64)>,
 }
 
@@ -101,7 +101,8 @@ impl Slot {
 impl Placement {
     pub(super) fn new(heap: Range<u64>, view: View, is_bounded: bool) -> Self {
         let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
-        // Where the limit has been raised, the pages that so many small blocks take are a limit too.
+        // Even if the system's limit has been raised, a page for each of so many small blocks would take too much
+        // memory.
         let most = if is_bounded { USUAL_MAPPINGS } else { usize::MAX };
         let mut free = FreeList::default();
         free.give(heap.end.min(heap.start + CRASH_LOG.end)..heap.end);

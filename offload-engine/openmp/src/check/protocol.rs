@@ -1,7 +1,8 @@
 //! What the checker's two sides say to each other.
 //!
-//! The host sends a batch of [`Command`]s, and the device answers with a [`Reply`]. Mistakes are also left in
-//! the heap, in case the device dies first. A block is known by the device address of its first byte.
+//! The host sends a batch of [`Command`]s, and the device answers with a [`Reply`]. The device also writes violations
+//! to a *crash log* in its heap, in case it dies before it replies. A block is identified by the device address of
+//! its first byte.
 
 use std::ops::Range;
 
@@ -9,17 +10,17 @@ use serde::{Deserialize, Serialize};
 
 pub(super) const PAGE: u64 = 4096;
 
-/// The name of the device's function that takes orders.
+/// The name of the device's service that executes commands.
 pub(super) const SERVICE: &str = "offlane-check";
 
 /// The offset in the heap of a byte that says whether a thread has faulted since the last reply.
 pub(super) const FAULT_FLAG: u64 = 0;
 
-/// The offsets in the heap that are for the [`Event`]s that a dead device had not told.
+/// The offsets of the crash log in the heap. It holds the [`Event`]s that the device has not yet sent.
 pub(super) const CRASH_LOG: Range<u64> = 64..1 << 20;
 
-/// What each aligned word holds that nothing has written. It is a NaN as a `float` and in a `double`, and
-/// no address.
+/// The value of each aligned word that nothing has written. It is a NaN both as a `float` and within a `double`, and
+/// is no valid address.
 pub(super) const POISON: [u8; 4] = 0xfff5_a5c3_u32.to_le_bytes();
 
 /// A kernel, as numbered by the host.
@@ -30,7 +31,7 @@ pub(super) type ItemId = u32;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Command {
-    /// The first order, with the heap's addresses and the steps in reserve. Without those there is no limit.
+    /// The first command, with the heap's addresses and the steps in reserve. `None` means that there is no limit.
     Start {
         heap: Range<u64>,
         reserve: Option<u64>,
@@ -74,6 +75,8 @@ pub(super) enum Command {
     },
     /// The launch that has just begun has a pointer into this block.
     Reach(u64),
+    /// The launch that has just begun is to record some of its accesses to the blocks that it reaches.
+    Sample,
     /// The launch may stand for several in a row that were alike, and in which nothing faulted.
     End {
         launch: u64,
@@ -84,7 +87,7 @@ pub(super) enum Command {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Reply {
     pub(super) events: Vec<Event>,
-    /// Why an order could not be carried out.
+    /// Why a command could not be executed.
     pub(super) failure: Option<String>,
     /// Why system calls cannot be intercepted, so that no page is closed any more.
     pub(super) refusal: Option<String>,
@@ -108,6 +111,8 @@ pub(super) enum Event {
     },
     /// A later launch has read it.
     Read(u64),
+    /// The launch that has just ended has made these accesses.
+    Sampled(KernelId, Sample),
     /// This access ends the device.
     Fatal(RawAccess),
 }
@@ -135,6 +140,14 @@ pub(super) struct RawAccess {
     pub(super) stack: Vec<u64>,
 }
 
+/// Some of the bytes that one instruction has read, or written, in one launch.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Sample {
+    pub(super) writes: bool,
+    pub(super) stack: Vec<u64>,
+    pub(super) bytes: Vec<Range<u64>>,
+}
+
 pub(super) fn page_of(address: u64) -> u64 {
     address & !(PAGE - 1)
 }
@@ -150,11 +163,28 @@ pub(super) fn by_page(bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     pages.step_by(PAGE as usize).map(move |page| overlap(&bytes, &(page..page + PAGE)))
 }
 
-/// It is empty, and may be reversed, if there is none.
+/// The bytes that both ranges have. If there are none, the result is empty and may be reversed.
 pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
     one.start.max(other.start)..one.end.min(other.end)
 }
 
 pub(super) fn length(bytes: &Range<u64>) -> u64 {
     bytes.end.saturating_sub(bytes.start)
+}
+
+/// Adds `bytes` to `list`, as part of the last range if the two touch.
+pub(super) fn append(list: &mut Vec<Range<u64>>, bytes: Range<u64>) {
+    match list.last_mut().filter(|last| bytes.start <= last.end && last.start <= bytes.end) {
+        Some(last) => *last = hull(last, &bytes),
+        None => list.push(bytes),
+    }
+}
+
+/// The least range that holds both. An empty range counts as none.
+pub(super) fn hull(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    match (one.is_empty(), other.is_empty()) {
+        (true, _) => other.clone(),
+        (_, true) => one.clone(),
+        _ => one.start.min(other.start)..one.end.max(other.end),
+    }
 }

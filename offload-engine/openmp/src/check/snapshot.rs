@@ -8,7 +8,7 @@ use super::bounds::Bound;
 use super::host::memory::{self, View};
 use super::protocol::{Command, PAGE, by_page, length, overlap, page_of};
 
-/// A loop in its steady state compares one of so many parts of a block at each launch.
+/// A partial comparison looks at one of this many parts of a block.
 pub(super) const PARTS: u64 = 8;
 
 /// A block of up to this size is always compared as a whole, however often the host changes it.
@@ -37,8 +37,8 @@ pub(super) struct Snapshot {
     pub(super) bytes: Vec<u8>,
     /// How many launches in a row have compared only a part.
     behind: u64,
-    /// How many more changed pages are worth describing. A host that uses its copy for itself has no end
-    /// of them.
+    /// How many more changed pages are described to the device. A host that uses its copy for its own work would
+    /// change pages without end.
     pages_left: u64,
 }
 
@@ -76,8 +76,8 @@ impl Snapshot {
         }
     }
 
-    /// Orders that tell the device what the host has changed. `is_own` says of a word in the device's copy
-    /// that it is meant to differ. Returns the bound that has left something out.
+    /// Adds commands that tell the device what the host has changed. `is_own` says whether a word of the device's
+    /// copy is meant to differ. Returns the bound that has left something out, if one has.
     pub(super) fn compare(
         &mut self,
         pairing: &Pairing,
@@ -124,7 +124,8 @@ impl Snapshot {
         is_too_many.then_some(Bound::Changes)
     }
 
-    /// Brings `part` of one of the device's pages up to date, and says how.
+    /// Updates the snapshot for `part`, which lies within one of the device's pages. Returns the command that
+    /// describes the change.
     fn describe(
         &mut self,
         pairing: &Pairing,

@@ -8,7 +8,8 @@ use offlane_report::{AddressSpace, Frame, symbolise};
 use crate::loaded_file::LoadedFile;
 use crate::target::Target;
 
-const MAX_FRAMES: usize = 32;
+/// The most frames of a stack. In an unoptimised build, half of them may be this library's.
+const MAX_FRAMES: usize = 64;
 
 /// In a signal handler: the instruction that was interrupted at `position`, and its callers.
 pub(super) fn below(position: u64) -> Vec<u64> {

@@ -1,4 +1,5 @@
-//! The ends of a device: a crash, which is explained even under plain `run`, a refusal, and the exit.
+//! The ways in which a device ends: a crash, which is explained even under plain `run`, a directive that is refused,
+//! and the program's exit.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -24,7 +25,7 @@ use crate::target::Target;
 /// `--report` lists no more clause items than this.
 const MAX_LISTED: usize = 40;
 
-/// `kernel` is the one that this thread was waiting for.
+/// Reports why the device has crashed. `kernel` is the one that this thread was waiting for.
 pub(crate) fn explain_crash(
     target: &Target,
     data: &mut Environment,

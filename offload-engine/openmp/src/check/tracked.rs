@@ -6,19 +6,21 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::explain::{NamedBlock, Removed};
+use super::monitor::Versions;
 use super::placement::{Allocation, CANARY_BYTES};
-use super::protocol::{ItemId, length};
+use super::protocol::{Command, ItemId, hull, length};
 use super::snapshot::{Pairing, Snapshot};
 use super::writes::Writes;
 use crate::block::{Block, Purpose};
+use crate::source::Site;
 
-/// So many blocks that are gone are remembered.
+/// How many removed blocks are remembered.
 const HISTORY: usize = 4096;
 
-/// A block's former place is looked for among so many of them.
+/// How many of those are searched for a new block's former place.
 const RECENT: usize = 64;
 
-/// What the bytes beside a block hold. None is zero, or likely in a small number.
+/// The pattern in the bytes beside a block. None of its bytes is zero, or likely to be part of a small number.
 pub(super) const CANARY: [u8; 4] = [0xcb, 0xd7, 0xe3, 0xb9];
 
 pub(super) struct Tracked {
@@ -27,12 +29,12 @@ pub(super) struct Tracked {
     pub(super) pairing: Pairing,
     /// `None` for a variable.
     pub(super) place: Option<Allocation>,
-    /// What the device knows it as, if it watches it. Variables share a block there.
+    /// The address by which the device knows it, if the device watches it. Variables share one block there.
     pub(super) watched_as: Option<u64>,
     /// Until the device is told of it: the bytes that have been copied in, by their start.
     pub(super) filled: Option<BTreeMap<u64, u64>>,
     pub(super) snapshot: Option<Snapshot>,
-    /// If it is mapped `to` alone.
+    /// What kernels have written to it. This is followed only if it is mapped with `to` alone.
     pub(super) writes: Option<Writes>,
     /// Whether it ends with the kernel that it was mapped for, so that the host has no time to change it.
     pub(super) is_per_launch: bool,
@@ -41,6 +43,12 @@ pub(super) struct Tracked {
     /// For a variable: whether it is still as its initialiser and its constructor left it.
     pub(super) is_as_initialised: bool,
     pub(super) is_overrun: bool,
+    /// Whether a data directive has mapped it while it was present already.
+    pub(super) is_shared: bool,
+    /// The host addresses within which the host or a routine has made the two copies differ.
+    pub(super) not_by_kernels: Range<u64>,
+    /// The directive of the latest copy, if that has copied back only a part of it.
+    pub(super) partly_copied_by: Option<Site>,
     /// The latest launch that had a pointer to it, and how many such are running.
     pub(super) reached_by: u64,
     pub(super) users: u32,
@@ -61,6 +69,9 @@ impl Tracked {
             is_marked: false,
             is_as_initialised: false,
             is_overrun: false,
+            is_shared: false,
+            not_by_kernels: 0..0,
+            partly_copied_by: None,
             reached_by: 0,
             users: 0,
         }
@@ -70,7 +81,26 @@ impl Tracked {
         &self.pairing.device
     }
 
-    /// What lies between the bytes that have been copied in. They are then forgotten.
+    pub(super) fn versions(&self) -> Versions {
+        Versions {
+            host: self.named.identity_of(self.bytes()),
+            device: self.pairing.view.of(self.bytes().start),
+            snapshot: self.snapshot.as_ref().map(|it| it.bytes.as_ptr().expose_provenance() as u64),
+            excluded: self.not_by_kernels.clone(),
+        }
+    }
+
+    /// Takes note of the bytes that `command` says the host has changed.
+    pub(super) fn note_change(&mut self, command: &Command) {
+        let Command::Changed { page, changed, .. } = command else { return };
+        for (start, &bits) in (*page..).step_by(64).zip(changed).filter(|(_, bits)| **bits != 0) {
+            let bytes =
+                start + u64::from(bits.trailing_zeros())..start + u64::from(bits.ilog2()) + 1;
+            self.not_by_kernels = hull(&self.not_by_kernels, &self.named.identity_of(&bytes));
+        }
+    }
+
+    /// The gaps between the bytes that have been copied in. Those bytes are then forgotten.
     pub(super) fn take_unfilled(&mut self) -> Vec<Range<u64>> {
         let (Range { mut start, end }, mut gaps) = (self.bytes().clone(), Vec::new());
         for (first, last) in self.filled.take().into_iter().flatten().chain([(end, end)]) {
@@ -109,7 +139,7 @@ pub(super) struct Blocks {
     by_origin: HashMap<u64, u64>,
     /// The pointers that have been attached, each by where it is.
     pub(super) attached: BTreeMap<u64, u64>,
-    /// The latest last.
+    /// The most recently removed block is the last.
     pub(super) removed: VecDeque<Removed>,
 }
 
@@ -146,6 +176,10 @@ impl Blocks {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Tracked> {
         self.live.values()
+    }
+
+    pub(super) fn at(&self, start: u64) -> Option<&Tracked> {
+        self.live.get(&start)
     }
 
     pub(super) fn get(&mut self, start: u64) -> Option<&mut Tracked> {

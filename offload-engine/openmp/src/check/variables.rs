@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use offlane_report::findings::Recorder;
+use offlane_report::findings::{Kind, Recorder};
 use parking_lot::Mutex;
 
 use super::checker::{Checker, MAX_SHADOWED};
 use super::explain::NamedBlock;
 use super::host::memory::{self, View};
 use super::host::symbols;
+use super::monitor;
 use super::protocol::{Command, pages_of};
 use super::snapshot::{Pairing, Snapshot};
 use super::tracked::Tracked;
@@ -25,7 +26,7 @@ use crate::target::Target;
 /// By host address.
 static INITIAL: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::new(BTreeMap::new());
 
-/// Those on one device, by their first byte there.
+/// The variables on one device, as their addresses there.
 #[derive(Default)]
 pub(super) struct Variables {
     pub(super) watched: Vec<u64>,
@@ -38,6 +39,10 @@ pub(crate) fn registered(variables: &[Variable]) {
         return;
     }
     symbols::prepare();
+    if matches!(Recorder::current(), Ok(Some(it)) if it.wants(Kind::Race) || it.wants(Kind::Stale))
+    {
+        monitor::start();
+    }
     let is_unlimited = offlane_settings::check_budget(0) == Ok(None);
     for variable in variables.iter().filter(|it| is_unlimited || it.size <= MAX_SHADOWED) {
         let mut value = vec![0; variable.size];
@@ -71,6 +76,7 @@ impl Checker {
     /// Its image is about to be unloaded.
     pub(super) fn remove_variable(&mut self, target: &Target, block: &Block) -> Result {
         let start = block.address.get();
+        monitor::watches(|watches| watches.unmapping((target.number, start), false));
         self.variables.watched.retain(|it| *it != start);
         self.variables.new.retain(|it| *it != start);
         let Some(pages) = self.blocks.remove(start).and_then(|it| it.watched_as) else {

@@ -15,7 +15,7 @@ use crate::source::Site;
 use crate::target::Target;
 use crate::transfer::Direction;
 
-/// No object of a program reaches past this address, or starts before the other.
+/// Every object of a program lies within these addresses.
 const HOST_ADDRESSES: std::ops::Range<usize> = offlane_channel::PAGE..1 << 56;
 
 /// For each item, the start of the mapping that it is counted in.
@@ -37,7 +37,7 @@ impl Region {
         &self.words
     }
 
-    /// Those of them that are for items. The first is for a GPU's launch environment.
+    /// The arguments that belong to items. This leaves out the first, which is for a GPU's launch environment.
     #[inline]
     pub(crate) fn parameters(&self) -> &[u64] {
         &self.words[1..]
@@ -150,7 +150,7 @@ impl Environment {
         spans: &[Arc<Block>],
     ) -> Result<Option<usize>> {
         let start = match self.find(item).map(|mapping| &mapping.block) {
-            // Of what no clause names, the part that is present is enough.
+            // If no clause names the item, the part of it that is present is enough.
             Some(block) if block.holds(item) || item.kind.contains(MapType::IMPLICIT) => block.host,
             Some(block) => {
                 return Err(check_section(item).err().unwrap_or_else(|| block.clash_with(item)));
@@ -225,7 +225,7 @@ impl Environment {
                 false => self.attachment(item),
             };
             let Some((holder, value)) = attachment else { continue };
-            // One that keeps the host's value is like any other data.
+            // A pointer that keeps the host's value is copied like any other data.
             if holder.purpose != Purpose::Private
                 && value.get() != item.origin() as u64
                 && let Some(mapping) = self.table.get_mut(holder.host)

@@ -34,7 +34,8 @@ impl Environment {
         self.unmap(target, site, items, &holders, self.directive)
     }
 
-    /// Mappings that are younger than the directive `entry` have replaced ones that were deleted.
+    /// Unmaps `items`. A mapping that was created after the directive `entry` is left alone, since it has replaced
+    /// one that was deleted.
     #[inline]
     fn unmap(
         &mut self,

@@ -26,7 +26,7 @@ use crate::observer::MappingObserver;
 use crate::source::Site;
 use crate::target::Target;
 
-/// Unmapped blocks that are remembered, to explain a crash.
+/// How many unmapped blocks are remembered, to explain a crash.
 const RETIRED: usize = 64;
 
 pub(crate) struct Environment {
@@ -39,7 +39,7 @@ pub(crate) struct Environment {
     pub(crate) observer: Option<Box<dyn MappingObserver>>,
     /// Numbers the directives, from one.
     directive: u64,
-    /// Where a section has been passed over, and the user told.
+    /// The directives that have skipped a partly mapped section, and about which the user has been told.
     noted: Vec<Site>,
 }
 
@@ -49,11 +49,11 @@ struct Mapping {
     span: Option<Arc<Block>>,
     /// The directive that made it.
     created_by: u64,
-    /// The usual one, and that of `ompx_hold`.
+    /// The ordinary count of references, and the count for `ompx_hold`.
     counts: [Count; 2],
     /// The host addresses of the attached pointers in it.
     attached: BTreeSet<usize>,
-    /// Mappings of pointers to it that no clause asked for, and that it holds while it lasts.
+    /// The mappings of pointers to it that no clause asked for. It keeps them mapped for as long as it lasts.
     pointers: Vec<usize>,
 }
 
@@ -240,8 +240,8 @@ impl Environment {
         }
     }
 
-    /// The mapping that an update or an exit applies to. Like LLVM's runtime, they pass over a
-    /// section that is mapped only in part; unlike it, not in silence.
+    /// The mapping that an update or an exit applies to. Like LLVM's runtime, we skip a section that is mapped only
+    /// in part, but we tell the user.
     fn holder(&mut self, item: &Item, site: Site) -> Option<usize> {
         let block = self.find(item)?.block;
         if block.holds(item) || item.kind.contains(MapType::IMPLICIT) {

@@ -85,7 +85,7 @@ pub(crate) struct Module {
     /// Its file name.
     pub(crate) file: String,
     pub(crate) is_program: bool,
-    /// Without one for this CPU, the machines that it has images for.
+    /// The image for this CPU or, if there is none, the machines that the module has images for.
     pub(crate) image: Result<Image, Vec<u16>>,
     /// The symbol of each kernel, by the address that stands for its region.
     pub(crate) kernels: foldhash::HashMap<usize, &'static str>,

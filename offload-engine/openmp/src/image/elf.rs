@@ -24,7 +24,7 @@ const DYNAMIC_ENTRY_BYTES: usize = 16;
 
 pub(crate) struct Image {
     bytes: &'static [u8],
-    /// The address and the size of each that it defines.
+    /// The address and the size of each symbol that it defines.
     pub(crate) symbols: foldhash::HashMap<&'static str, (usize, usize)>,
     pub(crate) imports: Imports,
     /// The pages that stay writable once it is loaded, by segment.
@@ -88,12 +88,12 @@ impl Image {
             let Some(library) = HostLibrary::find(name) else { continue };
             let is_versioned = versioned.contains(&name);
             if sanitizer::is_runtime(name.as_ref()) {
-                // It also has much of the C library, which is no reason to load it.
+                // A sanitizer's runtime also defines much of the C library, which is no reason to load it.
                 self.sanitizer = library.path().filter(|_| imports.iter().any(sanitizer::is_hook));
             } else if is_versioned || imports.iter().any(|symbol| library.has(symbol)) {
                 self.libraries.extend(library.path());
             }
-            // Asked for by name, one that has no soname would not be recognised.
+            // A library without a soname would not be recognised as loaded if the image asked for it by name.
             if !is_versioned {
                 self.dropped.push(table.p_offset as usize + index * DYNAMIC_ENTRY_BYTES);
             }

@@ -9,7 +9,7 @@ use goblin::elf64::sym::Sym;
 
 use crate::bindings;
 
-/// With these a kernel learns how many threads its team has.
+/// The functions with which a kernel learns how many threads its team has.
 const THREAD_QUERIES: [&str; 6] = [
     "omp_get_thread_num",
     "omp_get_num_threads",

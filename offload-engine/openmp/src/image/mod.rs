@@ -1,6 +1,6 @@
 //! The programs and libraries that have offload code, and their images on a device.
 //!
-//! Registration only takes notes. A device catches up with them at its next directive.
+//! Registration only records a module. A device loads the new images at its next directive.
 
 mod descriptor;
 mod elf;

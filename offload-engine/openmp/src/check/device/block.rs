@@ -1,14 +1,15 @@
-//! One block as the device watches it: which of its bytes are wrong to read, and so which pages to close.
+//! One block in the device: which of its bytes must not be read, and therefore which pages are closed.
 //!
 //! Invariants:
 //! - A byte is marked only while every write to it is seen. When the pages have to be opened, stale marks
-//!   are forgotten, and unwritten ones count again only once the poison has vouched for them.
+//!   are forgotten, and unwritten ones count again only for words that still hold the poison.
 //! - A block that is not watched at all is wholly open, so no access faults for ever.
 
 use std::ops::Range;
 
 use super::budget::{Budget, Cost, Watch};
 use super::pages::{Alias, Protected, Protection};
+use super::sampling::Sampling;
 use crate::check::marks::{Bits, Marks};
 use crate::check::protocol::{ItemId, PAGE, POISON, Violation, length, overlap, page_of, pages_of};
 use crate::check::x86_64::{LoadUse, Touch};
@@ -23,14 +24,16 @@ pub(super) struct ProtectedBlock {
     pub(super) alias: Alias,
     pub(super) unwritten: Marks,
     pub(super) stale: Marks,
-    /// What the pages allow that no watch closes. Less than all, while a first read or write is awaited.
+    pub(super) sampling: Sampling,
+    /// The protection of the pages that no watch closes. It is less than full access while the checker waits for a
+    /// first read or write.
     pub(super) base_protection: Protection,
     /// Whether its pages are the heap's, which are closed when no block is on them.
     is_in_heap: bool,
     protected: Protected,
-    /// Whether `protected` has yet to follow a change.
+    /// Whether the marks have changed since the pages were last protected.
     is_outdated: bool,
-    /// The watches that the last directive could not afford.
+    /// The watches for which the last kernel had no steps left.
     suspended: [bool; Watch::ALL.len()],
     /// Whether the unwritten marks have been inferred from the poison, which is by the word.
     is_inferred: bool,
@@ -46,6 +49,7 @@ impl ProtectedBlock {
             alias,
             unwritten: Marks::default(),
             stale: Marks::default(),
+            sampling: Sampling::default(),
             base_protection: Protection::Open,
             is_in_heap,
             is_outdated: true,
@@ -66,13 +70,13 @@ impl ProtectedBlock {
         }
     }
 
-    /// Says that the marks or the ceiling have changed.
+    /// Notes that the marks or the base protection have changed.
     pub(super) fn outdate(&mut self) {
         self.is_outdated = true;
     }
 
-    /// Takes up the watches that `budget` affords, and drops the others. Returns whether it affords all.
-    /// While another kernel is at work here, the poison is no witness.
+    /// Resumes the watches for which `budget` has steps, and suspends the others. Returns whether it has steps for
+    /// all. A watch is resumed only if the launch `is_alone`, since another kernel may be overwriting the poison.
     pub(super) fn acquire(&mut self, budget: &mut Budget<'_>, is_alone: bool) -> bool {
         let mut is_complete = true;
         for watch in Watch::ALL {
@@ -93,11 +97,11 @@ impl ProtectedBlock {
         self.protect() && is_complete
     }
 
-    /// Pays for a step on `page`. Returns whether every watch can go on.
+    /// Charges `budget` for a step on `page`. Returns whether every watch can go on.
     pub(super) fn charge(&mut self, page: u64, budget: &mut Budget<'_>) -> bool {
         let mut reasons = Watch::ALL.map(|watch| self.is_watching(watch, page));
         if !reasons.contains(&true) {
-            // It lies between scattered pages, or has only just become clean.
+            // No watch needs the page: it lies between scattered pages, or its last mark has just gone.
             reasons = Watch::ALL.map(|watch| matches!(watch, Watch::Unwritten | Watch::Stale));
         }
         let mut is_complete = true;
@@ -114,6 +118,7 @@ impl ProtectedBlock {
     /// Gives up every watch, until the next launch. Returns whether the pages are open now.
     pub(super) fn open(&mut self) -> bool {
         Watch::ALL.into_iter().for_each(|watch| self.suspend(watch));
+        self.sampling = Sampling::default();
         (self.base_protection, self.is_outdated) = (Protection::Open, false);
         self.protected.reset(Protection::Open).is_ok()
     }
@@ -124,19 +129,22 @@ impl ProtectedBlock {
             return true;
         }
         let watches = Watch::ALL.into_iter().filter(|&watch| !self.suspended[watch as usize]);
-        let closed = watches.flat_map(|watch| self.watched_pages(watch)).collect();
+        let closed = watches
+            .flat_map(|watch| self.watched_pages(watch))
+            .chain(self.sampling.pages())
+            .collect();
         self.protected.set(closed, self.base_protection).inspect_err(|_| _ = self.open()).is_ok()
     }
 
     /// Leaves the pages as they were before the block.
     pub(super) fn retire(mut self) {
         let all = if self.is_in_heap { Protection::Closed } else { Protection::Open };
-        // Pages that stay open only hide a later use.
+        // If this fails, the pages stay open, which only hides a later use after free.
         let _ = self.protected.set(Vec::new(), all);
     }
 
-    /// What is wrong with `touch`, and the first byte that it is about. Only a mistake that `is_new` is
-    /// worth the time that `load_use` takes.
+    /// What is wrong with `touch`, and the first byte concerned. `load_use` is slow, so it is called only for a
+    /// violation that `is_new`.
     pub(super) fn check_access(
         &self,
         touch: &Touch,
@@ -180,7 +188,9 @@ impl ProtectedBlock {
 
     /// Stops stepping on `page`, if no watch needs it any more.
     pub(super) fn release_if_clean(&mut self, page: u64) {
-        if !Watch::ALL.into_iter().any(|watch| self.is_watching(watch, page)) {
+        if !self.sampling.has_page(page)
+            && !Watch::ALL.into_iter().any(|watch| self.is_watching(watch, page))
+        {
             self.protected.release(page);
         }
     }
@@ -197,7 +207,7 @@ impl ProtectedBlock {
             let around = overlap(&(before.start..after.end), &self.bytes);
             [before, after, around].iter().all(|it| self.unwritten.count(it) < length(it))
         };
-        // In an array of structs, a hole comes again and again.
+        // In an array of structs, an unused member gives many unwritten stretches, not one.
         let is_alone = || {
             [page - PAGE, page, page + PAGE].map(|it| self.unwritten.runs(it)).iter().sum::<u32>()
                 == 1
@@ -264,7 +274,8 @@ impl ProtectedBlock {
                     *bits |= (u64::from(*word == POISON) * 0xf) << (4 * index);
                 }
             }
-            // Among millions of random words, one may look like poison. Near an end it is no chance.
+            // Among millions of random words, one may equal the poison by chance. Near an end of the block, a single
+            // such word is more likely to be unwritten.
             let is_inside = page > self.bytes.start + PAGE && page + 2 * PAGE < self.bytes.end;
             if is_inside && intact.iter().map(|it| it.count_ones()).sum::<u32>() == 4 {
                 intact.fill(0);

@@ -1,13 +1,14 @@
-//! How many accesses are stepped through. One costs about a thousand ordinary ones.
+//! How many accesses the device steps through. One step costs about as much as a thousand ordinary accesses.
 //!
-//! Each kernel directive has a purse for each clause item that it uses. A step comes from the first of these
+//! Each kernel directive has a budget for each clause item that it uses. A step comes from the first of these
 //! that has any left:
 //! - The launch's allowance, so that a loop's last launch starts as well checked as its first.
-//! - The purse's own steps, so that a new kernel, or other data in the same kernel, is checked afresh.
-//! - A reserve that all purses share, so that a small loop is checked in full, and a large one soon runs at
+//! - The budget's own steps, so that a new kernel, or other data in the same kernel, is checked afresh.
+//! - A reserve that all budgets share, so that a small loop is checked in full, and a large one soon runs at
 //!   nearly full speed.
 //!
-//! A purse that proves too costly for one launch keeps only the allowance for edges, and nothing for contents.
+//! Once a watch has used up the most that one launch may take, it keeps only the allowance if it is for an edge, and
+//! nothing otherwise.
 
 use std::collections::HashMap;
 
@@ -19,10 +20,10 @@ const ALLOWANCE: u64 = 16;
 /// A block of up to this size is taken for a scalar.
 const SCALAR_BYTES: u64 = 8;
 
-/// So often a purse may look through a block for poison, after another directive has opened it.
+/// How many times a block may be searched for poison under one budget, after another kernel has opened it.
 const SEARCHES: u32 = 16;
 
-/// A reason to protect a page. Each has a share of the purse that the others cannot spend.
+/// A reason to protect a page. Each reason has its own share of a budget.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Watch {
     /// The block starts within the page.
@@ -40,7 +41,7 @@ impl Watch {
         matches!(self, Self::Head | Self::Tail)
     }
 
-    /// A purse's own.
+    /// The steps that each budget has for this watch.
     fn steps(self) -> u64 {
         if self.is_edge() { 4096 } else { 16_384 }
     }
@@ -55,11 +56,11 @@ impl Watch {
     }
 }
 
-/// What is paid for.
+/// What a budget is charged for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cost {
     Step,
-    /// Protecting again what an earlier launch could not afford to keep protected.
+    /// Protecting the pages again that an earlier launch had to open.
     Resumption,
 }
 
@@ -101,9 +102,13 @@ impl Budgets {
         Self { limit, spending: HashMap::new(), launches: HashMap::new() }
     }
 
-    /// From now on no step is afforded, and so no watch closes a page.
+    /// From now on there are no steps, and so no watch closes a page.
     pub(super) fn cancel(&mut self) {
         self.limit = Limit::Nothing;
+    }
+
+    pub(super) fn is_bounded(&self) -> bool {
+        !matches!(self.limit, Limit::Unlimited)
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -115,7 +120,7 @@ impl Budgets {
         self.launches.insert(kernel, launch);
     }
 
-    /// For a block of `size` bytes.
+    /// The budget of `kernel` for a clause item whose block has `size` bytes.
     pub(super) fn of(&mut self, kernel: KernelId, item_id: ItemId, size: u64) -> Budget<'_> {
         let launch = self.launches.get(&kernel).copied().unwrap_or_default();
         let spending = self.spending.entry((kernel, item_id)).or_default();

@@ -1,7 +1,7 @@
 //! A kernel's system calls on mapped data, which would fail with `EFAULT` on a closed page.
 //!
-//! A [filter](crate::check::x86_64::filter) traps each, and the handler makes it again through the second view. What
-//! it has moved is then judged like any other access.
+//! A [filter](crate::check::x86_64::filter) traps each such call, and the handler repeats it through the second view.
+//! The bytes that it has moved are then checked like any other access.
 
 use std::ffi::c_int;
 use std::ops::Range;
@@ -94,7 +94,8 @@ unsafe fn make(thread: &Thread<'_>, number: i64, given: [u64; 6], usage: Usage) 
     let mut buffers =
         Vec::from_iter(vectors.iter().map(|it| (it.iov_base.addr() as u64, it.iov_len as u64)));
     if let Some(Shape::Buffer(index)) = shape {
-        // Each such call has the length next, but for `sched_getaffinity`, whose result is never more.
+        // The length is the next argument. `sched_getaffinity` is the exception, but its result is the length that it
+        // wrote.
         let length =
             if number == libc::SYS_sched_getaffinity { u64::MAX } else { given[index + 1] };
         buffers.push((given[index], length));
@@ -113,7 +114,7 @@ unsafe fn make(thread: &Thread<'_>, number: i64, given: [u64; 6], usage: Usage) 
             (length.min(left), matches!(usage.data, Some(Data { writes: true, .. })));
         left -= size;
         if size > 0 {
-            // A file may rightly get bytes that nothing wrote, such as padding, so reads are not judged.
+            // A correct program may write uninitialised bytes to a file, such as padding, so reads are not checked.
             watcher.record_call(
                 thread,
                 &Touch { bytes: start..start + size, reads: false, writes, is_exact: true },
@@ -126,7 +127,7 @@ unsafe fn make(thread: &Thread<'_>, number: i64, given: [u64; 6], usage: Usage) 
     result
 }
 
-/// None if the system would refuse so many, or they are nowhere.
+/// Returns no vectors if `address` is null, or if the system would refuse so many.
 ///
 /// # Safety
 /// Otherwise, `address` has `count` vectors.
@@ -137,7 +138,7 @@ unsafe fn read_vectors(address: u64, count: usize) -> Vec<iovec> {
     (0..count).map(|index| unsafe { first.add(index).read_unaligned() }).collect()
 }
 
-/// Makes a pointer beside a block, or to one that is gone, end the device as it would in an instruction.
+/// If `address` is beside a block or in a freed one, ends the device as an instruction's access there would.
 fn fault_if_gone(address: u64) {
     if WATCHER.lock().as_ref().is_some_and(|watcher| watcher.is_between_blocks(address)) {
         // SAFETY: the heap is mapped, and the fault is the kernel's own.

@@ -1,4 +1,5 @@
-//! The checker's side in the device: it protects pages as the host orders, and steps through the faults.
+//! The checker's side in the device. It protects pages as the host commands, and steps through the accesses that
+//! fault.
 //!
 //! The handler takes a lock and allocates. That is sound because it acts only on faults that the thread
 //! has brought on itself in a kernel's data, which neither the allocator nor the holder of the lock touches.
@@ -9,6 +10,7 @@ mod block;
 mod budget;
 mod calls;
 mod pages;
+mod sampling;
 mod watcher;
 
 use std::cell::Cell;
@@ -31,11 +33,11 @@ static WATCHER: Mutex<Option<Watcher>> = Mutex::new(None);
 static FAULTS: Chain = Chain::new(libc::SIGSEGV, on_fault);
 
 thread_local! {
-    /// Whether this thread is taking orders, and so may have the lock.
+    /// Whether this thread is executing commands, and so may have the lock.
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Adds the service that takes the host's orders. Until the first, nothing else happens.
+/// Adds the service that executes the host's commands. The checker does nothing until the first one arrives.
 pub(crate) fn offer(server: Server) -> Server {
     server.service(SERVICE, |invocation| {
         IS_INSIDE.set(true);

@@ -78,7 +78,7 @@ impl Alias {
 #[derive(Debug)]
 pub(super) struct Protected {
     pub(super) pages: Range<u64>,
-    /// In order, and apart.
+    /// The runs of closed pages. They are sorted, and no two touch.
     closed: Vec<Range<u64>>,
     rest: Protection,
 }
@@ -122,7 +122,7 @@ impl Protected {
         }
     }
 
-    /// Whatever was set before, or failed to be. This takes no further mapping.
+    /// Gives all pages one protection, whatever was set or failed to be set before. This needs no further mapping.
     pub(super) fn reset(&mut self, all: Protection) -> io::Result<()> {
         *self = Self::new(self.pages.clone(), all);
         protect(&self.pages, all)

@@ -1,4 +1,5 @@
-//! The warnings: an access to the right place, where the wrong thing is, or whose result goes nowhere.
+//! The warnings about a block's contents: a kernel reads stale or unwritten bytes, uses an old address, or writes
+//! what nobody reads.
 
 use offlane_report::findings::{Finding, Kind};
 

@@ -1,7 +1,7 @@
 //! Why a kernel has crashed: whose address it used, and how that got onto the device.
 //!
-//! The address alone says whose it is. The way is found by looking for the pointer that comes closest to
-//! it, among the kernel's arguments and in the blocks on the device.
+//! The address alone shows which process owns it. To learn how it got there, we search the kernel's arguments and the
+//! blocks on the device for the pointer that is closest to it.
 
 use std::ops::Range;
 
@@ -25,22 +25,22 @@ const NULL: u64 = 64 << 10;
 /// No pointer further than this from an address is taken to have led to it.
 const REACH: u64 = 16 << 30;
 
-/// An index is more likely to be this much positive than negative.
+/// A pointer above the address counts as this many times further away, since a negative index is rare.
 const BACKWARDS: u64 = 64;
 
-/// Pointers are looked for in so many bytes of one block, and of all.
+/// The most bytes that are searched for pointers: in one block, and in all of them.
 const SEARCHED: (u64, u64) = (16 << 20, 256 << 20);
 
-/// What there was on the device.
+/// The blocks that are on a device or have lately been there, and the items of the kernel that was running.
 pub(in crate::check) struct Inventory<'a> {
     pub(in crate::check) target: &'a Target,
     pub(in crate::check) items: &'a [Item],
     pub(in crate::check) live: Vec<NamedBlock>,
-    /// The latest last.
+    /// The most recently removed block is the last.
     pub(in crate::check) removed: Vec<Removed>,
 }
 
-/// How a pointer has got onto the device.
+/// Where on the device a pointer has been found.
 enum PointerLocation<'a> {
     Argument(&'a Item),
     /// Inside a block, at this device address.
@@ -48,7 +48,8 @@ enum PointerLocation<'a> {
 }
 
 impl Inventory<'_> {
-    /// `pointer` is what the instruction's base register held, and `is_jump` says that there was none.
+    /// Explains a faulting `access`. `pointer` is the value of the instruction's base register. `is_jump` says that
+    /// the fault was in fetching the instruction.
     pub(in crate::check) fn explain(
         &self,
         access: &Access,

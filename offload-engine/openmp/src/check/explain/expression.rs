@@ -93,7 +93,7 @@ fn operand_start(text: &str) -> usize {
     outside.map_or(0, |(at, letter)| at + letter.len_utf8())
 }
 
-/// How long the one is that `text` starts with.
+/// The length of the chain of names, members and subscripts that `text` starts with.
 fn operand_length(text: &str) -> usize {
     let mut depth = 0;
     let outside = text.char_indices().find(|&(at, letter)| {

@@ -95,7 +95,7 @@ fn covering(named: &NamedBlock, subject: &Subject, address: u64) -> String {
 }
 
 impl Removed {
-    /// `access` has used it, by its device address or by the host's.
+    /// The finding for an `access` to this block, by its device address or by its host address.
     pub(in crate::check) fn used(&self, access: &Access) -> Finding {
         self.used_as(access, Subject::default())
     }

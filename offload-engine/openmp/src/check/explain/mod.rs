@@ -1,11 +1,12 @@
 //! The words of the findings. Each names the variable, the access, the directives and a clause that mends it.
 //!
-//! Plain `run` uses them too, for what it cannot miss: a crash.
+//! Plain `run` uses them too, to explain a crash.
 
 mod contents;
 mod crash;
 pub(super) mod expression;
 mod extent;
+mod order;
 mod subject;
 
 use offlane_report::Frame;
@@ -16,6 +17,7 @@ pub(super) use self::crash::Inventory;
 pub(super) use self::extent::{
     Object, Removed, misdirected, on_host, overrun, oversized, refused, shared_overrun,
 };
+pub(super) use self::order::{race_of_directives, race_with_host, stale_on_host};
 pub(super) use self::subject::NamedBlock;
 use self::subject::Subject;
 use super::protocol::{RawAccess, length};
@@ -24,14 +26,14 @@ use crate::block::Purpose;
 use crate::observer::Kernel;
 use crate::source::Site;
 
-/// A target region.
+/// The directive and the symbol of a kernel.
 #[derive(Clone, Debug, Default)]
 pub(super) struct KernelInfo {
     pub(super) site: Site,
     pub(super) symbol: String,
 }
 
-/// What some code did to memory.
+/// An access to memory, with its stack symbolised.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Access {
     /// The first byte that the finding is about.
@@ -69,7 +71,7 @@ impl Access {
     }
 
     /// The directive at `site`, or else a routine at `calls`.
-    fn of_host(site: Site, calls: &[u64]) -> Self {
+    pub(super) fn of_host(site: Site, calls: &[u64]) -> Self {
         let stack = Some(frames(site, &[])).filter(|it| !it.is_empty());
         Self { stack: stack.unwrap_or_else(|| stack::in_host(calls)), ..Self::default() }
     }
@@ -165,7 +167,7 @@ impl KernelInfo {
 
 /// Under `offlane check`, logs `finding`. Otherwise only shows it.
 pub(super) fn report(mut finding: Finding) -> Option<Receipt> {
-    // With a stack, the report says so by itself.
+    // If there is a stack, the report itself asks for `-g` when that has no lines.
     if finding.stack.is_empty() && finding.notes.iter().all(|it| it.stack.is_empty()) {
         finding.note("compile with -g to see the variable and the source lines");
     }

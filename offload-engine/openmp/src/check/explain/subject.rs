@@ -12,14 +12,14 @@ use crate::item::MapType;
 use crate::loaded_file::LoadedFile;
 use crate::source::{Declaration, Name};
 
-/// A block remembers no more of the names that it is used by.
+/// The most names of members and pointers that are remembered for one block.
 const MAX_PARTS: usize = 16;
 
-/// A block, and what else can name it.
+/// A block, with all that a finding can use to name it.
 #[derive(Clone, Debug)]
 pub(in crate::check) struct NamedBlock {
     pub(in crate::check) block: Block,
-    /// Other items that have meant it, with their device addresses: members, and pointers into it.
+    /// The other items that have referred to it, with their device addresses. They are members, and pointers into it.
     parts: Vec<(Range<u64>, Name)>,
     /// For `omp_target_alloc`, the host's stack.
     pub(in crate::check) calls: Vec<u64>,
@@ -48,7 +48,22 @@ impl NamedBlock {
         self.block.host as u64..(self.block.host + size) as u64
     }
 
-    /// `name` stands for `bytes` of it, or with none for a pointer to it.
+    /// The addresses by which its `bytes` on the device are known across mappings. They are the host's,
+    /// unless the block has no copy there.
+    pub(in crate::check) fn identity_of(&self, bytes: &Range<u64>) -> Range<u64> {
+        bytes.start.wrapping_sub(self.distance())..bytes.end.wrapping_sub(self.distance())
+    }
+
+    /// The inverse of [`identity_of`](Self::identity_of), for one byte.
+    pub(in crate::check) fn device_address(&self, identity: u64) -> u64 {
+        identity.wrapping_add(self.distance())
+    }
+
+    fn distance(&self) -> u64 {
+        if self.block.purpose == Purpose::Allocated { 0 } else { self.block.translate(0).get() }
+    }
+
+    /// Records that `name` refers to these `bytes` of the block, or to a pointer into it if they are empty.
     pub(in crate::check) fn also_call(&mut self, bytes: Range<u64>, name: Name) {
         let is_needed = match bytes.is_empty() {
             true => self.block.name == Name::default() && self.parts.is_empty(),
@@ -59,7 +74,7 @@ impl NamedBlock {
         }
     }
 
-    /// For a finding about the device's `address`, in the block or near it.
+    /// The variable to name in a finding about the device's `address`, which is in the block or near it.
     pub(super) fn subject(&self, address: u64) -> Subject {
         let members = self.parts.iter().filter(|(bytes, _)| !bytes.is_empty());
         let holders = members.clone().filter(|(bytes, _)| bytes.contains(&address));
@@ -98,7 +113,7 @@ impl Subject {
         }
     }
 
-    /// One that is known only from the text of a line.
+    /// A subject that is known only from the text of a source line.
     pub(super) fn spelled(expression: Option<String>) -> Self {
         let declare = |expression| Declaration { expression, file: String::new(), line: 0 };
         Self { declaration: expression.map(declare), ..Self::default() }
@@ -112,13 +127,13 @@ impl Subject {
         if self.is_known() { self } else { other() }
     }
 
-    /// Without its array sections.
+    /// The variable's name, without any array sections.
     pub(super) fn variable(&self) -> Option<String> {
         let name = expression::without_sections(&self.declaration.as_ref()?.expression);
         Some(offlane_report::demangle(name).unwrap_or_else(|| name.into()))
     }
 
-    /// As it would stand in a clause.
+    /// The variable with its array section, as a clause would spell it.
     pub(super) fn item(&self) -> String {
         match &self.declaration {
             Some(it) if self.has_section() => it.expression.clone(),
@@ -131,7 +146,7 @@ impl Subject {
         self.variable().unwrap_or_else(|| "NAME".into())
     }
 
-    /// For a sentence: the variable, or else `unknown`.
+    /// The variable's name in quotes for a message, or `unknown` if there is none.
     pub(super) fn or_say(&self, unknown: &str) -> String {
         self.variable().map_or_else(|| unknown.into(), |name| format!("`{name}`"))
     }

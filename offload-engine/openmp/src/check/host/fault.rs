@@ -1,8 +1,8 @@
 //! The host's faults: a device pointer that it follows, or a copy of memory that it does not have.
 //!
-//! Those two are explained, under plain `run` too. Any other is passed on untouched, before anything is
-//! done that a signal handler should not. The words are found on a thread of their own, since the
-//! handler's stack may be a small one.
+//! Those two are explained, under plain `run` too. The monitor's faults go to the monitor. Any other fault is passed
+//! on before anything is done that a signal handler must not do. A finding is worded on a thread of its own, since
+//! the handler's stack may be small.
 
 #![allow(unsafe_code)]
 
@@ -18,7 +18,7 @@ use super::memory;
 use crate::block::{Block, Purpose};
 use crate::check::explain::{self, Access, Object};
 use crate::check::x86_64::Thread;
-use crate::check::{stack, termination};
+use crate::check::{monitor, stack, termination};
 use crate::data::Environment;
 use crate::fatal;
 use crate::item::{Item, MapType};
@@ -43,6 +43,11 @@ pub(crate) fn explain_faults(inspect: Inspect) {
     BUS.install();
 }
 
+/// Whether a `SIGSEGV` of this thread would come here first.
+pub(in crate::check) fn gets_segmentation_faults() -> bool {
+    SEGV.is_reachable()
+}
+
 /// Whether a fault of this thread would come here.
 pub(super) fn is_watching() -> bool {
     SEGV.is_reachable() && BUS.is_reachable()
@@ -52,6 +57,9 @@ extern "C" fn on_fault(signal: c_int, info: &mut libc::siginfo_t, context: &mut 
     // SAFETY: the field is a plain integer, which is used only if the CPU has raised the signal.
     let address = unsafe { info.si_addr() }.addr() as u64;
     let mut thread = Thread(context);
+    if monitor::resolve_fault(info, &mut thread) {
+        return;
+    }
     if info.si_code > 0 {
         if memory::recover(&mut thread) {
             return;

@@ -1,8 +1,8 @@
 //! How large a block from glibc's `malloc` is, told from the outside.
 //!
-//! The word before a pointer is a block's size only if the pointer is a block's start, which the program's
-//! own data can imitate. So that word only raises a suspicion. Proof is a walk over the whole heap that
-//! passes the pointer and arrives exactly at the end. Under another allocator, none does.
+//! The word before a pointer is a block's size only if the pointer is a block's start, and the program's own data can
+//! imitate that. So the word is confirmed by a walk over the whole heap, which must pass the pointer and arrive
+//! exactly at the heap's end. Under another allocator, no walk does.
 
 use std::ops::Range;
 
@@ -22,11 +22,11 @@ const SMALLEST: u64 = 32;
 /// The heaps of threads are aligned to this. Each starts with its arena's address, and its size third.
 const THREAD_HEAP: u64 = 64 << 20;
 
-/// The bytes that `pointer` may use, if it is the start of a block and the word before it is honest.
+/// The bytes that `pointer` may use, assuming that it is the start of a block.
 pub(super) fn claimed(pointer: u64) -> Option<Range<u64>> {
     let header = word(pointer.checked_sub(8).filter(|_| pointer.is_multiple_of(HEADER))?)?;
     let size = Some(header & !FLAGS).filter(|size| *size >= SMALLEST && size % HEADER == 0)?;
-    // One in a heap also has the first word of its successor.
+    // A block in a heap may also use the first word of the next block's header.
     let overhead = if header & MAPPED == 0 { 8 } else { HEADER };
     Some(pointer..pointer.checked_add(size - overhead)?)
 }
@@ -42,7 +42,7 @@ pub(super) fn is_block(pointer: u64) -> bool {
     }
     let start = chunk & !(THREAD_HEAP - 1);
     let Some(end) = word(start + 16).and_then(|size| start.checked_add(size)) else { return false };
-    // The arena may come first, and its size is the library's secret.
+    // The heap may start with its arena, whose size glibc does not publish, so every start is tried.
     (start..start + PAGE).step_by(HEADER as usize).any(|first| is_met(chunk, first..end))
 }
 

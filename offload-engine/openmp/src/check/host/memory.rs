@@ -3,8 +3,8 @@
 //! No reference is formed into either. The C library's functions are avoided too, since a sanitizer would
 //! blame the program for what we read through them.
 //!
-//! The kernel is asked whether an address can be read. Just trying it is much faster, but only safe while
-//! the program has neither replaced our fault handler nor blocked its signals.
+//! By default, Linux is asked whether an address can be read. Simply trying the address is much faster, but is safe
+//! only while the program has neither replaced our fault handler nor blocked its signals.
 
 #![allow(unsafe_code)]
 
@@ -21,7 +21,7 @@ thread_local! {
     static MAY_FAULT: Cell<Option<bool>> = const { Cell::new(Some(false)) };
 }
 
-/// A stretch in which this thread runs none of the program's code, so that one look at the handler serves.
+/// While this lasts, the thread runs none of the program's code, so the fault handler need be checked only once.
 pub(crate) struct Probing(());
 
 impl Probing {

@@ -1,7 +1,8 @@
-//! Looking at the host's own memory and code, which the program has not asked anybody to look at.
+//! Inspecting the host's own memory, symbols and faults, without disturbing the program.
 
 pub(super) mod fault;
 mod malloc;
 pub(super) mod memory;
 pub(super) mod objects;
+pub(super) mod private_heap;
 pub(super) mod symbols;

@@ -1,6 +1,6 @@
 //! Whether the host has as much memory as a clause names. The answer is "no" only when that is certain.
 //!
-//! Four witnesses are asked: the pages, a sanitizer, the symbol or the type of a variable, and `malloc`.
+//! There are four sources of evidence: the pages, a sanitizer, the symbol or the type of a variable, and `malloc`.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ use crate::loaded_file::LoadedFile;
 use crate::source::{Name, Site};
 use crate::target::device_of;
 
-/// A clause item whose data imitates the size of a block gets so many walks over the heap.
+/// The most walks over the heap for one clause item, whose data may only look like the size of a block.
 const WALKS: u32 = 4;
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Objects {
                 .and_then(|array| if_short(array, "the array".into()))
                 .or_else(|| self.allocation(block, &bytes)),
         };
-        // A block that has no type of its own may span members that the sanitizer has nothing against.
+        // A block without a map type may span members that the sanitizer forbids but that nothing copies.
         let is_copied = block.kind.intersects(MapType::TO | MapType::FROM);
         smaller.or_else(|| {
             let last = Some(bytes.end - 1).filter(|&last| !memory::is_readable(last));

@@ -1,4 +1,4 @@
-//! The files that the host has loaded, and what their symbols and debug information say of its variables.
+//! What the symbols and the debug information of the host's files say of its variables.
 
 #![allow(unsafe_code)]
 
@@ -22,7 +22,7 @@ static QUERY: LazyLock<Option<Query>> = LazyLock::new(|| {
     }
 });
 
-/// What has been read of each module. Each part is read when it is first needed.
+/// What has been read from each file. Each part is read when it is first needed.
 #[derive(Debug, Default)]
 pub(in crate::check) struct Symbols {
     variables: HashMap<LoadedFile, Vec<(Range<u64>, String)>>,

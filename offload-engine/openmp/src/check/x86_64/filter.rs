@@ -86,7 +86,8 @@ const ARGUMENTS: u32 = 16;
 
 const X86_64: u32 = 0xc000_003e;
 
-/// Beside the bits for pointers: a filter cannot see the call's, so each that the C library makes is trapped.
+/// Marks a call whose pointers lie inside a structure, where a filter cannot see them. Every such call that the C
+/// library makes is trapped.
 const INDIRECT: u32 = 1 << 6;
 
 /// All of the C library's code is this near to any of its functions.

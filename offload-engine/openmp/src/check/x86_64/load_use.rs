@@ -1,5 +1,5 @@
-//! What a load is for. Compilers and the C library load bytes that the program never asked for: padding,
-//! the other members of a struct, the neighbours of a bit-field, what follows a string.
+//! How the value of a load is used. Compilers and the C library load bytes that the program never asked for: padding,
+//! the other members of a struct, the neighbours of a bit-field, and what follows a string.
 //!
 //! The instructions after the load show most of that. Where they allow two readings, the one is taken
 //! in which the program is right.
@@ -11,6 +11,7 @@ use iced_x86::{
 };
 
 use super::{Faulted, decode};
+use crate::loaded_file::LoadedFile;
 
 /// How many instructions a loaded value is followed for.
 const HORIZON: usize = 96;
@@ -21,7 +22,7 @@ const LANEWISE: [&str; 21] = [
     "pmull", "pmadd", "psad", "pabs", "pmin", "pmax", "pcmp", "pxor",
 ];
 
-/// Those with which a sum across the lanes starts. It drops none of them.
+/// How the mnemonics start with which a sum across the lanes begins. Such a sum uses every lane.
 const FOLDING: [&str; 3] = ["pshufd", "extractf128", "extracti128"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,11 +47,8 @@ impl Faulted {
             // SAFETY: only addresses are asked for at which the program may go on.
             unsafe { decode(address) }
         });
-        let is_in_libc = || {
-            let file = offlane_report::file_holding(self.instruction.ip() as usize);
-            let name = file.as_deref().and_then(|it| it.file_name()?.to_str());
-            name.is_some_and(|it| it.starts_with("libc.so"))
-        };
+        let is_in_libc =
+            || LoadedFile::holding(self.instruction.ip()).is_some_and(|it| it.is_named("libc.so"));
         if load_use != LoadUse::Copied && is_in_libc() { LoadUse::Scanned } else { load_use }
     }
 }
@@ -63,7 +61,7 @@ fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Lo
         _ if load.mnemonic() == Mnemonic::Xchg => return LoadUse::Replaced,
         Effect::Moves => None,
         Effect::Computes if is_vector => Some(LoadUse::Computed),
-        // Whatever it does with them, it has asked for just these bytes.
+        // A scalar load into a vector register has asked for just these bytes, whatever it does with them.
         Effect::Picks if !is_vector && load.op0_register().is_vector_register() => None,
         Effect::Picks | Effect::Folds if is_vector => Some(LoadUse::Picked),
         effect => return effect.load_use(),
@@ -136,7 +134,7 @@ impl Effect {
 }
 
 fn effect(instruction: &Instruction, is_vector: bool) -> Effect {
-    // There are hundreds, and their names sort them better than a list could.
+    // There are hundreds of mnemonics, and their names classify them more reliably than a list would.
     let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
     let name = name.strip_prefix('v').unwrap_or(&name);
     let starts = |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem));

@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 pub(super) mod filter;
+pub(super) mod host_step;
+pub(super) mod keys;
 mod load_use;
 mod step;
 
@@ -26,7 +28,7 @@ pub(super) struct Touch {
     pub(super) bytes: Range<u64>,
     pub(super) reads: bool,
     pub(super) writes: bool,
-    /// If not, a mask that we do not read selects some of them.
+    /// Whether all of the bytes are accessed. If not, a mask register that we do not read selects some of them.
     pub(super) is_exact: bool,
 }
 
@@ -112,7 +114,7 @@ impl Thread<'_> {
         })
     }
 
-    /// Nothing, if that cannot be told.
+    /// The bytes that `instruction` accesses, or none if that cannot be told.
     fn touches(&self, instruction: &Instruction) -> Vec<Touch> {
         if instruction.is_string_instruction() {
             return step::Run::of(instruction, self).map_or_else(Vec::new, |run| run.touches());
@@ -158,13 +160,18 @@ impl Faulted {
         self.touches.iter().any(|touch| touch.writes && touch.bytes.contains(&address))
     }
 
+    /// Whether it is an atomic update, which may rightly be concurrent with another.
+    pub(super) fn is_atomic(&self) -> bool {
+        self.instruction.has_lock_prefix() || self.instruction.mnemonic() == Mnemonic::Xchg
+    }
+
     /// What its base register holds.
     pub(super) fn pointer(&self, thread: &Thread<'_>) -> Option<u64> {
         thread.get(self.instruction.memory_base())
     }
 }
 
-/// Builds the decoder's tables, which a signal handler had better not.
+/// Builds the decoder's tables now, so that a signal handler does not have to.
 pub(super) fn prepare() {
     let _ = Decoder::new(64, &[0x90], DecoderOptions::NONE).decode();
 }

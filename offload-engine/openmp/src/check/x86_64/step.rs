@@ -33,7 +33,7 @@ struct Stub {
     saved: Vec<(Register, u64)>,
 }
 
-/// One borrowed register: what it holds for the instruction, and afterwards.
+/// A register that the stub borrows, with its value during the instruction and afterwards.
 struct Scratch {
     register: Register,
     during: u64,
@@ -77,11 +77,7 @@ impl Faulted {
             moved.set_memory_index_scale(1);
             address
         };
-        let mut factory = InstructionInfoFactory::new();
-        let used = factory.info(&self.instruction).used_registers();
-        let is_free =
-            |it: &Register| used.iter().all(|used| used.register().full_register() != *it);
-        let register = SCRATCH.into_iter().find(is_free)?;
+        let register = unused_register(&self.instruction)?;
         moved.set_memory_base(register);
         moved.set_memory_displacement64(0);
         moved.set_memory_displ_size(0);
@@ -138,7 +134,7 @@ fn resume(
         let mut stub = stub.try_borrow_mut().ok()?;
         let stub = match &mut *stub {
             Some(stub) => stub,
-            none => none.insert(Stub::new()?),
+            none => none.insert(Stub { page: code_page()?, position: 0, saved: Vec::new() }),
         };
         let page = with_exposed_provenance_mut::<u8>(stub.page as usize);
         // SAFETY: the page is this thread's, which is not running in it, and the code is far shorter.
@@ -155,15 +151,20 @@ fn resume(
     STUB.try_with(enter).ok()?
 }
 
-impl Stub {
-    fn new() -> Option<Self> {
-        let access = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: a new mapping, which replaces nothing.
-        let page = unsafe { libc::mmap(null_mut(), PAGE as usize, access, flags, -1, 0) };
-        let page = (page != libc::MAP_FAILED).then(|| page.expose_provenance() as u64)?;
-        Some(Self { page, position: 0, saved: Vec::new() })
-    }
+/// A general register that `instruction` neither reads nor writes.
+pub(super) fn unused_register(instruction: &Instruction) -> Option<Register> {
+    let mut factory = InstructionInfoFactory::new();
+    let used = factory.info(instruction).used_registers();
+    SCRATCH.into_iter().find(|it| used.iter().all(|used| used.register().full_register() != *it))
+}
+
+/// Maps a page that can be both written and executed.
+pub(super) fn code_page() -> Option<u64> {
+    let access = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new mapping, which replaces nothing.
+    let page = unsafe { libc::mmap(null_mut(), PAGE as usize, access, flags, -1, 0) };
+    (page != libc::MAP_FAILED).then(|| page.expose_provenance() as u64)
 }
 
 impl Drop for Stub {
@@ -198,6 +199,13 @@ impl Run {
         let room = from.into_iter().chain([to]).map(|at| (PAGE - at % PAGE) / size).min()?;
         let count = all.unwrap_or(1).min(room.max(1));
         Some(Self { from, to, bytes: count * size, counts: all.map(|all| (count, all - count)) })
+    }
+
+    /// The same instruction with all the repetitions that it has left.
+    pub(super) fn whole(self) -> Self {
+        let Some((count @ 1.., rest)) = self.counts else { return self };
+        let bytes = (self.bytes / count).saturating_mul(count + rest);
+        Self { bytes, counts: Some((count + rest, 0)), ..self }
     }
 
     pub(super) fn touches(&self) -> Vec<Touch> {

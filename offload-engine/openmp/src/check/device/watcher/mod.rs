@@ -1,7 +1,7 @@
 //! All that the device's side knows: its blocks, the launches that are running, and what to tell the host.
 //!
-//! A block is *engaged* by each launch that has a pointer into it, or else by the latest launch once a
-//! thread faults on it. That launch's kernel pays for the steps there.
+//! Each launch *acquires* the blocks that it has pointers into. The latest launch acquires any other block on which a
+//! thread faults. Steps in a block are charged to the kernel that has acquired it.
 //!
 //! Other runtimes give data that is mapped again its old address, and programs have come to rely on that.
 //! So an access to a block's former place is reported, and then *forwarded* to the block.
@@ -16,6 +16,7 @@ use std::ops::Range;
 use super::block::ProtectedBlock;
 use super::budget::Budgets;
 use super::pages::{Alias, Protection, protect};
+use super::sampling::Sampling;
 use crate::check::protocol::{
     CRASH_LOG, Command, Event, FAULT_FLAG, ItemId, KernelId, RawAccess, Reply, Violation, length,
     overlap, page_of,
@@ -23,11 +24,12 @@ use crate::check::protocol::{
 use crate::check::stack;
 use crate::check::x86_64::{Faulted, LoadUse, Thread, Touch};
 
-/// Between two ends of launches, no more instructions are reported than these: in all, so that the last
-/// words fit, and for one mistake in one item, since an unrolled loop has many on one line.
+/// The most instructions that are reported between two ends of launches. The first number is the total, which must
+/// fit in the crash log. The second is for one violation in one item, since an unrolled loop has many instructions on
+/// one line.
 const MAX_REPORTED: (usize, usize) = (1024, 32);
 
-/// So many accesses are forwarded to one block. The next is a use after its end.
+/// The most accesses that are forwarded to one block. The next one is a use after free.
 const MAX_FORWARDED: u32 = 16_384;
 
 pub(super) struct Watcher {
@@ -51,6 +53,7 @@ struct Launch {
     number: u64,
     kernel: KernelId,
     acquired: Vec<u64>,
+    is_sampled: bool,
 }
 
 struct Watched {
@@ -58,7 +61,7 @@ struct Watched {
     follows_writes: bool,
     former: Option<u64>,
     forwarded: u32,
-    /// How many running launches have engaged it.
+    /// How many running launches have acquired it.
     users: u32,
     activity: Activity,
 }
@@ -140,9 +143,15 @@ impl Watcher {
             }),
             Command::Begin { launch, kernel } => {
                 self.budgets.begin(kernel, launch);
-                self.launches.push(Launch { number: launch, kernel, acquired: Vec::new() });
+                self.launches.push(Launch {
+                    number: launch,
+                    kernel,
+                    acquired: Vec::new(),
+                    is_sampled: false,
+                });
             }
             Command::Reach(block) => self.acquire(page_of(block)),
+            Command::Sample => self.start_sampling(),
             Command::End { launch, times } => self.end(launch, times),
         }
         Ok(())
@@ -168,14 +177,19 @@ impl Watcher {
             return true;
         }
         faulted.touches.iter().for_each(|touch| self.inspect(thread, &faulted, touch));
+        let block = self.blocks.get_mut(&key).map(|it| &mut it.block);
+        let is_sampled = block.is_some_and(|it| {
+            it.sampling.record(page_of(address), thread.position(), &faulted, &it.bytes)
+        });
         let has_stepped = faulted.step(thread, |bytes| self.alias_of(bytes)).is_some();
 
         let Some(watched) = self.blocks.get_mut(&key) else { return false };
         let Watched { block, activity, .. } = watched;
         let mut budget = self.budgets.of(activity.kernel, block.item_id, length(&block.bytes));
-        activity.is_incomplete |= !block.charge(page_of(address), &mut budget) || !has_stepped;
+        activity.is_incomplete |=
+            !(is_sampled || block.charge(page_of(address), &mut budget)) || !has_stepped;
         block.release_if_clean(page_of(address));
-        // What cannot be seen any more may be a read.
+        // Once the pages are open, any access that goes unseen may be a read.
         activity.is_shared |= !has_stepped;
         has_stepped || block.open()
     }
@@ -200,7 +214,7 @@ impl Watcher {
         self.note_fault(key);
         let Watched { block, forwarded, activity, .. } = self.blocks.get_mut(&key)?;
         *forwarded += 1;
-        // No watch has seen this access, so none could judge the next.
+        // The marks have missed this access, so they cannot be trusted for the next one.
         (activity.is_shared, activity.is_incomplete) = (true, true);
         block.open();
         access
@@ -218,7 +232,7 @@ impl Watcher {
         }
     }
 
-    /// Leaves the mistakes that the host has not heard of where they outlast the device.
+    /// Writes the violations that the host has not been told of to the crash log, which outlasts the device.
     fn write_crash_log(&self, last: Option<&Event>) {
         let violations =
             self.reply.events.iter().filter(|it| matches!(it, Event::Violation { .. }));
@@ -237,7 +251,7 @@ impl Watcher {
         );
     }
 
-    /// Of the block whose pages hold `address`.
+    /// The key of the block whose pages hold `address`.
     fn key(&self, address: u64) -> Option<u64> {
         let (&key, watched) = self.blocks.range(..=address).next_back()?;
         watched.block.pages().contains(&address).then_some(key)
@@ -250,7 +264,7 @@ impl Watcher {
         }
     }
 
-    /// Lets the host know that a thread has faulted, and engages the block if no launch has.
+    /// Sets the flag that tells the host of a fault, and acquires the block if no launch has.
     fn note_fault(&mut self, key: u64) {
         self.alias.write(self.heap.start + FAULT_FLAG, &[1]);
         if self.blocks[&key].users == 0 {
@@ -258,7 +272,7 @@ impl Watcher {
         }
     }
 
-    /// For the latest launch. A constructor or destructor of an image runs in none.
+    /// Acquires the block for the latest launch. An image's constructors and destructors run outside any launch.
     fn acquire(&mut self, key: u64) {
         let Some(Watched { block, users, activity, .. }) = self.blocks.get_mut(&key) else {
             return;
@@ -276,10 +290,24 @@ impl Watcher {
         activity.is_incomplete |= !block.acquire(&mut budget, is_alone);
     }
 
+    /// Has the latest launch sample the blocks that no other launch is using.
+    fn start_sampling(&mut self) {
+        let launch = self.launches.last_mut().filter(|_| !self.budgets.is_cancelled());
+        let Some(Launch { acquired, is_sampled, .. }) = launch else { return };
+        *is_sampled = true;
+        for key in acquired {
+            if let Some(Watched { block, users: 1, activity, .. }) = self.blocks.get_mut(key) {
+                block.sampling = Sampling::new(block.pages(), self.budgets.is_bounded());
+                block.outdate();
+                activity.is_incomplete |= !block.protect();
+            }
+        }
+    }
+
     fn end(&mut self, number: u64, times: u64) {
         let Some(index) = self.launches.iter().position(|it| it.number == number) else { return };
         self.reported.clear();
-        let Launch { kernel, acquired, .. } = self.launches.remove(index);
+        let Launch { kernel, acquired, is_sampled, .. } = self.launches.remove(index);
         if acquired
             .iter()
             .filter_map(|key| self.blocks.get(key))
@@ -291,6 +319,15 @@ impl Watcher {
             let Some(watched) = self.blocks.get_mut(&key) else { continue };
             let Watched { block, users, activity, follows_writes, .. } = watched;
             *users = users.saturating_sub(1);
+            if is_sampled {
+                // The accesses of launches that overlap cannot be told apart.
+                let samples = std::mem::take(&mut block.sampling)
+                    .into_samples()
+                    .filter(|_| !activity.is_shared);
+                self.reply.events.extend(samples.map(|sample| Event::Sampled(kernel, sample)));
+                block.outdate();
+                block.protect();
+            }
             if *users > 0 || !*follows_writes || block.base_protection != Protection::Open {
                 continue;
             }
@@ -334,7 +371,8 @@ impl Watcher {
         );
     }
 
-    /// Notes `touch` in the block with `key`. `access` describes it, given the first byte that matters.
+    /// Checks `touch` against the marks of the block with `key`, and updates them. `access` describes it, given the
+    /// first byte concerned.
     fn check_access(
         &mut self,
         key: u64,

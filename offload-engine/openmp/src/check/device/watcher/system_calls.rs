@@ -41,7 +41,7 @@ impl Watcher {
         address
     }
 
-    /// Judges what a system call of `thread` has moved.
+    /// Checks the bytes that a system call of `thread` has moved.
     pub(in crate::check::device) fn record_call(&mut self, thread: &Thread<'_>, touch: &Touch) {
         let Some(key) = self.key(touch.bytes.start) else { return };
         let access = |address| RawAccess {
@@ -57,7 +57,7 @@ impl Watcher {
         }
     }
 
-    /// A system call may have read or written any of `bytes`, so nothing may be found there.
+    /// Treats `bytes` as both read and written, since a system call may have done either.
     pub(in crate::check::device) fn mark_written(&mut self, bytes: &Range<u64>) {
         let Some(key) = self.key(bytes.start) else { return };
         self.follow(key, false, RawAccess::default);
