@@ -132,10 +132,19 @@ static void handler_first(void) {
     *far = 1;
 }
 
+// The host reads too early, and aborts before the kernel has ended.
+static void abort_after_a_race(void) {
+    static volatile int result;
+#pragma omp target map(result) nowait
+    result = 1 + usleep(100000);
+    if (result != 2) abort();
+}
+
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
         CASE(past_the_budget), CASE(past_the_guards), CASE(leftovers), CASE(own_handler),
         CASE(faults_blocked), CASE(handler_replaced), CASE(handler_first), CASE(small_loop),
-        CASE(late_overrun), CASE(killed_in_kernel), CASE(exit_in_midst), CASE(never_awaited), {0},
+        CASE(late_overrun), CASE(killed_in_kernel), CASE(exit_in_midst), CASE(never_awaited),
+        CASE(abort_after_a_race), {0},
     });
 }

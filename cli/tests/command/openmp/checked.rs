@@ -134,21 +134,31 @@ fn wrong_contents_are_named_in_vectorised_code() {
     assert_named_until_mended(Clang::V19, "contents.c", &vectorised());
 }
 
-fn assert_order_is_checked(clang: Clang, flags: &str) {
-    if !std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" ospke") {
-        return offlane_tests::skip("a CPU with memory protection keys");
+/// Runs `test` if this machine lets the checker see the host's own accesses.
+fn with_protection_keys(test: impl FnOnce()) {
+    match std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" ospke") {
+        true => test(),
+        false => offlane_tests::skip("a CPU with memory protection keys"),
     }
-    assert_named_until_mended(clang, "order.c", flags);
+}
+
+#[test]
+fn a_race_is_named_although_the_program_aborts_before_the_kernel_ends() {
+    with_protection_keys(|| {
+        let checked =
+            built(Clang::V19, "limits.c", PLAIN).check(&[], &["./a.out", "abort_after_a_race"]);
+        assert_eq!(only_finding(&checked)["kind"], "race");
+    });
 }
 
 #[test]
 fn early_reads_and_missing_waits_are_named() {
-    assert_order_is_checked(Clang::V19, PLAIN);
+    with_protection_keys(|| assert_named_until_mended(Clang::V19, "order.c", PLAIN));
 }
 
 #[test]
 fn early_reads_and_missing_waits_are_named_in_optimised_code() {
-    assert_order_is_checked(Clang::V22, OPTIMISED);
+    with_protection_keys(|| assert_named_until_mended(Clang::V22, "order.c", OPTIMISED));
 }
 
 #[test]

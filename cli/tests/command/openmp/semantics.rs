@@ -35,7 +35,10 @@ fn objects(clang: Clang) -> Client {
     clang.built(r#"cxx -g -O1 -Wall -Werror "$S/objects.cpp""#)
 }
 
-/// Each of `cases` passes and launches a kernel, if it has one, and `check` has nothing to say.
+/// The variables of which some case checks that the host's copy keeps its old value.
+const READ_WHILE_STALE: [&str; 6] = ["announced", "mode", "near", "value", "values", "visits"];
+
+/// Each of `cases` passes and launches a kernel, if it has one. `check` names nothing but those reads.
 #[track_caller]
 fn assert_right(client: &Client, cases: &str, last_words: &str) {
     let words: Vec<_> = ["./a.out"].into_iter().chain(cases.split_whitespace()).collect();
@@ -43,7 +46,12 @@ fn assert_right(client: &Client, cases: &str, last_words: &str) {
     let kernels =
         words[1..].iter().filter(|case| !["rectangles", "classes", "lambdas"].contains(case));
     client.launch(&TWO_DEVICES, &words).assert_passed(&printed, &Vec::from_iter(kernels.copied()));
-    client.check(&TWO_DEVICES, &words).assert_silent();
+    let mut checked = client.check(&TWO_DEVICES, &words);
+    checked.findings.retain(|it| {
+        let is_hosts = it["kind"] == "stale" && it["kernel"].is_null();
+        !(is_hosts && READ_WHILE_STALE.iter().any(|name| it["variable"] == *name))
+    });
+    checked.assert_silent();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The checker's part in the findings about order: it tells the [monitor](super::monitor) which of the host's
 //! bytes to watch, and gives an [examined](super::tasks) directive its effects.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use offlane_report::findings::Kind;
@@ -8,7 +9,7 @@ use offlane_report::findings::Kind;
 use super::bounds::Bound;
 use super::checker::Checker;
 use super::host::memory;
-use super::monitor::{self, Reader, TaskCopy, ThreadId};
+use super::monitor::{self, Launch, Reader, TaskCopy, ThreadId};
 use super::protocol::{KernelId, PAGE, Sample, append, by_page, hull, length, overlap};
 use super::stack;
 use super::tasks::{self, Actor, Effect, Side};
@@ -37,6 +38,17 @@ impl Tracked {
     fn has_lasting_host_copy(&self) -> bool {
         matches!(self.named.block.purpose, Purpose::Mapped | Purpose::Variable)
             && !self.is_per_launch
+    }
+
+    /// Whether a few bytes from all over the device's copy have changed since the last call.
+    fn seems_changed(&mut self) -> bool {
+        let (bytes, before) = (self.bytes().clone(), self.excerpts);
+        for (index, excerpt) in (0..).zip(&mut self.excerpts) {
+            let start = bytes.start + length(&bytes) / 4 * index;
+            let size = excerpt.len().min((bytes.end - start) as usize);
+            self.pairing.view.read(start, &mut excerpt[..size]);
+        }
+        self.excerpts != before
     }
 
     fn effect(&self, side: Side, writes: bool, bytes: &[Range<u64>], actor: Actor) -> Effect {
@@ -145,35 +157,26 @@ impl Checker {
     /// `kernel` has ended. The host's copies of the blocks at `starts` may be stale now.
     pub(super) fn watch_host_copies(&mut self, target: &Target, kernel: KernelId, starts: &[u64]) {
         let most = self.most_shadowed();
-        let may_be_stale = |it: &&Tracked| {
+        let may_be_stale = |it: &&mut Tracked| {
             // Only such a block is poisoned, and so shows what nothing has written.
             let is_shadowed = it.watched_as.is_some() && it.named.block.size <= most;
-            it.has_lasting_host_copy()
-                && is_shadowed
-                && it.users == 0
-                && it.writes.as_ref().is_none_or(|it| it.has_any())
+            let may_be_written = it.writes.as_ref().is_none_or(|it| it.has_any());
+            it.has_lasting_host_copy() && is_shadowed && may_be_written && it.users == 0
         };
-        let mut blocks = starts
-            .iter()
-            .filter_map(|&start| self.blocks.at(start))
-            .filter(may_be_stale)
-            .peekable();
-        let is_due = blocks.peek().is_some() && self.recorder.wants(Kind::Stale);
-        let Some(kernel) = self.launches.region(kernel).filter(|_| is_due) else { return };
-        let reader = reader();
-        monitor::watches(|watches| {
-            for tracked in blocks {
-                let may_differ =
-                    || length(tracked.bytes()) > COMPARED_BYTES || tracked.pairing.differs();
-                let key = (target.number, tracked.bytes().start);
-                watches.launched(
-                    key,
-                    (&tracked.named, tracked.versions()),
-                    (kernel, reader),
-                    may_differ,
-                );
-            }
-        });
+        let is_wanted = self.recorder.wants(Kind::Stale);
+        let Some(kernel) = self.launches.region(kernel).filter(|_| is_wanted) else { return };
+        let reader = LazyCell::new(reader);
+        for &start in starts {
+            let Some(tracked) = self.blocks.get(start).filter(may_be_stale) else { continue };
+            let launch =
+                Launch { kernel, reader: *reader, seems_to_write: tracked.seems_changed() };
+            let may_differ =
+                || length(tracked.bytes()) > COMPARED_BYTES || tracked.pairing.differs();
+            let block = (&tracked.named, tracked.versions());
+            monitor::watches(|watches| {
+                watches.launched((target.number, start), block, launch, may_differ)
+            });
+        }
     }
 
     /// `transfer`, of these `bytes` of the device's, is about to be made.

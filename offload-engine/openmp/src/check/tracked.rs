@@ -45,6 +45,8 @@ pub(super) struct Tracked {
     pub(super) is_overrun: bool,
     /// Whether a data directive has mapped it while it was present already.
     pub(super) is_shared: bool,
+    /// A few bytes of the device's copy, as the latest launch has left them.
+    pub(super) excerpts: [[u8; 32]; 4],
     /// The host addresses within which the host or a routine has made the two copies differ.
     pub(super) not_by_kernels: Range<u64>,
     /// The directive of the latest copy, if that has copied back only a part of it.
@@ -70,6 +72,7 @@ impl Tracked {
             is_as_initialised: false,
             is_overrun: false,
             is_shared: false,
+            excerpts: Default::default(),
             not_by_kernels: 0..0,
             partly_copied_by: None,
             reached_by: 0,

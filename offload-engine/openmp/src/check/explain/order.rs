@@ -5,7 +5,7 @@ use offlane_report::findings::{Finding, Kind};
 use super::{Access, NamedBlock, Subject, note_site};
 use crate::source::{Name, Site};
 
-/// The host has made `access`, whose kernel is the latest one that could reach the block.
+/// The host has made `access`, whose kernel is the likeliest to have changed the block.
 pub(in crate::check) fn stale_on_host(
     access: &Access,
     named: &NamedBlock,
@@ -27,7 +27,7 @@ pub(in crate::check) fn stale_on_host(
         note_site(
             &mut finding,
             kernel.site,
-            format!("the latest kernel to use it is {}", kernel.name()),
+            format!("the likeliest kernel to have changed it is {}", kernel.name()),
         );
     }
     finding.help = Some(match is_unmapped {

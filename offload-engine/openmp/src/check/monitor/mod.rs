@@ -30,7 +30,7 @@ use self::state::{IS_ACTIVE, Monitor};
 use self::thread::Obstacle;
 pub(super) use self::thread::ThreadId;
 pub(super) use self::traps::resolve_fault;
-pub(super) use self::watches::{TaskCopy, Watches};
+pub(super) use self::watches::{Launch, TaskCopy, Watches};
 use super::host::private_heap;
 use super::x86_64::keys::Keys;
 
@@ -160,11 +160,13 @@ impl Drop for Inside {
 
 /// Submits the reports that are waiting. If this thread is to be monitored, returns whether it has watches.
 fn resume() -> Option<bool> {
-    let (has_watches, reports) = state::with(|monitor| {
+    let (has_watches, has_reports) = state::with(|monitor| {
         let has_watches = monitor.take_thread().map(|id| monitor.is_watched(id, &(0..u64::MAX)));
-        (has_watches, std::mem::take(&mut monitor.reports))
+        (has_watches, !monitor.reports.is_empty())
     });
-    reports.into_iter().for_each(Report::submit);
+    if has_reports {
+        state::submit_reports();
+    }
     has_watches
 }
 

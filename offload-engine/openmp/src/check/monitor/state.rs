@@ -35,6 +35,7 @@ static MONITOR: Mutex<Monitor> = Mutex::new(Monitor {
     unawaited: Vec::new(),
     budget: Budget::new(),
     reports: Vec::new(),
+    submitting: 0,
     keyed: KeyedPages::new(),
     thread: None,
     obstacle: None,
@@ -56,6 +57,8 @@ pub(super) struct Monitor {
     pub(super) unawaited: Vec<(u32, ThreadId)>,
     pub(super) budget: Budget,
     pub(super) reports: Vec<Report>,
+    /// How many threads have taken reports and are still wording them.
+    submitting: u32,
     pub(super) keyed: KeyedPages,
     /// The thread that is monitored whenever it is outside this library.
     pub(super) thread: Option<ThreadId>,
@@ -84,7 +87,23 @@ pub(super) fn with<T>(work: impl FnOnce(&mut Monitor) -> T) -> T {
     })
 }
 
+/// Words and logs the reports that are waiting. The caller must be free to use `malloc`.
+pub(super) fn submit_reports() {
+    let reports = with(|monitor| {
+        monitor.submitting += 1;
+        std::mem::take(&mut monitor.reports)
+    });
+    reports.into_iter().for_each(Report::submit);
+    with(|monitor| monitor.submitting -= 1);
+}
+
 impl Monitor {
+    /// Whether a finding may be lost if the process ends now: another thread is wording it, or a copy has yet
+    /// to show whether a logged read has raced.
+    pub(super) fn is_undecided(&self) -> bool {
+        self.submitting > 0 || self.copies.iter().any(|it| !it.reads.is_empty())
+    }
+
     /// The watches of `thread`: the item, the bytes that are watched, the trap, and the kernel if there is one.
     fn watches(
         &self,

@@ -15,7 +15,6 @@ use offlane_os::maps;
 use offlane_os::signal::Chain;
 use offlane_thread::{OWN_STACK_BYTES, aside};
 
-use super::report::Report;
 use super::state::{self, Monitor};
 use super::thread::{self, ThreadId};
 use crate::check::host::{fault, private_heap};
@@ -28,14 +27,20 @@ use crate::loaded_file::LoadedFile;
 const DISPATCHED: c_int = 2;
 
 /// The system calls that the monitor stays on for, besides those whose pointers the filter's table knows.
-const PLAIN_CALLS: [i64; 14] = [
+const PLAIN_CALLS: [i64; 20] = [
     libc::SYS_brk,
     libc::SYS_close,
     libc::SYS_dup,
     libc::SYS_dup2,
     libc::SYS_fdatasync,
     libc::SYS_fsync,
+    libc::SYS_flock,
+    libc::SYS_ftruncate,
+    libc::SYS_geteuid,
     libc::SYS_getpid,
+    libc::SYS_getppid,
+    libc::SYS_getuid,
+    libc::SYS_socket,
     libc::SYS_gettid,
     libc::SYS_lseek,
     libc::SYS_madvise,
@@ -54,7 +59,7 @@ const LAST_CALLS: [i64; 5] = [
     libc::SYS_execve,
 ];
 
-/// Before such a call, the thread waits so long for the copies that decide whether its logged reads raced.
+/// Before such a call, the thread waits so long for findings that are still undecided.
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
 /// The addresses of this library's code.
@@ -167,9 +172,8 @@ extern "C" fn on_call(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::
     }
     let is_last = LAST_CALLS.contains(&number);
     if is_last {
-        let (start, is_undecided) =
-            (Instant::now(), |it: &mut Monitor| it.copies.iter().any(|it| !it.reads.is_empty()));
-        while state::with(is_undecided) && start.elapsed() < LAST_WAIT {
+        let start = Instant::now();
+        while state::with(|monitor| monitor.is_undecided()) && start.elapsed() < LAST_WAIT {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -210,12 +214,7 @@ fn update_keys(monitor: &mut Monitor, keys: &Keys, thread: ThreadId) -> Option<(
 fn submit_reports(is_safe: impl FnOnce() -> bool) {
     keeping_errno(|| {
         if state::with(|monitor| !monitor.reports.is_empty()) && private_heap::during(is_safe) {
-            let submit = || {
-                state::with(|it| std::mem::take(&mut it.reports))
-                    .into_iter()
-                    .for_each(Report::submit)
-            };
-            let _ = aside(c"offlane-explain", OWN_STACK_BYTES, submit);
+            let _ = aside(c"offlane-explain", OWN_STACK_BYTES, state::submit_reports);
         }
     });
 }

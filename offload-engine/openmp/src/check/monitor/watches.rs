@@ -23,6 +23,14 @@ type Key = (usize, u64);
 /// The locked monitor. Nothing that is done with it may call `malloc` or `free`.
 pub(in crate::check) struct Watches<'a>(pub(super) &'a mut Monitor);
 
+/// A launch that has ended, as it concerns one block.
+pub(in crate::check) struct Launch<'a> {
+    pub(in crate::check) kernel: &'a KernelInfo,
+    pub(in crate::check) reader: Reader,
+    /// Whether it has visibly changed the block, so that a finding should name it and not an earlier one.
+    pub(in crate::check) seems_to_write: bool,
+}
+
 /// A copy that a task makes or is going to make, with its bytes in the host.
 pub(in crate::check) struct TaskCopy {
     pub(in crate::check) task: u32,
@@ -43,12 +51,12 @@ impl Watches<'_> {
         }
     }
 
-    /// `kernel` has ended, and could reach the block. `may_differ` says whether it may have changed it.
+    /// A launch has ended that could reach the block. `may_differ` says whether it may have changed it.
     pub(in crate::check) fn launched(
         &mut self,
         key: Key,
         (named, versions): (&NamedBlock, Versions),
-        (kernel, reader): (&KernelInfo, Reader),
+        Launch { kernel, reader, seems_to_write }: Launch<'_>,
         may_differ: impl FnOnce() -> bool,
     ) {
         let monitor = &mut *self.0;
@@ -83,7 +91,7 @@ impl Watches<'_> {
             harmless: [0; 2],
             kept: None,
         });
-        if watch.kernel.symbol != kernel.symbol {
+        if (seems_to_write || watch.watched.is_empty()) && watch.kernel.symbol != kernel.symbol {
             watch.kernel.clone_from(kernel);
         }
         (watch.versions, watch.harmless) = (versions, [0; 2]);
