@@ -5,7 +5,11 @@
 //! be wrong. What cannot be understood is left out; nothing fails.
 
 mod address_space;
+#[cfg_attr(not(feature = "findings"), expect(unreachable_pub, reason = "`findings` exports it"))]
+mod debug_info;
 mod demangle;
+#[cfg_attr(not(feature = "findings"), expect(unreachable_pub, reason = "`findings` exports it"))]
+mod elf_file;
 mod file_cache;
 #[cfg(feature = "findings")]
 pub mod findings;

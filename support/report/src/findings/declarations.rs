@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use addr2line::gimli::{self, AttributeValue, DwAt, DwTag};
 
-use super::debug_info::Reader;
+use crate::elf_file::Reader;
 
 /// Types are followed no deeper than this, since damaged ones may form a circle.
 const MAX_DEPTH: usize = 32;

@@ -19,7 +19,8 @@ mod suppress;
 mod test_name;
 mod user_code;
 
-pub use debug_info::{DebugInfo, ElfFile, Position};
+pub(crate) use debug_info::Indexes;
+pub use debug_info::Position;
 pub use declarations::{Declared, Element};
 pub(crate) use finding::place;
 pub use finding::{Finding, Kind, Note, Severity};
@@ -32,6 +33,9 @@ pub use render::{nearby, source_line};
 pub use suppress::Suppression;
 pub use test_name::current_test;
 pub use user_code::{is_users_file, tidy_path};
+
+pub use crate::debug_info::DebugInfo;
+pub use crate::elf_file::ElfFile;
 
 /// The exit status of a process, and of the command, that has failed its check.
 pub const FAILED: u8 = 66;
