@@ -5,7 +5,6 @@
 mod global;
 mod region;
 mod table;
-mod tree;
 mod variables;
 
 pub use global::Global;

@@ -2,16 +2,16 @@
 //!
 //! It never touches the memory at those addresses. Invariant: no two entries overlap.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::tree::Tree;
 use crate::{Error, Result};
 
 /// Mappings, each with a `Mirror` on the device.
 #[derive(Debug)]
 pub struct PointerTable<Mirror> {
     /// By start.
-    entries: Tree<Entry<Mirror>>,
+    entries: BTreeMap<usize, Entry<Mirror>>,
     variables: Vec<usize>,
     next_id: u64,
 }
@@ -37,7 +37,7 @@ pub struct Found<'t, Mirror> {
 
 impl<Mirror> Default for PointerTable<Mirror> {
     fn default() -> Self {
-        Self { entries: Tree::new(), variables: Vec::new(), next_id: 0 }
+        Self { entries: BTreeMap::new(), variables: Vec::new(), next_id: 0 }
     }
 }
 
@@ -45,7 +45,8 @@ impl<Mirror> PointerTable<Mirror> {
     /// The last mapping that has any of `range`, which is not empty.
     #[inline]
     fn last_in(&self, range: &Range<usize>) -> Option<(usize, &Entry<Mirror>)> {
-        self.entries.before(range.end).filter(|(_, entry)| entry.end > range.start)
+        let (&start, entry) = self.entries.range(..range.end).next_back()?;
+        (entry.end > range.start).then_some((start, entry))
     }
 
     /// The start of the mapping that holds `range`, which is not empty, and its entry.
@@ -78,7 +79,7 @@ impl<Mirror> PointerTable<Mirror> {
             Some((start, _)) => start,
             None => self.insert(range, create()?, Some(0)),
         };
-        let (_, entry) = self.entries.before_mut(range.end).ok_or(Error::Foreign)?;
+        let entry = self.entries.get_mut(&start).ok_or(Error::Foreign)?;
         entry.references = entry.references.map(|count| count + 1);
         Ok(Found { copy: &entry.copy, offset: range.start - start, id: entry.id })
     }
@@ -94,15 +95,15 @@ impl<Mirror> PointerTable<Mirror> {
     ///
     /// Returns whether that removed it, or `None` if it was gone already.
     pub fn exit(&mut self, address: usize, id: u64, delete: bool) -> Option<bool> {
-        let (start, entry) =
-            self.entries.before_mut(address.checked_add(1)?).filter(|(_, entry)| entry.id == id)?;
+        let (&start, entry) =
+            self.entries.range_mut(..=address).next_back().filter(|(_, entry)| entry.id == id)?;
         entry.references = entry.references.map(|count| if delete { 0 } else { count - 1 });
-        Some(entry.references == Some(0) && self.entries.remove(start).is_some())
+        Some(entry.references == Some(0) && self.entries.remove(&start).is_some())
     }
 
     /// Replaces the variables. One that is already mapped by other means is left as it is.
     pub fn set_variables(&mut self, mut variables: Vec<(Range<usize>, Mirror)>) {
-        self.variables.drain(..).for_each(|start| drop(self.entries.remove(start)));
+        self.variables.drain(..).for_each(|start| drop(self.entries.remove(&start)));
         // In address order, each insertion finds its path in the cache.
         variables.sort_unstable_by_key(|(range, _)| range.start);
         for (range, copy) in variables {
@@ -124,14 +125,13 @@ impl<Mirror> PointerTable<Mirror> {
 
     /// The first mapping that starts at `address` or above.
     pub fn following(&self, address: usize) -> Option<&Mirror> {
-        self.entries.first_from(address).map(|(_, entry)| &entry.copy)
+        self.entries.range(address..).next().map(|(_, entry)| &entry.copy)
     }
 
     /// The mapping that starts at `start`.
     #[inline]
     pub fn get_mut(&mut self, start: usize) -> Option<&mut Mirror> {
-        let (found, entry) = self.entries.before_mut(start.checked_add(1)?)?;
-        (found == start).then_some(&mut entry.copy)
+        self.entries.get_mut(&start).map(|entry| &mut entry.copy)
     }
 
     /// Maps `range`, which overlaps no mapping, until it is [removed](Self::remove).
@@ -144,14 +144,12 @@ impl<Mirror> PointerTable<Mirror> {
     /// Takes out the mapping that starts at `start`.
     #[inline]
     pub fn remove(&mut self, start: usize) -> Option<Mirror> {
-        self.entries.remove(start).map(|entry| entry.copy)
+        self.entries.remove(&start).map(|entry| entry.copy)
     }
 
     /// The mappings, by address.
     pub fn iter(&self) -> impl Iterator<Item = &Mirror> {
-        let first = self.entries.first_from(0);
-        let entries = std::iter::successors(first, |(_, entry)| self.entries.first_from(entry.end));
-        entries.map(|(_, entry)| &entry.copy)
+        self.entries.values().map(|entry| &entry.copy)
     }
 }
 
