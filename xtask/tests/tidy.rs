@@ -82,16 +82,37 @@ fn dependencies_point_down_the_layers() {
     }
 }
 
+fn has_tests(source: &str) -> bool {
+    source.lines().any(|line| line.trim_start().starts_with("#[test]"))
+}
+
 #[test]
 fn no_test_hides_in_a_target_whose_tests_are_never_built() {
+    let sources = ["\n#[test]\nfn a() {}", "mod a {\n        #[test]", "//! No `#[test]` here."];
+    assert_eq!(sources.map(has_tests), [true, true, false]);
     for target in workspace().packages.iter().flat_map(|package| &package.targets) {
         let root = target.src_path.as_std_path();
         let owns_folder = root.ends_with("src/lib.rs") || root.ends_with("src/main.rs");
         let files =
             if owns_folder { rust_files(root.parent().unwrap()) } else { vec![root.into()] };
         for path in files.iter().filter(|_| !target.test) {
-            let has_tests = std::fs::read_to_string(path).unwrap().contains("\n    #[test]");
-            assert!(!has_tests, "{} has tests, so remove its `test = false`", path.display());
+            let text = std::fs::read_to_string(path).unwrap();
+            assert!(
+                !has_tests(&text),
+                "{} has tests, so remove its `test = false`",
+                path.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn our_crates_depend_on_exact_versions_of_each_other() {
+    for package in workspace().packages.iter().filter(|package| package.publish.is_none()) {
+        let ours = package.dependencies.iter().filter(|it| it.path.is_some());
+        for dependency in ours.filter(|it| it.kind != DependencyKind::Development) {
+            let (name, exact) = (&package.name, format!("={}", package.version));
+            assert_eq!(dependency.req.to_string(), exact, "{name} uses {}", dependency.name);
         }
     }
 }
