@@ -137,6 +137,12 @@ typedef unsigned long atmi_taskgroup_handle_t;
 extern atmi_task_handle_t ATMI_NULL_TASK_HANDLE;              /* all ones */
 extern atmi_taskgroup_handle_t ATMI_DEFAULT_TASKGROUP_HANDLE; /* zero; it is unordered */
 extern atmi_place_t ATMI_DEFAULT_PLACE;                       /* all of GPU 0 */
+
+typedef struct atmi_context_s {
+    int atmi_id; /* always zero */
+} atmi_context_t;
+
+extern atmi_context_t *atmi_context; /* null until the first atmi_init */
 #endif
 
 /* In nanoseconds on CLOCK_MONOTONIC. A stage that has not been reached is zero. */

@@ -1,7 +1,7 @@
 //! All that lives from `atmi_init` to `atmi_finalize`. A call keeps it alive until it returns.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use std::sync::{Arc, Once};
 
 use atmi::raw::RuntimeExt;
@@ -20,6 +20,13 @@ use crate::place::DeviceType;
 use crate::status::{Status, refuse, status};
 
 static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
+
+/// `atmi_context_t`, whose only field is an `int`. The program may write to it.
+static CONTEXT: AtomicI32 = AtomicI32::new(0);
+
+/// Null until the first `atmi_init`.
+#[unsafe(export_name = "atmi_context")]
+static CONTEXT_POINTER: AtomicPtr<i32> = AtomicPtr::new(std::ptr::null_mut());
 
 pub(crate) struct Session {
     /// First, so that its tasks have ended before their memory is freed.
@@ -104,6 +111,7 @@ extern "C" fn atmi_init(types: DeviceType) -> Status {
         let mut current = CURRENT.write();
         if current.is_none() {
             *current = Some(Arc::new(Session::start()?));
+            CONTEXT_POINTER.store(CONTEXT.as_ptr(), Relaxed);
         }
         drop(current);
         Session::current()?.may_use_gpus.fetch_or(types.meets(DeviceType::GPU), Relaxed);

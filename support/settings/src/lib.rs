@@ -136,6 +136,16 @@ pub fn copy_threads() -> Setting<Option<usize>> {
     Variable::read("OFFLOAD_DMA_CHANNEL_COUNT").number(1, MAX_COPY_THREADS)
 }
 
+/// `COI_DMA_CHANNEL_COUNT`: the same for COI's C library, where it wins over [`copy_threads`].
+///
+/// Zero turns the extra channels off, and so means one.
+pub fn coi_copy_threads() -> Setting<Option<usize>> {
+    match Variable::read("COI_DMA_CHANNEL_COUNT").number(0, MAX_COPY_THREADS)? {
+        Some(channels) => Ok(Some(channels.max(1))),
+        None => copy_threads(),
+    }
+}
+
 /// `MIC_STACKSIZE`: the stack of a kernel, in bytes.
 pub fn stack_size() -> Setting<Option<usize>> {
     Variable::read("MIC_STACKSIZE").size()

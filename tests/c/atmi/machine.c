@@ -16,6 +16,9 @@ CASE(the_exported_data_has_its_values) {
     EQUAL(ATMI_DEFAULT_PLACE.type, ATMI_DEVTYPE_GPU);
     EQUAL(ATMI_DEFAULT_PLACE.device_id, 0);
     EQUAL(ATMI_DEFAULT_PLACE.cu_mask, -1);
+    CHECK(!atmi_context);
+    start();
+    CHECK(atmi_context && atmi_context->atmi_id == 0);
 }
 
 CASE(handles_do_not_outlive_a_restart) {

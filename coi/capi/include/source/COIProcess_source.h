@@ -121,7 +121,8 @@ typedef enum COI_DMA_MODE {
 } COI_DMA_MODE;
 
 /* For sinks created later, that many threads share a copy of 4 MiB or more: one with SINGLE, and two
- * to four with the other modes. Until this is called it is OFFLOAD_DMA_CHANNEL_COUNT, or else two. */
+ * to four with the other modes. Until this is called, the number is COI_DMA_CHANNEL_COUNT, or else
+ * OFFLOAD_DMA_CHANNEL_COUNT, or else two. */
 COIRESULT COIProcessConfigureDMA(uint64_t channels, COI_DMA_MODE mode);
 
 #ifdef __cplusplus

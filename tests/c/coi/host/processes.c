@@ -303,9 +303,14 @@ CASE(dma_channels_share_a_large_copy) {
     EQUAL(COIProcessConfigureDMA(5, COI_DMA_MODE_ROUND_ROBIN), COI_NOT_SUPPORTED);
     EQUAL(COIProcessConfigureDMA(2, COI_DMA_MODE_SINGLE), COI_ARGUMENT_MISMATCH);
     for (int index = 0; index < SIZE; index++) from[index] = (char)(index % 127);
-    for (int channels = 1; channels <= 3; channels += 2) {
+    setenv("OFFLOAD_DMA_CHANNEL_COUNT", "3", 1);
+    /* Each way of choosing wins over the ones before it. */
+    const int expected[] = {3, 4, 1, 3};
+    for (int turn = 0; turn < 4; turn++) {
+        int channels = expected[turn];
         COIBUFFER buffer;
-        OK(COIProcessConfigureDMA(channels, channels > 1 ? COI_DMA_MODE_ROUND_ROBIN : COI_DMA_MODE_SINGLE));
+        if (turn == 1) setenv("COI_DMA_CHANNEL_COUNT", "4", 1);
+        if (turn > 1) OK(COIProcessConfigureDMA(channels, channels > 1 ? COI_DMA_MODE_ROUND_ROBIN : COI_DMA_MODE_SINGLE));
         Sink sink = start();
         OK(COIBufferCreate(SIZE, COI_BUFFER_NORMAL, 0, from, 1, &sink.process, &buffer));
         memset(to, 0, SIZE);

@@ -18,7 +18,7 @@ static CHANNELS: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) fn set_up(sink: &coi::Process, buffer_space: u64) -> Result {
     let chosen = match CHANNELS.load(Relaxed) {
-        0 => offlane_settings::copy_threads().map_err(coi::Error::from)?,
+        0 => offlane_settings::coi_copy_threads().map_err(coi::Error::from)?,
         channels => Some(channels),
     };
     // One core cannot use all of the memory's bandwidth, and two nearly halve a large copy.
