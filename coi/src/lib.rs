@@ -17,6 +17,7 @@
 mod address;
 mod buffer;
 mod crash;
+mod descendants;
 pub mod device;
 mod elf;
 mod error;

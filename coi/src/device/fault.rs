@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering};
 use std::time::Duration;
 
 use super::x86_64;
-use crate::signals;
 use crate::wire::fault::{Fault, MAPS_AT, STACK_AT, STACK_FRAMES};
+use crate::{descendants, signals};
 
 const SIGNAL_STACK_BYTES: usize = 64 << 10;
 const RECORDING_SECONDS: u32 = 2;
@@ -84,7 +84,9 @@ pub(super) fn corrupted_by_call() -> ! {
 
 fn end_corrupted(by_call: bool) -> ! {
     let (status, lane) = (by_call.into(), LANE.get());
-    record(Fault { kind: Fault::CORRUPTION, status, lane, ..Fault::default() }, |_| ());
+    record(Fault { kind: Fault::CORRUPTION, status, lane, ..Fault::default() }, |_| {
+        descendants::kill_own()
+    });
     // SAFETY: ends the process without running any more of its code.
     unsafe { libc::_exit(1) }
 }
@@ -133,6 +135,7 @@ pub(super) extern "C" fn on_signal(
         if !is_this_threads {
             return;
         }
+        descendants::kill_own();
         let mut stack = StackWriter::new(file);
         stack.push(instruction.wrapping_add(1));
         if kind == Fault::ACCESS && address == instruction {
@@ -157,7 +160,10 @@ extern "C" fn on_exit(code: c_int, _: *mut c_void) {
     let fault = Fault { kind: Fault::EXIT, status: code & 0xff, ..Fault::default() };
     let blocked = signals::mask(&signals::set(&[libc::SIGXFSZ]));
     if !EXIT_EXPECTED.load(Ordering::Relaxed) {
-        record(Fault { lane: LANE.get(), ..fault }, |file| StackWriter::new(file).unwind(None));
+        record(Fault { lane: LANE.get(), ..fault }, |file| {
+            descendants::kill_own();
+            StackWriter::new(file).unwind(None);
+        });
     } else if let Some(file) = own_file() {
         let _ = file.write_all_at(bytemuck::bytes_of(&fault), 0);
     }

@@ -1,7 +1,7 @@
 //! Starting, killing and reaping the operating system's process.
 //!
 //! `std::process` can pass a descriptor only by forking, which is slow from a large parent. A pidfd
-//! is used where there is one, but nothing depends on it.
+//! is used where there is one, but only [`Child::end_children`] depends on it.
 
 #![allow(unsafe_code)]
 
@@ -9,15 +9,16 @@ use std::ffi::{CString, c_char, c_int};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use offlane_report::Signal;
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, WaitId, WaitIdOptions};
 
-use super::descendants;
 use super::descriptors::{self, Inherited};
-use crate::{Exit, signals};
+use crate::{Exit, descendants, signals};
 
 /// What to run.
 pub(super) struct Command {
@@ -40,6 +41,8 @@ struct Slot {
     process: Option<(Pid, Option<OwnedFd>)>,
     /// A very short start timeout can expire before there is anything to kill.
     is_doomed: bool,
+    /// The programs that it was running when it was asked to shut down.
+    children: Vec<(Pid, OwnedFd)>,
 }
 
 impl Slot {
@@ -75,6 +78,40 @@ impl Child {
     /// Kills the process and its descendants, now or as soon as it has been started.
     pub(super) fn kill(&self) {
         self.0.lock().kill();
+    }
+
+    /// Remembers the process's children, which cannot be found once it has exited.
+    pub(super) fn note_children(&self) {
+        let Slot { process: Some((pid, _)), children, .. } = &mut *self.0.lock() else { return };
+        let mut opened = Vec::new();
+        descendants::for_each_child(*pid, &mut |child| {
+            opened.extend(process::pidfd_open(child, PidfdFlags::empty()).map(|it| (child, it)));
+        });
+        // An id that is not listed any more may have been reused before it was opened.
+        if !opened.is_empty() {
+            descendants::for_each_child(*pid, &mut |child| {
+                children.extend(opened.extract_if(.., |(other, _)| *other == child));
+            });
+        }
+    }
+
+    /// After the process has ended: gives the [noted](Self::note_children) children `grace` in which
+    /// to finish, and then kills them with their descendants. Returns the ids of those that it killed.
+    pub(super) fn end_children(&self, grace: Duration) -> Vec<Pid> {
+        let (children, start) = (std::mem::take(&mut self.0.lock().children), Instant::now());
+        let mut killed = Vec::new();
+        for (child, pidfd) in children {
+            let ended = retry_on_intr(|| {
+                let left = Timespec::try_from(grace.saturating_sub(start.elapsed())).ok();
+                poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], left.as_ref())
+            });
+            if ended == Ok(0) && process::pidfd_send_signal(&pidfd, process::Signal::STOP).is_ok() {
+                descendants::kill(child);
+                let _ = process::pidfd_send_signal(&pidfd, process::Signal::KILL);
+                killed.push(child);
+            }
+        }
+        killed
     }
 
     /// Blocks until the process ends, and reaps it.

@@ -217,6 +217,7 @@ impl Link {
             Some(_) => return false,
             verdict => *verdict = Some(Cause::ShutDown),
         }
+        self.child.note_children();
         // Its destructors may print.
         output::flush_c();
         // Out of turn, since it has no response and the turn may be stuck. If it cannot be sent,

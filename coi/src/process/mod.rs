@@ -7,7 +7,6 @@ mod apart;
 mod autopsy;
 mod child;
 mod closing;
-mod descendants;
 mod descriptors;
 mod link;
 mod notices;

@@ -192,6 +192,13 @@ impl Program {
                 socket.hang_up();
                 drop(socket);
                 link.bury(|lanes| autopsy::examine(&link, lanes, &{ fault_file }, status, wrapped));
+                for child in link.child.end_children(link.grace) {
+                    offlane_report::tell(format_args!(
+                        "killed process {child}, which device {} had started and left running; \
+                         to keep it, start it through `setsid --fork`",
+                        link.pid()
+                    ));
+                }
             }
         };
         let watcher = Thread::start(c"offlane-watch", WATCHER_STACK_BYTES, watch);

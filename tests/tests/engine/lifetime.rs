@@ -156,23 +156,50 @@ fn a_device_starts_after_the_executable_has_been_deleted() {
     });
 }
 
+/// Starts a shell that runs `script`, and returns its pid and the pid that the script prints.
+#[offload_engine::kernel]
+fn start_programs(script: &str) -> [u32; 2] {
+    use std::io::BufRead;
+    use std::process::{Command, Stdio};
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let shell = Box::leak(Box::new(shell.spawn().unwrap()));
+    let line = std::io::BufReader::new(shell.stdout.take().unwrap()).lines().next();
+    [shell.id(), line.unwrap().unwrap().parse().unwrap()]
+}
+
 #[test]
-fn killing_a_device_ends_the_programs_that_it_has_started() {
-    /// The pids of a shell, and of the shell's own child.
+fn the_programs_that_a_device_has_started_end_with_it() {
     #[offload_engine::kernel]
-    fn start_programs() -> [u32; 2] {
-        use std::io::BufRead;
-        let mut shell = std::process::Command::new("sh");
-        shell.args(["-c", "sleep 100 & echo $!; wait"]).stdout(std::process::Stdio::piped());
-        let shell = Box::leak(Box::new(shell.spawn().unwrap()));
-        let line = std::io::BufReader::new(shell.stdout.take().unwrap()).lines().next();
-        [shell.id(), line.unwrap().unwrap().parse().unwrap()]
+    fn end_abruptly(by_exit: bool) {
+        if by_exit { std::process::exit(3) } else { std::process::abort() }
     }
-    let (device, other) = (device(), device());
-    let [ours, theirs] = [&device, &other].map(|it| it.run(start_programs()).unwrap());
+    let start = |device: &Device| device.run(start_programs("sleep 100 & echo $!; wait")).unwrap();
     let has_ended = |pid| matches!(offlane_tests::process_state(pid), None | Some('Z'));
-    device.kill().unwrap();
-    offlane_tests::eventually(|| ours.into_iter().all(has_ended));
-    assert!(!theirs.into_iter().any(has_ended));
+    let endings: [fn(Device); 4] = [
+        |device| device.kill().unwrap(),
+        |device| drop(device.run(end_abruptly(false)).unwrap_err()),
+        |device| drop(device.run(end_abruptly(true)).unwrap_err()),
+        drop,
+    ];
+    let other = device();
+    let theirs = start(&other);
+    for end in endings {
+        let device = device();
+        let ours = start(&device);
+        end(device);
+        offlane_tests::eventually(|| ours.into_iter().all(has_ended));
+        assert!(!theirs.into_iter().any(has_ended));
+    }
     other.kill().unwrap();
+}
+
+#[test]
+fn a_program_that_finishes_when_its_device_has_gone_is_waited_for() {
+    let (device, folder) = (device(), tempfile::tempdir().unwrap());
+    let file = folder.path().join("result");
+    let script = format!("echo $$; read line; echo whole > '{}'", file.display());
+    device.run(start_programs(&script)).unwrap();
+    drop(device);
+    assert_eq!(std::fs::read_to_string(file).unwrap(), "whole\n");
 }
