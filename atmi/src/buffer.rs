@@ -1,7 +1,7 @@
 //! Typed memory that tasks share.
 //!
-//! A lock keeps the host's accesses apart, so safe code cannot race. Kernels take no lock: whoever
-//! makes a call promises that dependencies keep them apart.
+//! A lock serialises the host's accesses, so safe code cannot race. Kernels take no lock. Instead,
+//! whoever makes a call promises that dependencies keep the kernel from racing with other accesses.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,5 @@
-//! Choosing an HSA runtime and the limits, and starting. A choice made here wins over its variable.
+//! Choosing an HSA runtime and the limits, and starting a runtime. A setting made here overrides
+//! its environment variable.
 
 #![allow(unsafe_code)]
 
@@ -154,7 +155,7 @@ impl Builder {
         let (backend, mut agents) =
             hsa.map_or((None, Vec::new()), |(backend, agents)| (Some(backend), agents));
         agents.retain(|agent| !self.is_without_gpus || agent.kind() == AgentKind::Cpu);
-        let devices = Device::survey(&agents)?;
+        let devices = Device::describe_all(&agents)?;
         agents.retain(|agent| agent.kind() == AgentKind::Gpu);
         let is_verbose = settings::atmi_debug()?;
         if is_verbose {
@@ -174,7 +175,8 @@ impl Builder {
             }
         }
         let is_traced = offlane_trace::log_for_devices().map_err(Error::Start)?.is_some();
-        // No kernel falls back to the CPU, so a program without any has done what it meant to.
+        // Kernels never fall back to the CPU, so a program that launches none has not failed to
+        // offload.
         offlane_trace::note_offload();
         let gpus = Gpus::new(&agents, limits, self.services)?;
         let scheduler = Scheduler::start(workers, gpus, KernelTypes::new(kernel_types), is_traced)?;

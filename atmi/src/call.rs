@@ -9,7 +9,7 @@ use offlane_code_object::Hidden;
 use offlane_hsa::{AgentKind, Fence, Grid, Packet, Queue};
 
 use crate::argument::{Arguments, Kind};
-use crate::enqueue::Letters;
+use crate::enqueue::Requests;
 use crate::gpu::Gpus;
 use crate::kernel::{CpuFunction, GpuCode};
 use crate::types::Declared;
@@ -118,10 +118,10 @@ pub(crate) struct GpuCall {
     pub(crate) hidden: Hidden,
     pub(crate) host_call_buffer: Option<BufferSource>,
     arguments: Arguments,
-    /// What it has left in its lane's buffer for `printf`.
+    /// What the kernel left in its queue's `printf` buffer.
     pub(crate) printed: Vec<u8>,
-    /// And in its lane's mailbox.
-    pub(crate) letters: Option<Box<Letters>>,
+    /// The requests for tasks that it left in its queue's mailbox.
+    pub(crate) requests: Option<Box<Requests>>,
     /// In barrier mode, the tasks that it waits for, and how many of them were seen under way.
     pub(crate) after: Vec<Task>,
     pub(crate) under_way: usize,
@@ -147,10 +147,10 @@ impl Kernel {
         let refuse = |reason| Error::Invalid(format!("kernel `{}` {reason}", code.metadata.name));
         let declared = code.types.get_or_init(|| Declared::of(&code.metadata));
         for (index, ((_, given), declared)) in arguments.iter().zip(declared).enumerate() {
-            if let Some(misfit) = declared.misfit(given) {
+            if let Some(mismatch) = declared.mismatch(given) {
                 let name = &code.metadata.name;
                 return Err(Error::Invalid(format!(
-                    "argument {index} of kernel `{name}` {misfit}"
+                    "argument {index} of kernel `{name}` {mismatch}"
                 )));
             }
         }
@@ -184,7 +184,7 @@ impl Kernel {
             host_call_buffer: launch.host_call_buffer,
             arguments,
             printed: Vec::new(),
-            letters: None,
+            requests: None,
             after,
             under_way: 0,
         }))))
@@ -274,12 +274,12 @@ impl GpuCall {
         self.code.block_size
     }
 
-    /// Whether it needs its lane's buffer for `printf`.
+    /// Whether it needs its queue's buffer for `printf`.
     pub(crate) fn prints(&self) -> bool {
         self.code.takes_printf_buffer && self.hidden.printf_buffer == 0
     }
 
-    /// Whether it may launch tasks, and so needs its lane's mailbox.
+    /// Whether it may launch tasks, and so needs its queue's mailbox.
     pub(crate) fn enqueues(&self) -> bool {
         self.code.mailbox_argument.is_some()
     }

@@ -35,12 +35,13 @@ use crate::{Error, Observer, Result, Task, Work};
 /// # Ok::<(), atmi::Error>(())
 /// ```
 pub struct Group<'scope> {
-    roster: Roster,
+    state: GroupState,
     scope: PhantomData<fn(&'scope ()) -> &'scope ()>,
 }
 
-/// It has the destructor, so that a scope can be borrowed for its own lifetime.
-struct Roster {
+/// The destructor is on this type and not on `Group`, so that a scope can be borrowed for its own
+/// lifetime.
+struct GroupState {
     scheduler: Arc<Scheduler>,
     members: Arc<Members>,
 }
@@ -48,7 +49,7 @@ struct Roster {
 impl<'scope> Group<'scope> {
     fn new(scheduler: &Arc<Scheduler>, is_ordered: bool) -> Self {
         let members = Arc::new(Members::new(is_ordered));
-        Self { roster: Roster { scheduler: scheduler.clone(), members }, scope: PhantomData }
+        Self { state: GroupState { scheduler: scheduler.clone(), members }, scope: PhantomData }
     }
 
     /// Launches a task that waits for no other, unless the group is ordered.
@@ -67,10 +68,10 @@ impl<'scope> Group<'scope> {
     pub fn wait(&self) -> Result<()> {
         let mut outcome = Ok(());
         loop {
-            let epoch = self.roster.members.epoch();
-            outcome = outcome.and(wait_once(&self.roster.scheduler, &self.roster.members)?);
-            if epoch == self.roster.members.epoch() {
-                return outcome.inspect_err(|_| self.roster.scheduler.forget(&self.roster.members));
+            let epoch = self.state.members.epoch();
+            outcome = outcome.and(wait_once(&self.state.scheduler, &self.state.members)?);
+            if epoch == self.state.members.epoch() {
+                return outcome.inspect_err(|_| self.state.scheduler.forget(&self.state.members));
             }
         }
     }
@@ -79,7 +80,7 @@ impl<'scope> Group<'scope> {
     pub(crate) fn launch(&self, request: &mut Request, job: Job<'scope>) -> Result<Task> {
         // SAFETY: the job is dropped before it leaves its group, and so before `'scope` ends.
         let job = unsafe { std::mem::transmute::<Job<'scope>, Job<'static>>(job) };
-        Local::with(|local| self.roster.scheduler.launch(local, &self.roster.members, request, job))
+        Local::with(|local| self.state.scheduler.launch(local, &self.state.members, request, job))
     }
 }
 
@@ -89,7 +90,8 @@ impl Group<'static> {
     }
 }
 
-/// Waits for the tasks that a group has so far. The outer error is the wait's own.
+/// Waits for the tasks that the group has so far. The outer error means that the wait itself
+/// failed.
 fn wait_once(scheduler: &Arc<Scheduler>, members: &Members) -> Result<Result<()>> {
     Local::with(|local| {
         let Some(join) = scheduler.seal(local, members)? else { return Ok(Ok(())) };
@@ -97,7 +99,7 @@ fn wait_once(scheduler: &Arc<Scheduler>, members: &Members) -> Result<Result<()>
     })
 }
 
-impl Drop for Roster {
+impl Drop for GroupState {
     fn drop(&mut self) {
         // An open join would never be freed.
         let _ = Local::with(|local| self.scheduler.seal(local, &self.members));
@@ -132,9 +134,10 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         Ok(outcome.map(|()| value)?)
     }
 
-    /// Waits until a whole round over the groups finds that none has had a launch.
+    /// Waits for the scope's groups, repeatedly, until no task has been launched into any of them
+    /// during a whole pass.
     fn drain(&self) -> Result<()> {
-        let Roster { scheduler, members } = &self.group.roster;
+        let GroupState { scheduler, members } = &self.group.state;
         let (mut outcome, mut waited) = (Ok(()), None);
         loop {
             let others = self.others.lock().clone();
@@ -145,11 +148,14 @@ impl<'scope, 'env> Scope<'scope, 'env> {
                 return outcome;
             }
             for members in groups() {
-                // Tasks that borrow must not be left behind, whatever keeps them.
+                // The scope must not return while a task that borrows from it exists, even if
+                // waiting fails.
                 outcome = outcome.and(loop {
                     match wait_once(scheduler, members) {
                         Ok(ended) => break ended,
-                        Err(error) => Local::with(|local| scheduler.expel(local, members, &error)),
+                        Err(error) => Local::with(|local| {
+                            scheduler.fail_waiting_members(local, members, &error)
+                        }),
                     }
                 });
             }
@@ -167,8 +173,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     }
 
     fn adopt(&self, is_ordered: bool) -> Group<'scope> {
-        let group = Group::new(&self.group.roster.scheduler, is_ordered);
-        self.others.lock().push(group.roster.members.clone());
+        let group = Group::new(&self.group.state.scheduler, is_ordered);
+        self.others.lock().push(group.state.members.clone());
         group
     }
 }
@@ -200,7 +206,7 @@ impl<'scope> TaskBuilder<'_, 'scope> {
     /// Has it wait for the tasks that `group` has so far, and for those that they launch into it
     /// unless these wait for a template or a group.
     pub fn after_group(mut self, group: &Group<'_>) -> Self {
-        match Local::with(|local| group.roster.scheduler.seal(local, &group.roster.members)) {
+        match Local::with(|local| group.state.scheduler.seal(local, &group.state.members)) {
             Ok(join) => self.request.after.extend(join),
             Err(error) => self.error = Some(error),
         }
@@ -254,6 +260,6 @@ impl fmt::Debug for TaskBuilder<'_, '_> {
 
 impl GroupExt for Group<'_> {
     fn id(&self) -> u64 {
-        self.roster.members.id
+        self.state.members.id
     }
 }

@@ -89,7 +89,7 @@ pub struct Device {
 
 impl Device {
     /// Describes those of `agents` that are of a known kind: the CPUs, then the GPUs, then the DSPs.
-    pub(crate) fn survey(agents: &[Agent]) -> Result<Vec<Self>> {
+    pub(crate) fn describe_all(agents: &[Agent]) -> Result<Vec<Self>> {
         let mut pools = Vec::new();
         for agent in agents {
             pools.extend(agent.pools()?);

@@ -13,7 +13,7 @@ use crate::{Call, Launch, Place, Result};
 /// Unstable methods of [`Runtime`](crate::Runtime).
 pub trait RuntimeExt {
     /// For `atmi_finalize`: waits as dropping does, and returns a failure that no wait has reported.
-    fn run_dry(&self) -> Result<()>;
+    fn drain(&self) -> Result<()>;
 }
 
 /// Unstable methods of [`Group`](crate::Group).

@@ -36,7 +36,7 @@ impl Extras {
                 group: node(index).join().map_or(0, |join| scheduler.handle(join).to_raw()),
                 after: &self.after.iter().copied().map(Task::to_raw).collect::<Vec<_>>(),
                 time: times.started..times.ended,
-                queue: self.lane,
+                queue: self.queue,
             });
         }
     }

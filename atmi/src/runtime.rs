@@ -1,4 +1,4 @@
-//! The front door: the machine, its modules, and the ways to launch tasks.
+//! The crate's entry point: a runtime with its devices, its modules, and the ways to launch tasks.
 
 use std::fmt;
 use std::path::Path;
@@ -204,8 +204,8 @@ impl Runtime {
 }
 
 impl RuntimeExt for Runtime {
-    fn run_dry(&self) -> Result<()> {
-        self.scheduler.run_dry();
+    fn drain(&self) -> Result<()> {
+        self.scheduler.drain();
         self.scheduler.unreported_failure().map_or(Ok(()), Err)
     }
 }
@@ -216,7 +216,8 @@ impl Drop for Runtime {
         if !scheduler.owns_this_thread() {
             return scheduler.stop();
         }
-        // A task had the last reference, and cannot wait for itself.
+        // A task has dropped the last reference, and cannot wait for itself, so another thread does
+        // the waiting.
         let _ = Thread::start(c"atmi-stop", OWN_STACK_BYTES, move || scheduler.stop());
     }
 }

@@ -15,7 +15,8 @@ pub(crate) const NODE_CHUNKS: usize = 1 << (INDEX_BITS - 10);
 /// A node is retired when its generation gets here.
 pub(crate) const GENERATIONS: u32 = 1 << GENERATION_BITS;
 
-/// The marks of runtimes. They keep a handle from being all zeros or all ones.
+/// The tags that runtimes put in their handles. This range keeps a handle from being all zeros or
+/// all ones.
 pub(crate) const TAGS: Range<u32> = 1..(1 << (64 - INDEX_BITS - GENERATION_BITS)) - 1;
 
 /// Names a task, also after it has ended. It owns nothing.
@@ -128,7 +129,7 @@ pub trait Observer: Send + Sync {
     fn changed(&self, state: State, times: &Times);
 }
 
-/// An [`Observer`] that keeps the latest news.
+/// An [`Observer`] that keeps a task's latest state and times.
 #[derive(Debug, Default)]
 pub struct Profile(Mutex<(State, Times)>);
 

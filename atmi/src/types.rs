@@ -87,7 +87,7 @@ impl Declared {
 
     /// Says how `given` is not of this type, if it is not.
     #[inline]
-    pub(crate) fn misfit(&self, given: &Kind) -> Option<String> {
+    pub(crate) fn mismatch(&self, given: &Kind) -> Option<String> {
         const ADDRESS: Scalar = Scalar::Integer(8);
         let fits = match (given, self.is_pointer, self.scalar) {
             (Kind::Value(name), true, _) => is_packed_into(name, ADDRESS),

@@ -1,4 +1,5 @@
-//! Launches as ATMI's C programs and device code write them: arguments are bytes, and shapes are loose.
+//! Launches as ATMI's C programs and device code describe them: arguments are plain bytes, and the
+//! grid's shape is checked less strictly.
 
 #![allow(unsafe_code)]
 

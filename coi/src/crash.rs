@@ -1,7 +1,8 @@
-//! How a device process ended, as the host tells it.
+//! How a device process ended, as the host reports it.
 //!
-//! A [`Death`] is put together once and shared. Each failed call gets a [`Crash`] that adds its own
-//! part in it. Debug information is read on first use, so the error itself arrives at once.
+//! One [`Death`] is recorded for a process. Each failed call gets a [`Crash`], which shares that
+//! record and says whether the call was the cause. Debug information is read only when the report
+//! is first shown, so the error itself arrives at once.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -22,7 +23,8 @@ pub enum Exit {
     Code(i32),
     /// This signal ended it.
     Signal(Signal),
-    /// Something else in the host reaped it, or SIGCHLD is ignored, and it left no word.
+    /// The status is lost: something else in the host reaped the process, or SIGCHLD is ignored,
+    /// and the process recorded nothing.
     Unknown,
 }
 
@@ -57,9 +59,9 @@ pub(crate) struct Death {
     pub(crate) address: Option<DeviceAddress>,
     /// The function that was to blame, or the only one running.
     pub(crate) kernel: Option<String>,
-    /// The lane and number of the call that was to blame.
+    /// The pipeline and number of the call that was to blame.
     pub(crate) culprit: Option<(DeviceAddress, u64)>,
-    /// With no culprit known, the lanes and numbers of the calls that may be to blame.
+    /// With no culprit known, the pipelines and numbers of the calls that may be to blame.
     pub(crate) suspects: Vec<(DeviceAddress, RangeInclusive<u64>)>,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) stack: Vec<u64>,
@@ -74,7 +76,7 @@ pub(crate) struct Death {
 pub enum Blame {
     /// It brought the device down.
     Guilty,
-    /// It was one of several that may have. Run alone on a new device, it is guilty or not.
+    /// It is one of several calls that may have. Running it alone on a new device settles that.
     Suspect,
     /// It did not, and is worth trying again on a new device.
     Innocent,
@@ -128,7 +130,8 @@ impl Crash {
     pub fn frames(&self) -> &[Frame] {
         self.death.frames.get_or_init(|| {
             let mut frames = offlane_report::symbolise(&self.death.space, &self.death.stack);
-            // What lies above and below the user's code is the same in every report.
+            // Leave out the frames above and below the user's code, which are the same in every
+            // report.
             let named = |frame: &Frame, parts: &[&str]| {
                 frame
                     .function
@@ -229,7 +232,7 @@ impl fmt::Display for Crash {
     }
 }
 
-/// The report, since that is what `unwrap` and a failing `main` should show.
+/// Shows the whole report, because this is what `unwrap` and a failing `main` print.
 impl fmt::Debug for Crash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -8,7 +8,8 @@ use goblin::elf::header::{EM_X86_64, ET_DYN, ET_EXEC, machine_to_str};
 
 use crate::{Error, Result};
 
-/// Says why `file` is no whole x86-64 executable or library. The loader would crash or be cryptic.
+/// Checks that `file` is a complete x86-64 executable or library. Otherwise the loader would crash
+/// or give a cryptic error.
 pub(crate) fn check(file: &File) -> Result<(), String> {
     let mut start = Vec::new();
     file.take(64).read_to_end(&mut start).map_err(|error| error.to_string())?;

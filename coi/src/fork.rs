@@ -1,7 +1,8 @@
-//! Telling a forked child from its parent without a system call.
+//! Detecting a forked child without a system call.
 //!
-//! A child inherits the parent's mappings and descriptors, and locks that nobody will release. So
-//! every entry point and destructor that would touch a device first asks its [`Origin`].
+//! A child inherits its parent's mappings and descriptors, and locks that nobody will release. So
+//! every entry point and destructor that would touch a device first checks the [`Origin`] of its
+//! object.
 
 use offlane_channel::fork_count;
 

@@ -1,7 +1,8 @@
-//! Code in a device process: shared libraries, and functions found by name.
+//! Code in a device process: shared libraries, and functions that are found by name.
 //!
-//! A call to a library's function counts as a read of the library's token, an empty buffer. So
-//! unloading waits for those calls, and later ones are refused, by the rules that order buffers.
+//! Each library has a *token*, which is an empty buffer, and a call into the library counts as a
+//! read of that token. So the rules that order work on buffers also make an unload wait for those
+//! calls, and refuse later ones.
 
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -61,7 +62,7 @@ impl Function {
         }
         let request = Request::Find { library: within, name: name.into(), convention };
         let Response::Found { index, library } = link.request(request, None)? else {
-            return Err(link.condemn());
+            return Err(link.kill_as_corrupt());
         };
         link.function_names.lock().insert(index, name.into());
         Ok((Self { process: link.id, index, library: None }, library))
@@ -132,7 +133,7 @@ impl Library {
             images.extend(loaded.map(|(id, _)| (Some(id), file)));
         }
         response?;
-        let (id, bias) = loaded.ok_or_else(|| link.condemn())?;
+        let (id, bias) = loaded.ok_or_else(|| link.kill_as_corrupt())?;
         Ok(Self { id, token: Buffer::token(link), bias })
     }
 

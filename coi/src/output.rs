@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub(crate) use offlane_thread::stdio::flush_stdout as flush_rust;
 
-/// Another thread that has C's `stdout` locked for this many tries is taken to be keeping it.
+/// If another thread still has C's `stdout` locked after this many tries, the flush is skipped.
 const TRIES: u32 = 200;
 const TRY_PERIOD: Duration = Duration::from_micros(100);
 

@@ -5,10 +5,10 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
-/// What a terminal sends to its whole foreground group. They are the host's to handle or to die of.
+/// The signals that a terminal sends to its whole foreground group. The host decides what they do.
 pub(crate) const FROM_TERMINAL: &[c_int] = &[libc::SIGINT, libc::SIGQUIT, libc::SIGHUP];
 
-/// What a process brings on itself by going wrong.
+/// The signals that a process's own faulty code raises.
 pub(crate) const FAULTS: &[c_int] = &[
     libc::SIGSEGV,
     libc::SIGBUS,

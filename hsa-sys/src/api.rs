@@ -15,13 +15,13 @@ use crate::*;
 /// The name under which the system's runtime is installed.
 pub const LIBRARY: &str = "libhsa-runtime64.so.1";
 
-/// Hears of calls to the functions that a table lacks.
+/// Is told about calls to the functions that a table lacks.
 pub trait Missing {
     /// `function` was called, and is about to fail.
     fn called(function: &'static str);
 }
 
-/// Lets such calls fail without a word.
+/// Lets such calls fail silently.
 impl Missing for () {
     fn called(_: &'static str) {}
 }

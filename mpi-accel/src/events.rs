@@ -22,8 +22,8 @@ bitflags::bitflags! {
 impl Events {
     /// Reported whether or not they were asked for.
     pub(crate) const ALWAYS: Self = Self::HUNG_UP.union(Self::ERROR);
-    /// On the socket of a moved stream: a wake-up, or the peer's end.
-    pub(crate) const NEWS: Self = Self::READABLE.union(Self::PEER_DONE);
+    /// The events on a moved stream's socket that mean a wake-up, or that the peer has closed it.
+    pub(crate) const WAKEUP_OR_END: Self = Self::READABLE.union(Self::PEER_DONE);
 
     pub(crate) fn of_poll(bits: i16) -> Self {
         Self::from_bits_retain(bits.cast_unsigned().into())

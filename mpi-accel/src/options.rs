@@ -1,4 +1,4 @@
-//! The socket options that only the kernel can serve, since they need it to have the bytes.
+//! The socket options that work only if the stream's bytes go through the kernel.
 
 use libc::{IPPROTO_TCP, SOL_SOCKET, c_int};
 use rustix::fs::OFlags;

@@ -1,20 +1,23 @@
-//! What a thread has learnt about its own polling. It steers speed only.
+//! What a thread has learnt about how it polls. This affects only speed, never correctness.
 //!
-//! An MPI waits by polling with no timeout, millions of times a second. Two things help such a
-//! caller: fewer system calls for its other descriptors, and giving way when ranks outnumber cores.
+//! An MPI library waits by polling with no timeout, millions of times a second. Two things help
+//! such a caller: making fewer system calls for its other descriptors, and yielding the CPU when
+//! there are more ranks than cores.
 
 use std::cell::Cell;
 
 use crate::stream::LOOK_EVERY;
 use crate::x86_64::{MICROSECOND, Ticks};
 
-/// Fruitless questions to the kernel in a row, after which the caller is taken to be spinning.
+/// After this many consecutive polls of the kernel that found nothing, the caller is taken to be
+/// spinning.
 const SPINNING_AFTER: u32 = 64;
 
-/// A spinning caller may hear of a descriptor late: by this fraction of its silence, and at most so much.
+/// A spinning caller may learn late that a descriptor is ready. The delay is this fraction of the
+/// time for which nothing has happened, up to this limit.
 const LATENESS: (u64, u64) = (32, 30 * MICROSECOND);
 
-/// A caller that was away for longer has work of its own, and keeps its CPU.
+/// A caller that leaves a longer gap between polls has work of its own, so it does not yield.
 const BUSY_GAP: u64 = 10 * MICROSECOND;
 
 /// How long a caller spins before it yields, by how long its last yield took.
@@ -22,9 +25,10 @@ const fn patience(yield_took: u64) -> u64 {
     match yield_took / MICROSECOND {
         // Nobody else wanted the CPU.
         0 => 20 * MICROSECOND,
-        // Somebody who gave it back: another rank that waits.
+        // Another thread ran briefly and gave the CPU back, so it is probably a rank that is
+        // waiting too.
         1..500 => 0,
-        // Somebody who kept it, so yielding is dear.
+        // Another thread kept the CPU for long, so yielding is expensive.
         _ => 100 * MICROSECOND,
     }
 }

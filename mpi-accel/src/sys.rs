@@ -1,4 +1,5 @@
-//! System calls, made directly: the C library's versions may be the very ones that called us.
+//! System calls, made directly, because the C library's functions may be the very ones that the
+//! preloaded library replaces.
 
 #![allow(unsafe_code)]
 
@@ -35,14 +36,14 @@ impl AsFd for Fd {
 /// A file's device and inode.
 pub(crate) type Identity = (u64, u64);
 
-/// A descriptor of ours, inside a program that may close it and reuse its number at any time.
+/// A descriptor of our own, inside a program that may close it and reuse its number at any time.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Hidden {
+pub(crate) struct PrivateFd {
     fd: Fd,
     identity: Identity,
 }
 
-impl Hidden {
+impl PrivateFd {
     /// Moves `fd` to a high number, so that the program's own get those that it expects.
     pub(crate) fn new(fd: OwnedFd) -> Result<Self> {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024);
@@ -75,7 +76,7 @@ pub(crate) fn poll(fds: &mut [pollfd], limit: Duration, mask: Signals) -> Result
 }
 
 /// Sleeps for about `time`. Unlike the C library's sleep, it cannot cancel the thread.
-pub(crate) fn nap(time: Duration) {
+pub(crate) fn short_sleep(time: Duration) {
     let _ = poll(&mut [], time, Signals::ALL);
 }
 

@@ -49,7 +49,7 @@ pub(crate) fn count_every_byte(is_exact: bool) {
 
 /// A copy of one row.
 #[derive(Clone, Copy)]
-pub(crate) struct Line {
+pub(crate) struct TallyRow {
     pub(crate) peer: Option<IpAddr>,
     pub(crate) route: Route,
     pub(crate) streams: u64,
@@ -58,11 +58,11 @@ pub(crate) struct Line {
 }
 
 /// The rows that count anything.
-pub(crate) fn lines() -> impl Iterator<Item = Line> {
+pub(crate) fn lines() -> impl Iterator<Item = TallyRow> {
     used().filter_map(|tally| {
         let &(peer, route) = tally.key.get()?;
         let [streams, sent, received] = tally.counts().map(|count| count.load(Relaxed));
-        let line = Line { peer, route, streams: streams.max(1), sent, received };
+        let line = TallyRow { peer, route, streams: streams.max(1), sent, received };
         (streams + sent + received > 0).then_some(line)
     })
 }
@@ -82,10 +82,10 @@ impl Tally {
     }
 }
 
-/// One stream's place in the count.
-pub(crate) struct Account(AtomicUsize);
+/// The row of the tally that one stream's bytes are added to.
+pub(crate) struct TallyIndex(AtomicUsize);
 
-impl Account {
+impl TallyIndex {
     pub(crate) fn open(peer: IpAddr, route: Route) -> Self {
         let find = |key, rows: std::ops::Range<usize>| {
             rows.into_iter().find(|&row| *TALLIES[row].key.get_or_init(|| key) == key)

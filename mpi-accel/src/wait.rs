@@ -1,9 +1,10 @@
-//! The one way in which every call waits: poll the memory briefly, then sleep on the real sockets.
+//! How every call waits: it polls the shared memory briefly, and then sleeps on the real sockets.
 //!
 //! Invariants:
-//! - A sleeper arms its bells and then looks once more, so no wake-up is missed.
-//! - No sleep is longer than [`SLICE`], so none depends on shared memory alone.
-//! - Signals are blocked between sleeps, so one that interrupts the call is never missed either.
+//! - A sleeper first asks to be woken and then checks once more, so no wake-up is missed.
+//! - No sleep is longer than [`SLICE`], so corrupt shared memory cannot make a call sleep for ever.
+//! - Signals are blocked between sleeps, so a signal that interrupts the call is never missed
+//!   either.
 
 use std::time::{Duration, Instant};
 
@@ -18,8 +19,9 @@ use crate::{Events, pace};
 
 const SLICE: Duration = Duration::from_millis(100);
 
-/// How long a nap is: an eighth of the wait so far, within these bounds.
-const NAP: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(10)];
+/// The bounds of a short sleep, which otherwise lasts an eighth of the time that the call has
+/// waited so far.
+const SHORT_SLEEP: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(10)];
 
 thread_local! {
     static WAITER: Waiter = Waiter::default();
@@ -33,17 +35,17 @@ pub(crate) trait Wait {
     /// `None` if no stream of the call has moved, so that there is no memory to poll.
     fn peer_shares_cpu(&self) -> Option<bool>;
 
-    fn lie_down(&mut self, sleep: &mut Sleep);
+    fn prepare_to_sleep(&mut self, sleep: &mut Sleep);
 
-    /// Follows each [`lie_down`](Self::lie_down), whether or not there was a sleep.
-    fn rise(&mut self, sleep: &Sleep);
+    /// Follows each [`prepare_to_sleep`](Self::prepare_to_sleep), whether or not there was a sleep.
+    fn finish_sleep(&mut self, sleep: &Sleep);
 }
 
 /// What one sleep watches.
 #[derive(Default)]
 pub(crate) struct Sleep {
     fds: SmallVec<[pollfd; 16]>,
-    is_nap: bool,
+    is_short: bool,
 }
 
 impl Sleep {
@@ -53,19 +55,19 @@ impl Sleep {
     }
 
     /// Keeps the sleep short, since a wake-up might not be seen.
-    pub(crate) fn only_nap(&mut self) {
-        self.is_nap = true;
+    pub(crate) fn keep_short(&mut self) {
+        self.is_short = true;
     }
 
     /// What the kernel said of the entry that was added as number `index`.
-    pub(crate) fn news(&self, index: usize) -> Events {
+    pub(crate) fn socket_events(&self, index: usize) -> Events {
         Events::of_poll(self.fds[index].revents)
     }
 }
 
 /// Whether a call with these arguments looks only once, and so needs no system call.
 #[inline]
-pub(crate) fn is_glance(limit: Option<Duration>, mask: Option<Signals>) -> bool {
+pub(crate) fn is_single_poll(limit: Option<Duration>, mask: Option<Signals>) -> bool {
     limit == Some(Duration::ZERO) && mask.is_none()
 }
 
@@ -80,7 +82,7 @@ pub(crate) fn until(
     if result.is_some() {
         return result;
     }
-    if is_glance(limit, mask) {
+    if is_single_poll(limit, mask) {
         pace::note_idle();
         return None;
     }
@@ -104,14 +106,14 @@ fn linger(
     let result = loop {
         let left = limit.map_or(SLICE, |limit| limit.saturating_sub(start.elapsed()));
         let mut sleep = Sleep::default();
-        wait.lie_down(&mut sleep);
-        let nap = (start.elapsed() / 8).clamp(NAP[0], NAP[1]);
-        let time = left.min(if sleep.is_nap { nap } else { SLICE });
+        wait.prepare_to_sleep(&mut sleep);
+        let short_sleep = (start.elapsed() / 8).clamp(SHORT_SLEEP[0], SHORT_SLEEP[1]);
+        let time = left.min(if sleep.is_short { short_sleep } else { SLICE });
         let result = wait
             .attempt()
             .or_else(|| interrupt::pending().map(Err))
             .or_else(|| sys::poll(&mut sleep.fds, time, mask.unwrap_or(own_mask)).err().map(Err));
-        wait.rise(&sleep);
+        wait.finish_sleep(&sleep);
         let result = result.or_else(|| wait.attempt());
         if result.is_some() || left.is_zero() {
             break result;

@@ -1,9 +1,10 @@
-//! What is particular to the CPU: a clock that is cheap enough to read in every call, and the
+//! The code that is specific to x86-64: a clock that is cheap enough to read in every call, and the
 //! instruction for a system call.
 
 #![allow(unsafe_code)]
 
-/// A reading of the CPU's own clock. Its rate is only roughly known, so it steers speed alone.
+/// A reading of the CPU's time-stamp counter. Its rate is only roughly known, so it is used only to
+/// tune speed.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Ticks(pub(crate) u64);
 

@@ -150,7 +150,7 @@ fn memory_that_is_only_copied_now_and_then_fails_the_challenge() {
     let ([near, far], listener) = (files.each_ref().map(open), listener());
     let client = Connection::connect(near, listener.local_addr().unwrap()).unwrap();
     write_back(0);
-    // The holder of the client's seat, as if from another guest.
+    // Overwrite the owner of the client's side, as if it were in another guest.
     files[1].as_file().write_all_at(&[0xff], 64 + 7).unwrap();
     let server = Connection::accept(far, &listener).unwrap();
     write_back(1);
@@ -186,7 +186,7 @@ fn a_region_that_is_cut_short_takes_no_more_streams() {
     assert_eq!(reasons(&pair(region)), [Some(Reason::NoRegion); 2]);
 }
 
-fn scribble(file: &File, random: &mut fastrand::Rng, start: u64, words: u64) {
+fn corrupt(file: &File, random: &mut fastrand::Rng, start: u64, words: u64) {
     for _ in 0..random.u32(1..40) {
         let word = random.u64(..) >> random.u32(..64);
         file.write_all_at(&word.to_le_bytes(), start + 8 * random.u64(..words)).unwrap();
@@ -228,7 +228,7 @@ fn damage_to_one_word_changes_only_the_payload_that_is_there_or_is_noticed() {
 fn damage_to_many_words_ends_in_the_whole_length_or_an_error() {
     for seed in 0..100 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let read = read_after(|file| scribble(file, &mut random, TABLE, DAMAGEABLE));
+        let read = read_after(|file| corrupt(file, &mut random, TABLE, DAMAGEABLE));
         assert_eq!(read.map_or(1000, |bytes| bytes.len()), 1000, "seed {seed}");
     }
 }
@@ -244,7 +244,7 @@ fn damage_to_a_handshake_ends_in_tcp_or_a_working_stream() {
         // The first row, but for the port: the answer must go to no stranger's socket.
         let mut port = [0; 4];
         file.as_file().read_exact_at(&mut port, 64 + 52).unwrap();
-        scribble(file.as_file(), &mut random, 64, 24);
+        corrupt(file.as_file(), &mut random, 64, 24);
         file.as_file().write_all_at(&port, 64 + 52).unwrap();
         greet(&ends);
         on_tcp += usize::from(ends[0].why_on_tcp().is_some());

@@ -1,4 +1,5 @@
-//! How a handle is a kernel's whole argument or result: as a few words, with no ticket to redeem.
+//! Passing a handle as a kernel's whole argument or result. It is sent as a few words, without the
+//! ticket that serde needs.
 
 #![allow(unsafe_code)]
 
@@ -15,10 +16,10 @@ pub trait Passed: Sized {
     /// What is sent.
     type Words: Pod;
 
-    /// Prepares one trip.
+    /// Prepares the value for being sent once.
     fn send(&self) -> Result<Cow<'_, Self::Words>>;
 
-    /// Ends the trip.
+    /// Makes the value from what was sent.
     ///
     /// # Safety
     /// `words` came from one `send` of this type, in any process.
@@ -51,7 +52,8 @@ impl<T: Passed> Codec<T> for InPlace {
     }
 }
 
-/// Catches an image whose type has the host's name and another layout.
+/// A digest of the type's layout, to catch an image whose type has the host's name but another
+/// layout.
 pub(crate) const fn layout_of<T>() -> u64 {
     (size_of::<T>() as u64) << 8 | align_of::<T>().ilog2() as u64
 }

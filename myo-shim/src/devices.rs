@@ -1,7 +1,7 @@
-//! Keeping every device of the engine up to date: with the heap, and with the initialisers.
+//! Giving the heap to every device of the engine, and running the registered initialisers in each.
 //!
-//! The engine shows us each process when it starts and when it loads an image. A process in which no
-//! module links this crate is left alone.
+//! The engine calls this module for each process when it starts and when it loads an image. A
+//! process is left alone if none of its modules links this crate.
 
 #![allow(unsafe_code)]
 

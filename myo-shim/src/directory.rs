@@ -1,7 +1,8 @@
-//! The names of shared variables and functions. It is in the heap, so every device has it at once.
+//! The directory of the names of shared variables and functions. It is in the heap, so every device
+//! sees a new name at once.
 //!
-//! A hash table that only grows. An entry is written first and then linked by one exchange, so it
-//! needs no lock, and a process that dies meanwhile only wastes the words.
+//! It is a hash table that only grows. An entry is written first, and then linked in by one
+//! compare-and-swap. So it needs no lock, and a process that dies meanwhile only wastes some words.
 
 use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

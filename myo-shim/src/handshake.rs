@@ -1,6 +1,7 @@
 //! What the host asks of a device in order to share the heap with it, and the device's answers.
 //!
-//! How the bytes travel is not decided here: Rust devices have a service, and C ones a run function.
+//! This module does not send the messages. Rust devices get them through a service of the engine,
+//! and C devices through a COI run function.
 
 #![allow(unsafe_code)]
 

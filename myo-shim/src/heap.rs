@@ -1,6 +1,7 @@
-//! The heap as one process sees it, and the two ways of getting it: creating it, and joining it.
+//! The heap as one process sees it, and the two ways to get it: creating it, and joining it.
 //!
-//! A process maps the heap once. Each further module in it, such as an image, adopts that mapping.
+//! A process maps the heap once. Any further module in the process, such as an image with its own
+//! copy of this crate, *adopts* that mapping.
 
 #![allow(unsafe_code)]
 
@@ -82,7 +83,7 @@ impl Heap {
         prepare: fn(Self) -> Result<()>,
     ) -> Result<Self> {
         let heap = Self(Box::leak(Box::new(reservation.fill(file.as_fd())?)));
-        heap.enrol(file).and_then(|()| prepare(heap))?;
+        heap.add_member(file).and_then(|()| prepare(heap))?;
         heap.report_faults();
         Ok(Self(MAP.get_or_init(|| heap.0)))
     }

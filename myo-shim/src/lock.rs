@@ -1,7 +1,8 @@
-//! Waiting for other processes, and the lock that everything here is built on.
+//! Waiting for other processes, and the lock that everything in this crate is built on.
 //!
-//! A lock is the number of the member that holds it, so taking it and signing for it are one step.
-//! A holder's death leaves its number there, and that is all that poisoning is.
+//! A lock's word holds the member number of the process that has it, so one atomic step both takes
+//! the lock and records its holder. If the holder dies, its number stays there. A poisoned lock is
+//! simply one whose holder is dead.
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
@@ -11,28 +12,29 @@ use std::time::Duration;
 use offlane_channel::{Doorbell, Futex, Waiter};
 
 use crate::Heap;
-use crate::roster::Member;
+use crate::members::Member;
 
-/// The longest that a sleeper takes to notice a death, or a wake-up that died with its sender.
-const LONGEST_NAP: Duration = Duration::from_millis(50);
+/// The longest that a sleeper takes to notice a death, or a wake-up that a dying process failed to
+/// send.
+const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 
 /// The wait was given up, because a process that could have ended it has died.
 #[derive(Debug)]
 pub(crate) struct Abandoned;
 
-/// Waits until `ready`, and between naps asks whether it is `hopeless`.
+/// Waits until `ready`. After each sleep it gives up if `can_never_end` says so.
 pub(crate) fn wait(
-    bell: &Doorbell,
+    doorbell: &Doorbell,
     mut ready: impl FnMut() -> bool,
-    hopeless: impl Fn() -> bool,
+    can_never_end: impl Fn() -> bool,
 ) -> Result<(), Abandoned> {
     static WAITER: LazyLock<Waiter> = LazyLock::new(Waiter::default);
-    let mut nap = Duration::from_millis(1);
-    while WAITER.wait(bell, &Futex, Some(nap), || ready().then_some(())).is_none() {
-        if hopeless() {
+    let mut sleep = Duration::from_millis(1);
+    while WAITER.wait(doorbell, &Futex, Some(sleep), || ready().then_some(())).is_none() {
+        if can_never_end() {
             return if ready() { Ok(()) } else { Err(Abandoned) };
         }
-        nap = LONGEST_NAP.min(2 * nap);
+        sleep = LONGEST_SLEEP.min(2 * sleep);
     }
     Ok(())
 }
@@ -41,7 +43,7 @@ pub(crate) fn wait(
 #[repr(C)]
 pub(crate) struct Lock {
     holder: AtomicU32,
-    pub(crate) bell: Doorbell,
+    pub(crate) doorbell: Doorbell,
 }
 
 impl Lock {
@@ -61,13 +63,13 @@ impl Lock {
         if self.try_lock(me) {
             return Ok(());
         }
-        wait(&self.bell, || self.try_lock(me), || self.is_abandoned(heap))
+        wait(&self.doorbell, || self.try_lock(me), || self.is_abandoned(heap))
     }
 
     #[inline]
     pub(crate) fn unlock(&self) {
         self.holder.store(0, Release);
-        self.bell.ring(&Futex);
+        self.doorbell.ring(&Futex);
     }
 
     /// Takes the lock from a holder that has died, and says whether there was one.
@@ -78,7 +80,7 @@ impl Lock {
         })
     }
 
-    /// The second look is for a holder that let go and then died.
+    /// The lock is read twice, because its holder may have released it and then died.
     pub(crate) fn is_abandoned(&self, heap: Heap) -> bool {
         self.holder().is_some_and(|it| heap.is_gone(it.get()) && self.holder() == Some(it))
     }

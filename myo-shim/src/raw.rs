@@ -7,7 +7,7 @@ use std::sync::atomic::{Ordering, fence};
 
 pub use crate::directory::{Entry, Kind};
 pub use crate::handshake::Step;
-pub use crate::memory::{PRIVATE_ANNEX, Plan, SHARED_ANNEX};
+pub use crate::memory::{PRIVATE_C_AREA, Plan, SHARED_C_AREA};
 pub use crate::parallel::split;
 pub use crate::remote::{Queues, pick_device};
 use crate::{Arena, Heap, Mutex, Result};
@@ -21,13 +21,13 @@ pub unsafe fn create(accept: impl FnMut(&Plan) -> bool) -> Result<Heap> {
 }
 
 /// What a device needs in order to [join](Step::Join).
-pub fn invitation(heap: Heap) -> (Plan, BorrowedFd<'static>) {
+pub fn join_parameters(heap: Heap) -> (Plan, BorrowedFd<'static>) {
     (heap.0.plan, heap.file())
 }
 
-/// The addresses of the private and the shared annex: whole pages that start as zeros.
-pub fn annexes(heap: Heap) -> (usize, usize) {
-    heap.0.annexes()
+/// The addresses of the private and the shared C area: whole pages that start as zeros.
+pub fn c_areas(heap: Heap) -> (usize, usize) {
+    heap.0.c_areas()
 }
 
 /// The directory's entry for `name`.

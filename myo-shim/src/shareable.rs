@@ -41,7 +41,7 @@ macro_rules! shareable {
     };
 }
 
-// Bits with no address among them, which change in one step if at all.
+// These hold no address, and any atomic among them changes in one step.
 shareable!((), bool, char, f32, f64, std::time::Duration, std::cmp::Ordering);
 shareable!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 shareable!(num::NonZeroU8, num::NonZeroU16, num::NonZeroU32, num::NonZeroU64, num::NonZeroUsize);
@@ -50,7 +50,7 @@ shareable!(atomic::AtomicU8, atomic::AtomicU16, atomic::AtomicU32, atomic::Atomi
 shareable!(atomic::AtomicI8, atomic::AtomicI16, atomic::AtomicI32, atomic::AtomicI64);
 shareable!(atomic::AtomicBool, atomic::AtomicUsize, atomic::AtomicIsize);
 
-// Nothing but their parts.
+// These hold only values that are shareable themselves.
 shareable! {
     [T: Shareable, const N: usize] [T; N],
     [T: Shareable] Option<T>,

@@ -12,7 +12,8 @@ use crate::argument::layout_of;
 use crate::directory::{Entry, Kind};
 use crate::{Error, Heap, Result, Shareable, Shared};
 
-/// A type's name and layout. The name has its modules; `Heap::open` rules out what that misses.
+/// A digest of a type's name, with its modules, and of its layout. The contract of `Heap::open`
+/// rules out two types that agree in both.
 pub(crate) fn fingerprint<T>() -> u64 {
     FixedState::default().hash_one((std::any::type_name::<T>(), layout_of::<T>()))
 }

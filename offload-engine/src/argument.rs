@@ -1,7 +1,8 @@
 //! What a caller may pass where a kernel declares a reference.
 //!
-//! A host slice stays borrowed for `'a`, until the call has been waited for. A buffer or handle is
-//! borrowed only while the call is built: from then on the device's queues keep its uses in order.
+//! A host slice stays borrowed for `'a`, until the call has been waited for. A buffer or a handle
+//! is borrowed only while the call is being built. After that, the device's queues keep its uses in
+//! order.
 
 use std::sync::Arc;
 
@@ -136,7 +137,8 @@ impl<T> Lend<T> for &mut Handle<T> {
 
 impl<T> LendMut<T> for &mut Handle<T> {}
 
-/// Stops the build for elements of no size, which would lose their count on the way.
+/// Fails the build for elements of size zero, whose number could not be worked out from their
+/// bytes.
 pub(crate) const fn element_size<T>() -> usize {
     const {
         assert!(

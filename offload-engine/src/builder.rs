@@ -10,14 +10,15 @@ use std::time::Duration;
 use coi::raw::{ProcessExt, ProgramExt};
 use coi::{Engine, Pipeline, PipelineBuilder, Program};
 use offlane_settings::{self as settings, Affinity};
-use target_main::raw::Place;
+use target_main::raw::DeviceIndex;
 
 use crate::argument::sealed::Token;
-use crate::instance::{Instance, Traits};
+use crate::instance::{Instance, InstanceKind};
 use crate::peer::Peer;
 use crate::{Call, Device, Error, Result, Sandbox, output};
 
-/// With no instance, it runs in the host. The duration is how long it may take.
+/// Runs the initialiser in an instance, or in the host if there is none. The duration is its time
+/// limit.
 type Initialiser =
     Arc<dyn Fn(Option<&Arc<Instance>>, Option<Duration>) -> Result<()> + Send + Sync>;
 
@@ -38,8 +39,8 @@ pub struct DeviceBuilder {
     reserved_bytes: Option<usize>,
     copy_threads: Option<usize>,
     affinity: Option<Affinity>,
-    /// Set for a member of a set of devices.
-    seat: Option<(Engine, Place)>,
+    /// Its engine and its index, if it belongs to a set of devices.
+    position: Option<(Engine, DeviceIndex)>,
     single_threaded: bool,
     sandbox: Option<Sandbox>,
     initialiser: Option<Initialiser>,
@@ -161,17 +162,18 @@ impl DeviceBuilder {
         Ok(Device::new(self.start(|_| ())?, self))
     }
 
-    pub(crate) fn spawn_at(self, engine: Engine, place: Place) -> Result<Device> {
-        Self { seat: Some((engine, place)), ..self }.spawn()
+    pub(crate) fn spawn_at(self, engine: Engine, place: DeviceIndex) -> Result<Device> {
+        Self { position: Some((engine, place)), ..self }.spawn()
     }
 
-    /// A pool's device takes one call at a time, so all can have the initialiser's thread.
+    /// The settings for a pool's device. It takes one call at a time, so all its calls can run on
+    /// the initialiser's thread.
     pub(crate) fn pooled(self, init_timeout: Duration) -> Self {
         Self { init_timeout: Some(init_timeout), ..self.single_threaded() }
     }
 
     pub(crate) fn engine(&self) -> Result<Engine> {
-        match self.seat {
+        match self.position {
             Some((engine, _)) => Ok(engine),
             None => Ok(Engine::get(settings::engines_in_use()?.first().copied().unwrap_or(0))?),
         }
@@ -208,13 +210,13 @@ impl DeviceBuilder {
         if reserved_bytes > 0 {
             process.reserve(reserved_bytes)?;
         }
-        let traits = Traits {
+        let kind = InstanceKind {
             single_threaded: self.single_threaded,
             is_pooled: self.init_timeout.is_some(),
             is_sandboxed: self.sandbox.is_some(),
             is_captured,
         };
-        let instance = Instance::new(process, pipelines, traits);
+        let instance = Instance::new(process, pipelines, kind);
         started(&instance);
 
         instance
@@ -237,7 +239,7 @@ impl DeviceBuilder {
             None if target_main::can_serve() => Program::current(),
             None => return Err(coi::Error::Invalid(IN_A_LIBRARY.into()).into()),
         };
-        let place = self.seat.map_or(Place::ALONE, |(_, place)| place);
+        let place = self.position.map_or(DeviceIndex::ALONE, |(_, place)| place);
         let mut program = program.role(target_main::ROLE).arg(place.argument());
         if !shows_output {
             program = program.arg(target_main::raw::SILENT).own_streams();
@@ -252,7 +254,7 @@ impl DeviceBuilder {
         }
         let mut environment: BTreeMap<_, _> =
             selected.into_iter().flatten().chain(self.environment.clone()).collect();
-        // The host's folders always stay, since the device is usually the same executable.
+        // The host's own folders stay on the path, since the device is usually the same executable.
         let first = self.library_path.clone().or_else(settings::device_library_path);
         let mut folders: Vec<_> =
             [first, environment.remove(OsStr::new(SEARCH_PATH)), std::env::var_os(SEARCH_PATH)]

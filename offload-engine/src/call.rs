@@ -1,4 +1,5 @@
-//! A call that has been put together, and not yet made: the host's half of a kernel's expansion.
+//! A call that has been built but not yet made. This is the part of a `#[kernel]` expansion that
+//! runs in the host.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use coi::{Access, Launch};
 use crate::argument::sealed::Token;
 use crate::codec::{Codec, Text};
 use crate::frame::{Frame, Sharing};
-use crate::handle::Kept;
+use crate::handle::HandleState;
 use crate::owner::{NO_SHARED_HEAP, Owner};
 use crate::{Error, In, InOut, Lend, Result};
 
@@ -38,7 +39,8 @@ impl Target {
         Self { name, signature, entry, slot: AtomicUsize::new(0) }
     }
 
-    /// A small number of its own, so that finding it on a device is indexing.
+    /// A small number that is unique to this kernel, by which each device's cache of functions is
+    /// indexed.
     #[inline]
     pub(crate) fn slot(&self) -> usize {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
@@ -62,8 +64,8 @@ pub struct Call<'a, R> {
     pub(crate) launch: Launch<'a>,
     /// Why an argument could not be added.
     failure: Option<Box<str>>,
-    /// Keeps their values on the device until the call has taken its place in their order.
-    handles: Vec<Arc<Kept>>,
+    /// Keeps the handles' values alive on the device until the call has been queued.
+    handles: Vec<Arc<HandleState>>,
     uses_shared_heap: bool,
     pub(crate) reply: Reply<R>,
 }
@@ -166,7 +168,7 @@ impl<R> fmt::Debug for Call<'_, R> {
 pub struct Arguments<'c, 'a> {
     launch: &'c mut Launch<'a>,
     failure: &'c mut Option<Box<str>>,
-    handles: &'c mut Vec<Arc<Kept>>,
+    handles: &'c mut Vec<Arc<HandleState>>,
     uses_shared_heap: &'c mut bool,
 }
 

@@ -1,4 +1,5 @@
-//! The host containers that pass as slices. `AsRef` would not do: it stops at the first pointer.
+//! The host containers that can be passed as slices. `AsRef` cannot serve, because it does not look
+//! through nested pointers.
 
 use std::rc::Rc;
 use std::sync::Arc;

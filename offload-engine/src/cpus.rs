@@ -19,7 +19,7 @@ fn choose(
     affinity: Affinity,
 ) -> Result<Vec<usize>, usize> {
     let first = cores.iter().flat_map(CpuMask::iter).min();
-    // Each with the number of its core's threads that are ahead of it, free or not.
+    // Each free CPU is paired with its position among its core's hardware threads.
     let mut free = Vec::new();
     for core in cores {
         let (usable, busy): (Vec<_>, Vec<_>) =
@@ -35,7 +35,7 @@ fn choose(
 
 /// The CPUs of one device that streams have reserved.
 #[derive(Default)]
-pub(crate) struct Ledger(Arc<Mutex<CpuMask>>);
+pub(crate) struct ReservedCpus(Arc<Mutex<CpuMask>>);
 
 /// CPUs that go back when this is dropped.
 pub(crate) struct Reservation {
@@ -43,7 +43,7 @@ pub(crate) struct Reservation {
     taken: Arc<Mutex<CpuMask>>,
 }
 
-impl Ledger {
+impl ReservedCpus {
     pub(crate) fn reserve(
         &self,
         engine: Engine,

@@ -1,4 +1,4 @@
-//! A device: the same one to its users, through any number of processes.
+//! A device, which keeps its identity for its users while restarts replace its process.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::builder::anchored;
-use crate::cpus::Ledger;
+use crate::cpus::ReservedCpus;
 use crate::instance::Instance;
 use crate::peer::Peer;
 use crate::port::OwnPort;
@@ -19,10 +19,10 @@ use crate::{Buffer, Call, DeviceBuilder, Element, Result, Stream};
 /// Dropping it waits for the queued calls and for the destructors of its values, and so does the
 /// program's exit. Only after a panic, or for a call whose wait has timed out, is that cut short. Its
 /// buffers, handles and streams return errors from then on.
-pub struct Device(Arc<Identity>);
+pub struct Device(Arc<DeviceState>);
 
 /// What stays the same across restarts.
-pub(crate) struct Identity {
+pub(crate) struct DeviceState {
     /// The id of `instance`, to check a cached one against without a lock.
     instance_id: AtomicU64,
     instance: Mutex<Arc<Instance>>,
@@ -30,11 +30,11 @@ pub(crate) struct Identity {
     settings: Mutex<DeviceBuilder>,
     /// The process that a restart is getting ready, so that `kill` can reach a stuck initialiser.
     starting: Mutex<Weak<Instance>>,
-    cpus: Ledger,
+    cpus: ReservedCpus,
     host_pid: u32,
 }
 
-impl Identity {
+impl DeviceState {
     #[inline]
     pub(crate) fn instance_id(&self) -> u64 {
         self.instance_id.load(Ordering::Acquire)
@@ -44,7 +44,8 @@ impl Identity {
         Ok(self.lock(&self.instance)?.clone())
     }
 
-    /// In a forked child a held lock is never released, so that is an error instead of a wait.
+    /// In a forked child, a lock that was held is never released, so this gives an error there
+    /// instead of waiting.
     #[inline]
     pub(crate) fn lock<'a, T>(&self, mutex: &'a Mutex<T>) -> Result<MutexGuard<'a, T>> {
         match mutex.try_lock() {
@@ -67,12 +68,12 @@ impl Device {
     }
 
     pub(crate) fn new(instance: Arc<Instance>, settings: DeviceBuilder) -> Self {
-        Self(Arc::new(Identity {
+        Self(Arc::new(DeviceState {
             instance_id: AtomicU64::new(instance.id),
             instance: Mutex::new(instance),
             settings: Mutex::new(settings),
             starting: Mutex::default(),
-            cpus: Ledger::default(),
+            cpus: ReservedCpus::default(),
             host_pid: std::process::id(),
         }))
     }

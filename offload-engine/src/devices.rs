@@ -8,7 +8,7 @@ use coi::Engine;
 use offlane_settings::Start;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use target_main::raw::Place;
+use target_main::raw::DeviceIndex;
 
 use crate::builder::anchored;
 use crate::{Call, Device, DeviceBuilder, Error, Result};
@@ -69,16 +69,16 @@ impl DevicesBuilder {
             ))
             .into());
         }
-        let slot = |&index| {
-            Ok(Slot {
+        let entry = |&index| {
+            Ok(DeviceEntry {
                 engine: Engine::get(index)?,
                 device: OnceCell::new(),
-                absence: OnceCell::new(),
+                start_error: OnceCell::new(),
                 images_seen: AtomicU64::new(0),
             })
         };
         let devices = Devices {
-            slots: engines.iter().cycle().take(count).map(slot).collect::<Result<_>>()?,
+            entries: engines.iter().cycle().take(count).map(entry).collect::<Result<_>>()?,
             start: self.start.map_or_else(offlane_settings::start, Ok)?,
             offload: self.offload,
             each: self.each,
@@ -94,11 +94,12 @@ impl DevicesBuilder {
     }
 }
 
-struct Slot {
+struct DeviceEntry {
     engine: Engine,
     device: OnceCell<Device>,
-    /// Why it did not start. Only optional offload keeps that, so as not to try at every call.
-    absence: OnceCell<Error>,
+    /// Why it failed to start. This is kept only under optional offload, so that the start is not
+    /// retried at every call.
+    start_error: OnceCell<Error>,
     /// How many registrations the device has caught up with.
     images_seen: AtomicU64,
 }
@@ -117,7 +118,7 @@ struct Slot {
 /// # Ok::<(), offload_engine::Error>(())
 /// ```
 pub struct Devices {
-    slots: Vec<Slot>,
+    entries: Vec<DeviceEntry>,
     start: Start,
     offload: Offload,
     each: DeviceBuilder,
@@ -140,7 +141,7 @@ impl Devices {
 
     /// The number of devices, started or not.
     pub fn count(&self) -> usize {
-        self.slots.len()
+        self.entries.len()
     }
 
     /// The device whose index is `number` modulo the count, with every registered image loaded.
@@ -197,7 +198,7 @@ impl Devices {
     pub fn unregister_image(&self, path: impl Into<PathBuf>) -> Result<()> {
         let (path, mut images) = (anchored(path.into()), self.images.lock());
         images.retain(|registered| *registered != path);
-        let started = self.slots.iter().filter_map(|slot| slot.device.get());
+        let started = self.entries.iter().filter_map(|entry| entry.device.get());
         started.map(|device| device.unload_image(&path)).fold(Ok(()), Result::and)
     }
 
@@ -206,7 +207,7 @@ impl Devices {
     }
 
     fn started(&self, index: usize) -> Result<&Device> {
-        if self.slots[index].device.get().is_none() && self.start == Start::AllOnFirstUse {
+        if self.entries[index].device.get().is_none() && self.start == Start::AllOnFirstUse {
             self.start_all();
         }
         self.start_one(index)
@@ -218,20 +219,20 @@ impl Devices {
     }
 
     fn start_one(&self, index: usize) -> Result<&Device> {
-        let Slot { engine, device, absence, .. } = &self.slots[index];
+        let DeviceEntry { engine, device, start_error, .. } = &self.entries[index];
         device.get_or_try_init(|| {
-            absence.get().cloned().map_or(Ok(()), Err)?;
-            let place = Place { index, count: self.count() };
+            start_error.get().cloned().map_or(Ok(()), Err)?;
+            let place = DeviceIndex { index, count: self.count() };
             self.each.clone().spawn_at(*engine, place).inspect_err(|error| {
                 if self.falls_back_on(error) {
-                    absence.get_or_init(|| error.clone());
+                    start_error.get_or_init(|| error.clone());
                 }
             })
         })
     }
 
     fn with_images<'d>(&self, index: usize, device: &'d Device) -> Result<&'d Device> {
-        let seen = &self.slots[index].images_seen;
+        let seen = &self.entries[index].images_seen;
         if seen.load(Ordering::Acquire) != self.registrations.load(Ordering::Acquire) {
             let images = self.images.lock();
             images.iter().try_for_each(|path| device.load_image(path))?;
@@ -252,10 +253,10 @@ impl fmt::Debug for Devices {
 
 /// In a kernel, the index of its device among its [`Devices`]. In the host, `None`.
 pub fn device_index() -> Option<usize> {
-    Place::current().map(|place| place.index)
+    DeviceIndex::current().map(|place| place.index)
 }
 
 /// In a kernel, the number of devices in its set: one for a lone [`Device`]. In the host, `None`.
 pub fn device_count() -> Option<usize> {
-    Place::current().map(|place| place.count)
+    DeviceIndex::current().map(|place| place.count)
 }

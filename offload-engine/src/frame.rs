@@ -1,6 +1,7 @@
-//! Taking a call's arguments apart, and replying: the device's half of a kernel's expansion.
+//! Decoding a call's arguments, and replying. This is the part of a `#[kernel]` expansion that runs
+//! in the device.
 //!
-//! Values of a fixed size are in the call's data. Everything else is an operand of its own.
+//! Values of a fixed size are in the call's data. Every other argument is a separate operand.
 
 use std::any::{Any, type_name};
 use std::ops::{Deref, DerefMut};
@@ -126,7 +127,7 @@ impl<'i, 'a> Frame<'i, 'a> {
     }
 
     fn key(&mut self) -> Result<Key, String> {
-        // The handle's token, which has done its work on the host.
+        // Skip the handle's token, which only served to order the call in the host.
         self.operand()?;
         self.take(size_of::<Key>()).map(bytemuck::pod_read_unaligned)
     }
@@ -159,7 +160,8 @@ fn wrong_length(given: usize, wanted: usize) -> String {
     format!("a kernel that takes an array of {wanted} elements was given {given}")
 }
 
-/// Otherwise such a call would work or not by the chance of its block's address.
+/// Without this check, a call with an over-aligned type would work or fail depending on where its
+/// memory happened to lie.
 #[inline]
 fn check_alignment<T>() -> Result<(), String> {
     if align_of::<T>() <= 4096 { Ok(()) } else { Err(misaligned::<T>()) }

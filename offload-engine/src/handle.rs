@@ -1,8 +1,9 @@
 //! Handles to values that stay on the device.
 //!
-//! On the device a handle is a key in the state table. Serialising it hands the value over to the
-//! host, where deserialising pairs the key with an empty buffer. That token makes `coi` order the
-//! calls that borrow the value, refuse it on other devices, and drop it after the last of them.
+//! On the device, a handle is a key in the table of values. Serialising the handle passes ownership
+//! of the value to the host. There, deserialising pairs the key with a *token*, which is an empty
+//! buffer. Calls that borrow the value are given the token, so `coi` orders them, refuses them on
+//! other devices, and runs the value's drop after the last of them.
 
 use std::any::{Any, type_name};
 use std::fmt;
@@ -20,8 +21,9 @@ use crate::instance::Instance;
 use crate::owner::{Home, Owner};
 use crate::port::{OwnPort, Port};
 
-/// When nothing is queued before it, a drop is waited for, so that its effects can be relied on.
-/// A slower destructor goes on by itself, and the device is not closed until it has finished.
+/// How long dropping a handle waits for the value's destructor, if no call is queued before it. A
+/// slower destructor continues in the background, and the device is not closed until it has
+/// finished.
 const DROP_PATIENCE: Duration = Duration::from_secs(1);
 
 const IN_A_POOL: &str = "a pool's next call may go to another device, so it has no handles; \
@@ -55,12 +57,12 @@ const IN_A_POOL: &str = "a pool's next call may go to another device, so it has 
 /// Dropping the handle drops the value on the device, after the calls that borrow it. Values that
 /// are left when the device shuts down are dropped then.
 pub struct Handle<T> {
-    pub(crate) kept: Arc<Kept>,
+    pub(crate) kept: Arc<HandleState>,
     value: PhantomData<fn(T) -> T>,
 }
 
 /// What a handle and the calls that have been built with it share. The last of them drops the value.
-pub(crate) struct Kept {
+pub(crate) struct HandleState {
     pub(crate) key: Key,
     side: Side,
 }
@@ -68,7 +70,8 @@ pub(crate) struct Kept {
 enum Side {
     /// The value is in this process, unless the handle has been sent to the host.
     Local { sent: AtomicBool },
-    /// There is no releaser if the device died before it was found.
+    /// The value is on a device. There is no function to release it if the device died before that
+    /// was looked up.
     Remote { token: coi::Buffer, instance: Arc<Instance>, releaser: Option<Function> },
 }
 
@@ -98,7 +101,7 @@ impl<T: Any> Handle<T> {
 
 impl<T> Handle<T> {
     fn with(key: Key, side: Side) -> Self {
-        Self { kept: Arc::new(Kept { key, side }), value: PhantomData }
+        Self { kept: Arc::new(HandleState { key, side }), value: PhantomData }
     }
 }
 
@@ -108,7 +111,7 @@ impl Side {
     }
 }
 
-impl Kept {
+impl HandleState {
     /// What orders the calls that borrow the value, if that is on a device.
     pub(crate) fn token(&self) -> Option<&coi::Buffer> {
         if let Side::Remote { token, .. } = &self.side { Some(token) } else { None }
@@ -121,7 +124,7 @@ impl Kept {
         let mut submit = |port: &mut Port| {
             Ok((port.pipeline.fence().is_done(), port.pipeline.submit(releaser, &mut launch)?))
         };
-        // Waiting for a borrower must not hold up this thread's later calls.
+        // A drop that must wait for a borrowing call must not hold up this thread's later calls.
         let idle = token.is_idle();
         let submitted = match idle.then(|| OwnPort::take(instance.id)).flatten() {
             Some(mut own) => {
@@ -132,12 +135,12 @@ impl Kept {
             None => instance.with_common_port(submit),
         };
         if let (Ok((true, pending)), true) = (submitted, idle) {
-            pending.linger(DROP_PATIENCE);
+            pending.wait_up_to(DROP_PATIENCE);
         }
     }
 }
 
-impl Drop for Kept {
+impl Drop for HandleState {
     fn drop(&mut self) {
         match &self.side {
             Side::Local { sent } if !sent.load(Ordering::Relaxed) => state::release(self.key),

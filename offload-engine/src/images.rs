@@ -1,4 +1,5 @@
-//! The images in one process of a device, and keeping the pointer table in step with them.
+//! The images that are loaded in one process of a device, and keeping the pointer table up to date
+//! with their variables.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
@@ -26,9 +27,11 @@ impl Module {
 }
 
 impl Instance {
-    /// Loads `images`, enters `sandbox`, and takes in the variables of the executable and of each image.
+    /// Loads `images`, enters `sandbox`, and adds the variables of the executable and of each image
+    /// to the pointer table.
     ///
-    /// The dynamic linker is done before the sandbox shuts it out, and no kernel runs until then.
+    /// The images are loaded first because the sandbox would keep the dynamic linker from opening
+    /// them. No kernel runs before the sandbox is entered.
     pub(crate) fn load_modules(&self, images: &[PathBuf], sandbox: Option<&Sandbox>) -> Result<()> {
         let mut loaded: Vec<(PathBuf, Library)> = Vec::new();
         for path in images {
@@ -61,9 +64,12 @@ impl Instance {
             .inspect_err(|_| drop(self.unload(path, &library)))
     }
 
-    /// The dynamic linker keeps an unloaded library while any thread has a destructor in it, and would
-    /// hand that back, with its old code and statics. So an image comes from a copy the second time.
-    /// If a copy cannot find what it links, those libraries are gone, and so is the old image.
+    /// Loads an image that was unloaded earlier, from a copy of its file.
+    ///
+    /// The dynamic linker keeps an unloaded library while any thread has a destructor in it.
+    /// Loading the same path would return that library, with its old code and statics. If the copy
+    /// cannot find the libraries that it links, then those have been unloaded, and so has the old
+    /// image.
     fn reload(&self, path: &Path) -> Option<Library> {
         let bytes = self.unloaded.lock().contains(path).then(|| std::fs::read(path))?.ok()?;
         self.process.load_library_from_memory(&path.to_string_lossy(), &bytes).ok()

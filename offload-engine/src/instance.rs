@@ -1,4 +1,4 @@
-//! One life of a device: its process, from a spawn or a restart until it ends.
+//! An *instance*: one process of a device, from a spawn or a restart until that process ends.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use crate::{Call, Result};
 const GRACE: Duration = Duration::from_secs(1);
 
 /// What kind of device an instance is.
-pub(crate) struct Traits {
+pub(crate) struct InstanceKind {
     pub(crate) single_threaded: bool,
     pub(crate) is_pooled: bool,
     pub(crate) is_sandboxed: bool,
@@ -40,11 +40,13 @@ pub(crate) struct Instance {
     pub(crate) modules: Mutex<Vec<Module>>,
     /// The images that have been unloaded at some time.
     pub(crate) unloaded: Mutex<HashSet<PathBuf>>,
-    /// How many images have been unloaded. Each unload outdates the functions that ports have found.
+    /// How many images have been unloaded. Each unload invalidates the functions that ports have
+    /// cached.
     pub(crate) unloads: AtomicU64,
     pub(crate) pointers: Mutex<PointerTable<coi::Buffer>>,
     pub(crate) hook_progress: Mutex<usize>,
-    /// Takes every call of a single-threaded device. On others, only drops that have to wait.
+    /// The port for every call of a single-threaded device. Other devices use it only for drops
+    /// that have to wait.
     common_port: Mutex<Option<Port>>,
     /// The kernel that drops values, for each module that has made any.
     releasers: Mutex<Vec<Function>>,
@@ -52,8 +54,12 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    pub(crate) fn new(process: Process, pipelines: PipelineBuilder, traits: Traits) -> Arc<Self> {
-        let Traits { single_threaded, is_pooled, is_sandboxed, is_captured } = traits;
+    pub(crate) fn new(
+        process: Process,
+        pipelines: PipelineBuilder,
+        kind: InstanceKind,
+    ) -> Arc<Self> {
+        let InstanceKind { single_threaded, is_pooled, is_sandboxed, is_captured } = kind;
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let instance = Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -122,8 +128,8 @@ impl Instance {
         Ok(self.process.pipeline()?.run(service, Launch::new().data(data))?)
     }
 
-    /// The kernel that drops the values of `library`. Afterwards, calling it on the common port
-    /// needs no answer from the device, which is what makes it fit for a destructor.
+    /// Looks up the kernel that drops the values of `library`. Calling that kernel on the common
+    /// port then needs no answer from the device, so a destructor can do it.
     pub(crate) fn releaser(&self, library: Option<&Library>) -> Result<Function> {
         let mut releasers = self.releasers.lock();
         if let Some(known) = releasers.iter().find(|releaser| releaser.library() == library) {
@@ -133,7 +139,8 @@ impl Instance {
         Ok(releasers.push_mut(self.service(library, RELEASE)?).clone())
     }
 
-    /// Has the common port drop every value. Left to the device, that would happen on its main thread.
+    /// Drops every value on the common port's thread. Otherwise the device would drop them on its
+    /// main thread.
     fn release_all(&self) {
         if let (Some(releasers), Some(mut port)) =
             (self.releasers.try_lock_for(GRACE), self.common_port.try_lock_for(GRACE))

@@ -1,4 +1,6 @@
-//! Whose result is being decoded. Serde has no way to pass that down, or a refusal's reason up.
+//! Thread-local context for decoding a result: which device it came from, and why decoding failed.
+//!
+//! Serde has no way to pass the former down to a handle, or the latter up through postcard.
 
 use std::cell::Cell;
 use std::sync::Arc;

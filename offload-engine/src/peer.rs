@@ -1,7 +1,9 @@
-//! How a layer above this one reaches every device: those that run now, and those still to come.
+//! How a higher layer, such as the shared heap, reaches every device's process, both now and in the
+//! future.
 //!
-//! A process is listed before the hook is read, and a hook is set before the list is read. So no
-//! process is missed, and one may be seen twice. A sandboxed process is never shown.
+//! A new process is listed before it reads the hook, and a new hook is set before it reads the
+//! list. So no process is missed, though one may be seen twice. The hook never sees a sandboxed
+//! process.
 
 use std::sync::{Arc, OnceLock, Weak};
 

@@ -9,7 +9,7 @@ use coi::EventFuture;
 use coi::raw::PendingExt;
 
 use crate::call::{Reply, Target};
-use crate::output::Scope;
+use crate::output::OutputScope;
 use crate::owner::Owner;
 use crate::{Call, Error, Result};
 
@@ -25,7 +25,7 @@ pub struct Pending<'a, R: 'static> {
     reply: Reply<R>,
     owner: Option<Box<Owner>>,
     future: Option<Box<EventFuture>>,
-    pub(crate) scope: Option<Box<Scope>>,
+    pub(crate) scope: Option<Box<OutputScope>>,
 }
 
 impl<'a, R> Pending<'a, R> {
@@ -35,7 +35,7 @@ impl<'a, R> Pending<'a, R> {
         target: &'static Target,
         reply: Reply<R>,
         owner: Option<Box<Owner>>,
-        scope: Option<Box<Scope>>,
+        scope: Option<Box<OutputScope>>,
     ) -> Self {
         Self { call: Some(call), target, reply, owner, future: None, scope }
     }
@@ -107,7 +107,8 @@ impl<R> Future for Pending<'_, R> {
 impl<R> Drop for Pending<'_, R> {
     #[inline]
     fn drop(&mut self) {
-        // Only decoding the result finds the handles in it, whose values would stay for ever.
+        // The result must be decoded even though nobody wants it, or the values of its handles
+        // would never be dropped.
         if let Some(owner) = self.owner.take()
             && let Some(call) = self.call.take()
         {

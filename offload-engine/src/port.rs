@@ -1,7 +1,9 @@
-//! Ports: a pipeline, with the functions that have been looked up for it.
+//! A *port* is a pipeline to a device, together with a cache of the functions that have been looked
+//! up for it.
 //!
-//! Each host thread keeps one port for each device that it calls. It takes the port out of its
-//! list while it uses it, so a call from inside a call, or from a dying thread, just opens another.
+//! Each host thread keeps one port for each device that it calls. It takes the port out of its list
+//! while it uses it. So a nested call, or a call from a thread that is ending, simply opens another
+//! port.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -24,7 +26,8 @@ pub(crate) struct Port {
     unloads: u64,
     /// The CPUs that are reserved for it, if any.
     cpus: Vec<usize>,
-    /// Each module has a rayon of its own. These have been told to use `cpus`.
+    /// The modules whose rayon pool has been pinned to `cpus`. Each module has its own copy of
+    /// rayon.
     pinned: Vec<Option<Library>>,
 }
 
@@ -73,7 +76,8 @@ impl Port {
         if !self.cpus.is_empty() && !self.pinned.contains(&module) {
             let cpus =
                 postcard::to_stdvec(&self.cpus).map_err(|error| Error::Value(error.to_string()))?;
-            // Waiting would be waiting for the stream. A failure comes out at `synchronize`.
+            // Waiting for this would mean waiting for the whole stream. `synchronize` reports a
+            // failure.
             drop(
                 self.pipeline
                     .submit(&instance.service(module.as_ref(), PIN)?, Launch::new().data(&cpus))?,

@@ -50,7 +50,8 @@ impl Sandbox {
     }
 }
 
-/// Links are followed only now, so that no device can redirect the path for the one after it.
+/// Resolves symbolic links. That is done only once, so that a device cannot redirect a path for the
+/// device that replaces it.
 fn resolved(path: &Path) -> PathBuf {
     path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }

@@ -7,7 +7,7 @@ use coi::raw::PipelineExt;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::cpus::Reservation;
-use crate::device::Identity;
+use crate::device::DeviceState;
 use crate::instance::Instance;
 use crate::port::Port;
 use crate::{Call, Error, Pending, Result};
@@ -18,7 +18,7 @@ use crate::{Call, Error, Pending, Result};
 /// other uses: then they run in the order in which they were submitted. Dropping a stream neither
 /// waits for its calls nor cancels them.
 pub struct Stream {
-    device: Arc<Identity>,
+    device: Arc<DeviceState>,
     binding: Mutex<Binding>,
     reservation: Option<Reservation>,
 }
@@ -28,18 +28,18 @@ struct Binding {
     /// `None` on a single-threaded device.
     port: Option<Port>,
     /// The failure of a dropped call from before a restart.
-    unheard: Option<Error>,
+    unreported: Option<Error>,
 }
 
 impl Binding {
     #[cold]
-    fn to(device: &Identity, cpus: &[usize]) -> Result<Self> {
+    fn to(device: &DeviceState, cpus: &[usize]) -> Result<Self> {
         let instance = device.instance()?;
         instance.process.check()?;
         Ok(Self {
             port: (!instance.single_threaded).then(|| Port::open(&instance, cpus)).transpose()?,
             instance,
-            unheard: None,
+            unreported: None,
         })
     }
 
@@ -54,14 +54,14 @@ impl Binding {
         }
     }
 
-    fn take_unheard(&mut self) -> Option<Error> {
+    fn take_unreported(&mut self) -> Option<Error> {
         let recent = self.with_port(|port, _| Ok(port.pipeline.unheard_failure().err()));
-        self.unheard.take().or(recent.ok().flatten().map(Error::from))
+        self.unreported.take().or(recent.ok().flatten().map(Error::from))
     }
 }
 
 impl Stream {
-    pub(crate) fn open(device: Arc<Identity>, reservation: Option<Reservation>) -> Result<Self> {
+    pub(crate) fn open(device: Arc<DeviceState>, reservation: Option<Reservation>) -> Result<Self> {
         let binding = Binding::to(&device, reservation.as_ref().map_or(&[], |it| &it.cpus))?;
         Ok(Self { binding: Mutex::new(binding), device, reservation })
     }
@@ -84,7 +84,7 @@ impl Stream {
     #[cold]
     fn rebind(&self, binding: &mut Binding) -> Result<()> {
         let fresh = Binding::to(&self.device, self.cpus())?;
-        *binding = Binding { unheard: binding.take_unheard(), ..fresh };
+        *binding = Binding { unreported: binding.take_unreported(), ..fresh };
         Ok(())
     }
 
@@ -100,7 +100,7 @@ impl Stream {
         self.binding()?.with_port(|port, instance| port.start(instance, call))
     }
 
-    /// Does now what the first call that is awaited would have to wait for.
+    /// Does the set-up that would otherwise delay the first awaited call.
     pub(crate) fn warm_up(&self) -> Result<()> {
         self.binding()?.with_port(|port, instance| {
             instance.process.reserve(1)?;
@@ -120,7 +120,7 @@ impl Stream {
         self.device.instance()?.flush_output();
         let mut binding = self.binding()?;
         binding
-            .take_unheard()
+            .take_unreported()
             .map_or_else(|| Ok(finished.and(binding.instance.process.check())?), Err)
     }
 }

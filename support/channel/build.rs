@@ -1,4 +1,4 @@
-//! Stops the build on a platform that Offlane does not support, before a compiler buries the reason.
+//! Stops the build with a clear message on a platform that Offlane does not support.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -1,7 +1,9 @@
-//! The constructor that turns a process into a device before `main`, so that `main` needs no call.
+//! The constructor that turns a process into a device before `main` runs, so that `main` need not
+//! call anything.
 //!
-//! It acts only in the main executable, though every image carries it too. It runs the constructors
-//! that come after it first, so a kernel finds the program as `main` would have.
+//! Every image contains it too, but it acts only in the main executable. Before it serves, it runs
+//! the remaining constructors, so a kernel finds the program in the state in which `main` would
+//! have.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +13,7 @@ use coi::device::Server;
 use coi::raw::ServerExt;
 
 use crate::image::Module;
-use crate::raw::Place;
+use crate::raw::DeviceIndex;
 
 /// The [role](coi::Program::role) that makes an executable serve its kernels.
 pub const ROLE: &str = "kernels";
@@ -47,7 +49,7 @@ unsafe extern "C" fn take_over(
     environment: *const *const c_char,
 ) {
     let Some(server) = can_serve().then(|| Server::connect_as(ROLE)).flatten() else { return };
-    Place::from_arguments().take_up();
+    DeviceIndex::from_arguments().take_up();
     if std::env::args_os().any(|argument| argument == SILENT)
         && let Ok(null) = std::fs::File::options().write(true).open("/dev/null")
     {

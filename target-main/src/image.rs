@@ -1,8 +1,8 @@
-//! Reaching the kernels of a module: the executable, or an image that it has loaded.
+//! Finding the kernels of a *module*, which is the executable or an image that it has loaded.
 //!
-//! An image may come from another compiler, so it is entered only through the C functions of its
-//! [`Descriptor`]. That is found by its ELF section. An exported symbol would leak out of every
-//! library that links this crate.
+//! An image may have been built by another compiler, so it is entered only through the C functions
+//! in its [`Descriptor`]. The descriptor is found by its ELF section, because an exported symbol
+//! would leak out of every library that links this crate.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use coi::raw::{Handler, InvocationExt, Table};
 use goblin::elf::Elf;
 
-use crate::raw::{Place, state};
+use crate::raw::{DeviceIndex, state};
 use crate::{Invocation, KERNELS, kernels};
 
 /// Change it with the layout of [`Descriptor`] or [`Invocation`], or the encoding of arguments.
@@ -27,13 +27,13 @@ pub(crate) struct Descriptor {
     find: extern "C" fn(&mut Search<'_>),
     call: extern "C" fn(usize, &mut Invocation<'_>),
     drop_state: extern "C" fn(),
-    take_up: extern "C" fn(Place),
+    take_up: extern "C" fn(DeviceIndex),
 }
 
 #[used]
 #[unsafe(link_section = "offlane_image")]
 static THIS_MODULE: Descriptor =
-    Descriptor { version: VERSION, find, call, drop_state, take_up: Place::take_up };
+    Descriptor { version: VERSION, find, call, drop_state, take_up: DeviceIndex::take_up };
 
 /// A `&str` with a C layout.
 #[derive(Clone, Copy)]
@@ -51,7 +51,8 @@ impl<'a> Text<'a> {
     }
 }
 
-/// A question and its answer. The reason is copied, because the two sides may not share an allocator.
+/// A look-up of a kernel, and its result. The reason for a refusal is copied, because the two
+/// modules may not share an allocator.
 #[repr(C)]
 struct Search<'a> {
     name: Text<'a>,
@@ -111,7 +112,7 @@ impl Module {
         }
         // SAFETY: the layout is ours, and `coi` drops the table before it unloads the library.
         let descriptor = unsafe { &*descriptor };
-        (descriptor.take_up)(Place::current().unwrap_or(Place::ALONE));
+        (descriptor.take_up)(DeviceIndex::current().unwrap_or(DeviceIndex::ALONE));
         Ok(Some(Box::new(Self(descriptor))))
     }
 }

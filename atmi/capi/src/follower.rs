@@ -1,7 +1,8 @@
-//! Created tasks that come after other created ones.
+//! *Followers*: tasks that have been created, but not activated, and that depend on other such
+//! tasks.
 //!
-//! AMD's ATMI runs such a *follower* whether it is activated or not, so programs activate only the
-//! roots of a graph. Here a follower is held until the program begins a wait that may need it.
+//! AMD's ATMI runs a follower whether or not it is activated, so programs activate only the roots
+//! of a graph. Here a follower is held until the program begins a wait that may need it.
 
 use atmi::{Result, Runtime, State, Task};
 use foldhash::HashSet;
@@ -16,7 +17,8 @@ pub(crate) struct Followers(Mutex<Sets>);
 #[derive(Default)]
 struct Sets {
     held: HashSet<Task>,
-    /// Those that a wait has activated. The program may still do so once. The newer set is first.
+    /// The followers that a wait has activated, in two generations with the newer first. The
+    /// program may still activate each of them once.
     released: [HashSet<Task>; 2],
 }
 
@@ -39,7 +41,7 @@ impl Followers {
         runtime.activate(task)
     }
 
-    /// Comes before a wait for `task`, or for many.
+    /// Activates the followers that a wait for `task` may need, or all of them if it is `None`.
     #[inline]
     pub(crate) fn release_for(&self, runtime: &Runtime, task: Option<Task>) {
         if task.is_some_and(|task| runtime.state(task).is_ok_and(|it| it > State::Waiting)) {
@@ -52,7 +54,8 @@ impl Followers {
         }
         sets.released[0].extend(&held);
         drop(sets);
-        // One that has been given up for lost is refused, and its wait says so.
+        // A task that has already been failed as never activated is refused, and the wait reports
+        // that.
         held.into_iter().for_each(|task| _ = runtime.activate(task));
     }
 }

@@ -19,7 +19,7 @@ static mut ATMI_DEFAULT_TASKGROUP_HANDLE: u64 = DEFAULT_GROUP;
 
 pub(crate) struct Group {
     pub(crate) tasks: atmi::Group<'static>,
-    /// For the tasks that leave theirs open.
+    /// The place of the tasks that do not name one.
     pub(crate) place: ComputePlace,
 }
 
@@ -50,7 +50,7 @@ extern "C" fn atmi_taskgroup_create(
     status("atmi_taskgroup_create", || {
         let (session, handle) = (Session::current()?, required("group", handle)?);
         let runtime = &session.runtime;
-        // C++ passes the default unasked, also on a machine that has no GPU.
+        // In C++ this is the default argument, so it must be accepted on a machine that has no GPU.
         if place != ComputePlace::DEFAULT {
             place.devices.first(runtime)?;
         }

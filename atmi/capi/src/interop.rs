@@ -11,7 +11,8 @@ use crate::place::{ComputePlace, MemoryPlace};
 use crate::session::Session;
 use crate::status::{Status, refuse, status};
 
-/// The program's own HSA library knows nothing of the emulator that is built into this one.
+/// Warns that the handles belong to this library's built-in emulator, which the program's own HSA
+/// library does not know.
 fn warn_if_private(runtime: &Runtime) {
     static SAID: Once = Once::new();
     if runtime.backend() == Some(Backend::Emulated) {

@@ -1,4 +1,5 @@
-//! Running a C function for one item of a grid, and what it can ask meanwhile.
+//! Running a C function for one item of a grid, and the queries that the function can make
+//! meanwhile.
 
 use std::cell::Cell;
 

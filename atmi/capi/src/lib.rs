@@ -1,9 +1,10 @@
-//! `libatmi_runtime.so.0`: ATMI 0.7 over the `atmi` crate. The headers in `../include` document it.
+//! `libatmi_runtime.so.0`: ATMI 0.7, built on the `atmi` crate. The headers in `../include`
+//! document it.
 //!
 //! Invariants:
-//! - A handle is a number that is never reused, so a stale one is found out, not followed.
-//! - Any other pointer is checked for null, and otherwise taken to be what the header says it is.
-//! - No lock of this crate is held while a task runs, or is waited for.
+//! - A handle is a number that is never reused, so a stale handle gives an error.
+//! - Any other pointer is checked for null, and is otherwise trusted to be what the header says.
+//! - No lock of this crate is held while a task runs or is waited for.
 
 #![allow(unsafe_code)]
 

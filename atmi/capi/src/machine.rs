@@ -34,7 +34,7 @@ struct Machine {
     devices: [*mut Device; TYPES],
 }
 
-/// Owns what the program is shown, and never reads it.
+/// Owns the structs that the program is given pointers to. The library never reads them back.
 pub(crate) struct Description {
     machine: UnsafeCell<Machine>,
     _devices: Vec<Vec<Device>>,

@@ -44,10 +44,10 @@ impl Allocations {
     }
 }
 
-/// Checks a copy, and returns what makes it.
+/// Checks a copy, and returns a closure that performs it.
 ///
 /// # Safety
-/// By then, both ranges must be valid.
+/// Both ranges must be valid when the closure runs.
 unsafe fn plan(
     session: &Session,
     to: *mut c_void,

@@ -69,7 +69,8 @@ impl Devices {
         self.index == ANY || self.types == DeviceType::ALL
     }
 
-    /// Those that it allows: all of its types if it is open, and otherwise one. There is a first.
+    /// The devices that the place allows: every device of its types if it is open, and otherwise
+    /// one. There is at least one.
     pub(crate) fn all(self, runtime: &Runtime) -> Result<impl Iterator<Item = &Device> + Clone> {
         let Self { node, types, index } = self;
         if node != 0 {

@@ -1,4 +1,5 @@
-//! All that lives from `atmi_init` to `atmi_finalize`. A call keeps it alive until it returns.
+//! The state that exists from `atmi_init` to `atmi_finalize`. Each running call holds a reference
+//! to it.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
@@ -42,7 +43,7 @@ pub(crate) struct Session {
     forks: u32,
 }
 
-/// An exit finishes the tasks that can run, and so is a wait that may need them.
+/// Activates the followers at exit, because an exit waits for all tasks that can run.
 struct ReleaseFollowers;
 
 impl ExitHook for ReleaseFollowers {
@@ -66,7 +67,7 @@ impl Session {
 
     fn start() -> Result<Self> {
         let runtime = Runtime::new()?;
-        // After the runtime's own, so that it runs first.
+        // This hook is registered after the runtime's own, so that it runs before it.
         static HOOK: Once = Once::new();
         HOOK.call_once(at_exit::<ReleaseFollowers>);
         Ok(Self {
@@ -128,7 +129,7 @@ extern "C" fn atmi_finalize() -> Status {
         }
         session.followers.release_for(&session.runtime, None);
         // The tasks may still need the session.
-        let outcome = session.runtime.run_dry();
+        let outcome = session.runtime.drain();
         CURRENT.write().take_if(|current| Arc::ptr_eq(current, &session));
         crate::task::forget_host_call_handler();
         outcome

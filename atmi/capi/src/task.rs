@@ -134,7 +134,8 @@ unsafe fn prepare<'a>(
     Ok((request, unsafe { kernel.call_with_bytes(launch, &values) }?))
 }
 
-/// Of the devices that a task allows and that suit its kernel, one of its group's, or else the first.
+/// Chooses among the devices that the task allows and that suit its kernel. It prefers one at its
+/// group's place, and otherwise takes the first.
 fn choose(
     session: &Session,
     asked: ComputePlace,
@@ -149,7 +150,8 @@ fn choose(
         if let Some(preferred) = able.clone().find(is_preferred) {
             (device, mask) = (preferred, mask & by_group.mask);
         } else {
-            // With none, the call says what the kernel has instead.
+            // If no device suits, making the call fails with an error that lists the kernel's
+            // implementations.
             device = able.next().unwrap_or(device);
         }
     }

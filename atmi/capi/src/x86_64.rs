@@ -1,6 +1,8 @@
-//! What rests on the calling convention: taking, and passing, any number of words.
+//! The code that depends on the calling convention: receiving and passing any number of word-sized
+//! arguments.
 //!
-//! The first six go in registers. The others lie in order on the stack, which the caller clears.
+//! The first six go in registers. The others lie in order on the stack, and the caller removes
+//! them.
 
 use std::ffi::{c_int, c_void};
 
@@ -42,7 +44,8 @@ pub(crate) unsafe fn call(function: Function, mut words: impl ExactSizeIterator<
     }
 }
 
-/// Stable Rust cannot define a variadic function. This adds a seventh argument: where the others are.
+/// Stable Rust cannot define a variadic function. This stub adds a seventh argument, which points
+/// to the arguments on the stack.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn atmi_kernel_create() {

@@ -18,7 +18,7 @@ pub(crate) const V2_SIZE: u64 = 256;
 pub struct Descriptor {
     /// Where it lies in the image. Once loaded, this is HSA's kernel object.
     pub address: u64,
-    /// All of it; in version 2, its start.
+    /// The descriptor's bytes. For version 2, these are only the start of its larger header.
     pub bytes: [u8; SIZE],
 }
 
@@ -49,7 +49,7 @@ impl Descriptor {
     }
 }
 
-/// All that its descriptor alone says of the kernel at `symbol`.
+/// Describes the kernel at `symbol` from its descriptor alone, without metadata.
 pub(crate) fn kernel(symbol: &Symbol<'_>, version: u8) -> Result<Kernel> {
     let size = if version == 2 { V2_SIZE } else { SIZE as u64 };
     let what = format_args!("the descriptor {:?}", symbol.name);

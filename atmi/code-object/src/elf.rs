@@ -1,7 +1,7 @@
-//! The frame of an ELF file: its header and its tables of segments and sections.
+//! The outline of an ELF file: its header, and its tables of segments and sections.
 //!
-//! Every table and every range in them is checked here, where an error can give its offset, before
-//! goblin follows it.
+//! Every table, and every range in one, is checked here before goblin reads it, so that an error
+//! can give its offset.
 
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::header::{self, Header};
@@ -101,7 +101,8 @@ impl<'a> Frame<'a> {
         self.segments.iter().filter(move |(segment, _)| segment.p_type == kind)
     }
 
-    /// Refuses `parts` that are larger together than the file: reading each would be quadratic.
+    /// Fails if `parts` are larger together than the file. They must then overlap, and reading each
+    /// would take quadratic time.
     pub(crate) fn ensure_apart(&self, parts: &[Input<'_>], what: &str) -> Result<()> {
         let mut left = self.file.len();
         for part in parts {

@@ -16,7 +16,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The bytes are something else.
+    /// The bytes are not AMDGPU code at all.
     Foreign,
     /// They end too early.
     Truncated,

@@ -1,4 +1,5 @@
-//! A part of a file that knows where it lies, so that every failed read can say so.
+//! A slice of a file that knows its own offset, so that every failed read can report where it
+//! failed.
 
 use std::fmt::Display;
 

@@ -16,9 +16,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Every byte is input. What is cut short, damaged or absurdly nested gives an [`Error`] with its
-//! offset, and time and memory grow no faster than the input. Keys and kinds of argument that this
-//! crate does not know are kept.
+//! Every byte is treated as untrusted. A file that is truncated, damaged or too deeply nested gives
+//! an [`Error`] with the offset, and time and memory use grow no faster than the input. Metadata
+//! keys and kinds of argument that this crate does not know are kept.
 
 mod descriptor;
 mod elf;

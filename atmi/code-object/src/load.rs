@@ -11,7 +11,8 @@ use crate::error::{ErrorKind, Result};
 use crate::input::{Input, little_endian};
 use crate::{CodeObject, SymbolKind};
 
-/// No GPU has this much memory, and sums of such addresses cannot overflow.
+/// The largest image that is accepted. No GPU has this much memory, and sums of such addresses
+/// cannot overflow.
 const MAX_IMAGE_SIZE: u64 = 1 << 40;
 
 /// A part of a code object that is loaded.

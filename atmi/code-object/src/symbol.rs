@@ -15,7 +15,8 @@ use crate::load::Image;
 const ENTRY_SIZE: u64 = 24;
 const STT_AMDGPU_HSA_KERNEL: u8 = 10;
 
-/// Names may share their bytes, but not so often that together they are this many times the file.
+/// The names of symbols may overlap in the file. Their total length is limited to this many times
+/// the file's size.
 const MAX_NAME_SHARING: u64 = 16;
 
 /// A named thing in a code object.

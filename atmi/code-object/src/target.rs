@@ -132,8 +132,8 @@ impl TargetId {
         agent.choose([self], |target| target).map(drop)
     }
 
-    /// The one of `candidates` that suits this GPU best: its own processor before a generic one, then
-    /// the most features, then the first.
+    /// Chooses the one of `candidates` that suits this GPU best. Its own processor wins over a
+    /// generic one, then more features win, and then the earlier candidate.
     pub fn choose<T>(
         &self,
         candidates: impl IntoIterator<Item = T>,

@@ -64,7 +64,7 @@ impl Agent {
             sys::HSA_DEVICE_TYPE_DSP => AgentKind::Dsp,
             _ => AgentKind::Other,
         };
-        // An agent that runs no kernels need not know about them.
+        // An agent that runs no kernels may lack these attributes.
         let or_zero = |attribute| number(attribute).unwrap_or(0);
         Ok(Self(Arc::new(Facts {
             runtime: runtime.clone(),

@@ -22,7 +22,7 @@ struct Loaded {
     /// HSA wants the reader and its bytes to outlive the executable.
     reader: sys::hsa_code_object_reader_t,
     bytes: Box<[u8]>,
-    /// Keeps the host's copies to and from its variables apart, since those are shared.
+    /// Serialises the host's copies to and from its variables, which several threads may share.
     copying: Mutex<()>,
 }
 

@@ -1,8 +1,9 @@
-//! Why a queue stopped.
+//! Finding out why a queue has stopped.
 //!
-//! HSA reports a bad access as an event that names the agent but not the queue. A runtime that
-//! knows the queue then calls its error callback, which claims the event. AMD's runtime does not,
-//! and stops the whole agent; so an event that nobody claims is a fault of each of its queues.
+//! HSA reports a bad memory access as an event that names the agent, but not the queue. A runtime
+//! that knows the queue then calls that queue's error callback, which *claims* the event. AMD's
+//! runtime does not, and stops the whole agent. So an event that no queue claims counts as a fault
+//! of all the agent's queues.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -74,7 +75,8 @@ struct Event {
     time: Instant,
 }
 
-/// It is static because HSA cannot take a handler back.
+/// The events that no queue has claimed. This is a static because HSA has no way to remove an event
+/// handler.
 static UNCLAIMED: Mutex<Vec<Event>> = Mutex::new(Vec::new());
 
 /// # Safety

@@ -1,6 +1,6 @@
 //! A safe layer over any HSA runtime: AMD's, or Offlane's emulated one.
 //!
-//! It has three floors. [`sys`] declares the C interface. [`result`] turns its statuses, attributes
+//! It has three levels. [`sys`] declares the C interface. [`result`] turns its statuses, attributes
 //! and iterations into Rust's. The types here own their handles and keep the [`Runtime`] open, so
 //! that only handing work to a device is `unsafe`.
 //!

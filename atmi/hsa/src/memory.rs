@@ -248,7 +248,7 @@ impl<T: Pod> Buffer<T> {
 
     /// Copies all of `source` to the start of this buffer.
     pub fn copy_from(&mut self, source: &Self) -> Result<()> {
-        // A runtime takes an address that it does not know for the host's.
+        // An HSA runtime treats an address that it does not know as the host's.
         let are_on_devices = !self.pool.is_on_host() && !source.pool.is_on_host();
         if are_on_devices && !ptr::eq(self.pool.api(), source.pool.api()) {
             let reason = "the buffers are on devices of two HSA runtimes; copy through the host";

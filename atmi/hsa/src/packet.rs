@@ -29,11 +29,11 @@ impl Grid {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fence {
-    /// Nobody's, for certain.
+    /// No writes are guaranteed to be visible.
     None,
-    /// Those on the same agent.
+    /// The writes of the same agent.
     Agent,
-    /// Everybody's.
+    /// The writes of the host and of every agent.
     #[default]
     System,
 }

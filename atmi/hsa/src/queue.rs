@@ -13,7 +13,7 @@ use crate::{Agent, Condition, Error, Fault, Grain, Grid, Kernel, Packet, Result,
 /// How often a wait looks for a fault, which wakes nobody.
 const FAULT_CHECK: Duration = Duration::from_millis(10);
 
-/// Nothing announces room in a ring either.
+/// How often a full queue is checked for room, since that wakes nobody either.
 const ROOM_CHECK: Duration = Duration::from_micros(50);
 
 /// What the error callback shares with the queue.

@@ -1,6 +1,7 @@
-//! The middle floor: calls that are still raw, but return a [`Result`].
+//! The middle level: calls that are still unsafe, but return a [`Result`].
 //!
-//! With these and [`Runtime::api`](crate::Runtime::api), any function of HSA is one line away.
+//! With these helpers and [`Runtime::api`](crate::Runtime::api), any HSA function can be called in
+//! one line.
 
 use std::ffi::{CStr, c_void};
 

@@ -1,6 +1,7 @@
-//! The memory that a kernel writes its requests to: the bytes used, the capacity, and the records.
+//! The *mailbox*: the memory in which a kernel writes its requests for new tasks.
 //!
-//! A work-item claims room by adding to the first word, and writes nothing if it does not get it.
+//! It holds the number of bytes used, the capacity, and then the records. A work-item claims room
+//! by adding to the first word, and writes nothing if there is not enough.
 
 use offlane_hsa::{Agent, Buffer, Grain};
 
@@ -12,7 +13,7 @@ pub(super) const CAPACITY: usize = 16 << 20;
 const HEAD: [u64; 2] = [0, CAPACITY as u64];
 
 /// The records that a kernel has written.
-pub(crate) type Letters = Result<Vec<u8>>;
+pub(crate) type Requests = Result<Vec<u8>>;
 
 pub(crate) struct Mailbox(Buffer<u8>);
 
@@ -29,12 +30,12 @@ impl Mailbox {
     }
 
     /// Takes out what a kernel that has ended has left, if anything.
-    pub(crate) fn empty(&mut self) -> Option<Box<Letters>> {
-        let letters = self.take();
-        (!letters.as_ref().is_ok_and(Vec::is_empty)).then(|| Box::new(letters))
+    pub(crate) fn empty(&mut self) -> Option<Box<Requests>> {
+        let requests = self.take();
+        (!requests.as_ref().is_ok_and(Vec::is_empty)).then(|| Box::new(requests))
     }
 
-    fn take(&mut self) -> Letters {
+    fn take(&mut self) -> Requests {
         let mut used = 0_usize;
         self.0.read(0, bytemuck::bytes_of_mut(&mut used))?;
         self.0.write(0, bytemuck::bytes_of(&HEAD))?;

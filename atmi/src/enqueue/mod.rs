@@ -1,8 +1,9 @@
 //! Kernels that launch tasks, through `include/atmi_enqueue.h`.
 //!
-//! A kernel writes requests to its lane's mailbox. When it has ended, a CPU task checks them all, and
-//! launches them into a group of their own, for which the kernel's task then waits. So nothing polls
-//! or blocks, and the device never waits for the host. The mailbox's bytes are input.
+//! A kernel writes requests to its queue's mailbox. When the kernel has ended, a CPU task checks
+//! all the requests and launches them into a new group. The kernel's own task then waits for that
+//! group. So nothing polls or blocks, and the device never waits for the host. The mailbox's bytes
+//! are treated as untrusted input.
 
 mod mailbox;
 mod request;
@@ -10,7 +11,7 @@ mod request;
 use offlane_code_object::CodeObject;
 use parking_lot::RwLock;
 
-pub(crate) use self::mailbox::{Letters, Mailbox};
+pub(crate) use self::mailbox::{Mailbox, Requests};
 use crate::{Error, Kernel, Result};
 
 /// The text of `atmi_enqueue.h`, with which OpenCL C launches the kernels that were given to

@@ -1,11 +1,13 @@
-//! Running kernels: whoever makes one ready dispatches it, and whoever sees it done finishes it.
+//! Running kernels. The thread that makes a kernel ready dispatches it, and the thread that sees it
+//! end completes its task.
 //!
-//! That is a waiting thread if there is one, and otherwise the *monitor*. The monitor sleeps on the
-//! signals only while something depends on a kernel. At other times it looks once a millisecond, and
-//! so stays out of the way of a thread that launches and waits.
+//! The latter is a thread that is waiting for the kernel, if there is one, and otherwise the
+//! *monitor* thread. The monitor sleeps on the kernels' signals only while something depends on a
+//! kernel. At other times it checks once a millisecond, so that it does not compete with a thread
+//! that launches and waits.
 
-mod fleet;
-mod lane;
+mod queue;
+mod queues;
 mod slots;
 
 use std::sync::Arc;
@@ -17,7 +19,7 @@ use offlane_hsa::{Agent, Condition, Signal};
 use offlane_thread::{OWN_STACK_BYTES, Thread};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use self::fleet::{Ended, Fleet};
+use self::queues::{Ended, GpuQueues};
 use crate::call::GpuCall;
 use crate::scheduler::{Local, Scheduler, node};
 use crate::service::Services;
@@ -43,12 +45,13 @@ pub(crate) struct Limits {
 #[derive(Default)]
 pub(crate) struct Gpus {
     /// `None` without GPUs, and after the end.
-    fleet: Mutex<Option<Fleet>>,
+    gpu_queues: Mutex<Option<GpuQueues>>,
     uses_barriers: bool,
     services: Arc<Services>,
     /// The kernels that have been handed over, and whose end the scheduler has not yet acted on.
     busy: AtomicUsize,
-    /// Whether the monitor is to sleep on the signals. It changes under the lock, as does the next.
+    /// Whether the monitor should sleep on the signals. This and the next field change only under
+    /// the lock.
     is_urgent: AtomicBool,
     is_dormant: AtomicBool,
     alarm: Condvar,
@@ -60,15 +63,15 @@ pub(crate) struct Gpus {
 impl Gpus {
     pub(crate) fn new(agents: &[Agent], limits: Limits, services: Services) -> Result<Self> {
         let services = Arc::new(services);
-        let fleet =
-            (!agents.is_empty()).then(|| Fleet::new(agents, limits, &services)).transpose()?;
+        let gpu_queues =
+            (!agents.is_empty()).then(|| GpuQueues::new(agents, limits, &services)).transpose()?;
         let uses_barriers = limits.mode == DependencyMode::BarrierPacket;
-        Ok(Self { fleet: Mutex::new(fleet), uses_barriers, services, ..Self::default() })
+        Ok(Self { gpu_queues: Mutex::new(gpu_queues), uses_barriers, services, ..Self::default() })
     }
 
     /// Starts the monitor.
     pub(crate) fn watch(scheduler: &Arc<Scheduler>) -> Result<()> {
-        if scheduler.gpus.fleet.lock().is_none() {
+        if scheduler.gpus.gpu_queues.lock().is_none() {
             return Ok(());
         }
         let shared = scheduler.clone();
@@ -80,8 +83,8 @@ impl Gpus {
     }
 
     pub(crate) fn stop(&self) {
-        let fleet = self.fleet.lock().take();
-        fleet.iter().for_each(|fleet| fleet.bell.store(0));
+        let gpu_queues = self.gpu_queues.lock().take();
+        gpu_queues.iter().for_each(|gpu_queues| gpu_queues.wakeup.store(0));
         self.alarm.notify_one();
         let monitor = self.monitor.lock().take();
         monitor.into_iter().for_each(Thread::join);
@@ -103,16 +106,18 @@ impl Gpus {
         }
     }
 
-    /// Sends off a ready kernel, or queues it until there is room. Its node waits for one event.
-    /// Returns the nodes of the kernels that have failed instead.
+    /// Dispatches a ready kernel, or keeps it until there is room. Its node then waits for one
+    /// event, the kernel's end. Returns the nodes of any kernels that have failed instead.
     pub(crate) fn dispatch(&self, scheduler: &Scheduler, index: u32, call: Box<GpuCall>) -> Ended {
-        let mut guard = self.fleet.lock();
-        let Some(fleet) = &mut *guard else {
+        let mut guard = self.gpu_queues.lock();
+        let Some(gpu_queues) = &mut *guard else {
             node(index)
                 .fail(Error::failed(call.name(), crate::Cause::Refused(Box::new(Error::Stopped))));
             return Ended::from_iter([(index, call)]);
         };
-        let ended = self.change(fleet, |fleet, ended| fleet.accept(scheduler, index, call, ended));
+        let ended = self.change(gpu_queues, |gpu_queues, ended| {
+            gpu_queues.accept(scheduler, index, call, ended)
+        });
         self.busy.fetch_sub(ended.len(), SeqCst);
         ended
     }
@@ -120,49 +125,52 @@ impl Gpus {
     /// In barrier mode, sends off a kernel that waits only for kernels in flight.
     pub(crate) fn dispatch_early(&self, scheduler: &Scheduler, local: &Local, index: u32) {
         if self.uses_barriers {
-            self.update(scheduler, local, |fleet, ended| {
-                fleet.fly_early(scheduler, vec![index], ended)
+            self.update(scheduler, local, |gpu_queues, ended| {
+                gpu_queues.dispatch_early(scheduler, vec![index], ended)
             });
         }
     }
 
     /// Has the monitor finish kernels as soon as they end, since something now waits.
     #[inline]
-    pub(crate) fn hurry(&self) {
+    pub(crate) fn watch_closely(&self) {
         if self.busy.load(Relaxed) > 0 && !self.is_urgent.load(Relaxed) {
-            let _fleet = self.fleet.lock();
+            let _fleet = self.gpu_queues.lock();
             self.is_urgent.store(true, Relaxed);
             self.alarm.notify_one();
         }
     }
 
-    /// Waits a while for a kernel that the node `index` is or counts. Says if there was one.
+    /// Waits a while for a kernel that is the node `index`, or is a member of that join. Returns
+    /// whether there was such a kernel.
     #[inline]
     pub(crate) fn wait_for(&self, scheduler: &Scheduler, local: &Local, index: u32) -> bool {
-        let lent = (!self.is_idle()).then(|| self.fleet.lock().as_mut()?.lend_signal(index));
+        let lent = (!self.is_idle()).then(|| self.gpu_queues.lock().as_mut()?.lend_signal(index));
         let Some((slot, signal)) = lent.flatten() else { return false };
         signal.wait(Condition::DONE, Some(FAULT_CHECK));
-        self.update(scheduler, local, |fleet, ended| {
-            fleet.return_signal(slot);
-            fleet.poll(scheduler, ended);
+        self.update(scheduler, local, |gpu_queues, ended| {
+            gpu_queues.return_signal(slot);
+            gpu_queues.poll(scheduler, ended);
         });
         true
     }
 
-    /// Changes the fleet, and then lets the scheduler act on the kernels that have ended.
+    /// Runs a change to the queues under their lock, and then lets the scheduler act on the kernels
+    /// that have ended.
     fn update(
         &self,
         scheduler: &Scheduler,
         local: &Local,
-        change: impl FnOnce(&mut Fleet, &mut Ended),
+        change: impl FnOnce(&mut GpuQueues, &mut Ended),
     ) {
-        let ended = self.fleet.lock().as_mut().map(|fleet| self.change(fleet, change));
+        let ended =
+            self.gpu_queues.lock().as_mut().map(|gpu_queues| self.change(gpu_queues, change));
         for (index, mut call) in ended.into_iter().flatten() {
             if !call.printed.is_empty() {
                 self.services.print_records(&call.code, &call.printed);
             }
-            match call.letters.take() {
-                Some(letters) => scheduler.adopt(local, index, call, *letters),
+            match call.requests.take() {
+                Some(requests) => scheduler.adopt(local, index, call, *requests),
                 // Its buffers are free before anybody learns that it has ended.
                 None => drop(call),
             }
@@ -171,19 +179,23 @@ impl Gpus {
         }
     }
 
-    fn change(&self, fleet: &mut Fleet, change: impl FnOnce(&mut Fleet, &mut Ended)) -> Ended {
+    fn change(
+        &self,
+        gpu_queues: &mut GpuQueues,
+        change: impl FnOnce(&mut GpuQueues, &mut Ended),
+    ) -> Ended {
         let mut ended = Ended::new();
-        change(fleet, &mut ended);
-        let news = std::mem::take(&mut fleet.news);
-        if news.accepted > 0 {
-            self.busy.fetch_add(news.accepted, SeqCst);
+        change(gpu_queues, &mut ended);
+        let changes = std::mem::take(&mut gpu_queues.changes);
+        if changes.accepted > 0 {
+            self.busy.fetch_add(changes.accepted, SeqCst);
         }
         if self.is_urgent.load(Relaxed) {
-            if news.has_new_head {
-                fleet.bell.store(0);
+            if changes.has_new_head {
+                gpu_queues.wakeup.store(0);
             }
-        } else if news.is_urgent || (news.accepted > 0 && self.is_dormant.load(Relaxed)) {
-            self.is_urgent.store(news.is_urgent, Relaxed);
+        } else if changes.is_urgent || (changes.accepted > 0 && self.is_dormant.load(Relaxed)) {
+            self.is_urgent.store(changes.is_urgent, Relaxed);
             self.is_dormant.store(false, Relaxed);
             self.alarm.notify_one();
         }
@@ -193,14 +205,14 @@ impl Gpus {
     fn monitor(&self, scheduler: &Scheduler, local: &Local) {
         let mut idle_ticks = IDLE_TICKS;
         loop {
-            let mut guard = self.fleet.lock();
-            let Some(fleet) = &*guard else { return };
-            let is_empty = fleet.heads().next().is_none();
+            let mut guard = self.gpu_queues.lock();
+            let Some(gpu_queues) = &*guard else { return };
+            let is_empty = gpu_queues.heads().next().is_none();
             idle_ticks = if is_empty { idle_ticks + 1 } else { 0 };
             if self.is_urgent.load(Relaxed) && !is_empty {
-                fleet.bell.store(1);
+                gpu_queues.wakeup.store(1);
                 let signals: Vec<Arc<Signal>> =
-                    fleet.heads().chain([&fleet.bell]).cloned().collect();
+                    gpu_queues.heads().chain([&gpu_queues.wakeup]).cloned().collect();
                 MutexGuard::unlocked(&mut guard, || {
                     Signal::wait_any(
                         signals.iter().map(|it| &**it),
@@ -218,7 +230,7 @@ impl Gpus {
                 idle_ticks = 0;
             }
             drop(guard);
-            self.update(scheduler, local, |fleet, ended| fleet.poll(scheduler, ended));
+            self.update(scheduler, local, |gpu_queues, ended| gpu_queues.poll(scheduler, ended));
         }
     }
 }

@@ -1,7 +1,9 @@
-//! The pool of completion signals, each with a kernarg block. It grows on demand, up to its limit.
+//! The pool of *slots*, each of which is a completion signal with a block for kernel arguments. It
+//! grows on demand, up to a limit.
 //!
-//! A slot is in use while its own kernel is in flight, while a later kernel's barrier names its
-//! signal, and while a thread waits on that. None of these waits for a slot, so slots always come back.
+//! A slot is in use while its kernel is in flight, while a later kernel's barrier packet names its
+//! signal, and while a thread waits on that signal. None of these users waits for a slot itself, so
+//! slots always become free again.
 
 use std::sync::Arc;
 
@@ -12,7 +14,7 @@ use crate::Result;
 /// The runtime allocates whole pages anyway.
 const SMALLEST_BLOCK: usize = offlane_channel::PAGE;
 
-pub(super) struct Slot {
+pub(super) struct SignalSlot {
     pub(super) signal: Arc<Signal>,
     pub(super) kernarg: Buffer<u8>,
     /// Its kernel has failed or been dropped, so the signal will never come.
@@ -20,14 +22,14 @@ pub(super) struct Slot {
     users: u32,
 }
 
-pub(super) struct Slots {
+pub(super) struct SignalSlots {
     kernargs: Pool,
-    all: Vec<Slot>,
+    all: Vec<SignalSlot>,
     free: Vec<usize>,
     limit: usize,
 }
 
-impl Slots {
+impl SignalSlots {
     pub(super) fn new(runtime: &Runtime, limit: usize) -> Result<Self> {
         let kernargs = runtime.cpu()?.pool(Grain::Kernarg)?;
         Ok(Self { kernargs, all: Vec::new(), free: Vec::new(), limit })
@@ -42,7 +44,7 @@ impl Slots {
         let block = || self.kernargs.allocate(bytes.max(SMALLEST_BLOCK));
         if self.free.is_empty() {
             let signal = Arc::new(Signal::new(self.kernargs.owner().runtime(), 1)?);
-            self.all.push(Slot { signal, kernarg: block()?, is_dead: false, users: 0 });
+            self.all.push(SignalSlot { signal, kernarg: block()?, is_dead: false, users: 0 });
             self.free.push(self.all.len() - 1);
         }
         let index = self.free[self.free.len() - 1];
@@ -68,16 +70,16 @@ impl Slots {
     }
 }
 
-impl std::ops::Index<usize> for Slots {
-    type Output = Slot;
+impl std::ops::Index<usize> for SignalSlots {
+    type Output = SignalSlot;
 
-    fn index(&self, index: usize) -> &Slot {
+    fn index(&self, index: usize) -> &SignalSlot {
         &self.all[index]
     }
 }
 
-impl std::ops::IndexMut<usize> for Slots {
-    fn index_mut(&mut self, index: usize) -> &mut Slot {
+impl std::ops::IndexMut<usize> for SignalSlots {
+    fn index_mut(&mut self, index: usize) -> &mut SignalSlot {
         &mut self.all[index]
     }
 }

@@ -92,7 +92,7 @@ pub struct Graph<'a> {
     plan: Option<Plan>,
     has_calls: bool,
     /// Whether a node of another graph has been given.
-    has_stranger: bool,
+    has_foreign_node: bool,
 }
 
 impl<'a> Graph<'a> {
@@ -101,7 +101,7 @@ impl<'a> Graph<'a> {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let id = MADE.fetch_add(1, Ordering::Relaxed);
         let (steps, edges) = Default::default();
-        Self { id, steps, edges, plan: None, has_calls: false, has_stranger: false }
+        Self { id, steps, edges, plan: None, has_calls: false, has_foreign_node: false }
     }
 
     /// Adds a task. Its name appears in errors, traces and drawings.
@@ -121,7 +121,7 @@ impl<'a> Graph<'a> {
             self.plan = None;
             self.edges.push((first.index, second.index));
         } else {
-            self.has_stranger = true;
+            self.has_foreign_node = true;
         }
     }
 
@@ -142,7 +142,7 @@ impl<'a> Graph<'a> {
     }
 
     pub(crate) fn run(&mut self, scheduler: &Arc<Scheduler>) -> Result<()> {
-        if self.has_stranger {
+        if self.has_foreign_node {
             return Err(Error::Invalid("`precede` was given a node of another graph".into()));
         }
         if self.has_calls || scheduler.is_traced {

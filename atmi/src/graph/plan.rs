@@ -1,6 +1,8 @@
-//! Running a graph of closures alone, from counts that are kept from run to run.
+//! Running a graph that has only closures. Its dependency counts are built once and reused by every
+//! run.
 //!
-//! Every run visits every step, even one that it skips, and the last visit to a count resets it.
+//! Every run visits every step, even one that it skips, and the last visit to a count resets it for
+//! the next run.
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};

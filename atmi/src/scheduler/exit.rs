@@ -1,8 +1,9 @@
-//! Finishing the tasks of a runtime that is still there when the process exits.
+//! Finishing the tasks of a runtime that still exists when the process exits.
 //!
-//! They get as long as they need, unless the program has given up on them: by a panic, or by exiting
-//! from a task, or while another of its threads is still launching or waiting. They then get a grace,
-//! and a line on standard error says that they are cut short.
+//! The tasks get as long as they need, unless the program has given up on them. It has done so if
+//! it has panicked, if it exits from a task, or if another of its threads is still launching or
+//! waiting. The tasks then get a grace period, and a line on standard error says that they were cut
+//! short.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,14 +26,16 @@ const POLL_PERIOD: Duration = Duration::from_micros(500);
 static SCHEDULERS: Mutex<Vec<(u32, Weak<Scheduler>)>> = Mutex::new(Vec::new());
 
 thread_local! {
-    /// The tag of the scheduler that this thread works for. Its other locals are gone once it exits.
-    pub(super) static EMPLOYER: Cell<u32> = const { Cell::new(0) };
+    /// The tag of the scheduler that this thread is a worker of. It is kept separately because the
+    /// thread's other locals are destroyed before the exit handlers run.
+    pub(super) static WORKER_OF: Cell<u32> = const { Cell::new(0) };
 }
 
 /// What the program's own threads are doing with a scheduler.
 #[derive(Default)]
 pub(super) struct Marks {
-    /// A task that one of them waits for, or zero. Each repeats its own while it waits.
+    /// A task that one of those threads is waiting for, or zero. Each waiting thread keeps storing
+    /// its own task here.
     awaited: CachePadded<AtomicU64>,
     is_exiting: AtomicBool,
     is_interrupted: AtomicBool,
@@ -74,7 +77,7 @@ pub(super) fn enlist(scheduler: &Arc<Scheduler>) {
 impl Scheduler {
     fn finish_at_exit(&self) {
         let Some(exit) = Exit::current().filter(|_| !self.pool.is_stopped()) else { return };
-        let own_worker = usize::from(EMPLOYER.get() == self.tag);
+        let own_worker = usize::from(WORKER_OF.get() == self.tag);
         let (start, mut has_explained) = (Instant::now(), false);
         let mut given_up = match (exit::is_panicking(), own_worker > 0 || self.gpus.is_monitor()) {
             (true, _) => Some((GRACE, "the program panicked")),
@@ -103,7 +106,7 @@ impl Scheduler {
                 }
                 _ => {}
             }
-            self.gpus.hurry();
+            self.gpus.watch_closely();
             std::thread::sleep(POLL_PERIOD);
         }
         if given_up.is_none() {

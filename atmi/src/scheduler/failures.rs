@@ -1,7 +1,7 @@
-//! The errors of tasks that have ended, which is all that is kept of any.
+//! The errors of tasks that have ended. Nothing else is kept of a task after its end.
 //!
-//! One is kept whole until its group has reported it, and then until many later ones have pushed it
-//! out. What remains after that is one bit, so a task that has failed never passes for finished.
+//! An error is kept until its group has reported it, and after that until many later errors have
+//! displaced it. Then one bit remains, so a task that has failed is never taken to have succeeded.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::AtomicBool;
@@ -12,8 +12,9 @@ use parking_lot::{Mutex, MutexGuard};
 use super::Members;
 use crate::{Cause, Error, Task};
 
-/// How many failures outlive their report, and apart from those, how many skipped tasks.
-const AFTERLIFE: usize = 1 << 16;
+/// How many errors are kept after they have been reported. Failed tasks and skipped tasks each have
+/// this limit.
+const KEPT_ERRORS: usize = 1 << 16;
 
 #[derive(Default)]
 struct Tables {
@@ -25,7 +26,8 @@ struct Tables {
     forgotten: HashMap<(u32, u32), u64>,
 }
 
-/// A node is used again at once, so the tasks of one word are lives of one node.
+/// The word and the bit for a task. Nodes are reused at once, so a word covers successive
+/// generations of one node.
 fn place_of(task: Task) -> ((u32, u32), u64) {
     let life = task.generation() / 2;
     ((task.index(), life / u64::BITS), 1 << (life % u64::BITS))
@@ -42,7 +44,7 @@ impl Failures {
     pub(super) fn insert(&self, task: Task, group: u64, error: Error) {
         let mut tables = self.tables.lock();
         tables.errors.insert(task, error);
-        if Members::is_family(group) {
+        if Members::is_for_children(group) {
             // The task of the kernel that asked for it fails too, and is reported in its place.
             return age(tables, vec![task]);
         }
@@ -58,8 +60,8 @@ impl Failures {
         tables.errors.get(&task).cloned().or_else(|| has_failed().then(forgotten))
     }
 
-    /// One that no wait has reported, other than that of a task that was never let go. From now
-    /// on, all count as reported.
+    /// Returns a failure that no wait has reported, unless its task was simply never activated. All
+    /// failures then count as reported.
     pub(super) fn take_unreported(&self) -> Option<Error> {
         let tables = self.tables.lock();
         let roots = tables.by_group.values().flatten().filter_map(|it| tables.errors[it].failure());
@@ -87,7 +89,7 @@ fn age(mut tables: MutexGuard<'_, Tables>, tasks: Vec<Task>) {
     for task in tasks {
         let queue = &mut retired[usize::from(matches!(errors[&task], Error::Skipped(_)))];
         queue.push_back(task);
-        for oldest in queue.drain(..queue.len().saturating_sub(AFTERLIFE)) {
+        for oldest in queue.drain(..queue.len().saturating_sub(KEPT_ERRORS)) {
             let (word, bit) = place_of(oldest);
             *forgotten.entry(word).or_default() |= bit;
             dropped.push(errors.remove(&oldest));
@@ -102,7 +104,7 @@ fn of_the_oldest_reported_failures_only_the_cause_is_forgotten() {
     let (failures, task) =
         (Failures::default(), |life: usize| Task::new(1, 2 * life as u32 + 1, 7));
     failures.insert(task(0), 1, Error::Stopped);
-    (2..AFTERLIFE + 3).for_each(|life| failures.insert(task(life), 2, Error::Stopped));
+    (2..KEPT_ERRORS + 3).for_each(|life| failures.insert(task(life), 2, Error::Stopped));
     failures.retire(2);
     let outcomes = [0, 1, 2, 3].map(|life| failures.get(task(life)));
     let [Some(Error::Stopped), None, Some(Error::Failed(old)), Some(Error::Stopped)] = outcomes

@@ -1,7 +1,9 @@
-//! Tasks that wait for the program: those that are created but not activated, and templates.
+//! *Held* tasks, which wait for the program: tasks that have been created but not activated, and
+//! empty templates.
 //!
-//! Nothing that comes after a held task can finish. So while the table is locked, all that can be
-//! reached from it stays where it is, and can be searched. Only a template can close a cycle.
+//! Nothing that depends on a held task can finish. So while the table of held tasks is locked,
+//! every node that can be reached from it stays alive, and can be searched. Only filling a template
+//! can create a cycle.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
@@ -73,12 +75,12 @@ impl Scheduler {
         }
         held.remove(&template);
         roll.last = members.is_ordered.then_some(template);
-        node(template.index()).join.store(members.enrol(&mut roll, local), Relaxed);
+        node(template.index()).join.store(members.add_member(&mut roll, local), Relaxed);
         Ok(template)
     }
 
-    /// Fails the held tasks that `awaited` needs, or all, unless another thread may yet start them.
-    /// Returns whether any thread at all waits for a held task.
+    /// Fails the held tasks that `awaited` depends on, or all held tasks, unless another thread may
+    /// still start them. Returns whether any thread is waiting for a held task.
     pub(super) fn abandon(&self, local: &Local, awaited: Option<Task>) -> bool {
         let mut held = self.held.lock();
         let any = has_sleeper(held.keys()) || (awaited.is_none() && !held.is_empty());
@@ -126,7 +128,8 @@ impl Scheduler {
                     .push(index);
             }
         }
-        // A target that has finished meanwhile may have left its node to one that was found.
+        // If a target has finished meanwhile, its node may have been reused by a task that the
+        // search found.
         let targets = targets.into_iter().filter(|it| self.outcome(**it).is_none());
         stack.extend(targets.map(|task| task.index()));
         let mut leading = HashSet::new();

@@ -1,8 +1,9 @@
-//! The members of a group, as a chain of *joins*.
+//! The members of a group, kept as a chain of *joins*.
 //!
-//! A join is a node that counts down the tasks that were launched while it was open. To wait for a
-//! group, or to depend on it, is to seal the open join and use that as one would a task. It follows
-//! the join before it, and later tasks go to a new one, so a task may depend on its own group.
+//! A join is a node that counts down the tasks that were launched while it was open. Waiting for a
+//! group, or depending on it, *seals* the open join, which can then be waited for like a task. Each
+//! join depends on the one before it, and later tasks go into a new join. So a task can depend on
+//! its own group without a cycle.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,11 +14,12 @@ use super::node::{DOWNSTREAM, JOIN, node};
 use super::{Local, Scheduler};
 use crate::{Result, Task};
 
-/// An open join's count, which keeps it from zero without launches having to touch it.
+/// The count of an open join. It is so large that it cannot reach zero, so a launch need not
+/// increment it.
 const OPEN: u64 = 1 << 62;
 
-/// Set in the id of a [family](Members::family).
-const FAMILY: u64 = 1 << 63;
+/// Set in the id of a group of [a kernel's children](Members::children).
+const CHILDREN: u64 = 1 << 63;
 
 #[derive(Debug, Default)]
 pub(super) struct Roll {
@@ -45,13 +47,13 @@ impl Members {
     }
 
     /// A group for the tasks that a kernel has asked for.
-    pub(super) fn family() -> Self {
+    pub(super) fn children() -> Self {
         let members = Self::new(false);
-        Self { id: members.id | FAMILY, ..members }
+        Self { id: members.id | CHILDREN, ..members }
     }
 
-    pub(super) fn is_family(id: u64) -> bool {
-        id & FAMILY != 0
+    pub(super) fn is_for_children(id: u64) -> bool {
+        id & CHILDREN != 0
     }
 
     /// A number that changes with the first launch after each sealing.
@@ -68,7 +70,7 @@ impl Members {
 
     /// Counts a new task in, and returns its join. It may take a reserved node.
     #[inline]
-    pub(super) fn enrol(&self, roll: &mut MutexGuard<'_, Roll>, local: &Local) -> u32 {
+    pub(super) fn add_member(&self, roll: &mut MutexGuard<'_, Roll>, local: &Local) -> u32 {
         roll.added += 1;
         roll.open.unwrap_or_else(|| {
             let join = local.take_node();

@@ -1,7 +1,7 @@
-//! Giving a task its node, its place in a group, and its edges.
+//! Launching a task: giving it a node, adding it to a group, and linking it to its predecessors.
 //!
-//! Everything that can fail comes first. The node's count starts above its number of edges, so it
-//! cannot become ready before the launch has let go of it.
+//! Everything that can fail comes first. The node's count starts higher than its number of edges,
+//! so it cannot become ready before the launch has finished.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -69,7 +69,7 @@ impl Scheduler {
         let linked = after.iter().filter(|&&before| self.link(local, before, index)).count();
         let unlinked = (after.len() - linked) as u64;
         if linked > 0 {
-            self.gpus.hurry();
+            self.gpus.watch_closely();
         }
         if is_held {
             this.count_down(unlinked);
@@ -89,7 +89,8 @@ impl Scheduler {
         let index = local.take_node();
         let is_downstream =
             |task: &Task| node(task.index()).is(DOWNSTREAM) && self.outcome(*task).is_none();
-        // Until it has all its edges, it must look as if it could come after anything.
+        // Until it has all its edges, a search for cycles must assume that it could depend on
+        // anything.
         let task = Task::new(self.tag, node(index).open(DOWNSTREAM, 1), index);
         let mut flags = if request.after.iter().any(is_downstream) { DOWNSTREAM } else { 0 };
         let parent = local.worker_of(self).and_then(|worker| worker.join_in(members));
@@ -106,7 +107,7 @@ impl Scheduler {
                         if roll.last.as_ref().is_some_and(is_downstream) { DOWNSTREAM } else { 0 };
                     request.after.extend(roll.last.replace(task));
                 }
-                members.enrol(&mut roll, local)
+                members.add_member(&mut roll, local)
             }
         };
         node(index).join.store(join, Relaxed);

@@ -1,4 +1,4 @@
-//! What each thread keeps to itself: its stock of free nodes and edges, and its part as a worker.
+//! Each thread's private state: its cache of free nodes and edges, and its role as a worker.
 
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ impl Local {
         thread_local!(static LOCAL: Local = Local::default());
         let mut body = Some(body);
         let mut run = |local: &Self| body.take().expect("one call")(local);
-        // A destructor or an exit handler may run after the thread's own has gone.
+        // A destructor or an exit handler may run after the thread's own state has been destroyed.
         LOCAL.try_with(&mut run).unwrap_or_else(|_| run(&Self::default()))
     }
 
@@ -33,12 +33,14 @@ impl Local {
         self.worker.get().filter(|worker| std::ptr::eq(&*worker.scheduler, scheduler))
     }
 
-    /// Makes sure of that many, so that a launch cannot fail half way.
+    /// Makes sure that this many nodes and edges are in the cache, so that a launch cannot fail
+    /// part of the way through.
     #[inline]
     pub(super) fn reserve(&self, nodes: usize, edges: usize) -> Result<()> {
-        // A worker that waited for tasks to finish might be the one that has to finish them.
-        NODES.stock_up(&mut self.nodes.borrow_mut(), nodes, self.worker.get().is_none())?;
-        EDGES.stock_up(&mut self.edges.borrow_mut(), edges, false)
+        // A worker must not wait for nodes to be freed, since it may be the one that has to finish
+        // their tasks.
+        NODES.fill_cache(&mut self.nodes.borrow_mut(), nodes, self.worker.get().is_none())?;
+        EDGES.fill_cache(&mut self.edges.borrow_mut(), edges, false)
     }
 
     #[inline]
@@ -67,7 +69,7 @@ impl Local {
 
 impl Drop for Local {
     fn drop(&mut self) {
-        NODES.hand_in(self.nodes.get_mut(), 0);
-        EDGES.hand_in(self.edges.get_mut(), 0);
+        NODES.give_back(self.nodes.get_mut(), 0);
+        EDGES.give_back(self.edges.get_mut(), 0);
     }
 }

@@ -1,15 +1,16 @@
-//! The scheduler: nodes that count down their predecessors, and what happens when they finish.
+//! The scheduler. Each live task has a *node*, which counts down its unfinished predecessors.
 //!
-//! A task has a node only from its launch to its end, so memory follows the live tasks. A handle
-//! whose node has moved on is that of a finished task, and only failures are remembered. Nothing here
-//! recurses along dependencies, and a dependency costs neither a lock nor an allocation.
+//! A task has a node only from its launch to its end, so memory use follows the number of live
+//! tasks. If a handle's node has been reused, its task has ended, and only failures are remembered
+//! after that. Nothing here recurses along dependencies, and a dependency costs neither a lock nor
+//! an allocation.
 
+mod children;
+mod cycle;
 mod exit;
 mod failures;
-mod family;
 mod held;
 mod join;
-mod knot;
 mod launch;
 mod local;
 mod node;
@@ -47,7 +48,7 @@ use crate::{Error, Result, State, Task};
 pub(crate) type Ready = SmallVec<[u32; 8]>;
 
 pub(crate) struct Scheduler {
-    /// Marks its handles.
+    /// Stored in its tasks' handles, to tell them from those of another scheduler.
     tag: u32,
     pool: pool::Pool,
     pub(crate) gpus: Gpus,
@@ -139,7 +140,7 @@ impl Scheduler {
         self.failures.take_unreported()
     }
 
-    /// Says on standard error what no result will carry any more.
+    /// Prints a failure that no result will report any more.
     fn tell_of_unreported_failure(&self) {
         if let Some(failure) = self.unreported_failure() {
             offlane_report::tell(format_args!("no wait has reported that {failure}"));
@@ -155,13 +156,14 @@ impl Scheduler {
     #[inline]
     pub(crate) fn release(&self, local: &Local, index: u32, count: u64) {
         if node(index).count_down(count) {
-            self.deal_with(local, &mut Ready::from_slice(&[index]), false);
+            self.schedule(local, &mut Ready::from_slice(&[index]), false);
         }
     }
 
-    /// Sends ready nodes on their way. If asked, it keeps one CPU task for the caller to run.
+    /// Queues, dispatches or finishes each ready node. If asked, it keeps one CPU task for the
+    /// caller to run.
     #[inline]
-    fn deal_with(&self, local: &Local, ready: &mut Ready, keep_one: bool) -> Option<u32> {
+    fn schedule(&self, local: &Local, ready: &mut Ready, keep_one: bool) -> Option<u32> {
         let mut kept = None;
         while let Some(index) = ready.pop() {
             if !node(index).is(ON_CPU) {
@@ -246,7 +248,8 @@ impl Scheduler {
     }
 }
 
-/// Fails a node because something that it waits for has. A group reports the cause itself.
+/// Fails a node because one of its predecessors has failed. A join keeps the original error, for
+/// its group to report.
 #[cold]
 fn pass_on(error: &Error, target: u32) {
     let target = node(target);

@@ -1,8 +1,9 @@
-//! A live task, and the lock-free list of those that wait for it.
+//! A live task's node, and the lock-free list of the nodes that wait for it.
 //!
-//! One word holds a node's generation and the head of that list. The generation is odd while a task
-//! lives in the node. So one swap finishes the task, takes its list and frees the node; and a push,
-//! which compares the whole word, cannot land on a task that has finished.
+//! One word holds the node's *generation* and the head of that list. The generation counts the
+//! node's uses, and is odd while a task occupies it. So one swap finishes the task, takes its list
+//! and frees the node. A push compares the whole word, so it cannot add an edge to a task that has
+//! finished.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -29,7 +30,8 @@ pub(super) const SLEEPER: u32 = u32::MAX - 1;
 pub(super) const ON_CPU: u8 = 1;
 /// The node stands for some members of a group.
 pub(super) const JOIN: u8 = 2;
-/// The node is, or may come after, a join or a template: what depends on it could close a cycle.
+/// The node is a join or a template, or may depend on one. So a task that depends on it could
+/// create a cycle.
 pub(super) const DOWNSTREAM: u8 = 4;
 /// Somebody wants to know when the task's state changes.
 pub(super) const WATCHED: u8 = 8;
@@ -41,7 +43,7 @@ pub(super) struct Edge {
     target: AtomicU32,
 }
 
-/// What few tasks have.
+/// The fields that few tasks need.
 #[derive(Default)]
 pub(crate) struct Extras {
     pub(crate) name: Option<Cow<'static, str>>,
@@ -50,7 +52,7 @@ pub(crate) struct Extras {
     pub(crate) times: Option<Times>,
     /// For the trace: what it waited for, and the GPU and the queue that ran it.
     pub(crate) after: Vec<Task>,
-    pub(crate) lane: Option<(u8, u8)>,
+    pub(crate) queue: Option<(u8, u8)>,
 }
 
 #[derive(Default)]
@@ -78,7 +80,8 @@ pub(crate) struct Node {
     pub(super) join: AtomicU32,
     pub(super) flags: AtomicU8,
     state: AtomicU8,
-    /// Set for good before a failed life ends. Until then, a handle of the node needs no look-up.
+    /// Set, and never cleared, before a failed task leaves this node. While it is clear, the node's
+    /// handles need no look-up among the failures.
     pub(super) has_seen_failure: AtomicBool,
     /// Only a failure makes two threads want this at once.
     pub(crate) contents: Mutex<Contents>,
@@ -100,7 +103,7 @@ impl Node {
         (self.head.load(Acquire) >> 32) as u32
     }
 
-    /// Starts a life in a free node, and returns its generation.
+    /// Puts a new task in a free node, and returns its generation.
     #[inline]
     pub(super) fn open(&self, flags: u8, pending: u64) -> u32 {
         let generation = self.generation() + 1;
@@ -112,14 +115,15 @@ impl Node {
         generation
     }
 
-    /// Ends the life. Returns its edges with their targets, and whether the node can have another.
+    /// Ends the node's task. Returns its edges with their targets, and whether the node can be
+    /// reused.
     #[inline]
     pub(super) fn close(&self) -> (impl Iterator<Item = (u32, u32)>, bool) {
         let generation = self.generation() + 1;
         (edges(self.head.swap(word(generation, NONE), AcqRel) as u32), generation < GENERATIONS)
     }
 
-    /// Adds the free `edge` to `target`, unless the life `generation` has ended.
+    /// Adds the free `edge` to `target`, unless the task of this `generation` has ended.
     #[inline]
     pub(super) fn push(&self, generation: u32, edge: u32, target: u32) -> bool {
         let slot = EDGES.get(edge).expect("a number from the slab");
@@ -186,7 +190,7 @@ impl Node {
         self.state.store(state as u8, Release);
     }
 
-    /// Moves a task on that its node still has the extras of.
+    /// Moves the task to a new state. The node must still hold the task's extras.
     #[inline]
     pub(crate) fn enter(&self, state: State) {
         self.set_state(state);

@@ -1,8 +1,9 @@
-//! The queues of ready CPU tasks, and the sleeping and waking of the workers that empty them.
+//! The queues of ready CPU tasks, and how the workers that run them sleep and wake.
 //!
-//! A push wakes a worker only if none is searching, and the last searcher to find work wakes the
-//! next. A pusher fences and then reads the counts; a worker changes the counts, fences and then
-//! looks at the queues. So one of them sees the other.
+//! A push wakes a worker only if no worker is searching for work, and the last searcher to find
+//! work wakes the next. No wake-up is lost: a pusher pushes, fences and then reads the workers'
+//! counts, while a worker changes the counts, fences and then checks the queues. So at least one of
+//! them sees the other.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
@@ -53,7 +54,8 @@ pub(super) struct Pool {
     pub(super) blocked: AtomicUsize,
     /// How many such waits have ended.
     pub(super) resumed: AtomicUsize,
-    /// The workers too many, since one that had been replaced is running again.
+    /// How many workers are in excess, because a blocked worker that had been replaced is running
+    /// again.
     pub(super) surplus: AtomicUsize,
     stopped: AtomicBool,
     counts: CachePadded<AtomicU64>,

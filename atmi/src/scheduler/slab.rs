@@ -1,7 +1,9 @@
-//! Numbered slots that never move and are never freed, shared by every runtime of the process.
+//! A slab of numbered entries that never move and are never freed, shared by every runtime in the
+//! process.
 //!
-//! So a stale number can always be looked at, and the slab grows to the most that were ever live at
-//! once. Threads trade free numbers in batches, and take or give one without any synchronisation.
+//! So a stale number can always be read safely, and the slab grows to the largest number of entries
+//! that were ever live at once. Threads exchange free numbers in batches, so taking or returning
+//! one needs no synchronisation.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,18 +16,20 @@ use crate::{Error, Result};
 const CHUNK: usize = 1024;
 const BATCH: usize = 128;
 
-/// A patient thread first waits for slots once this many are taken.
+/// Once this many entries are in use, a thread that may wait first waits for free ones, instead of
+/// growing the slab.
 const FIRST_PAUSE: usize = 16 * CHUNK;
 
-/// How long it waits before it concludes that the live tasks need more to be launched.
+/// How long it waits before it concludes that the live tasks cannot finish until more are launched.
 const PATIENCE: Duration = Duration::from_millis(50);
 const POLL: Duration = Duration::from_micros(100);
 
 struct Spare {
     free: Vec<u32>,
     made: usize,
-    /// How often waiting has been in vain. Each time doubles the size at which it starts.
-    disappointments: u32,
+    /// How often waiting has failed to free entries. Each failure doubles the size at which threads
+    /// start to wait.
+    failed_waits: u32,
 }
 
 pub(super) struct Slab<T: 'static, const CHUNKS: usize> {
@@ -35,7 +39,7 @@ pub(super) struct Slab<T: 'static, const CHUNKS: usize> {
 
 impl<T: Default + Sync, const CHUNKS: usize> Slab<T, CHUNKS> {
     pub(super) const fn new() -> Self {
-        let spare = Spare { free: Vec::new(), made: 0, disappointments: 0 };
+        let spare = Spare { free: Vec::new(), made: 0, failed_waits: 0 };
         Self { chunks: [const { OnceRef::new() }; CHUNKS], spare: Mutex::new(spare) }
     }
 
@@ -44,22 +48,27 @@ impl<T: Default + Sync, const CHUNKS: usize> Slab<T, CHUNKS> {
         Some(&self.chunks.get(index as usize / CHUNK)?.get()?[index as usize % CHUNK])
     }
 
-    /// Sees that `stock` has `count` numbers. A `patient` thread would rather wait than grow the slab.
+    /// Makes sure that `cache` has `count` numbers. A `patient` thread waits for free entries
+    /// before it grows the slab.
     #[inline]
-    pub(super) fn stock_up(&self, stock: &mut Vec<u32>, count: usize, patient: bool) -> Result<()> {
-        while stock.len() < count {
-            self.refill(stock, patient)?;
+    pub(super) fn fill_cache(
+        &self,
+        cache: &mut Vec<u32>,
+        count: usize,
+        patient: bool,
+    ) -> Result<()> {
+        while cache.len() < count {
+            self.refill(cache, patient)?;
         }
         Ok(())
     }
 
     #[cold]
-    fn refill(&self, stock: &mut Vec<u32>, patient: bool) -> Result<()> {
+    fn refill(&self, cache: &mut Vec<u32>, patient: bool) -> Result<()> {
         let (mut spare, mut since) = (self.spare.lock(), None);
-        while patient && spare.free.is_empty() && spare.made >= FIRST_PAUSE << spare.disappointments
-        {
+        while patient && spare.free.is_empty() && spare.made >= FIRST_PAUSE << spare.failed_waits {
             if since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                spare.disappointments += 1;
+                spare.failed_waits += 1;
             }
             parking_lot::MutexGuard::unlocked(&mut spare, || thread::sleep(POLL));
         }
@@ -72,32 +81,32 @@ impl<T: Default + Sync, const CHUNKS: usize> Slab<T, CHUNKS> {
             spare.free.extend((first as u32..(first + CHUNK) as u32).rev());
         }
         let kept = spare.free.len().saturating_sub(BATCH);
-        stock.extend(spare.free.drain(kept..));
+        cache.extend(spare.free.drain(kept..));
         Ok(())
     }
 
     #[inline]
-    pub(super) fn give(&self, stock: &mut Vec<u32>, index: u32) {
-        stock.push(index);
-        if stock.len() >= 2 * BATCH {
-            self.hand_in(stock, BATCH);
+    pub(super) fn give(&self, cache: &mut Vec<u32>, index: u32) {
+        cache.push(index);
+        if cache.len() >= 2 * BATCH {
+            self.give_back(cache, BATCH);
         }
     }
 
-    /// Makes all but `kept` of `stock` available to other threads.
+    /// Makes all but `kept` of `cache` available to other threads.
     #[cold]
-    pub(super) fn hand_in(&self, stock: &mut Vec<u32>, kept: usize) {
-        self.spare.lock().free.extend(stock.drain(kept..));
+    pub(super) fn give_back(&self, cache: &mut Vec<u32>, kept: usize) {
+        self.spare.lock().free.extend(cache.drain(kept..));
     }
 }
 
 #[test]
 fn a_full_slab_refuses_and_recovers() {
     static SLAB: Slab<u8, 2> = Slab::new();
-    let (mut stock, mut other) = (Vec::new(), Vec::new());
-    SLAB.stock_up(&mut stock, 2 * CHUNK, false).unwrap();
-    assert!(matches!(SLAB.stock_up(&mut other, 1, false), Err(Error::TooManyTasks)));
-    SLAB.hand_in(&mut stock, 0);
-    SLAB.stock_up(&mut other, 1, false).unwrap();
+    let (mut cache, mut other) = (Vec::new(), Vec::new());
+    SLAB.fill_cache(&mut cache, 2 * CHUNK, false).unwrap();
+    assert!(matches!(SLAB.fill_cache(&mut other, 1, false), Err(Error::TooManyTasks)));
+    SLAB.give_back(&mut cache, 0);
+    SLAB.fill_cache(&mut other, 1, false).unwrap();
     assert!(SLAB.get(other[0]).is_some() && SLAB.get(2 * CHUNK as u32).is_none());
 }

@@ -1,7 +1,8 @@
-//! Closures whose order is known beforehand, and that so need no nodes of their own.
+//! *Steps*: closures whose dependencies are known in advance, and which therefore need no nodes of
+//! their own.
 //!
-//! They go through the workers' deques as tasks do, and count down one node as the members of a
-//! group do. Their owner keeps the dependencies.
+//! They go through the workers' deques as tasks do, and count down one shared node, as the members
+//! of a group do. Their owner tracks the dependencies between them.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +14,8 @@ use super::{Local, Ready, Scheduler};
 use crate::Result;
 
 pub(crate) trait Steps: Sync {
-    /// Runs or skips a step, without unwinding, and adds those to `ready` that waited last for it.
+    /// Runs or skips a step, without unwinding, and adds to `ready` the steps for which it was the
+    /// last dependency.
     fn run(&self, step: u32, ready: &mut Ready);
 }
 

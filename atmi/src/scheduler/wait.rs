@@ -1,8 +1,9 @@
 //! Waiting for a task, and for the whole scheduler.
 //!
-//! A thread that waits for a kernel waits on its signal and finishes it itself. A worker first runs
-//! what its task has launched, and has another thread take its place if other work is left lying.
-//! A wait that nothing can end any more is ended with an error.
+//! A thread that waits for a kernel waits on the kernel's signal, and completes its task itself. A
+//! worker that waits first runs the tasks that its own task has launched. If other ready tasks have
+//! no worker, it has another thread take its place. A wait that nothing can end any more fails with
+//! an error.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -18,7 +19,7 @@ use crate::{Error, Result, Task};
 /// How often a waiting thread looks whether anything still runs.
 const STALL_CHECK: Duration = Duration::from_millis(100);
 
-/// How often a waiting worker looks whether it needs a stand-in.
+/// How often a waiting worker checks whether another thread must take its place.
 const WORK_CHECK: Duration = Duration::from_millis(1);
 
 /// For how long nothing must have run before a wait is given up.
@@ -36,8 +37,9 @@ impl<'a> Blocked<'a> {
         Self { scheduler, is_replaced: false }
     }
 
-    /// Finds a stand-in if one is needed, and returns how long to sleep.
-    fn look_around(&mut self) -> Duration {
+    /// Has another thread take this worker's place if that is needed, and returns how long to
+    /// sleep.
+    fn ensure_replacement(&mut self) -> Duration {
         let pool = &self.scheduler.pool;
         if !self.is_replaced && !pool.has_free_worker() && pool.has_work() {
             self.is_replaced =
@@ -58,7 +60,7 @@ impl Drop for Blocked<'_> {
 }
 
 impl Scheduler {
-    /// The outer error is the wait's own, and means that the task may still be live.
+    /// The outer error means that the wait itself failed, and that the task may still be live.
     pub(crate) fn wait(self: &Arc<Self>, local: &Local, task: Task) -> Result<Result<()>> {
         self.check(task)?;
         let worker = local.worker_of(self);
@@ -70,7 +72,7 @@ impl Scheduler {
             }
             let limit = match worker {
                 Some(worker) if blocked.is_none() && worker.help(local) => continue,
-                Some(_) => blocked.get_or_insert_with(|| Blocked::new(self)).look_around(),
+                Some(_) => blocked.get_or_insert_with(|| Blocked::new(self)).ensure_replacement(),
                 None => {
                     self.exit.note_wait(task);
                     STALL_CHECK
@@ -83,7 +85,7 @@ impl Scheduler {
                 local.reserve(0, 1)?;
                 local.offer_edge(|edge| node(task.index()).push(task.generation(), edge, SLEEPER));
             }
-            self.gpus.hurry();
+            self.gpus.watch_closely();
             let poll = || self.outcome(task);
             if let Some(outcome) = self.waiter.wait(&self.finished, &Futex, Some(limit), poll) {
                 return Ok(outcome);
@@ -111,7 +113,7 @@ impl Scheduler {
     }
 
     /// Lets all that can still run finish, and fails what is held.
-    pub(crate) fn run_dry(&self) {
+    pub(crate) fn drain(&self) {
         let mut pause = Duration::from_micros(20);
         loop {
             if self.is_idle()
@@ -126,9 +128,9 @@ impl Scheduler {
         }
     }
 
-    /// Runs dry, and ends the threads.
+    /// Drains the scheduler, and then ends its threads.
     pub(crate) fn stop(&self) {
-        self.run_dry();
+        self.drain();
         self.pool.stop();
         self.gpus.stop();
         self.tell_of_unreported_failure();

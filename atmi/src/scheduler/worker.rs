@@ -1,8 +1,8 @@
-//! The threads that run CPU tasks.
+//! The worker threads, which run CPU tasks.
 //!
-//! A worker goes straight on to one successor of the task that it has finished, and pushes the others
-//! on its own deque, from which idle workers steal. It counts finished tasks off their join in one
-//! step, when it turns to another join or runs out of work.
+//! After finishing a task, a worker runs one of its successors directly. It pushes the others on
+//! its own deque, from which idle workers steal. It subtracts finished tasks from their join's
+//! count in one step, when it moves to another join's task or runs out of work.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -29,7 +29,8 @@ const SPINS_PER_ROUND: u32 = 64;
 #[derive(Clone, Copy)]
 struct Running {
     node: u32,
-    /// The worker's count of pushes at its start. Later entries descend from it.
+    /// The worker's count of pushes when the task started. Anything that is pushed later descends
+    /// from the task.
     pushes: u64,
 }
 
@@ -38,8 +39,9 @@ pub(super) struct Worker {
     deque: crossbeam_deque::Worker<Entry>,
     pushes: Cell<u64>,
     running: Cell<Option<Running>>,
-    /// A join, and how many of its members have finished here without it being told.
-    credit: Cell<(u32, u64)>,
+    /// A join, and how many of its members this worker has finished but not yet subtracted from its
+    /// count.
+    uncounted: Cell<(u32, u64)>,
 }
 
 /// The task that this thread is running.
@@ -92,18 +94,18 @@ impl Scheduler {
 
 impl Worker {
     fn live(local: &Local, scheduler: Arc<Scheduler>) {
-        super::exit::EMPLOYER.set(scheduler.tag);
+        super::exit::WORKER_OF.set(scheduler.tag);
         let this = local.worker.get_or_init(|| Self {
             scheduler,
             deque: crossbeam_deque::Worker::new_lifo(),
             pushes: Cell::new(0),
             running: Cell::new(None),
-            credit: Cell::new((0, 0)),
+            uncounted: Cell::new((0, 0)),
         });
         let (pool, id) = (&this.scheduler.pool, thread::current().id());
         pool.stealers.write().push((id, this.deque.stealer()));
         while let Some(entry) = this.deque.pop().or_else(|| this.find(local)) {
-            this.take_up(local, entry.item, true);
+            this.run_item(local, entry.item, true);
         }
         pool.stealers.write().retain(|(owner, _)| *owner != id);
         pool.threads.fetch_sub(1, SeqCst);
@@ -116,7 +118,8 @@ impl Worker {
         running.join().filter(|_| running.group.load(Relaxed) == members.id)
     }
 
-    /// Runs a task that the running one has caused, if there is one. Any other might wait for it.
+    /// Runs a task that descends from the running one, if there is one. Any other task might be
+    /// waiting for the running one.
     pub(super) fn help(&self, local: &Local) -> bool {
         let (Some(running), Some(entry)) = (self.running.get(), self.deque.pop()) else {
             return false;
@@ -126,7 +129,7 @@ impl Worker {
             self.scheduler.pool.notify();
             return false;
         }
-        self.take_up(local, entry.item, false);
+        self.run_item(local, entry.item, false);
         self.settle(local);
         true
     }
@@ -137,9 +140,10 @@ impl Worker {
         self.deque.push(Entry { item, order: self.pushes.get() });
     }
 
-    /// Runs an item, and if asked goes on with a line of its successors.
+    /// Runs an item. If asked, it then runs one of its successors, and one of that one's, and so
+    /// on.
     #[inline]
-    fn take_up(&self, local: &Local, item: Item, go_on: bool) {
+    fn run_item(&self, local: &Local, item: Item, go_on: bool) {
         match item {
             Item::Node(mut index) => {
                 while let Some(next) = self.run(local, index, go_on) {
@@ -162,7 +166,7 @@ impl Worker {
 
     #[inline]
     fn run_steps(&self, local: &Local, run: &'static Run<'static>, first: u32, go_on: bool) {
-        if self.credit.get().0 != run.join {
+        if self.uncounted.get().0 != run.join {
             self.settle(local);
         }
         let (outer, mut ready, mut next, mut count) =
@@ -178,14 +182,14 @@ impl Worker {
             }
         }
         self.running.set(outer);
-        self.credit.set((run.join, self.credit.get().1 + count));
+        self.uncounted.set((run.join, self.uncounted.get().1 + count));
     }
 
     /// Runs a task. If asked, it returns a successor that has become ready.
     #[inline]
     fn run(&self, local: &Local, index: u32, keep_one: bool) -> Option<u32> {
         let (this, scheduler) = (node(index), &*self.scheduler);
-        if this.join() != Some(self.credit.get().0) {
+        if this.join() != Some(self.uncounted.get().0) {
             self.settle(local);
         }
         let Contents { job, mut extras, mut error } = std::mem::take(&mut *this.contents.lock());
@@ -206,17 +210,17 @@ impl Worker {
         }
         let mut ready = Ready::new();
         if let Some(join) = scheduler.finish(local, index, extras, error, &mut ready) {
-            // Helping settles, so any credit is for this join.
-            self.credit.set((join, self.credit.get().1 + 1));
+            // A nested task flushes its own count, so any that is left belongs to this join.
+            self.uncounted.set((join, self.uncounted.get().1 + 1));
         }
         scheduler
-            .deal_with(local, &mut ready, keep_one)
+            .schedule(local, &mut ready, keep_one)
             .inspect(|&next| node(next).enter(State::Ready))
     }
 
     #[inline]
     fn settle(&self, local: &Local) {
-        let (join, count) = self.credit.replace((0, 0));
+        let (join, count) = self.uncounted.replace((0, 0));
         if count > 0 {
             self.scheduler.release(local, join, count);
         }
@@ -256,7 +260,8 @@ impl Worker {
         let attempt = || {
             pool.injector.steal_batch_and_pop(&self.deque).or_else(|| {
                 let stealers = pool.stealers.read();
-                // Starting at a place of its own keeps thieves apart.
+                // Each worker starts its search at a different victim, so that they do not all
+                // steal from one.
                 let (early, late) = stealers.split_at(self.pushes.get() as usize % stealers.len());
                 late.iter().chain(early).map(|(_, stealer)| stealer.steal()).collect()
             })

@@ -1,9 +1,10 @@
-//! Calls from running kernels, in the protocol of ROCm's device libraries, and the thread that answers.
+//! Host calls: requests from running kernels, in the protocol of ROCm's device libraries, and the
+//! thread that answers them.
 //!
-//! A wave takes a packet from a free list, fills in eight words for each lane, pushes it on the
-//! ready list, rings a signal, and sleeps until the packet's flag is cleared. It does not check that
-//! a packet is free, so there is one for each wave that a GPU can hold. A call that cannot be answered
-//! never is: that stops the kernel as a fault would.
+//! A wave takes a packet from a free list, and fills in eight words for each lane. It pushes the
+//! packet on the ready list, rings a signal, and sleeps until the packet's flag is cleared. It does
+//! not check that a packet is available, so there is one for every wave that a GPU can hold. If a
+//! call cannot be answered, the kernel is stopped as if it had faulted.
 
 #![allow(unsafe_code)]
 
@@ -54,11 +55,11 @@ const LONGEST_MESSAGE: usize = 1 << 20;
 
 /// A buffer for one kernel at a time. Dropping it ends its thread, and waits for that.
 pub(crate) struct HostCalls {
-    mailbox: Arc<Mailbox>,
+    shared: Arc<CallBuffer>,
     thread: Option<Thread>,
 }
 
-struct Mailbox {
+struct CallBuffer {
     memory: Buffer<u64>,
     packets: usize,
     doorbell: Signal,
@@ -68,21 +69,21 @@ struct Mailbox {
 
 impl HostCalls {
     pub(crate) fn start(agent: &Agent, services: &Arc<Services>) -> Result<Self> {
-        let (mailbox, services) = (Arc::new(Mailbox::new(agent)?), services.clone());
+        let (shared, services) = (Arc::new(CallBuffer::new(agent)?), services.clone());
         let server =
-            Server { mailbox: mailbox.clone(), services, messages: HashMap::new(), begun: 0 };
+            Server { shared: shared.clone(), services, messages: HashMap::new(), begun: 0 };
         let thread = Thread::start(c"atmi-host-calls", USER_STACK_BYTES, || server.serve());
         let thread = thread.map_err(Error::no_thread)?;
-        Ok(Self { mailbox, thread: Some(thread) })
+        Ok(Self { shared, thread: Some(thread) })
     }
 
     pub(crate) fn address(&self) -> u64 {
-        self.mailbox.memory.address()
+        self.shared.memory.address()
     }
 
-    /// Why the running kernel will get no answer. It is told once.
+    /// Why the running kernel will get no answer. The reason is returned only once.
     pub(crate) fn take_failure(&self) -> Option<Cause> {
-        self.mailbox.failure.lock().take()
+        self.shared.failure.lock().take()
     }
 
     /// Drops it without waiting, since a host function may need a lock that the caller holds.
@@ -93,13 +94,13 @@ impl HostCalls {
 
 impl Drop for HostCalls {
     fn drop(&mut self) {
-        self.mailbox.is_closed.store(true, Release);
-        self.mailbox.doorbell.add(1);
+        self.shared.is_closed.store(true, Release);
+        self.shared.doorbell.add(1);
         self.thread.take().into_iter().for_each(Thread::join);
     }
 }
 
-impl Mailbox {
+impl CallBuffer {
     fn new(agent: &Agent) -> Result<Self> {
         let packets = ((agent.compute_units().max(64) * agent.waves_per_compute_unit()) as usize)
             .next_power_of_two();
@@ -143,7 +144,7 @@ impl Mailbox {
 }
 
 struct Server {
-    mailbox: Arc<Mailbox>,
+    shared: Arc<CallBuffer>,
     services: Arc<Services>,
     /// The messages whose last part has not come, by id.
     messages: HashMap<u64, Vec<u8>>,
@@ -152,17 +153,17 @@ struct Server {
 
 impl Server {
     fn serve(mut self) {
-        let (mailbox, mut rings) = (self.mailbox.clone(), 0);
+        let (shared, mut rings) = (self.shared.clone(), 0);
         loop {
-            rings = mailbox.doorbell.wait(Condition::NotEqual(rings), None).unwrap_or(rings);
-            if mailbox.is_closed.load(Acquire) {
+            rings = shared.doorbell.wait(Condition::NotEqual(rings), None).unwrap_or(rings);
+            if shared.is_closed.load(Acquire) {
                 return;
             }
-            let mut packets = mailbox.take_ready().into_iter().rev().map(|it| mailbox.packet(it));
+            let mut packets = shared.take_ready().into_iter().rev().map(|it| shared.packet(it));
             if let Err(cause) =
                 packets.try_for_each(|(header, payload)| self.answer(header, payload))
             {
-                *mailbox.failure.lock() = Some(cause);
+                *shared.failure.lock() = Some(cause);
                 return;
             }
         }

@@ -1,6 +1,7 @@
 //! What the host does for running kernels: printing, and calling the program's functions.
 //!
-//! A lane runs one kernel at a time, so each lane has the buffers for that, made on first use.
+//! A queue runs one kernel at a time, so the buffers for these services belong to the queue. They
+//! are created at first use.
 
 mod format;
 mod host_call;

@@ -1,7 +1,9 @@
-//! OpenCL's `printf`: a kernel appends records to a buffer, which is printed when it has ended.
+//! OpenCL's `printf`. A kernel appends records to a buffer, which the host prints when the kernel
+//! has ended.
 //!
-//! The buffer opens with the bytes in use and its own size. A record is the id of a format, which is
-//! in the metadata, and then the arguments. All of that is a kernel's word, and so is checked.
+//! The buffer starts with the number of bytes in use and its own size. A record is the id of a
+//! format string in the code object's metadata, followed by the arguments. The kernel wrote all of
+//! this, so all of it is checked.
 
 use offlane_code_object::PrintfFormat;
 use offlane_hsa::{Agent, Buffer, Grain};

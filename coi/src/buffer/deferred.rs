@@ -1,7 +1,7 @@
 //! Buffer operations that wait for events instead of blocking their caller.
 //!
-//! Each takes its place in the buffer's order at once, and runs on the thread that completes the
-//! last thing it waits for. That is the caller's thread if there is nothing to wait for.
+//! Each operation is put in the buffer's order at once. It runs on the thread that completes its
+//! last dependency, or on the caller's thread if it has none.
 
 use super::storage::Memory;
 use super::{Buffer, mapping, order};
@@ -66,13 +66,13 @@ impl Buffer {
     fn load(&self) -> Result<Vec<u8>> {
         self.link().check()?;
         let mut bytes = crate::memory::zeroed_vec(self.len())?;
-        self.storage.read(&self.storage.ledger.read(), self.offset, &mut bytes)?;
+        self.storage.read(&self.storage.tracker.read(), self.offset, &mut bytes)?;
         Ok(bytes)
     }
 
     fn store(&self, bytes: &[u8]) -> Result<()> {
         self.link().check()?;
-        self.storage.write(&mut self.storage.ledger.write(), self.offset, bytes)
+        self.storage.write(&mut self.storage.tracker.write(), self.offset, bytes)
     }
 }
 

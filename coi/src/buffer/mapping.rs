@@ -1,4 +1,5 @@
-//! The two places where a buffer is a raw pointer in the host: mappings, and wrapped host memory.
+//! The two cases in which the host reaches a buffer through a raw pointer: mappings, and wrapped
+//! host memory.
 
 #![allow(unsafe_code)]
 
@@ -15,9 +16,10 @@ use crate::{Error, Result};
 
 type Owner = dyn AsMut<[u8]> + Send;
 
-/// Bytes that were borrowed once from their owner, which is not touched again until it is dropped.
+/// Bytes that were borrowed once from their owner. The owner is not used again until it is dropped.
 ///
-/// The buffer's ledger makes writes exclusive. Ranges have been checked against the buffer's size.
+/// The lock of the buffer's tracker makes writes exclusive. Ranges have been checked against the
+/// buffer's size.
 pub(super) struct HostMemory {
     bytes: NonNull<[u8]>,
     owner: NonNull<Owner>,
@@ -25,7 +27,7 @@ pub(super) struct HostMemory {
 
 // SAFETY: the owner is `Send`, and is used only through `&mut self`, to drop it.
 unsafe impl Send for HostMemory {}
-// SAFETY: as above, and the ledger's lock orders access to the bytes.
+// SAFETY: as above, and the tracker's lock orders access to the bytes.
 unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
@@ -124,9 +126,9 @@ impl Buffer {
                 ));
             }
         };
-        let mut ledger = storage.settle(&affected, access, || storage.ledger.write())?;
-        storage.prepare(&mut ledger, State::Host, access);
-        ledger.mappings += 1;
+        let mut tracker = storage.settle(&affected, access, || storage.tracker.write())?;
+        storage.prepare(&mut tracker, State::Host, access);
+        tracker.mappings += 1;
         let bytes = NonNull::slice_from_raw_parts(
             NonNull::new(start).unwrap_or(NonNull::dangling()),
             length,
@@ -172,7 +174,7 @@ impl DerefMut for Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         if self.buffer.link().origin.is_here() {
-            self.buffer.storage.ledger.write().mappings -= 1;
+            self.buffer.storage.tracker.write().mappings -= 1;
         }
     }
 }

@@ -72,7 +72,7 @@ pub struct Buffer {
 
 impl Buffer {
     fn whole(link: &Arc<Link>, memory: Memory, length: usize) -> Self {
-        // A program that only copies data has used the device too.
+        // Copying data counts as using the device, even in a program that makes no call.
         if length > 0 {
             offlane_trace::note_offload();
         }
@@ -161,8 +161,8 @@ impl Buffer {
         self.in_turn(
             &range,
             Access::Read,
-            || storage.ledger.read(),
-            |ledger| storage.read(&ledger, range.start, bytes),
+            || storage.tracker.read(),
+            |tracker| storage.read(&tracker, range.start, bytes),
         )
     }
 
@@ -172,8 +172,8 @@ impl Buffer {
         self.in_turn(
             &range,
             Access::Write,
-            || storage.ledger.write(),
-            |mut ledger| storage.write(&mut ledger, range.start, bytes),
+            || storage.tracker.write(),
+            |mut tracker| storage.write(&mut tracker, range.start, bytes),
         )
     }
 
@@ -184,14 +184,14 @@ impl Buffer {
 
     /// Blocks until the work that has been queued on these bytes has finished.
     pub fn synchronize(&self) -> Result<()> {
-        self.storage.settle(&self.extent(), Access::Write, || self.storage.ledger.read()).map(drop)
+        self.storage.settle(&self.extent(), Access::Write, || self.storage.tracker.read()).map(drop)
     }
 
     /// Whether [`synchronize`](Self::synchronize) would return at once.
     pub fn is_idle(&self) -> bool {
         let mut hazards = Vec::new();
         if self.link().is_usable() {
-            self.storage.ledger.read().usage.hazards(
+            self.storage.tracker.read().usage.hazards(
                 &self.extent(),
                 Access::Write,
                 None,
@@ -204,20 +204,20 @@ impl Buffer {
     /// Where the bytes will be once the queued work has finished. Sub-buffers share their state.
     pub fn state(&self) -> Result<State> {
         self.link().check()?;
-        Ok(self.storage.ledger.read().state)
+        Ok(self.storage.tracker.read().state)
     }
 
     /// Waits for the queued work, and declares where the bytes are.
     pub fn set_state(&self, state: State, contents: Contents) -> Result<()> {
         let storage = &*self.storage;
-        let mut ledger =
-            storage.settle(&(0..usize::MAX), Access::Write, || storage.ledger.write())?;
+        let mut tracker =
+            storage.settle(&(0..usize::MAX), Access::Write, || storage.tracker.write())?;
         match storage.memory {
             Memory::Host { .. } => {
                 if contents == Contents::Move {
-                    storage.bring(&mut ledger, state);
+                    storage.bring(&mut tracker, state);
                 }
-                ledger.state = state;
+                tracker.state = state;
             }
             Memory::Device(_) if state != State::Device => {
                 return Err(Error::Invalid(
@@ -231,15 +231,15 @@ impl Buffer {
 
     /// Waits for the calls that use this token, and refuses later ones.
     pub(crate) fn revoke(&self) -> Result<()> {
-        let mut ledger =
-            self.storage.settle(&self.extent(), Access::Write, || self.storage.ledger.write())?;
-        ledger.check_callable()?;
-        ledger.revoked = true;
+        let mut tracker =
+            self.storage.settle(&self.extent(), Access::Write, || self.storage.tracker.write())?;
+        tracker.check_callable()?;
+        tracker.revoked = true;
         Ok(())
     }
 
     pub(crate) fn is_revoked(&self) -> bool {
-        self.storage.ledger.read().revoked
+        self.storage.tracker.read().revoked
     }
 
     #[inline]
@@ -255,7 +255,8 @@ impl Buffer {
         }
     }
 
-    /// The range that orders work on this buffer. It is never empty, so that tokens conflict.
+    /// The range by which work on this buffer is ordered. It is never empty, so that empty buffers
+    /// conflict too.
     #[inline]
     fn extent(&self) -> Range<usize> {
         self.offset..self.offset + self.length.max(1)

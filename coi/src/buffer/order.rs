@@ -1,8 +1,9 @@
-//! Putting new work in order with what is already queued on its buffers.
+//! Ordering new work after the conflicting work that is already queued on its buffers.
 //!
-//! All the buffers of one piece of work are locked together, in address order, while it looks for
-//! hazards and records itself. So work only ever waits for work that was entered earlier, and no
-//! two threads can make each other's calls wait in a circle.
+//! A *hazard* is unfinished work that writes what the new work uses, or reads what it writes. All
+//! the buffers of the new work are locked together, in address order, while it finds its hazards
+//! and is recorded. So work waits only for work that was recorded earlier, and calls cannot wait
+//! for each other in a cycle.
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
@@ -10,9 +11,9 @@ use std::sync::Arc;
 use parking_lot::RwLockWriteGuard;
 use smallvec::SmallVec;
 
-use super::storage::{Ledger, Memory};
+use super::storage::{Memory, Tracker};
 use super::{Access, Buffer, State};
-use crate::pipeline::Lane;
+use crate::pipeline::PipelineState;
 use crate::{Error, Event, Result, UserEvent};
 
 pub(crate) type Uses<'a> = SmallVec<[(&'a Buffer, Access); 4]>;
@@ -21,13 +22,14 @@ fn same_storage(left: &(&Buffer, Access), right: &(&Buffer, Access)) -> bool {
     Arc::ptr_eq(&left.0.storage, &right.0.storage)
 }
 
-/// Sorts `uses`, and returns one guard for each run of them that shares a storage.
-fn lock<'a>(uses: &mut Uses<'a>) -> SmallVec<[RwLockWriteGuard<'a, Ledger>; 4]> {
+/// Sorts `uses`, and returns one guard for each group of them that share a storage.
+fn lock<'a>(uses: &mut Uses<'a>) -> SmallVec<[RwLockWriteGuard<'a, Tracker>; 4]> {
     uses.sort_unstable_by_key(|(buffer, _)| (Arc::as_ptr(&buffer.storage), buffer.offset));
-    uses.chunk_by(same_storage).map(|run| run[0].0.storage.ledger.write()).collect()
+    uses.chunk_by(same_storage).map(|run| run[0].0.storage.tracker.write()).collect()
 }
 
-/// Refuses a run, sorted by offset, that would give a function a `&mut` with an alias.
+/// Fails if the uses, which are sorted by offset, would give a function a `&mut` that overlaps
+/// another slice.
 fn check_disjoint(run: &[(&Buffer, Access)]) -> Result<()> {
     let (mut used_to, mut written_to) = (0, 0);
     for (buffer, access) in run.iter().filter(|(buffer, _)| !buffer.is_empty()) {
@@ -45,39 +47,42 @@ fn check_disjoint(run: &[(&Buffer, Access)]) -> Result<()> {
     Ok(())
 }
 
-/// Enters call number `call` of `lane`, and adds what it must wait for to `hazards`.
+/// Records call number `call` of `pipeline` as a user of its buffers, and adds its hazards to
+/// `hazards`.
 ///
-/// After success the call has to be pushed, since other work may be waiting for it.
+/// If this succeeds, the call must be queued, because other work may already be waiting for it.
 pub(crate) fn enter_call(
     mut uses: Uses<'_>,
-    lane: &Arc<Lane>,
+    pipeline: &Arc<PipelineState>,
     call: u64,
     hazards: &mut Vec<Event>,
 ) -> Result<()> {
-    if uses.iter().any(|(buffer, _)| !Arc::ptr_eq(buffer.link(), &lane.link)) {
+    if uses.iter().any(|(buffer, _)| !Arc::ptr_eq(buffer.link(), &pipeline.link)) {
         return Err(Error::Foreign("buffer"));
     }
-    let mut ledgers = lock(&mut uses);
-    for (run, ledger) in uses.chunk_by(same_storage).zip(&ledgers) {
-        ledger.check_callable()?;
-        // Such memory can be wrapped twice in any case, and C functions allow aliases.
+    let mut trackers = lock(&mut uses);
+    for (run, tracker) in uses.chunk_by(same_storage).zip(&trackers) {
+        tracker.check_callable()?;
+        // Device memory is not checked, since it can be wrapped twice anyway, and C functions allow
+        // aliases.
         if !matches!(run[0].0.storage.memory, Memory::Device(_)) {
             check_disjoint(run)?;
         }
     }
-    for (run, ledger) in uses.chunk_by(same_storage).zip(&mut ledgers) {
+    for (run, tracker) in uses.chunk_by(same_storage).zip(&mut trackers) {
         for &(buffer, access) in run {
-            ledger.usage.hazards(&buffer.extent(), access, Some(lane), hazards);
-            ledger.usage.record(buffer.extent(), access, lane, call);
-            buffer.storage.prepare(ledger, State::Device, access);
+            tracker.usage.hazards(&buffer.extent(), access, Some(pipeline), hazards);
+            tracker.usage.record(buffer.extent(), access, pipeline, call);
+            buffer.storage.prepare(tracker, State::Device, access);
         }
     }
     Ok(())
 }
 
 impl Buffer {
-    /// Runs `work` on the locked ledger, after the work that conflicts with `access` to `bytes`.
-    pub(super) fn in_turn<Guard: Deref<Target = Ledger>>(
+    /// Runs `work` with the tracker locked, once all work that conflicts with `access` to `bytes`
+    /// has finished.
+    pub(super) fn in_turn<Guard: Deref<Target = Tracker>>(
         &self,
         bytes: &Range<usize>,
         access: Access,
@@ -85,11 +90,12 @@ impl Buffer {
         work: impl FnOnce(Guard) -> Result<()>,
     ) -> Result<()> {
         for _ in 0..2 {
-            if let Some(ledger) = self.storage.try_settle(bytes, access, &lock)? {
-                return work(ledger);
+            if let Some(tracker) = self.storage.try_settle(bytes, access, &lock)? {
+                return work(tracker);
             }
         }
-        // Other threads keep the buffer busy, so queue among them.
+        // Other threads keep adding work, so take a place in the buffer's order instead of waiting
+        // for a gap.
         let turn = UserEvent::new();
         Event::wait_all(&enter_deferred(&[self], &turn.event(), |it| Ok(it.clone()))?, None);
         self.link().check()?;
@@ -105,11 +111,11 @@ pub(super) fn enter_deferred(
     listen: impl Fn(&Event) -> Result<Event>,
 ) -> Result<Vec<Event>> {
     let mut hazards = Vec::new();
-    let mut ledgers = lock(&mut buffers.iter().map(|&buffer| (buffer, Access::Write)).collect());
-    for ledger in &ledgers {
-        ledger.usage.hazards(&(0..usize::MAX), Access::Write, None, &mut hazards);
+    let mut trackers = lock(&mut buffers.iter().map(|&buffer| (buffer, Access::Write)).collect());
+    for tracker in &trackers {
+        tracker.usage.hazards(&(0..usize::MAX), Access::Write, None, &mut hazards);
     }
     let hazards = hazards.iter().map(listen).collect::<Result<_>>()?;
-    ledgers.iter_mut().for_each(|ledger| ledger.usage.deferred = Some(done.clone()));
+    trackers.iter_mut().for_each(|tracker| tracker.usage.deferred = Some(done.clone()));
     Ok(hazards)
 }

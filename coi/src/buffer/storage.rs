@@ -1,8 +1,10 @@
-//! The memory behind a buffer and its sub-buffers, and moving bytes in and out of it.
+//! The memory behind a buffer and its sub-buffers, and copying bytes in and out of it.
 //!
 //! Invariants:
-//! - Whoever copies holds the ledger's lock, or has been ordered after all other work by it.
-//! - The block outlives the calls that use it: if the storage is dropped first, their lanes keep it.
+//! - Whoever copies either holds the tracker's lock, or has been ordered after all other work by
+//!   the tracker.
+//! - The memory outlives the calls that use it. If the storage is dropped first, their pipelines
+//!   keep it.
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
@@ -35,10 +37,10 @@ pub(crate) struct Storage {
     pub(super) link: Arc<Link>,
     pub(super) memory: Memory,
     pub(super) size: usize,
-    pub(super) ledger: RwLock<Ledger>,
+    pub(super) tracker: RwLock<Tracker>,
 }
 
-pub(crate) struct Ledger {
+pub(crate) struct Tracker {
     pub(super) usage: Usage,
     pub(super) state: State,
     pub(super) mappings: usize,
@@ -53,8 +55,8 @@ impl Storage {
             Memory::Host { .. } => State::Host,
             Memory::Device(_) => State::Device,
         };
-        let ledger = Ledger { usage: Usage::default(), state, mappings: 0, revoked: false };
-        Self { link: link.clone(), memory, size, ledger: RwLock::new(ledger) }
+        let tracker = Tracker { usage: Usage::default(), state, mappings: 0, revoked: false };
+        Self { link: link.clone(), memory, size, tracker: RwLock::new(tracker) }
     }
 
     #[inline]
@@ -66,44 +68,44 @@ impl Storage {
         }
     }
 
-    /// Locks the ledger at a moment when no unfinished work conflicts with `access` to `bytes`.
-    pub(super) fn settle<Guard: Deref<Target = Ledger>>(
+    /// Locks the tracker at a moment when no unfinished work conflicts with `access` to `bytes`.
+    pub(super) fn settle<Guard: Deref<Target = Tracker>>(
         &self,
         bytes: &Range<usize>,
         access: Access,
         lock: impl Fn() -> Guard,
     ) -> Result<Guard> {
         loop {
-            if let Some(ledger) = self.try_settle(bytes, access, &lock)? {
-                return Ok(ledger);
+            if let Some(tracker) = self.try_settle(bytes, access, &lock)? {
+                return Ok(tracker);
             }
         }
     }
 
-    /// Locks the ledger if nothing conflicts now, and otherwise waits for what does.
-    pub(super) fn try_settle<Guard: Deref<Target = Ledger>>(
+    /// Locks the tracker if nothing conflicts now, and otherwise waits for what does.
+    pub(super) fn try_settle<Guard: Deref<Target = Tracker>>(
         &self,
         bytes: &Range<usize>,
         access: Access,
         lock: impl Fn() -> Guard,
     ) -> Result<Option<Guard>> {
         self.link.check()?;
-        let (ledger, mut hazards) = (lock(), Vec::new());
-        ledger.usage.hazards(bytes, access, None, &mut hazards);
+        let (tracker, mut hazards) = (lock(), Vec::new());
+        tracker.usage.hazards(bytes, access, None, &mut hazards);
         if hazards.is_empty() {
-            // A death also ends hazards, and leaves the bytes half written.
-            return self.link.check().map(|()| Some(ledger));
+            // The device's death also ends the calls, and may have left the bytes half written.
+            return self.link.check().map(|()| Some(tracker));
         }
-        drop(ledger);
-        // Their failures are their owners' to hear of.
+        drop(tracker);
+        // If one of them fails, that is reported to whoever queued it.
         crate::Event::wait_all(&hazards, None);
         Ok(None)
     }
 
-    pub(super) fn read(&self, ledger: &Ledger, offset: usize, bytes: &mut [u8]) -> Result<()> {
+    pub(super) fn read(&self, tracker: &Tracker, offset: usize, bytes: &mut [u8]) -> Result<()> {
         match &self.memory {
             Memory::Token => {}
-            Memory::Host { home, .. } if ledger.state != State::Device => home.read(offset, bytes),
+            Memory::Host { home, .. } if tracker.state != State::Device => home.read(offset, bytes),
             Memory::Shared(block) | Memory::Host { copy: block, .. } => {
                 block.download(offset, bytes)
             }
@@ -122,15 +124,15 @@ impl Storage {
         Ok(())
     }
 
-    pub(super) fn write(&self, ledger: &mut Ledger, offset: usize, bytes: &[u8]) -> Result<()> {
+    pub(super) fn write(&self, tracker: &mut Tracker, offset: usize, bytes: &[u8]) -> Result<()> {
         match &self.memory {
             Memory::Token => {}
             Memory::Shared(block) => block.upload(offset, bytes),
             Memory::Host { home, copy } => {
-                if ledger.state != State::Device {
+                if tracker.state != State::Device {
                     home.write(offset, bytes);
                 }
-                if ledger.state != State::Host {
+                if tracker.state != State::Host {
                     copy.upload(offset, bytes);
                 }
             }
@@ -163,29 +165,29 @@ impl Storage {
     }
 
     /// For wrapped host memory: copies to the side that lacks the bytes, if `wanted` includes it.
-    pub(super) fn bring(&self, ledger: &mut Ledger, wanted: State) {
+    pub(super) fn bring(&self, tracker: &mut Tracker, wanted: State) {
         let Memory::Host { home, copy } = &self.memory else { return };
-        match (ledger.state, wanted) {
+        match (tracker.state, wanted) {
             (State::Host, State::Device | State::Both) => home.copy_to(copy),
             (State::Device, State::Host | State::Both) => home.copy_from(copy),
             _ => return,
         }
-        ledger.state = State::Both;
+        tracker.state = State::Both;
     }
 
     /// Readies the bytes for `access` from `side`. A write leaves the other side's copy stale.
     #[inline]
-    pub(super) fn prepare(&self, ledger: &mut Ledger, side: State, access: Access) {
+    pub(super) fn prepare(&self, tracker: &mut Tracker, side: State, access: Access) {
         if let Memory::Host { .. } = self.memory {
-            self.bring(ledger, side);
+            self.bring(tracker, side);
             if access == Access::Write {
-                ledger.state = side;
+                tracker.state = side;
             }
         }
     }
 }
 
-impl Ledger {
+impl Tracker {
     /// Whether a call may be given this buffer.
     pub(super) fn check_callable(&self) -> Result<()> {
         if self.revoked {
@@ -206,8 +208,8 @@ impl Drop for Storage {
         if let Memory::Shared(block) | Memory::Host { copy: block, .. } = &self.memory
             && self.link.is_usable()
         {
-            for (lane, call) in self.ledger.get_mut().usage.unfinished() {
-                lane.keep(call, block.clone());
+            for (pipeline, call) in self.tracker.get_mut().usage.unfinished() {
+                pipeline.keep(call, block.clone());
             }
         }
     }

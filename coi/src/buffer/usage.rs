@@ -1,7 +1,8 @@
-//! Which unfinished work touches which bytes of a buffer.
+//! Tracking which unfinished work reads or writes which bytes of a buffer.
 //!
-//! Calls on one lane finish in order, so a lane needs only its last read and its last write, each
-//! with a range that covers the earlier ones. The record therefore does not grow with the queue.
+//! The calls of a pipeline finish in order. So it is enough to keep each pipeline's last read and
+//! last write, each with a range that also covers the earlier ones. The record therefore does not
+//! grow with the queue.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,56 +11,59 @@ use smallvec::SmallVec;
 
 use super::Access;
 use crate::Event;
-use crate::pipeline::Lane;
+use crate::pipeline::PipelineState;
 
 #[derive(Default)]
 pub(super) struct Usage {
-    lanes: SmallVec<[LaneUsage; 1]>,
+    pipelines: SmallVec<[PipelineUsage; 1]>,
     /// The last deferred host operation. It counts as a write of everything.
     pub(super) deferred: Option<Event>,
 }
 
-struct LaneUsage {
-    lane: Arc<Lane>,
-    read: Touch,
-    write: Touch,
+struct PipelineUsage {
+    pipeline: Arc<PipelineState>,
+    read: LastAccess,
+    write: LastAccess,
 }
 
-/// Call zero stands for none: it has always finished.
+/// A call and the bytes that it uses. Call zero means none, and always counts as finished.
 #[derive(Default)]
-struct Touch {
+struct LastAccess {
     call: u64,
     bytes: Range<usize>,
 }
 
-impl Touch {
+impl LastAccess {
     fn call_over(&self, bytes: &Range<usize>) -> u64 {
         if self.bytes.start < bytes.end && bytes.start < self.bytes.end { self.call } else { 0 }
     }
 }
 
-impl LaneUsage {
+impl PipelineUsage {
     fn last_call(&self) -> u64 {
         self.read.call.max(self.write.call)
     }
 }
 
 impl Usage {
-    /// Adds to `found` the unfinished work that must precede `access` to `bytes`, other than on `own`.
+    /// Adds to `found` the unfinished work that must precede `access` to `bytes`, except that of
+    /// the pipeline `own`.
     pub(super) fn hazards(
         &self,
         bytes: &Range<usize>,
         access: Access,
-        own: Option<&Arc<Lane>>,
+        own: Option<&Arc<PipelineState>>,
         found: &mut Vec<Event>,
     ) {
-        for other in
-            self.lanes.iter().filter(|other| own.is_none_or(|own| !Arc::ptr_eq(own, &other.lane)))
+        for other in self
+            .pipelines
+            .iter()
+            .filter(|other| own.is_none_or(|own| !Arc::ptr_eq(own, &other.pipeline)))
         {
             let read = if access == Access::Write { other.read.call_over(bytes) } else { 0 };
             let call = other.write.call_over(bytes).max(read);
-            if !other.lane.has_finished(call) {
-                found.push(Event::of_call(&other.lane, call, None));
+            if !other.pipeline.has_finished(call) {
+                found.push(Event::of_call(&other.pipeline, call, None));
             }
         }
         found.extend(self.deferred.iter().filter(|event| !event.is_done()).cloned());
@@ -69,34 +73,37 @@ impl Usage {
         &mut self,
         bytes: Range<usize>,
         access: Access,
-        lane: &Arc<Lane>,
+        pipeline: &Arc<PipelineState>,
         call: u64,
     ) {
         self.deferred.take_if(|event| event.is_done());
-        let index =
-            self.lanes.iter().position(|it| Arc::ptr_eq(&it.lane, lane)).unwrap_or_else(|| {
-                self.lanes.retain(|other| !other.lane.has_finished(other.last_call()));
-                self.lanes.push(LaneUsage {
-                    lane: lane.clone(),
-                    read: Touch::default(),
-                    write: Touch::default(),
+        let index = self
+            .pipelines
+            .iter()
+            .position(|it| Arc::ptr_eq(&it.pipeline, pipeline))
+            .unwrap_or_else(|| {
+                self.pipelines.retain(|other| !other.pipeline.has_finished(other.last_call()));
+                self.pipelines.push(PipelineUsage {
+                    pipeline: pipeline.clone(),
+                    read: LastAccess::default(),
+                    write: LastAccess::default(),
                 });
-                self.lanes.len() - 1
+                self.pipelines.len() - 1
             });
-        let usage = &mut self.lanes[index];
+        let usage = &mut self.pipelines[index];
         let touch = if access == Access::Write { &mut usage.write } else { &mut usage.read };
         if touch.bytes != bytes {
             let covered = touch.bytes.start.min(bytes.start)..touch.bytes.end.max(bytes.end);
-            touch.bytes = if lane.has_finished(touch.call) { bytes } else { covered };
+            touch.bytes = if pipeline.has_finished(touch.call) { bytes } else { covered };
         }
         touch.call = call;
     }
 
-    /// The last call on each lane that has yet to finish with the buffer.
-    pub(super) fn unfinished(&self) -> impl Iterator<Item = (&Arc<Lane>, u64)> {
-        self.lanes
+    /// The last call on each pipeline that has yet to finish with the buffer.
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = (&Arc<PipelineState>, u64)> {
+        self.pipelines
             .iter()
-            .map(|it| (&it.lane, it.last_call()))
-            .filter(|(lane, call)| !lane.has_finished(*call))
+            .map(|it| (&it.pipeline, it.last_call()))
+            .filter(|(pipeline, call)| !pipeline.has_finished(*call))
     }
 }

@@ -6,13 +6,15 @@ use offlane_os::maps;
 
 use crate::memory::{Reservation, stack_top};
 
-/// What a process may map without privileges, or asking for more than 47 bits.
+/// The addresses that a process can map without privileges, and without asking for more than 47
+/// bits.
 const USER_SPACE: Range<usize> = 1 << 16..(1 << 47) - 4096;
 
 /// How far the main thread's stack can still grow. It runs only constructors and destructors.
 const STACK_ROOM: usize = 16 << 20;
 
-/// Returns what was mapped already. Whatever cannot be reserved, as under `ulimit -v`, is left free.
+/// Reserves every free address outside `window`, and returns the ranges that were already mapped. A
+/// range that cannot be reserved, as under `ulimit -v`, is left free.
 pub(super) fn to(window: &Range<usize>) -> Vec<Range<usize>> {
     let Ok(maps) = maps::read_own() else { return Vec::new() };
     let stack = stack_top().saturating_sub(STACK_ROOM)..stack_top();

@@ -1,4 +1,5 @@
-//! Answering the control socket. A request that fails is refused; none ends the process.
+//! Answering the host's requests on the control socket. A request that fails is refused, and never
+//! ends the process.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -13,26 +14,26 @@ use rustix::process::{Signal, getpid, kill_process};
 use super::functions::Functions;
 use super::heap_limit::HeapLimit;
 use super::worker::{Shared, Worker};
-use super::{confine, fault, holds, notices, raw, sandbox};
+use super::{confine, fault, foreign, holds, notices, sandbox};
 use crate::memory::Fixed;
 use crate::wire::control::{Envelope, REFUSAL_CHARS, Request, Response, Setup, Socket};
-use crate::wire::lane::{CLOSED, Header};
+use crate::wire::pipeline::{CLOSED, Header};
 use crate::{CpuMask, Error, Result, output};
 
 struct Control {
     shared: Arc<Shared>,
     functions: Functions,
-    threads: Vec<LaneThread>,
+    threads: Vec<PipelineThread>,
     heap_limit: Option<HeapLimit>,
     /// By address.
     segments: HashMap<u64, Fixed>,
-    stuck_lanes: Vec<u64>,
+    stuck_pipelines: Vec<u64>,
     allowed: Vec<sandbox::Allowed>,
 }
 
-struct LaneThread {
+struct PipelineThread {
     handle: Thread,
-    /// Gone once the thread has ended and the host has dropped the lane.
+    /// Gone once the thread has ended and the host has dropped the pipeline.
     memory: std::sync::Weak<SharedMemory>,
     stack_size: usize,
 }
@@ -59,7 +60,7 @@ pub(super) fn serve(
         threads: Vec::new(),
         heap_limit,
         segments: HashMap::new(),
-        stuck_lanes: Vec::new(),
+        stuck_pipelines: Vec::new(),
         allowed: Vec::new(),
     });
     loop {
@@ -81,7 +82,7 @@ pub(super) fn serve(
 }
 
 impl Control {
-    /// `None` means that it is time to shut down.
+    /// Returns `None` when it is time to shut down.
     fn answer(
         &mut self,
         request: Request,
@@ -119,7 +120,7 @@ impl Control {
                 Response::Found { index, library }
             }
             Request::Copy { from, to, length } => {
-                raw::copy(from, to, length)?;
+                foreign::copy(from, to, length)?;
                 Response::Done
             }
             Request::Keep => Response::Kept { descriptor: file?.into_raw_fd() },
@@ -144,7 +145,7 @@ impl Control {
             }
             Request::Confine(window) => Response::Confined { outside: confine::to(&window) },
             Request::Expose { address } => {
-                raw::expose(&file?, address).map_err(|error| error.to_string())?;
+                foreign::expose(&file?, address).map_err(|error| error.to_string())?;
                 Response::Done
             }
             Request::Allow { is_writable } => {
@@ -157,7 +158,7 @@ impl Control {
                 Response::Done
             }
             Request::ShutDown { stuck } => {
-                self.stuck_lanes = stuck;
+                self.stuck_pipelines = stuck;
                 return Ok(None);
             }
         }))
@@ -185,7 +186,7 @@ impl Control {
             );
         }
         let worker = Worker::new(self.shared.clone(), memory.clone(), flush)
-            .ok_or("the lane is too small")?;
+            .ok_or("the pipeline's memory is too small")?;
         let (report, bound) = mpsc::sync_channel(1);
         let must_bind = cpus.is_some();
         let body = move || {
@@ -196,27 +197,28 @@ impl Control {
                 worker.serve();
             }
         };
-        let handle = Thread::start(c"offlane-lane", stack_size, body)
+        let handle = Thread::start(c"offlane-worker", stack_size, body)
             .map_err(|error| Error::os("start a pipeline's thread")(error).to_string())?;
-        self.threads.push(LaneThread { handle, memory: Arc::downgrade(memory), stack_size });
+        self.threads.push(PipelineThread { handle, memory: Arc::downgrade(memory), stack_size });
         if must_bind { bound.recv().map_err(|error| error.to_string())? } else { Ok(()) }
     }
 
     fn shut_down(self) {
-        // The program goes on after serving, and may hold some.
+        // The program keeps running after it has served, and may still use some of the segments.
         std::mem::forget(self.segments);
         for memory in self.threads.iter().filter_map(|thread| thread.memory.upgrade()) {
             let header: &Header = memory.get(0);
-            header.notices.closed.store(CLOSED);
+            header.host_status.closed.store(CLOSED);
             header.work.ring_regardless(&Futex);
         }
-        let is_stuck = |thread: &LaneThread| {
-            thread.memory.upgrade().is_some_and(|it| self.stuck_lanes.contains(&it.address()))
+        let is_stuck = |thread: &PipelineThread| {
+            thread.memory.upgrade().is_some_and(|it| self.stuck_pipelines.contains(&it.address()))
         };
         self.threads.into_iter().filter(|it| !is_stuck(it)).for_each(|it| it.handle.join());
         self.functions.shut_down();
-        if !self.stuck_lanes.is_empty() {
-            // The program's exit handlers would pull its state from under the calls that still run.
+        if !self.stuck_pipelines.is_empty() {
+            // The program's exit handlers must not run, because they would destroy state that the
+            // running calls use.
             output::flush_c();
             let _ = kill_process(getpid(), Signal::KILL);
         }

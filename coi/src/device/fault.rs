@@ -21,7 +21,8 @@ use crate::{descendants, signals};
 const SIGNAL_STACK_BYTES: usize = 64 << 10;
 const RECORDING_SECONDS: u32 = 2;
 
-/// The file, and our pid: a forked child has the one but must not write to it.
+/// The fault file, and this process's id. A forked child inherits the file, but must not write to
+/// it.
 static FILE: OnceLock<(File, u32)> = OnceLock::new();
 /// The memory map, in a process that will not be able to open it.
 static MAPS: OnceLock<File> = OnceLock::new();
@@ -34,7 +35,7 @@ static EXIT_EXPECTED: AtomicBool = AtomicBool::new(false);
 static MAIN_STACK: AtomicPtr<SignalStack> = AtomicPtr::new(null_mut());
 
 thread_local! {
-    static LANE: Cell<u64> = const { Cell::new(0) };
+    static PIPELINE: Cell<u64> = const { Cell::new(0) };
 }
 
 unsafe extern "C" {
@@ -47,7 +48,8 @@ unsafe extern "C" {
 
 pub(super) fn install(file: File) {
     FILE.get_or_init(|| (file, std::process::id()));
-    MAIN_STACK.store(Box::into_raw(Box::new(enter_lane(Fault::MAIN_THREAD))), Ordering::Relaxed);
+    MAIN_STACK
+        .store(Box::into_raw(Box::new(enter_pipeline(Fault::MAIN_THREAD))), Ordering::Relaxed);
     for &signal in signals::FAULTS {
         handle(signal, on_signal as *const () as usize);
     }
@@ -59,9 +61,10 @@ pub(super) fn keep_maps_open() -> std::io::Result<()> {
     File::open("/proc/self/maps").map(|file| _ = MAPS.set(file))
 }
 
-/// Makes this thread's faults the doing of `lane`, and lets it report the overflow of its stack.
-pub(super) fn enter_lane(lane: u64) -> SignalStack {
-    LANE.set(lane);
+/// Attributes this thread's faults to `pipeline`, and gives it a signal stack so that it can report
+/// an overflow.
+pub(super) fn enter_pipeline(pipeline: u64) -> SignalStack {
+    PIPELINE.set(pipeline);
     SignalStack::new()
 }
 
@@ -70,7 +73,7 @@ pub(super) fn expect_exit() {
     EXIT_EXPECTED.store(true, Ordering::Relaxed);
 }
 
-/// Ends a process whose shared memory can no longer be believed.
+/// Ends the process, because its shared memory is corrupt.
 #[cold]
 pub(super) fn corrupt() -> ! {
     end_corrupted(false)
@@ -83,8 +86,8 @@ pub(super) fn corrupted_by_call() -> ! {
 }
 
 fn end_corrupted(by_call: bool) -> ! {
-    let (status, lane) = (by_call.into(), LANE.get());
-    record(Fault { kind: Fault::CORRUPTION, status, lane, ..Fault::default() }, |_| {
+    let (status, pipeline) = (by_call.into(), PIPELINE.get());
+    record(Fault { kind: Fault::CORRUPTION, status, pipeline, ..Fault::default() }, |_| {
         descendants::kill_own()
     });
     // SAFETY: ends the process without running any more of its code.
@@ -124,14 +127,15 @@ pub(super) extern "C" fn on_signal(
         }
         _ => Fault::RAISED,
     };
-    // A timer's signal, say, goes to whichever thread will take it, whose stack says nothing.
+    // A signal for the whole process, such as a timer's, goes to any thread, so that thread's stack
+    // means nothing.
     let is_this_threads = kind != Fault::SENT
         && (signals::FAULTS.contains(&signal) || info.si_code == libc::SI_TKILL);
-    let lane = if is_this_threads { LANE.get() } else { 0 };
+    let pipeline = if is_this_threads { PIPELINE.get() } else { 0 };
     handle(libc::SIGALRM, libc::SIG_DFL);
     // SAFETY: async-signal-safe, and the process is ending anyway.
     unsafe { libc::alarm(RECORDING_SECONDS) };
-    record(Fault { kind, status: signal, address, stack_pointer, lane }, |file| {
+    record(Fault { kind, status: signal, address, stack_pointer, pipeline }, |file| {
         if !is_this_threads {
             return;
         }
@@ -160,7 +164,7 @@ extern "C" fn on_exit(code: c_int, _: *mut c_void) {
     let fault = Fault { kind: Fault::EXIT, status: code & 0xff, ..Fault::default() };
     let blocked = signals::mask(&signals::set(&[libc::SIGXFSZ]));
     if !EXIT_EXPECTED.load(Ordering::Relaxed) {
-        record(Fault { lane: LANE.get(), ..fault }, |file| {
+        record(Fault { pipeline: PIPELINE.get(), ..fault }, |file| {
             descendants::kill_own();
             StackWriter::new(file).unwind(None);
         });

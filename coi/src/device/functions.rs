@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::raw::Module;
+use super::foreign::Module;
 use super::{Handler, Table, TableOfLibrary};
 use crate::Convention;
 use crate::wire::control::Source;
@@ -19,7 +19,8 @@ pub(super) type Named = (Handler, Option<Arc<str>>);
 
 pub(super) type Handlers = Arc<RwLock<Vec<Named>>>;
 
-/// The executable, or a library. The table comes first, since dropping it may run the module's code.
+/// The executable, or a library. The table is dropped first, because dropping it may run the
+/// library's code.
 struct Unit {
     table: Option<Box<dyn Table>>,
     module: Module,
@@ -102,7 +103,8 @@ impl Functions {
     ) -> Result<(u32, Option<u32>), String> {
         let key = (name, convention);
         let (name, convention) = &key;
-        // The executable also sees global libraries. Their functions must end when they are unloaded.
+        // A look-up in the executable also finds the functions of global libraries. Such a function
+        // must become invalid when its library is unloaded.
         let within = within.or_else(|| {
             let file = self.units.get(&None)?.module.file_of(name)?;
             *self.units.iter().find(|(_, unit)| unit.module.location.0 == file)?.0

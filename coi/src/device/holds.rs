@@ -1,6 +1,7 @@
-//! Counts by which a device says that it uses a buffer after the call that brought it.
+//! Reference counts by which a device says that it still uses a buffer after a call has returned.
 //!
-//! They are only counts: it is for the host to [ask](crate::Process::hold) before it frees memory.
+//! The counts keep nothing alive by themselves. The host must [ask](crate::raw::ProcessExt::hold)
+//! for them before it frees a buffer.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

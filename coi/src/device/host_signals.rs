@@ -1,12 +1,13 @@
-//! Leaving to the host the signals that were meant for the whole job.
+//! Letting the host decide about signals that were meant for the whole job.
 //!
-//! `timeout` signals the process group, and systemd and Slurm signal each process. A device cannot
-//! tell either from a `kill` of itself alone. So it dies of another process's `kill` only if the host
-//! would die of that signal too, and never while the host may be writing a checkpoint. It stays in
-//! the host's group, so job control and the terminal treat the two alike.
+//! `timeout` signals the whole process group, and systemd and Slurm signal every process. A device
+//! cannot tell either from a `kill` of itself alone. So a signal from another process ends the
+//! device only if it would end the host too. A host that handles the signal, perhaps to write a
+//! checkpoint, keeps its device. The device stays in the host's process group, so job control and
+//! the terminal treat both alike.
 //!
-//! The signals are handled, because a program that a kernel starts would inherit their being ignored
-//! or blocked. Everything that the handler reaches is async-signal-safe.
+//! These signals are handled rather than ignored or blocked, because a program that a kernel starts
+//! would inherit either of those states. Everything that the handler calls is async-signal-safe.
 
 #![allow(unsafe_code)]
 
@@ -20,7 +21,8 @@ use super::fault;
 use crate::signals;
 use crate::wire::control::Setup;
 
-/// Time for a host that got the signal too to die first, so that its status names the signal.
+/// Time for the host, which probably got the signal too, to die first, so that its exit status
+/// names the signal.
 const HEAD_START: Duration = Duration::from_millis(50);
 
 static HOST: OnceLock<Host> = OnceLock::new();
@@ -28,7 +30,8 @@ static HOST: OnceLock<Host> = OnceLock::new();
 struct Host {
     pid: u32,
     device: u32,
-    /// What it took when it started the device. A handler may remove itself when it runs.
+    /// The signals that the host handled, ignored or blocked when it started the device. They are
+    /// remembered because a handler may remove itself when it runs.
     taken_at_start: u64,
     status: CString,
     wait_channel: CString,
@@ -45,7 +48,7 @@ pub(super) fn install(setup: &Setup) {
     });
     for signal in signals::deadly() {
         let is_never_deadly = signal == libc::SIGPIPE || signals::FROM_TERMINAL.contains(&signal);
-        // A profiler or a language's runtime may have been here first.
+        // Keep a handler that a profiler or a language's runtime has already installed.
         if is_never_deadly || signals::has_default_action(signal) {
             fault::handle(signal, on_signal as *const () as usize);
         }
@@ -68,7 +71,8 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &mut lib
                 host.takes(signal)
             }
         }
-        // The job is running out of CPU time, and the idle host would not hear of it.
+        // The job is running out of CPU time. The host is idle, so it would not get this signal
+        // itself.
         (libc::SIGXCPU, libc::SI_KERNEL) if host.takes(signal) => {
             // SAFETY: the host is alive, since this process is.
             unsafe { libc::kill(host.pid.cast_signed(), signal) == 0 }
@@ -81,7 +85,7 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, context: &mut lib
 }
 
 impl Host {
-    /// Whether the host would survive `signal`. Where that cannot be found out, it is assumed.
+    /// Whether the host would survive `signal`. If that cannot be found out, it is assumed to.
     fn takes(&self, signal: c_int) -> bool {
         let mut room = [0; 8192];
         let taken_now = read(&self.status, &mut room).and_then(taken_in).unwrap_or(u64::MAX);

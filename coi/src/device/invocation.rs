@@ -1,10 +1,11 @@
-//! One call, as the function sees it.
+//! One call, as the called function sees it.
 //!
-//! An invocation crosses into libraries that have their own standard library and their own copy of
-//! this crate. So it has a C layout, and reaches the executable's state only by a function pointer.
+//! An invocation is passed into libraries that have their own standard library and their own copy
+//! of this crate. So it has a C layout, and it reaches the executable's state only through a
+//! function pointer.
 //!
-//! The host guarantees that while the call runs, its operands are mapped, nothing else writes them,
-//! and a writable one is reachable in no other way. The reply's room is the call's alone.
+//! The host guarantees three things while the call runs. Its operands are mapped, and nothing else
+//! writes them. A writable operand has no alias. No other call uses the space for its reply.
 
 #![allow(unsafe_code)]
 
@@ -15,7 +16,7 @@ use std::slice;
 use super::{outbox, panics};
 use crate::output;
 use crate::raw::InvocationExt;
-use crate::wire::lane::{MIN_ROOM, Outcome, ReplyCell, Status};
+use crate::wire::pipeline::{MIN_ROOM, Outcome, ReplyCell, Status};
 use crate::wire::record::{Call, WRITABLE};
 
 const NOT_SPILLED: u64 = u64::MAX;
@@ -32,7 +33,8 @@ pub struct Invocation<'a> {
     reply: *mut u8,
     room: usize,
     status: u64,
-    /// How much of the reply has gone to the outbox, and where. That is nowhere if there was no room.
+    /// How many bytes of the reply have gone to the outbox, and their offset there. The offset is
+    /// `NOT_SPILLED` if the outbox had no room.
     spilled_bytes: usize,
     spilled_at: u64,
     spill: unsafe extern "C" fn(u64, usize, *const u8, usize) -> u64,
@@ -172,7 +174,7 @@ impl<'a> Invocation<'a> {
         self.room
     }
 
-    /// Makes the whole room the reply, zeroed, and returns it for a C function to fill.
+    /// Zeroes the whole space for the reply, and returns it for a C function to fill.
     pub(super) fn reply_in_place(&mut self) -> *mut u8 {
         // SAFETY: the room is this long.
         unsafe { self.reply.write_bytes(0, self.room) };

@@ -17,7 +17,8 @@ const SERVING: u8 = 2;
 
 static STAGE: AtomicU8 = AtomicU8::new(UNCLAIMED);
 
-/// The descriptor and role in the marker, if it was meant for this very process.
+/// The descriptor and the role in the environment variable, if it was set for this process and not
+/// a parent.
 fn read() -> Option<(RawFd, String)> {
     let marker = std::env::var(MARKER).ok()?;
     // SAFETY: reads a constant of the process.

@@ -1,4 +1,4 @@
-//! Words that the device sends to the host unasked, over a socket of their own.
+//! Notices: 64-bit words that the device sends to the host at any time, over a socket of their own.
 
 use std::sync::OnceLock;
 
@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 static SOCKET: OnceLock<Socket> = OnceLock::new();
 
-/// What was sent before the host listened. Its lock also keeps the words in order.
+/// The words that were sent before the host listened. This lock also keeps all words in order.
 static EARLY: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
 /// Sends `word` to the host's [listener](crate::raw::ProcessExt::on_notice), now or once there is one.

@@ -1,6 +1,8 @@
-//! The device's end of the outbox, where replies go that outgrow their room.
+//! The device's end of the *outbox*: a file for the replies that are too long for the space that
+//! their call reserved.
 //!
-//! Space is reused once the host has released it, so repeated long replies find warm pages.
+//! A range of the file is reused once the host has released it, so repeated long replies do not
+//! fault in new pages.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -14,7 +16,7 @@ use rustix::fs::FallocateFlags;
 
 use crate::limits;
 use crate::memory::FreeList;
-use crate::wire::lane::WARM_BYTES;
+use crate::wire::pipeline::WARM_BYTES;
 
 static OUTBOX: OnceLock<(File, Mutex<Space>)> = OnceLock::new();
 

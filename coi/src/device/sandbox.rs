@@ -1,5 +1,6 @@
 //! Entering the sandbox. Landlock decides which files can be opened, and [seccomp](system_calls)
-//! refuses every other way out. Either holds for all threads, or the device is not used.
+//! refuses every other way to reach the outside. If either cannot be applied to all threads, the
+//! device is not used.
 
 use std::error::Error;
 use std::fs::File;
@@ -14,7 +15,7 @@ use super::{fault, system_calls};
 /// Before this version, a file that may not be written can still be truncated.
 const REQUIRED: ABI = ABI::V3;
 
-/// What later versions add, seccomp refuses too.
+/// The newest version that is used. What the later versions restrict, seccomp refuses too.
 const WANTED: ABI = ABI::V6;
 
 const TOO_OLD: &str = "this kernel does not enforce Landlock 3; that needs Linux 6.2 or later, \
@@ -39,7 +40,8 @@ pub(super) fn enter(allowed: Vec<Allowed>) -> Result<(), Box<dyn Error>> {
 
 fn restrict_files(allowed: Vec<Allowed>) -> Result<(), Box<dyn Error>> {
     let read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
-    // No links or special files, which could lead the host astray when it reads the folder.
+    // The device may not create links or special files, which could mislead the host when it reads
+    // the folder.
     let write = read
         | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | RemoveDir | Refer});
     let mut ruleset = Ruleset::default()

@@ -46,7 +46,7 @@ const ALWAYS: &[c_long] = &[
     SYS_readlink, SYS_readlinkat, SYS_getcwd, SYS_chdir, SYS_fchdir, SYS_umask,
 ];
 
-/// Not `F_SETOWN` and its kin, which have signals sent to another process.
+/// `F_SETOWN` and related commands are left out, because they can send signals to another process.
 #[rustfmt::skip]
 const FILE_COMMANDS: &[c_int] = &[
     F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_GET_SEALS,

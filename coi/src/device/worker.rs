@@ -1,7 +1,8 @@
-//! The thread that serves one lane.
+//! The device thread that runs one pipeline's calls.
 //!
-//! A function can overwrite the lane like any other memory. The thread keeps its own count of
-//! finished calls, and ends the process as soon as the lane disagrees with it.
+//! A faulty function can overwrite the pipeline's shared memory like any other. So the thread keeps
+//! a private count of finished calls, and ends the process as soon as the shared count disagrees
+//! with it.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -17,16 +18,16 @@ use super::functions::{Handlers, Named};
 use super::invocation::reply_cell;
 use super::{Invocation, outbox};
 use crate::output;
-use crate::wire::lane::{
+use crate::wire::pipeline::{
     AUDIT_PERIOD, CLOSED, GATE_OPEN, GATE_SHUT, GATE_SKIP, Header, RING, idle_after,
 };
 use crate::wire::record::{Call, Record};
 
-/// No lane will ever finish this many calls, and nearly all garbage is larger.
-const ABSURD_COUNT: u64 = 1 << 56;
+/// No pipeline will ever finish this many calls, and nearly all garbage is a larger number.
+const IMPOSSIBLE_COUNT: u64 = 1 << 56;
 
-/// A microsecond or two. Polling the line that the host is about to write makes it wait for that
-/// line, so in a burst the thread lets the host get ahead instead.
+/// A pause of a microsecond or two. Polling the cache line that the host is about to write slows
+/// the host down, so during a burst of calls the thread lets the host get ahead.
 const BURST_PAUSES: usize = 64;
 
 /// What the control thread shares with the workers.
@@ -71,16 +72,19 @@ impl Worker {
     pub(super) fn serve(mut self) {
         (self.shared.before_calls)();
         let memory = self.memory.clone();
-        let _signal_stack = fault::enter_lane(memory.address());
+        let _signal_stack = fault::enter_pipeline(memory.address());
         let (header, mut words) = (memory.get::<Header>(0), Vec::new());
-        header.notices.thread.store(rustix::thread::gettid().as_raw_pid().cast_unsigned(), Relaxed);
+        header
+            .host_status
+            .thread
+            .store(rustix::thread::gettid().as_raw_pid().cast_unsigned(), Relaxed);
         while self.next(header, &mut words) {
             match Record::decode(&words).unwrap_or_else(|| corrupt()) {
                 (Record::Call(call), rest) => {
                     self.call(header, &call, rest);
                     self.in_burst = call.burst;
                 }
-                (Record::Await { lane, call }, _) => self.await_lane(lane, call),
+                (Record::Await { pipeline, call }, _) => self.await_pipeline(pipeline, call),
                 (Record::Switch { region, bytes }, _) => {
                     let ring = SharedWords::new(self.region(region), 0..bytes as usize)
                         .and_then(Consumer::new);
@@ -92,7 +96,7 @@ impl Worker {
         }
     }
 
-    /// Waits for a record. Returns `false` when the lane is closed and there are no more.
+    /// Waits for a record. Returns `false` when the pipeline is closed and there are no more.
     #[inline]
     fn next(&mut self, header: &Header, words: &mut Vec<u64>) -> bool {
         if self.ring.pop(words).unwrap_or_else(|_| corrupt()) {
@@ -107,9 +111,12 @@ impl Worker {
             None,
             #[inline(always)]
             || {
-                // Read before the ring, so that whatever they speak of is visible there.
-                let (pushed, closed) = (header.notices.pushed.load(), header.notices.closed.load());
-                // The host says that it is waiting, though all is done: has it been told?
+                // These are read before the ring, so that every call that they count is visible in
+                // the ring.
+                let (pushed, closed) =
+                    (header.host_status.pushed.load(), header.host_status.closed.load());
+                // The host is still waiting although every call has finished, so the shared count
+                // may have been overwritten.
                 let misinformed = || pushed == self.finished && header.finished.load() != pushed;
                 match (self.ring.pop(words), closed) {
                     (Ok(true), _) => Some(true),
@@ -150,8 +157,9 @@ impl Worker {
             }
         }
         header.running.store(idle_after(self.finished + 1), Relaxed);
-        // Most replies are empty, like the last one, and not writing leaves the host its copy of the
-        // line. But the host is polling the mailbox's line, and a read first would fetch it twice.
+        // Most replies are empty, like the previous one, and skipping the write lets the host keep
+        // its copy of the cache line. The mailbox is always written, because the host is polling
+        // its line, and reading it first would fetch the line twice.
         let cell = reply_cell(call);
         if std::ptr::eq(cell, &header.mailbox) || cell.status.load(Relaxed) != invocation.status() {
             cell.status.store(invocation.status(), Relaxed);
@@ -160,7 +168,7 @@ impl Worker {
         header.finished.store(self.finished);
     }
 
-    /// Waits for the host's word on whether `call` is to run.
+    /// Waits until the host opens the gate of `call`, or says to skip the call.
     #[cold]
     fn pass_gate(&self, header: &Header, call: &Call) -> bool {
         wait_and_audit(&header.work, || match reply_cell(call).gate.load() {
@@ -171,11 +179,11 @@ impl Worker {
         })
     }
 
-    fn await_lane(&self, lane: u64, call: u64) {
-        let memory = self.region(lane);
+    fn await_pipeline(&self, pipeline: u64, call: u64) {
+        let memory = self.region(pipeline);
         let other: &Header = memory.get(0);
         wait_and_audit(&other.progress, || match other.finished.load() {
-            ABSURD_COUNT.. => corrupt(),
+            IMPOSSIBLE_COUNT.. => corrupt(),
             finished => (finished >= call).then_some(()),
         });
     }
@@ -185,10 +193,10 @@ impl Worker {
     }
 }
 
-fn wait_and_audit<T>(bell: &Doorbell, mut poll: impl FnMut() -> Option<T>) -> T {
+fn wait_and_audit<T>(doorbell: &Doorbell, mut poll: impl FnMut() -> Option<T>) -> T {
     let waiter = Waiter::default();
     loop {
-        if let Some(result) = waiter.wait(bell, &Futex, Some(AUDIT_PERIOD), &mut poll) {
+        if let Some(result) = waiter.wait(doorbell, &Futex, Some(AUDIT_PERIOD), &mut poll) {
             return result;
         }
     }

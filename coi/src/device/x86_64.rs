@@ -1,4 +1,4 @@
-//! What is particular to the CPU.
+//! The code that is specific to x86-64.
 
 #![allow(unsafe_code)]
 

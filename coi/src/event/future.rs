@@ -55,7 +55,7 @@ impl Future for EventFuture {
 
 impl Drop for EventFuture {
     fn drop(&mut self) {
-        // This is how an executor's timeout ends a wait.
+        // An executor's timeout ends a wait by dropping its future.
         if self.listening.is_some() && !self.event.is_done() {
             self.event.give_up();
         }

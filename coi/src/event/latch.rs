@@ -24,7 +24,7 @@ pub(crate) struct Latch {
 struct State {
     outcome: Option<Result<()>>,
     listeners: BTreeMap<u64, Listener>,
-    /// What it is waiting for, until it happens or is given up.
+    /// The events that it is waiting for. The list is emptied when it happens or is given up.
     sources: Vec<WeakEvent>,
 }
 
@@ -66,7 +66,7 @@ impl Latch {
         self.state.lock().outcome.is_some()
     }
 
-    /// Notes that to give this up is to give up `sources`.
+    /// Records that giving up on this event also gives up on `sources`.
     pub(crate) fn derive_from<'a>(&self, sources: impl IntoIterator<Item = &'a Event>) {
         self.state.lock().sources.extend(sources.into_iter().flat_map(Event::downgrade));
     }
@@ -105,8 +105,9 @@ pub(crate) fn is_dispatching() -> bool {
     DEPTH.get() > 0
 }
 
-/// Runs listeners. One may set off another, and so on down a chain of any length, so past a certain
-/// depth they are put off until the stack has unwound. A panic in one does not stop the rest.
+/// Runs listeners. A listener may trigger another, in a chain of any length, so beyond a certain
+/// depth they are postponed until the stack has unwound. A panic in one listener does not stop the
+/// others.
 pub(crate) fn dispatch(listeners: impl IntoIterator<Item = Listener>, outcome: &Result<()>) {
     const MAX_DEPTH: usize = 32;
     thread_local! {

@@ -1,7 +1,8 @@
 //! Events: things that happen once, which threads can wait for and work can depend on.
 //!
-//! A call's event is only its lane and number, so making and checking one touches no shared state
-//! of the host's. Every other event is a [`Latch`]. Listeners are what ties the two together.
+//! A call's event is only its pipeline and its number, so creating or checking one takes no lock.
+//! Every other event is a [`Latch`], which the host sets. A *listener* is a closure that runs when
+//! an event happens, and is how a latch can follow a call.
 
 mod future;
 mod latch;
@@ -16,7 +17,7 @@ pub use latch::UserEvent;
 pub(crate) use latch::{Latch, dispatch, is_dispatching};
 use parking_lot::Mutex;
 
-use crate::pipeline::Lane;
+use crate::pipeline::PipelineState;
 use crate::raw::EventExt;
 use crate::{Error, Result};
 
@@ -32,9 +33,10 @@ pub struct Event(pub(crate) Source);
 
 #[derive(Clone)]
 pub(crate) enum Source {
-    /// `gate` is what the host waited for before it let the call start.
+    /// A call that had to wait for something that only the host can see has a `gate`, which the
+    /// host opens.
     Call {
-        lane: Arc<Lane>,
+        pipeline: Arc<PipelineState>,
         call: u64,
         gate: Option<Arc<Latch>>,
     },
@@ -43,7 +45,7 @@ pub(crate) enum Source {
 
 /// A part of an event that does not keep it alive.
 enum WeakEvent {
-    Call(Weak<Lane>, u64),
+    Call(Weak<PipelineState>, u64),
     Host(Weak<Latch>),
 }
 
@@ -52,8 +54,12 @@ const POLL_PERIOD: Duration = Duration::from_millis(1);
 
 impl Event {
     #[inline]
-    pub(crate) fn of_call(lane: &Arc<Lane>, call: u64, gate: Option<Arc<Latch>>) -> Self {
-        Self(Source::Call { lane: lane.clone(), call, gate })
+    pub(crate) fn of_call(
+        pipeline: &Arc<PipelineState>,
+        call: u64,
+        gate: Option<Arc<Latch>>,
+    ) -> Self {
+        Self(Source::Call { pipeline: pipeline.clone(), call, gate })
     }
 
     /// Blocks until the event happens.
@@ -76,8 +82,8 @@ impl Event {
 
     fn downgrade(&self) -> impl Iterator<Item = WeakEvent> {
         let (call, latch) = match &self.0 {
-            Source::Call { lane, call, gate } => {
-                (Some(WeakEvent::Call(Arc::downgrade(lane), *call)), gate.as_ref())
+            Source::Call { pipeline, call, gate } => {
+                (Some(WeakEvent::Call(Arc::downgrade(pipeline), *call)), gate.as_ref())
             }
             Source::Host(latch) => (None, Some(latch)),
         };
@@ -89,7 +95,7 @@ impl Event {
         None
     }
 
-    /// Whether the event has happened, for better or worse.
+    /// Whether the event has happened, with success or with failure.
     pub fn is_done(&self) -> bool {
         self.wait_timeout(Duration::ZERO).is_some()
     }
@@ -97,8 +103,8 @@ impl Event {
     #[inline]
     fn wait_within(&self, limit: Option<Duration>) -> Option<Result<()>> {
         match &self.0 {
-            Source::Call { lane, call, gate } => {
-                Some(lane.wait(*call, limit)?.and_then(|()| passed(gate.as_deref())))
+            Source::Call { pipeline, call, gate } => {
+                Some(pipeline.wait(*call, limit)?.and_then(|()| passed(gate.as_deref())))
             }
             Source::Host(latch) => latch.wait(limit),
         }
@@ -159,27 +165,27 @@ impl Event {
     ///
     /// If it needs a thread and none can be started, it is called at once with that error.
     pub(crate) fn add_listener(&self, listener: Listener) -> u64 {
-        self.add_listener_by(Lane::add_listener, listener)
+        self.add_listener_by(PipelineState::add_listener, listener)
     }
 
     /// Calls `listener` when the event happens, and never before.
     fn add_listener_or_wait(&self, listener: Listener) {
-        self.add_listener_by(Lane::add_listener_or_wait, listener);
+        self.add_listener_by(PipelineState::add_listener_or_wait, listener);
     }
 
     fn add_listener_by(
         &self,
-        listen: fn(&Arc<Lane>, u64, u64, Listener),
+        listen: fn(&Arc<PipelineState>, u64, u64, Listener),
         listener: Listener,
     ) -> u64 {
         let key = Self::new_key();
         match (&self.0, self.wait_timeout(Duration::ZERO)) {
             (_, Some(outcome)) => dispatch([listener], &outcome),
             (Source::Host(latch), None) => latch.add_listener(key, listener),
-            (Source::Call { lane, call, gate }, None) => {
+            (Source::Call { pipeline, call, gate }, None) => {
                 let gate = gate.clone();
                 listen(
-                    lane,
+                    pipeline,
                     *call,
                     key,
                     Box::new(move |ran| listener(ran.and_then(|()| passed(gate.as_deref())))),
@@ -191,12 +197,13 @@ impl Event {
 
     pub(crate) fn forget(&self, key: u64) {
         match &self.0 {
-            Source::Call { lane, call, .. } => lane.forget(*call, key),
+            Source::Call { pipeline, call, .. } => pipeline.forget(*call, key),
             Source::Host(latch) => latch.forget(key),
         }
     }
 
-    /// Happens when all of both lists have. It fails if one of `required` does; `earlier` only orders.
+    /// Returns a latch that is set when all events in both lists have happened. It fails if one of
+    /// `required` fails. A failure in `earlier` is ignored.
     pub(crate) fn join(required: &[Self], earlier: &[Self]) -> Arc<Latch> {
         // One extra count keeps it from finishing before every listener is in place.
         let state =
@@ -237,8 +244,8 @@ impl EventExt for Event {
         let mut parts: Vec<_> = self.downgrade().collect();
         while let Some(part) = parts.pop() {
             match part {
-                WeakEvent::Call(lane, call) => {
-                    lane.upgrade().iter().for_each(|it| it.give_up(call))
+                WeakEvent::Call(pipeline, call) => {
+                    pipeline.upgrade().iter().for_each(|it| it.give_up(call))
                 }
                 WeakEvent::Host(latch) => {
                     parts.extend(latch.upgrade().iter().flat_map(|it| it.take_sources()))
@@ -268,7 +275,8 @@ impl EventExt for Event {
         let keys: Vec<_> = events.iter().map(listen).collect();
         let woken = any.wait(timeout);
         events.iter().zip(keys).for_each(|(event, key)| event.forget(key));
-        // With none done, a wake-up means that listening itself failed.
+        // If the wait ended although no event has happened, no thread could be started to listen,
+        // so poll.
         while woken.is_some()
             && first_done().is_none()
             && timeout.is_none_or(|it| start.elapsed() < it)
@@ -280,12 +288,12 @@ impl EventExt for Event {
 
     fn listen(&self) -> Result<Self> {
         match &self.0 {
-            Source::Call { lane, call, gate } if !self.is_done() => {
+            Source::Call { pipeline, call, gate } if !self.is_done() => {
                 let (done, gate) = (UserEvent::following(self), gate.clone());
                 let event = done.event();
                 let finish =
                     move |ran: Result<()>| done.finish(ran.and_then(|()| passed(gate.as_deref())));
-                lane.try_add_listener(*call, Self::new_key(), Box::new(finish)).map(|()| event)
+                pipeline.try_add_listener(*call, Self::new_key(), Box::new(finish)).map(|()| event)
             }
             _ => Ok(self.clone()),
         }

@@ -57,7 +57,7 @@ impl CpuMask {
         let before = Self::of_this_thread().unwrap_or_default();
         let mut set = CpuSet::new();
         self.iter().for_each(|cpu| set.set(cpu));
-        // Linux drops the CPUs that it cannot give without a word, so read the result back.
+        // Linux silently drops the CPUs that it cannot give, so read the result back.
         match sched_setaffinity(None, &set).ok().and_then(|()| Self::of_this_thread().ok()) {
             Some(after) if after == *self => Ok(()),
             _ => Err(format!("cannot run a pipeline on CPUs {self:?}; choose from {before:?}")),

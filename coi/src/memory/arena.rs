@@ -1,10 +1,12 @@
-//! The pool that buffers and staged arguments come from.
+//! The pool of shared memory from which buffers and staging blocks are allocated.
+//!
+//! The pool consists of *chunks*, each of which is one mapping, and hands out *blocks* of them.
 //!
 //! Invariants:
 //! - The free list is keyed by host address. A guard page follows each chunk, so no free range
-//!   spans two.
+//!   spans two chunks.
 //! - A [`Block`] keeps its chunk mapped, even after the process is gone.
-//! - The lock is never held across a request to the device, so dropping a block cannot hang.
+//! - The lock is never held during a request to the device, so dropping a block cannot hang.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -23,7 +25,7 @@ use crate::{DeviceAddress, Error, Result, limits};
 /// The pool doubles between these sizes of chunk. A larger block gets a chunk of its own size.
 const CHUNK_SIZES: Range<usize> = 1 << 20..64 << 20;
 
-/// Unused chunks are kept, warm, up to this many bytes.
+/// Unused chunks keep their pages, up to this many bytes in all.
 const IDLE_BYTES: usize = 512 << 20;
 
 /// Where a buffer is put.
@@ -37,7 +39,7 @@ pub enum Placement {
     Guarded,
 }
 
-/// Whose a block is.
+/// What a block is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// The user's data, which counts towards the memory limit.
@@ -62,7 +64,7 @@ pub(crate) struct Arena {
 struct Pool {
     chunks: BTreeMap<u64, Arc<Chunk>>,
     free: FreeList,
-    /// Unused bytes to keep beyond the usual.
+    /// The unused bytes that the user has asked to keep.
     reserved: usize,
 }
 
@@ -112,7 +114,8 @@ impl Arena {
     ) -> Result<Block> {
         limits::check("bytes in a buffer", size, limits::BUFFER_BYTES)?;
         let arena = &link.arena;
-        // Calls that nobody waits for hold blocks until somebody notices that they have finished.
+        // A call that nobody waits for keeps its blocks until somebody notices that it has
+        // finished.
         let charge = if purpose == Purpose::Data { size } else { 0 };
         arena.charge(charge).or_else(|_| {
             link.sweep();
@@ -152,7 +155,7 @@ impl Arena {
         }
         let roomy = pool.lock().mapped().clamp(CHUNK_SIZES.start, CHUNK_SIZES.end).max(size);
         let chunk = Self::new_chunk(link, roomy, Placement::Pooled).or_else(|_| {
-            // Under a tight limit, do without slack and without idle chunks.
+            // Memory is short, so release the idle chunks and ask for no more than is needed.
             pool.lock().trim(0);
             Self::new_chunk(link, size, Placement::Pooled)
         })?;
@@ -310,12 +313,12 @@ impl Block {
         self.chunk.link.upgrade().map_or(1, |link| link.arena.copy_threads.load(Relaxed))
     }
 
-    /// Zeroes a new block, without touching the pages that nobody has.
+    /// Zeroes a new block, except for the pages that have never been used, which are zeros already.
     pub(crate) fn clear(&self) {
         self.chunk.region.memory.zero(self.offset, self.reused);
     }
 
-    /// Readies a new block for being filled.
+    /// Faults in the pages of a new block that is about to be filled.
     pub(crate) fn warm(&self) {
         if self.size - self.reused > PAGE {
             self.chunk.region.memory.populate(self.offset + self.reused, self.size - self.reused);

@@ -1,8 +1,10 @@
-//! Device memory that is known by address alone, for a runtime that keeps its own books.
+//! Device memory that is known only by its address, for a runtime that tracks its own allocations.
 //!
-//! It is one sparse file, so the host finds its view of any address by a subtraction. Nothing is
-//! ordered or kept alive, as it is for buffers. Invariant: each free page is in exactly one of the
-//! warm list, the cold list, or the pieces that it was cut into.
+//! The heap is one sparse file, so the host finds its view of any address by a subtraction. Unlike
+//! buffers, its blocks are not ordered against calls or kept alive by them.
+//!
+//! Invariant: each free page is in exactly one place, which is the list of used pages (`warm`), the
+//! list of untouched pages (`cold`), or the lists of the small blocks that it was cut into.
 
 use std::ops::Range;
 use std::os::fd::AsFd;
@@ -22,7 +24,7 @@ const LEAST_BYTES: usize = 1 << 20;
 /// Valgrind reads all of a mapping in its search for leaks, which commits every page of it.
 const MOST_UNDER_VALGRIND: usize = 1 << 30;
 
-/// Freed pages are kept, warm, up to this many bytes.
+/// Freed pages stay committed, up to this many bytes.
 const IDLE_BYTES: usize = 1 << 30;
 
 /// From this size on, asking whether the machine has the memory costs little beside touching it.
@@ -39,11 +41,11 @@ pub struct Heap {
     free: Mutex<Free>,
 }
 
-/// All by offset.
+/// The free memory, as offsets into the heap.
 #[derive(Debug, Default)]
 struct Free {
     pieces: [Vec<u64>; CLASSES],
-    /// Pages that have been used, and so are probably still there.
+    /// Pages that have been used, and so are probably still committed.
     warm: FreeList,
     cold: FreeList,
     warm_bytes: usize,
@@ -75,7 +77,8 @@ impl Heap {
 
     fn of_size(process: &Process, size: usize) -> Result<Self> {
         let (link, window) = (process.link(), process.window());
-        // Left to the system, the view would cover the addresses that later devices start with.
+        // If the system chose the address, the host's view could cover addresses that later devices
+        // start with.
         let (memory, file) = SharedMemory::create_near("offlane-heap", size, window.end)
             .map_err(Error::os("create the device's memory"))?;
         let address = window.start as u64;
@@ -83,7 +86,7 @@ impl Heap {
             Ok(_) => address,
             Err(_) => match link.request(Request::Map, Some(file.as_fd()))? {
                 Response::Mapped { address } => address,
-                _ => return Err(link.condemn()),
+                _ => return Err(link.kill_as_corrupt()),
             },
         };
         let mut free = Free::default();

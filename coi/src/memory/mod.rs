@@ -1,8 +1,9 @@
 //! Memory that the host shares with one device.
 //!
-//! A [`Region`] is one mapping on both sides. Making one takes system calls and a request, and the
-//! first touch of each page costs as much as several copies of it, so the [`Arena`] keeps regions
-//! and hands out [`Block`]s of them. All bookkeeping is private to the host.
+//! A [`Region`] is one mapping that both sides have. Creating one takes system calls and a request,
+//! and the first touch of each page costs as much as copying it several times. So the [`Arena`]
+//! keeps regions, and hands out [`Block`]s of them. All bookkeeping is in the host's private
+//! memory.
 
 mod arena;
 pub(crate) mod copy;
@@ -24,9 +25,11 @@ pub(crate) use reservation::{Reservation, stack_top};
 
 use crate::machine::memory::Supply;
 
-/// Refuses `size` bytes that the machine cannot back, when `promised` bytes are mapped already.
+/// Fails if the machine lacks the memory for `size` more bytes, when `promised` bytes are mapped
+/// already.
 ///
-/// Pages are committed on first touch, and then a shortage would wake the OOM killer.
+/// Pages are committed at their first touch, and a shortage at that point would wake the OOM
+/// killer.
 fn check_supply(size: usize, promised: usize) -> crate::Result<()> {
     let Ok(Supply { total, free }) = Supply::read() else { return Ok(()) };
     let left = free.min(total.saturating_sub(promised as u64));

@@ -30,7 +30,7 @@ pub(crate) struct Common {
     memory: SharedMemory,
     origin: Origin,
     address: u64,
-    /// The host's mapping at `address`, unless `memory` is.
+    /// A second mapping in the host, at `address`, unless `memory` is already there.
     alias: Option<Fixed>,
     mapped_in: Vec<Weak<Link>>,
 }

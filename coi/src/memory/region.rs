@@ -35,7 +35,7 @@ impl Region {
                 address: DeviceAddress::new(address),
                 link: Arc::downgrade(link),
             }),
-            _ => Err(link.condemn()),
+            _ => Err(link.kill_as_corrupt()),
         }
     }
 }

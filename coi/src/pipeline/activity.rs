@@ -1,6 +1,8 @@
-//! What a lane's unfinished calls are doing, and whether the program still wants them.
+//! What a pipeline's unfinished calls are doing, and whether the program still wants them to
+//! finish.
 //!
-//! The marks are numbers of calls, so each lapses by itself when its call finishes.
+//! Closing a device uses this to tell slow calls from calls that can never finish. Each mark is the
+//! number of a call, so it stops mattering when that call finishes, and never needs clearing.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
@@ -11,10 +13,10 @@ use std::time::Duration;
 use offlane_thread::exit::Exit;
 use parking_lot::Mutex;
 
-use super::Lane;
+use super::PipelineState;
 use crate::event::{Latch, is_dispatching};
 
-/// Why calls may never finish. A later one explains more.
+/// Why calls may never finish. If several apply, the later variant is the better explanation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle {
     Event,
@@ -37,7 +39,7 @@ impl fmt::Display for Obstacle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Activity {
     Running,
-    /// For another lane, or for a CPU.
+    /// It is waiting for another pipeline, or for a CPU.
     Waiting,
     Held(Obstacle),
 }
@@ -47,7 +49,7 @@ impl Activity {
         if let Self::Held(obstacle) = self { Some(obstacle) } else { None }
     }
 
-    /// The same, for a lane that has finished a call since the last look.
+    /// The activity of a pipeline that has finished a call since it was last checked.
     pub(crate) fn moving(self) -> Self {
         if self.obstacle() > Some(Obstacle::Event) { self } else { Self::Running }
     }
@@ -65,14 +67,14 @@ pub(super) struct Marks {
     awaits: Mutex<VecDeque<Await>>,
 }
 
-/// The device holds `call` back until `lane` has finished `awaited`.
+/// The device holds `call` back until `pipeline` has finished `awaited`.
 struct Await {
     call: u64,
-    lane: Weak<Lane>,
+    pipeline: Weak<PipelineState>,
     awaited: u64,
 }
 
-impl Lane {
+impl PipelineState {
     /// Notes that the program has stopped waiting for call number `call`.
     #[cold]
     pub(crate) fn give_up(&self, call: u64) {
@@ -84,31 +86,31 @@ impl Lane {
         self.marks.shut_gates.lock().range(..=call).next().map(|(_, gate)| gate.clone())
     }
 
-    /// Notes that call number `call` comes after call number `awaited` of `lane`.
-    pub(super) fn note_await(&self, call: u64, lane: &Arc<Self>, awaited: u64) {
+    /// Notes that call number `call` comes after call number `awaited` of `pipeline`.
+    pub(super) fn note_await(&self, call: u64, pipeline: &Arc<Self>, awaited: u64) {
         let mut awaits = self.marks.awaits.lock();
         while awaits.front().is_some_and(|first| self.has_finished(first.call)) {
             awaits.pop_front();
         }
-        awaits.push_back(Await { call, lane: Arc::downgrade(lane), awaited });
+        awaits.push_back(Await { call, pipeline: Arc::downgrade(pipeline), awaited });
     }
 
-    /// A shut gate that holds call number `call` back, in this lane or in one that it waits for.
+    /// A shut gate that holds call number `call` back, in this pipeline or in one that it waits for.
     pub(super) fn gate_holding(self: &Arc<Self>, call: u64) -> Option<Arc<Latch>> {
         let mut searched_up_to = HashMap::new();
         let mut pending = vec![(self.clone(), call)];
-        while let Some((lane, last)) = pending.pop() {
-            let searched = searched_up_to.entry(Arc::as_ptr(&lane)).or_insert(0);
-            if last <= *searched || lane.has_finished(last) {
+        while let Some((pipeline, last)) = pending.pop() {
+            let searched = searched_up_to.entry(Arc::as_ptr(&pipeline)).or_insert(0);
+            if last <= *searched || pipeline.has_finished(last) {
                 continue;
             }
-            if let Some(gate) = lane.shut_gate_before(last).filter(|gate| !gate.is_set()) {
+            if let Some(gate) = pipeline.shut_gate_before(last).filter(|gate| !gate.is_set()) {
                 return Some(gate);
             }
-            let awaits = lane.marks.awaits.lock();
+            let awaits = pipeline.marks.awaits.lock();
             let first = awaits.partition_point(|it| it.call <= *searched);
             let unsearched = awaits.range(first..).take_while(|it| it.call <= last);
-            pending.extend(unsearched.filter_map(|it| Some((it.lane.upgrade()?, it.awaited))));
+            pending.extend(unsearched.filter_map(|it| Some((it.pipeline.upgrade()?, it.awaited))));
             *searched = last;
         }
         None
@@ -117,7 +119,8 @@ impl Lane {
     /// `None` once the calls up to number `last`, and their callbacks, have finished.
     pub(crate) fn activity(&self, last: u64) -> Option<Activity> {
         if self.progress(last).is_some() {
-            // A callback may wait for this thread, and is this thread if it drops the process.
+            // A callback may be waiting for this thread, or may be this very thread if it drops the
+            // process.
             let is_calling_back = self.notifier.has_work_up_to(last) && !is_dispatching();
             return is_calling_back.then_some(Activity::Held(Obstacle::Event));
         }
@@ -140,7 +143,8 @@ impl Lane {
         Some(Activity::Held(obstacle))
     }
 
-    /// Waits at most `limit` for call number `call`, and leaves no mark. If that is over, it pauses.
+    /// Waits at most `limit` for call number `call`, without marking it as awaited. If the call has
+    /// finished already, it sleeps instead.
     pub(crate) fn watch(&self, call: u64, limit: Duration) {
         if self.progress(call).is_some() {
             std::thread::sleep(limit / 1000);

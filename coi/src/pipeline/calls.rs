@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Lane;
+use super::PipelineState;
 use crate::Event;
 
 /// The calls that a [`Pipeline`](crate::Pipeline) has been given, numbered from one.
 #[derive(Clone)]
-pub struct Calls(pub(super) Arc<Lane>);
+pub struct Calls(pub(super) Arc<PipelineState>);
 
 impl Calls {
     /// How many there have been.

@@ -1,4 +1,4 @@
-//! The description of a call, and how its slices are laid out in a parcel.
+//! The description of a call, and how its slices are laid out in a staging block.
 
 use std::fmt;
 use std::panic::Location;
@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::memory::alignment_for;
 use crate::raw::LaunchExt;
-use crate::wire::lane::{MIN_ROOM, ReplyCell};
+use crate::wire::pipeline::{MIN_ROOM, ReplyCell};
 use crate::wire::record::{Call, INLINE_BODY_WORDS};
 use crate::{Access, Buffer, Error, Event};
 
@@ -19,7 +19,7 @@ pub(super) enum Operand<'a> {
 }
 
 impl Operand<'_> {
-    /// The host bytes that go into the parcel.
+    /// The host bytes that go into the staging block.
     #[inline]
     pub(super) fn staged(&self) -> Option<&[u8]> {
         match self {
@@ -40,7 +40,7 @@ pub enum HostSlice<'a> {
     Write(&'a mut [u8]),
 }
 
-/// Hands out offsets in a parcel.
+/// Hands out offsets in a staging block.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Layout {
     pub(super) size: usize,
@@ -68,7 +68,7 @@ pub struct Launch<'a> {
     pub(super) operands: SmallVec<[Operand<'a>; 3]>,
     pub(super) dependencies: Vec<Event>,
     pub(super) room: usize,
-    pub(super) site: Site,
+    pub(super) site: CallSite,
 }
 
 impl<'a> Launch<'a> {
@@ -77,7 +77,7 @@ impl<'a> Launch<'a> {
     #[track_caller]
     #[expect(clippy::new_without_default, reason = "`default` would not record its caller")]
     pub fn new() -> Self {
-        let site = Site(Location::caller());
+        let site = CallSite(Location::caller());
         Self {
             data: SmallVec::new(),
             operands: SmallVec::new(),
@@ -106,7 +106,7 @@ impl<'a> Launch<'a> {
         self.operand(Operand::In(bytes))
     }
 
-    /// Like [`slice`](Self::slice), for bytes that have nowhere else to live.
+    /// Like [`slice`](Self::slice), for bytes that the launch owns.
     pub fn owned(&mut self, bytes: Vec<u8>) -> &mut Self {
         self.operand(Operand::Owned(bytes))
     }
@@ -143,7 +143,7 @@ impl<'a> Launch<'a> {
         self.room.max(MIN_ROOM)
     }
 
-    /// Where the slices start in the call's parcel, and where its body is if that is too long for the ring.
+    /// Where the slices start in the call's staging block, and where its body is if that is too long for the ring.
     #[inline]
     pub(super) fn layout(&self, mailbox: bool) -> (Layout, Option<usize>) {
         let body_words = Call::body_words(self.operands.len(), self.data.len());
@@ -158,7 +158,7 @@ impl<'a> Launch<'a> {
         self.operands.iter().any(|operand| matches!(operand, Operand::InOut(_)))
     }
 
-    /// Takes the operands out, and yields the slices to copy back with their offsets in a parcel
+    /// Takes the operands out, and yields the slices to copy back with their offsets in a staging block
     /// whose slices start at `layout`.
     #[inline]
     pub(super) fn outputs(
@@ -192,9 +192,9 @@ impl LaunchExt for Launch<'_> {
 
 /// Where in the host's source a call was made.
 #[derive(Clone, Copy)]
-pub(super) struct Site(&'static Location<'static>);
+pub(super) struct CallSite(&'static Location<'static>);
 
-impl Site {
+impl CallSite {
     #[cold]
     pub(super) fn attach(self, mut error: Error) -> Error {
         if let Error::Crashed(crash) = &mut error {

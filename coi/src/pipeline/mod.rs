@@ -1,18 +1,19 @@
 //! Pipelines: queues of calls that one device thread runs in order.
 //!
-//! A [`Pipeline`] is the sending end and has one owner, so a call that is waited for at once takes
-//! no lock, allocation or system call here. The [`Lane`] is what the rest of the host shares.
+//! A [`Pipeline`] is the sending end and has one owner. So a call that is waited for at once takes
+//! no lock, allocation or system call here. The [`PipelineState`] is the part that events, buffers
+//! and other threads share.
 
 mod activity;
 mod calls;
 mod enqueue;
-mod lane;
 mod launch;
 mod notifier;
-mod parcels;
 mod pending;
 mod queue;
 mod reply;
+mod staging;
+mod state;
 
 use std::borrow::BorrowMut;
 use std::fmt;
@@ -20,21 +21,21 @@ use std::sync::Arc;
 
 pub(crate) use activity::{Activity, Obstacle};
 pub use calls::Calls;
-use enqueue::{Ticket, reply_slot};
-pub(crate) use lane::Lane;
+use enqueue::{QueuedCall, reply_slot};
 use launch::Layout;
 pub use launch::{HostSlice, Launch};
-use parcels::{Parcel, Stock};
 use pending::Extras;
 pub use pending::Pending;
 use queue::Queue;
 pub(crate) use reply::Outbox;
+use staging::{StagingBlock, StagingCache};
+pub(crate) use state::PipelineState;
 
 use crate::event::passed;
 use crate::memory::Region;
 use crate::raw::PipelineExt;
 use crate::wire::control::Request;
-use crate::wire::lane::{Header, MAILBOX_ROOM, RING, idle_after};
+use crate::wire::pipeline::{Header, MAILBOX_ROOM, RING, idle_after};
 use crate::wire::record::{Call, INLINE_BODY_WORDS};
 use crate::{CpuMask, Error, Event, Function, Process, Result, UserEvent, limits};
 
@@ -79,17 +80,21 @@ impl PipelineBuilder {
             flush: link.ordered_output,
         };
         let prepare = |memory: &offlane_channel::SharedMemory| {
-            let Header { finished, notices, running, .. } = memory.get(0);
+            let Header { finished, host_status, running, .. } = memory.get(0);
             running.store(idle_after(0), std::sync::atomic::Ordering::Relaxed);
-            [finished, &notices.pushed, &notices.closed].iter().for_each(|count| count.store(0));
+            [finished, &host_status.pushed, &host_status.closed]
+                .iter()
+                .for_each(|count| count.store(0));
         };
-        let lane = Arc::new(Lane::new(
-            link,
-            Region::share(link, "offlane-ring", RING.end, prepare, request)?,
-        ));
-        let pipeline =
-            Pipeline { queue: Queue::new(&lane)?, lane, stock: Stock::default(), body: Vec::new() };
-        link.admit(&pipeline.lane)?;
+        let region = Region::share(link, "offlane-ring", RING.end, prepare, request)?;
+        let state = Arc::new(PipelineState::new(link, region));
+        let pipeline = Pipeline {
+            queue: Queue::new(&state)?,
+            state,
+            staging_cache: StagingCache::default(),
+            body: Vec::new(),
+        };
+        link.admit(&pipeline.state)?;
         Ok(pipeline)
     }
 }
@@ -98,9 +103,9 @@ impl PipelineBuilder {
 ///
 /// Dropping it does not wait. The calls that were submitted still run, and then the thread ends.
 pub struct Pipeline {
-    lane: Arc<Lane>,
+    state: Arc<PipelineState>,
     queue: Queue,
-    stock: Stock,
+    staging_cache: StagingCache,
     /// Scratch space for the body of a call.
     body: Vec<u64>,
 }
@@ -128,25 +133,25 @@ impl Pipeline {
         mut launch: impl BorrowMut<Launch<'a>>,
         read: impl FnOnce(&[u8]) -> Result<R, E>,
     ) -> Result<R, E> {
-        let (launch, mut ticket) = (launch.borrow_mut(), Ticket::default());
+        let (launch, mut queued) = (launch.borrow_mut(), QueuedCall::default());
         let mailbox = launch.room <= MAILBOX_ROOM;
-        self.enqueue(function, launch, mailbox, &mut ticket)
+        self.enqueue(function, launch, mailbox, &mut queued)
             .map_err(|error| launch.site.attach(error))?;
-        self.lane.finish(ticket.call).map_err(|error| launch.site.attach(error))?;
-        if let Some(gate) = &ticket.gate {
+        self.state.finish(queued.call).map_err(|error| launch.site.attach(error))?;
+        if let Some(gate) = &queued.gate {
             passed(Some(gate))?;
         }
-        let value = reply_slot(&self.lane, ticket.parcel.as_deref(), mailbox, launch.capacity())
-            .read(&self.lane.link, read)?;
-        if let Some(parcel) = ticket.parcel {
-            self.copy_back(launch, parcel, ticket.slices);
+        let value = reply_slot(&self.state, queued.staging.as_deref(), mailbox, launch.capacity())
+            .read(&self.state.link, read)?;
+        if let Some(staging) = queued.staging {
+            self.copy_back(launch, staging, queued.slices);
         }
         Ok(value)
     }
 
-    fn copy_back(&mut self, launch: &mut Launch<'_>, parcel: Parcel, slices: Layout) {
-        launch.outputs(slices).for_each(|(offset, bytes)| parcel.download(offset, bytes));
-        self.stock.put(parcel);
+    fn copy_back(&mut self, launch: &mut Launch<'_>, staging: StagingBlock, slices: Layout) {
+        launch.outputs(slices).for_each(|(offset, bytes)| staging.download(offset, bytes));
+        self.staging_cache.put(staging);
     }
 
     /// Queues a call to `function`.
@@ -159,16 +164,16 @@ impl Pipeline {
         function: &Function,
         mut launch: impl BorrowMut<Launch<'a>>,
     ) -> Result<Pending<'a>> {
-        let (launch, mut ticket) = (launch.borrow_mut(), Ticket::default());
-        self.enqueue(function, launch, false, &mut ticket)
+        let (launch, mut queued) = (launch.borrow_mut(), QueuedCall::default());
+        self.enqueue(function, launch, false, &mut queued)
             .map_err(|error| launch.site.attach(error))?;
-        let Ticket { call, gate, parcel, slices, .. } = ticket;
+        let QueuedCall { call, gate, staging, slices, .. } = queued;
         let extras = (launch.has_outputs() || gate.is_some())
             .then(|| Box::new(Extras { gate, outputs: launch.outputs(slices).collect() }));
         Ok(Pending {
-            lane: self.lane.clone(),
+            pipeline: self.state.clone(),
             call,
-            parcel,
+            staging,
             room: launch.capacity(),
             site: launch.site,
             extras,
@@ -177,23 +182,23 @@ impl Pipeline {
 
     /// An event that happens when the calls submitted so far, and their callbacks, have finished.
     pub fn fence(&self) -> Event {
-        let call = self.lane.pushed();
-        if !self.lane.link.is_usable() || !self.lane.notifier.is_running() {
-            return Event::of_call(&self.lane, call, None);
+        let call = self.state.pushed();
+        if !self.state.link.is_usable() || !self.state.notifier.is_running() {
+            return Event::of_call(&self.state, call, None);
         }
-        let done = UserEvent::following(&Event::of_call(&self.lane, call, None));
+        let done = UserEvent::following(&Event::of_call(&self.state, call, None));
         let event = done.event();
-        self.lane.add_listener(call, Event::new_key(), Box::new(|outcome| done.finish(outcome)));
+        self.state.add_listener(call, Event::new_key(), Box::new(|outcome| done.finish(outcome)));
         event
     }
 
     /// The first failure, since this was last asked, of a call whose [`Pending`] was dropped.
     pub fn unheard_failure(&self) -> Result<()> {
-        self.lane.link.origin.check()?;
-        self.lane.sweep();
-        let failure = self.lane.returns.lock().unheard.take();
+        self.state.link.origin.check()?;
+        self.state.sweep();
+        let failure = self.state.returns.lock().unreported.take();
         if let Some(Error::Crashed(_)) = failure {
-            self.lane.link.note_failure();
+            self.state.link.note_failure();
         }
         failure.map_or(Ok(()), Err)
     }
@@ -202,14 +207,14 @@ impl Pipeline {
 impl PipelineExt for Pipeline {
     #[inline]
     fn start<'a>(&mut self, function: &Function, launch: &Launch<'a>) -> Result<Pending<'a>> {
-        let mut ticket = Ticket::default();
-        self.enqueue(function, launch, false, &mut ticket)
+        let mut queued = QueuedCall::default();
+        self.enqueue(function, launch, false, &mut queued)
             .map_err(|error| launch.site.attach(error))?;
-        let Ticket { call, gate, parcel, .. } = ticket;
+        let QueuedCall { call, gate, staging, .. } = queued;
         Ok(Pending {
-            lane: self.lane.clone(),
+            pipeline: self.state.clone(),
             call,
-            parcel,
+            staging,
             room: launch.capacity(),
             site: launch.site,
             extras: gate.is_some().then(|| Box::new(Extras { gate, ..Extras::default() })),
@@ -218,7 +223,7 @@ impl PipelineExt for Pipeline {
 
     #[inline]
     fn post(&mut self, function: &Function, launch: &mut Launch<'_>) -> Result<()> {
-        // A call that may have to wait needs a gate of its own, and a long one a parcel.
+        // A call that may have to wait needs its own gate, and a long call needs a staging block.
         let may_wait = !launch.operands.is_empty()
             || !launch.dependencies.is_empty()
             || function.library.is_some();
@@ -226,29 +231,34 @@ impl PipelineExt for Pipeline {
         {
             return self.submit(function, launch).map(drop);
         }
-        self.enqueue(function, launch, true, &mut Ticket { posted: true, ..Ticket::default() })
+        self.enqueue(
+            function,
+            launch,
+            true,
+            &mut QueuedCall { posted: true, ..QueuedCall::default() },
+        )
     }
 
     fn calls(&self) -> Calls {
-        Calls(self.lane.clone())
+        Calls(self.state.clone())
     }
 
     fn start_notifier(&self) -> Result<()> {
-        self.lane.link.check()?;
-        self.lane.attended().map(drop)
+        self.state.link.check()?;
+        self.state.ensure_thread().map(drop)
     }
 }
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        if self.lane.link.origin.is_here() {
-            self.lane.close();
+        if self.state.link.origin.is_here() {
+            self.state.close();
         }
     }
 }
 
 impl fmt::Debug for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pipeline").field("calls", &self.lane.pushed()).finish_non_exhaustive()
+        f.debug_struct("Pipeline").field("calls", &self.state.pushed()).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
-//! The helper thread that tells listeners about a lane's calls.
+//! The helper thread that tells listeners about a pipeline's calls.
 //!
 //! It is started by the first listener, so a pipeline whose callers only wait never has one. It
-//! sleeps without a limit while nobody listens, and ends when the lane is closed or dead.
+//! sleeps without a limit while nobody listens, and ends when the pipeline is closed or dead.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use offlane_channel::Futex;
 use offlane_thread::{Thread, USER_STACK_BYTES};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::lane::{Lane, Progress};
+use super::state::{PipelineState, Progress};
 use crate::event::{Listener, dispatch};
 use crate::{Error, Event, Result, signals};
 
@@ -36,8 +36,8 @@ pub(super) struct State {
 }
 
 impl Notifier {
-    /// Makes the thread look at whether its lane has ended.
-    pub(super) fn nudge(&self) {
+    /// Wakes the thread, so that it checks whether its pipeline has ended.
+    pub(super) fn wake(&self) {
         drop(self.state.lock());
         self.changed.notify_one();
     }
@@ -54,26 +54,27 @@ impl Notifier {
     }
 }
 
-impl Lane {
+impl PipelineState {
     /// Has the helper thread call `listener` after call number `call`. If there can be no such
     /// thread, `listener` is told so at once.
     pub(crate) fn add_listener(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
-        match self.attended() {
-            Ok(state) => self.enlist(state, call, key, listener),
+        match self.ensure_thread() {
+            Ok(state) => self.insert_listener(state, call, key, listener),
             Err(error) => dispatch([listener], &Err(error)),
         }
     }
 
-    /// Like [`add_listener`](Self::add_listener), but never early. While there can be no helper thread, the caller
-    /// waits in its place, or leaves that to whoever opens a gate that holds the call back.
+    /// Like [`add_listener`](Self::add_listener), but never calls `listener` early. While the
+    /// helper thread cannot be started, the caller waits for the call instead. If a closed gate
+    /// holds the call back, the thread that opens the gate does the waiting.
     pub(crate) fn add_listener_or_wait(self: &Arc<Self>, call: u64, key: u64, listener: Listener) {
         loop {
-            if let Ok(state) = self.attended() {
-                return self.enlist(state, call, key, listener);
+            if let Ok(state) = self.ensure_thread() {
+                return self.insert_listener(state, call, key, listener);
             }
             if let Some(gate) = self.gate_holding(call) {
-                let lane = self.clone();
-                let resume = move |_| lane.add_listener_or_wait(call, key, listener);
+                let pipeline = self.clone();
+                let resume = move |_| pipeline.add_listener_or_wait(call, key, listener);
                 return gate.add_listener(Event::new_key(), Box::new(resume));
             }
             if let Some(progress) = self.block(Some(RETRY_PERIOD), || self.progress(call)) {
@@ -93,21 +94,27 @@ impl Lane {
         key: u64,
         listener: Listener,
     ) -> Result<()> {
-        self.attended().map(|state| self.enlist(state, call, key, listener))
+        self.ensure_thread().map(|state| self.insert_listener(state, call, key, listener))
     }
 
-    pub(super) fn attended(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
+    pub(super) fn ensure_thread(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
         let mut state = self.notifier.state.lock();
         if !state.running {
-            let lane = self.clone();
-            Thread::start(c"offlane-notify", USER_STACK_BYTES, move || lane.notify())
+            let pipeline = self.clone();
+            Thread::start(c"offlane-notify", USER_STACK_BYTES, move || pipeline.notify())
                 .map_err(Error::os("start a thread to follow a pipeline"))?;
             state.running = true;
         }
         Ok(state)
     }
 
-    fn enlist(&self, mut state: MutexGuard<'_, State>, call: u64, key: u64, listener: Listener) {
+    fn insert_listener(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        call: u64,
+        key: u64,
+        listener: Listener,
+    ) {
         state.listeners.insert((call, key), listener);
         if call < self.notifier.awaited.load(Ordering::Relaxed) {
             self.notifier.awaited.store(call, Ordering::Relaxed);

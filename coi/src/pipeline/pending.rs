@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::lane::Lane;
-use super::launch::{Launch, Site};
-use super::parcels::Parcel;
+use super::launch::{CallSite, Launch};
 use super::reply::ReplySlot;
+use super::staging::StagingBlock;
+use super::state::PipelineState;
 use crate::event::{Latch, passed};
 use crate::raw::PendingExt;
 use crate::{Error, Event, Result};
@@ -19,16 +19,16 @@ use crate::{Error, Event, Result};
 /// Dropping it does not cancel the call: it only discards the reply and copies nothing back.
 #[must_use = "waiting is what reports a failure and copies slices back"]
 pub struct Pending<'a> {
-    pub(super) lane: Arc<Lane>,
+    pub(super) pipeline: Arc<PipelineState>,
     pub(super) call: u64,
     /// Until the reply has been read.
-    pub(super) parcel: Option<Parcel>,
+    pub(super) staging: Option<StagingBlock>,
     pub(super) room: usize,
-    pub(super) site: Site,
+    pub(super) site: CallSite,
     pub(super) extras: Option<Box<Extras<'a>>>,
 }
 
-/// What most queued calls do without. Keeping it apart keeps a [`Pending`] cheap to move.
+/// The parts that most calls do not need. Boxing them keeps a [`Pending`] cheap to move.
 #[derive(Default)]
 pub(super) struct Extras<'a> {
     pub(super) gate: Option<Arc<Latch>>,
@@ -42,14 +42,14 @@ impl<'a> Pending<'a> {
 
     /// The end of the call.
     pub fn event(&self) -> Event {
-        Event::of_call(&self.lane, self.call, self.gate())
+        Event::of_call(&self.pipeline, self.call, self.gate())
     }
 
     /// Waits at most `timeout`, and says whether [`wait`](Self::wait) would now return at once.
     ///
     /// If a timeout above zero passes, the call counts as given up: see [`Process`](crate::Process).
     pub fn is_done_within(&self, timeout: Duration) -> bool {
-        self.lane.wait(self.call, Some(timeout)).is_some()
+        self.pipeline.wait(self.call, Some(timeout)).is_some()
     }
 
     /// Waits for the call, copies its mutable slices back, and returns its reply.
@@ -63,17 +63,17 @@ impl<'a> Pending<'a> {
         mut self,
         read: impl FnOnce(&[u8]) -> Result<R, E>,
     ) -> Result<R, E> {
-        let Some(parcel) = self.parcel.take() else { return Err(Error::Cancelled.into()) };
-        // This fails only when the device can no longer touch the parcel.
+        let Some(staging) = self.staging.take() else { return Err(Error::Cancelled.into()) };
+        // This fails only when the device can no longer touch the staging block.
         self.wait_for_end()?;
         if let Some(extras) = &self.extras {
             passed(extras.gate.as_deref())?;
         }
-        let value = ReplySlot::in_parcel(&parcel, self.room).read(&self.lane.link, read)?;
+        let value = ReplySlot::in_staging(&staging, self.room).read(&self.pipeline.link, read)?;
         for (offset, bytes) in self.extras.iter_mut().flat_map(|extras| &mut extras.outputs) {
-            parcel.download(*offset, bytes);
+            staging.download(*offset, bytes);
         }
-        self.lane.recycle(parcel);
+        self.pipeline.recycle(staging);
         Ok(value)
     }
 }
@@ -81,8 +81,8 @@ impl<'a> Pending<'a> {
 impl Drop for Pending<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(parcel) = self.parcel.take() {
-            self.lane.leave_unread(self.call, parcel, self.room);
+        if let Some(staging) = self.staging.take() {
+            self.pipeline.leave_unread(self.call, staging, self.room);
         }
     }
 }
@@ -94,23 +94,23 @@ impl fmt::Debug for Pending<'_> {
 }
 
 impl<'a> PendingExt<'a> for Pending<'a> {
-    fn linger(&self, timeout: Duration) {
-        if self.lane.link.origin.is_here() {
-            self.lane.block(Some(timeout), || self.lane.progress(self.call));
+    fn wait_up_to(&self, timeout: Duration) {
+        if self.pipeline.link.origin.is_here() {
+            self.pipeline.block(Some(timeout), || self.pipeline.progress(self.call));
         }
     }
 
     fn ends_without_sleeping(&self) -> bool {
-        self.lane.ends_without_sleeping(self.call)
+        self.pipeline.ends_without_sleeping(self.call)
     }
 
     #[inline]
     fn wait_for_end(&self) -> Result<()> {
-        self.lane.finish(self.call).map_err(|error| self.site.attach(error))
+        self.pipeline.finish(self.call).map_err(|error| self.site.attach(error))
     }
 
     fn may_have_begun(&self) -> bool {
-        self.lane.may_have_begun(self.call)
+        self.pipeline.may_have_begun(self.call)
     }
 
     #[inline]
@@ -124,15 +124,15 @@ impl<'a> PendingExt<'a> for Pending<'a> {
     fn detach(mut self, read: impl FnOnce(&[u8]) + Send + 'static) {
         let (event, call, room, site) = (self.event(), self.call, self.room, self.site);
         let pending = Pending {
-            lane: self.lane.clone(),
+            pipeline: self.pipeline.clone(),
             call,
-            parcel: self.parcel.take(),
+            staging: self.staging.take(),
             room,
             site,
             extras: None,
         };
         event.add_listener(Box::new(move |outcome| {
-            let lane = pending.lane.clone();
+            let pipeline = pending.pipeline.clone();
             let deliver = |reply: &[u8]| {
                 read(reply);
                 Ok(())
@@ -141,7 +141,7 @@ impl<'a> PendingExt<'a> for Pending<'a> {
             if let Ok(Err(failure)) | Err(failure @ Error::Os { .. }) =
                 outcome.map(|()| pending.wait_with(deliver))
             {
-                lane.returns.lock().unheard.get_or_insert(failure);
+                pipeline.returns.lock().unreported.get_or_insert(failure);
             }
         }));
     }

@@ -1,7 +1,8 @@
-//! Reading what a call replied. Every byte is copied out before anybody looks at it.
+//! Reading a call's reply. Every byte is copied out of shared memory before it is examined.
 //!
-//! A reply that outgrows its room is in the process's outbox: a file that the device writes and the
-//! host only reads, so it can be any size and survives the device.
+//! A reply that is too long for the space reserved for it is in the process's *outbox*. That is a
+//! file which the device writes and the host only reads, so the reply can be of any size, and
+//! survives the device.
 
 use std::fs::File;
 use std::ops::{Deref, RangeInclusive};
@@ -15,7 +16,7 @@ use rustix::fs::FallocateFlags;
 
 use crate::memory::{Block, zeroed_vec};
 use crate::process::Link;
-use crate::wire::lane::{Outcome, ReplyCell, Status, WARM_BYTES};
+use crate::wire::pipeline::{Outcome, ReplyCell, Status, WARM_BYTES};
 use crate::{Error, Panic, Result, limits};
 
 /// A reply up to this size is copied to the stack.
@@ -105,8 +106,8 @@ pub(super) struct ReplySlot<'a> {
 
 impl<'a> ReplySlot<'a> {
     #[inline]
-    pub(super) fn in_parcel(parcel: &'a Block, room: usize) -> Self {
-        let (memory, offset) = parcel.place();
+    pub(super) fn in_staging(staging: &'a Block, room: usize) -> Self {
+        let (memory, offset) = staging.place();
         Self { memory, offset, room }
     }
 
@@ -126,7 +127,7 @@ impl<'a> ReplySlot<'a> {
         u64::from_ne_bytes(word)
     }
 
-    /// `None` if it is garbage.
+    /// Returns `None` if the status is corrupt.
     #[inline]
     fn status(self) -> Option<Status> {
         let status = Status::decode(self.cell().status.load(Ordering::Relaxed));
@@ -170,13 +171,14 @@ impl<'a> ReplySlot<'a> {
 
     #[cold]
     fn read_slowly(self, link: &Link, status: Option<Status>) -> Result<Copied<'_>> {
-        let status = status.ok_or_else(|| link.condemn())?;
+        let status = status.ok_or_else(|| link.kill_as_corrupt())?;
         let bytes = if status.spilled {
             let offset = self.first_word();
             if !link.outbox.holds(offset, status.length) {
-                return Err(link.condemn());
+                return Err(link.kill_as_corrupt());
             }
-            // A hole in the outbox costs the device nothing, and the host its whole length.
+            // A hostile device could claim a huge reply in a hole of the file, which the host would
+            // have to allocate.
             if link.sandbox.get().and(link.arena.limit).is_some_and(|limit| status.length > limit) {
                 link.outbox.release(offset, status.length);
                 return Err(Error::out_of_memory(
@@ -194,7 +196,9 @@ impl<'a> ReplySlot<'a> {
         };
         Err(match status.outcome {
             Outcome::Value => return Ok(bytes),
-            Outcome::Panic => Panic::decode(&bytes).map_or_else(|| link.condemn(), Error::Panicked),
+            Outcome::Panic => {
+                Panic::decode(&bytes).map_or_else(|| link.kill_as_corrupt(), Error::Panicked)
+            }
             Outcome::Refusal => Error::Refused(String::from_utf8_lossy(&bytes).into()),
             Outcome::Undelivered => {
                 let length = self.first_word() as usize;

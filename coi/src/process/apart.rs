@@ -1,8 +1,10 @@
-//! Processes that have no address in common with their host, or with each other.
+//! Processes that have no valid address in common with their host or with each other.
 //!
-//! The host reserves a window for each, and the device reserves all that lies outside it. That
-//! leaves what the system had mapped before the device could: its executable, C library and stack.
-//! Those are at random addresses, which the host reserves too. If one is taken, it starts another.
+//! In such a process, a pointer that is used on the wrong side faults. The host reserves a *window*
+//! of addresses for each process, and the device reserves everything outside that window. What
+//! remains is what the device had mapped at its start: its executable, its C library and its stack.
+//! Those lie at random addresses, which the host then reserves too. If the host already uses one of
+//! them, it starts another process.
 
 use std::io::ErrorKind::AlreadyExists;
 use std::ops::Range;
@@ -13,8 +15,8 @@ use crate::memory::{Reservation, stack_top};
 use crate::wire::control::{Request, Response};
 use crate::{DeviceAddress, Engine, Process, Program, Result};
 
-/// Above the libraries of either layout that grows from below, and under executables and the heap
-/// of AddressSanitizer.
+/// Where the windows lie: above the libraries in the layouts that grow upwards, and below
+/// executables and AddressSanitizer's heap.
 const WINDOWS: Range<usize> = 0x2c00_0000_0000..0x4f00_0000_0000;
 
 /// The size of a window, unless there are too many engines for that.
@@ -28,7 +30,7 @@ const LARGEST_STACK: usize = 64 << 30;
 
 /// The addresses that belong to a process, if it was started apart.
 #[derive(Debug, Default)]
-pub(super) struct Territory {
+pub(super) struct OwnAddresses {
     window: Range<usize>,
     reservations: Vec<Reservation>,
 }
@@ -38,18 +40,19 @@ impl Program {
     pub(crate) fn spawn_apart(mut self, engine: Engine) -> Result<Process> {
         self.is_apart = true;
         let is_wrapped = !offlane_settings::device_wrapper()?.is_empty();
-        let mut territory = Territory::new(Engine::count()?);
+        let mut own_addresses = OwnAddresses::new(Engine::count()?);
         let mut last_clashes = Vec::new();
         for attempts_left in (0..ATTEMPTS).rev() {
             let mut process = self.spawn(engine)?;
-            let request = Request::Confine(territory.window.clone());
+            let request = Request::Confine(own_addresses.window.clone());
             let Response::Confined { outside } = process.link.request(request, None)? else {
-                return Err(process.link.condemn());
+                return Err(process.link.kill_as_corrupt());
             };
-            let (reservations, clashes) = annex(outside);
-            // What is in the way twice is not at a random address.
-            let is_hopeless = is_wrapped || clashes.iter().any(|it| last_clashes.contains(it));
-            if !clashes.is_empty() && !is_hopeless && attempts_left > 0 {
+            let (reservations, clashes) = reserve_free(outside);
+            // A range that clashes twice is not at a random address, so another attempt would not
+            // help.
+            let is_permanent = is_wrapped || clashes.iter().any(|it| last_clashes.contains(it));
+            if !clashes.is_empty() && !is_permanent && attempts_left > 0 {
                 last_clashes = clashes;
                 process.kill()?;
                 continue;
@@ -60,8 +63,8 @@ impl Program {
                      a sanitizer in both does that, and so does kernel.randomize_va_space=0",
                 );
             }
-            territory.reservations.extend(reservations);
-            process.territory = territory;
+            own_addresses.reservations.extend(reservations);
+            process.own_addresses = own_addresses;
             return Ok(process);
         }
         unreachable!("the last attempt is always kept")
@@ -71,18 +74,18 @@ impl Program {
 impl Process {
     /// See [`ProcessExt::owns`](crate::raw::ProcessExt::owns).
     pub(crate) fn owns(&self, address: DeviceAddress) -> bool {
-        let Territory { window, reservations } = &self.territory;
+        let OwnAddresses { window, reservations } = &self.own_addresses;
         let address = address.get() as usize;
         window.contains(&address) || reservations.iter().any(|it| it.range().contains(&address))
     }
 
     /// Where the process maps its memory. In the host, half as much again is free above it.
     pub(crate) fn window(&self) -> Range<usize> {
-        self.territory.window.clone()
+        self.own_addresses.window.clone()
     }
 }
 
-impl Territory {
+impl OwnAddresses {
     fn new(engines: usize) -> Self {
         let size = WINDOW_BYTES / engines.div_ceil(16).next_power_of_two();
         let reserved = WINDOWS
@@ -96,7 +99,7 @@ impl Territory {
 }
 
 /// Reserves those of `ranges` that are free, and returns the others beside them.
-fn annex(ranges: Vec<Range<usize>>) -> (Vec<Reservation>, Vec<Range<usize>>) {
+fn reserve_free(ranges: Vec<Range<usize>>) -> (Vec<Reservation>, Vec<Range<usize>>) {
     let limit = getrlimit(Resource::Stack).current.map_or(usize::MAX, |limit| limit as usize);
     let in_stack = |range: &Range<usize>, depth: usize| {
         range.start < stack_top() && range.end > stack_top().saturating_sub(limit.min(depth))

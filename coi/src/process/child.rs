@@ -33,21 +33,22 @@ pub(super) struct Command {
 }
 
 #[derive(Default)]
-pub(super) struct Child(Mutex<Slot>);
+pub(super) struct Child(Mutex<ChildState>);
 
 #[derive(Default)]
-struct Slot {
+struct ChildState {
     /// The id is held only until it is reaped, so a reused one is never signalled.
     process: Option<(Pid, Option<OwnedFd>)>,
-    /// A very short start timeout can expire before there is anything to kill.
-    is_doomed: bool,
+    /// A kill has been requested. A very short start timeout can expire before there is a process
+    /// to kill.
+    is_killed: bool,
     /// The programs that it was running when it was asked to shut down.
     children: Vec<(Pid, OwnedFd)>,
 }
 
-impl Slot {
+impl ChildState {
     fn kill(&mut self) {
-        self.is_doomed = true;
+        self.is_killed = true;
         let Some((pid, pidfd)) = &self.process else { return };
         let stop = |pidfd| process::pidfd_send_signal(pidfd, process::Signal::STOP);
         // If somebody else has reaped it, the children are another process's.
@@ -66,11 +67,11 @@ impl Slot {
 impl Child {
     /// Starts `command`, which inherits `descriptor` under the same number.
     pub(super) fn start(&self, command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
-        let mut slot = self.0.lock();
+        let mut state = self.0.lock();
         let pid = spawn(command, descriptor)?;
-        slot.process = Some((pid, process::pidfd_open(pid, PidfdFlags::empty()).ok()));
-        if slot.is_doomed {
-            slot.kill();
+        state.process = Some((pid, process::pidfd_open(pid, PidfdFlags::empty()).ok()));
+        if state.is_killed {
+            state.kill();
         }
         Ok(pid)
     }
@@ -82,7 +83,9 @@ impl Child {
 
     /// Remembers the process's children, which cannot be found once it has exited.
     pub(super) fn note_children(&self) {
-        let Slot { process: Some((pid, _)), children, .. } = &mut *self.0.lock() else { return };
+        let ChildState { process: Some((pid, _)), children, .. } = &mut *self.0.lock() else {
+            return;
+        };
         let mut opened = Vec::new();
         descendants::for_each_child(*pid, &mut |child| {
             opened.extend(process::pidfd_open(child, PidfdFlags::empty()).map(|it| (child, it)));
@@ -209,15 +212,15 @@ fn spawn(command: &Command, descriptor: BorrowedFd<'_>) -> io::Result<Pid> {
 #[test]
 fn only_a_kill_before_the_start_is_made_up_for() {
     use std::os::fd::AsFd;
-    for (is_doomed, expected) in
+    for (is_killed, expected) in
         [(true, Exit::Signal(Signal::new(libc::SIGKILL))), (false, Exit::Code(0))]
     {
-        let words = [c"sleep", if is_doomed { c"60" } else { c"0.01" }].map(CString::from).into();
+        let words = [c"sleep", if is_killed { c"60" } else { c"0.01" }].map(CString::from).into();
         let (environment, blocked, descriptors) = Default::default();
         let command =
             Command { program: c"sleep".into(), words, environment, blocked, descriptors };
         let child = Child::default();
-        if is_doomed {
+        if is_killed {
             child.kill();
         }
         let pid = child.start(&command, io::stderr().as_fd()).unwrap();

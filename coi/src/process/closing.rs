@@ -1,12 +1,14 @@
-//! Ending a device without losing its work, at a drop or when the host exits.
+//! Ending a device without losing its work, when it is dropped or when the host exits.
 //!
 //! Queued calls and the device's destructors get as long as they need. Only work that the program
-//! has given up on is cut short, after a grace, and never in silence:
-//! - all of it, after a panic or after a wait for the process has timed out;
+//! has given up on is cut short. That happens after a grace period, and is always reported on
+//! standard error. The program has given up on:
+//! - all work, after a panic or after a wait for the whole process has timed out;
 //! - a call whose wait has timed out, or that a thread is still waiting for when the host exits;
-//! - calls that are queued behind those, or that wait for an event which nothing is left to signal.
+//! - calls that are queued behind such a call, or that wait for an event which nothing can signal
+//!   any more.
 //!
-//! No thread is held up here by a lock that the program's other threads may have.
+//! Nothing here blocks on a lock that the program's other threads may hold.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once, Weak};
@@ -18,9 +20,9 @@ use parking_lot::Mutex;
 
 use super::Link;
 use crate::crash::{Blame, Cause, Crash};
-use crate::pipeline::{Activity, Lane, Obstacle};
+use crate::pipeline::{Activity, Obstacle, PipelineState};
 use crate::raw::CrashExt;
-use crate::wire::lane::AUDIT_PERIOD;
+use crate::wire::pipeline::AUDIT_PERIOD;
 
 /// What a device gets for its destructors when they may be stuck behind a call that is cut short.
 const DESTRUCTOR_LIMIT: Duration = Duration::from_secs(10);
@@ -39,7 +41,7 @@ static IS_CLOSING_ALL: AtomicBool = AtomicBool::new(false);
 static AT_EXIT: extern "C" fn() = close_all;
 
 /// Has `link` closed at exit, if it is still open then.
-pub(super) fn enlist(link: &Arc<Link>) {
+pub(super) fn close_at_exit(link: &Arc<Link>) {
     struct NoteExit;
     impl ExitHook for NoteExit {}
     static HOOK: Once = Once::new();
@@ -63,7 +65,7 @@ extern "C" fn close_all() {
     // The work of one device may need the buffers of another.
     closings.iter_mut().for_each(|closing| drop(closing.settle()));
     for closing in closings {
-        // A C program has not asked its sink to end, which may have no way to.
+        // A C sink that has not been asked to end may never do so, so its time is limited.
         let limit = closing.link.is_in_c.then_some(DESTRUCTOR_LIMIT);
         closing.finish(limit);
     }
@@ -79,13 +81,14 @@ impl Link {
         self.join_watcher();
     }
 
-    /// Comes before an error is handed to the program.
+    /// Call this before returning an error to the program.
     ///
-    /// A thread that outlives `main` does not expect its device to be shut down under it, and might
-    /// panic or change the exit status. So it is held until the process has most likely ended.
+    /// A thread that outlives `main` does not expect its device to be shut down, and might panic or
+    /// change the exit status. So during an exit, such a thread sleeps here until the process has
+    /// most likely ended.
     #[cold]
     pub(crate) fn note_failure(&self) {
-        self.is_heard.store(true, Relaxed);
+        self.is_reported.store(true, Relaxed);
         if self.is_closing.load(Relaxed)
             && Exit::current().is_some_and(|it| !it.is_by_this_thread())
         {
@@ -97,13 +100,13 @@ impl Link {
     }
 }
 
-/// The lanes that will not finish, and why.
-struct Stuck(Vec<Arc<Lane>>, Obstacle);
+/// The pipelines that will not finish, and why.
+struct Stuck(Vec<Arc<PipelineState>>, Obstacle);
 
 struct Closing<'a> {
     link: &'a Link,
     was_alive: bool,
-    /// When the wait is to be explained, unless it has been.
+    /// When to tell the user what is being waited for, or `None` once that has been done.
     explain_at: Option<Instant>,
     stalled_since: Option<Instant>,
 }
@@ -119,37 +122,44 @@ impl<'a> Closing<'a> {
 
     /// Waits for the calls that have been queued so far, and for their callbacks.
     fn settle(&mut self) -> Option<Stuck> {
-        let lanes = self.link.lanes().into_iter();
-        let mut busy: Vec<_> =
-            lanes.map(|lane| (lane.pushed(), lane.unconfirmed(), lane)).collect();
+        let pipelines = self.link.pipelines().into_iter();
+        let mut busy: Vec<_> = pipelines
+            .map(|pipeline| (pipeline.pushed(), pipeline.unconfirmed(), pipeline))
+            .collect();
         loop {
             let mut activities = Vec::new();
-            busy.retain_mut(|(last, unconfirmed, lane)| {
-                let activity = lane.activity(*last);
-                let has_moved = std::mem::replace(unconfirmed, lane.unconfirmed()).start()
+            busy.retain_mut(|(last, unconfirmed, pipeline)| {
+                let activity = pipeline.activity(*last);
+                let has_moved = std::mem::replace(unconfirmed, pipeline.unconfirmed()).start()
                     != unconfirmed.start();
                 activities.extend(activity.map(|it| if has_moved { it.moving() } else { it }));
                 activity.is_some()
             });
             let (last, _, first) = busy.first().filter(|_| self.link.death().is_none())?;
             if let Some(obstacle) = self.lasting_obstacle(&activities) {
-                let lanes = busy.into_iter().map(|(.., lane)| lane).filter(|lane| !lane.is_idle());
-                return Some(Stuck(lanes.collect(), obstacle)).filter(|it| !it.0.is_empty());
+                let pipelines = busy
+                    .into_iter()
+                    .map(|(.., pipeline)| pipeline)
+                    .filter(|pipeline| !pipeline.is_idle());
+                return Some(Stuck(pipelines.collect(), obstacle)).filter(|it| !it.0.is_empty());
             }
             first.watch(*last, AUDIT_PERIOD);
             self.explain_wait();
         }
     }
 
-    /// What has kept every busy lane from getting on for the whole grace, if anything has.
+    /// What has kept every busy pipeline from making progress for the whole grace period, if
+    /// anything has.
     fn lasting_obstacle(&mut self, activities: &[Activity]) -> Option<Obstacle> {
         let obstacles = activities.iter().filter_map(|activity| activity.obstacle());
-        let is_running = |lane: &Arc<Lane>| lane.activity(lane.pushed()) == Some(Activity::Running);
+        let is_running = |pipeline: &Arc<PipelineState>| {
+            pipeline.activity(pipeline.pushed()) == Some(Activity::Running)
+        };
         let obstacle = obstacles.max().filter(|&obstacle| {
             // The event may be the end of a call on another device.
             !activities.contains(&Activity::Running)
                 && (obstacle != Obstacle::Event
-                    || !own_links().iter().any(|link| link.lanes().iter().any(is_running)))
+                    || !own_links().iter().any(|link| link.pipelines().iter().any(is_running)))
         });
         self.stalled_since = obstacle.and(self.stalled_since.or_else(|| Some(Instant::now())));
         let grace = match (obstacle?, Exit::current()) {
@@ -171,12 +181,13 @@ impl<'a> Closing<'a> {
                 link.ask_to_shut_down(&[]);
                 self.await_end(limit);
             }
-            Some(Stuck(lanes, obstacle)) => {
-                let calls: usize = lanes.iter().map(|lane| lane.unconfirmed().count()).sum();
+            Some(Stuck(pipelines, obstacle)) => {
+                let calls: usize =
+                    pipelines.iter().map(|pipeline| pipeline.unconfirmed().count()).sum();
                 let (pid, kernel) = (link.pid(), self.running_kernel());
                 let calls = if calls == 1 { "1 call".into() } else { format!("{calls} calls") };
                 tell(format_args!("cut short {calls} on device {pid}{kernel}, since {obstacle}"));
-                if drops_own_values.is_none() && link.ask_to_shut_down(&lanes) {
+                if drops_own_values.is_none() && link.ask_to_shut_down(&pipelines) {
                     self.await_end(Some(DESTRUCTOR_LIMIT));
                 }
             }
@@ -185,8 +196,9 @@ impl<'a> Closing<'a> {
         // The host may be about to exit.
         link.empty_relays();
         link.last_output.get().inspect(|flush| flush());
-        let is_news = self.was_alive || link.has_lost_calls.load(Relaxed);
-        if death.cause != Cause::ShutDown && is_news && !link.is_heard.swap(true, Relaxed) {
+        let is_unexpected = self.was_alive || link.has_lost_calls.load(Relaxed);
+        if death.cause != Cause::ShutDown && is_unexpected && !link.is_reported.swap(true, Relaxed)
+        {
             Crash { death: death.clone(), blame: Blame::Innocent, site: None }.print_once();
         }
     }
@@ -219,7 +231,7 @@ impl<'a> Closing<'a> {
     }
 
     fn running_kernel(&self) -> String {
-        let function = self.link.lanes().iter().find_map(|lane| lane.running());
+        let function = self.link.pipelines().iter().find_map(|pipeline| pipeline.running());
         let name = function.and_then(|(_, it)| self.link.function_names.lock().get(&it).cloned());
         name.map(|name| format!(", in kernel `{name}`")).unwrap_or_default()
     }

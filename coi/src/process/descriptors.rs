@@ -1,7 +1,8 @@
-//! Which of the host's descriptors a new device gets.
+//! Which of the host's descriptors a new device inherits.
 //!
-//! A copy in the device would keep a pipe from ending and a lock from being freed. So a device gets
-//! only the standard streams, its control socket, and the descriptors that its command names.
+//! A device's copy of a descriptor would keep a pipe from reaching its end, and a file lock from
+//! being released. So a device gets only the standard streams, its control socket, and the
+//! descriptors that its command names.
 
 #![allow(unsafe_code)]
 
@@ -75,7 +76,7 @@ pub(super) unsafe fn pass_only(
         for stream in 0..=2 {
             statuses.push(match streams::identify(stream) {
                 Some(_) => libc::posix_spawn_file_actions_adddup2(actions, stream, stream),
-                // Left closed, its number would go to one of the device's own files.
+                // If the stream stayed closed, one of the device's own files would get its number.
                 None => libc::posix_spawn_file_actions_addopen(
                     actions,
                     stream,
@@ -98,7 +99,7 @@ type CloseFrom = unsafe extern "C" fn(*mut Actions, c_int) -> c_int;
 
 /// The action of glibc 2.34 that also closes what another thread opens during the spawn.
 fn close_from() -> Option<CloseFrom> {
-    // Without `close_range`, it would try for ever to close valgrind's own.
+    // Without `close_range`, glibc would try for ever to close valgrind's own descriptors.
     if offlane_settings::involves_valgrind() {
         return None;
     }

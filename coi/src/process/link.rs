@@ -1,10 +1,12 @@
-//! What the host knows about one device, alive or dead.
+//! The host's connection to one device, which outlives the device so that errors can say how it
+//! ended.
 //!
 //! Invariants:
-//! - A process dies once. Its watcher thread reaps it, records the [`Death`], and wakes everybody.
-//!   Whoever finds it misbehaving kills it and then waits for that record, so all tell one story.
+//! - A process has one recorded death. Its watcher thread reaps it, records the [`Death`], and
+//!   wakes all waiters. A thread that finds the device misbehaving kills it and waits for that
+//!   record, so all errors agree.
 //! - No destructor waits for the device.
-//! - Lanes refer to the link and the link to them; the death breaks that cycle.
+//! - Pipelines and the link refer to each other. The death breaks that cycle.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -25,12 +27,13 @@ use super::streams::Streams;
 use crate::crash::{Cause, Death};
 use crate::fork::Origin;
 use crate::memory::Arena;
-use crate::pipeline::{Lane, Obstacle, Outbox};
+use crate::pipeline::{Obstacle, Outbox, PipelineState};
 use crate::wire::control::{Envelope, Request, Response, Socket, UNMAP_BATCH};
 use crate::{Blame, Crash, DeviceAddress, Error, Result, limits, output};
 
-/// How long a process that has hung up may take to die, dumping core perhaps, before it is killed.
-const LINGER: Duration = Duration::from_secs(10);
+/// How long a process that has closed its socket may take to die, perhaps dumping core, before it
+/// is killed.
+const HANG_UP_GRACE: Duration = Duration::from_secs(10);
 
 /// How long a sandboxed process may take to hear or to answer a request.
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
@@ -42,7 +45,7 @@ pub(crate) struct Link {
     pub(crate) arena: Arena,
     pub(crate) outbox: Outbox,
     pub(crate) ordered_output: bool,
-    /// Whether that covers Rust's buffer in the host.
+    /// Whether ordering the output includes flushing the host's Rust `Stdout`.
     pub(crate) flushes_rust: bool,
     /// `None` if the device is not to follow the host's redirections.
     pub(crate) streams: Option<Streams>,
@@ -56,31 +59,31 @@ pub(crate) struct Link {
     pub(super) grace: Duration,
     /// Why all of its work counts as given up, if it does.
     pub(crate) given_up: OnceLock<Obstacle>,
-    /// See [`Process::before_closing`](super::Process::before_closing).
+    /// See [`ProcessExt::before_closing`](crate::raw::ProcessExt::before_closing).
     pub(super) last_calls: OnceLock<Box<dyn Fn() + Send + Sync>>,
-    /// See [`Process::after_closing`](super::Process::after_closing).
+    /// See [`ProcessExt::after_closing`](crate::raw::ProcessExt::after_closing).
     pub(super) last_output: OnceLock<Box<dyn Fn() + Send + Sync>>,
     /// Whether new calls are refused.
     pub(super) is_closing: AtomicBool,
     /// Whether it died with calls unfinished, and whether the program has been told of its end.
     pub(super) has_lost_calls: AtomicBool,
-    pub(super) is_heard: AtomicBool,
+    pub(super) is_reported: AtomicBool,
     pub(crate) function_names: Mutex<HashMap<u32, String>>,
     /// Code that was loaded from memory, by library, kept for symbolising.
     pub(crate) images: Mutex<Vec<(Option<u32>, Arc<File>)>>,
     pub(super) child: Child,
     pub(super) watcher: Mutex<Option<Thread>>,
     /// Why the host ended the process, if it did.
-    pub(super) verdict: Mutex<Option<Cause>>,
+    pub(super) kill_cause: Mutex<Option<Cause>>,
     /// The watcher owns the socket, so that it is closed with the process.
     socket: Weak<Socket>,
     /// Held from a request to its response.
     turn: Mutex<()>,
     dropped_regions: Mutex<Vec<u64>>,
-    /// The lanes that are open or still have calls to finish; `None` once the process is gone.
-    lanes: Mutex<Option<Vec<Arc<Lane>>>>,
+    /// The pipelines that are open or still have calls to finish; `None` once the process is gone.
+    pipelines: Mutex<Option<Vec<Arc<PipelineState>>>>,
     death: OnceLock<Arc<Death>>,
-    mourners: (Mutex<()>, Condvar),
+    death_waiters: (Mutex<()>, Condvar),
 }
 
 impl Link {
@@ -109,18 +112,18 @@ impl Link {
             last_output: OnceLock::new(),
             is_closing: AtomicBool::new(false),
             has_lost_calls: AtomicBool::new(false),
-            is_heard: AtomicBool::new(false),
+            is_reported: AtomicBool::new(false),
             function_names: Mutex::default(),
             images: Mutex::default(),
             child: Child::default(),
             watcher: Mutex::default(),
-            verdict: Mutex::default(),
+            kill_cause: Mutex::default(),
             socket: Arc::downgrade(socket),
             turn: Mutex::default(),
             dropped_regions: Mutex::default(),
-            lanes: Mutex::new(Some(Vec::new())),
+            pipelines: Mutex::new(Some(Vec::new())),
             death: OnceLock::new(),
-            mourners: Default::default(),
+            death_waiters: Default::default(),
         }
     }
 
@@ -146,8 +149,8 @@ impl Link {
         self.pid.get().copied().unwrap_or(0)
     }
 
-    pub(super) fn lanes(&self) -> Vec<Arc<Lane>> {
-        self.lanes.lock().clone().unwrap_or_default()
+    pub(super) fn pipelines(&self) -> Vec<Arc<PipelineState>> {
+        self.pipelines.lock().clone().unwrap_or_default()
     }
 
     #[inline]
@@ -175,7 +178,7 @@ impl Link {
             Ok(Response::Refused(reason)) => Err(Error::Refused(reason)),
             Ok(response) => Ok(response),
             Err(error) => Err(match error.kind() {
-                io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock => self.condemn(),
+                io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock => self.kill_as_corrupt(),
                 io::ErrorKind::UnexpectedEof
                 | io::ErrorKind::BrokenPipe
                 | io::ErrorKind::ConnectionReset => self.hung_up().error(None),
@@ -197,7 +200,7 @@ impl Link {
         if files.is_empty() { Ok(response) } else { Err(io::ErrorKind::InvalidData.into()) }
     }
 
-    /// From now on, a request that takes too long condemns the process.
+    /// From now on, the process is killed if it takes too long over a request.
     pub(super) fn limit_requests(&self) -> io::Result<()> {
         let Some(socket) = self.socket.upgrade() else { return Ok(()) };
         let limit = |way| set_socket_timeout(&socket.0, way, Some(REQUEST_LIMIT));
@@ -210,20 +213,21 @@ impl Link {
         }
     }
 
-    /// The device is not to wait for the lanes that are `stuck`. Returns `false` if it is too late to say so.
-    pub(super) fn ask_to_shut_down(&self, stuck: &[Arc<Lane>]) -> bool {
+    /// Asks the device to shut down, without waiting for the pipelines that are `stuck`. Returns
+    /// `false` if it has already been asked or killed.
+    pub(super) fn ask_to_shut_down(&self, stuck: &[Arc<PipelineState>]) -> bool {
         // Only once: it reads nothing after the first, so repeats would fill the socket and block.
-        match &mut *self.verdict.lock() {
+        match &mut *self.kill_cause.lock() {
             Some(_) => return false,
-            verdict => *verdict = Some(Cause::ShutDown),
+            kill_cause => *kill_cause = Some(Cause::ShutDown),
         }
         self.child.note_children();
         // Its destructors may print.
         output::flush_c();
-        // Out of turn, since it has no response and the turn may be stuck. If it cannot be sent,
-        // the process is dead or will be killed.
+        // The request lock is not taken, since this request has no response and the lock's holder
+        // may be stuck. If sending fails, the process is dead or will be killed.
         if let Some(socket) = self.socket.upgrade() {
-            let stuck = stuck.iter().map(|lane| lane.address().get()).collect();
+            let stuck = stuck.iter().map(|pipeline| pipeline.address().get()).collect();
             let request = Request::ShutDown { stuck };
             let _ = socket.send(&Envelope { unmap: Vec::new(), request }, &[]);
         }
@@ -232,81 +236,84 @@ impl Link {
 
     /// Kills a device that has broken the protocol, and returns the error that says so.
     #[cold]
-    pub(crate) fn condemn(&self) -> Error {
+    pub(crate) fn kill_as_corrupt(&self) -> Error {
         self.kill(Cause::Corruption).error(None)
     }
 
     pub(crate) fn kill(&self, cause: Cause) -> &Arc<Death> {
-        self.verdict.lock().get_or_insert(cause);
+        self.kill_cause.lock().get_or_insert(cause);
         self.child.kill();
         self.death.wait()
     }
 
-    /// For after the death, which is the last thing that the watcher announces.
+    /// Call this only after the death has been recorded.
     pub(super) fn join_watcher(&self) {
         self.watcher.lock().take().into_iter().for_each(Thread::join);
     }
 
     pub(super) fn hung_up(&self) -> &Arc<Death> {
-        self.await_death(Some(LINGER)).unwrap_or_else(|| self.kill(Cause::Corruption))
+        self.await_death(Some(HANG_UP_GRACE)).unwrap_or_else(|| self.kill(Cause::Corruption))
     }
 
     pub(super) fn await_death(&self, limit: Option<Duration>) -> Option<&Arc<Death>> {
         let Some(deadline) = limit.and_then(|limit| Instant::now().checked_add(limit)) else {
             return Some(self.death.wait());
         };
-        let (lock, announced) = &self.mourners;
+        let (lock, announced) = &self.death_waiters;
         announced.wait_while_until(&mut lock.lock(), |()| self.death().is_none(), deadline);
         self.death()
     }
 
-    /// Records the end of the process, which `examine` works out from its lanes, and wakes everybody.
-    pub(super) fn bury(&self, examine: impl FnOnce(&[Arc<Lane>]) -> Death) {
-        let lanes = self.lanes.lock().take().unwrap_or_default();
-        let death = examine(&lanes);
-        self.has_lost_calls.store(lanes.iter().any(|lane| !lane.is_idle()), Ordering::Relaxed);
+    /// Records the end of the process, which `examine` works out from its pipelines, and wakes everybody.
+    pub(super) fn record_death(&self, examine: impl FnOnce(&[Arc<PipelineState>]) -> Death) {
+        let pipelines = self.pipelines.lock().take().unwrap_or_default();
+        let death = examine(&pipelines);
+        self.has_lost_calls
+            .store(pipelines.iter().any(|pipeline| !pipeline.is_idle()), Ordering::Relaxed);
         self.death.get_or_init(|| Arc::new(death));
         self.arena.close();
-        lanes.iter().for_each(|lane| lane.abandon());
-        let (lock, announced) = &self.mourners;
+        pipelines.iter().for_each(|pipeline| pipeline.abandon());
+        let (lock, announced) = &self.death_waiters;
         drop(lock.lock());
         announced.notify_all();
     }
 
-    /// Counts a new lane against the limit.
-    pub(crate) fn admit(&self, lane: &Arc<Lane>) -> Result<()> {
-        let mut guard = self.lanes.lock();
-        let Some(lanes) = guard.as_mut() else {
+    /// Counts a new pipeline against the limit.
+    pub(crate) fn admit(&self, pipeline: &Arc<PipelineState>) -> Result<()> {
+        let mut guard = self.pipelines.lock();
+        let Some(pipelines) = guard.as_mut() else {
             drop(guard);
             return Err(self.death.wait().error(None));
         };
-        let open = lanes.iter().filter(|lane| !lane.is_closed()).count();
+        let open = pipelines.iter().filter(|pipeline| !pipeline.is_closed()).count();
         limits::check("pipelines", open + 1, limits::PIPELINES)?;
-        lanes.push(lane.clone());
+        pipelines.push(pipeline.clone());
         Ok(())
     }
 
-    /// Frees what finished calls still hold, and the lanes that are closed and idle.
+    /// Frees what finished calls still hold, and the pipelines that are closed and idle.
     pub(crate) fn sweep(&self) {
-        let lanes = self.lanes();
-        let spent: Vec<_> =
-            lanes.iter().filter(|lane| lane.is_closed() && lane.is_idle()).collect();
-        lanes.iter().for_each(|lane| lane.sweep());
-        if let Some(lanes) = self.lanes.lock().as_mut() {
-            lanes.retain(|lane| !spent.iter().any(|other| Arc::ptr_eq(lane, other)));
+        let pipelines = self.pipelines();
+        let spent: Vec<_> = pipelines
+            .iter()
+            .filter(|pipeline| pipeline.is_closed() && pipeline.is_idle())
+            .collect();
+        pipelines.iter().for_each(|pipeline| pipeline.sweep());
+        if let Some(pipelines) = self.pipelines.lock().as_mut() {
+            pipelines.retain(|pipeline| !spent.iter().any(|other| Arc::ptr_eq(pipeline, other)));
         }
     }
 }
 
 impl Death {
-    /// The error for the call with this lane and number, or for some other operation.
+    /// The error for the call with this pipeline and number, or for some other operation.
     #[cold]
     pub(crate) fn error(self: &Arc<Self>, call: Option<(DeviceAddress, u64)>) -> Error {
         if self.cause == Cause::ShutDown {
             return Error::Stopped;
         }
-        let is_suspect = |(lane, call)| {
-            self.suspects.iter().any(|(other, calls)| lane == *other && calls.contains(&call))
+        let is_suspect = |(pipeline, call)| {
+            self.suspects.iter().any(|(other, calls)| pipeline == *other && calls.contains(&call))
         };
         let blame = match call {
             Some(_) if call == self.culprit => Blame::Guilty,

@@ -1,21 +1,22 @@
 //! Device processes, from the host's side.
 //!
-//! A [`Process`] owns the life of the device. Everything made from it shares a [`Link`], which
-//! outlives the device, so that they can still say what became of it.
+//! A [`Process`] owns the device, and closes it when it is dropped. The buffers, pipelines and
+//! libraries of a process share its [`Link`], which outlives the device, so that they can still
+//! report how it ended.
 
 mod apart;
-mod autopsy;
 mod child;
 mod closing;
 mod descriptors;
 mod link;
 mod notices;
+mod post_mortem;
 mod program;
+mod reaper;
 mod relay;
 mod sandbox;
 mod streams;
 mod symbols;
-mod warden;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -29,7 +30,7 @@ use offlane_channel::SharedMemory;
 use offlane_report::Frame;
 use parking_lot::Mutex;
 pub use program::Program;
-pub use relay::follow;
+pub use relay::spawn_reader;
 
 use crate::crash::Cause;
 use crate::memory::Arena;
@@ -49,7 +50,7 @@ use crate::{
 pub struct Process {
     link: Arc<Link>,
     libraries: Mutex<HashMap<u32, Library>>,
-    territory: apart::Territory,
+    own_addresses: apart::OwnAddresses,
 }
 
 impl Process {
@@ -69,7 +70,8 @@ impl Process {
         self.check()?;
         let libraries = self.libraries.lock();
         let (function, library) = Function::find(&self.link, None, name, convention)?;
-        // We forget a library once its unload has begun, which is before the device does.
+        // The host forgets a library as soon as its unload begins, while the device may still find
+        // functions in it.
         let unloading = || Error::Refused(format!("the library of `{name}` is being unloaded"));
         let library = library.map(|id| libraries.get(&id).cloned().ok_or_else(unloading));
         Ok(Function { library: library.transpose()?, ..function })
@@ -165,7 +167,7 @@ impl Process {
         let death = self.link.await_death(Some(timeout));
         if death.is_some() {
             self.link.note_failure();
-        } else if self.link.verdict.lock().is_some() {
+        } else if self.link.kill_cause.lock().is_some() {
             self.link.given_up.get_or_init(|| Obstacle::Timeout);
         }
         Ok(death.map(|death| death.exit))
@@ -219,7 +221,7 @@ impl ProcessExt for Process {
     fn send_file(&self, file: impl AsFd) -> Result<RawFd> {
         match self.link.request(Request::Keep, Some(file.as_fd()))? {
             Response::Kept { descriptor } => Ok(descriptor),
-            _ => Err(self.link.condemn()),
+            _ => Err(self.link.kill_as_corrupt()),
         }
     }
 

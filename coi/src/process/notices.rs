@@ -1,4 +1,5 @@
-//! What a device has to say outside its replies: words that it sends, and buffers that it holds.
+//! What a device tells the host outside its replies: the words that it sends, and the buffers that
+//! it holds.
 
 use std::os::fd::AsFd;
 
@@ -26,7 +27,7 @@ impl Process {
     pub(crate) fn hold(&self, address: DeviceAddress, change: i64) -> Result<bool> {
         match self.link.request(Request::Hold { address: address.get(), change }, None)? {
             Response::Held(held) => Ok(held),
-            _ => Err(self.link.condemn()),
+            _ => Err(self.link.kill_as_corrupt()),
         }
     }
 }

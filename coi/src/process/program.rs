@@ -21,7 +21,7 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use super::child::{self, Command};
 use super::descriptors::Inherited;
 use super::streams::Streams;
-use super::{Link, Process, autopsy, closing, sandbox, warden};
+use super::{Link, Process, closing, post_mortem, reaper, sandbox};
 use crate::crash::Cause;
 use crate::raw::ProgramExt;
 use crate::wire::control::{Hello, Setup, Socket};
@@ -57,7 +57,7 @@ pub struct Program {
     is_for_sandbox: bool,
     start_timeout: Duration,
     cpus: Option<CpuMask>,
-    /// See [`spawn_apart`](Self::spawn_apart).
+    /// See [`ProgramExt::spawn_apart`].
     pub(super) is_apart: bool,
 }
 
@@ -178,20 +178,22 @@ impl Program {
                     let started =
                         ready.and_then(|()| link.child.start(&command, far_end.0.as_fd()));
                     drop(far_end);
-                    autopsy::note_oom_kills();
+                    post_mortem::note_oom_kills();
                     started
                         .map_err(|error| failure.set(error))
                         .map_or(Exit::Unknown, |pid| link.child.reap(pid))
                 };
                 let status = if is_apart {
                     child::randomise_addresses();
-                    warden::run(attend).unwrap_or(Exit::Unknown)
+                    reaper::run(attend).unwrap_or(Exit::Unknown)
                 } else {
                     attend()
                 };
                 socket.hang_up();
                 drop(socket);
-                link.bury(|lanes| autopsy::examine(&link, lanes, &{ fault_file }, status, wrapped));
+                link.record_death(|pipelines| {
+                    post_mortem::examine(&link, pipelines, &{ fault_file }, status, wrapped)
+                });
                 for child in link.child.end_children(link.grace) {
                     offlane_report::tell(format_args!(
                         "killed process {child}, which device {} had started and left running; \
@@ -204,28 +206,30 @@ impl Program {
         let watcher = Thread::start(c"offlane-watch", WATCHER_STACK_BYTES, watch);
         let watcher = watcher.map_err(Error::os("start a thread to watch the device"))?;
         *link.watcher.lock() = Some(watcher);
-        let process = Process { link, libraries: Mutex::default(), territory: Default::default() };
+        let process =
+            Process { link, libraries: Mutex::default(), own_addresses: Default::default() };
         let timeout = Some(self.start_timeout.max(Duration::from_micros(1)))
             .filter(|_| !wrapped && !setup.wait_for_debugger);
-        let pid = greet(&process.link, &socket, timeout).map_err(|(kind, reason)| match failure
-            .get()
-        {
-            Some(error) if wrapped => {
-                self.refuse(format!("the command in OFFLOAD_EMUL_RUN fails: {error}"))
-            }
-            Some(error) => self.refuse(error),
-            None => Error::Start { program: self.name().into(), reason: reason.into(), kind },
-        })?;
+        let pid =
+            await_hello(&process.link, &socket, timeout).map_err(|(kind, reason)| match failure
+                .get()
+            {
+                Some(error) if wrapped => {
+                    self.refuse(format!("the command in OFFLOAD_EMUL_RUN fails: {error}"))
+                }
+                Some(error) => self.refuse(error),
+                None => Error::Start { program: self.name().into(), reason: reason.into(), kind },
+            })?;
         process.link.pid.get_or_init(|| pid);
-        closing::enlist(&process.link);
-        // A death is for the first use to report.
+        closing::close_at_exit(&process.link);
+        // If the device has died already, its first use reports that.
         let _ = process.link.follow_streams();
         Ok(process)
     }
 
     /// The path to run, and the file behind it if that must be kept open.
     fn locate(&self, wrapped: bool) -> Result<(PathBuf, Option<Arc<File>>)> {
-        // A wrapper is another process, in which `self` is not us.
+        // A wrapper is another process, in which `/proc/self` would not be the host.
         let proc =
             if wrapped { format!("/proc/{}", std::process::id()) } else { "/proc/self".into() };
         match &self.executable {
@@ -266,14 +270,16 @@ impl Program {
         })
     }
 
-    /// Both ends of a socket that has the set-up waiting in it, the fault file and the outbox.
+    /// Returns both ends of a socket that already holds the set-up message, and then the fault file
+    /// and the outbox.
     fn connect(&self, setup: &Setup) -> io::Result<(Arc<Socket>, Socket, File, File)> {
         let (socket, far_end) = Socket::pair()?;
         let fault_file = offlane_channel::memory_file("offlane-fault")?;
         let outbox = offlane_channel::memory_file("offlane-outbox")?;
         socket.send(setup, &[fault_file.as_fd(), outbox.as_fd()])?;
-        // If the host has closed its standard streams, the device must not take this for one.
-        // A device that is apart may be lent the host's files under their own, low numbers.
+        // The socket must not get the number of a standard stream that the host has closed. A
+        // device that is started apart may also be sent the host's files under their own numbers,
+        // which are low.
         let copy = |least| rustix::io::fcntl_dupfd_cloexec(&far_end.0, least);
         let far_end = Socket(copy(if self.is_apart { 63 } else { 3 }).or_else(|_| copy(3))?);
         Ok((Arc::new(socket), far_end, fault_file, outbox))
@@ -321,7 +327,8 @@ impl Program {
             .collect::<Result<_>>()?;
         let texts = [std::slice::from_ref(&program), &words, &environment];
         let descriptors = Inherited::named_in(texts, &words[..wrapper_words]);
-        // Until the device has its handlers. A debugger needs its Ctrl-C.
+        // These stay blocked until the device has installed its handlers, except under a debugger,
+        // which needs Ctrl-C.
         let blocked = signals::deadly().filter(|_| wrapper_words == 0).collect();
         Ok(Command { program, words, environment, blocked, descriptors })
     }
@@ -364,7 +371,7 @@ impl ProgramExt for Program {
 }
 
 /// Waits for the device to introduce itself. Returns its pid, or why it is now dead.
-fn greet(
+fn await_hello(
     link: &Link,
     socket: &Socket,
     timeout: Option<Duration>,

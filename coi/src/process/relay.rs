@@ -1,8 +1,9 @@
-//! Giving a device pipes for its standard output and error, in place of the host's own files.
+//! Giving a device pipes for its standard output and error, instead of the host's own files.
 //!
-//! A thread empties each pipe, so the device never waits long for room. What it reads goes to the
-//! host's stream, or is held for the host to take. Reading and passing on share a lock, so whoever
-//! else empties a pipe knows that all that came before has been passed on.
+//! A thread drains each pipe, so the device never waits long for room. What the thread reads goes
+//! to the host's stream, or is kept until the host takes it. Reading and forwarding happen under
+//! one lock, so any other thread that drains a pipe knows that all earlier output has been
+//! forwarded.
 
 use std::ffi::CStr;
 use std::io::{self, ErrorKind, PipeReader, Read};
@@ -19,7 +20,8 @@ use crate::{Error, Result, signals};
 
 const STACK_BYTES: usize = 128 << 10;
 
-/// Together twice what a pipe holds, so a device that never stops writing cannot keep a reader.
+/// One drain reads at most twice what a pipe holds, so a device that never stops writing cannot
+/// hold up a reader.
 const CHUNK_BYTES: usize = 8 << 10;
 const CHUNKS: usize = 16;
 
@@ -83,7 +85,13 @@ impl Process {
             let (pipe, writer) = io::pipe()?;
             rustix::io::ioctl_fionbio(&pipe, true)?;
             let relay = Arc::new(Relay { pipe, stream, held: Mutex::default() });
-            follow(c"offlane-relay", STACK_BYTES, relay.clone(), |it| &it.pipe, Relay::empty)?;
+            spawn_reader(
+                c"offlane-relay",
+                STACK_BYTES,
+                relay.clone(),
+                |it| &it.pipe,
+                Relay::empty,
+            )?;
             io::Result::Ok((relay, writer))
         };
         let (relay, writer) = open().map_err(Error::os("relay the device's output"))?;
@@ -102,7 +110,7 @@ impl Link {
 
 /// Starts a thread that calls `read` whenever `file` can be read or has ended, until that returns `false`.
 #[allow(unsafe_code)]
-pub fn follow<T: Send + Sync + 'static, F: AsRawFd + 'static>(
+pub fn spawn_reader<T: Send + Sync + 'static, F: AsRawFd + 'static>(
     name: &'static CStr,
     stack_bytes: usize,
     source: Arc<T>,

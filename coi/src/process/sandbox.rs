@@ -1,11 +1,13 @@
-//! The host's side of a sandbox: choosing its files, and believing less of the device afterwards.
+//! The host's side of a sandbox: choosing the files that the device may use, and distrusting it
+//! afterwards.
 //!
-//! Until it is restricted a device has run only the program's own code, so what it says is true. From
-//! then on it may be hostile, and not merely broken. Beyond the checks that every device gets:
-//! - an answer on the control socket, and the device's exit, have a time limit;
-//! - a reply may not exceed the memory limit;
-//! - a crash report reads only code that the device could not have written;
-//! - it is given no trace log, which the host would parse.
+//! Until it is restricted, a device has run only the program's own code, so what it says is true.
+//! From then on it may be hostile, and not merely broken. These checks then apply, besides those
+//! that every device gets:
+//! - An answer on the control socket has a time limit, and so does the device's exit.
+//! - A reply may not exceed the memory limit.
+//! - A crash report reads only code files that the device could not have written.
+//! - The device is not given the trace log, which the host would parse.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -57,8 +59,9 @@ impl Process {
 
 /// Gives up this thread's capabilities, for itself and for the programs that it starts.
 ///
-/// Some would let a device of root's read another process in spite of Landlock. Only those remain by
-/// which root reads and writes files, since Landlock has the last word on that.
+/// Some capabilities would let a device that runs as root read another process in spite of
+/// Landlock. Only the two by which root reads and writes files are kept, since Landlock overrides
+/// those.
 pub(super) fn drop_privileges() -> std::io::Result<()> {
     let CapabilitySets { effective, permitted, .. } = capabilities(None)?;
     let kept = CapabilitySet::DAC_OVERRIDE | CapabilitySet::DAC_READ_SEARCH;

@@ -1,10 +1,12 @@
-//! Keeping a device's standard output and error the same files as the host's.
+//! Keeping a device's standard output and error the same files as the host's, when the host
+//! redirects them.
 //!
-//! Asking the system at every launch would double its cost, so a launch asks only when there is a
-//! sign of a change, or when it is slow anyway:
-//! - `freopen` and `fclose` erase a mark in the C library's stream, so they are always seen.
-//! - `dup2` leaves no sign. It is looked for by the launches that follow a start or a change, by
-//!   each launch that must wake the device, and by one launch in a thousand.
+//! Asking the system at every launch would double the cost of a launch. So a launch checks only
+//! when there is a sign of a change, or when it is slow anyway:
+//! - `freopen` and `fclose` erase a flag that we set in the C library's `FILE`, so they are always
+//!   noticed.
+//! - `dup2` leaves no sign. It is checked for by the first launches after a start or a change, by
+//!   every launch that must wake the device, and by one launch in a thousand.
 
 #![allow(unsafe_code)]
 
@@ -25,11 +27,12 @@ use crate::{Result, signals};
 
 const FOLLOWED: [RawFd; 2] = [libc::STDOUT_FILENO, libc::STDERR_FILENO];
 
-/// The launches that all look, after a start or a change.
+/// After a start or a change, this many launches all check the streams.
 const ALERT_LAUNCHES: u32 = 256;
 const LAUNCHES_PER_LOOK: u64 = 1024;
 
-/// How soon a device lets go of a pipe that the host has redirected a stream to, and then closed.
+/// How often to check whether the host has closed a pipe that the device still has as a standard
+/// stream.
 const PIPE_PERIOD: Duration = Duration::from_millis(50);
 const PIPE_THREAD_STACK_BYTES: usize = 256 << 10;
 
@@ -65,7 +68,8 @@ fn are_marked() -> bool {
 
 fn count_reopenings() -> u32 {
     if !are_marked() {
-        // First, so that whoever sees the marks sees the count.
+        // The count changes first, so that a thread which sees the flags set again also sees the
+        // new count.
         REOPENINGS.fetch_add(1, Relaxed);
         STDOUT_FLAGS.fetch_or(MARK, std::sync::atomic::Ordering::Release);
         STDERR_FLAGS.fetch_or(MARK, std::sync::atomic::Ordering::Release);
@@ -177,7 +181,8 @@ impl Link {
         self.request(Request::Redirect { stream }, Some(file.as_fd())).map(drop)
     }
 
-    /// The host may close such a pipe and wait for its reader, with no launch in between.
+    /// Checks the streams regularly, because the host may close a pipe and wait for its reader
+    /// without making a launch.
     fn watch_pipes(self: &Arc<Self>) {
         signals::mask(&signals::asynchronous());
         let Some(streams) = &self.streams else { return };

@@ -33,7 +33,7 @@ pub trait PipelineExt {
 /// Unstable methods of [`Pending`](crate::Pending).
 pub trait PendingExt<'a> {
     /// Waits at most `timeout`, for a caller that still wants the call to finish after that.
-    fn linger(&self, timeout: Duration);
+    fn wait_up_to(&self, timeout: Duration);
 
     /// Polls for some microseconds at most, and says whether the call has ended.
     fn ends_without_sleeping(&self) -> bool;
@@ -41,7 +41,7 @@ pub trait PendingExt<'a> {
     /// Waits for the call, and leaves its reply unread. It fails only if the process has died.
     fn wait_for_end(&self) -> Result<()>;
 
-    /// False only if the process has died before it entered the function.
+    /// Returns `false` only if the process died before it entered the function.
     fn may_have_begun(&self) -> bool;
 
     /// Takes the mutable slices out of the `launch` that this call was [started](PipelineExt::start) with.

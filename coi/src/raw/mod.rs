@@ -20,7 +20,7 @@ pub use crate::device::x86_64::call_with_words;
 pub use crate::long_wait::observe_long_waits;
 pub use crate::memory::{FreeList, Heap};
 pub use crate::pipeline::{Calls, HostSlice};
-pub use crate::process::follow;
+pub use crate::process::spawn_reader;
 
 /// For `map_err`: makes the error which says that the system refused to do `action`.
 pub fn os_error<E: Into<std::io::Error>>(action: &'static str) -> impl FnOnce(E) -> Error {

@@ -15,7 +15,8 @@ pub trait ProgramExt: Sized {
     /// Says that the program replaces its standard output and error, so that they are not to follow the host's.
     fn own_streams(self) -> Self;
 
-    /// Gives it nothing of the host's that it should not have once it is [restricted](ProcessExt::restrict).
+    /// Starts the program without anything of the host's that it should not have once it is
+    /// [restricted](ProcessExt::restrict).
     fn for_sandbox(self) -> Self;
 
     /// Starts it on `cpus`, instead of those of the thread that spawns it.
@@ -30,14 +31,16 @@ pub trait ProgramExt: Sized {
 
 /// Unstable methods of [`Process`](crate::Process).
 pub trait ProcessExt {
-    /// Like [`check`](crate::Process::check), for a caller that will not pass the error on.
+    /// Like [`check`](crate::Process::check), for a caller that will not report the error to the
+    /// program.
     fn is_usable(&self) -> bool;
 
     /// Has `submit` queue the calls that drop the device's values, when the process is closed. If a
     /// call is cut short, the values are then left alone, not dropped on another thread.
     fn before_closing(&self, submit: impl Fn() + Send + Sync + 'static);
 
-    /// A buffer with no bytes. Passing it to calls puts them in order around something else.
+    /// A buffer with no bytes. Calls that are given it are ordered as if it stood for some other
+    /// resource.
     fn token(&self) -> Buffer;
 
     /// Opens `file` in the device too, and returns its descriptor there, for a function to take over.

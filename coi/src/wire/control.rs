@@ -53,7 +53,8 @@ pub(crate) struct Envelope {
     pub(crate) request: Request,
 }
 
-/// Keeps the public type from promising a format.
+/// [`Convention`](crate::Convention) as it is sent, so that the public type need not be
+/// serialisable.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Convention")]
 enum SentConvention {
@@ -70,7 +71,7 @@ pub(crate) enum Request {
     MapAt {
         address: u64,
     },
-    /// Map the attached file and serve it as a lane.
+    /// Map the attached file and serve it as a pipeline.
     Open {
         stack_size: usize,
         cpus: Option<Vec<usize>>,
@@ -130,7 +131,7 @@ pub(crate) enum Request {
     Restrict,
     /// Finish the queued calls and stop serving. It has no response.
     ShutDown {
-        /// The lanes not to wait for. With any, the process ends once its values are dropped.
+        /// The pipelines not to wait for. With any, the process ends once its values are dropped.
         stuck: Vec<u64>,
     },
 }

@@ -1,7 +1,8 @@
-//! The fault file: a dying device's last words, which the host reads after it is gone.
+//! The layout of the fault file, in which a dying device records its fault for the host to read
+//! afterwards.
 //!
-//! Each part has a fixed place and is written as soon as it is known, the riskiest last. Whatever
-//! was not written reads as zeros.
+//! Each part has a fixed offset, and is written as soon as it is known. The part that is likeliest
+//! to fail is written last. Whatever was not written reads as zeros.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -22,8 +23,8 @@ pub(crate) struct Fault {
     pub(crate) status: i32,
     pub(crate) address: u64,
     pub(crate) stack_pointer: u64,
-    /// The lane that the thread served, [`MAIN_THREAD`](Self::MAIN_THREAD), or zero.
-    pub(crate) lane: u64,
+    /// The pipeline that the thread served, [`MAIN_THREAD`](Self::MAIN_THREAD), or zero.
+    pub(crate) pipeline: u64,
 }
 
 impl Fault {

@@ -4,12 +4,14 @@
 
 pub(crate) mod control;
 pub(crate) mod fault;
-pub(crate) mod lane;
+pub(crate) mod pipeline;
 pub(crate) mod record;
 
 pub(crate) const VERSION: u32 = 7;
 
-/// The variable that makes a process a device: `DESCRIPTOR:INODE:ROLE` of its control socket.
+/// The environment variable that makes a process a device. Its value is `DESCRIPTOR:INODE:ROLE`,
+/// where the first two identify the control socket.
 ///
-/// The inode gives it away as stale in the device's own children, which do not have the socket.
+/// The device's own children inherit the variable but not the socket, which they can tell by the
+/// inode.
 pub(crate) const MARKER: &str = "OFFLANE_DEVICE";

@@ -1,10 +1,11 @@
-//! The records in a lane's ring.
+//! The records in a pipeline's ring.
 //!
-//! A call is its body, of two words for each operand and then the data, and three more words. A
-//! long body is left in the arena instead. So a call with up to 32 bytes of data is one cache line.
+//! A call's record is its *body* followed by three more words. The body has two words for each
+//! operand, and then the call's data. A long body is put in the arena instead. A call with up to 32
+//! bytes of data fits in one cache line.
 //!
-//! The body is first so that the device's copy of the data is aligned as `malloc` aligns it. A C
-//! function may cast it to any struct.
+//! The body comes first so that the device's copy of the data is aligned as `malloc` would align
+//! it, since a C function may cast it to any struct.
 
 /// The longest body that travels in the ring.
 pub(crate) const INLINE_BODY_WORDS: usize = 252;
@@ -47,9 +48,9 @@ impl Call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Record {
     Call(Call),
-    /// Go on only when the lane at this address has finished this call.
+    /// Go on only when the pipeline at this address has finished this call.
     Await {
-        lane: u64,
+        pipeline: u64,
         call: u64,
     },
     /// Later records are in the ring that fills the start of this region.
@@ -79,7 +80,7 @@ impl Record {
                     u64::from(call.room) | u64::from(call.data_bytes) << 32,
                 ]
             }
-            Self::Await { lane, call } => [AWAIT | call << 8, lane, call],
+            Self::Await { pipeline, call } => [AWAIT | call << 8, pipeline, call],
             Self::Switch { region, bytes } => [SWITCH, region, bytes],
             Self::Release { offset } => [RELEASE, offset, 0],
         }
@@ -100,8 +101,9 @@ impl Record {
                 indirect: head & INDIRECT != 0,
                 burst: head & BURST != 0,
             }),
-            // The call is there twice, since a wrong one would be waited for for ever.
-            AWAIT if head >> 8 == second => Self::Await { lane: first, call: second },
+            // The record holds the call's number twice, because a corrupt number would be waited
+            // for without end.
+            AWAIT if head >> 8 == second => Self::Await { pipeline: first, call: second },
             SWITCH => Self::Switch { region: first, bytes: second },
             RELEASE => Self::Release { offset: first },
             _ => return None,

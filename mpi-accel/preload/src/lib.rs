@@ -1,18 +1,24 @@
-//! The C library's calls that concern a socket or its number, translated for `mpi_accel`.
+//! The preloaded library: replacements for the C library's calls that involve a socket or a
+//! descriptor number.
+//!
+//! Each replacement translates its call for `mpi_accel`, or passes it to the *next* library, which
+//! is the one whose definition it hides.
 //!
 //! Invariants:
-//! - A call that involves no stream goes on to the next library with its arguments and `errno`
-//!   untouched. That takes no lock and no memory, and a thread may be cancelled in it.
-//! - A thread is cancelled, and a deferred signal handler runs, only outside the code that catches panics.
+//! - A call that involves no stream goes to the next library with its arguments and `errno`
+//!   unchanged. That takes no lock and allocates nothing, and a thread may be cancelled in it.
+//! - A thread is cancelled, and a deferred signal handler runs, only outside the code that catches
+//!   panics.
 //! - Each function has the contract of the one that it replaces, which is the safety argument for
 //!   every use of its arguments. Calls may come before the constructor has run.
-//! - A function that C declares with `...` takes one further word, which x86-64 passes the same way.
+//! - A function that C declares with `...` takes one further word here, which x86-64 passes in the
+//!   same way.
 
 #![allow(unsafe_code)]
 
 mod descriptors;
 mod interrupts;
-mod life;
+mod lifecycle;
 mod next;
 mod numbers;
 mod programs;
@@ -35,8 +41,8 @@ fn set_errno(code: i32) {
     unsafe { *libc::__errno_location() = code }
 }
 
-/// Runs `work`, which leaves no mark on `errno`, and then the handlers of the signals that arrived
-/// meanwhile. A panic gives `None`.
+/// Runs `work` without changing `errno`, and then runs the handlers of the signals that arrived
+/// meanwhile. Returns `None` after a panic.
 #[inline(always)]
 fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
     let before = errno();
@@ -56,7 +62,8 @@ fn as_in_c(result: Result<usize>) -> isize {
     )
 }
 
-/// Gives the result of `work` as C has it, or `None` if the call is for the next library.
+/// Returns the result of `work` in C's convention, or `None` if the call should go to the next
+/// library.
 #[inline(always)]
 fn status(work: impl FnOnce() -> Option<Result<usize>>) -> Option<i32> {
     Some(as_in_c(quietly(work).unwrap_or(Some(Err(Errno::IO)))?) as i32)

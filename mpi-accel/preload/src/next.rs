@@ -8,7 +8,7 @@ use libc::{
     sigevent, sighandler_t, sigset_t, sockaddr, socklen_t, timespec, timeval,
 };
 
-use crate::life::Main;
+use crate::lifecycle::Main;
 use crate::programs::{Actions, Strings};
 
 /// The arguments of any function that takes up to six integers or pointers.

@@ -10,7 +10,8 @@ use mpi_accel::raw;
 use crate::next::follow;
 use crate::quietly;
 
-/// These calls may come from an allocator that is starting, so most must do nothing at all.
+/// Records a new descriptor. An allocator that is still starting may get here, so the usual case
+/// must do nothing.
 pub(crate) fn opened(fd: c_int) {
     if raw::is_known(fd) {
         quietly(|| raw::opened(fd));

@@ -1,4 +1,5 @@
-//! Every way to start a program, which inherits streams and can use only their real sockets.
+//! Every function that starts a program. A new program inherits our streams, but can use only their
+//! real sockets.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::fd::{AsRawFd, IntoRawFd};

@@ -81,7 +81,7 @@ export! {
         let refusal = || {
             let is_int = !value.is_null() && size as usize >= size_of::<c_int>();
             let option = raw::kernel_option(level, name, || is_int.then(|| value.cast::<c_int>().read_unaligned()))?;
-            // It only makes TCP faster, and those who ask for it do without.
+            // This option only makes TCP faster, and programs that ask for it also work without it.
             if (level, name) == (libc::SOL_SOCKET, libc::SO_ZEROCOPY) {
                 return raw::may_be_stream(fd).then_some(Errno::OPNOTSUPP);
             }

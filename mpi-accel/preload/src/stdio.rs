@@ -1,7 +1,7 @@
-//! stdio and POSIX's asynchronous I/O, which call the kernel without passing us.
+//! stdio and POSIX asynchronous I/O, which make system calls without going through this library.
 //!
-//! A `FILE` that is opened on a moved stream is given functions that do pass us. For every other
-//! use, the stream stays on TCP or returns there.
+//! A `FILE` that is opened on a moved stream is given custom functions, which do go through this
+//! library. For every other such use, the stream stays on TCP or returns to it.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -71,7 +71,8 @@ unsafe fn open_through_us(fd: c_int, mode: *const c_char) -> *mut FILE {
     }
 }
 
-/// Replaces `stdin` with a file that passes us. Whoever has kept the old one gets errors.
+/// Replaces `stdin` with a `FILE` that reads through this library. Code that has kept the old
+/// pointer gets errors.
 pub(crate) fn read_standard_input_through_us() {
     static IS_REPLACED: AtomicBool = AtomicBool::new(false);
     // SAFETY: the C library lets a program assign to `stdin`, and the old file stays allocated.

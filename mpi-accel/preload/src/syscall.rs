@@ -11,7 +11,7 @@ use mpi_accel::raw::{self, cancel};
 
 use crate::next::{self, Words};
 use crate::numbers::{opened, pair_opened, recheck, socket_opened};
-use crate::{descriptors, export, life, programs, quietly, sockets, transfer, waiting};
+use crate::{descriptors, export, lifecycle, programs, quietly, sockets, transfer, waiting};
 
 /// Passes the call to our function of the same name, if there is one and it has anything to do.
 ///
@@ -72,8 +72,8 @@ export! {
             SYS_dup3 => descriptors::duplicate_onto(fd, b as c_int, c as c_int, status).into(),
             SYS_fcntl => descriptors::control(fd, b as c_int, c, status).into(),
             SYS_execve | SYS_execveat if raw::has_sockets() => programs::executing(kernel),
-            SYS_fork => life::forking(status).into(),
-            SYS_clone if b == 0 && life::is_fork(a as c_int) => life::forking(status).into(),
+            SYS_fork => lifecycle::forking(status).into(),
+            SYS_clone if b == 0 && lifecycle::is_fork(a as c_int) => lifecycle::forking(status).into(),
             _ => as_function(number, [a, b, c, d, e, f]).unwrap_or_else(|| {
                 let result = kernel();
                 match number {

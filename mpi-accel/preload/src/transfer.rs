@@ -18,7 +18,7 @@ fn one(buffer: *const c_void, length: usize) -> iovec {
     iovec { iov_base: buffer.cast_mut(), iov_len: length }
 }
 
-/// `None` for a list that the kernel refuses, so that it can.
+/// Returns `None` for a list that the kernel would refuse, so that the kernel gives the error.
 ///
 /// # Safety
 /// As for [`constant_array`].

@@ -1,4 +1,5 @@
-//! What is particular to the CPU: glibc's layouts, and functions that take any number of arguments.
+//! The code that is specific to x86-64: glibc's struct layouts, and functions that take any number
+//! of arguments.
 
 /// Where a `FILE` keeps what `fileno` returns.
 pub(crate) const FILENO_OFFSET: usize = 112;

@@ -1,8 +1,8 @@
 //! `pthread_cancel` of a thread that is in a call on a stream.
 //!
-//! The C library cancels a thread by unwinding it, which must not pass through our frames. So a
-//! request is also noted here, a wait gives up when it sees one, and the thread acts on it before
-//! the next [`cancellable_call`].
+//! The C library cancels a thread by unwinding it, and that must not unwind through our frames. So
+//! a request to cancel is also recorded here. A wait gives up when it sees such a request, and the
+//! thread acts on it before the next [`cancellable_call`].
 
 #![allow(unsafe_code)]
 

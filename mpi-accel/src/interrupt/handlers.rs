@@ -1,9 +1,11 @@
-//! The program's signal handlers, each behind a wrapper that defers it during a call.
+//! The program's signal handlers. Each is put behind a wrapper that defers it while its thread is
+//! in a call on a stream.
 //!
 //! Invariants:
 //! - Nothing is wrapped until the process has its first stream.
-//! - A wrapper stands for one handler for good. So it may be saved and installed again by any route.
-//! - A handler that has no wrapper still runs at once. The locks allow for that.
+//! - A wrapper always stands for the same handler. So the program can save it and install it again
+//!   in any way.
+//! - A handler that has no wrapper still runs at once. The locks are designed to allow that.
 
 #![allow(unsafe_code)]
 
@@ -82,7 +84,8 @@ fn defer(index: usize, signal: c_int, information: impl FnOnce() -> Option<Infor
             return false;
         }
         thread.has_work.store(true, Relaxed);
-        // A handler that is to run once has not run yet.
+        // The kernel has reset a one-shot handler, although it has only been deferred and has not
+        // run yet.
         let action = exchange(signal, None);
         if action.handler == SIG_DFL && action.flags & SA_RESETHAND != 0 {
             exchange(signal, Some(&Action { handler: WRAPPERS[index] as usize, ..action }));

@@ -1,8 +1,9 @@
 //! What can interrupt a call on a stream: a signal, or the cancellation of its thread.
 //!
-//! The kernel acts on both only at the end of a system call, when it holds no lock. So do we. A
-//! signal that arrives during a [`call`] is deferred, a wait gives up when it sees one, and the
-//! handler runs once the call has ended. The handler may therefore use any stream, or never return.
+//! The kernel acts on both only at the end of a system call, when it holds no lock, and so does
+//! this crate. A signal that arrives during a [`call`] is deferred. A wait gives up when it sees a
+//! deferred signal, and the handler runs once the call has ended. The handler may therefore use any
+//! stream, and need not return.
 
 pub mod cancel;
 pub mod handlers;

@@ -1,8 +1,9 @@
-//! Keeps the table true while the program closes, duplicates and is given descriptor numbers.
+//! Keeping the table of descriptors correct while the program closes, duplicates and opens them.
 //!
 //! Invariants:
-//! - A number that the C library hands out is new, whatever the table says of it.
-//! - A stream never uses a descriptor that was closed or replaced without notice, once that is known.
+//! - A number that the C library returns is a new descriptor, whatever the table says about that
+//!   number.
+//! - Once a descriptor is known to have been closed or replaced behind our back, no stream uses it.
 
 use std::cell::Cell;
 use std::ops::RangeInclusive;
@@ -15,12 +16,13 @@ use crate::stream::{OnTcp, Stream};
 use crate::sys::Fd;
 
 thread_local! {
-    /// Set by a child of `vfork`, which shares this variable and the table with its parent's
-    /// thread, when it has closed a descriptor that is in the table.
+    /// Set by a child of `vfork` when it closes a descriptor that is in the table. Such a child
+    /// shares this variable and the table with its parent's thread, but has its own descriptors.
     static TABLE_IS_STALE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The threads that have it set, which spares most calls a look at their own.
+/// How many threads have `TABLE_IS_STALE` set, which saves most calls from reading that
+/// thread-local variable.
 static STALE_THREADS: AtomicU32 = AtomicU32::new(0);
 
 /// Whether the table is right, for the caller, in saying that `fd` is `stream`.
@@ -69,26 +71,26 @@ fn forget(fd: RawFd, is_gone: impl FnOnce() -> bool) {
     UNSHARED.set(fd, false);
     STDIO.set(fd, false);
     if STREAMS.has(fd) && is_gone() {
-        lock::read().sever(Fd(fd));
+        lock::read().detach(Fd(fd));
     }
     if STREAMS.has(fd) || SETS.has(fd) {
         lock::remove(Fd(fd));
     }
 }
 
-/// Takes a new descriptor, whose number may have been closed in a way that we did not see.
+/// Records a new descriptor. Its number may have been closed earlier in a way that we did not see.
 pub fn opened(fd: RawFd) {
     forget(fd, || true);
 }
 
-/// Takes a number that may just have been closed, replaced or handed out.
+/// Checks a number that may just have been closed, replaced or reused.
 pub fn recheck(fd: RawFd) {
     if is_replaced(fd) {
         opened(fd);
     }
 }
 
-/// Takes note of whether a `FILE` has `fd`. stdio calls the kernel without passing us.
+/// Records whether a `FILE` uses `fd`, since stdio makes system calls without going through us.
 pub fn note_stdio(fd: RawFd, has_file: bool) {
     STDIO.set(fd, has_file);
 }
@@ -96,7 +98,7 @@ pub fn note_stdio(fd: RawFd, has_file: bool) {
 /// One more than the highest descriptor that [`note_socket`] has taken.
 static SOCKETS_END: AtomicUsize = AtomicUsize::new(0);
 
-/// Takes a socket that has just been [`opened`]. It takes no lock.
+/// Records a socket that has just been [`opened`]. It takes no lock.
 pub fn note_socket(fd: RawFd) {
     if let Ok(number) = usize::try_from(fd) {
         SOCKETS_END.fetch_max(number + 1, Relaxed);
@@ -109,7 +111,8 @@ pub fn has_sockets() -> bool {
     SOCKETS_END.load(Relaxed) > 0
 }
 
-/// Takes a descriptor that has got a copy, which would not know if it became a stream.
+/// Records that a descriptor has been duplicated. It can no longer become a stream, since its copy
+/// would not know.
 pub fn note_shared(fd: RawFd) {
     UNSHARED.set(fd, false);
 }
@@ -140,8 +143,8 @@ pub fn replacing(fd: RawFd) {
     STDIO.set(fd, has_file);
 }
 
-/// Takes note that `copy` has become a second descriptor of what `original` is. Returns whether
-/// it is the standard input, and has bytes that only a read which passes us can get.
+/// Records that `copy` is now a duplicate of `original`. Returns whether `copy` is the standard
+/// input and has bytes that only a read through this library can get.
 pub fn duplicated(original: RawFd, copy: RawFd) -> bool {
     recheck(original);
     let (stream, has_file, is_owner) = (stream(original), STDIO.has(copy), is_owner());

@@ -1,8 +1,8 @@
-//! Streams that another program is about to inherit. It can use only the real socket.
+//! Streams that a new program is about to inherit. That program can use only the real socket.
 //!
-//! So such a stream returns to TCP. If it cannot, or if it joins two ranks and was not handed over
-//! on purpose, it is *withheld*: the program gets a descriptor on which every read and write fails.
-//! The number stays taken, so that none of the program's own files gets it.
+//! So such a stream returns to TCP. If it cannot, or if it connects two ranks and was not passed on
+//! deliberately, it is *withheld*: the program gets a descriptor on which every read and write
+//! fails. The number stays in use, so that none of the program's own files gets it.
 
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::sync::Arc;

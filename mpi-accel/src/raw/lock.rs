@@ -1,11 +1,12 @@
-//! The table's lock, which a signal handler can take wherever it has interrupted its thread.
-//! Only a handler that has no [wrapper](crate::interrupt::handlers) needs that.
+//! The lock of the descriptor table. A signal handler can take it wherever it has interrupted its
+//! thread. That matters only for a handler that has no [wrapper](crate::interrupt::handlers).
 //!
 //! Invariants:
-//! - A writer blocks signals, so no handler runs inside a change.
-//! - A writer never queues at the lock, so a thread that reads can always read again. It has new
-//!   readers stand back instead.
-//! - A handler that has interrupted a reader cannot write. What it closes, the next visitor removes.
+//! - A writer blocks signals, so no handler runs during a change.
+//! - A writer never queues at the lock, so a thread that is reading can always read again. Instead
+//!   the writer sets a flag that makes new readers wait.
+//! - A handler that has interrupted a reader cannot write. If it closes a descriptor, the next
+//!   thread to take the lock removes the entry.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -31,7 +32,7 @@ thread_local! {
     static HELD_FOR_FORK: Cell<Option<ManuallyDrop<Writing>>> = const { Cell::new(None) };
 }
 
-/// The table, and what must outlast the lock on it.
+/// The locked table, and a value that is dropped only after the lock has been released.
 pub(super) struct Locked<Guard, Cover> {
     guard: Guard,
     _cover: Cover,
@@ -81,7 +82,7 @@ impl Drop for Writer {
 #[inline]
 pub(super) fn read() -> Reading {
     if ATTENTION.load(Relaxed) != 0 && can_write() {
-        stand_back();
+        wait_for_writers();
     }
     let reader = Reader { is_nested: IS_READING.replace(true) };
     compiler_fence(SeqCst);
@@ -89,7 +90,7 @@ pub(super) fn read() -> Reading {
 }
 
 #[cold]
-fn stand_back() {
+fn wait_for_writers() {
     if ATTENTION.load(Relaxed) & UNSWEPT != 0 {
         drop(write());
     }
@@ -123,7 +124,7 @@ fn retry<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
         match (attempt(), spins.next()) {
             (Some(result), _) => return result,
             (None, Some(_)) => std::hint::spin_loop(),
-            (None, None) => sys::nap(Duration::from_micros(20)),
+            (None, None) => sys::short_sleep(Duration::from_micros(20)),
         }
     }
 }

@@ -1,7 +1,8 @@
-//! The accelerator for a whole process, by descriptor: what the preloaded library's calls become.
+//! What the preloaded library needs beyond the stable interface. It may change in any release.
 //!
-//! It is public for that library alone, and may change in any release. A function that returns `None`
-//! leaves the call to the kernel.
+//! This is the accelerator for a whole process, in terms of descriptors. Each of the preloaded
+//! library's calls becomes a call of this module. If a function here returns `None`, the call
+//! should go to the kernel.
 
 mod descriptors;
 mod epoll;
@@ -26,7 +27,7 @@ pub use crate::stream::Stream;
 use crate::stream::{Handshake, OnTcp};
 use crate::sys::{self, Fd};
 pub use crate::sys::{Result, selected_count};
-use crate::tally::{self, Account, Route};
+use crate::tally::{self, Route, TallyIndex};
 use crate::{Reason, Region, options, pace};
 pub use descriptors::{
     closing, closing_all, duplicated, has_sockets, is_known, is_stream, note_shared, note_socket,
@@ -142,12 +143,13 @@ fn look_up(fd: Fd) -> Option<Arc<Stream>> {
 }
 
 fn may_move(fd: RawFd) -> Result<&'static Region, Reason> {
-    // stdio calls the kernel without passing us, and it has the standard streams too.
+    // Neither a descriptor with a `FILE` nor a standard stream can move, since stdio does not go
+    // through us.
     let is_ours = (3..MAX_FDS).contains(&(fd as usize)) && !STDIO.has(fd) && UNSHARED.has(fd);
     if !is_ours || !is_owner() || !lock::can_write() || options::has_kernel_options(Fd(fd)) {
         return Err(Reason::NeedsKernel);
     }
-    // An MPI that has io_uring has it for files.
+    // An MPI library that links io_uring uses it for files, and not for its sockets.
     if (HAS_IO_URING.load(Relaxed) || sys::has_library(&["liburing"])) && !sys::has_mpi() {
         return Err(Reason::NeedsKernel);
     }
@@ -160,11 +162,11 @@ fn record(fd: RawFd, peer: SocketAddr, stream: Result<Stream, Reason>) {
             handlers::wrap_all();
             let _ = lock::write().map(|mut table| table.add_stream(Fd(fd), stream));
         }
-        Err(reason) => _ = Account::open(peer.ip(), Route::Tcp(reason)),
+        Err(reason) => _ = TallyIndex::open(peer.ip(), Route::Tcp(reason)),
     }
 }
 
-/// What comes before a `connect`.
+/// A `connect` in progress. Its connection is offered in the region before the system call.
 pub struct Connecting {
     fd: RawFd,
     server: SocketAddr,
@@ -185,7 +187,7 @@ impl Connecting {
         Some(Self { fd, server, offer })
     }
 
-    /// Takes the result of the `connect`.
+    /// Records the result of the `connect`.
     pub fn end(self, result: Result<()>) {
         let Self { fd, server, offer } = self;
         if let Ok(()) | Err(Errno::INPROGRESS | Errno::INTR) = result {
@@ -196,7 +198,7 @@ impl Connecting {
     }
 }
 
-/// Takes a descriptor that `accept` has returned.
+/// Records a descriptor that `accept` has returned.
 pub fn accepted(fd: RawFd) {
     settings();
     opened(fd);
@@ -217,12 +219,13 @@ pub fn needs_kernel(fd: RawFd, what: &str) -> Option<Errno> {
     })
 }
 
-/// Returns `fd` to TCP for writes that will not pass us. Returns whether they will arrive.
+/// Returns `fd` to TCP, for writes that will not go through us. Returns whether they will arrive.
 pub fn writes_need_kernel(fd: RawFd) -> bool {
     is_on_tcp(fd, OnTcp::Writes)
 }
 
-/// Returns `fd` to TCP for reads that will not pass us. Returns whether they will get every byte.
+/// Returns `fd` to TCP, for reads that will not go through us. Returns whether they will get every
+/// byte.
 pub fn reads_need_kernel(fd: RawFd) -> bool {
     is_on_tcp(fd, OnTcp::Everything)
 }

@@ -67,7 +67,7 @@ impl Wait for Poll<'_> {
         if asked.is_due(has_others) {
             LAST_ASKED.set((digest, asked));
             let question = |(entry, &is_moved): (&pollfd, _)| {
-                if is_moved { Events::NEWS.on(Fd(entry.fd)) } else { *entry }
+                if is_moved { Events::WAKEUP_OR_END.on(Fd(entry.fd)) } else { *entry }
             };
             let mut answers: SmallVec<[_; 16]> =
                 self.fds.iter().zip(&is_moved).map(question).collect();
@@ -78,8 +78,8 @@ impl Wait for Poll<'_> {
                 let stream = table.stream(Fd(entry.fd)).filter(|_| is_moved);
                 match (stream, answer.revents) {
                     (_, 0) => {}
-                    (Some(stream), news) => {
-                        stream.hear(Events::of_poll(news));
+                    (Some(stream), socket_events) => {
+                        stream.handle_socket_events(Events::of_poll(socket_events));
                         entry.revents = in_memory(entry).unwrap_or_default().events.for_poll();
                     }
                     (None, events) => {
@@ -101,26 +101,26 @@ impl Wait for Poll<'_> {
         streams.filter_map(|(stream, wanted)| stream.peer_shares_cpu(wanted)).max()
     }
 
-    fn lie_down(&mut self, sleep: &mut Sleep) {
+    fn prepare_to_sleep(&mut self, sleep: &mut Sleep) {
         let table = lock::read();
         for (index, entry) in self.fds.iter().enumerate() {
             let mut events = Some(wanted(entry));
             if let Some(stream) = table.stream(Fd(entry.fd)) {
                 let is_sleeper;
-                (events, is_sleeper) = stream.lie_down(wanted(entry), sleep);
+                (events, is_sleeper) = stream.prepare_to_sleep(wanted(entry), sleep);
                 self.sleepers.push((index, stream.clone(), is_sleeper));
             } else if let Some(set) = table.set(Fd(entry.fd)) {
-                set.lie_down(sleep, &mut self.nested);
+                set.prepare_to_sleep(sleep, &mut self.nested);
             }
             sleep.watch(Fd(entry.fd), events);
         }
     }
 
-    fn rise(&mut self, sleep: &Sleep) {
+    fn finish_sleep(&mut self, sleep: &Sleep) {
         for (index, stream, was_sleeper) in self.sleepers.drain(..) {
-            stream.rise(was_sleeper, sleep.news(index));
+            stream.finish_sleep(was_sleeper, sleep.socket_events(index));
         }
-        epoll::rise(&mut self.nested);
+        epoll::finish_sleep(&mut self.nested);
         LAST_ASKED.set((0, Asked::NEVER));
     }
 }

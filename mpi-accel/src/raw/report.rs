@@ -1,7 +1,8 @@
-//! What a rank says at its end. Nothing here allocates or locks.
+//! The report that a rank prints when it exits. Nothing here allocates or locks.
 //!
-//! The library is also loaded into launchers, shells and helpers. A process counts as a rank if it
-//! has an MPI, or if it has streams while no launcher has started it and it is none itself.
+//! The library is also loaded into launchers, shells and helpers, which should print nothing. A
+//! process counts as a rank if it has an MPI library. It also counts if it has streams, was not
+//! started by a launcher, and is not a launcher.
 
 use std::fmt::{self, Display, Write};
 
@@ -9,7 +10,7 @@ use offlane_report::Size;
 
 use super::Settings;
 use crate::sys::Fd;
-use crate::tally::{self, Line, Route};
+use crate::tally::{self, Route, TallyRow};
 
 const LAUNCHERS: [&str; 8] = ["mpiexec", "mpirun", "hydra_", "orte", "prte", "prun", "srun", "ssh"];
 
@@ -31,7 +32,7 @@ pub(super) fn write(settings: &Settings, has_mpi: bool, program: &[u8]) {
     }
 }
 
-fn describe(Line { peer, route, streams, sent, received }: Line) -> impl Display {
+fn describe(TallyRow { peer, route, streams, sent, received }: TallyRow) -> impl Display {
     fmt::from_fn(move |f| {
         write!(f, "{streams} stream{} with ", if streams == 1 { "" } else { "s" })?;
         match (route, peer) {
@@ -51,8 +52,9 @@ fn describe(Line { peer, route, streams, sent, received }: Line) -> impl Display
 }
 
 fn why_nothing(settings: &Settings) -> impl Display {
-    // Every rank has a stream to some launcher, so any other reason says more.
-    let rank = |line: &Line| match line.route {
+    // Every rank has a TCP stream to its launcher, so any other reason for staying on TCP is more
+    // informative.
+    let rank = |line: &TallyRow| match line.route {
         Route::Tcp(crate::Reason::NoPeer) => 0,
         Route::Tcp(crate::Reason::Undecided) | Route::Region { .. } => 1,
         Route::Tcp(_) => 2,

@@ -1,10 +1,10 @@
-//! Which of this process's descriptors are streams or epoll sets.
+//! The table of this process's descriptors that are streams or epoll sets.
 //!
 //! Invariants:
-//! - Whether a descriptor is in the table can be told without a lock. So calls on all others stay
-//!   as safe in signal handlers as they were.
-//! - Locks are taken in the order table, outer set, inner set, stream. A set is only ever locked
-//!   under the table's lock, which a fork takes, so a child finds every set unlocked.
+//! - Checking whether a descriptor is in the table takes no lock. So calls on all other descriptors
+//!   are as safe in signal handlers as they are without us.
+//! - Locks are taken in this order: table, outer set, inner set, stream. A set is locked only under
+//!   the table's lock, which a fork also takes, so a child finds every set unlocked.
 
 use std::os::fd::RawFd;
 use std::sync::Arc;
@@ -19,9 +19,9 @@ use crate::sys::Fd;
 pub(super) const MAX_FDS: usize = 1 << 20;
 
 /// One bit for each descriptor.
-pub(super) struct Marks([AtomicU64; MAX_FDS / 64]);
+pub(super) struct FdBitmap([AtomicU64; MAX_FDS / 64]);
 
-impl Marks {
+impl FdBitmap {
     const fn new() -> Self {
         Self([const { AtomicU64::new(0) }; MAX_FDS / 64])
     }
@@ -45,14 +45,14 @@ impl Marks {
     }
 }
 
-pub(super) static STREAMS: Marks = Marks::new();
-pub(super) static SETS: Marks = Marks::new();
+pub(super) static STREAMS: FdBitmap = FdBitmap::new();
+pub(super) static SETS: FdBitmap = FdBitmap::new();
 
 /// Sockets that no other descriptor or process has, and which alone may become streams.
-pub(super) static UNSHARED: Marks = Marks::new();
+pub(super) static UNSHARED: FdBitmap = FdBitmap::new();
 
 /// Descriptors that a `FILE` has, which must not become streams either.
-pub(super) static STDIO: Marks = Marks::new();
+pub(super) static STDIO: FdBitmap = FdBitmap::new();
 
 pub(super) struct Table {
     streams: Vec<Option<Entry>>,
@@ -64,7 +64,7 @@ pub(super) struct Table {
 struct Entry {
     stream: Arc<Stream>,
     /// Whether it has ever had a second descriptor, which spares most closes a search.
-    has_twins: bool,
+    has_duplicates: bool,
 }
 
 impl Table {
@@ -101,7 +101,7 @@ impl Table {
         for (set_fd, set) in &self.sets {
             set.adopt(*set_fd, fd, &stream);
         }
-        self.place(fd, Entry { stream, has_twins: false });
+        self.place(fd, Entry { stream, has_duplicates: false });
     }
 
     pub(super) fn add_set(&mut self, fd: Fd, set: Arc<Set>) {
@@ -112,7 +112,7 @@ impl Table {
     /// Makes `copy` stand for whatever `original` does.
     pub(super) fn duplicate(&mut self, original: Fd, copy: Fd) {
         if let Some(Some(entry)) = self.streams.get_mut(original.0 as usize) {
-            entry.has_twins = true;
+            entry.has_duplicates = true;
             let entry = entry.clone();
             self.place(copy, entry);
         } else if let Some(set) = self.set(original).cloned() {
@@ -130,9 +130,9 @@ impl Table {
                 .iter()
                 .for_each(|(_, set)| set.note_closed(fd, is_last, |it| it.is_set(&removed)));
         }
-        let Some(Entry { stream, has_twins }) = self.take(fd) else { return };
+        let Some(Entry { stream, has_duplicates }) = self.take(fd) else { return };
         let is_twin = |(_, other): &(Fd, &Arc<Stream>)| Arc::ptr_eq(other, &stream);
-        let twin = has_twins.then(|| self.streams().find(is_twin)).flatten();
+        let twin = has_duplicates.then(|| self.streams().find(is_twin)).flatten();
         for (_, set) in &self.sets {
             set.note_closed(fd, twin.is_none(), |it| it.is_stream(&stream));
         }
@@ -143,15 +143,16 @@ impl Table {
     }
 
     /// Keeps the stream at `fd` from touching that descriptor again.
-    pub(super) fn sever(&self, fd: Fd) {
+    pub(super) fn detach(&self, fd: Fd) {
         if let Some(stream) = self.stream(fd).filter(|stream| stream.socket() == fd) {
             stream.rename(Fd(-1));
         }
     }
 
-    /// Lets go of a descriptor that is about to be closed, and leaves its entry for a [sweep](Self::sweep).
+    /// Stops using a descriptor that is about to be closed, and leaves its entry for a
+    /// [sweep](Self::sweep) to remove.
     pub(super) fn disown(&self, fd: Fd) {
-        self.sever(fd);
+        self.detach(fd);
         STREAMS.set(fd.0, false);
         SETS.set(fd.0, false);
     }

@@ -46,7 +46,8 @@ pub(super) struct Opened {
     pub(super) file: File,
     pub(super) size: u64,
     pub(super) backing: Backing,
-    /// The same for all who can see each other's locks on the file.
+    /// The lock domain, which is the same for all processes that can see each other's locks on the
+    /// file.
     pub(super) domain: u64,
 }
 
@@ -126,14 +127,15 @@ impl Contents<'_> {
     }
 }
 
-/// For a file that several kernels may have open.
+/// A lock domain for this guest alone, for a file that several kernels may have open.
 fn this_guest(status: &Metadata) -> u64 {
     let identity = [status.dev(), status.ino()].map(u64::to_ne_bytes).concat();
     fs::read("/proc/sys/kernel/random/boot_id")
         .map_or_else(|_| sys::random(), |boot| sys::digest(identity.into_iter().chain(boot)))
 }
 
-/// A file made by `truncate` is readable by all. Whoever cannot write it has no use for that.
+/// Removes the read permission of those who cannot write the file. `truncate` makes files that
+/// everyone can read.
 pub(super) fn shut_out_readers(file: &File) {
     if let Ok(mode) = file.metadata().map(|status| status.mode()) {
         let only_reading = mode & 0o044 & !(mode << 1);

@@ -1,8 +1,11 @@
-//! All that the users of a region agree on. A change to the table, or to the size of a slot, needs
-//! a new [`VERSION`]. A slot's contents matter only to its two ends, and need a new [`PROTOCOL`].
+//! The layout of a region, which all of its users must agree on.
 //!
-//! A region is a [`Table`] and then as many slots as fit. A slot is a [`Control`] and two rings.
-//! All zeros is the initial state of everything, so nobody has to set a region up, or wait for that.
+//! A region is a [`Table`] followed by as many *slots* as fit. A slot carries one stream, and is a
+//! [`Control`] followed by two rings. The initial state of everything is all zeros, so nobody has
+//! to initialise a region or wait for that.
+//!
+//! Changing the table or the size of a slot needs a new [`VERSION`]. A slot's contents matter only
+//! to its two ends, so changing them needs only a new [`PROTOCOL`].
 
 #![allow(unsafe_code)]
 
@@ -10,7 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use offlane_channel::{Atomics, Doorbell, PAGE, RING_HEADER_WORDS};
 
-use super::seats::Seats;
+use super::owners::Owners;
 
 /// The first seven bytes of a region. The eighth is the version.
 pub(super) const MAGIC: [u8; 7] = *b"offlane";
@@ -50,13 +53,14 @@ pub(super) struct Table {
     pub(super) size: AtomicU64,
     pub(super) rows: [Row; ROWS],
     /// Who holds each slot.
-    pub(super) slots: [Seats; MAX_SLOTS],
+    pub(super) slots: [Owners; MAX_SLOTS],
 }
 
-/// Where the two ends of one connection meet. They leave it once they have agreed, or failed to.
+/// Where the two ends of one connection find each other. They release it once the handshake has
+/// ended.
 #[repr(C, align(64))]
 pub(crate) struct Row {
-    pub(crate) seats: Seats,
+    pub(crate) owners: Owners,
     /// A random ticket, with the handshake's step in its low byte.
     pub(crate) state: AtomicU64,
     /// A digest of the connection's addresses.
@@ -81,16 +85,16 @@ pub(crate) struct Slot {
 pub(crate) struct Control {
     /// The handshake's ticket. Any other value means that the slot is no longer this stream's.
     pub(crate) ticket: AtomicU64,
-    pub(crate) signs: [Signs; 2],
+    pub(crate) status: [EndStatus; 2],
     pub(crate) totals: [Totals; 2],
 }
 
-/// What an end rarely writes, and its peer reads in every call.
+/// The words that an end rarely writes, and that its peer reads in every call.
 #[repr(C, align(128))]
-pub(crate) struct Signs {
+pub(crate) struct EndStatus {
     /// One more than the bytes that it sent over TCP before it moved. Zero until then.
     pub(crate) moved_after: AtomicU64,
-    /// How much of the stream it has ended.
+    /// Flags that say how it has shut down or closed the stream.
     pub(crate) endings: AtomicU64,
     /// Where it sleeps for something to read.
     pub(crate) data: Doorbell,
@@ -99,7 +103,7 @@ pub(crate) struct Signs {
     /// Whether its next bytes go into the ring or onto the socket.
     pub(crate) direction: AtomicU64,
     /// The wake-ups that it has sent.
-    pub(crate) bells: AtomicU64,
+    pub(crate) wakeups: AtomicU64,
 }
 
 /// What an end writes in every call, and its peer rarely reads. Both include the bytes over TCP.

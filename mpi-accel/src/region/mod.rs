@@ -1,14 +1,16 @@
-//! The one mapping that the ranks share: a table in which connections meet, and slots with rings.
+//! The region: the one mapping that the ranks share. It has a table in which the two ends of a
+//! connection find each other, and slots that hold their rings.
 //!
 //! Invariants:
 //! - No page is touched before it has been allocated, so a full file system cannot raise SIGBUS.
-//! - Every offset comes from this process's own idea of the size. An index that was read from the
-//!   region is checked against that.
-//! - Nothing is ever locked, so a process may be killed at any point. It loses only its seats.
+//! - Every offset is computed from this process's own record of the size. An index that was read
+//!   from the region is checked against that size.
+//! - Nothing in the region is ever locked, so a process may be killed at any point. The rows and
+//!   slots that it owned are reclaimed later.
 
 mod file;
 pub(crate) mod layout;
-mod seats;
+mod owners;
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -19,11 +21,11 @@ use offlane_channel::SharedMemory;
 use offlane_report::Size;
 
 use crate::Reason;
-use crate::sys::{Fd, Hidden};
+use crate::sys::{Fd, PrivateFd};
 use file::{Backing, Contents, Opened};
 use layout::{MAGIC, MAX_SLOTS, Row, SLOT_BYTES, Side, Slot, TABLE_BYTES, Table, VERSION};
-pub(crate) use seats::Holder;
-use seats::Seats;
+pub(crate) use owners::Holder;
+use owners::Owners;
 
 const SMALLEST: u64 = (TABLE_BYTES + SLOT_BYTES) as u64;
 const LARGEST: u64 = (TABLE_BYTES + MAX_SLOTS * SLOT_BYTES) as u64;
@@ -81,7 +83,7 @@ enum Problem {
 #[derive(Debug)]
 pub struct Region {
     memory: SharedMemory,
-    file: Hidden,
+    file: PrivateFd,
     backing: Backing,
     slots: usize,
     pub(crate) holder: Holder,
@@ -105,7 +107,7 @@ impl Region {
         let fd = Fd(file.as_raw_fd());
         let memory = SharedMemory::map_unsealed(&file, size.min(LARGEST) as usize)?;
         let contents = Contents { file: &file, memory: &memory, backing };
-        // Whoever writes anything to a region has signed it first.
+        // Whoever writes anything to a region has first written the magic number.
         let is_blank = contents.first_word()? == 0 && contents.are_zeros()?;
         if !is_blank {
             check_signature(contents.first_word()?)?;
@@ -115,8 +117,8 @@ impl Region {
         file::shut_out_readers(&file);
         let region = Self {
             slots: (memory.size() - TABLE_BYTES) / SLOT_BYTES,
-            holder: Holder::enrol(fd, domain),
-            file: Hidden::new(file.into()).map_err(io::Error::from)?,
+            holder: Holder::register(fd, domain),
+            file: PrivateFd::new(file.into()).map_err(io::Error::from)?,
             memory,
             backing,
         };
@@ -146,13 +148,14 @@ impl Region {
         self.intact_file().map(|_| &self.table().rows[..])
     }
 
-    /// Whether the seat is taken by somebody who is not known to be dead.
-    pub(crate) fn is_attended(&self, seats: &Seats, side: Side) -> bool {
+    /// Whether this side has an owner that is not known to be dead.
+    pub(crate) fn has_live_owner(&self, owners: &Owners, side: Side) -> bool {
         let is_dead = |holder| self.file.get().is_some_and(|fd| self.holder.outlives(holder, fd));
-        seats.holder(side).is_some_and(|holder| !is_dead(holder))
+        owners.holder(side).is_some_and(|holder| !is_dead(holder))
     }
 
-    /// Looks for something free, and if there is none, again among what the dead have left.
+    /// Looks for a free entry. If there is none, it reclaims the entries of dead processes and
+    /// looks again.
     fn find_free<T>(&self, find: impl Fn() -> Option<T>) -> Option<T> {
         find().or_else(|| {
             self.reclaim();
@@ -160,14 +163,14 @@ impl Region {
         })
     }
 
-    /// Takes the client's seat in a free row.
+    /// Claims the client's side of a free row.
     pub(crate) fn take_row(&self) -> Result<&Row, Reason> {
         let rows = self.rows()?;
-        self.find_free(|| rows.iter().find(|row| row.seats.take_first(Side::Client, self.holder)))
+        self.find_free(|| rows.iter().find(|row| row.owners.take_first(Side::Client, self.holder)))
             .ok_or(Reason::TableFull)
     }
 
-    /// Takes the server's seat in a free slot, which then has memory and is all zeros.
+    /// Claims the server's side of a free slot, which is then allocated and all zeros.
     pub(crate) fn take_slot(&'static self) -> Result<Lease, Reason> {
         let (file, side) = (self.intact_file()?, Side::Server);
         let free = |&index: &usize| self.table().slots[index].take_first(side, self.holder);
@@ -183,11 +186,12 @@ impl Region {
         Ok(lease)
     }
 
-    /// Takes the client's seat in the slot that the server has named.
+    /// Claims the client's side of the slot that the server has named.
     pub(crate) fn join_slot(&'static self, index: usize) -> Option<Lease> {
         let (file, side) = (self.intact_file().ok()?, Side::Client);
-        let seats = self.table().slots[..self.slots].get(index)?;
-        let lease = seats.join(side, self.holder).then_some(Lease { region: self, index, side })?;
+        let owners = self.table().slots[..self.slots].get(index)?;
+        let lease =
+            owners.join(side, self.holder).then_some(Lease { region: self, index, side })?;
         // The server has done this, unless the index is stale or damaged.
         if self.backing.allocate(file, slot_start(index), SLOT_BYTES).is_err() {
             lease.end();
@@ -197,7 +201,7 @@ impl Region {
         Some(lease)
     }
 
-    /// Empties the seats of the dead.
+    /// Releases the rows and slots whose owners are dead.
     fn reclaim(&self) {
         let Some(file) = self.file.get() else { return };
         let mut verdicts = Vec::new();
@@ -205,14 +209,14 @@ impl Region {
             Some(&(_, dead)) => dead,
             None => verdicts.push_mut((holder, self.holder.outlives(holder, file))).1,
         };
-        let mut clear = |seats: &Seats| {
+        let mut clear = |owners: &Owners| {
             [Side::Client, Side::Server].map(|side| {
-                let dead = seats.holder(side).filter(|&holder| is_dead(holder));
-                dead.map(|holder| seats.leave(side, holder)).is_some()
+                let dead = owners.holder(side).filter(|&holder| is_dead(holder));
+                dead.map(|holder| owners.leave(side, holder)).is_some()
             })
         };
         for row in &self.table().rows {
-            clear(&row.seats);
+            clear(&row.owners);
         }
         for index in 0..self.slots {
             if clear(&self.table().slots[index]).contains(&true) {
@@ -222,12 +226,12 @@ impl Region {
     }
 
     fn give_back_if_free(&self, index: usize) {
-        let seats = &self.table().slots[index];
+        let owners = &self.table().slots[index];
         if let Some(file) = self.file.get()
-            && seats.take_first(Side::Server, self.holder)
+            && owners.take_first(Side::Server, self.holder)
         {
             self.backing.give_back(file, slot_start(index), SLOT_BYTES);
-            seats.leave(Side::Server, self.holder);
+            owners.leave(Side::Server, self.holder);
         }
     }
 }
@@ -261,7 +265,7 @@ fn sign(memory: &SharedMemory, size: u64) -> Result<(), Problem> {
     }
 }
 
-/// One side's seat in a slot.
+/// One end's ownership of its side of a slot.
 #[derive(Clone, Copy)]
 pub(crate) struct Lease {
     region: &'static Region,
@@ -274,20 +278,21 @@ impl Lease {
         self.region.memory.get(slot_start(self.index))
     }
 
-    fn seats(self) -> &'static Seats {
+    fn owners(self) -> &'static Owners {
         &self.region.table().slots[self.index]
     }
 
-    /// Empties the seat of a peer whose socket has closed, which is proof even from another guest.
+    /// Releases the side of a peer whose socket has closed. That proves that the peer is gone, even
+    /// if it is in another guest.
     pub(crate) fn evict_peer(self) {
-        if let Some(peer) = self.seats().holder(self.side.other()) {
-            self.seats().leave(self.side.other(), peer);
+        if let Some(peer) = self.owners().holder(self.side.other()) {
+            self.owners().leave(self.side.other(), peer);
         }
     }
 
-    /// Gives the seat up, and the slot's memory if the other is empty.
+    /// Releases this side, and frees the slot's memory if the other side has been released too.
     pub(crate) fn end(self) {
-        self.seats().leave(self.side, self.region.holder);
+        self.owners().leave(self.side, self.region.holder);
         self.region.give_back_if_free(self.index);
     }
 }

@@ -1,13 +1,14 @@
-//! One end of a connection in any of its phases: all that forked processes share. Nothing blocks.
+//! One end of a connection, in any of its phases. This is the state that forked processes share.
+//! Nothing here blocks.
 
 use std::io::{IoSlice, IoSliceMut};
 
 use rustix::io::Errno;
 
-use super::bell::Sleepers;
 use super::handshake::{Handshake, Outcome};
 use super::link::{Grace, Link};
 use super::remainder::Remainder;
+use super::wakeup::Sleepers;
 use crate::interrupt::cancel;
 use crate::sys::{Fd, Result};
 use crate::tally::Counts;
@@ -29,7 +30,7 @@ pub(super) struct End {
     pub(super) phase: Phase,
     /// The bytes that went over TCP during the handshake.
     pub(super) early: Counts,
-    /// Those who fell asleep during the handshake. A link takes them over.
+    /// The threads that began to sleep during the handshake. The link inherits them.
     sleepers: Sleepers,
     /// The processes that have not closed it. One that was killed or replaced is still counted.
     pub(super) sharers: u32,
@@ -129,7 +130,8 @@ impl End {
         self.advance_return(socket);
     }
 
-    /// A server takes the offer up when it accepts, so once it has plainly accepted, none will.
+    /// A server answers an offer when it accepts. So if it has evidently accepted without
+    /// answering, it never will.
     fn note_accepted(&mut self, socket: Fd) {
         if matches!(&self.phase, Phase::Agreeing(handshake) if handshake.is_unclaimed()) {
             self.refuse(socket, Reason::NoPeer);
@@ -139,7 +141,7 @@ impl End {
     /// Whether nothing more will arrive.
     pub(super) fn has_ended_for_reading(&mut self, socket: Fd) -> bool {
         let events = match self.link() {
-            Some(link) => link.readiness(socket, Events::NEWS, Grace::Brief).events,
+            Some(link) => link.readiness(socket, Events::WAKEUP_OR_END, Grace::Brief).events,
             None => Events::PEER_DONE.ask(socket),
         };
         events.intersects(Events::PEER_DONE | Events::ALWAYS)
@@ -169,7 +171,7 @@ impl End {
             }
         }
         if let Phase::Returned(remainder) = &mut self.phase {
-            // The write may fill the socket, and an edge too many does no harm.
+            // The write may fill the socket, and an extra edge-triggered event does no harm.
             remainder.stalls += 1;
         }
         let count = socket.send(parts, skip)?;

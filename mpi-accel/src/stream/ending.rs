@@ -1,4 +1,4 @@
-//! How a stream ends, in the terms of Linux's TCP, so that each call fails as it would there.
+//! How a stream ends, modelled on Linux's TCP, so that each call fails as it would there.
 
 use rustix::io::Errno;
 

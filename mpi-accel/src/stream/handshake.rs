@@ -23,7 +23,7 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, Socket
 
 use crate::region::Lease;
 use crate::region::layout::{PROTOCOL, Row, Side};
-use crate::sys::{self, Fd, Hidden};
+use crate::sys::{self, Fd, PrivateFd};
 use crate::x86_64::{MICROSECOND, Ticks};
 use crate::{Reason, Region};
 
@@ -52,7 +52,7 @@ pub(super) struct Agreement {
     pub(super) peer_rank: Option<u32>,
 }
 
-/// One end's part in a handshake. It holds a seat in the row until it has given an [`Outcome`].
+/// One end's part in a handshake. It owns its side of the row until it has returned an [`Outcome`].
 pub(crate) struct Handshake {
     region: &'static Region,
     row: &'static Row,
@@ -68,7 +68,7 @@ pub(crate) struct Handshake {
 
 /// The server's wait for the answer.
 struct Listener {
-    socket: Hidden,
+    socket: PrivateFd,
     challenge: u64,
     listened: Ticks,
     announced: Option<Instant>,
@@ -91,8 +91,8 @@ fn early_key(server: SocketAddr) -> u64 {
 }
 
 fn datagram_socket(mut address: SocketAddr) -> Result<std::os::fd::OwnedFd, Errno> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let socket = net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    let fork_shared = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let socket = net::socket_with(fork_shared, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
     address.set_port(0);
     net::bind(&socket, &address)?;
     Ok(socket)
@@ -104,7 +104,7 @@ impl Handshake {
         let (row, ticket) = (region.take_row()?, sys::random() << 8 | 1 << 63);
         row.key.store(early_key(server), SeqCst);
         row.state.store(ticket | u64::from(OFFERED), SeqCst);
-        Ok(Self::seated(region, row, Side::Client, ticket, [server; 2]))
+        Ok(Self::owned(region, row, Side::Client, ticket, [server; 2]))
     }
 
     /// Completes an offer, now that `connect` has chosen the port.
@@ -123,18 +123,18 @@ impl Handshake {
         peer: SocketAddr,
     ) -> Result<Self, Reason> {
         let (row, ticket) = find_offer(region, local, peer)?;
-        let mut this = Self::seated(region, row, Side::Server, ticket, [local, peer]);
+        let mut this = Self::owned(region, row, Side::Server, ticket, [local, peer]);
         let refusal = match this.set_challenge() {
             Ok(()) if this.take_step(OFFERED, CHALLENGED) => return Ok(this),
             Ok(()) => Reason::Undecided,
             Err(reason) => reason,
         };
         let outcome = this.refuse(refusal);
-        this.listener_socket().into_iter().for_each(Hidden::close);
+        this.listener_socket().into_iter().for_each(PrivateFd::close);
         Err(outcome.err().unwrap_or(refusal))
     }
 
-    fn seated(
+    fn owned(
         region: &'static Region,
         row: &'static Row,
         side: Side,
@@ -151,10 +151,10 @@ impl Handshake {
         let control = &lease.slot().control;
         control.ticket.store(self.ticket, SeqCst);
         // An end that has not heard of the agreement yet sleeps on its socket, and must be woken.
-        for signs in &control.signs {
-            signs.data.arm();
+        for status in &control.status {
+            status.data.arm();
         }
-        let socket = datagram_socket(self.local).and_then(Hidden::new);
+        let socket = datagram_socket(self.local).and_then(PrivateFd::new);
         let (socket, challenge) = (socket.map_err(|_| Reason::Exhausted)?, sys::random());
         self.listener =
             Some(Listener { socket, challenge, listened: Ticks::now(), announced: None });
@@ -166,7 +166,7 @@ impl Handshake {
     }
 
     /// The server's UDP socket. Each process that has it closes it once the handshake is over.
-    pub(super) fn listener_socket(&self) -> Option<Hidden> {
+    pub(super) fn listener_socket(&self) -> Option<PrivateFd> {
         self.listener.as_ref().map(|listener| listener.socket)
     }
 
@@ -244,7 +244,8 @@ impl Handshake {
 
     /// Ends the handshake now: with `reason`, unless the other end has just ended it.
     pub(super) fn refuse(&mut self, reason: Reason) -> Outcome {
-        // There are three steps to lose a race to, unless somebody is scribbling.
+        // The peer can win a race at most three times, once for each step, unless the region is
+        // being corrupted.
         for _ in OFFERED..=AGREED {
             let step @ OFFERED..=ANSWERED = self.row_step() else { break };
             self.take_step(step, REFUSED + reason as u8);
@@ -254,7 +255,7 @@ impl Handshake {
 
     fn conclude(&mut self, last: u8) -> Outcome {
         let peer_rank = self.row.ranks[self.side.other() as usize].load(SeqCst).checked_sub(1);
-        self.row.seats.leave(self.side, self.region.holder);
+        self.row.owners.leave(self.side, self.region.holder);
         let took_part = self.step == if self.side == Side::Client { ANSWERED } else { AGREED };
         match self.lease.take() {
             Some(lease) if last == AGREED && took_part => {
@@ -273,7 +274,8 @@ impl Handshake {
     }
 }
 
-/// Takes the server's seat in the row that offers this connection, and returns it with its ticket.
+/// Claims the server's side of the row that offers this connection, and returns the row with its
+/// ticket.
 fn find_offer(
     region: &'static Region,
     local: SocketAddr,
@@ -286,11 +288,11 @@ fn find_offer(
             let (state, key) = (row.state.load(SeqCst), row.key.load(SeqCst));
             if state as u8 != OFFERED
                 || ![whole, early].contains(&key)
-                || !region.is_attended(&row.seats, Side::Client)
+                || !region.has_live_owner(&row.owners, Side::Client)
             {
                 continue;
             }
-            if key == whole && row.seats.join(Side::Server, region.holder) {
+            if key == whole && row.owners.join(Side::Server, region.holder) {
                 return Ok((row, state - u64::from(OFFERED)));
             }
             connecting |= key == early;
@@ -298,6 +300,6 @@ fn find_offer(
         if !connecting || start.elapsed() > CONNECT_TIME {
             return Err(Reason::NoPeer);
         }
-        sys::nap(start.elapsed() / 4);
+        sys::short_sleep(start.elapsed() / 4);
     }
 }

@@ -4,14 +4,14 @@
 //! - The socket stays the program's own. A [`Stream`] only knows one of its descriptors.
 //! - All that the calls change is in one [`End`], under one lock that is never held while waiting.
 
-mod bell;
 mod end;
 mod ending;
-mod family;
+mod fork_shared;
 mod handshake;
 mod link;
 mod remainder;
 mod transfer;
+mod wakeup;
 
 use std::net::{IpAddr, Shutdown, SocketAddr};
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,18 +20,18 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
-use crate::sys::{self, Fd, Hidden, Identity, Result};
-use crate::tally::{Account, Route};
+use crate::sys::{self, Fd, Identity, PrivateFd, Result};
+use crate::tally::{Route, TallyIndex};
 use crate::wait::Sleep;
 use crate::{Events, Reason, Region};
 use end::{End, Phase};
-use family::Family;
+use fork_shared::ForkShared;
 pub(crate) use handshake::Handshake;
 use link::Grace;
 pub(crate) use link::LOOK_EVERY;
 
 /// How long a wake-up may take to cross the network.
-const BELL_TIME: Duration = Duration::from_secs(2);
+const WAKEUP_TIME: Duration = Duration::from_secs(2);
 
 /// How much of a stream the kernel alone can serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +48,8 @@ impl OnTcp {
     }
 }
 
-/// What a moved stream is ready for. The other fields change when an edge-triggered wait must hear.
+/// What a moved stream is ready for. The other fields are counters, whose changes trigger an
+/// edge-triggered wait.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Readiness {
     pub(crate) events: Events,
@@ -76,18 +77,18 @@ impl Readiness {
 
 /// A connection that has moved to the region, or still may.
 pub struct Stream {
-    end: Family<End>,
+    end: ForkShared<End>,
     /// Negative once this process has closed its last descriptor.
     fd: AtomicI32,
     identity: Option<Identity>,
     /// Whether the process had an MPI when it made the connection, which then is probably the MPI's.
     is_of_mpi: bool,
     peer: IpAddr,
-    listener: Option<Hidden>,
+    listener: Option<PrivateFd>,
     /// Whether this process has seen how the handshake ended.
     settled: AtomicBool,
     on_tcp: AtomicBool,
-    account: Account,
+    tally_index: TallyIndex,
 }
 
 impl Stream {
@@ -108,12 +109,12 @@ impl Stream {
 
     fn new(Fd(fd): Fd, handshake: Handshake) -> Result<Self, Reason> {
         let (peer, listener) = (handshake.peer.ip(), handshake.listener_socket());
-        let end = Family::new(End::new(handshake)).map_err(|mut end| {
+        let end = ForkShared::new(End::new(handshake)).map_err(|mut end| {
             end.refuse(Fd(fd), Reason::Exhausted);
-            listener.into_iter().for_each(Hidden::close);
+            listener.into_iter().for_each(PrivateFd::close);
             Reason::Exhausted
         })?;
-        let account = Account::open(peer, Route::Tcp(Reason::Undecided));
+        let tally_index = TallyIndex::open(peer, Route::Tcp(Reason::Undecided));
         let (settled, on_tcp) = Default::default();
         let (identity, is_of_mpi) = (Fd(fd).identity(), sys::has_mpi());
         Ok(Self {
@@ -125,7 +126,7 @@ impl Stream {
             listener,
             settled,
             on_tcp,
-            account,
+            tally_index,
         })
     }
 
@@ -153,7 +154,7 @@ impl Stream {
             self.settle(&end);
         }
         match &mut end.phase {
-            Phase::Moved(link) => self.account.add(std::mem::take(&mut link.uncounted)),
+            Phase::Moved(link) => self.tally_index.add(std::mem::take(&mut link.uncounted)),
             Phase::Tcp(reason) => self.note_on_tcp(*reason),
             _ => {}
         }
@@ -182,15 +183,15 @@ impl Stream {
         };
         self.settled.store(true, Relaxed);
         self.on_tcp.store(matches!(route, Route::Tcp(_)), Relaxed);
-        self.listener.into_iter().for_each(Hidden::close);
-        self.account.transfer(self.peer, route);
+        self.listener.into_iter().for_each(PrivateFd::close);
+        self.tally_index.transfer(self.peer, route);
     }
 
     /// A stream that has returned to TCP is counted under both routes.
     #[cold]
     fn note_on_tcp(&self, reason: Reason) {
         if !self.on_tcp.swap(true, Relaxed) {
-            Account::open(self.peer, Route::Tcp(reason));
+            TallyIndex::open(self.peer, Route::Tcp(reason));
         }
     }
 
@@ -222,17 +223,19 @@ impl Stream {
             end.return_to_tcp(socket);
             match &end.phase {
                 Phase::Tcp(_) => return OnTcp::Everything,
-                Phase::Returned(it) if it.awaits_only_bells() && start.elapsed() < BELL_TIME => {}
+                Phase::Returned(it)
+                    if it.awaits_only_wakeups() && start.elapsed() < WAKEUP_TIME => {}
                 Phase::Returned(_) => return OnTcp::Writes,
                 _ => break,
             }
             drop(end);
-            sys::nap(Duration::from_micros(50));
+            sys::short_sleep(Duration::from_micros(50));
         }
         OnTcp::Nothing
     }
 
-    /// Whether it is probably an MPI's own stream that has moved or still may. Those never block.
+    /// Whether it is probably one of an MPI library's own streams, and has moved or still may. Such
+    /// streams never block.
     pub(crate) fn joins_ranks(&self, socket: Fd) -> bool {
         let may_move = |end: &End| matches!(end.phase, Phase::Agreeing(_) | Phase::Moved(_));
         self.is_of_mpi && socket.is_nonblocking() && self.end.lock().is_ok_and(|end| may_move(&end))
@@ -299,9 +302,11 @@ impl Stream {
         self.with(readiness).unwrap_or(busy.then(Readiness::default))
     }
 
-    /// Takes in what the kernel has said of the socket of a moved stream.
-    pub(crate) fn hear(&self, news: Events) {
-        let _ = self.with(|end, socket| end.link().map(|link| link.hear(socket, news)));
+    /// Acts on the events that the kernel has reported for the socket of a moved stream.
+    pub(crate) fn handle_socket_events(&self, socket_events: Events) {
+        let _ = self.with(|end, socket| {
+            end.link().map(|link| link.handle_socket_events(socket, socket_events))
+        });
     }
 
     /// To be called before the kernel may close the socket for a process that exits or is replaced.
@@ -313,7 +318,7 @@ impl Stream {
                 if let Some(link) = end.link()
                     && link.still_overflows()
                 {
-                    link.clear_all_bells(socket);
+                    link.clear_all_wakeups(socket);
                 }
             }
         });
@@ -324,12 +329,17 @@ impl Stream {
         self.locked(|end, _| Some(end.link()?.peer_shares_cpu(wanted))).ok()?
     }
 
-    /// Asks to be woken for `wanted`. Returns what to wait for on the socket, if anything, and
-    /// whether the caller counts as a sleeper, who must [`rise`](Self::rise).
-    pub(crate) fn lie_down(&self, wanted: Events, sleep: &mut Sleep) -> (Option<Events>, bool) {
-        let lie_down = |end: &mut End, socket| {
+    /// Asks to be woken for `wanted`. Returns the events to wait for on the socket, if any, and
+    /// whether the caller now counts as a sleeper. A sleeper must call
+    /// [`finish_sleep`](Self::finish_sleep).
+    pub(crate) fn prepare_to_sleep(
+        &self,
+        wanted: Events,
+        sleep: &mut Sleep,
+    ) -> (Option<Events>, bool) {
+        let prepare_to_sleep = |end: &mut End, socket| {
             if let Phase::Returned(_) = end.phase {
-                sleep.only_nap();
+                sleep.keep_short();
                 return (None, false);
             }
             let Some(link) = end.link() else {
@@ -337,25 +347,26 @@ impl Stream {
                 return (Some(wanted), end.sleepers().enter());
             };
             let Some(events) = link.arm(socket, wanted) else { return (None, false) };
-            if link.needs_naps(socket, wanted) {
-                sleep.only_nap();
+            if link.needs_short_sleeps(socket, wanted) {
+                sleep.keep_short();
             }
             if events.contains(Events::READABLE) && link.sleepers.enter() {
                 return (Some(events), true);
             }
-            sleep.only_nap();
+            sleep.keep_short();
             (Some(events - Events::READABLE), false)
         };
-        self.with(lie_down).unwrap_or_default()
+        self.with(prepare_to_sleep).unwrap_or_default()
     }
 
-    /// Ends a sleep, in which the kernel said `news` of the socket.
-    pub(crate) fn rise(&self, was_sleeper: bool, news: Events) {
+    /// Ends a sleep, during which the kernel reported `socket_events` for the socket.
+    pub(crate) fn finish_sleep(&self, was_sleeper: bool, socket_events: Events) {
         let Ok(mut end) = self.end.lock() else { return };
-        let news = news | Events::READABLE.when(was_sleeper && end.sleepers().leave());
+        let socket_events =
+            socket_events | Events::READABLE.when(was_sleeper && end.sleepers().leave());
         drop(end);
-        if !news.is_empty() {
-            self.hear(news);
+        if !socket_events.is_empty() {
+            self.handle_socket_events(socket_events);
         }
     }
 
@@ -384,9 +395,9 @@ impl Stream {
                 self.settle(&end);
             }
         } else if !self.settled.swap(true, Relaxed) {
-            // It is for the process that keeps the stream to report on it.
-            self.listener.into_iter().for_each(Hidden::close);
-            self.account.cancel();
+            // Another process keeps the stream, and will report on it.
+            self.listener.into_iter().for_each(PrivateFd::close);
+            self.tally_index.cancel();
         }
         match &mut end.phase {
             Phase::Moved(link) => link.close(socket, is_last),

@@ -1,7 +1,8 @@
 //! What an end has yet to read of a stream that has returned to TCP. Nothing here blocks.
 //!
-//! It reads the bytes that came over TCP before the move, then those in the ring, and then drops
-//! the wake-ups. After that the socket holds just the rest of the stream. Writes go there already.
+//! The end first reads the bytes that came over TCP before the move, then the bytes in the ring,
+//! and then discards the wake-ups. After that, the socket holds just the rest of the stream. Writes
+//! already go straight to the socket.
 
 use std::io::IoSliceMut;
 use std::sync::atomic::AtomicU64;
@@ -11,7 +12,7 @@ use offlane_channel::ByteConsumer;
 use rustix::io::Errno;
 use rustix::net::sockopt;
 
-use super::{Readiness, bell};
+use super::{Readiness, wakeup};
 use crate::Events;
 use crate::region::Lease;
 use crate::sys::{self, Fd, Result};
@@ -21,7 +22,7 @@ pub(super) struct Remainder {
     pub(super) incoming: ByteConsumer<&'static [AtomicU64]>,
     pub(super) early: usize,
     pub(super) in_ring: usize,
-    pub(super) bells: usize,
+    pub(super) wakeups: usize,
     /// Whether the socket is shut down for reading, so that its end proves nothing.
     pub(super) read_shut: bool,
     /// The program's `SO_LINGER`, while ours stands in for it.
@@ -32,11 +33,11 @@ pub(super) struct Remainder {
 }
 
 impl Remainder {
-    fn drop_bells(&mut self, socket: Fd) {
-        if self.early == 0 && self.bells > 0 {
+    fn drop_wakeups(&mut self, socket: Fd) {
+        if self.early == 0 && self.wakeups > 0 {
             let has_ended = !self.read_shut && !Events::PEER_DONE.ask(socket).is_empty();
-            match bell::take(socket, self.bells) {
-                Some(count) => self.bells = if has_ended { 0 } else { self.bells - count },
+            match wakeup::take(socket, self.wakeups) {
+                Some(count) => self.wakeups = if has_ended { 0 } else { self.wakeups - count },
                 None => self.abort(socket),
             }
         }
@@ -44,9 +45,9 @@ impl Remainder {
 
     /// Drops the wake-ups that have arrived, and returns whether the socket can take over.
     pub(super) fn advance(&mut self, socket: Fd) -> bool {
-        self.drop_bells(socket);
+        self.drop_wakeups(socket);
         self.update_linger(socket);
-        let is_done = self.early + self.in_ring + self.bells == 0;
+        let is_done = self.early + self.in_ring + self.wakeups == 0;
         if is_done {
             self.lease.end();
         }
@@ -54,7 +55,7 @@ impl Remainder {
     }
 
     /// Whether only wake-ups are left, which are on their way.
-    pub(super) fn awaits_only_bells(&self) -> bool {
+    pub(super) fn awaits_only_wakeups(&self) -> bool {
         self.early + self.in_ring == 0
     }
 
@@ -68,10 +69,10 @@ impl Remainder {
         }
     }
 
-    /// Bytes are lost, so no later read may pass for the rest of the stream.
+    /// Fails the stream. Bytes have been lost, so a later read must not look like its continuation.
     fn abort(&mut self, socket: Fd) {
         let _ = rustix::net::connect_unspec(socket);
-        (self.early, self.in_ring, self.bells) = (0, 0, 0);
+        (self.early, self.in_ring, self.wakeups) = (0, 0, 0);
     }
 
     pub(super) fn receive(
@@ -131,8 +132,8 @@ impl Remainder {
         skip: usize,
         peek: bool,
     ) -> usize {
-        self.drop_bells(socket);
-        let in_front = self.early + self.bells;
+        self.drop_wakeups(socket);
+        let in_front = self.early + self.wakeups;
         if socket.queued() <= in_front || in_front > 0 && !peek {
             return 0;
         }
@@ -148,14 +149,14 @@ impl Remainder {
     pub(super) fn available(&self, socket: Fd) -> usize {
         let queued = socket.queued();
         match queued.checked_sub(self.early) {
-            Some(later) => self.early + self.in_ring + later.saturating_sub(self.bells),
+            Some(later) => self.early + self.in_ring + later.saturating_sub(self.wakeups),
             None => queued,
         }
     }
 
     pub(super) fn readiness(&mut self, socket: Fd, wanted: Events) -> Readiness {
         let (available, events) =
-            (self.available(socket), (Events::NEWS | Events::WRITABLE).ask(socket));
+            (self.available(socket), (Events::WAKEUP_OR_END | Events::WRITABLE).ask(socket));
         let has_ended = events.intersects(Events::PEER_DONE);
         let ending =
             (events - Events::WRITABLE - Events::READABLE) | Events::READABLE.when(has_ended);

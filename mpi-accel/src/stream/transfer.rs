@@ -1,4 +1,5 @@
-//! `send` and `recv` with their flags: attempts that never block, repeated for as long as TCP would wait.
+//! `send` and `recv` with their flags. Each is an attempt that never blocks, repeated for as long
+//! as TCP would wait.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::RawFd;
@@ -22,7 +23,7 @@ const BRIEF_WAIT: Duration = Duration::from_millis(4);
 
 /// How long a call may wait, by its socket's mode and timeout.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Patience {
+enum WaitLimit {
     None,
     Until(Instant),
     Endless,
@@ -30,7 +31,7 @@ enum Patience {
 
 /// The limits of a write, from the first time that it found no room.
 struct FullWrite {
-    patience: Patience,
+    patience: WaitLimit,
     brief_deadline: Option<Instant>,
 }
 
@@ -51,51 +52,51 @@ impl<F: FnMut() -> Result<usize>> Wait for Blocked<'_, F> {
         self.stream.peer_shares_cpu(self.wanted)
     }
 
-    fn lie_down(&mut self, sleep: &mut Sleep) {
+    fn prepare_to_sleep(&mut self, sleep: &mut Sleep) {
         let events;
-        (events, self.is_sleeper) = self.stream.lie_down(self.wanted, sleep);
+        (events, self.is_sleeper) = self.stream.prepare_to_sleep(self.wanted, sleep);
         sleep.watch(self.stream.socket(), events);
         if self.wanted.is_empty() {
-            sleep.only_nap();
+            sleep.keep_short();
         }
     }
 
-    fn rise(&mut self, sleep: &Sleep) {
-        self.stream.rise(self.is_sleeper, sleep.news(0));
+    fn finish_sleep(&mut self, sleep: &Sleep) {
+        self.stream.finish_sleep(self.is_sleeper, sleep.socket_events(0));
     }
 }
 
 impl Stream {
-    fn patience(&self, flags: c_int, direction: Timeout) -> Patience {
+    fn patience(&self, flags: c_int, direction: Timeout) -> WaitLimit {
         let is_nonblocking = |end: &mut super::End, socket: Fd| {
             end.known_nonblocking = end.known_nonblocking || socket.is_nonblocking();
             end.known_nonblocking
         };
         if flags & MSG_DONTWAIT != 0 || self.locked(is_nonblocking) != Ok(false) {
-            return Patience::None;
+            return WaitLimit::None;
         }
         let limit = sockopt::socket_timeout(self.socket(), direction).ok().flatten();
         limit
             .and_then(|limit| Instant::now().checked_add(limit))
-            .map_or(Patience::Endless, Patience::Until)
+            .map_or(WaitLimit::Endless, WaitLimit::Until)
     }
 
     /// Repeats `attempt`, which has just failed with `EAGAIN`, if the call is one that blocks.
     fn persist(
         &self,
-        (patience, wanted): (Patience, Events),
+        (patience, wanted): (WaitLimit, Events),
         has_begun: bool,
         attempt: impl FnMut() -> Result<usize>,
     ) -> Result<usize> {
         let limit = match patience {
-            Patience::None => {
+            WaitLimit::None => {
                 if !has_begun {
                     pace::note_idle();
                 }
                 return Err(Errno::AGAIN);
             }
-            Patience::Until(deadline) => Some(deadline.saturating_duration_since(Instant::now())),
-            Patience::Endless => None,
+            WaitLimit::Until(deadline) => Some(deadline.saturating_duration_since(Instant::now())),
+            WaitLimit::Endless => None,
         };
         let mut blocked = Blocked { stream: self, wanted, attempt, is_sleeper: false };
         loop {
@@ -112,8 +113,8 @@ impl Stream {
         }
     }
 
-    /// TCP has room for far more than a ring. So even a write that may not block waits a moment:
-    /// until the reader has made room, or has stalled and the write can overflow.
+    /// TCP can buffer far more than a ring. So even a non-blocking write waits briefly, until the
+    /// reader has made room, or has stalled so that the write can overflow.
     #[cold]
     fn await_room_briefly(
         &self,
@@ -145,7 +146,7 @@ impl Stream {
         )?
     }
 
-    /// Gets a write further that has just found no room, if it may wait or overflow.
+    /// Continues a write that has just found no room, if it is allowed to wait or to overflow.
     #[inline(never)]
     fn persist_in_sending(
         &self,
@@ -155,9 +156,9 @@ impl Stream {
     ) -> Result<usize> {
         let attempt = |grace| self.attempt_send(parts, done, grace);
         let grace = match write.patience {
-            Patience::None => self.grace(),
-            Patience::Until(_) => Grace::Brief,
-            Patience::Endless => Grace::Blocking,
+            WaitLimit::None => self.grace(),
+            WaitLimit::Until(_) => Grace::Brief,
+            WaitLimit::Endless => Grace::Blocking,
         };
         if grace == Grace::Brief {
             let deadline = write.brief_deadline.get_or_insert_with(|| Instant::now() + BRIEF_WAIT);
@@ -167,9 +168,10 @@ impl Stream {
             }
         }
         match self.persist((write.patience, Events::WRITABLE), done > 0, || attempt(grace)) {
-            // On TCP the call would not have waited yet, so nothing could have ended it.
+            // On TCP the call would not have had to wait yet, so no signal or timeout could have
+            // ended it.
             Err(cause @ (Errno::AGAIN | Errno::INTR | Errno::RESTART))
-                if write.patience != Patience::None =>
+                if write.patience != WaitLimit::None =>
             {
                 attempt(Grace::None)
                     .map_err(|error| if error == Errno::AGAIN { cause } else { error })
@@ -217,7 +219,7 @@ impl Stream {
     #[inline(always)]
     fn receive_within(
         &self,
-        patience: &mut Option<Patience>,
+        patience: &mut Option<WaitLimit>,
         parts: &mut [IoSliceMut],
         flags: c_int,
     ) -> Result<usize> {
@@ -270,7 +272,7 @@ impl Stream {
         loop {
             let piece = (length - done).min(staging.len());
             if done > 0 && flags & MSG_WAITALL == 0 {
-                patience = Some(Patience::None);
+                patience = Some(WaitLimit::None);
             }
             match self.receive_within(
                 &mut patience,

@@ -1,7 +1,8 @@
 //! Small blocks while they are free.
 //!
-//! A free block's first word links it to the next, and its second holds a mark that depends on its
-//! address and the heap's secret. Finding that mark in a block that is being freed is a double free.
+//! A free block's first word links it to the next. Its second word holds a mark that depends on its
+//! address and on the heap's random secret. If a block that is being freed already has that mark,
+//! it is a double free.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +11,7 @@ use std::ptr::{NonNull, with_exposed_provenance_mut};
 
 use crate::memory::Map;
 
-/// Sole possession of a free block.
+/// A free block that the holder of this value owns.
 pub(super) struct Block(NonZeroUsize);
 
 impl Block {

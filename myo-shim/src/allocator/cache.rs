@@ -1,13 +1,13 @@
-//! Each thread's own free blocks: the fast path, with no lock and no atomic exchange.
+//! Each thread's cache of free blocks. This is the fast path, with no lock and no atomic exchange.
 //!
-//! A cache is private memory, so a device's death loses its blocks and breaks nothing. It counts
-//! only while its key is the arena's, which ends when that is poisoned or destroyed.
+//! A cache is in private memory, so a device's death only leaks its blocks. A cache is valid only
+//! while its key equals the arena's, which changes when the arena is poisoned or destroyed.
 
 use std::cell::RefCell;
 
 use super::block::{Block, Stack};
 use super::classes::{CLASSES, Class};
-use super::stock::Visit;
+use super::free_lists::LockedLists;
 use crate::{Arena, Heap, Result};
 
 #[derive(Default)]
@@ -28,11 +28,11 @@ impl Bin {
         self.blocks.pop().inspect(|_| self.count -= 1)
     }
 
-    fn drain(&mut self, visit: &Visit, class: Class, keep: usize) {
+    fn drain(&mut self, lists: &LockedLists, class: Class, keep: usize) {
         while self.count > keep
             && let Some(block) = self.pop()
         {
-            visit.put(class, block);
+            lists.put(class, block);
         }
     }
 }
@@ -52,13 +52,13 @@ impl Cache {
 
 impl Drop for Cache {
     fn drop(&mut self) {
-        // Asked again under the lock, which whoever destroys the arena takes.
+        // Check again under the lock, which a thread that destroys the arena also takes.
         if self.is_current()
-            && let Ok(visit) = Heap::get().and_then(|heap| Visit::begin(heap, self.arena))
+            && let Ok(lists) = Heap::get().and_then(|heap| LockedLists::begin(heap, self.arena))
             && self.is_current()
         {
             let classes = (0..CLASSES).filter_map(Class::numbered);
-            self.bins.iter_mut().zip(classes).for_each(|(bin, class)| bin.drain(&visit, class, 0));
+            self.bins.iter_mut().zip(classes).for_each(|(bin, class)| bin.drain(&lists, class, 0));
         }
     }
 }
@@ -71,12 +71,12 @@ thread_local! {
 /// Runs `work` on this thread's bin, if it has one.
 #[inline]
 fn with_bin<T>(arena: usize, class: Class, work: impl FnOnce(&mut Bin) -> T) -> Option<T> {
-    let visit = |caches: &RefCell<Vec<Option<Box<Cache>>>>| {
+    let lists = |caches: &RefCell<Vec<Option<Box<Cache>>>>| {
         let mut caches = caches.try_borrow_mut().ok()?;
         let cache = caches.get_mut(arena)?.as_mut().filter(|cache| cache.is_current())?;
         Some(work(&mut cache.bins[class.index()]))
     };
-    CACHES.try_with(visit).ok()?
+    CACHES.try_with(lists).ok()?
 }
 
 /// Gives this thread a cache for `arena`, unless the thread is ending or the arena allows none.
@@ -109,23 +109,23 @@ pub(super) fn push(arena: usize, class: Class, block: Block) -> Option<Block> {
     block
 }
 
-/// Takes a block from the arena's stock, and more for later.
+/// Takes a block from the arena's free lists, and more for later.
 pub(super) fn refill(heap: Heap, arena: Arena, class: Class) -> Result<Block> {
     provide(arena);
-    let visit = Visit::begin(heap, arena)?;
+    let lists = LockedLists::begin(heap, arena)?;
     let take = |bin: &mut Bin, wanted| {
-        visit.take(class, wanted, |block| bin.push(block))?;
+        lists.take(class, wanted, |block| bin.push(block))?;
         bin.pop().ok_or_else(|| arena.exhausted(heap.0, class.size()))
     };
     with_bin(arena.index(), class, |bin| take(bin, class.cached() / 2))
         .unwrap_or_else(|| take(&mut Bin::default(), 1))
 }
 
-/// Returns `block` to the arena's stock, with half of a bin that is full.
+/// Returns `block` to the arena's free lists, with half of a bin that is full.
 pub(super) fn spill(heap: Heap, arena: Arena, class: Class, block: Block) -> Result<()> {
     provide(arena);
-    let visit = Visit::begin(heap, arena)?;
-    visit.put(class, block);
-    with_bin(arena.index(), class, |bin| bin.drain(&visit, class, class.cached() / 2));
+    let lists = LockedLists::begin(heap, arena)?;
+    lists.put(class, block);
+    with_bin(arena.index(), class, |bin| bin.drain(&lists, class, class.cached() / 2));
     Ok(())
 }

@@ -1,7 +1,7 @@
-//! The supply of chunks that all arenas draw on.
+//! The pool of chunks from which all arenas take their memory.
 //!
-//! A chunk is taken by setting its bit, and there is no lock. A process that dies half way through
-//! taking or returning some leaks them, and harms no arena.
+//! A chunk is taken by setting its bit in a bitmap, with no lock. A process that dies while it
+//! takes or returns chunks leaks them, but harms no arena.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -12,21 +12,22 @@ use crate::memory::{CHUNK, Map};
 
 /// How many free chunks may keep their memory, since touching a fresh page costs microseconds.
 const WARM_CHUNKS: isize = 64;
-/// That grows up to this, for a program that comes back for memory which it has given up.
+/// The upper bound on that limit, which grows if a program keeps taking chunks whose memory was
+/// just released.
 const MOST_WARM_CHUNKS: isize = 1024;
 
 #[repr(C, align(64))]
-pub(crate) struct Supply {
+pub(crate) struct ChunkPool {
     /// One past the highest chunk that was ever taken.
     pub(super) extent: AtomicUsize,
     warm: AtomicIsize,
     /// How often a chunk has been taken again after its memory had gone back to the system.
-    regretted: AtomicIsize,
+    refaults: AtomicIsize,
 }
 
 /// What a chunk is used for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(super) enum ChunkUse {
     Blocks(Class),
     /// The first chunk of a large block.
     Head,
@@ -36,14 +37,15 @@ pub(super) enum Role {
 const HEAD: u32 = 0xfe;
 const TAIL: u32 = 0xff;
 
-/// A chunk's entry in the table. The arena's lock guards what [`Role::Blocks`] uses of it.
+/// A chunk's entry in the table. The arena's lock guards what [`ChunkUse::Blocks`] uses of it.
 #[repr(C, align(32))]
 pub(crate) struct Chunk {
     /// The arena's index plus one, and then a byte for the role. Zero if the chunk is free.
-    tenant: AtomicU32,
-    /// The bytes that have been cut into blocks, or the chunks in a large block.
+    owner: AtomicU32,
+    /// For small blocks, the bytes that have been cut into blocks. For a large block, its number of
+    /// chunks.
     pub(super) extent: AtomicU32,
-    /// The address of the first block that has come back.
+    /// The address of the first block in the chunk's list of freed blocks.
     pub(super) returned: AtomicUsize,
     /// Its neighbours among the chunks that have room, as indices plus one.
     pub(super) previous: AtomicU32,
@@ -56,25 +58,26 @@ pub(crate) struct Chunk {
 impl Chunk {
     /// The index of its arena, and its role there.
     #[inline]
-    pub(super) fn tenant(&self) -> Option<(usize, Role)> {
-        let word = self.tenant.load(Acquire);
-        let large = if word & 0xff == HEAD { Role::Head } else { Role::Tail };
-        let role = Class::numbered(word as usize & 0xff).map_or(large, Role::Blocks);
+    pub(super) fn owner(&self) -> Option<(usize, ChunkUse)> {
+        let word = self.owner.load(Acquire);
+        let large = if word & 0xff == HEAD { ChunkUse::Head } else { ChunkUse::Tail };
+        let role = Class::numbered(word as usize & 0xff).map_or(large, ChunkUse::Blocks);
         Some(((word as usize >> 8).checked_sub(1)?, role))
     }
 
-    pub(super) fn assign(&self, arena: usize, role: Role) {
+    pub(super) fn assign(&self, arena: usize, role: ChunkUse) {
         let role = match role {
-            Role::Blocks(class) => class.index() as u32,
-            Role::Head => HEAD,
-            Role::Tail => TAIL,
+            ChunkUse::Blocks(class) => class.index() as u32,
+            ChunkUse::Head => HEAD,
+            ChunkUse::Tail => TAIL,
         };
-        self.tenant.store((arena as u32 + 1) << 8 | role, Release);
+        self.owner.store((arena as u32 + 1) << 8 | role, Release);
     }
 
-    /// Says whether it had a tenant, which only one of two racing callers is told.
-    pub(super) fn evict(&self) -> bool {
-        self.tenant.swap(0, AcqRel) != 0
+    /// Marks the chunk as free, and returns whether it was in use. Of two racing callers, only one
+    /// gets `true`.
+    pub(super) fn clear_owner(&self) -> bool {
+        self.owner.swap(0, AcqRel) != 0
     }
 }
 
@@ -125,24 +128,25 @@ impl Map {
                 return false;
             }
         }
-        let supply = &self.header.supply;
+        let chunk_pool = &self.header.chunk_pool;
         let reused =
-            supply.extent.fetch_max(run.end, Relaxed).clamp(run.start, run.end) - run.start;
+            chunk_pool.extent.fetch_max(run.end, Relaxed).clamp(run.start, run.end) - run.start;
         let warm = self.chunks[run].iter().filter(|chunk| chunk.warm.swap(false, Relaxed)).count();
-        supply.warm.fetch_sub(warm as isize, Relaxed);
+        chunk_pool.warm.fetch_sub(warm as isize, Relaxed);
         if reused > warm {
-            supply.regretted.fetch_add((reused - warm) as isize, Relaxed);
+            chunk_pool.refaults.fetch_add((reused - warm) as isize, Relaxed);
         }
         true
     }
 
     pub(super) fn give_back(&self, run: Range<usize>) {
-        let (Supply { warm, regretted, .. }, count) = (&self.header.supply, run.len() as isize);
-        let most = MOST_WARM_CHUNKS.min(WARM_CHUNKS.saturating_add(regretted.load(Relaxed)));
+        let (ChunkPool { warm, refaults, .. }, count) =
+            (&self.header.chunk_pool, run.len() as isize);
+        let most = MOST_WARM_CHUNKS.min(WARM_CHUNKS.saturating_add(refaults.load(Relaxed)));
         let keep = |warm| Some(warm + count).filter(|&warm| warm <= most);
         let stays_warm = warm.fetch_update(Relaxed, Relaxed, keep).is_ok();
         for chunk in &self.chunks[run.clone()] {
-            chunk.evict();
+            chunk.clear_owner();
             chunk.warm.store(stays_warm, Relaxed);
         }
         if !stays_warm {

@@ -14,7 +14,8 @@ const LARGEST: usize = 16 << 10;
 #[derive(Clone, Copy)]
 struct Facts {
     size: u32,
-    /// An offset times this, modulo 2³², is less than this only if the size divides the offset.
+    /// For a quick test of divisibility: the size divides an offset exactly if the offset times
+    /// this, modulo 2³², is less than this.
     reciprocal: u32,
     cached: u32,
 }

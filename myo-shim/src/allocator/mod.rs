@@ -1,8 +1,9 @@
 //! Allocating and freeing, from any thread of any process.
 //!
-//! A small block comes from the thread's `cache`, which the arena's `stock` fills from `chunks`. A
-//! large block is a run of chunks. Blocks have no headers: the chunk table says whose an address
-//! is, which also lets every pointer be checked before it is freed.
+//! There are three levels. A small block comes from the thread's `cache`, which is filled from the
+//! arena's `free_lists`, which cut their blocks from `chunks`. A large block is a run of whole
+//! chunks. Blocks have no headers. The chunk table says which arena an address belongs to, so every
+//! pointer can be checked before it is freed.
 
 #![allow(unsafe_code)]
 
@@ -10,17 +11,17 @@ mod block;
 mod cache;
 mod chunks;
 mod classes;
-mod stock;
+mod free_lists;
 
 use std::alloc::Layout;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
 use block::Block;
-use chunks::Role;
-pub(crate) use chunks::{Chunk, Supply};
+use chunks::ChunkUse;
+pub(crate) use chunks::{Chunk, ChunkPool};
 use classes::Class;
-pub(crate) use stock::Stock;
+pub(crate) use free_lists::FreeLists;
 
 use crate::memory::{CHUNK, Map};
 use crate::{Arena, Error, Heap, Result};
@@ -49,10 +50,10 @@ impl Arena {
             return cache::refill(heap, self, class).map(Block::hand_out);
         }
         let count = layout.size().div_ceil(CHUNK).max(1);
-        let first = map.take_run(self.territory(map), count, layout.align());
+        let first = map.take_run(self.chunk_range(map), count, layout.align());
         let first = first.ok_or_else(|| self.exhausted(map, layout.size()))?;
         self.record_run(map, first, 1, count);
-        map.chunks[first].assign(self.index(), Role::Head);
+        map.chunks[first].assign(self.index(), ChunkUse::Head);
         NonNull::new(std::ptr::with_exposed_provenance_mut(map.address_of(first)))
             .ok_or(Error::NotOpen)
     }
@@ -61,7 +62,7 @@ impl Arena {
     fn record_run(self, map: &Map, first: usize, old: usize, new: usize) {
         map.chunks[first + old..first + new]
             .iter()
-            .for_each(|it| it.assign(self.index(), Role::Tail));
+            .for_each(|it| it.assign(self.index(), ChunkUse::Tail));
         map.chunks[first].extent.store(new as u32, Relaxed);
     }
 
@@ -69,12 +70,12 @@ impl Arena {
     pub(crate) fn grow_in_place(self, address: usize, size: usize) -> bool {
         let Ok(Heap(map)) = Heap::get() else { return false };
         let Some(first) = map.chunk_of(address) else { return false };
-        match map.chunks[first].tenant() {
-            Some((_, Role::Blocks(class))) => size <= class.size(),
-            Some((_, Role::Head)) => {
+        match map.chunks[first].owner() {
+            Some((_, ChunkUse::Blocks(class))) => size <= class.size(),
+            Some((_, ChunkUse::Head)) => {
                 let (old, new) =
                     (map.chunks[first].extent.load(Relaxed) as usize, size.div_ceil(CHUNK));
-                let fits = first + new <= self.territory(map).end;
+                let fits = first + new <= self.chunk_range(map).end;
                 let grown = new > old && fits && map.take(first + old..first + new);
                 if grown {
                     self.record_run(map, first, old, new);
@@ -85,7 +86,8 @@ impl Arena {
         }
     }
 
-    /// Why `size` bytes could not be had, for a caller that has lost the error or never asked.
+    /// The error for a failed allocation of `size` bytes, for a caller that does not have the
+    /// original one.
     #[cold]
     pub(crate) fn refusal(self, size: usize) -> Error {
         match Heap::get().and_then(|heap| self.check_known_poison().map(|()| heap)) {
@@ -96,20 +98,20 @@ impl Arena {
 
     #[cold]
     fn exhausted(self, map: &Map, requested: usize) -> Error {
-        Error::Exhausted { requested, capacity: self.territory(map).len() * CHUNK }
+        Error::Exhausted { requested, capacity: self.chunk_range(map).len() * CHUNK }
     }
 
     /// Returns every chunk to the heap. Nobody may be using the arena.
     pub(crate) fn free_everything(self, map: &Map) {
-        let territory = self.territory(map);
-        let end = territory.end.min(map.header.supply.extent.load(Relaxed));
-        let is_ours = |it: usize| map.chunks[it].tenant().is_some_and(|it| it.0 == self.index());
-        let mut next = territory.start;
+        let chunk_range = self.chunk_range(map);
+        let end = chunk_range.end.min(map.header.chunk_pool.extent.load(Relaxed));
+        let is_ours = |it: usize| map.chunks[it].owner().is_some_and(|it| it.0 == self.index());
+        let mut next = chunk_range.start;
         while let Some(start) = (next..end).find(|&it| is_ours(it)) {
             next = (start..end).find(|&it| !is_ours(it)).unwrap_or(end);
             map.give_back(start..next);
         }
-        self.0.stock.clear();
+        self.0.free_lists.clear();
     }
 }
 
@@ -143,7 +145,7 @@ impl Heap {
     #[inline]
     fn small_block(self, address: usize) -> Option<(usize, Class)> {
         let (chunk, offset) = (&self.0.chunks[self.0.chunk_of(address)?], address % CHUNK);
-        let (arena, Role::Blocks(class)) = chunk.tenant()? else { return None };
+        let (arena, ChunkUse::Blocks(class)) = chunk.owner()? else { return None };
         let is_cut = offset < chunk.extent.load(Relaxed) as usize;
         (is_cut && class.starts_at(offset)).then_some((arena, class))
     }
@@ -170,8 +172,8 @@ impl Heap {
         }
         let first = map.chunk_of(address).ok_or(Error::Foreign(address))?;
         let chunk = &map.chunks[first];
-        match chunk.tenant() {
-            Some((_, Role::Head)) if address.is_multiple_of(CHUNK) && chunk.evict() => {
+        match chunk.owner() {
+            Some((_, ChunkUse::Head)) if address.is_multiple_of(CHUNK) && chunk.clear_owner() => {
                 map.give_back(first..first + chunk.extent.load(Relaxed) as usize);
                 Ok(())
             }
@@ -184,7 +186,7 @@ impl Heap {
     /// The arena whose memory `pointer` points into.
     #[inline]
     pub fn arena_of<T: ?Sized>(self, pointer: *const T) -> Option<Arena> {
-        let (arena, _) = self.0.chunks[self.0.chunk_of(pointer.addr())?].tenant()?;
+        let (arena, _) = self.0.chunks[self.0.chunk_of(pointer.addr())?].owner()?;
         Some(self.arena_at(arena))
     }
 }

@@ -1,9 +1,12 @@
-//! An arena's readers-writer lock, which is what acquire and release are in Rust.
+//! An arena's readers-writer lock, which in Rust takes the place of MYO's acquire and release.
 //!
-//! Each process counts its readers under its own number, so a dead one's can be struck out. A reader
-//! counts itself and then looks for a writer; a writer takes the lock and then looks for readers.
-//! A waiting writer holds nothing. So its death poisons nothing, and a reader can always call a
-//! kernel that reads too. New readers only pause for it, so that they do not starve it.
+//! Each process counts its readers separately, so the readers of a dead process can be cleared. A
+//! reader counts itself and then checks for a writer. A writer takes the lock and then checks for
+//! readers.
+//!
+//! A writer holds nothing while it waits. So its death poisons nothing, and a reader can always
+//! call a kernel that reads too. New readers pause briefly for a waiting writer, so that it does
+//! not starve.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -16,7 +19,7 @@ use offlane_channel::{Futex, Waiter};
 use super::Exposure;
 use super::waiting::{Wait, Waiting};
 use crate::lock::{Abandoned, Lock, wait};
-use crate::roster::{Member, SEATS};
+use crate::members::{MAX_MEMBERS, Member};
 use crate::{Arena, Error, Heap, Result};
 
 /// The longest that a new reader pauses for a writer, which may be waiting for the reader's caller.
@@ -28,23 +31,24 @@ pub(super) struct Access {
     waiting: Waiting,
     /// The address of the epoch of the one value that the writer can reach, or zero.
     pub(super) written: AtomicUsize,
-    /// By seat: the member in the upper half, and its readers in the lower.
-    readers: [AtomicU64; SEATS],
+    /// By member index: the member's number in the upper half, and its count of readers in the
+    /// lower half.
+    readers: [AtomicU64; MAX_MEMBERS],
 }
 
 impl Access {
     fn own_readers(&self, heap: Heap) -> &AtomicU64 {
-        &self.readers[heap.0.local.seat.load(Relaxed) as usize]
+        &self.readers[heap.0.local.member_index.load(Relaxed) as usize]
     }
 
     fn all_readers(&self, heap: Heap) -> &[AtomicU64] {
-        &self.readers[..heap.0.header.roster.extent()]
+        &self.readers[..heap.0.header.members.extent()]
     }
 
     fn read(&self, heap: Heap, me: Member, own: &Wait<'_>) -> Result<(), Abandoned> {
         let me = u64::from(me.get());
         loop {
-            // Any other number is that of a dead process that had this seat.
+            // Any other number belongs to a dead process that had this index before.
             let count = |word| Some(if word >> 32 == me { word } else { me << 32 } + 1);
             let _ = self.own_readers(heap).fetch_update(SeqCst, SeqCst, count);
             if self.writer.holder().is_none() {
@@ -53,9 +57,9 @@ impl Access {
             self.end_read(heap);
             let writer = &self.writer;
             wait(
-                &writer.bell,
+                &writer.doorbell,
                 || writer.holder().is_none(),
-                || own.after_nap() || writer.is_abandoned(heap),
+                || own.after_sleep() || writer.is_abandoned(heap),
             )?;
         }
     }
@@ -64,27 +68,27 @@ impl Access {
     fn let_writer_in(&self, mark: u32) {
         let is_in = || self.writer.holder().is_some() || self.waiting.writer().is_none();
         if Waiter::default()
-            .wait(&self.writer.bell, &Futex, Some(PAUSE), || is_in().then_some(()))
+            .wait(&self.writer.doorbell, &Futex, Some(PAUSE), || is_in().then_some(()))
             .is_none()
         {
-            // It may be dead. If not, it repeats its mark.
+            // The writer may be dead. If it is alive, it sets its mark again.
             self.waiting.clear(mark);
         }
     }
 
     fn end_read(&self, heap: Heap) {
         self.own_readers(heap).fetch_sub(1, SeqCst);
-        self.writer.bell.ring(&Futex);
+        self.writer.doorbell.ring(&Futex);
     }
 
     fn write(&self, heap: Heap, me: Member, own: &Wait<'_>) -> Result<(), Abandoned> {
         let unread = || self.all_readers(heap).iter().all(|word| word.load(SeqCst) as u32 == 0);
-        let hopeless = || {
-            self.strike_out_the_dead(heap);
-            own.after_nap() || self.writer.is_abandoned(heap)
+        let can_never_end = || {
+            self.clear_dead_readers(heap);
+            own.after_sleep() || self.writer.is_abandoned(heap)
         };
         loop {
-            wait(&self.writer.bell, || unread() && self.writer.try_lock(me), hopeless)?;
+            wait(&self.writer.doorbell, || unread() && self.writer.try_lock(me), can_never_end)?;
             if unread() {
                 return Ok(());
             }
@@ -92,7 +96,7 @@ impl Access {
         }
     }
 
-    fn strike_out_the_dead(&self, heap: Heap) {
+    fn clear_dead_readers(&self, heap: Heap) {
         for readers in self.all_readers(heap) {
             // A dead member's word is final, so the exchange fails only if it has been replaced.
             let word = readers.load(SeqCst);
@@ -104,12 +108,12 @@ impl Access {
 }
 
 thread_local! {
-    /// This thread's holds, each with whether it is exclusive.
+    /// The arenas that this thread has acquired, each with whether it did so for writing.
     static HELD: RefCell<Vec<(Arena, bool)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// For a host thread that waits for a call: fails the wait of the device's `thread`, if that is for
-/// an arena that this one holds.
+/// Runs in a host thread that waits for a call. If the device's `thread` is waiting for an arena
+/// that this thread holds, that is a deadlock, and the device's wait is made to fail.
 pub(crate) fn look_for_deadlock(thread: u32, is_waiting: &dyn Fn() -> bool) {
     let _ = HELD.try_with(|held| {
         held.borrow().iter().for_each(|(arena, _)| arena.0.access.waiting.fail(thread, is_waiting));
@@ -141,7 +145,8 @@ impl Arena {
         self.check_deadlock(exclusive)?;
         self.check_ownership(heap)?;
         let me = heap.me()?;
-        // A thread that has a guard already is one that the writer waits for.
+        // If this thread has a guard already, the writer is waiting for it, so it must not pause
+        // for the writer.
         if let Some(mark) = access.waiting.writer().filter(|_| !exclusive)
             && self.check_deadlock(true).is_ok()
         {

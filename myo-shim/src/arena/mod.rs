@@ -1,7 +1,7 @@
 //! Arenas: the unit of allocation, of acquire and release, of ownership and of poisoning.
 //!
-//! An arena is a slot in the heap's header. Its id is its index under a count of the slot's uses,
-//! so the id of a destroyed arena names no other.
+//! An arena is an entry in the heap's header. Its id combines its index with a count of that
+//! entry's uses, so the id of a destroyed arena never names a later one.
 
 mod access;
 mod protection;
@@ -19,7 +19,7 @@ pub(crate) use access::look_for_deadlock;
 pub(crate) use protection::Exposure;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::allocator::Stock;
+use crate::allocator::FreeLists;
 use crate::lock::Lock;
 use crate::memory::{ARENAS, Map, PROTECTED_ARENAS};
 use crate::{Error, Heap, Result};
@@ -37,7 +37,7 @@ pub enum Ownership {
 #[repr(C, align(64))]
 pub(crate) struct ArenaState {
     taken: AtomicBool,
-    /// Set by whoever first finds one of its locks abandoned.
+    /// Set by the first process to find one of its locks held by a dead process.
     poisoned: AtomicBool,
     /// Whether debug mode leaves it alone.
     exempt: AtomicBool,
@@ -48,7 +48,7 @@ pub(crate) struct ArenaState {
     /// Its id while threads may cache its blocks, and otherwise zero.
     cache_key: AtomicU32,
     owner: Lock,
-    pub(crate) stock: Stock,
+    pub(crate) free_lists: FreeLists,
     access: Access,
 }
 
@@ -114,7 +114,8 @@ impl Arena {
         let (me, owner) = (heap.me()?, &self.0.owner);
         self.check_poison(heap)?;
         let ours = || owner.holder() == Some(me) || owner.try_lock(me);
-        crate::lock::wait(&owner.bell, ours, || owner.is_abandoned(heap)).map_err(|_| self.poison())
+        crate::lock::wait(&owner.doorbell, ours, || owner.is_abandoned(heap))
+            .map_err(|_| self.poison())
     }
 
     /// Makes it [`Ownership::Ours`] again.
@@ -127,10 +128,12 @@ impl Arena {
         Ok(())
     }
 
-    /// Whether a device died with its write guard, its ownership or its allocator's lock.
+    /// Whether a device died while it held this arena's write guard, its ownership or its
+    /// allocator's lock.
     ///
-    /// Its values may be half changed, so nobody can acquire it again. The default arena recovers when
-    /// a device next starts or restarts, and only such values stay poisoned.
+    /// The values in it may be half changed, so nobody can acquire it again. The default arena is
+    /// an exception: it recovers when a device next starts or restarts, and only the values that
+    /// may be half changed stay poisoned.
     pub fn is_poisoned(self) -> bool {
         Heap::get().is_ok_and(|heap| self.check_poison(heap).is_err())
     }
@@ -146,7 +149,7 @@ impl Arena {
     }
 
     /// The chunks that it may take.
-    pub(crate) fn territory(self, map: &Map) -> Range<usize> {
+    pub(crate) fn chunk_range(self, map: &Map) -> Range<usize> {
         if !map.plan.protected {
             return 0..map.chunks.len();
         }
@@ -180,7 +183,7 @@ impl Arena {
     }
 
     fn locks(self) -> [&'static Lock; 3] {
-        [&self.0.owner, &self.0.access.writer, &self.0.stock.lock]
+        [&self.0.owner, &self.0.access.writer, &self.0.free_lists.lock]
     }
 
     /// It makes a system call for each of the arena's locks that another process holds.
@@ -218,8 +221,9 @@ impl Arena {
         if let refused @ Err(Error::NotOwner(_)) = self.check_ownership(heap) {
             return refused;
         }
-        // An ending thread may be emptying its cache. If the lock's holder is dead, none can be.
-        let _ = self.0.stock.lock.lock(heap, heap.me()?);
+        // A thread that is ending may be emptying its cache into the arena. If the lock's holder is
+        // dead, no thread can be.
+        let _ = self.0.free_lists.lock.lock(heap, heap.me()?);
         self.0.cache_key.store(0, Relaxed);
         self.free_everything(heap.0);
         self.set_acquired(false);

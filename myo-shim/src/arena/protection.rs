@@ -1,8 +1,9 @@
-//! Debug mode: an arena can be touched only while this process has acquired it.
+//! Debug mode, in which an arena can be accessed only while this process has acquired it.
 //!
-//! Every chunk starts out inaccessible. An arena's are accessible while a guard or the allocator
-//! exposes them, or between C's acquire and release. A fault there is reported, and then goes to
-//! whoever handled faults before, so a device still gives its crash report.
+//! Every chunk starts out inaccessible. An arena's chunks are accessible while a guard or the
+//! allocator *exposes* them, or between C's acquire and release. A fault in an arena is explained
+//! on standard error, and then passed to the previous handler, so a device still gives its crash
+//! report.
 
 #![allow(unsafe_code)]
 
@@ -15,7 +16,8 @@ use offlane_os::signal::Chain;
 use crate::memory::{Map, PROTECTED_ARENAS};
 use crate::{Arena, Heap};
 
-/// The bit of an arena's exposures that says C has acquired it. The others count.
+/// In an arena's count of exposures, the bit which says that C has acquired it. The other bits are
+/// the count.
 const ACQUIRED: u32 = 1 << 31;
 
 /// Keeps an arena accessible. Outside debug mode it does nothing.
@@ -38,7 +40,7 @@ impl Arena {
         self.0.exempt.store(true, Relaxed);
     }
 
-    /// Says whether there is anything to change.
+    /// Returns `false` outside debug mode, where there is nothing to change.
     #[inline]
     fn change_exposures(self, change: impl Fn(u32) -> u32) -> bool {
         let protected = Heap::mapped().filter(|heap| heap.0.plan.protected && !heap.is_forked());
@@ -47,7 +49,8 @@ impl Arena {
 
     #[cold]
     fn reprotect(self, map: &Map, change: &dyn Fn(u32) -> u32) {
-        // The modules of a process share this lock, so it cannot be one of the library's.
+        // The executable and its images share this lock, so it must be a plain word in the heap's
+        // mapping.
         while map.local.exposing.swap(true, Acquire) {
             std::thread::yield_now();
         }
@@ -55,7 +58,7 @@ impl Arena {
         let (before, after) = (exposures.load(Relaxed), change(exposures.load(Relaxed)));
         exposures.store(after, Relaxed);
         if (before == 0) != (after == 0) {
-            map.set_accessible(self.territory(map), after != 0 || self.0.exempt.load(Relaxed));
+            map.set_accessible(self.chunk_range(map), after != 0 || self.0.exempt.load(Relaxed));
         }
         map.local.exposing.store(false, Release);
     }
@@ -89,7 +92,7 @@ extern "C" fn on_fault(_: c_int, info: &mut libc::siginfo_t, context: &mut libc:
     {
         let arena = heap.arena_at(chunk / (map.chunks.len() / PROTECTED_ARENAS));
         if arena.0.exempt.load(Relaxed) {
-            return map.set_accessible(arena.territory(map), true);
+            return map.set_accessible(arena.chunk_range(map), true);
         }
         report(arena, address, is_write(context));
     }

@@ -1,9 +1,10 @@
 //! Making the default arena usable again after a device has died in it.
 //!
-//! It cannot be destroyed, so the next process to join the heap takes the dead one's locks over. The
-//! poison moves from the arena to the values that may be half changed: the one that was being
-//! written if that is known, and otherwise all that exist. Each value has the arena's *epoch* at
-//! which it was made, and is poisoned if the two differ.
+//! The default arena cannot be destroyed, so the next process to join the heap takes over the dead
+//! process's locks. The poison then moves from the arena to the values that may be half changed.
+//! That is the one value that was being written, if it is known, and otherwise every value. Each
+//! value stores the arena's *epoch*, a count of recoveries, from when it was created. It is
+//! poisoned if that differs from the arena's current epoch.
 
 #![allow(unsafe_code)]
 
@@ -12,15 +13,16 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::{Arena, Heap, Result};
 
-/// No arena gets to it.
+/// An epoch that no arena ever reaches, which marks a single value as poisoned.
 const LOST_EPOCH: u32 = u32::MAX;
 
 impl Heap {
-    /// If this process dies half way, it is the dead holder of the locks, and the next starts again.
+    /// If this process dies part of the way through, it is the dead holder of the locks, and the
+    /// next process starts again.
     pub(crate) fn recover_default_arena(self) -> Result<()> {
         let (me, arena) = (self.me()?, self.default_arena());
         let locks = arena.locks();
-        let taken @ [owner, writer, stock] = locks.map(|lock| lock.take_over(self, me));
+        let taken @ [owner, writer, free_lists] = locks.map(|lock| lock.take_over(self, me));
         if !taken.contains(&true) {
             return Ok(());
         }
@@ -38,8 +40,8 @@ impl Heap {
         if writer {
             state.access.written.store(0, SeqCst);
         }
-        if stock {
-            arena.repair_stock(self.0);
+        if free_lists {
+            arena.repair_free_lists(self.0);
         }
         arena.clear_poison(self);
         locks
@@ -58,7 +60,8 @@ impl Arena {
         self.0.epoch.load(Relaxed)
     }
 
-    /// Whether the value that has `epoch` was lost in a recovery. Until one, that is not even read.
+    /// Whether a recovery has poisoned the value that has `epoch`. Before the first recovery, the
+    /// epoch is not read.
     #[inline]
     pub(crate) fn has_lost(self, epoch: &AtomicU32) -> bool {
         self.0.has_recovered.load(Relaxed) && epoch.load(Relaxed) != self.epoch()

@@ -1,13 +1,14 @@
-//! One word by which a thread that has long been waiting for an arena makes itself known.
+//! The word in which a thread marks that it has been waiting for an arena for some time.
 //!
-//! Readers then let a writer in, and a host thread can see that its own guard is what holds up the
-//! call that it waits for. Waiters overwrite each other, and each repeats its mark after every nap.
+//! Readers use the mark to let a writer in. A host thread uses it to see that its own guard blocks
+//! the call that it is waiting for. Waiters overwrite each other's marks, so each sets its own
+//! again after every sleep.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-/// Above the id of the waiter's thread.
+/// A flag in the mark, above the id of the waiting thread.
 const WRITER: u32 = 1 << 30;
 const DEADLOCKED: u32 = 1 << 31;
 
@@ -29,16 +30,16 @@ impl Waiting {
         let _ = self.0.compare_exchange(mark, 0, SeqCst, Relaxed);
     }
 
-    /// Fails the wait of `thread`, if it is waiting and `is_hopeless` then says so.
-    pub(super) fn fail(&self, thread: u32, is_hopeless: &dyn Fn() -> bool) {
+    /// Fails the wait of `thread`, if it is waiting and `can_never_end` then says so.
+    pub(super) fn fail(&self, thread: u32, can_never_end: &dyn Fn() -> bool) {
         let mark = self.0.load(SeqCst);
-        if mark != 0 && mark & !WRITER == thread && is_hopeless() {
+        if mark != 0 && mark & !WRITER == thread && can_never_end() {
             let _ = self.0.compare_exchange(mark, mark | DEADLOCKED, SeqCst, Relaxed);
         }
     }
 }
 
-/// One thread's wait. It costs nothing until its first nap.
+/// One thread's wait. It sets no mark until its first sleep.
 pub(super) struct Wait<'a> {
     word: &'a AtomicU32,
     is_writer: bool,
@@ -47,8 +48,8 @@ pub(super) struct Wait<'a> {
 }
 
 impl Wait<'_> {
-    /// Repeats the mark, and says whether the wait has been failed.
-    pub(super) fn after_nap(&self) -> bool {
+    /// Sets the mark again, and returns whether another thread has made the wait fail.
+    pub(super) fn after_sleep(&self) -> bool {
         let thread = rustix::thread::gettid().as_raw_pid().cast_unsigned();
         self.mark.set(thread | if self.is_writer { WRITER } else { 0 });
         self.is_deadlocked

@@ -1,7 +1,8 @@
-//! The storage of a vector, in three words as the standard one is: its arena shares the capacity's.
+//! The storage of a vector. It has three words, like the standard one, because the arena's index
+//! shares a word with the capacity.
 //!
-//! The first `length` items are initialised. With no capacity the pointer is only an alignment,
-//! which suits every process. Items of no size never need a block.
+//! The first `length` items are initialised. With no capacity, the pointer is dangling but aligned,
+//! which is valid in every process. Items of size zero never need a block.
 
 #![allow(unsafe_code)]
 
@@ -154,7 +155,8 @@ impl<T> Buffer<T> {
 }
 
 impl<T> Drop for Buffer<T> {
-    /// It does not write to itself, which in a forked child would be the parent's memory.
+    /// This writes nothing to the vector itself, which in a forked child would be the parent's
+    /// memory.
     fn drop(&mut self) {
         // SAFETY: the items and the block are ours, and are not used again.
         unsafe {

@@ -1,8 +1,8 @@
-//! A hash map, on hashbrown's table.
+//! A hash map, built on hashbrown's table.
 //!
-//! Two things in hashbrown belong to one process, and both are avoided. Its default hasher is seeded
-//! from a static, so ours is seeded from the heap. A table with no capacity points at a static, so we
-//! have no table until the first insertion, and never shrink or drain one.
+//! Two things in hashbrown are valid in only one process, and both are avoided. Its default hasher
+//! is seeded from a static, so ours is seeded from the heap. A table with no capacity points to a
+//! static, so we create no table until the first insertion, and never shrink or drain one.
 
 use std::alloc::Layout;
 use std::borrow::Borrow;

@@ -1,7 +1,8 @@
 //! Choosing the heap's size and address.
 //!
-//! The host proposes addresses until it and every running device have one free. Devices that start
-//! later have no say, so the first proposals are where neither Linux nor a sanitizer puts anything.
+//! The host proposes addresses until it finds one that is free in itself and in every running
+//! device. Devices that start later cannot object, so the first proposals are ranges where neither
+//! Linux nor a sanitizer maps anything.
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};

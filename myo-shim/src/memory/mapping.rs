@@ -1,7 +1,8 @@
-//! Reserving the heap's range, mapping it, and seeing it as typed parts.
+//! Reserving the heap's address range, mapping the heap there, and viewing it as typed parts.
 //!
-//! A reservation never replaces another mapping, and the file replaces only our own reservation.
-//! Once mapped, the heap stays for the life of the process, which makes its references `'static`.
+//! A reservation never replaces another mapping, and the heap's file replaces only our own
+//! reservation. Once mapped, the heap stays for the life of the process, so references into it are
+//! `'static`.
 
 #![allow(unsafe_code)]
 
@@ -25,7 +26,7 @@ fn at(address: usize) -> *mut c_void {
     with_exposed_provenance_mut(address)
 }
 
-/// A plan's range, held with nothing behind it.
+/// A plan's address range, reserved but with no memory behind it.
 pub(crate) struct Reservation(Plan);
 
 impl Reservation {
@@ -123,9 +124,9 @@ impl Map {
         })
     }
 
-    /// The addresses of the private and the shared annex.
-    pub(crate) fn annexes(&self) -> (usize, usize) {
-        (self.plan.private_annex(), self.plan.shared_annex())
+    /// The addresses of the private and the shared C area.
+    pub(crate) fn c_areas(&self) -> (usize, usize) {
+        (self.plan.private_c_area(), self.plan.shared_c_area())
     }
 
     #[inline]

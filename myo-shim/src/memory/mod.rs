@@ -1,7 +1,7 @@
 //! The heap's address range, which is laid out alike in every process.
 //!
 //! ```text
-//! | Local | private annex || Header | shared annex | bitmap | chunk table | chunks ...
+//! | Local | private C area || Header | shared C area | bitmap | chunk table | chunks ...
 //!   this process's own       one memory file, committed page by page as it is touched
 //! ```
 //!
@@ -17,10 +17,10 @@ pub(crate) use address::negotiate;
 pub(crate) use mapping::{Map, Reservation};
 use serde::{Deserialize, Serialize};
 
-use crate::allocator::{Chunk, Supply};
+use crate::allocator::{Chunk, ChunkPool};
 use crate::arena::ArenaState;
 use crate::directory::Directory;
-use crate::roster::Roster;
+use crate::members::Members;
 use crate::shared::Tickets;
 
 /// Change it with anything in this layout.
@@ -34,17 +34,17 @@ pub(crate) const ARENAS: usize = 4096;
 /// In debug mode each arena has an equal, fixed share of the chunks, so one call protects it.
 pub(crate) const PROTECTED_ARENAS: usize = 64;
 
-/// The size of the annex that each process has to itself, for the C libraries.
-pub const PRIVATE_ANNEX: usize = 2 * CHUNK;
+/// The size of the area that each process has to itself, for the use of the C libraries.
+pub const PRIVATE_C_AREA: usize = 2 * CHUNK;
 
-/// The size of the annex that all processes share, for the C libraries.
-pub const SHARED_ANNEX: usize = 128 * CHUNK;
+/// The size of the area that all processes share, for the use of the C libraries.
+pub const SHARED_C_AREA: usize = 128 * CHUNK;
 
 /// What one process knows about itself. Its modules share this, and a forked child sees zeros.
 #[repr(C)]
 pub(crate) struct Local {
     pub(crate) member: AtomicU32,
-    pub(crate) seat: AtomicU32,
+    pub(crate) member_index: AtomicU32,
     pub(crate) descriptor: AtomicI32,
     /// In debug mode, what keeps each arena accessible, and the lock for changing that.
     pub(crate) exposures: [AtomicU32; PROTECTED_ARENAS],
@@ -53,8 +53,8 @@ pub(crate) struct Local {
 
 #[repr(C)]
 pub(crate) struct Header {
-    pub(crate) roster: Roster,
-    pub(crate) supply: Supply,
+    pub(crate) members: Members,
+    pub(crate) chunk_pool: ChunkPool,
     pub(crate) arenas: [ArenaState; ARENAS],
     pub(crate) directory: Directory,
     pub(crate) tickets: Tickets,
@@ -72,21 +72,21 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn private_annex(&self) -> usize {
+    fn private_c_area(&self) -> usize {
         self.base + CHUNK
     }
 
     /// Where the file starts.
     fn header(&self) -> usize {
-        self.private_annex() + PRIVATE_ANNEX
+        self.private_c_area() + PRIVATE_C_AREA
     }
 
-    fn shared_annex(&self) -> usize {
+    fn shared_c_area(&self) -> usize {
         self.header() + size_of::<Header>().next_multiple_of(CHUNK)
     }
 
     fn bitmap(&self) -> usize {
-        self.shared_annex() + SHARED_ANNEX
+        self.shared_c_area() + SHARED_C_AREA
     }
 
     fn bitmap_words(&self) -> usize {

@@ -1,9 +1,11 @@
-//! A counted handle to a value in an arena, which any process can hold.
+//! A reference-counted handle to a value in an arena, which any process can hold.
 //!
-//! One count would move its cache line to the device and back in every call. So there are two. The
-//! first handle and its clones are *near*; whatever is sent to another process is *far*. Sending only
-//! notes a loan beside the near count. The far count starts too high to reach zero, and the last near
-//! handle settles the difference. A process that dies leaks its handles, and nothing is freed early.
+//! With a single count, its cache line would move to the device and back in every call. So there
+//! are two counts. The first handle and its clones use the *near* count. A handle that is sent to
+//! another process is a *loan*, and it and its clones use the *far* count. Sending only adds to a
+//! number of loans, which is stored beside the near count. The far count starts so high that it
+//! cannot reach zero, until the last near handle corrects it by the number of loans. A process that
+//! dies leaks its handles, so nothing is ever freed early.
 
 #![allow(unsafe_code)]
 
@@ -30,9 +32,9 @@ const WHILE_NEAR: u64 = 1 << 62;
 struct Counts {
     near: AtomicU64,
     lent: AtomicU64,
-    /// Of the value's type, once it has had a ticket.
+    /// A digest of the value's type, which is set when the first ticket is made for it.
     fingerprint: AtomicU64,
-    /// The arena's, when the value was made.
+    /// The arena's epoch when the value was made.
     epoch: AtomicU32,
     _apart: [u8; CACHE_LINE - 3 * size_of::<u64>() - size_of::<u32>()],
     far: AtomicU64,

@@ -1,7 +1,9 @@
-//! Handles inside other values, such as a kernel's `Result`, which travel through serde.
+//! Sending handles that are inside other values, such as a kernel's `Result`, which go through
+//! serde.
 //!
-//! Any safe code can feed serde any bytes, so they cannot carry a loan by themselves. The loan is
-//! left in a table in the heap, and the bytes are a ticket that redeems it once, for the right type.
+//! Safe code can give serde any bytes, so the bytes cannot be trusted to stand for a reference
+//! count. Instead the reference is kept in a table in the heap. The bytes are a *ticket*, which can
+//! be exchanged for that reference once, and only as the right type.
 
 #![allow(unsafe_code)]
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use offlane_channel::Futex;
 
-use super::Vigil;
+use super::CrashAwareWait;
 use crate::{Error, Heap, Result};
 
 /// A count of permits that any thread of any process gives and takes.
@@ -13,13 +13,13 @@ use crate::{Error, Heap, Result};
 #[repr(C)]
 pub struct Semaphore {
     permits: AtomicU32,
-    vigil: Vigil,
+    waiters: CrashAwareWait,
 }
 
 impl Semaphore {
     /// A semaphore with this many permits.
     pub fn new(permits: u32) -> Self {
-        Self { permits: permits.into(), vigil: Vigil::new() }
+        Self { permits: permits.into(), waiters: CrashAwareWait::new() }
     }
 
     /// Gives one permit.
@@ -27,7 +27,7 @@ impl Semaphore {
         Heap::get()?;
         let added = self.permits.fetch_update(Release, Relaxed, |it| it.checked_add(1));
         added.map_err(|most| Error::limit("permits", most as usize))?;
-        self.vigil.bell.ring(&Futex);
+        self.waiters.doorbell.ring(&Futex);
         Ok(())
     }
 
@@ -41,12 +41,13 @@ impl Semaphore {
     /// If there is none, and any device has crashed or been killed since the semaphore was made or
     /// [recovered](Self::recover), it fails instead: that device may have been the one to post.
     pub fn wait(&self) -> Result<()> {
-        let outcome = self.vigil.wait(Heap::get()?, || self.try_wait());
+        let outcome = self.waiters.wait(Heap::get()?, || self.try_wait());
         outcome.map_err(|_| Error::DeviceDied("semaphore".into()))
     }
 
-    /// Lets waits go on despite the crashes so far, which you know owed it nothing.
+    /// Lets waits succeed again despite the crashes so far. Call it if you know that none of the
+    /// dead devices was going to post.
     pub fn recover(&self) {
-        self.vigil.renew();
+        self.waiters.renew();
     }
 }

@@ -1,8 +1,9 @@
-//! Writing a kernel's code.
+//! Generating the code for a kernel.
 //!
-//! For `fn saxpy` that is `saxpy_body`, the function as written, and `saxpy`, which builds a call.
-//! Everything else is inside the latter, so that no name clashes with a module or a crate. Each
-//! type's codec is chosen in one small function, so that a type with none gives one error.
+//! For `fn saxpy`, there are two items: `saxpy_body`, which is the function as written, and
+//! `saxpy`, which builds a call. Everything else is nested inside `saxpy`, so that no name clashes
+//! with a module or a crate. Each type's codec is chosen in one small function, so that a type with
+//! no codec gives only one error.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
@@ -11,7 +12,7 @@ use syn::{Attribute, Ident, LitStr, Safety, Signature, Type};
 
 use crate::signature::{Kernel, Kind, is_str};
 
-/// One parameter's share of each generated item.
+/// The code that one parameter contributes to each generated item.
 struct Pieces {
     /// Its type in the builder.
     accepts: TokenStream,
@@ -275,7 +276,8 @@ fn private(span: Span) -> TokenStream {
     quote_spanned!(span=> ::offload_engine::__private)
 }
 
-/// Callers see the builder, so it gets what is addressed to them.
+/// Whether an attribute is meant for callers, such as documentation, and so belongs on the function
+/// that builds the call.
 fn belongs_to_builder(attribute: &Attribute) -> bool {
     ["doc", "deprecated", "must_use"].iter().any(|name| attribute.path().is_ident(name))
 }

@@ -1,8 +1,8 @@
-//! A deserialiser that passes everything on, but cannot be made to recurse or loop without end.
+//! A deserialiser that forwards everything to another, but limits recursion and empty elements.
 //!
-//! A few bytes from a faulty device could otherwise overflow the host's stack through a recursive
-//! type, or keep it counting out elements that take no bytes. It also tells the reader of
-//! [shapes](super::shapes) what it passes.
+//! Without the limits, a few bytes from a faulty device could overflow the host's stack through a
+//! recursive type, or make it loop over countless elements that take no bytes. It also tells the
+//! reader of [shapes](super::shapes) about each struct and variant.
 
 use std::cell::Cell;
 use std::fmt;
@@ -19,7 +19,8 @@ use super::shapes::{Number, Reader, Subject};
 /// Each sequence, map, struct, tuple, enum, `Some` and newtype around a value is one level.
 pub(super) const MAX_DEPTH: usize = 512;
 
-/// Elements in collections that claim more of them than there are bytes.
+/// The most elements allowed in collections that claim to have more elements than there are bytes
+/// left.
 const MAX_UNBACKED: usize = 1 << 20;
 
 pub(super) struct Budget {
@@ -70,7 +71,8 @@ impl Budget {
         self.shapes.note(subject, self.elements.get().1, fields);
     }
 
-    /// Postcard's hint is the length that is claimed, or none if it can tell that that is too long.
+    /// Postcard's size hint is the claimed length, or `None` if that exceeds the bytes that are
+    /// left.
     fn count<E: de::Error>(&self, hint: Option<usize>) -> Result<(), E> {
         if hint.is_none_or(|length| length > self.input_bytes)
             && self.unbacked.replace(self.unbacked.get() + 1) >= MAX_UNBACKED
@@ -81,7 +83,7 @@ impl Budget {
     }
 }
 
-/// Wraps each of serde's roles, so that whatever it hands on is wrapped in turn.
+/// Wraps a deserialiser, a visitor or a seed, and wraps in turn whatever that one passes on.
 pub(super) struct Bounded<'b, T> {
     inner: T,
     budget: &'b Budget,

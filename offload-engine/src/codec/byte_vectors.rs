@@ -1,7 +1,7 @@
-//! Recognising a vector of bytes inside a serialised value, to copy it whole.
+//! Recognising a vector of bytes inside a serialised value, in order to copy it in one step.
 //!
-//! Postcard writes a sequence of bytes just as it writes a string of them. So either side may take this
-//! short cut or not, whatever the other does.
+//! Postcard encodes a sequence of `u8` exactly as it encodes a byte string. So each side can take
+//! this short cut or not, whatever the other side does.
 
 #![allow(unsafe_code)]
 

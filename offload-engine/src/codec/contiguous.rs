@@ -1,4 +1,5 @@
-//! Vectors, boxed slices and strings, as the bytes of their elements: one copy where serde would visit each.
+//! Encoding vectors, boxed slices and strings as their raw bytes, in one copy, where serde would
+//! visit each element.
 
 use std::any::type_name;
 use std::borrow::Cow;

@@ -1,4 +1,4 @@
-//! How owned values become bytes and come back. Decoding trusts nothing.
+//! Codecs: how owned values are turned into bytes and back. Decoding treats its input as untrusted.
 
 mod bounded;
 mod byte_vectors;

@@ -1,4 +1,5 @@
-//! Encoding in parts, so that a long run of bytes goes from the value straight to where it is wanted.
+//! Encoding a value in several parts, so that a long run of bytes is copied straight from the value
+//! to its destination.
 
 use std::borrow::Cow;
 

@@ -1,8 +1,10 @@
-//! Choosing by what a type implements, in code where the type is known.
+//! Choosing a codec by the traits that a type implements, in generated code where the type is
+//! known.
 //!
-//! A method call tries the receiver with the most references first, and passes over an impl whose
-//! bounds fail. So `(&&&Probe::<T>::NEW).codec()` picks the first below that fits. Two with the
-//! same number of references never both do.
+//! This is *autoref specialisation*. A method call first tries the receiver with the most
+//! references, and skips an impl whose bounds do not hold. So `(&&&Probe::<T>::NEW).codec()` picks
+//! the first impl below that fits `T`. No type fits two impls that have the same number of
+//! references.
 
 use std::io;
 use std::marker::PhantomData;

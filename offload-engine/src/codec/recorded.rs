@@ -1,4 +1,5 @@
-//! A serialiser that passes everything on, and records the [shapes](super::shapes) of what it passes.
+//! A serialiser that forwards everything to another, and records the [shape](super::shapes) of each
+//! struct and variant.
 
 use std::cell::{Cell, RefCell};
 
@@ -34,7 +35,7 @@ impl Recorder {
     }
 }
 
-/// Wraps each of serde's roles, so that whatever it hands on is wrapped in turn.
+/// Wraps a serialiser or a value, and wraps in turn whatever that one passes on.
 pub(super) struct Recorded<'r, T> {
     inner: T,
     recorder: &'r Recorder,

@@ -19,7 +19,8 @@ type Names = &'static [&'static str];
 /// The reader's searches are linear, so a hostile writer could make them slow with more shapes than this.
 const MAX_SHAPES: usize = 16_384;
 
-/// The kinds of number whose encodings can pass for each other. Each is its weight in the tally.
+/// The kinds of number whose encodings could be mistaken for each other. Each discriminant is that
+/// kind's weight in the tally.
 #[derive(Clone, Copy)]
 pub(super) enum Number {
     Unsigned = 1,
@@ -37,7 +38,7 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    /// Many results are one, and nothing can be wrong with it.
+    /// `Result` is very common and cannot be mismatched, so it is not checked.
     fn is_result(self) -> bool {
         self.name == "Result" && matches!(self.variant, Some((0, "Ok") | (1, "Err")))
     }
@@ -105,7 +106,7 @@ struct Shape {
 
 pub(super) struct Reader {
     written: Vec<Shape>,
-    /// What is left of the writer's.
+    /// The writer's tally, less the numbers that have been read so far.
     tally: Cell<u32>,
     seen: RefCell<BTreeSet<u64>>,
     /// By the address of an enum's list of variants, and an index as it is written.

@@ -1,4 +1,5 @@
-//! A `Result` or an `Option` as one byte and then its value, which keeps its own way to travel.
+//! Encoding a `Result` or an `Option` as a one-byte tag, followed by its value in that value's own
+//! encoding.
 
 use std::borrow::Cow;
 use std::io::{self, ErrorKind};
@@ -112,7 +113,7 @@ where
 #[derive(Debug, Default)]
 pub struct IoError;
 
-/// A kind travels as its place here. One that is missing arrives as the first.
+/// A kind is sent as its index in this list. A kind that is not listed arrives as the first.
 #[rustfmt::skip]
 const KINDS: &[ErrorKind] = {
     use ErrorKind::*;

@@ -16,7 +16,7 @@ use crate::Element;
 /// that reads it at that moment may see part of the old value and part of the new.
 pub struct Global<T> {
     value: UnsafeCell<T>,
-    /// Keeps this process's own accesses whole.
+    /// Keeps this process's own threads from seeing a half-written value.
     turn: ReentrantMutex<()>,
 }
 

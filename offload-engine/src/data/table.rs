@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::{Error, Result};
 
-/// Mappings, each with a `Mirror` on the device.
+/// The mappings of host ranges. Each has a `Mirror`, which stands for its copy on the device.
 #[derive(Debug)]
 pub struct PointerTable<Mirror> {
     /// By start.

@@ -1,7 +1,9 @@
-//! What a kernel says beside its result: prints that a test captures, and events for a logger.
+//! A kernel's output other than its result: prints that a test harness captures, and events for a
+//! logger.
 //!
-//! Where either is wanted, each call has a [`Scope`]. Its end passes on all that the kernel has said,
-//! so that comes before the result. Where neither is, a call pays one branch.
+//! If either is wanted, each call has an [`OutputScope`]. Dropping the scope forwards all the
+//! kernel's output, so the output appears before the result is returned. If neither is wanted, a
+//! call pays for one branch.
 
 #[cfg(any(feature = "log", feature = "tracing"))]
 mod events;
@@ -42,7 +44,7 @@ impl Output {
 impl Instance {
     /// Comes before each call, on the thread that makes it.
     #[inline]
-    pub(crate) fn begin_call(self: &Arc<Self>) -> Result<Option<Box<Scope>>> {
+    pub(crate) fn begin_call(self: &Arc<Self>) -> Result<Option<Box<OutputScope>>> {
         if self.output.is_captured || events::are_wanted() {
             self.open_scope().map(Some)
         } else {
@@ -51,9 +53,9 @@ impl Instance {
     }
 
     #[cold]
-    fn open_scope(self: &Arc<Self>) -> Result<Box<Scope>> {
+    fn open_scope(self: &Arc<Self>) -> Result<Box<OutputScope>> {
         let call = self.output.events.begin(self)?;
-        Ok(Box::new(Scope { instance: self.clone(), call }))
+        Ok(Box::new(OutputScope { instance: self.clone(), call }))
     }
 
     /// Passes on all that the process has said so far.
@@ -71,14 +73,14 @@ impl Instance {
     }
 }
 
-/// A call whose caller has yet to hear what the kernel said. Dropping it sees to that.
-pub(crate) struct Scope {
+/// A call whose output has not been forwarded to its caller yet. Dropping this forwards it.
+pub(crate) struct OutputScope {
     instance: Arc<Instance>,
     /// Its number among the calls whose events are wanted.
     call: Option<u64>,
 }
 
-impl Scope {
+impl OutputScope {
     /// What passes on the call's events, from any thread, once the call has ended.
     pub(crate) fn finisher(&self) -> impl FnOnce() + Send + use<> {
         let (instance, call) = (self.instance.clone(), self.call);
@@ -86,7 +88,7 @@ impl Scope {
     }
 }
 
-impl Drop for Scope {
+impl Drop for OutputScope {
     fn drop(&mut self) {
         self.instance.output.events.end(self.call);
         self.instance.print_captured();

@@ -1,8 +1,9 @@
 //! A pool: [`Devices`] that take calls from one queue, and are replaced when they die.
 //!
-//! Each member runs one call at a time on its stream, so a crash or a time-out has one owner. A call
-//! that waits stays with its caller, and the queue holds only a waker. The caller itself hands the
-//! call to the device, so no other thread is involved while a member is idle.
+//! Each device is a *member* of the pool, and runs one call at a time. So a crash or a time-out
+//! belongs to exactly one call. A waiting call stays with its caller, and the queue holds only a
+//! waker. The caller submits the call to the device itself, so no other thread is involved if a
+//! member is idle.
 
 mod builder;
 mod state;
@@ -28,7 +29,8 @@ use ticket::{Lease, Ticket};
 
 use crate::{Call, Device, Devices, Error, Pending, Result};
 
-/// A task whose calls all finish at once gives way to others after this many turns of a member.
+/// A task whose calls all finish without waiting yields to other tasks after this many of a
+/// member's turns.
 const TURNS_PER_YIELD: u64 = 64;
 
 const SHUTDOWN_PERIOD: Duration = Duration::from_millis(1);
@@ -127,7 +129,7 @@ impl Pool {
                 finish(lease, &mut pending).err()
             } else {
                 // The member is free when the call ends, however late this future is polled again.
-                let (lease, _interest) = lease.detach(self.shared.clone());
+                let (lease, _guard) = lease.detach(self.shared.clone());
                 let pass_on_events = pending.scope.as_ref().map(|scope| scope.finisher());
                 let ended = pending.raw()?.event().on_done(|outcome| {
                     pass_on_events.into_iter().for_each(|pass_on| pass_on());
@@ -182,7 +184,7 @@ impl Pool {
             // A supervisor drops the pool if a waker that it wakes has the last reference to it.
             while !supervisor.is_finished() && !supervisor.is_current() {
                 let is_starting = self.shared.state.lock().slots[index].phase == Phase::Starting;
-                // No call is left that an initialiser could serve.
+                // No call is left, so there is no reason to wait for a slow initialiser.
                 if is_starting && closed.elapsed() >= GRACE {
                     self.device(index).into_iter().for_each(|device| _ = device.kill());
                 }
@@ -204,7 +206,8 @@ impl Pool {
             if std::mem::replace(&mut last_turns, turns) != turns || has_work {
                 last_progress = Instant::now();
             }
-            // A call with a ticket may be about to take its offer, or to try again.
+            // A call that has a ticket may be about to take the member that it was offered, or to
+            // try again.
             let is_awaited =
                 self.shared.admitted.load(Relaxed) > 0 && last_progress.elapsed() < GRACE;
             if !has_work && !is_awaited {
@@ -222,7 +225,7 @@ impl Pool {
 #[inline]
 fn finish<R>(lease: Lease<&Shared>, pending: &mut Pending<'_, R>) -> Result<()> {
     let outcome = pending.raw()?.wait_for_end();
-    // What the kernel has said must not be taken for the next call's.
+    // Forward the kernel's output now, so that it is not attributed to the member's next call.
     pending.scope = None;
     lease.end(&outcome);
     Ok(outcome?)

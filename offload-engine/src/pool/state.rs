@@ -1,10 +1,13 @@
-//! What a pool's callers and supervisors share: the phase of each member, and the queue.
+//! The state that a pool's callers and supervisors share: the phase of each member, and the queue.
+//!
+//! A caller *leases* a member for the length of one call.
 //!
 //! Invariants:
-//! - While a member is idle, the queue is empty. So a new call never overtakes one that waits.
-//! - A member has one lease at most, and gets a new process only after that has come back. So a kill
-//!   hits the call that it was meant for, or none.
-//! - A call that waits is in the queue, or has been woken. No waker is woken or dropped under the lock.
+//! - While a member is idle, the queue is empty. So a new call never overtakes one that is waiting.
+//! - A member has at most one lease, and gets a new process only after that lease has ended. So a
+//!   kill hits the call that it was meant for, or no call.
+//! - A waiting call is in the queue, or has been woken. No waker is woken or dropped under the
+//!   lock.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -30,7 +33,7 @@ pub(super) struct Shared {
     forks: u32,
 }
 
-/// One place in the pool, through any number of processes.
+/// One device of the pool, which stays the same while its process is replaced.
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Member {
@@ -58,9 +61,10 @@ pub(super) enum Phase {
     },
     /// Still leased, and killed by its supervisor.
     Killed,
-    /// Its process is to end. If that has crashed, there may be no caller left to hear of it.
+    /// Its process is to be ended. If that process has crashed, there may be no caller left to
+    /// report the crash to.
     Retiring {
-        is_unheard: bool,
+        is_unreported: bool,
     },
     /// It could not be started, and it is too soon to try again.
     Failed,
@@ -69,13 +73,13 @@ pub(super) enum Phase {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Slot {
+pub(super) struct MemberState {
     pub(super) phase: Phase,
-    /// Grows each time that the member is leased or let go, which is how a supervisor sees progress.
+    /// Grows whenever the member is leased or released, which is how its supervisor sees progress.
     pub(super) turn: u64,
     /// The calls that its present process has been given.
     pub(super) calls: u64,
-    /// Whether its supervisor has stopped looking, and must be told of a lease.
+    /// Whether its supervisor has stopped checking on it, and so must be woken for the next lease.
     pub(super) is_unwatched: bool,
 }
 
@@ -96,7 +100,7 @@ pub(super) enum Stage {
 #[derive(Default)]
 pub(super) struct State {
     pub(super) stage: Stage,
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Vec<MemberState>,
     /// The last to become idle is used first, since its thread may still be polling.
     pub(super) idle: Vec<usize>,
     /// By ticket, which is the order of arrival.
@@ -104,7 +108,7 @@ pub(super) struct State {
     pub(super) next_ticket: u64,
     /// Why the last start failed.
     pub(super) failure: Option<Error>,
-    /// The tickets below this have seen every member fail to start.
+    /// Calls with a ticket below this fail, because every member failed to start while they waited.
     pub(super) failed_below: u64,
     /// The wakers to wake once the lock is free, and those only to drop.
     due: Vec<Waker>,
@@ -118,7 +122,10 @@ impl Shared {
             members: (0..size).map(|_| Member::default()).collect(),
             devices,
             policy,
-            state: Mutex::new(State { slots: vec![Slot::default(); size], ..State::default() }),
+            state: Mutex::new(State {
+                slots: vec![MemberState::default(); size],
+                ..State::default()
+            }),
             admitted: AtomicUsize::new(0),
             started: Condvar::new(),
             forks: fork_count(),
@@ -161,8 +168,7 @@ impl State {
     }
 
     pub(super) fn offer_for(&self, wanted: u64) -> Option<usize> {
-        let is_it =
-            |slot: &Slot| matches!(slot.phase, Phase::Offered { ticket, .. } if ticket == wanted);
+        let is_it = |slot: &MemberState| matches!(slot.phase, Phase::Offered { ticket, .. } if ticket == wanted);
         self.slots.iter().position(is_it)
     }
 

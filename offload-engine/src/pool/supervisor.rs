@@ -1,8 +1,9 @@
-//! The thread that looks after one member of a pool: it starts its processes, times its calls, and
-//! ends it.
+//! The thread that supervises one member of a pool. It starts the member's processes, enforces the
+//! time-out, and ends the member.
 //!
-//! A call reads no clock. While the member is in use the supervisor looks at it every few
-//! milliseconds, and counts for how long it has seen the same turn. An idle pool never wakes.
+//! A call does not read the clock. Instead, while the member is in use, the supervisor checks it
+//! every few milliseconds, and measures how long its turn counter has stayed the same. The
+//! supervisors of an idle pool sleep.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
@@ -105,7 +106,8 @@ impl<'p> Supervisor<'p> {
             let is_running = self.member.submitted.load(Relaxed) == slot.turn;
             let is_same =
                 last_seen.replace((slot.turn, is_running)) == Some((slot.turn, is_running));
-            // A long gap means that the whole job was stopped, which is not the call's doing.
+            // A long gap means that the whole job was suspended, which must not count against the
+            // call.
             let gap = (now - std::mem::replace(&mut last_look, now)).min(4 * LONGEST_PERIOD);
             age = if is_same { age + gap } else { Duration::ZERO };
             let limit = timeout.map(|it| if is_running { it } else { it.max(DEVICE_PATIENCE) });
@@ -140,15 +142,17 @@ impl<'p> Supervisor<'p> {
         }
     }
 
-    /// Whether a call that was `abandoned` is holding up a shutdown, or others with no time-out to end it.
+    /// Whether an `abandoned` call should be killed: it is delaying a shutdown, or it is delaying
+    /// other calls and has no time-out.
     fn is_in_the_way(&self, abandoned: Option<Instant>, state: &State) -> bool {
         let blocks_others = self.shared.policy.timeout.is_none() && !state.queue.is_empty();
         abandoned.is_some_and(|since| since.elapsed() >= GRACE)
             && (blocks_others || state.stage != Stage::Open)
     }
 
-    /// A task's executor may be blocked, even in a call to this pool. Other tasks in the queue may be
-    /// on the same one, so all are woken, and only those that answer wait on.
+    /// Takes a member back from a task that was woken but not polled. Its executor may be blocked,
+    /// perhaps in a call to this pool. Other waiting tasks may be on the same executor, so all are
+    /// woken, and only those that are polled rejoin the queue.
     fn withdraw_offer(&self, turn: u64) {
         self.shared.update(|state| {
             if state.slots[self.index].turn == turn {
@@ -160,7 +164,7 @@ impl<'p> Supervisor<'p> {
 
     fn retire(&self, device: &Device) {
         let phase = self.shared.state.lock().slots[self.index].phase;
-        if let (Phase::Retiring { is_unheard: true }, Err(Error::Crashed(crash))) =
+        if let (Phase::Retiring { is_unreported: true }, Err(Error::Crashed(crash))) =
             (phase, device.pid())
         {
             crash.print_once();

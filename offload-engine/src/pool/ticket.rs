@@ -1,6 +1,7 @@
-//! A call's way through the pool: a ticket for its place in the queue, and then a lease of a member.
+//! A call's way through the pool: first a *ticket* for its place in the queue, and then a *lease*
+//! of a member.
 //!
-//! Each gives back what it holds when it is dropped, so a future can be dropped at any point.
+//! Dropping either gives back what it holds, so a future can be dropped at any point.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -171,12 +172,13 @@ impl<'p> Lease<&'p Shared> {
         started
     }
 
-    /// The same lease, for another thread to end, and what the caller keeps while it waits.
-    pub(super) fn detach(self, shared: Arc<Shared>) -> (Lease<Arc<Shared>>, Interest<'p>) {
+    /// Returns the lease in a form that another thread can end, and a guard for the caller to keep
+    /// while it waits.
+    pub(super) fn detach(self, shared: Arc<Shared>) -> (Lease<Arc<Shared>>, AbandonGuard<'p>) {
         let Self { index, turn, has_crashed, .. } = self;
-        let interest = Interest { shared: self.shared, index, turn };
+        let guard = AbandonGuard { shared: self.shared, index, turn };
         std::mem::forget(self);
-        (Lease { shared, index, turn, has_crashed }, interest)
+        (Lease { shared, index, turn, has_crashed }, guard)
     }
 }
 
@@ -197,8 +199,8 @@ impl<S: Deref<Target = Shared>> Drop for Lease<S> {
             slot.calls += u64::from(member.submitted.load(Relaxed) == self.turn);
             let is_spent = self.shared.policy.replace_after.is_some_and(|most| slot.calls >= most);
             if self.has_crashed || is_spent || slot.phase == Phase::Killed {
-                let is_unheard = matches!(slot.phase, Phase::Busy { abandoned: Some(_) });
-                slot.phase = Phase::Retiring { is_unheard };
+                let is_unreported = matches!(slot.phase, Phase::Busy { abandoned: Some(_) });
+                slot.phase = Phase::Retiring { is_unreported };
                 member.changed.notify_one();
             } else {
                 state.make_available(self.index);
@@ -207,14 +209,15 @@ impl<S: Deref<Target = Shared>> Drop for Lease<S> {
     }
 }
 
-/// Says that a running call's result is still wanted. Dropped before the lease, it abandons the call.
-pub(super) struct Interest<'p> {
+/// Held while a running call's result is still wanted. If it is dropped before the lease ends, the
+/// call counts as abandoned.
+pub(super) struct AbandonGuard<'p> {
     shared: &'p Shared,
     index: usize,
     turn: u64,
 }
 
-impl Drop for Interest<'_> {
+impl Drop for AbandonGuard<'_> {
     fn drop(&mut self) {
         if !self.shared.is_forked() {
             let slot = &mut self.shared.state.lock().slots[self.index];

@@ -1,9 +1,10 @@
-//! Going to sleep without missing a wake-up, and waking without a system call if nobody sleeps.
+//! Going to sleep without missing a wake-up, and waking without a system call if nobody is asleep.
 //!
-//! The state counts up: odd means that somebody is asleep or about to be. A sleeper makes it odd
-//! and then checks its condition; a ringer makes the condition true and then reads the state. With
-//! a full fence on each side, one of them sees the other. Ringing moves the count on instead of
-//! clearing a flag, so a second sleeper cannot restore the value that the first is about to sleep on.
+//! A doorbell's state is a counter, which is odd while a thread is asleep or about to sleep. A
+//! sleeper makes the state odd and then checks its condition. A ringer makes the condition true and
+//! then reads the state. Each has a full fence in between, so at least one of them sees the other.
+//! Ringing increments the counter instead of clearing a flag, so a second sleeper cannot restore
+//! the value that the first is about to sleep on.
 
 use std::time::Duration;
 
@@ -49,21 +50,23 @@ impl Doorbell {
     #[cold]
     fn wake_sleepers(&self, state: u32, wakeup: &impl Wakeup) {
         let next = state.wrapping_add(1);
-        // Losing means that another ringer has moved the count on, and wakes the same sleepers.
+        // If the exchange fails, another ringer has advanced the counter, and wakes the same
+        // sleepers.
         if self.state.compare_exchange(state, next, Ordering::Release, Ordering::Relaxed).is_ok() {
             wakeup.wake(&self.state);
         }
     }
 
-    /// Wakes the sleepers without believing the state, which a faulty peer may have overwritten.
+    /// Wakes the sleepers whatever the state says, since a faulty peer may have overwritten it.
     pub fn ring_regardless(&self, wakeup: &impl Wakeup) {
         self.state.fetch_add(2, Ordering::Release);
         wakeup.wake(&self.state);
     }
 
-    /// Makes the next ring wake, and returns the state until then. Check the condition after this.
+    /// Marks a sleeper, so that the next ring wakes it, and returns the previous state. Check the
+    /// condition after this.
     ///
-    /// It is for a thread that sleeps on several bells at once, by means of its own.
+    /// This is for a thread that sleeps on several doorbells at once, by some means of its own.
     #[inline]
     pub fn arm(&self) -> u32 {
         let state = self.state.fetch_or(ASLEEP, Ordering::Acquire) | ASLEEP;
@@ -92,7 +95,8 @@ impl Doorbell {
         self.state.load(Ordering::Relaxed) & ASLEEP != 0
     }
 
-    /// Whether the bell was last rung from this CPU, so that spinning would keep the ringer out.
+    /// Whether the doorbell was last rung from this CPU, in which case spinning would keep the
+    /// ringer from running.
     #[inline]
     pub fn ringer_shares_cpu(&self) -> bool {
         self.ringer_cpu.load(Ordering::Relaxed) == cpu_tag()

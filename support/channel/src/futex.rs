@@ -1,4 +1,4 @@
-//! The wake-up for processes under one kernel.
+//! Sleeping and waking with futexes, for processes that run under the same Linux kernel.
 
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;

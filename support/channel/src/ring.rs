@@ -21,7 +21,8 @@ const LENGTH_BITS: u32 = 24;
 /// Words before the data. Two lines, because CPUs fetch lines in pairs.
 pub const RING_HEADER_WORDS: usize = 2 * LINE_WORDS;
 
-/// How far ahead the producer claims lines. The consumer's prefetcher wants the nearer ones.
+/// How far ahead the producer prefetches cache lines for writing. The nearer lines are left to the
+/// consumer's prefetcher.
 const PREFETCH_WORDS: u64 = 4 * LINE_WORDS as u64;
 
 /// Shared memory held a value that a correct peer cannot have written.
@@ -76,7 +77,8 @@ pub struct Producer<M> {
     memory: M,
     written: u64,
     consumed: u64,
-    /// Before this position, a line may start with payload from the last lap and not with a header.
+    /// Before this position, a cache line may start with payload from the previous pass round the
+    /// ring, instead of a header.
     payload_until: u64,
 }
 
@@ -132,7 +134,8 @@ impl<M: AsRef<[AtomicU64]>> Producer<M> {
         }
         let ring = View::of(&self.memory);
         let (start, end) = (self.written, self.written + size as u64);
-        // Left-over payload could pass for the next header. Checking first saves claiming its line.
+        // Old payload could be mistaken for the next header, and must be cleared. Checking first
+        // avoids writing that cache line needlessly.
         if end < self.payload_until
             && length_at(end, ring.word(end).load(Ordering::Relaxed)).is_some()
         {

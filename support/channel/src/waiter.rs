@@ -1,50 +1,53 @@
-//! Waiting that is fast when the peer is near and cheap when it is not.
+//! Waiting that has low latency when the peer answers quickly, and uses little CPU when it does
+//! not.
 //!
 //! A wait polls for a short while and then sleeps. Between polls it spins if the peer is on another
-//! CPU, and yields if the peer needs this one. Either can lose: spinning when the peer is slow or
-//! not running, yielding when a busy neighbour takes the time slice. So each keeps a record, and is
-//! left out of more and more waits while it fails. The records steer speed only, never correctness.
+//! CPU, and yields if the peer needs this CPU. Either can be a loss: spinning when the peer is slow
+//! or not running, and yielding when another busy process takes the time slice. So each has a
+//! record of its failures, and is skipped in more and more waits while it keeps failing. These
+//! records affect only speed, never correctness.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::{Doorbell, Wakeup};
 
-/// Longer than waking a sleeping peer takes, or two sleepers would never get back to spinning.
+/// How long a wait polls. It must exceed the time that waking a peer takes, or two sides that both
+/// sleep would never return to polling.
 const POLL_TIME: Duration = Duration::from_micros(50);
 
 /// Reading the clock costs as much as a poll.
 const SPINS_PER_CLOCK_READING: u32 = 32;
 
-/// What a way of polling pays for failing.
+/// The record of one way of polling, which decides how many waits skip it after a failure.
 struct Penalty {
-    /// Each failure multiplies the number of waits to sit out by two to this power.
+    /// Each failure multiplies the number of waits to skip by two to this power.
     step: u32,
-    /// The most waits to sit out, as a power of two.
+    /// The most waits to skip, as a power of two.
     ceiling: u32,
     /// Successes in a row that clear the record.
-    pardon: u32,
+    reset: u32,
 }
 
 /// A failed spin wastes only [`POLL_TIME`].
-const SPIN: Penalty = Penalty { step: 1, ceiling: 6, pardon: 1 };
+const SPIN: Penalty = Penalty { step: 1, ceiling: 6, reset: 1 };
 
 /// A failed yield can waste a time slice: thousands of round trips.
-const YIELD: Penalty = Penalty { step: 3, ceiling: 15, pardon: 256 };
+const YIELD: Penalty = Penalty { step: 3, ceiling: 15, reset: 256 };
 
 #[derive(Debug, Default)]
 struct Record {
     level: AtomicU32,
-    sitting_out: AtomicU32,
+    waits_to_skip: AtomicU32,
     successes: AtomicU32,
 }
 
 impl Record {
     #[inline]
     fn may_try(&self) -> bool {
-        let waits = self.sitting_out.load(Relaxed);
+        let waits = self.waits_to_skip.load(Relaxed);
         if waits > 0 {
-            self.sitting_out.store(waits - 1, Relaxed);
+            self.waits_to_skip.store(waits - 1, Relaxed);
         }
         waits == 0
     }
@@ -53,10 +56,10 @@ impl Record {
     fn note(&self, success: bool, penalty: &Penalty) {
         let level = self.level.load(Relaxed);
         if !success {
-            self.sitting_out.store((1 << level) - 1, Relaxed);
+            self.waits_to_skip.store((1 << level) - 1, Relaxed);
             self.level.store((level + penalty.step).min(penalty.ceiling), Relaxed);
             self.successes.store(0, Relaxed);
-        } else if level > 0 && self.successes.fetch_add(1, Relaxed) + 1 >= penalty.pardon {
+        } else if level > 0 && self.successes.fetch_add(1, Relaxed) + 1 >= penalty.reset {
             self.level.store(0, Relaxed);
         }
     }
@@ -85,7 +88,7 @@ impl Waiter {
         if ready.is_some() || limit == Some(Duration::ZERO) {
             return ready;
         }
-        // Polling only repeats the check above, and a model has no clock to end it.
+        // Under loom, polling would only repeat the check above, and there is no clock to end it.
         let polled =
             if cfg!(loom) { None } else { self.poll_briefly(bell.ringer_shares_cpu(), &mut poll) };
         polled.or_else(|| sleep_until(bell, wakeup, limit, &mut poll))
@@ -159,7 +162,7 @@ mod tests {
     use super::*;
     use crate::Futex;
 
-    fn waits_sat_out(record: &Record) -> usize {
+    fn skipped_waits(record: &Record) -> usize {
         std::iter::from_fn(|| (!record.may_try()).then_some(())).count()
     }
 
@@ -168,7 +171,7 @@ mod tests {
         let record = Record::default();
         let fail = || {
             record.note(false, &SPIN);
-            waits_sat_out(&record)
+            skipped_waits(&record)
         };
         assert_eq!([(); 8].map(|()| fail()), [0, 1, 3, 7, 15, 31, 63, 63]);
         record.note(true, &SPIN);
@@ -181,7 +184,7 @@ mod tests {
         for success in [false, true, false] {
             record.note(success, &YIELD);
         }
-        assert_eq!(waits_sat_out(&record), 7);
+        assert_eq!(skipped_waits(&record), 7);
     }
 
     #[test]

@@ -32,7 +32,8 @@ impl DeviceLibraries {
         let folder = links.as_ref().map_or(&*installed, TempDir::path);
         let mut flags = vec![OsString::from("--rocm-device-lib-path=")];
         flags[0].push(folder);
-        // Version 6 has the hidden arguments of 5, so the libraries for 5 will do. Only the driver objects.
+        // Version 6 has the same hidden arguments as 5, so the libraries for 5 work. Only clang's
+        // driver would refuse them.
         if build.chosen_version() == 6 && !folder.join(VERSION_6_FILE).exists() {
             let words = "-mcode-object-version=5 -Xclang -mcode-object-version=6";
             flags.extend(words.split(' ').map(OsString::from));

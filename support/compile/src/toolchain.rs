@@ -21,10 +21,10 @@ pub(crate) fn rocm() -> PathBuf {
     offlane_settings::rocm_folder().unwrap_or("/opt/rocm".into())
 }
 
-/// The compilers to try, in turn.
+/// The compilers to try, in order.
 ///
-/// ROCm's own comes first. Then the oldest, since a distribution builds its device libraries with
-/// one clang, which is the oldest that can read them and the one that suits them best.
+/// ROCm's own comes first, and then the others from the oldest up. A distribution builds its device
+/// libraries with one clang, which is the oldest that can read them, and suits them best.
 pub(crate) fn compilers(chosen: Option<&Path>, version: u8) -> Result<Vec<PathBuf>, Error> {
     let unknown = || Error(format!("there is no code object version {version}; choose 2 to 6"));
     let releases = releases(version).ok_or_else(unknown)?;
@@ -42,7 +42,8 @@ const NO_LINKER: &str = "\"ld.lld\" doesn't exist";
 const NEWER_BITCODE: &str = "Reader: 'LLVM";
 const UNKNOWN_GPU: &str = "invalid target ID";
 
-/// Whether what a compiler `said` is about itself, so that another may succeed.
+/// Whether the compiler's message `said` is about the compiler rather than the source, so that
+/// another compiler may succeed.
 pub(crate) fn is_unfit(said: &str) -> bool {
     let signs = [NO_LINKER, NEWER_BITCODE, UNKNOWN_GPU, "in '-mcode-object-version"];
     signs.iter().any(|sign| said.contains(sign))

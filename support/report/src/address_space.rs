@@ -1,4 +1,4 @@
-//! Which file an address of another process lay in, from a copy of its `/proc/PID/maps`.
+//! Finding the file that an address of a process belongs to, from a copy of its `/proc/PID/maps`.
 
 use std::collections::BTreeMap;
 use std::fs::File;

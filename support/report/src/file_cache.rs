@@ -1,14 +1,14 @@
-//! Keeping what has been read of files, so that a thousand findings do not read them a thousand times.
+//! A cache of parsed files, so that a thousand findings do not read the same file a thousand times.
 //!
-//! Only `offlane check` and the processes under it keep anything. Any other writes few reports, and should not
-//! hold on to their files.
+//! It is enabled only in `offlane check` and the processes under it. Other processes write few
+//! reports, and should not keep files open.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The files that one cache keeps. The one that was used longest ago makes room.
+/// The most files that the cache keeps. When it is full, the least recently used file is dropped.
 const CAPACITY: usize = 32;
 
 pub(crate) static IS_ENABLED: AtomicBool = AtomicBool::new(false);
@@ -32,7 +32,7 @@ impl<T> FileCache<T> {
         work: impl FnOnce(&T) -> R,
     ) -> R {
         let file = IS_ENABLED.load(Relaxed).then(|| path.metadata().ok()).flatten();
-        // It does not wait, since a thread that was lost in a fork may have the lock.
+        // This does not wait for the lock, since in a forked child its holder may no longer exist.
         let (Some(file), Ok(mut kept)) = (file, self.0.try_lock()) else { return work(&open()) };
         let version = (file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec());
         let known = kept.iter().position(|(other, _)| *other == version);

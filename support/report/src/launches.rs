@@ -29,7 +29,7 @@ pub const PROGRESS_DELAY: Duration = Duration::from_secs(2);
 /// In the folder, a link to the terminal on which the command shows progress.
 pub const TERMINAL: &str = "terminal";
 
-/// Where one launch after another is recorded.
+/// A row that records one running launch, and is then reused for the next.
 #[derive(Debug)]
 pub struct LaunchRow(Row<WORDS>);
 
@@ -38,7 +38,7 @@ pub struct LaunchRow(Row<WORDS>);
 pub struct Unfinished([u64; WORDS]);
 
 impl LaunchRow {
-    /// Adds some to `records`.
+    /// Adds several rows to `records`.
     pub fn several(records: &Records) -> io::Result<Vec<Self>> {
         Ok(records.add_rows(1)?.into_iter().map(Self).collect())
     }
@@ -57,7 +57,8 @@ impl LaunchRow {
         self.0[DONE].fetch_add(groups, Relaxed);
     }
 
-    /// It still runs. A wave stands at the `stack` of addresses in the `code`, innermost first.
+    /// Records that the launch is still running, with a wave at the `stack` of addresses in `code`,
+    /// innermost first.
     pub fn reach(&self, now: u64, code: u64, stack: impl Iterator<Item = u64>) {
         for (word, address) in self.0[STACK..].iter().zip(stack.chain([0])) {
             word.store(address, Relaxed);

@@ -1,8 +1,8 @@
-//! Turns the remains of a dead process into a report that a person can read, and tells them things.
-//! It also puts results in the files that they name.
+//! Reports for people: crash backtraces, the checkers' findings, lines on standard error, and
+//! result files.
 //!
-//! Symbolising runs in the survivor, on bytes that the dead process wrote, so any of them may
-//! be wrong. What cannot be understood is left out; nothing fails.
+//! A crash is symbolised in the surviving process, from bytes that the dead process wrote, so any
+//! of them may be wrong. Whatever cannot be understood is left out, and symbolising never fails.
 
 mod address_space;
 #[cfg_attr(not(feature = "findings"), expect(unreachable_pub, reason = "`findings` exports it"))]

@@ -1,4 +1,5 @@
-//! Telling the user something that no result can carry.
+//! Writing a line to standard error, for something that cannot be returned to the caller as an
+//! error.
 
 #![allow(unsafe_code)]
 
@@ -8,8 +9,9 @@ use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
 
-/// Writes a line to standard error, if that is open. It is one write, so that processes do not mix
-/// theirs, and it goes past Rust's lock, which a thread of the program may be keeping.
+/// Writes a line to standard error, if that is open. It is one system call, so that the lines of
+/// different processes do not mix. It bypasses Rust's lock, which one of the program's threads may
+/// be holding.
 #[cold]
 pub fn tell(message: impl Display) {
     // SAFETY: the file only writes to the descriptor, as `Stderr` does, and never closes it.
@@ -17,8 +19,8 @@ pub fn tell(message: impl Display) {
     let _ = stderr.write_all(format!("offlane: {message}\n").as_bytes());
 }
 
-/// `text` without control characters. Names come from the program, and must neither steer the terminal
-/// nor end a line of a file.
+/// Returns `text` without control characters. Names come from the checked program, and must not
+/// control the terminal or break a line in a file.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }

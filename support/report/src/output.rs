@@ -28,7 +28,8 @@ pub enum Output {
 #[derive(Debug)]
 pub struct OutputFile {
     path: PathBuf,
-    /// The file that was there, if it was empty. Whoever made it may read it by its descriptor.
+    /// The file that was already there, if it was empty. Whoever created it may read the result
+    /// through its descriptor.
     empty: Option<File>,
 }
 
@@ -146,7 +147,8 @@ impl OutputFile {
         self.empty.iter().try_for_each(fill)
     }
 
-    /// Ranks in containers share a pid, so the time is part of it.
+    /// The path for the new contents. It includes the time, because ranks in different containers
+    /// can have the same pid.
     fn draft_path(&self) -> PathBuf {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         self.path.with_file_name(format!(".offlane-{}-{time:x}", std::process::id()))

@@ -1,8 +1,9 @@
-//! A folder in which processes leave what the command reads, while they run or after they have died.
+//! A folder in which processes leave data for the command to read, while they run or after they
+//! have died.
 //!
-//! A *row* is some words of a mapped file, so a store to it outlasts any death and needs no system call.
-//! Rows refer to *entries*, such as names and code objects. An entry is a file that is named after the
-//! hash of its contents, so all processes share one copy.
+//! A *row* is a few words of a mapped file, so a store to it needs no system call and survives the
+//! process. Rows refer to *entries*, such as names and code objects. An entry is a file that is
+//! named after the hash of its contents, so all processes share one copy.
 
 #![allow(unsafe_code)]
 

@@ -11,13 +11,13 @@ use crate::variable::Variable;
 /// The most accelerators that `OFFLANE_GPUS` may ask for.
 const MAX_ACCELERATORS: usize = 64;
 
-/// What a program gets if that will do for it.
+/// The architecture that a program gets if it has code for it.
 const DEFAULT: &str = GFX906.name;
 
 /// Names the architecture of the GPUs, and is what `--arch` sets.
 pub const GPU_ARCH: &str = "OFFLANE_GPU_ARCH";
 
-/// Has the GPU's work shuffled, and is what `--seed` sets.
+/// The seed with which the GPU's work is shuffled. `--seed` sets it.
 pub const SEED: &str = "OFFLANE_SEED";
 
 /// What takes the default's place in this process.
@@ -180,7 +180,7 @@ pub fn check_patience() -> Setting<Duration> {
     Ok(seconds.unwrap_or(Duration::from_secs(5)))
 }
 
-/// Container files and CI settings often leave these in a value.
+/// Quotes are ignored around a value, since container files and CI settings often leave them in.
 const QUOTES: [char; 2] = ['"', '\''];
 
 /// Also takes a target id, as compilers do, unless it asks for a feature that we lack.

@@ -212,7 +212,8 @@ pub fn trace_file() -> Option<PathBuf> {
     Variable::read(TRACE).trimmed().map(PathBuf::from)
 }
 
-/// Where a process that cannot offload says why, beside its [witness](WITNESS).
+/// The file in which a process that cannot offload says why. It lies beside the [witness
+/// file](WITNESS).
 pub fn obstacle_file(witness: &Path) -> PathBuf {
     witness.with_extension("obstacle")
 }
@@ -227,8 +228,8 @@ pub fn lists_mappings() -> bool {
     Variable::read(LIST_MAPPINGS).trimmed().is_some()
 }
 
-/// `OFFLANE_CHECK_BUDGET`: the accesses that the checker of an OpenMP device has in reserve, to step through.
-/// `None` lifts every bound on its cost.
+/// `OFFLANE_CHECK_BUDGET`: how many accesses the checker of an OpenMP device may save up to
+/// single-step through. `None` removes every limit on its cost.
 pub fn check_budget(default: u64) -> Setting<Option<u64>> {
     let parse =
         |text: &str| if text == "unlimited" { Some(None) } else { text.parse().ok().map(Some) };

@@ -44,10 +44,11 @@ impl Thread {
         unsafe { Self::start_borrowing(name, stack_bytes, body) }
     }
 
-    /// Like [`start`](Self::start), for a thread that runs deep code of the user's.
+    /// Like [`start`](Self::start), for a thread that runs the user's code, which may overflow its
+    /// stack.
     ///
-    /// Only the standard library's kind of thread says so when its stack overflows. That kind aborts
-    /// if it finds no room as it starts, so it is not used where memory is limited.
+    /// Only a thread of the standard library reports a stack overflow. But such a thread aborts the
+    /// process if it finds no memory as it starts, so it is not used if memory is limited.
     pub fn start_guarded(
         name: &'static CStr,
         stack_bytes: usize,
@@ -151,18 +152,18 @@ pub fn aside(
 /// # Panics
 /// If `work` does, on any of them. All have ended by then.
 pub fn share(name: &'static CStr, helpers: usize, work: impl Fn() + Sync) {
-    struct Crew(Vec<Thread>);
-    impl Drop for Crew {
+    struct Workers(Vec<Thread>);
+    impl Drop for Workers {
         fn drop(&mut self) {
             self.0.iter_mut().for_each(Thread::wait);
         }
     }
-    let mut crew = Crew(Vec::with_capacity(helpers));
+    let mut workers = Workers(Vec::with_capacity(helpers));
     // SAFETY: the crew is dropped before `work`, in a panic too, and joins each thread.
     let start = |_| unsafe { Thread::start_borrowing(name, OWN_STACK_BYTES, &work) }.ok();
-    crew.0.extend((0..helpers).map_while(start));
+    workers.0.extend((0..helpers).map_while(start));
     work();
-    for thread in &mut crew.0 {
+    for thread in &mut workers.0 {
         thread.wait();
         assert!(!thread.has_panicked(), "a thread named {name:?} has panicked");
     }
@@ -201,7 +202,8 @@ fn create(stack_bytes: usize, body: Body<'static>) -> io::Result<libc::pthread_t
 /// `attributes` have been initialised.
 unsafe fn overhead(attributes: *const libc::pthread_attr_t) -> usize {
     type Least = unsafe extern "C" fn(*const libc::pthread_attr_t) -> usize;
-    // It is kept because `dlsym` takes the dynamic linker's lock. For that reason too, it is no `Once`.
+    // The result is cached because `dlsym` takes the dynamic linker's lock. A `Once` could deadlock
+    // with that lock.
     static KNOWN: AtomicUsize = AtomicUsize::new(0);
     if KNOWN.load(Relaxed) == 0 {
         // SAFETY: where glibc has this function, that is its type.

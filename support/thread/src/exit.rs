@@ -1,7 +1,8 @@
-//! How the process is ending, for those who have work to finish first.
+//! Finding out how the process is exiting, for code that has work to finish first.
 //!
-//! Work is finished however long it takes, unless the program has given up on it: by a panic, or by
-//! exiting while one of its threads still waits for that work. Such work gets only a short grace.
+//! Such work is finished however long it takes, unless the program has given up on it. It has done
+//! so if it has panicked, or if it exits while one of its threads is still waiting for that work.
+//! The work then gets only a short grace period.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,5 @@
-//! Address space that is held for a thread, so that its stack cannot take the last of it.
+//! Address space that is reserved while a thread starts, so that its stack cannot use up all that
+//! is left.
 
 #![allow(unsafe_code)]
 

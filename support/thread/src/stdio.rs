@@ -1,10 +1,12 @@
 //! Flushing and writing the standard streams without waiting for Rust's locks on them.
 //!
-//! A program's printing thread may keep [`Stdout`] locked for ever, and that lock cannot be tried.
-//! So no caller takes it unless it has it already. A helper thread does, and is left behind if it
-//! does not get through. That is too slow for every launch, and is needed only after a partial line,
-//! so the buffer is looked at first. Its layout is private to the standard library: it is only read,
-//! and if it is not as expected, every flush goes to the helper.
+//! One of the program's threads may keep [`Stdout`] locked for ever, and that lock has no
+//! `try_lock`. So a caller never takes it unless it already holds it. A helper thread takes it
+//! instead, and is abandoned if it does not get the lock in time.
+//!
+//! That is too slow for every launch, and is needed only when a partial line is buffered, so the
+//! buffer is inspected first. Its layout is private to the standard library. It is only read, and
+//! if it is not as expected, every flush goes to the helper thread.
 
 #![allow(unsafe_code)]
 
@@ -22,7 +24,7 @@ use std::time::Duration;
 
 use crate::Thread;
 
-/// Another thread that has the lock at this many looks in a row is taken to be keeping it.
+/// If another thread holds the lock at this many checks in a row, it is assumed to be keeping it.
 const LOOKS: u32 = 20;
 const LOOK_PERIOD: Duration = Duration::from_millis(1);
 
@@ -120,8 +122,8 @@ fn flush_partial_line(state: Option<&State>) {
 
 /// Whether Rust's test harness is capturing what this thread prints.
 ///
-/// Stable Rust has no way to ask. But `print!` formats its arguments under the lock only if it is not
-/// captured, so this prints nothing and looks.
+/// Stable Rust has no way to ask. But `print!` holds the lock of `Stdout` while it formats its
+/// arguments only if it is not captured. So this prints an empty argument, which checks the lock.
 pub fn is_captured() -> bool {
     struct Probe(&'static State, Cell<bool>);
     impl fmt::Display for Probe {
@@ -130,7 +132,8 @@ pub fn is_captured() -> bool {
             Ok(())
         }
     }
-    // Cargo ends a test's name with a hash. No other program should risk a wait for the lock.
+    // Cargo ends the name of a test executable with a hash. Other programs skip the test, which
+    // might wait for the lock.
     let is_hash = |part: &str| part.len() == 16 && part.bytes().all(|it| it.is_ascii_hexdigit());
     let program = std::env::args_os().next().unwrap_or_default();
     let is_test = program.to_string_lossy().rsplit_once('-').is_some_and(|(_, end)| is_hash(end));

@@ -30,22 +30,25 @@ pub(crate) const HEADER_WORDS: usize = size_of::<ChunkHeader>() / 8;
 /// A record's first word has its kind in the top three bits, and below them a time or a length.
 pub(crate) const KIND_SHIFT: u32 = 61;
 
-/// The start of a kernel. Then its name's number, with its duration above once it has ended.
+/// A kernel's start time. The next word holds the number of its name, and in the upper bits its
+/// duration once it has ended.
 pub(crate) const KERNEL: u64 = 1;
 
-/// The start of a transfer. Then the same word as for a kernel, and its size.
+/// A transfer's start time. It is followed by the same word as for a kernel, and then by its size.
 pub(crate) const TRANSFER: u64 = 2;
 
-/// The length of a name. Then its number on this track, and its bytes.
+/// The length of a name. It is followed by the name's number on this track, and then by its bytes.
 pub(crate) const NAME: u64 = 3;
 
-/// The start of a task. Then the same word as for a kernel, its id, its group's, and its queue.
+/// A task's start time. It is followed by the same word as for a kernel, and then by its id, its
+/// group's id and its queue.
 pub(crate) const TASK: u64 = 4;
 
 /// Set in the number of a task's queue, which is shown as a thread. No thread's id is that large.
 pub(crate) const TASK_QUEUE: u32 = 1 << 29;
 
-/// A dependency. Then the id of what was waited for, and that of the task.
+/// A dependency. It is followed by the id of what was waited for, and then by the id of the task
+/// that waited.
 pub(crate) const ARROW: u64 = 5;
 
 pub(crate) const NAME_BITS: u32 = 18;

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use offlane_os::clock;
 use offlane_report::Output;
 
-use crate::executor::Executor;
+use crate::finisher::Finisher;
 use crate::process::Origin;
 use crate::{Log, Session, Track};
 
@@ -48,7 +48,7 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
 
 struct Recording {
     destination: Destination,
-    executor: Option<Executor>,
+    finisher: Option<Finisher>,
     log_path: PathBuf,
     report_level: usize,
     /// A forked child records too, but finishing is for this process.
@@ -89,15 +89,15 @@ fn start() -> Result<Option<Recording>, String> {
             stream.iter().map(|it| &it.file).chain([log]).map(File::as_raw_fd).collect(),
         ),
     };
-    // Under `offlane run`, the command does that job.
+    // Under `offlane run`, the command finishes the trace after a crash, so no finisher is needed.
     let is_alone = trace.is_some() && offlane_settings::witness_file().is_none();
-    let executor =
-        is_alone.then(|| Executor::appoint(&descriptors, || destination.finish()).ok()).flatten();
+    let finisher =
+        is_alone.then(|| Finisher::start(&descriptors, || destination.finish()).ok()).flatten();
     if Origin::own().rank().is_some() {
         // An empty chunk, from which the reader learns whose devices follow.
         Track::new(log_path.clone(), pid).grow(0);
     }
-    Ok(Some(Recording { destination, executor, log_path, report_level, pid }))
+    Ok(Some(Recording { destination, finisher, log_path, report_level, pid }))
 }
 
 /// The low priority runs it after the work that devices and tasks finish at exit.
@@ -142,7 +142,7 @@ impl Destination {
 impl Recording {
     fn finish(&self) -> io::Result<()> {
         let finished = self.destination.finish();
-        self.executor.iter().for_each(Executor::dismiss);
+        self.finisher.iter().for_each(Finisher::dismiss);
         finished?;
         let log = match &self.destination {
             Destination::Trace(session) => session.log(),

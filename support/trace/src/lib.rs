@@ -6,7 +6,7 @@
 //! [`Log`] and writes the JSON. Times are on the monotonic clock, which all processes share.
 
 mod chrome;
-mod executor;
+mod finisher;
 mod format;
 mod host;
 mod log;

@@ -1,8 +1,8 @@
-//! Sharing one log among the processes that write to one trace.
+//! Sharing one log among all the processes that write to one trace.
 //!
-//! Each host holds a shared lock on the log, which the kernel drops however it ends. Whoever can
-//! then lock it alone is the last, and converts it. A log that a crash left behind is picked up by
-//! the next session.
+//! Each host holds a shared lock on the log, which the kernel releases however the host ends. A
+//! host that can get the exclusive lock is the last one, and converts the log. If a crash leaves a
+//! log behind, the next session picks it up.
 
 use std::fs::File;
 use std::io;
@@ -15,7 +15,7 @@ use offlane_report::OutputFile;
 use crate::Log;
 use crate::chrome::{self, Contents};
 
-/// One participant's hold on the log behind a trace.
+/// One process's share in the log behind a trace.
 #[derive(Debug)]
 pub struct Session {
     trace: OutputFile,
@@ -38,7 +38,8 @@ impl Session {
     }
 
     fn open(trace: OutputFile, afresh: bool) -> io::Result<Self> {
-        // Before anything is made or discarded. The lock is not kept, since the log's comes first.
+        // Check the trace before anything is created or discarded. Its lock is not kept, since the
+        // log's lock must be taken first.
         chrome::contents(&trace.lock()?)?;
         let log_path = trace.path().with_added_extension("offlane-log");
         loop {
@@ -47,7 +48,8 @@ impl Session {
                 let emptied = trace.lock().and_then(|it| trace.replace(&it, chrome::write_empty));
                 emptied.inspect_err(|_| _ = std::fs::remove_file(&log_path))?;
                 if file.metadata()?.len() > 0 {
-                    // Not cut short, since a straggler may still have it mapped.
+                    // The log is removed rather than truncated, since a process of an earlier run
+                    // may still have it mapped.
                     std::fs::remove_file(&log_path)?;
                     continue;
                 }
@@ -100,8 +102,9 @@ impl Session {
         self.finish_within(Duration::ZERO)
     }
 
-    /// Like [`finish`](Self::finish), but gives the others `patience` to leave. A killed host's lock
-    /// lasts a moment longer than it does, in the processes that share its files and die with it.
+    /// Like [`finish`](Self::finish), but waits up to `patience` for the other sessions to end. A
+    /// killed host's lock outlasts it briefly, because the processes that share its files take a
+    /// moment to die.
     pub fn finish_within(&self, patience: Duration) -> io::Result<()> {
         self.log.0.unlock()?;
         let deadline = Instant::now() + patience;

@@ -1,6 +1,8 @@
-//! Tasks, which are recorded when they have ended, and the arrows between them.
+//! Tasks, which are recorded when they have ended, and their dependencies, which a trace shows as
+//! arrows.
 //!
-//! An arrow is logged as two ids. Only the conversion finds where and when those tasks ran.
+//! A dependency is logged as two task ids. Only the conversion to JSON looks up where and when
+//! those tasks ran.
 
 use std::collections::HashMap;
 use std::io::{self, Write};

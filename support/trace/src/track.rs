@@ -23,7 +23,8 @@ const LARGEST_CHUNK: usize = 256 << 10;
 /// Names beyond this many are written anew each time.
 const INTERNED: usize = 32;
 
-/// One thread's line in a trace. If the log cannot grow, it says so once and records no more.
+/// One thread's row in a trace. If the log cannot grow, the track says so once and records nothing
+/// more.
 #[derive(Debug)]
 pub struct Track {
     /// `None` after a failure.
@@ -196,7 +197,8 @@ impl Track {
     }
 }
 
-/// A name's number, with the duration above it. That is never zero, which means unfinished.
+/// Packs a name's number, with the duration in the upper bits. The duration is never zero, since
+/// zero means unfinished.
 #[inline]
 pub(crate) fn span(start: u64, end: u64, name: u64) -> u64 {
     end.saturating_sub(start).clamp(1, u64::MAX >> NAME_BITS) << NAME_BITS | name

@@ -1,10 +1,10 @@
 //! What `offload-engine` needs beyond the stable interface. It may change in any release.
 
-mod place;
+mod device_index;
 pub mod services;
 pub mod state;
 pub mod variables;
 
-pub use place::Place;
+pub use device_index::DeviceIndex;
 
 pub use crate::hook::SILENT;

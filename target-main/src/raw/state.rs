@@ -1,8 +1,8 @@
 //! The values that stay on the device between calls.
 //!
-//! Invariants, which are why a value may cross threads whatever is in it:
-//! - One that is not `Send` is only ever in the table of the thread that made it.
-//! - It is borrowed by several at once only as a type that is `Sync`.
+//! Two invariants make it sound to keep values of any type here:
+//! - A value that is not `Send` is only ever in the table of the thread that made it.
+//! - A value is borrowed by several threads at once only if its type is `Sync`.
 
 #![allow(unsafe_code)]
 
@@ -28,10 +28,10 @@ unsafe impl Send for Value {}
 // SAFETY: the second invariant.
 unsafe impl Sync for Value {}
 
-type Slot = Arc<RwLock<Value>>;
+type SharedValue = Arc<RwLock<Value>>;
 
 /// Drops the newest value first, as a scope would.
-struct Table(BTreeMap<Key, Slot>);
+struct Table(BTreeMap<Key, SharedValue>);
 
 impl Drop for Table {
     fn drop(&mut self) {
@@ -51,9 +51,10 @@ thread_local! {
     static PINNED: RefCell<Table> = const { RefCell::new(Table(BTreeMap::new())) };
 }
 
-fn new_slot(value: impl Any) -> (Key, Slot) {
+fn new_entry(value: impl Any) -> (Key, SharedValue) {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    // Not the module's address, which an image that is loaded later could have too.
+    // The time of first use makes this module's keys unique. Its address would not, since a later
+    // image could be loaded there.
     static FIRST_USE: Lazy<Key> = Lazy::new(|| offlane_os::clock::nanoseconds().into());
     (
         *FIRST_USE << 64 | Key::from(NEXT.fetch_add(1, Ordering::Relaxed)),
@@ -63,14 +64,14 @@ fn new_slot(value: impl Any) -> (Key, Slot) {
 
 /// Keeps `value` for any thread, until it is released or the device shuts down.
 pub fn keep(value: impl Any + Send) -> Key {
-    let (key, slot) = new_slot(value);
+    let (key, slot) = new_entry(value);
     SHARED.lock().0.insert(key, slot);
     key
 }
 
 /// Keeps `value` for this thread alone, until it is released or this thread ends.
 pub fn keep_pinned(value: impl Any) -> Key {
-    let (key, slot) = new_slot(value);
+    let (key, slot) = new_entry(value);
     let _dropped_unborrowed = PINNED.try_with(|table| {
         let Table(values) = &mut *table.borrow_mut();
         values.insert(key, slot);
@@ -80,7 +81,9 @@ pub fn keep_pinned(value: impl Any) -> Key {
     key
 }
 
-fn look_up(mut look: impl FnMut(&mut BTreeMap<Key, Slot>) -> Option<Slot>) -> Option<Slot> {
+fn look_up(
+    mut look: impl FnMut(&mut BTreeMap<Key, SharedValue>) -> Option<SharedValue>,
+) -> Option<SharedValue> {
     let shared = look(&mut SHARED.lock().0);
     shared.or_else(|| PINNED.try_with(|table| look(&mut table.borrow_mut().0)).ok()?)
 }
@@ -104,7 +107,7 @@ pub(crate) fn release_all() {
 
 fn lock<T: Any, Guard: Deref<Target = Value>>(
     key: Key,
-    try_lock: impl FnOnce(&Slot) -> Option<Guard>,
+    try_lock: impl FnOnce(&SharedValue) -> Option<Guard>,
 ) -> Result<Guard, String> {
     let name = type_name::<T>();
     let slot = look_up(|table| table.get(&key).cloned()).ok_or_else(|| {

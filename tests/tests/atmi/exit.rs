@@ -1,4 +1,4 @@
-//! Work and failures that must not be lost: at exit, and behind many later failures.
+//! Work and failures that must not be lost, either at exit or when many later failures follow.
 
 use std::process::Stdio;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Machines of every kind, the variables that steer a runtime, and its trace.
+//! Machines of every kind, the environment variables that configure a runtime, and its trace.
 
 use atmi::{Backend, DependencyMode, DeviceKind, Grain, Launch, Place, Runtime};
 use offlane_tests::{alone, assert_contains, assert_fails, entries, is_alone, isolated};

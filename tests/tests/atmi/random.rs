@@ -1,4 +1,5 @@
-//! Random graphs of CPU and GPU tasks, some of which fail, against a run of one task at a time.
+//! Random graphs of CPU and GPU tasks, some of which fail, compared with running one task at a
+//! time.
 
 use std::sync::Mutex;
 

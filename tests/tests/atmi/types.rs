@@ -1,4 +1,4 @@
-//! The types of a call's arguments, against those that its kernel declares.
+//! Checking the types of a call's arguments against those that its kernel declares.
 
 use atmi::{Argument, Bytes, Item, Kernel, Launch, Local};
 use offlane_tests::assert_fails;

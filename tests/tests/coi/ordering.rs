@@ -1,4 +1,5 @@
-//! Random programs over two processes and four pipelines, against running them one step at a time.
+//! Random programs over two processes and four pipelines, compared with running them one step at a
+//! time.
 
 use std::cell::RefCell;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Every way for a kernel to fail, and getting going again.
+//! Every way in which a kernel can fail, and restarting the device afterwards.
 
 #![allow(unsafe_code)]
 

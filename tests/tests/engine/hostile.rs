@@ -1,7 +1,8 @@
-//! Fuzzing the host's side of the wire, with a sandboxed device that lies on every channel that it has.
+//! Fuzzing the host's side of the protocol, with a sandboxed device that sends false data on every
+//! channel that it has.
 //!
 //! The host may get any result or any error. It must not panic, hang, or take much memory.
-//! `OFFLANE_TEST_SEEDS=100000` makes a long run of it.
+//! `OFFLANE_TEST_SEEDS=100000` makes this a long run.
 
 #![allow(unsafe_code)]
 
@@ -60,7 +61,7 @@ fn lie_once(random: &mut Rng) {
             _ = file.write_at(&noise(random, 64), [0, 32, random.u64(..8192)][random.usize(..3)])
         }
         _ => for_each_mapping("memfd:offlane", |memory| {
-            // The count of finished calls, a reply in the mailbox, or one at the start of a parcel.
+            // The count of finished calls, a reply in the mailbox, or one at the start of a staging block.
             let at =
                 [512, 520, 552, 64 * random.usize(..64), random.usize(..4000)][random.usize(..5)];
             let noise = noise(random, 8);

@@ -140,7 +140,7 @@ fn a_call_that_has_begun_runs_again_only_as_often_as_is_allowed() {
 #[test]
 fn a_death_from_outside_fails_a_call_only_if_it_has_begun() {
     #[kernel]
-    fn linger(file: PathBuf) {
+    fn wait_up_to(file: PathBuf) {
         append_body(file, 0);
         sleep(PATIENCE);
     }
@@ -161,7 +161,7 @@ fn a_death_from_outside_fails_a_call_only_if_it_has_begun() {
     assert_eq!(values, [2; 2]);
 
     let file = folder.path().join("runs");
-    let call = begun(pool.run_async(linger(file.clone())));
+    let call = begun(pool.run_async(wait_up_to(file.clone())));
     eventually(|| runs(&file) == 1);
     signal(pool.pids()[0], Signal::KILL);
     assert_contains(crash_of(block_on(call)), &["killed from outside"]);

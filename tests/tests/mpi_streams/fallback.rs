@@ -1,4 +1,5 @@
-//! Every way in which a stream stays on TCP, jobs that share a region, and who says what.
+//! Every reason for which a stream stays on TCP, jobs that share a region, and which processes
+//! print a report.
 
 use std::fs;
 use std::io::{BufRead, BufReader};

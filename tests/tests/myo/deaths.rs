@@ -61,7 +61,7 @@ fn dying_as_a_reader_or_while_waiting_to_write_poisons_nothing() {
     victim.run(keep_guard(number.clone(), false)).unwrap().unwrap();
     let _waiting = victim.stream().unwrap().submit(increment(number.clone())).unwrap();
     kill_during(&victim, || increment_body(number.clone())).unwrap();
-    // The new process may have the seat of the old.
+    // The new process may have the member index of the old one.
     victim.restart().unwrap();
     victim.run(increment(number.clone())).unwrap().unwrap();
     assert_eq!(*number.read().unwrap(), 2);

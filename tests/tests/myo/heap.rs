@@ -1,4 +1,5 @@
-//! One address for all: devices that come early, late or again, images, limits and forks.
+//! The heap has one address in every process: with devices that start early, late or again, and
+//! with images, limits and forks.
 
 use std::ptr::without_provenance_mut;
 

@@ -42,7 +42,8 @@ impl Metadata {
                 let symbol = by_name.get(&*symbol).ok_or_else(|| {
                     note.damaged(format_args!("kernel {name:?} has no descriptor {symbol:?}"))
                 })?;
-                // Of a weak kernel, the linker keeps the first definition but every note.
+                // If a weak kernel is defined several times, the linker keeps its first definition
+                // but all of its notes.
                 if described.insert(symbol.name) {
                     let bare = Kernel { name, ..descriptor::kernel(symbol, version)? };
                     merged.kernels.push(fields.kernel(bare)?);

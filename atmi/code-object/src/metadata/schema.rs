@@ -122,7 +122,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// Lifts one of the groups of keys that only version 2 has.
+    /// Moves the keys of a nested map, which only version 2 has, up into this one.
     fn flatten(&mut self, key: &str) {
         match self.map.take(key) {
             Some(Value::Map(inner)) => self.map.0.extend(inner.0),

@@ -8,11 +8,11 @@ use serde::{Serialize, Serializer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 
-/// Compilers nest five deep.
+/// The deepest nesting that is accepted. Compilers write five levels.
 const MAX_DEPTH: usize = 32;
-/// In one code object. A kernel has a few hundred.
+/// The most values in one code object's metadata. A kernel has a few hundred.
 const MAX_VALUES: usize = 1 << 23;
-/// The YAML parser holds a hundred times this.
+/// The largest YAML note that is accepted. The parser needs a hundred times as much memory.
 const MAX_YAML_BYTES: u64 = 4 << 20;
 const MAX_OPEN_BRACKETS: usize = 256;
 
@@ -64,7 +64,7 @@ impl Serialize for Map {
     }
 }
 
-/// Much as YAML's flow style, with text unquoted.
+/// Displays much like YAML's flow style, but with text unquoted.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let comma = |index| if index == 0 { "" } else { ", " };

@@ -1,4 +1,5 @@
-//! A compressed offload bundle. Memory follows what comes out, never what the header claims.
+//! A compressed offload bundle. Memory is allocated as data is decompressed, never by the size that
+//! the header claims.
 //!
 //! After the magic come 16 bits each of version and method, the total size (from version 2), the
 //! decompressed size, and a 64-bit hash. The sizes have 32 bits, and 64 from version 3.
@@ -17,7 +18,8 @@ use crate::input::Input;
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
 
-/// The bundles of a file may grow to this, and to `MAX_GROWTH` times the file on top.
+/// A file's bundles may decompress to this many bytes, plus `MAX_GROWTH` times the size of the
+/// file.
 const FREE_BYTES: u64 = 128 << 20;
 const MAX_GROWTH: u64 = 256;
 

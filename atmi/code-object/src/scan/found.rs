@@ -23,7 +23,7 @@ enum Place<'a> {
     Inflated { bundle: Arc<Vec<u8>>, range: Range<usize>, offset: u64 },
 }
 
-/// What a [`Found`] lies in directly.
+/// What directly contains a [`Found`] code object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Container {
@@ -101,7 +101,7 @@ impl<'a> Found<'a> {
     }
 }
 
-/// An `error` within the compressed bundle at `offset`.
+/// Converts an `error` in decompressed data to one at `offset`, where its compressed bundle lies.
 pub(super) fn once_inflated(error: &Error, offset: u64) -> Error {
     Error::new(error.kind(), offset, format_args!("once this bundle is decompressed, {error}"))
 }

@@ -48,7 +48,8 @@ pub fn select<'a>(
     bytes: &'a [u8],
     agent: &TargetId,
 ) -> std::result::Result<Found<'a>, SelectError> {
-    // Only the first of each target can win, and the others would keep their bundles in memory.
+    // Keep only the first object of each target. The others cannot be chosen, and would keep their
+    // bundles in memory.
     let mut seen = HashSet::new();
     let firsts =
         scan(bytes).filter(|it| it.as_ref().map_or(true, |it| seen.insert(it.target.clone())));
@@ -69,7 +70,7 @@ pub enum SelectError {
 
 /// The iterator of [`scan`]. After an error, it goes on with the next section or archive member.
 pub struct Scan<'a> {
-    /// What is left to do, the last first.
+    /// A stack of the parts that are left to scan.
     tasks: Vec<Task<'a>>,
     budget: compressed::Budget,
     intermediate: bool,
@@ -175,7 +176,8 @@ impl<'a> Scan<'a> {
         let firsts = [elf::MAGIC, bundle::MAGIC, compressed::MAGIC].map(|magic| magic[0]);
         for start in memchr::memchr3_iter(firsts[0], firsts[1], firsts[2], data.bytes) {
             let rest = data.after(start as u64);
-            // A program that reads these formats holds their magic too, so more must fit than that.
+            // A program that reads these formats contains their magic numbers too, so more than the
+            // magic must match.
             if found::is_likely(rest.bytes) {
                 // The search goes on even if this object is refused.
                 let object = elf::Frame::parse(rest)?.file;
@@ -189,7 +191,8 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// The header of such an image changes between releases, and says nothing that its code does not.
+    /// Scans the images of clang's OpenMP. Their headers are skipped, since they change between
+    /// releases and say nothing that the code object does not.
     fn offload_images(&mut self, images: Input<'a>) {
         let start = &images.bytes[..images.bytes.len().min(1024)];
         let has = |part: &[u8]| memchr::memmem::find(start, part).is_some();

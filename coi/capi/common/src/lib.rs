@@ -12,7 +12,7 @@ mod status;
 
 pub use status::{Result, Status, guard};
 
-/// `COI_DEVICE_KNL`: what every engine says that it is, since that card ran plain x86-64 code.
+/// `COI_DEVICE_KNL`. Every engine reports this type, because that card ran plain x86-64 code.
 pub const DEVICE_TYPE: u32 = 5;
 
 /// `COIEVENT`.
@@ -26,7 +26,7 @@ pub struct EventId {
 }
 
 impl EventId {
-    /// Has always succeeded, like any event whose first word is zero.
+    /// An event that has already succeeded, as has any event whose first word is zero.
     pub const DONE: Self = Self { owner: 0, serial: 0 };
     /// The owner of user events.
     pub const USER: u64 = 1;

@@ -10,14 +10,14 @@ use std::collections::BTreeSet;
 use offlane_os::clock;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 
-/// The file, under a CPU's folder, that lists the CPUs with which it shares a part.
+/// The file in a CPU's sysfs folder that lists the CPUs which share a core or a cache with it.
 type Part = Option<&'static str>;
 
 const THREAD: Part = None;
 const CORE: Part = Some("topology/thread_siblings_list");
 const L2: Part = Some("cache/index2/shared_cpu_list");
 
-/// Names a part by the lowest CPU that has it.
+/// Identifies a core or a cache by the lowest CPU that shares it.
 fn first_sharer(cpu: usize, part: Part) -> usize {
     let read = |file| {
         let list = std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/{file}"));

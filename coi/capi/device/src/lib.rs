@@ -61,7 +61,7 @@ extern "C" fn COIEventSignalUserEvent(event: EventId) -> Status {
     })
 }
 
-/// The sink writes to the host's own descriptors, so only its buffers stand between them.
+/// The sink writes to the host's own descriptors, so only its own buffers need flushing.
 #[unsafe(no_mangle)]
 extern "C" fn COIProcessProxyFlush() -> Status {
     // SAFETY: glibc never frees its standard streams.

@@ -28,7 +28,7 @@ fn open(path: impl AsRef<OsStr>, flags: i32) -> Result<usize> {
     }
 }
 
-/// Loads those of the libraries in `linkage` that only `search` leads to.
+/// Loads the libraries in `linkage` that can be found only on the path `search`.
 fn open_needed(linkage: Linkage, search: &SearchPath, seen: &mut HashSet<String>) -> Result {
     for name in linkage.needed {
         if let Some(path) = search.find(&name)

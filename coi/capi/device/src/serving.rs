@@ -12,8 +12,9 @@ use offlane_coi_common::{Result, Status, guard};
 use offlane_thread::{Thread, USER_STACK_BYTES};
 use parking_lot::{Condvar, Mutex};
 
-/// How long the host is kept waiting for the program to start its calls. So one that fails at once
-/// fails its creation, and one that needs something of the host first still gets it.
+/// How long `COIProcessCreate*` waits for the sink to start accepting calls. A sink that fails
+/// within this time fails its own creation. A sink that first needs something from the host is not
+/// held up for ever.
 const START_UP: Duration = Duration::from_secs(1);
 
 struct Connection(Server);

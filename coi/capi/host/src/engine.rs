@@ -1,4 +1,5 @@
-//! `COIEngine*`: every engine is this machine, and describes it truly.
+//! `COIEngine*`: the list of engines. Every engine is this machine, and reports its real
+//! properties.
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
@@ -34,7 +35,7 @@ struct Info {
     free_memory: u64,
     swap: u64,
     free_swap: u64,
-    /// The vendor, device, subsystem, stepping and model of a card, which there is not.
+    /// The vendor, device, subsystem, stepping and model of the card. There is no card to describe.
     board: [u16; 5],
 }
 
@@ -48,7 +49,7 @@ pub(crate) fn get(handle: Handle) -> Result<Engine> {
     Engine::get(handle.wrapping_sub(FIRST) as usize).map_err(|_| Status::InvalidHandle)
 }
 
-/// The engines answer to MIC, KNC and KNL alike. There are none of the other types.
+/// The engines count as MIC, KNC and KNL alike. There are no engines of the other types.
 fn count_of(device_type: u32) -> Result<usize> {
     match device_type {
         2 | 4 | 5 => Ok(Engine::count()?),

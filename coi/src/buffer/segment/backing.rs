@@ -18,8 +18,9 @@ use crate::{Access, Buffer, Contents, Result, State};
 
 pub(super) enum Backing {
     Shared(Shared),
-    Mirrored(Shared, Mutex<Home>),
-    /// No call is given this buffer, so reading and writing it waits for none.
+    Mirrored(Shared, Mutex<HostCopy>),
+    /// Device memory. No call is given this `Buffer`, so reading and writing it never waits for a
+    /// call.
     Device(Buffer),
 }
 
@@ -29,7 +30,7 @@ pub(super) struct Shared {
     pub(super) link: Arc<Link>,
 }
 
-pub(super) struct Home {
+pub(super) struct HostCopy {
     pub(super) memory: HostMemory,
     state: State,
 }
@@ -52,7 +53,7 @@ impl Shared {
 }
 
 impl Side {
-    /// The state in which the bytes are only here, and the other side.
+    /// The state in which only this side has the bytes, and the opposite side.
     fn alone_and_other(self) -> (State, Self) {
         match self {
             Self::Host => (State::Host, Self::Device),
@@ -61,7 +62,7 @@ impl Side {
     }
 }
 
-impl Home {
+impl HostCopy {
     /// Copies the bytes to `side`, unless it has them.
     fn bring(&mut self, shared: &Shared, side: Side) {
         let size = self.memory.len();
@@ -80,15 +81,15 @@ impl Home {
 
 impl Backing {
     pub(super) fn mirrored(memory: HostMemory, shared: Shared) -> Self {
-        Self::Mirrored(shared, Mutex::new(Home { memory, state: State::Host }))
+        Self::Mirrored(shared, Mutex::new(HostCopy { memory, state: State::Host }))
     }
 
     pub(super) fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         match self {
             Self::Shared(shared) => shared.read(offset, bytes),
-            Self::Mirrored(shared, home) => match &*home.lock() {
-                Home { state: State::Device, .. } => shared.read(offset, bytes),
-                Home { memory, .. } => {
+            Self::Mirrored(shared, host_copy) => match &*host_copy.lock() {
+                HostCopy { state: State::Device, .. } => shared.read(offset, bytes),
+                HostCopy { memory, .. } => {
                     transfer(Transfer::FromDevice, bytes.len(), || memory.read(offset, bytes))
                 }
             },
@@ -100,12 +101,12 @@ impl Backing {
     pub(super) fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         match self {
             Self::Shared(shared) => shared.write(offset, bytes),
-            Self::Mirrored(shared, home) => match &*home.lock() {
-                Home { state: State::Host, memory } => {
+            Self::Mirrored(shared, host_copy) => match &*host_copy.lock() {
+                HostCopy { state: State::Host, memory } => {
                     transfer(Transfer::ToDevice, bytes.len(), || memory.write(offset, bytes))
                 }
-                Home { state: State::Device, .. } => shared.write(offset, bytes),
-                Home { state: State::Both, memory } => {
+                HostCopy { state: State::Device, .. } => shared.write(offset, bytes),
+                HostCopy { state: State::Both, memory } => {
                     shared.write(offset, bytes);
                     memory.write(offset, bytes);
                 }
@@ -126,13 +127,13 @@ impl Backing {
             copy_between(source.place(from.start), target.place(offset), length);
             return Ok(());
         }
-        if let (Self::Mirrored(_, home), Self::Shared(_) | Self::Device(_)) = (source, self)
-            && let Home { state: State::Host | State::Both, memory } = &*home.lock()
+        if let (Self::Mirrored(_, host_copy), Self::Shared(_) | Self::Device(_)) = (source, self)
+            && let HostCopy { state: State::Host | State::Both, memory } = &*host_copy.lock()
         {
             return memory.with(from.start, length, |bytes| self.write(offset, bytes));
         }
-        if let (Self::Shared(_) | Self::Device(_), Self::Mirrored(_, home)) = (source, self)
-            && let Home { state: State::Host, memory } = &*home.lock()
+        if let (Self::Shared(_) | Self::Device(_), Self::Mirrored(_, host_copy)) = (source, self)
+            && let HostCopy { state: State::Host, memory } = &*host_copy.lock()
         {
             return memory.with_mut(offset, length, |bytes| source.read(from.start, bytes));
         }
@@ -143,23 +144,23 @@ impl Backing {
 
     /// Readies the bytes for `access` from `side`. A write leaves the other side's copy stale.
     pub(super) fn prepare(&self, side: Side, access: Access) {
-        let Self::Mirrored(shared, home) = self else { return };
-        let mut home = home.lock();
-        home.bring(shared, side);
+        let Self::Mirrored(shared, host_copy) = self else { return };
+        let mut host_copy = host_copy.lock();
+        host_copy.bring(shared, side);
         if access == Access::Write {
-            home.state = side.alone_and_other().0;
+            host_copy.state = side.alone_and_other().0;
         }
     }
 
     /// Declares `side` valid or not. The last valid copy stays valid.
     pub(super) fn set_valid(&self, side: Side, valid: bool, contents: Contents) {
-        let Self::Mirrored(shared, home) = self else { return };
-        let (mut home, (alone, other)) = (home.lock(), side.alone_and_other());
+        let Self::Mirrored(shared, host_copy) = self else { return };
+        let (mut host_copy, (alone, other)) = (host_copy.lock(), side.alone_and_other());
         if contents == Contents::Move {
-            home.bring(shared, if valid { side } else { other });
+            host_copy.bring(shared, if valid { side } else { other });
         }
-        if home.state != alone {
-            home.state = if valid { State::Both } else { other.alone_and_other().0 };
+        if host_copy.state != alone {
+            host_copy.state = if valid { State::Both } else { other.alone_and_other().0 };
         }
     }
 }

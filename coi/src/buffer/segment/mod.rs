@@ -1,8 +1,8 @@
-//! Segments: buffers as COI's C interface has them.
+//! Segments, which are buffers with the rules of COI's C interface.
 //!
-//! Each process has a view of a segment: a [`Buffer`] over its address, which orders that process's
-//! calls. This module adds the order among processes and with mappings, and the copies that ignore
-//! all order.
+//! Each process that shares a segment has a *view* of it: a [`Buffer`] over the same address, which
+//! orders that process's calls. This module adds ordering between processes and with mappings. It
+//! also has the copies, which in C ignore all ordering.
 
 mod backing;
 mod schedule;
@@ -35,13 +35,13 @@ pub enum Side {
 /// happen at once, even under a running call.
 #[derive(Clone)]
 pub struct Segment {
-    whole: Arc<Whole>,
-    /// One for each process, and never none.
+    allocation: Arc<Allocation>,
+    /// One view for each process. There is at least one.
     views: Arc<[Buffer]>,
     bytes: Range<usize>,
 }
 
-struct Whole {
+struct Allocation {
     backing: Backing,
     views: Arc<[Buffer]>,
     schedule: Mutex<Schedule>,
@@ -55,14 +55,15 @@ impl Segment {
         Self::over(processes, shared.pages.address(), size, Backing::Shared(shared))
     }
 
-    /// A segment whose home is `memory`. The devices work on a copy, which calls bring up to date.
+    /// A segment over the host's `memory`. The devices work on a copy, which is brought up to date
+    /// before a call.
     pub fn wrap_host(
         processes: &[&Process],
         memory: impl AsMut<[u8]> + Send + 'static,
     ) -> Result<Self> {
-        let home = HostMemory::new(Box::new(memory));
-        let (size, shared) = (home.len(), share(processes, home.len(), false)?);
-        Self::over(processes, shared.pages.address(), size, Backing::mirrored(home, shared))
+        let host_copy = HostMemory::new(Box::new(memory));
+        let (size, shared) = (host_copy.len(), share(processes, host_copy.len(), false)?);
+        Self::over(processes, shared.pages.address(), size, Backing::mirrored(host_copy, shared))
     }
 
     /// A segment over memory that the device got by its own means, as in [`Process::wrap_device`].
@@ -78,15 +79,19 @@ impl Segment {
     ) -> Result<Self> {
         let views = processes.iter().map(|process| process.wrap_device(address, size));
         let views: Arc<[Buffer]> = views.collect::<Result<_>>()?;
-        let whole = Whole { backing, views: views.clone(), schedule: Mutex::default() };
-        Ok(Self { whole: Arc::new(whole), views, bytes: 0..size })
+        let allocation = Allocation { backing, views: views.clone(), schedule: Mutex::default() };
+        Ok(Self { allocation: Arc::new(allocation), views, bytes: 0..size })
     }
 
     /// A segment over `length` of these bytes, from `offset`.
     pub fn part(&self, offset: usize, length: usize) -> Result<Self> {
         let bytes = self.range(offset, length)?;
         let views = self.views.iter().map(|view| view.sub_buffer(offset, length));
-        Ok(Self { whole: self.whole.clone(), views: views.collect::<Result<_>>()?, bytes })
+        Ok(Self {
+            allocation: self.allocation.clone(),
+            views: views.collect::<Result<_>>()?,
+            bytes,
+        })
     }
 
     /// The size in bytes.
@@ -101,35 +106,36 @@ impl Segment {
 
     /// Whether the two have any bytes in common.
     pub fn overlaps(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.whole, &other.whole) && meet(&self.bytes, &other.bytes)
+        Arc::ptr_eq(&self.allocation, &other.allocation) && meet(&self.bytes, &other.bytes)
     }
 
     /// Fills `bytes` from `offset`.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         let start = self.range(offset, bytes.len())?.start;
         self.check()?;
-        self.whole.backing.read(start, bytes)
+        self.allocation.backing.read(start, bytes)
     }
 
     /// Copies `bytes` to `offset`.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         let start = self.range(offset, bytes.len())?.start;
         self.check()?;
-        self.whole.backing.write(start, bytes)
+        self.allocation.backing.write(start, bytes)
     }
 
     /// Copies all of `source` to `offset`.
     pub fn copy_from(&self, offset: usize, source: &Self) -> Result<()> {
         let start = self.range(offset, source.size())?.start;
         self.check().and(source.check())?;
-        self.whole.backing.copy_from(start, &source.whole.backing, &source.bytes)
+        self.allocation.backing.copy_from(start, &source.allocation.backing, &source.bytes)
     }
 
-    /// The bytes outlast a shutdown. They are given up only when every process has crashed.
+    /// Fails only if every process has crashed. The bytes can still be used after an orderly
+    /// shutdown.
     fn check(&self) -> Result<()> {
         let verdicts = self.views.iter().map(|view| match view.link().check() {
             Err(Error::Stopped) => Ok(()),
-            verdict => verdict,
+            kill_cause => kill_cause,
         });
         verdicts.reduce(Result::or).unwrap_or(Ok(()))
     }
@@ -153,14 +159,14 @@ fn meet(left: &Range<usize>, right: &Range<usize>) -> bool {
     left.start < right.end && right.start < left.end
 }
 
-impl Drop for Whole {
+impl Drop for Allocation {
     fn drop(&mut self) {
         let (Backing::Shared(shared) | Backing::Mirrored(shared, _)) = &self.backing else {
             return;
         };
         for view in self.views.iter().filter(|view| view.link().is_usable()) {
-            for (lane, call) in view.storage.ledger.read().usage.unfinished() {
-                lane.keep(call, shared.pages.clone());
+            for (pipeline, call) in view.storage.tracker.read().usage.unfinished() {
+                pipeline.keep(call, shared.pages.clone());
             }
         }
     }

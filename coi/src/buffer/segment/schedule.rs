@@ -3,7 +3,8 @@
 //! Invariants:
 //! - A call waits for the host's unfinished operations, and for conflicting calls in any process.
 //! - A host operation waits for conflicting calls, but not for other host operations.
-//! - Either changes where the bytes are only when its turn has come.
+//! - Neither moves the bytes between the host and the device until all that it waits for has
+//!   finished.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,7 +30,7 @@ pub struct SegmentMapping {
     ready: Event,
     /// The host's copy of device memory.
     staged: Option<Arc<HostMemory>>,
-    /// Until it has been unmapped.
+    /// `None` once it has been unmapped.
     access: Option<Access>,
 }
 
@@ -38,15 +39,17 @@ fn after(required: &[Event], earlier: &[Event]) -> Event {
 }
 
 impl Segment {
-    /// The buffer to give a call in `process`, and an event that the call must wait for, if any.
+    /// Returns the buffer to give to a call in `process`, and an event that the call must wait for,
+    /// if any.
     ///
-    /// Calls to different processes are ordered only if each is submitted before the next is lent to.
+    /// Calls in different processes are ordered only if each is submitted before this is called for
+    /// the next.
     pub fn lend(&self, process: &Process, access: Access) -> Result<(&Buffer, Option<Event>)> {
         let is_own = |view: &&Buffer| Arc::ptr_eq(view.link(), process.link());
         let view = self.views.iter().find(is_own).ok_or(Error::Foreign("segment"))?;
         process.check()?;
         let mut earlier = {
-            let mut schedule = self.whole.schedule.lock();
+            let mut schedule = self.allocation.schedule.lock();
             if schedule.mapped.iter().any(|mapped| meet(mapped, &self.bytes)) {
                 return Err(Error::Mapped);
             }
@@ -55,13 +58,13 @@ impl Segment {
         };
         earlier.extend(self.calls_in(self.views.iter().filter(|view| !is_own(view)), access));
         if earlier.is_empty() {
-            self.whole.backing.prepare(Side::Device, access);
+            self.allocation.backing.prepare(Side::Device, access);
             return Ok((view, None));
         }
         let earlier = Event::listen_to_all(&earlier)?;
-        let whole = self.whole.clone();
+        let allocation = self.allocation.clone();
         let prepare =
-            move |turn: Result<()>| turn.map(|()| whole.backing.prepare(Side::Device, access));
+            move |turn: Result<()>| turn.map(|()| allocation.backing.prepare(Side::Device, access));
         Ok((view, Some(after(&[], &earlier).then(prepare))))
     }
 
@@ -73,14 +76,14 @@ impl Segment {
     fn calls_in<'a>(&self, views: impl Iterator<Item = &'a Buffer>, access: Access) -> Vec<Event> {
         let (bytes, mut found) = (self.moved_together(), Vec::new());
         for view in views.filter(|view| view.link().is_usable()) {
-            view.storage.ledger.read().usage.hazards(&bytes, access, None, &mut found);
+            view.storage.tracker.read().usage.hazards(&bytes, access, None, &mut found);
         }
         found
     }
 
     /// Wrapped host memory moves between its two copies as a whole.
     fn moved_together(&self) -> Range<usize> {
-        if let Backing::Mirrored(..) = self.whole.backing {
+        if let Backing::Mirrored(..) = self.allocation.backing {
             0..usize::MAX
         } else {
             self.bytes.clone()
@@ -89,7 +92,7 @@ impl Segment {
 
     /// Whether a mapping has any of these bytes.
     pub fn is_mapped(&self) -> bool {
-        self.whole.schedule.lock().mapped.iter().any(|mapped| meet(mapped, &self.bytes))
+        self.allocation.schedule.lock().mapped.iter().any(|mapped| meet(mapped, &self.bytes))
     }
 
     /// Runs `job` when `required` have succeeded and `earlier` are over. Later calls wait for it.
@@ -105,7 +108,7 @@ impl Segment {
             job(&segment)
         });
         if !done.is_done() {
-            let operations = &mut self.whole.schedule.lock().operations;
+            let operations = &mut self.allocation.schedule.lock().operations;
             operations.retain(|event| !event.is_done());
             operations.push(done.clone());
         }
@@ -123,7 +126,7 @@ impl Segment {
         contents: Contents,
     ) -> Event {
         self.operate(dependencies, &self.conflicts(Access::Write), move |segment| {
-            segment.whole.backing.set_valid(side, valid, contents);
+            segment.allocation.backing.set_valid(side, valid, contents);
             Ok(())
         })
     }
@@ -134,17 +137,17 @@ impl Segment {
         let dependencies = Event::listen_to_all(dependencies)?;
         let conflicts = Event::listen_to_all(&self.conflicts(access))?;
         let (start, size, mut staged) = (self.bytes.start, self.size(), None);
-        let pointer = match &self.whole.backing {
+        let pointer = match &self.allocation.backing {
             Backing::Shared(shared) => shared.pages.pointer().wrapping_add(start),
-            Backing::Mirrored(_, home) => home.lock().memory.pointer(start, size),
+            Backing::Mirrored(_, host_copy) => host_copy.lock().memory.pointer(start, size),
             Backing::Device(_) => staged
                 .insert(Arc::new(HostMemory::new(Box::new(zeroed_vec(size)?))))
                 .pointer(0, size),
         };
-        self.whole.schedule.lock().mapped.push(self.moved_together());
+        self.allocation.schedule.lock().mapped.push(self.moved_together());
         let target = staged.clone();
         let ready = self.operate(&dependencies, &conflicts, move |segment| {
-            segment.whole.backing.prepare(Side::Host, access);
+            segment.allocation.backing.prepare(Side::Host, access);
             target.map_or(Ok(()), |target| target.with_mut(0, size, |bytes| segment.read(0, bytes)))
         });
         let address = pointer.expose_provenance();
@@ -179,7 +182,7 @@ impl SegmentMapping {
         };
         let done = self.segment.operate(dependencies, std::slice::from_ref(&self.ready), store);
         let (bytes, mapped) =
-            (self.segment.moved_together(), &mut self.segment.whole.schedule.lock().mapped);
+            (self.segment.moved_together(), &mut self.segment.allocation.schedule.lock().mapped);
         if let Some(index) = mapped.iter().position(|other| *other == bytes) {
             mapped.swap_remove(index);
         }

@@ -23,11 +23,11 @@ use watch::Target;
 /// The streams on which a thread counts as a sleeper.
 pub(super) type Sleepers = SmallVec<[Arc<Stream>; 4]>;
 
-pub(super) fn rise(sleepers: &mut Sleepers) {
-    sleepers.drain(..).for_each(|stream| stream.rise(true, Events::empty()));
+pub(super) fn finish_sleep(sleepers: &mut Sleepers) {
+    sleepers.drain(..).for_each(|stream| stream.finish_sleep(true, Events::empty()));
 }
 
-/// Takes a descriptor that `epoll_create` has returned.
+/// Records a descriptor that `epoll_create` has returned.
 pub fn epoll_created(fd: RawFd) {
     super::settings();
     super::opened(fd);
@@ -72,8 +72,8 @@ pub fn epoll_wait(
 ) -> Option<Result<usize>> {
     let table = SETS.has(fd).then(lock::read)?;
     let set = table.set(Fd(fd)).filter(|set| !only_with_streams || set.has_watches())?;
-    if wait::is_glance(limit, mask) {
-        // An MPI spins on this, so it takes one visit to the table.
+    if wait::is_single_poll(limit, mask) {
+        // An MPI library spins on this call, so it locks the table only once.
         let result = set.collect(Fd(fd), events);
         drop(table);
         if result == Ok(0) {
@@ -87,13 +87,14 @@ pub fn epoll_wait(
     let result = wait::until(&mut call, limit, mask).unwrap_or(Ok(0));
     if call.slept {
         let _table = lock::read();
-        call.set.rouse(call.fd);
+        call.set.wake_sleepers(call.fd);
     }
     Some(result)
 }
 
-/// Removes what the kernel has said of streams that were added while it waited on a set of its own.
-/// Returns how many events are left. The next [`epoll_wait`] finds the others again.
+/// Removes the events that carry our marks. The kernel returns those if streams were added to the
+/// set during a plain wait. Returns how many events are left. The next [`epoll_wait`] reports the
+/// streams properly.
 #[inline]
 pub fn epoll_without_marks(events: &mut [epoll_event]) -> usize {
     let mut kept = 0;
@@ -125,16 +126,16 @@ impl Wait for EpollWait<'_> {
         self.set.peer_shares_cpu()
     }
 
-    fn lie_down(&mut self, sleep: &mut Sleep) {
+    fn prepare_to_sleep(&mut self, sleep: &mut Sleep) {
         let _table = lock::read();
         self.slept = true;
         self.set.note_sleeper(true);
-        self.set.lie_down(sleep, &mut self.sleepers);
+        self.set.prepare_to_sleep(sleep, &mut self.sleepers);
         sleep.watch(self.fd, Some(Events::READABLE));
     }
 
-    fn rise(&mut self, _: &Sleep) {
-        rise(&mut self.sleepers);
+    fn finish_sleep(&mut self, _: &Sleep) {
+        finish_sleep(&mut self.sleepers);
         let _table = lock::read();
         self.set.note_sleeper(false);
     }

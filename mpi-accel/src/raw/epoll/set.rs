@@ -1,4 +1,5 @@
-//! What is known of one epoll set: the entries that are watched in memory, and the names of the rest.
+//! What is known of one epoll set: the entries for streams, which are checked in shared memory, and
+//! the descriptors of the other entries.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -26,7 +27,8 @@ struct Entries {
     /// In the order of their numbers.
     watches: Vec<Watch>,
     numbered: u32,
-    /// The kernel's own entries, one of which may yet be connected. Closed ones linger here.
+    /// The entries that the kernel handles alone, any of which may yet be connected and become a
+    /// stream. Closed ones are not removed.
     others: BTreeMap<i32, epoll_event>,
     asked: Asked,
     /// Where the next pass starts, so that a short array of events starves nobody.
@@ -56,8 +58,8 @@ impl Entries {
         }
     }
 
-    /// Enters a watch with the kernel. A socket is nearly always writable, so asking for that at
-    /// first wakes whoever is waiting already. The next pass puts it right.
+    /// Adds a watch to the kernel's set. At first it also asks for writability, which nearly always
+    /// holds, so that threads that are already waiting wake up. The next pass corrects the events.
     fn enter(&mut self, set: Fd, action: c_int, fd: Fd, mut watch: Watch) -> Result<()> {
         // An exclusive entry may not ask for the rest of `WRITABLE`.
         watch.installed |= Events::of_poll(libc::POLLOUT);
@@ -72,12 +74,12 @@ impl Entries {
         Ok(())
     }
 
-    /// Makes the sleepers start again, for something that they have not armed.
-    fn rouse(&mut self, set: Fd) {
+    /// Wakes the threads that sleep on the set, so that they also arm a stream that has been added.
+    fn wake_sleepers(&mut self, set: Fd) {
         if self.sleeping > 0
             && let Some(watch) = self.watches.iter_mut().find(|it| it.is_moved && it.fd.is_some())
         {
-            watch.install(set, Events::NEWS | Events::WRITABLE | Events::EDGE);
+            watch.install(set, Events::WAKEUP_OR_END | Events::WRITABLE | Events::EDGE);
         }
     }
 
@@ -85,7 +87,8 @@ impl Entries {
     fn ask_kernel(&mut self, set: Fd, events: &mut [epoll_event]) -> Result<usize> {
         let mut kept = 0;
         for index in 0..sys::epoll_now(set, events)? {
-            let (event, news) = (events[index], Events::from_bits_retain(events[index].events));
+            let (event, socket_events) =
+                (events[index], Events::from_bits_retain(events[index].events));
             let Some(number) = number_in(event.u64) else {
                 (events[kept], kept) = (event, kept + 1);
                 continue;
@@ -93,12 +96,12 @@ impl Entries {
             if let Ok(found) = self.watches.binary_search_by_key(&number, |watch| watch.number) {
                 match &mut self.watches[found] {
                     Watch { target: Target::Stream(stream), is_moved: true, .. } => {
-                        stream.hear(news)
+                        stream.handle_socket_events(socket_events)
                     }
                     Watch { target: Target::Set(inner), fd: Some(fd), from_kernel, .. } => {
                         *from_kernel |= inner.confirm(*fd);
                     }
-                    watch => watch.from_kernel |= news,
+                    watch => watch.from_kernel |= socket_events,
                 }
             }
         }
@@ -114,9 +117,9 @@ impl Entries {
         for index in (start..self.watches.len()).chain(0..start) {
             let Some(place) = events.get_mut(count) else { break };
             let watch = &mut self.watches[index];
-            let (was_moved, news) = (watch.is_moved, watch.news());
+            let (was_moved, socket_events) = (watch.is_moved, watch.socket_events());
             self.has_returned |= was_moved && !watch.is_moved;
-            if let Some(event) = watch.report(news) {
+            if let Some(event) = watch.report(socket_events) {
                 (*place, count, self.next) = (event, count + 1, index + 1);
             }
         }
@@ -131,7 +134,7 @@ impl Set {
 
     fn change<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
         let mut entries = self.lock();
-        // Before the kernel can hand out a mark.
+        // This must be set before the kernel can return one of our marks.
         self.has_watches.store(true, Relaxed);
         let result = change(&mut entries);
         self.has_watches.store(!entries.watches.is_empty(), Relaxed);
@@ -167,7 +170,7 @@ impl Set {
                     }
                     (watch.wanted, watch.data) = (wanted, event.u64);
                     (watch.is_spent, watch.reported) = (false, None);
-                    entries.rouse(set);
+                    entries.wake_sleepers(set);
                 }
                 (EPOLL_CTL_ADD | EPOLL_CTL_MOD, None, Some(target)) => {
                     let watch = entries.watch(fd, target, event);
@@ -262,13 +265,13 @@ impl Set {
         Ok(count + entries.collect_watches(&mut events[count..]))
     }
 
-    /// Whether the memory makes the set itself readable.
+    /// Whether the state of its streams' shared memory makes the set itself readable.
     pub(in crate::raw) fn readiness(&self, wanted: Events) -> Readiness {
         let (mut is_ready, mut changes) = (false, 0_u64);
         for watch in &mut self.lock().watches {
-            let news = watch.news();
-            is_ready |= !news.events.is_empty();
-            changes = changes.wrapping_add(news.changes());
+            let socket_events = watch.socket_events();
+            is_ready |= !socket_events.events.is_empty();
+            changes = changes.wrapping_add(socket_events.changes());
         }
         Readiness::counted((wanted & Events::READABLE).when(is_ready), changes)
     }
@@ -278,7 +281,7 @@ impl Set {
         for watch in &mut self.lock().watches {
             watch.correct(set);
             if let (Target::Stream(stream), true) = (&watch.target, watch.is_moved) {
-                stream.hear(Events::NEWS.ask(stream.socket()));
+                stream.handle_socket_events(Events::WAKEUP_OR_END.ask(stream.socket()));
             }
         }
         Events::READABLE.ask(set)
@@ -293,12 +296,12 @@ impl Set {
     }
 
     /// Arms every stream in the set, and in those inside it.
-    pub(in crate::raw) fn lie_down(&self, sleep: &mut Sleep, sleepers: &mut Sleepers) {
+    pub(in crate::raw) fn prepare_to_sleep(&self, sleep: &mut Sleep, sleepers: &mut Sleepers) {
         for watch in self.lock().watches.iter().filter(|watch| !watch.is_spent) {
             match &watch.target {
-                Target::Set(set) => set.lie_down(sleep, sleepers),
+                Target::Set(set) => set.prepare_to_sleep(sleep, sleepers),
                 Target::Stream(stream) => {
-                    let (_, is_sleeper) = stream.lie_down(watch.wanted, sleep);
+                    let (_, is_sleeper) = stream.prepare_to_sleep(watch.wanted, sleep);
                     sleepers.extend(is_sleeper.then(|| stream.clone()));
                 }
             }
@@ -311,8 +314,9 @@ impl Set {
         entries.asked = Asked::NEVER;
     }
 
-    /// A thread that leaves with an event has used up a wake-up that the other sleepers counted on.
-    pub(super) fn rouse(&self, set: Fd) {
-        self.lock().rouse(set);
+    /// Wakes the other sleepers, because a thread that returns with an event has consumed the
+    /// wake-up that they relied on.
+    pub(super) fn wake_sleepers(&self, set: Fd) {
+        self.lock().wake_sleepers(set);
     }
 }

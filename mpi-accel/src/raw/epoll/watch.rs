@@ -1,7 +1,8 @@
-//! One entry of an epoll set that the kernel alone cannot answer for.
+//! A *watch*: an entry of an epoll set whose readiness the kernel cannot tell alone.
 //!
-//! The entry stays in the kernel's set, which so goes on refusing what it would have refused. But
-//! its data is a *mark* of ours, and once its stream has moved, its events are those of a wake-up.
+//! The entry stays in the kernel's set, so `epoll_ctl` gives the same errors as it would without
+//! us. But its data is replaced by a *mark*, which identifies the watch. Once its stream has moved,
+//! the entry waits for wake-ups instead of the program's events.
 
 use std::sync::{Arc, LazyLock};
 
@@ -60,11 +61,11 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    /// Makes the kernel's entry wait for what it should.
+    /// Updates the events that the kernel's entry waits for.
     #[inline]
     pub(super) fn correct(&mut self, set: Fd) {
         self.is_moved &= !matches!(&self.target, Target::Stream(stream) if stream.stays_on_tcp());
-        let events = if self.is_moved { Events::NEWS | Events::EDGE } else { self.wanted };
+        let events = if self.is_moved { Events::WAKEUP_OR_END | Events::EDGE } else { self.wanted };
         if self.installed != events {
             self.install(set, events);
         }
@@ -88,9 +89,9 @@ impl Watch {
         actions.iter().try_for_each(|&action| sys::epoll_control(set, action, fd, event))
     }
 
-    /// What the memory has to report.
+    /// The readiness that the stream's shared memory shows.
     #[inline]
-    pub(super) fn news(&mut self) -> Readiness {
+    pub(super) fn socket_events(&mut self) -> Readiness {
         if self.is_spent {
             return Readiness::default();
         }

@@ -24,7 +24,8 @@ impl Link {
             return Ok(0);
         }
         if self.peer_is_gone || !self.peer_endings & (READ_SHUT | WRITE_SHUT) == 0 {
-            // TCP takes these bytes, and only then hears that nobody wants them.
+            // TCP would accept these bytes, and would learn only afterwards that the peer has
+            // closed.
             self.ending.reset();
             self.announce(ABORTED);
             return Ok(length);
@@ -50,7 +51,7 @@ impl Link {
             return 0;
         }
         self.totals().sent.store(self.total.sent, Release);
-        self.ring(socket, &self.peer_signs().data);
+        self.ring(socket, &self.peer_status().data);
         // After the ring's fence, either this sees a seal or the sealer sees the new total.
         self.outbound.refresh();
         if self.outbound.is_sealed() { self.cut_at_seal(count) } else { count }
@@ -149,7 +150,7 @@ impl Link {
         self.mark_copying(false);
         if count > 0 {
             self.totals().received.store(self.total.received, Release);
-            self.ring(socket, &self.peer_signs().room);
+            self.ring(socket, &self.peer_status().room);
         }
         count
     }

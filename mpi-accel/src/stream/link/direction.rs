@@ -1,9 +1,9 @@
 //! The word in which a writer says where its next bytes go: into the ring, or onto the socket.
 //!
 //! Invariants:
-//! - Every change is a compare-and-swap. The reader makes only one: it *seals* the ring, after which
-//!   the direction is plain TCP for good.
-//! - A word without the stream's tag is damage, and reads as the initial state.
+//! - Every change is a compare-and-swap. The reader makes only one kind of change, which is to
+//!   *seal* the ring. After that, this direction uses plain TCP for good.
+//! - A word that lacks the stream's tag is corrupt, and is read as the initial state.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -97,7 +97,7 @@ impl Direction {
 
     /// Settles that the ring ends at `sent`, unless that is settled. `None` says that it is unused.
     pub(super) fn seal(&mut self, sent: Option<u64>) {
-        // The other end can change the word twice, unless somebody is scribbling.
+        // The other end can change the word at most twice, unless the region is being corrupted.
         for _ in 0..3 {
             let (flags, ring_end) = match sent {
                 _ if self.flags.contains(Flags::SEALED) => return,

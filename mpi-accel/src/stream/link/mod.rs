@@ -1,21 +1,23 @@
-//! One end of a stream that has moved. Nothing here blocks.
+//! A *link*: one end of a stream that has moved to the region. Nothing here blocks.
 //!
-//! Each direction moves when its writer learns of the agreement. The writer then publishes how many
-//! bytes it has sent over TCP: the reader takes those from the socket, and the rest from the ring.
-//! What follows them on the socket is wake-ups, and whatever [overflows](overflow) the ring.
+//! Each direction moves when its writer learns that the handshake has succeeded. The writer then
+//! publishes how many bytes it has sent over TCP. The reader takes that many from the socket, and
+//! the rest from the ring. After those bytes, the socket carries only wake-ups and whatever
+//! [overflows](overflow) the ring.
 //!
 //! Invariants:
 //! - The real socket is never shut down, since it must carry wake-ups both ways. So when it ends,
 //!   the peer has closed it or died.
-//! - The peer's endings are read before its ring, so the end of a stream never overtakes its bytes.
-//! - Once the slot has shown something impossible, its rings are not touched again.
+//! - The peer's shutdown flags are read before its ring, so the end of a stream never overtakes its
+//!   bytes.
+//! - Once the slot has held an impossible value, its rings are not touched again.
 
-mod bells;
 mod bytes;
 mod direction;
 mod overflow;
 mod readiness;
 mod sealing;
+mod wakeups;
 
 use std::net::{Shutdown, SocketAddr};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -26,13 +28,13 @@ use offlane_channel::{ByteConsumer, ByteProducer, Corrupt};
 use rustix::io::Errno;
 use rustix::net::sockopt;
 
-use super::bell::Sleepers;
 use super::ending::Ending;
 use super::handshake::Agreement;
+use super::wakeup::Sleepers;
 use crate::Events;
 use crate::interrupt::cancel;
 use crate::region::Lease;
-use crate::region::layout::{Control, Side, Signs, Totals};
+use crate::region::layout::{Control, EndStatus, Side, Totals};
 use crate::sys::{Fd, Result};
 use crate::tally::Counts;
 use crate::x86_64::{MICROSECOND, Ticks};
@@ -40,7 +42,7 @@ use direction::{Direction, Flags};
 pub(super) use overflow::Grace;
 use overflow::Stall;
 
-// The bits of `Signs::endings`.
+// The bits of `EndStatus::endings`.
 const WRITE_SHUT: u64 = 1;
 const READ_SHUT: u64 = 2;
 const CLOSED: u64 = 4;
@@ -66,7 +68,7 @@ pub(super) struct Link {
     inbound: Direction,
     stall: Option<Stall>,
     /// The peer's wake-ups that have been taken from the socket.
-    bells_taken: u64,
+    wakeups_taken: u64,
     /// Over TCP and the rings together.
     total: Counts,
     /// What has gone through the rings and is not in any process's tally yet.
@@ -84,7 +86,7 @@ pub(super) struct Link {
     /// This end sealed the rings after the peer had finished, which the peer will not repeat on TCP.
     has_sealed_after_end: bool,
     is_broken: bool,
-    /// Found set only if a process was killed while it moved a cursor.
+    /// Set during a copy. If a call finds it set, a process was killed while it moved a cursor.
     is_copying: bool,
     looked: Ticks,
     pub(super) sleepers: Sleepers,
@@ -100,7 +102,7 @@ impl Link {
         let (slot, side) = (lease.slot(), lease.side);
         let [outgoing, incoming] = [side, side.other()].map(|side| &slot.rings[side as usize][..]);
         let direction =
-            |side: Side| Direction::new(&slot.control.signs[side as usize].direction, ticket);
+            |side: Side| Direction::new(&slot.control.status[side as usize].direction, ticket);
         let link = Self {
             lease,
             control: &slot.control,
@@ -112,7 +114,7 @@ impl Link {
             outbound: direction(side),
             inbound: direction(side.other()),
             stall: None,
-            bells_taken: 0,
+            wakeups_taken: 0,
             total,
             uncounted: Counts::default(),
             sent_early: total.sent,
@@ -131,17 +133,17 @@ impl Link {
         if link.holds_slot() {
             link.totals().sent.store(total.sent, Relaxed);
             link.totals().received.store(total.received, Relaxed);
-            link.signs().moved_after.store(total.sent + 1, SeqCst);
+            link.status().moved_after.store(total.sent + 1, SeqCst);
         }
         link
     }
 
-    fn signs(&self) -> &'static Signs {
-        &self.control.signs[self.lease.side as usize]
+    fn status(&self) -> &'static EndStatus {
+        &self.control.status[self.lease.side as usize]
     }
 
-    fn peer_signs(&self) -> &'static Signs {
-        &self.control.signs[self.lease.side.other() as usize]
+    fn peer_status(&self) -> &'static EndStatus {
+        &self.control.status[self.lease.side.other() as usize]
     }
 
     fn totals(&self) -> &'static Totals {
@@ -156,17 +158,17 @@ impl Link {
         self.control.ticket.load(Relaxed) == self.ticket
     }
 
-    /// Takes in what the peer has announced. Every call starts with this.
+    /// Reads what the peer has published in the slot. Every call starts with this.
     #[inline]
     pub(super) fn refresh(&mut self, socket: Fd) {
         if !self.holds_slot() || self.is_copying {
             return self.break_off(socket, DAMAGED);
         }
-        let endings = self.peer_signs().endings.load(Acquire);
+        let endings = self.peer_status().endings.load(Acquire);
         self.inbound.refresh();
         self.outbound.refresh();
         if self.due_early.is_none() {
-            self.due_early = self.peer_signs().moved_after.load(SeqCst).checked_sub(1);
+            self.due_early = self.peer_status().moved_after.load(SeqCst).checked_sub(1);
         }
         if endings != self.peer_endings {
             self.note_endings(socket, endings);
@@ -215,7 +217,7 @@ impl Link {
 
     fn announce(&self, endings: u64) {
         if self.holds_slot() {
-            self.signs().endings.fetch_or(endings, SeqCst);
+            self.status().endings.fetch_or(endings, SeqCst);
         }
     }
 
@@ -263,26 +265,27 @@ impl Link {
         let now = Ticks::now();
         if now.since(self.looked) > LOOK_EVERY && !self.socket_has_ended {
             self.looked = now;
-            self.hear(socket, Events::NEWS.ask(socket));
+            self.handle_socket_events(socket, Events::WAKEUP_OR_END.ask(socket));
             self.audit(socket);
         }
     }
 
-    /// Takes in what the kernel has said of the socket.
-    pub(super) fn hear(&mut self, socket: Fd, news: Events) {
+    /// Acts on the events that the kernel has reported for the socket.
+    pub(super) fn handle_socket_events(&mut self, socket: Fd, socket_events: Events) {
         self.refresh(socket);
         if self.is_returning() {
             return;
         }
-        let ended = news.intersects(Events::PEER_DONE | Events::ALWAYS) && !self.socket_has_ended;
+        let ended =
+            socket_events.intersects(Events::PEER_DONE | Events::ALWAYS) && !self.socket_has_ended;
         // Reading would take the error away.
         let error = ended.then(|| sockopt::socket_error(socket).ok()?.err()).flatten();
-        if news.intersects(Events::READABLE)
+        if socket_events.intersects(Events::READABLE)
             && self.owed_by_tcp() == 0
             && !self.socket_has_ended
             && self.sleepers.may_clear()
         {
-            self.clear_bells(socket);
+            self.clear_wakeups(socket);
         }
         if ended {
             self.note_socket_end(error);
@@ -303,7 +306,8 @@ impl Link {
         }
     }
 
-    /// Breaks off if the peer has sent more than the ring shows: its next record has been erased.
+    /// Fails the stream if the peer has sent more than the ring shows, which means that its next
+    /// record has been erased.
     pub(super) fn audit(&mut self, socket: Fd) {
         let missing = self.owed_by_tcp() == 0
             && self.unread() > 0
@@ -348,7 +352,7 @@ impl Link {
         if writing {
             // If the peer has sealed the ring without seeing that, the socket is shut down instead.
             self.outbound.set(Flags::SHUT, true);
-            self.ring(socket, &self.peer_signs().data);
+            self.ring(socket, &self.peer_status().data);
         }
         Ok(())
     }
@@ -356,13 +360,14 @@ impl Link {
     /// To be called just before a process closes the socket. The last to do so leaves the slot.
     pub(super) fn close(&mut self, socket: Fd, is_last: bool) {
         // An unread wake-up would make the kernel drop what it has yet to send.
-        self.hear(socket, Events::NEWS.ask(socket));
+        self.handle_socket_events(socket, Events::WAKEUP_OR_END.ask(socket));
         if is_last {
-            self.clear_all_bells(socket);
+            self.clear_all_wakeups(socket);
         }
         let aborts = sockopt::socket_linger(socket) == Ok(Some(Duration::ZERO));
         self.announce(if aborts { WILL_ABORT } else { 0 } | if is_last { CLOSED } else { 0 });
-        // Having shut the socket down, a broken end may have lost its seat to another stream.
+        // A broken end has shut its socket down, so its side of the slot may have been given to
+        // another stream.
         if is_last && self.holds_slot() {
             self.lease.end();
         }

@@ -1,13 +1,16 @@
-//! The bytes that a full ring cannot take go over the socket, so a stream takes all that TCP would.
+//! *Overflow*: bytes that do not fit in a full ring go over the socket, so a stream accepts as much
+//! as TCP would.
 //!
-//! TCP is slower, so a writer first gives the reader some time to make room. It goes back to the
-//! ring once the reader has caught up.
+//! TCP is slower, so a writer first gives the reader some time to make room. It returns to the ring
+//! once the reader has caught up.
 //!
 //! Invariants:
 //! - While a direction overflows, its writer adds nothing to the ring and sends no wake-up. So the
-//!   reader takes the ring's bytes, drops the wake-ups that were counted, and takes the rest.
-//! - A writer whose overflow is unread gets no wake-up either, and naps instead. One that reached
-//!   its socket after it had exited would make the kernel drop the bytes that it has yet to send.
+//!   reader takes the ring's bytes, discards the wake-ups that were counted, and then reads the
+//!   socket.
+//! - A writer whose overflow is unread is sent no wake-up either, and takes short timed sleeps
+//!   instead. If a wake-up reached its socket after it had exited, the kernel would drop the bytes
+//!   that it had yet to send.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
@@ -23,7 +26,7 @@ use crate::x86_64::{MICROSECOND, Ticks};
 /// A reader that takes this much in a writer's [`Grace`] has not stalled.
 const PROGRESS_BYTES: u64 = 64 << 10;
 
-/// How long a writer leaves a stalled reader before it overflows.
+/// How long a writer waits for a stalled reader before it overflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::stream) enum Grace {
     /// For a call that is about to give up.
@@ -86,7 +89,7 @@ impl Link {
             && Events::WRITABLE.ask(socket).intersects(Events::WRITABLE)
     }
 
-    /// Whether a write has failed only since the reader's time is not up.
+    /// Whether a write has failed only because the reader's grace period has not ended yet.
     pub(in crate::stream) fn is_within(&mut self, grace: Grace) -> bool {
         self.stall.is_some() && !self.has_stalled(grace)
     }
@@ -107,7 +110,7 @@ impl Link {
                 return Err(Errno::AGAIN);
             }
             self.stall = self.stall.map(|stall| Stall { progress: self.progress(), ..stall });
-            self.hear(socket, Events::NEWS.ask(socket));
+            self.handle_socket_events(socket, Events::WAKEUP_OR_END.ask(socket));
         }
         self.mark_copying(true);
         let result = socket.send(parts, skip);
@@ -115,7 +118,7 @@ impl Link {
         self.mark_copying(false);
         self.totals().sent.store(self.total.sent, Release);
         if result.is_err_and(|error| error != Errno::AGAIN) {
-            self.hear(socket, Events::NEWS.ask(socket));
+            self.handle_socket_events(socket, Events::WAKEUP_OR_END.ask(socket));
             self.ending.check_send()?;
         }
         result
@@ -127,8 +130,9 @@ impl Link {
         self.inbound.overflows() && self.unread() > 0 && !self.is_broken
     }
 
-    /// Reads what has overflowed, into `parts` after `skip` bytes. The ring had no more to give
-    /// in this `version` of the direction. Returns `None` if that has changed, so that it may have.
+    /// Reads overflowed bytes into `parts`, after the first `skip` bytes. The ring was empty in
+    /// this `version` of the direction's word. Returns `None` if the word has changed since,
+    /// because the ring may then have more.
     #[cold]
     pub(super) fn take_overflow(
         &mut self,
@@ -138,7 +142,7 @@ impl Link {
         skip: usize,
         peek: bool,
     ) -> Option<usize> {
-        if skip == sys::length_of(parts) || !self.drop_counted_bells(socket) {
+        if skip == sys::length_of(parts) || !self.drop_counted_wakeups(socket) {
             return Some(0);
         }
         // The bytes are the overflow's only if it has lasted until after they were seen.
@@ -166,7 +170,7 @@ impl Link {
 
     /// The bytes that a read could take now, if the socket holds `queued` and the peer overflows.
     pub(super) fn available_with_overflow(&mut self, socket: Fd, queued: usize) -> usize {
-        let overflow = queued.saturating_sub(self.owed_by_tcp() + self.bells_owed());
+        let overflow = queued.saturating_sub(self.owed_by_tcp() + self.wakeups_owed());
         self.owed_by_tcp() + self.left_in_ring(socket) + overflow
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Grace, Link};
 use crate::Events;
-use crate::region::layout::Signs;
+use crate::region::layout::EndStatus;
 use crate::stream::Readiness;
 use crate::sys::Fd;
 
@@ -51,11 +51,11 @@ impl Link {
         }
         let mut ending = self.ending.events();
         if !ending.is_empty() && !self.ending.read_shut {
-            ending -= Events::NEWS.when(in_flight);
+            ending -= Events::WAKEUP_OR_END.when(in_flight);
             let is_behind_overflow = self.awaits_overflow()
                 && !self.socket_has_ended
                 && (self.available(socket) as u64) < self.unread();
-            ending -= (Events::NEWS | Events::HUNG_UP).when(is_behind_overflow);
+            ending -= (Events::WAKEUP_OR_END | Events::HUNG_UP).when(is_behind_overflow);
         }
         readiness.ending = ending;
         readiness.events = (readiness.events | ending) & (wanted | Events::ALWAYS);
@@ -69,7 +69,7 @@ impl Link {
     }
 
     /// Whether a sleeper must look again soon, since it may get no wake-up or may have to overflow.
-    pub(in crate::stream) fn needs_naps(&mut self, socket: Fd, wanted: Events) -> bool {
+    pub(in crate::stream) fn needs_short_sleeps(&mut self, socket: Fd, wanted: Events) -> bool {
         self.still_overflows() || wanted.intersects(Events::WRITABLE) && !self.has_room(socket)
     }
 
@@ -79,20 +79,21 @@ impl Link {
         if self.socket_has_ended {
             return None;
         }
-        if wanted.intersects(Events::NEWS) {
-            self.signs().data.arm();
+        if wanted.intersects(Events::WAKEUP_OR_END) {
+            self.status().data.arm();
         }
         if wanted.intersects(Events::WRITABLE) {
-            self.signs().room.arm();
+            self.status().room.arm();
         }
-        // A wake-up cannot be seen behind bytes that the caller will not read.
+        // The caller would not notice a wake-up that lies behind bytes which it is not going to
+        // read.
         let hidden = (self.owed_by_tcp() > 0 || self.awaits_overflow())
             && !wanted.intersects(Events::READABLE);
         Some(Events::PEER_DONE | Events::READABLE.when(!hidden))
     }
 
     pub(in crate::stream) fn peer_shares_cpu(&self, wanted: Events) -> bool {
-        let Signs { data, room, .. } = self.signs();
+        let EndStatus { data, room, .. } = self.status();
         if wanted.intersects(Events::READABLE) { data } else { room }.ringer_shares_cpu()
     }
 }

@@ -1,8 +1,9 @@
-//! How a moved stream returns to TCP, for a use that needs the kernel to have its bytes.
+//! *Sealing*: how a moved stream returns to TCP, when the program does something that needs the
+//! bytes to go through the kernel.
 //!
-//! One end seals both rings by itself, since the other may not make a call for a long time. The
-//! other sees that before it next writes. If it was writing just then, it sees it afterwards, and
-//! sends again what lies beyond the seal.
+//! One end seals both rings by itself, since the other end may not make a call for a long time. The
+//! other end sees the seal before its next write. If it was in the middle of a write, it sees the
+//! seal afterwards, and sends the bytes beyond the seal again over TCP.
 
 use std::net::Shutdown;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,8 +12,8 @@ use std::time::{Duration, Instant};
 use super::Link;
 use super::direction::Flags;
 use crate::Events;
-use crate::stream::bell::Sleepers;
 use crate::stream::remainder::Remainder;
+use crate::stream::wakeup::Sleepers;
 use crate::sys::{self, Fd};
 
 /// How long the peer may take to send one wake-up.
@@ -29,7 +30,7 @@ impl Link {
     pub(in crate::stream) fn begin_return(&mut self, socket: Fd) {
         let start = Instant::now();
         while start.elapsed() < RINGING_TIME {
-            self.hear(socket, Events::NEWS.ask(socket));
+            self.handle_socket_events(socket, Events::WAKEUP_OR_END.ask(socket));
             // From here on, a shutdown by the peer makes the seal fail.
             self.inbound.refresh();
             let version = self.inbound.version();
@@ -41,7 +42,7 @@ impl Link {
                 return;
             }
             if self.inbound.flags.contains(Flags::RINGING) && !self.socket_has_ended {
-                sys::nap(Duration::from_micros(50));
+                sys::short_sleep(Duration::from_micros(50));
             } else if self.inbound.version() == version && self.inbound.set(Flags::SEALING, true) {
                 self.has_sealed_after_end = self.ending.finished;
                 return self.outbound.seal(Some(self.total.sent));
@@ -49,7 +50,8 @@ impl Link {
         }
     }
 
-    /// Takes back what lies beyond the seal of the `count` bytes just written, and returns the rest.
+    /// Of the `count` bytes that were just written, takes back those beyond the seal, and returns
+    /// how many remain.
     #[cold]
     pub(super) fn cut_at_seal(&mut self, count: usize) -> usize {
         self.outbound.seal(Some(self.total.sent));
@@ -71,12 +73,12 @@ impl Link {
         self.inbound.refresh();
         self.inbound.set(Flags::SEALING, true);
         self.due_early =
-            self.due_early.or(self.peer_signs().moved_after.load(SeqCst).checked_sub(1));
+            self.due_early.or(self.peer_status().moved_after.load(SeqCst).checked_sub(1));
         let sent = self.peer_totals().sent.load(SeqCst).max(self.total.received);
         self.inbound.seal(self.due_early.map(|_| sent));
         // The peer may have moved and settled the seal just now.
         self.due_early =
-            self.due_early.or(self.peer_signs().moved_after.load(SeqCst).checked_sub(1));
+            self.due_early.or(self.peer_status().moved_after.load(SeqCst).checked_sub(1));
         let (early, in_ring) = match self.inbound.flags.contains(Flags::UNUSED) {
             true => (0, 0),
             false => (self.owed_by_tcp(), self.left_in_ring(socket)),
@@ -88,14 +90,15 @@ impl Link {
         if read_shut {
             let _ = socket.shut_down(Shutdown::Read);
         }
-        let (bells, sleepers) = (self.bells_owed(), std::mem::take(&mut self.sleepers));
+        let (wakeups, sleepers) = (self.wakeups_owed(), std::mem::take(&mut self.sleepers));
         let remainder = Remainder {
             lease: self.lease,
             incoming: self.incoming,
-            // In front of no other part, they are like any later bytes.
-            early: if in_ring + bells == 0 { 0 } else { early },
+            // If nothing lies behind the early bytes, they can be read like any later bytes on the
+            // socket.
+            early: if in_ring + wakeups == 0 { 0 } else { early },
             in_ring,
-            bells,
+            wakeups,
             read_shut,
             own_linger: None,
             received: self.total.received,

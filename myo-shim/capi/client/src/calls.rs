@@ -14,8 +14,8 @@ use offlane_myo_common::{Result, Status, guard, guard_or, heap};
 use parking_lot::Mutex;
 
 use crate::coi::Event;
-use crate::device::{Device, Line};
-use crate::life;
+use crate::device::{Device, PipelineLease};
+use crate::lifecycle;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Callee<'a> {
@@ -39,7 +39,7 @@ impl Callee<'_> {
     }
 }
 
-/// A fault in the default arena is no reason to refuse a call, which may use others.
+/// An error in the default arena is no reason to refuse a call, which may use only other arenas.
 #[inline]
 fn release() -> Result {
     heap().map(|heap| _ = raw::release(heap.default_arena()))
@@ -93,13 +93,13 @@ impl Reserved {
         Self(device)
     }
 
-    /// For a function that only a device has, so that -2 cannot mean the host.
+    /// For a function that only a device has. Here the number -2 cannot fall back to the host.
     #[inline]
     pub(crate) fn device(number: c_int) -> Result<Self> {
-        life::check_running()?;
+        lifecycle::check_running()?;
         let no_device =
             || Status::OutOfRange.because("there is no device; start one that has libmyo-service");
-        Ok(Self::new(life::choose(number)?.ok_or_else(no_device)?.1))
+        Ok(Self::new(lifecycle::choose(number)?.ok_or_else(no_device)?.1))
     }
 }
 
@@ -113,7 +113,7 @@ impl Drop for Reserved {
 /// A call with a handle. It stays at one address, for COI to write the reply to.
 struct Started {
     device: Reserved,
-    _line: Line,
+    _lease: PipelineLease,
     message: Vec<u8>,
     reply: Box<AtomicU8>,
     event: Event,
@@ -137,15 +137,15 @@ extern "C" fn myoiRemoteCall(name: Name, argument: usize, number: c_int) -> u64 
     guard_or(0, || {
         let message = Callee::Named(name.get()?).message(Operation::Call, argument);
         let (device, reply) = (Reserved::device(number)?, Box::new(AtomicU8::new(0)));
-        let (line, mut event) = (device.0.line()?, Event::default());
+        let (lease, mut event) = (device.0.lease()?, Event::default());
         let place = std::ptr::slice_from_raw_parts_mut(reply.as_ptr(), 1);
         release()?;
         // SAFETY: the reply is dropped only after the wait in `myoiGetResult`, or with no call made.
         let started =
-            unsafe { device.0.coi.run(line.handles(), &message, place, Some(&mut event)) };
+            unsafe { device.0.coi.run(lease.handles(), &message, place, Some(&mut event)) };
         started.or_else(|status| acquire(&message, Err(status)))?;
         let handle = NEXT.fetch_add(1, Relaxed);
-        STARTED.lock().insert(handle, Started { device, _line: line, message, reply, event });
+        STARTED.lock().insert(handle, Started { device, _lease: lease, message, reply, event });
         Ok(handle)
     })
 }
@@ -155,7 +155,7 @@ extern "C" fn myoiCheckResult(handle: u64) -> Status {
     guard(|| {
         let call = STARTED.lock().get(&handle).map(|call| (call.device.0.coi, call.event));
         let (coi, event) = call.ok_or_else(|| no_call(handle))?;
-        // A call that has failed is over too, so that polling ends.
+        // A call that has failed counts as finished, so that a loop which polls it ends.
         if coi.wait(&event, false) == Ok(false) { Err(Status::Error) } else { Ok(()) }
     })
 }
@@ -167,7 +167,7 @@ extern "C" fn myoiGetResult(handle: u64) -> Status {
         let waited = call.device.0.coi.wait(&call.event, true);
         let reply = call.reply.load(Relaxed);
         if waited.is_err() {
-            // COI may not have let go of it.
+            // COI may still write to the reply.
             Box::leak(call.reply);
         }
         acquire(&call.message, waited.map(|_| reply))
@@ -177,6 +177,6 @@ extern "C" fn myoiGetResult(handle: u64) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn myoiDeviceReservations(number: c_int) -> c_int {
     guard_or(-1, || {
-        Ok(life::choose(number)?.map_or(0, |it| it.1.reservations.load(Relaxed) as c_int))
+        Ok(lifecycle::choose(number)?.map_or(0, |it| it.1.reservations.load(Relaxed) as c_int))
     })
 }

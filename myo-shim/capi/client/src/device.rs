@@ -1,7 +1,7 @@
-//! The devices, as `libcoi_host` tells us of them, and sharing the heap with each.
+//! Keeping track of the devices that `libcoi_host` reports, and sharing the heap with each of them.
 //!
-//! A device is listed before the heap is looked for, and the heap is made before the list is read,
-//! so none is missed. They are numbered by engine, and within an engine by age.
+//! No device is missed, because a new device is listed before it checks for the heap, and the heap
+//! is created before the list is read. Devices are numbered by engine, and within an engine by age.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -27,18 +27,19 @@ pub(crate) struct Device {
     pipelines: Queues<Handle>,
     joined: Mutex<bool>,
     pub(crate) reservations: AtomicUsize,
-    /// One more than the post-init functions that it has run, once it has joined.
+    /// Zero until the device has joined the heap, and then one more than the post-init functions
+    /// that it has run.
     pub(crate) progress: AtomicUsize,
     pub(crate) catching_up: Mutex<()>,
 }
 
 /// One of a device's pipelines, which other calls avoid while this is held.
-pub(crate) struct Line {
+pub(crate) struct PipelineLease {
     pipeline: Arc<Handle>,
     serve: Handle,
 }
 
-impl Line {
+impl PipelineLease {
     pub(crate) fn handles(&self) -> [Handle; 2] {
         [*self.pipeline, self.serve]
     }
@@ -46,20 +47,21 @@ impl Line {
 
 impl Device {
     #[inline]
-    pub(crate) fn line(&self) -> Result<Line> {
+    pub(crate) fn lease(&self) -> Result<PipelineLease> {
         let pipeline = self.pipelines.take(|| self.coi.pipeline(self.process))?;
-        Ok(Line { pipeline, serve: self.serve.load(Acquire) })
+        Ok(PipelineLease { pipeline, serve: self.serve.load(Acquire) })
     }
 
     /// Sends `message`, and waits for the reply.
     #[inline]
     pub(crate) fn ask<const ROOM: usize>(&self, message: &[u8]) -> Result<[u8; ROOM]> {
-        let (line, mut reply) = (self.line()?, [0; ROOM]);
+        let (lease, mut reply) = (self.lease()?, [0; ROOM]);
         // SAFETY: with no event, the call is over when this returns.
-        unsafe { self.coi.run(line.handles(), message, &raw mut reply, None) }.map(|()| reply)
+        unsafe { self.coi.run(lease.handles(), message, &raw mut reply, None) }.map(|()| reply)
     }
 
-    /// The device's answer, unless it could not be asked.
+    /// Sends one step of the handshake, and returns the device's answer. It fails if the device
+    /// could not be asked.
     fn take_step(&self, step: Step) -> Result<myo_shim::Result<()>> {
         let message = Request::from(Operation::Handshake).with(&step.encode());
         self.ask::<HANDSHAKE_REPLY>(&message).map(|reply| Step::outcome(&reply))
@@ -68,7 +70,7 @@ impl Device {
     pub(crate) fn join(&self, heap: Heap) -> Result {
         let mut joined = self.joined.lock();
         if !*joined {
-            let (plan, file) = raw::invitation(heap);
+            let (plan, file) = raw::join_parameters(heap);
             self.take_step(Step::Join(plan, self.coi.send(self.process, file)?))??;
             *joined = true;
         }
@@ -141,7 +143,7 @@ fn offlane_obtain_heap() -> Result<Heap> {
     // SAFETY: C has no rules for a device to break, and there is no heap yet.
     let heap = unsafe { raw::create(|&plan| !all().iter().any(|device| objects(device, plan))) }?;
     raw::acquire(heap, heap.default_arena())?;
-    // Each failure has been reported, and comes back when that thunk or device is used.
+    // Any failure has been reported, and is returned again when that thunk or device is used.
     let _ = Thunks::get();
     all().iter().for_each(|device| _ = device.join(heap));
     Ok(heap)

@@ -9,6 +9,6 @@
 mod calls;
 mod coi;
 mod device;
-mod life;
+mod lifecycle;
 mod offload;
 mod tables;

@@ -16,7 +16,7 @@ use offlane_myo_common::thunks::Thunks;
 use offlane_myo_common::{Result, Status, guard, guard_or, heap};
 
 use crate::calls::{Callee, Reserved, call};
-use crate::life;
+use crate::lifecycle;
 use crate::tables::{self, FunctionEntry, VariableEntry};
 
 /// `MYO_OFFLOAD_HOST` and `MYO_OFFLOAD_FAILED`.
@@ -64,8 +64,8 @@ unsafe extern "C" fn __offload_myoRegisterTables(
 #[unsafe(no_mangle)]
 extern "C" fn __offload_myoIsAvailable(number: c_int) -> c_int {
     guard_or(FAILED, || {
-        life::start()?;
-        let Some((index, device)) = life::choose(number)? else { return Ok(HOST) };
+        lifecycle::start()?;
+        let Some((index, device)) = lifecycle::choose(number)? else { return Ok(HOST) };
         device.reservations.fetch_add(1, Relaxed);
         Ok(index as c_int)
     })
@@ -78,7 +78,7 @@ extern "C" fn __offload_myoiRemoteIThunkCall(
     index: c_int,
 ) -> Status {
     guard(|| {
-        let device = life::start().and_then(|()| Reserved::device(index))?;
+        let device = lifecycle::start().and_then(|()| Reserved::device(index))?;
         // The call's own reservation takes over from that of `__offload_myoIsAvailable`.
         let _ =
             device.0.reservations.fetch_update(Relaxed, Relaxed, |count| Some(count.max(2) - 1));
@@ -88,10 +88,11 @@ extern "C" fn __offload_myoiRemoteIThunkCall(
 
 #[unsafe(no_mangle)]
 extern "C" fn __offload_myoFini() {
-    life::myoiLibFini();
+    lifecycle::myoiLibFini();
 }
 
-/// No device allocates here, so no death can poison it, and debug mode leaves it alone.
+/// The arena for the closures of loops. No device allocates in it, so a device's death cannot
+/// poison it. Debug mode does not protect it.
 fn arena_for_loops() -> Result<Arena> {
     static ARENA: OnceLock<Result<Arena>> = OnceLock::new();
     *ARENA
@@ -119,8 +120,8 @@ unsafe fn offload<I: Index>(
     let size = size.ok_or_else(|| {
         Error::Invalid(format!("{:p} is no closure of {} bytes", closure.object, closure.size))
     })?;
-    life::start()?;
-    let Some((_, device)) = life::choose(number)? else {
+    lifecycle::start()?;
+    let Some((_, device)) = lifecycle::choose(number)? else {
         work.run(closure.object);
         return Ok(());
     };

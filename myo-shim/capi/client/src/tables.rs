@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use myo_shim::Error;
 use myo_shim::raw::{self, Kind};
-use offlane_myo_common::argument::{Name, Slot, required, table};
+use offlane_myo_common::argument::{Name, PointerCell, required, table};
 use offlane_myo_common::protocol::{Operation, Request};
 use offlane_myo_common::thunks::Thunks;
 use offlane_myo_common::{Result, Status, guard, heap};
@@ -25,7 +25,8 @@ impl VariableEntry {
         let (heap, name, address) = (heap()?, self.name.get()?, self.address);
         let about = format!("shared variable `{}`", name.escape_ascii());
         if heap.arena_of(std::ptr::without_provenance::<u8>(address)).is_none() {
-            // Its allocator function may have used `myoiVarRegister`, and left the entry alone.
+            // The variable's allocator function may have called `myoiVarRegister`, and left the
+            // entry unchanged.
             let outside = Error::Invalid(format!(
                 "the {about} is at {address:#x}; allocate it in the shared heap"
             ));
@@ -52,7 +53,7 @@ pub(crate) fn propagate(entries: &[VariableEntry]) -> Result {
 pub(crate) struct FunctionEntry {
     name: Name,
     function: Option<NonZeroUsize>,
-    thunk: Option<Slot>,
+    thunk: Option<PointerCell>,
 }
 
 pub(crate) fn register(entries: &[FunctionEntry]) -> Result {
@@ -74,7 +75,7 @@ unsafe extern "C" fn myoiHostVarTablePropagate(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn myoiVarRegister(pointer: Option<Slot>, name: Name) -> Status {
+extern "C" fn myoiVarRegister(pointer: Option<PointerCell>, name: Name) -> Status {
     guard(|| {
         let address = required(pointer, "the address of a shared variable's pointer")?.get();
         name.get().and_then(|_| propagate(&[VariableEntry { name, address }]))

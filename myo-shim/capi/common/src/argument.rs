@@ -49,12 +49,12 @@ impl Name {
 /// A `void **` from C: one of the program's own pointers, which lasts as long as its table.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-pub struct Slot(NonNull<*mut c_void>);
+pub struct PointerCell(NonNull<*mut c_void>);
 
 // SAFETY: the header has the program keep the pointer in place, and wait for it to be set.
-unsafe impl Send for Slot {}
+unsafe impl Send for PointerCell {}
 
-impl Slot {
+impl PointerCell {
     /// The address in it.
     pub fn get(self) -> usize {
         // SAFETY: the type's invariant.

@@ -28,7 +28,7 @@ unsafe extern "Rust" {
     safe fn offlane_obtain_heap() -> Result<Heap>;
 }
 
-/// The heap, which any function may be the first to need.
+/// The heap. Any function may be the first to need it, and then creates it or waits for it.
 #[inline]
 pub fn heap() -> Result<Heap> {
     match Heap::get() {

@@ -12,7 +12,8 @@ use crate::{Status, guard, guard_or, heap, sanitizer};
 /// As `malloc` has.
 const ALIGNMENT: usize = 16;
 
-/// Any free happens before any later allocation, which may be given the same bytes.
+/// For ThreadSanitizer: a free is ordered before every later allocation, which may return the same
+/// bytes.
 static REUSE: u64 = 0;
 
 #[unsafe(no_mangle)]

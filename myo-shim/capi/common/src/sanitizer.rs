@@ -1,4 +1,5 @@
-//! Telling ThreadSanitizer, if the program has it, about order that it cannot see in this library.
+//! Telling ThreadSanitizer, if the program uses it, about the synchronisation in this library,
+//! which it cannot see.
 
 use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;

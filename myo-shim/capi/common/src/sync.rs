@@ -1,7 +1,8 @@
 //! `myoMutex*`, `myoSem*` and `myoBarrier*`.
 //!
-//! They live in a table in the shared annex, outside every arena. A handle is a cell's index under
-//! the tag that it had when it was filled, so it works in any process, and a stale one is refused.
+//! These objects are cells of a table in the heap's shared C area, outside every arena. A handle is
+//! a cell's index together with the tag that the cell had when the object was created. So a handle
+//! works in any process, and a stale one is refused.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
@@ -25,19 +26,19 @@ struct Cell {
     tag: AtomicU32,
 }
 
-/// The shared annex.
+/// The shared C area.
 #[repr(C)]
-pub(crate) struct Annex {
+pub(crate) struct CArea {
     pub(crate) next_thunk: AtomicU32,
     next_cell: AtomicU32,
     cells: [Cell; CELLS],
 }
 
-impl Annex {
+impl CArea {
     pub(crate) fn get() -> Result<&'static Self> {
-        const { assert!(size_of::<Self>() <= raw::SHARED_ANNEX) };
+        const { assert!(size_of::<Self>() <= raw::SHARED_C_AREA) };
         // SAFETY: it fits, zeros are a valid start, and all of it may change under a reference.
-        Ok(unsafe { &*std::ptr::with_exposed_provenance(raw::annexes(heap()?).1) })
+        Ok(unsafe { &*std::ptr::with_exposed_provenance(raw::c_areas(heap()?).1) })
     }
 }
 
@@ -66,17 +67,17 @@ impl Object for Barrier {
 fn create<T: Object>(make: impl FnOnce() -> Result<T>, out: Out<'_, Handle>) -> Status {
     const { assert!(size_of::<T>() <= size_of::<[u64; 7]>() && align_of::<T>() <= 8) };
     guard(|| {
-        let (annex, out, object) =
-            (Annex::get()?, required(out, "the place for a handle")?, make()?);
+        let (c_area, out, object) =
+            (CArea::get()?, required(out, "the place for a handle")?, make()?);
         let take = |tag: u32| (tag & TAKEN == 0).then_some(tag.wrapping_add(USE) | TAKEN);
         let mut indexes =
-            (0..CELLS).map(|_| annex.next_cell.fetch_add(1, Relaxed) as usize % CELLS);
+            (0..CELLS).map(|_| c_area.next_cell.fetch_add(1, Relaxed) as usize % CELLS);
         let index =
-            indexes.find(|&it| annex.cells[it].tag.fetch_update(Acquire, Relaxed, take).is_ok());
+            indexes.find(|&it| c_area.cells[it].tag.fetch_update(Acquire, Relaxed, take).is_ok());
         let index = index.ok_or_else(|| {
             Error::Limit(format!("mutexes, semaphores and barriers: the limit is {CELLS}"))
         })?;
-        let cell = &annex.cells[index];
+        let cell = &c_area.cells[index];
         // SAFETY: it fits, and no handle matches a tag that has no kind.
         unsafe { cell.object.get().cast::<T>().write(object) };
         out.write(u64::from(cell.tag.fetch_or(T::KIND, Release) | T::KIND) << 32 | index as u64);
@@ -86,7 +87,7 @@ fn create<T: Object>(make: impl FnOnce() -> Result<T>, out: Out<'_, Handle>) -> 
 
 #[inline]
 fn cell<T: Object>(handle: Handle) -> Result<&'static Cell> {
-    let (tag, cell) = ((handle >> 32) as u32, Annex::get()?.cells.get(handle as u32 as usize));
+    let (tag, cell) = ((handle >> 32) as u32, CArea::get()?.cells.get(handle as u32 as usize));
     cell.filter(|cell| tag % USE == T::KIND | TAKEN && cell.tag.load(Acquire) == tag).ok_or_else(
         || {
             Status::InvalidArgument
@@ -95,7 +96,7 @@ fn cell<T: Object>(handle: Handle) -> Result<&'static Cell> {
     )
 }
 
-/// Runs `work`, which says whether it got through.
+/// Runs `work` on the object. It returns whether the operation succeeded.
 #[inline]
 fn with<T: Object>(handle: Handle, work: impl FnOnce(&T) -> myo_shim::Result<bool>) -> Status {
     guard(|| {

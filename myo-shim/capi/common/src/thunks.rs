@@ -1,8 +1,10 @@
-//! Thunks: for each shared function, 16 bytes of x86-64 code at one address in every process.
+//! Thunks: for each shared function, 16 bytes of x86-64 code that lie at the same address in every
+//! process.
 //!
-//! The directory gives each name a number. The private annex has a table of what that number means
-//! here, and after it the code, each piece of which jumps through its own row. So the code is
-//! written once, and no page is ever both writable and executable.
+//! The heap's directory gives each function's name a number. Each process's private C area has a
+//! table with that function's local address, followed by the thunks. Each thunk jumps through its
+//! own row of the table. So the code is written only once, and no page is ever both writable and
+//! executable.
 
 use std::ffi::c_void;
 use std::ptr::with_exposed_provenance_mut;
@@ -13,11 +15,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use myo_shim::Error;
 use myo_shim::raw::{self, Kind};
 
-use crate::sync::Annex;
+use crate::sync::CArea;
 use crate::{Result, Status, heap};
 
 const SIZE: usize = 16;
-const COUNT: usize = raw::PRIVATE_ANNEX / 2 / SIZE;
+const COUNT: usize = raw::PRIVATE_C_AREA / 2 / SIZE;
 
 /// What a remote call runs.
 pub type Wrapper = extern "C" fn(*mut c_void);
@@ -42,27 +44,27 @@ pub struct Thunks(&'static [Row; COUNT]);
 pub struct Thunk(&'static Row);
 
 impl Thunks {
-    /// Writes them, the first time.
+    /// This process's thunks, whose code is written at the first call.
     #[inline]
     pub fn get() -> Result<Self> {
         static THUNKS: OnceLock<Result<Thunks>> = OnceLock::new();
-        let (annex, _) = raw::annexes(heap()?);
-        // SAFETY: this runs once, and nothing else uses the private annex.
-        *THUNKS.get_or_init(|| unsafe { Self::write(annex) })
+        let (c_area, _) = raw::c_areas(heap()?);
+        // SAFETY: this runs once, and nothing else uses the private C area.
+        *THUNKS.get_or_init(|| unsafe { Self::write(c_area) })
     }
 
     /// # Safety
-    /// `annex` starts `PRIVATE_ANNEX` bytes of writable pages that are ours for good.
-    unsafe fn write(annex: usize) -> Result<Self> {
+    /// `c_area` starts `PRIVATE_C_AREA` bytes of writable pages that are ours for good.
+    unsafe fn write(c_area: usize) -> Result<Self> {
         // `jmp [rip + to_row]`, and then `int3`.
         let (mut jump, to_row) = ([0xcc; SIZE], -((COUNT * SIZE + 6) as i32));
         jump[..2].copy_from_slice(&[0xff, 0x25]);
         jump[2..6].copy_from_slice(&to_row.to_le_bytes());
-        let code = with_exposed_provenance_mut::<[[u8; SIZE]; COUNT]>(annex + COUNT * SIZE);
-        // SAFETY: the two halves of the annex, of which the first is atomics.
+        let code = with_exposed_provenance_mut::<[[u8; SIZE]; COUNT]>(c_area + COUNT * SIZE);
+        // SAFETY: the two halves of the C area, of which the first is atomics.
         let (rows, sealed) = unsafe {
             (*code).fill(jump);
-            let rows: &[Row; COUNT] = &*with_exposed_provenance_mut(annex);
+            let rows: &[Row; COUNT] = &*with_exposed_provenance_mut(c_area);
             (
                 rows,
                 libc::mprotect(code.cast(), COUNT * SIZE, libc::PROT_READ | libc::PROT_EXEC) == 0,
@@ -100,7 +102,7 @@ impl Thunks {
     /// Makes the thunk for `name` lead to `function` here, and a remote call of it run `wrapper`.
     pub fn bind(self, name: &[u8], function: usize, wrapper: Option<Wrapper>) -> Result<Thunk> {
         if self.named(name).is_none() {
-            let number = Annex::get()?.next_thunk.fetch_add(1, Relaxed);
+            let number = CArea::get()?.next_thunk.fetch_add(1, Relaxed);
             raw::intern(heap()?, Kind::Function, name, number.into())?;
         }
         let thunk = self.named(name);

@@ -6,6 +6,6 @@
 #![allow(non_snake_case, reason = "the names are MYO's")]
 #![allow(unsafe_code)]
 
-mod life;
+mod lifecycle;
 mod serve;
 mod tables;

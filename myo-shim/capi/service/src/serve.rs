@@ -11,7 +11,7 @@ use offlane_myo_common::protocol::{Operation, Outcome, Request};
 use offlane_myo_common::thunks::Thunks;
 use offlane_myo_common::{Result, guard, guard_or};
 
-use crate::{life, tables};
+use crate::{lifecycle, tables};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn offlane_myo_serve(
@@ -48,7 +48,7 @@ fn shake_hands(step: &[u8], reply: &mut [u8]) -> Result {
         return Ok(());
     }
     let bound = tables::bind_after_joining();
-    life::announce_heap();
+    lifecycle::announce_heap();
     bound
 }
 
@@ -59,12 +59,12 @@ fn call(request: Request, name: &[u8]) -> Result<Outcome> {
         address => thunks.at(address)?.wrapper(),
     };
     let function = find().or_else(|| {
-        life::await_init(request.operation == Operation::CallAfterInit);
+        lifecycle::await_init(request.operation == Operation::CallAfterInit);
         find()
     });
     // A failure concerns some other entry, and has been reported.
     let _ = tables::bind();
-    // The trip between the processes has done the ordering, so this matters only in debug mode.
+    // The call has already synchronised the two processes, so this matters only in debug mode.
     let _acquired = raw::expose_default_arena(Heap::get()?);
     // SAFETY: the client passes a loop to these two functions.
     let ran = unsafe {

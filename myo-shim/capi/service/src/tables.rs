@@ -1,4 +1,5 @@
-//! A sink's functions and variables. Each waits in a list until the heap, or the host, can bind it.
+//! A sink's shared functions and variables. Each stays in a list until it can be bound, which needs
+//! the heap or the host's entry for it.
 
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
@@ -6,14 +7,14 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use myo_shim::Heap;
 use myo_shim::raw::{self, Kind};
-use offlane_myo_common::argument::{Name, Slot, required, table};
+use offlane_myo_common::argument::{Name, PointerCell, required, table};
 use offlane_myo_common::thunks::{Thunks, Wrapper};
 use offlane_myo_common::{Result, Status, guard};
 use parking_lot::Mutex;
 
 enum Unbound {
-    Function { function: Wrapper, wrapper: Wrapper, thunk: Option<Slot> },
-    Variable(Slot),
+    Function { function: Wrapper, wrapper: Wrapper, thunk: Option<PointerCell> },
+    Variable(PointerCell),
 }
 
 static UNBOUND: Mutex<Vec<(Vec<u8>, Unbound)>> = Mutex::new(Vec::new());
@@ -68,7 +69,7 @@ struct FunctionEntry {
     name: Name,
     function: Option<Wrapper>,
     wrapper: Option<Wrapper>,
-    thunk: Option<Slot>,
+    thunk: Option<PointerCell>,
 }
 
 impl FunctionEntry {
@@ -83,7 +84,7 @@ impl FunctionEntry {
 #[repr(C)]
 struct VariableEntry {
     name: Name,
-    pointer: Option<Slot>,
+    pointer: Option<PointerCell>,
 }
 
 impl VariableEntry {
@@ -112,7 +113,7 @@ unsafe extern "C" fn myoiTargetFptrTableRegister(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn myoiVarRegister(pointer: Option<Slot>, name: Name) -> Status {
+extern "C" fn myoiVarRegister(pointer: Option<PointerCell>, name: Name) -> Status {
     guard(|| register(vec![VariableEntry { name, pointer }.read()?]))
 }
 

@@ -41,7 +41,8 @@ fn set_up(data: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// It waits while the socket is full. If the host has gone, so will this process.
+/// This waits while the socket is full. A failure means that the host has gone, and this process
+/// will be killed.
 pub(super) fn send(mut message: Message<'_>) {
     let mut room = VALUE_BYTES;
     for value in message.values.iter_mut().flatten() {

@@ -1,4 +1,4 @@
-//! What the two sides say to each other about events.
+//! The messages about events that the host and the device exchange.
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};

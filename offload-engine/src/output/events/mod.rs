@@ -1,8 +1,9 @@
 //! The host's side of a kernel's `log` and `tracing` events.
 //!
-//! The device sends each as a message on a socket, and then counts it in shared memory, so a call
-//! that has said nothing costs no system call. A thread passes them on as they come, and the end of a
-//! call passes on the rest. Nothing is set up until the host has a logger or a subscriber.
+//! The device sends each event as a message on a socket, and then increments a count in shared
+//! memory. So a call that logs nothing costs no system call. A thread forwards events as they
+//! arrive, and the end of a call forwards any that remain. Nothing is set up until the host has a
+//! logger or a subscriber.
 
 mod device;
 #[cfg(feature = "log")]
@@ -33,7 +34,8 @@ use crate::instance::Instance;
 use crate::peer::Peer;
 use crate::{Error, Result};
 
-/// More than the socket holds, so a device that never stops sending cannot keep a caller.
+/// The most messages to forward at once. It is more than the socket holds, and keeps a device that
+/// never stops sending from holding up a caller.
 const BATCH: usize = 1024;
 
 /// Without `tracing`, an event needs nothing of its caller's.
@@ -148,7 +150,7 @@ impl Channel {
             let (sent, count) = SharedMemory::create("offlane-events", size_of::<AtomicU64>())?;
             let (seen, turn, calls) = Default::default();
             let channel = Arc::new(Self { socket, sent, seen, turn, calls, forks: fork_count() });
-            coi::raw::follow(
+            coi::raw::spawn_reader(
                 c"offlane-events",
                 USER_STACK_BYTES,
                 channel.clone(),
@@ -176,7 +178,8 @@ impl Channel {
             match rustix::net::recv(&self.socket, room, RecvFlags::DONTWAIT) {
                 Err(Errno::AGAIN) => break,
                 Ok((0, _)) | Err(_) => return false,
-                // What cannot be read comes from a faulty device, whose next call will show that.
+                // A message that cannot be decoded comes from a faulty device, whose next call will
+                // report that.
                 Ok(_) => postcard::from_bytes(&bytes).iter().for_each(|it| self.pass_on(it)),
             }
         }
@@ -186,7 +189,8 @@ impl Channel {
 
     fn pass_on(&self, message: &Message<'_>) {
         let calls = self.calls.lock();
-        // An event does not say whose it is, so it has a caller only while one call is under way.
+        // An event does not say which call it belongs to, so it is given a caller's context only if
+        // just one call is running.
         let (latest, is_alone) = (calls.values().next_back().cloned(), calls.len() == 1);
         drop(calls);
         let deliver = || match message.source {

@@ -1,7 +1,8 @@
-//! The `tracing` crate: the subscriber of a device, and giving its events to that of the host.
+//! The `tracing` crate: the subscriber in a device, and forwarding its events to the host's
+//! subscriber.
 //!
-//! A subscriber wants each event's description to be static, so the host makes one for each of the
-//! device's sites, and keeps it for good. A kernel's own spans stay in the device.
+//! A subscriber needs each event's metadata to be `'static`. So the host makes the metadata once
+//! for each call site in the device, and never frees it. A kernel's own spans stay in the device.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -27,7 +27,8 @@ pub(crate) unsafe fn hand_over(to: *mut u8, bytes: &[u8]) {
     }
 }
 
-/// The answer is kept, since asking leaves a virtual machine. There is no lock: a signal handler may ask.
+/// Whether the CPU's cores come in groups with separate caches. The answer is cached, since `cpuid`
+/// is slow in a virtual machine. There is no lock, because a signal handler may call this.
 fn has_split_caches() -> bool {
     const YES: u8 = 2;
     static ANSWER: AtomicU8 = AtomicU8::new(0);

@@ -75,8 +75,9 @@ impl<'a> DebugInfo<'a> {
         self.declarations().arrays()
     }
 
-    /// The element of what is reached from `variable` through `members`, with the member of it that lies
-    /// `offset` bytes after element zero. It reads all units.
+    /// Follows `members` from `variable`, and describes the elements of what that reaches. The
+    /// result also names the member of an element that lies `offset` bytes after the start of
+    /// element zero. It reads all units.
     pub fn element(&self, variable: &Declared, members: &[&str], offset: u64) -> Option<Element> {
         self.declarations().element(variable, members, offset)
     }

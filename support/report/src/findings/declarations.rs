@@ -1,7 +1,8 @@
-//! What DWARF says about the types of variables, which are known by where they are declared.
+//! What DWARF says about the types of variables. A variable is identified by the place where it is
+//! declared.
 //!
-//! Several may be declared alike, as in the instances of a template. What is missing, damaged or in
-//! another unit is unknown.
+//! Several variables may have the same declaration, as in the instances of a template. Information
+//! that is missing, damaged or in another unit is treated as unknown.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -30,7 +31,7 @@ impl Declared {
     }
 }
 
-/// What an array or a pointer is of, or else the type of the variable itself.
+/// The element type of an array or a pointer, or else the type of the variable itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Element {
@@ -149,7 +150,7 @@ impl<'a> Type<'_, 'a> {
         Some(Declared::new(name, &self.unit.attr_string(file).ok()?.to_string_lossy(), line))
     }
 
-    /// The type that it is of, past aliases, qualifiers and references.
+    /// The type that this entry refers to, looking through aliases, qualifiers and references.
     fn inner(mut self) -> Option<Self> {
         const SKIPPED: [DwTag; 7] = [
             gimli::DW_TAG_typedef,
@@ -170,7 +171,7 @@ impl<'a> Type<'_, 'a> {
         None
     }
 
-    /// It, its elements or target, and theirs.
+    /// This type, then its element or target type, then that one's, and so on.
     fn layers(self) -> impl Iterator<Item = Self> {
         let is_layered =
             |it: &Self| it.is(gimli::DW_TAG_array_type) || it.is(gimli::DW_TAG_pointer_type);

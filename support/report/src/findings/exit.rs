@@ -1,4 +1,5 @@
-//! Making a process fail that would otherwise end well, so that a test runner shows which one it was.
+//! Changing the exit status of a process that has failed its check, so that a test runner shows
+//! which process it was.
 
 #![allow(unsafe_code)]
 

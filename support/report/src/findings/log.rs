@@ -1,7 +1,9 @@
-//! The file that checked processes append to: the policy, and then a record of JSON on each line.
+//! The log that checked processes append to. It holds the policy, and then one JSON record on each
+//! line.
 //!
-//! A record is one write, and begins with its own newline, so one that was cut short harms no other.
-//! Only the command reads the records, so a process's cost does not depend on what others found.
+//! A record is written in one system call and begins with its own newline, so a truncated record
+//! does not damage the next. Only the command reads the records, so the cost to a process does not
+//! depend on what other processes have found.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
@@ -18,7 +20,8 @@ use super::{Finding, Fingerprint, Kind, Omission, OmissionTally, Severity, Suppr
 use crate::file_cache;
 use crate::records::hash;
 
-/// What the command was asked, which each process needs to know whether it has failed.
+/// The options of the command that each process needs, in order to know whether it has failed the
+/// check.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
     /// Whether warnings, and kernels or processes that went unchecked, fail the check.
@@ -57,7 +60,8 @@ pub struct Tally {
     pub suppressed_by: Option<usize>,
     /// Whether it has been written to the standard error that this process has.
     pub was_shown: bool,
-    /// The same for its repeats, in other runs of the same program too.
+    /// A hash that is the same for all repeats of the finding, also in other runs of the same
+    /// program.
     pub identity: u64,
 }
 
@@ -167,7 +171,8 @@ impl Log {
         File::options().append(true).open(&self.path)?.write_all(&line)
     }
 
-    /// A file that exists once the finding has been written to the standard error that we have.
+    /// The path of a marker file, which exists once the finding has been written to this process's
+    /// standard error.
     pub(super) fn shown_path(&self, identity: u64) -> PathBuf {
         let stream = io::stderr().as_fd().try_clone_to_owned().map(File::from);
         let stream = stream.and_then(|it| it.metadata()).ok().map(|it| (it.dev(), it.ino()));
@@ -222,7 +227,8 @@ impl Log {
 
     /// What has gone unchecked so far, with the kernels that have begun and not finished.
     pub fn omissions(&self) -> io::Result<Vec<OmissionTally>> {
-        // First, since a process that still runs logs an omission before it sets the mark.
+        // The marks are read first, because a running process logs an omission before it sets the
+        // mark for it.
         let marks = marks::left_in(&self.marks_path)?;
         let mut counts = Vec::from_iter(marks.into_iter().map(|identity| (identity, 1)));
         let (mut known, mut lines) = (HashMap::new(), HashMap::new());
@@ -251,7 +257,7 @@ impl Log {
         Ok(tallies.into_values().collect())
     }
 
-    /// Those that are whole.
+    /// The log's records, except for any that were cut short.
     fn records(&self) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
         let lines = BufReader::new(File::open(&self.path)?).split(b'\n').skip(1);
         let parse = |line: Vec<u8>| serde_json::from_slice(&line).ok();

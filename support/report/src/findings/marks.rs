@@ -1,7 +1,7 @@
-//! Marks of the kernels that are running, in a file that outlasts their process however it ends.
+//! Marking the kernels that are running, in a file that survives their process however it ends.
 //!
-//! Each process appends pages to the file and maps them. A word is zero, or the identity of the
-//! omission that the command reports if the word is never cleared.
+//! Each process appends pages to the file and maps them. Each word is zero, or identifies the
+//! omission that the command should report if the word is never cleared.
 
 use std::io;
 use std::path::Path;

@@ -1,9 +1,9 @@
-//! What checkers find: one form, and its way from the checked processes to `offlane check`.
+//! What the checkers find, and how it gets from the checked processes to `offlane check`.
 //!
-//! The command makes a [`Log`], and names it in the environment. In each process, a checker hands its
-//! [`Finding`]s to the [`Recorder`], which appends each to the log before it returns, so an abort loses
-//! none. What a checker leaves unchecked goes the same way, as an [`Omission`]. The command merges both
-//! at the end.
+//! The command creates a [`Log`], and names it in the environment. In each process, a checker gives
+//! its [`Finding`]s to the [`Recorder`]. That appends each finding to the log before it returns, so
+//! an abort loses none. Whatever a checker leaves unchecked is logged in the same way, as an
+//! [`Omission`]. The command merges both at the end.
 
 mod debug_info;
 mod declarations;

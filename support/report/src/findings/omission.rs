@@ -21,7 +21,7 @@ pub struct Omission {
     pub reason: String,
     /// The file and line that the kernel had reached.
     pub place: Option<(String, u32)>,
-    /// What lifts the bound, if only some accesses were left out to bound the cost.
+    /// If only some accesses were left out to limit the cost, the option that removes that limit.
     pub option: Option<String>,
 }
 

@@ -21,7 +21,8 @@ fn of_thread() -> Option<String> {
     if !*IS_CARGOS {
         return None;
     }
-    // A C library has a `std` of its own, which knows no names, and a test's threads inherit this one.
+    // In a C library, our copy of `std` does not know the thread's name, so ask the system. The
+    // threads that a test starts inherit that name.
     let of_system = || {
         let [own, main] = ["/proc/thread-self/comm", "/proc/self/comm"]
             .map(|it| std::fs::read_to_string(it).unwrap_or_default());

@@ -92,7 +92,7 @@ unsafe extern "C" fn COIBufferSetState(
         let mut order = unsafe { Order::new(count, dependencies, completion) }?;
         order.settle(|| buffer.segment.conflicts(Access::Write))?;
         order.queue(&[&buffer], true, |after| {
-            // The sinks that own a copy have a valid one already.
+            // Every sink that has a copy has a valid one, so there is nothing to do.
             if process == SINK_OWNERS && state != INVALID {
                 return Ok(coi::Event::all(after));
             }

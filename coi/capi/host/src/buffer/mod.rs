@@ -1,4 +1,4 @@
-//! `COIBuffer*`: making and destroying buffers, their addresses, and the counts that hold them.
+//! `COIBuffer*`: creating and destroying buffers, their addresses, and their reference counts.
 
 mod mapping;
 mod memory;
@@ -38,9 +38,10 @@ pub(crate) static BUFFERS: Table<Arc<Buffer>> = Table::new();
 
 pub(crate) struct Buffer {
     pub(crate) segment: Segment,
-    /// Never none, and none twice.
+    /// There is at least one, and none appears twice.
     pub(crate) processes: Vec<Arc<Process>>,
-    /// Whether it is worth asking the sinks about holds.
+    /// Whether a sink may have a reference to it, so that the sinks must be asked before it is
+    /// destroyed.
     pub(crate) may_be_held: AtomicBool,
     is_opencl: bool,
     parent: Option<Handle>,
@@ -85,7 +86,8 @@ impl Buffer {
         operations.push(done.clone());
     }
 
-    /// Waits until nothing uses the bytes. Whatever failed has told its own caller.
+    /// Waits until nothing uses the bytes. A failed operation has already been reported to its own
+    /// caller.
     fn drain(&self) {
         let operations = std::mem::take(&mut *self.operations.lock());
         Event::wait_all(&operations, None);
@@ -200,7 +202,7 @@ extern "C" fn COIBufferDestroy(handle: Handle) -> Status {
         BUFFERS.remove(handle)?;
         match buffer.parent {
             Some(parent) => *BUFFERS.get(parent)?.sub_buffers.lock() -= 1,
-            // Wrapped memory gets what the sinks wrote, unless they crashed.
+            // A buffer over host memory is given what the sinks wrote, unless they crashed.
             None => drop(buffer.segment.set_valid(&[], Side::Host, true, Contents::Move).wait()),
         }
         replies::deliver();

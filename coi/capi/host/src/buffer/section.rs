@@ -30,7 +30,7 @@ struct Array {
 
 const _: () = assert!(size_of::<Array>() + 3 * size_of::<Dimension>() == 136);
 
-/// Runs of bytes. No offset in it overflows.
+/// The contiguous runs of bytes that a section consists of. No offset in it overflows.
 struct Section {
     /// From the array's base to the lowest byte, and to just past the highest.
     start: i64,
@@ -54,7 +54,7 @@ impl Section {
         Ok((base, Self::new(dimensions).ok_or(Status::OutOfRange)?))
     }
 
-    /// `None` if it is empty or absurd.
+    /// Returns `None` if the section is empty or impossibly large.
     fn new(dimensions: &[Dimension]) -> Option<Self> {
         let mut run = dimensions.last()?.size;
         let (mut first, mut before, mut after, mut bytes) = (0_i64, 0_i64, run, run);

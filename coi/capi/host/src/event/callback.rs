@@ -1,4 +1,5 @@
-//! `COIEventRegisterCallback`: at most one for each event, which waiters wait for in turn.
+//! `COIEventRegisterCallback`. An event has at most one callback, and a wait for the event also
+//! waits until that callback has returned.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -15,15 +16,15 @@ use crate::pipeline::replies;
 
 type Callback = extern "C" fn(EventId, Status, usize);
 
-struct Slot {
+struct Registration {
     /// Taken when it starts to run.
     callback: Option<(Callback, usize)>,
     returned: UserEvent,
 }
 
-static SLOTS: Mutex<BTreeMap<EventId, Slot>> = Mutex::new(BTreeMap::new());
+static REGISTRATIONS: Mutex<BTreeMap<EventId, Registration>> = Mutex::new(BTreeMap::new());
 
-/// The number of slots, so that a program with no callbacks takes no lock for them.
+/// The number of registrations, so that a program without callbacks never takes their lock.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -38,7 +39,8 @@ pub(crate) fn enter(callback: impl FnOnce()) {
     INSIDE.set(outer);
 }
 
-/// Whether this thread is in a callback. It must then wait for no other, which may be behind it.
+/// Whether this thread is in a callback. If so, it must not wait for another callback, which may be
+/// queued behind it.
 pub(crate) fn is_inside() -> bool {
     INSIDE.get()
 }
@@ -49,17 +51,18 @@ pub(super) fn pending(id: EventId) -> Option<Event> {
     if COUNT.load(SeqCst) == 0 || is_inside() {
         return None;
     }
-    SLOTS.lock().get(&id).map(|slot| slot.returned.event())
+    REGISTRATIONS.lock().get(&id).map(|registration| registration.returned.event())
 }
 
 fn fire(id: EventId, target: &Target) {
     let outcome = target.outcome_within(Duration::ZERO).unwrap_or(Err(Status::ResourceExhausted));
-    let callback = SLOTS.lock().get_mut(&id).and_then(|slot| slot.callback.take());
+    let callback =
+        REGISTRATIONS.lock().get_mut(&id).and_then(|registration| registration.callback.take());
     if let Some((function, data)) = callback {
         enter(|| function(id, outcome.err().unwrap_or(Status::Success), data));
-        let slot = SLOTS.lock().remove(&id);
+        let registration = REGISTRATIONS.lock().remove(&id);
         COUNT.fetch_sub(1, SeqCst);
-        slot.into_iter().for_each(|slot| slot.returned.signal());
+        registration.into_iter().for_each(|registration| registration.returned.signal());
     }
 }
 
@@ -74,17 +77,20 @@ extern "C" fn COIEventRegisterCallback(
         let function = function.ok_or(Status::InvalidHandle)?;
         Status::ArgumentMismatch.when(flags != 0)?;
         let target = Resolver::default().resolve(id)?;
-        let mut slots = SLOTS.lock();
+        let mut registrations = REGISTRATIONS.lock();
         if let Some(outcome) = target.outcome_within(Duration::ZERO) {
-            drop(slots);
+            drop(registrations);
             enter(|| function(id, outcome.err().unwrap_or(Status::Success), data));
-        } else if let Some(slot) = slots.get_mut(&id) {
-            slot.callback = Some((function, data));
+        } else if let Some(registration) = registrations.get_mut(&id) {
+            registration.callback = Some((function, data));
         } else if let Some(event) = target.event() {
             let event = event.listen()?;
-            slots.insert(id, Slot { callback: Some((function, data)), returned: UserEvent::new() });
+            registrations.insert(
+                id,
+                Registration { callback: Some((function, data)), returned: UserEvent::new() },
+            );
             COUNT.fetch_add(1, SeqCst);
-            drop(slots);
+            drop(registrations);
             event.on_done(move |_| fire(id, &target));
         }
         Ok(())

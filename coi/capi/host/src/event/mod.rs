@@ -1,7 +1,9 @@
-//! What a `COIEVENT` stands for. C never frees one, so one that has succeeded must cost nothing.
+//! Finding out what a `COIEVENT` refers to.
 //!
-//! A plain call's event is its pipeline and number, and is recorded nowhere. An event that can fail
-//! in some other way is tracked until it has succeeded. One that is not found has succeeded.
+//! A C program never frees an event, so an event that has succeeded must take no memory. The event
+//! of a plain call is just its pipeline and its number, and is stored nowhere. An event that can
+//! fail in other ways is kept in a table until it has succeeded. So an event that is not in the
+//! table has succeeded.
 
 pub(crate) mod callback;
 pub(crate) mod order;
@@ -22,7 +24,7 @@ use crate::pipeline::{PIPELINES, Pipeline};
 
 struct Tracked {
     events: BTreeMap<EventId, Event>,
-    /// The size at which to drop those that have succeeded.
+    /// When the table reaches this size, the events that have succeeded are removed.
     sweep_at: usize,
 }
 

@@ -1,6 +1,8 @@
-//! The arguments that end most of COI's functions: what to wait for, and how to tell of the end.
+//! The last arguments of most COI functions: the events to wait for, and where to put the
+//! completion event.
 //!
-//! Work with nothing to wait for is done on the caller's thread, whether or not the caller waits.
+//! If an operation has nothing to wait for, it runs on the caller's thread, even if it is
+//! asynchronous.
 
 use std::sync::Arc;
 
@@ -38,16 +40,16 @@ impl Completion {
 }
 
 pub(crate) struct Order {
-    /// Those that had not yet succeeded.
+    /// The dependencies that had not succeeded yet when the operation was requested.
     pub(crate) dependencies: Vec<Event>,
     pub(crate) completion: Completion,
 }
 
-/// Whom to tell about a buffer operation.
+/// The processes whose notification callbacks are to be told about a buffer operation.
 #[derive(Clone)]
-struct Audience(Vec<Arc<Process>>, EventId, Context);
+struct Subscribers(Vec<Arc<Process>>, EventId, Context);
 
-impl Audience {
+impl Subscribers {
     fn of(buffers: &[&Buffer], id: EventId) -> Self {
         let processes = buffers.iter().flat_map(|buffer| &buffer.processes);
         let mut watched: Vec<_> =
@@ -57,8 +59,8 @@ impl Audience {
         Self(watched, id, Context::current())
     }
 
-    /// An event that follows `event` once the audience has heard of `stage`.
-    fn hear(&self, stage: Stage, event: Event) -> Event {
+    /// Returns an event that happens after `event`, once the callbacks have been told of `stage`.
+    fn notify_after(&self, stage: Stage, event: Event) -> Event {
         let Self(processes, id, context) = self.clone();
         event.on_done(move |_| {
             processes.iter().for_each(|process| process.notify(stage, id, context))
@@ -94,8 +96,8 @@ impl Order {
         Ok(Self { dependencies: unfinished, completion })
     }
 
-    /// If the caller is to wait in any case, waits here for the dependencies and for `earlier`.
-    /// The work is then done on this thread, and wakes no other.
+    /// If the operation is synchronous, waits here for its dependencies and for `earlier`. It can
+    /// then run on this thread, without waking another.
     pub(crate) fn settle(&mut self, earlier: impl FnOnce() -> Vec<Event>) -> Result {
         if self.completion.is_synchronous() {
             self.dependencies.drain(..).try_for_each(|event| event.wait())?;
@@ -139,16 +141,16 @@ impl Order {
     ) -> Result {
         self.dependencies = Event::listen_to_all(&self.dependencies)?;
         let id = fresh_host_id();
-        let audience =
-            Some(Audience::of(buffers, id)).filter(|audience| announce && !audience.0.is_empty());
+        let subscribers = Some(Subscribers::of(buffers, id))
+            .filter(|subscribers| announce && !subscribers.0.is_empty());
         self.completion.set(id);
-        if let Some(audience) = &audience {
+        if let Some(subscribers) = &subscribers {
             self.dependencies =
-                vec![audience.hear(Stage::BufferReady, Event::all(&self.dependencies))];
+                vec![subscribers.notify_after(Stage::BufferReady, Event::all(&self.dependencies))];
         }
         let mut done = start(&self.dependencies)?;
-        if let Some(audience) = &audience {
-            done = audience.hear(Stage::BufferComplete, done);
+        if let Some(subscribers) = &subscribers {
+            done = subscribers.notify_after(Stage::BufferComplete, done);
         }
         if !has_succeeded(&done) {
             buffers.iter().for_each(|buffer| buffer.note_operation(&done));

@@ -20,7 +20,7 @@ static REGISTERED: Table<Arc<User>> = Table::new();
 pub(super) struct User {
     pub(super) event: Event,
     trigger: Mutex<Option<UserEvent>>,
-    /// Set before the event happens, which publishes it.
+    /// Set before the event happens, so whoever sees the event sees this too.
     cancelled: AtomicBool,
     context: Context,
 }
@@ -44,7 +44,7 @@ pub(super) fn find(serial: u64) -> Result<Target> {
     Ok(REGISTERED.get(serial).map_or(Target::Over(Err(Status::EventCanceled)), Target::User))
 }
 
-/// A sink has signalled `serial`, which need not be an event.
+/// Handles a sink's signal of the event `serial`. The sink may have passed any number.
 pub(crate) fn signalled_by(process: Handle, serial: u64) {
     let Ok(user) = REGISTERED.get(serial) else { return };
     user.fire(|| {

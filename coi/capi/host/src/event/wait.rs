@@ -12,14 +12,15 @@ use super::{Resolver, Target, callback};
 use crate::pipeline::replies;
 use crate::process;
 
-/// A user event belongs to no process, so a wait for one checks this often that a sink is left.
+/// A user event belongs to no process. So a wait for one checks, this often, that some sink is
+/// still alive.
 const AUDIT_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 struct Deadline(Option<Instant>);
 
 impl Deadline {
-    /// How long to wait before looking again. Zero once it has passed.
+    /// How long to wait before checking again. It is zero once the deadline has passed.
     fn slice(self) -> Duration {
         self.0.map_or(AUDIT_PERIOD, |deadline| {
             deadline.saturating_duration_since(Instant::now()).min(AUDIT_PERIOD)

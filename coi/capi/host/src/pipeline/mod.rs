@@ -26,7 +26,7 @@ pub(crate) static PIPELINES: Table<Arc<Pipeline>> = Table::new();
 pub(crate) struct Pipeline {
     pub(crate) handle: Handle,
     pub(crate) calls: Calls,
-    /// No later call's event is among the tracked ones.
+    /// The last call whose event may be in the table of tracked events.
     pub(crate) last_tracked: AtomicU64,
     process: Arc<Process>,
     /// Locked to submit a call, and never to wait for one. `None` once it is being destroyed.

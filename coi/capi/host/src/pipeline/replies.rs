@@ -1,7 +1,7 @@
-//! Return values that asynchronous calls still owe to the program's memory.
+//! Copying the return values of asynchronous calls into the program's memory.
 //!
-//! A helper thread would cost each such call two wake-ups. Instead, whatever could tell the program
-//! that a call has finished first delivers the values of all calls that have.
+//! A helper thread would cost each such call two wake-ups. Instead, every function that could tell
+//! the program that a call has finished first copies the return values of all finished calls.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,21 +13,22 @@ use parking_lot::Mutex;
 use crate::buffer::Memory;
 use crate::handles::Handle;
 
-/// A pipeline delivers after this many values itself, in case the program never waits.
+/// Once this many values are waiting, the pipeline copies them itself, in case the program never
+/// waits.
 const BACKLOG: usize = 1024;
 
-/// By pipeline, in the order of the calls.
+/// The values that have yet to be copied, by pipeline and in the order of the calls.
 static OWED: Mutex<BTreeMap<Handle, VecDeque<(Pending<'static>, Memory)>>> =
     Mutex::new(BTreeMap::new());
 
-/// Cleared only after the last copy.
+/// Whether any value is waiting. It is cleared only after the last one has been copied.
 static ANY: AtomicBool = AtomicBool::new(false);
 
 /// Waits for a call, and copies its return value to `area`.
 #[inline]
 pub(super) fn collect(pending: Pending<'_>, mut area: Memory) -> coi::Result<()> {
     pending.wait_with(|reply| {
-        // A sink that has been scribbled on may claim any length.
+        // A sink whose memory is corrupt may claim any length.
         let length = reply.len().min(area.as_mut().len());
         area.as_mut()[..length].copy_from_slice(&reply[..length]);
         Ok(())
@@ -48,7 +49,7 @@ fn pay(queue: &mut VecDeque<(Pending<'static>, Memory)>) {
     while let Some((pending, area)) =
         queue.pop_front_if(|(pending, _)| pending.is_done_within(Duration::ZERO))
     {
-        // The call's event tells of a failure.
+        // A failure is reported through the call's event.
         let _ = collect(pending, area);
     }
 }

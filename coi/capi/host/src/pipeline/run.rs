@@ -21,12 +21,14 @@ use crate::process::{FUNCTIONS, Process};
 /// `COI_PIPELINE_MAX_IN_MISC_DATA_LEN`.
 const MISC_BYTES: usize = 32_768;
 
-/// Held while a call with a buffer of several processes takes its place among theirs.
+/// Held while a call is queued that uses a buffer of several processes, so that all see one order.
 static ACROSS_PROCESSES: Mutex<()> = Mutex::new(());
 
-/// What a thread last called. Looking the two up would be a third of a queued call's cost.
+/// The pipeline and the function that this thread last called. Looking them up again would be a
+/// third of the cost of queueing a call.
 ///
-/// A stale one is still refused: its pipeline has no sender, or its function is not the pipeline's.
+/// A stale entry is still refused, because its pipeline has no sender or its function belongs to
+/// another process.
 struct Callee {
     handles: (Handle, Handle),
     pipeline: Arc<Pipeline>,
@@ -51,7 +53,7 @@ fn with_callee(
         }),
     };
     let outcome = call(&callee.pipeline, &callee.function);
-    // A thread that is ending has nowhere to keep it.
+    // A thread that is ending has no thread-local storage left.
     let _ = LAST.try_with(|last| last.set(Some(callee)));
     outcome
 }
@@ -59,7 +61,7 @@ fn with_callee(
 struct Operand {
     buffer: Arc<Buffer>,
     access: Access,
-    /// The sink is to hold the buffer after the call.
+    /// Whether the sink keeps a reference to the buffer after the call.
     held: bool,
 }
 
@@ -96,7 +98,8 @@ fn change_holds(operands: &[Operand], process: &Process, change: i64) -> Result 
     })?)
 }
 
-/// A call on a process that has notification callbacks. The host starts it, so as to tell of that.
+/// A call on a process that has notification callbacks. The host releases such a call itself, so
+/// that it can report the start.
 struct Watched {
     ready: Event,
     previous: Event,
@@ -108,13 +111,13 @@ impl Watched {
     fn new(operands: &[Operand], dependencies: &[Event], sender: &coi::Pipeline) -> Result<Self> {
         let conflicts = operands.iter().flat_map(|it| it.buffer.segment.conflicts(it.access));
         let earlier: Vec<_> = conflicts.chain(dependencies.iter().cloned()).collect();
-        // Without the threads that tell of it, the call is refused.
+        // If the threads that run the callbacks cannot be started, the call is refused.
         sender.start_notifier()?;
         let earlier = Event::listen_to_all(&earlier)?;
         Ok(Self { ready: Event::all(&earlier), previous: sender.fence(), start: UserEvent::new() })
     }
 
-    /// Returns an event that follows `end` once the callbacks have heard of it.
+    /// Returns an event that happens after `end`, once the callbacks have been told of it.
     #[cold]
     fn follow(self, process: &Arc<Process>, id: EventId, end: &Event) -> Event {
         let context = Context::current();
@@ -131,7 +134,8 @@ impl Watched {
 
 #[cold]
 fn refusal(error: Error) -> Status {
-    // Of what a launch can find invalid, only the function's library has not been checked.
+    // Everything else that could make a launch invalid has been checked, so the function's library
+    // is gone.
     if let Error::Invalid(_) = error { Status::InvalidHandle.because(error) } else { error.into() }
 }
 

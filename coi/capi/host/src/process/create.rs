@@ -1,4 +1,5 @@
-//! `COIProcessCreate*`: a sink's arguments and environment, and what it means when it does not start.
+//! `COIProcessCreate*`: a sink's arguments and environment, and the status to return if it does not
+//! start.
 
 use std::ffi::{OsStr, OsString, c_char, c_int};
 use std::io::ErrorKind;
@@ -91,7 +92,7 @@ fn start_failure(error: Error) -> Status {
     status.because(error)
 }
 
-/// The folder of this library. The `libcoi_device` there is the one that speaks its protocol.
+/// The folder of this library. The `libcoi_device` in it is the one that uses the same protocol.
 fn own_folder() -> PathBuf {
     let file = offlane_report::file_holding(own_folder as *const () as usize);
     file.and_then(|file| Some(file.canonicalize().ok()?.parent()?.into())).unwrap_or_default()
@@ -115,7 +116,8 @@ unsafe extern "C" fn COIProcessCreateFromFile(
         engine::get(engine)?;
         let (path, process) = (required(path.get())?, required(process)?);
         let image = loading::read(path.as_ref())?;
-        // COI copies the file to the device, so it need not be executable where it is.
+        // The original COI copies the file to the card, so a program may pass a file that is not
+        // executable.
         let program = if rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() {
             Program::file(path)
         } else {

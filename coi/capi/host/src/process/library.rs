@@ -16,7 +16,7 @@ const V1_FLAGS: u32 = (libc::RTLD_GLOBAL | libc::RTLD_NOW).cast_unsigned();
 pub(super) struct Loaded {
     handle: Handle,
     name: OsString,
-    /// What was loaded for its sake, and then the library itself.
+    /// The libraries that were loaded because it needs them, and then the library itself.
     libraries: Vec<Library>,
 }
 
@@ -148,7 +148,8 @@ extern "C" fn from_file_v1(
     COIProcessLoadLibraryFromFile(process, file, name, search, V1_FLAGS, library)
 }
 
-/// `.symver` needs its symbol in the same object file, which only a stub beside it is sure to be.
+/// `.symver` needs its symbol to be in the same object file, so each function gets a stub next to
+/// it.
 macro_rules! version_1 {
     ($name:literal = $function:ident) => {
         std::arch::global_asm!(

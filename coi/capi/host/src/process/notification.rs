@@ -1,4 +1,4 @@
-//! Notification callbacks, which tell a profiler how the work on a process is getting on.
+//! Notification callbacks, which tell a profiler about each stage of the work on a process.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -61,7 +61,7 @@ impl Process {
     }
 }
 
-/// Adds `function` with its `data`, or without any takes it away.
+/// Adds `function` with its `data`, or removes it if `data` is `None`.
 fn change(process: Handle, function: Option<Callback>, data: Option<usize>) -> Status {
     guard(|| {
         let (process, function) = (PROCESSES.get(process)?, required(function)?);

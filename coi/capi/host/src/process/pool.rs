@@ -1,4 +1,5 @@
-//! The buffer cache and the DMA channels: here, the warm pool and the threads that share a copy.
+//! COI's buffer cache and DMA channels. Here they are the pool of committed memory, and the threads
+//! that share a large copy.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

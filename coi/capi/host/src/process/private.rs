@@ -1,6 +1,7 @@
-//! The private entry, through which `libmyo-client` finds the sinks and sends them its heap.
+//! The private interface through which `libmyo-client` finds the sinks and sends them its heap.
 //!
-//! It is at the version `OFFLANE_PRIVATE`, is in no header, and may change in any release.
+//! Its symbols have the version `OFFLANE_PRIVATE`. They are in no header, and may change in any
+//! release.
 
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::OnceLock;
@@ -17,7 +18,8 @@ type Watcher = extern "C" fn(Handle, u32, bool);
 static WATCHER: OnceLock<Watcher> = OnceLock::new();
 
 impl Process {
-    /// Says that it has started, has loaded or unloaded a library, or has been destroyed.
+    /// Tells the watcher that a process has started, has loaded or unloaded a library, or has been
+    /// destroyed.
     pub(super) fn announce(&self) {
         let exists = PROCESSES.get(self.handle).is_ok();
         WATCHER.get().inspect(|watcher| watcher(self.handle, self.engine.index() as u32, exists));
@@ -31,7 +33,7 @@ extern "C" fn offlane_coi_watch(watcher: Watcher) {
     PROCESSES.all().iter().for_each(|process| process.announce());
 }
 
-/// See [`coi::Process::send_file`].
+/// See [`coi::raw::ProcessExt::send_file`].
 #[unsafe(no_mangle)]
 extern "C" fn offlane_coi_send_file(
     process: Handle,

@@ -14,14 +14,15 @@ use offlane_coi_common::loading::{self, Linkage, SearchPath};
 use offlane_coi_common::{Result, Status, guard};
 use parking_lot::Mutex;
 
-/// A later library of the same soname wins. The earlier keeps its descriptor: the dynamic linker
-/// knows libraries by path, and would take a new file under an old number for the old one.
+/// The latest library with each soname is used. Earlier ones keep their descriptors open, because
+/// the dynamic linker identifies libraries by path, and would mistake a new file with a reused
+/// descriptor for the old one.
 static REGISTERED: Mutex<BTreeMap<String, Vec<File>>> = Mutex::new(BTreeMap::new());
 
 /// A library that an image needs, and that the sink might not find by itself.
 pub(super) struct Needed {
     pub(super) name: String,
-    /// Good in the sink too.
+    /// A path that is valid in the sink too.
     pub(super) path: PathBuf,
     registered: bool,
 }

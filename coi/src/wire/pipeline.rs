@@ -1,9 +1,10 @@
-//! The memory that a pipeline shares with the device thread that serves it.
+//! The layout of the memory that a pipeline shares with the device thread that runs its calls.
 //!
-//! Calls go down a ring. They finish in order, so one counter says which are done, and any host
-//! thread can read it without consuming anything. A call's reply goes to a [`ReplyCell`] that the
-//! host picks: the mailbox beside the counter if the caller is waiting, so that both arrive in one
-//! cache line, and otherwise one from the arena. The device therefore never waits for the host.
+//! Calls are written to a ring. They finish in order, so one counter says which are done, and any
+//! host thread can read it without consuming anything. A call's reply goes to a [`ReplyCell`] that
+//! the host chooses. If the caller is waiting, that is the *mailbox*, which lies in the same cache
+//! line as the counter. Otherwise it is a cell in the arena. So the device never waits for the host
+//! to collect a reply.
 
 #![allow(unsafe_code)]
 
@@ -13,11 +14,11 @@ use std::time::Duration;
 
 use offlane_channel::{Atomics, Doorbell, RING_HEADER_WORDS};
 
-/// A thread that sleeps on a busy peer looks around this often, in case a stray write has erased
+/// A thread that sleeps while its peer is busy wakes this often, in case a stray write has erased
 /// its wake-up. A device with nothing to do sleeps without a limit.
 pub(crate) const AUDIT_PERIOD: Duration = Duration::from_millis(100);
 
-/// Where the mailbox is in a lane's memory, and the most that its reply may hold.
+/// Where the mailbox is in a pipeline's memory, and the most that its reply may hold.
 pub(crate) const MAILBOX_AT: usize = std::mem::offset_of!(Header, mailbox);
 pub(crate) const MAILBOX_ROOM: usize = 1024;
 
@@ -32,11 +33,12 @@ pub(crate) const fn ring_bytes(data_words: usize) -> usize {
     8 * (RING_HEADER_WORDS + data_words)
 }
 
-/// A number that is stored scrambled, so that zeros and other likely garbage read as absurd.
+/// A number that is stored scrambled, so that zeros and other likely garbage decode to a value that
+/// is out of range.
 #[repr(transparent)]
-pub(crate) struct Salted(AtomicU64);
+pub(crate) struct Scrambled(AtomicU64);
 
-impl Salted {
+impl Scrambled {
     const SALT: u64 = 0x9e37_79b9_7f4a_7c15;
 
     #[inline]
@@ -50,11 +52,11 @@ impl Salted {
     }
 }
 
-/// Two cache lines to itself, since CPUs fetch them in pairs.
+/// A value with two cache lines to itself, since CPUs fetch lines in pairs.
 #[repr(C, align(128))]
-pub(crate) struct Apart<T>(T);
+pub(crate) struct Padded<T>(T);
 
-impl<T> Deref for Apart<T> {
+impl<T> Deref for Padded<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -65,19 +67,19 @@ impl<T> Deref for Apart<T> {
 #[repr(C)]
 pub(crate) struct Header {
     /// Where the device thread sleeps.
-    pub(crate) work: Apart<Doorbell>,
+    pub(crate) work: Padded<Doorbell>,
     /// Where those who wait for `finished` sleep.
-    pub(crate) progress: Apart<Doorbell>,
-    pub(crate) notices: Apart<Notices>,
+    pub(crate) progress: Padded<Doorbell>,
+    pub(crate) host_status: Padded<HostStatus>,
     /// The index of the running function plus one, or else [`idle_after`]. The host reads it only
-    /// after a death, which also makes it a cheap canary for the device.
-    pub(crate) running: Apart<AtomicU64>,
+    /// after a death. So the device can also check it cheaply, to detect stray writes.
+    pub(crate) running: Padded<AtomicU64>,
     /// How many calls have finished. Calls are numbered from one.
-    pub(crate) finished: Salted,
+    pub(crate) finished: Scrambled,
     pub(crate) mailbox: ReplyCell,
 }
 
-/// What a lane is running between call number `call` and the next.
+/// The value of `running` between call number `call` and the next.
 #[inline]
 pub(crate) fn idle_after(call: u64) -> u64 {
     1 << 63 | call
@@ -85,12 +87,12 @@ pub(crate) fn idle_after(call: u64) -> u64 {
 
 /// What the host tells a device thread that has run out of work.
 #[repr(C)]
-pub(crate) struct Notices {
+pub(crate) struct HostStatus {
     /// At least this many calls have been pushed. If they are not in the ring, it is corrupt.
-    pub(crate) pushed: Salted,
+    pub(crate) pushed: Scrambled,
     /// Zero, or [`CLOSED`] when no more calls will come.
-    pub(crate) closed: Salted,
-    /// The other way: the id of the device's thread.
+    pub(crate) closed: Scrambled,
+    /// The id of the device's thread. This is the only field here that the device writes.
     pub(crate) thread: AtomicU32,
 }
 
@@ -100,7 +102,7 @@ pub(crate) struct ReplyCell {
     /// An encoded [`Status`].
     pub(crate) status: AtomicU64,
     /// For a gated call: one of the `GATE_` constants.
-    pub(crate) gate: Salted,
+    pub(crate) gate: Scrambled,
     /// Room for the times at which the call started and ended.
     _timestamps: [AtomicU64; 2],
 }
@@ -111,7 +113,8 @@ pub(crate) const GATE_OPEN: u64 = 0x1111_1111_1111_1111;
 pub(crate) const GATE_SKIP: u64 = 0x2222_2222_2222_2222;
 pub(crate) const CLOSED: u64 = 0x3333_3333_3333_3333;
 
-/// Every reply has at least this much room: enough to say where a longer one is.
+/// Every reply has at least this much room, which is enough to hold the offset of a longer reply in
+/// the outbox.
 pub(crate) const MIN_ROOM: usize = 8;
 
 // SAFETY: atomic integers and doorbells only, aligned to 128.
@@ -127,7 +130,7 @@ pub(crate) enum Outcome {
     Panic,
     /// A reason, in UTF-8.
     Refusal,
-    /// None: there was no room for them. How many there were follows the cell.
+    /// The reply was lost, because there was no room for it. Its length follows the cell.
     Undelivered,
 }
 

@@ -1,7 +1,7 @@
 //! `myoiLibInit` and `myoiLibFini` in a sink, and waiting for the host's heap.
 //!
 //! `myoiLibInit` does not wait for the host, which may still be inside `COIProcessCreate*`.
-//! Whatever first needs the heap does.
+//! Instead, the first function that needs the heap waits for it.
 
 use std::ffi::{CStr, c_void};
 use std::time::Duration;
@@ -27,23 +27,23 @@ enum Stage {
 static STAGE: Mutex<Stage> = Mutex::new(Stage::Fresh);
 
 /// Announces a new stage, or the heap.
-static NEWS: Condvar = Condvar::new();
+static CHANGED: Condvar = Condvar::new();
 
 fn reach(stage: Stage) {
     *STAGE.lock() = stage;
-    NEWS.notify_all();
+    CHANGED.notify_all();
 }
 
 pub(crate) fn announce_heap() {
     drop(STAGE.lock());
-    NEWS.notify_all();
+    CHANGED.notify_all();
 }
 
 /// Waits for a `myoiLibInit` that is under way, and if `expected`, for one that is still to come.
 pub(crate) fn await_init(expected: bool) {
     let is_due =
         |stage: &mut Stage| *stage == Stage::Initialising || expected && *stage == Stage::Fresh;
-    NEWS.wait_while_for(&mut STAGE.lock(), is_due, PATIENCE);
+    CHANGED.wait_while_for(&mut STAGE.lock(), is_due, PATIENCE);
 }
 
 /// Calls a function of `libcoi_device`, which `--as-needed` drops from a sink that uses only MYO.
@@ -74,7 +74,7 @@ fn offlane_obtain_heap() -> Result<Heap> {
     let mut stage = STAGE.lock();
     if *stage > Stage::Fresh {
         start_serving()?;
-        NEWS.wait_while_for(&mut stage, |_| Heap::get().is_err(), PATIENCE);
+        CHANGED.wait_while_for(&mut stage, |_| Heap::get().is_err(), PATIENCE);
     }
     let reason =
         "this sink does not have the shared heap yet; call myoiLibInit here and in the host";
@@ -91,7 +91,7 @@ extern "C" fn myoiLibInit(_parameters: *const c_void, function: InitFunction) ->
     })
 }
 
-/// If `main` returned now, its host would take that for a crash.
+/// Waits for the shutdown, because if `main` returned now, the host would report a crash.
 #[unsafe(no_mangle)]
 extern "C" fn myoiLibFini() {
     // SAFETY: neither has a precondition.

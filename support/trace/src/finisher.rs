@@ -1,6 +1,7 @@
-//! A process that finishes the trace if its host cannot: after a crash, a kill or Ctrl-C.
+//! The *finisher*: a process that completes the trace if its host cannot, after a crash, a kill or
+//! Ctrl-C.
 //!
-//! It is a fork of the host that sleeps on a socket. It takes no lock but the allocator's, which
+//! It is a fork of the host that sleeps on a socket. It takes no lock except the allocator's, which
 //! `fork` leaves usable, and it runs none of the host's destructors.
 
 #![allow(unsafe_code)]
@@ -12,12 +13,13 @@ use std::os::unix::net::UnixStream;
 use rustix::net::{SendFlags, send};
 use rustix::process::{Pid, WaitOptions, setsid, waitpid};
 
-/// The host's end of the socket. If it closes without a word, the trace is finished for the host.
-pub(crate) struct Executor(UnixStream);
+/// The host's end of the socket. If it is closed without a message, the finisher completes the
+/// trace.
+pub(crate) struct Finisher(UnixStream);
 
-impl Executor {
+impl Finisher {
     /// `finish` may use only the descriptors that are `kept`.
-    pub(crate) fn appoint(
+    pub(crate) fn start(
         kept: &[RawFd],
         finish: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<Self> {
@@ -31,7 +33,7 @@ impl Executor {
                 // Ctrl-C must not reach it.
                 let _ = setsid();
                 if libc::fork() == 0 {
-                    stand_by(far, kept, finish);
+                    wait_for_host(far, kept, finish);
                 }
                 libc::_exit(0)
             },
@@ -50,7 +52,7 @@ impl Executor {
     }
 }
 
-fn stand_by(mut host: UnixStream, kept: &[RawFd], finish: impl FnOnce() -> io::Result<()>) {
+fn wait_for_host(mut host: UnixStream, kept: &[RawFd], finish: impl FnOnce() -> io::Result<()>) {
     // Standard error stays open, so that whoever reads it to its end finds the trace complete.
     close_all_but(&[&[libc::STDERR_FILENO, host.as_raw_fd()], kept].concat());
     for signal in 1..libc::SIGRTMIN() {

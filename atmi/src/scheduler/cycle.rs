@@ -1,7 +1,9 @@
-//! Ending a scope whose tasks come after the very task that has opened it.
+//! Breaking a dependency cycle in which a scope's tasks depend on the very task that opened the
+//! scope.
 //!
-//! The scope cannot return while they hold their closures, and an edge cannot be taken back. So they
-//! lose their closures and leave their groups, and fail whenever their turn comes.
+//! The scope cannot return while those tasks hold closures that borrow from it, and a dependency
+//! cannot be removed. So their closures are dropped and they leave their groups. They fail when
+//! they later become ready.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,9 +13,10 @@ use crate::error::discard;
 use crate::{Cause, Error, State};
 
 impl Scheduler {
-    /// Fails the members of a group that wait for other tasks. Nothing has run for a while.
+    /// Fails the members of a group that are still waiting for other tasks. Call it only when
+    /// nothing has run for a while.
     #[cold]
-    pub(crate) fn expel(&self, local: &Local, members: &Members, error: &Error) {
+    pub(crate) fn fail_waiting_members(&self, local: &Local, members: &Members, error: &Error) {
         for (index, this) in (0..).map_while(|index| Some((index, NODES.get(index)?))) {
             // A task cannot end while its node has its job.
             let mut contents = this.contents.lock();

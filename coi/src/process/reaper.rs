@@ -1,9 +1,10 @@
-//! Keeping a device out of the host's own `wait`.
+//! Hiding a device from the host's own calls of `wait`.
 //!
-//! A program that reaps its children until none is left would wait for the device for ever. `wait`
-//! passes over a child that sends no signal when it ends, but `exec` takes that property away. So
-//! the device's parent is a *warden*: such a child, which shares the host's memory and descriptors,
-//! and carries on the work of the thread that made it while that thread sleeps.
+//! A program that reaps children until none is left would wait for the device for ever. `wait`
+//! ignores a child that sends no signal when it ends, but `exec` resets that property, so the
+//! device cannot be such a child itself. Instead its parent is one, which is called the *reaper*.
+//! The reaper shares the host's memory and descriptors, and does the work of the thread that
+//! created it while that thread sleeps.
 
 #![allow(unsafe_code)]
 
@@ -27,9 +28,10 @@ unsafe extern "C" {
 }
 
 #[repr(align(16))]
-struct Stack(#[expect(dead_code, reason = "only the warden uses it")] [u8; STACK_BYTES]);
+struct Stack(#[expect(dead_code, reason = "only the reaper uses it")] [u8; STACK_BYTES]);
 
-/// Runs `work` in a warden, which ends with this thread, or else here. `None` if it was killed.
+/// Runs `work` in a reaper process, which dies with this thread. If none can be made, runs it here.
+/// Returns `None` if the reaper was killed.
 ///
 /// The thread must have blocked its signals.
 pub(super) fn run<T>(work: impl FnOnce() -> T) -> Option<T> {
@@ -54,13 +56,13 @@ pub(super) fn run<T>(work: impl FnOnce() -> T) -> Option<T> {
     };
     let mut stack = MaybeUninit::<Stack>::uninit();
     let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS;
-    // SAFETY: the stack and the closure outlast the warden. It also uses this thread's local
+    // SAFETY: the stack and the closure outlast the reaper. It also uses this thread's local
     // variables, which is sound because the wait below is a bare system call that touches none.
-    let warden =
+    let reaper =
         unsafe { __clone(enter, stack.as_mut_ptr().add(1).cast(), flags, (&raw mut body).cast()) };
-    if let Some(warden) = Pid::from_raw(warden.max(0)) {
+    if let Some(reaper) = Pid::from_raw(reaper.max(0)) {
         let without_signal = WaitOptions::from_bits_retain(libc::__WCLONE.cast_unsigned());
-        let _ = retry_on_intr(|| process::waitpid(Some(warden), without_signal));
+        let _ = retry_on_intr(|| process::waitpid(Some(reaper), without_signal));
     }
     result.or_else(|| work.map(|work| work()))
 }

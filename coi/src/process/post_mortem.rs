@@ -1,7 +1,8 @@
 //! Working out why a process died, and which call is to blame.
 //!
-//! The evidence is the exit status, the fault file, what each lane was running, and whether the
-//! host had given a verdict. All but the first and last were written by the process, and may be lies.
+//! There are four sources: the exit status, the fault file, the function that each pipeline was
+//! running, and the host's own reason for killing the process, if it did. The process wrote the
+//! second and the third, so they may be wrong.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -12,7 +13,7 @@ use offlane_report::{AddressSpace, Signal};
 use super::Link;
 use crate::crash::{Cause, Death};
 use crate::machine::memory::{field, read_text};
-use crate::pipeline::Lane;
+use crate::pipeline::PipelineState;
 use crate::wire::fault::{self, Fault};
 use crate::{DeviceAddress, Exit, signals};
 
@@ -25,7 +26,7 @@ const MAPS_BYTES: usize = 16 << 20;
 /// `wrapped` says that `status` is that of a wrapper, which need not pass the device's on.
 pub(super) fn examine(
     link: &Link,
-    lanes: &[Arc<Lane>],
+    pipelines: &[Arc<PipelineState>],
     file: &File,
     status: Exit,
     wrapped: bool,
@@ -45,18 +46,22 @@ pub(super) fn examine(
         (Fault::EXIT, Exit::Code(0)) if wrapped => Exit::Code(fault.status),
         _ => status,
     };
-    let cause = cause_of(&fault, exit, *link.verdict.lock());
+    let cause = cause_of(&fault, exit, *link.kill_cause.lock());
 
-    let running: Vec<_> =
-        lanes.iter().filter_map(|lane| Some((lane.address(), lane.running()?))).collect();
-    let faulting = running.iter().find(|(lane, _)| lane.get() == fault.lane);
+    let running: Vec<_> = pipelines
+        .iter()
+        .filter_map(|pipeline| Some((pipeline.address(), pipeline.running()?)))
+        .collect();
+    let faulting = running.iter().find(|(pipeline, _)| pipeline.get() == fault.pipeline);
     let suspect = faulting.or(running
         .first()
-        .filter(|_| running.len() == 1 && (fault.lane == 0 || cause == Cause::Outside)));
+        .filter(|_| running.len() == 1 && (fault.pipeline == 0 || cause == Cause::Outside)));
     let culprit = match cause {
-        Cause::Fault | Cause::StackOverflow => suspect.map(|&(lane, (call, _))| (lane, call)),
+        Cause::Fault | Cause::StackOverflow => {
+            suspect.map(|&(pipeline, (call, _))| (pipeline, call))
+        }
         Cause::Corruption if fault.kind == Fault::CORRUPTION && fault.status == 0 => None,
-        Cause::Corruption => sole_busy(lanes),
+        Cause::Corruption => sole_busy(pipelines),
         Cause::Outside | Cause::Killed | Cause::ShutDown => None,
     };
     let may_be_own_doing = || {
@@ -65,12 +70,12 @@ pub(super) fn examine(
     };
     let suspects = match cause {
         _ if culprit.is_some() => Vec::new(),
-        // What the device says of its lanes cannot be believed.
-        Cause::Corruption => lanes.iter().map(|it| (it.address(), it.unconfirmed())).collect(),
+        // The device's memory is corrupt, so its record of the running calls cannot be trusted.
+        Cause::Corruption => pipelines.iter().map(|it| (it.address(), it.unconfirmed())).collect(),
         Cause::Killed | Cause::ShutDown => Vec::new(),
         Cause::Outside if !may_be_own_doing() => Vec::new(),
         Cause::Fault | Cause::StackOverflow | Cause::Outside => {
-            running.iter().map(|&(lane, (call, _))| (lane, call..=call)).collect()
+            running.iter().map(|&(pipeline, (call, _))| (pipeline, call..=call)).collect()
         }
     };
 
@@ -95,17 +100,17 @@ pub(super) fn examine(
     }
 }
 
-fn cause_of(fault: &Fault, exit: Exit, verdict: Option<Cause>) -> Cause {
-    match (fault.kind, verdict, exit) {
+fn cause_of(fault: &Fault, exit: Exit, kill_cause: Option<Cause>) -> Cause {
+    match (fault.kind, kill_cause, exit) {
         (Fault::CORRUPTION, ..) => Cause::Corruption,
         (Fault::ACCESS, ..) if fault.address.abs_diff(fault.stack_pointer) < STACK_REACH => {
             Cause::StackOverflow
         }
         (Fault::ACCESS | Fault::RAISED, ..) => Cause::Fault,
         (Fault::SENT, ..) => Cause::Outside,
-        // Only a thread that serves a lane can exit in the middle of a shutdown.
-        (Fault::EXIT, ..) if ![0, Fault::MAIN_THREAD].contains(&fault.lane) => Cause::Fault,
-        (_, Some(verdict), _) => verdict,
+        // Only a thread that serves a pipeline can exit in the middle of a shutdown.
+        (Fault::EXIT, ..) if ![0, Fault::MAIN_THREAD].contains(&fault.pipeline) => Cause::Fault,
+        (_, Some(kill_cause), _) => kill_cause,
         (_, _, Exit::Signal(signal)) if !signals::FAULTS.contains(&signal.number()) => {
             Cause::Outside
         }
@@ -125,14 +130,15 @@ pub(super) fn note_oom_kills() {
     OOM_KILLS.get_or_init(oom_kills);
 }
 
-/// Its SIGKILL looks like any other, though a call may have taken the memory.
+/// Whether the OOM killer has run. Its SIGKILL looks like any other, but a call may have caused it.
 fn has_oom_killer_run() -> bool {
     OOM_KILLS.get().is_some_and(|&before| oom_kills() > before)
 }
 
 /// The only unfinished call in the process, by the host's own count.
-fn sole_busy(lanes: &[Arc<Lane>]) -> Option<(DeviceAddress, u64)> {
-    let mut calls =
-        lanes.iter().flat_map(|lane| lane.unconfirmed().map(|call| (lane.address(), call)));
+fn sole_busy(pipelines: &[Arc<PipelineState>]) -> Option<(DeviceAddress, u64)> {
+    let mut calls = pipelines
+        .iter()
+        .flat_map(|pipeline| pipeline.unconfirmed().map(|call| (pipeline.address(), call)));
     calls.next().filter(|_| calls.next().is_none())
 }

@@ -1,7 +1,9 @@
-//! Wake-ups, which are single bytes on the real socket: the one thing that two guests share a wait on.
+//! Wake-ups, which are single bytes on the real socket. A socket is the only thing that two guests
+//! can both wait on.
 //!
-//! A byte wakes all who sleep on the socket, but only while it is there. So it is taken away when
-//! the last of them has left, and whoever comes in the meantime naps instead.
+//! A byte wakes all the threads that sleep on the socket, but only while it is unread. So it is
+//! read only when the last of them has woken. A thread that wants to sleep in the meantime takes
+//! short timed sleeps instead.
 
 use std::io::{IoSlice, IoSliceMut};
 
@@ -9,15 +11,17 @@ use rustix::net::sockopt::{set_tcp_nodelay, tcp_nodelay};
 
 use crate::sys::Fd;
 
-/// Not a byte of UTF-8, so that text which was written around us does not pass for it.
-const BELL: u8 = 0xf5;
+/// This byte never occurs in UTF-8, so text that was written directly to the socket is not mistaken
+/// for a wake-up.
+const WAKEUP_BYTE: u8 = 0xf5;
 
 /// The most wake-ups that are read at once.
 const BATCH: usize = 64;
 
-/// Returns whether the socket took it. One that is full or dead will wake the peer by itself.
+/// Returns whether the socket accepted the byte. If the socket is full or dead, the peer will wake
+/// anyway.
 pub(super) fn send(socket: Fd) -> bool {
-    let sent = socket.send(&[IoSlice::new(&[BELL])], 0);
+    let sent = socket.send(&[IoSlice::new(&[WAKEUP_BYTE])], 0);
     // Setting this pushes out what Nagle's rule or a cork holds back.
     let was_set = tcp_nodelay(socket);
     let _ = set_tcp_nodelay(socket, true);
@@ -31,10 +35,10 @@ pub(super) fn send(socket: Fd) -> bool {
 pub(super) fn take(socket: Fd, most: usize) -> Option<usize> {
     let mut taken = 0;
     while taken < most {
-        let mut bytes = [BELL; BATCH];
+        let mut bytes = [WAKEUP_BYTE; BATCH];
         let read = socket.receive(&mut [IoSliceMut::new(&mut bytes)], (0, most - taken), false);
         let Ok(count @ 1..) = read else { break };
-        taken += (bytes == [BELL; BATCH]).then_some(count)?;
+        taken += (bytes == [WAKEUP_BYTE; BATCH]).then_some(count)?;
     }
     Some(taken)
 }
@@ -54,7 +58,7 @@ impl Sleepers {
         !self.rung
     }
 
-    /// Returns whether that leaves a wake-up which is nobody's.
+    /// Returns whether the socket now holds a wake-up that no sleeper needs.
     pub(super) fn leave(&mut self) -> bool {
         self.count = self.count.saturating_sub(1);
         self.count == 0 && std::mem::take(&mut self.rung)

@@ -1,7 +1,8 @@
-//! What the device does on the host's word alone: run foreign code, and copy or share by address.
+//! The operations for which the device must trust the host: running foreign code, and copying or
+//! sharing memory by address.
 //!
-//! If the host names the wrong library, convention or address, the device may crash. That is what
-//! it is a separate process for.
+//! If the host names the wrong library, calling convention or address, the device may crash.
+//! Containing such a crash is why the device is a separate process.
 
 #![allow(unsafe_code)]
 
@@ -21,7 +22,7 @@ use smallvec::SmallVec;
 
 use super::{Handler, Invocation, holds, x86_64};
 
-/// More would risk the smallest stack.
+/// The most arguments of a call. More could overflow the smallest stack.
 const MAX_WORDS: usize = 1024;
 
 type RunFunction = unsafe extern "C" fn(u32, *mut u64, *mut u64, *const u8, u16, *mut u8, u16);
@@ -185,8 +186,8 @@ pub(super) fn expose(file: &File, address: u64) -> io::Result<()> {
     let length = file.metadata()?.len() as usize;
     // SAFETY: the host says that the pages are readable, and that no thread is using them.
     let pages = unsafe { std::slice::from_raw_parts(start, length / PAGE) };
-    // A large array of zeros stays as cheap as it was. Nothing here calls the C library, where a
-    // sanitizer would object to the reading of its padding.
+    // Pages of zeros are skipped, so that a large empty array still takes no memory. The C library
+    // is not called, because a sanitizer would report its reads of padding.
     for (index, page) in pages.iter().enumerate() {
         if page.iter().fold(0, |all, byte| all | byte) != 0 {
             rustix::io::pwrite(file, page, (index * PAGE) as u64)?;

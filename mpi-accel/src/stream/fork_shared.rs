@@ -1,6 +1,7 @@
-//! A value that a process shares with those forked from it, as it shares a socket with them.
+//! A value that a process shares with its forked children, as it shares a socket with them.
 //!
-//! It lives in a page of its own, which no peer can reach. Its lock survives a holder's death.
+//! The value lives in a shared page of its own, which the stream's peer cannot reach. Its lock
+//! survives the death of a holder.
 
 #![allow(unsafe_code)]
 
@@ -22,14 +23,14 @@ struct Page<T> {
 }
 
 /// `T` is never dropped, and may refer only to what was there before any fork and stays for good.
-pub(super) struct Family<T>(NonNull<Page<T>>);
+pub(super) struct ForkShared<T>(NonNull<Page<T>>);
 
 // SAFETY: as for a `Mutex`.
-unsafe impl<T: Send> Send for Family<T> {}
+unsafe impl<T: Send> Send for ForkShared<T> {}
 // SAFETY: as for a `Mutex`.
-unsafe impl<T: Send> Sync for Family<T> {}
+unsafe impl<T: Send> Sync for ForkShared<T> {}
 
-impl<T> Family<T> {
+impl<T> ForkShared<T> {
     /// Hands `value` back if there is no memory.
     pub(super) fn new(value: T) -> Result<Self, T> {
         const { assert!(!std::mem::needs_drop::<T>()) };
@@ -68,7 +69,7 @@ impl<T> Family<T> {
     }
 }
 
-impl<T> Drop for Family<T> {
+impl<T> Drop for ForkShared<T> {
     fn drop(&mut self) {
         // SAFETY: no guard is left in this process, and the others have mappings of their own.
         let _ = unsafe { mm::munmap(self.0.as_ptr().cast(), size_of::<Page<T>>()) };

@@ -48,7 +48,7 @@ extern "C" fn finish() {
     quietly(|| raw::finish(program.to_bytes()));
 }
 
-/// Runs `fork`, which unlike the C library's runs no handlers.
+/// Runs `fork`, which is a way of forking that does not call the `pthread_atfork` handlers.
 pub(crate) fn forking(fork: impl FnOnce() -> c_int) -> c_int {
     before_fork();
     let child = fork();

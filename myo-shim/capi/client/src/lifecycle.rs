@@ -1,4 +1,5 @@
-//! `myoiLibInit` and `myoiLibFini` in the host, and which device a number means between them.
+//! `myoiLibInit` and `myoiLibFini` in the host, and what a device number means between those two
+//! calls.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -43,7 +44,7 @@ impl Device {
         self.engine as c_int + 1
     }
 
-    /// Gives it the heap, and runs the post-init functions that it has not.
+    /// Gives the device the heap, and runs the post-init functions that it has not run yet.
     #[cold]
     fn catch_up(&self) -> Result {
         let _one_at_a_time = self.catching_up.lock();

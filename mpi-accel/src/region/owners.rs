@@ -1,9 +1,10 @@
-//! Who holds a row or a slot, and whether they are still alive.
+//! Who owns a row or a slot, and whether that owner is still alive.
 //!
-//! The users of a region share no pids and no clock. So each takes a lock on a random byte of the
-//! file, which the kernel drops when the last process with that open file is gone, and signs what
-//! it holds with that byte's offset. Locks do not reach from one guest to another, so a signature
-//! also names its *domain*, and only a holder of the same domain is ever judged dead.
+//! The users of a region share no process ids and no clock. So each locks a random byte of the
+//! file, and the kernel releases that lock when the last process with that open file is gone. The
+//! byte's offset is the user's *signature*, which it writes into whatever it owns. Locks are not
+//! visible from one guest to another, so a signature also names its lock *domain*. Only an owner in
+//! the same domain is ever judged to be dead.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -21,7 +22,7 @@ pub(crate) struct Holder(u64);
 
 impl Holder {
     /// Takes a new lock. `domain` is the same for all who can see each other's locks.
-    pub(super) fn enrol(file: Fd, domain: u64) -> Self {
+    pub(super) fn register(file: Fd, domain: u64) -> Self {
         let offset = sys::random() & OFFSET_MASK | 1;
         let locked = sys::lock_byte(file, F_OFD_SETLK, F_RDLCK, offset).is_ok();
         Self(if locked { domain } else { sys::random() } & !OFFSET_MASK | offset)
@@ -35,16 +36,16 @@ impl Holder {
     }
 }
 
-/// A seat for each side. What they belong to is free when both are empty.
+/// The owner of each side of a row or a slot, which is free when neither side has one.
 #[repr(C)]
-pub(crate) struct Seats([AtomicU64; 2]);
+pub(crate) struct Owners([AtomicU64; 2]);
 
-impl Seats {
+impl Owners {
     pub(crate) fn holder(&self, side: Side) -> Option<Holder> {
         Some(self.0[side as usize].load(SeqCst)).filter(|&word| word != 0).map(Holder)
     }
 
-    /// Takes a seat if both are empty.
+    /// Claims a side, if neither has an owner.
     pub(super) fn take_first(&self, side: Side, holder: Holder) -> bool {
         let alone = || self.holder(side.other()).is_none();
         if self.holder(side).is_some() || !alone() || !self.join(side, holder) {
@@ -57,12 +58,12 @@ impl Seats {
         first
     }
 
-    /// Takes a seat if it is empty.
+    /// Claims a side, if it has no owner.
     pub(crate) fn join(&self, side: Side, holder: Holder) -> bool {
         self.0[side as usize].compare_exchange(0, holder.0, SeqCst, SeqCst).is_ok()
     }
 
-    /// Empties a seat if `holder` has it.
+    /// Releases a side, if `holder` owns it.
     pub(crate) fn leave(&self, side: Side, holder: Holder) {
         let _ = self.0[side as usize].compare_exchange(holder.0, 0, SeqCst, SeqCst);
     }

@@ -1,9 +1,13 @@
-//! The processes that share the heap, and which of them are alive.
+//! The *members* of the heap, which are the processes that share it, and finding out which are
+//! alive.
 //!
-//! Each member has a number that is never reused, and holds a POSIX lock on that byte of the heap's
-//! file. Linux drops it after the member's last thread has ended, and a forked child does not
-//! inherit it. So anybody can tell for certain that a member will never write again, with no
-//! thread to watch it. Closing any descriptor of the file would drop the lock too, so none is closed.
+//! Each member has a number that is never reused, and holds a POSIX lock on the byte of the heap's
+//! file at that offset. Linux releases the lock when the member's last thread has ended, and a
+//! forked child does not inherit it. So any process can tell for certain that a member will never
+//! write again, without a thread to watch it. Closing any descriptor of the file would release the
+//! lock too, so none is ever closed.
+//!
+//! A live member also has an *index* in the table of members. Unlike numbers, indexes are reused.
 
 #![allow(unsafe_code)]
 
@@ -17,33 +21,33 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use crate::{Error, Heap, Result};
 
 /// How many processes can have the heap at once.
-pub(crate) const SEATS: usize = 256;
+pub(crate) const MAX_MEMBERS: usize = 256;
 
 /// A process that has, or had, the heap.
 pub(crate) type Member = NonZeroU32;
 
-/// Set above a seat's member when that exits in good order. It keeps the seat until it is gone,
-/// since its other threads may still count their readers there.
+/// Set in a member's entry when it exits normally. It keeps the entry until it is gone, because its
+/// other threads may still be counting their readers under its index.
 const LEAVING: u64 = 1 << 32;
 
-/// The rest of a seat counts crashes, so that one exchange both empties it and records why.
+/// The rest of an entry counts crashes, so that one exchange both frees the entry and records why.
 const CRASH: u64 = 1 << 33;
 
 #[repr(C, align(64))]
-pub(crate) struct Roster {
+pub(crate) struct Members {
     last_member: AtomicU32,
-    /// One past the highest seat that was ever taken.
+    /// One past the highest index that was ever used.
     extent: AtomicUsize,
-    seats: [AtomicU64; SEATS],
+    entries: [AtomicU64; MAX_MEMBERS],
 }
 
-impl Roster {
+impl Members {
     pub(crate) fn extent(&self) -> usize {
         self.extent.load(SeqCst)
     }
 
-    fn used_seats(&self) -> &[AtomicU64] {
-        &self.seats[..self.extent()]
+    fn used_entries(&self) -> &[AtomicU64] {
+        &self.entries[..self.extent()]
     }
 }
 
@@ -60,23 +64,24 @@ impl Heap {
     }
 
     /// Makes this process a member. `file` is the heap's.
-    pub(crate) fn enrol(self, file: OwnedFd) -> Result<()> {
-        let (roster, local) = (&self.0.header.roster, self.0.local);
-        let member = roster.last_member.fetch_add(1, Relaxed) + 1;
+    pub(crate) fn add_member(self, file: OwnedFd) -> Result<()> {
+        let (members, local) = (&self.0.header.members, self.0.local);
+        let member = members.last_member.fetch_add(1, Relaxed) + 1;
         // If a standard stream is closed, the program's output must not land in the heap.
         let moved = rustix::io::fcntl_dupfd_cloexec(file, 3);
         let moved = moved.map_err(|error| Error::Mapping(format!("{error}; raise `ulimit -n`")))?;
         local.descriptor.store(moved.into_raw_fd(), Relaxed);
         self.byte_lock(libc::F_SETLK, member).map_err(|error| Error::Mapping(error.to_string()))?;
         self.count_crashes();
-        let take = |seat: &AtomicU64| {
+        let take = |member_index: &AtomicU64| {
             let occupy = |word| (word as u32 == 0).then_some(word | u64::from(member));
-            seat.fetch_update(SeqCst, SeqCst, occupy).is_ok()
+            member_index.fetch_update(SeqCst, SeqCst, occupy).is_ok()
         };
-        let seat = roster.seats.iter().position(take);
-        let seat = seat.ok_or_else(|| Error::limit("processes with the shared heap", SEATS))?;
-        roster.extent.fetch_max(seat + 1, SeqCst);
-        local.seat.store(seat as u32, Relaxed);
+        let member_index = members.entries.iter().position(take);
+        let member_index = member_index
+            .ok_or_else(|| Error::limit("processes with the shared heap", MAX_MEMBERS))?;
+        members.extent.fetch_max(member_index + 1, SeqCst);
+        local.member_index.store(member_index as u32, Relaxed);
         local.member.store(member, Relaxed);
         keep_this_module_loaded();
         // SAFETY: the function stays loaded, and only changes an atomic.
@@ -86,7 +91,7 @@ impl Heap {
 
     /// The heap's file, for a device to join with.
     pub(crate) fn file(self) -> BorrowedFd<'static> {
-        // SAFETY: `enrol` gave up this descriptor, which is never closed.
+        // SAFETY: `add_member` gave up this descriptor, which is never closed.
         unsafe { BorrowedFd::borrow_raw(self.0.local.descriptor.load(Relaxed)) }
     }
 
@@ -102,7 +107,7 @@ impl Heap {
         }
     }
 
-    /// Whether the process numbered `member` has ended. Zero is nobody.
+    /// Whether the process numbered `member` has ended. Zero is not a member's number.
     pub(crate) fn is_gone(self, member: u32) -> bool {
         member != 0
             && member != self.0.local.member.load(Relaxed)
@@ -111,30 +116,38 @@ impl Heap {
 
     /// How many crashes somebody has noticed.
     pub(crate) fn known_crashes(self) -> u64 {
-        self.0.header.roster.used_seats().iter().map(|seat| seat.load(SeqCst) / CRASH).sum()
+        self.0
+            .header
+            .members
+            .used_entries()
+            .iter()
+            .map(|member_index| member_index.load(SeqCst) / CRASH)
+            .sum()
     }
 
-    /// How many members have ended without leaving. It makes a system call for each that lives.
+    /// How many members have ended without exiting normally. It makes a system call for each live
+    /// member.
     pub(crate) fn count_crashes(self) -> u64 {
-        for seat in self.0.header.roster.used_seats() {
-            let word = seat.load(SeqCst);
+        for member_index in self.0.header.members.used_entries() {
+            let word = member_index.load(SeqCst);
             if self.is_gone(word as u32) {
                 let crashes = word / CRASH + u64::from(word & LEAVING == 0);
-                let _ = seat.compare_exchange(word, crashes * CRASH, SeqCst, SeqCst);
+                let _ = member_index.compare_exchange(word, crashes * CRASH, SeqCst, SeqCst);
             }
         }
         self.known_crashes()
     }
 }
 
-/// A device shuts down on its main thread. An exit on any other comes from inside a call.
+/// A device shuts down normally on its main thread. An exit on any other thread comes from a call,
+/// and counts as a crash.
 extern "C" fn leave() {
     if let Ok(heap) = Heap::get()
         && !heap.is_forked()
         && rustix::thread::gettid() == rustix::process::getpid()
     {
-        let seat = heap.0.local.seat.load(Relaxed) as usize;
-        heap.0.header.roster.seats[seat].fetch_or(LEAVING, SeqCst);
+        let member_index = heap.0.local.member_index.load(Relaxed) as usize;
+        heap.0.header.members.entries[member_index].fetch_or(LEAVING, SeqCst);
     }
 }
 

@@ -1,4 +1,5 @@
-//! A link's wake-ups. Both ends count them, so that they can be told from the stream's own bytes.
+//! A link's wake-ups. Both ends count them, so that they can be distinguished from the stream's own
+//! bytes on the socket.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -8,7 +9,7 @@ use offlane_channel::{Doorbell, Wakeup};
 
 use super::direction::Flags;
 use super::{BYPASSED, Link};
-use crate::stream::bell;
+use crate::stream::wakeup;
 use crate::sys::Fd;
 
 /// Whether a doorbell had a sleeper.
@@ -31,58 +32,58 @@ impl Link {
         let has_sleeper = HasSleeper::default();
         doorbell.ring(&has_sleeper);
         if has_sleeper.0.get() {
-            self.send_bell(socket);
+            self.send_wakeup(socket);
         }
     }
 
     #[cold]
-    fn send_bell(&mut self, socket: Fd) {
+    fn send_wakeup(&mut self, socket: Fd) {
         self.inbound.refresh();
         if self.awaits_overflow() || self.still_overflows() {
             return;
         }
         if self.outbound.set(Flags::RINGING, true) {
-            self.signs().bells.fetch_add(bell::send(socket).into(), SeqCst);
+            self.status().wakeups.fetch_add(wakeup::send(socket).into(), SeqCst);
             self.outbound.set(Flags::RINGING, false);
         }
     }
 
     /// The wake-ups that the peer has counted, and this end has not taken from the socket.
-    pub(super) fn bells_owed(&self) -> usize {
-        self.peer_signs().bells.load(SeqCst).saturating_sub(self.bells_taken) as usize
+    pub(super) fn wakeups_owed(&self) -> usize {
+        self.peer_status().wakeups.load(SeqCst).saturating_sub(self.wakeups_taken) as usize
     }
 
     /// Clears the socket of wake-ups, even if a sleeper will miss one, since the process is leaving.
-    pub(in crate::stream) fn clear_all_bells(&mut self, socket: Fd) {
+    pub(in crate::stream) fn clear_all_wakeups(&mut self, socket: Fd) {
         self.refresh(socket);
         if self.owed_by_tcp() == 0 && !self.socket_has_ended {
-            self.clear_bells(socket);
+            self.clear_wakeups(socket);
         }
     }
 
     /// Clears the socket of wake-ups.
-    pub(super) fn clear_bells(&mut self, socket: Fd) {
+    pub(super) fn clear_wakeups(&mut self, socket: Fd) {
         let seen = socket.queued();
         // Some of those bytes may belong to an overflow that has only just begun.
         self.refresh(socket);
         if !self.is_returning() {
-            let most = if self.inbound.overflows() { self.bells_owed() } else { usize::MAX };
-            self.drop_bells(socket, seen.min(most));
+            let most = if self.inbound.overflows() { self.wakeups_owed() } else { usize::MAX };
+            self.drop_wakeups(socket, seen.min(most));
         }
     }
 
     /// Drops the wake-ups in front of an overflow, and returns whether they are all gone.
-    pub(super) fn drop_counted_bells(&mut self, socket: Fd) -> bool {
-        let owed = self.bells_owed();
-        self.drop_bells(socket, owed) == owed
+    pub(super) fn drop_counted_wakeups(&mut self, socket: Fd) -> bool {
+        let owed = self.wakeups_owed();
+        self.drop_wakeups(socket, owed) == owed
     }
 
-    fn drop_bells(&mut self, socket: Fd, most: usize) -> usize {
-        let count = bell::take(socket, most).unwrap_or_else(|| {
+    fn drop_wakeups(&mut self, socket: Fd, most: usize) -> usize {
+        let count = wakeup::take(socket, most).unwrap_or_else(|| {
             self.break_off(socket, BYPASSED);
             0
         });
-        self.bells_taken += count as u64;
+        self.wakeups_taken += count as u64;
         count
     }
 }

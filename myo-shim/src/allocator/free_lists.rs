@@ -1,7 +1,8 @@
-//! An arena's stock of small blocks, which threads visit in batches under its lock.
+//! An arena's lists of free small blocks. Threads take and return blocks in batches, under the
+//! lists' lock.
 //!
-//! A chunk is on its class's list exactly while it has a block to give. When all its blocks are
-//! back it returns to the heap, unless it is the only one on the list.
+//! A chunk is on the list of its size class exactly while it has a free block. When all its blocks
+//! are free it returns to the heap, unless it is the only chunk on the list.
 
 #![allow(unsafe_code)]
 
@@ -9,7 +10,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::block::{Block, Stack};
-use super::chunks::{Chunk, Role};
+use super::chunks::{Chunk, ChunkUse};
 use super::classes::{CLASSES, Class};
 use crate::lock::Lock;
 use crate::memory::{CHUNK, Map};
@@ -19,52 +20,55 @@ use crate::{Arena, Heap, Result};
 const CUT_BYTES: usize = 8 << 10;
 
 #[repr(C, align(64))]
-pub(crate) struct Stock {
+pub(crate) struct FreeLists {
     pub(crate) lock: Lock,
     /// For each class, the first chunk with room, as its index plus one.
     with_room: [AtomicU32; CLASSES],
 }
 
-impl Stock {
+impl FreeLists {
     pub(super) fn clear(&self) {
         self.with_room.iter().for_each(|first| first.store(0, Relaxed));
     }
 }
 
 impl Arena {
-    /// Rebuilds the lists, whose lock has been taken over from a process that died changing them.
+    /// Rebuilds the lists after their lock has been taken over from a process that died while
+    /// changing them.
     ///
-    /// The blocks that had come back leak, and so do their chunks, whose counts cannot be believed.
-    pub(crate) fn repair_stock(self, map: &'static Map) {
-        /// No number of blocks that come and go takes it to zero, or past its end.
+    /// The blocks that were free are leaked, and so are their chunks, whose counts cannot be
+    /// trusted.
+    pub(crate) fn repair_free_lists(self, map: &'static Map) {
+        /// A count of used blocks that can never reach zero or overflow, so that the chunk is never
+        /// freed.
         const NEVER_EMPTY: u16 = 1 << 15;
-        let visit = std::mem::ManuallyDrop::new(Visit { map, arena: self });
-        self.0.stock.clear();
+        let lists = std::mem::ManuallyDrop::new(LockedLists { map, arena: self });
+        self.0.free_lists.clear();
         for (index, chunk) in
-            map.chunks[..map.header.supply.extent.load(Relaxed)].iter().enumerate()
+            map.chunks[..map.header.chunk_pool.extent.load(Relaxed)].iter().enumerate()
         {
-            if let Some((arena, Role::Blocks(class))) = chunk.tenant()
+            if let Some((arena, ChunkUse::Blocks(class))) = chunk.owner()
                 && arena == self.index()
             {
                 chunk.returned.store(0, Relaxed);
                 chunk.lent.store(NEVER_EMPTY, Relaxed);
                 if has_room(chunk, class) {
-                    visit.link(class, index);
+                    lists.link(class, index);
                 }
             }
         }
     }
 }
 
-/// Holds the lock of an arena's stock.
-pub(super) struct Visit {
+/// Holds the lock of an arena's free lists.
+pub(super) struct LockedLists {
     map: &'static Map,
     arena: Arena,
 }
 
-impl Visit {
+impl LockedLists {
     pub(super) fn begin(heap: Heap, arena: Arena) -> Result<Self> {
-        arena.0.stock.lock.lock(heap, heap.me()?).map_err(|_| arena.poison())?;
+        arena.0.free_lists.lock.lock(heap, heap.me()?).map_err(|_| arena.poison())?;
         Ok(Self { map: heap.0, arena })
     }
 
@@ -117,19 +121,19 @@ impl Visit {
     }
 
     fn add_chunk(&self, class: Class) -> Result<usize> {
-        let index = self.map.take_run(self.arena.territory(self.map), 1, CHUNK);
+        let index = self.map.take_run(self.arena.chunk_range(self.map), 1, CHUNK);
         let index = index.ok_or_else(|| self.arena.exhausted(self.map, class.size()))?;
         let chunk = &self.map.chunks[index];
         chunk.extent.store(0, Relaxed);
         chunk.returned.store(0, Relaxed);
         chunk.lent.store(0, Relaxed);
-        chunk.assign(self.arena.index(), Role::Blocks(class));
+        chunk.assign(self.arena.index(), ChunkUse::Blocks(class));
         self.link(class, index);
         Ok(index)
     }
 
     fn first(&self, class: Class) -> &AtomicU32 {
-        &self.arena.0.stock.with_room[class.index()]
+        &self.arena.0.free_lists.with_room[class.index()]
     }
 
     fn linked(&self, link: u32) -> Option<&Chunk> {
@@ -155,9 +159,9 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for LockedLists {
     fn drop(&mut self) {
-        self.arena.0.stock.lock.unlock();
+        self.arena.0.free_lists.lock.unlock();
     }
 }
 
@@ -165,7 +169,7 @@ fn has_room(chunk: &Chunk, class: Class) -> bool {
     chunk.returned.load(Relaxed) != 0 || chunk.extent.load(Relaxed) as usize + class.size() <= CHUNK
 }
 
-/// Only for a [`Visit`] to the chunk's arena.
+/// Only for a [`LockedLists`] to the chunk's arena.
 fn with_returned<T>(chunk: &Chunk, work: impl FnOnce(&mut Stack) -> T) -> T {
     // SAFETY: the word is zero or was stored below, and the arena's lock keeps others out.
     let mut returned = unsafe { Stack::from_address(chunk.returned.load(Relaxed)) };

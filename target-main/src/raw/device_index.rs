@@ -5,19 +5,19 @@ use std::sync::OnceLock;
 
 const FLAG: &str = "--offlane-device=";
 
-static PLACE: OnceLock<Place> = OnceLock::new();
+static PLACE: OnceLock<DeviceIndex> = OnceLock::new();
 
 /// A device's index, and the number of devices in its set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
-pub struct Place {
+pub struct DeviceIndex {
     /// From zero.
     pub index: usize,
     /// At least one.
     pub count: usize,
 }
 
-impl Place {
+impl DeviceIndex {
     /// The place of a device that belongs to no set.
     pub const ALONE: Self = Self { index: 0, count: 1 };
 

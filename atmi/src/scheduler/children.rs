@@ -1,5 +1,7 @@
-//! The tasks that a kernel has asked for. Its node goes on as their join, so whatever waits for the
-//! kernel waits for them, and fails with them.
+//! The tasks that a kernel has launched.
+//!
+//! When the kernel ends, its node stays alive and waits for those tasks. So whatever waits for the
+//! kernel also waits for them, and fails if they do.
 
 #![allow(unsafe_code)]
 
@@ -9,14 +11,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::node::{JOIN, node};
 use super::{Extras, Local, Members, Request, Scheduler, current_scheduler};
 use crate::call::GpuCall;
-use crate::enqueue::Letters;
+use crate::enqueue::Requests;
 use crate::work::sealed::IntoJob;
 use crate::{Cause, Error, Result};
 
 impl Scheduler {
-    /// `call` has ended with `letters`, and its node `index` still waits for one event.
+    /// Launches the `requests` that `call` has left. The call's node `index` must still be waiting
+    /// for one event.
     #[cold]
-    pub(crate) fn adopt(&self, local: &Local, index: u32, call: Box<GpuCall>, letters: Letters) {
+    pub(crate) fn adopt(&self, local: &Local, index: u32, call: Box<GpuCall>, requests: Requests) {
         let this = node(index);
         let mut contents = this.contents.lock();
         if contents.error.is_some() {
@@ -24,16 +27,17 @@ impl Scheduler {
         }
         let name = format!("requests of {}", contents.name().unwrap_or(call.name()));
         let home = call.place;
-        // It never runs, and so keeps the buffers that the kernel may have passed on.
+        // This closure never runs. It only keeps alive the buffers that the kernel may have passed
+        // to its tasks.
         contents.job = Some((move || drop(call)).into_job().0);
         drop(contents);
         this.flags.fetch_or(JOIN, Relaxed);
-        let children = Arc::new(Members::family());
+        let children = Arc::new(Members::children());
         let members = children.clone();
         let launch_all = move || {
             let scheduler = current_scheduler().ok_or(Error::Stopped)?;
             // SAFETY: the promise for a call covers what its kernel launches.
-            let calls = unsafe { scheduler.kernel_types.calls(&letters?, home) }?;
+            let calls = unsafe { scheduler.kernel_types.calls(&requests?, home) }?;
             Local::with(|local| {
                 calls.into_iter().try_for_each(|child| {
                     scheduler

@@ -1,7 +1,8 @@
 //! The host's view of a pipeline's progress, shared by everything that refers to its calls.
 //!
-//! The device's count of finished calls is believed only if it has not gone back and does not
-//! exceed what was pushed. Anything else condemns the process.
+//! The device's count of finished calls is accepted only if it has not gone backwards and does not
+//! exceed the number of queued calls. Any other value means that the device is corrupt, and it is
+//! killed.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -13,16 +14,16 @@ use parking_lot::Mutex;
 
 use super::activity::Marks;
 use super::notifier::Notifier;
-use super::parcels::Returns;
+use super::staging::Returns;
 use crate::crash::Cause;
 use crate::memory::Region;
 use crate::process::Link;
-use crate::wire::lane::{AUDIT_PERIOD, CLOSED, Header, idle_after};
+use crate::wire::pipeline::{AUDIT_PERIOD, CLOSED, Header, idle_after};
 use crate::{DeviceAddress, Error, Result};
 
 const POLLS_PER_AUDIT: u64 = 1024;
 
-pub(crate) struct Lane {
+pub(crate) struct PipelineState {
     pub(crate) link: Arc<Link>,
     pub(super) region: Arc<Region>,
     pub(super) returns: Mutex<Returns>,
@@ -45,7 +46,7 @@ pub(super) enum Progress {
     Corrupt,
 }
 
-impl Lane {
+impl PipelineState {
     pub(super) fn new(link: &Arc<Link>, region: Region) -> Self {
         Self {
             link: link.clone(),
@@ -66,7 +67,8 @@ impl Lane {
         self.region.memory.get(0)
     }
 
-    /// Where the device has the lane, which is also its name.
+    /// The address of the pipeline's shared memory in the device, which also identifies the
+    /// pipeline.
     #[inline]
     pub(crate) fn address(&self) -> DeviceAddress {
         self.region.address
@@ -84,7 +86,7 @@ impl Lane {
         self.header().work.ring(&Futex);
     }
 
-    /// The device's count, if it can be true.
+    /// The device's count of finished calls, if it is plausible.
     #[inline(always)]
     fn finished(&self) -> Option<u64> {
         let confirmed = self.confirmed.load(Ordering::Acquire);
@@ -93,7 +95,8 @@ impl Lane {
             if finished < confirmed || finished > self.pushed() + 1 {
                 return None;
             }
-            // A race may put an older count back, which costs only another look.
+            // A race may store an older count here, which only costs another read of the device's
+            // count.
             self.confirmed.store(finished, Ordering::Release);
         }
         Some(finished)
@@ -104,7 +107,8 @@ impl Lane {
         if self.confirmed.load(Ordering::Acquire) >= call {
             return Some(Progress::Finished);
         }
-        // Death first: a call that finished just before it must count as finished.
+        // Check for death first, so that a call that finished just before the death counts as
+        // finished.
         let dead = self.link.death().is_some();
         match self.finished() {
             Some(finished) if finished >= call => Some(Progress::Finished),
@@ -131,10 +135,10 @@ impl Lane {
 
     /// The usual wait, kept free of everything that could slow its loop down.
     fn finishes_soon(&self, call: u64) -> bool {
-        let bell = &self.header().progress;
+        let doorbell = &self.header().progress;
         self.link.origin.is_here()
             && self.waiter.wait(
-                bell,
+                doorbell,
                 &Futex,
                 Some(AUDIT_PERIOD),
                 #[inline(always)]
@@ -161,7 +165,7 @@ impl Lane {
         }
         let progress = match limit {
             Some(_) => self.block(limit, || self.progress(call)),
-            None => Some(self.block_for_good(call)),
+            None => Some(self.block_without_limit(call)),
         };
         match progress {
             Some(Progress::Finished) => Some(Ok(())),
@@ -179,12 +183,12 @@ impl Lane {
     }
 
     /// Waits for call number `call` without a limit, and lets the layers above look for a deadlock.
-    fn block_for_good(&self, call: u64) -> Progress {
+    fn block_without_limit(&self, call: u64) -> Progress {
         loop {
             if let Some(progress) = self.block(Some(2 * AUDIT_PERIOD), || self.progress(call)) {
                 return progress;
             }
-            let thread = self.header().notices.thread.load(Ordering::Relaxed);
+            let thread = self.header().host_status.thread.load(Ordering::Relaxed);
             crate::long_wait::report(thread, &|| self.progress(call).is_none());
         }
     }
@@ -203,7 +207,8 @@ impl Lane {
     ) -> Option<T> {
         let first = limit.map_or(AUDIT_PERIOD, |limit| limit.min(AUDIT_PERIOD));
         let result = self.waiter.wait(&self.header().progress, &Futex, Some(first), &mut poll);
-        // Those who only poll need audits too, but not a system call each time.
+        // Callers that only poll also need the check for a lost wake-up, but not a system call each
+        // time.
         if result.is_some()
             || (first.is_zero()
                 && !self
@@ -217,8 +222,8 @@ impl Lane {
         self.block_and_audit(limit.map(|limit| limit - first), &mut poll)
     }
 
-    /// A stray write can erase a call or a wake-up. So from time to time, wake the device and tell
-    /// it how many calls it should have seen.
+    /// A stray write in the device can erase a call or a wake-up. So while waiting, this regularly
+    /// wakes the device and tells it how many calls it should have seen.
     #[cold]
     fn block_and_audit<T>(
         &self,
@@ -228,7 +233,7 @@ impl Lane {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
         let header = self.header();
         loop {
-            header.notices.pushed.store(self.pushed());
+            header.host_status.pushed.store(self.pushed());
             header.work.ring_regardless(&Futex);
             let left = deadline.map_or(AUDIT_PERIOD, |deadline| {
                 deadline.saturating_duration_since(Instant::now())
@@ -251,9 +256,9 @@ impl Lane {
     /// Lets the device thread end once it has finished its calls.
     pub(super) fn close(&self) {
         self.closed.store(true, Ordering::Release);
-        self.header().notices.closed.store(CLOSED);
+        self.header().host_status.closed.store(CLOSED);
         self.header().work.ring_regardless(&Futex);
-        self.notifier.nudge();
+        self.notifier.wake();
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -267,8 +272,8 @@ impl Lane {
     /// After the death: wakes those who wait, and frees what was kept for the calls.
     pub(crate) fn abandon(&self) {
         self.header().progress.ring_regardless(&Futex);
-        self.notifier.nudge();
-        self.returns.lock().write_off(self);
+        self.notifier.wake();
+        self.returns.lock().release_all(self);
     }
 
     /// The call and the function that the device is in, or was in when it died.
