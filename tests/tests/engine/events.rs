@@ -199,12 +199,15 @@ fn damaged_messages_are_dropped() {
             b"\x01\x02\x01n\x08unwanted\x00\x00\x00\x02\x01a\x01b\x02\x01\x00\x01\x01\x04\x01x";
         let sockets =
             crate::hostile::channels().into_iter().filter(|(name, _)| name.starts_with("socket:"));
-        let (_, socket) = sockets.max_by_key(|(name, _)| (name.len(), name.clone())).unwrap();
+        let marker = std::env::var("OFFLANE_DEVICE").unwrap();
+        let control = format!("socket:[{}]", marker.split(':').nth(1).unwrap());
+        let others = Vec::from_iter(sockets.filter(|(name, _)| *name != control));
+        let [(_, socket)] = &others[..] else { panic!("{others:?}") };
         for at in 0..message.len() {
-            rustix::io::write(&*socket, &message[..=at]).unwrap();
+            rustix::io::write(&**socket, &message[..=at]).unwrap();
             for byte in [0, 1, 6, 0x7f, 0xff] {
                 rustix::io::write(
-                    &*socket,
+                    &**socket,
                     &[&message[..at], &[byte], &message[at + 1..]].concat(),
                 )
                 .unwrap();
