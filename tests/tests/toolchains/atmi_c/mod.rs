@@ -86,7 +86,7 @@ fn the_library_exports_what_its_headers_declare_and_nothing_else() {
     };
     let declared: BTreeSet<_> = headers.lines().filter_map(name).collect();
     assert_eq!(offlane_tests::exported_symbols("libatmi_runtime.so.0"), declared);
-    assert_eq!(declared.len(), 41);
+    assert_eq!(declared.len(), 42);
 }
 
 #[test]
