@@ -32,7 +32,9 @@ impl Origin {
             let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
             let boot = boot.and_then(|id| u32::from_str_radix(id.get(..8)?, 16).ok());
             Self {
-                pid_space: namespace ^ boot.unwrap_or(0),
+                pid_space: namespace
+                    ^ boot.unwrap_or(0)
+                    ^ namespace_start().unwrap_or(0).reverse_bits(),
                 place: offlane_settings::mpi_rank().map_or(0, |rank| rank + 1),
             }
         })
@@ -41,6 +43,14 @@ impl Origin {
     pub(crate) fn rank(self) -> Option<u32> {
         self.place.checked_sub(1)
     }
+}
+
+/// When the first process of this pid namespace started, in clock ticks. Linux gives a new namespace
+/// the inode of one that has ended, so the inode alone does not tell successive containers apart.
+fn namespace_start() -> Option<u32> {
+    let stat = std::fs::read("/proc/1/stat").ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    after_name.split_whitespace().nth(19)?.parse::<u64>().ok().map(|ticks| ticks as u32)
 }
 
 /// A process as the trace shows it.
