@@ -14,7 +14,7 @@ use crate::source::{Name, Site};
 const OWN_STEPS: u64 = 1024;
 
 /// The steps in the reserve, unless `OFFLANE_CHECK_BUDGET` says otherwise.
-pub(super) const RESERVE: u64 = 8192;
+pub(super) const RESERVE: u64 = 4096;
 
 /// A clause item, as its directive, its name and, for a program without `-g`, the logarithm of its size.
 pub(super) type Item = (Site, Name, u32);

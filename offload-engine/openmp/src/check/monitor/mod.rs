@@ -138,7 +138,7 @@ impl Inside {
     pub(super) fn before_wait() -> Self {
         let mut inside = Self::notification();
         if std::mem::take(&mut inside.resumes) {
-            state::with(|monitor| monitor.thread = None);
+            state::with(|monitor| monitor.waiting = monitor.thread.take());
         }
         inside
     }
@@ -189,6 +189,9 @@ impl Monitor {
             return Some(id);
         }
         let wanted = if thread::is_ending() { Vec::new() } else { self.wanted(id) };
+        if wanted.is_empty() && !self.must_shrink && self.waiting.is_some_and(|it| it != id) {
+            return None;
+        }
         let needs_keys = self.must_shrink
             || !self.keyed.covers(&wanted)
             || self.keyed.overlaps(&id.control_block());
@@ -206,7 +209,7 @@ impl Monitor {
         if needs_keys {
             self.set_keys(keys, id, wanted);
         }
-        (self.thread, self.may_grow) = (Some(id), false);
+        (self.thread, self.waiting, self.may_grow) = (Some(id), None, false);
         Some(id)
     }
 

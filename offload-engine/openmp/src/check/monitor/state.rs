@@ -38,6 +38,7 @@ static MONITOR: Mutex<Monitor> = Mutex::new(Monitor {
     submitting: 0,
     keyed: KeyedPages::new(),
     thread: None,
+    waiting: None,
     obstacle: None,
     sees_waits: false,
     has_ended: false,
@@ -62,6 +63,8 @@ pub(super) struct Monitor {
     pub(super) keyed: KeyedPages,
     /// The thread that is monitored whenever it is outside this library.
     pub(super) thread: Option<ThreadId>,
+    /// The thread that was monitored until it began to wait in libomp. The pages keep their keys for it.
+    pub(super) waiting: Option<ThreadId>,
     /// What has been known from the start to prevent monitoring. It is reported once there is something to watch.
     pub(super) obstacle: Option<Obstacle>,
     /// Whether libomp reports the program's teams and waits.
@@ -142,7 +145,7 @@ impl Monitor {
     /// Takes all keys off, and monitors no thread until one leaves this library again.
     pub(super) fn release(&mut self, keys: &Keys) {
         self.keyed.set(keys, Runs::new());
-        self.thread = None;
+        (self.thread, self.waiting) = (None, None);
     }
 
     /// Watches nothing from now on.
