@@ -193,7 +193,7 @@ impl Checker {
             size: Some(transfer.length as u64),
             writes: Some(transfer.direction == Direction::ToDevice),
             stack: stack::in_host(&stack::callers()),
-            region: None,
+            kernel_info: None,
         };
         let finding = match is_in_heap || outside != bytes.start {
             true => self.inventory(target, &[]).beside_block(&access, Some(bytes.start)),
@@ -289,7 +289,7 @@ impl Checker {
             && tracked.pairing.differs()
         {
             let unseen =
-                || Access::unseen_write(self.launches.region(kernel), tracked.bytes().start);
+                || Access::unseen_write(self.launches.kernel_info(kernel), tracked.bytes().start);
             let access = access.cloned().unwrap_or_else(unseen);
             let key =
                 (None, access.stack.first().map_or(0, |it| it.address), tracked.item_id, kernel);

@@ -95,12 +95,12 @@ impl Launches {
         self.kernels.get(kernel as usize).map(|(_, name, _)| name.as_str())
     }
 
-    pub(super) fn region(&self, kernel: KernelId) -> Option<&KernelInfo> {
-        self.kernels.get(kernel as usize).map(|(region, ..)| region)
+    pub(super) fn kernel_info(&self, kernel: KernelId) -> Option<&KernelInfo> {
+        self.kernels.get(kernel as usize).map(|(kernel_info, ..)| kernel_info)
     }
 
     pub(super) fn latest(&self) -> Option<&KernelInfo> {
-        self.region(self.latest?)
+        self.kernel_info(self.latest?)
     }
 
     /// Returns the kernel, and how often it has been launched.
@@ -108,13 +108,13 @@ impl Launches {
         let id = self.ids.get(kernel.symbol).copied().unwrap_or_else(|| {
             let id = self.kernels.len() as KernelId;
             self.ids.insert(kernel.symbol.into(), id);
-            let region = KernelInfo::of(kernel);
-            self.kernels.push((region.clone(), region.name(), 0));
+            let kernel_info = KernelInfo::of(kernel);
+            self.kernels.push((kernel_info.clone(), kernel_info.name(), 0));
             id
         });
-        let (region, _, launches) = &mut self.kernels[id as usize];
+        let (kernel_info, _, launches) = &mut self.kernels[id as usize];
         // Its library may have been loaded anew.
-        (region.site, *launches) = (kernel.site, *launches + 1);
+        (kernel_info.site, *launches) = (kernel.site, *launches + 1);
         (self.count, self.latest) = (self.count + 1, Some(id));
         (id, *launches)
     }
@@ -227,7 +227,8 @@ impl Checker {
                 tracked.is_overrun = true;
                 let (named, item_id) = (tracked.named.clone(), tracked.item_id);
                 self.report_once((Some(Violation::Overrun), 0, item_id, kernel), |checker| {
-                    let access = Access::unseen_write(checker.launches.region(kernel), address);
+                    let access =
+                        Access::unseen_write(checker.launches.kernel_info(kernel), address);
                     Some(explain::overrun(&access, &named))
                 });
             }
@@ -297,7 +298,7 @@ impl Checker {
                 let stack = self.launches.stacks.entry((kernel, access.stack.clone()));
                 let stack =
                     stack.or_insert_with(|| stack::in_device(target, &access.stack)).clone();
-                let access = Access::in_kernel(self.launches.region(kernel), &access, stack);
+                let access = Access::in_kernel(self.launches.kernel_info(kernel), &access, stack);
                 let Some(tracked) = self.blocks.get(block) else { return };
                 if tracked.writes.as_mut().is_some_and(|writes| writes.written(kernel, access)) {
                     self.commands.push(Command::StopFollowingWrites(block));
@@ -335,7 +336,7 @@ impl Checker {
             (Some(kind), access.stack.first().map_or(0, |it| *it), item_id, kernel),
             |checker| {
                 let stack = stack::in_device(target, &access.stack);
-                let access = Access::in_kernel(checker.launches.region(kernel), access, stack);
+                let access = Access::in_kernel(checker.launches.kernel_info(kernel), access, stack);
                 let named = &checker.blocks.get(start)?.named;
                 Some(match kind {
                     Violation::Overrun => explain::overrun(&access, named),

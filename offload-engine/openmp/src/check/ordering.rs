@@ -9,7 +9,7 @@ use offlane_report::findings::Kind;
 use super::bounds::Bound;
 use super::checker::Checker;
 use super::host::memory;
-use super::monitor::{self, Launch, Reader, TaskCopy, ThreadId};
+use super::monitor::{self, EndedLaunch, Reader, TaskCopy, ThreadId};
 use super::protocol::{KernelId, PAGE, Sample, append, by_page, hull, length, overlap};
 use super::stack;
 use super::tasks::{self, Actor, Effect, Side};
@@ -131,7 +131,7 @@ impl Checker {
 
     /// The kernel that this thread has launched has made the accesses in `sample`.
     pub(super) fn record_sample(&mut self, target: &Target, kernel: KernelId, sample: Sample) {
-        let Some(kernel) = self.launches.region(kernel) else { return };
+        let Some(kernel) = self.launches.kernel_info(kernel) else { return };
         let actor = Actor::Kernel(kernel.clone(), target.number, sample.stack);
         // The variables of an image are one block to the device.
         let mut starts = Vec::from_iter(
@@ -164,12 +164,12 @@ impl Checker {
             it.has_lasting_host_copy() && is_shadowed && may_be_written && it.users == 0
         };
         let is_wanted = self.recorder.wants(Kind::Stale);
-        let Some(kernel) = self.launches.region(kernel).filter(|_| is_wanted) else { return };
+        let Some(kernel) = self.launches.kernel_info(kernel).filter(|_| is_wanted) else { return };
         let reader = LazyCell::new(reader);
         for &start in starts {
             let Some(tracked) = self.blocks.get(start).filter(may_be_stale) else { continue };
             let launch =
-                Launch { kernel, reader: *reader, seems_to_write: tracked.seems_changed() };
+                EndedLaunch { kernel, reader: *reader, seems_to_write: tracked.seems_changed() };
             let may_differ =
                 || length(tracked.bytes()) > COMPARED_BYTES || tracked.pairing.differs();
             let block = (&tracked.named, tracked.versions());

@@ -47,11 +47,14 @@ pub(crate) fn explain_crash(
     // The first frame is then where there is no code, and the second is the call.
     let is_jump = frames.first().is_some_and(|frame| Some(frame.address) == address);
     frames.drain(..usize::from(is_jump));
-    let region = kernel.map(KernelInfo::of);
+    let kernel_info = kernel.map(KernelInfo::of);
     let pointer = access.as_ref().and_then(|it| it.pointer);
     let unseen = RawAccess { address: address.unwrap_or(0), ..RawAccess::default() };
-    let access =
-        Access::in_kernel(region.as_ref(), access.as_ref().unwrap_or(&unseen), stack::trim(frames));
+    let access = Access::in_kernel(
+        kernel_info.as_ref(),
+        access.as_ref().unwrap_or(&unseen),
+        stack::trim(frames),
+    );
 
     let inventory = inventory(target, data, kernel.map_or(&[], |it| it.items));
     let explained = address.and_then(|_| inventory.explain(&access, pointer, is_jump));

@@ -25,7 +25,7 @@ pub(in crate::check) fn unwritten(access: &Access, named: &NamedBlock) -> Findin
     let (name, item) = (subject.or_say("device memory"), subject.item());
     let message = format!("a kernel reads {name} where nothing has written it");
     let mut finding = start(Kind::Uninitialised, message, access, named, &subject);
-    let is_kernels = access.region.as_ref().is_some_and(|it| it.site == named.block.site);
+    let is_kernels = access.kernel_info.as_ref().is_some_and(|it| it.site == named.block.site);
     let kind = if is_kernels || named.block.kind.contains(MapType::FROM) { "tofrom" } else { "to" };
     finding.help = Some(match named.block.purpose {
         Purpose::Allocated => "fill it first, with `omp_target_memcpy` or in a kernel".into(),

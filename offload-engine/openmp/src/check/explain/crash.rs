@@ -323,7 +323,7 @@ impl PointerLocation<'_> {
 }
 
 fn note_kernel(finding: &mut Finding, access: &Access, message: String) {
-    note_site(finding, access.region.as_ref().map(|it| it.site).unwrap_or_default(), message);
+    note_site(finding, access.kernel_info.as_ref().map(|it| it.site).unwrap_or_default(), message);
 }
 
 fn null(access: &Access) -> Finding {

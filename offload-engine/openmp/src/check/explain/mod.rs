@@ -42,32 +42,32 @@ pub(super) struct Access {
     pub(super) writes: Option<bool>,
     pub(super) stack: Vec<Frame>,
     /// `None` for the host's code, or a routine that it has called.
-    pub(super) region: Option<KernelInfo>,
+    pub(super) kernel_info: Option<KernelInfo>,
 }
 
 impl Access {
     pub(super) fn in_kernel(
-        region: Option<&KernelInfo>,
+        kernel_info: Option<&KernelInfo>,
         access: &RawAccess,
         mut stack: Vec<Frame>,
     ) -> Self {
         // A kernel that ends with a call into the C library jumps there, and leaves no frame.
         if stack.iter().all(|frame| frame.line.is_none()) {
-            stack.extend(region.into_iter().flat_map(|it| frames(it.site, &[])));
+            stack.extend(kernel_info.into_iter().flat_map(|it| frames(it.site, &[])));
         }
         Self {
             address: access.address,
             size: access.bytes.as_ref().map(length),
             writes: access.bytes.as_ref().map(|_| access.writes),
             stack,
-            region: Some(region.cloned().unwrap_or_default()),
+            kernel_info: Some(kernel_info.cloned().unwrap_or_default()),
         }
     }
 
     /// A write of which only the result was seen.
-    pub(super) fn unseen_write(region: Option<&KernelInfo>, address: u64) -> Self {
-        let stack = region.map(|it| frames(it.site, &[])).unwrap_or_default();
-        Self { address, size: None, writes: Some(true), stack, region: region.cloned() }
+    pub(super) fn unseen_write(kernel_info: Option<&KernelInfo>, address: u64) -> Self {
+        let stack = kernel_info.map(|it| frames(it.site, &[])).unwrap_or_default();
+        Self { address, size: None, writes: Some(true), stack, kernel_info: kernel_info.cloned() }
     }
 
     /// The directive at `site`, or else a routine at `calls`.
@@ -77,7 +77,7 @@ impl Access {
     }
 
     fn actor(&self) -> &'static str {
-        if self.region.is_some() { "a kernel" } else { "a copy" }
+        if self.kernel_info.is_some() { "a kernel" } else { "a copy" }
     }
 
     fn verb(&self) -> &'static str {
@@ -93,7 +93,8 @@ impl Access {
     fn finding(&self, kind: Kind, subject: &Subject, message: String) -> Finding {
         let mut finding = Finding::new(kind, message);
         (finding.variable, finding.is_per_variable) = (subject.variable(), true);
-        finding.kernel = self.region.as_ref().map(KernelInfo::name).filter(|it| !it.is_empty());
+        finding.kernel =
+            self.kernel_info.as_ref().map(KernelInfo::name).filter(|it| !it.is_empty());
         finding.stack.clone_from(&self.stack);
         finding.label = match self.size {
             Some(size) => format!("{} {}", self.verb(), bytes(size)),
@@ -109,7 +110,7 @@ impl Access {
         named: Option<&NamedBlock>,
         subject: &Subject,
     ) {
-        let site = self.region.as_ref().map(|it| it.site);
+        let site = self.kernel_info.as_ref().map(|it| it.site);
         if let Some(named @ NamedBlock { block, calls, .. }) = named {
             let (item, size) = (subject.item(), bytes(block.size as u64));
             let what = match (subject.is_known(), subject.is_member) {

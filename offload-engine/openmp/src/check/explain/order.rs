@@ -23,7 +23,7 @@ pub(in crate::check) fn stale_on_host(
         named.block.size
     );
     Access::default().note_directives(&mut finding, Some(named), &subject);
-    if let Some(kernel) = &access.region {
+    if let Some(kernel) = &access.kernel_info {
         note_site(
             &mut finding,
             kernel.site,
@@ -91,7 +91,7 @@ pub(in crate::check) fn race_of_directives(
         (earlier, "that kernel is this directive's, which has `nowait`"),
         (later, "the later kernel is this directive's"),
     ] {
-        access.region.iter().for_each(|kernel| note_site(&mut finding, kernel.site, which));
+        access.kernel_info.iter().for_each(|kernel| note_site(&mut finding, kernel.site, which));
     }
     finding.help = Some(format!(
         "put `#pragma omp taskwait` between the two, or give both directives `depend(inout: {item})`"

@@ -17,7 +17,7 @@ const OWN_STEPS: u64 = 1024;
 pub(super) const RESERVE: u64 = 4096;
 
 /// A clause item, as its directive, its name and, for a program without `-g`, the logarithm of its size.
-pub(super) type Item = (Site, Name, u32);
+pub(super) type WatchedItem = (Site, Name, u32);
 
 /// Which of an item's pages are watched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub(super) struct Budget {
     /// `None` if there is no limit.
     pub(super) reserve: Option<u64>,
     /// Each item's coverage, and the steps that it has taken with that coverage.
-    items: BTreeMap<Item, (Coverage, u64)>,
+    items: BTreeMap<WatchedItem, (Coverage, u64)>,
 }
 
 impl Budget {
@@ -40,12 +40,12 @@ impl Budget {
         Self { reserve: Some(RESERVE), items: BTreeMap::new() }
     }
 
-    pub(super) fn coverage(&self, item: &Item) -> Coverage {
+    pub(super) fn coverage(&self, item: &WatchedItem) -> Coverage {
         self.items.get(item).map_or_else(Coverage::default, |(coverage, _)| *coverage)
     }
 
     /// The pages to watch for these `bytes` of `item`. The range may be empty or reversed.
-    pub(super) fn pages(&self, item: &Item, bytes: &Range<u64>) -> Range<u64> {
+    pub(super) fn pages(&self, item: &WatchedItem, bytes: &Range<u64>) -> Range<u64> {
         match self.coverage(item) {
             Coverage::AllPages if !bytes.is_empty() => pages_of(bytes),
             Coverage::WholePages => bytes.start.next_multiple_of(PAGE)..page_of(bytes.end),
@@ -54,14 +54,14 @@ impl Budget {
     }
 
     /// Stops watching `item`. Returns whether it was watched until now.
-    pub(super) fn exclude(&mut self, item: Item) -> bool {
+    pub(super) fn exclude(&mut self, item: WatchedItem) -> bool {
         self.items
             .insert(item, (Coverage::Nothing, 0))
             .is_none_or(|(coverage, _)| coverage != Coverage::Nothing)
     }
 
     /// Returns whether the item's coverage has shrunk.
-    pub(super) fn charge(&mut self, item: Item, steps: u64) -> bool {
+    pub(super) fn charge(&mut self, item: WatchedItem, steps: u64) -> bool {
         let Some(reserve) = &mut self.reserve else { return false };
         let (coverage, taken) = self.items.entry(item).or_default();
         let excess = (*taken + steps).saturating_sub(OWN_STEPS);

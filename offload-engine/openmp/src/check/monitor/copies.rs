@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::budget::Item;
+use super::budget::WatchedItem;
 use super::thread::ThreadId;
 use crate::check::protocol::{append, overlap};
 use crate::check::x86_64::keys::Trap;
@@ -18,7 +18,7 @@ pub(super) struct CopyWatch {
     pub(super) task: u32,
     /// The thread that has created the task, until something waits for the task.
     pub(super) thread: Option<ThreadId>,
-    pub(super) item: Item,
+    pub(super) item: WatchedItem,
     pub(super) bytes: Range<u64>,
     pub(super) copies_back: bool,
     /// Whether the copy back is still to come.

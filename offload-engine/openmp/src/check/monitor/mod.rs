@@ -30,7 +30,7 @@ use self::state::{IS_ACTIVE, Monitor};
 use self::thread::Obstacle;
 pub(super) use self::thread::ThreadId;
 pub(super) use self::traps::resolve_fault;
-pub(super) use self::watches::{Launch, TaskCopy, Watches};
+pub(super) use self::watches::{EndedLaunch, TaskCopy, Watches};
 use super::host::private_heap;
 use super::x86_64::keys::Keys;
 

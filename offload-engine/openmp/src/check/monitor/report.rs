@@ -47,7 +47,7 @@ impl Report {
         let Ok(Some(recorder)) = Recorder::current() else { return };
         match self {
             Self::Stale { access, address, named, kernel, is_unmapped } => {
-                let access = Access { address, region: Some(kernel), ..access.symbolise() };
+                let access = Access { address, kernel_info: Some(kernel), ..access.symbolise() };
                 explain::report(explain::stale_on_host(&access, &named, is_unmapped));
             }
             Self::Race { access, site, name, copies_back } => {

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use coi::DeviceAddress;
 
-use super::budget::Item;
+use super::budget::WatchedItem;
 use super::thread::ThreadId;
 use crate::check::explain::{KernelInfo, NamedBlock};
 use crate::check::host::memory;
@@ -48,7 +48,7 @@ pub(in crate::check) enum Reader {
 }
 
 pub(super) struct StaleWatch {
-    pub(super) item: Item,
+    pub(super) item: WatchedItem,
     pub(super) named: NamedBlock,
     pub(super) kernel: KernelInfo,
     pub(super) versions: Versions,

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use super::budget::{Budget, Item};
+use super::budget::{Budget, WatchedItem};
 use super::copies::CopyWatch;
 use super::pages::{KeyedPages, Runs};
 use super::report::{HostAccess, Report};
@@ -111,7 +111,7 @@ impl Monitor {
     fn watches(
         &self,
         thread: ThreadId,
-    ) -> impl Iterator<Item = (Item, &Range<u64>, Trap, Option<&KernelInfo>)> {
+    ) -> impl Iterator<Item = (WatchedItem, &Range<u64>, Trap, Option<&KernelInfo>)> {
         let stale =
             self.stale.values().filter(move |it| it.is_for(thread) && !it.watched.is_empty());
         let copies = self.copies.iter().filter(move |it| it.thread == Some(thread));
@@ -157,8 +157,9 @@ impl Monitor {
 
     /// Shares `steps` among the watches of `thread` on the page at `address`, or among all if none is there.
     pub(super) fn charge(&mut self, thread: ThreadId, address: Option<u64>, steps: u64) {
-        let pages =
-            |(item, bytes, ..): (Item, &Range<u64>, _, _)| (item, self.budget.pages(&item, bytes));
+        let pages = |(item, bytes, ..): (WatchedItem, &Range<u64>, _, _)| {
+            (item, self.budget.pages(&item, bytes))
+        };
         let mut items =
             Vec::from_iter(self.watches(thread).map(pages).filter(|(_, it)| !it.is_empty()));
         match address {
@@ -182,7 +183,7 @@ impl Monitor {
         }
     }
 
-    fn charge_item(&mut self, item: Item, steps: u64) {
+    fn charge_item(&mut self, item: WatchedItem, steps: u64) {
         if self.budget.charge(item, steps) {
             let kernel = self.stale.values().find(|it| it.item == item).map(|it| it.kernel.clone());
             self.reports.push(Report::Bound(kernel));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::budget::{Coverage, Item};
+use super::budget::{Coverage, WatchedItem};
 use super::copies::CopyWatch;
 use super::report::{HostAccess, Report};
 use super::stale::{Reader, StaleWatch, Versions};
@@ -24,7 +24,7 @@ type Key = (usize, u64);
 pub(in crate::check) struct Watches<'a>(pub(super) &'a mut Monitor);
 
 /// A launch that has ended, as it concerns one block.
-pub(in crate::check) struct Launch<'a> {
+pub(in crate::check) struct EndedLaunch<'a> {
     pub(in crate::check) kernel: &'a KernelInfo,
     pub(in crate::check) reader: Reader,
     /// Whether it has visibly changed the block, so that a finding should name it and not an earlier one.
@@ -39,7 +39,7 @@ pub(in crate::check) struct TaskCopy {
     pub(in crate::check) bytes: Range<u64>,
 }
 
-fn item(site: Site, name: Name, size: u64) -> Item {
+fn item(site: Site, name: Name, size: u64) -> WatchedItem {
     (site, name, if name == Name::default() { size.max(1).ilog2() } else { 0 })
 }
 
@@ -56,7 +56,7 @@ impl Watches<'_> {
         &mut self,
         key: Key,
         (named, versions): (&NamedBlock, Versions),
-        Launch { kernel, reader, seems_to_write }: Launch<'_>,
+        EndedLaunch { kernel, reader, seems_to_write }: EndedLaunch<'_>,
         may_differ: impl FnOnce() -> bool,
     ) {
         let monitor = &mut *self.0;

@@ -43,7 +43,7 @@ struct Graph {
 
 struct Record {
     task: Task,
-    dependences: Vec<Dependence>,
+    dependences: Vec<DependItem>,
     /// The ids of the records that it depends on, directly or not.
     ancestors: Vec<u32>,
     stage: Stage,
@@ -63,7 +63,7 @@ enum Stage {
 
 /// One item of a `depend` clause.
 #[derive(Clone, Copy)]
-pub(super) struct Dependence {
+pub(super) struct DependItem {
     /// Zero stands for `omp_all_memory`.
     pub(super) address: usize,
     pub(super) is_in: bool,
@@ -154,8 +154,8 @@ pub(super) fn create(task: Task, directive: usize) -> bool {
 }
 
 /// `task`, which need not be examined, has just been created with these dependences.
-pub(super) fn depend(task: Task, dependences: Vec<Dependence>) {
-    let orders = |one: &Dependence, other: &Dependence| {
+pub(super) fn depend(task: Task, dependences: Vec<DependItem>) {
+    let orders = |one: &DependItem, other: &DependItem| {
         !(one.is_in && other.is_in)
             && (one.address == other.address || one.address == 0 || other.address == 0)
     };

@@ -15,7 +15,7 @@ use offlane_channel::fork_count;
 use offlane_report::findings::{Kind, Recorder};
 
 use super::detour;
-use super::graph::{self, Dependence, Footprint};
+use super::graph::{self, DependItem, Footprint};
 use crate::check::monitor::{self, Inside};
 use crate::check::task::{Task, Wait};
 use crate::libomp::Libomp;
@@ -67,7 +67,7 @@ pub(crate) struct Tool {
 
 /// `ompt_dependence_t`.
 #[repr(C)]
-struct RawDependence {
+struct RawDependItem {
     address: usize,
     kind: c_int,
 }
@@ -222,7 +222,7 @@ extern "C" fn task_create(
     });
 }
 
-unsafe extern "C" fn dependences(tag: &Tag, list: *const RawDependence, count: c_int) {
+unsafe extern "C" fn dependences(tag: &Tag, list: *const RawDependItem, count: c_int) {
     // A `taskwait` or a `target` that has `depend` and no `nowait` is about to wait.
     let waits = !tag.has(Tag::COUNTED | Tag::DEFERRED);
     callback(if waits { Inside::before_wait } else { Inside::notification }, || {
@@ -230,7 +230,7 @@ unsafe extern "C" fn dependences(tag: &Tag, list: *const RawDependence, count: c
             // SAFETY: libomp passes so many.
             let list = unsafe { std::slice::from_raw_parts(list, count as usize) };
             let list =
-                list.iter().map(|it| Dependence { address: it.address, is_in: it.kind == IN });
+                list.iter().map(|it| DependItem { address: it.address, is_in: it.kind == IN });
             graph::depend(tag.task(), list.collect());
         }
     });

@@ -56,15 +56,15 @@ impl Faulted {
 fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> LoadUse {
     let is_vector = load.memory_size().size() > 8;
     let mut holders = vec![load.op0_register().full_register()];
-    let mut found = match effect(load, is_vector) {
+    let mut found = match operation(load, is_vector) {
         _ if load.is_string_instruction() => return LoadUse::Copied,
         _ if load.mnemonic() == Mnemonic::Xchg => return LoadUse::Replaced,
-        Effect::Moves => None,
-        Effect::Computes if is_vector => Some(LoadUse::Computed),
+        Operation::Moves => None,
+        Operation::Computes if is_vector => Some(LoadUse::Computed),
         // A scalar load into a vector register has asked for just these bytes, whatever it does with them.
-        Effect::Picks if !is_vector && load.op0_register().is_vector_register() => None,
-        Effect::Picks | Effect::Folds if is_vector => Some(LoadUse::Picked),
-        effect => return effect.load_use(),
+        Operation::Picks if !is_vector && load.op0_register().is_vector_register() => None,
+        Operation::Picks | Operation::Folds if is_vector => Some(LoadUse::Picked),
+        operation => return operation.load_use(),
     };
     let (mut factory, mut next) = (InstructionInfoFactory::new(), load.next_ip());
     for _ in 0..HORIZON {
@@ -79,28 +79,28 @@ fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Lo
         let is_address = [instruction.memory_base(), instruction.memory_index()]
             .iter()
             .any(|it| *it != Register::None && holders.contains(&it.full_register()));
-        match (is_user, effect(&instruction, is_vector)) {
+        match (is_user, operation(&instruction, is_vector)) {
             _ if is_address => return LoadUse::Computed,
             (false, _) => holders.retain(|it| *it != target),
-            (true, Effect::Moves) if instruction.op0_kind() == OpKind::Memory => {
+            (true, Operation::Moves) if instruction.op0_kind() == OpKind::Memory => {
                 found = found.or(Some(LoadUse::Copied));
             }
-            (true, Effect::Moves) => holders.push(target),
+            (true, Operation::Moves) => holders.push(target),
             // The compiler may put off the picking until it has computed with all the lanes.
-            (true, Effect::Computes) if is_vector => {
+            (true, Operation::Computes) if is_vector => {
                 found = found.filter(|it| *it == LoadUse::Picked).or(Some(LoadUse::Computed));
                 holders.push(target);
             }
-            (true, Effect::Folds) if found == Some(LoadUse::Computed) => break,
+            (true, Operation::Folds) if found == Some(LoadUse::Computed) => break,
             // What is picked may yet be masked.
-            (true, Effect::Picks | Effect::Folds) if is_vector => {
+            (true, Operation::Picks | Operation::Folds) if is_vector => {
                 found = Some(LoadUse::Picked);
                 holders.push(target);
             }
-            (true, Effect::Picks | Effect::Folds) if target.is_vector_register() => {
+            (true, Operation::Picks | Operation::Folds) if target.is_vector_register() => {
                 return LoadUse::Computed;
             }
-            (true, effect) => return effect.load_use(),
+            (true, operation) => return operation.load_use(),
         }
         next = match instruction.flow_control() {
             FlowControl::Next => instruction.next_ip(),
@@ -114,7 +114,7 @@ fn of_load(load: &Instruction, fetch: impl Fn(u64) -> Option<Instruction>) -> Lo
 
 /// What an instruction does with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Effect {
+enum Operation {
     Moves,
     Computes,
     Picks,
@@ -122,7 +122,7 @@ enum Effect {
     Masks,
 }
 
-impl Effect {
+impl Operation {
     fn load_use(self) -> LoadUse {
         match self {
             Self::Moves => LoadUse::Copied,
@@ -133,7 +133,7 @@ impl Effect {
     }
 }
 
-fn effect(instruction: &Instruction, is_vector: bool) -> Effect {
+fn operation(instruction: &Instruction, is_vector: bool) -> Operation {
     // There are hundreds of mnemonics, and their names classify them more reliably than a list would.
     let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
     let name = name.strip_prefix('v').unwrap_or(&name);
@@ -143,15 +143,17 @@ fn effect(instruction: &Instruction, is_vector: bool) -> Effect {
     let is_widening =
         starts(&["cvt", "pmovsx", "pmovzx"]) && super::memory_operand(instruction).is_some();
     match name {
-        _ if starts(&["and", "or", "pand", "por", "pternlog"]) => Effect::Masks,
-        _ if is_vector && starts(&["movap", "movup", "movdq", "movnt", "lddqu"]) => Effect::Moves,
-        _ if is_vector && starts(&FOLDING) => Effect::Folds,
-        _ if is_vector && (starts(&LANEWISE) && !is_scalar || is_widening) => Effect::Computes,
-        "cvtdq2ps" | "cvttps2dq" | "fld" => Effect::Computes,
-        _ if is_vector || starts(&["cmov", "unpck", "punpck", "pinsr", "shuf"]) => Effect::Picks,
-        _ if starts(&["mov"]) => Effect::Moves,
+        _ if starts(&["and", "or", "pand", "por", "pternlog"]) => Operation::Masks,
+        _ if is_vector && starts(&["movap", "movup", "movdq", "movnt", "lddqu"]) => {
+            Operation::Moves
+        }
+        _ if is_vector && starts(&FOLDING) => Operation::Folds,
+        _ if is_vector && (starts(&LANEWISE) && !is_scalar || is_widening) => Operation::Computes,
+        "cvtdq2ps" | "cvttps2dq" | "fld" => Operation::Computes,
+        _ if is_vector || starts(&["cmov", "unpck", "punpck", "pinsr", "shuf"]) => Operation::Picks,
+        _ if starts(&["mov"]) => Operation::Moves,
 
-        _ => Effect::Computes,
+        _ => Operation::Computes,
     }
 }
 
