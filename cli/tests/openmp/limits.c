@@ -140,11 +140,38 @@ static void abort_after_a_race(void) {
     if (result != 2) abort();
 }
 
+static struct {
+    _Alignas(64) int mapped;
+    volatile int stage;
+} shared;
+
+static void *install_later(void *unused) {
+    while (shared.stage != 1) continue;
+    signal(SIGSEGV, leave);
+    signal(SIGSYS, leave);
+    shared.stage = 2;
+    return unused;
+}
+
+// The main thread is watched, and uses the page of the stale data, when the other thread installs handlers.
+static void handler_from_another_thread(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, install_later, NULL) == 0);
+#pragma omp target data map(shared.mapped)
+    {
+#pragma omp target map(shared.mapped)
+        shared.mapped = 1;
+        for (shared.stage = 1; shared.stage != 2;) usleep(1000);
+        CHECK(pthread_join(thread, NULL) == 0);
+    }
+    CHECK(shared.mapped == 1);
+}
+
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
         CASE(past_the_budget), CASE(past_the_guards), CASE(leftovers), CASE(own_handler),
         CASE(faults_blocked), CASE(handler_replaced), CASE(handler_first), CASE(small_loop),
         CASE(late_overrun), CASE(killed_in_kernel), CASE(exit_in_midst), CASE(never_awaited),
-        CASE(abort_after_a_race), {0},
+        CASE(abort_after_a_race), CASE(handler_from_another_thread), {0},
     });
 }

@@ -298,6 +298,14 @@ fn the_checkers_own_faults_never_reach_the_program() {
 }
 
 #[test]
+fn a_handler_from_another_thread_gets_none_of_the_checkers_steps() {
+    let words = ["./a.out", "handler_from_another_thread"];
+    let checked = built(Clang::V19, "limits.c", PLAIN).check(&[], &words);
+    checked.assert_silent();
+    assert_contains(checked.said, &["the host's own accesses to mapped data"]);
+}
+
+#[test]
 fn a_handler_that_was_there_before_the_device_hides_no_finding() {
     let checked = built(Clang::V19, "limits.c", PLAIN).check(&[], &["./a.out", "handler_first"]);
     assert_eq!(only_finding(&checked)["kind"], "device-pointer");

@@ -12,6 +12,7 @@ mod budget;
 mod copies;
 mod pages;
 mod report;
+mod signal_calls;
 mod stale;
 mod state;
 mod thread;
@@ -21,6 +22,7 @@ mod watches;
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use offlane_channel::fork_count;
 
@@ -32,10 +34,14 @@ pub(super) use self::thread::ThreadId;
 pub(super) use self::traps::resolve_fault;
 pub(super) use self::watches::{EndedLaunch, TaskCopy, Watches};
 use super::host::private_heap;
+use super::x86_64::host_step;
 use super::x86_64::keys::Keys;
 
 /// Checking that a thread can be monitored costs about as much as so many steps.
 const PREPARATION_COST: u64 = 8;
+
+/// The time that the monitored thread is given to finish a step.
+const LAST_STEP: Duration = Duration::from_millis(20);
 
 const EARLIER_THREADS: Obstacle = Obstacle(
     "the program had started threads before it loaded its offload code",
@@ -170,6 +176,32 @@ fn resume() -> Option<bool> {
     has_watches
 }
 
+/// The program is about to install a signal handler. Unless this is the monitored thread, whose call is trapped,
+/// the monitor ends for good.
+fn before_signal_change() {
+    let Some(keys) = Keys::get().filter(|_| is_active() && is_started()) else { return };
+    if thread::is_monitored() || IS_INSIDE.get() {
+        return;
+    }
+    let stop = |monitor: &mut Monitor| {
+        if !monitor.keyed.is_empty() {
+            monitor.reports.push(Report::Obstacle(thread::SIGNALS));
+            monitor.end();
+            monitor.keyed.set(keys, Vec::new());
+        }
+        monitor
+            .thread
+            .filter(|_| monitor.has_ended)
+            .inspect(|_| host_step::clear_selector())
+            .is_some()
+    };
+    if state::with(stop) {
+        // The monitored thread may have faulted just before, or be in a step that sets its selector again.
+        std::thread::sleep(LAST_STEP);
+        state::with(stop);
+    }
+}
+
 fn on_thread_exit() {
     let _inside = Inside::before_wait();
     if let Some(keys) = Keys::get().filter(|_| is_started()) {
@@ -217,6 +249,7 @@ impl Monitor {
         self.obstacle.map_or(Ok(()), Err)?;
         self.sees_waits.then_some(()).ok_or(OTHER_TOOL)?;
         self.charge(id, None, PREPARATION_COST);
+        signal_calls::intercept(before_signal_change);
         (thread::tolerates_handlers() && traps::install()).then_some(()).ok_or(thread::SIGNALS)?;
         thread::prepare(on_thread_exit)
     }

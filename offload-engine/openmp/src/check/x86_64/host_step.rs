@@ -47,6 +47,14 @@ pub(in crate::check) fn set_selector(selector: &AtomicU8) {
     WORDS[SELECTOR].store(selector.as_ptr().expose_provenance() as u64, Relaxed);
 }
 
+/// Stops the trapping of the monitored thread's system calls, from any thread. The caller has the monitor's
+/// lock, and has seen that a thread is monitored.
+pub(in crate::check) fn clear_selector() {
+    let selector = with_exposed_provenance::<AtomicU8>(WORDS[SELECTOR].load(Relaxed) as usize);
+    // SAFETY: a monitored thread takes that lock before it frees its selector.
+    unsafe { selector.as_ref() }.inspect(|selector| selector.store(0, Relaxed));
+}
+
 /// It changes no register, no flag and nothing on the stack.
 #[unsafe(naked)]
 unsafe extern "C" fn leave() {
