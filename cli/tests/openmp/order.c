@@ -1,6 +1,7 @@
 // The host reads what a kernel has changed, or nothing orders it or a directive with a `nowait` one.
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -90,16 +91,20 @@ static void stale_after_a_wait(void) {
     }
 }
 
-static void stale_with_a_handler(void) {
+static void *idle(void *unused) { return unused; }
+
+static void stale_with_a_handler_and_a_thread(void) {
     int value = 0;
 #pragma omp target data map(value)
     {
-        void (*before)(int) = signal(SIGSEGV, _exit);
+        pthread_t thread;
 #pragma omp target map(value)
         value = 1;
+        void (*before)(int) = signal(SIGSEGV, _exit);
+        CHECK(pthread_create(&thread, NULL, idle, NULL) == 0 && pthread_join(thread, NULL) == 0);
 #pragma omp target update from(value) if(fixed)
         USE(value); //! stale value: update from(value)
-        signal(SIGSEGV, before);
+        CHECK(signal(SIGSEGV, before) == _exit);
     }
 }
 
@@ -210,7 +215,8 @@ static void copy_without_a_wait(void) {
 int main(int count, char **arguments) {
     return run(arguments, (struct named_case[]){
         CASE(stale_on_the_stack), CASE(stale_after_printing), CASE(stale_on_the_heap), CASE(stale_written_to_a_file),
-        CASE(stale_global), CASE(half_copied_back), CASE(stale_after_a_wait), CASE(stale_with_a_handler),
+        CASE(stale_global), CASE(half_copied_back), CASE(stale_after_a_wait),
+        CASE(stale_with_a_handler_and_a_thread),
         CASE(result_read_before_the_kernel_ends), CASE(result_read_after_the_kernel_ends), CASE(input_changed),
         CASE(wait_for_another_task), CASE(wait_for_children_only), CASE(consumer_without_depend),
         CASE(turns_without_depend), CASE(update_without_a_wait), CASE(copy_without_a_wait), {0},

@@ -15,6 +15,7 @@
 mod bounds;
 mod canaries;
 mod checker;
+mod detour;
 pub(crate) mod device;
 mod events;
 mod explain;

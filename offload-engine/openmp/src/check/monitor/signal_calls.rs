@@ -1,6 +1,6 @@
-//! Noticing when a thread that is not monitored installs a signal handler.
+//! Noticing when a thread that is not monitored installs a signal handler, and hiding the monitor's own handlers.
 //!
-//! Such a handler could receive the monitored thread's steps, or run into pages that have keys. That thread's
+//! A new handler could receive the monitored thread's steps, or run into pages that have keys. That thread's
 //! system calls are not trapped, so the program's calls of the C library's signal functions are redirected,
 //! by changing the slots through which each loaded file calls them.
 
@@ -17,11 +17,15 @@ use goblin::elf::reloc::{R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT};
 use goblin::elf64::dynamic::Dyn;
 use goblin::elf64::reloc::{Rela, r_sym, r_type};
 use goblin::elf64::sym::Sym;
+use offlane_os::signal::Handler;
 
 use crate::check::protocol::{PAGE, page_of};
 
 /// What is called before a handler is installed.
 static BEFORE_CHANGE: OnceLock<fn()> = OnceLock::new();
+
+/// For `SIGSEGV` and for `SIGSYS`: the monitor's handler, and the action that it is in front of.
+static HIDDEN: [OnceLock<(usize, libc::sigaction)>; 2] = [const { OnceLock::new() }; _];
 
 unsafe extern "C" {
     /// `signal` has this name in a program that is compiled as strict ISO C.
@@ -36,9 +40,33 @@ pub(super) fn intercept(before_change: fn()) {
     }
 }
 
+/// Runs `install`, which puts `handler` in front of the action of `signal`. The program is still told of that
+/// action when it asks. Only the first call for each handler counts.
+pub(super) fn hide(signal: c_int, handler: Handler, install: impl FnOnce()) {
+    // SAFETY: zeros are a valid action, and the call only fills it in.
+    let current = || unsafe {
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action
+    };
+    HIDDEN[usize::from(signal == libc::SIGSYS)].get_or_init(|| (handler as usize, current()));
+    install();
+}
+
+fn hidden_by(handler: usize) -> Option<libc::sigaction> {
+    HIDDEN
+        .iter()
+        .filter_map(OnceLock::get)
+        .find(|(ours, _)| *ours == handler)
+        .map(|(_, action)| *action)
+}
+
 fn replacement(name: &CStr) -> Option<*const ()> {
     fn announce() {
         BEFORE_CHANGE.get().inspect(|before_change| before_change());
+    }
+    fn programs_own(handler: usize) -> usize {
+        hidden_by(handler).map_or(handler, |action| action.sa_sigaction)
     }
     unsafe extern "C" fn sigaction(
         number: c_int,
@@ -47,17 +75,23 @@ fn replacement(name: &CStr) -> Option<*const ()> {
     ) -> c_int {
         (!new.is_null()).then(announce);
         // SAFETY: this is the program's own call.
-        unsafe { libc::sigaction(number, new, old) }
+        unsafe {
+            let result = libc::sigaction(number, new, old);
+            if let Some(old) = old.as_mut().filter(|_| result == 0) {
+                *old = hidden_by(old.sa_sigaction).unwrap_or(*old);
+            }
+            result
+        }
     }
     unsafe extern "C" fn signal(number: c_int, handler: usize) -> usize {
         announce();
         // SAFETY: as above.
-        unsafe { libc::signal(number, handler) }
+        programs_own(unsafe { libc::signal(number, handler) })
     }
     unsafe extern "C" fn sysv_signal(number: c_int, handler: usize) -> usize {
         announce();
         // SAFETY: as above.
-        unsafe { __sysv_signal(number, handler) }
+        programs_own(unsafe { __sysv_signal(number, handler) })
     }
     match name.to_bytes() {
         b"sigaction" => Some(sigaction as _),
@@ -117,7 +151,8 @@ unsafe extern "C" fn redirect(info: *mut libc::dl_phdr_info, _: usize, _: *mut c
             let name = CStr::from_ptr(with_exposed_provenance(
                 (names + u64::from(symbol.st_name)) as usize,
             ));
-            if let Some(function) = replacement(name).filter(|_| symbol.st_shndx == 0) {
+            // A symbol with a value is what our own calls of that function lead to.
+            if let Some(function) = replacement(name).filter(|_| symbol.st_value == 0) {
                 let slot = bias + relocation.r_offset;
                 let is_read_only = segments(libc::PT_GNU_RELRO)
                     .any(|it| (page_of(it.start)..page_of(it.end)).contains(&slot));

@@ -2,7 +2,8 @@
 //!
 //! Whatever they do not understand *pauses* the monitor: the keys come off, and the thread repeats its
 //! instruction as if there were no monitor. So the program's own signal calls, threads and children
-//! never meet a trap.
+//! never meet a trap. The monitor resumes at the thread's next directive or wait, or when a call that starts
+//! a thread or installs a handler returns.
 
 #![allow(unsafe_code)]
 
@@ -17,6 +18,8 @@ use offlane_thread::{OWN_STACK_BYTES, aside};
 
 use super::state::{self, Monitor};
 use super::thread::{self, ThreadId};
+use super::{Inside, signal_calls};
+use crate::check::detour::{self, keeping_errno};
 use crate::check::host::{fault, private_heap};
 use crate::check::x86_64::filter::{self, Data, Shape};
 use crate::check::x86_64::keys::Keys;
@@ -76,9 +79,9 @@ static LATE_FAULTS: Chain = Chain::new(libc::SIGSEGV, on_late_fault);
 
 /// Installs the handlers. Returns whether both of their signals would reach them on this thread.
 pub(super) fn install() -> bool {
-    CALLS.install();
+    signal_calls::hide(libc::SIGSYS, on_call, || CALLS.install());
     let has_faults = fault::gets_segmentation_faults() || {
-        LATE_FAULTS.install();
+        signal_calls::hide(libc::SIGSEGV, on_late_fault, || LATE_FAULTS.install());
         LATE_FAULTS.is_reachable()
     };
     has_faults
@@ -136,7 +139,7 @@ pub(in crate::check) fn resolve_fault(info: &libc::siginfo_t, thread: &mut Threa
         update_keys(monitor, keys, id)?;
         faulted.step_with_keys(thread, keys, address, |bytes| monitor.is_watched(id, bytes))
     });
-    submit_reports(|| !may_be_in_malloc(position));
+    submit_reports(|| !is_in_system_library(position));
     is_ours
 }
 
@@ -168,6 +171,12 @@ extern "C" fn on_call(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::
         thread.step_system_call(keys)
     });
     if !has_stepped {
+        // `pthread_create` starts by blocking signals.
+        if number == libc::SYS_rt_sigaction
+            || number == libc::SYS_rt_sigprocmask && arguments[0] as c_int == libc::SIG_BLOCK
+        {
+            keeping_errno(|| private_heap::during(|| resume_after_library_call(position)));
+        }
         thread.repeat_system_call();
     }
     let is_last = LAST_CALLS.contains(&number);
@@ -178,6 +187,20 @@ extern "C" fn on_call(_: c_int, info: &mut libc::siginfo_t, context: &mut libc::
         }
     }
     submit_reports(|| is_last || [libc::SYS_read, libc::SYS_write].contains(&number));
+}
+
+/// If the system call at `position` is the C library's, has the monitor resume when that returns to its caller.
+fn resume_after_library_call(position: u64) {
+    let mut has_passed = false;
+    let is_caller = |address: usize| {
+        has_passed |= address as u64 == position;
+        has_passed && !is_in_system_library(address as u64)
+    };
+    // Otherwise the thread's next directive reports why it cannot be monitored.
+    let resume = |_| _ = (thread::tolerates_handlers() && install()).then(Inside::call);
+    if is_in_system_library(position) {
+        detour::on_return_to(is_caller, (resume, 0));
+    }
 }
 
 /// Runs `step`, and pauses the monitor if that returns `None`. Returns whether the monitor is still on.
@@ -219,19 +242,10 @@ fn submit_reports(is_safe: impl FnOnce() -> bool) {
     });
 }
 
-/// Whether the code at `position` may hold a lock of the allocator or of the dynamic linker.
-fn may_be_in_malloc(position: u64) -> bool {
+/// Whether the code at `position` is in the C library, the allocator or the dynamic linker, and so may hold their locks.
+fn is_in_system_library(position: u64) -> bool {
     let allocator = LoadedFile::holding(libc::malloc as *const () as u64);
     LoadedFile::holding(position).is_none_or(|file| {
         Some(&file) == allocator.as_ref() || file.is_named("libc.so") || file.is_named("ld-")
     })
-}
-
-fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the variable is this thread's.
-    let errno = unsafe { *libc::__errno_location() };
-    let result = work();
-    // SAFETY: as above.
-    unsafe { *libc::__errno_location() = errno };
-    result
 }

@@ -7,7 +7,6 @@
 //! What is found must not depend on who runs first. So a task's creator waits until the task has mapped its
 //! data, and a directive waits for the unordered tasks that use its data. Both are schedules that OpenMP allows.
 
-mod detour;
 mod directive;
 mod effects;
 mod graph;

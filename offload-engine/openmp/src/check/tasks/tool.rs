@@ -14,8 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use offlane_channel::fork_count;
 use offlane_report::findings::{Kind, Recorder};
 
-use super::detour;
 use super::graph::{self, DependItem, Footprint};
+use crate::check::detour;
 use crate::check::monitor::{self, Inside};
 use crate::check::task::{Task, Wait};
 use crate::libomp::Libomp;
@@ -214,7 +214,7 @@ extern "C" fn task_create(
             // It may depend on one of the host's tasks, which this very thread has yet to run.
             if has_dependences == 0 || HOST_TASKS.load(Relaxed) == 0 {
                 detour::on_return_to(
-                    caller,
+                    |address| address == caller,
                     (|id| callback(Inside::call, || graph::await_start(id)), task.id),
                 );
             }
