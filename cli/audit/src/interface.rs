@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::object::Object;
 use crate::process::Process;
-use crate::{AUDIT, driver, exec, restart, search, static_tls, usage, valgrind};
+use crate::{AUDIT, driver, exec, interpose, restart, search, static_tls, usage, valgrind};
 
 const LA_ACT_CONSISTENT: c_uint = 0;
 const LA_SER_ORIG: c_uint = 1;
@@ -76,11 +76,28 @@ pub extern "C" fn la_objopen(object: Object, namespace: c_long, _: *mut usize) -
             unsafe { object.redefine(all) };
         }
     }
+    if namespace == LM_ID_BASE && process.is_checked() {
+        // SAFETY: nothing of the object has run.
+        unsafe { interpose::observe(process, object) };
+    }
     if process.notes.is_some() {
         usage::observe(process, object);
     }
     // No binding is audited, so calls cost what they did.
     0
+}
+
+/// Learns that the program's `main` is about to be called.
+///
+/// # Safety
+///
+/// Only the dynamic linker may call it.
+#[cfg_attr(freestanding, unsafe(no_mangle))]
+pub unsafe extern "C" fn la_preinit(cookie: *const Object) {
+    if let Some(process) = Process::current().filter(|it| it.is_checked()) {
+        // SAFETY: a cookie that we never change is its object's link map, and the C library is ready.
+        unsafe { interpose::load_checker(process, *cookie) };
+    }
 }
 
 /// Learns that the libraries that the program links have all been loaded.

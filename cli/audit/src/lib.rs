@@ -19,6 +19,7 @@ mod freestanding;
 mod images;
 #[doc(hidden)]
 pub mod interface;
+mod interpose;
 mod notes;
 mod object;
 mod process;

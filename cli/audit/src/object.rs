@@ -33,6 +33,7 @@ const PF_X: u32 = 1;
 const PF_W: u32 = 2;
 const PF_R: u32 = 4;
 
+const STT_FUNC: u8 = 2;
 const R_X86_64_TPOFF64: u32 = 18;
 const VERSYM_HIDDEN: u16 = 0x8000;
 
@@ -244,6 +245,23 @@ impl Object {
         let entry = |index: u32| word(buckets + bucket_count + index - unhashed);
         let chain = successors(first, |&index| (entry(index) & 1 == 0).then_some(index + 1));
         chain.filter(|&index| entry(index) | 1 == hash | 1).find(is_match)
+    }
+
+    /// The names of the functions that it exports, if it has a GNU hash table.
+    pub(crate) fn functions(self) -> impl Iterator<Item = &'static [u8]> {
+        // SAFETY: it is read only where the table's own counts and indices lead.
+        let word = |table: *mut u32, index: u32| unsafe { *table.add(index as usize) };
+        let end = self.table::<u32>(DT_GNU_HASH).and_then(|table| {
+            let (count, buckets) = (word(table, 0), 4 + 2 * word(table, 2));
+            let last_chain =
+                (0..count).map(|it| word(table, buckets + it)).max().filter(|&it| it != 0)?;
+            (last_chain..).find(|it| word(table, buckets + count + it - self.unhashed()) & 1 != 0)
+        });
+        let symbols =
+            (self.unhashed()..=end.unwrap_or(0)).filter_map(move |index| self.symbol(index));
+        let is_function =
+            |it: &&Symbol| it.section != 0 && it.kind_and_visibility[0] & 0xf == STT_FUNC;
+        symbols.filter(is_function).map(|it| it.name as usize).map(self.strings())
     }
 
     pub(crate) fn defines(self, name: &[u8]) -> bool {

@@ -133,6 +133,11 @@ impl Process {
         self.variables.iter().find_map(|entry| value_of(entry, name)).unwrap_or_default()
     }
 
+    /// Whether it runs under `offlane check`.
+    pub(crate) fn is_checked(&self) -> bool {
+        self.notes.is_some() && !self.variable("OFFLANE_FINDINGS").is_empty()
+    }
+
     pub(crate) fn prefers_gpu(&self) -> bool {
         self.variable(PREFER_GPU) == b"1"
     }

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod architecture;
+mod checking;
 mod driver;
 
 use std::sync::Once;

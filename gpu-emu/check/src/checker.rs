@@ -80,7 +80,17 @@ impl Checker {
     /// Begins to check an allocation of exactly `size` bytes, which has the rest of its last page to
     /// itself. Memory that no kernel writes, such as arguments and code, is not worth checking.
     pub fn allocated(&self, start: u64, size: u64, contents: Contents) {
-        self.allocations.write().insert(start, Arc::new(Allocation::new(start, size, contents)));
+        self.insert(Allocation::new(start, size, contents));
+    }
+
+    /// It takes over what the program has said of any allocation that it replaces.
+    pub(crate) fn insert(&self, mut allocation: Allocation) {
+        let mut allocations = self.allocations.write();
+        if let Some(old) = allocations.get(&allocation.start) {
+            allocation.ownership = old.ownership.clone();
+        }
+        let _old = allocations.insert(allocation.start, Arc::new(allocation));
+        drop(allocations);
         self.generation.fetch_add(1, Release);
     }
 
@@ -123,7 +133,7 @@ impl Checker {
         }
     }
 
-    fn allocation(&self, address: u64) -> Option<Arc<Allocation>> {
+    pub(crate) fn allocation(&self, address: u64) -> Option<Arc<Allocation>> {
         self.region(address).allocation
     }
 

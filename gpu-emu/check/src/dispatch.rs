@@ -9,6 +9,7 @@ use offlane_isa::Launch;
 use crate::checker::Checker;
 use crate::order::GridOrder;
 use crate::problem::Problem;
+use crate::program::Work;
 use crate::shadow::Reserve;
 
 pub(crate) type Report = Box<dyn Fn(Problem) + Send + Sync>;
@@ -23,6 +24,10 @@ pub(crate) struct Dispatch {
     unfinished: AtomicU64,
     pub(crate) order: Arc<GridOrder>,
     pub(crate) reserve: Reserve,
+    /// What the program submitted it as, if that is known.
+    pub(crate) work: Option<Arc<Work>>,
+    /// Whether its kernel is a runtime's, which copies or fills.
+    pub(crate) is_copy: bool,
     /// Whether all work-items are meant to meet at each barrier.
     pub(crate) has_common_barriers: bool,
 }
@@ -44,6 +49,8 @@ impl Dispatch {
             serial,
             unfinished: AtomicU64::new(groups),
             reserve: Reserve::new(checker.is_bounded),
+            work: None,
+            is_copy: false,
             checker,
             launch: launch.clone(),
             report,

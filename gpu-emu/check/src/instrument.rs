@@ -16,8 +16,9 @@ use crate::dispatch::Dispatch;
 use crate::group::GroupChecker;
 use crate::hooks;
 use crate::problem::Problem;
+use crate::program::Work;
 
-/// Checks one dispatch. Races are found among its waves, not with other dispatches.
+/// Checks one dispatch. Races with other dispatches are found only [within some work](Self::within).
 pub struct DispatchChecker {
     dispatch: Arc<Dispatch>,
     idle: Arc<Idle>,
@@ -37,6 +38,16 @@ impl DispatchChecker {
     ) -> Self {
         let dispatch = Arc::new(Dispatch::new(checker, launch, kernel, Box::new(report)));
         Self { dispatch, idle: Arc::default() }
+    }
+
+    /// The same checker, for a dispatch that is part of `work`. One that `is_copy` runs a runtime's
+    /// kernel, which may reach across the blocks of a pool.
+    #[must_use]
+    pub fn within(mut self, work: Option<Arc<Work>>, is_copy: bool) -> Self {
+        if let Some(dispatch) = Arc::get_mut(&mut self.dispatch) {
+            (dispatch.work, dispatch.is_copy) = (work, is_copy);
+        }
+        self
     }
 }
 

@@ -5,6 +5,7 @@ use std::mem::discriminant;
 use offlane_isa::WaveView;
 
 use crate::access::AccessKind;
+use crate::program::Rival;
 
 /// One kind of problem at one instruction.
 #[derive(Clone, Debug)]
@@ -57,6 +58,8 @@ pub enum ProblemKind {
     /// no mistake of the kernel's. An [unbounded](crate::Checker::unbounded) checker would have known.
     /// The instructions of the forgotten accesses lie from the first address of `earlier` to the second.
     Undecided { earlier: [u64; 2] },
+    /// Nothing orders `access` with what other work of the program does to the same bytes.
+    Unordered { access: AccessKind, rival: Rival },
     /// A barrier that some `lanes` of this wave have skipped, or that some `waves` never reached.
     SkippedBarrier { lanes: u32, waves: u32 },
     /// The waves of this group repeat themselves, and so has every other kernel, for too long. The

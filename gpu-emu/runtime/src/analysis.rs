@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use hsa_sys::hsa_agent_t;
 use offlane_isa::{Fault, Instrument, Launch, WaveView};
 use offlane_profile::Counts;
 use parking_lot::Mutex;
@@ -16,7 +17,12 @@ static ADDED: Mutex<Vec<Arc<dyn Analyser>>> = Mutex::new(Vec::new());
 
 /// Follows all the dispatches of one runtime.
 pub(crate) trait Analyser: Send + Sync {
-    fn begin(self: Arc<Self>, kernel: &Arc<Kernel>, launch: &Launch) -> Arc<dyn Analysis>;
+    fn begin(
+        self: Arc<Self>,
+        kernel: &Arc<Kernel>,
+        launch: &Launch,
+        agent: hsa_agent_t,
+    ) -> Arc<dyn Analysis>;
 }
 
 /// Follows one dispatch.
@@ -64,7 +70,7 @@ pub(crate) fn added() -> Vec<Arc<dyn Analyser>> {
 struct Added(Arc<dyn Instrument>);
 
 impl Analyser for Added {
-    fn begin(self: Arc<Self>, _: &Arc<Kernel>, _: &Launch) -> Arc<dyn Analysis> {
+    fn begin(self: Arc<Self>, _: &Arc<Kernel>, _: &Launch, _: hsa_agent_t) -> Arc<dyn Analysis> {
         self
     }
 }

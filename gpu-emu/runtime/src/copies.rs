@@ -10,6 +10,7 @@ use std::task::{Wake, Waker};
 use offlane_trace::Transfer;
 use parking_lot::Mutex;
 
+use crate::check::CheckedCopy;
 use crate::clock;
 use crate::execute::{Scheduler, Task};
 use crate::memory::Extent;
@@ -28,6 +29,8 @@ pub(crate) struct Move {
     pub(crate) shape: [u64; 3],
     /// From one row to the next, and from one slice to the next: in `to`, then in `from`.
     pub(crate) strides: [[u64; 2]; 2],
+    /// `Some` if `offlane check` knows the call that has asked for it.
+    pub(crate) checked: Option<CheckedCopy>,
 }
 
 pub(crate) struct Request {
@@ -55,7 +58,11 @@ struct State {
 
 impl Move {
     pub(crate) fn plain(to: Extent, from: Extent, size: u64) -> Self {
-        Self { to, from, shape: [size, 1, 1], strides: [[0; 2]; 2] }
+        Self::new(to, from, [size, 1, 1], [[0; 2]; 2])
+    }
+
+    pub(crate) fn new(to: Extent, from: Extent, shape: [u64; 3], strides: [[u64; 2]; 2]) -> Self {
+        Self { to, from, shape, strides, checked: CheckedCopy::current() }
     }
 
     fn bytes(&self) -> u64 {
@@ -77,6 +84,7 @@ impl Move {
             for (slice, row) in (0..slices).flat_map(|slice| (0..rows).map(move |row| (slice, row)))
             {
                 let offsets = self.strides.map(|[pitch, area]| row * pitch + slice * area);
+                self.checked.iter().for_each(|it| it.row(&self.to, &self.from, offsets, width));
                 self.to.copy_from(&self.from, offsets, width);
             }
         });

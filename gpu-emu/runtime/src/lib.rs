@@ -42,6 +42,7 @@ mod topology;
 mod unsupported;
 mod waits;
 
+pub use check::{mark_block, set_hook};
 pub use unsupported::tell_unsupported;
 
 pub use analysis::add_instrument;

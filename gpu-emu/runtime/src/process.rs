@@ -9,6 +9,7 @@ use hsa_sys::*;
 use offlane_channel::fork_count;
 use parking_lot::{Mutex, RwLock};
 
+use crate::check::Program;
 use crate::events;
 use crate::queue::Headers;
 use crate::runtime::Runtime;
@@ -23,6 +24,8 @@ pub(crate) struct Process {
     child: OnceLock<Box<Process>>,
     slabs: OnceLock<Slabs>,
     pub(crate) waits: Waits,
+    /// What `offlane check` has learned from the program's calls.
+    pub(crate) program: OnceLock<Option<Program>>,
     /// With the number of calls to `hsa_init` that have not been undone.
     started: RwLock<Option<(Arc<Runtime>, i32)>>,
     /// Held for the whole of a last stop, since two runtimes cannot share the slabs. Its holder

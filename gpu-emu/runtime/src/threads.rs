@@ -13,6 +13,13 @@ use offlane_thread::{Thread, USER_STACK_BYTES};
 /// How long the exit handlers may take when a fault's callback has called `exit`.
 const EXIT_TIME: Duration = Duration::from_secs(3);
 
+thread_local!(static IS_OURS: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this is one of the runtime's own threads.
+pub(crate) fn is_ours() -> bool {
+    IS_OURS.get()
+}
+
 /// Starts a thread that leaves the program's signals to the program's threads.
 pub(crate) fn spawn(
     name: &'static CStr,
@@ -27,7 +34,10 @@ pub(crate) fn spawn(
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
     }
-    let spawned = Thread::start(name, USER_STACK_BYTES, body);
+    let spawned = Thread::start(name, USER_STACK_BYTES, || {
+        IS_OURS.set(true);
+        body();
+    });
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     spawned

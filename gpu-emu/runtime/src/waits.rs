@@ -1,6 +1,6 @@
 //! The signals that the client's threads are waiting for. Only a seeded schedule needs to know.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -11,6 +11,8 @@ use crate::signal::{Condition, Signal};
 #[derive(Default)]
 pub(crate) struct Waits {
     is_kept: AtomicBool,
+    /// How many threads wait for all work.
+    pub(crate) for_all: AtomicUsize,
     /// By a number that each wait has.
     all: Mutex<HashMap<u64, Vec<(Signal, Condition)>>>,
 }
@@ -35,7 +37,7 @@ impl Waits {
 
     /// Whether a thread waits for work that has not completed.
     pub(crate) fn is_for_work(&self) -> bool {
-        self.all.lock().values().flatten().any(is_for_work)
+        self.for_all.load(Relaxed) > 0 || self.all.lock().values().flatten().any(is_for_work)
     }
 }
 

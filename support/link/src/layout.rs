@@ -125,6 +125,7 @@ const HEADERS: &[(&str, &str)] = &[
     ("myo-shim/capi/include", "myo"),
     ("atmi/include", "atmi"),
     ("atmi/capi/include", "atmi"),
+    ("gpu-emu/capi/include", "offlane"),
 ];
 
 /// The package of each library, with its version script.

@@ -230,6 +230,11 @@ impl Order {
         earlier.tick() < self.waves[now.wave() as usize].tick
     }
 
+    /// Whether `wave` has ever acquired through global memory.
+    pub(crate) fn has_ever_acquired(&self, wave: u32) -> bool {
+        self.waves.get(wave as usize).is_some_and(|it| it.tick != 0)
+    }
+
     /// Whether its wave has released it to other groups.
     pub(crate) fn is_published(&self, stamp: Stamp, kind: AccessKind) -> bool {
         let releases = match self.chunk.has(stamp.group) {

@@ -2,16 +2,19 @@
 
 use std::mem::offset_of;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::bytes::{Bytes, GRANULE};
 use super::history::Granule;
+use super::junk::JunkWords;
 use super::running::Running;
+use crate::program::{Blocks, Uses};
 use crate::simd::prefetch;
 
-pub(super) const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 /// The pages of one entry of the outer table.
 const CHUNK: u64 = 512;
 
@@ -32,7 +35,20 @@ pub(crate) struct Allocation {
     /// The end of its padding.
     pub(crate) padded_end: u64,
     pub(crate) contents: Contents,
+    /// Tells what the host has written, if the allocation began as junk.
+    pub(crate) junk: Option<JunkWords>,
+    pub(crate) ownership: Arc<Ownership>,
     chunks: Box<[OnceLock<Chunk>]>,
+}
+
+/// What the program does with an allocation. It outlasts a change of the allocation's [`Contents`].
+#[derive(Default)]
+pub(crate) struct Ownership {
+    /// Whether the memory is the program's own, and so is followed from one dispatch to the next.
+    pub(crate) is_followed: AtomicBool,
+    /// Whether kernels must keep to `blocks`.
+    pub(crate) is_divided: AtomicBool,
+    pub(crate) blocks: RwLock<Blocks>,
 }
 
 type Chunk = Box<[OnceLock<Box<Mutex<Page>>>]>;
@@ -43,6 +59,7 @@ type Chunk = Box<[OnceLock<Box<Mutex<Page>>>]>;
 pub(super) struct Page {
     /// The dispatch whose accesses the granules hold.
     dispatch: u64,
+    pub(super) uses: Uses,
     granules: [Granule; (PAGE / GRANULE) as usize],
 }
 
@@ -58,7 +75,12 @@ impl Page {
 
     #[inline(always)]
     pub(super) fn granule(&mut self, address: u64) -> &mut Granule {
-        &mut self.granules[(address % PAGE / GRANULE) as usize]
+        self.granule_and_uses(address).0
+    }
+
+    #[inline(always)]
+    pub(super) fn granule_and_uses(&mut self, address: u64) -> (&mut Granule, &mut Uses) {
+        (&mut self.granules[(address % PAGE / GRANULE) as usize], &mut self.uses)
     }
 }
 
@@ -71,7 +93,26 @@ impl Allocation {
         let end = start.saturating_add(size);
         let pages = end.div_ceil(PAGE) - start / PAGE;
         let padded_end = end.div_ceil(PAGE).saturating_mul(PAGE);
-        Self { start, end, padded_end, contents, chunks: vacant(pages.div_ceil(CHUNK)) }
+        // A code object's variables are the program's, and nobody else would say so.
+        let is_followed = (contents == Contents::Image).into();
+        let ownership = Arc::new(Ownership { is_followed, ..Ownership::default() });
+        let chunks = vacant(pages.div_ceil(CHUNK));
+        Self { start, end, padded_end, contents, junk: None, ownership, chunks }
+    }
+
+    #[inline(always)]
+    pub(crate) fn may_be_unwritten(&self) -> bool {
+        self.contents == Contents::Device || self.junk.is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_followed(&self) -> bool {
+        self.ownership.is_followed.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_divided(&self) -> bool {
+        self.ownership.is_divided.load(Relaxed)
     }
 
     /// One that is nothing but padding, and so has no shadow.
@@ -99,6 +140,12 @@ impl Allocation {
             vacant(left.min(CHUNK))
         });
         Some(chunk[(index % CHUNK) as usize].get_or_init(Box::default))
+    }
+
+    /// The same, but only if something has touched that page.
+    pub(super) fn existing_page(&self, address: u64) -> Option<&Mutex<Page>> {
+        let index = self.holds(address).then(|| address / PAGE - self.start / PAGE)?;
+        Some(self.chunks.get((index / CHUNK) as usize)?.get()?[(index % CHUNK) as usize].get()?)
     }
 
     /// Starts to fetch the granules of all `addresses` at once, and if it `goes_deep` their records too.
@@ -132,7 +179,7 @@ impl Allocation {
         if self.contents != Contents::Device {
             return;
         }
-        let source = source.filter(|(allocation, _)| allocation.contents == Contents::Device);
+        let source = source.filter(|(allocation, _)| allocation.may_be_unwritten());
         let (mut done, size) = (0, size.min(self.end.saturating_sub(to)));
         while done < size {
             let (to, from) = (to + done, source.map_or(to, |(_, from)| from) + done);
@@ -140,7 +187,10 @@ impl Allocation {
             let range = |start: u64| Bytes::range(start % GRANULE, length);
             let missing = source
                 .and_then(|(allocation, _)| {
-                    allocation.with_granule(from, |granule| range(from) & !granule.written)
+                    allocation.with_granule(from, |granule| {
+                        allocation.notice_host_stores(granule, from, range(from));
+                        range(from) & !granule.written
+                    })
                 })
                 .unwrap_or_default();
             let missing = match missing {

@@ -30,6 +30,16 @@ impl Bytes {
         first(start + length) & !first(start)
     }
 
+    /// The bytes of the 4-byte words that have a bit in `words`.
+    pub(crate) fn of_words(words: u64) -> Self {
+        let widen =
+            |bits: u64| (0..16).fold(0, |all, word| all | ((bits >> word & 1) * 0xf) << (4 * word));
+        match words {
+            0 => Self::NONE,
+            _ => Self([0, 16, 32, 48].map(|first| widen(words >> first))),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn is_empty(self) -> bool {
         self.0[0] | self.0[1] | self.0[2] | self.0[3] == 0

@@ -8,8 +8,10 @@ mod bytes;
 mod footprint;
 mod forgotten;
 mod history;
+mod junk;
 mod lds;
 mod patterns;
+mod program;
 mod record;
 mod regions;
 mod reserve;
@@ -20,10 +22,12 @@ mod visit;
 
 pub(crate) use self::allocation::Allocation;
 pub use self::allocation::Contents;
-use self::allocation::PAGE;
+pub(crate) use self::allocation::PAGE;
+pub(crate) use self::bytes::{Bytes, GRANULE};
 pub(crate) use self::footprint::Footprint;
 pub(crate) use self::history::Conflict;
 use self::history::ROOM;
+pub use self::junk::JunkWords;
 use self::lds::Lds;
 use self::patterns::Patterns;
 pub(crate) use self::record::Record;
@@ -134,7 +138,9 @@ impl Shadow {
         }
         let region = self.regions.find(&dispatch.checker, least);
         match &region.allocation {
-            Some(it) => (end <= it.end).then_some(it.contents == Contents::Host),
+            Some(it) => {
+                (end <= it.end && !it.is_divided()).then_some(it.contents == Contents::Host)
+            }
             None => (end <= region.range.end).then_some(true),
         }
     }
@@ -196,7 +202,11 @@ impl Shadow {
                 continue;
             }
             reaches_host |= allocation.contents == Contents::Host;
-            let may_be_unwritten = allocation.contents == Contents::Device;
+            let may_be_unwritten = allocation.may_be_unwritten();
+            let work = dispatch.work.as_ref().filter(|_| allocation.is_followed());
+            if allocation.is_divided() && !dispatch.is_copy {
+                visit.check_blocks(allocation, within);
+            }
             if count > 0 && address(first).abs_diff(address(&within[count])) > PAGE {
                 // Lanes that each walk along a row come back to granules that are still in the cache.
                 let last = &mut prefetched[(allocation.start / PAGE % 7) as usize];
@@ -214,8 +224,12 @@ impl Shadow {
                 let mut page = page.lock();
                 page.enter(dispatch.serial, last, &dispatch.checker.running);
                 for footprint in run {
-                    let granule = page.granule(address(footprint));
+                    let (granule, uses) = page.granule_and_uses(address(footprint));
+                    allocation.notice_host_stores(granule, address(footprint), footprint.bytes);
                     let new = visit.record(granule, footprint, allocation.end, may_be_unwritten);
+                    if let Some(work) = work {
+                        visit.note_use(uses, work, allocation, footprint, new.bytes, order);
+                    }
                     let history = &mut granule.history;
                     if new.bytes.is_empty() || !dispatch.checker.finds_races {
                         continue;

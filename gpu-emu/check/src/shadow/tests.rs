@@ -187,6 +187,7 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
         for found in shadow.found.drain(..) {
             match found {
                 Found::Overrun { .. } => overruns = true,
+                Found::Unordered(..) => panic!("the dispatch is part of no work"),
                 Found::Conflict(footprint, Conflict::Race(earlier)) => {
                     let mut racing = earlier.bytes.offsets().map(|it| footprint.granule + it);
                     assert!(

@@ -9,9 +9,10 @@ use super::record::Record;
 use crate::access::AccessKind::{Load, Poll, Store, Update};
 use crate::access::{Gaps, SharedAccess};
 use crate::order::Stamp;
+use crate::program::Rival;
 
 /// Something that is wrong with some lanes of an access.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Found {
     /// Some of them go beyond `end`.
     Overrun {
@@ -19,6 +20,8 @@ pub(crate) enum Found {
         end: u64,
     },
     Conflict(Footprint, Conflict),
+    /// They race with other work of the program.
+    Unordered(Footprint, Rival),
 }
 
 pub(super) struct Visit<'a, const WRITES: bool> {

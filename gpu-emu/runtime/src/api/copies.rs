@@ -140,7 +140,7 @@ fn copy_box(
     let work = (!shape.contains(&0)).then(|| -> Result<_> {
         let (to, to_strides) = side(runtime, &to, triple(&to_corner)?, shape)?;
         let (from, from_strides) = side(runtime, &from, triple(&from_corner)?, shape)?;
-        Ok(Move { to, from, shape, strides: [to_strides, from_strides] })
+        Ok(Move::new(to, from, shape, [to_strides, from_strides]))
     });
     submit(
         runtime,

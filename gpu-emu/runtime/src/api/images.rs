@@ -236,7 +236,7 @@ impl Part {
 
     fn copy_from(self, source: Self) {
         let strides = [self.strides, source.strides];
-        Move { to: self.extent, from: source.extent, shape: self.shape, strides }.run();
+        Move::new(self.extent, source.extent, self.shape, strides).run();
     }
 }
 

@@ -40,7 +40,11 @@ fn find(runtime: &Runtime, pointer: *const c_void) -> Result<Arc<Allocation>> {
 }
 
 fn free(runtime: &Runtime, pointer: *mut c_void) -> Result {
-    if pointer.is_null() { Ok(()) } else { runtime.memory().free(pointer as u64) }
+    if pointer.is_null() {
+        return Ok(());
+    }
+    runtime.services.checks.iter().for_each(|checks| checks.freeing(pointer as u64));
+    runtime.memory().free(pointer as u64)
 }
 
 /// Every agent can reach every allocation, so a change of owner changes nothing.
@@ -68,8 +72,8 @@ fn allow_access(
     require(count > 0 && flags.address() == 0)?;
     let allowed = agents(runtime, handles.slice(count as usize)?)?;
     let allocation = find(runtime, pointer)?;
-    if allowed.contains(&runtime.topology.cpu().handle) {
-        allocation.open_to_host();
+    if allowed.contains(&runtime.topology.cpu().handle) && !allocation.is_on_host() {
+        runtime.memory().open_to_host(&allocation);
     }
     allocation.notes.lock().agents = allowed.to_vec();
     Ok(())

@@ -140,7 +140,11 @@ fn allocate(
     size: usize,
     pointer: &Out<*mut c_void>,
 ) -> Result {
-    pointer.put_with(|| Ok(runtime.memory().allocate(pool, size as u64)? as *mut c_void))
+    pointer.put_with(|| {
+        let start = runtime.memory().allocate(pool, size as u64)?;
+        runtime.services.checks.iter().for_each(|checks| checks.allocated(start));
+        Ok(start as *mut c_void)
+    })
 }
 
 fn allocate_in_region(

@@ -6,8 +6,10 @@
 mod arguments;
 mod context;
 mod faults;
+mod memory;
 mod positions;
 mod problems;
+mod program;
 mod sources;
 mod submitters;
 mod unfinished;
@@ -19,6 +21,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use hsa_sys::hsa_agent_t;
 use offlane_check::{Checker, DispatchChecker, Problem, ProblemKind};
 use offlane_isa::{Fault, FaultKind, Instrument, Launch, WaveView};
 use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
@@ -26,9 +29,12 @@ use parking_lot::Mutex;
 
 use self::context::{Site, SourceContext};
 use self::positions::Positions;
+use self::program::Submission;
+pub(crate) use self::program::{CheckedCopy, Program};
+pub use self::program::{mark_block, set_hook};
 use self::sources::Sources;
-use self::submitters::Submitters;
 pub(crate) use self::submitters::note_submitter;
+use self::submitters::{Submitter, Submitters};
 use self::unfinished::NOTE_INTERVAL;
 pub(crate) use self::unfinished::Pending;
 use crate::analysis::{Analyser, Analysis};
@@ -48,9 +54,12 @@ pub(crate) struct Checks {
     pub(crate) memory: Arc<Memory>,
     /// `None` for one that is not worth a finding.
     known: Mutex<HashMap<Signature, Option<Receipt>>>,
+    /// The same for findings that no dispatch has had, by the addresses that they name.
+    known_of_program: Mutex<HashMap<Vec<u64>, Receipt>>,
     sources: Sources,
     submitters: Submitters,
     patience: Duration,
+    is_mpi_rank: bool,
 }
 
 /// A kind of problem, with the addresses of the kernel and of all instructions that it names.
@@ -63,6 +72,9 @@ struct DispatchChecks {
     launch: Launch,
     /// The test that submitted it.
     test: Option<Arc<str>>,
+    /// The program's call that submitted it.
+    submission: Option<Submission>,
+    agent: hsa_agent_t,
     /// Whether the checker follows it.
     is_followed: bool,
     pending: Pending,
@@ -87,18 +99,36 @@ impl Checks {
             checker.finding(recorder.wants(Kind::Race), recorder.wants(Kind::Uninitialised));
         let checker = Arc::new(if budget.is_some() { checker } else { checker.unbounded() });
         let memory = Arc::new(Memory::checked(checker.clone()));
-        let ((known, sources), submitters) = (Default::default(), Submitters::new());
-        Ok(Some(Arc::new(Self { recorder, checker, memory, known, sources, submitters, patience })))
+        let (known, known_of_program, sources) = Default::default();
+        let (submitters, is_mpi_rank) = (Submitters::new(), offlane_settings::mpi_rank().is_some());
+        Ok(Some(Arc::new(Self {
+            recorder,
+            checker,
+            memory,
+            known,
+            known_of_program,
+            sources,
+            submitters,
+            patience,
+            is_mpi_rank,
+        })))
     }
 }
 
 impl Analyser for Checks {
-    fn begin(self: Arc<Self>, kernel: &Arc<Kernel>, launch: &Launch) -> Arc<dyn Analysis> {
-        self.memory.notice_host_stores();
+    fn begin(
+        self: Arc<Self>,
+        kernel: &Arc<Kernel>,
+        launch: &Launch,
+        agent: hsa_agent_t,
+    ) -> Arc<dyn Analysis> {
+        let Submitter { test, submission } = self.submitters.of(launch);
         // HIP's own copies and fills say what is initialised.
         let is_selected = kernel.is_blit() || self.recorder.selects(|| kernel.readable_name());
         Arc::new(DispatchChecks {
-            test: self.submitters.of(launch),
+            test,
+            submission,
+            agent,
             is_followed: is_selected && FOLLOWED.iter().any(|&it| self.recorder.wants(it)),
             pending: self.mark(kernel.clone()),
             checks: self,
@@ -121,11 +151,18 @@ impl Analysis for DispatchChecks {
         let (checker, this) = (self.checks.checker.clone(), self.clone());
         let report = move |problem| this.report(&problem);
         let checker = DispatchChecker::new(checker, &self.launch, &self.kernel.name, report);
+        let work = self.submission.as_ref().and_then(|it| it.work.clone());
+        let checker = checker.within(work, self.kernel.is_blit());
         vec![Arc::new(checker), Arc::new(Positions(self))]
     }
 
     fn hides_stores(&self) -> bool {
         !self.is_followed
+    }
+
+    fn groups_finished(&self, count: u64) {
+        let items = self.launch.group.into_iter().map(u64::from).product();
+        self.submission.iter().for_each(|it| it.groups_finished(count, items));
     }
 
     fn is_running(&self, _: Option<WaveView<'_>>) {
@@ -151,15 +188,22 @@ impl Analysis for DispatchChecks {
             let place = context.stack(fault.pc, &[]).into_iter().next().unwrap_or_default();
             return Some(Reported { place, is_shown: self.is_hang_shown.load(Relaxed) });
         }
-        let Some(finding) = context.fault(fault) else {
+        let Some(mut finding) = context.fault(fault) else {
             self.pending.give_up(&format!("the emulator could not run it: {}", fault.kind));
             return None;
         };
+        let address = match fault.kind {
+            FaultKind::Memory { address, .. } => Some(address),
+            _ => None,
+        };
+        context.blame_peer_access(&mut finding, address);
+        self.checks.add_context(&mut finding, address, self.submission.as_ref());
         let place = finding.place().or(finding.stack.first()).cloned().unwrap_or_default();
         Some(Reported { place, is_shown: !self.record(finding).is_suppressed })
     }
 
     fn end(&self, failure: Option<&Failure>, is_cancelled: bool) {
+        self.submission.iter().for_each(Submission::dispatch_ended);
         self.pending.end(failure, is_cancelled);
     }
 }
@@ -175,6 +219,7 @@ impl DispatchChecks {
         let Checks { recorder, known, .. } = &*self.checks;
         let other = match &problem.kind {
             ProblemKind::Race { other, .. } => other.pc,
+            ProblemKind::Unordered { rival, .. } => rival.pc ^ program::site_key(&rival.work),
             &ProblemKind::Undecided { earlier: [least, greatest] } => {
                 return self.report_undecided([problem.location.pc, least, greatest]);
             }
@@ -187,7 +232,9 @@ impl DispatchChecks {
         let signature = (discriminant(&problem.kind), addresses.concat());
         let receipt = *known.entry(signature).or_insert_with(|| {
             repeats -= 1;
-            let finding = SourceContext::of(self).problem(problem)?;
+            let context = SourceContext::of(self);
+            let mut finding = context.problem(problem)?;
+            context.add_program(&mut finding, &problem.kind);
             // LLVM's runtime keeps its state in LDS, and has only the lines of the user's directives.
             let may_be_llvms = matches!(problem.kind, ProblemKind::Race { is_lds: true, .. })
                 && self.kernel.name.starts_with("__omp_offloading_")

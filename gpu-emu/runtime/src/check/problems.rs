@@ -42,6 +42,7 @@ impl SourceContext<'_> {
                 self.skipped_barrier(site, lanes, waves)
             }
             ProblemKind::Stuck { ref waves } => self.stuck(site, waves),
+            ProblemKind::Unordered { access, ref rival } => self.unordered(site, access, rival)?,
             ProblemKind::Undecided { .. } => return None,
             _ => return None,
         })

@@ -1,6 +1,6 @@
-//! Which test submitted each packet, so that a finding can name it.
+//! Which test and which call submitted each packet, so that a finding can name them.
 //!
-//! Only the submitting thread knows its test. It is asked when it reserves the packet's slot, which is
+//! Only the submitting thread knows those. It is asked when it reserves the packet's slot, which is
 //! before any worker can see the packet.
 
 use std::collections::VecDeque;
@@ -12,13 +12,20 @@ use offlane_isa::Launch;
 use offlane_report::findings::current_test;
 use parking_lot::Mutex;
 
+use super::program::Submission;
 use crate::process::Process;
 
 /// Whether this process has been checked, so that the others pay one load.
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
-/// The first packet of a stretch that one test has submitted, and the test.
-type Change = (u64, Option<Arc<str>>);
+#[derive(Clone, Default)]
+pub(super) struct Submitter {
+    pub(super) test: Option<Arc<str>>,
+    pub(super) submission: Option<Submission>,
+}
+
+/// The first packet of a stretch that one thread has reserved, and that thread's part.
+type Change = (u64, Submitter);
 
 /// By the address of each queue, the oldest first.
 pub(super) struct Submitters(Mutex<HashMap<u64, VecDeque<Change>>>);
@@ -30,8 +37,20 @@ pub(crate) fn note_submitter(queue: u64, first: u64) {
         && let Ok(runtime) = Process::current().runtime()
         && let Some(checks) = &runtime.services.checks
     {
-        checks.submitters.note(queue, first, current_test().as_deref());
+        let submitter =
+            Submitter { test: current_test().map(Arc::from), submission: Submission::current() };
+        let header = runtime.services.slabs.queues.holding(queue);
+        checks.submitters.note(
+            queue,
+            header.map_or(0, |it| it.read_index().load(Relaxed))..first,
+            submitter,
+        );
     }
+}
+
+/// Forgets those that lie wholly before `packet`.
+fn forget_before(changes: &mut VecDeque<Change>, packet: u64) {
+    changes.drain(..changes.partition_point(|it| it.0 <= packet).saturating_sub(1));
 }
 
 impl Submitters {
@@ -40,25 +59,26 @@ impl Submitters {
         Self(Mutex::default())
     }
 
-    fn note(&self, queue: u64, first: u64, test: Option<&str>) {
+    /// The `earlier` packets have not completed.
+    fn note(&self, queue: u64, earlier: std::ops::Range<u64>, submitter: Submitter) {
         let mut queues = self.0.lock();
-        let changes = queues.entry(queue).or_default();
+        let (changes, first) = (queues.entry(queue).or_default(), earlier.end);
         // The address may have been another queue's.
         if first == 0 {
             changes.clear();
         }
+        forget_before(changes, earlier.start);
         // Threads that share a queue may come in either order, so none relies on the entry before its own.
-        if test.is_some() || !changes.is_empty() {
-            changes
-                .insert(changes.partition_point(|it| it.0 < first), (first, test.map(Arc::from)));
+        if submitter.test.is_some() || submitter.submission.is_some() || !changes.is_empty() {
+            changes.insert(changes.partition_point(|it| it.0 < first), (first, submitter));
         }
     }
 
     /// Packets are launched in order, so the earlier ones are forgotten.
-    pub(super) fn of(&self, launch: &Launch) -> Option<Arc<str>> {
+    pub(super) fn of(&self, launch: &Launch) -> Submitter {
         let mut queues = self.0.lock();
-        let changes = queues.get_mut(&launch.queue)?;
-        changes.drain(..changes.partition_point(|it| it.0 <= launch.id).checked_sub(1)?);
-        changes.front()?.1.clone()
+        let Some(changes) = queues.get_mut(&launch.queue) else { return Submitter::default() };
+        forget_before(changes, launch.id);
+        changes.front().filter(|it| it.0 <= launch.id).map(|it| it.1.clone()).unwrap_or_default()
     }
 }

@@ -153,7 +153,11 @@ impl Grid {
     /// Has `worker` turn to this grid.
     pub(super) fn enter(&self, worker: &mut WorkerState) {
         worker.enter(self.serial, self.queue.agent.reaches_host);
-        worker.set_kernel(&self.kernel, self.analyses.iter().any(|it| it.hides_stores()));
+        worker.set_kernel(
+            &self.kernel,
+            self.queue.agent.handle,
+            self.analyses.iter().any(|it| it.hides_stores()),
+        );
         worker.set_wave_sync(self.queue.wave_sync);
     }
 

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use hsa_sys::hsa_agent_t;
 use offlane_isa::ir::Access;
 use offlane_isa::{
     Addresses, Code, Counter, Fault, Loader, MIRROR, Machine, Progress, Span, WorkGroup, Worker,
@@ -50,6 +51,8 @@ struct GuestMemory {
     /// Whether the slice has made use of that.
     has_reached_host: bool,
     writes_constants: bool,
+    /// The kernel's GPU, if it may reach only the memory that this has been given access to.
+    confined_to: Option<hsa_agent_t>,
     /// Whether the checker does not see what the kernel writes.
     hides_stores: bool,
     counts: Counts,
@@ -71,6 +74,7 @@ impl WorkerState {
             reaches_host: false,
             has_reached_host: false,
             writes_constants: false,
+            confined_to: None,
             hides_stores: false,
             counts: Counts::default(),
             touched: Vec::new(),
@@ -95,12 +99,14 @@ impl WorkerState {
         self.worker.machine().wave_sync = counters;
     }
 
-    /// On hardware, any kernel can write a code object's constants. The checker lets only a blit.
-    pub(super) fn set_kernel(&mut self, kernel: &Kernel, hides_stores: bool) {
+    /// On hardware, any kernel can write a code object's constants. The checker lets only a blit, and lets
+    /// only a blit reach a peer's memory unasked.
+    pub(super) fn set_kernel(&mut self, kernel: &Kernel, agent: hsa_agent_t, hides_stores: bool) {
         let guest = self.worker.machine();
         let may = !guest.memory.is_checked() || kernel.is_blit();
-        if (guest.writes_constants, guest.hides_stores) != (may, hides_stores) {
-            (guest.writes_constants, guest.hides_stores) = (may, hides_stores);
+        let rules = (may, (!may).then_some(agent), hides_stores);
+        if (guest.writes_constants, guest.confined_to, guest.hides_stores) != rules {
+            (guest.writes_constants, guest.confined_to, guest.hides_stores) = rules;
             self.forget();
         }
     }
@@ -232,6 +238,16 @@ unsafe impl Machine for GuestMemory {
             && let Some(gap) = self.gap_span(address)
         {
             return Some(gap);
+        }
+        if allocation.as_ref().zip(self.confined_to).is_some_and(|(it, agent)| it.refuses(agent)) {
+            return None;
+        }
+        match &allocation {
+            Some(it) => self.memory.protection.lift(it.start & !MIRROR..it.end & !MIRROR),
+            None if self.reaches_host => {
+                self.memory.protection.lift(address..address.saturating_add(1))
+            }
+            None => {}
         }
         allocation.iter().filter(|_| self.hides_stores).for_each(|it| it.lose_track());
         match allocation.as_ref().map(|it| (it.start..it.end, it)) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hsa_sys::*;
 use offlane_check::{Checker, Contents};
@@ -27,6 +27,10 @@ pub(crate) struct Allocation {
     pub(crate) end: u64,
     pub(crate) role: Role,
     pub(crate) notes: Mutex<Notes>,
+    /// Whether `check` keeps the host out of it.
+    pub(crate) is_private: AtomicBool,
+    /// Whether it also keeps out the kernels of each GPU that has not been given access.
+    pub(crate) needs_peer_access: AtomicBool,
     /// `None` for the client's own memory.
     pub(super) pages: Option<Arc<Pages>>,
     /// The one that follows its contents, if any.
@@ -60,6 +64,8 @@ pub(crate) struct Notes {
     pub(crate) agents: Vec<hsa_agent_t>,
     /// Each with the address of the client's function, by which it is removed.
     pub(crate) on_free: Vec<(usize, Box<dyn FnOnce() + Send>)>,
+    /// Whether `check` has lost track of the blocks that a pool cuts from it.
+    pub(crate) has_unknown_blocks: bool,
     /// What other processes open, once it has been exported.
     pub(super) file: Option<SharedFile>,
 }
@@ -94,7 +100,8 @@ impl Allocation {
     /// One whose contents no checker follows.
     pub(super) fn new(range: Range<u64>, size: u64, role: Role, pages: Option<Arc<Pages>>) -> Self {
         let Range { start, end } = range;
-        Self { start, size, end, role, notes: Mutex::default(), pages, checker: None }
+        let (notes, is_private, needs_peer_access) = Default::default();
+        Self { start, size, end, role, notes, is_private, needs_peer_access, pages, checker: None }
     }
 
     /// Has `checker` follow it, if that is worth while.
@@ -148,13 +155,34 @@ impl Allocation {
         }
     }
 
+    /// Whether it is a discrete GPU's own, which the host is meant to reach only by copies.
+    pub(crate) fn is_hidden(&self) -> bool {
+        matches!(&self.role, Role::Pool(pool) if pool.is_hidden())
+    }
+
+    /// Whether it is the host's pinned or managed memory.
+    pub(crate) fn is_on_host(&self) -> bool {
+        match &self.role {
+            Role::Pool(pool) => pool.owner.is_cpu(),
+            role => matches!(role, Role::Managed | Role::Locked(_)),
+        }
+    }
+
+    /// Whether it is another GPU's, to which `agent` has not been given access.
+    pub(crate) fn refuses(&self, agent: hsa_agent_t) -> bool {
+        self.needs_peer_access.load(Relaxed)
+            && matches!(&self.role, Role::Pool(pool) if pool.owner.handle != agent)
+            && !self.notes.lock().agents.contains(&agent)
+    }
+
     /// A kernel that the checker does not follow may write it.
     pub(crate) fn lose_track(&self) {
         self.checker.iter().for_each(|it| it.lose_track(self.start, self.size));
     }
 
     /// From now on, the host may write it without a copy.
-    pub(crate) fn open_to_host(&self) {
+    pub(super) fn open_to_host(&self) {
+        self.is_private.store(false, Relaxed);
         self.checker.iter().for_each(|it| it.allocated(self.start, self.size, Contents::Host));
     }
 

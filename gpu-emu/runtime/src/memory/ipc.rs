@@ -84,11 +84,11 @@ impl Memory {
             Some(file) => file,
             None => {
                 let (file, _paused) = (SharedFile::create(allocation.end - start)?, pause());
+                self.open_to_host(allocation);
                 pages.move_to(&file).map_err(|error| {
                     let reason = format!("cannot share {} at {start:#x}: {error}", Size(size));
                     refuse(HSA_STATUS_ERROR_OUT_OF_RESOURCES, reason)
                 })?;
-                allocation.open_to_host();
                 file
             }
         };

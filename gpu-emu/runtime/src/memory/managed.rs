@@ -11,7 +11,7 @@ use std::sync::Arc;
 use hsa_sys::*;
 
 use super::{
-    ADDRESS_LIMIT, Allocation, GRANULE, Landmark, Memory, Role, Table, holding, host, overlapping,
+    ADDRESS_LIMIT, Allocation, Landmark, Memory, Role, Table, holding, host, overlapping, pages_of,
 };
 use crate::status::{Result, refuse, require};
 
@@ -25,10 +25,6 @@ pub(crate) enum Request {
         /// Whether the rest of its last page is out of bounds.
         is_exact: bool,
     },
-}
-
-fn pages_of(bytes: &Range<u64>) -> Range<u64> {
-    bytes.start - bytes.start % GRANULE..bytes.end.next_multiple_of(GRANULE)
 }
 
 /// How a report names a range of the client's.
@@ -121,10 +117,16 @@ impl Memory {
         }
     }
 
+    /// The client has freed the managed memory at `start`, and so may have unmapped it.
+    pub(crate) fn stop_checking_freed(&self, start: u64) {
+        self.checker.iter().for_each(|checker| checker.renew(start, None));
+    }
+
     /// Takes `pages` out of the client's ranges, and keeps the rest of each where it is mapped.
     fn cut_managed(&self, table: &mut Table, pages: Range<u64>) {
         for old in Vec::from_iter(overlapping(&table.managed, pages.clone()).cloned()) {
             table.managed.remove(&old.start);
+            self.protection.forget(&old);
             old.end_checks();
             self.move_generation_on();
             for rest in [old.start..pages.start, pages.end..old.end] {

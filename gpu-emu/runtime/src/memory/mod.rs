@@ -8,11 +8,12 @@ mod advice;
 mod allocation;
 mod file;
 mod host;
-mod host_stores;
 mod ipc;
+mod junk;
 mod locks;
 mod managed;
 mod pages;
+mod protection;
 mod retained;
 mod transfer;
 mod virtual_memory;
@@ -36,6 +37,7 @@ pub(crate) use file::SharedFile;
 pub(crate) use ipc::Export;
 pub(crate) use managed::Request;
 pub(crate) use pages::{Pages, reserve_for_ever};
+pub(crate) use protection::{Denied, pages_of};
 pub(crate) use transfer::{Extent, Pointer};
 pub(crate) use virtual_memory::VirtualMemory;
 
@@ -59,8 +61,9 @@ pub(crate) struct Memory {
     generation: AtomicU64,
     pub(crate) advice: Advice,
     checker: Option<Arc<Checker>>,
-    /// `Some` in a rank of an MPI job that is checked.
-    host_stores: Option<host_stores::HostStores>,
+    pub(crate) protection: protection::Protection,
+    /// In a checked process, each extent holds a clone.
+    copies: Arc<()>,
 }
 
 #[derive(Default)]
@@ -132,18 +135,23 @@ impl Table {
 impl Memory {
     /// One that keeps `checker` informed. It takes longer to use an address again, and to forget it.
     pub(crate) fn checked(checker: Arc<Checker>) -> Self {
-        let host_stores = offlane_settings::mpi_rank().map(|_| Default::default());
         let space = pages::Space::with_quarantine();
-        Self { space, checker: Some(checker), host_stores, ..Self::default() }
+        Self { space, checker: Some(checker), ..Self::default() }
     }
 
-    /// Tells the checker what the host has stored through plain pointers. Call it before a kernel runs.
-    pub(crate) fn notice_host_stores(&self) {
-        self.host_stores.iter().for_each(|it| it.notice(0..ADDRESS_LIMIT));
+    /// Whether a copy has been accepted and has not ended. Only a checked process knows.
+    pub(crate) fn is_copying(&self) -> bool {
+        Arc::strong_count(&self.copies) > 1
     }
 
     pub(crate) fn is_checked(&self) -> bool {
         self.checker.is_some()
+    }
+
+    /// From now on, the host may write `allocation` without a copy.
+    pub(crate) fn open_to_host(&self, allocation: &Allocation) {
+        allocation.open_to_host();
+        self.protection.forget(allocation);
     }
 
     /// Changes whenever an allocation has left the table.
@@ -154,11 +162,7 @@ impl Memory {
     pub(crate) fn allocate(&self, pool: &Arc<Pool>, size: u64) -> Result<u64> {
         let padded = charge(pool, size)?;
         let pages = self.pages(size).inspect_err(|_| refund(pool, padded))?;
-        let start = self.publish_whole(pages, size, Role::Pool(pool.clone()));
-        if let Some(host_stores) = self.host_stores.as_ref().filter(|_| pool.is_hidden()) {
-            self.find(start).into_iter().for_each(|allocation| host_stores.watch(allocation));
-        }
-        Ok(start)
+        Ok(self.publish_whole(pages, size, Role::Pool(pool.clone())))
     }
 
     /// Lets kernels use `words`, and returns their address. Zeros follow them, since clients copy more
@@ -239,7 +243,7 @@ impl Memory {
     }
 
     fn bury(&self, table: &mut Table, allocation: &Allocation) {
-        self.host_stores.iter().for_each(|it| it.forget(allocation));
+        self.protection.forget(allocation);
         allocation.end_checks();
         self.remember(table, allocation.freed_landmark());
     }
@@ -335,8 +339,17 @@ impl Memory {
         Some(Span { start: start.max(foreign.start), end: end.min(foreign.end), writable })
     }
 
+    /// Whether `address` is among ours, and in no live allocation.
+    pub(crate) fn is_unallocated(&self, address: u64) -> bool {
+        self.space.foreign(address).is_none() && self.find_live(address).is_none()
+    }
+
     /// The allocation that is nearest to `address`. A freed one counts only if it held it.
     pub(crate) fn nearest(&self, address: u64) -> Option<Landmark> {
+        if let Some(block) = self.checker.as_ref().and_then(|it| it.block_near(address)) {
+            let (Range { start, end }, is_freed) = (block.range, block.is_freed);
+            return Some(Landmark { start, size: end - start, kind: "pool's block", is_freed });
+        }
         let table = self.table.read();
         let live = around(&table.owned, address).chain(table.locks.all()).map(|it| it.landmark());
         let managed = around(&table.managed, address).map(|it| managed::landmark(it));
@@ -352,9 +365,7 @@ impl Memory {
     }
 
     pub(crate) fn clear(&self) {
-        let table = std::mem::take(&mut *self.table.write());
-        if let Some(host_stores) = &self.host_stores {
-            table.owned.values().for_each(|allocation| host_stores.forget(allocation));
-        }
+        self.protection.lift_all();
+        let _table = std::mem::take(&mut *self.table.write());
     }
 }

@@ -22,6 +22,7 @@ pub(crate) struct Extent {
     size: u64,
     /// `None` for the client's own memory.
     allocation: Option<Arc<Allocation>>,
+    _under_way: Option<Arc<()>>,
 }
 
 impl Pointer {
@@ -65,16 +66,27 @@ impl Memory {
             let reason = format!("cannot copy {size} at {start:#x}: {place}");
             return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
         }
-        // A copy is as initialised as its source.
-        if let Some((host_stores, allocation)) = self.host_stores.as_ref().zip(allocation.as_ref())
-        {
-            host_stores.notice(allocation.start..allocation.end);
-        }
-        Ok(Extent { start, size, allocation })
+        // In this order, so that the pages are not protected again in between.
+        let _under_way = self.is_checked().then(|| self.copies.clone());
+        self.protection.lift(start..end);
+        Ok(Extent { start, size, allocation, _under_way })
     }
 }
 
 impl Extent {
+    pub(crate) fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// Whether [`Self::copy_from`] would change nothing.
+    pub(crate) fn equals(&self, source: &Self, [to, from]: [u64; 2], length: u64) -> bool {
+        assert!(to + length <= self.size && from + length <= source.size);
+        let [to, from] =
+            [self.start + to, source.start + from].map(|it| with_exposed_provenance(it as usize));
+        // SAFETY: both ranges are within their extents, which are kept or vouched for.
+        unsafe { libc::memcmp(to, from, length as usize) == 0 }
+    }
+
     /// Whether it is in an accelerator's memory.
     pub(crate) fn is_on_device(&self) -> bool {
         self.allocation.as_ref().is_some_and(|allocation| match &allocation.role {

@@ -134,6 +134,15 @@ impl Queue {
         self.is_cancelled.load(Relaxed)
     }
 
+    /// Whether all packets before the one with the index `end` have completed, as far as any will.
+    pub(crate) fn has_completed(&self, end: u64) -> bool {
+        self.is_soft || self.is_cancelled() || self.header.read_index().load(SeqCst) >= end
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.has_completed(self.header.write_index().load(SeqCst))
+    }
+
     /// Ends its kernels after their present slice. No packet is launched or completed from now on.
     pub(crate) fn cancel(&self) {
         let _cursor = self.cursor.lock();

@@ -253,7 +253,10 @@ impl Queue {
         };
         let mut dispatch = Dispatch::new(&launch).map_err(|error| malformed(&error))?;
         let analyses = Vec::from_iter(
-            self.services.analysers.iter().map(|it| it.clone().begin(&kernel, &launch)),
+            self.services
+                .analysers
+                .iter()
+                .map(|it| it.clone().begin(&kernel, &launch, self.agent.handle)),
         );
         for instrument in analyses.iter().flat_map(|it| it.clone().instruments()) {
             dispatch.add_instrument(instrument).map_err(|error| malformed(&error))?;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use foldhash::HashMap;
+use hsa_sys::hsa_agent_t;
 use offlane_isa::{Instrument, Launch};
 use offlane_profile::{Counts, Reading, RunCounter, TrafficCounter};
 use offlane_report::AddressSpace;
@@ -128,7 +129,12 @@ impl Counting {
 }
 
 impl Analyser for Counting {
-    fn begin(self: Arc<Self>, kernel: &Arc<Kernel>, _: &Launch) -> Arc<dyn Analysis> {
+    fn begin(
+        self: Arc<Self>,
+        kernel: &Arc<Kernel>,
+        _: &Launch,
+        _: hsa_agent_t,
+    ) -> Arc<dyn Analysis> {
         let object = self.store.object_at(kernel.entry);
         Arc::new(DispatchCounts { counting: self, kernel: kernel.clone(), object })
     }

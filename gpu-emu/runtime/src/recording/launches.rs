@@ -7,6 +7,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::{Arc, OnceLock};
 
+use hsa_sys::hsa_agent_t;
 use offlane_isa::{Launch, WaveView};
 use offlane_report::findings::own_command_line;
 use offlane_report::launches::{LaunchRow, PROGRESS_DELAY, TERMINAL};
@@ -54,7 +55,12 @@ impl Launches {
 }
 
 impl Analyser for Launches {
-    fn begin(self: Arc<Self>, kernel: &Arc<Kernel>, launch: &Launch) -> Arc<dyn Analysis> {
+    fn begin(
+        self: Arc<Self>,
+        kernel: &Arc<Kernel>,
+        launch: &Launch,
+        _: hsa_agent_t,
+    ) -> Arc<dyn Analysis> {
         Arc::new(Running { row: self.record(kernel, launch), entry: launch.entry, launches: self })
     }
 }

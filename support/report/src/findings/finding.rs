@@ -113,6 +113,8 @@ pub struct Finding {
     pub help: Option<String>,
     /// Whether the mistake is in how the variable is mapped, so that another on the same line is another.
     pub is_per_variable: bool,
+    /// The indices of the notes that are only context.
+    context: Vec<usize>,
 }
 
 /// A further fact of a [`Finding`].
@@ -137,6 +139,7 @@ impl Finding {
             notes: Vec::new(),
             help: None,
             is_per_variable: false,
+            context: Vec::new(),
         }
     }
 
@@ -148,6 +151,15 @@ impl Finding {
     /// Adds a fact about a place.
     pub fn note_at(&mut self, message: impl Into<String>, stack: Vec<Frame>) {
         self.notes.push(Note { message: message.into(), stack });
+    }
+
+    /// Adds a place that helps to understand it, such as where its memory was allocated, if that has a line.
+    /// Such a place does not tell one finding from another, and no suppression matches it.
+    pub fn add_context(&mut self, message: &str, stack: Vec<Frame>) {
+        if stack.iter().any(is_users) {
+            self.context.push(self.notes.len());
+            self.note_at(message, stack);
+        }
     }
 
     /// The innermost frame in the user's own code, or else the innermost that has a line.
@@ -185,7 +197,9 @@ impl Finding {
     }
 
     pub(super) fn stacks(&self) -> impl Iterator<Item = &[Frame]> {
-        let notes = self.notes.iter().map(|note| &note.stack[..]).filter(|it| !it.is_empty());
+        let notes =
+            self.notes.iter().enumerate().filter(|(index, _)| !self.context.contains(index));
+        let notes = notes.map(|(_, note)| &note.stack[..]).filter(|it| !it.is_empty());
         std::iter::once(&self.stack[..]).chain(notes)
     }
 

@@ -1,0 +1,265 @@
+//! Which work has used which bytes of one page.
+//!
+//! A use is superseded by a later one that is ordered after it and either writes or has the same mode.
+//! Whatever would race with the earlier use then races with the later one too. So a page holds only a
+//! few uses, however many launches there are. If it has no room, it drops its oldest, which can hide
+//! a race but not invent one.
+
+use std::sync::Arc;
+
+use super::work::{Clock, Work};
+use crate::shadow::{Bytes, GRANULE, PAGE};
+
+const GRANULES: usize = (PAGE / GRANULE) as usize;
+
+/// A page holds at most this many uses. From `FEW` on, those that are superseded are looked for.
+const MOST: usize = 32;
+const FEW: usize = 4;
+
+/// How work uses memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// It reads.
+    Read,
+    /// It writes.
+    Write,
+    /// It makes an atomic update.
+    Update,
+    /// It swaps a value in. Kernels' plain accesses meet such a swap in every lock and every retry loop.
+    Swap,
+}
+
+/// An access of other work, which nothing orders with the one at hand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rival {
+    /// The work that made it.
+    pub work: Arc<Work>,
+    /// What it did.
+    pub mode: Mode,
+    /// The first instruction with which it did that in those 256 bytes, or zero if no kernel ran.
+    pub pc: u64,
+    /// The first byte that both reach.
+    pub address: u64,
+}
+
+/// The oldest first.
+#[derive(Default)]
+pub(crate) struct Uses(Vec<Use>);
+
+struct Use {
+    work: Arc<Work>,
+    mode: Mode,
+    /// Whether the page has had a use that could race with this one.
+    has_rivals: bool,
+    /// A bit for each granule that it has used whole, and for each that it has used in part.
+    whole: u16,
+    partial: u16,
+    /// The bytes of the latter, in the order of their bits.
+    parts: Vec<Bytes>,
+    /// The first instruction, and for each granule the distance from there to its own.
+    pc: u64,
+    distances: [i32; GRANULES],
+}
+
+impl Uses {
+    /// Notes that `work` uses these `bytes` of the granule at `address`, and returns an access that this
+    /// races with. `is_hosts` says that the host can reach the page.
+    #[inline(always)]
+    pub(crate) fn add(
+        &mut self,
+        work: &Arc<Work>,
+        mode: Mode,
+        (address, bytes): (u64, Bytes),
+        pc: u64,
+        is_hosts: bool,
+    ) -> Option<Rival> {
+        let own = self.0.iter().rposition(|it| {
+            it.mode == mode && Arc::ptr_eq(&it.work, work) && (it.pc == 0) == (pc == 0)
+        });
+        let own = own.unwrap_or_else(|| self.begin(work, mode, address, pc, is_hosts));
+        let own = &mut self.0[own];
+        own.add(granule_of(address), bytes, pc);
+        if own.has_rivals { self.find(address, bytes, |it| it.may_race(work, mode)) } else { None }
+    }
+
+    /// The access that the host would race with, if it knows only of the work that `completed` covers.
+    pub(crate) fn against_host(
+        &self,
+        (address, bytes): (u64, Bytes),
+        writes: bool,
+        completed: &Clock,
+    ) -> Option<Rival> {
+        self.find(address, bytes, |it| {
+            (writes || it.mode != Mode::Read) && !completed.covers(&it.work)
+        })
+    }
+
+    #[cold]
+    fn find(&self, address: u64, bytes: Bytes, may_race: impl Fn(&Use) -> bool) -> Option<Rival> {
+        let granule = granule_of(address);
+        self.0.iter().rev().find_map(|it| {
+            let shared = Some(it.bytes(granule) & bytes).filter(|it| !it.is_empty());
+            let offset = shared.filter(|_| may_race(it))?.offsets().next()?;
+            let pc = it.pc.wrapping_add_signed(it.distances[granule].into());
+            Some(Rival { work: it.work.clone(), mode: it.mode, pc, address: address + offset })
+        })
+    }
+
+    /// Adds an empty use, and returns its index.
+    #[inline(never)]
+    fn begin(
+        &mut self,
+        work: &Arc<Work>,
+        mode: Mode,
+        address: u64,
+        pc: u64,
+        is_hosts: bool,
+    ) -> usize {
+        self.0.retain(|it| it.work.number > work.completed);
+        if self.0.len() >= FEW {
+            self.remove_superseded();
+        }
+        if self.0.len() == MOST {
+            self.0.remove(0);
+        }
+        let mut has_rivals = false;
+        for rival in self.0.iter_mut().filter(|it| it.may_race(work, mode)) {
+            (rival.has_rivals, has_rivals) = (true, true);
+        }
+        if is_hosts {
+            work.host_pages.lock().push((address - address % PAGE, mode != Mode::Read));
+        }
+        let (work, (whole, partial, parts, distances)) = (work.clone(), Default::default());
+        self.0.reserve_exact(1);
+        self.0.push(Use { work, mode, has_rivals, whole, partial, parts, pc, distances });
+        self.0.len() - 1
+    }
+
+    fn remove_superseded(&mut self) {
+        for index in 1..self.0.len() {
+            let (earlier, [later, ..]) = self.0.split_at_mut(index) else { break };
+            for old in earlier {
+                if (later.mode == Mode::Write || later.mode == old.mode)
+                    && old.granules() & later.granules() != 0
+                    && later.work.follows(&old.work)
+                {
+                    old.subtract(later);
+                }
+            }
+        }
+        self.0.retain(|it| it.granules() != 0);
+    }
+}
+
+#[inline(always)]
+fn granule_of(address: u64) -> usize {
+    (address % PAGE / GRANULE) as usize
+}
+
+impl Use {
+    fn may_race(&self, work: &Work, mode: Mode) -> bool {
+        let conflicts = match (self.mode, mode) {
+            (Mode::Swap, _) | (_, Mode::Swap) => self.work.is_copy || work.is_copy,
+            (old, new) => old != new || new == Mode::Write,
+        };
+        conflicts && !work.follows(&self.work) && !self.work.follows(work)
+    }
+
+    fn granules(&self) -> u16 {
+        self.whole | self.partial
+    }
+
+    #[inline(always)]
+    fn place_of(&self, granule: usize) -> usize {
+        (self.partial & ((1 << granule) - 1)).count_ones() as usize
+    }
+
+    #[inline(always)]
+    fn bytes(&self, granule: usize) -> Bytes {
+        match (self.whole >> granule & 1, self.partial >> granule & 1) {
+            (1, _) => !Bytes::NONE,
+            (_, 1) => self.parts[self.place_of(granule)],
+            _ => Bytes::NONE,
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, granule: usize, bytes: Bytes, pc: u64) {
+        if self.whole >> granule & 1 == 0 {
+            if self.partial >> granule & 1 == 0 {
+                self.distances[granule] = pc.wrapping_sub(self.pc) as i32;
+            }
+            self.set(granule, self.bytes(granule) | bytes);
+        }
+    }
+
+    fn subtract(&mut self, other: &Self) {
+        self.whole &= !other.whole;
+        let rest = self.granules() & other.granules();
+        for granule in (0..GRANULES).take_while(|it| rest >> it != 0) {
+            self.set(granule, self.bytes(granule) & !other.bytes(granule));
+        }
+    }
+
+    #[inline(always)]
+    fn set(&mut self, granule: usize, bytes: Bytes) {
+        let (bit, place, is_whole) = (1 << granule, self.place_of(granule), (!bytes).is_empty());
+        let is_partial = !is_whole && !bytes.is_empty();
+        match (self.partial & bit != 0, is_partial) {
+            (true, true) => return self.parts[place] = bytes,
+            (true, false) => _ = self.parts.remove(place),
+            (false, true) => self.parts.insert(place, bytes),
+            (false, false) => {}
+        }
+        self.whole = self.whole & !bit | u16::from(is_whole) << granule;
+        self.partial = self.partial & !bit | u16::from(is_partial) << granule;
+        // Most pages end up used whole, and then need no parts.
+        if self.whole == u16::MAX {
+            self.parts = Vec::new();
+        }
+    }
+}
+
+#[test]
+fn the_first_race_is_found_as_by_a_list_of_all_accesses() {
+    let mut found = 0;
+    for seed in 0..2000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut uses, mut all) = (Uses::default(), Vec::<(Arc<Work>, Mode, u64, Bytes)>::new());
+        let mut clocks: [Clock; 3] = Default::default();
+        for number in 1..MOST as u64 {
+            let stream = random.usize(..clocks.len());
+            for other in 0..clocks.len() {
+                if random.u8(..8) != 0 {
+                    let other = clocks[other].clone();
+                    clocks[stream].join(&other);
+                }
+            }
+            let (after, origin, host_pages) =
+                (clocks[stream].clone(), Box::new(()), Vec::new().into());
+            let work =
+                Work { stream, number, after, completed: 0, is_copy: false, origin, host_pages };
+            clocks[stream].add(stream, number);
+            let (work, address) = (Arc::new(work), GRANULE * random.u64(..3));
+            let mode = random.choice([Mode::Read, Mode::Write, Mode::Update]).unwrap();
+            let bytes = Bytes::range(64 * random.u64(..2), 64 * random.u64(1..=4));
+            let races = all.iter().any(|(old, old_mode, old_address, old_bytes)| {
+                (*old_mode != mode || mode == Mode::Write)
+                    && *old_address == address
+                    && !(*old_bytes & bytes).is_empty()
+                    && !work.follows(old)
+            });
+            assert_eq!(
+                uses.add(&work, mode, (address, bytes), 0, false).is_some(),
+                races,
+                "{seed}"
+            );
+            if races {
+                found += 1;
+                break;
+            }
+            all.push((work, mode, address, bytes));
+        }
+    }
+    assert!((200..1800).contains(&found), "{found}");
+}

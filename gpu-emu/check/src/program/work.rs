@@ -1,0 +1,76 @@
+//! Launches and copies, and the order between them.
+//!
+//! A *stream* runs its work in order. All work of a process is numbered as it is submitted, so a
+//! vector clock needs only the number of the last work that it covers in each stream.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// A set of work that is known to have completed at some point. Clones share their memory.
+#[derive(Clone, Debug, Default)]
+pub struct Clock(Arc<Vec<u64>>);
+
+/// One launch or copy that the program has submitted. It may take several dispatches.
+#[derive(Debug)]
+pub struct Work {
+    /// The index of its stream. A stream whose work has all completed may pass its index on.
+    pub stream: usize,
+    /// It is greater than that of all earlier work, and never zero.
+    pub number: u64,
+    /// The work of other streams that completes before this begins.
+    pub after: Clock,
+    /// All work up to this number had completed when this was submitted.
+    pub completed: u64,
+    /// Whether it is a copy or a fill, and not a kernel of the program's.
+    pub is_copy: bool,
+    /// Whatever the caller needs to name it in a report.
+    pub origin: Box<dyn Any + Send + Sync>,
+    /// The pages that it has used in memory which the host can reach, each with whether it wrote there.
+    pub host_pages: Mutex<Vec<(u64, bool)>>,
+}
+
+impl Clock {
+    /// Whether it covers the work of `stream` up to `number`.
+    pub fn reaches(&self, stream: usize, number: u64) -> bool {
+        number <= self.0.get(stream).copied().unwrap_or(0)
+    }
+
+    /// Whether it covers `work`.
+    pub fn covers(&self, work: &Work) -> bool {
+        self.reaches(work.stream, work.number)
+    }
+
+    /// Adds the work of `stream` up to `number`.
+    pub fn add(&mut self, stream: usize, number: u64) {
+        if !self.reaches(stream, number) {
+            let numbers = Arc::make_mut(&mut self.0);
+            numbers.resize(numbers.len().max(stream + 1), 0);
+            numbers[stream] = number;
+        }
+    }
+
+    /// Adds all that `other` covers.
+    pub fn join(&mut self, other: &Self) {
+        if !Arc::ptr_eq(&self.0, &other.0) {
+            other.0.iter().enumerate().for_each(|(stream, &number)| self.add(stream, number));
+        }
+    }
+}
+
+impl Work {
+    /// Whether `earlier` is this work, or completes before it begins.
+    pub(crate) fn follows(&self, earlier: &Self) -> bool {
+        earlier.number <= self.number
+            && (earlier.stream == self.stream || self.after.covers(earlier))
+    }
+}
+
+impl PartialEq for Work {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl Eq for Work {}

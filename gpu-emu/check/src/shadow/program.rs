@@ -1,0 +1,115 @@
+//! Where the shadow meets the rest of the program: other work, the host, and the blocks of pools.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::allocation::{Allocation, Contents, PAGE};
+use super::bytes::{Bytes, GRANULE};
+use super::footprint::Footprint;
+use super::visit::{Found, Visit};
+use crate::access::AccessKind::Store;
+use crate::order::Order;
+use crate::program::{Clock, Mode, Rival, Uses, Work};
+
+impl<const WRITES: bool> Visit<'_, WRITES> {
+    /// Notes that `work` has made the access, of whose footprint these `bytes` can race.
+    #[inline(always)]
+    pub(super) fn note_use(
+        &mut self,
+        uses: &mut Uses,
+        work: &Arc<Work>,
+        allocation: &Allocation,
+        footprint: &Footprint,
+        bytes: Bytes,
+        order: &Order,
+    ) {
+        let (access, address) = (self.access, self.base.wrapping_add(footprint.granule));
+        let (mode, bytes) = match WRITES {
+            false => (Mode::Read, bytes),
+            true if access.kind == Store => (Mode::Write, bytes),
+            true if access.is_swap => (Mode::Swap, footprint.split(self.base, access).0),
+            true => (Mode::Update, bytes),
+        };
+        let is_hosts = allocation.contents == Contents::Host;
+        if !bytes.is_empty()
+            && let Some(rival) = uses.add(work, mode, (address, bytes), access.pc, is_hosts)
+            // Kernels that run side by side may order themselves with a flag or a lock.
+            && (rival.work.is_copy || !order.has_ever_acquired(access.wave))
+        {
+            self.found.push(Found::Unordered(footprint.at(self.base), rival));
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn check_blocks(&mut self, allocation: &Allocation, footprints: &[Footprint]) {
+        let lanes = footprints.iter().fold(0, |all, it| all | it.lanes);
+        let lanes = allocation.ownership.blocks.read().stray_lanes(self.access, lanes);
+        if lanes != 0 {
+            self.found.push(Found::Overrun { lanes, end: 0 });
+        }
+    }
+}
+
+/// The parts of `range` that lie in one aligned `unit` each.
+fn split(range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
+    let starts = (range.start - range.start % unit..range.end).step_by(unit as usize);
+    starts.map(move |start| start.max(range.start)..range.end.min(start + unit))
+}
+
+/// The address of each granule that `range` reaches, with its bytes there.
+fn granules(range: Range<u64>) -> impl Iterator<Item = (u64, Bytes)> {
+    split(range, GRANULE).map(|Range { start, end }| {
+        (start - start % GRANULE, Bytes::range(start % GRANULE, end - start))
+    })
+}
+
+impl Allocation {
+    /// Notes that `work` uses `range` without a kernel, and returns the first access that this races with.
+    pub(crate) fn note_use(
+        &self,
+        work: &Arc<Work>,
+        mode: Mode,
+        range: Range<u64>,
+    ) -> Option<Rival> {
+        let (is_hosts, mut first) = (self.contents == Contents::Host, None);
+        for part in split(range.start..range.end.min(self.end), PAGE) {
+            let uses = &mut self.page(part.start)?.lock().uses;
+            for granule in granules(part) {
+                let rival = uses.add(work, mode, granule, 0, is_hosts);
+                first = first.or(rival);
+            }
+        }
+        first
+    }
+
+    /// The first access that the host races with in `range`.
+    pub(crate) fn against_host(
+        &self,
+        range: Range<u64>,
+        writes: bool,
+        completed: &Clock,
+    ) -> Option<Rival> {
+        split(range.start..range.end.min(self.end), PAGE).find_map(|part| {
+            let uses = &self.existing_page(part.start)?.lock().uses;
+            granules(part).find_map(|granule| uses.against_host(granule, writes, completed))
+        })
+    }
+
+    pub(crate) fn forget_uses(&self) {
+        let pages = split(self.start..self.end, PAGE).filter_map(|it| self.existing_page(it.start));
+        pages.for_each(|page| page.lock().uses = Uses::default());
+    }
+
+    /// From now on, `range` counts as uninitialised.
+    pub(crate) fn forget_contents(&self, range: Range<u64>) {
+        for part in split(range, PAGE) {
+            let Some(mut page) = self.existing_page(part.start).map(|it| it.lock()) else {
+                continue;
+            };
+            for (address, bytes) in granules(part) {
+                let granule = page.granule(address);
+                granule.written = granule.written & !bytes;
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The blocks of memory that the program has been given, with where it allocated and freed them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::call::{Call, Submission};
+use super::sites::{Interface, Site};
+use super::{Gpus, Program, host};
+use crate::check::Checks;
+
+/// Reports can name where this many of the latest blocks to be freed were freed.
+const REMEMBERED: usize = 1 << 14;
+
+/// How the program has come by a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Device,
+    /// From one of HIP's pools, in the order of a stream.
+    StreamOrdered,
+    Pinned,
+    Managed,
+    /// A `__managed__` variable.
+    Variable,
+    /// The host's own memory, which it has pinned.
+    Registered,
+    /// For a directive's data.
+    Mapped,
+}
+
+#[derive(Clone)]
+pub(super) struct Block {
+    pub(super) bytes: Range<u64>,
+    pub(super) source: Source,
+    pub(super) allocated: Arc<Site>,
+    pub(super) freed: Option<Arc<Site>>,
+    /// Whether it is meant to outlast the program, as the memory behind a pool is.
+    pub(super) is_kept: bool,
+}
+
+/// Both by their starts.
+#[derive(Default)]
+pub(super) struct Blocks {
+    live: BTreeMap<u64, Block>,
+    freed: BTreeMap<u64, Block>,
+    /// The starts of the latter, the oldest first.
+    order: VecDeque<u64>,
+    /// How many live ones both the host and kernels can use.
+    shared: usize,
+}
+
+impl Source {
+    pub(super) fn is_shared(self) -> bool {
+        matches!(self, Self::Pinned | Self::Managed | Self::Variable)
+    }
+}
+
+fn holding(blocks: &BTreeMap<u64, Block>, address: u64) -> Option<&Block> {
+    blocks.range(..=address).next_back().map(|it| it.1).filter(|it| it.bytes.contains(&address))
+}
+
+impl Blocks {
+    pub(super) fn add(&mut self, bytes: Range<u64>, source: Source, allocated: Arc<Site>) {
+        self.forget(bytes.start);
+        self.freed.extract_if(bytes.clone(), |_, _| true).for_each(drop);
+        self.shared += usize::from(source.is_shared());
+        self.live
+            .insert(bytes.start, Block { bytes, source, allocated, freed: None, is_kept: false });
+    }
+
+    pub(super) fn forget(&mut self, start: u64) -> Option<Block> {
+        self.live.remove(&start).inspect(|it| self.shared -= usize::from(it.source.is_shared()))
+    }
+
+    /// Nothing happens unless a live block begins at `start`.
+    pub(super) fn free(&mut self, start: u64, freed: Option<Arc<Site>>) {
+        let Some(block) = self.forget(start) else { return };
+        if self.order.len() == REMEMBERED {
+            self.order.pop_front().map(|oldest| self.freed.remove(&oldest));
+        }
+        self.order.push_back(start);
+        self.freed.insert(start, Block { freed, ..block });
+    }
+
+    pub(super) fn live(&self, address: u64) -> Option<&Block> {
+        holding(&self.live, address)
+    }
+
+    pub(super) fn freed(&self, address: u64) -> Option<&Block> {
+        holding(&self.freed, address)
+    }
+
+    /// The blocks that reach into `bytes` are no leak.
+    pub(super) fn keep(&mut self, bytes: Range<u64>) {
+        let below = self.live.range_mut(..bytes.end).rev().map(|it| it.1);
+        below.take_while(|it| it.bytes.end > bytes.start).for_each(|it| it.is_kept = true);
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Block> {
+        self.live.values()
+    }
+
+    pub(super) fn has_shared(&self) -> bool {
+        self.shared > 0
+    }
+}
+
+impl Call<'_> {
+    /// The call has given the program the allocation that begins at `start`, of `size` bytes if that is known.
+    pub(super) fn has_allocated(&self, start: u64, size: Option<u64>, source: Source) {
+        let Some(Gpus { checks, .. }) = Gpus::current() else { return };
+        let Some(allocation) = checks.memory.find(start).filter(|it| it.start == start) else {
+            return;
+        };
+        let bytes = start..start + size.unwrap_or(allocation.size).min(allocation.end - start);
+        self.program.blocks.lock().add(bytes, source, self.site.clone());
+        checks.checker.follow(start, true);
+        if matches!(source, Source::Pinned | Source::Managed) {
+            allocation.fill_with_junk(true);
+        }
+        if source == Source::Device
+            && self.site.interface == Interface::Hip
+            && allocation.is_hidden()
+        {
+            allocation.needs_peer_access.store(true, Relaxed);
+        }
+        if source != Source::Mapped {
+            host::keep_host_out(&checks, &allocation, &self.site);
+        }
+    }
+}
+
+impl Checks {
+    /// A client has got the allocation at `start` from HSA.
+    pub(crate) fn allocated(&self, start: u64) {
+        let Some(allocation) = self.memory.find_live(start).filter(|it| it.is_hidden()) else {
+            return;
+        };
+        // MPI writes a GPU's memory through a plain pointer.
+        allocation.fill_with_junk(self.is_mpi_rank);
+        if let Some((program, Submission { site, .. })) =
+            Program::existing().zip(Submission::current())
+            && site.interface != Interface::Hip
+        {
+            program.blocks.lock().add(start..start + allocation.size, Source::Mapped, site);
+        }
+    }
+
+    /// A client is about to give the allocation at `start` back to HSA.
+    pub(crate) fn freeing(&self, start: u64) {
+        if let Some(program) = Program::existing() {
+            program.blocks.lock().free(start, Submission::current().map(|it| it.site));
+        }
+    }
+}

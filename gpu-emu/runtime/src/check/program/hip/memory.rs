@@ -1,0 +1,198 @@
+//! HIP's copies, fills and frees, and its stream-ordered allocations.
+
+use std::ops::Range;
+
+use offlane_check::Mode;
+use offlane_report::findings::Finding;
+
+use super::super::Gpus;
+use super::super::blocks::Source;
+use super::super::call::Origin;
+use super::super::host::Reach;
+use super::functions::{Ends, In};
+use super::{Answer, HipCall, SUCCESS};
+
+/// What kind of memory one end of a copy is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Device,
+    Managed,
+    Pinned,
+    Registered,
+    Pageable,
+}
+
+impl HipCall<'_> {
+    pub(super) fn copy(&self, stream: In, is_async: bool, ends: Option<Ends>) -> Answer {
+        let (stream, gpus) = (self.stream(stream), Gpus::current());
+        let size = ends
+            .and_then(|it| it.size)
+            .map(|(at, unit)| self.arguments.word(at).saturating_mul(unit));
+        let addresses =
+            ends.map_or([None; 2], |it| [it.to, it.from].map(|at| Some(self.arguments.word(at?))));
+        let bytes =
+            addresses.map(|it| it.zip(size).map(|(start, size)| start..start.saturating_add(size)));
+        let places =
+            addresses.map(|it| it.map_or(Place::Device, |it| self.place(gpus.as_ref(), it)));
+        let waits = match places {
+            _ if ends.is_none() || self.arguments.name == "hipMemcpyWithStream" => true,
+            [Place::Device, Place::Device] => false,
+            _ if !is_async || places.contains(&Place::Pageable) => true,
+            _ => !places.iter().any(|it| matches!(it, Place::Device | Place::Managed)),
+        };
+        // The state before the call says what is wrong, and HIP's answer whether that matters.
+        let mistake = gpus.as_ref().and_then(|gpus| {
+            let mut ends = bytes.iter().zip([true, false]);
+            ends.find_map(|(bytes, writes)| self.stray_copy(gpus, bytes.as_ref()?, writes))
+        });
+
+        let work = self.submit(stream, true, Vec::new());
+        let awaited = waits.then(|| self.program.streams.lock().of_stream(stream));
+        let status = self.run(work.clone()) as i32;
+        match awaited {
+            _ if status != SUCCESS => {}
+            Some(clock) => self.has_waited(&clock),
+            None => {
+                // Registered memory has no shadow, in which the copy would leave its trace.
+                let ends = bytes.into_iter().zip(places).zip([true, false]);
+                let registered = ends.filter(|it| it.0.1 == Place::Registered);
+                let registered =
+                    registered.filter_map(|((bytes, _), writes)| Some((bytes?, writes)));
+                work.as_deref()
+                    .and_then(Origin::of)
+                    .inspect(|it| it.used.lock().extend(registered));
+                let is_on_gpu = places == [Place::Device; 2] || self.is_capturing();
+                self.has_submitted(work, if is_on_gpu { Reach::Gpu } else { Reach::Host });
+            }
+        }
+        Answer { status, mistake }
+    }
+
+    fn place(&self, gpus: Option<&Gpus>, address: u64) -> Place {
+        match self.program.blocks.lock().live(address).map(|it| it.source) {
+            Some(Source::Managed | Source::Variable) => return Place::Managed,
+            Some(Source::Pinned) => return Place::Pinned,
+            Some(Source::Registered) => return Place::Registered,
+            Some(Source::Device | Source::StreamOrdered | Source::Mapped) => return Place::Device,
+            None => {}
+        }
+        let allocation = gpus.and_then(|it| it.checks.memory.find(address));
+        if allocation.is_some_and(|it| !it.is_on_host()) { Place::Device } else { Place::Pageable }
+    }
+
+    /// The finding for one end of a copy, if it leaves its block or lies in one that has been freed.
+    fn stray_copy(&self, gpus: &Gpus, bytes: &Range<u64>, writes: bool) -> Option<Finding> {
+        let (memory, blocks) = (&gpus.checks.memory, self.program.blocks.lock());
+        let is_pools =
+            blocks.freed(bytes.start).is_some_and(|it| it.source == Source::StreamOrdered);
+        let first = match blocks.live(bytes.start) {
+            _ if bytes.is_empty() => return None,
+            // Part of an array may be registered.
+            Some(block) if block.source == Source::Registered => return None,
+            Some(block) => Some(block.bytes.end).filter(|&end| end < bytes.end)?,
+            None if is_pools || memory.is_unallocated(bytes.start) => bytes.start,
+            None => {
+                drop(blocks);
+                return self.beyond_host_object(bytes, writes);
+            }
+        };
+        drop(blocks);
+        Some(gpus.checks.stray_copy(&self.site, bytes, first, writes))
+    }
+
+    fn beyond_host_object(&self, _bytes: &Range<u64>, _writes: bool) -> Option<Finding> {
+        None
+    }
+
+    pub(super) fn free(&self) -> Answer {
+        let (start, gpus) = (self.arguments.word(0), Gpus::current());
+        let (mistake, source) = (self.second_free(start), self.source_at(start));
+        let awaited = self.program.streams.lock().of_device(None);
+        if let Some((gpus, source)) = gpus.as_ref().zip(source) {
+            // HIP may unmap the pages itself, and they may be another's at once.
+            gpus.checks.memory.protection.lift_watched();
+            self.program.blocks.lock().free(start, Some(self.site.clone()));
+            if source == Source::StreamOrdered {
+                self.program.free_block(gpus, start);
+            }
+        }
+        let status = self.run(None) as i32;
+        if let Some(gpus) = gpus.filter(|_| source == Some(Source::Managed)) {
+            gpus.checks.memory.stop_checking_freed(start);
+        }
+        if status == SUCCESS && start != 0 {
+            self.has_waited(&awaited);
+        }
+        Answer { status, mistake: mistake.filter(|_| status != SUCCESS) }
+    }
+
+    pub(super) fn free_async(&self) -> Answer {
+        let (start, stream) = (self.arguments.word(0), self.stream(In::Argument(1)));
+        let mistake = self.second_free(start).filter(|_| !self.is_capturing());
+        let work = self.submit(stream, true, Vec::new());
+        let block =
+            self.program.blocks.lock().live(start).filter(|it| it.bytes.start == start).cloned();
+        // Before the call, after which another thread may be given the block.
+        if let Some((gpus, block)) = Gpus::current().zip(block) {
+            if self.is_capturing() {
+                self.program.blocks.lock().forget(start);
+                gpus.forget_blocks(start);
+            } else {
+                self.program.free_block(&gpus, start);
+                let checks = &gpus.checks;
+                let rival =
+                    work.as_ref().and_then(|it| checks.checker.used(it, Mode::Write, block.bytes));
+                work.zip(rival).inspect(|(work, rival)| {
+                    checks.report_unordered_copy(work, Mode::Write, rival)
+                });
+                self.program.blocks.lock().free(start, Some(self.site.clone()));
+            }
+        }
+        Answer { status: self.run(None) as i32, mistake }
+    }
+
+    pub(super) fn allocate_async(&self, stream: In) -> i32 {
+        let stream = self.stream(stream);
+        self.then(|| {
+            self.program.streams.lock().submit(stream);
+            let (start, size) = (self.arguments.pointee(0, 0).unwrap_or(0), self.arguments.word(1));
+            let Some(gpus) = Gpus::current() else { return };
+            if self.is_capturing() {
+                self.program.blocks.lock().add(
+                    start..start + size,
+                    Source::Mapped,
+                    self.site.clone(),
+                );
+                return gpus.forget_blocks(start);
+            }
+            self.has_allocated(start, Some(size), Source::StreamOrdered);
+            // HIP orders the new owner after the old, whose kernels have all run by now.
+            gpus.checks.checker.forget_uses(start);
+            match gpus.knows_blocks(start) {
+                true => gpus.checks.checker.add_block(start..start + size),
+                false => gpus.forget_blocks(start),
+            }
+        })
+    }
+
+    /// How the program has come by the live block that begins at `start`.
+    fn source_at(&self, start: u64) -> Option<Source> {
+        self.program
+            .blocks
+            .lock()
+            .live(start)
+            .filter(|it| it.bytes.start == start)
+            .map(|it| it.source)
+    }
+
+    /// The finding for this call, if the block at `start` has been freed before.
+    fn second_free(&self, start: u64) -> Option<Finding> {
+        let blocks = self.program.blocks.lock();
+        let block = blocks
+            .freed(start)
+            .filter(|it| it.bytes.start == start && blocks.live(start).is_none());
+        let block = block.cloned()?;
+        drop(blocks);
+        Some(block.second_free(&self.site))
+    }
+}

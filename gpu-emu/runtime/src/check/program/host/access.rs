@@ -1,0 +1,97 @@
+//! Judging one access of the host's to memory that is watched.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use offlane_check::{Mode, Rival};
+use offlane_report::file_holding;
+
+use super::super::sites::{self, Calls};
+use super::super::{Gpus, Program, x86};
+use super::faults::aside;
+
+/// The beginnings of the names of libraries that use a GPU's memory, or order their accesses, by themselves.
+const RUNTIMES: [&str; 8] = [
+    "libamdhip64",
+    "libomptarget",
+    "libmpi",
+    "libopen-pal",
+    "libuc",
+    "libfabric",
+    "librccl",
+    "mca_",
+];
+
+pub(super) struct Access {
+    pub(super) bytes: Range<u64>,
+    pub(super) writes: bool,
+    /// The instruction that makes it, or else the return address of the call that is about to.
+    pub(super) position: u64,
+    pub(super) is_instruction: bool,
+}
+
+impl Access {
+    /// `None` if a runtime has made it.
+    fn calls(&self) -> Option<Calls> {
+        Some(sites::calls_from(self.position, self.is_instruction)).filter(|calls| {
+            let mut files = calls.iter().filter_map(|&it| file_holding(it as usize));
+            !files.any(|file| {
+                let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+                RUNTIMES.iter().any(|it| name.starts_with(it.as_bytes()))
+            })
+        })
+    }
+}
+
+impl Program {
+    /// If `access` reaches a GPU's own memory, reports that and opens the block. Says whether it does.
+    pub(super) fn judge_device_pointer(&self, gpus: &Gpus, access: &Access) -> bool {
+        let memory = &gpus.checks.memory;
+        let Some(start) = memory.protection.block_in(&access.bytes) else { return false };
+        let address = start.max(access.bytes.start);
+        match access.calls() {
+            Some(calls) => {
+                aside(|| gpus.checks.report_device_pointer(&calls, address, access.writes))
+            }
+            None => memory.find_live(start).into_iter().for_each(|it| memory.open_to_host(&it)),
+        }
+        memory.protection.lift(address..address + 1);
+        true
+    }
+
+    /// If `access` meets outstanding work, reports any race and ends that claim. Says whether it does.
+    pub(super) fn judge_race(&self, gpus: &Gpus, access: &Access) -> bool {
+        let Some(rival) = self.rival(gpus, access) else { return false };
+        let calls = access.calls();
+        aside(|| {
+            let is_polled = rival.mode != Mode::Read && access.is_instruction;
+            if is_polled && x86::is_synchronising(access.position) {
+                self.streams.lock().learn_of(&rival.work);
+            } else if let Some(calls) = calls {
+                gpus.checks.report_host_race(&calls, access.writes, &rival);
+            }
+            self.release(gpus, |it| it.bytes.contains(&rival.address));
+        });
+        true
+    }
+
+    fn rival(&self, gpus: &Gpus, Access { bytes, writes, .. }: &Access) -> Option<Rival> {
+        let completed = self.streams.lock().host();
+        let claims = self.watch.claims.lock();
+        let outstanding = claims.iter().rev().filter(|it| !completed.covers(&it.work));
+        outstanding.filter(|it| *writes || it.writes).find_map(|claim| {
+            let shared = bytes.start.max(claim.bytes.start)..bytes.end.min(claim.bytes.end);
+            let mode = if claim.writes { Mode::Write } else { Mode::Read };
+            match claim.has_shadow {
+                _ if shared.is_empty() => None,
+                true => gpus.checks.checker.against_host(shared, *writes, &completed),
+                false => Some(Rival {
+                    work: Arc::clone(&claim.work),
+                    mode,
+                    pc: 0,
+                    address: shared.start,
+                }),
+            }
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! The C library's functions that would fail on a protected page, where the program's own code would fault.
+//!
+//! Their buffers are judged like any other access, and opened before the call.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::super::interpose::Invocation;
+use super::super::{Gpus, Program};
+use super::access::Access;
+use crate::threads;
+
+enum Effect {
+    /// It uses the buffer at one argument, whose length is the product of some others.
+    Buffer {
+        start: usize,
+        length: &'static [usize],
+        writes: bool,
+    },
+    /// It may use any memory.
+    Any,
+    SetsHandler,
+}
+
+fn effect(name: &str) -> Option<Effect> {
+    let buffer = |start, length, writes| Effect::Buffer { start, length, writes };
+    Some(match name {
+        "read" | "pread" | "pread64" | "recv" | "recvfrom" | "__read_chk" => buffer(1, &[2], true),
+        "write" | "pwrite" | "pwrite64" | "send" | "sendto" => buffer(1, &[2], false),
+        "fread" | "fread_unlocked" => buffer(0, &[1, 2], true),
+        "__fread_chk" => buffer(0, &[2, 3], true),
+        "fwrite" | "fwrite_unlocked" => buffer(0, &[1, 2], false),
+        "readv" | "writev" | "recvmsg" | "sendmsg" | "fork" => Effect::Any,
+        "sigaction" | "signal" => Effect::SetsHandler,
+        _ => return None,
+    })
+}
+
+pub(in super::super) fn is_system_function(name: &str) -> bool {
+    effect(name).is_some()
+}
+
+pub(in super::super) fn before_system_function(name: &str, arguments: &Invocation<'_>) {
+    let Some((program, gpus)) = Program::existing().and_then(|it| Some((it, Gpus::current()?)))
+    else {
+        return;
+    };
+    let protection = &gpus.checks.memory.protection;
+    match effect(name) {
+        Some(Effect::Buffer { start, length, writes }) => {
+            let length = length.iter().map(|&at| arguments.word(at)).fold(1, u64::saturating_mul);
+            let bytes = arguments.word(start)..arguments.word(start).saturating_add(length);
+            let access = Access {
+                bytes,
+                writes,
+                position: arguments.return_slot().1,
+                is_instruction: false,
+            };
+            if length > 0 && !threads::is_ours() {
+                program.judge_device_pointer(&gpus, &access);
+                if program.watch.has_claims.load(SeqCst) {
+                    program.judge_race(&gpus, &access);
+                }
+            }
+            protection.lift(access.bytes);
+        }
+        Some(Effect::Any) => protection.lift_watched(),
+        // From then on, a fault may go to the program's handler.
+        Some(Effect::SetsHandler) if matches!(arguments.int(0), libc::SIGSEGV | libc::SIGTRAP) => {
+            protection.lift_all();
+        }
+        _ => {}
+    }
+}

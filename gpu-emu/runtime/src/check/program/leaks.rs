@@ -1,0 +1,95 @@
+//! The blocks that the program has not freed when it exits.
+//!
+//! Many programs leave their few buffers to the exit, and libraries keep caches. So a leak is reported only
+//! where one stack of calls in the user's own code has left several blocks, which suggests that it grows.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use offlane_report::findings::{Finding, Kind, is_users_file, nearby, tidy_path};
+use offlane_report::{Frame, Size, file_holding, tell};
+
+use super::Program;
+use super::blocks::Source;
+use super::sites::Site;
+
+const SEVERAL: u64 = 3;
+
+/// What one site has left.
+struct Left {
+    site: Arc<Site>,
+    blocks: u64,
+    bytes: u64,
+}
+
+pub(super) fn report(program: &Program) {
+    let mut by_site = HashMap::default();
+    for block in program.blocks.lock().all().filter(|it| !it.is_kept) {
+        if !matches!(block.source, Source::Variable | Source::Registered | Source::Mapped) {
+            let new = || Left { site: block.allocated.clone(), blocks: 0, bytes: 0 };
+            let left = by_site.entry(Arc::as_ptr(&block.allocated)).or_insert_with(new);
+            (left.blocks, left.bytes) =
+                (left.blocks + 1, left.bytes + block.bytes.end - block.bytes.start);
+        }
+    }
+    let mut all = Vec::from_iter(by_site.into_values());
+    all.sort_by_key(|it| (u64::MAX - it.bytes, it.site.calls.clone()));
+    let is_leak =
+        |it: &Left| it.blocks >= SEVERAL && program.recorder.wants(Kind::Leak) && it.is_users();
+    let (leaks, rest): (Vec<_>, Vec<_>) = all.into_iter().partition(is_leak);
+    for leak in leaks {
+        program.recorder.report(leak.finding());
+    }
+    if !rest.is_empty() && offlane_settings::lists_mappings() {
+        let rows = String::from_iter(rest.iter().map(|it| format!("\n  {}", it.row())));
+        tell(format_args!("memory that was not freed at the exit:{rows}"));
+    }
+}
+
+fn has_users_line(frame: &Frame) -> bool {
+    frame.file.as_ref().is_some_and(|it| is_users_file(&tidy_path(it)))
+}
+
+impl Left {
+    /// Whether the caller is the executable, or a library that has the user's source lines.
+    fn is_users(&self) -> bool {
+        let [caller, executable] =
+            [self.site.calls[0], entry_point()].map(|it| file_holding(it as usize));
+        let frames = self.site.frames();
+        let mut own = frames.iter().take_while(|it| it.module == frames[0].module);
+        caller == executable || own.any(has_users_line)
+    }
+
+    fn amount(&self) -> String {
+        match self.blocks {
+            1 => format!("1 block of {}", Size(self.bytes)),
+            blocks => format!("{blocks} blocks of {} in all", Size(self.bytes)),
+        }
+    }
+
+    fn finding(&self) -> Finding {
+        let mut finding = Finding::new(Kind::Leak, "memory that is allocated here is never freed");
+        finding.stack = self.site.frames();
+        finding.label = format!("`{}` has left {}", self.site.function, self.amount());
+        finding.help = Some("free each block once the work that uses it has completed".into());
+        finding
+    }
+
+    fn row(&self) -> String {
+        let frames = self.site.frames();
+        let place = match frames.iter().find(|it| has_users_line(it)).or(frames.first()) {
+            Some(Frame { file: Some(file), line: Some(line), .. }) => {
+                format!("at {}:{line}", nearby(file))
+            }
+            frame => format!("in {}", frame.cloned().unwrap_or_default()),
+        };
+        format!("{}, from `{}` {place}", self.amount(), self.site.function)
+    }
+}
+
+/// An address in the executable.
+#[expect(unsafe_code)]
+fn entry_point() -> u64 {
+    // SAFETY: it has no conditions.
+    unsafe { libc::getauxval(libc::AT_ENTRY) }
+}

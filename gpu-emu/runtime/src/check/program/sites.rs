@@ -1,0 +1,155 @@
+//! The places in the program from which it calls a runtime, each with its stack of calls.
+//!
+//! Unwinding takes longer than a short launch. So a stack is unwound once, and from then on is known by
+//! the return addresses that are still in their places.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use offlane_report::{AddressSpace, Frame, symbolise};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::interpose::Invocation;
+
+const MOST_FRAMES: usize = 24;
+
+/// Only this many stacks are recognised at one depth and return address, and at this many of those.
+const MOST_ALIKE: usize = 16;
+const MOST_PLACES: usize = 1 << 14;
+
+/// An address within each call, innermost first.
+pub(super) type Calls = SmallVec<[u64; MOST_FRAMES]>;
+
+/// The interface that a call belongs to, in whose words a report gives its help.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Interface {
+    Hip,
+    OpenAcc,
+    OpenMp,
+}
+
+pub(crate) struct Site {
+    /// The one that is called.
+    pub(super) function: &'static str,
+    pub(super) interface: Interface,
+    pub(super) calls: Calls,
+    visits: AtomicU64,
+    /// How many of its calls in a row have left the host's memory alone, as far as they were watched.
+    pub(super) quiet_calls: AtomicU32,
+    /// Whether the program looks at what the function returns.
+    pub(super) uses_result: OnceLock<bool>,
+    frames: OnceLock<Vec<Frame>>,
+}
+
+#[derive(Default)]
+pub(super) struct Sites(Mutex<Tables>);
+
+/// The place of a return address on the stack, and its value.
+type Slot = (u64, u64);
+
+#[derive(Default)]
+struct Tables {
+    by_innermost_slot: HashMap<(Slot, &'static str), Vec<(Vec<Slot>, Arc<Site>)>>,
+    by_calls: HashMap<(Calls, &'static str), Arc<Site>>,
+}
+
+impl Sites {
+    pub(super) fn of(&self, invocation: &Invocation<'_>, interface: Interface) -> Arc<Site> {
+        let key = (invocation.return_slot(), invocation.name);
+        // The innermost is compared first, so no slot is read unless the frames below it are those of before.
+        let is_current = |slots: &[Slot]| slots.iter().all(|&(place, value)| read(place) == value);
+        let known = self.0.lock().by_innermost_slot.get(&key).and_then(|alike| {
+            alike.iter().find(|(slots, _)| is_current(slots)).map(|it| it.1.clone())
+        });
+        let site = known.unwrap_or_else(|| self.unwind(key, interface));
+        site.visits.fetch_add(1, Relaxed);
+        site
+    }
+
+    #[cold]
+    fn unwind(
+        &self,
+        key @ (first, function): (Slot, &'static str),
+        interface: Interface,
+    ) -> Arc<Site> {
+        let mut slots = Vec::new();
+        walk(first.1, |slot| slots.push(slot));
+        let mut calls = Calls::from_iter(slots.iter().map(|it| it.1 - 1));
+        calls.extend(slots.is_empty().then_some(first.1 - 1));
+        // A signal's frame has its address elsewhere.
+        slots.truncate(slots.iter().take_while(|&&(place, value)| read(place) == value).count());
+
+        let tables = &mut *self.0.lock();
+        if tables.by_innermost_slot.len().max(tables.by_calls.len()) >= MOST_PLACES {
+            tables.by_innermost_slot.clear();
+            tables.by_calls.retain(|_, site| Arc::strong_count(site) > 1);
+        }
+        let site = tables.by_calls.entry((calls.clone(), function)).or_insert_with(|| {
+            let (visits, quiet_calls, uses_result, frames) = Default::default();
+            Arc::new(Site { function, interface, calls, visits, quiet_calls, uses_result, frames })
+        });
+        let alike = tables.by_innermost_slot.entry(key).or_default();
+        alike.truncate(MOST_ALIKE - 1);
+        alike.insert(0, (slots, site.clone()));
+        site.clone()
+    }
+}
+
+fn read(place: u64) -> u64 {
+    // SAFETY: it is in a frame of this thread's stack.
+    unsafe { std::ptr::with_exposed_provenance::<u64>(place as usize).read_volatile() }
+}
+
+/// Visits this thread's frames, from the first that stands at `position` outwards.
+fn walk(position: u64, mut visit: impl FnMut(Slot)) {
+    let mut count = 0;
+    let frame = |frame: &backtrace::Frame| {
+        let address = frame.ip().addr() as u64;
+        if address != 0 && (count > 0 || address == position) {
+            visit((frame.sp().expose_provenance() as u64 - 8, address));
+            count += 1;
+        }
+        count < MOST_FRAMES
+    };
+    // SAFETY: libgcc's unwinder needs no synchronisation.
+    unsafe { backtrace::trace_unsynchronized(frame) };
+}
+
+/// The calls of this thread, from the frame that stands at `position`. That is a return address, unless
+/// a signal has interrupted the frame.
+pub(super) fn calls_from(position: u64, is_interrupted: bool) -> Calls {
+    let mut calls = Calls::new();
+    walk(position, |(_, address)| calls.push(address - 1));
+    calls.extend(calls.is_empty().then_some(position - 1));
+    calls[0] += u64::from(is_interrupted);
+    calls
+}
+
+/// The frames of `calls`, without the start-up code or the stubs that compilers make to launch kernels.
+pub(super) fn frames(calls: &[u64]) -> Vec<Frame> {
+    let mut frames = symbolise(&AddressSpace::of_this_process(), calls);
+    let is_named =
+        |frame: &Frame, part| frame.function.as_ref().is_some_and(|it| it.contains(part));
+    frames.retain(|frame| !is_named(frame, "__device_stub__"));
+    let last =
+        frames.iter().position(|it| matches!(it.function.as_deref(), Some("main" | "MAIN__")));
+    let last = last.or_else(|| frames.iter().rposition(|frame| frame.line.is_some()));
+    frames.truncate(last.map_or(usize::MAX, |last| last + 1));
+    frames
+}
+
+impl Site {
+    pub(super) fn frames(&self) -> Vec<Frame> {
+        self.frames.get_or_init(|| frames(&self.calls)).clone()
+    }
+
+    /// How many calls have been made here, counting any that is under way.
+    pub(super) fn visits(&self) -> u64 {
+        self.visits.load(Relaxed)
+    }
+}

@@ -1,0 +1,288 @@
+//! The order that the program has promised for its work, by its streams, its events and its waits.
+//!
+//! Work follows all earlier work of its stream, whatever that stream has waited for, and whatever the host
+//! had waited for when it submitted the work. A device's null stream and its blocking streams also wait for
+//! each other. OpenACC's queues are streams that do not block.
+
+use foldhash::{HashMap, HashSet};
+use offlane_check::{Clock, Work};
+
+/// With more streams than this, those of threads are forgotten once they are idle.
+const MANY: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum StreamId {
+    /// One that the program has created, by its handle.
+    Created(u64),
+    Null {
+        device: i32,
+    },
+    PerThread {
+        device: i32,
+        thread: i32,
+    },
+    /// One of OpenACC's queues, by its number.
+    Queue(i32),
+    /// One that cannot be told. Its work is not followed, and counts as a wait for everything.
+    Unknown,
+}
+
+#[derive(Default)]
+pub(super) struct Streams {
+    all: HashMap<StreamId, Stream>,
+    /// The indices that no stream has any more.
+    spare: Vec<usize>,
+    /// What each event follows, by its handle.
+    events: HashMap<u64, Clock>,
+    /// Those that another process may wait for, and then tell this one.
+    shared_events: HashSet<u64>,
+    /// What the host has waited for.
+    host: Clock,
+    /// The number of the last work, and that up to which the host has waited for all.
+    submitted: u64,
+    completed: u64,
+}
+
+struct Stream {
+    index: usize,
+    device: Option<i32>,
+    is_blocking: bool,
+    /// Whether it has waited for a value in memory, after which it may follow anything.
+    is_opaque: bool,
+    /// What its last work follows in other streams.
+    after: Clock,
+    last: u64,
+}
+
+/// Where new work stands in the order.
+pub(super) struct Position {
+    pub(super) stream: usize,
+    pub(super) number: u64,
+    pub(super) after: Clock,
+    pub(super) completed: u64,
+}
+
+impl Stream {
+    /// Adds all its work to `clock`.
+    fn add_to(&self, clock: &mut Clock) {
+        if !clock.reaches(self.index, self.last) {
+            clock.join(&self.after);
+            clock.add(self.index, self.last);
+        }
+    }
+}
+
+impl Streams {
+    pub(super) fn create(&mut self, id: StreamId, device: Option<i32>, is_blocking: bool) {
+        self.destroy(id);
+        let index = self.spare.pop().unwrap_or(self.all.len());
+        let (is_opaque, after, last) = Default::default();
+        self.all.insert(id, Stream { index, device, is_blocking, is_opaque, after, last });
+    }
+
+    /// HIP waits for a stream that it destroys.
+    pub(super) fn destroy(&mut self, id: StreamId) {
+        if let Some(stream) = self.all.remove(&id) {
+            stream.add_to(&mut self.host);
+            self.spare.push(stream.index);
+        }
+    }
+
+    /// Makes the stream if it is one that needs no creating.
+    fn find(&mut self, id: StreamId) -> Option<&Stream> {
+        match id {
+            _ if self.all.contains_key(&id) => {}
+            StreamId::Null { device } => self.create(id, Some(device), false),
+            StreamId::PerThread { device, .. } => {
+                self.forget_idle_threads();
+                self.create(id, Some(device), true);
+            }
+            StreamId::Queue(_) => self.create(id, None, false),
+            StreamId::Created(_) | StreamId::Unknown => {}
+        }
+        self.all.get(&id)
+    }
+
+    fn forget_idle_threads(&mut self) {
+        if self.all.len() > MANY {
+            let idle = self.all.extract_if(|id, it| {
+                matches!(id, StreamId::PerThread { .. }) && self.host.reaches(it.index, it.last)
+            });
+            self.spare.extend(idle.map(|(_, it)| it.index));
+        }
+    }
+
+    /// What new work of the stream would follow in other streams.
+    fn after(&mut self, id: StreamId) -> Option<Clock> {
+        let stream = self.find(id)?;
+        let (mut after, device, is_blocking) =
+            (stream.after.clone(), stream.device, stream.is_blocking);
+        after.join(&self.host);
+        if let StreamId::Null { .. } = id {
+            let blocking = self.all.values().filter(|it| it.is_blocking && it.device == device);
+            blocking.for_each(|it| it.add_to(&mut after));
+        } else if let Some(device) = device.filter(|_| is_blocking) {
+            self.all.get(&StreamId::Null { device }).inspect(|it| it.add_to(&mut after));
+        }
+        Some(after)
+    }
+
+    /// Adds work to a stream. `None` if its place in the order cannot be known.
+    pub(super) fn submit(&mut self, id: StreamId) -> Option<Position> {
+        self.submit_after(id, &Clock::default())
+    }
+
+    /// The same, for work that also waits for what `awaited` covers.
+    pub(super) fn submit_after(&mut self, id: StreamId, awaited: &Clock) -> Option<Position> {
+        let Some(mut after) = self.after(id) else {
+            self.learn(&self.of_device(None));
+            return None;
+        };
+        after.join(awaited);
+        self.submitted += 1;
+        let (stream, number, completed) = (self.all.get_mut(&id)?, self.submitted, self.completed);
+        (stream.after, stream.last) = (after.clone(), number);
+        (!stream.is_opaque).then_some(Position { stream: stream.index, number, after, completed })
+    }
+
+    /// All that a wait for the stream waits for.
+    pub(super) fn of_stream(&mut self, id: StreamId) -> Clock {
+        match self.after(id).zip(self.all.get(&id).filter(|it| !it.is_opaque)) {
+            Some((mut clock, stream)) => {
+                clock.add(stream.index, stream.last);
+                clock
+            }
+            None => self.of_device(None),
+        }
+    }
+
+    /// All the work of one device, or of all.
+    pub(super) fn of_device(&self, device: Option<i32>) -> Clock {
+        let mut clock = self.host.clone();
+        let streams = self.all.values().filter(|it| device.is_none() || it.device == device);
+        streams.for_each(|it| it.add_to(&mut clock));
+        clock
+    }
+
+    /// All of OpenACC's work.
+    pub(super) fn of_queues(&self) -> Clock {
+        let mut clock = Clock::default();
+        self.all.values().filter(|it| it.device.is_none()).for_each(|it| it.add_to(&mut clock));
+        clock
+    }
+
+    /// An event that has never been recorded follows nothing.
+    pub(super) fn of_event(&self, event: u64) -> Clock {
+        self.events.get(&event).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn record(&mut self, event: u64, id: StreamId) {
+        self.submit(id);
+        let clock = self.of_stream(id);
+        if self.shared_events.contains(&event) {
+            self.learn(&clock);
+        }
+        self.events.insert(event, clock);
+    }
+
+    pub(super) fn share_event(&mut self, event: u64) {
+        self.shared_events.insert(event);
+        self.learn(&self.of_event(event));
+    }
+
+    pub(super) fn destroy_event(&mut self, event: u64) {
+        self.events.remove(&event);
+        self.shared_events.remove(&event);
+    }
+
+    pub(super) fn make_opaque(&mut self, id: StreamId) {
+        self.submit(id);
+        self.all.get_mut(&id).into_iter().for_each(|it| it.is_opaque = true);
+    }
+
+    /// Whether a stream may be waiting for the host to write a value.
+    pub(super) fn may_be_blocked(&self) -> bool {
+        self.all.values().any(|it| it.is_opaque && !self.host.reaches(it.index, it.last))
+    }
+
+    /// The host has waited for what `clock` covers.
+    pub(super) fn learn(&mut self, clock: &Clock) {
+        self.host.join(clock);
+        if self.all.values().all(|it| self.host.reaches(it.index, it.last)) {
+            self.completed = self.submitted;
+        }
+    }
+
+    /// The host has waited for `work`.
+    pub(super) fn learn_of(&mut self, work: &Work) {
+        self.host.add(work.stream, work.number);
+        self.learn(&work.after);
+    }
+
+    pub(super) fn host(&self) -> Clock {
+        self.host.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::StreamId::{Created, Null};
+    use super::*;
+
+    const NULL: StreamId = Null { device: 0 };
+
+    /// Streams 1 and 2 block, 3 does not, and 4 is another device's.
+    fn streams() -> Streams {
+        let mut streams = Streams::default();
+        for (handle, device, is_blocking) in
+            [(1, 0, true), (2, 0, true), (3, 0, false), (4, 1, true)]
+        {
+            streams.create(Created(handle), Some(device), is_blocking);
+        }
+        streams
+    }
+
+    /// Whether work in `second` follows that in `first`, if `between` happens in between.
+    fn is_ordered(first: StreamId, between: impl FnOnce(&mut Streams), second: StreamId) -> bool {
+        let mut streams = streams();
+        let first = streams.submit(first).unwrap();
+        between(&mut streams);
+        streams.submit(second).unwrap().after.reaches(first.stream, first.number)
+    }
+
+    #[test]
+    fn the_null_stream_orders_only_the_blocking_streams_of_its_device() {
+        for (other, expected) in [(1, true), (3, false), (4, false)] {
+            assert_eq!(is_ordered(NULL, |_| {}, Created(other)), expected, "{other}");
+            assert_eq!(is_ordered(Created(other), |_| {}, NULL), expected, "{other}");
+        }
+        assert!(!is_ordered(Created(1), |_| {}, Created(2)));
+        assert!(is_ordered(Created(1), |it| _ = it.submit(NULL), Created(2)));
+    }
+
+    #[test]
+    fn an_event_passes_on_what_came_before_its_recording() {
+        let pass = |from, to| {
+            move |it: &mut Streams| {
+                it.record(9, Created(from));
+                it.submit_after(Created(to), &it.of_event(9));
+            }
+        };
+        assert!(is_ordered(Created(1), pass(1, 4), Created(4)));
+        assert!(!is_ordered(Created(1), pass(2, 4), Created(4)));
+        assert!(is_ordered(
+            Created(1),
+            |it| [pass(1, 3), pass(3, 4)].iter().for_each(|f| f(it)),
+            Created(4)
+        ));
+    }
+
+    #[test]
+    fn a_wait_of_the_host_orders_all_that_it_submits_later() {
+        let device = |device| move |it: &mut Streams| it.learn(&it.of_device(Some(device)));
+        assert!(is_ordered(Created(3), device(0), Created(4)));
+        assert!(!is_ordered(Created(3), device(1), Created(4)));
+        assert!(is_ordered(Created(3), |it| it.destroy(Created(3)), Created(4)));
+        assert!(is_ordered(Created(3), |it| _ = it.submit(StreamId::Unknown), Created(4)));
+    }
+}

@@ -1,0 +1,289 @@
+//! The findings about the whole program, and the host's lines that any finding gains.
+//!
+//! Wording reads DWARF, so it is done once. Repeats are known by their addresses.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use offlane_check::{AccessKind, Mode, Rival, Work};
+use offlane_report::findings::{Finding, Kind};
+use offlane_report::{Frame, Size};
+
+use super::Program;
+use super::blocks::Block;
+use super::call::{Origin, Submission};
+use super::sites::{self, Interface, Site};
+use super::streams::StreamId;
+use crate::check::Checks;
+use crate::memory::Role;
+
+const WAIT_FOR_HIP: &str = "wait for that work first, with `hipStreamSynchronize`, `hipEventSynchronize` or \
+                            `hipDeviceSynchronize`";
+
+fn noun(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Read => "read",
+        Mode::Write => "write",
+        Mode::Update | Mode::Swap => "atomic update",
+    }
+}
+
+fn verb(writes: bool) -> &'static str {
+    if writes { "writes" } else { "reads" }
+}
+
+impl Origin {
+    /// Such as "in the null stream".
+    fn place(&self) -> String {
+        match self.stream {
+            StreamId::Created(handle) => format!("in the stream {handle:#x}"),
+            StreamId::Null { .. } => "in the null stream".into(),
+            StreamId::PerThread { .. } => "in a thread's default stream".into(),
+            StreamId::Queue(-2) => "by a directive without `async`".into(),
+            StreamId::Queue(-1) => "in the default queue of `async`".into(),
+            StreamId::Queue(queue) => format!("in the queue `async({queue})`"),
+            StreamId::Unknown => "in some stream".into(),
+        }
+    }
+
+    /// What its access is called. `is_kernels` says that one of the program's kernels has made it.
+    fn access(&self, mode: Mode, is_kernels: bool) -> String {
+        match self.site.function {
+            _ if is_kernels => format!("this {} by a kernel {}", noun(mode), self.place()),
+            "hipFreeAsync" => format!("this free {}", self.place()),
+            name if name.starts_with("hipMemset") => format!("this fill {}", self.place()),
+            _ => format!("the {} of this copy, {}", noun(mode), self.place()),
+        }
+    }
+}
+
+impl Block {
+    /// Adds where it was allocated and freed.
+    fn add_history(&self, finding: &mut Finding) {
+        self.freed
+            .iter()
+            .for_each(|site| finding.add_context("the memory was freed here", site.frames()));
+        finding.add_context("the memory was allocated here", self.allocated.frames());
+    }
+
+    /// The finding for a call at `site` that frees it again.
+    pub(super) fn second_free(&self, site: &Site) -> Finding {
+        let mut finding = Finding::new(Kind::DoubleFree, "memory is freed a second time");
+        let size = Size(self.bytes.end - self.bytes.start);
+        (finding.stack, finding.label) =
+            (site.frames(), format!("frees the block of {size} again"));
+        finding.help =
+            Some("free it only once; a pointer that is set to null may be freed again".into());
+        self.add_history(&mut finding);
+        finding
+    }
+}
+
+impl Checks {
+    /// Reports the finding that `new` makes, unless one with this `key` has been reported before.
+    fn report_once(&self, key: Vec<u64>, new: impl FnOnce() -> Finding) {
+        let known = self.known_of_program.lock().get(&key).copied();
+        match known {
+            Some(receipt) => self.recorder.repeat(receipt, 1),
+            None => _ = self.known_of_program.lock().insert(key, self.recorder.report(new())),
+        }
+    }
+
+    /// Adds to a kernel's `finding` where the memory at `address` came from, and where the kernel was launched.
+    pub(in crate::check) fn add_context(
+        &self,
+        finding: &mut Finding,
+        address: Option<u64>,
+        launch: Option<&Submission>,
+    ) {
+        // A directive's kernel has the directive's own line already.
+        if let Some(site) = launch.map(|it| &it.site).filter(|it| it.interface == Interface::Hip) {
+            let is_launch = site.function.contains("Launch");
+            let message = if is_launch {
+                "the kernel was launched here"
+            } else {
+                "HIP runs that kernel for this call"
+            };
+            finding.add_context(message, site.frames());
+        }
+        address.into_iter().for_each(|address| self.add_history(finding, address));
+    }
+
+    fn add_history(&self, finding: &mut Finding, address: u64) {
+        let Some(nearest) = self.memory.nearest(address).filter(|it| it.is_near(address)) else {
+            return;
+        };
+        let Some(blocks) = Program::existing().map(|it| it.blocks.lock()) else { return };
+        let block = blocks.live(nearest.start).or_else(|| blocks.freed(nearest.start)).cloned();
+        drop(blocks);
+        block.inspect(|it| it.add_history(finding));
+    }
+
+    /// The frames of the program's kernel at `pc`, unless that is none or one of a runtime's.
+    fn kernel_frames(&self, rival: &Rival) -> Option<Vec<Frame>> {
+        let allocation = self.memory.find(rival.pc).filter(|_| !rival.work.is_copy)?;
+        let Role::Segment(segment) = &allocation.role else { return None };
+        let address = rival.pc - segment.object.image.start;
+        Some(self.sources.ask(&segment.object, |debug| debug.frames(address)))
+    }
+
+    /// Adds the other side of a race, and where both sides' memory came from.
+    fn add_rival(&self, finding: &mut Finding, rival: &Rival, relation: &str) {
+        let Some(origin) = Origin::of(&rival.work) else { return };
+        let frames = self.kernel_frames(rival);
+        let message = format!("{relation} {}", origin.access(rival.mode, frames.is_some()));
+        let is_launch = frames.is_some() && origin.site.interface == Interface::Hip;
+        finding.note_at(message, frames.unwrap_or_else(|| origin.site.frames()));
+        if is_launch {
+            finding.add_context("that kernel was launched here", origin.site.frames());
+        }
+    }
+
+    /// Makes `finding`, which has one side of a race that `work` has with `rival`, whole.
+    fn unordered(&self, mut finding: Finding, work: &Work, rival: &Rival) -> Finding {
+        let is_hips = Origin::of(work).is_none_or(|it| it.site.interface == Interface::Hip);
+        finding.message = format!("a race between {}", if is_hips { "streams" } else { "queues" });
+        self.add_rival(&mut finding, rival, "nothing orders that with");
+        finding.help = Some(
+            match is_hips {
+                true => "record an event after the earlier work and have the later stream wait for it with \
+                         `hipStreamWaitEvent`, or put both in one stream",
+                false => "give the later directive a `wait` clause for the earlier queue, or put both in one queue",
+            }
+            .into(),
+        );
+        finding
+    }
+
+    /// Completes the `finding` of a dispatch of `work`, whose `access` races with `rival`.
+    pub(in crate::check) fn unordered_dispatch(
+        &self,
+        mut finding: Finding,
+        work: &Work,
+        access: AccessKind,
+        rival: &Rival,
+    ) -> Finding {
+        let mode = match access {
+            AccessKind::Load | AccessKind::Poll => Mode::Read,
+            AccessKind::Store => Mode::Write,
+            _ => Mode::Update,
+        };
+        if work.is_copy {
+            return self.unordered_copy(work, mode, rival);
+        }
+        finding.label = Origin::of(work).map(|it| it.access(mode, true)).unwrap_or_default();
+        self.unordered(finding, work, rival)
+    }
+
+    fn unordered_copy(&self, work: &Work, mode: Mode, rival: &Rival) -> Finding {
+        let mut finding = Finding::new(Kind::Race, "");
+        if let Some(origin) = Origin::of(work) {
+            (finding.stack, finding.label) = (origin.site.frames(), origin.access(mode, false));
+        }
+        finding.note(format!("{:#x}: {}", rival.address, self.memory.locate(rival.address)));
+        self.unordered(finding, work, rival)
+    }
+
+    /// A copy that `work` makes without a kernel races with `rival`.
+    pub(super) fn report_unordered_copy(&self, work: &Work, mode: Mode, rival: &Rival) {
+        let key = [site_key(work), site_key(&rival.work), rival.pc];
+        self.report_once(key.into(), || {
+            let mut finding = self.unordered_copy(work, mode, rival);
+            self.add_history(&mut finding, rival.address);
+            finding
+        });
+    }
+
+    pub(super) fn report_host_race(&self, calls: &[u64], writes: bool, rival: &Rival) {
+        self.report_once([calls, &[site_key(&rival.work), rival.pc]].concat(), || {
+            let who = if rival.work.is_copy || rival.pc == 0 { "copy" } else { "kernel" };
+            let doing = if rival.mode == Mode::Read { "reading" } else { "writing" };
+            let message =
+                format!("the host {} memory that a {who} may still be {doing}", verb(writes));
+            let mut finding = Finding::new(Kind::Race, message);
+            (finding.stack, finding.label) =
+                (sites::frames(calls), format!("{} it here", verb(writes)));
+            if self.memory.find(rival.address).is_some() {
+                finding.note(format!(
+                    "{:#x}: {}",
+                    rival.address,
+                    self.memory.locate(rival.address)
+                ));
+            }
+            self.add_rival(&mut finding, rival, "the host has not waited for");
+            if self.memory.find(rival.address).is_some() {
+                self.add_history(&mut finding, rival.address);
+            }
+            finding.help = Some(match Origin::of(&rival.work).map(|it| it.stream) {
+                Some(StreamId::Queue(queue @ 0..)) => {
+                    format!("put a `wait({queue})` directive before this")
+                }
+                Some(StreamId::Queue(_)) => "put a `wait` directive before this".into(),
+                _ => WAIT_FOR_HIP.into(),
+            });
+            finding
+        });
+    }
+
+    pub(super) fn report_device_pointer(&self, calls: &[u64], address: u64, writes: bool) {
+        self.report_once(calls.into(), || {
+            let message =
+                format!("the host {} a GPU's memory through a plain pointer", verb(writes));
+            let mut finding = Finding::new(Kind::DevicePointer, message);
+            (finding.stack, finding.label) =
+                (sites::frames(calls), format!("{} it here", verb(writes)));
+            finding.note(format!("{address:#x}: {}", self.memory.locate(address)));
+            self.add_history(&mut finding, address);
+            let interface = Program::existing()
+                .and_then(|it| Some(it.blocks.lock().live(address)?.allocated.interface));
+            let copy = match interface {
+                Some(Interface::OpenMp) => "`omp_target_memcpy`",
+                Some(Interface::OpenAcc) => "`acc_memcpy_to_device` or `acc_memcpy_from_device`",
+                _ => "`hipMemcpy`, or allocate it with `hipHostMalloc` or `hipMallocManaged`",
+            };
+            finding.help = Some(format!(
+                "only some machines let the host reach that memory; copy the data with {copy}"
+            ));
+            finding
+        });
+    }
+
+    /// The finding for a copy at `site`, of whose `bytes` the one at `first` is not the program's.
+    pub(super) fn stray_copy(
+        &self,
+        site: &Site,
+        bytes: &Range<u64>,
+        first: u64,
+        writes: bool,
+    ) -> Finding {
+        let is_freed =
+            self.memory.nearest(first).is_some_and(|it| it.is_freed) && first == bytes.start;
+        let (function, end) = (site.function, if writes { "destination" } else { "source" });
+        let mut finding = match is_freed {
+            true => Finding::new(
+                Kind::UseAfterFree,
+                format!("the {end} of `{function}` has been freed"),
+            ),
+            false => {
+                Finding::new(Kind::OutOfBounds, format!("`{function}` goes outside its {end}"))
+            }
+        };
+        let label = format!("{} {} bytes", verb(writes), bytes.end - bytes.start);
+        (finding.stack, finding.label) = (site.frames(), label);
+        finding.note(format!(
+            "it begins at {:#x}: {}",
+            bytes.start,
+            self.memory.locate(bytes.start)
+        ));
+        finding.help =
+            (!is_freed).then(|| "the size counts bytes, from the pointer that is passed".into());
+        self.add_history(&mut finding, bytes.start);
+        finding
+    }
+}
+
+/// Stands for the place that has submitted `work`, which lives for as long as a finding about it is known.
+pub(in crate::check) fn site_key(work: &Work) -> u64 {
+    let calls = Origin::of(work).map(|it| Arc::as_ref(&it.site).calls.as_slice());
+    calls.unwrap_or_default().iter().fold(0, |hash, &it| hash.rotate_left(17) ^ it)
+}
