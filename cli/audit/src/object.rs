@@ -14,12 +14,14 @@ use crate::process::Process;
 use crate::system::{self, PAGE};
 
 const DT_NEEDED: usize = 1;
+const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
 const DT_RPATH: usize = 15;
+const DT_JMPREL: usize = 23;
 const DT_RUNPATH: usize = 29;
 const DT_FLAGS: usize = 30;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
@@ -194,14 +196,19 @@ impl Object {
 
     /// The names of the variables that it reaches by that model.
     pub(crate) fn static_tls_names(self) -> impl Iterator<Item = &'static [u8]> {
-        let count = self.tagged(DT_RELASZ).next().unwrap_or(0) / size_of::<Relocation>();
-        // SAFETY: the table has that size.
-        let all = self.table(DT_RELA).map(|it| unsafe { slice::from_raw_parts(it, count) });
         let relative = self.tagged(DT_RELACOUNT).next().unwrap_or(0);
-        let (others, string) = (all.unwrap_or(&[]).iter().skip(relative), self.strings());
+        let (others, string) =
+            (self.relocations(DT_RELA, DT_RELASZ).iter().skip(relative), self.strings());
         others
             .filter(|it: &&Relocation| it.kind == R_X86_64_TPOFF64 && it.symbol != 0)
             .filter_map(move |it| Some(string(self.symbol(it.symbol)?.name as usize)))
+    }
+
+    /// The table that has the tag `table`, and whose size has the tag `size`.
+    fn relocations(self, table: usize, size: usize) -> &'static [Relocation] {
+        let count = self.tagged(size).next().unwrap_or(0) / size_of::<Relocation>();
+        // SAFETY: the table has that size.
+        self.table(table).map_or(&[], |it| unsafe { slice::from_raw_parts(it, count) })
     }
 
     fn symbol(self, index: u32) -> Option<&'static Symbol> {
@@ -219,7 +226,9 @@ impl Object {
     /// Whether it leaves any of `names` to another object.
     pub(crate) fn imports(self, names: &[&[u8]]) -> bool {
         let string = self.strings();
-        let mut symbols = (1..self.unhashed()).filter_map(|index| self.symbol(index));
+        // The hash table of an object that exports nothing counts no symbols, so its calls are looked at too.
+        let called = self.relocations(DT_JMPREL, DT_PLTRELSZ).iter().map(|it| it.symbol);
+        let mut symbols = (1..self.unhashed()).chain(called).filter_map(|index| self.symbol(index));
         symbols.any(|it| it.section == 0 && names.contains(&string(it.name as usize)))
     }
 

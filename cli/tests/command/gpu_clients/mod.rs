@@ -11,6 +11,7 @@ mod example;
 mod features;
 pub(crate) mod hip;
 mod listing;
+mod program;
 mod sarif;
 mod schedule;
 mod triton;

@@ -10,6 +10,9 @@ use super::render::nearby;
 use super::user_code::{is_directive, is_runtimes, is_users};
 use crate::{Frame, printable};
 
+/// A place that is only context is shown with at most this many frames.
+const CONTEXT_FRAMES: usize = 4;
+
 /// How sure a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -155,8 +158,10 @@ impl Finding {
 
     /// Adds a place that helps to understand it, such as where its memory was allocated, if that has a line.
     /// Such a place does not tell one finding from another, and no suppression matches it.
-    pub fn add_context(&mut self, message: &str, stack: Vec<Frame>) {
-        if stack.iter().any(is_users) {
+    pub fn add_context(&mut self, message: &str, mut stack: Vec<Frame>) {
+        stack.retain(is_users);
+        stack.truncate(CONTEXT_FRAMES);
+        if !stack.is_empty() {
             self.context.push(self.notes.len());
             self.note_at(message, stack);
         }

@@ -26,6 +26,8 @@ pub(crate) struct Submission {
 pub(super) struct Origin {
     pub(super) site: Arc<Site>,
     pub(super) stream: StreamId,
+    /// How many streams the program had created once it had that one.
+    pub(super) ordinal: u64,
     /// The host's ordinary memory that the call has named, and which its copies may use.
     pub(super) named: Vec<Range<u64>>,
     /// The parts of such memory that it does use, each with whether it writes there.
@@ -73,9 +75,9 @@ impl<'a> Call<'a> {
     ) -> Option<Arc<Work>> {
         let position =
             self.program.finds_races.then(|| self.program.streams.lock().submit(stream))??;
-        let origin =
-            Box::new(Origin { site: self.site.clone(), stream, named, used: Mutex::default() });
-        let (Position { stream, number, after, completed }, host_pages) =
+        let (site, ordinal, used) = (self.site.clone(), position.ordinal, Mutex::default());
+        let origin = Box::new(Origin { site, stream, ordinal, named, used });
+        let (Position { stream, number, after, completed, .. }, host_pages) =
             (position, Mutex::default());
         Some(Arc::new(Work { stream, number, after, completed, is_copy, origin, host_pages }))
     }

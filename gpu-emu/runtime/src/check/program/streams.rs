@@ -30,6 +30,7 @@ pub(super) enum StreamId {
 #[derive(Default)]
 pub(super) struct Streams {
     all: HashMap<StreamId, Stream>,
+    created: u64,
     /// The indices that no stream has any more.
     spare: Vec<usize>,
     /// What each event follows, by its handle.
@@ -45,6 +46,8 @@ pub(super) struct Streams {
 
 struct Stream {
     index: usize,
+    /// From 1 for those that the program has created, in that order.
+    ordinal: u64,
     device: Option<i32>,
     is_blocking: bool,
     /// Whether it has waited for a value in memory, after which it may follow anything.
@@ -57,6 +60,7 @@ struct Stream {
 /// Where new work stands in the order.
 pub(super) struct Position {
     pub(super) stream: usize,
+    pub(super) ordinal: u64,
     pub(super) number: u64,
     pub(super) after: Clock,
     pub(super) completed: u64,
@@ -76,8 +80,12 @@ impl Streams {
     pub(super) fn create(&mut self, id: StreamId, device: Option<i32>, is_blocking: bool) {
         self.destroy(id);
         let index = self.spare.pop().unwrap_or(self.all.len());
+        self.created += u64::from(matches!(id, StreamId::Created(_)));
         let (is_opaque, after, last) = Default::default();
-        self.all.insert(id, Stream { index, device, is_blocking, is_opaque, after, last });
+        self.all.insert(
+            id,
+            Stream { index, ordinal: self.created, device, is_blocking, is_opaque, after, last },
+        );
     }
 
     /// HIP waits for a stream that it destroys.
@@ -142,7 +150,13 @@ impl Streams {
         self.submitted += 1;
         let (stream, number, completed) = (self.all.get_mut(&id)?, self.submitted, self.completed);
         (stream.after, stream.last) = (after.clone(), number);
-        (!stream.is_opaque).then_some(Position { stream: stream.index, number, after, completed })
+        (!stream.is_opaque).then_some(Position {
+            stream: stream.index,
+            ordinal: stream.ordinal,
+            number,
+            after,
+            completed,
+        })
     }
 
     /// All that a wait for the stream waits for.

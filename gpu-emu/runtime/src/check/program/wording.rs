@@ -36,7 +36,7 @@ impl Origin {
     /// Such as "in the null stream".
     fn place(&self) -> String {
         match self.stream {
-            StreamId::Created(handle) => format!("in the stream {handle:#x}"),
+            StreamId::Created(_) => format!("in stream {}", self.ordinal),
             StreamId::Null { .. } => "in the null stream".into(),
             StreamId::PerThread { .. } => "in a thread's default stream".into(),
             StreamId::Queue(-2) => "by a directive without `async`".into(),
