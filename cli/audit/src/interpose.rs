@@ -18,7 +18,7 @@ use crate::process::Process;
 use crate::search::{HSA, OPENMP, file_name};
 
 /// For each runtime, a function by which it is known, and the beginnings of the names to redefine.
-const RUNTIMES: [(&[u8], &[&[u8]]); 4] = [
+const RUNTIMES: [(&[u8], &[&[u8]]); 5] = [
     (
         b"hipLaunchKernel",
         &[
@@ -28,8 +28,15 @@ const RUNTIMES: [(&[u8], &[&[u8]]); 4] = [
             b"_Z24hipHccModuleLaunchKernel",
         ],
     ),
-    (b"GOACC_parallel_keyed", &[b"GOACC_", b"acc_", b"GOMP_target", b"omp_target_"]),
+    (
+        b"GOACC_parallel_keyed",
+        &[b"GOACC_", b"acc_", b"GOMP_target", b"GOMP_task", b"GOMP_barrier", b"omp_target_"],
+    ),
     (b"GOMP_OFFLOAD_openacc_exec", &[b"GOMP_OFFLOAD_alloc"]),
+    (
+        b"__kmpc_omp_target_task_alloc",
+        &[b"__kmpc_omp_", b"__kmpc_barrier", b"__kmpc_end_taskgroup", b"__kmpc_task_allow"],
+    ),
     (b"__tgt_target_kernel", &[b"__tgt_target", b"omp_target_"]),
 ];
 
@@ -135,8 +142,7 @@ unsafe fn redefine(object: Object, is_wanted: impl Fn(&[u8]) -> bool) {
 pub(crate) unsafe fn load_checker(process: &Process, program: Object) -> Option<()> {
     const LM_ID_BASE: c_long = 0;
     const RTLD_NOW: c_int = 2;
-    let is_for_gpu =
-        |it: Object| it.imports(&[b"GOACC_parallel_keyed"]) && images::has_code_object(it);
+    let is_for_gpu = |it: Object| images::has_gcc_regions(it) && images::has_code_object(it);
     program.all().find(|&it| is_for_gpu(it))?;
     let open = program.all().find_map(|it| it.address_of(b"dlmopen"))?;
     let path = CString::new(process.in_lib(&[HSA])).ok()?;

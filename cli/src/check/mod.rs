@@ -27,7 +27,7 @@ use crate::run::{Recording, RecordingOptions, settle};
 
 /// A client's own pool rounds sizes up and reuses what was freed. A user's value is left alone.
 const NO_POOLS: [(&str, &str); 2] =
-    [("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"), ("DEBUG_HIP_MEM_POOL_VMHEAP", "0")];
+    [(offlane_settings::OPENMP_POOL_THRESHOLD, "0"), ("DEBUG_HIP_MEM_POOL_VMHEAP", "0")];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

@@ -15,6 +15,12 @@ __global__ void fill(int *out, int first) { out[blockIdx.x * blockDim.x + thread
 __global__ void mirror(const int *in, int *out) { out[threadIdx.x] = in[n - 1 - threadIdx.x]; }
 __global__ void add(int *out, int step) { out[threadIdx.x] += step; }
 __global__ void total(const int *in, float *sum) { atomicAdd(sum, in[threadIdx.x]); }
+__global__ void scratch(int count, int used, int *out) {
+    int *own = (int *)malloc(count * sizeof(int));
+    for (int i = 0; i < used; i++) own[i] = i;
+    out[threadIdx.x] = own[out[threadIdx.x]];
+    free(own);
+}
 __device__ int table[n];
 
 struct Stream {
@@ -178,14 +184,13 @@ void refused_launch(bool fixed) {
     if (!fixed) exit(0);
 }
 
-void download(int *host, const int *device, size_t count) {
-    hipMemcpy(host, device, count * sizeof(int), hipMemcpyDeviceToHost); // finds out-of-bounds
-}
-
 void long_download(bool fixed) {
     Array<int> data(n);
     std::vector<int> host(bytes);
-    download(host.data(), data.data, fixed ? n : bytes); // finds out-of-bounds in download
+    auto download = [&](size_t count) __attribute__((noinline)) {
+        hipMemcpy(host.data(), data.data, count * sizeof(int), hipMemcpyDeviceToHost); // finds out-of-bounds
+    };
+    download(fixed ? n : bytes);
     if (!fixed) exit(0);
 }
 
@@ -297,6 +302,13 @@ void own_pool(bool fixed) {
     fill<<<1, n>>>(first, 1); // finds out-of-bounds in fill
 }
 
+void kernels_malloc(bool fixed) {
+    Array<int> out(n);
+    // The second launch gets the blocks of the first.
+    scratch<<<1, 4>>>(12, 12, out.data);
+    scratch<<<1, 4>>>(11, fixed ? 11 : 12, out.data); // finds out-of-bounds in scratch
+}
+
 void leak(bool fixed) {
     int *once;
     OK(hipMalloc(&once, bytes));
@@ -318,7 +330,7 @@ int main(int, char **arguments) {
         TWINS(early_write_to_file), TWINS(registered), TWINS(refused_launch), TWINS(long_download),
         TWINS(short_pinned), TWINS(double_free), TWINS(device_pointer), TWINS(fresh_device_pointer), TWINS(peer),
         TWINS(unset_managed), TWINS(unset_upload), TWINS(reused_block), TWINS(freed_in_stream),
-        TWINS(freed_in_other_stream), TWINS(own_pool), TWINS(leak),
+        TWINS(freed_in_other_stream), TWINS(own_pool), TWINS(kernels_malloc), TWINS(leak),
         CASE(idioms), CASE(junk), CASE(many_launches), CASE(whole_pipeline), CASE(broken_pipeline),
     });
 }

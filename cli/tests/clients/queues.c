@@ -1,11 +1,10 @@
-// Mistakes with OpenACC's queues, in the form of `program.hip`. The argument names a case.
+// Mistakes with OpenACC's queues, in the form of `program.hip`. The arguments name the cases.
 
 #include <openacc.h>
-#include <string.h>
+
+#include "twins.h"
 
 enum { n = 256, large = 8192 };
-
-volatile int seen;
 
 static void early_read(int fixed) {
     int squares[n] = {0};
@@ -65,9 +64,6 @@ static void device_pointer(int fixed) {
     seen = first;
     acc_free(data);
 }
-
-#define TWINS(name) \
-    if (!strcmp(*arguments, #name) || !strcmp(*arguments, "fixed_" #name)) name(!strncmp(*arguments, "fixed_", 6))
 
 int main(int count, char **arguments) {
     while (++arguments, --count) {

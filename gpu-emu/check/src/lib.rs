@@ -54,5 +54,5 @@ pub use access::AccessKind;
 pub use checker::Checker;
 pub use instrument::DispatchChecker;
 pub use problem::{Location, Misuse, Origin, Problem, ProblemKind};
-pub use program::{Block, Clock, Mode, Rival, Work};
+pub use program::{Block, Clock, Mode, Position, Rival, Work};
 pub use shadow::{Contents, JunkWords};

@@ -238,6 +238,14 @@ pub fn check_budget(default: u64) -> Setting<Option<u64>> {
     Ok(budget.unwrap_or(Some(default)))
 }
 
+/// The size up to which LLVM's `libomptarget` keeps freed blocks for later mappings.
+pub const OPENMP_POOL_THRESHOLD: &str = "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD";
+
+/// Whether [`OPENMP_POOL_THRESHOLD`] leaves that pool on.
+pub fn has_openmp_pool() -> bool {
+    Variable::read(OPENMP_POOL_THRESHOLD).trimmed().is_none_or(|it| it != "0")
+}
+
 /// See [`FINDINGS`].
 pub fn findings_file() -> Option<PathBuf> {
     Variable::read(FINDINGS).trimmed().map(PathBuf::from)

@@ -22,13 +22,13 @@ fn openacc() -> Client {
 }
 
 /// For each case of `source`, the kinds and lines that its findings may have. `finds KIND in NAME` stands
-/// for the body of the function `NAME`.
+/// for the first store to an array in the kernel `NAME`.
 fn marks(source: &str) -> BTreeMap<String, Vec<(String, u64)>> {
     let text = std::fs::read_to_string(Path::new(SOURCES).join(source)).unwrap();
     let line_of = |name| {
         let mut lines =
             text.lines().zip(1..).skip_while(|it| !it.0.contains(&format!("void {name}(")));
-        lines.find(|it| it.0.contains(';')).unwrap().1
+        lines.find(|it| it.0.contains("] = ") || it.0.contains("] += ")).unwrap().1
     };
     let (mut marks, mut case) = (BTreeMap::<_, Vec<_>>::new(), None);
     for (line, number) in text.lines().zip(1..) {
@@ -50,19 +50,17 @@ fn check(client: &Client, words: &[&str]) -> Checked {
 
 /// Returns what was said of each case.
 fn assert_twins_differ(client: &Client, source: &str) -> BTreeMap<String, String> {
-    let marks = marks(source);
-    let twins = Vec::from_iter(marks.keys().map(|case| format!("fixed_{case}")));
-    let fixed = check(client, &Vec::from_iter(twins.iter().map(String::as_str)));
-    fixed.assert_silent();
-    assert!(!fixed.said.contains("offlane"), "{}", fixed.said);
     let run = |(case, marks): (String, Vec<_>)| {
+        let fixed = check(client, &[&format!("fixed_{case}")]);
+        fixed.assert_silent();
+        assert_eq!(fixed.said, "", "of {case}");
         let Checked { code, said, findings, .. } = check(client, &[&case]);
         let is_right =
             !findings.is_empty() && findings.iter().all(|it| marks.contains(&mark(it, source)));
         assert!(is_right && code == Some(66), "{case} should give {marks:?}:\n{said}");
         (case, said)
     };
-    marks.into_iter().map(run).collect()
+    marks(source).into_iter().map(run).collect()
 }
 
 #[test]
@@ -100,6 +98,16 @@ fn mistakes_with_openacc_are_found_and_their_twins_are_silent() {
         &["a race between queues", "`async(1)`", "`async(2)`", "`wait` clause"],
     );
     assert_contains(&said["early_read"], &["put a `wait(1)` directive before this"]);
+}
+
+#[test]
+fn mistakes_with_nowait_are_found_with_either_compiler_and_their_twins_are_silent() {
+    let gcc = directives::gcc(r#"gcc-12 -g -fopenmp "$S/tasks.c""#, "gfx906");
+    for client in [gcc, directives::clang(r#"-g "$S/tasks.c""#)] {
+        let said = assert_twins_differ(&client, "tasks.c");
+        assert_contains(&said["two_tasks"], &["a race between directives", "a `depend` clause"]);
+        assert_contains(&said["early_read"], &["put a `taskwait` directive before this"]);
+    }
 }
 
 #[test]

@@ -13,4 +13,4 @@ pub use self::blocks::Block;
 pub(crate) use self::blocks::Blocks;
 pub(crate) use self::uses::Uses;
 pub use self::uses::{Mode, Rival};
-pub use self::work::{Clock, Work};
+pub use self::work::{Clock, Position, Work};

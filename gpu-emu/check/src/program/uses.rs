@@ -82,6 +82,12 @@ impl Uses {
         if own.has_rivals { self.find(address, bytes, |it| it.may_race(work, mode)) } else { None }
     }
 
+    /// Whether work that is not ordered with `work` has changed any of these bytes.
+    pub(crate) fn is_written_by_rival(&self, work: &Work, (address, bytes): (u64, Bytes)) -> bool {
+        self.find(address, bytes, |it| it.mode != Mode::Read && it.is_unordered_with(work))
+            .is_some()
+    }
+
     /// The access that the host would race with, if it knows only of the work that `completed` covers.
     pub(crate) fn against_host(
         &self,
@@ -115,7 +121,7 @@ impl Uses {
         pc: u64,
         is_hosts: bool,
     ) -> usize {
-        self.0.retain(|it| it.work.number > work.completed);
+        self.0.retain(|it| it.work.position.number > work.position.completed);
         if self.0.len() >= FEW {
             self.remove_superseded();
         }
@@ -162,7 +168,11 @@ impl Use {
             (Mode::Swap, _) | (_, Mode::Swap) => self.work.is_copy || work.is_copy,
             (old, new) => old != new || new == Mode::Write,
         };
-        conflicts && !work.follows(&self.work) && !self.work.follows(work)
+        conflicts && self.is_unordered_with(work)
+    }
+
+    fn is_unordered_with(&self, work: &Work) -> bool {
+        !work.follows(&self.work) && !self.work.follows(work)
     }
 
     fn granules(&self) -> u16 {
@@ -222,6 +232,7 @@ impl Use {
 
 #[test]
 fn the_first_race_is_found_as_by_a_list_of_all_accesses() {
+    use super::work::Position;
     let mut found = 0;
     for seed in 0..2000 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -235,10 +246,8 @@ fn the_first_race_is_found_as_by_a_list_of_all_accesses() {
                     clocks[stream].join(&other);
                 }
             }
-            let (after, origin, host_pages) =
-                (clocks[stream].clone(), Box::new(()), Vec::new().into());
-            let work =
-                Work { stream, number, after, completed: 0, is_copy: false, origin, host_pages };
+            let position = Position { stream, number, after: clocks[stream].clone(), completed: 0 };
+            let work = Work::new(position, false, ());
             clocks[stream].add(stream, number);
             let (work, address) = (Arc::new(work), GRANULE * random.u64(..3));
             let mode = random.choice([Mode::Read, Mode::Write, Mode::Update]).unwrap();

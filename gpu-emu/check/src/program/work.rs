@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
@@ -12,9 +13,9 @@ use parking_lot::Mutex;
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Arc<Vec<u64>>);
 
-/// One launch or copy that the program has submitted. It may take several dispatches.
-#[derive(Debug)]
-pub struct Work {
+/// Where some work stands in the order that the program has promised.
+#[derive(Clone, Debug)]
+pub struct Position {
     /// The index of its stream. A stream whose work has all completed may pass its index on.
     pub stream: usize,
     /// It is greater than that of all earlier work, and never zero.
@@ -23,12 +24,21 @@ pub struct Work {
     pub after: Clock,
     /// All work up to this number had completed when this was submitted.
     pub completed: u64,
+}
+
+/// One launch or copy that the program has submitted. It may take several dispatches.
+#[derive(Debug)]
+pub struct Work {
+    /// Its place in the order.
+    pub position: Position,
     /// Whether it is a copy or a fill, and not a kernel of the program's.
     pub is_copy: bool,
     /// Whatever the caller needs to name it in a report.
     pub origin: Box<dyn Any + Send + Sync>,
     /// The pages that it has used in memory which the host can reach, each with whether it wrote there.
     pub host_pages: Mutex<Vec<(u64, bool)>>,
+    /// Whether a kernel of it has polled or exchanged a value that the host or unordered work may have written.
+    pub(crate) has_synchronised: AtomicBool,
 }
 
 impl Clock {
@@ -39,7 +49,7 @@ impl Clock {
 
     /// Whether it covers `work`.
     pub fn covers(&self, work: &Work) -> bool {
-        self.reaches(work.stream, work.number)
+        self.reaches(work.position.stream, work.position.number)
     }
 
     /// Adds the work of `stream` up to `number`.
@@ -60,16 +70,29 @@ impl Clock {
 }
 
 impl Work {
+    /// Work that has not run yet.
+    pub fn new(position: Position, is_copy: bool, origin: impl Any + Send + Sync) -> Self {
+        let (host_pages, has_synchronised) = Default::default();
+        Self { position, is_copy, origin: Box::new(origin), host_pages, has_synchronised }
+    }
+
+    /// What has completed once this has.
+    pub fn completion(&self) -> Clock {
+        let mut clock = self.position.after.clone();
+        clock.add(self.position.stream, self.position.number);
+        clock
+    }
+
     /// Whether `earlier` is this work, or completes before it begins.
     pub(crate) fn follows(&self, earlier: &Self) -> bool {
-        earlier.number <= self.number
-            && (earlier.stream == self.stream || self.after.covers(earlier))
+        let (ours, theirs) = (&self.position, &earlier.position);
+        theirs.number <= ours.number && (theirs.stream == ours.stream || ours.after.covers(earlier))
     }
 }
 
 impl PartialEq for Work {
     fn eq(&self, other: &Self) -> bool {
-        self.number == other.number
+        self.position.number == other.position.number
     }
 }
 

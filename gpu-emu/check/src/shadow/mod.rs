@@ -203,7 +203,6 @@ impl Shadow {
             }
             reaches_host |= allocation.contents == Contents::Host;
             let may_be_unwritten = allocation.may_be_unwritten();
-            let work = dispatch.work.as_ref().filter(|_| allocation.is_followed());
             if allocation.is_divided() && !dispatch.is_copy {
                 visit.check_blocks(allocation, within);
             }
@@ -227,7 +226,7 @@ impl Shadow {
                     let (granule, uses) = page.granule_and_uses(address(footprint));
                     allocation.notice_host_stores(granule, address(footprint), footprint.bytes);
                     let new = visit.record(granule, footprint, allocation.end, may_be_unwritten);
-                    if let Some(work) = work {
+                    if let Some(work) = &dispatch.work {
                         visit.note_use(uses, work, allocation, footprint, new.bytes, order);
                     }
                     let history = &mut granule.history;

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::allocation::{Allocation, Contents, PAGE};
 use super::bytes::{Bytes, GRANULE};
 use super::footprint::Footprint;
 use super::visit::{Found, Visit};
-use crate::access::AccessKind::Store;
+use crate::access::AccessKind::{Exchange, Poll, Store};
 use crate::order::Order;
 use crate::program::{Clock, Mode, Rival, Uses, Work};
 
@@ -24,17 +25,24 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
         order: &Order,
     ) {
         let (access, address) = (self.access, self.base.wrapping_add(footprint.granule));
+        let is_hosts = allocation.contents == Contents::Host;
+        if matches!(access.kind, Poll | Exchange)
+            && !work.has_synchronised.load(Relaxed)
+            && (is_hosts || uses.is_written_by_rival(work, (address, footprint.bytes)))
+        {
+            work.has_synchronised.store(true, Relaxed);
+        }
         let (mode, bytes) = match WRITES {
+            _ if !allocation.is_followed() => return,
             false => (Mode::Read, bytes),
             true if access.kind == Store => (Mode::Write, bytes),
             true if access.is_swap => (Mode::Swap, footprint.split(self.base, access).0),
             true => (Mode::Update, bytes),
         };
-        let is_hosts = allocation.contents == Contents::Host;
         if !bytes.is_empty()
             && let Some(rival) = uses.add(work, mode, (address, bytes), access.pc, is_hosts)
             // Kernels that run side by side may order themselves with a flag or a lock.
-            && (rival.work.is_copy || !order.has_ever_acquired(access.wave))
+            && !(work.has_synchronised.load(Relaxed) && order.has_ever_acquired(access.wave))
         {
             self.found.push(Found::Unordered(footprint.at(self.base), rival));
         }

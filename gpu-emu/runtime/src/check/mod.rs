@@ -6,6 +6,7 @@
 mod arguments;
 mod context;
 mod faults;
+mod heap;
 mod memory;
 mod positions;
 mod problems;
@@ -28,6 +29,8 @@ use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
 use parking_lot::Mutex;
 
 use self::context::{Site, SourceContext};
+pub(crate) use self::heap::Allocator;
+use self::heap::Heap;
 use self::positions::Positions;
 use self::program::Submission;
 pub(crate) use self::program::{CheckedCopy, Program};
@@ -153,7 +156,13 @@ impl Analysis for DispatchChecks {
         let checker = DispatchChecker::new(checker, &self.launch, &self.kernel.name, report);
         let work = self.submission.as_ref().and_then(|it| it.work.clone());
         let checker = checker.within(work, self.kernel.is_blit());
-        vec![Arc::new(checker), Arc::new(Positions(self))]
+        let heap = self
+            .allocator()
+            .map(|allocator| Heap { allocator, checker: self.checks.checker.clone() });
+        let mut instruments: Vec<Arc<dyn Instrument>> =
+            vec![Arc::new(checker), Arc::new(Positions(self))];
+        instruments.extend(heap.map(|it| Arc::new(it) as _));
+        instruments
     }
 
     fn hides_stores(&self) -> bool {
@@ -209,6 +218,11 @@ impl Analysis for DispatchChecks {
 }
 
 impl DispatchChecks {
+    fn allocator(&self) -> Option<Allocator> {
+        let object = SourceContext::of(self).object_at(self.launch.entry)?;
+        Allocator::of(&object).cloned()
+    }
+
     fn record(&self, finding: Finding) -> Receipt {
         let receipt = self.checks.recorder.report(finding);
         self.checks.recorder.blame(receipt, self.test.as_deref());
@@ -233,6 +247,11 @@ impl DispatchChecks {
         let receipt = *known.entry(signature).or_insert_with(|| {
             repeats -= 1;
             let context = SourceContext::of(self);
+            if matches!(problem.kind, ProblemKind::Overrun { .. })
+                && self.allocator().is_some_and(|it| it.holds(&problem.location))
+            {
+                return None;
+            }
             let mut finding = context.problem(problem)?;
             context.add_program(&mut finding, &problem.kind);
             // LLVM's runtime keeps its state in LDS, and has only the lines of the user's directives.

@@ -121,6 +121,7 @@ impl Executable {
             layout: layout.collect(),
             source: source.clone(),
             kernels,
+            allocator: Default::default(),
         });
         loader.objects.insert(object.handle, object.clone());
         contents.objects.push(object.clone());

@@ -13,6 +13,7 @@ use offlane_arch::{KernelAbi, Target, decode};
 use offlane_code_object::{CodeObject, SymbolKind};
 use offlane_isa::Code;
 
+use crate::check::Allocator;
 use crate::handles;
 use crate::status::{Result, refuse};
 
@@ -38,6 +39,8 @@ pub(crate) struct Object {
     pub(crate) layout: Vec<Placement>,
     /// In the order of their addresses.
     pub(super) kernels: Vec<Arc<Kernel>>,
+    /// Its `malloc` and `free`, which `check` finds on first need.
+    pub(crate) allocator: OnceLock<Option<Allocator>>,
 }
 
 /// Where a segment lies in memory and in the file.

@@ -143,6 +143,9 @@ impl Checks {
             Program::existing().zip(Submission::current())
             && site.interface != Interface::Hip
         {
+            // LLVM's own pool would pass a block from one task to another.
+            let is_llvms = site.function.starts_with("__");
+            self.checker.follow(start, is_llvms && !offlane_settings::has_openmp_pool());
             program.blocks.lock().add(start..start + allocation.size, Source::Mapped, site);
         }
     }

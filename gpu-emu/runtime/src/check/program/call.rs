@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::host::Reach;
 use super::interpose::Invocation;
 use super::sites::{Interface, Site};
-use super::streams::{Position, StreamId};
+use super::streams::StreamId;
 use super::{Gpus, Program};
 
 /// The call on whose behalf a packet or a copy is submitted.
@@ -47,7 +47,9 @@ thread_local!(static CURRENT: ManuallyDrop<RefCell<Option<Submission>>> = const 
 impl Submission {
     /// The call that this thread is in, or that it serves.
     pub(crate) fn current() -> Option<Self> {
-        CURRENT.with(|it| it.borrow().clone()).or_else(|| Program::existing()?.openacc.submission())
+        CURRENT
+            .with(|it| it.borrow().clone())
+            .or_else(|| Program::existing()?.directives.submission())
     }
 }
 
@@ -73,13 +75,11 @@ impl<'a> Call<'a> {
         is_copy: bool,
         named: Vec<Range<u64>>,
     ) -> Option<Arc<Work>> {
-        let position =
-            self.program.finds_races.then(|| self.program.streams.lock().submit(stream))??;
-        let (site, ordinal, used) = (self.site.clone(), position.ordinal, Mutex::default());
-        let origin = Box::new(Origin { site, stream, ordinal, named, used });
-        let (Position { stream, number, after, completed, .. }, host_pages) =
-            (position, Mutex::default());
-        Some(Arc::new(Work { stream, number, after, completed, is_copy, origin, host_pages }))
+        let mut streams = self.program.finds_races.then(|| self.program.streams.lock())?;
+        let (position, ordinal) = (streams.submit(stream)?, streams.ordinal(stream));
+        let origin =
+            Origin { site: self.site.clone(), stream, ordinal, named, used: Mutex::default() };
+        Some(Arc::new(Work::new(position, is_copy, origin)))
     }
 
     /// Calls the original, and takes whatever that submits for `work`.

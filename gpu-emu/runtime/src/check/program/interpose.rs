@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use offlane_report::findings::Recorder;
 
-use super::{Program, hip, host, openacc};
+use super::{Program, directives, hip, host};
 
 /// The arguments that are passed in registers, and the words of the stack that are passed on.
 const REGISTERS: usize = 6;
@@ -30,7 +30,7 @@ struct Function {
 
 enum Meaning {
     Hip(hip::Function),
-    OpenAcc(openacc::Function),
+    Directive(&'static str, directives::Function),
     /// GCC's runtime allocates memory for the program's data, in the course of another call.
     Mapping,
     /// One of the C library's.
@@ -149,16 +149,16 @@ unsafe extern "C" fn take(
     let (is_nested, meaning) = (is_inside(), function.meaning(name));
     let invocation = invocation(match meaning {
         Meaning::Hip(it) => it.name,
-        Meaning::OpenAcc(it) => it.name,
+        Meaning::Directive(name, _) => name,
         _ => "",
     });
     let judge = || match meaning {
-        Meaning::Mapping => openacc::allocate_mapping(&invocation),
+        Meaning::Mapping => directives::allocate_mapping(&invocation),
         _ if is_nested => {}
         Meaning::Hip(it) => {
             Program::current().into_iter().for_each(|program| it.call(program, &invocation))
         }
-        Meaning::OpenAcc(it) => {
+        Meaning::Directive(_, it) => {
             Program::current().into_iter().for_each(|program| it.call(program, &invocation))
         }
         Meaning::System => host::before_system_function(name(), &invocation),
@@ -185,7 +185,8 @@ impl Function {
             name => {
                 let name: &'static str = String::from(name).leak();
                 let hip = hip::Function::named(name).map(Meaning::Hip);
-                let meaning = hip.or_else(|| openacc::Function::named(name).map(Meaning::OpenAcc));
+                let meaning = hip
+                    .or_else(|| Some(Meaning::Directive(name, directives::Function::named(name)?)));
                 Box::leak(Box::new(meaning.unwrap_or(Meaning::None)))
             }
         };
@@ -214,9 +215,13 @@ impl Invocation<'_> {
     ///
     /// Ask only for what the original reads or has written, which the program vouches for.
     pub(super) fn pointee(&self, index: usize, offset: u64) -> Option<u64> {
-        let address = Some(self.word(index)).filter(|&it| it != 0)? + offset;
+        Some(self.word_at(Some(self.word(index)).filter(|&it| it != 0)? + offset))
+    }
+
+    /// The same, for an address that the arguments lead to.
+    pub(super) fn word_at(&self, address: u64) -> u64 {
         // SAFETY: the original would use the same word.
-        Some(unsafe { std::ptr::with_exposed_provenance::<u64>(address as usize).read_unaligned() })
+        unsafe { std::ptr::with_exposed_provenance::<u64>(address as usize).read_unaligned() }
     }
 
     /// Where the return address lies, and its value.
@@ -237,7 +242,7 @@ impl Invocation<'_> {
         result
     }
 
-    /// Another function of the original's library, which must take at most one integer or pointer.
+    /// Another function of the original's library, which must take at most two integers or pointers.
     pub(super) fn sibling(&self, name: &CStr) -> Option<Sibling> {
         let file = offlane_report::file_holding(self.original)?;
         let file = CString::new(file.into_os_string().into_vec()).ok()?;
@@ -251,14 +256,21 @@ impl Invocation<'_> {
     }
 }
 
+pub(super) fn is_loaded(library: &CStr) -> bool {
+    // SAFETY: it loads nothing.
+    !unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Sibling(usize);
 
 impl Sibling {
-    /// Calls one that takes an integer or nothing.
-    pub(super) fn call(self, argument: i32) -> i32 {
+    /// Calls one that takes at most two arguments, which are integers or the program's own.
+    pub(super) fn call(self, [first, second]: [u64; 2]) -> i32 {
         // SAFETY: it is such a function.
-        unsafe { std::mem::transmute::<usize, extern "C" fn(i32) -> i32>(self.0)(argument) }
+        unsafe {
+            std::mem::transmute::<usize, extern "C" fn(u64, u64) -> i32>(self.0)(first, second)
+        }
     }
 
     /// Calls one that answers through a pointer to an integer.

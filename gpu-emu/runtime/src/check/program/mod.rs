@@ -1,4 +1,4 @@
-//! Checking the whole program: the order of its work, its calls of HIP and OpenACC, and the host's accesses.
+//! Checking the whole program: the order of its work, its calls of HIP, OpenACC and OpenMP, and the host's accesses.
 //!
 //! HSA shows neither streams nor waits, since HIP maps many streams to few queues and often sees a signal
 //! change without asking us. So the audit library redefines the functions that the program calls, and
@@ -8,16 +8,16 @@
 //! - Work is judged by the order that the program has promised, and never by what happened to run first.
 //! - All threads of the host count as one, since their own locks are not seen.
 //! - A call that is not understood counts as a wait. That can hide a finding but not invent one.
-//! - No lock of this module is held while the original function runs, except the turn of OpenACC's calls.
+//! - No lock of this module is held while the original function runs, except the turn of a directive.
 
 mod blocks;
 mod call;
 mod copies;
+mod directives;
 mod hip;
 mod host;
 mod interpose;
 mod leaks;
-mod openacc;
 mod pools;
 mod sites;
 mod streams;
@@ -51,7 +51,7 @@ pub(crate) struct Program {
     blocks: Mutex<Blocks>,
     watch: host::Watch,
     hip: hip::State,
-    openacc: openacc::State,
+    directives: directives::State,
 }
 
 /// A runtime that is being checked.
@@ -65,9 +65,9 @@ impl Program {
     fn current() -> Option<&'static Self> {
         let new = || {
             let recorder = Recorder::current().ok().flatten()?;
-            let (sites, streams, blocks, hip, openacc) = Default::default();
+            let (sites, streams, blocks, hip, directives) = Default::default();
             let (finds_races, watch) = (recorder.wants(Kind::Race), host::Watch::new());
-            Some(Self { recorder, finds_races, sites, streams, blocks, watch, hip, openacc })
+            Some(Self { recorder, finds_races, sites, streams, blocks, watch, hip, directives })
         };
         Process::current().program.get_or_init(new).as_ref()
     }

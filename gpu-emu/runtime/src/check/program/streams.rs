@@ -2,10 +2,10 @@
 //!
 //! Work follows all earlier work of its stream, whatever that stream has waited for, and whatever the host
 //! had waited for when it submitted the work. A device's null stream and its blocking streams also wait for
-//! each other. OpenACC's queues are streams that do not block.
+//! each other. The queues and the tasks of directives are streams that do not block.
 
 use foldhash::{HashMap, HashSet};
-use offlane_check::{Clock, Work};
+use offlane_check::{Clock, Position};
 
 /// With more streams than this, those of threads are forgotten once they are idle.
 const MANY: usize = 64;
@@ -23,6 +23,10 @@ pub(super) enum StreamId {
     },
     /// One of OpenACC's queues, by its number.
     Queue(i32),
+    /// Some of OpenMP's directives with `nowait`.
+    Task(u32),
+    /// The directives for which the host waits at once.
+    Synchronous,
     /// One that cannot be told. Its work is not followed, and counts as a wait for everything.
     Unknown,
 }
@@ -55,15 +59,6 @@ struct Stream {
     /// What its last work follows in other streams.
     after: Clock,
     last: u64,
-}
-
-/// Where new work stands in the order.
-pub(super) struct Position {
-    pub(super) stream: usize,
-    pub(super) ordinal: u64,
-    pub(super) number: u64,
-    pub(super) after: Clock,
-    pub(super) completed: u64,
 }
 
 impl Stream {
@@ -105,7 +100,9 @@ impl Streams {
                 self.forget_idle_threads();
                 self.create(id, Some(device), true);
             }
-            StreamId::Queue(_) => self.create(id, None, false),
+            StreamId::Queue(_) | StreamId::Task(_) | StreamId::Synchronous => {
+                self.create(id, None, false)
+            }
             StreamId::Created(_) | StreamId::Unknown => {}
         }
         self.all.get(&id)
@@ -150,13 +147,7 @@ impl Streams {
         self.submitted += 1;
         let (stream, number, completed) = (self.all.get_mut(&id)?, self.submitted, self.completed);
         (stream.after, stream.last) = (after.clone(), number);
-        (!stream.is_opaque).then_some(Position {
-            stream: stream.index,
-            ordinal: stream.ordinal,
-            number,
-            after,
-            completed,
-        })
+        (!stream.is_opaque).then_some(Position { stream: stream.index, number, after, completed })
     }
 
     /// All that a wait for the stream waits for.
@@ -178,8 +169,8 @@ impl Streams {
         clock
     }
 
-    /// All of OpenACC's work.
-    pub(super) fn of_queues(&self) -> Clock {
+    /// All the work of OpenACC and OpenMP.
+    pub(super) fn of_directives(&self) -> Clock {
         let mut clock = Clock::default();
         self.all.values().filter(|it| it.device.is_none()).for_each(|it| it.add_to(&mut clock));
         clock
@@ -227,10 +218,8 @@ impl Streams {
         }
     }
 
-    /// The host has waited for `work`.
-    pub(super) fn learn_of(&mut self, work: &Work) {
-        self.host.add(work.stream, work.number);
-        self.learn(&work.after);
+    pub(super) fn ordinal(&self, id: StreamId) -> u64 {
+        self.all.get(&id).map_or(0, |it| it.ordinal)
     }
 
     pub(super) fn host(&self) -> Clock {

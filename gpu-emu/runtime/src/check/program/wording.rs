@@ -17,6 +17,9 @@ use super::streams::StreamId;
 use crate::check::Checks;
 use crate::memory::Role;
 
+/// An address that is further from a block than this has nothing to do with where that was allocated.
+const NEAR: u64 = 64 << 10;
+
 const WAIT_FOR_HIP: &str = "wait for that work first, with `hipStreamSynchronize`, `hipEventSynchronize` or \
                             `hipDeviceSynchronize`";
 
@@ -39,7 +42,8 @@ impl Origin {
             StreamId::Created(_) => format!("in stream {}", self.ordinal),
             StreamId::Null { .. } => "in the null stream".into(),
             StreamId::PerThread { .. } => "in a thread's default stream".into(),
-            StreamId::Queue(-2) => "by a directive without `async`".into(),
+            StreamId::Synchronous => "of a directive for which the host waits".into(),
+            StreamId::Task(_) => "of a directive with `nowait`".into(),
             StreamId::Queue(-1) => "in the default queue of `async`".into(),
             StreamId::Queue(queue) => format!("in the queue `async({queue})`"),
             StreamId::Unknown => "in some stream".into(),
@@ -52,7 +56,7 @@ impl Origin {
             _ if is_kernels => format!("this {} by a kernel {}", noun(mode), self.place()),
             "hipFreeAsync" => format!("this free {}", self.place()),
             name if name.starts_with("hipMemset") => format!("this fill {}", self.place()),
-            _ => format!("the {} of this copy, {}", noun(mode), self.place()),
+            _ => format!("this {} by a copy {}", noun(mode), self.place()),
         }
     }
 }
@@ -110,7 +114,8 @@ impl Checks {
     }
 
     fn add_history(&self, finding: &mut Finding, address: u64) {
-        let Some(nearest) = self.memory.nearest(address).filter(|it| it.is_near(address)) else {
+        let Some(nearest) = self.memory.nearest(address).filter(|it| it.distance(address) <= NEAR)
+        else {
             return;
         };
         let Some(blocks) = Program::existing().map(|it| it.blocks.lock()) else { return };
@@ -127,7 +132,15 @@ impl Checks {
         Some(self.sources.ask(&segment.object, |debug| debug.frames(address)))
     }
 
-    /// Adds the other side of a race, and where both sides' memory came from.
+    fn place_rival(&self, finding: &mut Finding, &Rival { address, .. }: &Rival) {
+        let place = self.memory.find(address).map(|_| self.memory.locate(address));
+        finding.note(format!(
+            "{address:#x}: {}",
+            place.as_deref().unwrap_or("this is the host's own memory")
+        ));
+    }
+
+    /// Adds the other side of a race.
     fn add_rival(&self, finding: &mut Finding, rival: &Rival, relation: &str) {
         let Some(origin) = Origin::of(&rival.work) else { return };
         let frames = self.kernel_frames(rival);
@@ -141,17 +154,23 @@ impl Checks {
 
     /// Makes `finding`, which has one side of a race that `work` has with `rival`, whole.
     fn unordered(&self, mut finding: Finding, work: &Work, rival: &Rival) -> Finding {
-        let is_hips = Origin::of(work).is_none_or(|it| it.site.interface == Interface::Hip);
-        finding.message = format!("a race between {}", if is_hips { "streams" } else { "queues" });
+        let (between, help) = match Origin::of(work).map(|it| it.site.interface) {
+            Some(Interface::OpenAcc) => (
+                "queues",
+                "give the later directive a `wait` clause for the earlier queue, or put both in one queue",
+            ),
+            Some(Interface::OpenMp) => (
+                "directives",
+                "give both directives a `depend` clause for this data, or put a `taskwait` between them",
+            ),
+            _ => (
+                "streams",
+                "record an event after the earlier work and have the later stream wait for it with \
+                 `hipStreamWaitEvent`, or put both in one stream",
+            ),
+        };
+        (finding.message, finding.help) = (format!("a race between {between}"), Some(help.into()));
         self.add_rival(&mut finding, rival, "nothing orders that with");
-        finding.help = Some(
-            match is_hips {
-                true => "record an event after the earlier work and have the later stream wait for it with \
-                         `hipStreamWaitEvent`, or put both in one stream",
-                false => "give the later directive a `wait` clause for the earlier queue, or put both in one queue",
-            }
-            .into(),
-        );
         finding
     }
 
@@ -180,7 +199,7 @@ impl Checks {
         if let Some(origin) = Origin::of(work) {
             (finding.stack, finding.label) = (origin.site.frames(), origin.access(mode, false));
         }
-        finding.note(format!("{:#x}: {}", rival.address, self.memory.locate(rival.address)));
+        self.place_rival(&mut finding, rival);
         self.unordered(finding, work, rival)
     }
 
@@ -203,13 +222,7 @@ impl Checks {
             let mut finding = Finding::new(Kind::Race, message);
             (finding.stack, finding.label) =
                 (sites::frames(calls), format!("{} it here", verb(writes)));
-            if self.memory.find(rival.address).is_some() {
-                finding.note(format!(
-                    "{:#x}: {}",
-                    rival.address,
-                    self.memory.locate(rival.address)
-                ));
-            }
+            self.place_rival(&mut finding, rival);
             self.add_rival(&mut finding, rival, "the host has not waited for");
             if self.memory.find(rival.address).is_some() {
                 self.add_history(&mut finding, rival.address);
@@ -219,6 +232,7 @@ impl Checks {
                     format!("put a `wait({queue})` directive before this")
                 }
                 Some(StreamId::Queue(_)) => "put a `wait` directive before this".into(),
+                Some(StreamId::Task(_)) => "put a `taskwait` directive before this".into(),
                 _ => WAIT_FOR_HIP.into(),
             });
             finding

@@ -46,7 +46,7 @@ impl Refusals {
             answer.mistake.map(|it| recorder.report(it));
             let peek = || call.arguments.sibling(c"hipPeekAtLastError");
             if self.is_any_pending.load(Relaxed)
-                && self.peek.get_or_init(peek).is_some_and(|it| it.call(0) == SUCCESS)
+                && self.peek.get_or_init(peek).is_some_and(|it| it.call([0; 2]) == SUCCESS)
             {
                 self.asked(recorder, SUCCESS);
             }

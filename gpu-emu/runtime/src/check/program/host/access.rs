@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offlane_check::{Mode, Rival};
+use offlane_check::{Clock, Mode, Rival, Work};
 use offlane_report::file_holding;
 
+use super::super::call::Origin;
 use super::super::sites::{self, Calls};
 use super::super::{Gpus, Program, x86};
 use super::faults::aside;
@@ -61,12 +62,15 @@ impl Program {
 
     /// If `access` meets outstanding work, reports any race and ends that claim. Says whether it does.
     pub(super) fn judge_race(&self, gpus: &Gpus, access: &Access) -> bool {
-        let Some(rival) = self.rival(gpus, access) else { return false };
+        let completed = self.streams.lock().host();
+        let Some(rival) = self.rival(gpus, &access.bytes, access.writes, &completed) else {
+            return false;
+        };
         let calls = access.calls();
         aside(|| {
             let is_polled = rival.mode != Mode::Read && access.is_instruction;
             if is_polled && x86::is_synchronising(access.position) {
-                self.streams.lock().learn_of(&rival.work);
+                self.streams.lock().learn(&rival.work.completion());
             } else if let Some(calls) = calls {
                 gpus.checks.report_host_race(&calls, access.writes, &rival);
             }
@@ -75,16 +79,33 @@ impl Program {
         true
     }
 
-    fn rival(&self, gpus: &Gpus, Access { bytes, writes, .. }: &Access) -> Option<Rival> {
-        let completed = self.streams.lock().host();
+    /// Reports where the copies of `work` race with those of other work, in the host's ordinary memory.
+    pub(in super::super) fn judge_copies(&self, gpus: &Gpus, work: &Work) {
+        let (used, completed) =
+            (Origin::of(work).map(|it| it.used.lock().clone()), work.completion());
+        for (bytes, writes) in used.unwrap_or_default() {
+            let mode = if writes { Mode::Write } else { Mode::Read };
+            self.rival(gpus, &bytes, writes, &completed)
+                .inspect(|it| gpus.checks.report_unordered_copy(work, mode, it));
+        }
+    }
+
+    /// The access that one to `bytes` races with, if that follows only the work which `completed` covers.
+    fn rival(
+        &self,
+        gpus: &Gpus,
+        bytes: &Range<u64>,
+        writes: bool,
+        completed: &Clock,
+    ) -> Option<Rival> {
         let claims = self.watch.claims.lock();
         let outstanding = claims.iter().rev().filter(|it| !completed.covers(&it.work));
-        outstanding.filter(|it| *writes || it.writes).find_map(|claim| {
+        outstanding.filter(|it| writes || it.writes).find_map(|claim| {
             let shared = bytes.start.max(claim.bytes.start)..bytes.end.min(claim.bytes.end);
             let mode = if claim.writes { Mode::Write } else { Mode::Read };
             match claim.has_shadow {
                 _ if shared.is_empty() => None,
-                true => gpus.checks.checker.against_host(shared, *writes, &completed),
+                true => gpus.checks.checker.against_host(shared, writes, completed),
                 false => Some(Rival {
                     work: Arc::clone(&claim.work),
                     mode,

@@ -246,7 +246,8 @@ impl Program {
             let pages =
                 if has_shadow { bytes.clone() } else { gpus.checks.memory.pages_within(&bytes) };
             claims.retain(|it| {
-                (it.work.stream, &it.bytes, it.writes) != (work.stream, &bytes, writes)
+                (it.work.position.stream, &it.bytes, it.writes)
+                    != (work.position.stream, &bytes, writes)
             });
             claims.push(Claim { work: work.clone(), bytes, writes, has_shadow, pages });
             has_any = true;
