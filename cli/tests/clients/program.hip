@@ -190,7 +190,7 @@ void long_download(bool fixed) {
     auto download = [&](size_t count) __attribute__((noinline)) {
         hipMemcpy(host.data(), data.data, count * sizeof(int), hipMemcpyDeviceToHost); // finds out-of-bounds
     };
-    download(fixed ? n : bytes);
+    download(fixed ? n : bytes); // finds out-of-bounds
     if (!fixed) exit(0);
 }
 

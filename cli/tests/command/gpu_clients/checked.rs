@@ -105,7 +105,8 @@ fn mistakes_are_found_and_their_twins_are_silent_at_o2() {
     let of = |case| findings.iter().find(|it| it["kernel"].to_string().contains(case)).unwrap();
     assert_eq!([&of("bin_too")["variable"], &of("short_upload")["variable"]], ["bins", "indices"]);
     let race = of("missing_barrier");
-    let places = race["notes"].as_array().unwrap().iter().chain([race]);
+    let is_side = |it: &&Value| !it["message"].as_str().unwrap().ends_with(" here");
+    let places = race["notes"].as_array().unwrap().iter().filter(is_side).chain([race]);
     let mut lines: Vec<_> = places.filter_map(|it| it["line"].as_u64()).collect();
     lines.sort_unstable();
     assert!(marks("bugs.hip")["missing_barrier"].iter().map(|it| it.1).eq(lines));
