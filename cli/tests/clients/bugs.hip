@@ -174,7 +174,7 @@ template <bool fixed> void uncleared_total_case() {
 
 // The upload counts elements. A copy on the device then passes the gap on.
 template <bool fixed> __global__ void short_upload(const int *indices, const int *in, int *out) {
-    out[item()] = in[indices[item()]]; // finds uninitialised
+    out[item()] = in[indices[item()] & 63]; // finds uninitialised
 }
 
 template <bool fixed> void short_upload_case() {

@@ -37,8 +37,10 @@ pub struct Work {
     pub origin: Box<dyn Any + Send + Sync>,
     /// The pages that it has used in memory which the host can reach, each with whether it wrote there.
     pub host_pages: Mutex<Vec<(u64, bool)>>,
-    /// Whether a kernel of it has polled or exchanged a value that the host or unordered work may have written.
-    pub(crate) has_synchronised: AtomicBool,
+    /// Whether a kernel of it has polled or exchanged a value that the host can write.
+    pub has_met_host: AtomicBool,
+    /// Whether one has done so with a value that unordered work has written.
+    pub has_met_rival: AtomicBool,
 }
 
 impl Clock {
@@ -72,8 +74,15 @@ impl Clock {
 impl Work {
     /// Work that has not run yet.
     pub fn new(position: Position, is_copy: bool, origin: impl Any + Send + Sync) -> Self {
-        let (host_pages, has_synchronised) = Default::default();
-        Self { position, is_copy, origin: Box::new(origin), host_pages, has_synchronised }
+        let (host_pages, has_met_host, has_met_rival) = Default::default();
+        Self {
+            position,
+            is_copy,
+            origin: Box::new(origin),
+            host_pages,
+            has_met_host,
+            has_met_rival,
+        }
     }
 
     /// What has completed once this has.

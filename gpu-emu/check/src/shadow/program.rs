@@ -26,11 +26,13 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
     ) {
         let (access, address) = (self.access, self.base.wrapping_add(footprint.granule));
         let is_hosts = allocation.contents == Contents::Host;
-        if matches!(access.kind, Poll | Exchange)
-            && !work.has_synchronised.load(Relaxed)
-            && (is_hosts || uses.is_written_by_rival(work, (address, footprint.bytes)))
-        {
-            work.has_synchronised.store(true, Relaxed);
+        let Work { has_met_host, has_met_rival, .. } = &**work;
+        if matches!(access.kind, Poll | Exchange) && !has_met_rival.load(Relaxed) {
+            if uses.is_written_by_rival(work, (address, footprint.bytes)) {
+                has_met_rival.store(true, Relaxed);
+            } else if is_hosts {
+                has_met_host.store(true, Relaxed);
+            }
         }
         let (mode, bytes) = match WRITES {
             _ if !allocation.is_followed() => return,
@@ -42,7 +44,7 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
         if !bytes.is_empty()
             && let Some(rival) = uses.add(work, mode, (address, bytes), access.pc, is_hosts)
             // Kernels that run side by side may order themselves with a flag or a lock.
-            && !(work.has_synchronised.load(Relaxed) && order.has_ever_acquired(access.wave))
+            && !((has_met_host.load(Relaxed) || has_met_rival.load(Relaxed)) && order.has_ever_acquired(access.wave))
         {
             self.found.push(Found::Unordered(footprint.at(self.base), rival));
         }

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use hsa_sys::hsa_agent_t;
-use offlane_check::{Checker, DispatchChecker, Problem, ProblemKind};
+use offlane_check::{Checker, DispatchChecker, Problem, ProblemKind, Work};
 use offlane_isa::{Fault, FaultKind, Instrument, Launch, WaveView};
 use offlane_report::findings::{Finding, Kind, Receipt, Recorder};
 use parking_lot::Mutex;
@@ -218,6 +218,11 @@ impl Analysis for DispatchChecks {
 }
 
 impl DispatchChecks {
+    fn has_acquired(&self, rival: &Work) -> bool {
+        let work = self.submission.as_ref().and_then(|it| it.work.as_ref());
+        work.is_some_and(|work| program::has_acquired(work, rival))
+    }
+
     fn allocator(&self) -> Option<Allocator> {
         let object = SourceContext::of(self).object_at(self.launch.entry)?;
         Allocator::of(&object).cloned()
@@ -233,6 +238,7 @@ impl DispatchChecks {
         let Checks { recorder, known, .. } = &*self.checks;
         let other = match &problem.kind {
             ProblemKind::Race { other, .. } => other.pc,
+            ProblemKind::Unordered { rival, .. } if self.has_acquired(&rival.work) => return,
             ProblemKind::Unordered { rival, .. } => rival.pc ^ program::site_key(&rival.work),
             &ProblemKind::Undecided { earlier: [least, greatest] } => {
                 return self.report_undecided([problem.location.pc, least, greatest]);

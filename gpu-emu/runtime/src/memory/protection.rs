@@ -206,7 +206,7 @@ impl Memory {
         let protection = &self.protection;
         protection.is_used.store(true, SeqCst);
         let starts =
-            with_blocks.then(|| protection.table.lock().lifted.clone()).unwrap_or_default();
+            if with_blocks { protection.table.lock().lifted.clone() } else { BTreeSet::new() };
         let blocks = starts.into_iter().filter_map(|start| self.find_live(start));
         let blocks = Vec::from_iter(blocks.filter(|it| it.is_private.load(Relaxed)));
         // Work that begins from here on asks for its memory anew, and then waits for the table.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use offlane_check::{Clock, Work};
 use parking_lot::Mutex;
@@ -51,6 +52,25 @@ impl Submission {
             .with(|it| it.borrow().clone())
             .or_else(|| Program::existing()?.directives.submission())
     }
+
+    /// One of its dispatches has ended.
+    pub(crate) fn dispatch_ended(&self) {
+        let Some((program, work)) = Program::existing().zip(self.work.as_ref()) else { return };
+        if !work.host_pages.lock().is_empty() {
+            self.site.quiet_calls.store(0, Relaxed);
+        }
+        if work.has_met_host.load(Relaxed) || work.has_met_rival.load(Relaxed) {
+            program.streams.lock().acquire(work);
+        }
+    }
+}
+
+/// Whether `work` follows `rival` after all, since a kernel before it has waited for a value in memory.
+pub(in crate::check) fn has_acquired(work: &Work, rival: &Work) -> bool {
+    let position = &work.position;
+    let mut before = position.after.clone();
+    before.add(position.stream, position.number - 1);
+    Program::existing().is_some_and(|it| it.streams.lock().with_acquired(before).covers(rival))
 }
 
 impl Origin {

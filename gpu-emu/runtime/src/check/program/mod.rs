@@ -30,7 +30,7 @@ use offlane_report::findings::{Kind, Recorder};
 use parking_lot::Mutex;
 
 use self::blocks::Blocks;
-pub(super) use self::call::Submission;
+pub(super) use self::call::{Submission, has_acquired};
 pub(crate) use self::copies::CheckedCopy;
 pub use self::interpose::set_hook;
 pub use self::pools::mark_block;

@@ -52,9 +52,12 @@ pub(super) struct Sites(Mutex<Tables>);
 /// The place of a return address on the stack, and its value.
 type Slot = (u64, u64);
 
+/// The slots by which a site is recognised.
+type Stack = (Vec<Slot>, Arc<Site>);
+
 #[derive(Default)]
 struct Tables {
-    by_innermost_slot: HashMap<(Slot, &'static str), Vec<(Vec<Slot>, Arc<Site>)>>,
+    by_innermost_slot: HashMap<(Slot, &'static str), Vec<Stack>>,
     by_calls: HashMap<(Calls, &'static str), Arc<Site>>,
 }
 

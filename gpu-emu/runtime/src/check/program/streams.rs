@@ -3,9 +3,14 @@
 //! Work follows all earlier work of its stream, whatever that stream has waited for, and whatever the host
 //! had waited for when it submitted the work. A device's null stream and its blocking streams also wait for
 //! each other. The queues and the tasks of directives are streams that do not block.
+//!
+//! A kernel can also wait for a value in memory. Once it has run, what follows it in its stream follows
+//! whatever the writer of that value may have known.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::{HashMap, HashSet};
-use offlane_check::{Clock, Position};
+use offlane_check::{Clock, Position, Work};
 
 /// With more streams than this, those of threads are forgotten once they are idle.
 const MANY: usize = 64;
@@ -41,6 +46,8 @@ pub(super) struct Streams {
     events: HashMap<u64, Clock>,
     /// Those that another process may wait for, and then tell this one.
     shared_events: HashSet<u64>,
+    /// By the index of a stream: its first kernel that has waited for a value, and what any such has followed.
+    acquired: HashMap<usize, (u64, Clock)>,
     /// What the host has waited for.
     host: Clock,
     /// The number of the last work, and that up to which the host has waited for all.
@@ -213,9 +220,33 @@ impl Streams {
     /// The host has waited for what `clock` covers.
     pub(super) fn learn(&mut self, clock: &Clock) {
         self.host.join(clock);
+        if !self.acquired.is_empty() {
+            self.host = self.with_acquired(self.host.clone());
+        }
         if self.all.values().all(|it| self.host.reaches(it.index, it.last)) {
             self.completed = self.submitted;
         }
+    }
+
+    /// A kernel of `work` has ended, and may have waited for a value.
+    pub(super) fn acquire(&mut self, work: &Work) {
+        let clock = match work.has_met_rival.load(Relaxed) {
+            true => self.of_device(None),
+            false => self.host.clone(),
+        };
+        let Position { stream, number, .. } = work.position;
+        self.acquired.entry(stream).or_insert((number, Clock::default())).1.join(&clock);
+    }
+
+    /// `clock`, with all that the kernels which it covers have waited for.
+    pub(super) fn with_acquired(&self, mut clock: Clock) -> Clock {
+        let mut rest = Vec::from_iter(&self.acquired);
+        while let Some(next) =
+            rest.iter().position(|(stream, (first, _))| clock.reaches(**stream, *first))
+        {
+            clock.join(&rest.swap_remove(next).1.1);
+        }
+        clock
     }
 
     pub(super) fn ordinal(&self, id: StreamId) -> u64 {

@@ -11,7 +11,7 @@ use offlane_report::{Frame, Size};
 
 use super::Program;
 use super::blocks::Block;
-use super::call::{Origin, Submission};
+use super::call::{Origin, Submission, has_acquired};
 use super::sites::{self, Interface, Site};
 use super::streams::StreamId;
 use crate::check::Checks;
@@ -205,6 +205,9 @@ impl Checks {
 
     /// A copy that `work` makes without a kernel races with `rival`.
     pub(super) fn report_unordered_copy(&self, work: &Work, mode: Mode, rival: &Rival) {
+        if has_acquired(work, &rival.work) {
+            return;
+        }
         let key = [site_key(work), site_key(&rival.work), rival.pc];
         self.report_once(key.into(), || {
             let mut finding = self.unordered_copy(work, mode, rival);

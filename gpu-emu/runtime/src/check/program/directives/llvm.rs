@@ -31,10 +31,13 @@ pub(in super::super) enum Directive {
     Update,
 }
 
+/// Bytes that a directive copies, with what they held if it copies them back.
+type Item = (Range<u64>, Option<Vec<u8>>);
+
 #[derive(Default)]
 pub(super) struct State {
-    /// Those of the directive whose turn it is, each with its data if that may be overwritten.
-    items: Mutex<Vec<(Range<u64>, Option<Vec<u8>>)>>,
+    /// Those of the directive whose turn it is.
+    items: Mutex<Vec<Item>>,
     functions: OnceLock<Option<(Sibling, Sibling)>>,
 }
 

@@ -129,13 +129,6 @@ impl Submission {
         watch.progress.fetch_add(1, Relaxed);
         watch.earn(groups * items / ITEMS_PER_UNIT);
     }
-
-    /// One of its dispatches has ended.
-    pub(crate) fn dispatch_ended(&self) {
-        if self.work.as_ref().is_some_and(|it| !it.host_pages.lock().is_empty()) {
-            self.site.quiet_calls.store(0, Relaxed);
-        }
-    }
 }
 
 /// Has the host fault on `allocation`, if that is a GPU's own, which the program has just been given at `site`.
