@@ -80,6 +80,7 @@ impl Instruction {
             s_wait_expcnt => &[(Exp, field)],
             s_wait_dscnt => &[(Lgkm, field)],
             s_wait_kmcnt => &[(Km, field)],
+            s_wait_samplecnt => &[(Sample, field)],
             s_wait_loadcnt_dscnt => &[(Vm, field >> 8), (Lgkm, field)],
             s_wait_storecnt_dscnt => &[(Vs, field >> 8), (Lgkm, field)],
             _ => &[],
@@ -175,7 +176,8 @@ impl Instruction {
         }
     }
 
-    fn counters(&self) -> &'static [Counter] {
+    /// The counters that it raises. This is part of [`Self::effects`], and quicker to ask.
+    pub fn counters(&self) -> &'static [Counter] {
         use ControlOp::*;
         let family = self.target.family;
         let scalar: &[_] = if family >= Family::Gfx12 { &[Counter::Km] } else { &[Counter::Lgkm] };
@@ -189,8 +191,7 @@ impl Instruction {
             (Format::Smem, _) => scalar,
             (Format::Ds, _) => &[Counter::Lgkm],
             (Format::Flat, _) if is_store => &[Counter::Vs, Counter::Lgkm],
-            // gfx12 counts these apart from all others.
-            (_, Op::Image(op)) if op.has_sampler() && family >= Family::Gfx12 => &[],
+            (_, Op::Image(op)) if op.has_sampler() && family >= Family::Gfx12 => &[Counter::Sample],
             (
                 Format::Global | Format::Scratch | Format::Mubuf | Format::Mtbuf | Format::Mimg,
                 _,

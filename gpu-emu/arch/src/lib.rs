@@ -33,6 +33,7 @@ mod number;
 mod op;
 mod opcode;
 mod operand;
+mod parts;
 mod print;
 mod register;
 mod tables;
@@ -58,6 +59,7 @@ pub use op::{
 };
 pub use opcode::{Format, Opcode, Traits};
 pub use operand::{INLINE_FLOATS, InlineFloat, Operand, Source, Special};
+pub use parts::Parts;
 pub use register::{Register, RegisterSet};
 pub use target::{Family, Features, GFX900, GFX906, Limits, Target, WaveSize};
 pub use types::{Field, HwReg, HwRegField, Message, Type};

@@ -134,6 +134,13 @@ impl RegisterSet {
         self.0.iter_mut().zip(other.0).for_each(|(word, more)| *word |= more);
     }
 
+    /// Whether it has any register of the tuple of `words` that begins with `first`.
+    #[inline]
+    pub fn overlaps(&self, first: Register, words: u8) -> bool {
+        let mut indices = (first.index()..Register::COUNT).take(words.into());
+        indices.any(|index| self.0[index / 64] >> (index % 64) & 1 != 0)
+    }
+
     /// Whether `register` is in it.
     pub fn contains(&self, register: Register) -> bool {
         let index = register.index();

@@ -16,15 +16,29 @@ pub enum Counter {
     Vs,
     /// gfx12's `kmcnt`: scalar memory and messages.
     Km,
+    /// gfx12's `samplecnt`: images that are read through a sampler.
+    Sample,
 }
 
 impl Counter {
     /// Those of `s_waitcnt` come first, in the order in which it is printed.
-    pub const ALL: [Self; 5] = [Self::Vm, Self::Exp, Self::Lgkm, Self::Vs, Self::Km];
+    pub const ALL: [Self; 6] = [Self::Vm, Self::Exp, Self::Lgkm, Self::Vs, Self::Km, Self::Sample];
 
     /// As the assembler spells it.
     pub fn name(self) -> &'static str {
-        ["vmcnt", "expcnt", "lgkmcnt", "vscnt", "kmcnt"][self as usize]
+        ["vmcnt", "expcnt", "lgkmcnt", "vscnt", "kmcnt", "samplecnt"][self as usize]
+    }
+
+    /// The instruction with which a wave of `family` waits for it to fall to `count`.
+    pub fn wait_for(self, count: u8, family: Family) -> String {
+        match self {
+            _ if family >= Family::Gfx12 => {
+                let name = ["load", "exp", "ds", "store", "km", "sample"][self as usize];
+                format!("s_wait_{name}cnt {count}")
+            }
+            Self::Vs => format!("s_waitcnt_vscnt null, {count}"),
+            _ => format!("s_waitcnt {}({count})", self.name()),
+        }
     }
 
     /// The one that counts a family's stores to global memory.
@@ -32,9 +46,9 @@ impl Counter {
         if family.is_rdna() { Self::Vs } else { Self::Vm }
     }
 
-    /// The count that stands for no wait at all.
-    pub(crate) fn most(self, family: Family) -> u8 {
-        [63, 7, if family.is_rdna() { 63 } else { 15 }, 63, 31][self as usize]
+    /// The greatest count, which stands for no wait at all.
+    pub fn most(self, family: Family) -> u8 {
+        [63, 7, if family.is_rdna() { 63 } else { 15 }, 63, 31, 63][self as usize]
     }
 }
 

@@ -38,6 +38,9 @@ pub enum FaultKind {
         verb(*write)
     )]
     Scratch { write: bool, limit: u32, lane: u32 },
+    /// An instrument has found a stack pointer beyond the wave's private memory.
+    #[error("the wave needs {needed} bytes of stack, and has {limit}")]
+    StackOverflow { needed: u64, limit: u64 },
     /// An atomic operation on an address that is not a multiple of its size.
     #[error("lane {lane} made an atomic access to {size} bytes at the unaligned {address:#x}")]
     Misaligned { address: u64, size: u32, lane: u32 },

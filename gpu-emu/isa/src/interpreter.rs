@@ -201,8 +201,10 @@ impl Observed<'_> {
         let (step, origin) = (&self.routine.steps[index], self.routine.origin(index));
         let (spec, mut addresses) = (detail!(step, Access(spec) => spec), Addresses::none());
         addresses.locate(cpu, wave, spec, bus);
-        if let Some(preview) =
-            origin.preview.as_ref().filter(|_| addresses.global | addresses.lds != 0)
+        if let Some(preview) = origin
+            .preview
+            .as_ref()
+            .filter(|_| addresses.global | addresses.lds | addresses.scratch != 0)
         {
             // It is then known to fault, and that is all that there is to say of it.
             if preview.run(wave, bus).is_err() {
@@ -231,8 +233,9 @@ impl Observed<'_> {
         let view = WaveView { wave, pc, callers: self.callers, lds: bus.lds, private: bus.private };
         let steps = &routine.steps[origin.first_step as usize..=index];
         for instrument in each_lane(hooked.into()) {
-            let tag = origin.tags[instrument];
-            hook(&mut *list[instrument], &mut Context { view, requests, instrument, tag, steps });
+            let (tag, function) = (origin.tags[instrument], Some(&routine.function));
+            let context = &mut Context { view, requests, instrument, tag, steps, function };
+            hook(&mut *list[instrument], context);
         }
         match requests.fault {
             None => Ok(()),

@@ -2,6 +2,9 @@
 //!
 //! Every branch among the steps leads to another of them, and the last does not go on.
 
+use std::any::Any;
+use std::cell::OnceCell;
+
 use foldhash::{HashMap, HashSet};
 use offlane_arch::{Flow, Instruction, WaveSize};
 
@@ -22,7 +25,7 @@ pub(crate) struct Routine {
     pub(crate) addresses: Box<[u64]>,
     pub(crate) cpu: Option<Avx2>,
     /// These two are empty unless it was translated for instruments.
-    function: Function,
+    pub(crate) function: Function,
     origins: Box<[Origin]>,
 }
 
@@ -48,7 +51,7 @@ impl Routine {
         wave_size: WaveSize,
     ) -> (Self, HashMap<u64, usize>) {
         let (cpu, mut starts) = (Avx2::of(host), HashMap::default());
-        let (addresses, origins, selected) = Default::default();
+        let (addresses, origins, selected, analyses) = Default::default();
         let mut builder = Builder {
             selection: Selection::new(host),
             selectors,
@@ -56,6 +59,7 @@ impl Routine {
             addresses,
             origins,
             selected,
+            analyses,
             counting: 0,
         };
         for (index, block) in function.blocks.iter().enumerate() {
@@ -112,6 +116,8 @@ struct Builder<'a> {
     addresses: Vec<u64>,
     origins: Vec<Origin>,
     selected: Vec<Selected>,
+    /// What each selector has found out about the whole function.
+    analyses: [OnceCell<Box<dyn Any>>; MOST_INSTRUMENTS],
     /// A bit for each instrument that has counters.
     counting: u8,
 }
@@ -121,8 +127,9 @@ impl Builder<'_> {
         let block = &function.blocks[index];
         let mut statements = (0..).zip(&block.statements).peekable();
         for (number, &(address, ref instruction)) in (0..).zip(&block.instructions) {
-            let site = Site { function, block: index, address, instruction };
             let hooks: [_; MOST_INSTRUMENTS] = std::array::from_fn(|it| {
+                let analysis = &self.analyses[it];
+                let site = Site { function, block: index, address, instruction, analysis };
                 self.selectors.get(it).map_or(Hooks::NONE, |select| select(&site))
             });
             let marks =

@@ -32,6 +32,7 @@ operations! {
     s_wait_expcnt(Field(Uimm16)) [WAITS];
     s_wait_dscnt(Field(Uimm16)) [WAITS];
     s_wait_kmcnt(Field(Uimm16)) [WAITS];
+    s_wait_samplecnt(Field(Uimm16)) [WAITS];
     s_wait_loadcnt_dscnt(Field(Uimm16)) [WAITS];
     s_wait_storecnt_dscnt(Field(Uimm16)) [WAITS];
     s_wait_idle() [WAITS];

@@ -207,7 +207,9 @@ impl WorkGroup {
         let view = view(resident, pc, reach.segments, self.wave_scratch_size);
         requests.tracing = resident.tracing;
         for (instrument, observer) in list.iter_mut().enumerate() {
-            observer.event(&mut Context { view, requests, instrument, tag: 0, steps: &[] }, event);
+            let (tag, steps, function) = (0, &[], None);
+            observer
+                .event(&mut Context { view, requests, instrument, tag, steps, function }, event);
         }
         let callers = requests.fault.as_ref().map(|_| resident.callers.clone());
         self.waves[wave as usize].tracing = requests.tracing;

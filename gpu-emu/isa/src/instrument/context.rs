@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use super::view::WaveView;
 use crate::fault::FaultKind;
-use crate::ir::Reg;
+use crate::ir::{Function, Reg};
 use crate::lanes::Vector;
 use crate::machine::{Machine, Span};
 use crate::memory::{Bus, Live, SpanCache};
@@ -31,6 +31,7 @@ pub struct Context<'a> {
     pub(crate) tag: u32,
     /// Those of the operation that is about to run.
     pub(crate) steps: &'a [Step],
+    pub(crate) function: Option<&'a Function>,
 }
 
 impl<'a> Deref for Context<'a> {
@@ -42,7 +43,13 @@ impl<'a> Deref for Context<'a> {
     }
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// The function that holds the instruction. An event has none.
+    #[inline]
+    pub fn function(&self) -> Option<&'a Function> {
+        self.function
+    }
+
     /// The number with which the instrument has [tagged](crate::Hooks::tagged) this instruction's hooks.
     #[inline]
     pub fn tag(&self) -> u32 {

@@ -1,5 +1,7 @@
 //! What an instrument asks for when code is translated, and how steps are marked with that.
 
+use std::any::Any;
+use std::cell::OnceCell;
 use std::ops::BitOr;
 
 use offlane_arch::Instruction;
@@ -27,9 +29,21 @@ pub struct Site<'a> {
     pub address: u64,
     /// The instruction.
     pub instruction: &'a Instruction,
+    pub(crate) analysis: &'a OnceCell<Box<dyn Any>>,
 }
 
 impl<'a> Site<'a> {
+    /// What `analyse` makes of the whole function. It is called once, and the result serves the selector
+    /// at all other sites of that function.
+    ///
+    /// # Panics
+    ///
+    /// If the same selector has asked for another type.
+    pub fn analysis<T: Any>(&self, analyse: impl FnOnce(&Function) -> T) -> &'a T {
+        let analysis = self.analysis.get_or_init(|| Box::new(analyse(self.function)));
+        analysis.downcast_ref().expect("a selector has one type of analysis")
+    }
+
     /// Whether it is the first of its block.
     pub fn starts_block(&self) -> bool {
         self.function.blocks[self.block].address == self.address

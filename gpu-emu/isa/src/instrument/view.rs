@@ -1,6 +1,7 @@
 //! Reading a wave that is not running.
 
 use std::fmt;
+use std::ops::Range;
 
 use offlane_arch::{Register, WaveSize};
 
@@ -76,6 +77,12 @@ impl<'a> WaveView<'a> {
     /// A copy of its group's LDS.
     pub fn lds(&self) -> Vec<u8> {
         self.lds.to_vec()
+    }
+
+    /// Where the host has its private memory. That of the group's next wave follows it.
+    #[inline]
+    pub fn private_range(&self) -> Range<u64> {
+        self.private.span().start..self.private.span().end
     }
 
     /// A copy of its private memory, which has the first word of every lane, then the second, and so on.

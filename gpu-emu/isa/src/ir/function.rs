@@ -1,6 +1,6 @@
 //! Blocks of operations, with the instructions that they came from.
 
-use offlane_arch::Instruction;
+use offlane_arch::{Flow, Instruction};
 
 use super::operation::Operation;
 
@@ -36,6 +36,30 @@ pub struct Statement {
     pub address: u64,
     /// What it does.
     pub operation: Operation,
+}
+
+impl Function {
+    /// The index of the last block that begins at or before `address`.
+    pub fn block_at(&self, address: u64) -> Option<usize> {
+        self.blocks.partition_point(|block| block.address <= address).checked_sub(1)
+    }
+
+    /// The instruction at `address`.
+    pub fn instruction_at(&self, address: u64) -> Option<&Instruction> {
+        let all = &self.blocks[self.block_at(address)?].instructions;
+        Some(&all[all.binary_search_by_key(&address, |it| it.0).ok()?].1)
+    }
+
+    /// The indices of the blocks that the one with this `index` falls into or branches to.
+    pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
+        let block = &self.blocks[index];
+        let branch =
+            block.instructions.last().and_then(|(address, last)| match last.flow(*address) {
+                Flow::Branch(target) | Flow::ConditionalBranch(target) => Some(target),
+                _ => None,
+            });
+        block.successor.into_iter().chain(branch).filter_map(|address| self.block_at(address))
+    }
 }
 
 impl Block {

@@ -46,7 +46,7 @@ pub(super) const SOPP: &[Opcode] = rows! { Sopp:
     21 s_barrier_leave;
     64 s_wait_loadcnt;
     65 s_wait_storecnt;
-    66 s_wait_samplecnt = s_clause;
+    66 s_wait_samplecnt;
     67 s_wait_bvhcnt = s_clause;
     68 s_wait_expcnt;
     70 s_wait_dscnt;
