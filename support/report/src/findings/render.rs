@@ -9,6 +9,7 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
 use super::finding::place;
+use super::user_code::outlined_from;
 use super::{Finding, Severity};
 use crate::file_cache::FileCache;
 use crate::{Backtrace, Frame, printable};
@@ -23,6 +24,12 @@ const NO_LINES: &str = "compile with -g to see the source line; it can be combin
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.clone().with_users_functions().render(f)
+    }
+}
+
+impl Finding {
+    fn render(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let level = match self.kind.severity() {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
@@ -30,7 +37,10 @@ impl fmt::Display for Finding {
         let title = level.primary_title(&self.message).id(self.kind.name());
         let mut first = Group::with_title(title);
         first = first.elements(located(&self.stack, &self.label, AnnotationKind::Primary));
-        let kernel = self.kernel.iter().map(|it| format!("in kernel {}", shorten(it)));
+        let kernel = self.kernel.iter().map(|it| match outlined_from(it) {
+            Some(function) => format!("in a kernel of {}", shorten(&function)),
+            None => format!("in kernel {}", shorten(it)),
+        });
         let (facts, places): (Vec<_>, _) = self.notes.iter().partition(|it| it.stack.is_empty());
         first = first.elements(kernel.chain(facts.iter().map(|it| it.message.clone())).map(note));
         let places = places.into_iter().map(|it| {

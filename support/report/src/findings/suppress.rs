@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::user_code::outlined_from;
 use super::{Finding, Fingerprint, Kind};
 
 /// One line of a suppression file.
@@ -90,7 +91,8 @@ impl Index {
     ) -> Option<usize> {
         let digits = fingerprint.to_string();
         let frames = || finding.stacks().flatten();
-        let functions = frames().filter_map(|it| it.function.clone());
+        let functions = frames().filter_map(|it| it.function.as_deref());
+        let functions = functions.flat_map(|it| outlined_from(it).into_iter().chain([it.into()]));
         let lines = frames().filter_map(|it| Some(format!("{}:{}", it.file.as_ref()?, it.line?)));
         let names = finding.kernel.iter().chain(&finding.variable).cloned();
         let texts = Vec::from_iter(names.chain(functions).chain(lines));
@@ -189,6 +191,17 @@ mod tests {
         for text in ["race:rel", "race:grid.hip:12", "race:id.hip", "barrier:relax", "#race:*", ""]
         {
             assert_eq!(hides(text), Ok(false), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_outlined_function_is_known_by_its_own_name_and_by_the_users() {
+        let mut finding = race(&[("/w/a.c", 9)], &[]);
+        finding.stack[0].function = Some("__omp_offloading_fe_5a_relax_l7_omp_outlined".into());
+        for (pattern, expected) in [("relax", Some(0)), ("*_relax_l7_*", Some(0)), ("l7", None)] {
+            let all = Suppression::parse(&format!("race: {pattern}"), "f").unwrap();
+            let found = Index::new(&all).first_match(&all, &finding, Fingerprint::of(&finding));
+            assert_eq!(found, expected, "{pattern}");
         }
     }
 

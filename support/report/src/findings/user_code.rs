@@ -1,9 +1,11 @@
 //! Telling the user's own code from that of compilers and installed libraries, by its path.
+//! The functions into which compilers move the bodies of directives are the user's too.
 
 use std::path::{Component, Path, PathBuf};
 
+use super::Finding;
 use super::render::source_line;
-use crate::Frame;
+use crate::{Frame, demangle};
 
 /// Where packages are installed.
 const ROOTS: [&str; 6] =
@@ -69,6 +71,88 @@ pub fn tidy_path(file: &str) -> String {
         }
     }
     path.to_string_lossy().into()
+}
+
+/// What follows the name of the user's function in that of an outlined one.
+const SUFFIXES: [&str; 7] = [
+    " [clone ._omp_",
+    " [clone .omp_",
+    "._omp_fn.",
+    "._omp_cpyfn.",
+    ".omp_outlined",
+    "_omp_outlined",
+    ".omp_task_entry",
+];
+
+/// The function from which the one with this `name` was outlined. It is empty if the name does not say.
+pub(super) fn outlined_from(name: &str) -> Option<String> {
+    let function = match name.strip_prefix("__omp_offloading_") {
+        Some(rest) => {
+            // Two numbers stand for the file, and `_l` with a number for the line.
+            let rest = rest.splitn(3, '_').nth(2)?;
+            let mut ends = rest.rmatch_indices("_l").map(|it| it.0);
+            &rest[..ends.find(|end| rest[end + 2..].starts_with(|it: char| it.is_ascii_digit()))?]
+        }
+        None if name.starts_with("__omp_outlined__") => "",
+        None => &name[..SUFFIXES.iter().filter_map(|it| name.find(it)).min()?],
+    };
+    Some(demangle(function).unwrap_or_else(|| function.into()))
+}
+
+/// `stack` with one frame for each run of frames that were outlined from one function.
+fn restore(stack: &mut Vec<Frame>) {
+    let (mut restored, mut outer) = (Vec::<Frame>::new(), None);
+    for mut frame in stack.drain(..).rev() {
+        let function = frame.function.as_deref().and_then(outlined_from);
+        let function = function.and_then(|it| if it.is_empty() { outer.clone() } else { Some(it) });
+        if function.is_some() {
+            frame.function.clone_from(&function);
+            restored.pop_if(|_| function == outer);
+        }
+        outer = function;
+        restored.push(frame);
+    }
+    stack.extend(restored.into_iter().rev());
+}
+
+impl Finding {
+    /// The same, with the user's functions in place of outlined ones. Fingerprints and suppressions
+    /// need the compilers' names, so this is only for showing it.
+    pub(super) fn with_users_functions(mut self) -> Self {
+        restore(&mut self.stack);
+        self.notes.iter_mut().for_each(|note| restore(&mut note.stack));
+        self
+    }
+}
+
+#[test]
+fn outlined_frames_become_one_frame_of_the_users_function() {
+    for (names, expected) in [
+        (
+            "square __omp_offloading_fe_5a_a_l2b_l10_debug___omp_outlined_debug__ __omp_offloading_fe_5a_a_l2b_l10",
+            "square:0 a_l2b:1",
+        ),
+        ("__omp_outlined__.3 __omp_offloading_fe_5a__Z4stepPf_l7_1", "step(float*):0"),
+        (
+            "_Z1gv_omp_outlined_wrapper __kmpc_parallel_51 _Z1gv.omp_outlined.2",
+            "g():0 __kmpc_parallel_51:1 g():2",
+        ),
+        ("main._omp_fn.1 GOMP_parallel main._omp_fn.0", "main:0 GOMP_parallel:1 main:2"),
+        (".omp_outlined. walk walk", ".omp_outlined.:0 walk:1 walk:2"),
+    ] {
+        let frame = |(line, name): (u32, &str)| Frame {
+            function: Some(name.into()),
+            line: Some(line),
+            ..Frame::default()
+        };
+        let mut stack = Vec::from_iter((0..).zip(names.split(' ')).map(frame));
+        restore(&mut stack);
+        let shown =
+            stack.into_iter().map(|it| format!("{}:{}", it.function.unwrap(), it.line.unwrap()));
+        assert_eq!(Vec::from_iter(shown).join(" "), expected);
+    }
+    let clone = demangle("_Z4stepPf._omp_fn.0").unwrap();
+    assert_eq!(outlined_from(&clone).as_deref(), Some("step(float*)"));
 }
 
 #[test]
