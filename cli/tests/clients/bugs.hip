@@ -151,9 +151,9 @@ template <bool fixed> __global__ void uninitialised_lds(int *total, int n) {
     if (fixed && i >= n) partial[i] = 0;
     for (int half = blockDim.x / 2; half > 0; half /= 2) {
         __syncthreads();
-        if (i < half) partial[i] += partial[i + half]; // finds uninitialised
+        if (i < half) partial[i] += partial[i + half];
     }
-    if (i == 0) *total = partial[0];
+    if (i == 0) *total = partial[0]; // finds uninitialised
 }
 
 template <bool fixed> void uninitialised_lds_case() {
@@ -318,6 +318,93 @@ template <bool fixed> void wave_returns_early_case() {
     wave_returns_early<fixed><<<1, 192>>>(out.data, 128);
 }
 
+// The compiler does not know that the assembly loads, and so adds no wait.
+template <bool fixed> __global__ void load_without_wait(const int *in, int *out) {
+    int value;
+    const int *own = in + item();
+    if (fixed) asm volatile("global_load_dword %0, %1, off\n s_waitcnt vmcnt(0)" : "=v"(value) : "v"(own));
+    else asm volatile("global_load_dword %0, %1, off\n v_add_u32 %0, 0, %0" : "=v"(value) : "v"(own)); // finds missing-wait
+    out[item()] = 2 * value;
+}
+
+template <bool fixed> void load_without_wait_case() {
+    Array<int> in(std::vector<int>(64, 21)), out(64);
+    load_without_wait<fixed><<<1, 64>>>(in.data, out.data);
+    CHECK(out.read()[63] == 42);
+}
+
+template <bool fixed> __global__ void lost_update(int *sum) {
+    if (fixed) atomicAdd(sum, item() + 1);
+    else *sum += item() + 1; // finds race
+}
+
+template <bool fixed> void lost_update_case() {
+    Array<int> sum(1);
+    lost_update<fixed><<<1, 32>>>(sum.data);
+    CHECK(!fixed || sum.read()[0] == 32 * 33 / 2);
+}
+
+// One wave sorts its weights into bins, and `volatile` does not make that atomic.
+template <bool fixed> __global__ void lost_lds_update(int *out) {
+    __shared__ int bins[8];
+    int i = threadIdx.x;
+    if (i < 8) bins[i] = 0;
+    __syncthreads();
+    if (fixed) atomicAdd(&bins[i % 8], i);
+    else ((volatile int *)bins)[i % 8] += i; // finds race
+    __syncthreads();
+    if (i < 8) out[i] = bins[i];
+}
+
+template <bool fixed> void lost_lds_update_case() {
+    Array<int> out(8);
+    lost_lds_update<fixed><<<1, 32>>>(out.data);
+    CHECK(!fixed || out.read()[1] == 1 + 9 + 17 + 25);
+}
+
+// Lanes beyond the data return early, and the minimum then takes values from them.
+template <bool fixed> __global__ void shuffle_from_exited(int *out, int n) {
+    if (!fixed && item() >= n) return;
+    int least = item() < n ? 100 - item() : 1000;
+    for (int step = warpSize / 2; step > 0; step /= 2) {
+        least = min(least, __shfl_down(least, step)); // finds uninitialised
+    }
+    if (item() == 0) *out = least;
+}
+
+template <bool fixed> void shuffle_from_exited_case() {
+    Array<int> out(1);
+    shuffle_from_exited<fixed><<<1, 64>>>(out.data, 45);
+    CHECK(out.read()[0] == (fixed ? 56 : 0));
+}
+
+// The lane that has the value is in the other branch.
+template <bool fixed> __global__ void shuffle_in_branch(int *misses) {
+    int i = item(), first = fixed ? __shfl(i + 1, 0) : 0;
+    if (i == 0) return;
+    if (!fixed) first = __shfl(i + 1, 0); // finds uninitialised
+    if (first != 1) misses[i] = 1;
+}
+
+template <bool fixed> void shuffle_in_branch_case() {
+    Array<int> misses(32);
+    shuffle_in_branch<fixed><<<1, 32>>>(misses.data);
+    CHECK(misses.read()[5] == !fixed);
+}
+
+// The ballot is cut to the width of another vendor's waves.
+template <bool fixed> __global__ void narrow_ballot(const int *values, int *count) {
+    bool is_odd = values[item()] & 1;
+    int votes = fixed ? __popcll(__ballot(is_odd)) : __popc(__ballot(is_odd)); // finds barrier
+    if (item() % warpSize == 0) atomicAdd(count, votes);
+}
+
+template <bool fixed> void narrow_ballot_case() {
+    Array<int> values(tabulate(128, [](int i) { return i; })), count(1);
+    narrow_ballot<fixed><<<1, 128>>>(values.data, count.data);
+    CHECK(count.read()[0] == (fixed ? 64 : 32));
+}
+
 // Only the first block reads the word that the last overwrites, and all others read its neighbour.
 __global__ void crowded(int *words, int *out) {
     out[blockIdx.x] = words[blockIdx.x == 0];
@@ -337,7 +424,9 @@ int main(int, char **arguments) {
         TWINS(endless_wait), TWINS(uninitialised_lds), TWINS(uncleared_total), TWINS(short_upload),
         TWINS(unset_option), TWINS(missing_barrier), TWINS(missing_second_barrier),
         TWINS(counter_cleared_late), TWINS(block_race), TWINS(stencil_in_place),
-        TWINS(missing_fence), TWINS(divergent_barrier), TWINS(wave_returns_early), CASE(idioms),
+        TWINS(missing_fence), TWINS(divergent_barrier), TWINS(wave_returns_early),
+        TWINS(load_without_wait), TWINS(lost_update), TWINS(lost_lds_update), TWINS(shuffle_from_exited),
+        TWINS(shuffle_in_branch), TWINS(narrow_ballot), CASE(idioms),
         {"crowded_by_few", crowded_case<50>}, {"crowded_by_many", crowded_case<500>},
     });
 }

@@ -184,7 +184,6 @@ __global__ void guarded(const char *odd, int *out, int n) {
     if (i < n) out[i] = best;
 }
 
-// Waves meet at barriers in different places, equally often.
 // Lanes beyond the matrix compute on LDS that nothing wrote, and their results stay there.
 __global__ void idle_columns(int *matrix, int columns, int rows) {
     __shared__ int tile[8][64];
@@ -205,6 +204,7 @@ __global__ void fenced_chain(int *done, int *data) {
     if (threadIdx.x == 0) *done += 1;
 }
 
+// Waves meet at barriers in different places, equally often.
 __global__ void split_roles(int *out) {
     __shared__ int value;
     if (__builtin_amdgcn_readfirstlane(threadIdx.x) < 64) {
@@ -214,6 +214,45 @@ __global__ void split_roles(int *out) {
         __syncthreads();
         out[threadIdx.x - 64] = value;
     }
+}
+
+// Any one witness will do. In machine code, neither of these differs from a plain store.
+__global__ void any_witness(int *witnesses) {
+    if (item() % 100 == 3) atomicExch(&witnesses[0], item());
+    if (item() % 100 == 5) __hip_atomic_store(&witnesses[1], item(), __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+// Lanes store different values to one word, but those do not come from what it held.
+__global__ void any_lane(int *slot, const int *in) {
+    if (*slot == 0) *slot = in[item()] + item() + 1;
+}
+
+// Cells beyond the data are scaled like the others, but never leave LDS.
+__global__ void dead_halo(int *cells, int n) {
+    __shared__ int tile[128];
+    int t = threadIdx.x;
+    if (t < n) tile[t] = t;
+    __syncthreads();
+    tile[127 - t] *= 3;
+    __syncthreads();
+    if (t < n) cells[t] = tile[n - 1 - t];
+}
+
+// In half a wave, the upper lanes read idle ones. They branch and load on that, but only lane 0 counts.
+__global__ void least_of_half(const volatile int *keys, int *out) {
+    int best = threadIdx.x;
+    for (int step = 16; step > 0; step /= 2) {
+        int other = __shfl_down(best, step);
+        if (other != best && keys[other] < keys[best]) best = other;
+    }
+    if (threadIdx.x == 0) *out = best;
+    out[1 + threadIdx.x] = 7;
+}
+
+// Each half of a wave counts its own votes, and in a block of 32 there is no other half.
+template <bool is_whole> __global__ void votes_by_halves(const int *keys, int *counts) {
+    unsigned long long votes = __ballot(keys[threadIdx.x % 32] & 1);
+    counts[threadIdx.x] = __popc(is_whole ? votes >> (threadIdx.x & 32) : votes);
 }
 
 } // namespace idiom
@@ -256,6 +295,18 @@ inline void idioms() {
     CHECK(out.read()[63] == 7);
     idle_columns<<<1, 64>>>(data.data, 24, 8);
     CHECK(data.read()[2 * 24] == 4);
+    any_witness<<<2, 256>>>(out.data);
+    CHECK(out.read()[0] % 100 == 3 && out.read()[1] % 100 == 5);
+    Array<int> slot(1), keys(tabulate(32, [](int i) { return (i - 20) * (i - 20); }));
+    any_lane<<<1, 32>>>(slot.data, keys.data);
+    CHECK(slot.read()[0] != 0);
+    dead_halo<<<1, 128>>>(out.data, 100);
+    CHECK(out.read()[0] == 3 * 99);
+    least_of_half<<<1, 32>>>(keys.data, out.data);
+    CHECK(out.read()[0] == 20);
+    votes_by_halves<true><<<1, 64>>>(keys.data, out.data);
+    votes_by_halves<false><<<1, 32>>>(keys.data, out.data);
+    CHECK(out.read()[0] == 16 && out.read()[63] == 16);
 #ifdef __OPTIMIZE__
     Array<int> turn(1);
     fenced_chain<<<4, 128>>>(turn.data, data.data);

@@ -1,8 +1,11 @@
-/* OpenMP's constructs in target regions. It prints what they computed, and where. */
+/* OpenMP's constructs in target regions. It prints what they computed, and where.
+ *
+ * With an argument it makes mistakes instead, or with `fixed` runs their correct forms. */
 
 #include <math.h>
 #include <omp.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { COUNT = 1000, BINS = 4 };
@@ -12,6 +15,16 @@ static long numbers[COUNT];
 #pragma omp declare target
 int factor = 1;
 __attribute__((noinline)) static long scaled(long number) { return factor * number; }
+__attribute__((noinline)) static void square(int number, int *out) {
+    *out = number * number; // finds race
+}
+#ifndef __clang__
+__attribute__((noinline)) static int descend(int depth) {
+    volatile int frame[100];
+    frame[depth % 100] = depth;
+    return depth ? descend(depth - 1) + frame[depth % 100] : 0;
+}
+#endif
 #pragma omp end declare target
 
 static void reductions(void) {
@@ -69,7 +82,48 @@ static void clocks(void) {
     printf("the clocks %s\n", least <= second - first && second - first <= most ? "agree" : "differ");
 }
 
-int main(void) {
+/* The first step of each thread's long chunk meets the last step of the chunk before it. */
+static void carried_dependences(int fixed) {
+    static int sums[10 * COUNT], shifted[10 * COUNT], spare[10 * COUNT];
+    int *sums_out = fixed ? spare : sums, *shifted_out = fixed ? spare : shifted, *in = sums;
+    for (int i = 0; i < 10 * COUNT; i++) sums[i] = shifted[i] = i + 1;
+#pragma omp target parallel for schedule(static) map(in[: 10 * COUNT], sums_out[: 10 * COUNT])
+    for (int i = 1; i < 10 * COUNT; i++) sums_out[i] = in[i] + in[i - 1]; // finds race
+    in = shifted;
+#pragma omp target parallel for schedule(static) map(in[: 10 * COUNT], shifted_out[: 10 * COUNT])
+    for (int i = 1; i < 10 * COUNT; i++) shifted_out[i - 1] = in[i] + 1; // finds race
+}
+
+/* The temporary is declared outside the loop, so a team shares it. GCC has it on a stack. */
+static void shared_temporary(int fixed) {
+#pragma omp target teams num_teams(1) map(from : numbers)
+    {
+        int shared, total = 0;
+#pragma omp parallel for reduction(+ : total)
+        for (int i = 0; i < COUNT; i++) {
+            int own;
+            square(i, fixed ? &own : &shared);
+            total += i;
+        }
+        numbers[0] = total;
+    }
+}
+
+static int mistakes(const char *which) {
+    int fixed = !strcmp(which, "fixed"), depth = fixed ? 20 : 200;
+    if (strcmp(which, "recursion")) {
+        carried_dependences(fixed);
+        shared_temporary(fixed);
+    }
+#ifndef __clang__
+#pragma omp target map(depth) if (strcmp(which, "races"))
+    depth = descend(depth);
+#endif
+    return depth == 0;
+}
+
+int main(int count, char **arguments) {
+    if (count > 1) return mistakes(arguments[1]);
     int on_host = 1;
     for (int i = 0; i < COUNT; i++) numbers[i] = i + 1;
     reductions();

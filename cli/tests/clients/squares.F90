@@ -1,4 +1,6 @@
 ! Adds up squares with OpenMP or with OpenACC, whichever is turned on. It prints the sum, and where.
+!
+! With an argument it forgets the reduction.
 
 program squares
 #ifdef _OPENACC
@@ -14,6 +16,15 @@ program squares
   numbers = [(i, i = 1, size(numbers))]
   total = 0
   on_host = .true.
+
+  if (command_argument_count() > 0) then
+    !$omp target teams distribute parallel do map(to: numbers) map(tofrom: total)
+    !$acc parallel loop gang num_gangs(4) copyin(numbers) copy(total)
+    do i = 1, size(numbers)
+      total = total + numbers(i)
+    end do
+    stop
+  end if
 
   !$omp target teams distribute parallel do map(to: numbers) reduction(+: total)
   !$acc parallel loop copyin(numbers) reduction(+: total)

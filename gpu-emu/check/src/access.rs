@@ -1,6 +1,10 @@
 //! An access to memory that waves share, as the rules for races see it.
 
-use offlane_isa::{LANES, LaneAddresses, Vector};
+use offlane_arch::Atomic;
+use offlane_isa::ir::{Access, Action};
+use offlane_isa::{Addresses, Context, LANES, LaneAddresses, Vector, WaveView};
+
+use crate::hooks;
 
 /// The lanes of one instruction that go to one kind of memory.
 #[derive(Clone, Copy, Debug)]
@@ -9,6 +13,8 @@ pub(crate) struct SharedAccess<'a> {
     pub(crate) kind: AccessKind,
     /// Whether `addresses` are offsets into LDS.
     pub(crate) is_lds: bool,
+    /// Whether they lie in the private memory of the group's waves.
+    pub(crate) is_stack: bool,
     /// Whether the scalar unit made it. It counts as lane 0.
     pub(crate) is_scalar: bool,
     /// Whether it is an update that swaps a value in, as the operations of a lock do.
@@ -84,4 +90,80 @@ pub enum AccessKind {
     Update,
     /// An atomic update that returns the old value.
     Exchange,
+}
+
+#[inline(always)]
+pub(crate) fn kind(wave: &Context<'_>, access: &Access) -> AccessKind {
+    match access.action {
+        Action::Load if wave.tag() & hooks::POLLS != 0 => AccessKind::Poll,
+        Action::Load => AccessKind::Load,
+        Action::Store => AccessKind::Store,
+        Action::Update(_) if access.dst.words() == 0 => AccessKind::Update,
+        Action::Update(_) => AccessKind::Exchange,
+    }
+}
+
+/// Whether what it leaves in memory is a copy of its data.
+#[inline(always)]
+pub(crate) fn is_swap(access: &Access) -> bool {
+    use Atomic::{CompareSwap, CompareSwapFloat, Swap};
+    matches!(access.action, Action::Store | Action::Update(Swap | CompareSwap | CompareSwapFloat))
+}
+
+/// The lanes that reach global memory, and those that reach LDS, each after whether it is LDS.
+#[inline(always)]
+pub(crate) fn parts(addresses: &Addresses) -> [(bool, u64); 2] {
+    [(false, addresses.global), (true, addresses.lds & !addresses.beyond_lds)]
+}
+
+/// The access, as yet without lanes.
+#[inline(always)]
+pub(crate) fn part<'a>(
+    wave: &Context<'_>,
+    access: &Access,
+    addresses: &'a Addresses,
+) -> SharedAccess<'a> {
+    SharedAccess {
+        kind: kind(wave, access),
+        is_lds: false,
+        is_stack: false,
+        is_scalar: access.space.is_scalar(),
+        is_swap: is_swap(access),
+        size: access.size.into(),
+        lanes: 0,
+        changing: addresses.changing,
+        digests: None,
+        addresses: &addresses.of,
+        wave: wave.number(),
+        pc: wave.pc(),
+    }
+}
+
+/// For each lane, a hash of what it writes and where.
+#[inline(always)]
+pub(crate) fn digests(wave: &WaveView<'_>, access: &Access, addresses: &Addresses) -> Vector {
+    let (mut digests, mask) = (addresses.of.low_words(), u32::MAX >> (32 - 8 * access.size.min(4)));
+    for word in 0..access.size.div_ceil(4) {
+        let data = wave.value(access.data[0].part(word, 1));
+        let mix = |digest: u32, data: u32| {
+            let mixed = digest.wrapping_mul(0x9e37_79b9) ^ data & mask;
+            let mixed = (mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b);
+            mixed ^ mixed >> 13
+        };
+        // Much code runs in the first lane alone, and no lane of a narrow wave is in the upper half.
+        let lanes = addresses.global | addresses.lds | addresses.scratch;
+        if lanes == 1 {
+            digests[0] = mix(digests[0], data[0]);
+            continue;
+        }
+        for lane in 0..LANES / 2 {
+            digests[lane] = mix(digests[lane], data[lane]);
+        }
+        if lanes >> (LANES / 2) != 0 {
+            for lane in LANES / 2..LANES {
+                digests[lane] = mix(digests[lane], data[lane]);
+            }
+        }
+    }
+    digests
 }

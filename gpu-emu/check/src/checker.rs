@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 
 use crate::shadow::{Allocation, Contents, Region, Running};
+use crate::undefined::Followed;
 
 /// Follows the memory of one process's GPUs.
 pub struct Checker {
@@ -29,6 +30,7 @@ pub struct Checker {
     /// How many have begun.
     pub(crate) dispatches: AtomicU64,
     pub(crate) running: Running,
+    pub(crate) shuffles: Followed,
 }
 
 impl Checker {
@@ -47,6 +49,7 @@ impl Checker {
             excuse,
             dispatches,
             running,
+            shuffles: Followed::default(),
         }
     }
 

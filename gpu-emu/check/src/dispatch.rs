@@ -30,6 +30,8 @@ pub(crate) struct Dispatch {
     pub(crate) is_copy: bool,
     /// Whether all work-items are meant to meet at each barrier.
     pub(crate) has_common_barriers: bool,
+    /// The bytes of each wave's stack, if the kernel is GCC's.
+    pub(crate) stack_size: Option<u64>,
 }
 
 impl Dispatch {
@@ -56,6 +58,7 @@ impl Dispatch {
             report,
             order: Arc::new(GridOrder::new(launch.position(0).waves)),
             has_common_barriers: !is_directive,
+            stack_size: None,
         }
     }
 

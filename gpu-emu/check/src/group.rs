@@ -2,23 +2,24 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use offlane_arch::Atomic;
+use offlane_arch::{Instruction, Register};
 use offlane_isa::ir::{Access, Action, Operation};
-use offlane_isa::{
-    Addresses, Context, Event, FaultKind, LANES, Position, Vector, WaveView, each_lane,
-};
+use offlane_isa::{Addresses, Context, Event, FaultKind, Position, WaveView, each_lane};
 
-use crate::access::{AccessKind, SharedAccess};
+use crate::access::{AccessKind, SharedAccess, digests, is_swap, kind, part, parts};
 use crate::barrier::Barriers;
 use crate::dispatch::Dispatch;
 use crate::hang::{self, HangDetector};
 use crate::hooks;
-use crate::problem::{Location, Misuse, Origin, ProblemKind, Problems};
+use crate::lost_update::Inputs;
+use crate::problem::{Location, ProblemKind, Problems};
 use crate::report::Reporter;
 use crate::shadow::Shadow;
 use crate::simd::Simd;
-use crate::undefined::{Computed, Undefined, Use};
+use crate::stacks::{self, Team};
+use crate::undefined::{Computed, Shuffles, Undefined, Use};
+use crate::votes::NarrowVote;
+use crate::waits::GroupWaits;
 
 /// It serves one group after another, all of one dispatch.
 pub(crate) struct GroupChecker {
@@ -27,17 +28,19 @@ pub(crate) struct GroupChecker {
     simd: Simd,
     shadow: Shadow,
     barriers: Barriers,
+    team: Team,
     hang: HangDetector,
     waves: Vec<Undefined>,
     computed: Computed,
-    /// Where a value that was computed from each origin first went to LDS. That is named if it ever matters.
-    first_stores: HashMap<Origin, Location>,
+    shuffles: Shuffles,
+    waits: GroupWaits,
+    inputs: Inputs,
     problems: Problems,
 }
 
 impl GroupChecker {
     pub(crate) fn new(dispatch: Arc<Dispatch>, position: &Position) -> Self {
-        let (barriers, hang, computed, first_stores, problems) = Default::default();
+        let (barriers, hang, computed, shuffles, waits, inputs, problems) = Default::default();
         Self {
             shadow: Shadow::new(&dispatch, position.index),
             waves: (0..dispatch.launch.position(0).waves).map(|_| Undefined::default()).collect(),
@@ -45,20 +48,24 @@ impl GroupChecker {
             position: *position,
             simd: Simd::detect(),
             barriers,
+            team: Team::default(),
             hang,
             computed,
-            first_stores,
+            shuffles,
+            waits,
+            inputs,
             problems,
         }
     }
 
     pub(crate) fn restart(&mut self, position: &Position) {
-        (self.position, self.barriers) = (*position, Barriers::default());
+        (self.position, self.barriers, self.team) =
+            (*position, Barriers::default(), Team::default());
         self.shadow.restart(position.index);
         self.hang.reset();
         self.waves.iter_mut().filter(|it| !it.is_empty()).for_each(|it| *it = Undefined::default());
         self.computed.clear();
-        self.first_stores.clear();
+        self.waits.restart();
     }
 
     pub(crate) fn finish(&mut self) {
@@ -67,18 +74,50 @@ impl GroupChecker {
     }
 
     #[inline(always)]
-    pub(crate) fn instruction(&mut self, wave: &Context<'_>) {
+    pub(crate) fn instruction(&mut self, wave: &mut Context<'_>, instruction: &Instruction) {
         if wave.tag() & hooks::DRAINS != 0 {
             self.shadow.order.drain(wave.number());
         }
         if wave.tag() & hooks::READS_CLOCK != 0 {
             self.hang.progress();
         }
+        let is_doubted = wave.tag() & hooks::IS_DOUBTED != 0;
+        if is_doubted {
+            let found = self.waits.judge(wave, instruction);
+            self.report_wait(wave, found);
+        }
+        if wave.tag() & hooks::SCORES != 0 {
+            self.waits.step(wave, instruction, is_doubted);
+        }
+        if wave.tag() & hooks::SHUFFLES != 0
+            && wave.exec() != wave.size().all_lanes()
+            && self.dispatch.checker.finds_uninitialised
+            && !(self.dispatch.checker.is_bounded && self.shuffles.is_stale(wave, instruction))
+        {
+            self.waves[wave.number() as usize].expect_shuffle();
+            wave.trace(true);
+        }
+        if wave.tag() & hooks::DROPS_VOTES != 0 {
+            self.narrow_vote(wave);
+        }
+        if wave.tag() & hooks::HAS_NEW_STACK != 0 {
+            self.team.set_stack(wave);
+        } else if wave.tag() & hooks::HAS_NEW_FRAME != 0
+            && let Some(fault) =
+                self.dispatch.stack_size.and_then(|it| self.team.overflow(wave, it))
+        {
+            wave.fail(fault);
+        }
     }
 
     pub(crate) fn operation(&mut self, wave: &mut Context<'_>, operation: &Operation) {
         let undefined = &mut self.waves[wave.number() as usize];
-        let misuse = undefined.operation(wave, operation);
+        let checker = &self.dispatch.checker;
+        if checker.is_bounded {
+            undefined.age();
+        }
+        let follows = |wave: &WaveView<'_>, lanes| self.shuffles.follow(checker, wave, lanes);
+        let misuse = undefined.operation(wave, operation, follows);
         wave.trace(undefined.is_in_registers());
         self.report_use(wave, misuse);
     }
@@ -90,6 +129,10 @@ impl GroupChecker {
         access: &Access,
         addresses: &Addresses,
     ) {
+        if wave.tag() & hooks::DOUBTS_LDS != 0 && addresses.lds != 0 {
+            let found = self.waits.access(wave, access, addresses);
+            self.report_wait(wave, found);
+        }
         if addresses.private != 0
             && let Some(fault) = self.beyond_private(access, addresses)
         {
@@ -101,6 +144,9 @@ impl GroupChecker {
         self.shadow.read.clear();
         if !self.waves[wave.number() as usize].is_empty() {
             self.store_undefined(wave, access, addresses);
+        }
+        if addresses.scratch != 0 {
+            self.stack::<true>(wave, access, addresses);
         }
         if addresses.global | addresses.lds != 0 {
             self.simd.run(
@@ -127,6 +173,9 @@ impl GroupChecker {
         match kind(wave, access) {
             AccessKind::Load | AccessKind::Poll => {
                 self.shadow.read.clear();
+                if addresses.scratch != 0 {
+                    self.stack::<false>(wave, access, addresses);
+                }
                 if addresses.global | addresses.lds != 0 {
                     self.simd.run(
                         #[inline(always)]
@@ -135,7 +184,8 @@ impl GroupChecker {
                 }
             }
             AccessKind::Exchange => {
-                for (is_lds, _) in parts(addresses).into_iter().filter(|it| it.1 != 0) {
+                let parts = parts(addresses).into_iter().chain([(true, addresses.scratch)]);
+                for (is_lds, _) in parts.filter(|it| it.1 != 0) {
                     self.shadow.order.acquire(wave.number(), is_lds);
                 }
             }
@@ -173,11 +223,60 @@ impl GroupChecker {
                 self.hang.progress();
             }
             if !self.shadow.found.is_empty() {
-                let (launch, group, problems) =
-                    (&self.dispatch.launch, self.position.id, &mut self.problems);
-                Reporter { wave, access: &part, launch, group, problems }
-                    .report(&mut self.shadow.found);
+                self.report_found(wave, &part);
             }
+        }
+    }
+
+    /// Checks the lanes that reach a stack which other waves may reach too.
+    #[inline(never)]
+    fn stack<const WRITES: bool>(
+        &mut self,
+        wave: &Context<'_>,
+        access: &Access,
+        addresses: &Addresses,
+    ) {
+        let lanes = self.team.shared_lanes(wave, self.position.waves, addresses);
+        if lanes == 0 || !self.dispatch.checker.finds_races {
+            return;
+        }
+        self.simd.run(
+            #[inline(always)]
+            || {
+                let is_store = WRITES && access.action == Action::Store;
+                let hashes = is_store.then(|| digests(wave, access, addresses));
+                let (digests, part) = (hashes.as_ref(), part(wave, access, addresses));
+                let part = &SharedAccess { is_stack: true, lanes, digests, ..part };
+                self.shadow.access_stack::<WRITES>(&self.dispatch, part, stacks::start(wave));
+                if !self.shadow.found.is_empty() {
+                    self.report_found(wave, part);
+                }
+            },
+        );
+    }
+
+    #[cold]
+    fn report_found(&mut self, wave: &Context<'_>, access: &SharedAccess<'_>) {
+        let (launch, group, problems) =
+            (&self.dispatch.launch, self.position.id, &mut self.problems);
+        Reporter { wave, access, launch, group, problems }
+            .report(&mut self.shadow.found, &mut self.inputs);
+    }
+
+    fn narrow_vote(&mut self, wave: &Context<'_>) {
+        let upper = Register::at((wave.tag() >> hooks::REGISTER) as usize);
+        let lanes = upper.map_or(0, |it| wave.register(it)[0].count_ones());
+        if lanes != 0
+            && let Some(vote) = wave.function().and_then(|it| NarrowVote::at(it, wave.pc()))
+        {
+            let location = Location { pc: vote.user, ..Location::of(wave, self.position.id, None) };
+            self.problems.add(ProblemKind::NarrowVote { lanes }, location);
+        }
+    }
+
+    fn report_wait(&mut self, wave: &WaveView<'_>, found: Option<(ProblemKind, Option<u32>)>) {
+        if let Some((kind, lane)) = found {
+            self.problems.add(kind, Location::of(wave, self.position.id, lane));
         }
     }
 
@@ -193,17 +292,16 @@ impl GroupChecker {
     #[cold]
     fn store_undefined(&mut self, wave: &Context<'_>, access: &Access, addresses: &Addresses) {
         let (undefined, left) = (&mut self.waves[wave.number() as usize], &mut self.shadow.left);
-        let [misuse, in_lds] =
-            undefined.store(access, addresses, is_swap(access), left, &mut self.computed);
-        if let Some(Use { lane, origin, .. }) = in_lds {
-            let location = || Location::of(wave, self.position.id, Some(lane));
-            self.first_stores.entry(origin).or_insert_with(location);
+        if self.dispatch.checker.is_bounded {
+            undefined.age();
         }
+        let misuse = undefined.store(access, addresses, is_swap(access), left, &mut self.computed);
         self.report_use(wave, misuse);
     }
 
     pub(crate) fn event(&mut self, wave: &mut Context<'_>, event: Event) {
         let (number, group) = (wave.number(), self.position.id);
+        self.team.note(event);
         match event {
             Event::Arrived => {
                 let location = Location::of(wave, group, None);
@@ -218,6 +316,7 @@ impl GroupChecker {
             Event::Released => {
                 self.barriers.release(&mut self.problems);
                 self.shadow.pass_barrier();
+                self.waits.pass_barrier();
             }
             Event::Paused => {
                 let Dispatch { checker, launch, .. } = &*self.dispatch;
@@ -248,11 +347,15 @@ impl GroupChecker {
 
     fn report_use(&mut self, wave: &WaveView<'_>, misuse: Option<Use>) {
         if let Some(Use { misuse, lane, origin }) = misuse {
-            let (misuse, location) = match self.first_stores.get(&origin) {
-                Some(location) => (Misuse::Value, location.clone()),
-                None => (misuse, Location::of(wave, self.position.id, Some(lane))),
-            };
-            self.problems.add(ProblemKind::Uninitialised { misuse, origin }, location);
+            let location = Location::of(wave, self.position.id, Some(lane));
+            match origin.idle_lane {
+                Some(idle_lane) => {
+                    let shuffle = self.shuffles.location(origin, &location);
+                    self.problems
+                        .add(ProblemKind::IdleLane { idle_lane, misuse, used: location }, shuffle);
+                }
+                None => self.problems.add(ProblemKind::Uninitialised { misuse, origin }, location),
+            }
         }
     }
 
@@ -267,75 +370,4 @@ impl GroupChecker {
         let lane = each_lane(addresses.private).find(|&lane| is_beyond(addresses.of.lane(lane)))?;
         Some(FaultKind::Scratch { write: access.action != Action::Load, limit, lane: lane as u32 })
     }
-}
-
-#[inline(always)]
-fn kind(wave: &Context<'_>, access: &Access) -> AccessKind {
-    match access.action {
-        Action::Load if wave.tag() & hooks::POLLS != 0 => AccessKind::Poll,
-        Action::Load => AccessKind::Load,
-        Action::Store => AccessKind::Store,
-        Action::Update(_) if access.dst.words() == 0 => AccessKind::Update,
-        Action::Update(_) => AccessKind::Exchange,
-    }
-}
-
-/// Whether what it leaves in memory is a copy of its data.
-#[inline(always)]
-fn is_swap(access: &Access) -> bool {
-    use Atomic::{CompareSwap, CompareSwapFloat, Swap};
-    matches!(access.action, Action::Store | Action::Update(Swap | CompareSwap | CompareSwapFloat))
-}
-
-/// The lanes that reach global memory, and those that reach LDS, each after whether it is LDS.
-#[inline(always)]
-fn parts(addresses: &Addresses) -> [(bool, u64); 2] {
-    [(false, addresses.global), (true, addresses.lds & !addresses.beyond_lds)]
-}
-
-/// The access, as yet without lanes.
-#[inline(always)]
-fn part<'a>(wave: &Context<'_>, access: &Access, addresses: &'a Addresses) -> SharedAccess<'a> {
-    SharedAccess {
-        kind: kind(wave, access),
-        is_lds: false,
-        is_scalar: access.space.is_scalar(),
-        is_swap: is_swap(access),
-        size: access.size.into(),
-        lanes: 0,
-        changing: addresses.changing,
-        digests: None,
-        addresses: &addresses.of,
-        wave: wave.number(),
-        pc: wave.pc(),
-    }
-}
-
-/// For each lane, a hash of what it writes and where.
-#[inline(always)]
-fn digests(wave: &WaveView<'_>, access: &Access, addresses: &Addresses) -> Vector {
-    let (mut digests, mask) = (addresses.of.low_words(), u32::MAX >> (32 - 8 * access.size.min(4)));
-    for word in 0..access.size.div_ceil(4) {
-        let data = wave.value(access.data[0].part(word, 1));
-        let mix = |digest: u32, data: u32| {
-            let mixed = digest.wrapping_mul(0x9e37_79b9) ^ data & mask;
-            let mixed = (mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b);
-            mixed ^ mixed >> 13
-        };
-        // Much code runs in the first lane alone, and no lane of a narrow wave is in the upper half.
-        let lanes = addresses.global | addresses.lds;
-        if lanes == 1 {
-            digests[0] = mix(digests[0], data[0]);
-            continue;
-        }
-        for lane in 0..LANES / 2 {
-            digests[lane] = mix(digests[lane], data[lane]);
-        }
-        if lanes >> (LANES / 2) != 0 {
-            for lane in LANES / 2..LANES {
-                digests[lane] = mix(digests[lane], data[lane]);
-            }
-        }
-    }
-    digests
 }

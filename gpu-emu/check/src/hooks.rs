@@ -1,8 +1,11 @@
 //! The hooks that the checker asks for, and what it learns of an instruction when that is translated.
 
-use offlane_arch::{Counter, MemoryOp, Op};
+use offlane_arch::{Counter, CrossLaneOp, MemoryOp, Op, Opcode, Register, ScalarOp};
 use offlane_isa::ir::{Access, Action, Block, Operation, Space};
 use offlane_isa::{Hooks, Site};
+
+use crate::votes::NarrowVote;
+use crate::waits::Doubts;
 
 /// The instruction waits until the wave's stores to global memory are visible.
 pub(crate) const DRAINS: u32 = 1;
@@ -10,6 +13,23 @@ pub(crate) const DRAINS: u32 = 1;
 pub(crate) const READS_CLOCK: u32 = 2;
 /// Its load expects other waves to write.
 pub(crate) const POLLS: u32 = 4;
+/// It changes the scoreboard of a function that has doubts about its waits.
+pub(crate) const SCORES: u32 = 8;
+/// It may reach a register, or as a barrier pass LDS on, before the wave has waited for that.
+pub(crate) const IS_DOUBTED: u32 = 16;
+/// It lies in a function that may read LDS before a write has been waited for.
+pub(crate) const DOUBTS_LDS: u32 = 32;
+/// It is a shuffle, whose result from an idle lane the languages leave undefined.
+pub(crate) const SHUFFLES: u32 = 64;
+/// It follows a copy to GCC's stack pointer, or an increase of that.
+pub(crate) const HAS_NEW_STACK: u32 = 128;
+pub(crate) const HAS_NEW_FRAME: u32 = 256;
+/// It follows a vote whose upper half is dropped. That register's index is in the bits from `REGISTER` on.
+pub(crate) const DROPS_VOTES: u32 = 512;
+pub(crate) const REGISTER: u32 = 16;
+
+/// The halves of GCC's stack pointer. The stack grows upwards.
+pub(crate) const STACK_POINTER: [Register; 2] = [Register::Sgpr(16), Register::Sgpr(17)];
 
 /// A loop of more operations than this does more than wait.
 const LONGEST_LOOP: usize = 48;
@@ -17,6 +37,45 @@ const LONGEST_LOOP: usize = 48;
 const NEAREST_FENCE: usize = 16;
 
 pub(crate) fn select(site: &Site<'_>) -> Hooks {
+    use CrossLaneOp::{ds_bpermute_b32, ds_swizzle_b32};
+    let doubts = site.analysis(Doubts::of);
+    let shuffles = matches!(site.instruction.op(), Op::CrossLane(ds_bpermute_b32 | ds_swizzle_b32));
+    let vote = NarrowVote::before(site.function, site.block, index_of(site));
+    for_accesses(site)
+        | vote.map_or(Hooks::NONE, |it| {
+            only_if(true, DROPS_VOTES | (it.upper.index() as u32) << REGISTER)
+        })
+        | only_if(shuffles, SHUFFLES)
+        | only_if(doubts.needs(site.instruction), SCORES)
+        | only_if(doubts.has(site.address), IS_DOUBTED)
+        | Hooks::NONE.tagged(if doubts.has_lds { DOUBTS_LDS } else { 0 })
+}
+
+/// The same for a kernel that has GCC's stacks.
+pub(crate) fn select_for_gcc(site: &Site<'_>) -> Hooks {
+    let previous = site.function.blocks[site.block].instructions[..index_of(site)].last();
+    let tag = match previous.map(|(_, it)| (it.op(), it.dst.register())) {
+        Some((Op::Scalar(ScalarOp::s_mov_b64), Some(dst))) if dst == STACK_POINTER[0] => {
+            HAS_NEW_STACK
+        }
+        Some((Op::Scalar(ScalarOp::s_addc_u32), Some(dst))) if dst == STACK_POINTER[1] => {
+            HAS_NEW_FRAME
+        }
+        _ => 0,
+    };
+    select(site) | only_if(tag != 0, tag)
+}
+
+/// The instruction's place in its block.
+fn index_of(site: &Site<'_>) -> usize {
+    site.function.blocks[site.block].instructions.partition_point(|it| it.0 < site.address)
+}
+
+fn only_if(is_wanted: bool, tag: u32) -> Hooks {
+    if is_wanted { Hooks::INSTRUCTION.tagged(tag) } else { Hooks::NONE }
+}
+
+fn for_accesses(site: &Site<'_>) -> Hooks {
     let drains = Hooks::INSTRUCTION.tagged(DRAINS);
     let stores = Counter::of_stores(site.instruction.target.family);
     let waits =
@@ -90,6 +149,8 @@ fn is_fenced(site: &Site<'_>, load: &Access) -> bool {
     let own = blocks[0].instructions.partition_point(|it| it.0 <= site.address);
     let others = blocks[1..].iter().flat_map(|block| &block.instructions);
     let later = blocks[0].instructions[own..].iter().chain(others).take(NEAREST_FENCE);
-    let next_access = later.map(|it| it.1.op()).find(|op| matches!(op, Op::Memory(_)));
-    load.space != Space::Lds && next_access == Some(Op::Memory(MemoryOp::Fence))
+    let next_access = later.map(|it| it.1.opcode).find(|it| matches!(it.op, Op::Memory(_)));
+    // GCC writes the scalar cache back at every end of a kernel, which may lie right behind its first load.
+    let is_fence = |it: &Opcode| it.op == Op::Memory(MemoryOp::Fence) && !it.format.is_scalar();
+    load.space != Space::Lds && next_access.is_some_and(is_fence)
 }

@@ -49,11 +49,19 @@ impl DispatchChecker {
         }
         self
     }
+
+    /// The same for a kernel of GCC's, whose waves fault if they need more than `size` bytes of stack.
+    /// This has no effect once a group has been observed.
+    #[must_use]
+    pub fn with_gccs_stacks(mut self, size: Option<u64>) -> Self {
+        Arc::get_mut(&mut self.dispatch).into_iter().for_each(|it| it.stack_size = size);
+        self
+    }
 }
 
 impl Instrument for DispatchChecker {
     fn selector(&self) -> Selector {
-        hooks::select
+        if self.dispatch.stack_size.is_some() { hooks::select_for_gcc } else { hooks::select }
     }
 
     fn observe(&self, group: &Position) -> Box<dyn Observer> {
@@ -91,9 +99,9 @@ struct GroupObserver {
 }
 
 impl Observer for GroupObserver {
-    fn instruction(&mut self, wave: &mut Context<'_>, _: &Instruction) {
+    fn instruction(&mut self, wave: &mut Context<'_>, instruction: &Instruction) {
         let Some(checker) = &mut self.checker else { return };
-        checker.instruction(wave);
+        checker.instruction(wave, instruction);
     }
 
     fn operation(&mut self, wave: &mut Context<'_>, operation: &Operation) {

@@ -2,6 +2,7 @@
 
 use std::mem::discriminant;
 
+use offlane_arch::{Counter, Register};
 use offlane_isa::WaveView;
 
 use crate::access::AccessKind;
@@ -52,19 +53,57 @@ pub enum ProblemKind {
     Overrun { access: AccessKind, address: u64, size: u32, end: u64, is_lds: bool },
     /// Data that nothing had written has mattered.
     Uninitialised { misuse: Misuse, origin: Origin },
-    /// Nothing orders `access` after another wave's `earlier` one, and both reach `address`.
-    Race { access: AccessKind, address: u64, is_lds: bool, earlier: AccessKind, other: Location },
+    /// This shuffle has read a lane that was idle, and its result has mattered where it was `used`.
+    IdleLane { idle_lane: u32, misuse: Misuse, used: Location },
+    /// Nothing orders `access` after another wave's `earlier` one, and both reach `address`. With `is_stack`,
+    /// that lies in the private memory of one of the group's waves.
+    Race {
+        access: AccessKind,
+        address: u64,
+        is_lds: bool,
+        is_stack: bool,
+        earlier: AccessKind,
+        other: Location,
+    },
+    /// This lane and the one of `load` store different values at `address`, which they have computed
+    /// from what they read there.
+    LostUpdate { address: u64, is_lds: bool, is_stack: bool, load: Location },
+    /// The `earlier` instruction, of the same group, may not have completed. Its wave should have waited
+    /// for `counter` to fall to `count`. The texts of this and the earlier one are in `instructions`.
+    MissingWait {
+        hazard: Hazard,
+        earlier: Location,
+        counter: Counter,
+        count: u8,
+        instructions: [Option<String>; 2],
+    },
     /// An access may race with an earlier one, which was forgotten to bound the checker's memory. That is
     /// no mistake of the kernel's. An [unbounded](crate::Checker::unbounded) checker would have known.
     /// The instructions of the forgotten accesses lie from the first address of `earlier` to the second.
     Undecided { earlier: [u64; 2] },
     /// Nothing orders `access` with what other work of the program does to the same bytes.
     Unordered { access: AccessKind, rival: Rival },
+    /// This instruction takes only the lower half of a vote, in which so many `lanes` of the upper half voted.
+    NarrowVote { lanes: u32 },
     /// A barrier that some `lanes` of this wave have skipped, or that some `waves` never reached.
     SkippedBarrier { lanes: u32, waves: u32 },
     /// The waves of this group repeat themselves, and so has every other kernel, for too long. The
     /// group ends with a fault.
     Stuck { waves: Vec<Location> },
+}
+
+/// What is done too early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hazard {
+    /// The register is read.
+    Read(Register),
+    /// It is written, and the earlier result may land on top of that.
+    Overwrite(Register),
+    /// A function returns, and its caller takes the register to be ready.
+    Return(Register),
+    /// LDS is read at this offset.
+    Lds(u32),
 }
 
 /// How undefined data can matter.
@@ -89,6 +128,8 @@ pub struct Origin {
     pub address: u64,
     /// Whether `address` is an offset into LDS.
     pub is_lds: bool,
+    /// For a shuffle, the first idle lane that it read. Its `address` stands for its callers.
+    pub(crate) idle_lane: Option<u32>,
 }
 
 /// The problems of a group since they were last taken.

@@ -1,9 +1,10 @@
 //! Turning what the shadow has found wrong with an access into problems, which name lanes and places.
 
-use offlane_isa::{Launch, WaveView, each_lane};
+use offlane_isa::{Context, Launch, each_lane};
 
 use crate::access::AccessKind::{Load, Poll};
 use crate::access::SharedAccess;
+use crate::lost_update::Inputs;
 use crate::problem::{Location, ProblemKind, Problems};
 use crate::shadow::{Conflict, Footprint, Found, Record};
 
@@ -13,7 +14,7 @@ const NEAR_LDS: u32 = 1 << 20;
 
 /// An access that is at fault.
 pub(crate) struct Reporter<'a> {
-    pub(crate) wave: &'a WaveView<'a>,
+    pub(crate) wave: &'a Context<'a>,
     pub(crate) access: &'a SharedAccess<'a>,
     pub(crate) launch: &'a Launch,
     pub(crate) group: [u32; 3],
@@ -26,12 +27,15 @@ impl Reporter<'_> {
     }
 
     #[cold]
-    pub(crate) fn report(&mut self, found: &mut Vec<Found>) {
-        let mut has_overrun = false;
+    pub(crate) fn report(&mut self, found: &mut Vec<Found>, inputs: &mut Inputs) {
+        let (mut has_overrun, mut has_lost_update) = (false, false);
         for found in found.drain(..) {
             match found {
                 Found::Overrun { lanes, end } => {
                     has_overrun = has_overrun || self.overrun(lanes, end)
+                }
+                Found::Collision { lanes, reader } => {
+                    has_lost_update = has_lost_update || self.collision(lanes, reader, inputs)
                 }
                 Found::Conflict(footprint, Conflict::Race(earlier)) => {
                     self.race(&footprint, &earlier)
@@ -84,6 +88,18 @@ impl Reporter<'_> {
         pc.wrapping_add_signed(low.wrapping_sub(pc as u32).cast_signed().into())
     }
 
+    /// Says whether an update is lost.
+    fn collision(&mut self, lanes: [u8; 2], reader: Option<u32>, inputs: &mut Inputs) -> bool {
+        let (SharedAccess { pc, is_lds, addresses, .. }, [first, second]) = (*self.access, lanes);
+        let Some(pc) = self.wave.function().and_then(|it| inputs.find(it, pc, reader)) else {
+            return false;
+        };
+        let load = Location { pc, ..Location::of(self.wave, self.group, Some(first.into())) };
+        let (address, is_stack) = (addresses.lane(first.into()), self.access.is_stack);
+        self.add(ProblemKind::LostUpdate { address, is_lds, is_stack, load }, Some(second.into()));
+        true
+    }
+
     fn race(&mut self, footprint: &Footprint, earlier: &Record) {
         let (access, offset) = (self.access, earlier.bytes.offsets().next().unwrap_or(0));
         let other = Location {
@@ -97,6 +113,7 @@ impl Reporter<'_> {
             access: access.kind,
             address: footprint.granule + offset,
             is_lds: access.is_lds,
+            is_stack: access.is_stack,
             earlier: earlier.kind,
             other,
         };

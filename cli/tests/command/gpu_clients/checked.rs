@@ -1,6 +1,6 @@
 //! `check` on what real compilers make: each mistake is found at its line, and correct code is silent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use offlane_tests::assert_contains;
@@ -82,8 +82,9 @@ fn assert_twins_differ(level: &str, unseen: &[&str]) -> Checked {
 
 #[test]
 fn mistakes_are_found_and_their_twins_are_silent_at_o0() {
-    // Unoptimised code waits for every store, which is all that a fence does.
-    assert_twins_differ("-O0", &["missing_fence"]);
+    // Unoptimised code waits for every store, which is all that a fence does. It also returns both
+    // halves of a ballot from a function.
+    assert_twins_differ("-O0", &["missing_fence", "narrow_ballot"]);
 }
 
 #[test]
@@ -100,6 +101,9 @@ fn mistakes_are_found_and_their_twins_are_silent_at_o2() {
             "0: atomicAdd(int*, int) at /usr/include/hip/",
             "the kernel declares 0 bytes, and the launch adds 100",
             "28 of a wave's lanes do not reach it",
+            "put `s_waitcnt vmcnt(0)` between the two",
+            "a race between the lanes of a wave on shared memory (LDS)",
+            "a value shuffled from an idle lane goes into a stored value",
         ],
     );
     let of = |case| findings.iter().find(|it| it["kernel"].to_string().contains(case)).unwrap();
@@ -156,6 +160,54 @@ fn mistakes_in_openmp_are_found_with_either_compiler() {
         found.dedup();
         assert_eq!((code, &found), (Some(66), &marks("mapping.c")[""]), "{said}");
     }
+}
+
+#[test]
+fn races_between_long_chunks_and_on_a_teams_stack_are_told_in_openmps_words() {
+    // The first mark is that of the temporary, which clang optimises away.
+    for (client, first) in [(directives::clang_openmp(), 1), (directives::gcc_openmp(), 0)] {
+        assert_silent(&client, &["fixed"]);
+        let Checked { said, findings, .. } = check(&client, &[], &["races"]);
+        let found = BTreeSet::from_iter(findings.iter().map(|it| mark(it, "openmp.c")));
+        assert_eq!(Vec::from_iter(found), marks("openmp.c")[""][first..], "{said}");
+        assert_contains(&said, &["`private`", "`reduction`", "`#pragma omp atomic`"]);
+        assert_contains(&said, &["in a kernel of carried_dependences"]);
+        assert!(first == 1 || said.contains("1: shared_temporary at"), "{said}");
+        for word in ["__syncthreads", "_omp_fn", "omp_outlined", "__omp_offloading"] {
+            assert!(!said.contains(word), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_race_at_the_edge_of_each_gang_is_found_however_the_gangs_take_turns() {
+    let client = directives::gcc_openacc("gfx906");
+    assert_silent(&client, &["fixed"]);
+    for threads in ["1", "2", "2", "4"] {
+        let checked = client.check(&[("OFFLANE_GPU_THREADS", threads)], &["./a.out", "wrongly"]);
+        let [finding] = &checked.findings[..] else { panic!("{}", checked.said) };
+        assert_eq!([mark(finding, "openacc.c")], marks("openacc.c")[""][..]);
+        assert_eq!(finding["count"], 3, "{}", checked.said);
+        assert_contains(&finding["help"], &["`reduction`", "`#pragma acc atomic`"]);
+    }
+}
+
+#[test]
+fn fortran_gets_its_own_directives_in_the_help() {
+    for (flag, directive) in [("-fopenmp", "`!$omp atomic`"), ("-fopenacc", "`!$acc atomic`")] {
+        let said = check(&directives::gfortran(flag), &[], &["wrongly"]).said;
+        assert_contains(said, &["warning[race]", "`reduction`", directive]);
+    }
+}
+
+#[test]
+fn a_stack_overflow_under_gcc_is_called_one() {
+    let Checked { code, said, .. } = check(&directives::gcc_openmp(), &[], &["recursion"]);
+    assert_eq!(code, Some(66), "{said}");
+    assert_contains(
+        said,
+        &["error[out-of-bounds]: a stack overflow", "0: descend", "-mstack-size="],
+    );
 }
 
 #[test]

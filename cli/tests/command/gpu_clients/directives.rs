@@ -16,11 +16,11 @@ pub(crate) fn gcc(words: &str, architecture: &str) -> Client {
 }
 
 pub(crate) fn gcc_openmp() -> Client {
-    gcc(r#"gcc-12 -fopenmp "$S/openmp.c""#, "gfx906")
+    gcc(r#"gcc-12 -g -fopenmp "$S/openmp.c""#, "gfx906")
 }
 
 pub(crate) fn gcc_openacc(architecture: &str) -> Client {
-    gcc(r#"gcc-12 -fopenacc "$S/openacc.c""#, architecture)
+    gcc(r#"gcc-12 -g -fopenacc "$S/openacc.c""#, architecture)
 }
 
 pub(crate) fn gfortran(flag: &str) -> Client {
@@ -41,7 +41,7 @@ fn clang_for(architecture: &str, words: &str) -> Client {
 }
 
 pub(crate) fn clang_openmp() -> Client {
-    clang(r#""$S/openmp.c""#)
+    clang(r#"-g "$S/openmp.c""#)
 }
 
 fn openmp_results(last_lines: &str) -> String {

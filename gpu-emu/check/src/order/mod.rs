@@ -59,6 +59,19 @@ impl Stamp {
         self.tick() != 0
     }
 
+    /// Whether the wave that has got `other` has got it too.
+    #[inline(always)]
+    pub(crate) fn is_of_wave(&self, other: Self) -> bool {
+        (self.group, self.wave()) == (other.group, other.wave())
+    }
+
+    /// The same wave's, and no later than `other` by either measure.
+    #[inline(always)]
+    pub(crate) fn not_after(self, other: Self) -> Self {
+        let tick_and_wave = self.tick().min(other.tick()) as u32 * WAVES + self.wave();
+        Self { number: self.number.min(other.number), tick_and_wave, ..self }
+    }
+
     /// The same wave's, and no earlier than `other` by either measure.
     #[inline(always)]
     pub(crate) fn not_before(self, other: Self) -> Self {

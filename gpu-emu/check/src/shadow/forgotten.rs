@@ -1,10 +1,11 @@
 //! What is left of the records that a full granule has dropped.
 //!
-//! It is too little to name a race, but as a rule enough to show that there is none: a later access
-//! reaches other bytes, or only reads what was only read, or is ordered after all that was dropped.
+//! It is as a rule enough to show that there is no race: a later access reaches other bytes, or only
+//! reads what was only read, or is ordered after all that was dropped. It can name a race only where
+//! all its records were of one wave and one instruction.
 
 use super::bytes::Bytes;
-use super::record::Record;
+use super::record::{Record, Spacing};
 use crate::access::AccessKind;
 use crate::order::{Order, Stamp};
 
@@ -12,7 +13,8 @@ use crate::order::{Order, Stamp};
 pub(super) struct Forgotten {
     pub(super) bytes: Bytes,
     pub(super) kind: AccessKind,
-    /// No earlier than any of them.
+    /// No later than any of them while they are one wave's, and no earlier than any.
+    earliest: Stamp,
     latest: Stamp,
     /// The least and the greatest of their `pc`s.
     pub(super) pcs: [u32; 2],
@@ -33,7 +35,15 @@ enum Owners {
 impl Forgotten {
     pub(super) fn new(record: &Record) -> Self {
         let Record { bytes, kind, stamp: latest, pc, .. } = *record;
-        Self { bytes, kind, latest, pcs: [pc; 2], owners: Owners::Wave, next: None }
+        Self {
+            bytes,
+            kind,
+            earliest: latest,
+            latest,
+            pcs: [pc; 2],
+            owners: Owners::Wave,
+            next: None,
+        }
     }
 
     /// Adds a record of its kind, which is dropped for the access that has got `now`.
@@ -42,6 +52,7 @@ impl Forgotten {
         let (stamp, is_same_group) = (record.stamp, record.stamp.group() == self.latest.group());
         if self.bytes.is_empty() {
             (self.latest, self.pcs, self.owners) = (stamp, [record.pc; 2], Owners::Wave);
+            self.earliest = stamp;
         } else {
             self.owners = match self.owners {
                 Owners::Unknown => Owners::Unknown,
@@ -54,6 +65,7 @@ impl Forgotten {
                 }
                 _ => Owners::Unknown,
             };
+            self.earliest = self.earliest.not_after(stamp);
             self.latest = self.latest.not_before(stamp);
             self.pcs = [self.pcs[0].min(record.pc), self.pcs[1].max(record.pc)];
         }
@@ -73,6 +85,20 @@ impl Forgotten {
             Owners::Published => true,
             Owners::Unknown => false,
         }
+    }
+
+    /// What stands for them, if `new` overlaps them and comes after none. Two stores may have had the
+    /// same value, which is no longer known.
+    #[cold]
+    pub(super) fn certain_race(&self, new: &Record, order: &Order) -> Option<Record> {
+        let Self { kind, earliest: stamp, pcs: [pc, last_pc], .. } = *self;
+        let is_certain = self.owners == Owners::Wave
+            && pc == last_pc
+            && kind != new.kind
+            && !order.follows(&new.stamp, &stamp, kind);
+        let spacing = Spacing { stride: Spacing::IRREGULAR, ..Record::NONE.spacing };
+        let bytes = self.bytes & new.bytes;
+        is_certain.then_some(Record { bytes, stamp, kind, pc, digest: 0, spacing })
     }
 
     /// Whether it is certain that the access which has just got `now` comes after all of them.

@@ -2,13 +2,14 @@
 //!
 //! A store supersedes all earlier accesses to its bytes. A load or an update supersedes those of its
 //! own kind that are ordered before it. Keeping a superseded record is harmless, so that is put off
-//! where no race is possible. A full history drops its oldest records into a [`Forgotten`].
+//! where no race is possible. A full history drops records into a [`Forgotten`].
 
 use std::collections::VecDeque;
 
 use super::bytes::{Bytes, GRANULE};
 use super::forgotten::Forgotten;
 use super::record::Record;
+use super::victim;
 use crate::access::AccessKind::{self, Load, Store, Update};
 use crate::order::{Order, Stamp};
 use crate::simd::prefetch;
@@ -74,8 +75,13 @@ impl History {
     /// Whether its oldest record is of the wave that has got `now`.
     #[inline(always)]
     pub(super) fn begins_with(&self, now: Stamp) -> bool {
-        let is_its = |it: &Record| (it.stamp.group(), it.stamp.wave()) == (now.group(), now.wave());
-        self.records.front().is_some_and(is_its)
+        self.records.front().is_some_and(|it| it.stamp.is_of_wave(now))
+    }
+
+    /// The `pc` of each load with which the wave that has got `now` has read the byte at `offset`.
+    pub(super) fn readers(&self, now: Stamp, offset: u64) -> impl Iterator<Item = u32> {
+        let own = self.records.iter().filter(move |it| it.stamp.is_of_wave(now));
+        own.filter(move |it| it.kind == Load && it.bytes.has(offset)).map(|it| it.pc)
     }
 
     /// Gives back the memory beyond the usual room, once its dispatch has ended.
@@ -174,7 +180,8 @@ impl History {
                 && !(forgotten.bytes & new.bytes).is_empty()
             {
                 if conflict.is_none() && !forgotten.precedes(new.stamp, order) {
-                    *conflict = Some(Conflict::Undecided(forgotten.pcs));
+                    let race = forgotten.certain_race(new, order).map(Conflict::Race);
+                    *conflict = race.or(Some(Conflict::Undecided(forgotten.pcs)));
                 }
                 if new.kind == Store {
                     forgotten.bytes = forgotten.bytes & !new.bytes;
@@ -242,14 +249,15 @@ impl History {
         self.records.truncate(kept);
     }
 
-    /// Drops the oldest record of the most common kind, to make room for the access that has got `now`.
+    /// Drops a record, to make room for the access that has got `now`.
     #[inline(always)]
     pub(super) fn forget_one(&mut self, now: Stamp, order: &Order) {
-        if !self.kinds.is_power_of_two() {
-            self.put_most_common_first();
-        }
+        let index = match self.kinds {
+            kinds if kinds == bit(Load) || kinds == bit(Update) => 0,
+            kinds => victim::choose(&self.records, kinds == bit(Store), now, order),
+        };
         if (self.forgotten_loads < MANY_LOADS || self.kinds != bit(Load))
-            && let Some(victim) = self.records.front()
+            && let Some(victim) = self.records.get(index)
         {
             match &mut self.forgotten {
                 Some(first) if self.has_forgotten && first.kind == victim.kind => {
@@ -264,6 +272,7 @@ impl History {
                 _ => self.forget_another_kind(&{ *victim }, now, order),
             }
         }
+        (0..index).rev().for_each(|index| self.records[index + 1] = self.records[index]);
         self.records.pop_front();
     }
 
@@ -278,14 +287,6 @@ impl History {
         {
             prefetch(&raw const **forgotten);
         }
-    }
-
-    fn put_most_common_first(&mut self) {
-        let mut counts = [0; 8];
-        self.records.iter().for_each(|record| counts[record.kind as usize] += 1);
-        let kind = [Store, Update, Load].into_iter().max_by_key(|&kind| counts[kind as usize]);
-        let oldest = self.records.iter().position(|record| Some(record.kind) == kind);
-        (0..oldest.unwrap_or(0)).rev().for_each(|index| self.records.swap(index, index + 1));
     }
 
     fn forget_another_kind(&mut self, victim: &Record, now: Stamp, order: &Order) {

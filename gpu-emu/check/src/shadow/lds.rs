@@ -186,6 +186,19 @@ impl LdsGranule {
         self.remember(new, order, is_bounded);
     }
 
+    /// The same for a stack, where a wave loads the same variables again and again.
+    #[inline(always)]
+    pub(super) fn enter_stack(
+        &mut self,
+        new: &Record,
+        order: &Order,
+        is_bounded: bool,
+        conflict: &mut Option<Conflict>,
+    ) {
+        self.granule.history.compare(new, order, conflict);
+        self.remember(new, order, is_bounded);
+    }
+
     #[inline(always)]
     fn remember(&mut self, new: &Record, order: &Order, is_bounded: bool) {
         let history = &mut self.granule.history;

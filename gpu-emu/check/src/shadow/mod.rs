@@ -18,6 +18,7 @@ mod reserve;
 mod running;
 #[cfg(test)]
 mod tests;
+mod victim;
 mod visit;
 
 pub(crate) use self::allocation::Allocation;
@@ -50,6 +51,8 @@ pub(crate) struct Shadow {
     pub(crate) order: Order,
     simd: Simd,
     lds: Lds,
+    /// The waves' private memory, which like LDS only the group can reach.
+    stacks: Lds,
     regions: Regions,
     /// The first granule of the last scattered access, by a hash of its allocation.
     prefetched: [u64; 7],
@@ -64,19 +67,32 @@ pub(crate) struct Shadow {
 
 impl Shadow {
     pub(crate) fn new(dispatch: &Dispatch, group: u64) -> Self {
-        let (lds, regions, prefetched, patterns, read, left, found) = Default::default();
+        let (lds, stacks, regions, prefetched, patterns, read, left, found) = Default::default();
         let order = Order::new(dispatch.order.clone(), group);
-        Self { order, simd: Simd::detect(), lds, regions, prefetched, patterns, read, left, found }
+        Self {
+            order,
+            simd: Simd::detect(),
+            lds,
+            stacks,
+            regions,
+            prefetched,
+            patterns,
+            read,
+            left,
+            found,
+        }
     }
 
     pub(crate) fn restart(&mut self, group: u64) {
         self.order.restart(group);
         self.lds.restart();
+        self.stacks.pass_barrier();
     }
 
     pub(crate) fn pass_barrier(&mut self) {
         self.order.pass_barrier();
         self.lds.pass_barrier();
+        self.stacks.pass_barrier();
     }
 
     /// The group may go on in another thread.
@@ -121,6 +137,32 @@ impl Shadow {
             self.read.clear();
         }
         reaches_host
+    }
+
+    /// As [`Self::access`], in the group's private memory, which begins at `start`. Only races are looked for.
+    #[inline(always)]
+    pub(crate) fn access_stack<const WRITES: bool>(
+        &mut self,
+        dispatch: &Dispatch,
+        access: &SharedAccess<'_>,
+        start: u64,
+    ) {
+        let Self { order, stacks, patterns, read, left, found, .. } = self;
+        let (stamp, mut conflict) = (order.stamp(access.wave, access.kind, true), None);
+        let (base, footprints) = patterns.get_or_insert_with(Patterns::take).find(access);
+        let mut visit = Visit::<WRITES> { access, base, stamp, read, left, found };
+        for footprint in footprints {
+            let shadow =
+                stacks.granule(base.wrapping_add(footprint.granule) - (start - start % PAGE));
+            let new = visit.record(&mut shadow.granule, footprint, u64::MAX, false);
+            if !new.bytes.is_empty() {
+                shadow.enter_stack(&new, order, dispatch.reserve.is_bounded, &mut conflict);
+                visit.note(footprint, &mut conflict);
+            }
+        }
+        if access.kind == AccessKind::Poll {
+            order.acquire(access.wave, true);
+        }
     }
 
     /// If no lane of `access` overruns, says whether it reaches memory that the host can write.

@@ -156,6 +156,7 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
         let access = SharedAccess {
             kind,
             is_lds,
+            is_stack: false,
             is_scalar: false,
             is_swap: random.u8(..8) == 0,
             size,
@@ -188,6 +189,7 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
             match found {
                 Found::Overrun { .. } => overruns = true,
                 Found::Unordered(..) => panic!("the dispatch is part of no work"),
+                Found::Collision { .. } => panic!("seed {seed}: no values were stored"),
                 Found::Conflict(footprint, Conflict::Race(earlier)) => {
                     let mut racing = earlier.bytes.offsets().map(|it| footprint.granule + it);
                     assert!(
@@ -237,6 +239,7 @@ fn a_dispatch_that_runs_beside_another_neither_hides_its_race_nor_races_with_it(
         let access = SharedAccess {
             kind: Store,
             is_lds: false,
+            is_stack: false,
             is_scalar: false,
             is_swap: false,
             size: 4,

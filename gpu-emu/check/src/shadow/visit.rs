@@ -4,7 +4,7 @@ use offlane_isa::{LANES, Vector, each_lane};
 
 use super::bytes::{Bytes, GRANULE};
 use super::footprint::Footprint;
-use super::history::{Conflict, Granule};
+use super::history::{Conflict, Granule, History};
 use super::record::Record;
 use crate::access::AccessKind::{Load, Poll, Store, Update};
 use crate::access::{Gaps, SharedAccess};
@@ -22,6 +22,12 @@ pub(crate) enum Found {
     Conflict(Footprint, Conflict),
     /// They race with other work of the program.
     Unordered(Footprint, Rival),
+    /// Two of them store different values to one item. `reader` is the `pc` of a load with which
+    /// their wave has read it.
+    Collision {
+        lanes: [u8; 2],
+        reader: Option<u32>,
+    },
 }
 
 pub(super) struct Visit<'a, const WRITES: bool> {
@@ -90,11 +96,32 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
             (inside, Load)
         };
         let digest = match access.digests {
-            Some(digests) if WRITES => sum(digests, footprint.leaders) | 1,
+            Some(digests) if WRITES => {
+                if footprint.leaders != footprint.lanes && differ(digests, footprint.lanes) {
+                    self.find_collision(&granule.history, footprint, digests);
+                }
+                sum(digests, footprint.leaders) | 1
+            }
             _ => 0,
         };
         let (stamp, pc, spacing) = (self.stamp, access.pc as u32, footprint.spacing);
         Record { bytes, stamp, kind, pc, digest, spacing }
+    }
+
+    /// For a store of which several lanes reach one item.
+    #[inline(never)]
+    fn find_collision(&mut self, history: &History, footprint: &Footprint, digests: &Vector) {
+        let (addresses, mut firsts) = (self.access.addresses, [u8::MAX; GRANULE as usize]);
+        for lane in each_lane(footprint.lanes) {
+            let offset = addresses.lane(lane) % GRANULE;
+            let first = &mut firsts[offset as usize];
+            *first = (*first).min(lane as u8);
+            if digests[usize::from(*first)] != digests[lane] {
+                let (lanes, readers) = ([*first, lane as u8], history.readers(self.stamp, offset));
+                let readers = readers.map(Some).chain([None]);
+                return self.found.extend(readers.map(|reader| Found::Collision { lanes, reader }));
+            }
+        }
     }
 
     /// Takes the conflict, if there is one.
@@ -122,6 +149,18 @@ fn read_gaps(footprint: &Footprint, access: &SharedAccess<'_>, unwritten: Bytes,
 fn gaps(footprint: &Footprint, access: &SharedAccess<'_>, left: &Gaps) -> Bytes {
     let items = footprint.items(access).filter(|&(lane, index, _)| left.has(lane, index));
     items.fold(Bytes::NONE, |all, (.., offset)| all | Bytes::range(offset, 1))
+}
+
+/// Whether `lanes` have more than one word.
+#[inline(always)]
+fn differ(words: &Vector, lanes: u64) -> bool {
+    let first = words[lanes.trailing_zeros() as usize % LANES];
+    let differ = |words: &[u32]| words.iter().fold(0, |all, word| all | word ^ first) != 0;
+    match lanes {
+        u64::MAX => differ(&words[..]),
+        0xffff_ffff => differ(&words[..LANES / 2]),
+        _ => each_lane(lanes).any(|lane| words[lane] != first),
+    }
 }
 
 #[inline(always)]

@@ -35,12 +35,12 @@ const PROBES: [Probe; 7] = [
 thread_local!(static SPARE: RefCell<Option<DryRun>> = const { RefCell::new(None) });
 
 /// Updates `taints` for an operation that is about to run. If undefined data decides where the wave or
-/// one of its lanes goes, returns that lane and where the data came from.
+/// one of its lanes goes, returns those lanes and where the data came from.
 pub(super) fn follow(
     taints: &mut Taints,
     wave: &Context<'_>,
     operation: &Operation,
-) -> Result<Option<(u32, Origin)>, FaultKind> {
+) -> Result<Option<(u64, Origin)>, FaultKind> {
     let (exec, sources, results) = (wave.exec(), operation.sources(), operation.results());
     let mut tainted = regs(&sources).chain(regs(&results)).filter_map(|reg| taints.get(reg));
     let active = tainted.clone().find(|taint| taint.lanes() & exec != 0);
@@ -73,11 +73,11 @@ pub(super) fn follow(
     Ok((diverged != 0).then(|| {
         // One report is enough for the masks that lead into and out of a branch.
         taints.clear(|reg| !reg.is_vector());
-        (diverged.trailing_zeros(), origin)
+        (diverged, origin)
     }))
 }
 
-fn regs(values: &[Value]) -> impl Iterator<Item = Reg> + Clone {
+pub(super) fn regs(values: &[Value]) -> impl Iterator<Item = Reg> + Clone {
     values.iter().flat_map(|value| value.regs())
 }
 

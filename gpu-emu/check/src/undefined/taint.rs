@@ -1,7 +1,7 @@
 //! Which bits of a wave's registers are undefined. A register that has none has no entry.
 
-use offlane_isa::Vector;
 use offlane_isa::ir::Reg;
+use offlane_isa::{LANES, Vector};
 
 use crate::problem::Origin;
 
@@ -15,6 +15,11 @@ pub(super) struct Taint {
 }
 
 impl Taint {
+    /// That of a word which is wholly computed from undefined data.
+    pub(super) fn whole(origin: Origin) -> Self {
+        Self { bits: Vector([u32::MAX; LANES]), computed: u64::MAX, origin }
+    }
+
     pub(super) fn lanes(&self) -> u64 {
         self.bits.nonzero()
     }
@@ -52,6 +57,13 @@ impl Taints {
         } else if self.entries[reg.index()].replace(Box::new(taint)).is_none() {
             self.tainted.push(reg);
         }
+    }
+
+    /// Makes the registers defined whose taint has come from a shuffle.
+    pub(super) fn clear_shuffled(&mut self) {
+        self.tainted.retain(|reg| {
+            self.entries[reg.index()].take_if(|it| it.origin.idle_lane.is_some()).is_none()
+        });
     }
 
     /// Makes all of the chosen registers defined.

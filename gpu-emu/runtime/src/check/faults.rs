@@ -36,6 +36,20 @@ impl SourceContext<'_> {
                 );
                 finding
             }
+            FaultKind::StackOverflow { needed, limit } => {
+                let message = format!("a stack overflow, beyond the thread's {limit} bytes");
+                let label = format!("needs {needed} bytes of stack");
+                let mut finding = self.finding(Kind::OutOfBounds, &message, by(None), &label);
+                let setting = match self.dispatch.launch.private_segment_size {
+                    0 => "set GCN_STACK_SIZE",
+                    _ => "build with -foffload-options=amdgcn-amdhsa=-mstack-size",
+                };
+                let size = needed.checked_next_power_of_two().unwrap_or(needed);
+                finding.help = Some(format!(
+                    "recurse less deeply, map large local arrays, or {setting}={size} or more"
+                ));
+                finding
+            }
             FaultKind::Misaligned { address, size, lane } => {
                 let label = format!("needs a multiple of {size}, and has {address:#x}");
                 self.finding(

@@ -4,9 +4,11 @@
 //! Wording a problem reads DWARF, so it is done once. Its repeats are known by their addresses.
 
 mod arguments;
+mod atomics;
 mod context;
 mod faults;
 mod heap;
+mod language;
 mod memory;
 mod positions;
 mod problems;
@@ -14,6 +16,7 @@ mod program;
 mod sources;
 mod submitters;
 mod unfinished;
+mod waits;
 
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
@@ -47,8 +50,14 @@ use crate::loader::Kernel;
 use crate::memory::Memory;
 
 /// The kinds for which the checker must follow a dispatch. The others show themselves as faults.
-const FOLLOWED: [Kind; 5] =
-    [Kind::OutOfBounds, Kind::Uninitialised, Kind::Race, Kind::Barrier, Kind::Hang];
+const FOLLOWED: [Kind; 6] = [
+    Kind::OutOfBounds,
+    Kind::Uninitialised,
+    Kind::Race,
+    Kind::Barrier,
+    Kind::Hang,
+    Kind::MissingWait,
+];
 
 /// The checks of one runtime.
 pub(crate) struct Checks {
@@ -154,6 +163,7 @@ impl Analysis for DispatchChecks {
         let (checker, this) = (self.checks.checker.clone(), self.clone());
         let report = move |problem| this.report(&problem);
         let checker = DispatchChecker::new(checker, &self.launch, &self.kernel.name, report);
+        let checker = checker.with_gccs_stacks(SourceContext::of(&self).gccs_stack_size());
         let work = self.submission.as_ref().and_then(|it| it.work.clone());
         let checker = checker.within(work, self.kernel.is_blit());
         let heap = self
@@ -237,7 +247,9 @@ impl DispatchChecks {
     fn report(&self, problem: &Problem) {
         let Checks { recorder, known, .. } = &*self.checks;
         let other = match &problem.kind {
-            ProblemKind::Race { other, .. } => other.pc,
+            ProblemKind::Race { other, .. } | ProblemKind::LostUpdate { load: other, .. } => {
+                other.pc
+            }
             ProblemKind::Unordered { rival, .. } if self.has_acquired(&rival.work) => return,
             ProblemKind::Unordered { rival, .. } => rival.pc ^ program::site_key(&rival.work),
             &ProblemKind::Undecided { earlier: [least, greatest] } => {

@@ -6,7 +6,26 @@
 use offlane_check::{AccessKind, Location, Misuse, Origin, Problem, ProblemKind};
 use offlane_report::findings::{Finding, Kind, Note};
 
+use super::atomics::is_atomic;
 use super::context::{Site, SourceContext, access_label};
+
+/// Where the data of a finding lies.
+#[derive(Clone, Copy)]
+struct Data {
+    address: u64,
+    is_lds: bool,
+    is_stack: bool,
+}
+
+impl Data {
+    fn memory(self) -> &'static str {
+        match self {
+            Self { is_lds: true, .. } => "shared memory (LDS)",
+            Self { is_stack: true, .. } => "a local variable",
+            _ => "global memory",
+        }
+    }
+}
 
 impl SourceContext<'_> {
     pub(super) fn problem(
@@ -30,17 +49,27 @@ impl SourceContext<'_> {
             ProblemKind::Uninitialised { misuse, origin } => {
                 self.uninitialised(site, misuse, origin)
             }
-            ProblemKind::Race { access, address, is_lds, earlier, ref other } => {
+            ProblemKind::IdleLane { idle_lane, misuse, ref used } => {
+                self.idle_lane(site, idle_lane, misuse, used.into())
+            }
+            ProblemKind::Race { access, address, is_lds, is_stack, earlier, ref other } => {
                 let mut sides = [(access, place), (earlier, other)];
                 // Which came first is chance, so the store leads, unless that would lose the callers.
                 if earlier == AccessKind::Store && access != earlier && place.callers.is_empty() {
                     sides.reverse();
                 }
-                self.race(sides, address, is_lds)
+                self.race(sides, Data { address, is_lds, is_stack })?
+            }
+            ProblemKind::LostUpdate { address, is_lds, is_stack, ref load } => {
+                self.lost_update(site, load.into(), Data { address, is_lds, is_stack })
+            }
+            ProblemKind::MissingWait { hazard, ref earlier, counter, count, ref instructions } => {
+                self.missing_wait((site, earlier), hazard, (counter, count), instructions)?
             }
             ProblemKind::SkippedBarrier { lanes, waves } => {
                 self.skipped_barrier(site, lanes, waves)
             }
+            ProblemKind::NarrowVote { lanes } => self.narrow_vote(site, lanes),
             ProblemKind::Stuck { ref waves } => self.stuck(site, waves),
             ProblemKind::Unordered { access, ref rival } => self.unordered(site, access, rival)?,
             ProblemKind::Undecided { .. } => return None,
@@ -57,8 +86,11 @@ impl SourceContext<'_> {
         race.is_runtimes_own()
     }
 
-    fn place_in(&self, finding: &mut Finding, address: u64, is_lds: bool) {
+    fn place_in(&self, finding: &mut Finding, Data { address, is_lds, is_stack }: Data) {
         match is_lds {
+            _ if is_stack => {
+                finding.note("the data is on the stack of one thread, and its whole team shares it")
+            }
             true => {
                 finding.note(format!("the data is at offset {address} of the work-group's LDS"))
             }
@@ -67,15 +99,10 @@ impl SourceContext<'_> {
     }
 
     fn uninitialised(&self, site: Site<'_>, misuse: Misuse, origin: Origin) -> Finding {
-        let consequence = match misuse {
-            Misuse::Branch => "decides a branch",
-            Misuse::Address => "decides an address",
-            Misuse::Value => "goes into a stored value",
-            _ => "is used",
-        };
-        let message = format!("uninitialised {} {consequence}", memory_name(origin.is_lds));
+        let data = Data { address: origin.address, is_lds: origin.is_lds, is_stack: false };
+        let message = format!("uninitialised {} {}", data.memory(), consequence(misuse));
         let mut finding = self.finding(Kind::Uninitialised, &message, site, "used here");
-        self.place_in(&mut finding, origin.address, origin.is_lds);
+        self.place_in(&mut finding, data);
         let stack = self.stack(origin.pc, &[]);
         let line = |it: &offlane_report::Frame| (it.file.clone(), it.line);
         if stack.first().map(line) != finding.stack.first().map(line) {
@@ -84,14 +111,36 @@ impl SourceContext<'_> {
         finding
     }
 
-    fn race(&self, sides: [(AccessKind, &Location); 2], address: u64, is_lds: bool) -> Finding {
+    fn idle_lane(&self, shuffle: Site<'_>, lane: u32, misuse: Misuse, used: Site<'_>) -> Finding {
+        let message = format!("a value shuffled from an idle lane {}", consequence(misuse));
+        let label = format!("reads lane {lane}");
+        let mut finding = self.finding(Kind::Uninitialised, &message, shuffle, &label);
+        finding.note("that lane has returned, is in another branch, or lies beyond the work-group");
+        let note = format!("the value is used here, by {}", self.who(used));
+        finding.note_at(note, self.stack(used.pc, used.callers));
+        finding.help = Some(
+            "let all lanes take part in the shuffle, with a neutral value where they have no data, or \
+             ignore what comes from those that do not"
+                .into(),
+        );
+        finding
+    }
+
+    /// `None` if the source shows that both sides are atomic.
+    fn race(&self, sides: [(AccessKind, &Location); 2], data: Data) -> Option<Finding> {
+        let is_atomic = |&(access, place): &(_, &Location)| {
+            self.stack(place.pc, &[]).first().is_some_and(|frame| is_atomic(access, frame))
+        };
+        if sides.iter().all(is_atomic) {
+            return None;
+        }
         let [(access, place), (other_access, other)] = sides;
         let is_local = place.group == other.group;
         let between = if is_local { "waves" } else { "work-groups" };
-        let message = format!("a race between {between} on {}", memory_name(is_lds));
+        let message = format!("a race between {between} on {}", data.memory());
         let mut finding =
             self.finding(Kind::Race, &message, place.into(), &format!("this {}", noun(access)));
-        self.place_in(&mut finding, address, is_lds);
+        self.place_in(&mut finding, data);
         finding.notes.push(Note {
             message: format!(
                 "nothing orders that with this {} by {}",
@@ -100,11 +149,20 @@ impl SourceContext<'_> {
             ),
             stack: self.stack(other.pc, &other.callers),
         });
-        let help = match is_local {
-            true => "put a barrier such as __syncthreads() between the two, or use atomics",
-            false => "use atomics, with a fence for other data, or split the kernel in two",
-        };
-        finding.help = Some(help.into());
+        finding.help = Some(self.language(&finding.stack).help_with_race(is_local));
+        Some(finding)
+    }
+
+    fn lost_update(&self, store: Site<'_>, load: Site<'_>, data: Data) -> Finding {
+        let message = format!("a race between the lanes of a wave on {}", data.memory());
+        let mut finding = self.finding(Kind::Race, &message, store, "this write");
+        self.place_in(&mut finding, data);
+        let note = format!(
+            "lane {} stores another value there at once; both come from this read, so one update is lost",
+            load.lane.unwrap_or_default()
+        );
+        finding.note_at(note, self.stack(load.pc, load.callers));
+        finding.help = Some(self.language(&finding.stack).help_with_lost_update());
         finding
     }
 
@@ -121,6 +179,15 @@ impl SourceContext<'_> {
         }
         finding.help =
             Some("move it out of the condition, and let no work-item return before it".into());
+        finding
+    }
+
+    fn narrow_vote(&self, site: Site<'_>, lanes: u32) -> Finding {
+        let message = "half of a wave is left out of a ballot";
+        let mut finding =
+            self.finding(Kind::Barrier, message, site, "takes only 32 of its 64 bits");
+        finding.note(format!("that drops the votes of {lanes} of the lanes from 32 on"));
+        finding.help = Some("keep a ballot in 64 bits, and use __popcll and __ffsll on it".into());
         finding
     }
 
@@ -150,8 +217,13 @@ impl SourceContext<'_> {
     }
 }
 
-fn memory_name(is_lds: bool) -> &'static str {
-    if is_lds { "shared memory (LDS)" } else { "global memory" }
+fn consequence(misuse: Misuse) -> &'static str {
+    match misuse {
+        Misuse::Branch => "decides a branch",
+        Misuse::Address => "decides an address",
+        Misuse::Value => "goes into a stored value",
+        _ => "is used",
+    }
 }
 
 fn noun(access: AccessKind) -> &'static str {
