@@ -4,21 +4,27 @@ use offlane_tests::{assert_contains, output_of};
 
 use crate::cargo;
 
-/// In place of `--release`: our crates as that builds them, on dependencies that are built already.
-const RELEASE: &str = concat!(
-    "--config=profile.dev.opt-level=3 --config=profile.dev.debug='line-tables-only' ",
-    "--config=profile.dev.debug-assertions=false --config=profile.dev.overflow-checks=false ",
-    "--config=profile.dev.package.'*'.opt-level=0 ",
-    "--config=profile.dev.package.'*'.debug-assertions=true ",
-    "--config=profile.dev.package.'*'.overflow-checks=true",
-);
+/// In place of `--release`: the example is optimised, and its dependencies are built already.
+const RELEASE: &str = "--config=profile.dev.package.offlane-tests.opt-level=3";
 
 #[test]
-fn the_tour_renders_reports_and_measures() {
+fn the_tour_draws_survives_a_crash_and_shows_the_line_of_a_gpu_bug() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("tour.png");
-    let output = output_of(cargo(&format!("run {RELEASE} --example tour --")).arg(&file));
-    assert_contains(output, &["SIGSEGV at address 0xbad0", "tour.rs", "An empty launch takes"]);
+    let mut tour = cargo(&format!("run {RELEASE} --example tour --"));
+    // Any folder of the checkout will do.
+    let ended = tour.arg(&file).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs"));
+    let ended = ended.output().unwrap();
+    let (output, report) = (ended.stdout, String::from_utf8(ended.stderr).unwrap());
+    assert!(ended.status.success(), "{report}");
+    assert_contains(
+        String::from_utf8(output).unwrap(),
+        &["SIGSEGV at address 0xbad0", "tour.rs", "An empty launch takes", "results are right"],
+    );
+    assert_contains(
+        report,
+        &["error[out-of-bounds]", "--> tests/examples/squares.cl:4:", "4 |     if (i <= count)"],
+    );
 
     let mut reader =
         png::Decoder::new(std::io::Cursor::new(std::fs::read(file).unwrap())).read_info().unwrap();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use offlane_code_object::CodeObject;
-use offlane_tests::code_objects::{Build, compiled, source};
+use offlane_tests::code_objects::{Build, source};
 use offlane_tests::{assert_contains, assert_fails, isolated, output_of};
 
 fn project() -> tempfile::TempDir {
@@ -119,15 +119,26 @@ pub(crate) fn committed() -> Vec<PathBuf> {
     objects
 }
 
+fn build_of_committed(source: &Path) -> Build {
+    if !source.ends_with("tests/examples/squares.cl") {
+        return Build::new(source).clang("clang-15");
+    }
+    // The tour's kernel has source lines. Their paths must be the same in every checkout.
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let build = Build::new(source).clang("clang-19").architecture("gfx942").version(5).flag("-g");
+    let relative_paths = format!("-ffile-prefix-map={}/=", workspace.display());
+    build.flag(relative_paths).flag("-fdebug-compilation-dir=.")
+}
+
 #[test]
 fn each_committed_code_object_is_what_the_source_beside_it_compiles_to() {
     for object in committed() {
         let source =
             ["cl", "s"].map(|it| object.with_extension(it)).into_iter().find(|it| it.exists());
         let source = source.unwrap_or_else(|| panic!("{object:?} has no source beside it"));
-        assert!(
-            fs::read(&object).unwrap() == compiled(&Build::new(&source).clang("clang-15")),
-            "run: cp $(OFFLANE_CLANG=clang-15 cargo xtask build-target {source:?}) {object:?}"
-        );
+        let fresh = Path::new(env!("CARGO_TARGET_TMPDIR")).join(object.file_name().unwrap());
+        build_of_committed(&source).compile_to(&fresh).unwrap();
+        let is_current = fs::read(&object).unwrap() == fs::read(&fresh).unwrap();
+        assert!(is_current, "run: cp {fresh:?} {object:?}");
     }
 }
