@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use offlane_os::clock;
 use offlane_report::findings::nearby;
 use offlane_report::launches::{PROGRESS_DELAY, TERMINAL, Unfinished};
 use offlane_report::records::Records;
 use offlane_report::{Signal, abbreviate, printable, tell};
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::child::{self, Watcher};
 
@@ -37,7 +37,7 @@ impl Running {
     }
 
     fn live(&self) -> Vec<Unfinished> {
-        let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        let now = clock::now();
         let mut all = Unfinished::all(&self.records);
         all.retain(|it| now.saturating_sub(it.seen()) < SILENCE);
         all

@@ -49,9 +49,8 @@ pub(crate) fn choose() {
 }
 
 fn files_with_code(program: &Path) -> Vec<(PathBuf, Mmap)> {
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let mut files = Vec::new();
-    for (path, source) in AddressSpace::parse(&maps, Vec::new()).files() {
+    for (path, source) in AddressSpace::of_this_process().files() {
         // SAFETY: the process runs this file's code, so changing the file now is fatal already.
         let bytes = File::open(source).and_then(|file| unsafe { Mmap::map(&file) }).ok();
         // Searching all the data of every library would slow each start.

@@ -71,8 +71,7 @@ impl Counting {
         for target in topology.agents.iter().filter_map(|it| it.target_id.as_ref()) {
             self.store.records.add(Entry::Target, target.to_string().as_bytes())?;
         }
-        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-        let space = AddressSpace::parse(&maps, Vec::new());
+        let space = AddressSpace::of_this_process();
         space.files().into_keys().try_for_each(|path| self.add_file(path))
     }
 
