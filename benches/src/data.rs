@@ -1,4 +1,4 @@
-//! What moving data costs, and what working on it there does.
+//! The cost of moving data to a device, and of working on it there.
 
 use std::hint::black_box;
 

@@ -1,8 +1,12 @@
-//! Offlane side by side with floors and peers. Run it with `cargo xtask bench`.
+//! Benchmarks of Offlane against its *rivals*, which are other systems and bare lower bounds such
+//! as `memcpy`. Run them with `cargo xtask bench`.
 //!
 //! Machines differ, and one machine differs from minute to minute, so every figure is a ratio to a
-//! rival that took turns with it. Words on the command line select the groups that contain them.
-//! `--kernels` prints the CPU time of GPU kernels instead; `--kernels --help` has its options.
+//! rival that was measured in turns with Offlane. A *contestant* is any side of such a comparison,
+//! and a *partner* is a second process of this program.
+//!
+//! Words on the command line select the groups whose names contain them. `--kernels` prints the CPU
+//! time of GPU kernels instead; `--kernels --help` has its options.
 
 mod coi_c;
 mod data;
@@ -28,7 +32,7 @@ use crate::table::Table;
 
 type Group = fn(&mut Table) -> Result<()>;
 
-/// Each with the number of cores that it runs on, or zero for all.
+/// Each group's name, the number of cores that it runs on (zero for all), and its function.
 const GROUPS: &[(&str, usize, Group)] = &[
     ("two-cores", 2, launch::on_two_cores),
     ("one-core", 1, launch::on_one_core),
@@ -77,7 +81,7 @@ const GROUPS: &[(&str, usize, Group)] = &[
 fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
     if words.first().is_some_and(|word| word == partner::FLAG) {
-        return rivals::play(&words[1..]);
+        return rivals::run_partner(&words[1..]);
     }
     if words.first().is_some_and(|word| word == gpu::tuning::FLAG) {
         return gpu::tuning::run(&words);

@@ -1,4 +1,4 @@
-//! Timing rivals in turn, so that whatever else the machine does hits them all alike.
+//! Timing contestants in turns, so that the machine's other load affects them all alike.
 
 use std::time::Instant;
 

@@ -19,11 +19,11 @@ use crate::table::Target::{self, SpeedAtLeast, TimeAtMost};
 const SIZES: [(&str, usize, usize, f64); 3] =
     [("8 bytes", 8, 1000, 10.0), ("64 KiB", 64 << 10, 100, 5.0), ("4 MiB", 4 << 20, 10, 4.0)];
 
-/// More than a launcher and the setting up of streams send.
-const CHATTER: u64 = 1 << 20;
+/// More bytes than the launcher and the setting up of streams send over TCP.
+const SETUP_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Way {
+enum Transport {
     /// Through a region that the containers share.
     Region,
     /// With our library, but each container has a region of its own.
@@ -33,7 +33,7 @@ enum Way {
     Native,
 }
 
-impl Way {
+impl Transport {
     /// The shell line for a rank. It sets what `offlane mpi` would.
     fn line(self, program: &str) -> String {
         let region = match self {
@@ -48,29 +48,32 @@ impl Way {
     fn confirm(self, cluster: &Cluster) -> Result<()> {
         let sent = cluster.sent_over_network(0);
         let is_tcp = matches!(self, Self::Tcp | Self::LeftOnTcp);
-        ensure!(is_tcp == (sent > CHATTER), "{self:?} sent {sent} bytes: {}", cluster.said(0));
+        ensure!(is_tcp == (sent > SETUP_BYTES), "{self:?} sent {sent} bytes: {}", cluster.said(0));
         Ok(())
     }
 }
 
 /// A running `c/mpi.c`.
 struct Job {
-    way: Way,
+    transport: Transport,
     cluster: Cluster,
     launcher: Child,
     answers: Lines<BufReader<ChildStdout>>,
 }
 
 impl Job {
-    fn start(mpi: Mpi, way: Way, ranks: usize) -> Result<Self> {
+    fn start(mpi: Mpi, transport: Transport, ranks: usize) -> Result<Self> {
         let cluster = Cluster::new(mpi);
         output_of(&mut cluster.compiler("mpicc", "../benches/c/mpi.c"));
-        let layout =
-            if way == Way::Native { ranks.to_string() } else { vec!["1"; ranks].join(",") };
-        let mut job = cluster.job(&["--ranks", &layout], &way.line("./a.out"));
+        let layout = if transport == Transport::Native {
+            ranks.to_string()
+        } else {
+            vec!["1"; ranks].join(",")
+        };
+        let mut job = cluster.job(&["--ranks", &layout], &transport.line("./a.out"));
         let mut launcher = job.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(launcher.stdout.take().context("no pipe")?).lines();
-        let mut job = Self { way, cluster, launcher, answers };
+        let mut job = Self { transport, cluster, launcher, answers };
         // It has started and connected before the next job does.
         job.mean(8, 1)?;
         Ok(job)
@@ -87,7 +90,7 @@ impl Job {
 
     fn finish(mut self) -> Result<()> {
         ensure!(self.launcher.wait()?.success(), "a job failed: {}", self.cluster.said(0));
-        self.way.confirm(&self.cluster)
+        self.transport.confirm(&self.cluster)
     }
 }
 
@@ -100,9 +103,13 @@ fn name(mpi: Mpi) -> &'static str {
 
 pub(crate) fn ping_pong(table: &mut Table) -> Result<()> {
     for mpi in Mpi::BOTH {
-        let start = |way| Job::start(mpi, way, 2);
-        let mut jobs =
-            [start(Way::Region)?, start(Way::Tcp)?, start(Way::Native)?, start(Way::LeftOnTcp)?];
+        let start = |transport| Job::start(mpi, transport, 2);
+        let mut jobs = [
+            start(Transport::Region)?,
+            start(Transport::Tcp)?,
+            start(Transport::Native)?,
+            start(Transport::LeftOnTcp)?,
+        ];
         for (size, bytes, trips, speed) in SIZES {
             let mut one_way = jobs.each_mut().map(|job| || Ok(job.mean(bytes, trips)? / 2.0));
             let [ours, tcp, native, left] = interleave(one_way.each_mut().map(|it| it as _))?;
@@ -119,7 +126,8 @@ pub(crate) fn ping_pong(table: &mut Table) -> Result<()> {
 
 pub(crate) fn four_ranks(table: &mut Table) -> Result<()> {
     for mpi in Mpi::BOTH {
-        let mut jobs = [Job::start(mpi, Way::Region, 4)?, Job::start(mpi, Way::Tcp, 4)?];
+        let mut jobs =
+            [Job::start(mpi, Transport::Region, 4)?, Job::start(mpi, Transport::Tcp, 4)?];
         for (size, bytes, ..) in &SIZES[..2] {
             let mut rounds = jobs.each_mut().map(|job| || job.mean(*bytes, 20));
             let [ours, tcp] = interleave_for(7, rounds.each_mut().map(|it| it as _))?;
@@ -136,13 +144,14 @@ pub(crate) fn hpcc(table: &mut Table) -> Result<()> {
     const ORDER: usize = 2000;
     let cluster = Cluster::new(Mpi::OpenMpi);
     cluster.configure_hpcc(ORDER);
-    let time = |way: Way| {
-        let mut job = cluster.job(&[], &way.line("hpcc"));
+    let time = |transport: Transport| {
+        let mut job = cluster.job(&[], &transport.line("hpcc"));
         let time = mean(1, || Ok(_ = output_of(&mut job)))?;
-        ensure!(cluster.hpcc_passed(), "HPCC found errors with {way:?}");
-        way.confirm(&cluster).map(|()| time)
+        ensure!(cluster.hpcc_passed(), "HPCC found errors with {transport:?}");
+        transport.confirm(&cluster).map(|()| time)
     };
-    let [ours, tcp] = interleave_for(2, [&mut || time(Way::Region), &mut || time(Way::Tcp)])?;
+    let [ours, tcp] =
+        interleave_for(2, [&mut || time(Transport::Region), &mut || time(Transport::Tcp)])?;
     let work = format!("Open MPI, all of HPCC at order {ORDER}");
     table.compare(&work, &ours, "TCP", &tcp, Target::None);
     Ok(())

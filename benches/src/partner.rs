@@ -1,11 +1,12 @@
-//! A second process for a rival to talk to. It sleeps between batches, so it disturbs no other.
+//! A partner: a second process of this program, which runs a contestant or the far end of a rival.
+//! It sleeps between batches, so it disturbs no other measurement.
 
 use std::io::{Read, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result};
 
-/// Makes this program play a part instead of measuring.
+/// Makes this program run as a partner. The words after the flag name its role.
 pub(crate) const FLAG: &str = "--partner";
 
 /// It ends when this is dropped, or when the benchmark dies and its input closes.
@@ -16,14 +17,14 @@ pub(crate) struct Partner {
 }
 
 impl Partner {
-    pub(crate) fn command(part: &[&str]) -> Result<Command> {
+    pub(crate) fn command(role: &[&str]) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg(FLAG).args(part);
+        command.arg(FLAG).args(role);
         Ok(command)
     }
 
-    pub(crate) fn start(part: &[&str]) -> Result<Self> {
-        Self::spawn(&mut Self::command(part)?)
+    pub(crate) fn start(role: &[&str]) -> Result<Self> {
+        Self::spawn(&mut Self::command(role)?)
     }
 
     pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
@@ -35,7 +36,7 @@ impl Partner {
         })
     }
 
-    /// Its output and its input, for a part with a protocol of its own.
+    /// Its output and its input, for a role with a protocol of its own.
     pub(crate) fn pipes(&mut self) -> Result<(&mut ChildStdout, &mut ChildStdin)> {
         Ok((&mut self.output, self.input.as_mut().context("no pipe")?))
     }
@@ -62,7 +63,7 @@ impl Drop for Partner {
 }
 
 /// The partner's side: echoes each number, and then does `work` with it.
-pub(crate) fn obey(mut work: impl FnMut(usize) -> Result<()>) -> Result<()> {
+pub(crate) fn serve_batches(mut work: impl FnMut(usize) -> Result<()>) -> Result<()> {
     let (input, output, mut number) = (std::io::stdin(), std::io::stdout(), [0; 8]);
     while rustix::io::read(&input, &mut number)? == number.len() {
         rustix::io::write(&output, &number)?;

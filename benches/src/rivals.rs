@@ -1,4 +1,4 @@
-//! The floors and peers: both ends of each.
+//! The rivals that need two processes, with both ends of each.
 
 use std::fs::File;
 use std::hint::{black_box, spin_loop};
@@ -14,28 +14,30 @@ use iceoryx2::service::port_factory::request_response::PortFactory;
 use offlane_channel::{SharedMemory, SharedWords};
 
 use crate::measure::{mean, warm_up};
-use crate::partner::{Partner, obey};
+use crate::partner::{Partner, serve_batches};
 
-/// Plays the far end of the rival that `part` names.
-pub(crate) fn play(part: &[String]) -> Result<()> {
-    match part.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+/// Runs this process as a partner, in the role that the words of `role` name.
+pub(crate) fn run_partner(role: &[String]) -> Result<()> {
+    match role.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["exit"] => Ok(()),
         ["launch"] => crate::tracing::launch(),
         ["bincode"] => crate::sharing::records::serve_bincode(),
-        ["weigh", heap] => crate::sharing::records::weigh(heap == "shared"),
+        ["weigh", heap] => crate::sharing::records::measure_memory(heap == "shared"),
         ["gpu", device, model, kernel, size] => {
-            crate::gpu::play(device, model, kernel, size.parse()?)
+            crate::gpu::run_partner(device, model, kernel, size.parse()?)
         }
-        ["tasks", style, shape, workers] => crate::tasks::play(style, shape, workers.parse()?),
-        ["pipe"] => obey(|_| Ok(())),
+        ["tasks", style, shape, workers] => {
+            crate::tasks::run_partner(style, shape, workers.parse()?)
+        }
+        ["pipe"] => serve_batches(|_| Ok(())),
         ["busy"] => {
             std::thread::spawn(|| (0..u64::MAX).for_each(|count| _ = black_box(count)));
-            obey(|_| Ok(()))
+            serve_batches(|_| Ok(()))
         }
         ["spin", path] => answer_spins(open_words(path)?.as_ref()),
         ["ring", path] => drain_ring(open_words(path)?.as_ref()),
         ["iceoryx2", name] => answer_requests(name),
-        _ => bail!("there is no part {part:?}"),
+        _ => bail!("there is no role {role:?}"),
     }
 }
 
@@ -77,11 +79,11 @@ pub(crate) struct Bare {
 }
 
 impl Bare {
-    /// `part` is `spin` or `ring`.
-    pub(crate) fn start(part: &str) -> Result<Self> {
+    /// `role` is `spin` or `ring`.
+    pub(crate) fn start(role: &str) -> Result<Self> {
         let (memory, file) = SharedMemory::create("bare", BYTES)?;
         let mut partner = Partner::start(&[
-            part,
+            role,
             &format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()),
         ])?;
         partner.tell(0)?;
@@ -120,7 +122,7 @@ impl Bare {
 
 fn answer_spins(words: &[AtomicU64]) -> Result<()> {
     let mut seen = 0;
-    obey(|count| {
+    serve_batches(|count| {
         for _ in 0..count {
             seen = spin_until(&words[SENT], seen + 1);
             words[RECEIVED].store(seen, Release);
@@ -131,7 +133,7 @@ fn answer_spins(words: &[AtomicU64]) -> Result<()> {
 
 fn drain_ring(words: &[AtomicU64]) -> Result<()> {
     let mut sent = 0;
-    obey(|count| {
+    serve_batches(|count| {
         let batch = sent..sent + count as u64;
         for message in batch {
             if message == sent {
@@ -180,7 +182,7 @@ impl Iceoryx {
 
 fn answer_requests(name: &str) -> Result<()> {
     let server = service(name)?.server_builder().create()?;
-    obey(|mut count| {
+    serve_batches(|mut count| {
         while count > 0 {
             if let Some(request) = server.receive()? {
                 request.send_copy(*request)?;

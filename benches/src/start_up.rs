@@ -14,8 +14,8 @@ const CLANG: &str =
     "--offload-arch=gfx906 --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 const LLVM: &str = "/usr/lib/llvm-19/lib";
 
-/// Nanoseconds that are short enough, however quick the fall-back is.
-const UNNOTICED: f64 = 0.3e9;
+/// A start-up of this many nanoseconds is fast enough, however quick the host's fall-back is.
+const FAST_ENOUGH: f64 = 0.3e9;
 
 pub(crate) fn against_the_fall_back(table: &mut Table) -> Result<()> {
     let program = build_folder("start-up").join("small");
@@ -38,7 +38,7 @@ pub(crate) fn against_the_fall_back(table: &mut Table) -> Result<()> {
         };
         let [ours, host] =
             interleave([&mut || time(&with_gpu, "GPU"), &mut || time(LLVM, "host")])?;
-        let target = TimeAtMost((UNNOTICED / host.median).floor().max(10.0));
+        let target = TimeAtMost((FAST_ENOUGH / host.median).floor().max(10.0));
         let work = format!("a small program, {compiler}'s {model}");
         table.compare(&work, &ours, "its host fall-back", &host, target);
     }

@@ -1,8 +1,10 @@
-//! Empty tasks against oneTBB, Taskflow, StarPU and a bare dispatch, and ten million against few.
+//! Empty tasks against oneTBB, Taskflow, StarPU and a bare dispatch, and ten million tasks against
+//! few.
 //!
-//! Each CPU contestant is a partner, and the rivals are in `c/tasks`. A time runs from the first task's
-//! description to the last one's end. Like meets like: a `Graph` meets the runtimes that build theirs
-//! first, and a scope meets StarPU, which also launches tasks as they come.
+//! Each CPU contestant is a partner, and the rivals are in `c/tasks`. A time runs from the first
+//! task's description to the last one's end. A `Graph` is compared with the runtimes that also
+//! build their graph first. A scope is compared with StarPU, which also launches tasks as they
+//! come.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,7 @@ use atmi::{Backend, Graph, Launch, Place, Runtime, Task};
 use offlane_tests::{build_folder, made_once, output_of};
 
 use crate::measure::{interleave, interleave_for, mean};
-use crate::partner::{Partner, obey};
+use crate::partner::{Partner, serve_batches};
 use crate::table::Table;
 use crate::table::Target::{self, SpeedAtLeast, TimeAtMost};
 
@@ -88,7 +90,8 @@ pub(crate) fn ten_million(table: &mut Table) -> Result<()> {
     for shape in SHAPES {
         let start = || Partner::start(&["tasks", "scope", shape, "2"]);
         let (mut many, mut few) = (start()?, start()?);
-        // As many in all, so that both meet the same share of the machine's bad moments.
+        // Both sides run the same number of tasks in all, so that the machine's noise affects them
+        // alike.
         let mut in_batches = || {
             let batches = MANY_TASKS / TASKS;
             (0..batches).map(|_| Ok(per_task(&mut few, TASKS)? / batches as f64)).sum()
@@ -167,14 +170,14 @@ fn empty_task() {
 }
 
 /// Our partner's side. The first batch also counts its tasks.
-pub(crate) fn play(style: &str, shape: &str, workers: usize) -> Result<()> {
+pub(crate) fn run_partner(style: &str, shape: &str, workers: usize) -> Result<()> {
     let runtime = Runtime::builder().without_gpus().cpu_workers(workers).start()?;
     let shape = match shape {
         "wavefront" => Shape { above: Some(WIDTH), follows_left: true },
         name => Shape { above: (name == "chain").then_some(1), follows_left: false },
     };
     let run = if style == "graph" { as_a_graph } else { in_a_scope };
-    obey(|tasks| {
+    serve_batches(|tasks| {
         let time = run(&runtime, shape, tasks)?.as_nanos() as f64;
         ensure!(!IS_COUNTING.swap(false, Relaxed) || COUNTED.load(Relaxed) == tasks, "lost tasks");
         Ok(rustix::io::write(std::io::stdout(), &time.to_ne_bytes()).map(drop)?)

@@ -9,7 +9,7 @@ use offload_engine::Device;
 
 use crate::launch::nothing;
 use crate::measure::{interleave, mean};
-use crate::partner::{Partner, obey};
+use crate::partner::{Partner, serve_batches};
 use crate::table::Table;
 use crate::table::Target::TimeAtMost;
 
@@ -40,7 +40,7 @@ fn launches(partner: &mut Partner) -> Result<f64> {
 /// The partner's side. It times itself, since a third process would have no core to do that on.
 pub(crate) fn launch() -> Result<()> {
     let device = Device::spawn()?;
-    obey(|count| {
+    serve_batches(|count| {
         let time = mean(count, || Ok(device.run(nothing())?))?;
         Ok(rustix::io::write(std::io::stdout(), &time.to_ne_bytes()).map(drop)?)
     })

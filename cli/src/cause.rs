@@ -1,6 +1,7 @@
-//! Why a program has offloaded nothing. A fall-back to the host must not look like a pass.
+//! Explaining why a program has offloaded nothing, so that a fall-back to the host does not look
+//! like a pass.
 //!
-//! A cause is something that was seen in this run, in the program's file or in a setting. None is a guess.
+//! Every cause was observed in this run, in the program's file or in a setting. None is a guess.
 
 use anyhow::Result;
 use offlane_audit::Event;
@@ -10,19 +11,19 @@ use crate::home::Home;
 use crate::notes::{Notes, REBUILD};
 use crate::program::Program;
 
-/// The most telling cause. `told` is what a process has said of a GPU that does not suit it.
+/// The most specific cause. `mismatch` is a process's message that it has no code for the GPU.
 pub(crate) fn find(
     program: &Program,
     home: &Result<Home>,
     gpu: Gpu,
     notes: &Notes,
-    told: Option<String>,
+    mismatch: Option<String>,
 ) -> String {
     let path = &program.path;
     let [with_hsa, with_openmp] = [Event::OurHsa, Event::OurOpenmp].map(|it| notes.first_with(it));
     let needed_gpu = with_hsa.is_some() || gpu.is_wanted() && with_openmp.is_none();
     let of_settings = || if needed_gpu { of_gpus(gpu) } else { of_engines() };
-    let of_escape = || notes.escapes().into_iter().next().map(|escape| escape.reason);
+    let of_bypass = || notes.bypasses().into_iter().next().map(|bypass| bypass.reason);
     let of_runtime = || {
         let user = with_openmp.or(with_hsa)?;
         Some(format!("{user:?} loaded our runtime, but launched no kernel and copied no data"))
@@ -33,7 +34,8 @@ pub(crate) fn find(
         Ok(home) => of_openmp_build(program, home),
         Err(missing) => Some(format!("{missing:#}")),
     };
-    let cause = of_escape().or_else(of_settings).or_else(|| Some(without_name(&told?, program)));
+    let cause =
+        of_bypass().or_else(of_settings).or_else(|| Some(without_name(&mismatch?, program)));
     cause.or_else(of_runtime).or_else(of_obstacle).or_else(of_libraries).unwrap_or_else(|| {
         format!(
             "{path:?} launched no kernel and copied no data, and no process of the run loaded our \
@@ -42,11 +44,12 @@ pub(crate) fn find(
     })
 }
 
-/// The user knows which program they ran.
-fn without_name(told: &str, program: &Program) -> String {
+/// Removes the program's name from the start of `mismatch`, since the user knows which program they
+/// ran.
+fn without_name(mismatch: &str, program: &Program) -> String {
     let start =
         format!("{:?} cannot use the GPU: ", program.path.canonicalize().unwrap_or_default());
-    told.strip_prefix(&start).unwrap_or(told).into()
+    mismatch.strip_prefix(&start).unwrap_or(mismatch).into()
 }
 
 fn of_engines() -> Option<String> {

@@ -1,7 +1,8 @@
-//! Standing in for a program: it gets the signals that are sent to us, and we end as it did.
+//! Running the program as a child. Signals that are sent to the command are forwarded to the child,
+//! and the command ends as the child did.
 //!
-//! Signals are blocked and read, never handled, so the program starts with the dispositions and the
-//! mask that we were given. The command has one thread.
+//! The command blocks signals and reads them, and installs no handlers. So the program starts with
+//! the dispositions and the mask that the command was given. The command has one thread.
 
 #![allow(unsafe_code)]
 
@@ -30,12 +31,12 @@ const PASSED_ON: [c_int; 8] = [
 /// How often a [`Watcher`] may update the terminal.
 const TICK: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 
-/// Hears of a program's run.
+/// Is told of events while the program runs.
 pub(crate) trait Watcher {
     /// Some time has passed, and the command is in the foreground of its terminal.
     fn tick(&mut self);
 
-    /// The command has been asked to end. The program hears of that once `pass_on` has been called.
+    /// A signal has asked the command to end. `pass_on` forwards that signal to the program.
     fn interrupted(&mut self, signal: offlane_report::Signal, pass_on: impl FnOnce());
 
     fn ended(&mut self);
@@ -73,7 +74,7 @@ pub(crate) fn supervise(
         command.pre_exec(move || {
             libc::signal(libc::SIGCHLD, old_action);
             libc::sigprocmask(libc::SIG_SETMASK, &old_mask, null_mut());
-            // The only way to pass on SIGKILL.
+            // SIGKILL cannot be forwarded, so the child is killed when the command dies.
             Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
         })
     };

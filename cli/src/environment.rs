@@ -43,7 +43,7 @@ impl Gpu {
         Self { gpu: self.gpu || is_implied, ..self }
     }
 
-    /// Those of a process that has no GPU code to choose by.
+    /// The accelerators that a process gets if it has no GPU code to choose a model by.
     pub(crate) fn accelerators(self) -> Result<Vec<Accelerator>, BadSetting> {
         self.arch.map_or_else(offlane_settings::accelerators, offlane_settings::accelerators_of)
     }
@@ -71,7 +71,8 @@ pub(crate) fn preload(libraries: &[PathBuf]) -> Result<[Assignment; 2]> {
     Ok([paths_first("LD_PRELOAD", libraries, ": ")?, allowed])
 }
 
-/// With the GPU, our `libomptarget` comes last: after an LLVM of the user's, whose own reaches the GPU.
+/// With the GPU, our `libomptarget` comes last, so that the user's LLVM comes first. Only LLVM's
+/// `libomptarget` uses the GPU.
 fn library_path(home: &Home, with_gpu: bool) -> Result<Assignment> {
     let first = if with_gpu { home.gpu() } else { home.openmp() };
     let (_, path) = paths_first(LIBRARY_PATH, &[first, home.lib()], ":;")?;
@@ -83,10 +84,12 @@ fn library_path(home: &Home, with_gpu: bool) -> Result<Assignment> {
     Ok((LIBRARY_PATH, std::env::join_paths(folders)?))
 }
 
-/// Ours comes first, and takes the place of another installation's.
+/// Puts our audit library first in `LD_AUDIT`, and removes that of any other installation of
+/// Offlane.
 fn audit(home: &Home) -> Result<Assignment> {
     let ours = home.lib().join(offlane_audit::LIBRARY);
-    // The dynamic linker would only mutter in each process, and go on without it.
+    // If the file is missing, the dynamic linker only prints a warning in each process, and goes on
+    // without it.
     let file = home.lib().join(offlane_audit::LIBRARY.replace("$PLATFORM", "x86_64"));
     ensure!(file.is_file(), "{file:?} is missing; run `cargo xtask dist` again");
     let (_, list) = paths_first(AUDIT, std::slice::from_ref(&ours), ":")?;

@@ -12,12 +12,12 @@ use tempfile::TempDir;
 
 use crate::environment::Gpu;
 use crate::home::Home;
-use crate::notes::{Escape, Notes};
+use crate::notes::{Bypass, Notes};
 use crate::program::{Program, Unusable};
 use crate::running::Running;
 use crate::{cause, child, environment};
 
-/// What `run` and `check` are both told.
+/// The options that `run` and `check` share.
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Options {
@@ -49,7 +49,8 @@ impl Launch {
         let program = Program::find(name)?;
         let mut command = Command::new(&program.path);
         command.arg0(name).args(arguments);
-        // A Rust program has all that it needs, so the C libraries are missed only if nothing is offloaded.
+        // A Rust program needs none of the C libraries, so their absence is reported only if
+        // nothing is offloaded.
         let home = Home::find();
         let gpu = options.gpu.implied_if(program.needs_gpu());
         match &home {
@@ -71,7 +72,7 @@ impl Launch {
         Ok(Self { command, name, program, home, gpu, scratch, witness, notes, running })
     }
 
-    /// A folder that goes when this is dropped.
+    /// A temporary folder, which is removed when this is dropped.
     pub(crate) fn scratch(&self) -> &Path {
         self.scratch.path()
     }
@@ -80,32 +81,33 @@ impl Launch {
         let ended = child::supervise(&mut self.command, &mut self.running);
         self.notes.collect();
         if self.witness.exists() {
-            // For an `offlane` around this one.
+            // Tells an outer `offlane`, if this one runs under another.
             offlane_trace::note_offload();
         }
         ended.map_err(|error| Unusable(self.name.clone(), error))
     }
 
     /// After the run: the processes whose kernels ran on something other than our runtimes.
-    pub(crate) fn escapes(&self) -> Vec<Escape> {
-        self.notes.escapes()
+    pub(crate) fn bypasses(&self) -> Vec<Bypass> {
+        self.notes.bypasses()
     }
 
-    /// After the run: says that nothing was offloaded, or else which processes escaped.
+    /// After the run: says that nothing was offloaded, or else which processes bypassed our
+    /// runtimes.
     pub(crate) fn tell_of_what_was_not_offloaded(&self) {
-        match self.complaint() {
-            Some(complaint) => tell(complaint),
-            None => self.escapes().iter().for_each(tell),
+        match self.no_offload_message() {
+            Some(message) => tell(message),
+            None => self.bypasses().iter().for_each(tell),
         }
     }
 
-    /// After the run: that nothing was offloaded, and why, if that is so.
-    pub(crate) fn complaint(&self) -> Option<String> {
+    /// After the run: if nothing was offloaded, the message that says so and why.
+    pub(crate) fn no_offload_message(&self) -> Option<String> {
         if self.witness.exists() {
             return None;
         }
-        let told = std::fs::read_to_string(offlane_settings::obstacle_file(&self.witness)).ok();
-        let cause = cause::find(&self.program, &self.home, self.gpu, &self.notes, told);
+        let mismatch = std::fs::read_to_string(offlane_settings::obstacle_file(&self.witness)).ok();
+        let cause = cause::find(&self.program, &self.home, self.gpu, &self.notes, mismatch);
         Some(format!("nothing was offloaded: {cause}"))
     }
 }

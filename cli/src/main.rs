@@ -1,4 +1,5 @@
-//! The `offlane` command. Standard output is for what was asked for, or is the program's.
+//! The `offlane` command. Standard output carries only the result that was asked for, or the
+//! program's own output.
 
 mod cause;
 mod check;

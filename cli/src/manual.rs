@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use clap_complete::Shell;
 
-/// It is no subcommand, or those that are written would offer it.
+/// This is a flag and not a subcommand, so that the pages and completions do not list it.
 pub(crate) const FLAG: &str = "--write-manual";
 
 /// Each shell, with the file in which it looks.

@@ -1,5 +1,5 @@
-//! `offlane mpi`. The command becomes the program, so the launcher's signals, descriptors and exit
-//! status need no passing on.
+//! `offlane mpi`. The command replaces itself with the program by `exec`, so the launcher's
+//! signals, descriptors and exit status need no forwarding.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -33,7 +33,7 @@ pub(crate) fn run(options: &Options) -> Result<Infallible> {
     let (name, arguments) = options.words.split_first().context("name a program to run")?;
     let program = Program::find(name)?;
     let library = Home::find()?.mpi_library();
-    // The dynamic linker would only mutter, and go on without it.
+    // If the library is missing, the dynamic linker only prints a warning, and goes on without it.
     ensure!(library.is_file(), "{library:?} is missing; run `cargo xtask dist` again");
     let preload = environment::preload(&[library])?;
     offlane_settings::mpi_reports()?;
@@ -41,7 +41,7 @@ pub(crate) fn run(options: &Options) -> Result<Infallible> {
     let region = std::path::absolute(&options.region)?;
     match Region::open(&region) {
         Err(error) if error.is_mistake() => return Err(error.into()),
-        // Of any other trouble the library will speak, and then stay on TCP.
+        // The library itself reports any other problem, and then stays on TCP.
         _ => {}
     }
     if let Some(obstacle) = program.obstacle() {

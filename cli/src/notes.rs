@@ -1,4 +1,4 @@
-//! What the audit library has seen in the processes of a run: which runtimes each had.
+//! Reading the audit library's notes, which say which runtimes each process of a run has loaded.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -22,7 +22,7 @@ pub(crate) struct Notes {
 }
 
 /// A process whose kernels ran on something other than our runtimes.
-pub(crate) struct Escape {
+pub(crate) struct Bypass {
     pub(crate) command: Vec<String>,
     pub(crate) reason: String,
 }
@@ -36,11 +36,11 @@ impl Notes {
         &self.path
     }
 
-    /// Reads them, and passes them on to an `offlane` around this one.
+    /// Reads the notes, and passes them on to an outer `offlane`, if this one runs under another.
     pub(crate) fn collect(&mut self) {
         self.bytes = fs::read(&self.path).unwrap_or_default();
         if let Some(outer) = std::env::var_os(offlane_audit::NOTES) {
-            // That command may have ended, and taken its folder along.
+            // The outer command may have ended, and removed its folder.
             let outer = File::options().append(true).open(outer);
             let _ = outer.and_then(|mut file| file.write_all(&self.bytes));
         }
@@ -52,24 +52,25 @@ impl Notes {
         Some(path(note.command.first().copied().unwrap_or_default()))
     }
 
-    /// Each once, however often its command was run.
-    pub(crate) fn escapes(&self) -> Vec<Escape> {
-        let escape = |note: Note<'_>| {
+    /// The processes that bypassed our runtimes. Each command line is listed once, however often it
+    /// was run.
+    pub(crate) fn bypasses(&self) -> Vec<Bypass> {
+        let bypass = |note: Note<'_>| {
             let words = note.command.iter().map(|word| String::from_utf8_lossy(word).into());
-            Some(Escape { reason: reason_for_escape(&note)?, command: words.collect() })
+            Some(Bypass { reason: reason_for_bypass(&note)?, command: words.collect() })
         };
-        BTreeSet::from_iter(Note::parse_all(&self.bytes)).into_iter().filter_map(escape).collect()
+        BTreeSet::from_iter(Note::parse_all(&self.bytes)).into_iter().filter_map(bypass).collect()
     }
 }
 
-impl fmt::Display for Escape {
+impl fmt::Display for Bypass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let program = self.command.first().map_or("", String::as_str);
         write!(f, "{program:?} did not run on our devices: {}", self.reason)
     }
 }
 
-fn reason_for_escape(note: &Note<'_>) -> Option<String> {
+fn reason_for_bypass(note: &Note<'_>) -> Option<String> {
     let subject = path(note.subject);
     Some(match note.event {
         Event::OurHsa | Event::OurOpenmp => return None,

@@ -1,8 +1,9 @@
-//! A file for a result, such as that of `--json`, and how the ranks of one job share it.
+//! A file for a result, such as that of `--json`, which the ranks of one MPI job can share.
 //!
-//! The file is valid at every moment. Each command holds a shared lock on a file beside it, which
-//! the kernel drops however the command ends. A command that finds no such lock starts the file afresh,
-//! unless it is a further rank of the job that wrote it. All of this happens under the file's own lock.
+//! The file is valid at every moment. Each running command holds a shared lock on a lock file
+//! beside it, and Linux drops that lock however the command ends. A command that finds the lock
+//! file unlocked starts the result afresh, unless it is a further rank of the job that wrote the
+//! result. All of this happens while the result file itself is locked.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
@@ -38,23 +39,23 @@ pub(crate) trait Format: Default {
 /// The ranks that have written a file.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
-    /// Stands for the process that started the first of them.
+    /// Identifies the process that started the first rank.
     launcher: String,
     ranks: BTreeSet<u32>,
 }
 
-/// A place for a result, at which nothing has been changed yet.
+/// Where a result is to be written. Opening it changes nothing there.
 pub(crate) struct Destination {
     pub(crate) output: Output,
-    /// How a message about it begins.
+    /// The start of an error message about this destination.
     unwritable: String,
 }
 
-/// One command's part in a file.
+/// One command's use of a result file.
 pub(crate) struct ResultFile<F> {
     destination: Destination,
-    /// `None` for a stream, and in a folder that is not ours.
-    presence: Option<File>,
+    /// The lock file. It is `None` for a stream, and in a folder that we cannot write.
+    lock_file: Option<File>,
     format: PhantomData<F>,
 }
 
@@ -87,7 +88,7 @@ impl<F: Format> ResultFile<F> {
     /// Discards the results of earlier runs, so that they cannot pass for this one's.
     pub(crate) fn begin(destination: Option<Destination>) -> Result<Option<Self>> {
         let Some(destination) = destination else { return Ok(None) };
-        let mut file = Self { destination, presence: None, format: PhantomData };
+        let mut file = Self { destination, lock_file: None, format: PhantomData };
         file.join().with_context(|| file.destination.unwritable())?;
         Ok(Some(file))
     }
@@ -96,12 +97,12 @@ impl<F: Format> ResultFile<F> {
         let Output::File(file) = &self.destination.output else { return Ok(()) };
         let locked = file.lock()?;
         let mut document: F = read(&locked)?;
-        let presence =
-            File::options().read(true).append(true).create(true).open(presence_path(file)).ok();
-        let others_run = presence
+        let lock_file =
+            File::options().read(true).append(true).create(true).open(lock_file_path(file)).ok();
+        let others_run = lock_file
             .as_ref()
             .is_some_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock)));
-        self.presence = presence.inspect(|it| _ = it.lock_shared());
+        self.lock_file = lock_file.inspect(|it| _ = it.lock_shared());
         let (rank, launcher) = (offlane_settings::mpi_rank(), launcher());
         let job = document.job().as_ref().filter(|job| job.launcher == launcher);
         let is_late_rank = job.zip(rank).is_some_and(|(job, rank)| !job.ranks.contains(&rank));
@@ -130,22 +131,23 @@ impl<F: Format> ResultFile<F> {
 }
 
 impl<F> Drop for ResultFile<F> {
-    /// The last to leave removes the file beside the result.
+    /// The last command to finish removes the lock file.
     fn drop(&mut self) {
-        if let (Output::File(file), Some(presence)) =
-            (&self.destination.output, self.presence.take())
+        if let (Output::File(file), Some(lock_file)) =
+            (&self.destination.output, self.lock_file.take())
         {
             let _locked = file.lock();
-            if !matches!(presence.try_lock(), Err(TryLockError::WouldBlock)) {
-                let _ = fs::remove_file(presence_path(file));
+            if !matches!(lock_file.try_lock(), Err(TryLockError::WouldBlock)) {
+                let _ = fs::remove_file(lock_file_path(file));
             }
-            // While the result is locked, so that the next to leave finds us gone.
-            drop(presence);
+            // This is dropped while the result is locked, so that the next command to finish sees
+            // that we have gone.
+            drop(lock_file);
         }
     }
 }
 
-fn presence_path(file: &OutputFile) -> PathBuf {
+fn lock_file_path(file: &OutputFile) -> PathBuf {
     file.path().with_added_extension("offlane-lock")
 }
 

@@ -1,5 +1,5 @@
-//! `offlane run`, and the traces, counts and tables that `check` has too. Once the program has run, the command
-//! exits as it did, unless that would hide a failure to write a result.
+//! `offlane run`, and the traces, counts and tables that it shares with `check`. The command exits
+//! as the program did, unless that would hide a failure to write a result.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
@@ -16,8 +16,8 @@ use crate::counts::Counting;
 use crate::launch::{self, Launch};
 use crate::result_file::Destination;
 
-/// How long the processes that die with the program may take to let go of the trace.
-const STRAGGLERS: Duration = Duration::from_millis(500);
+/// How long to wait for the processes that die with the program to close the trace.
+const TRACE_CLOSE_TIME: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -58,12 +58,13 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     }
     launch.tell_of_what_was_not_offloaded();
     drop(launch);
-    settle(recorded, status.success())?;
+    handle_write_error(recorded, status.success())?;
     Ok(child::end_like(status))
 }
 
-/// A failure to write a result fails a run that `has_passed`. Any other run keeps its own status.
-pub(crate) fn settle(written: Result<()>, has_passed: bool) -> Result<()> {
+/// Handles a failure to write a result. It fails a run that `has_passed`. For any other run it is
+/// only printed, and the run keeps its own status.
+pub(crate) fn handle_write_error(written: Result<()>, has_passed: bool) -> Result<()> {
     match written {
         Err(error) if !has_passed => tell(format_args!("{error:#}")),
         written => written?,
@@ -138,7 +139,7 @@ impl RecordingOptions {
                 if io::stderr().is_terminal() {
                     tell(format_args!("writing {}", session.trace_path().display()));
                 }
-                session.finish_within(STRAGGLERS)
+                session.finish_within(TRACE_CLOSE_TIME)
             }
             TraceTarget::Stream(mut stream) => session.log().write_to(&mut stream),
             TraceTarget::Nowhere => Ok(()),

@@ -1,4 +1,5 @@
-//! Saying which GPU kernels are running: when the command is interrupted, and on a terminal as they go.
+//! Saying which GPU kernels are running: when the command is interrupted, and in a progress line on
+//! a terminal.
 
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
@@ -11,11 +12,13 @@ use offlane_report::{Signal, abbreviate, printable, tell};
 
 use crate::child::{self, Watcher};
 
-/// A launch is seen ten times a second, so one that has been silent for this long has lost its process.
-const SILENCE: Duration = Duration::from_secs(5);
+/// A launch's record is updated ten times a second. If it is this old, the launch's process has
+/// died.
+const STALE_AFTER: Duration = Duration::from_secs(5);
 
-/// `timeout` sends its signal twice, once to the command and once to its group.
-const ECHO: Duration = Duration::from_secs(1);
+/// Signals that come within this time count as one. `timeout` sends its signal twice, once to the
+/// command and once to its group.
+const DUPLICATE_SIGNAL_TIME: Duration = Duration::from_secs(1);
 
 /// No more launches than this are named at once.
 const MOST_NAMED: usize = 20;
@@ -39,11 +42,11 @@ impl Running {
     fn live(&self) -> Vec<Unfinished> {
         let now = clock::now();
         let mut all = Unfinished::all(&self.records);
-        all.retain(|it| now.saturating_sub(it.seen()) < SILENCE);
+        all.retain(|it| now.saturating_sub(it.seen()) < STALE_AFTER);
         all
     }
 
-    /// After a run that has failed: names the kernels of processes that were ended from within it, as
+    /// After a failed run, names the kernels of any process that was killed during the run, such as
     /// by a test runner's time-out.
     pub(crate) fn tell_of_unfinished(&self) {
         if self.interrupted.is_none() {
@@ -71,7 +74,8 @@ impl Running {
         }
     }
 
-    /// Shows `text` after the cursor and leaves that where it is, so the program's own output goes on.
+    /// Shows `text` after the cursor without moving the cursor, so that the program's own output
+    /// continues in place.
     fn draw(&mut self, text: &str) {
         if std::mem::replace(&mut self.is_drawn, !text.is_empty()) || !text.is_empty() {
             let _ = io::stderr()
@@ -98,11 +102,16 @@ impl Watcher for Running {
     }
 
     fn interrupted(&mut self, signal: Signal, pass_on: impl FnOnce()) {
-        // First, since the program may end its kernels when it hears.
+        // The launches are read first, since the program may end its kernels when it gets the
+        // signal.
         let launches = self.live();
         pass_on();
         self.draw("");
-        if self.interrupted.replace(Instant::now()).is_none_or(|last| last.elapsed() > ECHO) {
+        if self
+            .interrupted
+            .replace(Instant::now())
+            .is_none_or(|last| last.elapsed() > DUPLICATE_SIGNAL_TIME)
+        {
             self.name_all(&format!("{signal} came"), &launches);
         }
     }

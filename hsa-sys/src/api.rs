@@ -1,6 +1,6 @@
 //! The table of functions, and loading it from a shared library.
 //!
-//! Every entry can be called: a function that a runtime lacks is a stand-in that fails.
+//! Every entry can be called. If a runtime lacks a function, its entry is a stub that fails.
 
 #![allow(unsafe_code)]
 
@@ -114,7 +114,7 @@ mod tests {
                 CALLED.lock().unwrap().push(function);
             }
         }
-        // SAFETY: a stand-in does nothing with its arguments.
+        // SAFETY: a stub does nothing with its arguments.
         assert_eq!(unsafe { (Api::empty::<Recorder>().hsa_shut_down)() }, HSA_STATUS_ERROR);
         assert_eq!(*CALLED.lock().unwrap(), ["hsa_shut_down"]);
     }

@@ -186,7 +186,7 @@ pub const HSA_AMD_SVM_GLOBAL_FLAG_INDETERMINATE: hsa_amd_svm_model_t = 2;
 /// Called with an address that has been freed, and the caller's data.
 pub type hsa_amd_deallocation_callback_t = Option<unsafe extern "C" fn(*mut c_void, *mut c_void)>;
 
-/// Something that befell the system. `memory_fault` is valid only for that type of event.
+/// A system event. `memory_fault` is valid only for that type of event.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct hsa_amd_event_t {

@@ -14,7 +14,7 @@ const BINARIES: [(&str, &str); 2] = [("offlane", "offlane"), ("target-main", "of
 
 const DOCUMENTS: [&str; 4] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
 
-/// Lays it out, and packs it too.
+/// Lays out the folder, and makes the tarball and the Debian package from it.
 pub(crate) fn make(dev: bool) -> Result<PathBuf> {
     let dist = lay_out(dev)?;
     let (folder, level) = if dev { ("packages-dev", 1) } else { ("packages", 9) };

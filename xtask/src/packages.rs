@@ -11,7 +11,8 @@ use crate::tools;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Where the Debian package keeps what the command finds from its own path.
+/// Where the Debian package installs the command and the files that it finds relative to its own
+/// path.
 const HOME: &str = "/usr/lib/offlane";
 
 /// Makes both in `folder`. `level` is gzip's.
@@ -41,7 +42,7 @@ pub(crate) fn make(dist: &Path, folder: &Path, level: u8) -> Result<()> {
     Ok(fs::remove_dir_all(root)?)
 }
 
-/// Whatever the builder's umask is.
+/// Makes everything in `folder` readable by all, whatever the builder's umask is.
 fn make_readable(folder: &Path) -> Result<()> {
     run(command("chmod", ["-R", "u=rwX,go=rX,g-s"]).arg(folder))
 }

@@ -92,8 +92,9 @@ fn tests(mode: &str) -> Command {
     tests
 }
 
-/// In a folder of its own, since the flag would otherwise rebuild everything twice. Clippy's driver
-/// compiles our part, which spares a second pass over loom's dependencies.
+/// The loom tests are built in a folder of their own, since `--cfg loom` would otherwise rebuild
+/// everything twice. Clippy's driver compiles our crates, which spares a second pass over loom's
+/// dependencies.
 fn loom() -> Command {
     let mut loom = cargo(["test", "--locked", "--package", "offlane-channel", "--test", "loom"]);
     loom.env("RUSTFLAGS", "--cfg loom --deny warnings")

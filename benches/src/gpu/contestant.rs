@@ -1,4 +1,5 @@
-//! What runs a kernel. Each contestant is a partner, since its settings hold for a whole process.
+//! The contestants that run a GPU kernel. Each runs in a partner process, since its settings apply
+//! to a whole process.
 //!
 //! The partner times a kernel from its launch to its completion, and checks every result.
 
@@ -18,12 +19,12 @@ use offlane_tests::jobs::{Gpu, Job, OpenCl};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::workloads::{EMPTY, UNOPTIMISED, Work, Workload, find};
-use crate::partner::{Partner, obey};
+use crate::partner::{Partner, serve_batches};
 
 /// Names the `offlane` command of another build, which some tables then compare with.
 pub(super) const BASELINE: &str = "OFFLANE_BENCH_BASELINE";
 
-/// An empty kernel is launched this often for one time.
+/// One measurement of an empty kernel launches it this many times.
 const EMPTY_LAUNCHES: u32 = 2000;
 
 #[derive(Clone, PartialEq)]
@@ -125,11 +126,12 @@ impl Contestant {
             Engine::Oclgrind => "Oclgrind",
         };
         if matches!(self.engine, Engine::Linked | Engine::Command(_)) {
-            // Here, so that no two partners compile it at once, and no compiler runs under the command.
+            // It is compiled here, so that no two partners compile it at once, and no compiler runs
+            // under `offlane`.
             code_object(workload, &self.architecture)?;
         }
-        let part = ["gpu", device, &self.architecture, workload.name, &workload.size.to_string()];
-        Partner::spawn(self.command(&env::current_exe()?).arg(crate::partner::FLAG).args(part))
+        let role = ["gpu", device, &self.architecture, workload.name, &workload.size.to_string()];
+        Partner::spawn(self.command(&env::current_exe()?).arg(crate::partner::FLAG).args(role))
     }
 }
 
@@ -176,7 +178,7 @@ pub(super) fn code_object(workload: &Workload, architecture: &str) -> Result<Pat
 }
 
 /// The partner's side.
-pub(crate) fn play(device: &str, architecture: &str, name: &str, size: usize) -> Result<()> {
+pub(crate) fn run_partner(device: &str, architecture: &str, name: &str, size: usize) -> Result<()> {
     let workload = find(name)?;
     let Work { grid, arguments, expected } = (workload.work)(size, &mut Rng::with_seed(1));
     let options = if workload.kind == UNOPTIMISED { "-cl-opt-disable" } else { "" };
@@ -190,10 +192,10 @@ pub(crate) fn play(device: &str, architecture: &str, name: &str, size: usize) ->
     }?;
     let job = Job::new(workload.kernel, grid, arguments);
     let mut prepared = program.prepare(&job)?;
-    // The peak of memory starts again, without what was needed to make the arguments.
+    // This resets the peak of resident memory, to leave out what was needed to make the arguments.
     fs::write("/proc/self/clear_refs", "5")?;
     let launches = if name == EMPTY.name { EMPTY_LAUNCHES } else { 1 };
-    obey(|_| {
+    serve_batches(|_| {
         prepared.reset()?;
         let start = (Instant::now(), cpu_time());
         (0..launches).try_for_each(|_| prepared.launch())?;

@@ -40,7 +40,7 @@ pub(crate) fn checked(table: &mut Table) -> Result<()> {
         };
         let arguments = (workload.work)(workload.size, &mut Rng::with_seed(1)).arguments;
         let touched = arguments.iter().map(bytes).sum::<usize>() as f64 / f64::from(1 << 20);
-        // With less, the fixed part is all that would be seen.
+        // With smaller buffers, only the fixed overhead would be measured.
         if touched < 2.0 {
             continue;
         }

@@ -15,7 +15,7 @@ use anyhow::Result;
 use self::contest::Bound::{AtLeast, AtMost};
 use self::contest::Summary::{Greatest, Least, Mean, MeanOfTiles};
 use self::contest::{Contest, Ratio, medians};
-pub(crate) use self::contestant::play;
+pub(crate) use self::contestant::run_partner;
 use self::contestant::{Contestant, Engine, baseline, without_findings};
 use self::workloads::{LANES, WORKLOADS, Workload, chosen, find};
 use crate::table::{Table, duration};

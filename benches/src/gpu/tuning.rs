@@ -8,7 +8,7 @@ use super::contestant::{
 };
 use super::workloads::{WORKLOADS, Workload, find};
 
-/// Makes this program do that, in place of its tables.
+/// Makes this program print those times, in place of its tables.
 pub(crate) const FLAG: &str = "--kernels";
 
 /// Prints the best CPU time of each kernel on one thread, and its ratio to each rival's

@@ -1,7 +1,8 @@
-//! 200,000 records that another process reads, or changes one in a hundred of.
+//! 200,000 records, of which another process either reads all or changes one in a hundred.
 //!
-//! Ours are 2,000 linked lists. The serialisers get the form that suits them, a vector for each list,
-//! and buffers that are already warm. Every side computes the same checksum of every field.
+//! In the shared heap they are 2,000 linked lists. The serialisers get the form that suits them, a
+//! vector for each list, and buffers that are already warm. Every side computes the same checksum
+//! of every field.
 
 use std::io::{Read, Write};
 
@@ -236,7 +237,7 @@ pub(crate) fn read_and_change(table: &mut Table) -> Result<()> {
 struct PrivateNode(Record, Option<Box<PrivateNode>>);
 
 /// The partner's side: builds the lists in a fresh process, and prints the bytes that it grew by.
-pub(crate) fn weigh(in_shared_heap: bool) -> Result<()> {
+pub(crate) fn measure_memory(in_shared_heap: bool) -> Result<()> {
     let resident = || -> Result<u64> {
         let status = std::fs::read_to_string("/proc/self/status")?;
         let lines =

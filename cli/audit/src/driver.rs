@@ -1,7 +1,8 @@
-//! Showing the emulated GPUs to the tools that ask the kernel's driver for a list.
+//! Showing the emulated GPUs to the tools that ask Linux's GPU driver for a list.
 //!
-//! In those tools alone, the C library's functions that open files lead here, and the driver's paths
-//! lead to a folder that our HSA library fills. Any other program would go on to use the driver.
+//! In those tools, the C library's functions that open files are replaced by wrappers. These
+//! redirect the driver's paths to a folder that our HSA library fills. Other programs are left
+//! alone, since they would go on to use the driver itself.
 
 #![allow(unsafe_code)]
 
@@ -15,10 +16,10 @@ use crate::object::{Definition, Object};
 use crate::process::Process;
 use crate::search;
 
-/// The beginnings of their names. Debian adds LLVM's release to some.
+/// The prefixes of the tools' names. Debian appends LLVM's release to some.
 const TOOLS: [&[u8]; 3] = [b"rocminfo", b"amdgpu-arch", b"offload-arch"];
 
-/// The beginnings of the driver's paths.
+/// The prefixes of the driver's paths.
 const PATHS: [&[u8]; 3] = [b"/dev/kfd", b"/sys/module/amdgpu/", b"/sys/devices/virtual/kfd/"];
 
 /// How the `rocminfo` of ROCm 5.2 looks for the driver.
@@ -29,7 +30,8 @@ const RTLD_NOW: usize = 2;
 /// On x86-64 it stands for any function whose arguments and result are at most three integers or pointers.
 type Function = unsafe extern "C" fn(usize, usize, usize) -> usize;
 
-/// What is used of the C library. The first five take a path first.
+/// The functions of the C library that are used here. The first five take a path as their first
+/// argument.
 const NAMES: [&[u8]; 8] =
     [b"open", b"open64", b"fopen", b"fopen64", b"opendir", b"popen", b"dlopen", b"dlsym"];
 const POPEN: usize = 5;
@@ -38,8 +40,8 @@ const DLSYM: usize = 7;
 
 static ORIGINALS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
 
-/// What takes the place of those functions in `libc`, if this process is one of the tools.
-pub(crate) fn stand_ins(process: &Process, libc: Object) -> Option<[Definition; 6]> {
+/// The wrappers for the functions of `libc`, if this process is one of the tools.
+pub(crate) fn wrappers(process: &Process, libc: Object) -> Option<[Definition; 6]> {
     let program = search::file_name(process.arguments.iter().next()?.to_bytes());
     TOOLS.into_iter().find(|tool| program.starts_with(tool))?;
     for (name, original) in NAMES.into_iter().zip(&ORIGINALS) {
@@ -53,12 +55,12 @@ pub(crate) fn stand_ins(process: &Process, libc: Object) -> Option<[Definition; 
 ///
 /// The arguments must suit function number `original`.
 unsafe fn call(original: usize, a: usize, b: usize, c: usize) -> usize {
-    // SAFETY: `stand_ins` has found the function, and the caller vouches for its arguments.
+    // SAFETY: `wrappers` has found the function, and the caller vouches for its arguments.
     unsafe { transmute::<usize, Function>(ORIGINALS[original].load(Relaxed))(a, b, c) }
 }
 
 unsafe extern "C" fn open<const ORIGINAL: usize>(path: usize, b: usize, c: usize) -> usize {
-    // SAFETY: the caller took this for that function, whose first argument is a string.
+    // SAFETY: the caller meant to call the original function, whose first argument is a string.
     unsafe {
         let ours = (path != 0).then(|| redirected(CStr::from_ptr(path as _).to_bytes())).flatten();
         call(ORIGINAL, ours.as_ref().map_or(path, |it| it.as_ptr() as usize), b, c)
@@ -66,7 +68,7 @@ unsafe extern "C" fn open<const ORIGINAL: usize>(path: usize, b: usize, c: usize
 }
 
 unsafe extern "C" fn popen(line: usize, mode: usize, _: usize) -> usize {
-    // SAFETY: the caller took this for `popen`, whose first argument is a string.
+    // SAFETY: the caller meant to call `popen`, whose first argument is a string.
     unsafe {
         let asks_for_driver = CStr::from_ptr(line as _) == LIST_MODULES;
         call(POPEN, if asks_for_driver { c"echo amdgpu".as_ptr() as usize } else { line }, mode, 0)

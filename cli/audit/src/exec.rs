@@ -1,8 +1,9 @@
 //! Keeping Offlane's variables in the environment of a child that is started without them.
 //!
-//! A test that is run by `env -i` would otherwise go unchecked, and nobody would know. So under `run`
-//! and `check`, the C library's functions that start programs lead here. Most can run after `vfork` and
-//! in signal handlers, so those take no lock and allocate nothing.
+//! A test that is run by `env -i` would otherwise go unchecked, and nobody would know. So under
+//! `run` and `check`, the C library's functions that start programs are replaced by wrappers. Most
+//! of those can be called after `vfork` and in signal handlers, so their wrappers take no lock and
+//! allocate nothing.
 
 #![allow(unsafe_code)]
 
@@ -19,13 +20,13 @@ use crate::process::{Process, Strings};
 /// Marks a device process, whose environment is what its host has chosen.
 const DEVICE: &str = "OFFLANE_DEVICE";
 
-/// What a child gets back besides `LD_AUDIT`: the beginnings of the variables that the command sets.
+/// The prefixes of the variables that are restored in a child, besides `LD_AUDIT`.
 const RESTORED: [&[u8]; 2] = [b"OFFLANE_", b"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD="];
 
 /// On x86-64 it stands for any function whose arguments and result are at most six integers or pointers.
 type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
 
-/// What is used of the C library.
+/// The functions of the C library that are used here.
 #[derive(Clone, Copy)]
 enum Original {
     Execve,
@@ -58,22 +59,23 @@ static ORIGINALS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; N
 /// The address of `environ`.
 static ENVIRON: AtomicUsize = AtomicUsize::new(0);
 
-/// What takes the place of those functions in `libc`.
-pub(crate) fn stand_ins(libc: Object) -> Option<[Definition; 13]> {
-    // A program that names the variable has the copy that all use.
+/// The wrappers for the functions of `libc` that start programs.
+pub(crate) fn wrappers(libc: Object) -> Option<[Definition; 13]> {
+    // If the program itself refers to `environ`, a copy relocation makes its copy the one that all
+    // objects use.
     let environ = [libc.first(), libc].into_iter().find_map(|it| it.address_of(b"__environ"))?;
     ENVIRON.store(environ, Relaxed);
     for (name, original) in NAMES.into_iter().zip(&ORIGINALS) {
         original.store(libc.address_of(name).unwrap_or(0), Relaxed);
     }
-    let stand_in = |original: Original, ours: Function| (NAMES[original as usize], ours as usize);
+    let wrapper = |original: Original, ours: Function| (NAMES[original as usize], ours as usize);
     Some([
-        stand_in(Execve, with_environment_at::<{ Execve as usize }, 2>),
-        stand_in(Execvpe, with_environment_at::<{ Execvpe as usize }, 2>),
-        stand_in(Fexecve, with_environment_at::<{ Fexecve as usize }, 2>),
-        stand_in(Execveat, with_environment_at::<{ Execveat as usize }, 3>),
-        stand_in(Spawn, with_environment_at::<{ Spawn as usize }, 5>),
-        stand_in(Spawnp, with_environment_at::<{ Spawnp as usize }, 5>),
+        wrapper(Execve, with_environment_at::<{ Execve as usize }, 2>),
+        wrapper(Execvpe, with_environment_at::<{ Execvpe as usize }, 2>),
+        wrapper(Fexecve, with_environment_at::<{ Fexecve as usize }, 2>),
+        wrapper(Execveat, with_environment_at::<{ Execveat as usize }, 3>),
+        wrapper(Spawn, with_environment_at::<{ Spawn as usize }, 5>),
+        wrapper(Spawnp, with_environment_at::<{ Spawnp as usize }, 5>),
         (b"system", through_shell::<{ System as usize }> as *const () as usize),
         (b"popen", through_shell::<{ Popen as usize }> as *const () as usize),
         (b"execv", execv as *const () as usize),
@@ -93,7 +95,7 @@ unsafe fn call(original: usize, [a, b, c, d, e, f]: [usize; 6]) -> usize {
 }
 
 fn environ() -> Strings {
-    // SAFETY: `stand_ins` has found the variable.
+    // SAFETY: `wrappers` has found the variable.
     unsafe { *(ENVIRON.load(Relaxed) as *const Strings) }
 }
 
@@ -141,7 +143,8 @@ unsafe fn call_restoring(original: usize, arguments: [usize; 6], position: usize
     }
 }
 
-/// Lends `work` a list of fewer than `ROOM` entries. Only calls that need the room take it from the stack.
+/// Calls `work` with a list of fewer than `ROOM` entries on the stack. It is a separate function so
+/// that only the calls that need so much stack take it.
 #[inline(never)]
 fn on_stack<const ROOM: usize>(
     entries: impl Iterator<Item = *const c_char>,
@@ -160,16 +163,16 @@ unsafe extern "C" fn with_environment_at<const ORIGINAL: usize, const POSITION: 
     e: usize,
     f: usize,
 ) -> usize {
-    // SAFETY: the caller took this for that function.
+    // SAFETY: the caller meant to call the original function.
     unsafe { call_restoring(ORIGINAL, [a, b, c, d, e, f], POSITION) }
 }
 
-/// `system` and `popen` take no environment, so the process's own gets the variables back. Both allocate
-/// or lock anyway.
+/// `system` and `popen` take no environment, so the variables are restored in the process's own.
+/// This may allocate, since both functions allocate or lock anyway.
 unsafe extern "C" fn through_shell<const ORIGINAL: usize>(line: usize, mode: usize) -> usize {
     // All are listed first, since `putenv` may move the list that they are compared with.
     let entries = alloc::vec::Vec::from_iter(missing(environ()));
-    // SAFETY: the entries last for ever, and the caller took this for that function.
+    // SAFETY: the entries are never freed, and the caller meant to call the original function.
     unsafe {
         for entry in entries {
             call(Putenv as usize, [entry.as_ptr() as usize, 0, 0, 0, 0, 0]);

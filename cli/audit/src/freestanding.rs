@@ -1,4 +1,4 @@
-//! What Rust takes from the C library and from `std`, for the build that has neither.
+//! What Rust normally gets from the C library and from `std`, for the build that has neither.
 
 #![allow(unsafe_code)]
 
@@ -27,11 +27,11 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-/// Enough for a process that loads no runtime. What is freed in it is not used again.
+/// The arena is large enough for a process that loads no runtime. Its freed blocks are not reused.
 const ARENA_SIZE: usize = 16 << 10;
 static mut ARENA: [u8; ARENA_SIZE] = [0; ARENA_SIZE];
 
-/// Hands out the arena, and after that a mapping for each block.
+/// Allocates from the arena until that is full, and then maps each block separately.
 struct Allocator {
     used: AtomicUsize,
 }

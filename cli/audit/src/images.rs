@@ -1,4 +1,5 @@
-//! Which devices the OpenMP or OpenACC code of an object was compiled for.
+//! Finding the devices for which a program's or library's OpenMP or OpenACC code was compiled. An
+//! *image* is the embedded code for one device.
 
 use crate::object::Object;
 
@@ -33,12 +34,14 @@ impl Images {
         self.for_host && !self.for_gpu
     }
 
-    /// LLVM's library numbers its devices in the order of the images, so then its default is the host.
+    /// Whether the first image is for the host. LLVM's library numbers its devices in the order of
+    /// the images, so its default device is then the host.
     pub(crate) fn start_with_host(self) -> bool {
         self.is_host_first
     }
 
-    /// Their section has no name in memory, so they are found by their magic, which is aligned.
+    /// The images' section has no name in memory, so they are found by their magic number, which is
+    /// aligned.
     fn add_from(&mut self, data: &[u8]) {
         let mut offset = data.as_ptr().align_offset(8);
         while let Some(rest) = data.get(offset..) {
@@ -55,7 +58,8 @@ impl Images {
     }
 }
 
-/// The size of the image at the start of `data`. A program that reads such images has their magic too.
+/// The size of the image at the start of `data`, if it is one. The magic number alone proves
+/// nothing, since a program that reads such images contains it too.
 fn image_size(data: &[u8]) -> Option<usize> {
     let [1..=15, 0, 0, 0, size @ ..] = *data.strip_prefix(OFFLOAD_MAGIC)?.first_chunk::<12>()?
     else {

@@ -1,4 +1,5 @@
-//! What the dynamic linker calls: see rtld-audit(7). It holds its lock, so one call runs at a time.
+//! The functions that the dynamic linker calls: see rtld-audit(7). The dynamic linker holds its
+//! lock meanwhile, so one call runs at a time.
 
 #![allow(unsafe_code)]
 
@@ -56,7 +57,7 @@ pub unsafe extern "C" fn la_objsearch(
     other
 }
 
-/// Sees `object` when it has been mapped, and before anything is bound to it.
+/// Called when `object` has been mapped, and before any symbol is bound to it.
 #[cfg_attr(freestanding, unsafe(no_mangle))]
 pub extern "C" fn la_objopen(object: Object, namespace: c_long, _: *mut usize) -> c_uint {
     let Some(process) = Process::current() else { return 0 };
@@ -69,9 +70,9 @@ pub extern "C" fn la_objopen(object: Object, namespace: c_long, _: *mut usize) -
     } else if namespace == LM_ID_BASE && IS_STARTING.load(Relaxed) {
         static_tls::make_room(process, object);
         if search::file_name(object.path()) == b"libc.so.6" {
-            let starters = process.notes.as_ref().and_then(|_| exec::stand_ins(object));
-            let all = starters.into_iter().flatten().chain(valgrind::stand_in(object));
-            let all = all.chain(driver::stand_ins(process, object).into_iter().flatten());
+            let starters = process.notes.as_ref().and_then(|_| exec::wrappers(object));
+            let all = starters.into_iter().flatten().chain(valgrind::wrapper(object));
+            let all = all.chain(driver::wrappers(process, object).into_iter().flatten());
             // SAFETY: nothing of the C library has run, and each of ours does what its name promises.
             unsafe { object.redefine(all) };
         }
@@ -83,11 +84,11 @@ pub extern "C" fn la_objopen(object: Object, namespace: c_long, _: *mut usize) -
     if process.notes.is_some() {
         usage::observe(process, object);
     }
-    // No binding is audited, so calls cost what they did.
+    // No symbol binding is audited, so the program's calls are not slowed.
     0
 }
 
-/// Learns that the program's `main` is about to be called.
+/// Called just before the program's `main`.
 ///
 /// # Safety
 ///
@@ -100,7 +101,7 @@ pub unsafe extern "C" fn la_preinit(cookie: *const Object) {
     }
 }
 
-/// Learns that the libraries that the program links have all been loaded.
+/// Notices when all the libraries that the program links have been loaded.
 #[cfg_attr(freestanding, unsafe(no_mangle))]
 pub extern "C" fn la_activity(_: *mut usize, flag: c_uint) {
     if flag == LA_ACT_CONSISTENT {

@@ -1,7 +1,7 @@
-//! What processes tell the command about their runtimes.
+//! Notes, by which processes tell the `offlane` command which runtimes they have loaded.
 //!
-//! A note is one write to the end of a file: four bytes of length, a byte for the event, and then the
-//! subject and each word of the command line, with a zero byte between them.
+//! A note is one write to the end of a file: four bytes of length, a byte for the event, and then
+//! the subject and each word of the command line, with a zero byte between them.
 
 use alloc::vec::Vec;
 
@@ -36,7 +36,8 @@ const EVENTS: [Event; 6] = [
 pub struct Note<'a> {
     /// What has happened.
     pub event: Event,
-    /// What the event says it is: most often a file.
+    /// What the event is about, which is most often a file. Each [`Event`] says what its subject
+    /// is.
     pub subject: &'a [u8],
     /// The process's arguments.
     pub command: Vec<&'a [u8]>,

@@ -216,14 +216,14 @@ impl Object {
         self.table::<Symbol>(DT_SYMTAB).map(|it| unsafe { &*it.add(index as usize) })
     }
 
-    /// The count of the symbols that no GNU hash table covers. Those that are undefined are among them.
+    /// The number of symbols that no GNU hash table covers. The undefined symbols are among them.
     fn unhashed(self) -> u32 {
         let table = self.table::<u32>(DT_GNU_HASH).or_else(|| self.table(DT_HASH));
         // SAFETY: both kinds of table have that count as their second word.
         table.map_or(0, |it| unsafe { *it.add(1) })
     }
 
-    /// Whether it leaves any of `names` to another object.
+    /// Whether it imports any of `names` from another object.
     pub(crate) fn imports(self, names: &[&[u8]]) -> bool {
         let string = self.strings();
         // The hash table of an object that exports nothing counts no symbols, so its calls are looked at too.
@@ -281,12 +281,13 @@ impl Object {
         Some(self.map().bias.wrapping_add(self.symbol(self.find(name)?)?.value))
     }
 
-    /// Has each name lead to another address, by changing this process's copy of the symbol table.
-    /// Unlike `la_symbind`, that also reaches callers that use no PLT, such as all of Rust.
+    /// Gives each name another address, by changing this process's copy of the symbol table. Unlike
+    /// `la_symbind`, that also affects callers that use no PLT, such as all Rust code.
     ///
     /// # Safety
     ///
-    /// None of the object's code may have run, and each address must serve as its name does.
+    /// None of the object's code may have run, and each address must be a valid replacement for the
+    /// symbol that it is named for.
     pub(crate) unsafe fn redefine(
         self,
         definitions: impl Iterator<Item = Definition>,

@@ -17,7 +17,7 @@ use crate::{AUDIT, LIBRARY, NOTES, PREFER_GPU, is_library, static_tls};
 const AT_PHDR: usize = 3;
 const AT_PHNUM: usize = 5;
 
-/// The beginnings of the other variables that this library needs later.
+/// The prefixes of the other variables that this library needs later.
 const KEPT: [&str; 5] = [
     "OFFLANE_",
     "LD_LIBRARY_PATH=",
@@ -40,7 +40,7 @@ pub(crate) struct Process {
     lib: Vec<u8>,
     /// The entry of the environment that loads only this library.
     pub(crate) audit: CString,
-    /// Those that [`KEPT`] names, as `NAME=VALUE`.
+    /// The variables that match [`KEPT`], as `NAME=VALUE`.
     pub(crate) variables: Vec<CString>,
     /// The file for notes. Only `run` and `check` give one.
     pub(crate) notes: Option<CString>,
@@ -54,7 +54,7 @@ pub(crate) struct Process {
 }
 
 impl Strings {
-    /// It does not measure the strings, which would be most of this library's cost to a process.
+    /// This does not call `strlen`, which would be most of this library's cost to a process.
     pub(crate) fn pointers(self) -> impl Iterator<Item = *const c_char> + Clone {
         // SAFETY: the list is valid up to its null, at which this stops.
         let pointer = move |index| unsafe { self.0.wrapping_add(index).as_ref() }.copied();
@@ -148,7 +148,8 @@ impl Process {
     }
 }
 
-/// A shell that read the environment back may have taken `$PLATFORM` out, which the layout allows for.
+/// Offlane's `lib` folder, from the path of this library. A shell that re-read the environment may
+/// have expanded `$PLATFORM` to nothing, and the layout allows for that.
 fn lib_of(library: &[u8]) -> Option<&[u8]> {
     let (before, after) = LIBRARY.split_once("$PLATFORM")?;
     let rest = library.strip_suffix(after.as_bytes())?;

@@ -1,7 +1,8 @@
 //! Which file a process gets when it asks for a library, by name or by path.
 //!
-//! HSA, COI, MYO and ATMI are always ours. `libomptarget` is ours, which has device processes, unless
-//! the process's OpenMP code is for the GPU: that reaches our HSA through LLVM's own.
+//! The libraries of HSA, COI, MYO and ATMI are always replaced by ours. `libomptarget` is replaced
+//! by ours, which runs target regions on device processes, unless the process's OpenMP code is for
+//! the GPU. That code keeps LLVM's `libomptarget`, which then loads our HSA library.
 
 use alloc::ffi::CString;
 use alloc::format;
@@ -16,10 +17,10 @@ use crate::system;
 
 pub(crate) const HSA: &[u8] = b"gpu/libhsa-runtime64.so.1";
 
-/// The library to which each of our `libomptarget`s leads.
+/// The library that all our versions of `libomptarget` resolve to.
 pub(crate) const OPENMP: &[u8] = b"libofflane-openmp.so.0";
 
-/// The stem of each name that we answer to, with our library under `lib`.
+/// The stem of each library name that we replace, with the replacement's path under `lib`.
 const REPLACEMENTS: [(&[u8], &[u8]); 6] = [
     (b"libhsa-runtime64", HSA),
     (b"libatmi_runtime", b"libatmi_runtime.so.0"),
@@ -32,7 +33,8 @@ const REPLACEMENTS: [(&[u8], &[u8]); 6] = [
 /// Whether the search that is under way is for LLVM's `libomptarget`.
 static WANTS_LLVMS: AtomicBool = AtomicBool::new(false);
 
-/// What to load in place of the library that `requester` has asked for, unless the search is to go on.
+/// The path to load in place of the library that `requester` has asked for. `None` lets the normal
+/// search go on.
 pub(crate) fn requested(process: &Process, requester: Object, asked: &[u8]) -> Option<Vec<u8>> {
     let name = file_name(asked);
     WANTS_LLVMS.store(false, Relaxed);
@@ -45,13 +47,14 @@ pub(crate) fn requested(process: &Process, requester: Object, asked: &[u8]) -> O
     } else {
         replacement(process, name)?
     };
-    // The dynamic linker must learn a second name of a loaded library, to check versions by it. It
-    // does that only if a search finds the library, so `candidate` answers instead.
+    // To check symbol versions, the dynamic linker must learn this second name of a library that is
+    // already loaded. It learns a name only from a search, so the search goes on and `candidate`
+    // answers it.
     let is_second_name = name == asked && requester.all().any(|it| it.path() == ours);
     (!is_second_name).then_some(ours)
 }
 
-/// What to try in place of `path`, to which a search has led.
+/// The path to try in place of `path`, which the dynamic linker's search is about to try.
 pub(crate) fn candidate(process: &Process, path: &[u8]) -> Option<Vec<u8>> {
     let name = file_name(path);
     match stem(name)? {
@@ -72,9 +75,10 @@ fn replacement(process: &Process, name: &[u8]) -> Option<Vec<u8>> {
     Some(process.in_lib(&[ours]))
 }
 
-/// Our library for `name`, if that is the one for this process and we answer to that release.
+/// Our `libomptarget` for `name`, if this process should use ours and we support that release of
+/// LLVM.
 fn our_openmp(process: &Process, requester: Object, name: &[u8]) -> Option<Vec<u8>> {
-    // Only LLVM 14 and older, whose interface is another, link it by this name.
+    // Only LLVM 14 and older link it by this name, and their interface is different.
     let is_any_release = name == b"libomptarget.so" && !requester.needs().any(|it| it == name);
     let ours = process.in_lib(&[b"openmp/", if is_any_release { OPENMP } else { name }]);
     (exists(&ours) && !offloads_to_gpu(process, requester)).then_some(ours)
@@ -92,13 +96,14 @@ fn offloads_to_gpu(process: &Process, requester: Object) -> bool {
         || process.prefers_gpu() && !images.iter().any(stays_on_host)
 }
 
-/// Whether `object` is in one of our devices, whose program has that interface in itself.
+/// Whether `object` is in one of our device processes, whose executable defines OpenMP's interface
+/// itself.
 pub(crate) fn is_openmp_device(object: Object) -> bool {
     object.first().is_program() && object.first().defines(b"__tgt_register_lib")
 }
 
-/// Debian's clang links LLVM's library, but gives its programs no path to it. A copy that the process
-/// does have a path to comes first.
+/// The path of Debian's `libomptarget`. Debian's clang links that library, but gives its programs
+/// no search path for it. A copy that is on the process's search path is preferred.
 fn debians_openmp(process: &Process, requester: Object, name: &[u8]) -> Option<Vec<u8>> {
     let has_it = |object: Object, list: &[u8]| {
         let mut paths = list.split(|&it| it == b':').map(|it| in_folder(object, it, name));
@@ -121,7 +126,7 @@ fn in_folder(object: Object, folder: &[u8], name: &[u8]) -> Vec<u8> {
     }
 }
 
-/// Its path, also if it is the program.
+/// The path of `object`, even if it is the program, whose link map has none.
 pub(crate) fn full_path(object: Object) -> Vec<u8> {
     match object.path() {
         [] => system::read_link(c"/proc/self/exe").unwrap_or_default().into_bytes(),
@@ -142,7 +147,7 @@ pub(crate) fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&it| it == b'/').next().unwrap_or(path)
 }
 
-/// With its last slash.
+/// The folder of `path`, including the final slash.
 fn folder_of(path: &[u8]) -> &[u8] {
     &path[..path.len() - file_name(path).len()]
 }

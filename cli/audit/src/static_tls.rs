@@ -1,9 +1,11 @@
-//! Giving an audited program the static thread-local storage that it would have had.
+//! Giving an audited program the static thread-local storage that it would have had without
+//! auditing.
 //!
-//! glibc sizes that storage before it loads an audit library, and so before it has seen the program's
-//! libraries. One that needs much, such as jemalloc or ThreadSanitizer, would then fail to load. Only a
-//! tunable adds room, and setting it for all would take that room from the stack of every thread. So
-//! such a process alone starts again with the tunable, before any of its code has run.
+//! glibc sizes that storage before it loads an audit library, and so before it has seen the
+//! program's libraries. A library that needs a lot, such as jemalloc or ThreadSanitizer, would then
+//! fail to load. Only a glibc tunable adds room, and setting it for every process would take that
+//! room from the stack of every thread. So only a process that needs the room is restarted with the
+//! tunable, before any of its code has run.
 
 #![allow(unsafe_code)]
 
@@ -19,10 +21,12 @@ const TUNABLES: &str = "GLIBC_TUNABLES";
 const SPARE: &str = "glibc.rtld.optional_static_tls=";
 const DEFAULT_SPARE: usize = 512;
 
-/// Comes before what was added to the user's tunables. glibc ignores one that it does not know.
+/// Marks the start of what a restart has added to the user's tunables. glibc ignores a tunable that
+/// it does not know.
 const ADDED: &str = "offlane.restarted=1";
 
-/// glibc keeps about 1,400 bytes besides. Most are left for the libraries that `dlopen` loads.
+/// The bytes that a program's libraries may use without a restart. glibc keeps about 1,400 spare
+/// bytes, and most are left for the libraries that `dlopen` loads.
 const ALLOWANCE: usize = 512;
 
 /// Returns the spare bytes that the tunables ask for, and takes out those that a restart has added, so

@@ -1,4 +1,5 @@
-//! Noting which runtime a process has got, and which of its kernels will run out of our sight.
+//! Writing notes on which runtime a process has loaded, and on kernels that will run outside our
+//! runtimes.
 
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;

@@ -1,7 +1,8 @@
-//! Keeping an audited program clean under valgrind and heap profilers.
+//! Keeping an audited program free of false errors under valgrind and heap profilers.
 //!
-//! They call `__libc_freeres` at exit. In an audited process, that frees blocks that the dynamic linker
-//! made before there was a `malloc`: valgrind would report those, and the real `free` would abort.
+//! Those tools call `__libc_freeres` at exit. In an audited process, that function frees blocks
+//! that the dynamic linker allocated before `malloc` was available. valgrind would report those
+//! blocks, and the real `free` would abort.
 
 #![allow(unsafe_code)]
 
@@ -33,8 +34,8 @@ pub(crate) fn is_running() -> bool {
     request(RUNNING_ON_VALGRIND, 0) > 0
 }
 
-/// What takes the place of that function in `libc`.
-pub(crate) fn stand_in(libc: Object) -> Option<Definition> {
+/// The wrapper for `__libc_freeres` in `libc`.
+pub(crate) fn wrapper(libc: Object) -> Option<Definition> {
     const NAME: &[u8] = b"__libc_freeres";
     ORIGINAL.store(libc.address_of(NAME)?, Relaxed);
     Some((NAME, free_resources as *const () as usize))
@@ -43,7 +44,7 @@ pub(crate) fn stand_in(libc: Object) -> Option<Definition> {
 unsafe extern "C" fn free_resources() {
     if is_running() {
         request(CHANGE_ERR_DISABLEMENT, 1);
-        // SAFETY: the caller took this for that function.
+        // SAFETY: the caller meant to call the original function.
         unsafe { transmute::<usize, unsafe extern "C" fn()>(ORIGINAL.load(Relaxed))() };
         request(CHANGE_ERR_DISABLEMENT, -1);
     }

@@ -1,6 +1,7 @@
 //! `check --write-suppressions`: a line for each finding, which hides that finding and no other.
 //!
-//! The file is only ever added to, so it keeps what its user has written, and ranks can share it.
+//! The file is only ever appended to, so it keeps what its user has written, and MPI ranks can
+//! share it.
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -73,7 +73,7 @@ struct Call {
     line: Option<u32>,
 }
 
-/// What a file says of a command from its start to its end, and for good if the command is killed.
+/// The file holds this message while a command is running. It stays there if the command is killed.
 pub(super) const UNFINISHED: &str = "`offlane check` has not finished";
 
 impl Document {
@@ -143,7 +143,7 @@ impl Format for Document {
     }
 }
 
-/// Entries with one `key` become one, by `join`.
+/// Merges the entries that have the same `key`, with `join`.
 fn merge<T, K: Eq + Hash>(
     entries: &mut Vec<T>,
     more: Vec<T>,

@@ -1,5 +1,5 @@
-//! `offlane check`. Each process shows its own findings as they happen; the command adds those whose
-//! standard error went elsewhere, the counts and the verdict.
+//! `offlane check`. Each process prints its own findings as they happen. At the end, the command
+//! prints the findings whose standard error went elsewhere, the counts and the verdict.
 
 mod baseline;
 mod json;
@@ -23,9 +23,10 @@ use self::sarif::Sarif;
 use crate::child;
 use crate::launch::{self, Launch};
 use crate::result_file::{Destination, ResultFile};
-use crate::run::{Recording, RecordingOptions, settle};
+use crate::run::{Recording, RecordingOptions, handle_write_error};
 
-/// A client's own pool rounds sizes up and reuses what was freed. A user's value is left alone.
+/// These variables turn off the memory pools of OpenMP and HIP, which round sizes up and reuse
+/// freed memory, and so hide bugs. A value that the user has set is left alone.
 const NO_POOLS: [(&str, &str); 2] =
     [(offlane_settings::OPENMP_POOL_THRESHOLD, "0"), ("DEBUG_HIP_MEM_POOL_VMHEAP", "0")];
 
@@ -64,7 +65,7 @@ pub(crate) struct Options {
     kernels: Vec<String>,
 }
 
-/// What a run has shown.
+/// The results of a checked run.
 struct Outcome {
     status: ExitStatus,
     /// Whether all that was recorded could be written.
@@ -74,12 +75,13 @@ struct Outcome {
     hidden: Vec<Tally>,
     omissions: Vec<OmissionTally>,
     has_offloaded: bool,
-    /// That nothing was checked, and why.
-    complaint: Option<String>,
+    /// If nothing was checked, the message that says so and why.
+    nothing_checked: Option<String>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
-    // First, so that a bad path costs no run and an old file cannot pass for this run's.
+    // The files are opened first, so that a bad path fails before the run, and an old file cannot
+    // be mistaken for this run's.
     let json = Destination::open("the findings", options.json.as_deref())?;
     let sarif = Destination::open("the findings", options.sarif.as_deref())?;
     let baseline = Destination::open("suppressions", options.write_suppressions.as_deref())?;
@@ -87,27 +89,35 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let (json, sarif) = (ResultFile::begin(json)?, ResultFile::begin(sarif)?);
     let baseline = baseline.map(Baseline::open).transpose()?;
 
-    let Outcome { status, recorded, policy, shown, hidden, omissions, has_offloaded, complaint } =
-        check(options, recording)?;
+    let Outcome {
+        status,
+        recorded,
+        policy,
+        shown,
+        hidden,
+        omissions,
+        has_offloaded,
+        nothing_checked,
+    } = check(options, recording)?;
     summary::summarise(&shown, &hidden, &policy);
     omissions.iter().for_each(tell);
-    match &complaint {
+    match &nothing_checked {
         None => {}
-        Some(complaint) if options.allow_no_offload => tell(complaint),
-        Some(complaint) => tell(format_args!("{complaint}\n  --allow-no-offload accepts that")),
+        Some(message) if options.allow_no_offload => tell(message),
+        Some(message) => tell(format_args!("{message}\n  --allow-no-offload accepts that")),
     }
-    let is_unchecked = complaint.is_some() && !options.allow_no_offload
+    let is_unchecked = nothing_checked.is_some() && !options.allow_no_offload
         || options.strict && omissions.iter().any(|it| !it.omission.is_partial());
     let has_failed =
         shown.iter().any(|it| policy.fails(&it.finding)) || is_unchecked && status.success();
     let written = [
         Some(recorded),
         json.map(|it| it.finish(Document::new(&shown, &omissions, has_offloaded, &policy))),
-        sarif.map(|it| it.finish(Sarif::new(&shown, &omissions, complaint.as_deref()))),
+        sarif.map(|it| it.finish(Sarif::new(&shown, &omissions, nothing_checked.as_deref()))),
         baseline.map(|it| it.add(&shown)),
     ];
     for result in written.into_iter().flatten() {
-        settle(result, status.success() && !has_failed)?;
+        handle_write_error(result, status.success() && !has_failed)?;
     }
     Ok(if has_failed { FAILED.into() } else { child::end_like(status) })
 }
@@ -142,7 +152,8 @@ fn check(options: &Options, recording: Recording<'_>) -> Result<Outcome> {
     let lost = "cannot read the findings back; did the program empty TMPDIR?";
     let (shown, hidden): (Vec<_>, _) =
         log.merge().context(lost)?.into_iter().partition(|it| it.suppressed_by.is_none());
-    // After an error the signal is no news, since clients abort on a fault.
+    // After an error, death by a signal is not reported separately, since GPU runtimes abort on a
+    // fault.
     let has_error = shown.iter().any(|it| it.finding.kind.severity() == Severity::Error);
     if let Some(signal) = status.signal().filter(|_| !has_error) {
         let words = [launch.command.get_program()].into_iter().chain(launch.command.get_args());
@@ -150,17 +161,27 @@ fn check(options: &Options, recording: Recording<'_>) -> Result<Outcome> {
         let reason = format!("the rest of the run, which {} ended", Signal::new(signal));
         log.unchecked(&words, &reason).context(lost)?;
     }
-    for escape in launch.escapes() {
-        log.unchecked(&escape.command, &escape.reason).context(lost)?;
+    for bypass in launch.bypasses() {
+        log.unchecked(&bypass.command, &bypass.reason).context(lost)?;
     }
-    let (omissions, complaint) = (log.omissions().context(lost)?, launch.complaint());
-    let has_offloaded = complaint.is_none();
-    let complaint = complaint.or_else(|| {
+    let (omissions, nothing_checked) =
+        (log.omissions().context(lost)?, launch.no_offload_message());
+    let has_offloaded = nothing_checked.is_none();
+    let nothing_checked = nothing_checked.or_else(|| {
         let patterns = Some(&policy.kernels).filter(|it| !it.is_empty() && !log.has_selected())?;
         Some(format!(
             "nothing was checked: no kernel that ran matches --kernels {patterns:?}; \
              --report lists their names"
         ))
     });
-    Ok(Outcome { status, recorded, policy, shown, hidden, omissions, has_offloaded, complaint })
+    Ok(Outcome {
+        status,
+        recorded,
+        policy,
+        shown,
+        hidden,
+        omissions,
+        has_offloaded,
+        nothing_checked,
+    })
 }

@@ -1,6 +1,7 @@
 //! The contents of the file of `check --sarif`: SARIF 2.1.0, with one run.
 //!
-//! Findings are its results, and what went unchecked are its invocation's notifications.
+//! Each finding is a SARIF result. Whatever went unchecked is a notification of the run's
+//! invocation.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, BufRead};
@@ -36,23 +37,24 @@ pub(super) struct Sarif {
 
 /// Names files as seen from the working folder.
 struct Paths {
-    /// With its links resolved, and as the shell has it, which is how compilers record it.
+    /// The working folder in two forms: with its links resolved, and as the shell has it, which is
+    /// how compilers record it.
     roots: Vec<PathBuf>,
 }
 
 impl Sarif {
-    /// `complaint` says that nothing was checked, and why.
+    /// `nothing_checked` is the message that says that nothing was checked, and why.
     pub(super) fn new(
         tallies: &[Tally],
         omissions: &[OmissionTally],
-        complaint: Option<&str>,
+        nothing_checked: Option<&str>,
     ) -> Self {
         let (paths, notification) =
             (Paths::new(), |text: &str| json!({"level": "warning", "message": message(text)}));
         let omissions = omissions.iter().map(|it| notification(&it.to_string()));
         Self {
             results: tallies.iter().map(|it| result(it, &paths)).collect(),
-            notifications: omissions.chain(complaint.map(notification)).collect(),
+            notifications: omissions.chain(nothing_checked.map(notification)).collect(),
             ..Self::default()
         }
     }
@@ -151,7 +153,8 @@ fn result(tally: &Tally, paths: &Paths) -> Value {
 
     let mut location = match finding.place() {
         Some(frame) => paths.location(frame),
-        // Readers refuse a result that is in no file, and without lines it is in the program.
+        // SARIF readers refuse a result that has no file, so a finding without source lines is
+        // placed in the program's file.
         None => {
             let words = commands.first().and_then(|it| shlex::split(it)).unwrap_or_default();
             let program = paths.artifact(words.first().map_or("unknown", String::as_str));
@@ -229,7 +232,7 @@ impl Paths {
         }
         if let Some((file, line)) = frame.file.as_deref().zip(frame.line) {
             let mut region = json!({"startLine": line});
-            // Compilers count bytes.
+            // Compilers count columns in bytes.
             let before =
                 frame.column.zip(source_line(file, line as usize)).and_then(|(at, text)| {
                     Some(text.get(..(at as usize).checked_sub(1)?)?.encode_utf16().count())

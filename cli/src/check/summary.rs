@@ -1,4 +1,5 @@
-//! What `check` says at its end: a row for each place that has findings, and who had them.
+//! The summary that `check` prints at its end: a row for each source location with findings, and
+//! the tests or commands that had them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write as _;
@@ -19,7 +20,7 @@ struct Row<'a> {
     commands: BTreeSet<&'a String>,
 }
 
-/// Says nothing about a clean run.
+/// Prints the summary. A clean run prints nothing.
 pub(super) fn summarise(shown: &[Tally], hidden: &[Tally], policy: &Policy) {
     for tally in shown.iter().filter(|it| !it.was_shown) {
         let _ = writeln!(io::stderr(), "{}\n", tally.finding);
@@ -38,7 +39,7 @@ pub(super) fn summarise(shown: &[Tally], hidden: &[Tally], policy: &Policy) {
         list(&mut summary, "in test", &tests);
         list(&mut summary, "in", &commands);
     }
-    // A baseline has a line for each finding, so its lines are counted together.
+    // `--write-suppressions` writes a line for each finding, so those lines are counted together.
     let mut counts = Vec::<(&str, usize)>::new();
     let mut indices = Vec::from_iter(hidden.iter().filter_map(|it| it.suppressed_by));
     indices.sort_unstable();

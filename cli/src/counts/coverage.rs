@@ -1,7 +1,9 @@
-//! From the active lanes of instructions to the work-items that ran each line, function and branch.
+//! Computing coverage: from the active lanes of each instruction to the work-items that ran each
+//! line, function and branch.
 //!
-//! A *copy* of a function is one that has a symbol, or one place into which it was inlined. Within a
-//! copy, a line counts as its busiest instruction does. The copies of a line are added.
+//! A *copy* of a function is either its own symbol, or one place into which it was inlined. Within
+//! a copy, a line has the count of its most executed instruction. The counts of a line's copies are
+//! added.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -12,7 +14,7 @@ use std::sync::Arc;
 
 use offlane_code_object::raw::has_offload_section;
 use offlane_code_object::{TargetId, scan};
-use offlane_profile::Role;
+use offlane_profile::LaneEffect;
 use offlane_report::findings::{DebugInfo, ElfFile, Position, is_users_file};
 use offlane_report::records::{Entry, Records};
 
@@ -73,19 +75,21 @@ struct FunctionCopy<'a> {
     /// The lanes of its first instruction that had any.
     entries: u64,
     lines: HashMap<(&'a str, u32), u64>,
-    /// For each place, each decision's lanes that went on and that did not.
+    /// For each place and each branch in it, the lanes that went on to the next instruction and the
+    /// lanes that did not.
     branches: HashMap<(&'a str, u32), Vec<[u64; 2]>>,
 }
 
-/// Those in one function that has a symbol.
+/// The copies within the `code` of one symbol.
 fn copies<'a>(debug: &'a DebugInfo<'_>, code: &[Executed]) -> HashMap<usize, FunctionCopy<'a>> {
     let (mut copies, mut is_spilling) = (HashMap::<_, FunctionCopy<'_>>::new(), false);
-    for &Executed { address, role, counts: [_, lanes, _], lanes_after, .. } in code {
-        if role != Role::Plain {
-            is_spilling = role == Role::WakesAll;
+    for &Executed { address, effect, counts: [_, lanes, _], lanes_after, .. } in code {
+        if effect != LaneEffect::Plain {
+            is_spilling = effect == LaneEffect::EnablesAll;
         }
-        // The lines of what only keeps the mask of lanes are those of whatever was near.
-        if is_spilling || role == Role::Switches {
+        // An instruction that only maintains the lane mask has the line of some nearby code, so it
+        // is not counted.
+        if is_spilling || effect == LaneEffect::Switches {
             continue;
         }
         let (positions, mut count) = (debug.positions(address), lanes);
@@ -99,11 +103,12 @@ fn copies<'a>(debug: &'a DebugInfo<'_>, code: &[Executed]) -> HashMap<usize, Fun
             }
             let line = copy.lines.entry(place).or_default();
             *line = count.max(*line);
-            if depth == 0 && role == Role::Decides {
+            if depth == 0 && effect == LaneEffect::Decides {
                 let sides = [lanes_after, lanes.saturating_sub(lanes_after)];
                 copy.branches.entry(place).or_default().push(sides);
             }
-            // A call has run as often as its function was entered, however long that looped.
+            // The line of an inlined call counts each entry to the function, however often the
+            // function's own lines ran.
             count = copy.entries;
         }
     }

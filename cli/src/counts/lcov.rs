@@ -24,7 +24,8 @@ pub(super) struct FileCoverage {
     /// By its mangled name, each function's first line and its count.
     functions: BTreeMap<String, (u32, u64)>,
     lines: BTreeMap<u32, u64>,
-    /// By its line and its number on that, the counts of each decision's two sides.
+    /// The counts of each branch's two sides, keyed by the branch's line and its number within that
+    /// line.
     branches: BTreeMap<(u32, u32), [u64; 2]>,
 }
 

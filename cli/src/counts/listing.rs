@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use offlane_arch::{Instruction, Target, WaveSize, decode_for};
 use offlane_code_object::CodeObject;
-use offlane_profile::{Measure, Role, Traffic};
+use offlane_profile::{LaneEffect, Measure, Traffic};
 
 use super::{Sample, add};
 
@@ -18,11 +18,11 @@ pub(super) struct Listing<'a> {
 
 pub(super) struct Executed {
     pub(super) address: u64,
-    pub(super) role: Role,
+    pub(super) effect: LaneEffect,
     pub(super) is_vector: bool,
     /// The waves that have run it, their active lanes and their idle ones.
     pub(super) counts: [u64; 3],
-    /// If it decides, the lanes that have gone on to the next instruction.
+    /// For a branch, the lanes that have gone on to the next instruction.
     pub(super) lanes_after: u64,
     pub(super) traffic: Vec<Traffic>,
 }
@@ -45,7 +45,7 @@ impl<'a> Listing<'a> {
     }
 
     fn decode(&mut self, start: u64, code: &[u8], target: &'static Target) {
-        // Only some instructions of RDNA depend on the size of a wave, and not for their length.
+        // The wave size affects only some instructions of RDNA, and never their length.
         let decode = |offset: usize| {
             let sizes = [WaveSize::Wave64, WaveSize::Wave32].into_iter();
             { sizes }.find_map(|size| decode_for(code.get(offset..)?, target, size).ok())
@@ -57,7 +57,7 @@ impl<'a> Listing<'a> {
             next = decode(offset);
             self.instructions.extend(instruction.map(|it| Executed {
                 address,
-                role: Role::of(&it, next.as_ref()),
+                effect: LaneEffect::of(&it, next.as_ref()),
                 is_vector: !it.opcode.format.is_scalar(),
                 counts: [0; 3],
                 lanes_after: 0,

@@ -1,4 +1,5 @@
-//! What `--coverage`, `--profile` and `--report` make of the counts that a run's processes have left.
+//! Turning the counts that a run's processes have recorded into the results of `--coverage`,
+//! `--profile` and `--report`.
 
 mod callgrind;
 mod coverage;
@@ -53,7 +54,8 @@ impl Counting {
         Ok(Self { coverage, profile, wants_totals, records: None })
     }
 
-    /// Has the program count. A mere table leaves the counts to an `offlane` around this one that wants them.
+    /// Turns counting on in the program. If only `--report` wants counts and an outer `offlane` is
+    /// already counting, the counts are left to that one.
     pub(crate) fn start(&mut self, launch: &mut Launch) -> io::Result<()> {
         let wanted = Counted { coverage: self.coverage.is_some(), profile: self.profile.is_some() };
         let wants_totals = self.wants_totals && offlane_settings::counts().is_none();
@@ -87,7 +89,7 @@ impl Counting {
 }
 
 fn read(records: &Records) -> io::Result<Samples> {
-    // A process that could not record something has taken the folder away.
+    // A process that could not record something has renamed the folder.
     records.path().metadata()?;
     let mut totals = BTreeMap::<_, [u64; 4]>::new();
     for [kernel, code, address, kind, sums @ ..] in records.rows::<8>()? {

@@ -12,7 +12,7 @@ use super::listing::{Executed, Listing};
 use super::{Sample, Samples, add};
 
 /// A file, a mangled function and a line.
-type Place<'a> = (&'a str, &'a str, u32);
+type SourceLine<'a> = (&'a str, &'a str, u32);
 
 pub(super) fn measure(records: &Records, samples: &Samples) -> io::Result<Profile> {
     let mut profile = Profile::default();
@@ -61,8 +61,9 @@ fn add_lines(profile: &mut Profile, elf: Arc<[u8]>, samples: &[Sample]) {
     });
 }
 
-/// As for a finding, the innermost line of the user's, or else the innermost of any.
-fn place<'a>(debug: &'a DebugInfo<'_>, address: u64, symbol: &'a str) -> Option<Place<'a>> {
+/// The source line of `address`. As for a finding, it is the innermost inlined line in the user's
+/// code, or else the innermost of all.
+fn place<'a>(debug: &'a DebugInfo<'_>, address: u64, symbol: &'a str) -> Option<SourceLine<'a>> {
     let positions = debug.positions(address);
     let mut places = positions
         .iter()

@@ -1,27 +1,29 @@
-//! Finding the C libraries and their headers: inside the command, or from its path, so that they move with it.
+//! Finding the C libraries and their headers. They are either embedded in the command or found
+//! relative to its path, so an installation can be moved.
 
-mod carried;
+mod embedded;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-/// Tells our `lib` from any other.
-const LANDMARK: &str = "lib/pkgconfig/coi_host.pc";
+/// A file that only Offlane's `lib` has.
+const MARKER_FILE: &str = "lib/pkgconfig/coi_host.pc";
 
 /// The folder that has `lib` and `include`.
 pub(crate) struct Home(PathBuf);
 
 impl Home {
-    /// Unless the command carries it: above `bin`, or in the `dist` beside cargo's folder.
+    /// Unpacks the embedded libraries, if there are any. Otherwise it looks in the parent of the
+    /// command's folder, and in the `dist` there.
     pub(crate) fn find() -> Result<Self> {
-        if let Some(home) = carried::unpacked() {
+        if let Some(home) = embedded::unpacked() {
             return home.map(Self);
         }
         let command = std::env::current_exe().context("cannot find the command's own file")?;
         let above = command.ancestors().nth(2).unwrap_or(Path::new("/"));
         let home =
-            [above.into(), above.join("dist")].into_iter().find(|it| it.join(LANDMARK).exists());
+            [above.into(), above.join("dist")].into_iter().find(|it| it.join(MARKER_FILE).exists());
         home.map(Self).with_context(|| {
             format!(
                 "the C libraries are not in {}; run `cargo xtask dist`, and use the command in the `bin` that it makes",

@@ -27,7 +27,8 @@ impl Contents {
         {
             return Ok(Self::Mapped(map));
         }
-        // The start tells whether to go on, which keeps /dev/zero from filling the memory.
+        // The first bytes show whether the input is worth reading, which keeps /dev/zero from
+        // filling the memory.
         let mut bytes = Vec::new();
         file.by_ref().take(64).read_to_end(&mut bytes)?;
         if !matches!(scan(&bytes).next(), Some(Err(error)) if error.kind() == ErrorKind::Foreign) {

@@ -11,7 +11,7 @@ use offlane_report::demangle;
 use serde::{Serialize, Serializer};
 
 use super::Entry;
-use super::listing::{self, Line};
+use super::listing::{self, DisassemblyLine};
 
 /// A JSON object that is written as it is walked, with no tree in between.
 macro_rules! object {
@@ -113,7 +113,7 @@ fn function(function: Function<'_>, target: &'static Target) -> impl Serialize {
     }
 }
 
-fn line(line: Line<'_>) -> impl Serialize {
+fn line(line: DisassemblyLine<'_>) -> impl Serialize {
     object! {
         address: line.address,
         words: Text(line.words()),

@@ -18,8 +18,8 @@ pub(super) fn instruction_set(id: &TargetId) -> Option<&'static Target> {
     Target::named(id.processor())
 }
 
-/// An instruction, or bytes that are none.
-pub(super) struct Line<'a> {
+/// One line of the disassembly: an instruction, or bytes that do not decode.
+pub(super) struct DisassemblyLine<'a> {
     pub(super) address: u64,
     pub(super) bytes: &'a [u8],
     pub(super) decoded: Result<Instruction, DecodeError>,
@@ -28,18 +28,18 @@ pub(super) struct Line<'a> {
 pub(super) fn lines<'a>(
     function: Function<'a>,
     target: &'static Target,
-) -> impl Iterator<Item = Line<'a>> {
+) -> impl Iterator<Item = DisassemblyLine<'a>> {
     let (mut address, mut code) = (function.address, function.code);
     std::iter::from_fn(move || {
         let decoded = (!code.is_empty()).then(|| decode(code, target))?;
         let size = decoded.as_ref().map_or_else(|error| error.bytes().len(), Instruction::size);
-        let line = Line { address, bytes: code.split_off(..size)?, decoded };
+        let line = DisassemblyLine { address, bytes: code.split_off(..size)?, decoded };
         address = address.wrapping_add(size as u64);
         Some(line)
     })
 }
 
-impl<'a> Line<'a> {
+impl<'a> DisassemblyLine<'a> {
     /// Its bytes as little-endian words, which is how the manual and llvm-objdump show them.
     pub(super) fn words(&self) -> Words<'a> {
         Words(self.bytes)

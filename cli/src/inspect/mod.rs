@@ -1,4 +1,5 @@
-//! `offlane inspect`. Code objects are read and written one at a time, so memory follows the largest.
+//! `offlane inspect`. Code objects are read and written one at a time, so the memory that is needed
+//! depends only on the largest.
 
 mod file;
 mod json;
@@ -48,7 +49,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     Ok(if is_sound { ExitCode::SUCCESS } else { crate::OWN_FAILURE.into() })
 }
 
-/// Shows what can be read of `contents`, and returns whether that was all.
+/// Shows what can be read of `contents`, and returns whether all of it could be read.
 fn report(contents: &Contents, options: &Options) -> io::Result<bool> {
     let path = options.file.display();
     let mut report = Report {
@@ -122,7 +123,7 @@ impl<W: Write> Report<'_, W> {
         }
     }
 
-    /// JSON is whole, or absent if nothing at all could be read.
+    /// Ends the output. The JSON is complete, or absent if nothing at all could be read.
     fn finish(&mut self, failed: bool) -> io::Result<()> {
         match self.shown {
             0 if self.options.json && !failed => self.out.write_all(b"{\"code_objects\":[]}\n")?,
@@ -141,7 +142,8 @@ impl<W: Write> Report<'_, W> {
 }
 
 impl Entry<'_> {
-    /// What it lies in, as a word for JSON and a phrase for the table.
+    /// The kind of container that the code object is in, as a word for JSON and a phrase for the
+    /// table.
     fn container(&self) -> Option<(&'static str, &'static str)> {
         match self.found.container() {
             Container::Bundle => Some(("bundle", "a bundle")),

@@ -1,4 +1,4 @@
-//! Showing the file's text without anything that a terminal would obey.
+//! Showing the file's text without control characters that a terminal would act on.
 
 use std::fmt::{self, Display, Formatter, Write};
 

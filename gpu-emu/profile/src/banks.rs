@@ -1,7 +1,8 @@
-//! The cache lines that an access touches, and its conflicts among the banks of LDS.
+//! Counting the cache lines that an access touches, and its conflicts among the banks of LDS.
 //!
-//! Both depend only on where the lanes lie in relation to each other. An instruction mostly repeats its
-//! pattern, so that is remembered with its results.
+//! Both depend only on the lanes' addresses relative to each other, which are the access's
+//! *pattern*. An instruction mostly repeats its pattern, so the last pattern is cached with its
+//! results.
 
 use offlane_isa::{LANES, LaneAddresses, Vector, each_lane};
 
@@ -17,11 +18,11 @@ pub(crate) enum Geometry {
     Banks(u8),
 }
 
-/// All of an access but its addresses.
+/// The properties of an access other than its addresses.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shape {
     pub(crate) lanes: u64,
-    /// The bytes of each, up to 16.
+    /// The bytes that each lane accesses, up to 16.
     pub(crate) size: u32,
     pub(crate) geometry: Geometry,
 }
@@ -32,7 +33,8 @@ pub(crate) struct Pattern {
     shape: Shape,
     /// Each lane's distance from an origin.
     distances: Vector,
-    /// By the origin's offset in its line, one more than the result, if that is known.
+    /// The cached results, indexed by the origin's offset in its cache line. Each is the result
+    /// plus one, or zero if it is not known.
     results: [u8; LONGEST_LINE],
 }
 
@@ -113,7 +115,7 @@ pub(crate) struct WordSet {
 }
 
 impl WordSet {
-    /// No GPU has as many.
+    /// More words than any GPU's LDS has.
     const WORDS: usize = 1 << 16;
 
     /// Empties it, and returns a function that inserts a word and says whether that is new.
@@ -127,7 +129,8 @@ impl WordSet {
     }
 }
 
-/// Up to twice as many numbers as a wave has lanes, none of which is all ones.
+/// A set of cache lines, with room for two for each lane of a wave. No line's number may be
+/// `u32::MAX`.
 struct LineSet([u32; 256]);
 
 impl LineSet {

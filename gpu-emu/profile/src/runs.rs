@@ -1,7 +1,8 @@
 //! Counting instructions and lanes, with one counter for each run of instructions.
 //!
-//! A *run* is as much of a basic block as has the same active lanes. A counter's tag describes its run,
-//! so totals need no code, and whoever has the code need not find the blocks again.
+//! A *run* is a stretch of a basic block in which the active lanes do not change. Each counter has
+//! a *tag*, a word that describes its run. So totals can be computed without the code, and a reader
+//! that has the code need not find the blocks again.
 
 use offlane_arch::{ControlOp, Instruction, Op, Register, ScalarOp, WaveSize};
 use offlane_isa::{Hooks, Instrument, Observer, Position, Selector, Site};
@@ -25,12 +26,12 @@ pub struct RunCounter;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Run {
-    /// Whether it begins after the instruction at which it was counted, and not with that. Then its
-    /// `lanes` are those that have gone on from that instruction.
+    /// Whether the run begins after the instruction at which it was counted, instead of with that
+    /// instruction. If so, `lanes` counts the lanes that went on from that instruction.
     pub is_after: bool,
     /// Its length, which may be zero.
     pub instructions: u32,
-    /// Those of them that work on lanes.
+    /// How many of those instructions are vector instructions.
     pub vector_instructions: u32,
     /// The size of the waves.
     pub wave_size: WaveSize,
@@ -40,21 +41,21 @@ pub struct Run {
     pub lanes: u64,
 }
 
-/// What an instruction does to the flow of work-items.
+/// How an instruction changes which lanes are active.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum LaneEffect {
     /// Nothing.
     Plain,
     /// It lets some lanes go on and not others, by a branch or by narrowing EXEC.
     Decides,
     /// It makes other lanes active, as at an `else` or where paths meet again.
     Switches,
-    /// It makes lanes active that are not running the source, as compilers do to spill a register.
-    WakesAll,
+    /// It activates lanes that are not running the source, as compilers do to spill a register.
+    EnablesAll,
 }
 
-impl Role {
-    /// That of `instruction`, which has `next` after it.
+impl LaneEffect {
+    /// The effect of `instruction`, which is followed by `next`.
     pub fn of(instruction: &Instruction, next: Option<&Instruction>) -> Self {
         use {ControlOp::*, ScalarOp::*};
         let op = instruction.op();
@@ -71,7 +72,7 @@ impl Role {
         match op {
             Op::Scalar(
                 s_or_saveexec_b32 | s_or_saveexec_b64 | s_xor_saveexec_b32 | s_xor_saveexec_b64,
-            ) if instruction.src[0].constant().is_some() => Self::WakesAll,
+            ) if instruction.src[0].constant().is_some() => Self::EnablesAll,
             Op::Compare(_) | Op::Scalar(s_and_saveexec_b32 | s_and_saveexec_b64) => Self::Decides,
             Op::Scalar(s_and_b32 | s_and_b64 | s_andn2_b32 | s_andn2_b64) if reads_exec => {
                 Self::Decides
@@ -125,12 +126,12 @@ fn select(site: &Site<'_>) -> Hooks {
     let all = &site.function.blocks[site.block].instructions;
     let start = all[0].0;
     let own = all.partition_point(|it| it.0.wrapping_sub(start) < site.address.wrapping_sub(start));
-    let role = |index: usize| Role::of(&all[index].1, all.get(index + 1).map(|it| &it.1));
+    let effect = |index: usize| LaneEffect::of(&all[index].1, all.get(index + 1).map(|it| &it.1));
     // What follows a trap does not run.
     let ends_run = |index: usize| {
         (index + 1).is_multiple_of(LONGEST_RUN)
             || all[index].1.op() == Op::Control(ControlOp::s_trap)
-            || role(index) != Role::Plain
+            || effect(index) != LaneEffect::Plain
     };
     let is_end = ends_run(own);
     if own > 0 && !is_end {
@@ -146,10 +147,13 @@ fn select(site: &Site<'_>) -> Hooks {
         | flag(IS_VECTOR, is_vector(site.instruction))
         | flag(IS_WAVE32, site.instruction.wave_size == WaveSize::Wave32);
     // Many blocks begin by restoring EXEC, and the lanes before that are of no interest.
-    if own == 0 && role(0) == Role::Switches && matches!(site.instruction.op(), Op::Scalar(_)) {
+    if own == 0
+        && effect(0) == LaneEffect::Switches
+        && matches!(site.instruction.op(), Op::Scalar(_))
+    {
         return Hooks::COUNT_AFTER.tagged(tag | JOINS_NEXT);
     }
-    let is_followed = is_end && (!following.is_empty() || role(own) == Role::Decides);
+    let is_followed = is_end && (!following.is_empty() || effect(own) == LaneEffect::Decides);
     let before = if own == 0 { Hooks::COUNT } else { Hooks::NONE };
     let after = if is_followed { Hooks::COUNT_AFTER } else { Hooks::NONE };
     (before | after).tagged(tag | flag(ENDS_RUN, is_end))

@@ -34,7 +34,8 @@ impl Traffic {
     }
 }
 
-/// The tag's bytes are the size of a buffer's whole item, the shift of a cache line and the banks.
+/// The tag has three bytes: the size of a buffer's whole item, the base-2 logarithm of a cache
+/// line's size, and the number of banks.
 fn select(site: &Site<'_>) -> Hooks {
     let size = |operation: &Operation| match operation {
         Operation::Access(it) if !it.space.is_scalar() && it.space != Space::Scratch => it.size,

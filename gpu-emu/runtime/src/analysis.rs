@@ -1,6 +1,6 @@
-//! The analyses that follow dispatches, such as the checks of `offlane check`.
+//! The traits for analyses that observe dispatches, such as the checks of `offlane check`.
 //!
-//! The runtime knows them only through these traits, and a dispatch that has none pays nothing.
+//! The runtime knows analyses only through these traits. A dispatch without any pays nothing.
 
 use std::sync::Arc;
 
@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use crate::fault::{Failure, Reported};
 use crate::loader::Kernel;
 
-/// What [`add_instrument`] has been given.
+/// One analyser for each call of [`add_instrument`].
 static ADDED: Mutex<Vec<Arc<dyn Analyser>>> = Mutex::new(Vec::new());
 
-/// Follows all the dispatches of one runtime.
+/// Creates an [`Analysis`] for each dispatch of one runtime.
 pub(crate) trait Analyser: Send + Sync {
     fn begin(
         self: Arc<Self>,
@@ -25,13 +25,13 @@ pub(crate) trait Analyser: Send + Sync {
     ) -> Arc<dyn Analysis>;
 }
 
-/// Follows one dispatch.
+/// Observes one dispatch.
 pub(crate) trait Analysis: Send + Sync {
     fn instruments(self: Arc<Self>) -> Vec<Arc<dyn Instrument>> {
         Vec::new()
     }
 
-    /// Whether the checker will not learn what the dispatch writes.
+    /// Whether the dispatch's stores are invisible to the checker.
     fn hides_stores(&self) -> bool {
         false
     }
@@ -39,21 +39,24 @@ pub(crate) trait Analysis: Send + Sync {
     /// This many more of its work-groups have finished.
     fn groups_finished(&self, _count: u64) {}
 
-    /// A long dispatch still runs, and may have a wave to show. Each worker says so ten times a second.
+    /// Each worker calls this ten times a second during a long dispatch, with a running wave if it
+    /// has one.
     fn is_running(&self, _: Option<WaveView<'_>>) {}
 
-    /// A worker has run part of it, and has these counts of it alone. The call is on that worker's thread.
+    /// Takes the counts that a worker has gathered for this dispatch. It is called on that worker's
+    /// thread.
     fn take_counts(&self, _: &mut Counts) {}
 
-    /// The dispatch has used host memory that is no allocation of the runtime's.
+    /// The dispatch has accessed host memory that the runtime did not allocate.
     fn reached_host_memory(&self) {}
 
-    /// May tell the user of the fault that ends the dispatch, in better words than the runtime has.
+    /// Lets the analysis report the fault that ends the dispatch, in place of the runtime's less
+    /// detailed message.
     fn report_fault(&self, _: &Fault) -> Option<Reported> {
         None
     }
 
-    /// The dispatch is over, and its client cannot know that yet.
+    /// The dispatch has ended. This is called before the client can observe that.
     fn end(&self, _: Option<&Failure>, _is_cancelled: bool) {}
 }
 

@@ -1,4 +1,5 @@
-//! The system's clock, which counts nanoseconds, and the GPUs' slower view of it.
+//! The system's clock, which counts nanoseconds, and conversions to and from the GPUs' slower
+//! clock.
 
 pub(crate) use offlane_os::clock::{
     FREQUENCY, coarse_nanoseconds as roughly_now, nanoseconds as now,

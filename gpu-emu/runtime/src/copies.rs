@@ -1,7 +1,8 @@
-//! Copies, now or once their signals allow.
+//! Copies of memory, which run at once or when the signals that they depend on reach zero.
 //!
-//! As on hardware, the copies in one direction of one accelerator run in order: HIP leaves out the
-//! dependencies that this implies. A copy goes early only if the one in front is waiting for it.
+//! As on hardware, the copies in one direction of one accelerator run in order. HIP relies on that,
+//! and omits those dependencies. A copy runs out of order only if the copy in front of it is
+//! waiting for it.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -18,10 +19,10 @@ use crate::signal::Signal;
 use crate::status::Result;
 use crate::topology::Agent;
 
-/// A copy this small takes less time than handing it to a worker.
+/// A copy of at most this many bytes takes less time to run than to hand to a worker.
 const SMALL: u64 = 64 << 10;
 
-/// A box of bytes to move. A plain copy is one row.
+/// A three-dimensional region of bytes to copy. A plain copy is one row.
 pub(crate) struct Move {
     pub(crate) to: Extent,
     pub(crate) from: Extent,
@@ -29,19 +30,19 @@ pub(crate) struct Move {
     pub(crate) shape: [u64; 3],
     /// From one row to the next, and from one slice to the next: in `to`, then in `from`.
     pub(crate) strides: [[u64; 2]; 2],
-    /// `Some` if `offlane check` knows the call that has asked for it.
+    /// `Some` if `offlane check` knows which call of the program asked for this copy.
     pub(crate) checked: Option<CheckedCopy>,
 }
 
 pub(crate) struct Request {
-    /// `None` only passes the signals on.
+    /// `None` for a request that only waits for its dependencies and completes its signal.
     pub(crate) work: Option<Move>,
-    /// Those that have not yet been seen at zero.
+    /// The dependencies that have not yet been seen at zero.
     pub(crate) after: Vec<Signal>,
     pub(crate) completion: Signal,
 }
 
-/// The engines, by the node of their accelerator and their direction.
+/// The copy engines, keyed by the node of their accelerator and by their direction.
 #[derive(Default)]
 pub(crate) struct Copies(Mutex<HashMap<(u32, usize), Arc<Engine>>>);
 
@@ -92,8 +93,8 @@ impl Move {
 }
 
 impl Request {
-    /// A signal that it still has to wait for.
-    fn obstacle(&mut self) -> Option<Signal> {
+    /// A dependency that the request still has to wait for.
+    fn pending_dependency(&mut self) -> Option<Signal> {
         self.after.retain(|signal| signal.load() != 0 && signal.is_live());
         self.after.last().copied()
     }
@@ -119,8 +120,8 @@ impl Copies {
         let is_quick = request.work.as_ref().is_none_or(|work| work.bytes() <= SMALL);
         let mut state = engine.state.lock();
         let is_first = state.waiting.is_empty() && !state.is_copying;
-        if is_first && is_quick && request.obstacle().is_none() {
-            // The lock keeps later copies behind it.
+        if is_first && is_quick && request.pending_dependency().is_none() {
+            // The lock is held, so that later copies cannot overtake this one.
             run(request);
             return Ok(());
         }
@@ -157,9 +158,9 @@ impl Engine {
         let mut index = (!state.is_copying).then_some(0)?;
         loop {
             let request = state.waiting.get_mut(index)?;
-            request.obstacle();
+            request.pending_dependency();
             request.after.iter().for_each(|signal| signal.watch(Waker::from(self.clone())));
-            if request.obstacle().is_none() {
+            if request.pending_dependency().is_none() {
                 return state.waiting.remove(index);
             }
             let awaited: Vec<_> = request.after.iter().map(|signal| signal.handle()).collect();

@@ -43,9 +43,10 @@ pub(crate) struct Events {
 struct State {
     calls: VecDeque<Box<dyn FnOnce() + Send>>,
     is_calling: bool,
-    /// What each registered handler waits for, by its number.
+    /// The signal and condition that each registered handler waits for, keyed by the handler's
+    /// number.
     awaited: HashMap<u64, (Signal, Condition)>,
-    /// Signals that may change without our knowledge.
+    /// Signals that the client may change with a plain store, which wakes nobody.
     polled: Vec<Signal>,
     system_handlers: Vec<SystemHandler>,
     thread: Option<Thread>,
@@ -53,7 +54,7 @@ struct State {
 }
 
 impl Events {
-    /// Has the thread call `call`. Once the runtime has stopped, it never will.
+    /// Queues `call` for the event thread. After the runtime has stopped, it is never called.
     pub(crate) fn post(self: &Arc<Self>, call: impl FnOnce() + Send + 'static) -> Result {
         self.change(|state| state.calls.push_back(Box::new(call)))
     }
@@ -102,7 +103,7 @@ impl Events {
         self.state.lock().awaited.values().any(waits::is_for_work)
     }
 
-    /// Waits for the callback that is running, and forgets the rest.
+    /// Waits for the callback that is running, and drops those that are queued.
     pub(crate) fn stop(&self) {
         let stopped = State { is_stopped: true, ..State::default() };
         let state = std::mem::replace(&mut *self.state.lock(), stopped);
@@ -159,7 +160,8 @@ impl Events {
     }
 }
 
-/// At any time it is either watching its signal, or on its way to being called.
+/// A registered signal handler. At any time it is either watching its signal, or queued to be
+/// called.
 struct Handler<F> {
     events: Arc<Events>,
     number: u64,
@@ -176,7 +178,7 @@ impl<F> Drop for Handler<F> {
 }
 
 impl<F: Fn(i64) -> bool + Send + Sync + 'static> Wake for Handler<F> {
-    /// The value is judged here and now, since it may be gone by the time of the call.
+    /// The condition is tested here, since the value may change again before the handler is called.
     fn wake(self: Arc<Self>) {
         let mut value = self.signal.load();
         if !self.condition.holds(value) {
@@ -187,12 +189,13 @@ impl<F: Fn(i64) -> bool + Send + Sync + 'static> Wake for Handler<F> {
             if !is_due && self.signal.is_live() {
                 return;
             }
-            // If the waker has gone, the thread that took it goes on from here.
+            // If the waker is no longer registered, another thread has taken it and continues from
+            // here.
             if !self.signal.unwatch(&waker) || !is_due {
                 return;
             }
         }
-        // It fails only after a shut-down, which ends all handlers.
+        // Posting fails only after a shut-down, which ends all handlers.
         let _ = self.events.clone().post(move || {
             if (self.handler)(value) && self.signal.is_live() {
                 self.wake();

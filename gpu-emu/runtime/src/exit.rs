@@ -1,9 +1,9 @@
-//! Keeping the client's callbacks out of its own teardown.
+//! Keeping the client's callbacks from running during the client's own destructors.
 //!
-//! HIP sees a signal reach zero, takes the work for done, and lets the program exit. Its handler for
-//! that signal may not have run yet, and crashes if it runs among HIP's destructors. So the exit waits
-//! for the callbacks that are due. Later exit handlers may still use the GPU, so callbacks go on, and
-//! whoever looks at a signal from then on waits for them too.
+//! HIP sees a signal reach zero, considers the work done, and lets the program exit. HIP's handler
+//! for that signal may not have run yet, and crashes if it runs among HIP's destructors. So an exit
+//! handler waits for the callbacks that are due. Later exit handlers may still use the GPU, so
+//! callbacks keep running, and from then on each read of a signal also waits for them.
 
 #![allow(unsafe_code)]
 
@@ -14,10 +14,10 @@ use std::time::{Duration, Instant};
 use crate::events;
 use crate::process::Process;
 
-/// A callback may be waiting for the very thread that exits.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// The wait is limited, since a callback may be waiting for the thread that is exiting.
+const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Set at the exit, and cleared for good when a callback has outlasted the patience.
+/// Set at the exit, and cleared for good once a wait for callbacks has timed out.
 static WAITS_FOR_CALLBACKS: AtomicBool = AtomicBool::new(false);
 
 /// Call it before a handler is registered.
@@ -31,7 +31,8 @@ pub(crate) fn install() {
     INSTALLED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
 }
 
-/// Returns `value`, which the client is about to learn from a signal.
+/// Returns `value`, which was read from a signal. During the exit, it first waits for the callbacks
+/// that are due.
 #[inline]
 pub(crate) fn after_callbacks<T>(value: T) -> T {
     if WAITS_FOR_CALLBACKS.load(Relaxed) {
@@ -45,7 +46,7 @@ fn wait_for_callbacks() {
     let Some(runtime) = Process::current().runtime_if_unlocked() else { return };
     let start = Instant::now();
     while !events::is_this_thread() && runtime.services.events.has_due_calls() {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > TIMEOUT {
             return WAITS_FOR_CALLBACKS.store(false, Relaxed);
         }
         std::thread::sleep(Duration::from_micros(100));

@@ -1,4 +1,5 @@
-//! What is said when a packet fails: to the user in words, and to the client as a status and an event.
+//! Reporting a packet's failure: to the user as a message, and to the client as a status and an
+//! event.
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
@@ -20,16 +21,16 @@ thread_local!(static BEING_DELIVERED: RefCell<Option<(hsa_status_t, CString)>> =
 pub(crate) struct Failure {
     pub(crate) status: hsa_status_t,
     pub(crate) report: String,
-    /// Whether the user has had a finding in place of the report.
+    /// Whether the checker has already shown a finding, which replaces the message.
     pub(crate) is_told: bool,
     /// `Some` for a memory fault.
     pub(crate) event: Option<hsa_amd_gpu_memory_fault_info_t>,
 }
 
-/// What `offlane check` has made of a fault.
+/// How `offlane check` has reported a fault.
 pub(crate) struct Reported {
     pub(crate) place: Frame,
-    /// Otherwise the finding is suppressed.
+    /// False if the finding is suppressed.
     pub(crate) is_shown: bool,
 }
 

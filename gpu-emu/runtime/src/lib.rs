@@ -1,8 +1,10 @@
 //! An HSA runtime whose GPUs are emulated: it loads real AMDGPU code objects, and runs their
 //! machine code on the host's cores. It models results, not timing.
 //!
-//! [`api`] is all of it, as the table of functions that `offlane-hsa` and `atmi` work through.
-//! `libhsa-runtime64.so.1` exports the same table to C.
+//! [`api`] returns the whole runtime, as the table of functions that `offlane-hsa` and `atmi` call.
+//! `libhsa-runtime64.so.1` exports the same table to C. In this crate, the *client* is the code
+//! that calls those functions, such as HIP or an OpenMP runtime. A *dispatch* is one launch of a
+//! kernel, and a *worker* is a host thread that runs kernels.
 //!
 //! ```
 //! let hsa = offlane_gpu_runtime::api();

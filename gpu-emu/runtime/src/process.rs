@@ -1,7 +1,7 @@
-//! What outlives a shut-down, but not a fork.
+//! The state that survives `hsa_shut_down`, but not a fork.
 //!
-//! A child has none of its parent's threads, and any of the parent's locks may be held. So it gets
-//! a [`Process`] of its own, in which the runtime has not been started.
+//! A forked child has none of its parent's threads, and any of the parent's locks may be held. So
+//! the child gets a [`Process`] of its own, in which the runtime has not been started.
 
 use std::sync::{Arc, OnceLock};
 
@@ -26,10 +26,10 @@ pub(crate) struct Process {
     pub(crate) waits: Waits,
     /// What `offlane check` has learned from the program's calls.
     pub(crate) program: OnceLock<Option<Program>>,
-    /// With the number of calls to `hsa_init` that have not been undone.
+    /// The runtime, and the number of calls to `hsa_init` that no `hsa_shut_down` has matched yet.
     started: RwLock<Option<(Arc<Runtime>, i32)>>,
-    /// Held for the whole of a last stop, since two runtimes cannot share the slabs. Its holder
-    /// waits for a running callback, so no callback may wait for it.
+    /// Held throughout the last `hsa_shut_down`, since two runtimes cannot share the slabs. The
+    /// holder waits for any running callback, so a callback must never wait for this lock.
     stopping: Mutex<()>,
 }
 
@@ -93,7 +93,7 @@ impl Process {
         *users -= 1;
         let Some((runtime, _)) = started.take_if(|(_, users)| *users == 0) else { return Ok(()) };
         let _stopping = self.stopping.lock();
-        // A callback that is still running may call in, and must be refused instead of blocked.
+        // A callback that is still running may call HSA, and must get an error instead of blocking.
         drop(started);
         runtime.stop();
         Ok(())

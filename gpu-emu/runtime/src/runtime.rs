@@ -27,10 +27,10 @@ use crate::topology::Topology;
 pub(crate) struct Runtime {
     pub(crate) topology: Topology,
     pub(crate) services: Services,
-    /// By the address of their header.
+    /// Keyed by the address of each queue's header.
     pub(crate) queues: Handles<Queue, HSA_STATUS_ERROR_INVALID_QUEUE>,
     pub(crate) signal_groups: Handles<Vec<Signal>, HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP>,
-    /// Both by the address of their descriptor.
+    /// Images and samplers are keyed by the address of their descriptor.
     pub(crate) images: Handles<Image, HSA_STATUS_ERROR_INVALID_ARGUMENT>,
     pub(crate) samplers: Handles<(), HSA_STATUS_ERROR_INVALID_ARGUMENT>,
     pub(crate) loader: Loader,
@@ -38,7 +38,7 @@ pub(crate) struct Runtime {
     pub(crate) virtual_memory: VirtualMemory,
 }
 
-/// The parts that work in progress needs.
+/// The parts of the runtime that queues, grids and copies share.
 #[derive(Clone)]
 pub(crate) struct Services {
     pub(crate) slabs: &'static Slabs,
@@ -51,7 +51,7 @@ pub(crate) struct Services {
     pub(crate) checks: Option<Arc<Checks>>,
     /// `Some` if the command wants counts.
     pub(crate) counting: Option<Arc<Counting>>,
-    /// Those that follow each dispatch, the checks among them.
+    /// The analysers that observe each dispatch. They include the checks.
     pub(crate) analysers: Arc<[Arc<dyn Analyser>]>,
 }
 
@@ -108,7 +108,8 @@ impl Runtime {
         let queues = self.queues.all();
         queues.iter().for_each(|queue| queue.cancel());
         self.services.scheduler.stop();
-        // Before the event thread is joined, since a callback may be waiting for a queue or a signal.
+        // This comes before the event thread is joined, since a callback may be waiting for a queue
+        // or a signal.
         queues.iter().for_each(|queue| queue.release());
         self.signals().destroy_all();
         self.services.events.stop();

@@ -1,8 +1,9 @@
 //! Signals. A handle is the address of a real `amd_signal_t`, which kernels may use too.
 //!
-//! Whoever changes a value then calls [`Signal::notify`]; for a kernel, its worker does. A thread
-//! waits on the signal's bell. Everything else leaves a [`Waker`], which is woken once, by the
-//! thread that made the change, and so must only take note.
+//! Whoever changes a value must then call [`Signal::notify`]. For a kernel, its worker does that. A
+//! thread waits for a signal by sleeping on a futex. Queues, copies and handlers register a
+//! [`Waker`] instead. A waker is woken once, on the thread that made the change, so it must only
+//! schedule work.
 
 use std::collections::VecDeque;
 use std::io;
@@ -26,7 +27,8 @@ use crate::status::{Result, ensure, refuse};
 const WORDS: usize = size_of::<amd_signal_t>() / 8;
 const MAX_SIGNALS: usize = 1 << 20;
 
-/// This many of the latest signals to be destroyed under a handler live on for its sake.
+/// An *orphan* is a signal that the client has destroyed while a handler was registered. This many
+/// of the latest orphans are kept alive, so that their handlers can still run.
 const MAX_ORPHANS: usize = 1 << 14;
 
 thread_local!(static WAITER: Waiter = Waiter::default());
@@ -50,7 +52,7 @@ struct Watchers {
     /// Whether the client has destroyed it, and it lives on for a handler.
     is_orphan: AtomicBool,
     is_doorbell: AtomicBool,
-    /// Of a doorbell: one more than the highest index that it has been rung with.
+    /// For a queue's doorbell: one more than the highest index that it has been rung with.
     announced: AtomicU64,
 }
 
@@ -106,14 +108,15 @@ impl Signals {
         Ok(signal)
     }
 
-    /// Whoever still watches it gets a last look at its value.
+    /// Destroys the signal, and wakes its watchers so that they see its final value.
     pub(crate) fn destroy(&self, signal: Signal) {
         if self.slab.give_back(signal.0) {
             signal.notify();
         }
     }
 
-    /// The client's destruction. Pending work may yet change the value, and a handler must hear of it.
+    /// Destroys the signal for the client. A signal with a handler becomes an orphan instead, since
+    /// pending work may still change its value.
     pub(crate) fn release(&self, signal: Signal) {
         let watchers = signal.0.private();
         if watchers.handlers.load(SeqCst) == 0 {
@@ -203,7 +206,8 @@ impl Signal {
         before
     }
 
-    /// Marks the end of work that ran from `start` until now. The signal has both in a GPU's ticks.
+    /// Completes work that ran from `start` until now. Both times are stored in the signal, in a
+    /// GPU's ticks.
     pub(crate) fn complete(self, start: u64) {
         self.0.word(offset_of!(amd_signal_t, start_ts)).store(clock::to_gpu(start), Relaxed);
         self.0.word(offset_of!(amd_signal_t, end_ts)).store(clock::to_gpu(clock::now()), Relaxed);
@@ -216,7 +220,7 @@ impl Signal {
             .map(|offset| clock::from_gpu(self.0.word(offset).load(Relaxed)))
     }
 
-    /// Of a doorbell: the packets before this index may be looked at.
+    /// For a queue's doorbell: the packets before this index may be read.
     pub(crate) fn announced(self) -> u64 {
         self.0.private().announced.load(SeqCst)
     }
@@ -228,7 +232,8 @@ impl Signal {
     /// Like [`Self::notify`], after any number of stores that the runtime did not see.
     pub(crate) fn notify_of_unseen_stores(self) {
         if self.is_doorbell() {
-            // The highest index is lost, so from now on the headers alone say what is ready.
+            // The highest index is unknown, so from now on only the packets' headers say which are
+            // ready.
             self.announce(u64::MAX);
         }
         self.notify();
@@ -251,7 +256,8 @@ impl Signal {
     pub(crate) fn watch(self, waker: Waker) {
         let watchers = self.0.private();
         let mut wakers = watchers.wakers.lock();
-        // Only the latest few are compared, so that many watchers cost no more each than one.
+        // Only the latest few wakers are searched for a duplicate, so that registering takes
+        // constant time.
         if !wakers.iter().rev().take(8).any(|other| other.data() == waker.data()) {
             wakers.push(waker);
         }
@@ -279,13 +285,13 @@ pub(crate) fn wait_any(
     limit: Option<Duration>,
 ) -> Option<(usize, i64)> {
     #[derive(Default)]
-    struct Alarm {
+    struct Wakeup {
         bell: Doorbell,
-        has_rung: AtomicBool,
+        is_woken: AtomicBool,
     }
-    impl Wake for Alarm {
+    impl Wake for Wakeup {
         fn wake(self: Arc<Self>) {
-            self.has_rung.store(true, SeqCst);
+            self.is_woken.store(true, SeqCst);
             self.bell.ring(&Futex);
         }
     }
@@ -297,11 +303,11 @@ pub(crate) fn wait_any(
     if let Some(found) = look() {
         return Some(found);
     }
-    let alarm = Arc::new(Alarm { has_rung: true.into(), ..Alarm::default() });
-    let waker = Waker::from(alarm.clone());
+    let wakeup = Arc::new(Wakeup { is_woken: true.into(), ..Wakeup::default() });
+    let waker = Waker::from(wakeup.clone());
     let unwatch = || waits.iter().for_each(|(signal, _)| _ = signal.unwatch(&waker));
     let poll = || {
-        if !alarm.has_rung.swap(false, SeqCst) {
+        if !wakeup.is_woken.swap(false, SeqCst) {
             return None;
         }
         unwatch();
@@ -309,12 +315,12 @@ pub(crate) fn wait_any(
         let found = look();
         (found.is_some() || waits.iter().all(|(signal, _)| !signal.is_live())).then_some(found)
     };
-    let found = Process::current().waits.during(waits, || wait_on(&alarm.bell, limit, poll));
+    let found = Process::current().waits.during(waits, || wait_on(&wakeup.bell, limit, poll));
     unwatch();
     found.flatten()
 }
 
-/// Waits with what this thread has learned about spinning.
+/// Waits with this thread's `Waiter`, which adapts its spinning time to earlier waits.
 pub(crate) fn wait_on<T>(
     bell: &Doorbell,
     limit: Option<Duration>,

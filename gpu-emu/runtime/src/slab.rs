@@ -1,7 +1,9 @@
-//! Objects whose handle is their address, and whose bytes kernels and clients may write.
+//! Storage for objects whose handle is their address, and whose bytes kernels and clients may
+//! write.
 //!
-//! All lie in one reservation, so checking a handle takes arithmetic and no lock. What the runtime
-//! must be able to trust is kept beside each, out of the kernels' reach.
+//! All objects of a slab lie in one reserved address range, so checking a handle takes arithmetic
+//! and no lock. Each object also has a private part, which kernels cannot access, for the state
+//! that the runtime must be able to trust.
 
 use std::collections::VecDeque;
 use std::io;

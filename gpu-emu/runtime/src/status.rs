@@ -1,4 +1,4 @@
-//! Failures. A status is all that HSA can return, so a cause that it cannot show is also told.
+//! Errors. HSA can return only a status, so a cause that the status cannot express is also printed.
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
@@ -20,14 +20,15 @@ pub(crate) fn require(condition: bool) -> Result {
     ensure(condition, HSA_STATUS_ERROR_INVALID_ARGUMENT)
 }
 
-/// Says why `status` is about to be returned.
+/// Prints `reason`, and returns `status`.
 #[cold]
 pub(crate) fn refuse(status: hsa_status_t, reason: impl Display) -> hsa_status_t {
     tell(reason);
     status
 }
 
-/// For what a client may repeat without end. Messages with the same `subject` count as one.
+/// Prints only the first message with this `subject`. It is for errors that a client may repeat
+/// without end.
 #[cold]
 pub(crate) fn tell_once(subject: &'static str, message: impl Display) {
     static TOLD: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());

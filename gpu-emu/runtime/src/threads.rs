@@ -1,4 +1,5 @@
-//! The runtime's own threads, which take on as little as possible from whoever starts them.
+//! The runtime's own threads. They inherit neither the signal mask nor the floating-point modes of
+//! the thread that starts them.
 
 #![allow(unsafe_code)]
 
@@ -52,23 +53,23 @@ pub(crate) fn reset_floating_point() {
     unsafe { fesetenv(ptr::without_provenance(usize::MAX)) };
 }
 
-/// Runs `call`. If that calls `exit`, then `last_words` runs before any of the exit handlers.
-/// Those then have a limited time, since they may wait for the very kernel that failed.
-pub(crate) fn if_it_exits(call: impl FnOnce(), last_words: impl FnOnce() + 'static) {
+/// Runs `call`. If that calls `exit`, then `on_exit` runs before any of the exit handlers. The exit
+/// handlers then have a limited time, since they may wait for the kernel that failed.
+pub(crate) fn if_it_exits(call: impl FnOnce(), on_exit: impl FnOnce() + 'static) {
     struct Pending(Cell<Option<Box<dyn FnOnce()>>>);
 
     impl Drop for Pending {
         fn drop(&mut self) {
-            if let Some(last_words) = self.0.take() {
-                last_words();
+            if let Some(on_exit) = self.0.take() {
+                on_exit();
                 let _ = spawn(c"offlane-exit", finish_exit);
             }
         }
     }
 
-    // The first thing that `exit` does is to drop those of its own thread.
+    // The first thing that `exit` does is to drop the calling thread's thread-local variables.
     thread_local!(static PENDING: Pending = const { Pending(Cell::new(None)) });
-    PENDING.with(|it| it.0.set(Some(Box::new(last_words))));
+    PENDING.with(|it| it.0.set(Some(Box::new(on_exit))));
     call();
     PENDING.with(|it| it.0.take());
 }

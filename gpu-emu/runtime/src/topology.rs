@@ -39,19 +39,20 @@ pub(crate) struct Agent {
     pub(crate) device: hsa_device_type_t,
     /// `Some` for a GPU.
     pub(crate) target: Option<&'static Target>,
-    /// The same with its features.
+    /// The GPU's model with its features, such as `xnack`.
     pub(crate) target_id: Option<TargetId>,
     pub(crate) profile: hsa_profile_t,
-    /// Whether its kernels may touch memory that the runtime has never heard of.
+    /// Whether its kernels may access host memory that the runtime has neither allocated nor
+    /// locked.
     pub(crate) reaches_host: bool,
     pub(crate) compute_units: u32,
     pub(crate) uuid: u64,
     /// The size of its memory, which all its global pools share.
     pub(crate) capacity: u64,
     pub(crate) used: AtomicU64,
-    /// Only remembered: emulated memory is always coherent.
+    /// Stored only to be reported back, since emulated memory is always coherent.
     pub(crate) coherency: AtomicU32,
-    /// Only remembered: no queue keeps scratch memory.
+    /// Stored only to be reported back, since no queue keeps scratch memory.
     pub(crate) scratch_limit: AtomicU64,
 }
 
@@ -179,8 +180,8 @@ impl Topology {
         self.pools.iter().filter(|pool| pool.owner.node == agent.node)
     }
 
-    /// Where memory counts that another process has shared: with the agent that has the UUID of its
-    /// `owner`, or else with the first accelerator.
+    /// The pool that is charged for memory imported from another process. It belongs to the agent
+    /// whose UUID is `owner`, or else to the first accelerator.
     pub(crate) fn pool_for_imports(&self, owner: Option<u64>) -> &Arc<Pool> {
         let same = self.pools.iter().find(|pool| Some(pool.owner.uuid) == owner);
         same.or_else(|| self.pools.iter().find(|pool| !pool.owner.is_cpu()))
@@ -224,7 +225,8 @@ impl Pool {
         }
     }
 
-    /// Whether it is a discrete GPU's own, which the host is meant to reach only by copies.
+    /// Whether this is a discrete GPU's own memory, which the host is meant to access only by
+    /// copies.
     pub(crate) fn is_hidden(&self) -> bool {
         self.kind == PoolKind::Coarse
             && self.owner.profile == HSA_PROFILE_BASE

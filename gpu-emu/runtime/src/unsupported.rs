@@ -2,7 +2,7 @@
 
 use crate::status::tell_once;
 
-/// A part of the names of each feature's functions, and what its users call the feature.
+/// For each feature: substrings of the names of its functions, and the name that its users know.
 const FEATURES: [(&[&str], &str); 8] = [
     (&["_ext_image_"], "mipmaps"),
     (&["_interop_", "_amd_image_"], "memory shared with OpenGL or Vulkan"),

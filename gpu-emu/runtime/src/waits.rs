@@ -13,7 +13,7 @@ pub(crate) struct Waits {
     is_kept: AtomicBool,
     /// How many threads wait for all work.
     pub(crate) for_all: AtomicUsize,
-    /// By a number that each wait has.
+    /// The signals of each wait in progress, keyed by a number that is unique to the wait.
     all: Mutex<HashMap<u64, Vec<(Signal, Condition)>>>,
 }
 
@@ -41,7 +41,8 @@ impl Waits {
     }
 }
 
-/// Work completes by bringing a signal down to zero. A thread that serves `printf` waits for any change.
+/// Whether a wait is for work to complete, which brings a signal down to zero. In contrast, a
+/// thread that serves `printf` waits for any change.
 pub(crate) fn is_for_work(&(signal, condition): &(Signal, Condition)) -> bool {
     condition.holds(0) && !condition.holds(i64::MAX - 1) && !condition.holds(signal.load())
 }

@@ -1,4 +1,5 @@
-//! The clients: what each needs, and which tests show that it works.
+//! The clients, which are the ROCm libraries and frameworks that are run on the emulated GPU: what
+//! each needs, and which tests show that it works.
 
 pub(super) struct Client {
     pub(super) name: &'static str,
@@ -20,8 +21,9 @@ pub(super) enum Tests {
     /// The programs that some patterns name under `/usr/libexec/rocm`, a filter for their tests, and
     /// further options.
     GoogleTest { programs: &'static str, filter: &'static str, options: &'static str },
-    /// Such a program whose tests are the records of a file. Those of one category, but none that has an
-    /// `unwanted` text, are sampled into a file of the same name in the working folder.
+    /// A GoogleTest program that reads its tests from the records of a data file. The records of
+    /// one category, except those with an `unwanted` text, are sampled into a file of the same name
+    /// in the working folder.
     Records {
         program: &'static str,
         data: &'static str,
@@ -45,7 +47,7 @@ impl Client {
     }
 }
 
-/// Those of the emulated GPUs that Debian builds most of ROCm for.
+/// The emulated GPUs that Debian builds most of ROCm for.
 const DEBIAN: &str =
     "gfx906 gfx900 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201";
 

@@ -1,7 +1,9 @@
-//! Running today's ROCm, its libraries and its frameworks on the emulated GPU.
+//! Running today's ROCm, its libraries and its frameworks on the emulated GPU. Each of those is a
+//! *client*.
 //!
-//! Each client's tests run under `offlane run` and under `offlane check`. A client passes if they do, if
-//! each command launches kernels, and if `check` finds nothing that is not a known fault of the client's.
+//! Each client's tests run under `offlane run` and under `offlane check`. A client passes if its
+//! tests pass, if each command launches kernels, and if `check` finds nothing but the client's
+//! known bugs.
 
 mod list;
 mod root;

@@ -1,6 +1,6 @@
-//! A Debian root with today's ROCm, which needs a newer C library than Debian 12 has.
+//! A Debian root file system with today's ROCm, which needs a newer C library than Debian 12 has.
 //!
-//! What is mounted in it is private to each command, so the root can be deleted like any folder.
+//! Each command has its own private mounts in the root, so the root can be deleted like any folder.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -15,7 +15,7 @@ use crate::tools;
 /// The root's Python, which also sees Debian's packages.
 pub(super) const PYTHON: &str = "/opt/clients/bin/python";
 
-/// It is written last, so a root that has it is whole.
+/// This file is written last, so a root that has it is complete.
 const PREFERENCES: &str = "etc/apt/preferences.d/rocm";
 
 /// ROCm alone comes from experimental, whose C library we do not want.
@@ -23,7 +23,7 @@ const PIN: &str = "Package: /roc|hip|hsa|comgr|miopen|rccl/\n\
                    Pin: release a=experimental\n\
                    Pin-Priority: 990\n";
 
-/// The host's, in case its package index needs one that Debian does not know.
+/// The host's certificates, in case its package index needs one that Debian does not know.
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// Its arguments are the root, the folders to share, `--`, and the words for `env`.

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 /// No record of a test's arguments is nearly as long.
 const LONGEST_RECORD: usize = 1 << 16;
 
-/// `count` of `all`, or each if there are fewer. The steps are uneven, since lists of tests repeat
-/// their types and sizes in cycles.
+/// Chooses `count` items of `all`, or all of them if there are fewer. The steps are uneven, since
+/// lists of tests repeat their types and sizes in cycles.
 pub(super) fn spread<T>(all: &[T], count: usize) -> impl Iterator<Item = &T> {
     let (length, count) = (all.len(), count.min(all.len()));
     (0..count).map(move |index| {

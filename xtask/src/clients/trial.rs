@@ -1,4 +1,4 @@
-//! Running one client's tests, and counting what came of them.
+//! Running one client's tests, and counting their results.
 
 use std::fmt;
 use std::fs::{self, File};
@@ -28,7 +28,7 @@ pub(super) struct Trial<'a> {
     pub(super) folder: PathBuf,
 }
 
-/// What came of a client's tests under one of Offlane's commands.
+/// The results of a client's tests under `offlane run` or `offlane check`.
 #[derive(Default)]
 pub(super) struct Tally {
     mode: &'static str,
@@ -162,7 +162,8 @@ impl Trial<'_> {
         let total_passed =
             |line: &str| line.strip_prefix("[  PASSED  ] ")?.split(' ').next()?.parse().ok();
         match self.client.tests {
-            // A failure is named twice, and has its time only at first. rocWMMA counts what it skips as passed.
+            // A failed test is named twice, and only the first mention has its time. rocWMMA counts
+            // what it skips as passed.
             Tests::GoogleTest { .. } | Tests::Records { .. } => (
                 Some(
                     log.lines()
@@ -195,7 +196,8 @@ fn printed_by(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
-/// Counts those that are not HIP's own copies and fills, and removes the trace, which may be huge.
+/// Counts the launches in `trace`, except HIP's own copies and fills, and removes the trace, which
+/// may be huge.
 fn launches_in(trace: &Path) -> Result<usize> {
     let events = BufReader::new(File::open(trace)?).lines().map_while(Result::ok);
     fs::remove_file(trace)?;

@@ -110,7 +110,7 @@ pub(super) fn find(name: &str) -> Result<Workload> {
     found.with_context(|| format!("there is no kernel `{name}`, only {names:?}"))
 }
 
-/// Those of `all` that the command line names, or all of them if it names no kernel.
+/// The workloads in `all` that the command line names, or all of them if it names no kernel.
 pub(super) fn chosen(all: &[Workload]) -> Vec<Workload> {
     let names = Vec::from_iter(std::env::args().filter(|word| find(word).is_ok()));
     let is_chosen = |it: &Workload| names.is_empty() || names.iter().any(|name| name == it.name);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hsa_sys::*;
 use offlane_arch::Target;
 
-use super::edge::{Data, Info, Out, Visitor, visit};
+use super::boundary::{Data, Info, Out, Visitor, visit};
 use super::{images, isas, system};
 use crate::runtime::Runtime;
 use crate::status::{Result, require};
@@ -26,7 +26,7 @@ super::enter! {
 pub(super) const MAX_GRID: hsa_dim3_t = hsa_dim3_t { x: u32::MAX, y: u32::MAX, z: u32::MAX };
 pub(super) const MAX_FBARRIERS: u32 = 32;
 
-/// The room that HSA gives a name.
+/// The size in bytes of HSA's buffers for names.
 const NAME: usize = 64;
 
 /// A cache's handle is this, plus four times its agent's node, plus its level less one.
@@ -80,7 +80,8 @@ fn get_info(
         }
         HSA_AGENT_INFO_GRID_MAX_SIZE => if_gpu(u32::MAX),
         HSA_AGENT_INFO_FBARRIER_MAX_SIZE => if_gpu(MAX_FBARRIERS),
-        // Some clients make this many at once, so it is one GPU's share at most.
+        // Some clients create this many queues at once, so the answer is at most one GPU's share of
+        // the limit.
         HSA_AGENT_INFO_QUEUES_MAX => {
             if_gpu(128.min(queue::MAX_QUEUES / runtime.topology.agents.len()) as u32)
         }
@@ -123,7 +124,7 @@ fn amd_info(runtime: &Runtime, agent: &Agent, attribute: hsa_agent_info_t, value
         HSA_AMD_AGENT_INFO_DRIVER_NODE_ID | HSA_AMD_AGENT_INFO_DRIVER_UID => {
             value.answer(agent.node)
         }
-        // A bus of its own, since clients tell GPUs apart by it.
+        // Each GPU gets its own PCI bus number, since clients tell GPUs apart by it.
         HSA_AMD_AGENT_INFO_BDFID => if_gpu((agent.uuid as u8 as u32 + 1) << 8),
         HSA_AMD_AGENT_INFO_MEMORY_WIDTH => if_gpu(4096),
         HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY => if_gpu(1000),
@@ -182,7 +183,7 @@ fn amd_info(runtime: &Runtime, agent: &Agent, attribute: hsa_agent_info_t, value
     }
 }
 
-/// None: floating-point exceptions are neither trapped nor recorded.
+/// Reports no policies, since floating-point exceptions are neither trapped nor recorded.
 fn exception_policies(
     runtime: &Runtime,
     agent: hsa_agent_t,

@@ -1,6 +1,6 @@
 //! Readers of code objects, and the deprecated code objects that both OpenMP runtimes still use.
 //!
-//! Either takes a copy, so the client may do what it likes with its own.
+//! Both copy the bytes, so the client may change or free its buffer afterwards.
 
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use hsa_sys::*;
 
-use super::edge::{Callback, Data, Descriptor, In, Info, Out, proceed, room_for_code};
+use super::boundary::{Callback, Data, Descriptor, In, Info, Out, allocate_code, proceed};
 use super::{executables, isas};
 use crate::loader::{Deserialized, Source, Symbol};
 use crate::runtime::Runtime;
@@ -118,7 +118,7 @@ fn serialize(
     let bytes = &runtime.loader.code_objects.get(object.handle)?.source.bytes;
     size.put(bytes.len())?;
     start.put_with(|| {
-        let (room, start) = room_for_code(allocator, data, bytes.len())?;
+        let (room, start) = allocate_code(allocator, data, bytes.len())?;
         room.put_all(bytes.iter().copied()).map(|()| start)
     })
 }

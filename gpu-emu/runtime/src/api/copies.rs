@@ -1,9 +1,10 @@
-//! Copies and fills. Their ranges are checked at the call, so one that is accepted cannot fail.
+//! Copies and fills. Their address ranges are checked during the call, so a copy that has been
+//! accepted cannot fail later.
 
 use hsa_sys::*;
 use offlane_report::Size;
 
-use super::edge::{Destination, In, Out, Source};
+use super::boundary::{Destination, In, Out, Source};
 use crate::copies::{Move, Request};
 use crate::memory::Extent;
 use crate::runtime::Runtime;
@@ -21,7 +22,8 @@ super::enter! {
     hsa_amd_profiling_async_copy_enable: enable_profiling,
 }
 
-/// The copy engines that a GPU reports. Whichever is asked for, the direction chooses.
+/// The number of copy engines that a GPU reports. A copy's direction chooses its engine, whichever
+/// one the client asks for.
 pub(super) const ENGINES: u32 = 2;
 
 /// `None` if there is nothing to move.
@@ -111,7 +113,7 @@ fn engine_status(runtime: &Runtime, to: hsa_agent_t, from: hsa_agent_t, free: Ou
     free.put((1 << ENGINES) - 1)
 }
 
-/// No engine is better than another, which an empty mask says.
+/// Returns an empty mask, which means that no engine is better than another.
 fn preferred_engine(
     runtime: &Runtime,
     to: hsa_agent_t,
@@ -156,7 +158,7 @@ fn triple(dimensions: &In<hsa_dim3_t>) -> Result<[u64; 3]> {
     Ok([x, y, z].map(u64::from))
 }
 
-/// The bytes from a box's first to its last, and its strides.
+/// The address range and the strides of the source or the destination of a rectangular copy.
 fn side(
     runtime: &Runtime,
     array: &In<hsa_pitched_ptr_t>,
@@ -176,7 +178,7 @@ fn side(
     Ok((extent, [pitch, area]))
 }
 
-/// Every copy is timed anyway.
+/// Does nothing, since every copy is timed anyway.
 fn enable_profiling(_: &Runtime, _enable: bool) -> Result {
     Ok(())
 }

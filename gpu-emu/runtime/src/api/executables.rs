@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hsa_sys::*;
 
-use super::edge::{Callback, Data, In, Info, Out, proceed};
+use super::boundary::{Callback, Data, In, Info, Out, proceed};
 use crate::loader::{Executable, Source, Symbol};
 use crate::runtime::Runtime;
 use crate::status::{Result, require};
@@ -41,7 +41,7 @@ fn find(runtime: &Runtime, executable: hsa_executable_t) -> Result<Arc<Executabl
     runtime.loader.executables.get(executable.handle)
 }
 
-/// Any profile will do: clients ask for the full one, whatever their agent has.
+/// Accepts any profile, since clients ask for the full profile whatever their agent has.
 fn create(
     runtime: &Runtime,
     profile: hsa_profile_t,
@@ -207,7 +207,7 @@ fn define_constant(
     define(runtime, executable, Some(agent), &name, address, true)
 }
 
-/// Loading and freezing have refused all that could be wrong.
+/// Always reports a valid executable, since loading and freezing have already rejected any fault.
 fn validate(runtime: &Runtime, executable: hsa_executable_t, result: Out<u32>) -> Result {
     find(runtime, executable).and_then(|_| result.put(0))
 }
@@ -272,7 +272,7 @@ pub(super) fn describe(
         (HSA_EXECUTABLE_SYMBOL_INFO_AGENT, _) => value.answer(symbol.agent.unwrap_or_default()),
         (HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE, _) => value.answer(HSA_SYMBOL_LINKAGE_PROGRAM),
         (HSA_EXECUTABLE_SYMBOL_INFO_IS_DEFINITION, _) => value.answer(symbol.is_definition),
-        // OpenMP's runtime asks for these of whatever it has looked up.
+        // OpenMP's runtime asks for these attributes of any symbol, whatever its kind.
         (
             HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS | HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT,
             _,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hsa_sys::*;
 use offlane_arch::{AddressMode, Family, ImageResource, Sampler};
 
-use super::edge::{Destination, In, Info, Out, Source};
+use super::boundary::{Destination, In, Info, Out, Source};
 use crate::copies::Move;
 use crate::image::{Format, Image, Layout, MAX_BUFFER, MAX_LAYERS, MAX_SIDE};
 use crate::memory::{Extent, Pointer};
@@ -88,7 +88,7 @@ fn has_images(agent: &Agent) -> bool {
     agent.target.is_some_and(|it| it.has_images())
 }
 
-/// That of an agent that has images.
+/// The GPU family of `agent`, which must support images.
 fn family(runtime: &Runtime, agent: hsa_agent_t) -> Result<Family> {
     let target = runtime.topology.agent(agent)?.target.ok_or(HSA_STATUS_ERROR_INVALID_AGENT)?;
     if !target.has_images() {
@@ -201,14 +201,14 @@ fn triple(hsa_dim3_t { x, y, z }: hsa_dim3_t) -> [u64; 3] {
     [x, y, z].map(u64::from)
 }
 
-/// A box of an image, with its shape in bytes, rows and slices.
-struct Part {
+/// A rectangular region of an image, with its shape in bytes, rows and slices.
+struct ImageRegion {
     extent: Extent,
     strides: [u64; 2],
     shape: [u64; 3],
 }
 
-impl Part {
+impl ImageRegion {
     /// `None` if it has no texels.
     fn of(
         runtime: &Runtime,
@@ -224,7 +224,8 @@ impl Part {
         Ok(Some(Self { extent, strides, shape: [width * image.layout.texel_size(), rows, slices] }))
     }
 
-    /// A box of the same shape in plain memory. A pitch that is too small for it means no gaps.
+    /// A region of the same shape in plain memory. If a pitch is too small, the rows or slices are
+    /// packed without gaps.
     fn like(&self, runtime: &Runtime, pointer: Pointer, [pitch, area]: [usize; 2]) -> Result<Self> {
         let [width, rows, slices] = self.shape;
         let pitch = width.max(pitch as u64);
@@ -260,7 +261,7 @@ fn copy(
         return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
     }
     let part = |image, offset| {
-        Part::of(runtime, image, hsa_ext_image_region_t { offset: given(offset)?, range })
+        ImageRegion::of(runtime, image, hsa_ext_image_region_t { offset: given(offset)?, range })
     };
     if let Some((to, from)) = part(&to, &to_offset)?.zip(part(&from, &from_offset)?) {
         to.copy_from(from);
@@ -277,7 +278,8 @@ fn import(
     image: hsa_ext_image_t,
     region: In<hsa_ext_image_region_t>,
 ) -> Result {
-    let Some(to) = Part::of(runtime, &*find(runtime, agent, image)?, given(&region)?)? else {
+    let Some(to) = ImageRegion::of(runtime, &*find(runtime, agent, image)?, given(&region)?)?
+    else {
         return Ok(());
     };
     to.like(runtime, from.0, [row_pitch, slice_pitch]).map(|from| to.copy_from(from))
@@ -292,7 +294,8 @@ fn export(
     slice_pitch: usize,
     region: In<hsa_ext_image_region_t>,
 ) -> Result {
-    let Some(from) = Part::of(runtime, &*find(runtime, agent, image)?, given(&region)?)? else {
+    let Some(from) = ImageRegion::of(runtime, &*find(runtime, agent, image)?, given(&region)?)?
+    else {
         return Ok(());
     };
     from.like(runtime, to.0, [row_pitch, slice_pitch]).map(|to| to.copy_from(from))
@@ -306,7 +309,7 @@ fn clear(
     region: In<hsa_ext_image_region_t>,
 ) -> Result {
     let (image, region, mut components) = (find(runtime, agent, image)?, given(&region)?, [0; 4]);
-    // A depth is given alone.
+    // The fill pattern of a depth image has only one component.
     let count =
         if image.layout.format.channel_order == HSA_EXT_IMAGE_CHANNEL_ORDER_DEPTH { 1 } else { 4 };
     for (component, bytes) in
@@ -314,8 +317,8 @@ fn clear(
     {
         *component = u32::from_le_bytes(*bytes);
     }
-    if let Some(Part { extent, strides: [pitch, area], shape: [_, rows, slices] }) =
-        Part::of(runtime, &image, region)?
+    if let Some(ImageRegion { extent, strides: [pitch, area], shape: [_, rows, slices] }) =
+        ImageRegion::of(runtime, &image, region)?
     {
         let row = image.layout.texel(components).repeat(region.range.x as usize);
         (0..rows * slices)

@@ -2,7 +2,7 @@
 
 use hsa_sys::*;
 
-use super::edge::{In, Out};
+use super::boundary::{In, Out};
 use crate::memory::Export;
 use crate::runtime::Runtime;
 use crate::status::{Result, require};

@@ -1,6 +1,7 @@
 //! Instruction sets and their wavefronts.
 //!
-//! A handle is a place in a list of target ids, which grows as clients name others.
+//! The handle of an instruction set is an index into a list of target ids. The list grows when a
+//! client names a new target id.
 
 use hsa_sys::*;
 use offlane_arch::{GFX906, Target};
@@ -8,7 +9,7 @@ use offlane_code_object::TargetId;
 use parking_lot::Mutex;
 
 use super::agents::{MAX_FBARRIERS, MAX_GRID};
-use super::edge::{Data, In, Info, Out, Visitor, visit};
+use super::boundary::{Data, In, Info, Out, Visitor, visit};
 use crate::runtime::Runtime;
 use crate::status::{Result, ensure, require};
 
@@ -57,7 +58,7 @@ fn id_of(isa: hsa_isa_t) -> Result<TargetId> {
     id.cloned().ok_or(HSA_STATUS_ERROR_INVALID_ISA)
 }
 
-/// One that is not emulated answers as the default GPU does.
+/// The GPU model of `isa`. An instruction set that is not emulated answers as the default GPU does.
 fn target_of(isa: hsa_isa_t) -> Result<&'static Target> {
     Ok(Target::named(id_of(isa)?.processor()).unwrap_or(GFX906))
 }
@@ -94,7 +95,7 @@ fn get_indexed_info(
 fn get_info(_: &Runtime, isa: hsa_isa_t, attribute: hsa_isa_info_t, value: Info) -> Result {
     let (name, target) = (format!("{PREFIX}{}", id_of(isa)?), target_of(isa)?);
     match attribute {
-        // AMD's runtime counts and writes the NUL, and clients have come to need it.
+        // AMD's runtime includes the NUL in the length and in the name, and clients rely on that.
         HSA_ISA_INFO_NAME_LENGTH => value.answer(name.len() as u32 + 1),
         HSA_ISA_INFO_NAME => value.answer_text(&name, name.len() + 1),
         CONVENTIONS => value.answer(1_u32),

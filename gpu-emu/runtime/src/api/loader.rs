@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hsa_sys::*;
 
-use super::edge::{Callback, Data, Info, Out, Visitor, entry, proceed, visit};
+use super::boundary::{Callback, Data, Info, Out, Visitor, entry, proceed, visit};
 use crate::loader::Object;
 use crate::runtime::Runtime;
 use crate::status::{Result, ensure, require};

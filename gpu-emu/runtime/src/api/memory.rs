@@ -1,11 +1,11 @@
-//! What can be done to memory once it exists: freeing it, locking it and attaching notes to it.
+//! Operations on existing memory, such as freeing it, locking it and attaching user data to it.
 
 use std::sync::Arc;
 
 use hsa_sys::*;
 use offlane_isa::MIRROR;
 
-use super::edge::{Callback, Data, In, Out};
+use super::boundary::{Callback, Data, In, Out};
 use crate::memory::{Allocation, Role};
 use crate::runtime::Runtime;
 use crate::status::{Result, ensure, require};
@@ -27,7 +27,7 @@ super::enter! {
 
 type FreeCallback = Callback<unsafe extern "C" fn(*mut c_void, *mut c_void)>;
 
-/// `handles`, if all are agents.
+/// Returns `handles`, or fails if one of them is not an agent.
 pub(super) fn agents<'a>(
     runtime: &Runtime,
     handles: &'a [hsa_agent_t],
@@ -61,7 +61,7 @@ fn assign_agent(
     runtime.topology.agent(agent).map(drop)
 }
 
-/// Only recorded, for `hsa_amd_pointer_info`.
+/// Records the agents, and opens a GPU's allocation to the host if the CPU is among them.
 fn allow_access(
     runtime: &Runtime,
     count: u32,
@@ -79,7 +79,8 @@ fn allow_access(
     Ok(())
 }
 
-/// Only a hint, as in AMD's runtime. It takes a lock to let a discrete GPU reach the memory.
+/// Registering is only a hint, as in AMD's runtime. A discrete GPU can access host memory only
+/// after `hsa_amd_memory_lock`.
 fn register(_: &Runtime, pointer: *mut c_void, size: usize) -> Result {
     require(pointer.is_null() || size > 0)
 }
@@ -143,7 +144,8 @@ fn lock_as(
     })
 }
 
-/// Where the GPUs are told to find locked memory. Those with the full profile use the host's address.
+/// The address at which GPUs access locked host memory. GPUs with the full profile use the host's
+/// address.
 pub(super) fn locked_address(runtime: &Runtime, on_host: *mut c_void) -> *mut c_void {
     match runtime.topology.agents.iter().all(|agent| agent.profile == HSA_PROFILE_FULL) {
         true => on_host,

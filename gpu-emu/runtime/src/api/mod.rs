@@ -1,13 +1,14 @@
-//! The table of HSA's functions. Each module enters its own, under their names less the prefix.
+//! The table of HSA's functions. Each module fills in its own entries.
 //!
-//! These check arguments and answer questions. What takes thought lives outside this folder.
+//! These modules only check arguments and answer queries. The runtime's logic is outside this
+//! folder.
 
 #![allow(clippy::too_many_arguments, reason = "the signatures are HSA's")]
 
 mod agents;
+mod boundary;
 mod code_objects;
 mod copies;
-mod edge;
 mod executables;
 mod images;
 mod ipc;
@@ -27,7 +28,7 @@ use hsa_sys::{Api, Missing};
 macro_rules! enter {
     ($($name:ident: $function:expr,)*) => {
         pub(super) const fn enter(api: &mut hsa_sys::Api) {
-            $(api.$name = super::edge::entry($function);)*
+            $(api.$name = super::boundary::entry($function);)*
         }
     };
 }

@@ -1,9 +1,9 @@
-//! What is known of an address.
+//! Queries about the allocation that holds an address, such as `hsa_amd_pointer_info`.
 
 use hsa_sys::*;
 use offlane_isa::MIRROR;
 
-use super::edge::{Callback, Data, Out, room_from};
+use super::boundary::{Callback, Data, Out, allocate_array};
 use super::memory::locked_address;
 use crate::memory::Role;
 use crate::runtime::Runtime;
@@ -16,7 +16,7 @@ super::enter! {
 /// The offset of `registered` in `hsa_amd_pointer_info_t`, where headers before ROCm 7 have padding.
 const REGISTERED: usize = std::mem::offset_of!(hsa_amd_pointer_info_t, global_flags) + 4;
 
-/// With the agents that were given access, besides the owner.
+/// The description of an allocation, and the agents besides its owner that were given access.
 type Description = (hsa_amd_pointer_info_t, Vec<hsa_agent_t>);
 
 fn pointer_info(
@@ -27,7 +27,7 @@ fn pointer_info(
     count: Out<u32>,
     accessible: Out<*mut hsa_agent_t>,
 ) -> Result {
-    // The caller says how much of the structure it knows.
+    // The caller sets the first field to the size of its version of the structure.
     let known = info.cast::<u32>().input().get().filter(|&size| size as usize >= size_of::<u32>());
     let size = known
         .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?
@@ -52,7 +52,7 @@ fn pointer_info(
     let all = runtime.topology.agents.iter().map(|agent| agent.handle);
     let agents = Vec::from_iter(all.filter(|it| *it == found.agent_owner || allowed.contains(it)));
     count.put(agents.len() as u32)?;
-    let (room, list) = room_from(allocator, agents.len().max(1))?;
+    let (room, list) = allocate_array(allocator, agents.len().max(1))?;
     room.put_all(agents)?;
     accessible.put(list)
 }
@@ -77,7 +77,7 @@ fn basics(
 }
 
 fn describe_allocation(runtime: &Runtime, address: u64) -> Option<Description> {
-    // The padding can be reached, but is no part of the allocation.
+    // The padding is accessible, but is not part of the allocation.
     let allocation =
         runtime.memory().find_live(address).filter(|it| address - it.start < it.size)?;
     let (cpu, fine) = (runtime.topology.cpu().handle, HSA_REGION_GLOBAL_FLAG_FINE_GRAINED);

@@ -1,8 +1,8 @@
-//! Memory pools, and the same under their older name of regions.
+//! Memory pools, and regions, which are the older name for the same objects.
 
 use hsa_sys::*;
 
-use super::edge::{Data, Info, Out, Visitor, visit};
+use super::boundary::{Data, Info, Out, Visitor, visit};
 use crate::memory::GRANULE;
 use crate::runtime::Runtime;
 use crate::status::{Result, require};
@@ -163,7 +163,7 @@ fn allocate_in_pool(
     flags: u32,
     pointer: Out<*mut c_void>,
 ) -> Result {
-    // They choose among kinds of physical memory, of which we have one.
+    // These flags choose among kinds of physical memory, and we have only one kind.
     let known = HSA_AMD_MEMORY_POOL_PCIE_FLAG
         | HSA_AMD_MEMORY_POOL_CONTIGUOUS_FLAG
         | HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 use hsa_sys::*;
 
-use super::edge::{Callback, Data, In, Info, Out};
+use super::boundary::{Callback, Data, In, Info, Out};
 use crate::check::note_submitter;
 use crate::process::Process;
 use crate::queue::{Consumer, ErrorCallback, Header, Queue};
@@ -32,7 +32,8 @@ super::enter! {
     hsa_amd_profiling_set_profiler_enabled: set_profiling,
 }
 
-/// The operations cannot fail, so all that a bad pointer gets is a word to the user.
+/// Runs `operation` on the queue's header. These operations cannot return an error, so a bad
+/// pointer only prints a message.
 #[inline]
 fn with<T: Default>(queue: Handle, operation: impl FnOnce(Header) -> T) -> T {
     let header = Process::current().slabs().and_then(|slabs| slabs.queues.get(queue as u64));
@@ -129,7 +130,7 @@ fn get_mask(runtime: &Runtime, queue: Handle, bits: u32, mask: Out<u32>) -> Resu
     mask.put_all(words.take(bits as usize / 32))
 }
 
-/// All queues take turns, which any priority allows.
+/// The priority is ignored. All queues take turns, which is a valid order for any priorities.
 fn set_priority(
     runtime: &Runtime,
     queue: *mut hsa_queue_t,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use hsa_sys::*;
 
-use super::edge::{Callback, Data, In, Out};
+use super::boundary::{Callback, Data, In, Out};
 use crate::exit::after_callbacks;
 use crate::process::Process;
 use crate::runtime::Runtime;
@@ -39,7 +39,7 @@ super::enter! {
     hsa_amd_profiling_get_async_copy_time: copy_time,
 }
 
-/// The operations cannot fail, so all that a bad handle gets is a word to the user.
+/// Signal operations cannot return an error, so a bad handle only prints a message.
 #[inline]
 fn find(signal: hsa_signal_t) -> Option<Signal> {
     let found = Process::current().slabs().and_then(|slabs| slabs.signals.get(signal.handle));
@@ -77,7 +77,7 @@ fn create_with_attributes(
     attributes: u64,
     signal: Out<hsa_signal_t>,
 ) -> Result {
-    // Any signal can do all that these ask for, up to the moment that it is exported.
+    // Every signal has the abilities that these attributes ask for, until it is exported.
     if attributes & !(HSA_AMD_SIGNAL_AMD_GPU_ONLY | HSA_AMD_SIGNAL_IPC) != 0 {
         let reason = format_args!("{attributes:#x} are not the attributes of a signal");
         return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
@@ -119,7 +119,8 @@ fn limit(timeout: u64) -> Option<Duration> {
     (timeout != u64::MAX).then(|| Duration::from_nanos(timeout))
 }
 
-/// The hint is not needed: a wait spins for as long as that has been paying.
+/// The wait-state hint is ignored. Each thread adapts its spinning time to how its earlier waits
+/// went.
 fn wait(
     signal: hsa_signal_t,
     relation: hsa_signal_condition_t,
@@ -154,7 +155,7 @@ fn wait_any(
     let wait = || {
         let conditions = conditions(count as usize, &relations.input(), &operands.input()).ok()?;
         let signals = signals.input();
-        // Null handles are passed over, and keep their places.
+        // Null handles are skipped, but still count in the index that is returned.
         let given = signals.slice(count as usize).ok()?.iter().zip(conditions).enumerate();
         let given = given.filter(|(_, (signal, _))| signal.handle != 0);
         let (places, waits): (Vec<_>, Vec<_>) =

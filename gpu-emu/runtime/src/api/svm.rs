@@ -2,7 +2,7 @@
 
 use hsa_sys::*;
 
-use super::edge::{In, Out};
+use super::boundary::{In, Out};
 use crate::memory::{Request, Subject};
 use crate::runtime::Runtime;
 use crate::status::Result;
@@ -83,7 +83,7 @@ fn get(
     let answer = |&Pair { attribute, value }: &Pair| {
         let uniform =
             |subject, default| runtime.memory().advice.get(pages.clone(), subject, default);
-        // What a page has at first, and the answer where pages differ.
+        // The attribute's initial value for a page, and the answer for a range whose pages differ.
         let (default, mixed) = match attribute {
             HSA_AMD_SVM_ATTRIB_ACCESS_QUERY => {
                 let agent = runtime.topology.agent(hsa_agent_t { handle: value })?;
@@ -109,7 +109,7 @@ fn get(
     pairs.put_all(answers)
 }
 
-/// Nothing moves, but the signals are passed on as by a copy.
+/// Moves no data, but waits for the dependencies and completes the signal as a copy would.
 fn prefetch(
     runtime: &Runtime,
     start: *mut c_void,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hsa_sys::*;
 
-use super::edge::{Callback, Data, Info, Out, status_of};
+use super::boundary::{Callback, Data, Info, Out, status_of};
 use crate::process::Process;
 use crate::runtime::Runtime;
 use crate::status::{self, Result, require};
@@ -191,7 +191,8 @@ fn register_event_handler(
     data: Data,
 ) -> Result {
     let callback = callback.get()?;
-    // Hardware's runtime aborts unless a handler succeeds. We never do, so the status has no use.
+    // AMD's runtime aborts unless a handler returns success. We never abort, so the status is
+    // ignored.
     runtime
         .services
         .events
@@ -199,7 +200,8 @@ fn register_event_handler(
     Ok(())
 }
 
-/// The log is of the packets that AMD's runtime makes for itself, and we make none.
+/// Logs nothing. AMD's log lists the packets that its runtime creates for itself, and we create
+/// none.
 fn enable_logging(_: &Runtime, flags: *mut u8, _file: *mut c_void) -> Result {
     require(!flags.is_null())
 }

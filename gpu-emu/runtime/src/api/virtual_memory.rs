@@ -4,7 +4,7 @@ use std::os::fd::IntoRawFd;
 
 use hsa_sys::*;
 
-use super::edge::{Descriptor, In, Out};
+use super::boundary::{Descriptor, In, Out};
 use crate::memory::GRANULE;
 use crate::runtime::Runtime;
 use crate::status::{Result, require};

@@ -1,9 +1,10 @@
-//! One dispatch, and which of its work-groups are resident.
+//! One running dispatch, and which of its work-groups are resident.
 //!
-//! A [`Runner`] is room for one resident group. A grid starts with one for each worker, so its
-//! memory does not depend on its size. Only when groups seem to wait for something are more
-//! admitted, up to what its compute units hold. The lowest unfinished group is always resident or
-//! next, because kernels rely on that order, although HSA does not promise it.
+//! Each [`Runner`] holds at most one resident group. A grid starts with one runner for each worker,
+//! so its memory does not depend on its size. More runners are added only when groups seem to be
+//! waiting for something, up to the number of groups that the compute units can hold. The lowest
+//! unfinished group is always resident or next, because kernels rely on that order, although HSA
+//! does not promise it.
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
@@ -27,15 +28,16 @@ use crate::loader::Kernel;
 use crate::queue::Queue;
 use crate::signal::Signal;
 
-/// Sleepers are left alone for this fraction of the time that the grid has been quiet.
-const NAP_FRACTION: u64 = 8;
+/// Runners stay parked for the time since the grid's last progress, divided by this number.
+const PARK_DIVISOR: u64 = 8;
 
-/// The longest nap, in nanoseconds, and what each sleeper adds so that a crowd stays cheap.
-const LONGEST_NAP: u64 = 1_000_000;
-const NAP_PER_SLEEPER: u64 = 40_000;
+/// The longest time for which runners stay parked, in nanoseconds. Each runner adds to that limit,
+/// so that polling stays cheap when there are many.
+const LONGEST_PARK: u64 = 1_000_000;
+const PARK_PER_RUNNER: u64 = 40_000;
 
-/// The packet that a grid came from.
-pub(crate) struct Ticket {
+/// What is needed to complete an AQL packet that has been launched.
+pub(crate) struct LaunchedPacket {
     pub(crate) id: u64,
     pub(crate) completion: Option<Signal>,
     pub(crate) start: u64,
@@ -49,36 +51,37 @@ pub(crate) struct Grid {
     pub(super) analyses: Vec<Arc<dyn Analysis>>,
     /// The instructions in a turn, if the waves of a group must stay in step.
     pub(super) turn_length: Option<NonZero<u32>>,
-    /// Tells it from every other grid.
+    /// A number that no other grid has.
     pub(super) serial: u64,
     /// When its packet was launched.
     pub(super) start: u64,
-    /// The most workers that it should keep busy.
-    width: usize,
+    /// The most workers that the grid should keep busy.
+    max_workers: usize,
     /// The most groups that may be resident.
-    room: usize,
+    max_resident: usize,
     has_failed: AtomicBool,
-    /// The fewest slices that a group has needed, or `u32::MAX`.
-    pub(super) quickest: AtomicU32,
+    /// The fewest slices that a finished group has needed, or `u32::MAX` if none has finished.
+    pub(super) fewest_slices: AtomicU32,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     /// `None` once the grid has ended.
-    ticket: Option<Ticket>,
-    /// No group from here on has been claimed.
-    fresh: u64,
-    /// The end of each range that was claimed and given back, by its start.
+    origin: Option<LaunchedPacket>,
+    /// The first group that has never been claimed.
+    next_unclaimed: u64,
+    /// The ranges of groups that were claimed and given back, as a map from start to end.
     returned: BTreeMap<u64, u64>,
     runners: usize,
-    /// Runners that have claimed groups. One that is still in the run queue does not hold up the end.
+    /// How many runners have claimed groups. A runner that has claimed none does not delay the
+    /// grid's end.
     busy: usize,
     /// How many batches have been finished.
     finished: u64,
-    /// By the index of their group.
-    sleepers: BTreeMap<u64, Runner>,
-    has_alarm: bool,
+    /// The parked runners, keyed by the index of their group.
+    parked: BTreeMap<u64, Runner>,
+    has_timer: bool,
     /// When a group first slept after the last sign of progress.
     quiet_since: Option<u64>,
     /// Whether the queue holds its later packets back until every group has been claimed.
@@ -95,28 +98,31 @@ impl State {
 /// What a runner does once it has no groups.
 pub(super) enum Next {
     Batch(Range<u64>),
-    /// It is not needed any more. If it ended the grid, the queue may have launched another.
+    /// The runner is no longer needed. If it ended the grid, this holds the first runner of the
+    /// queue's next grid, if any.
     Retire(Option<Runner>),
 }
 
 impl Grid {
-    /// Returns the first runner, and has put the others in the run queue. A grid of more than one group
-    /// tells the queue when all have been claimed.
+    /// Returns the grid's first runner, and puts the others in the run queue. A grid of more than
+    /// one group tells its queue when all of its groups have been claimed.
     pub(crate) fn launch(
         queue: Arc<Queue>,
         kernel: Arc<Kernel>,
         dispatch: Dispatch,
         analyses: Vec<Arc<dyn Analysis>>,
-        ticket: Ticket,
+        origin: LaunchedPacket,
     ) -> Runner {
-        // Never more than the agent reports: HIP's `printf` has a slot for each wave, and no check.
+        // No more waves are resident than the agent reports. HIP's `printf` has a slot for each of
+        // those, and no bounds check.
         let waves = queue.agent.compute_units * dispatch.launch().target.limits.waves_per_cu;
-        let room = (waves / dispatch.waves_per_group()) as usize;
-        let width = queue.services.scheduler.threads.min(queue.enabled_compute_units()).min(room);
+        let max_resident = (waves / dispatch.waves_per_group()) as usize;
+        let max_workers =
+            queue.services.scheduler.threads.min(queue.enabled_compute_units()).min(max_resident);
         // Under a seed, one runner stands for all the groups that are resident.
         let is_seeded = queue.services.scheduler.seed.is_some();
-        let width = if is_seeded { room } else { width };
-        let runners = dispatch.groups().clamp(1, width as u64) as usize;
+        let max_workers = if is_seeded { max_resident } else { max_workers };
+        let runners = dispatch.groups().clamp(1, max_workers as u64) as usize;
         let blocks_queue = dispatch.groups() > 1;
         let grid = Arc::new(Self {
             turn_length: lockstep::turn_length(&kernel, &dispatch, &queue.services.memory),
@@ -125,13 +131,13 @@ impl Grid {
             queue,
             analyses,
             serial: crate::handles::fresh(),
-            start: ticket.start,
-            width,
-            room,
+            start: origin.start,
+            max_workers,
+            max_resident,
             has_failed: AtomicBool::new(false),
-            quickest: AtomicU32::new(u32::MAX),
+            fewest_slices: AtomicU32::new(u32::MAX),
             state: Mutex::new(State {
-                ticket: Some(ticket),
+                origin: Some(origin),
                 runners,
                 blocks_queue,
                 ..State::default()
@@ -150,7 +156,7 @@ impl Grid {
         self.has_failed.load(Relaxed) || self.queue.is_cancelled()
     }
 
-    /// Has `worker` turn to this grid.
+    /// Prepares `worker` to run groups of this grid.
     pub(super) fn enter(&self, worker: &mut WorkerState) {
         worker.enter(self.serial, self.queue.agent.reaches_host);
         worker.set_kernel(
@@ -161,7 +167,7 @@ impl Grid {
         worker.set_wave_sync(self.queue.wave_sync);
     }
 
-    /// Calls `run`, in which a fault or a bug of ours fails the grid.
+    /// Calls `run`. If that faults or panics, the grid fails and the result is `None`.
     pub(super) fn guard<T>(&self, run: impl FnOnce() -> Result<T, Box<Fault>>) -> Option<T> {
         match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(result)) => return Some(result),
@@ -186,7 +192,8 @@ impl Grid {
     fn fail_with(&self, fault: &mut Fault) {
         let Self { kernel, queue, analyses, .. } = self;
         if let FaultKind::Memory { address, read_only, .. } = &mut fault.kind {
-            // A gap can be read, but it is no allocation.
+            // The gap beside an allocation is readable, but a store there must not be reported as a
+            // store to read-only memory.
             *read_only &= queue.services.memory.find_by_gap(*address).is_none();
         }
         self.fail(|| {
@@ -195,8 +202,8 @@ impl Grid {
         });
     }
 
-    /// Takes up to `wanted` groups for a runner, which has finished a batch if it `was_busy`. If there
-    /// are none, `retire` is called before the grid can end.
+    /// Claims up to `wanted` groups for a runner. `was_busy` says that the runner has just finished
+    /// a batch. If no group is left for it, `retire` is called before the grid can end.
     pub(super) fn claim(&self, was_busy: bool, wanted: u64, retire: impl FnOnce()) -> Next {
         let mut state = self.state.lock();
         let is_abandoned = self.is_abandoned();
@@ -204,16 +211,17 @@ impl Grid {
             state.busy -= 1;
             state.finished += 1;
             state.quiet_since = None;
-            // The lowest sleeper is the likeliest to have been waiting for what just finished.
-            if let Some((_, sleeper)) = state.sleepers.pop_first() {
-                self.scheduler().push(Task::Groups(sleeper));
+            // The lowest parked group is the likeliest to have been waiting for the batch that just
+            // finished.
+            if let Some((_, runner)) = state.parked.pop_first() {
+                self.scheduler().push(Task::Groups(runner));
             }
         }
-        let is_surplus = was_busy && state.runners - state.sleepers.len() > self.width;
+        let is_surplus = was_busy && state.runners - state.parked.len() > self.max_workers;
         match (!is_abandoned).then(|| self.take_batch(&mut state, wanted, is_surplus)).flatten() {
             Some(batch) => {
                 state.busy += 1;
-                let is_last = state.fresh == self.dispatch.groups();
+                let is_last = state.next_unclaimed == self.dispatch.groups();
                 if is_last && std::mem::take(&mut state.blocks_queue) {
                     self.queue.unblock();
                 }
@@ -234,31 +242,34 @@ impl Grid {
             return Some(start..start + 1);
         }
         // Batches shrink towards the end, so that the workers finish together.
-        let left =
-            Some(self.dispatch.groups() - state.fresh).filter(|&left| left > 0 && !is_surplus)?;
-        let start = state.fresh;
-        state.fresh += wanted.min(left.div_ceil(2 * self.width as u64));
-        Some(start..state.fresh)
+        let left = Some(self.dispatch.groups() - state.next_unclaimed)
+            .filter(|&left| left > 0 && !is_surplus)?;
+        let start = state.next_unclaimed;
+        state.next_unclaimed += wanted.min(left.div_ceil(2 * self.max_workers as u64));
+        Some(start..state.next_unclaimed)
     }
 
     fn has_unclaimed(&self, state: &State) -> bool {
-        state.fresh < self.dispatch.groups() || !state.returned.is_empty()
+        state.next_unclaimed < self.dispatch.groups() || !state.returned.is_empty()
     }
 
     fn end(&self, mut state: MutexGuard<'_, State>) -> Option<Runner> {
-        let (ticket, failure) = (state.ticket.take()?, state.failure.take());
+        let (origin, failure) = (state.origin.take()?, state.failure.take());
         let blocks_queue = std::mem::take(&mut state.blocks_queue);
         drop(state);
         if blocks_queue {
             self.queue.unblock();
         }
         self.analyses.iter().for_each(|it| it.end(failure.as_ref(), self.queue.is_cancelled()));
-        self.queue.finish(ticket, failure)
+        self.queue.finish(origin, failure)
     }
 
-    /// A group may be waiting for another. Takes back the `rest` of its batch, and admits one more
-    /// if no batch has finished since the group's last stall, which `seen` remembers. In a chain of
-    /// groups that spin, each further one would only take time from the one that can go on.
+    /// Called when a group has run for so long that it may be spinning on another group. Takes back
+    /// the `rest` of its batch.
+    ///
+    /// A runner is added only if no batch has finished since the group's last stall, which `seen`
+    /// records. In a chain of groups that spin, each further runner would only take time from the
+    /// one group that can go on.
     pub(super) fn stall(self: &Arc<Self>, rest: Range<u64>, seen: &mut Option<u64>) {
         let state = &mut *self.state.lock();
         state.give_back(rest);
@@ -268,14 +279,14 @@ impl Grid {
     }
 
     fn admit(self: &Arc<Self>, state: &mut State) {
-        if self.has_unclaimed(state) && state.runners < self.room {
+        if self.has_unclaimed(state) && state.runners < self.max_resident {
             state.runners += 1;
             self.scheduler().push(Task::Groups(Runner::new(self.clone())));
         }
     }
 
-    /// Takes back the `rest` of a batch, admits one more group, and puts the runner of group
-    /// `index` aside for a while.
+    /// Takes back the `rest` of a batch, adds a runner, and parks the runner of group `index` until
+    /// a timer fires.
     pub(super) fn park(
         self: &Arc<Self>,
         index: u64,
@@ -286,13 +297,13 @@ impl Grid {
         let (now, mut state) = (clock::now(), self.state.lock());
         state.give_back(rest);
         self.admit(&mut state);
-        state.sleepers.insert(index, runner);
+        state.parked.insert(index, runner);
         state.quiet_since.take_if(|_| was_active);
         let quiet = now.saturating_sub(*state.quiet_since.get_or_insert(now));
-        if !std::mem::replace(&mut state.has_alarm, true) {
-            let nap =
-                (quiet / NAP_FRACTION).min(LONGEST_NAP + NAP_PER_SLEEPER * state.runners as u64);
-            self.scheduler().push_at(now + nap, Task::Unpark(self.clone()));
+        if !std::mem::replace(&mut state.has_timer, true) {
+            let delay =
+                (quiet / PARK_DIVISOR).min(LONGEST_PARK + PARK_PER_RUNNER * state.runners as u64);
+            self.scheduler().push_at(now + delay, Task::Unpark(self.clone()));
         }
     }
 
@@ -300,14 +311,14 @@ impl Grid {
         self.state.lock().runners
     }
 
-    /// Returns the lowest sleeper, and puts the others in the run queue.
+    /// Returns the parked runner with the lowest group, and puts the others in the run queue.
     pub(super) fn unpark(&self) -> Option<Runner> {
         let mut state = self.state.lock();
-        state.has_alarm = false;
-        let mut sleepers = std::mem::take(&mut state.sleepers).into_values();
+        state.has_timer = false;
+        let mut parked = std::mem::take(&mut state.parked).into_values();
         drop(state);
-        let first = sleepers.next();
-        sleepers.for_each(|sleeper| self.scheduler().push(Task::Groups(sleeper)));
+        let first = parked.next();
+        parked.for_each(|runner| self.scheduler().push(Task::Groups(runner)));
         first
     }
 }

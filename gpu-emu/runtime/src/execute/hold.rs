@@ -1,8 +1,8 @@
 //! Under `--seed`, holding kernels back until the host waits for one.
 //!
-//! Otherwise a short kernel would be over before the host had submitted the next, and the order of two
-//! queues would be the host's and not the seed's. A host may also poll memory, which cannot be seen, so
-//! no work is held for long.
+//! Otherwise a short kernel would finish before the host had submitted the next. The host's timing,
+//! and not the seed, would then decide the order of two queues. A host may also wait by polling
+//! memory, which the runtime cannot see, so work is held only for a limited time.
 
 use crate::clock;
 use crate::process::Process;
@@ -13,10 +13,11 @@ const LONGEST: u64 = 100_000_000;
 const SHORTEST: u64 = 1_000_000;
 
 pub(super) struct Hold {
-    /// It halves whenever it runs out, so that a host which polls is not slowed for long.
+    /// The present time limit. It halves whenever it expires, so that a host which polls is not
+    /// slowed for long.
     limit: u64,
     since: Option<u64>,
-    /// Whether it has run out for the work at hand.
+    /// Whether the limit has expired for the present work.
     is_lifted: bool,
 }
 
@@ -40,7 +41,7 @@ impl Hold {
         !self.is_lifted
     }
 
-    /// No work is left.
+    /// Called when no work is left.
     pub(super) fn reset(&mut self) {
         let limit = if self.is_lifted { self.limit / 2 } else { self.limit + SHORTEST };
         *self = Self { limit: limit.clamp(SHORTEST, LONGEST), ..Self::default() };

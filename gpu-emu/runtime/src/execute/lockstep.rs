@@ -1,9 +1,10 @@
-//! Keeping the waves of a group nearly in step, in the kernels that lean on that.
+//! Keeping the waves of a group nearly in step, in the kernels that rely on that.
 //!
-//! Shipped kernels let all waves read one word of LDS and then let a few lanes overwrite it, with no barrier
-//! between. That works on hardware, where the waves leave a barrier together. Here each wave runs from
-//! one barrier to the next, since short turns are several times slower. So a kernel's code is searched
-//! for that pattern, and only a kernel that has it gets short turns. A false match costs only time.
+//! Some real kernels let all waves read one word of LDS and then let a few lanes overwrite it, with
+//! no barrier between. That works on hardware, where the waves leave a barrier together. The
+//! emulator normally runs one wave all the way to the next barrier, since short turns are several
+//! times slower. So each kernel's code is searched for that pattern, and only a kernel that has it
+//! gets short turns. A false match costs only time.
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
@@ -23,7 +24,7 @@ const LONGEST_TURN: u32 = 32;
 /// The most loads that are remembered, which keeps the search linear.
 const MOST_LOADS: usize = 16;
 
-/// The waves take turns of a few instructions each.
+/// A schedule in which the waves take turns of a few instructions each.
 pub(super) struct Lockstep {
     order: RoundRobin,
     instructions: NonZero<u32>,
@@ -63,7 +64,7 @@ pub(super) fn turn_length(
     })
 }
 
-/// Reads the kernel that begins `text` in the order of its addresses, and follows no call.
+/// Scans the kernel at the start of `text` in address order, without following calls.
 fn search(text: Text<'_>) -> Option<NonZero<u32>> {
     let mut search = Search::default();
     search.pass(text);
@@ -91,7 +92,7 @@ struct Load {
     address: Value,
     /// The fewest instructions since then that do some work.
     age: u32,
-    /// Until EXEC changes, a store is by the very work-items that made the load.
+    /// Until EXEC changes, a store comes from the same work-items that made the load.
     has_exec_changed: bool,
 }
 
@@ -100,7 +101,7 @@ struct Search {
     /// By the index of each register.
     values: Vec<Value>,
     loads: Vec<Load>,
-    /// The loads that branches have taken to each address.
+    /// For each branch target, the loads that were pending at the branches to it.
     branched: BTreeMap<u64, Vec<Load>>,
     /// The least age of a load at a store that may overwrite it.
     least_distance: Option<u32>,
@@ -172,8 +173,8 @@ impl Search {
         match instruction.op() {
             Op::Scalar(s_mov_b32) | Op::Vector(v_mov_b32) => self.value(instruction.src[0]),
             Op::Vector(v_mbcnt_lo_u32_b32 | v_mbcnt_hi_u32_b32) => Value::Varying,
-            // Code is not in the order in which it runs, so a register may seem to hold a mask of lanes
-            // that is long gone. Nobody does arithmetic on those.
+            // The scan is not in execution order, so a register may wrongly seem to hold a lane
+            // mask. No code does arithmetic on lane masks, so the result is taken to be uniform.
             Op::Scalar(op) if !op.signature().properties.contains(Properties::MOVES) => {
                 Value::Uniform
             }
@@ -202,7 +203,7 @@ impl Search {
                 (Value::Constant(read), Value::Constant(start)) => {
                     read.wrapping_sub(start) < size.into()
                 }
-                // The offset is where the array begins that the store indexes.
+                // The store's offset is taken as the start of the array that it indexes.
                 (Value::Constant(read), _) => read >= offset,
                 _ => true,
             };

@@ -1,7 +1,8 @@
-//! What one worker lets its kernels reach, and for how long.
+//! A worker's state, and the memory that its kernels may access.
 //!
-//! The instruction set caches the spans that it is given. So whatever backs a span is held here
-//! until that cache has been emptied, which [`WorkerState::forget`] does in the right order.
+//! The interpreter caches each *span*, or range of accessible addresses, that it is given. So the
+//! allocation behind a span is kept alive here until that cache has been emptied.
+//! [`WorkerState::forget`] empties the cache first, and then releases the allocations.
 
 #![allow(unsafe_code)]
 
@@ -22,10 +23,12 @@ use crate::memory::{Allocation, Memory, Role};
 use crate::process::Slabs;
 use crate::signal::Signal;
 
-/// The taken branches after which a group's worker looks around. That is well under a millisecond.
+/// The taken branches in a slice, after which the worker looks for other work. A slice takes well
+/// under a millisecond.
 pub(super) const SLICE: u32 = 2048;
 
-/// Groups are costly to make, and some have megabytes of private memory.
+/// How many finished groups a worker keeps for reuse. Groups are costly to make, but some have
+/// megabytes of private memory.
 const SPARE_GROUPS: usize = 2;
 
 /// All that a worker thread keeps from one task to the next.
@@ -35,30 +38,32 @@ pub(super) struct WorkerState {
     spares: Vec<Box<WorkGroup>>,
     /// The memory's generation when the caches were last emptied.
     generation: u64,
-    /// The grid that `GuestMemory::host` was learned for.
+    /// The serial number of the grid for which `GuestMemory::host` was filled.
     grid: u64,
 }
 
 struct GuestMemory {
     memory: Arc<Memory>,
     slabs: &'static Slabs,
-    /// By start and identity, since locks may overlap.
+    /// The allocations behind the cached spans. The key has both the start and the identity, since
+    /// locked ranges may overlap.
     held: BTreeMap<(u64, usize), Arc<Allocation>>,
     holds_lock: bool,
-    /// What the client had mapped when it was asked, which takes long.
+    /// A cache of the client's own mappings, which are slow to look up.
     host: Vec<Span>,
     reaches_host: bool,
-    /// Whether the slice has made use of that.
+    /// Whether the slice has accessed one of those mappings.
     has_reached_host: bool,
     writes_constants: bool,
-    /// The kernel's GPU, if it may reach only the memory that this has been given access to.
+    /// The kernel's GPU, if the kernel may access only the memory to which that GPU has been given
+    /// access.
     confined_to: Option<hsa_agent_t>,
     /// Whether the checker does not see what the kernel writes.
     hides_stores: bool,
     counts: Counts,
     /// Signals that the slice may have changed.
     touched: Vec<Signal>,
-    /// Whether a wave has called on the host, or arrived at a barrier of its grid.
+    /// Whether a wave has interrupted the host, or arrived at a barrier of its grid.
     has_signalled: bool,
     wave_sync: Option<u64>,
 }
@@ -99,8 +104,8 @@ impl WorkerState {
         self.worker.machine().wave_sync = counters;
     }
 
-    /// On hardware, any kernel can write a code object's constants. The checker lets only a blit, and lets
-    /// only a blit reach a peer's memory unasked.
+    /// On hardware, any kernel can write a code object's constants. Under the checker only a blit
+    /// kernel may, and only a blit kernel may access another GPU's memory without permission.
     pub(super) fn set_kernel(&mut self, kernel: &Kernel, agent: hsa_agent_t, hides_stores: bool) {
         let guest = self.worker.machine();
         let may = !guest.memory.is_checked() || kernel.is_blit();
@@ -111,7 +116,7 @@ impl WorkerState {
         }
     }
 
-    /// Ends a turn. Somebody may be waiting to unlock memory.
+    /// Ends a turn. Locked memory is released, since a thread may be waiting to unlock it.
     pub(super) fn leave(&mut self) {
         if self.worker.machine().holds_lock {
             self.forget();
@@ -119,7 +124,7 @@ impl WorkerState {
     }
 
     /// Gives back all the memory that an idle worker need not keep.
-    pub(super) fn rest(&mut self) {
+    pub(super) fn trim(&mut self) {
         self.forget();
         self.spares.truncate(1);
     }
@@ -137,18 +142,20 @@ impl WorkerState {
         }
         let progress = self.worker.run(group, budget);
         if !self.worker.machine().touched.is_empty() {
-            // Forgetting makes the next slice ask again, if it touches them too.
+            // This makes the next slice look the signals up again, so that we learn if it touches
+            // them too.
             self.forget();
         }
         progress
     }
 
-    /// Whether a wave has given others a reason to go on since this was last asked.
+    /// Whether a wave has done something that may unblock other waves, since the last call.
     pub(super) fn has_signalled(&mut self) -> bool {
         std::mem::take(&mut self.worker.machine().has_signalled)
     }
 
-    /// Whether a wave has found host memory that is no allocation of ours, since this was last asked.
+    /// Whether a wave has accessed host memory that the runtime did not allocate, since the last
+    /// call.
     pub(super) fn has_reached_host(&mut self) -> bool {
         std::mem::take(&mut self.worker.machine().has_reached_host)
     }
@@ -195,7 +202,7 @@ impl GuestMemory {
 
     fn gap_span(&mut self, address: u64) -> Option<Span> {
         let before = self.memory.find_by_gap(address)?;
-        // It keeps the gap mapped too.
+        // Holding the allocation keeps its gap mapped too.
         self.held.insert((before.start, Arc::as_ptr(&before).addr()), before.clone());
         before.check_gap();
         Some(span(before.gap()?, false))
@@ -268,7 +275,8 @@ unsafe impl Machine for GuestMemory {
     }
 
     fn interrupt(&mut self, _: u32) {
-        // The message has only eight bits of the event's id, and we know better.
+        // The message has only eight bits of the event's id, so every signal that the slice touched
+        // is notified instead.
         self.touched.iter().for_each(|signal| signal.notify_of_unseen_stores());
         self.has_signalled = true;
     }

@@ -1,4 +1,5 @@
-//! Telling a grid's analyses how it gets on. A grid that has none pays one test for each batch.
+//! Reporting a grid's progress to its analyses. A grid without analyses pays one test for each
+//! batch.
 
 use offlane_isa::{Fault, Progress, WorkGroup};
 
@@ -9,10 +10,10 @@ use crate::clock;
 /// The nanoseconds between two reports that a grid still runs.
 const INTERVAL: u64 = 100_000_000;
 
-/// What a runner has not told the analyses yet.
+/// The progress that a runner has not yet reported.
 pub(super) struct Reporter {
     finished: u64,
-    /// When it next says that the grid still runs.
+    /// The time of the next report that the grid is still running.
     due: u64,
 }
 

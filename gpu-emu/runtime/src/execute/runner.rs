@@ -13,21 +13,23 @@ use super::machine::{SLICE, WorkerState};
 use super::reporting::Reporter;
 use crate::clock;
 
-/// Batches grow until they take this many nanoseconds, beside which a claim costs nothing.
+/// Batches grow until one takes this many nanoseconds, which makes the cost of claiming negligible.
 const BATCH_TIME: u64 = 50_000;
 
-/// A group that has run for twice the quickest's slices, one for each of its waves and this many more may
-/// be spinning. Each wave may spin through a slice before the right one has its turn.
-const PATIENCE: u32 = 4;
+/// A group is suspected of spinning once its slices exceed the sum of: twice those of the grid's
+/// quickest group, one for each of its waves, and this margin. Each wave may spin through a whole
+/// slice before the wave that can go on has its turn.
+const STALL_MARGIN: u32 = 4;
 
-/// A grid's sleeping groups share this many nanoseconds of looking again before each nap.
+/// A sleeping group polls before it is parked. A grid's groups share this many nanoseconds of
+/// polling.
 const POLL_TIME: u64 = 20_000;
 const LEAST_POLL_TIME: u64 = 2_000;
 
-/// A slice this long did real work before it slept.
+/// A slice that took this many nanoseconds before its group slept counts as progress.
 const WORK_TIME: u64 = 100_000;
 
-/// Room for one resident group of a grid.
+/// Runs a grid's groups one after another, and holds the one that is resident.
 pub(crate) struct Runner {
     grid: Arc<Grid>,
     /// The groups that it has claimed and not started. `None` before its first claim.
@@ -42,14 +44,14 @@ struct Resident {
     group: Box<WorkGroup>,
     index: u64,
     slices: u32,
-    /// How far its grid had got when it last stalled.
+    /// How many batches the grid had finished when this group last stalled.
     seen: Option<u64>,
 }
 
 /// Why a runner has stopped running its batch.
 enum Pause {
     BatchDone,
-    MakeWay,
+    Yield,
     Asleep { index: u64, was_active: bool },
 }
 
@@ -74,7 +76,7 @@ impl Runner {
                 _ => self.grid.take_counts(worker),
             }
             match pause {
-                Pause::MakeWay => return Some(self),
+                Pause::Yield => return Some(self),
                 Pause::Asleep { index, was_active } => {
                     let (grid, rest) = (self.grid.clone(), self.give_up_batch());
                     grid.park(index, rest, self, was_active);
@@ -106,13 +108,14 @@ impl Runner {
         }
     }
 
-    /// The groups behind one that waits must be free to run elsewhere.
+    /// Returns the unstarted groups of the batch, so that they can run elsewhere while the resident
+    /// group waits.
     fn give_up_batch(&mut self) -> Range<u64> {
         self.batch_size = 1;
         self.batch.replace(0..0).unwrap_or_default()
     }
 
-    /// A fault, or a bug of ours, ends the batch and fails the grid.
+    /// Runs the batch. A fault or a panic ends the batch and fails the grid.
     fn run_guarded(&mut self, worker: &mut WorkerState) -> Pause {
         self.grid.clone().guard(|| self.run_batch(worker)).unwrap_or_else(|| {
             self.resident = None;
@@ -138,8 +141,8 @@ impl Runner {
                 self.resident = Some(resident);
                 return Ok(pause);
             }
-            if resident.slices < self.grid.quickest.load(Relaxed) {
-                self.grid.quickest.fetch_min(resident.slices, Relaxed);
+            if resident.slices < self.grid.fewest_slices.load(Relaxed) {
+                self.grid.fewest_slices.fetch_min(resident.slices, Relaxed);
             }
             if self.grid.turn_length.is_none() {
                 worker.keep_group(resident.group);
@@ -154,7 +157,7 @@ impl Runner {
         resident: &mut Resident,
         worker: &mut WorkerState,
     ) -> Result<Option<Pause>, Box<Fault>> {
-        // When the group last slept, and when it will have looked again for long enough.
+        // `polling` holds when the group last slept, and when it is to be parked.
         let (mut polling, mut was_active) = (None, false);
         loop {
             match self.reporter.run(&self.grid, worker, &mut resident.group, SLICE)? {
@@ -162,16 +165,17 @@ impl Runner {
                 Progress::Preempted | Progress::Stopped(_) => {
                     (polling, was_active) = (None, true);
                     resident.slices = resident.slices.wrapping_add(1);
-                    let quickest =
-                        Some(self.grid.quickest.load(Relaxed)).filter(|&it| it < u32::MAX);
-                    let slack = self.grid.dispatch.waves_per_group().max(16) + PATIENCE;
-                    let patience = quickest.unwrap_or(0).saturating_mul(2).saturating_add(slack);
-                    if resident.slices.is_multiple_of(patience) {
+                    let fewest_slices =
+                        Some(self.grid.fewest_slices.load(Relaxed)).filter(|&it| it < u32::MAX);
+                    let slack = self.grid.dispatch.waves_per_group().max(16) + STALL_MARGIN;
+                    let stall_limit =
+                        fewest_slices.unwrap_or(0).saturating_mul(2).saturating_add(slack);
+                    if resident.slices.is_multiple_of(stall_limit) {
                         let rest = self.give_up_batch();
                         self.grid.stall(rest, &mut resident.seen);
                     }
                     if self.grid.is_abandoned() || self.grid.scheduler().has_waiting() {
-                        return Ok(Some(Pause::MakeWay));
+                        return Ok(Some(Pause::Yield));
                     }
                 }
                 Progress::Asleep => {

@@ -22,15 +22,15 @@ use crate::signal::wait_on;
 use crate::status::{Result, ensure, tell_once};
 use crate::{clock, threads};
 
-/// A worker that has been idle this long lets go of the memory that it has cached.
-const LINGER: Duration = Duration::from_millis(20);
+/// A worker that has been idle this long releases the memory that it has cached.
+const TRIM_AFTER: Duration = Duration::from_millis(20);
 
 pub(crate) enum Task {
     /// Look for packets to launch.
     Queue(Arc<Queue>),
     Copies(Arc<Engine>),
     Groups(Runner),
-    /// Let the grid's sleeping groups look again.
+    /// Let the grid's parked groups poll again.
     Unpark(Arc<Grid>),
     /// Under a seed, give the grids their turns.
     Shuffle,
@@ -39,7 +39,7 @@ pub(crate) enum Task {
 pub(crate) struct Scheduler {
     /// The most workers that there will be.
     pub(super) threads: usize,
-    /// With one, there is one worker, and a [`Shuffler`] runs all groups.
+    /// With a seed there is only one worker, and its [`Shuffler`] runs all groups.
     pub(super) seed: Option<u64>,
     memory: Arc<Memory>,
     slabs: &'static Slabs,
@@ -51,10 +51,10 @@ pub(crate) struct Scheduler {
 #[derive(Default)]
 struct RunQueue {
     tasks: VecDeque<Task>,
-    /// By their time, and then a count that keeps them apart.
-    later: BTreeMap<(u64, u64), Task>,
-    postponed: u64,
-    /// The last has the warmest caches, and may still be spinning.
+    /// The timers: tasks keyed by their due time, and by a count that keeps the keys distinct.
+    timers: BTreeMap<(u64, u64), Task>,
+    timer_count: u64,
+    /// The idle workers. The last has the warmest caches, and may still be spinning.
     idle: Vec<Arc<Parker>>,
     workers: Vec<Thread>,
     /// While this is not zero, no task is taken.
@@ -62,11 +62,11 @@ struct RunQueue {
     is_stopped: bool,
 }
 
-/// Where one worker waits.
+/// Lets one worker sleep until another thread unparks it.
 #[derive(Default)]
 #[repr(align(64))]
 struct Parker {
-    is_called: AtomicBool,
+    is_unparked: AtomicBool,
     bell: Doorbell,
 }
 
@@ -102,20 +102,21 @@ impl Scheduler {
         let mut run_queue = self.run_queue.lock();
         if !run_queue.is_stopped {
             run_queue.tasks.push_back(task);
-            self.call_worker(run_queue);
+            self.unpark_worker(run_queue);
         }
     }
 
-    /// Only for a worker, which will see to the time itself if it has nothing else to do.
+    /// Queues `task` for `time`. Only a worker may call this, because no worker is woken: the
+    /// caller sets its own timeout when it goes idle.
     pub(super) fn push_at(&self, time: u64, task: Task) {
         let mut run_queue = self.run_queue.lock();
-        run_queue.postponed += 1;
-        let key = (time, run_queue.postponed);
-        run_queue.later.insert(key, task);
+        run_queue.timer_count += 1;
+        let key = (time, run_queue.timer_count);
+        run_queue.timers.insert(key, task);
         self.publish(&run_queue);
     }
 
-    /// Whether a long task should make way.
+    /// Whether another task is due, so that a long task should yield.
     pub(super) fn has_waiting(&self) -> bool {
         match self.due.load(Relaxed) {
             u64::MAX => false,
@@ -127,14 +128,14 @@ impl Scheduler {
         self.run_queue.lock().is_stopped
     }
 
-    /// Waits until every worker has made way, and keeps them idle for as long as the result lives.
+    /// Waits until every worker has yielded, and keeps them idle for as long as the result lives.
     pub(crate) fn pause(&self) -> impl Sized {
         struct Pause<'a>(&'a Scheduler);
         impl Drop for Pause<'_> {
             fn drop(&mut self) {
                 let mut run_queue = self.0.run_queue.lock();
                 run_queue.pauses = run_queue.pauses.saturating_sub(1);
-                run_queue.idle.drain(..).for_each(|parker| parker.call());
+                run_queue.idle.drain(..).for_each(|parker| parker.unpark());
             }
         }
         let mut run_queue = self.run_queue.lock();
@@ -150,16 +151,17 @@ impl Scheduler {
     pub(crate) fn stop(&self) {
         let stopped = RunQueue { is_stopped: true, ..RunQueue::default() };
         let run_queue = std::mem::replace(&mut *self.run_queue.lock(), stopped);
-        run_queue.idle.iter().for_each(|parker| parker.call());
+        run_queue.idle.iter().for_each(|parker| parker.unpark());
         run_queue.workers.into_iter().for_each(Thread::join);
-        let late = std::mem::take(&mut self.run_queue.lock().later);
+        let late = std::mem::take(&mut self.run_queue.lock().timers);
         for task in run_queue
             .tasks
             .into_iter()
-            .chain(run_queue.later.into_values())
+            .chain(run_queue.timers.into_values())
             .chain(late.into_values())
         {
-            // A grid and its sleepers keep each other alive.
+            // A grid and its parked runners hold each other's `Arc`, and unparking breaks that
+            // cycle.
             if let Task::Unpark(grid) = task {
                 grid.unpark();
             }
@@ -167,19 +169,19 @@ impl Scheduler {
     }
 
     fn publish(&self, run_queue: &RunQueue) {
-        let later = || run_queue.later.first_key_value().map_or(u64::MAX, |((time, _), _)| *time);
+        let timers = || run_queue.timers.first_key_value().map_or(u64::MAX, |((time, _), _)| *time);
         self.due.store(
-            if run_queue.tasks.is_empty() && run_queue.pauses == 0 { later() } else { 0 },
+            if run_queue.tasks.is_empty() && run_queue.pauses == 0 { timers() } else { 0 },
             Relaxed,
         );
     }
 
-    fn call_worker(self: &Arc<Self>, mut run_queue: MutexGuard<'_, RunQueue>) {
+    fn unpark_worker(self: &Arc<Self>, mut run_queue: MutexGuard<'_, RunQueue>) {
         self.publish(&run_queue);
         match run_queue.idle.pop() {
             Some(parker) => {
                 drop(run_queue);
-                parker.call();
+                parker.unpark();
             }
             None if run_queue.workers.len() < self.threads => self.spawn_worker(&mut run_queue),
             None => {}
@@ -200,9 +202,9 @@ impl Scheduler {
             (Arc::default(), WorkerState::new(self.memory.clone(), self.slabs));
         let (mut unfinished, mut shuffler) = (None, self.seed.map(Shuffler::new));
         while let Some(mut task) = self.next(unfinished.take(), &parker, &mut worker) {
-            // What a task leads to directly is done at once, unless others are waiting.
+            // A task's successor runs at once, unless other tasks are waiting.
             unfinished = loop {
-                let sequel = match task {
+                let successor = match task {
                     Task::Queue(queue) => queue.advance(),
                     Task::Groups(runner) => match &mut shuffler {
                         None => runner.take_turn(&mut worker),
@@ -221,9 +223,9 @@ impl Scheduler {
                     }
                     Task::Unpark(grid) => grid.unpark(),
                 };
-                match sequel {
+                match successor {
                     Some(runner) if !self.has_waiting() => task = Task::Groups(runner),
-                    sequel => break sequel.map(Task::Groups),
+                    successor => break successor.map(Task::Groups),
                 }
             };
         }
@@ -241,8 +243,8 @@ impl Scheduler {
             if run_queue.is_stopped {
                 return None;
             }
-            let now = if run_queue.later.is_empty() { 0 } else { clock::now() };
-            while let Some(due) = run_queue.later.first_entry().filter(|it| it.key().0 <= now) {
+            let now = if run_queue.timers.is_empty() { 0 } else { clock::now() };
+            while let Some(due) = run_queue.timers.first_entry().filter(|it| it.key().0 <= now) {
                 let task = due.remove();
                 run_queue.tasks.push_back(task);
             }
@@ -250,20 +252,20 @@ impl Scheduler {
             let task = if run_queue.pauses == 0 { run_queue.tasks.pop_front() } else { None };
             self.publish(&run_queue);
             if task.is_some() {
-                // Tasks that came by an alarm, or that made way, have not called a worker.
+                // No worker has been unparked for the tasks that came from a timer or that yielded.
                 if !run_queue.tasks.is_empty()
                     && let Some(other) = run_queue.idle.pop()
                 {
                     drop(run_queue);
-                    other.call();
+                    other.unpark();
                 }
                 return task;
             }
-            let alarm = run_queue.later.first_key_value().map(|((time, _), _)| time - now);
-            parker.is_called.store(false, Relaxed);
+            let timeout = run_queue.timers.first_key_value().map(|((time, _), _)| time - now);
+            parker.is_unparked.store(false, Relaxed);
             run_queue.idle.push(parker.clone());
             drop(run_queue);
-            if !parker.wait(alarm.map(Duration::from_nanos), worker) {
+            if !parker.wait(timeout.map(Duration::from_nanos), worker) {
                 self.run_queue.lock().idle.retain(|other| !Arc::ptr_eq(other, parker));
             }
         }
@@ -271,21 +273,22 @@ impl Scheduler {
 }
 
 impl Parker {
-    fn call(&self) {
-        self.is_called.store(true, Release);
+    fn unpark(&self) {
+        self.is_unparked.store(true, Release);
         self.bell.ring(&Futex);
     }
 
-    /// Says whether the worker was called.
-    fn wait(&self, alarm: Option<Duration>, worker: &mut WorkerState) -> bool {
-        let poll = || self.is_called.load(Acquire).then_some(());
-        if alarm.is_some() {
-            // No spinning: the point of an alarm is to spare the core.
-            self.bell.sleep_unless(&Futex, alarm, poll);
+    /// Returns whether the worker was unparked, which means that it has been taken off the idle
+    /// list.
+    fn wait(&self, timeout: Option<Duration>, worker: &mut WorkerState) -> bool {
+        let poll = || self.is_unparked.load(Acquire).then_some(());
+        if timeout.is_some() {
+            // No spinning, since the purpose of a timer is to leave the core free.
+            self.bell.sleep_unless(&Futex, timeout, poll);
             return false;
         }
-        if wait_on(&self.bell, Some(LINGER), poll).is_none() {
-            worker.rest();
+        if wait_on(&self.bell, Some(TRIM_AFTER), poll).is_none() {
+            worker.trim();
             wait_on(&self.bell, None, poll);
         }
         true

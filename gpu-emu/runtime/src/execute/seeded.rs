@@ -1,8 +1,10 @@
-//! The schedule under `--seed`: one worker gives random turns to grids, their groups and those groups' waves.
+//! The schedule under `--seed`: one worker gives random turns to grids, their groups and those
+//! groups' waves.
 //!
-//! Every choice is one that hardware may make. Groups become resident in their order, as many as the
-//! compute units hold, and each resident group and wave gets a turn sooner or later. A grid draws from
-//! a generator of its own and never asks the time, so only the seed decides what happens within it.
+//! Every choice is one that hardware may make. Groups become resident in order, as many as the
+//! compute units hold, and each resident group and wave gets a turn sooner or later. Each grid has
+//! its own random generator and never reads the clock, so only the seed decides what happens within
+//! a grid.
 
 use std::hash::BuildHasher;
 use std::num::NonZero;
@@ -21,11 +23,11 @@ use super::reporting::Reporter;
 use super::{Grid, Runner, Scheduler, Task};
 use crate::clock;
 
-/// The nanoseconds for which the worker rests, while all work is held back or asleep.
-const NAP: u64 = 50_000;
+/// The nanoseconds for which the worker sleeps while all work is held back or asleep.
+const IDLE_TIME: u64 = 50_000;
 
 /// After this many turns in a row that ended asleep, the groups are taken to wait for the host.
-const SLEEPS_BEFORE_NAP: u32 = 256;
+const SLEEPS_BEFORE_IDLE: u32 = 256;
 
 const MOST_SPARES: usize = 128;
 
@@ -38,8 +40,8 @@ pub(super) struct Shuffler {
     /// The virtual time of the last turn. The grid whose time is least has the next.
     time: u64,
     spares: Vec<Resident>,
-    /// Whether a [`Task::Shuffle`] is on its way.
-    is_called: bool,
+    /// Whether a [`Task::Shuffle`] is queued or running.
+    is_scheduled: bool,
     hold: Hold,
 }
 
@@ -48,12 +50,12 @@ struct Shuffled {
     reporter: Reporter,
     rng: Rng,
     time: u64,
-    /// How much of that time a turn takes.
-    pace: u64,
+    /// How much virtual time each of this grid's turns takes.
+    turn_time: u64,
     /// A group's turn is at most two to this power branches.
     scale: u32,
     /// Once this many groups have started, another starts only now and then.
-    crowd: usize,
+    usual_started: usize,
     /// The resident groups that have had no turn yet, and the others.
     unstarted: Vec<u64>,
     started: Vec<Resident>,
@@ -61,7 +63,7 @@ struct Shuffled {
 
 struct Resident {
     group: Box<WorkGroup>,
-    /// For the next start of its schedule.
+    /// The seed that the group's [`RandomTurns`] reads when the group next starts.
     seed: Arc<AtomicU64>,
 }
 
@@ -81,8 +83,8 @@ fn magnitude(rng: &mut Rng, scale: u32) -> u32 {
 
 impl Shuffler {
     pub(super) fn new(seed: u64) -> Self {
-        let (launches, grids, time, spares, is_called, hold) = Default::default();
-        Self { seed, launches, grids, time, spares, is_called, hold }
+        let (launches, grids, time, spares, is_scheduled, hold) = Default::default();
+        Self { seed, launches, grids, time, spares, is_scheduled, hold }
     }
 
     /// Takes over the grid of a runner that has not run.
@@ -94,43 +96,43 @@ impl Shuffler {
         let mut shuffled = Shuffled {
             reporter: Reporter::new(&grid),
             time: self.time + u64::from(magnitude(&mut rng, 16)),
-            pace: magnitude(&mut rng, 4).into(),
+            turn_time: magnitude(&mut rng, 4).into(),
             scale: rng.u32(2..=11),
-            crowd: 1 + magnitude(&mut rng, 5) as usize,
+            usual_started: 1 + magnitude(&mut rng, 5) as usize,
             unstarted: Vec::new(),
             started: Vec::new(),
             rng,
             grid,
         };
-        let sequel = (0..shuffled.grid.residents()).fold(None, |_, _| shuffled.claim(false));
-        if !std::mem::replace(&mut self.is_called, true) {
+        let successor = (0..shuffled.grid.residents()).fold(None, |_, _| shuffled.claim(false));
+        if !std::mem::replace(&mut self.is_scheduled, true) {
             shuffled.grid.scheduler().push(Task::Shuffle);
         }
         self.grids.extend(Some(shuffled).filter(|it| !it.is_over()));
-        sequel.into_iter().for_each(|runner| self.admit(runner));
+        successor.into_iter().for_each(|runner| self.admit(runner));
     }
 
-    /// Gives turns until there is other work, or nothing to do. Other work always comes first, so all that
-    /// could be launched has been launched.
+    /// Gives turns until another task is waiting, or no grid is left. Other tasks always come
+    /// first, so every packet that can be launched is launched before the next turn.
     pub(super) fn advance(&mut self, scheduler: &Arc<Scheduler>, worker: &mut WorkerState) {
         let mut sleeps = 0;
         while let Some(index) = (0..self.grids.len()).min_by_key(|&it| self.grids[it].time) {
             let shuffled = &mut self.grids[index];
             if scheduler.has_waiting() || scheduler.is_stopped() {
                 return scheduler.push(Task::Shuffle);
-            } else if sleeps == SLEEPS_BEFORE_NAP || self.hold.is_on(&shuffled.grid.queue.services)
+            } else if sleeps == SLEEPS_BEFORE_IDLE || self.hold.is_on(&shuffled.grid.queue.services)
             {
-                return scheduler.push_at(clock::now() + NAP, Task::Shuffle);
+                return scheduler.push_at(clock::now() + IDLE_TIME, Task::Shuffle);
             }
-            (self.time, shuffled.time) = (shuffled.time, shuffled.time + shuffled.pace);
-            let (has_slept, sequel) = shuffled.take_turn(worker, &mut self.spares);
+            (self.time, shuffled.time) = (shuffled.time, shuffled.time + shuffled.turn_time);
+            let (has_slept, successor) = shuffled.take_turn(worker, &mut self.spares);
             sleeps = if has_slept { sleeps + 1 } else { 0 };
             if shuffled.is_over() {
                 self.grids.remove(index);
             }
-            sequel.into_iter().for_each(|runner| self.admit(runner));
+            successor.into_iter().for_each(|runner| self.admit(runner));
         }
-        self.is_called = false;
+        self.is_scheduled = false;
         self.hold.reset();
     }
 }
@@ -144,7 +146,7 @@ impl Shuffled {
     fn claim(&mut self, was_busy: bool) -> Option<Runner> {
         match self.grid.claim(was_busy, 1, || {}) {
             Next::Batch(batch) => self.unstarted.extend(batch),
-            Next::Retire(sequel) => return sequel,
+            Next::Retire(successor) => return successor,
         }
         None
     }
@@ -159,11 +161,12 @@ impl Shuffled {
                 started.chain(self.unstarted.iter().copied()).zip(0..).min().map_or(0, |it| it.1)
             }
             2 => self.rng.usize(..all),
-            _ => self.rng.usize(..if started < self.crowd { all } else { started }),
+            _ => self.rng.usize(..if started < self.usual_started { all } else { started }),
         }
     }
 
-    /// Runs one group for a while. Says whether that fell asleep.
+    /// Runs one group for a random time. Returns whether the group fell asleep, and the first
+    /// runner of the next grid, if one was launched.
     fn take_turn(
         &mut self,
         worker: &mut WorkerState,

@@ -1,4 +1,5 @@
-//! HSA's formats of images, as the hardware's. They are those that AMD's runtime offers.
+//! Translating HSA's image formats to the hardware's. The supported formats are those that AMD's
+//! runtime offers.
 
 use hsa_sys::*;
 use offlane_arch::ChannelKind::*;

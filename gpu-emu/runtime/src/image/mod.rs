@@ -22,7 +22,7 @@ pub(crate) const MAX_BUFFER: u32 = 1 << 27;
 /// The shape and the format of an image, which have been checked, and its place in memory.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
-    /// Its base is zero.
+    /// The hardware's description of the image, with a base address of zero.
     resource: ImageResource,
     is_buffer: bool,
     /// As the client has named it.
@@ -35,7 +35,8 @@ pub(crate) struct Image {
 }
 
 impl Layout {
-    /// `pitches` are the bytes from row to row and from slice to slice. One that is zero is left to us.
+    /// `pitches` are the bytes from row to row and from slice to slice. A pitch of zero is chosen
+    /// by the runtime.
     pub(crate) fn new(
         descriptor: &hsa_ext_image_descriptor_t,
         access: hsa_access_permission_t,
@@ -59,7 +60,8 @@ impl Layout {
             _ => return Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
         };
         let needed = match access {
-            // Clients ask for both by default, also of a format that can only be read.
+            // Clients ask for read and write access by default, even for a format that can only be
+            // read.
             HSA_ACCESS_PERMISSION_RO | HSA_ACCESS_PERMISSION_RW => {
                 HSA_EXT_IMAGE_CAPABILITY_READ_ONLY
             }
@@ -147,7 +149,7 @@ impl Image {
         shape: [u64; 3],
     ) -> Result<(Extent, [u64; 2])> {
         let ([pitch, area], mut size) = (self.layout.pitches(), self.layout.resource.size);
-        // HSA counts these layers as rows, and each is one.
+        // HSA counts the layers of a one-dimensional array as rows.
         if self.layout.resource.dimension == Dimension::D1Array {
             size.swap(1, 2);
         }

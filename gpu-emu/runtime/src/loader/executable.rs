@@ -1,6 +1,7 @@
 //! An executable: code objects that are linked to each other and to the host's variables.
 //!
-//! Kernels can reach none of it until it is frozen, so until then its pages are the loader's alone.
+//! Kernels cannot access an executable until it is frozen, so until then only the loader uses its
+//! pages.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,7 +36,7 @@ struct Contents {
     by_name: Names,
 }
 
-/// The symbols of one name differ in their agent.
+/// The symbols by name. Those with the same name belong to different agents.
 #[derive(Default)]
 struct Names(HashMap<String, Vec<Arc<Symbol>>>);
 
@@ -47,7 +48,8 @@ struct Unpublished {
 }
 
 impl Names {
-    /// What `agent` sees under `name`: its own, or the program's.
+    /// The symbol that `agent` sees under `name`: the agent's own, or one that the whole program
+    /// shares.
     fn find(&self, name: &str, agent: Option<hsa_agent_t>) -> Option<&Arc<Symbol>> {
         self.0.get(name)?.iter().find(|it| it.agent == agent || it.agent.is_none())
     }
@@ -95,7 +97,7 @@ impl Executable {
         check_target(&source, &code, agent)?;
         let mut pages = memory.pages(code.image_size())?;
         let mut has_imports = false;
-        // Those may be defined at any time before the freeze.
+        // Imported symbols may be defined at any time before the executable is frozen.
         relocate(&source, &code, &mut pages, |_| {
             has_imports = true;
             Some(0)
@@ -147,7 +149,7 @@ impl Executable {
         Ok(())
     }
 
-    /// A kernel that is still running faults when it next needs any of it.
+    /// Unloads the code. A kernel that is still running faults at its next access to it.
     pub(crate) fn unload(&self, loader: &Loader, memory: &Memory) {
         let frozen = Contents { is_frozen: true, ..Contents::default() };
         let contents = std::mem::replace(&mut *self.contents.lock(), frozen);

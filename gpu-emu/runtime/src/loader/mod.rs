@@ -13,7 +13,7 @@ use crate::handles::Handles;
 #[derive(Default)]
 pub(crate) struct Loader {
     pub(crate) readers: Handles<Source, HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER>,
-    /// Those of the deprecated interface, each with its symbols.
+    /// The code objects of the deprecated interface, each with its symbols.
     pub(crate) code_objects: Handles<Deserialized, HSA_STATUS_ERROR_INVALID_CODE_OBJECT>,
     pub(crate) code_symbols: Handles<Symbol, HSA_STATUS_ERROR_INVALID_CODE_SYMBOL>,
     pub(crate) executables: Handles<Executable, HSA_STATUS_ERROR_INVALID_EXECUTABLE>,
@@ -21,7 +21,7 @@ pub(crate) struct Loader {
     pub(crate) symbols: Handles<Symbol, HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL>,
 }
 
-/// A code object that has been read, but lies at no address.
+/// A code object that has been parsed, but not loaded at an address.
 pub(crate) struct Deserialized {
     pub(crate) source: std::sync::Arc<Source>,
     pub(crate) symbols: Vec<std::sync::Arc<Symbol>>,

@@ -1,4 +1,4 @@
-//! One code object: its bytes, its symbols, and what it becomes at an address.
+//! One code object: its bytes, its symbols, and its kernels and segments once it is loaded.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -154,7 +154,7 @@ impl Symbol {
             .collect()
     }
 
-    /// A variable that lies in the host's hands.
+    /// A variable that the host has defined, and whose memory the host owns.
     pub(crate) fn external(
         name: String,
         agent: Option<hsa_agent_t>,
@@ -200,7 +200,8 @@ impl Kernel {
         *self.number.get_or_init(|| NUMBERED.fetch_add(1, Relaxed))
     }
 
-    /// Whether it is one of those with which HIP and OpenCL carry out the host's copies and fills.
+    /// Whether this is a blit kernel, with which HIP and OpenCL carry out the host's copies and
+    /// fills.
     pub(crate) fn is_blit(&self) -> bool {
         self.name.starts_with("__amd_rocclr_")
     }

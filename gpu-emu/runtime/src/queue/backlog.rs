@@ -1,7 +1,7 @@
-//! Under `offlane check`, the first kernel of a queue that has not been launched yet.
+//! Under `offlane check`, tracking the first kernel of a queue that has not been launched yet.
 //!
-//! It is marked as soon as its doorbell rings, so that it is known if the process ends before a worker
-//! has seen it. Its lock is taken after the cursor's.
+//! That kernel is marked as unfinished as soon as the doorbell rings, so that it is reported even
+//! if the process ends before a worker has seen it. The backlog's lock is taken after the cursor's.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -33,7 +33,8 @@ pub(super) enum Change {
     Cancelled,
 }
 
-/// Hears every ring, on the thread that rings. The queue itself listens only while it is idle.
+/// Is woken each time the doorbell rings, on the ringing thread. The queue itself watches its
+/// doorbell only while it is idle.
 struct Listener(Weak<Queue>);
 
 impl Wake for Listener {
@@ -83,7 +84,7 @@ impl Queue {
         }
     }
 
-    /// Moves `next` on to the first packet that is a kernel's or is not there yet.
+    /// Advances `next` to the first packet that is a kernel dispatch or has not been written yet.
     fn next_kernel(&self, next: &mut u64) -> Option<Arc<Kernel>> {
         let ring_end = self.header.read_index().load(Relaxed).saturating_add(self.ring.size);
         while *next < self.doorbell.announced().min(ring_end) {

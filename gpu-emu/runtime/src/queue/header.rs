@@ -1,4 +1,5 @@
-//! The `amd_queue_t` that a client's pointer leads to. The runtime writes it, and believes none of it.
+//! The `amd_queue_t` that a client's queue pointer points to. The runtime writes it, but never
+//! trusts its contents.
 
 use std::io;
 use std::mem::offset_of;
@@ -91,7 +92,7 @@ impl Header {
         self.0.word(offset_of!(amd_queue_t, read_dispatch_id))
     }
 
-    /// Only shows the choice: every packet is timed.
+    /// Only sets the property's bit, since every packet is timed anyway.
     pub(crate) fn set_profiling(self, is_on: bool) {
         let offset = offset_of!(amd_queue_t, queue_properties);
         let bit = u64::from(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING) << (offset % 8 * 8);

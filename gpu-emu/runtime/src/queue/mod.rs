@@ -1,4 +1,5 @@
-//! Queues. One has no thread: its doorbell, or a signal that it waits for, puts it in the workers' line.
+//! Queues. A queue has no thread of its own. It is put in the workers' run queue when its doorbell
+//! rings, or when a signal that it waits for changes.
 
 mod backlog;
 mod header;
@@ -40,9 +41,10 @@ pub(crate) struct Queue {
     ring: packet::Ring,
     /// The address of the counters of the global wave sync, which only a cooperative queue has.
     pub(crate) wave_sync: Option<u64>,
-    /// A soft queue's packets, and its doorbell, are the client's business.
+    /// The client itself processes the packets of a soft queue, and owns its doorbell.
     is_soft: bool,
-    /// Locked while a failure is told, so that the queue is not destroyed under it by another thread.
+    /// Locked while a failure is delivered, so that another thread cannot destroy the queue
+    /// meanwhile.
     on_error: Option<ReentrantMutex<ErrorCallback>>,
     is_in_line: AtomicBool,
     is_cancelled: AtomicBool,
@@ -153,7 +155,7 @@ impl Queue {
     /// Cancels, and waits until none of its kernels can touch memory and its callback has returned.
     pub(crate) fn inactivate(&self) {
         self.cancel();
-        // After a shut-down, nobody is left to count its kernels out.
+        // After a shut-down, no worker is left to bring the count of running kernels to zero.
         while self.cursor.lock().running > 0 && self.header.is_live() {
             std::thread::sleep(Duration::from_micros(50));
         }
@@ -176,7 +178,8 @@ impl Queue {
         self.mask.lock().clone()
     }
 
-    /// A `mask` of no words enables every compute unit. One that names none restricts nothing.
+    /// An empty `mask` enables every compute unit. A mask with no bit set does not restrict the
+    /// queue either.
     pub(crate) fn set_mask(&self, mask: &[u32]) {
         let all = full_mask(self.agent.compute_units);
         let asked = if mask.is_empty() { &all } else { mask }.iter().chain(std::iter::repeat(&0));

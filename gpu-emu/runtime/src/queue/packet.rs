@@ -1,4 +1,4 @@
-//! The ring of AQL packets. A packet is copied out before any of it is believed.
+//! The ring of AQL packets. A packet is copied out of the ring before it is validated or used.
 
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -25,7 +25,8 @@ pub(super) struct Packet([u64; WORDS]);
 /// What a packet asks for.
 pub(super) enum Request {
     Dispatch(hsa_kernel_dispatch_packet_t),
-    /// Wait until all, or any, of the signals with these handles have met the condition. Zero is none.
+    /// Wait until all, or any, of the signals with these handles have met the condition. A handle
+    /// of zero means no signal.
     Barrier {
         signals: [u64; 5],
         needs_all: bool,

@@ -1,7 +1,8 @@
-//! The packet processor: launching packets in order, and completing them in any.
+//! The packet processor, which launches a queue's packets in order and completes them in any order.
 //!
-//! A kernel reads its packet in place, so a slot is given back only when its packet has completed.
-//! That happens before the completion signal changes, so whoever waits for it finds room.
+//! A kernel reads its packet in place, so a slot of the ring is freed only when its packet has
+//! completed. The slot is freed before the completion signal changes, so a thread that waits for
+//! the signal then finds the slot free.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -18,7 +19,7 @@ use offlane_trace::Track;
 use super::Queue;
 use super::backlog::Change;
 use super::packet::{Packet, Request};
-use crate::execute::{Grid, Runner, Task, Ticket};
+use crate::execute::{Grid, LaunchedPacket, Runner, Task};
 use crate::fault::Failure;
 use crate::loader::Kernel;
 use crate::memory::Role;
@@ -35,16 +36,18 @@ const PACKETS_PER_TURN: usize = 256;
 pub(super) struct Cursor {
     /// The oldest packet that has not completed.
     read: u64,
-    /// Whether each launched packet from there on has.
+    /// For each launched packet from `read` on, whether it has completed.
     completed: VecDeque<bool>,
     pub(super) running: usize,
-    /// Grids with groups that have not been claimed. As on hardware, they hold later packets back.
+    /// How many grids have unclaimed groups. As on hardware, those grids hold later packets back.
     unclaimed: usize,
-    /// Whether they are doing so now.
+    /// Whether a packet is being held back by such a grid now.
     is_held_back: bool,
-    /// Failures that stop the queue: for good, or until the client has heard.
+    /// How many failures stop the queue, either for good or until the client's callback has
+    /// returned.
     failures: usize,
-    /// Of the barrier at the front: when it got there, and which of its signals it has seen.
+    /// For the barrier packet at the front: when it got there, and which of its signals have met
+    /// the condition.
     barrier: Option<(u64, [bool; 5])>,
     /// The last kernel, with the memory's generation when it was looked up.
     kernel: Option<(Arc<Kernel>, u64)>,
@@ -62,7 +65,7 @@ impl Cursor {
 }
 
 impl Queue {
-    /// Launches what it can. One runner is returned, for the caller to go on with.
+    /// Launches as many packets as it can. One runner is returned, for the caller to run next.
     pub(crate) fn advance(self: &Arc<Self>) -> Option<Runner> {
         self.is_in_line.store(false, SeqCst);
         self.launch_ready(&mut self.cursor.lock())
@@ -80,21 +83,21 @@ impl Queue {
     /// A grid has ended. Goes on as [`Self::advance`] does.
     pub(crate) fn finish(
         self: &Arc<Self>,
-        mut ticket: Ticket,
+        mut origin: LaunchedPacket,
         failure: Option<Failure>,
     ) -> Option<Runner> {
         let mut cursor = self.cursor.lock();
         cursor.running -= 1;
         // Otherwise the trace shows the kernel as unfinished.
         if let Some(track) =
-            ticket.track.as_mut().filter(|_| failure.is_none() && !self.is_cancelled())
+            origin.track.as_mut().filter(|_| failure.is_none() && !self.is_cancelled())
         {
             track.end_kernel();
         }
-        cursor.tracks.extend(ticket.track.take());
+        cursor.tracks.extend(origin.track.take());
         match failure {
-            Some(failure) => self.fail(&mut cursor, ticket, failure),
-            None => self.complete(&mut cursor, &ticket),
+            Some(failure) => self.fail(&mut cursor, origin, failure),
+            None => self.complete(&mut cursor, &origin),
         }
         self.launch_ready(&mut cursor)
     }
@@ -105,8 +108,8 @@ impl Queue {
             let Some(packet) = self.launchable(cursor) else { return first };
             let id = cursor.next();
             let completion = self.services.slabs.signals.get(packet.completion());
-            let ticket = Ticket { id, completion, start: clock::now(), track: None };
-            let launched = self.launch(cursor, &packet, ticket);
+            let origin = LaunchedPacket { id, completion, start: clock::now(), track: None };
+            let launched = self.launch(cursor, &packet, origin);
             self.update_backlog(Change::Launched(cursor.next()));
             match launched {
                 Ok(Launched::Waiting) => return first,
@@ -118,7 +121,7 @@ impl Queue {
                     cursor.barrier = None;
                     self.fail(
                         cursor,
-                        Ticket { id, completion, start: clock::now(), track: None },
+                        LaunchedPacket { id, completion, start: clock::now(), track: None },
                         failure,
                     );
                 }
@@ -128,7 +131,8 @@ impl Queue {
         first
     }
 
-    /// The next packet, unless it must wait. Then something will bring the queue back.
+    /// The next packet, unless it must wait. In that case, the event that it waits for reschedules
+    /// the queue.
     fn launchable(self: &Arc<Self>, cursor: &mut Cursor) -> Option<Packet> {
         let is_full =
             cursor.running == MAX_RUNNING || cursor.completed.len() as u64 == self.ring.size;
@@ -152,20 +156,20 @@ impl Queue {
         self: &Arc<Self>,
         cursor: &mut Cursor,
         packet: &Packet,
-        mut ticket: Ticket,
+        mut origin: LaunchedPacket,
     ) -> Result<Launched, Failure> {
-        let id = ticket.id;
-        if ticket.completion.is_none() && packet.completion() != 0 {
+        let id = origin.id;
+        if origin.completion.is_none() && packet.completion() != 0 {
             let reason = format!("its completion signal {:#x} is no signal", packet.completion());
             return Err(self.refuse(id, HSA_STATUS_ERROR_INVALID_SIGNAL, reason));
         }
         let malformed = |reason| self.refuse(id, HSA_STATUS_ERROR_INVALID_PACKET_FORMAT, reason);
         match packet.request().map_err(malformed)? {
             Request::Dispatch(packet) => {
-                self.dispatch(cursor, &packet, ticket).map(Launched::Running)
+                self.dispatch(cursor, &packet, origin).map(Launched::Running)
             }
             Request::Barrier { signals, needs_all, mask, condition } => {
-                let (start, seen) = cursor.barrier.get_or_insert((ticket.start, [false; 5]));
+                let (start, seen) = cursor.barrier.get_or_insert((origin.start, [false; 5]));
                 for (&handle, seen) in signals.iter().zip(&mut *seen).filter(|(_, seen)| !**seen) {
                     *seen = if handle == 0 {
                         needs_all
@@ -175,21 +179,22 @@ impl Queue {
                 }
                 let is_open = match needs_all {
                     true => !seen.contains(&false),
-                    // With nothing to wait for, it could never end.
+                    // A barrier-OR with no signals could never complete otherwise.
                     false => seen.contains(&true) || signals == [0; 5],
                 };
                 if !is_open {
                     return Ok(Launched::Waiting);
                 }
-                (ticket.start, cursor.barrier) = (*start, None);
+                (origin.start, cursor.barrier) = (*start, None);
                 cursor.completed.push_back(false);
-                self.complete(cursor, &ticket);
+                self.complete(cursor, &origin);
                 Ok(Launched::Done)
             }
         }
     }
 
-    /// Whether a barrier's signal meets its condition. If not, its next change brings the queue back.
+    /// Whether a barrier's signal meets its condition. If not, the signal's next change reschedules
+    /// the queue.
     fn observe(
         self: &Arc<Self>,
         id: u64,
@@ -214,9 +219,9 @@ impl Queue {
         self: &Arc<Self>,
         cursor: &mut Cursor,
         packet: &hsa_kernel_dispatch_packet_t,
-        mut ticket: Ticket,
+        mut origin: LaunchedPacket,
     ) -> Result<Runner, Failure> {
-        let id = ticket.id;
+        let id = origin.id;
         let kernel = self.kernel(cursor, packet.kernel_object).ok_or_else(|| {
             let reason = format!("{:#x} is no kernel of a frozen executable", packet.kernel_object);
             self.refuse(id, HSA_STATUS_ERROR_INVALID_CODE_OBJECT, reason)
@@ -265,7 +270,7 @@ impl Queue {
         if !std::mem::replace(&mut cursor.has_offloaded, true) {
             offlane_trace::note_offload();
         }
-        ticket.track = self.services.trace.map(|log| {
+        origin.track = self.services.trace.map(|log| {
             let mut track =
                 cursor.tracks.pop().unwrap_or_else(|| Track::for_queue(log.into()).into());
             track.start_kernel(kernel.number(), &kernel.name);
@@ -274,7 +279,7 @@ impl Queue {
         cursor.completed.push_back(false);
         cursor.running += 1;
         cursor.unclaimed += usize::from(dispatch.groups() > 1);
-        Ok(Grid::launch(self.clone(), kernel, dispatch, analyses, ticket))
+        Ok(Grid::launch(self.clone(), kernel, dispatch, analyses, origin))
     }
 
     /// `None` if the arguments cannot be read, which the kernel's own loads then report.
@@ -299,39 +304,41 @@ impl Queue {
         cursor.kernel.as_ref().map(|(kernel, _)| kernel.clone())
     }
 
-    fn complete(&self, cursor: &mut Cursor, ticket: &Ticket) {
+    fn complete(&self, cursor: &mut Cursor, origin: &LaunchedPacket) {
         if self.is_cancelled() {
             return;
         }
-        self.ring.clear(ticket.id);
-        cursor.completed[(ticket.id - cursor.read) as usize] = true;
+        self.ring.clear(origin.id);
+        cursor.completed[(origin.id - cursor.read) as usize] = true;
         while cursor.completed.pop_front_if(|is_complete| *is_complete).is_some() {
             cursor.read += 1;
         }
         self.header.read_index().store(cursor.read, Release);
-        ticket.completion.inspect(|signal| signal.complete(ticket.start));
+        origin.completion.inspect(|signal| signal.complete(origin.start));
     }
 
     fn refuse(&self, id: u64, status: hsa_status_t, reason: impl Display) -> Failure {
         Failure::new(status, format_args!("packet {id} of queue {} is refused: {reason}", self.id))
     }
 
-    /// Tells the user, the system's event handlers and the queue's callback, in that order.
+    /// Reports a failure to the user, the system's event handlers and the queue's callback, in that
+    /// order.
     ///
-    /// As on hardware, the packet then stays incomplete and the queue stops. But without a callback
-    /// its client could not learn that and would wait for ever, so then the queue goes on.
-    fn fail(self: &Arc<Self>, cursor: &mut Cursor, ticket: Ticket, failure: Failure) {
+    /// As on hardware, the packet then stays incomplete and the queue stops. A queue without a
+    /// callback goes on instead, because its client could not learn of the failure and would wait
+    /// for ever.
+    fn fail(self: &Arc<Self>, cursor: &mut Cursor, origin: LaunchedPacket, failure: Failure) {
         if self.is_cancelled() {
             return;
         }
-        // First, since a handler may well end the process.
+        // The message comes first, since a handler may end the process.
         if !failure.is_told {
             tell(&failure.report);
         }
         cursor.failures += 1;
         self.update_backlog(Change::Failed);
         let queue = self.clone();
-        // If there can be no thread for it, the user has been told that too.
+        // If the event thread cannot be started, the user has already had a message about that.
         let _ = self.services.events.post(move || {
             let stopped = queue.clone();
             // GCC's callback exits, and its exit handler then waits for a kernel on this queue.
@@ -343,13 +350,14 @@ impl Queue {
             if queue.on_error.is_none() {
                 let mut cursor = queue.cursor.lock();
                 cursor.failures -= 1;
-                queue.complete(&mut cursor, &ticket);
+                queue.complete(&mut cursor, &origin);
                 queue.wake_by_ref();
             }
         });
     }
 
-    /// With a callback, it is both or neither: an event alone looks like a fault of the whole GPU.
+    /// If the queue has a callback, the client gets both the event and the callback, or neither. An
+    /// event alone looks like a fault of the whole GPU.
     fn deliver(&self, failure: &Failure) {
         let callback = self.on_error.as_ref().map(|it| it.lock());
         if callback.is_some() && self.is_cancelled() {

@@ -1,9 +1,10 @@
 //! Counting for `--coverage`, `--profile` and `--report`.
 //!
-//! Each kernel has a row for each counter that it has passed. A worker adds its counts to the rows when
-//! it leaves a dispatch, and ten times a second, so a process that dies loses next to none.
+//! The counts are kept in rows of a shared file, with one row for each kernel and each counter that
+//! it has reached. A worker adds its counts to the rows when it leaves a dispatch, and ten times a
+//! second, so a process that dies loses very few.
 
-use std::collections::hash_map::Entry as Place;
+use std::collections::hash_map::Entry as MapEntry;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -82,25 +83,26 @@ impl Counting {
         Ok(())
     }
 
-    /// Its kernels count for coverage, even if none of them runs.
+    /// Records a loaded code object, so that its kernels appear in the coverage even if none of
+    /// them runs.
     pub(crate) fn loaded(&self, object: &Object) {
         if self.wanted.coverage {
-            self.settle(self.store.code(object).map(drop));
-            object.source.file.iter().for_each(|path| self.settle(self.add_file(path)));
+            self.abandon_on_error(self.store.code(object).map(drop));
+            object.source.file.iter().for_each(|path| self.abandon_on_error(self.add_file(path)));
         }
     }
 
     fn add(&self, rows: &mut Rows, key: Key, sums: [u64; 4]) -> io::Result<()> {
         let row = match rows.used.entry(key) {
-            Place::Occupied(place) => place.into_mut(),
-            Place::Vacant(place) => {
+            MapEntry::Occupied(entry) => entry.into_mut(),
+            MapEntry::Vacant(entry) => {
                 if rows.free.is_empty() {
                     rows.free = self.store.records.add_rows(PAGES)?;
                 }
                 let row = rows.free.pop().ok_or(io::ErrorKind::StorageFull)?;
                 // The first word says that the row is in use, so it is stored last.
                 row.iter().zip(key).rev().for_each(|(word, part)| word.store(part, Release));
-                place.insert(row)
+                entry.insert(row)
             }
         };
         for (word, sum) in row[key.len()..].iter().zip(sums) {
@@ -117,8 +119,9 @@ impl Counting {
         )
     }
 
-    /// Takes the folder's name away, so that the command fails instead of writing counts that are short.
-    fn settle(&self, result: io::Result<()>) {
+    /// On an error, renames the folder of records, so that the command fails instead of writing
+    /// incomplete counts.
+    fn abandon_on_error(&self, result: io::Result<()>) {
         if let Err(error) = result {
             tell_once("counts", self.failure(&error));
             let folder = self.store.records.path();
@@ -149,7 +152,7 @@ impl Analysis for DispatchCounts {
     }
 
     fn take_counts(&self, counts: &mut Counts) {
-        self.counting.settle(self.record(counts));
+        self.counting.abandon_on_error(self.record(counts));
     }
 }
 

@@ -1,6 +1,7 @@
-//! Recording how far each dispatch has got, so that the command can say what a time-out interrupted.
+//! Recording each dispatch's progress, so that the `offlane` command can say what a time-out
+//! interrupted.
 //!
-//! This is only a courtesy, so a dispatch that cannot be recorded runs all the same.
+//! The record is only informative, so a dispatch that cannot be recorded still runs.
 
 use std::fs::File;
 use std::io::Write;
@@ -70,7 +71,8 @@ impl Analysis for Running {
         self.row.iter().for_each(|row| row.advance(count));
     }
 
-    /// Groups that are over within one slice show no wave, and then the kernel's first line must do.
+    /// Groups that finish within one slice provide no wave. The kernel's first line is recorded for
+    /// those.
     fn is_running(&self, wave: Option<WaveView<'_>>) {
         let (store, pc) = (&self.launches.store, wave.map_or(self.entry, |it| it.pc()));
         let (Some(row), Some(object)) = (&self.row, store.object_at(pc)) else { return };
@@ -80,7 +82,8 @@ impl Analysis for Running {
         row.reach(clock::now(), code, stack.map(|it| it - object.image.start));
     }
 
-    /// Only here can the line of progress be erased before the program prints over it.
+    /// This is the last chance to erase the terminal's progress line before the program prints over
+    /// it.
     fn end(&self, _: Option<&Failure>, _: bool) {
         if self.row.as_ref().is_some_and(|row| row.end() >= PROGRESS_DELAY) {
             let path = self.launches.store.records.path().join(TERMINAL);

@@ -1,6 +1,8 @@
-//! What a process leaves for the command: how far its kernels have got, and what they have counted.
+//! The records that a process writes for the `offlane` command: the progress of its kernels, and
+//! their counts.
 //!
-//! Only addresses are recorded. The command finds their lines, in a copy of the code object.
+//! Only addresses are recorded. The command looks up their source lines in a copy of the code
+//! object.
 
 mod counting;
 mod launches;
@@ -37,7 +39,7 @@ impl Store {
         }
     }
 
-    /// Zero if it has no source lines.
+    /// The id of `object` in the records, or zero if it has no source lines.
     fn code(&self, object: &Object) -> io::Result<u64> {
         let mut codes = self.codes.lock();
         if let Some(&id) = codes.get(&object.handle) {

@@ -1,4 +1,5 @@
-//! Where C's pointers end: the types that stand for them, and the entries that convert to those.
+//! The C boundary: safe types for C's pointer arguments, and the C functions that convert their
+//! arguments to those types.
 //!
 //! The functions behind the table are safe Rust. Each parameter type here is made only from an
 //! argument of an HSA call, whose caller has promised what HSA's header asks of that argument.
@@ -19,7 +20,7 @@ use crate::process::Process;
 use crate::runtime::Runtime;
 use crate::status::{Result, ensure, require};
 
-/// A type that a function takes in place of C's.
+/// A type that a safe function takes in place of a C type.
 pub(super) trait Parameter {
     type C;
 
@@ -58,17 +59,17 @@ parameters! {
     // SAFETY: the caller of a copy vouches for its source until the copy is done, and the creator of
     // an image for its data until the image is destroyed.
     [] Source: *const c_void = |pointer| Source(unsafe { Pointer::new(pointer) });
-    // SAFETY: and for its destination.
+    // SAFETY: the caller of a copy vouches for its destination until the copy is done.
     [] Destination: *mut c_void = |pointer| Destination(unsafe { Pointer::new(pointer) });
 }
 
-/// Something to read, or an array of them.
+/// A pointer to an input value, or to an array of them.
 pub(super) struct In<T>(*const T);
 
-/// Somewhere to write.
+/// A pointer to an output value.
 pub(super) struct Out<T>(*mut T);
 
-/// Somewhere to write an attribute, whose type depends on which it is.
+/// A pointer to the output of a `get_info` function. Its real type depends on the attribute.
 pub(super) type Info = Out<c_void>;
 
 pub(super) struct Source(pub(super) Pointer);
@@ -77,11 +78,11 @@ pub(super) struct Destination(pub(super) Pointer);
 /// A file that the client has open.
 pub(super) struct Descriptor(c_int);
 
-/// A function of the client's.
+/// A function pointer that the client has passed.
 #[derive(Clone, Copy)]
 pub(super) struct Callback<F>(Option<F>);
 
-/// What the client wants handed back to its function.
+/// The opaque pointer that is passed back to the client's callback.
 #[derive(Clone, Copy)]
 pub(super) struct Data(pub(super) usize);
 
@@ -159,7 +160,7 @@ impl<T> Out<T> {
         In(self.0)
     }
 
-    /// The same place, as the type that HSA gives it in this call.
+    /// The same pointer, cast to the type that HSA specifies for this call.
     pub(super) fn cast<U>(&self) -> Out<U> {
         Out(self.0.cast())
     }
@@ -204,8 +205,8 @@ impl Data {
     }
 }
 
-/// An allocator of the client's, as a function from a number of elements to room for them.
-pub(super) fn room_from<T>(
+/// Allocates an array of `count` elements with the client's allocator.
+pub(super) fn allocate_array<T>(
     allocator: Callback<unsafe extern "C" fn(usize) -> *mut c_void>,
     count: usize,
 ) -> Result<(Out<T>, *mut T)> {
@@ -214,8 +215,8 @@ pub(super) fn room_from<T>(
     Ok((Out(room), room))
 }
 
-/// The same for the allocator of `hsa_code_object_serialize`.
-pub(super) fn room_for_code(
+/// Allocates bytes with the allocator that is given to `hsa_code_object_serialize`.
+pub(super) fn allocate_code(
     allocator: Callback<
         unsafe extern "C" fn(usize, hsa_callback_data_t, *mut *mut c_void) -> hsa_status_t,
     >,
@@ -242,27 +243,29 @@ pub(super) fn visit<T>(
     items.into_iter().try_for_each(|item| proceed(visitor(item, data.pointer())))
 }
 
-/// A function of one shape, with the C function that calls it. `Kind` tells the two kinds apart.
+/// A safe function, together with the C function that calls it. `Kind` is [`WithRuntime`] or
+/// [`WithoutRuntime`].
 pub(super) trait Entry<Kind, Parameters> {
     type C;
     const C: Self::C;
 }
 
-/// Takes the runtime first, and fails if there is none. A panic becomes a status.
-pub(super) struct Live;
+/// Marks a function whose first parameter is the runtime. Its C function fails if the runtime has
+/// not been started, and turns a panic into a status.
+pub(super) struct WithRuntime;
 
-/// Takes only C's arguments, and does not panic.
-pub(super) struct Bare;
+/// Marks a function that takes only the C arguments, and that never panics.
+pub(super) struct WithoutRuntime;
 
 /// The C function for `function`, which must be a function's name.
 pub(super) const fn entry<K, P, F: Entry<K, P> + Copy>(_function: F) -> F::C {
     F::C
 }
 
-/// The value of a function's own type, which has no bytes.
-fn conjure<F: Copy>() -> F {
+/// The only value of the zero-sized type of a function item.
+fn function_value<F: Copy>() -> F {
     const { assert!(size_of::<F>() == 0) };
-    // SAFETY: it has one value, which `entry` was shown, and that can be copied.
+    // SAFETY: the type has only one value, which was passed to `entry`, and it is `Copy`.
     unsafe { std::mem::zeroed() }
 }
 
@@ -274,7 +277,7 @@ pub(super) fn status_of(body: impl FnOnce() -> Result) -> hsa_status_t {
 macro_rules! arities {
     ($(($($value:ident: $type:ident),*))*) => {$(
         #[allow(unused_unsafe, clippy::unused_unit, reason = "one has no parameters")]
-        impl<F, $($type: Parameter),*> Entry<Live, ($($type,)*)> for F
+        impl<F, $($type: Parameter),*> Entry<WithRuntime, ($($type,)*)> for F
         where
             F: Fn(&Runtime, $($type),*) -> Result + Copy,
         {
@@ -286,14 +289,14 @@ macro_rules! arities {
                 {
                     // SAFETY: these are the arguments of the HSA function that `F` implements.
                     let ($($value,)*) = unsafe { ($($type::from_c($value),)*) };
-                    status_of(|| conjure::<F>()(&*Process::current().runtime()?, $($value),*))
+                    status_of(|| function_value::<F>()(&*Process::current().runtime()?, $($value),*))
                 }
                 call::<F, $($type),*>
             };
         }
 
         #[allow(unused_unsafe, reason = "one has no parameters")]
-        impl<F, R, $($type: Parameter),*> Entry<Bare, ($($type,)*)> for F
+        impl<F, R, $($type: Parameter),*> Entry<WithoutRuntime, ($($type,)*)> for F
         where
             F: Fn($($type),*) -> R + Copy,
         {
@@ -304,7 +307,7 @@ macro_rules! arities {
                     F: Fn($($type),*) -> R + Copy,
                 {
                     // SAFETY: these are the arguments of the HSA function that `F` implements.
-                    unsafe { conjure::<F>()($($type::from_c($value)),*) }
+                    unsafe { function_value::<F>()($($type::from_c($value)),*) }
                 }
                 call::<F, R, $($type),*>
             };

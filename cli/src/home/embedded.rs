@@ -1,4 +1,4 @@
-//! The C libraries that the command carries inside itself, unpacked on first use.
+//! The C libraries that are embedded in the command, and unpacked on first use.
 //!
 //! Invariants:
 //! - Programs will run what is unpacked, so it goes only where nobody else can write.
@@ -15,19 +15,20 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 use tar::Archive;
 
-/// It is empty if the command carries nothing.
+/// A tar archive of the libraries. It is empty if the command was built without them.
 static ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libraries.tar"));
 
 const NAME: &str = concat!(env!("CARGO_PKG_VERSION"), "-", env!("LIBRARIES_DIGEST"));
 
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
-/// The folder that has their `lib` and `include`, unless the command carries none.
+/// The folder that has the unpacked `lib` and `include`, or `None` if no libraries are embedded.
 pub(super) fn unpacked() -> Option<Result<PathBuf>> {
     (!ARCHIVE.is_empty()).then(|| unpack_in_first(ARCHIVE, &stores()))
 }
 
-/// Where they may go, the best first. Not in a cache: programs are linked against them.
+/// The folders in which the libraries may be unpacked, the best first. A cache folder will not do,
+/// since programs are linked against them.
 fn stores() -> Vec<PathBuf> {
     let folder = |name| env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
     let data = folder("XDG_DATA_HOME").or_else(|| Some(folder("HOME")?.join(".local/share")));
@@ -51,7 +52,7 @@ fn unpack_in_first(archive: &[u8], stores: &[PathBuf]) -> Result<PathBuf> {
 }
 
 fn unpack(archive: &[u8], store: &Path) -> Result<PathBuf> {
-    claim(store)?;
+    create_private(store)?;
     let home = store.join(NAME);
     if is_whole(archive, &home)? {
         return Ok(home);
@@ -70,7 +71,7 @@ fn unpack(archive: &[u8], store: &Path) -> Result<PathBuf> {
 }
 
 /// Makes `store`, and refuses one that is unsafe or that libraries cannot be loaded from.
-fn claim(store: &Path) -> Result<()> {
+fn create_private(store: &Path) -> Result<()> {
     let is_separator = |byte| b" :;".contains(byte);
     let is_split = store.as_os_str().as_bytes().iter().any(is_separator);
     ensure!(!is_split, "the dynamic linker would split that path");
@@ -84,7 +85,8 @@ fn claim(store: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A cleaner of old files may have taken some, or a power cut their contents.
+/// Whether every file is there with its right size. A cleaner of old files may have removed some,
+/// or a power cut may have truncated them.
 fn is_whole(archive: &[u8], home: &Path) -> io::Result<bool> {
     for entry in Archive::new(io::Cursor::new(archive)).entries_with_seek()? {
         let entry = entry?;
