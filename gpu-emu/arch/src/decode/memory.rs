@@ -143,14 +143,10 @@ impl Reader<'_> {
         let second = self.word(1)?;
         let (opcode, op) = self.memory_opcode(Format::Mubuf, word.field(24, 18))?;
         let fields = MemoryFields {
-            offset: word.field(11, 0) as i32,
-            offen: word.bit(12),
-            idxen: word.bit(13),
-            glc: word.bit(14),
             lds: word.bit(16),
             slc: word.bit(17),
             scc: word.bit(15) && self.target.has(Features::CDNA2),
-            ..Default::default()
+            ..common_buffer_fields(word)
         };
         self.buffer(opcode, op, fields, second)
     }
@@ -159,14 +155,10 @@ impl Reader<'_> {
         let second = self.word(1)?;
         let (opcode, op) = self.memory_opcode(Format::Mtbuf, word.field(18, 15))?;
         let fields = MemoryFields {
-            offset: word.field(11, 0) as i32,
-            offen: word.bit(12),
-            idxen: word.bit(13),
-            glc: word.bit(14),
             slc: second.bit(22),
             scc: second.bit(21) && self.target.has(Features::CDNA2),
             format: Some(self.typed_format(word.field(22, 19) | word.field(25, 23) << 6)?),
-            ..Default::default()
+            ..common_buffer_fields(word)
         };
         self.buffer(opcode, op, fields, second)
     }
@@ -224,4 +216,15 @@ fn ds_types(opcode: &Opcode) -> [Type; 4] {
     let only_if = |is_present, kind| if is_present { kind } else { Type::None };
     let vdst = op.result(opcode.has(Traits::RETURNS));
     [vdst, only_if(has_addr, Type::B32), data, only_if(count == 2, data)]
+}
+
+/// The fields that MUBUF and MTBUF have in the same bits of their first word.
+fn common_buffer_fields(word: Word) -> MemoryFields {
+    MemoryFields {
+        offset: word.field(11, 0) as i32,
+        offen: word.bit(12),
+        idxen: word.bit(13),
+        glc: word.bit(14),
+        ..Default::default()
+    }
 }

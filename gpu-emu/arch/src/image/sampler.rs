@@ -1,8 +1,19 @@
 //! The descriptor of a sampler: four words. The fields that matter without mipmaps never move.
 
-/// What a coordinate beyond the image means. The numbers are the hardware's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AddressMode {
+macro_rules! address_modes {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What a coordinate beyond the image means. The numbers are the hardware's.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum AddressMode {
+            $($(#[$doc])* $name,)*
+        }
+
+        /// Every mode, indexed by its number.
+        const ADDRESS_MODES: [AddressMode; 8] = [$(AddressMode::$name),*];
+    };
+}
+
+address_modes! {
     /// The image repeats.
     Wrap,
     /// It repeats, and every other copy is mirrored.
@@ -49,23 +60,12 @@ pub struct Sampler {
 impl Sampler {
     /// What a descriptor says.
     pub fn read([first, _, third, fourth]: [u32; 4]) -> Self {
-        use AddressMode::*;
-        let modes = [
-            Wrap,
-            Mirror,
-            ClampLastTexel,
-            MirrorOnceLastTexel,
-            ClampHalfBorder,
-            MirrorOnceHalfBorder,
-            ClampBorder,
-            MirrorOnceBorder,
-        ];
         let is_linear = third >> XY_MAG_FILTER & 1 != 0;
         // Without a filter of its own, the third axis has that of the others.
         let z_filter = third >> Z_FILTER & 3;
         let border = fourth >> BORDER_COLOR_TYPE;
         Self {
-            address_modes: [0, 3, 6].map(|shift| modes[(first >> shift) as usize % 8]),
+            address_modes: [0, 3, 6].map(|shift| ADDRESS_MODES[(first >> shift) as usize % 8]),
             is_normalized: first & FORCE_UNNORMALIZED == 0,
             is_linear: [is_linear, is_linear, z_filter == 2 || z_filter == 0 && is_linear],
             truncates: first & TRUNC_COORD != 0,
