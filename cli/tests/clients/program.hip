@@ -201,6 +201,33 @@ void short_pinned(bool fixed) {
     if (!fixed) exit(0);
 }
 
+void short_local(bool fixed) {
+    Array<int> data(2 * n);
+    int host[n] = {1};
+    OK(hipMemcpy(data.data, host + 1, fixed ? bytes - 4 : bytes, hipMemcpyHostToDevice)); // finds out-of-bounds
+}
+
+void short_global(bool fixed) {
+    Array<int> data(2 * n);
+    static int host[n];
+    OK(hipMemcpy(data.data, host, fixed ? bytes : bytes + 4, hipMemcpyHostToDevice)); // finds out-of-bounds
+}
+
+void short_vector(bool fixed) {
+    Array<int> data(n);
+    std::vector<int> host(fixed ? n : n / 4);
+    OK(hipMemcpy(data.data, host.data(), bytes, hipMemcpyHostToDevice)); // finds out-of-bounds
+}
+
+void copy_of_freed(bool fixed) {
+    int *data, host[n];
+    OK(hipMalloc(&data, bytes));
+    fill<<<1, n>>>(data, 1);
+    if (!fixed) OK(hipFree(data));
+    hipMemcpy(host, data, bytes, hipMemcpyDeviceToHost); // finds use-after-free
+    exit(0);
+}
+
 void double_free(bool fixed) {
     int *data;
     OK(hipMalloc(&data, bytes));
@@ -328,7 +355,8 @@ int main(int, char **arguments) {
         TWINS(two_streams), TWINS(event_too_early), TWINS(null_stream), TWINS(late_upload), TWINS(late_fill),
         TWINS(shared_variable), TWINS(early_read), TWINS(wrong_stream), TWINS(early_sum), TWINS(staging_reused),
         TWINS(early_write_to_file), TWINS(registered), TWINS(refused_launch), TWINS(long_download),
-        TWINS(short_pinned), TWINS(double_free), TWINS(device_pointer), TWINS(fresh_device_pointer), TWINS(peer),
+        TWINS(short_pinned), TWINS(short_local), TWINS(short_global), TWINS(short_vector), TWINS(copy_of_freed),
+        TWINS(double_free), TWINS(device_pointer), TWINS(fresh_device_pointer), TWINS(peer),
         TWINS(unset_managed), TWINS(unset_upload), TWINS(reused_block), TWINS(freed_in_stream),
         TWINS(freed_in_other_stream), TWINS(own_pool), TWINS(kernels_malloc), TWINS(leak),
         CASE(idioms), CASE(junk), CASE(many_launches), CASE(whole_pipeline), CASE(broken_pipeline),

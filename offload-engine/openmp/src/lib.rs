@@ -21,7 +21,6 @@ mod info;
 mod input_and_directory;
 mod item;
 mod libomp;
-mod loaded_file;
 mod mapper;
 mod observer;
 mod registration;

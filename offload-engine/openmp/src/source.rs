@@ -8,7 +8,7 @@
 use std::ffi::{CStr, c_char};
 use std::fmt;
 
-use crate::loaded_file::LoadedFile;
+use offlane_report::findings::LoadedFile;
 
 /// The compiler's record of a directive, `ident_t`.
 #[repr(C)]

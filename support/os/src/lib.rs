@@ -1,6 +1,8 @@
 //! Services of Linux that several layers need: a process's memory [`maps`], the monotonic [`clock`],
+//! the sizes of the blocks of glibc's [`malloc`],
 //! and [`signal`] handlers that share a signal with the program's own.
 
 pub mod clock;
+pub mod malloc;
 pub mod maps;
 pub mod signal;

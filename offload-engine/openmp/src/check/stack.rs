@@ -3,9 +3,9 @@
 #![allow(unsafe_code)]
 
 use coi::raw::ProcessExt;
+use offlane_report::findings::LoadedFile;
 use offlane_report::{AddressSpace, Frame, symbolise};
 
-use crate::loaded_file::LoadedFile;
 use crate::target::Target;
 
 /// The most frames of a stack. In an unoptimised build, half of them may be this library's.

@@ -63,6 +63,16 @@ impl<'a> DebugInfo<'a> {
         self.symbol(address, SymbolKind::Data)
     }
 
+    /// The bytes of the variable that holds `address`, and its name as the linker has it.
+    pub fn sized_variable(&self, address: u64) -> Option<(Range<u64>, String)> {
+        let variables = self.symbols(SymbolKind::Data);
+        let before = &variables[..variables.partition_point(|(bytes, _)| bytes.start <= address)];
+        let alike = before.iter().rev().take_while(|(bytes, _)| bytes.contains(&address));
+        alike
+            .max_by_key(|(bytes, _)| bytes.end)
+            .map(|(bytes, name)| (bytes.clone(), (*name).into()))
+    }
+
     /// Every variable that has a symbol: its bytes, and its name as the linker has it.
     pub fn variables(&self) -> Vec<(Range<u64>, String)> {
         let variables = self.symbols(SymbolKind::Data).iter();

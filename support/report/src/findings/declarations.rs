@@ -119,17 +119,17 @@ impl<'a> Declarations<'a> {
 
 /// A type, or an entry that has one.
 #[derive(Clone, Copy)]
-struct Type<'u, 'a> {
-    unit: gimli::UnitRef<'u, Reader<'a>>,
-    at: gimli::UnitOffset,
+pub(super) struct Type<'u, 'a> {
+    pub(super) unit: gimli::UnitRef<'u, Reader<'a>>,
+    pub(super) at: gimli::UnitOffset,
 }
 
 impl<'a> Type<'_, 'a> {
-    fn is(&self, tag: DwTag) -> bool {
+    pub(super) fn is(&self, tag: DwTag) -> bool {
         self.unit.entry(self.at).is_ok_and(|it| it.tag() == tag)
     }
 
-    fn get(&self, attribute: DwAt) -> Option<AttributeValue<Reader<'a>>> {
+    pub(super) fn get(&self, attribute: DwAt) -> Option<AttributeValue<Reader<'a>>> {
         self.unit.entry(self.at).ok()?.attr_value(attribute)
     }
 
@@ -137,7 +137,7 @@ impl<'a> Type<'_, 'a> {
         self.get(attribute)?.udata_value()
     }
 
-    fn name(&self) -> Option<String> {
+    pub(super) fn name(&self) -> Option<String> {
         Some(self.unit.attr_string(self.get(gimli::DW_AT_name)?).ok()?.to_string_lossy().into())
     }
 
@@ -151,7 +151,7 @@ impl<'a> Type<'_, 'a> {
     }
 
     /// The type that this entry refers to, looking through aliases, qualifiers and references.
-    fn inner(mut self) -> Option<Self> {
+    pub(super) fn inner(mut self) -> Option<Self> {
         const SKIPPED: [DwTag; 7] = [
             gimli::DW_TAG_typedef,
             gimli::DW_TAG_const_type,
@@ -187,7 +187,7 @@ impl<'a> Type<'_, 'a> {
         self.layers().any(|it| it.is(gimli::DW_TAG_pointer_type))
     }
 
-    fn children(self) -> Vec<Self> {
+    pub(super) fn children(self) -> Vec<Self> {
         let mut children = Vec::new();
         if let Ok(mut tree) = self.unit.entries_tree(Some(self.at))
             && let Ok(root) = tree.root()
@@ -206,7 +206,7 @@ impl<'a> Type<'_, 'a> {
         self.children().into_iter().filter(is_part)
     }
 
-    fn size(self, depth: usize) -> Option<u64> {
+    pub(super) fn size(self, depth: usize) -> Option<u64> {
         if self.is(gimli::DW_TAG_pointer_type) {
             return Some(self.unit.header.address_size().into());
         }

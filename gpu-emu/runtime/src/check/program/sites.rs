@@ -41,6 +41,8 @@ pub(crate) struct Site {
     visits: AtomicU64,
     /// How many of its calls in a row have left the host's memory alone, as far as they were watched.
     pub(super) quiet_calls: AtomicU32,
+    /// The most bytes that a copy from here has had.
+    pub(super) longest_copy: AtomicU64,
     /// Whether the program looks at what the function returns.
     pub(super) uses_result: OnceLock<bool>,
     frames: OnceLock<Vec<Frame>>,
@@ -50,7 +52,7 @@ pub(crate) struct Site {
 pub(super) struct Sites(Mutex<Tables>);
 
 /// The place of a return address on the stack, and its value.
-type Slot = (u64, u64);
+pub(super) type Slot = (u64, u64);
 
 /// The slots by which a site is recognised.
 type Stack = (Vec<Slot>, Arc<Site>);
@@ -80,8 +82,7 @@ impl Sites {
         key @ (first, function): (Slot, &'static str),
         interface: Interface,
     ) -> Arc<Site> {
-        let mut slots = Vec::new();
-        walk(first.1, |slot| slots.push(slot));
+        let mut slots = slots_from(first.1);
         let mut calls = Calls::from_iter(slots.iter().map(|it| it.1 - 1));
         calls.extend(slots.is_empty().then_some(first.1 - 1));
         // A signal's frame has its address elsewhere.
@@ -93,8 +94,17 @@ impl Sites {
             tables.by_calls.retain(|_, site| Arc::strong_count(site) > 1);
         }
         let site = tables.by_calls.entry((calls.clone(), function)).or_insert_with(|| {
-            let (visits, quiet_calls, uses_result, frames) = Default::default();
-            Arc::new(Site { function, interface, calls, visits, quiet_calls, uses_result, frames })
+            let (visits, quiet_calls, longest_copy, uses_result, frames) = Default::default();
+            Arc::new(Site {
+                function,
+                interface,
+                calls,
+                visits,
+                quiet_calls,
+                longest_copy,
+                uses_result,
+                frames,
+            })
         });
         let alike = tables.by_innermost_slot.entry(key).or_default();
         alike.truncate(MOST_ALIKE - 1);
@@ -121,6 +131,13 @@ fn walk(position: u64, mut visit: impl FnMut(Slot)) {
     };
     // SAFETY: libgcc's unwinder needs no synchronisation.
     unsafe { backtrace::trace_unsynchronized(frame) };
+}
+
+/// Those of this thread, from the one that has the return address `position` outwards.
+pub(super) fn slots_from(position: u64) -> Vec<Slot> {
+    let mut slots = Vec::new();
+    walk(position, |slot| slots.push(slot));
+    slots
 }
 
 /// The calls of this thread, from the frame that stands at `position`. That is a return address, unless

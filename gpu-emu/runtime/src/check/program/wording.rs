@@ -12,6 +12,7 @@ use offlane_report::{Frame, Size};
 use super::Program;
 use super::blocks::Block;
 use super::call::{Origin, Submission, has_acquired};
+use super::host::objects::Object;
 use super::sites::{self, Interface, Site};
 use super::streams::StreamId;
 use crate::check::Checks;
@@ -33,6 +34,10 @@ fn noun(mode: Mode) -> &'static str {
 
 fn verb(writes: bool) -> &'static str {
     if writes { "writes" } else { "reads" }
+}
+
+fn end(writes: bool) -> &'static str {
+    if writes { "destination" } else { "source" }
 }
 
 impl Origin {
@@ -79,6 +84,34 @@ impl Block {
         finding.help =
             Some("free it only once; a pointer that is set to null may be freed again".into());
         self.add_history(&mut finding);
+        finding
+    }
+}
+
+impl Site {
+    /// The finding for a copy from here, whose `bytes` go beyond an object of the host's.
+    pub(super) fn beyond_object(
+        &self,
+        bytes: &Range<u64>,
+        writes: bool,
+        (object, name): &Object,
+    ) -> Finding {
+        let mut finding = self.overrun(bytes, writes);
+        let (left, excess) = (object.end - bytes.start, bytes.end - object.end);
+        finding.note(format!(
+            "{name} has room for {left} bytes from there, so {excess} lie beyond it"
+        ));
+        finding
+    }
+
+    fn overrun(&self, bytes: &Range<u64>, writes: bool) -> Finding {
+        let mut finding = Finding::new(
+            Kind::OutOfBounds,
+            format!("`{}` goes outside its {}", self.function, end(writes)),
+        );
+        (finding.stack, finding.label) =
+            (self.frames(), format!("{} {} bytes", verb(writes), bytes.end - bytes.start));
+        finding.help = Some("the size counts bytes, from the pointer that is passed".into());
         finding
     }
 }
@@ -273,27 +306,16 @@ impl Checks {
         first: u64,
         writes: bool,
     ) -> Finding {
-        let is_freed =
-            self.memory.nearest(first).is_some_and(|it| it.is_freed) && first == bytes.start;
-        let (function, end) = (site.function, if writes { "destination" } else { "source" });
-        let mut finding = match is_freed {
-            true => Finding::new(
-                Kind::UseAfterFree,
-                format!("the {end} of `{function}` has been freed"),
-            ),
-            false => {
-                Finding::new(Kind::OutOfBounds, format!("`{function}` goes outside its {end}"))
-            }
-        };
-        let label = format!("{} {} bytes", verb(writes), bytes.end - bytes.start);
-        (finding.stack, finding.label) = (site.frames(), label);
+        let mut finding = site.overrun(bytes, writes);
+        if self.memory.nearest(first).is_some_and(|it| it.is_freed) && first == bytes.start {
+            (finding.kind, finding.help) = (Kind::UseAfterFree, None);
+            finding.message = format!("the {} of `{}` has been freed", end(writes), site.function);
+        }
         finding.note(format!(
             "it begins at {:#x}: {}",
             bytes.start,
             self.memory.locate(bytes.start)
         ));
-        finding.help =
-            (!is_freed).then(|| "the size counts bytes, from the pointer that is passed".into());
         self.add_history(&mut finding, bytes.start);
         finding
     }

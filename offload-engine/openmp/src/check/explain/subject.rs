@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use offlane_report::findings::{Declared, Element};
+use offlane_report::findings::{Declared, Element, LoadedFile};
 
 use super::expression;
 use crate::block::{Block, Purpose};
 use crate::check::protocol::length;
 use crate::check::stack;
 use crate::item::MapType;
-use crate::loaded_file::LoadedFile;
 use crate::source::{Declaration, Name};
 
 /// The most names of members and pointers that are remembered for one block.

@@ -1,7 +1,6 @@
 //! Inspecting the host's own memory, symbols and faults, without disturbing the program.
 
 pub(super) mod fault;
-mod malloc;
 pub(super) mod memory;
 pub(super) mod objects;
 pub(super) mod private_heap;

@@ -6,14 +6,14 @@ use std::ops::Range;
 
 use coi::DeviceAddress;
 use foldhash::HashMap;
-use offlane_report::findings::Declared;
+use offlane_os::malloc;
+use offlane_report::findings::{Declared, LoadedFile};
 
+use super::memory;
 use super::symbols::{self, Symbols};
-use super::{malloc, memory};
 use crate::block::{Block, Purpose};
 use crate::check::explain::{Object, expression};
 use crate::item::MapType;
-use crate::loaded_file::LoadedFile;
 use crate::source::{Name, Site};
 use crate::target::device_of;
 
@@ -81,10 +81,11 @@ impl Objects {
 
     fn allocation(&mut self, block: &Block, bytes: &Range<u64>) -> Option<Object> {
         let pointer = block.base as u64;
-        let object = malloc::claimed(pointer)
+        let object = malloc::claimed(pointer, memory::word)
             .filter(|it| it.contains(&bytes.start) && bytes.end > it.end)?;
         let walks = self.walks.entry((block.site, block.name)).or_default();
         *walks = walks.saturating_add(1);
-        (*walks <= WALKS && malloc::is_block(pointer)).then_some(Object::Allocation(object.end))
+        (*walks <= WALKS && malloc::is_block(pointer, memory::word))
+            .then_some(Object::Allocation(object.end))
     }
 }

@@ -7,9 +7,7 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use offlane_report::findings::Declared;
-
-use crate::loaded_file::LoadedFile;
+use offlane_report::findings::{Declared, LoadedFile};
 
 type Query = unsafe extern "C" fn(u64, u64) -> u64;
 

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use offlane_os::maps;
 use offlane_os::signal::Chain;
+use offlane_report::findings::LoadedFile;
 use offlane_thread::{OWN_STACK_BYTES, aside};
 
 use super::state::{self, Monitor};
@@ -24,7 +25,6 @@ use crate::check::host::{fault, private_heap};
 use crate::check::x86_64::filter::{self, Data, Shape};
 use crate::check::x86_64::keys::Keys;
 use crate::check::x86_64::{LoadUse, Thread, Touch};
-use crate::loaded_file::LoadedFile;
 
 /// `SYS_USER_DISPATCH`: syscall user dispatch has raised the signal.
 const DISPATCHED: c_int = 2;

@@ -9,9 +9,9 @@
 use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
+use offlane_report::findings::LoadedFile;
 
 use super::{Faulted, decode};
-use crate::loaded_file::LoadedFile;
 
 /// How many instructions a loaded value is followed for.
 const HORIZON: usize = 96;

@@ -1,16 +1,25 @@
 //! HIP's copies, fills and frees, and its stream-ordered allocations.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use offlane_check::Mode;
-use offlane_report::findings::Finding;
+use offlane_report::findings::{Finding, Kind};
 
 use super::super::Gpus;
 use super::super::blocks::Source;
 use super::super::call::Origin;
-use super::super::host::Reach;
+use super::super::host::{Reach, objects};
 use super::functions::{Ends, In};
 use super::{Answer, HipCall, SUCCESS};
+
+/// Finding the host's object takes longer than a short copy. So it is looked for at the first copies from
+/// each site, for a while at each that is longer than those before, and from then on ever more rarely.
+const CHECKED_VISITS: u64 = 8;
+const CHECKED_IF_LONGER: u64 = 512;
+
+/// A copy of at most this many bytes is taken to fit.
+const SHORTEST_CHECKED: u64 = 4;
 
 /// What kind of memory one end of a copy is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +54,15 @@ impl HipCall<'_> {
             let mut ends = bytes.iter().zip([true, false]);
             ends.find_map(|(bytes, writes)| self.stray_copy(gpus, bytes.as_ref()?, writes))
         });
+
+        // Before the call, which may well crash.
+        for (end, writes) in [(0, true), (1, false)] {
+            if let (Some(bytes), Place::Pageable | Place::Registered, None) =
+                (&bytes[end], places[end], &mistake)
+            {
+                self.report_host_overrun(bytes, writes);
+            }
+        }
 
         let work = self.submit(stream, true, Vec::new());
         let awaited = waits.then(|| self.program.streams.lock().of_stream(stream));
@@ -91,17 +109,25 @@ impl HipCall<'_> {
             Some(block) if block.source == Source::Registered => return None,
             Some(block) => Some(block.bytes.end).filter(|&end| end < bytes.end)?,
             None if is_pools || memory.is_unallocated(bytes.start) => bytes.start,
-            None => {
-                drop(blocks);
-                return self.beyond_host_object(bytes, writes);
-            }
+            None => return None,
         };
         drop(blocks);
         Some(gpus.checks.stray_copy(&self.site, bytes, first, writes))
     }
 
-    fn beyond_host_object(&self, _bytes: &Range<u64>, _writes: bool) -> Option<Finding> {
-        None
+    /// HIP cannot know the size of the host's own objects, so it would make such a copy.
+    fn report_host_overrun(&self, bytes: &Range<u64>, writes: bool) {
+        let (recorder, length) = (self.program.recorder, bytes.end - bytes.start);
+        let is_longest = self.site.longest_copy.fetch_max(length, Relaxed) < length;
+        let is_sampled =
+            self.site.visits() <= CHECKED_VISITS || self.site.visits().is_power_of_two();
+        if length > SHORTEST_CHECKED
+            && (is_sampled || is_longest && self.site.visits() <= CHECKED_IF_LONGER)
+            && recorder.wants(Kind::OutOfBounds)
+            && let Some(object) = objects::overrun_by(bytes, self.arguments.return_slot())
+        {
+            recorder.report(self.site.beyond_object(bytes, writes, &object));
+        }
     }
 
     pub(super) fn free(&self) -> Answer {

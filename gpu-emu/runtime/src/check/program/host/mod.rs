@@ -9,6 +9,7 @@
 
 mod access;
 mod faults;
+pub(super) mod objects;
 mod system;
 mod trace;
 

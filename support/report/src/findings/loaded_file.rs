@@ -6,18 +6,20 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use offlane_report::findings::DebugInfo;
+use crate::debug_info::DebugInfo;
 
+/// The executable, or one shared library.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct LoadedFile {
+pub struct LoadedFile {
     path: PathBuf,
     /// From the file's addresses to the process's.
-    pub(crate) bias: u64,
+    pub bias: u64,
 }
 
 impl LoadedFile {
-    /// Unlike `dladdr`, this does not wait for a `dlclose`, which may be waiting for our device.
-    pub(crate) fn holding(address: u64) -> Option<Self> {
+    /// The one that holds `address`. Unlike `dladdr`, this does not wait for a `dlclose`, which may be
+    /// waiting for a device.
+    pub fn holding(address: u64) -> Option<Self> {
         type Search = (u64, Option<LoadedFile>);
         unsafe extern "C" fn visit(
             info: *mut libc::dl_phdr_info,
@@ -49,12 +51,12 @@ impl LoadedFile {
     }
 
     /// Whether the file's name, without its folder, starts with `start`.
-    pub(crate) fn is_named(&self, start: &str) -> bool {
+    pub fn is_named(&self, start: &str) -> bool {
         self.path.file_name().is_some_and(|name| name.as_bytes().starts_with(start.as_bytes()))
     }
 
     /// Runs `work` on the file's debug information, which is empty if the file cannot be read.
-    pub(crate) fn read<T>(&self, work: impl FnOnce(&DebugInfo<'_>) -> T) -> T {
+    pub fn read<T>(&self, work: impl FnOnce(&DebugInfo<'_>) -> T) -> T {
         DebugInfo::of_file(&self.path, work)
     }
 }
