@@ -58,6 +58,7 @@ const GROUPS: &[(&str, usize, Group)] = &[
     ("gpu-models", 0, gpu::on_newer_models),
     ("gpu-check-time", 0, gpu::checked),
     ("gpu-check-memory", 0, gpu::memory::checked),
+    ("gpu-check-programs", 0, gpu::programs::checked),
     ("gpu-counts", 0, gpu::counted::cost),
     ("gpu-triton", 0, gpu::programs::triton),
     ("gpu-lanes", 0, gpu::with_one_lane),

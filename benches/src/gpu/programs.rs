@@ -1,4 +1,5 @@
-//! Whole clients under the `offlane` command: Triton's matrix product, and how long a start takes.
+//! Whole clients under the `offlane` command: Triton's matrix product, what `check` costs a whole HIP
+//! program, and how long a start takes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use super::NEWER_MODELS;
 use super::contest::medians;
 use super::contestant::{BASELINE, Contestant, Engine, baseline, time};
 use super::workloads::EMPTY;
-use crate::measure::{interleave_for, mean};
+use crate::measure::{interleave_for, mean, percentile};
 use crate::partner::Partner;
 use crate::table::Target::TimeAtMost;
 use crate::table::{Table, duration};
@@ -69,6 +70,56 @@ pub(crate) fn triton(table: &mut Table) -> Result<()> {
     Ok(())
 }
 
+/// The programs of `calls.hip`.
+const PROGRAMS: [&str; 11] = [
+    "one launch",
+    "large kernels",
+    "scattered loads",
+    "large kernels on managed memory",
+    "small launches",
+    "small launches with waits",
+    "the same on managed memory",
+    "a pipeline of large chunks",
+    "a pipeline of small chunks",
+    "large allocations and copies",
+    "small allocations and copies",
+];
+
+fn compiled(source: &str) -> PathBuf {
+    let (program, mut hipcc) = (build_folder("start-up").join(source), Command::new("hipcc"));
+    hipcc.args(["-g", "-O2", "--offload-arch=gfx906", &format!("{FOLDER}/c/{source}.hip"), "-o"]);
+    output_of(hipcc.arg(&program));
+    program
+}
+
+fn time_to_exit(mut command: Command) -> Result<f64> {
+    mean(1, || {
+        let output = command.output()?;
+        ensure!(output.status.success(), "the HIP program has failed: {output:?}");
+        Ok(())
+    })
+}
+
+pub(crate) fn checked(table: &mut Table) -> Result<()> {
+    let (ours, program) = (installed()?, compiled("calls"));
+    let contestants = [Some(ours.clone().checked()), Some(ours), baseline().map(Contestant::checked)];
+    table.begin(&["Program", "`check`", "`check` / `run`", "`check` / the baseline's"]);
+    for name in PROGRAMS {
+        let mut times = [const { Vec::new() }; 3];
+        for _ in 0..5 {
+            for (contestant, times) in contestants.iter().flatten().zip(&mut times) {
+                let mut command = contestant.command(&program);
+                command.arg(name);
+                times.push(time_to_exit(command)?);
+            }
+        }
+        let [check, run, old] = times.map(|mut it| (!it.is_empty()).then(|| percentile(&mut it, 50)));
+        let ratio = |other: Option<f64>| check.zip(other).map_or("–".into(), |(it, other)| format!("{:.2}×", it / other));
+        table.row(&[name.into(), check.map(duration).unwrap_or_default(), ratio(run), ratio(old)]);
+    }
+    Ok(())
+}
+
 pub(crate) fn against_the_baseline(table: &mut Table) -> Result<()> {
     let Some(baseline) = baseline() else {
         eprintln!(
@@ -76,17 +127,8 @@ pub(crate) fn against_the_baseline(table: &mut Table) -> Result<()> {
         );
         return Ok(());
     };
-    let (ours, program) = (installed()?, build_folder("start-up").join("small-hip"));
-    let mut hipcc = Command::new("hipcc");
-    hipcc.args(["-O2", "--offload-arch=gfx906", &format!("{FOLDER}/c/small.hip"), "-o"]);
-    output_of(hipcc.arg(&program));
-    let run = |contestant: &Contestant| {
-        mean(1, || {
-            let output = contestant.command(&program).output()?;
-            ensure!(output.status.success(), "the HIP program has failed: {output:?}");
-            Ok(())
-        })
-    };
+    let (ours, program) = (installed()?, compiled("small"));
+    let run = |contestant: &Contestant| time_to_exit(contestant.command(&program));
     let [new, old] = interleave_for(10, [&mut || run(&ours), &mut || run(&baseline)])?;
     table.compare("a small HIP program, start to exit", &new, "baseline", &old, TimeAtMost(1.0));
 
