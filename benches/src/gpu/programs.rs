@@ -102,7 +102,8 @@ fn time_to_exit(mut command: Command) -> Result<f64> {
 
 pub(crate) fn checked(table: &mut Table) -> Result<()> {
     let (ours, program) = (installed()?, compiled("calls"));
-    let contestants = [Some(ours.clone().checked()), Some(ours), baseline().map(Contestant::checked)];
+    let contestants =
+        [Some(ours.clone().checked()), Some(ours), baseline().map(Contestant::checked)];
     table.begin(&["Program", "`check`", "`check` / `run`", "`check` / the baseline's"]);
     for name in PROGRAMS {
         let mut times = [const { Vec::new() }; 3];
@@ -113,8 +114,11 @@ pub(crate) fn checked(table: &mut Table) -> Result<()> {
                 times.push(time_to_exit(command)?);
             }
         }
-        let [check, run, old] = times.map(|mut it| (!it.is_empty()).then(|| percentile(&mut it, 50)));
-        let ratio = |other: Option<f64>| check.zip(other).map_or("–".into(), |(it, other)| format!("{:.2}×", it / other));
+        let [check, run, old] =
+            times.map(|mut it| (!it.is_empty()).then(|| percentile(&mut it, 50)));
+        let ratio = |other: Option<f64>| {
+            check.zip(other).map_or("–".into(), |(it, other)| format!("{:.2}×", it / other))
+        };
         table.row(&[name.into(), check.map(duration).unwrap_or_default(), ratio(run), ratio(old)]);
     }
     Ok(())

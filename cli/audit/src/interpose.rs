@@ -43,7 +43,7 @@ const RUNTIMES: [(&[u8], &[&[u8]]); 5] = [
 /// The functions of the C library that could fail on the pages which the checker protects.
 const SYSTEM: &str = "read write pread pread64 pwrite pwrite64 readv writev recv recvfrom recvmsg send \
                       sendto sendmsg fread fwrite fread_unlocked fwrite_unlocked __read_chk __fread_chk \
-                      fork sigaction signal";
+                      fork sigaction signal sigprocmask pthread_sigmask";
 
 /// The variable of our HSA library that gets the address of [`HOOK`].
 const HOOK_POINTER: &[u8] = b"offlane_hook";
