@@ -339,7 +339,7 @@ void kernels_malloc(bool fixed) {
 void leak(bool fixed) {
     int *once;
     OK(hipMalloc(&once, bytes));
-#pragma nounroll
+#pragma unroll
     for (int round = 0; round < 5; round++) {
         int *scratch;
         OK(hipMalloc(&scratch, bytes)); // finds leak

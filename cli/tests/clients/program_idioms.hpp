@@ -128,6 +128,29 @@ void expected_errors() {
     CHECK(hipGetLastError() != hipSuccess);
 }
 
+__managed__ int setting = 3;
+
+__global__ void apply(int *out) { out[threadIdx.x] = setting; }
+
+// HIP sets its variables up during the first launch, which must not count as that launch's work.
+void first_launch() {
+    Array<int> out(2 * n);
+    Stream streams[2];
+    for (int i = 0; i < 2; i++) apply<<<1, n, 0, streams[i]>>>(out.data + i * n);
+    CHECK(out.read()[n] == 3);
+}
+
+void thread_without_signals() {
+    Pinned<> data(2 * n);
+    fill<<<1, n>>>(data.data, 1);
+    std::thread([&] {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, nullptr);
+        data.data[n] = 1;
+    }).join();
+}
+
 // From then on, a fault on a watched page would end the program.
 void own_handler() {
     Pinned<> data(2 * n);
@@ -140,7 +163,9 @@ void own_handler() {
 }
 
 void idioms() {
-    for (auto idiom : {double_buffer, streams_that_share, flags, other_waits, graph, expected_errors, own_handler}) idiom();
+    for (auto idiom : {first_launch, double_buffer, streams_that_share, flags, other_waits, graph, expected_errors,
+                       thread_without_signals, own_handler})
+        idiom();
 }
 
 void junk() {

@@ -50,6 +50,16 @@ static void two_tasks(int fixed) {
     seen = b[0];
 }
 
+// The first directive also loads the code, which the second does not wait for.
+static void apart(void) {
+#pragma omp target teams distribute parallel for map(from: a) nowait
+    for (int i = 0; i < n; i++) a[i] = omp_get_num_teams();
+#pragma omp target teams distribute parallel for map(from: b) nowait
+    for (int i = 0; i < n; i++) b[i] = omp_get_num_teams();
+#pragma omp taskwait
+    seen = a[0] + b[0];
+}
+
 static void device_pointer(int fixed) {
     int *data = omp_target_alloc(n * sizeof(int), 0), first;
 #pragma omp target is_device_ptr(data)
@@ -66,5 +76,6 @@ int main(int count, char **arguments) {
         TWINS(early_change);
         TWINS(two_tasks);
         TWINS(device_pointer);
+        if (!strcmp(*arguments, "apart")) apart();
     }
 }

@@ -134,7 +134,10 @@ fn it_exports_all_that_debians_does_under_both_names_and_stays_loaded() {
     assert_eq!(Vec::from_iter(debians.difference(&ours)), [""; 0]);
     let others =
         ours.difference(&debians).filter(|it| !it.starts_with("hsa_") || !it.ends_with("@@ROCR_1"));
-    assert_eq!(Vec::from_iter(others), ["offlane_driver_files@@ROCR_1"]);
+    assert_eq!(
+        Vec::from_iter(others),
+        ["offlane_driver_files@@ROCR_1", "offlane_hook@@ROCR_1", "offlane_mark_block@@ROCR_1"]
+    );
     let dynamic = output_of(Command::new("readelf").arg("-d").arg(library));
     assert_contains(dynamic, &["soname: [libhsa-runtime64.so.1]", "NODELETE"]);
     assert!(!prefix().join("lib/libhsa-runtime64.so.1").exists());

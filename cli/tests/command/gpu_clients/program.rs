@@ -104,6 +104,7 @@ fn mistakes_with_openacc_are_found_and_their_twins_are_silent() {
 fn mistakes_with_nowait_are_found_with_either_compiler_and_their_twins_are_silent() {
     let gcc = directives::gcc(r#"gcc-12 -g -fopenmp "$S/tasks.c""#, "gfx906");
     for client in [gcc, directives::clang(r#"-g "$S/tasks.c""#)] {
+        check(&client, &["apart"]).assert_silent();
         let said = assert_twins_differ(&client, "tasks.c");
         assert_contains(&said["two_tasks"], &["a race between directives", "a `depend` clause"]);
         assert_contains(&said["early_read"], &["put a `taskwait` directive before this"]);

@@ -57,7 +57,8 @@ fn ranks_share_one_valid_file_with_stacks_and_what_went_unchecked() {
         frames[1]["location"]["physicalLocation"],
         overrun["locations"][0]["physicalLocation"]
     );
-    assert_eq!((&race["ruleId"], race["stacks"].as_array().unwrap().len()), (&json!("race"), 2));
+    assert_eq!((&race["ruleId"], race["stacks"].as_array().unwrap().len()), (&json!("race"), 3));
+    assert_eq!(race["stacks"][2]["message"]["text"], "the kernel was launched here");
     assert_contains(&race["message"], &["[nothing orders that with this", "](1)"]);
     assert_eq!(run["invocations"][0]["executionSuccessful"], true);
     assert_contains(&run["invocations"][0], &["unchecked: kernel endless("]);

@@ -34,7 +34,9 @@ impl Checker {
 
     /// Notes that `work` uses `range` without a kernel, and returns the first access that this races with.
     pub fn used(&self, work: &Arc<Work>, mode: Mode, range: Range<u64>) -> Option<Rival> {
-        self.allocation(range.start).filter(|it| it.is_followed())?.note_use(work, mode, range)
+        self.allocation(range.start)
+            .filter(|it| it.is_followed_for(work))?
+            .note_use(work, mode, range)
     }
 
     /// The first access that the host races with in `range`, if it has waited only for the work that

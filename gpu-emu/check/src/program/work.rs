@@ -33,6 +33,8 @@ pub struct Work {
     pub position: Position,
     /// Whether it is a copy or a fill, and not a kernel of the program's.
     pub is_copy: bool,
+    /// Whether its uses of code objects' variables count. A runtime may set those up in the course of some work.
+    pub follows_variables: bool,
     /// Whatever the caller needs to name it in a report.
     pub origin: Box<dyn Any + Send + Sync>,
     /// The pages that it has used in memory which the host can reach, each with whether it wrote there.
@@ -78,6 +80,7 @@ impl Work {
         Self {
             position,
             is_copy,
+            follows_variables: true,
             origin: Box::new(origin),
             host_pages,
             has_met_host,

@@ -106,11 +106,6 @@ impl Allocation {
     }
 
     #[inline(always)]
-    pub(crate) fn is_followed(&self) -> bool {
-        self.ownership.is_followed.load(Relaxed)
-    }
-
-    #[inline(always)]
     pub(crate) fn is_divided(&self) -> bool {
         self.ownership.is_divided.load(Relaxed)
     }

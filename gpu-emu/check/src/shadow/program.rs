@@ -35,7 +35,7 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
             }
         }
         let (mode, bytes) = match WRITES {
-            _ if !allocation.is_followed() => return,
+            _ if !allocation.is_followed_for(work) => return,
             false => (Mode::Read, bytes),
             true if access.kind == Store => (Mode::Write, bytes),
             true if access.is_swap => (Mode::Swap, footprint.split(self.base, access).0),
@@ -74,6 +74,12 @@ fn granules(range: Range<u64>) -> impl Iterator<Item = (u64, Bytes)> {
 }
 
 impl Allocation {
+    #[inline(always)]
+    pub(crate) fn is_followed_for(&self, work: &Work) -> bool {
+        self.ownership.is_followed.load(Relaxed)
+            && (work.follows_variables || self.contents != Contents::Image)
+    }
+
     /// Notes that `work` uses `range` without a kernel, and returns the first access that this races with.
     pub(crate) fn note_use(
         &self,

@@ -72,6 +72,8 @@ pub(crate) struct Checks {
     submitters: Submitters,
     patience: Duration,
     is_mpi_rank: bool,
+    /// Whether a fault has ended a dispatch, after which HIP refuses every call.
+    has_faulted: AtomicBool,
 }
 
 /// A kind of problem, with the addresses of the kernel and of all instructions that it names.
@@ -111,7 +113,7 @@ impl Checks {
             checker.finding(recorder.wants(Kind::Race), recorder.wants(Kind::Uninitialised));
         let checker = Arc::new(if budget.is_some() { checker } else { checker.unbounded() });
         let memory = Arc::new(Memory::checked(checker.clone()));
-        let (known, known_of_program, sources) = Default::default();
+        let (known, known_of_program, sources, has_faulted) = Default::default();
         let (submitters, is_mpi_rank) = (Submitters::new(), offlane_settings::mpi_rank().is_some());
         Ok(Some(Arc::new(Self {
             recorder,
@@ -123,6 +125,7 @@ impl Checks {
             submitters,
             patience,
             is_mpi_rank,
+            has_faulted,
         })))
     }
 }
@@ -164,7 +167,7 @@ impl Analysis for DispatchChecks {
         let report = move |problem| this.report(&problem);
         let checker = DispatchChecker::new(checker, &self.launch, &self.kernel.name, report);
         let checker = checker.with_gccs_stacks(SourceContext::of(&self).gccs_stack_size());
-        let work = self.submission.as_ref().and_then(|it| it.work.clone());
+        let work = self.submission.as_ref().and_then(|it| it.work_of(self.kernel.is_blit()));
         let checker = checker.within(work, self.kernel.is_blit());
         let heap = self
             .allocator()
@@ -202,6 +205,7 @@ impl Analysis for DispatchChecks {
 
     /// Reports `fault` as a finding if it is the kernel's mistake, and else the kernel as unchecked.
     fn report_fault(&self, fault: &Fault) -> Option<Reported> {
+        self.checks.has_faulted.store(true, Relaxed);
         let context = SourceContext::of(self);
         if fault.kind == FaultKind::Hang {
             let place = context.stack(fault.pc, &[]).into_iter().next().unwrap_or_default();

@@ -119,7 +119,10 @@ impl Memory {
 
     /// The client has freed the managed memory at `start`, and so may have unmapped it.
     pub(crate) fn stop_checking_freed(&self, start: u64) {
-        self.checker.iter().for_each(|checker| checker.renew(start, None));
+        if let Some(checker) = &self.checker {
+            checker.renew(start, None);
+            checker.follow(start, false);
+        }
     }
 
     /// Takes `pages` out of the client's ranges, and keeps the rest of each where it is mapped.

@@ -127,6 +127,7 @@ impl Recorder {
             return receipt;
         }
         state.counts.insert(identity, Count { logged: 1, pending: 0 });
+        let finding = finding.with_users_functions();
         let (command, logged) = (self.command(state), Box::new(finding.clone()));
         self.append(&Record::Found {
             identity,

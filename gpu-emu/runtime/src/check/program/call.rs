@@ -53,6 +53,14 @@ impl Submission {
             .or_else(|| Program::existing()?.directives.submission())
     }
 
+    /// The work that one of its dispatches is part of, or with `is_copy` one of its copies. What HIP copies
+    /// for itself during a launch is no part of that launch.
+    pub(crate) fn work_of(&self, is_copy: bool) -> Option<Arc<Work>> {
+        let is_launch =
+            self.site.interface == Interface::Hip && self.site.function != "hipGraphLaunch";
+        self.work.clone().filter(|work| !is_copy || !is_launch || work.is_copy)
+    }
+
     /// One of its dispatches has ended.
     pub(crate) fn dispatch_ended(&self) {
         let Some((program, work)) = Program::existing().zip(self.work.as_ref()) else { return };
@@ -99,7 +107,9 @@ impl<'a> Call<'a> {
         let (position, ordinal) = (streams.submit(stream)?, streams.ordinal(stream));
         let origin =
             Origin { site: self.site.clone(), stream, ordinal, named, used: Mutex::default() };
-        Some(Arc::new(Work::new(position, is_copy, origin)))
+        let mut work = Work::new(position, is_copy, origin);
+        work.follows_variables = self.site.interface == Interface::Hip;
+        Some(Arc::new(work))
     }
 
     /// Calls the original, and takes whatever that submits for `work`.

@@ -18,7 +18,7 @@ pub(crate) struct CheckedCopy {
 impl CheckedCopy {
     /// `None` unless this thread is in a call whose order is followed.
     pub(crate) fn current() -> Option<Self> {
-        let work = Program::existing().and_then(|_| Submission::current())?.work?;
+        let work = Program::existing().and_then(|_| Submission::current())?.work_of(true)?;
         Some(Self { checks: Gpus::current()?.checks, work })
     }
 

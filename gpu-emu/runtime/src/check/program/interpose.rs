@@ -232,7 +232,17 @@ impl Invocation<'_> {
     }
 
     pub(super) fn call_original(&self) -> u64 {
-        let [a, b, c, d, e, f] = *self.registers;
+        self.call(*self.registers)
+    }
+
+    /// The same, but the argument with this `index` points to `words`, which must suit the function.
+    pub(super) fn call_original_with(&self, index: usize, words: &[u64]) -> u64 {
+        let mut registers = *self.registers;
+        registers[index] = words.as_ptr().expose_provenance() as u64;
+        self.call(registers)
+    }
+
+    fn call(&self, [a, b, c, d, e, f]: [u64; REGISTERS]) -> u64 {
         // SAFETY: these are the program's own arguments, and a function ignores any beyond those that it has.
         let result = unsafe {
             let stack = self.stack.cast::<Stack>().read();

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use offlane_report::findings::{Finding, Kind, is_users_file, nearby, tidy_path};
-use offlane_report::{Frame, Size, file_holding, tell};
+use offlane_report::findings::{Finding, Kind, LoadedFile, is_users_file, nearby, tidy_path};
+use offlane_report::{Frame, Size, tell};
 
 use super::Program;
 use super::blocks::Source;
@@ -33,6 +33,9 @@ pub(super) fn report(program: &Program) {
         }
     }
     let mut all = Vec::from_iter(by_site.into_values());
+    if all.iter().filter(|it| it.is_executables()).map(|it| it.blocks).sum::<u64>() >= SEVERAL {
+        all = merge_by_source(all);
+    }
     all.sort_by_key(|it| (u64::MAX - it.bytes, it.site.calls.clone()));
     let is_leak =
         |it: &Left| it.blocks >= SEVERAL && program.recorder.wants(Kind::Leak) && it.is_users();
@@ -46,18 +49,41 @@ pub(super) fn report(program: &Program) {
     }
 }
 
+/// A compiler that unrolls a loop makes several sites of one place in the source.
+fn merge_by_source(all: Vec<Left>) -> Vec<Left> {
+    let (mut by_source, mut merged) = (HashMap::<_, usize>::default(), Vec::<Left>::new());
+    for left in all {
+        let place = |it: Frame| (it.line.zip(it.column).ok_or(it.address), it.file);
+        let source = left
+            .is_executables()
+            .then(|| Vec::from_iter(left.site.frames().into_iter().map(place)));
+        match source
+            .map(|it| *by_source.entry(it).or_insert(merged.len()))
+            .and_then(|it| merged.get_mut(it))
+        {
+            Some(same) => {
+                (same.blocks, same.bytes) = (same.blocks + left.blocks, same.bytes + left.bytes)
+            }
+            None => merged.push(left),
+        }
+    }
+    merged
+}
+
 fn has_users_line(frame: &Frame) -> bool {
     frame.file.as_ref().is_some_and(|it| is_users_file(&tidy_path(it)))
 }
 
 impl Left {
+    fn is_executables(&self) -> bool {
+        LoadedFile::holding(self.site.calls[0]) == LoadedFile::holding(entry_point())
+    }
+
     /// Whether the caller is the executable, or a library that has the user's source lines.
     fn is_users(&self) -> bool {
-        let [caller, executable] =
-            [self.site.calls[0], entry_point()].map(|it| file_holding(it as usize));
         let frames = self.site.frames();
         let mut own = frames.iter().take_while(|it| it.module == frames[0].module);
-        caller == executable || own.any(has_users_line)
+        self.is_executables() || own.any(has_users_line)
     }
 
     fn amount(&self) -> String {

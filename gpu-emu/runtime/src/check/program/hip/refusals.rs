@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::super::call::Call;
 use super::super::interpose::{Sibling, inside};
 use super::super::sites::Site;
-use super::super::{Program, x86};
+use super::super::{Gpus, Program, x86};
 use super::{Answer, SUCCESS, this_thread};
 
 /// HIP returns this while the process exits.
@@ -52,6 +52,7 @@ impl Refusals {
             }
         } else if does_work
             && answer.status != DEINITIALIZED
+            && Gpus::current().is_some_and(|it| !it.checks.has_faulted.load(Relaxed))
             && !site.uses_result.get_or_init(|| x86::is_result_used(&site.calls))
         {
             ABORT.install();

@@ -237,8 +237,12 @@ impl Program {
 
         let (claims, mut has_any) = (&mut *self.watch.claims.lock(), false);
         for (bytes, writes, has_shadow) in shadowed.chain(ordinary).take(MOST_CLAIMS_OF_WORK) {
-            let pages =
-                if has_shadow { bytes.clone() } else { gpus.checks.memory.pages_within(&bytes) };
+            let pages = match has_shadow {
+                // Other ranks read and write this one's buffers, beside the claimed bytes too.
+                _ if gpus.checks.is_mpi_rank => 0..0,
+                true => bytes.clone(),
+                false => gpus.checks.memory.pages_within(&bytes),
+            };
             claims.retain(|it| {
                 (it.work.position.stream, &it.bytes, it.writes)
                     != (work.position.stream, &bytes, writes)
@@ -277,7 +281,7 @@ impl Program {
             gpus.checks.memory.protect(&open, with_blocks, || gpus.is_idle());
         }
         // Pages that hold other data of the program's cannot be protected.
-        let is_exposed = |it: &Claim| !it.has_shadow && it.pages != it.bytes;
+        let is_exposed = |it: &Claim| it.pages != it.bytes;
         if self.watch.has_claims.load(SeqCst)
             && (!self.watch.is_bounded || site.visits() <= trace::VISITS)
             && self.watch.claims.lock().iter().any(is_exposed)

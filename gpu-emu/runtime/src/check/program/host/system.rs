@@ -19,6 +19,7 @@ enum Effect {
     /// It may use any memory.
     Any,
     SetsHandler,
+    SetsMask,
 }
 
 fn effect(name: &str) -> Option<Effect> {
@@ -31,6 +32,7 @@ fn effect(name: &str) -> Option<Effect> {
         "fwrite" | "fwrite_unlocked" => buffer(0, &[1, 2], false),
         "readv" | "writev" | "recvmsg" | "sendmsg" | "fork" => Effect::Any,
         "sigaction" | "signal" => Effect::SetsHandler,
+        "sigprocmask" | "pthread_sigmask" => Effect::SetsMask,
         _ => return None,
     })
 }
@@ -40,12 +42,16 @@ pub(in super::super) fn is_system_function(name: &str) -> bool {
 }
 
 pub(in super::super) fn before_system_function(name: &str, arguments: &Invocation<'_>) {
+    let effect = effect(name);
+    if let Some(Effect::SetsMask) = effect {
+        return keep_faults_unblocked(arguments);
+    }
     let Some((program, gpus)) = Program::existing().and_then(|it| Some((it, Gpus::current()?)))
     else {
         return;
     };
     let protection = &gpus.checks.memory.protection;
-    match effect(name) {
+    match effect {
         Some(Effect::Buffer { start, length, writes }) => {
             let length = length.iter().map(|&at| arguments.word(at)).fold(1, u64::saturating_mul);
             let bytes = arguments.word(start)..arguments.word(start).saturating_add(length);
@@ -69,5 +75,19 @@ pub(in super::super) fn before_system_function(name: &str, arguments: &Invocatio
             protection.lift_all();
         }
         _ => {}
+    }
+}
+
+/// Linux ends a process whose thread faults while it blocks `SIGSEGV`, so no program can want that.
+fn keep_faults_unblocked(arguments: &Invocation<'_>) {
+    const FAULT: u64 = 1 << (libc::SIGSEGV - 1);
+    if let Some(first) = arguments.pointee(1, 0)
+        && first & FAULT != 0
+        && arguments.int(0) != libc::SIG_UNBLOCK
+    {
+        // Linux has 64 signals, and the rest of a set is unused.
+        let mut set = [0; size_of::<libc::sigset_t>() / 8];
+        set[0] = first & !FAULT;
+        arguments.call_original_with(1, &set);
     }
 }
