@@ -1,8 +1,10 @@
 // Whole HIP programs, each of which leans on one part of what `offlane check` does between kernels.
-// The first argument names one, and a second multiplies its number of rounds.
+// The first argument names one, and a second multiplies its number of rounds. It prints its peak memory in KiB.
 
 #include <hip/hip_runtime.h>
+#include <sys/resource.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <string>
@@ -68,6 +70,20 @@ void pipeline(int count, int rounds) {
     }
 }
 
+// Two streams pass one buffer back and forth, and the host never waits.
+void exchange(int rounds) {
+    hipStream_t streams[2];
+    hipEvent_t event;
+    float *data = on_gpu(4 * few);
+    for (hipStream_t &stream : streams) OK(hipStreamCreate(&stream));
+    OK(hipEventCreateWithFlags(&event, hipEventDisableTiming));
+    for (int round = 0; round < rounds; round++) {
+        step<<<1, few, 0, streams[round % 2]>>>(data + round % 4 * few, data + (round + 1) % 4 * few);
+        OK(hipEventRecord(event, streams[round % 2]));
+        OK(hipStreamWaitEvent(streams[1 - round % 2], event, 0));
+    }
+}
+
 void allocations(int count, int rounds) {
     std::vector<float> host(count);
     for (int round = 0; round < rounds; round++) {
@@ -89,12 +105,16 @@ int main(int count, char **arguments) {
         {"large kernels on managed memory", [] { steps(managed(many), managed(many), many, 30 * scale, true); }},
         {"small launches", [] { steps(on_gpu(few), on_gpu(few), few, 20000 * scale, false); }},
         {"small launches with waits", [] { steps(on_gpu(few), on_gpu(few), few, 20000 * scale, true); }},
-        {"the same on managed memory", [] { steps(managed(few), managed(few), few, 20000 * scale, true); }},
+        {"small launches in two streams", [] { exchange(20000 * scale); }},
+        {"small launches on managed memory", [] { steps(managed(few), managed(few), few, 20000 * scale, true); }},
         {"a pipeline of large chunks", [] { pipeline(many / 2, 40 * scale); }},
         {"a pipeline of small chunks", [] { pipeline(few, 8000 * scale); }},
         {"large allocations and copies", [] { allocations(many, 12 * scale); }},
         {"small allocations and copies", [] { allocations(few, 4000 * scale); }},
     };
     programs.at(arguments[1])();
-    return hipDeviceSynchronize();
+    OK(hipDeviceSynchronize());
+    rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld\n", usage.ru_maxrss);
 }

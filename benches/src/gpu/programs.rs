@@ -71,14 +71,15 @@ pub(crate) fn triton(table: &mut Table) -> Result<()> {
 }
 
 /// The programs of `calls.hip`.
-const PROGRAMS: [&str; 11] = [
+const PROGRAMS: [&str; 12] = [
     "one launch",
     "large kernels",
     "scattered loads",
     "large kernels on managed memory",
     "small launches",
     "small launches with waits",
-    "the same on managed memory",
+    "small launches in two streams",
+    "small launches on managed memory",
     "a pipeline of large chunks",
     "a pipeline of small chunks",
     "large allocations and copies",
@@ -120,6 +121,19 @@ pub(crate) fn checked(table: &mut Table) -> Result<()> {
             check.zip(other).map_or("–".into(), |(it, other)| format!("{:.2}×", it / other))
         };
         table.row(&[name.into(), check.map(duration).unwrap_or_default(), ratio(run), ratio(old)]);
+    }
+    table.begin(&["Program", "Memory after 100,000 launches", "After a million / that"]);
+    for name in ["small launches", "small launches in two streams"] {
+        let peak = |scale| -> Result<f64> {
+            let mut command = installed()?.checked().command(&program);
+            Ok(output_of(command.args([name, scale])).trim().parse()?)
+        };
+        let [few, many] = [peak("5")?, peak("50")?];
+        table.row(&[
+            name.into(),
+            format!("{:.0} MiB", few / 1024.0),
+            format!("{:.2}×", many / few),
+        ]);
     }
     Ok(())
 }

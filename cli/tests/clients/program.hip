@@ -351,7 +351,8 @@ void leak(bool fixed) {
 #define TWINS(name) {#name, [] { name(false); }}, {"fixed_" #name, [] { name(true); }}
 
 int main(int, char **arguments) {
-    return run(arguments + (arguments[1] == std::string("--seed") ? (seed = atoi(arguments[2]), 2) : 0), {
+    if (arguments[1] == std::string("--seed")) seed = atoi(arguments[2]), arguments += 2;
+    return run(arguments, {
         TWINS(two_streams), TWINS(event_too_early), TWINS(null_stream), TWINS(late_upload), TWINS(late_fill),
         TWINS(shared_variable), TWINS(early_read), TWINS(wrong_stream), TWINS(early_sum), TWINS(staging_reused),
         TWINS(early_write_to_file), TWINS(registered), TWINS(refused_launch), TWINS(long_download),
@@ -359,6 +360,6 @@ int main(int, char **arguments) {
         TWINS(double_free), TWINS(device_pointer), TWINS(fresh_device_pointer), TWINS(peer),
         TWINS(unset_managed), TWINS(unset_upload), TWINS(reused_block), TWINS(freed_in_stream),
         TWINS(freed_in_other_stream), TWINS(own_pool), TWINS(kernels_malloc), TWINS(leak),
-        CASE(idioms), CASE(junk), CASE(many_launches), CASE(whole_pipeline), CASE(broken_pipeline),
+        CASE(idioms), CASE(junk), CASE(whole_pipeline), CASE(broken_pipeline),
     });
 }

@@ -177,30 +177,7 @@ void junk() {
     OK(hipFree(fresh));
 }
 
-long resident_kib() {
-    long pages = 0;
-    FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(fscanf(file, "%*d %ld", &pages) == 1);
-    fclose(file);
-    return pages * 4;
-}
-
-int seed = 2000;
-
-// Two streams pass one buffer back and forth, and the host never waits. It prints its growth in KiB.
-void many_launches() {
-    Array<int> data(n);
-    Stream streams[2];
-    Event event;
-    long before = 0;
-    for (int launch = 0; launch < seed; launch++) {
-        if (launch == seed / 2) before = resident_kib();
-        add<<<1, 64, 0, streams[launch % 2]>>>(data.data + launch % 4 * 64, 1);
-        OK(hipEventRecord(event, streams[launch % 2]));
-        OK(hipStreamWaitEvent(streams[1 - launch % 2], event, 0));
-    }
-    printf("%ld\n", resident_kib() - before);
-}
+int seed;
 
 // A random pipeline, in which a kernel, a copy or the host uses what the step before it has made. Every wait
 // between two steps is needed. One that is broken leaves out a wait, which the seed chooses.
@@ -239,7 +216,7 @@ void pipeline(bool is_broken) {
     }
 }
 
-// The former tries so many seeds.
+// It tries each seed below the one that is given.
 void whole_pipeline() {
     while (seed-- > 0) pipeline(false);
 }

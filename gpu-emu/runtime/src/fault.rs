@@ -10,7 +10,7 @@ use offlane_isa::{Fault, FaultKind};
 use offlane_report::{Frame, Size};
 
 use crate::loader::Kernel;
-use crate::memory::{GRANULE, Landmark, Memory, Role};
+use crate::memory::{AllocationSummary, GRANULE, Memory, Role};
 use crate::topology::Agent;
 
 /// An address below this is a null pointer, or an offset from one.
@@ -122,8 +122,9 @@ fn explain(address: u64, agent: &Agent, memory: &Memory) -> String {
 }
 
 /// Says where `address` lies in relation to the allocation that is nearest to it.
-pub(crate) fn locate(address: u64, nearest: Option<Landmark>) -> String {
-    let Some(Landmark { start, size, kind, is_freed }) = nearest.filter(|it| it.is_near(address))
+pub(crate) fn locate(address: u64, nearest: Option<AllocationSummary>) -> String {
+    let Some(AllocationSummary { start, size, kind, is_freed }) =
+        nearest.filter(|it| it.is_near(address))
     else {
         return match address < NULL_ZONE {
             true => "this is a null pointer, or an offset from one".into(),

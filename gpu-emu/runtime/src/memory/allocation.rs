@@ -72,7 +72,7 @@ pub(crate) struct Notes {
 
 /// An allocation as a report names it.
 #[derive(Clone, Copy)]
-pub(crate) struct Landmark {
+pub(crate) struct AllocationSummary {
     pub(crate) start: u64,
     pub(crate) size: u64,
     pub(crate) kind: &'static str,
@@ -193,11 +193,11 @@ impl Allocation {
         Some(pages.words().get(index as usize)?.load(Relaxed))
     }
 
-    pub(super) fn freed_landmark(&self) -> Landmark {
-        Landmark { is_freed: true, ..self.landmark() }
+    pub(super) fn freed_summary(&self) -> AllocationSummary {
+        AllocationSummary { is_freed: true, ..self.summary() }
     }
 
-    pub(super) fn landmark(&self) -> Landmark {
+    pub(super) fn summary(&self) -> AllocationSummary {
         let kind = match &self.role {
             Role::Pool(pool) if pool.kind == PoolKind::Kernarg => "kernarg allocation",
             Role::Pool(pool) if pool.owner.is_cpu() => "host allocation",
@@ -212,11 +212,11 @@ impl Allocation {
             Role::Mapped { is_writable: false } => "read-only mapping of virtual memory",
             Role::Managed => "managed allocation",
         };
-        Landmark { start: self.start, size: self.size, kind, is_freed: false }
+        AllocationSummary { start: self.start, size: self.size, kind, is_freed: false }
     }
 }
 
-impl Landmark {
+impl AllocationSummary {
     pub(crate) fn is_near(&self, address: u64) -> bool {
         self.distance(address) <= NEAR
     }

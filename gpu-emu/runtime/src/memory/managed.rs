@@ -11,7 +11,8 @@ use std::sync::Arc;
 use hsa_sys::*;
 
 use super::{
-    ADDRESS_LIMIT, Allocation, Landmark, Memory, Role, Table, holding, host, overlapping, pages_of,
+    ADDRESS_LIMIT, Allocation, AllocationSummary, Memory, Role, Table, holding, host, overlapping,
+    pages_of,
 };
 use crate::status::{Result, refuse, require};
 
@@ -28,8 +29,8 @@ pub(crate) enum Request {
 }
 
 /// How a report names a range of the client's.
-pub(super) fn landmark(range: &Allocation) -> Landmark {
-    Landmark { is_freed: !host::is_mapped(range.start..range.end), ..range.landmark() }
+pub(super) fn summary(range: &Allocation) -> AllocationSummary {
+    AllocationSummary { is_freed: !host::is_mapped(range.start..range.end), ..range.summary() }
 }
 
 /// An allocation's first page is touched when it is opened, and a new mapping's is not.

@@ -32,7 +32,7 @@ use offlane_report::Size;
 use parking_lot::RwLock;
 
 pub(crate) use advice::{Advice, Subject};
-pub(crate) use allocation::{Allocation, Landmark, Role};
+pub(crate) use allocation::{Allocation, AllocationSummary, Role};
 pub(crate) use file::SharedFile;
 pub(crate) use ipc::Export;
 pub(crate) use managed::Request;
@@ -73,7 +73,7 @@ struct Table {
     retained: retained::Retained,
     /// The client's own memory that it has opened to the GPUs, and may have unmapped since.
     managed: Ranges,
-    freed: VecDeque<Landmark>,
+    freed: VecDeque<AllocationSummary>,
 }
 
 /// Allocations that do not overlap, by their start.
@@ -245,15 +245,15 @@ impl Memory {
     fn bury(&self, table: &mut Table, allocation: &Allocation) {
         self.protection.forget(allocation);
         allocation.end_checks();
-        self.remember(table, allocation.freed_landmark());
+        self.remember(table, allocation.freed_summary());
     }
 
     /// Keeps what has gone for reports, and has the workers let go of it.
-    fn remember(&self, table: &mut Table, landmark: Landmark) {
+    fn remember(&self, table: &mut Table, summary: AllocationSummary) {
         table
             .freed
             .truncate(if self.is_checked() { REMEMBERED_IF_CHECKED } else { REMEMBERED } - 1);
-        table.freed.push_front(landmark);
+        table.freed.push_front(summary);
         self.move_generation_on();
     }
 
@@ -345,17 +345,22 @@ impl Memory {
     }
 
     /// The allocation that is nearest to `address`. A freed one counts only if it held it.
-    pub(crate) fn nearest(&self, address: u64) -> Option<Landmark> {
+    pub(crate) fn nearest(&self, address: u64) -> Option<AllocationSummary> {
         if let Some(block) = self.checker.as_ref().and_then(|it| it.block_near(address)) {
             let (Range { start, end }, is_freed) = (block.range, block.is_freed);
-            return Some(Landmark { start, size: end - start, kind: "pool's block", is_freed });
+            return Some(AllocationSummary {
+                start,
+                size: end - start,
+                kind: "pool's block",
+                is_freed,
+            });
         }
         let table = self.table.read();
-        let live = around(&table.owned, address).chain(table.locks.all()).map(|it| it.landmark());
-        let managed = around(&table.managed, address).map(|it| managed::landmark(it));
+        let live = around(&table.owned, address).chain(table.locks.all()).map(|it| it.summary());
+        let managed = around(&table.managed, address).map(|it| managed::summary(it));
         let others = table.freed.iter().copied().chain(managed);
         let others = others.filter(|it| !it.is_freed || it.distance(address) == 0);
-        let retained = table.retained.holding(address).map(|it| it.freed_landmark());
+        let retained = table.retained.holding(address).map(|it| it.freed_summary());
         live.chain(retained).chain(others).min_by_key(|it| it.distance(address))
     }
 

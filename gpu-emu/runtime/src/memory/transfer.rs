@@ -51,7 +51,7 @@ impl Memory {
         };
         // A large allocation leaves our address space when it is freed.
         let is_stale = || {
-            let was_ours = |it: &super::Landmark| it.distance(start) == 0;
+            let was_ours = |it: &super::AllocationSummary| it.distance(start) == 0;
             self.table
                 .read()
                 .freed

@@ -15,7 +15,8 @@ use offlane_report::Size;
 use parking_lot::Mutex;
 
 use super::{
-    Allocation, GRANULE, Landmark, Memory, Pages, Role, SharedFile, charge, overlapping, refund,
+    Allocation, AllocationSummary, GRANULE, Memory, Pages, Role, SharedFile, charge, overlapping,
+    refund,
 };
 use crate::handles;
 use crate::status::{Result, ensure, refuse, require};
@@ -256,12 +257,12 @@ impl Memory {
         }
         let lost =
             old.iter().find(|it| rights.is_none() && (it.start..it.end).contains(&range.start));
-        match lost.map(|it| Landmark {
+        match lost.map(|it| AllocationSummary {
             start: range.start,
             size: range.end - range.start,
-            ..it.freed_landmark()
+            ..it.freed_summary()
         }) {
-            Some(landmark) => self.remember(&mut table, landmark),
+            Some(summary) => self.remember(&mut table, summary),
             None => self.move_generation_on(),
         }
         runs.remove(range.clone());
