@@ -38,7 +38,7 @@ pub(crate) struct Launch {
     home: Result<Home>,
     gpu: Gpu,
     scratch: TempDir,
-    witness: PathBuf,
+    marker: PathBuf,
     notes: Notes,
     pub(crate) running: Running,
 }
@@ -60,16 +60,18 @@ impl Launch {
         }
         let scratch = tempfile::Builder::new().prefix("offlane-").tempdir();
         let scratch = scratch.context("cannot make a temporary folder; check TMPDIR")?;
-        let witness = std::path::absolute(scratch.path().join("offloaded"))?;
-        let notes = Notes::create(witness.with_file_name("notes"));
+        let marker = std::path::absolute(scratch.path().join("offloaded"))?;
+        let notes = Notes::create(marker.with_file_name("notes"));
         let both =
-            notes.and_then(|it| Ok((it, Records::create(&witness.with_file_name("launches"))?)));
+            notes.and_then(|it| Ok((it, Records::create(&marker.with_file_name("launches"))?)));
         let (notes, launches) = both.context("cannot write to a temporary folder; check TMPDIR")?;
         command.env(offlane_settings::LAUNCHES, launches.path());
         command.envs(options.seed.map(|seed| (offlane_settings::SEED, seed.to_string())));
-        command.env(offlane_settings::WITNESS, &witness).env(offlane_audit::NOTES, notes.path());
+        command
+            .env(offlane_settings::OFFLOAD_MARKER, &marker)
+            .env(offlane_audit::NOTES, notes.path());
         let (name, running) = (name.clone(), Running::new(launches));
-        Ok(Self { command, name, program, home, gpu, scratch, witness, notes, running })
+        Ok(Self { command, name, program, home, gpu, scratch, marker, notes, running })
     }
 
     /// A temporary folder, which is removed when this is dropped.
@@ -80,7 +82,7 @@ impl Launch {
     pub(crate) fn run(&mut self) -> Result<ExitStatus, Unusable> {
         let ended = child::supervise(&mut self.command, &mut self.running);
         self.notes.collect();
-        if self.witness.exists() {
+        if self.marker.exists() {
             // Tells an outer `offlane`, if this one runs under another.
             offlane_trace::note_offload();
         }
@@ -103,10 +105,10 @@ impl Launch {
 
     /// After the run: if nothing was offloaded, the message that says so and why.
     pub(crate) fn no_offload_message(&self) -> Option<String> {
-        if self.witness.exists() {
+        if self.marker.exists() {
             return None;
         }
-        let mismatch = std::fs::read_to_string(offlane_settings::obstacle_file(&self.witness)).ok();
+        let mismatch = std::fs::read_to_string(offlane_settings::reason_file(&self.marker)).ok();
         let cause = cause::find(&self.program, &self.home, self.gpu, &self.notes, mismatch);
         Some(format!("nothing was offloaded: {cause}"))
     }

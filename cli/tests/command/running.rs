@@ -42,7 +42,8 @@ fn signals_reach_the_program_and_its_death_is_the_commands() {
     let status = script("ulimit -c 0; kill -SEGV $$").output().unwrap().status;
     assert_eq!((status.signal(), status.core_dumped()), (Some(Signal::SEGV.as_raw()), false));
 
-    let (mut child, pid) = started("rm -r \"${OFFLANE_WITNESS%/*}\"; echo $$; exec sleep 600", "");
+    let (mut child, pid) =
+        started("rm -r \"${OFFLANE_OFFLOAD_MARKER%/*}\"; echo $$; exec sleep 600", "");
     child.kill().and_then(|()| child.wait()).unwrap();
     eventually(|| matches!(process_state(pid.parse().unwrap()), None | Some('Z')));
 }

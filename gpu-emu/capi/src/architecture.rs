@@ -121,8 +121,8 @@ impl Code<'_> {
         if mismatch.is_some() {
             offlane_report::tell(&message);
             // A test runner may hide that line, so the command repeats it.
-            if let Some(witness) = offlane_settings::witness_file() {
-                let _ = fs::write(offlane_settings::obstacle_file(&witness), message);
+            if let Some(marker) = offlane_settings::offload_marker() {
+                let _ = fs::write(offlane_settings::reason_file(&marker), message);
             }
         }
     }

@@ -40,7 +40,7 @@ pub const MAX_COPY_THREADS: usize = 64;
 pub const TRACE: &str = "OFFLANE_TRACE";
 
 /// Set by `offlane run`: names a file to create once anything has been offloaded.
-pub const WITNESS: &str = "OFFLANE_WITNESS";
+pub const OFFLOAD_MARKER: &str = "OFFLANE_OFFLOAD_MARKER";
 
 /// Set by `offlane check`: names the file that findings are added to, and so turns the checks on.
 pub const FINDINGS: &str = "OFFLANE_FINDINGS";
@@ -212,15 +212,15 @@ pub fn trace_file() -> Option<PathBuf> {
     Variable::read(TRACE).trimmed().map(PathBuf::from)
 }
 
-/// The file in which a process that cannot offload says why. It lies beside the [witness
-/// file](WITNESS).
-pub fn obstacle_file(witness: &Path) -> PathBuf {
-    witness.with_extension("obstacle")
+/// The file in which a process that cannot offload says why. It lies beside the [marker
+/// file](OFFLOAD_MARKER).
+pub fn reason_file(marker: &Path) -> PathBuf {
+    marker.with_extension("reason")
 }
 
-/// See [`WITNESS`].
-pub fn witness_file() -> Option<PathBuf> {
-    Variable::read(WITNESS).trimmed().map(PathBuf::from)
+/// See [`OFFLOAD_MARKER`].
+pub fn offload_marker() -> Option<PathBuf> {
+    Variable::read(OFFLOAD_MARKER).trimmed().map(PathBuf::from)
 }
 
 /// See [`LIST_MAPPINGS`].

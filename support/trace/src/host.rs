@@ -90,7 +90,7 @@ fn start() -> Result<Option<Recording>, String> {
         ),
     };
     // Under `offlane run`, the command finishes the trace after a crash, so no finisher is needed.
-    let is_alone = trace.is_some() && offlane_settings::witness_file().is_none();
+    let is_alone = trace.is_some() && offlane_settings::offload_marker().is_none();
     let finisher =
         is_alone.then(|| Finisher::start(&descriptors, || destination.finish()).ok()).flatten();
     if Origin::own().rank().is_some() {
@@ -194,7 +194,7 @@ pub fn note_offload() {
     if IS_NOTED.load(Relaxed) {
         return;
     }
-    if let Some(path) = offlane_settings::witness_file() {
+    if let Some(path) = offlane_settings::offload_marker() {
         // The command may have ended, and taken its folder along.
         let _ = File::create(path);
     }
