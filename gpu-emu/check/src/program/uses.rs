@@ -73,13 +73,40 @@ impl Uses {
         pc: u64,
         is_hosts: bool,
     ) -> Option<Rival> {
-        let own = self.0.iter().rposition(|it| {
-            it.mode == mode && Arc::ptr_eq(&it.work, work) && (it.pc == 0) == (pc == 0)
-        });
-        let own = own.unwrap_or_else(|| self.begin(work, mode, address, pc, is_hosts));
-        let own = &mut self.0[own];
+        let own = self.own(work, mode, address, pc, is_hosts);
         own.add(granule_of(address), bytes, pc);
         if own.has_rivals { self.find(address, bytes, |it| it.may_race(work, mode)) } else { None }
+    }
+
+    /// The same for a copy that uses the whole page at `address`, unless that might race. Says whether it was noted.
+    pub(crate) fn add_page(
+        &mut self,
+        work: &Arc<Work>,
+        mode: Mode,
+        address: u64,
+        is_hosts: bool,
+    ) -> bool {
+        let own = self.own(work, mode, address, 0, is_hosts);
+        if !own.has_rivals {
+            (own.whole, own.partial, own.parts) = (u16::MAX, 0, Vec::new());
+        }
+        !own.has_rivals
+    }
+
+    #[inline(always)]
+    fn own(
+        &mut self,
+        work: &Arc<Work>,
+        mode: Mode,
+        address: u64,
+        pc: u64,
+        is_hosts: bool,
+    ) -> &mut Use {
+        let is_own =
+            |it: &Use| it.mode == mode && Arc::ptr_eq(&it.work, work) && (it.pc == 0) == (pc == 0);
+        let index = self.0.iter().rposition(is_own);
+        let index = index.unwrap_or_else(|| self.begin(work, mode, address, pc, is_hosts));
+        &mut self.0[index]
     }
 
     /// Whether work that is not ordered with `work` has changed any of these bytes.

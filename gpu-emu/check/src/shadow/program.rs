@@ -90,6 +90,9 @@ impl Allocation {
         let (is_hosts, mut first) = (self.contents == Contents::Host, None);
         for part in split(range.start..range.end.min(self.end), PAGE) {
             let uses = &mut self.page(part.start)?.lock().uses;
+            if part.end - part.start == PAGE && uses.add_page(work, mode, part.start, is_hosts) {
+                continue;
+            }
             for granule in granules(part) {
                 let rival = uses.add(work, mode, granule, 0, is_hosts);
                 first = first.or(rival);

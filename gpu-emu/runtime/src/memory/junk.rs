@@ -5,7 +5,6 @@
 
 #![allow(unsafe_code)]
 
-use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -22,15 +21,6 @@ const REACH: u64 = 2 << 20;
 /// In a larger allocation, one word of data may equal the junk by chance. There it takes a pair.
 const LARGEST_BY_WORDS: u64 = 64 << 10;
 
-/// # Safety
-///
-/// The bytes must stay mapped and accessible while the result is used.
-unsafe fn words<'a>(bytes: Range<u64>) -> &'a [AtomicU32] {
-    let start = std::ptr::with_exposed_provenance(bytes.start as usize);
-    // SAFETY: the caller vouches for the bytes, and any bits are a valid atomic.
-    unsafe { std::slice::from_raw_parts(start, (bytes.end - bytes.start) as usize / 4) }
-}
-
 impl Allocation {
     /// Call it when the client has just been given the allocation, and nothing protects it. With
     /// `is_hosts`, the host may write it unseen.
@@ -39,8 +29,10 @@ impl Allocation {
         let end = self.start + self.size.next_multiple_of(8);
         let head = self.start..end.min(self.start + REACH);
         for part in [head.clone(), head.end.max(end.saturating_sub(REACH))..end] {
-            // SAFETY: the bytes are in the pages of an allocation that has not been freed.
-            unsafe { words(part) }.iter().for_each(|word| word.store(JUNK, Relaxed));
+            let start = std::ptr::with_exposed_provenance_mut::<u32>(part.start as usize);
+            // SAFETY: the bytes are in the pages of a live allocation, which nobody else is using yet.
+            unsafe { std::slice::from_raw_parts_mut(start, (part.end - part.start) as usize / 4) }
+                .fill(JUNK);
         }
         if is_hosts {
             checker.renew(self.start, Some(junk_words(self.size > LARGEST_BY_WORDS)));
@@ -52,8 +44,10 @@ fn junk_words(needs_pairs: bool) -> JunkWords {
     const EVEN: u64 = 0x5555_5555_5555_5555;
     const _: () = assert!(GRANULE.is_multiple_of(256));
     Box::new(move |address| {
-        // SAFETY: the checker asks only about a page that a kernel or a copy is using.
-        let words = unsafe { words(address..address + 256) };
+        // SAFETY: the checker asks only about a page that a kernel or a copy is using, and any bits are a
+        // valid atomic.
+        let words =
+            unsafe { &*std::ptr::with_exposed_provenance::<[AtomicU32; 64]>(address as usize) };
         let junk =
             words.iter().rev().fold(0, |all, it| all << 1 | u64::from(it.load(Relaxed) == JUNK));
         if needs_pairs { (junk & junk >> 1 & EVEN) * 3 } else { junk }

@@ -33,14 +33,14 @@ use crate::check::Checks;
 use crate::memory::{Allocation, Denied, GRANULE};
 use crate::process::Process;
 
-/// The allowance is in about microseconds. A call earns one, and so do this many work-items or bytes.
-const FULL_ALLOWANCE: i64 = 1 << 15;
+/// A call earns one unit of the allowance, and so do this many work-items or bytes.
+const FULL_ALLOWANCE: i64 = 1 << 17;
 const ITEMS_PER_UNIT: u64 = 256;
 const BYTES_PER_UNIT: u64 = 16 << 10;
 
 /// What it costs to let work finish, and to protect one range of pages and open it again.
-const SETTLING: i64 = 16;
-const PROTECTING: i64 = 16;
+const SETTLING: i64 = 96;
+const PROTECTING: i64 = 64;
 
 /// The first calls from each site are watched whatever they cost.
 const FREE_VISITS: u64 = 4;
@@ -73,6 +73,8 @@ pub(super) struct Watch {
     claims: Mutex<Vec<Claim>>,
     has_claims: AtomicBool,
     is_bounded: bool,
+    /// Whether the summary says that the allowance has run out.
+    has_run_out: AtomicBool,
     allowance: AtomicI64,
     /// How many more accesses may be stepped through, beside the bytes that are claimed.
     steps: AtomicI64,
@@ -95,11 +97,11 @@ struct Claim {
 
 impl Watch {
     pub(super) fn new() -> Self {
-        let (claims, has_claims, progress) = Default::default();
+        let (claims, has_claims, has_run_out, progress) = Default::default();
         let is_bounded = !matches!(offlane_settings::check_budget(0), Ok(None));
         let (allowance, steps, patience) =
             (FULL_ALLOWANCE.into(), faults::STEPS.into(), PATIENCE.end.into());
-        Self { claims, has_claims, is_bounded, allowance, steps, progress, patience }
+        Self { claims, has_claims, is_bounded, has_run_out, allowance, steps, progress, patience }
     }
 
     pub(super) fn earn_by_copy(&self, bytes: u64) {
@@ -295,7 +297,9 @@ impl Program {
         self.release(gpus, |_| true);
         let reason =
             "the host's accesses to the memory of outstanding work, after many short calls";
-        self.recorder.partly_checked(None, reason, OPTION, 1);
+        if !self.watch.has_run_out.swap(true, Relaxed) {
+            self.recorder.partly_checked(None, reason, OPTION, 1);
+        }
     }
 }
 
