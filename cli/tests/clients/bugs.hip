@@ -287,6 +287,27 @@ template <bool fixed> void missing_fence_case() {
     CHECK(total.read()[0] == 5050);
 }
 
+// The fence stands right behind the plain load, but belongs to a later access. Clang lays out `critical` like this.
+template <bool fixed> __global__ void jump_over_fence(int *words, int *out) {
+    if (blockIdx.x == 0) {
+        words[fixed] = 7; // finds race
+        return;
+    }
+    int value, lock;
+    asm volatile("global_load_dword %0, %2, off\n s_branch 2f\n" // finds race
+                 "1: buffer_wbinvl1_vol\n s_branch 3f\n"
+                 "2: global_load_dword %1, %2, off offset:8\n s_waitcnt vmcnt(0)\n s_branch 1b\n 3:"
+                 : "=&v"(value), "=&v"(lock)
+                 : "v"(words));
+    *out = value + lock;
+}
+
+template <bool fixed> void jump_over_fence_case() {
+    Array<int> words(3), out(1);
+    jump_over_fence<fixed><<<2, 1>>>(words.data, out.data);
+    CHECK(words.read()[fixed] == 7);
+}
+
 // The barrier stands inside the bounds check.
 template <bool fixed> __global__ void divergent_barrier(int *out, int n) {
     __shared__ int values[128];
@@ -424,7 +445,7 @@ int main(int, char **arguments) {
         TWINS(endless_wait), TWINS(uninitialised_lds), TWINS(uncleared_total), TWINS(short_upload),
         TWINS(unset_option), TWINS(missing_barrier), TWINS(missing_second_barrier),
         TWINS(counter_cleared_late), TWINS(block_race), TWINS(stencil_in_place),
-        TWINS(missing_fence), TWINS(divergent_barrier), TWINS(wave_returns_early),
+        TWINS(missing_fence), TWINS(jump_over_fence), TWINS(divergent_barrier), TWINS(wave_returns_early),
         TWINS(load_without_wait), TWINS(lost_update), TWINS(lost_lds_update), TWINS(shuffle_from_exited),
         TWINS(shuffle_in_branch), TWINS(narrow_ballot), CASE(idioms),
         {"crowded_by_few", crowded_case<50>}, {"crowded_by_many", crowded_case<500>},

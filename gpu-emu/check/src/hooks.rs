@@ -1,7 +1,8 @@
 //! The hooks that the checker asks for, and what it learns of an instruction when that is translated.
 
+use foldhash::HashSet;
 use offlane_arch::{Counter, CrossLaneOp, MemoryOp, Op, Opcode, Register, ScalarOp};
-use offlane_isa::ir::{Access, Action, Block, Operation, Space};
+use offlane_isa::ir::{Access, Action, Block, Function, Operation, Space};
 use offlane_isa::{Hooks, Site};
 
 use crate::votes::NarrowVote;
@@ -145,12 +146,31 @@ fn is_repeated(blocks: &[Block], block: usize, load: &Access) -> bool {
 
 /// A plain load with a fence after it is how older code acquires, as in `while (!*flag) __threadfence();`.
 fn is_fenced(site: &Site<'_>, load: &Access) -> bool {
-    let blocks = &site.function.blocks[site.block..];
-    let own = blocks[0].instructions.partition_point(|it| it.0 <= site.address);
-    let others = blocks[1..].iter().flat_map(|block| &block.instructions);
-    let later = blocks[0].instructions[own..].iter().chain(others).take(NEAREST_FENCE);
-    let next_access = later.map(|it| it.1.opcode).find(|it| matches!(it.op, Op::Memory(_)));
+    let blocks = site.function.blocks.iter().enumerate().skip(site.block);
+    let later = blocks.flat_map(|(block, it)| it.instructions.iter().map(move |it| (block, it)));
+    let next_access = (later.skip_while(|(_, it)| it.0 <= site.address).take(NEAREST_FENCE))
+        .map(|(block, it)| (block, it.1.opcode))
+        .find(|(_, it)| matches!(it.op, Op::Memory(_)));
     // GCC writes the scalar cache back at every end of a kernel, which may lie right behind its first load.
     let is_fence = |it: &Opcode| it.op == Op::Memory(MemoryOp::Fence) && !it.format.is_scalar();
-    load.space != Space::Lds && next_access.is_some_and(is_fence)
+    load.space != Space::Lds
+        && next_access
+            .is_some_and(|(block, it)| is_fence(it) && leads_to(site.function, site.block, block))
+}
+
+/// Whether a wave can get from the block `from` to the block `to` with no access in between. A compiler
+/// may put the fence that follows the taking of a lock behind any jump, far from the lock.
+fn leads_to(function: &Function, from: usize, to: usize) -> bool {
+    let has_access = |block: usize| {
+        function.blocks[block].instructions.iter().any(|it| matches!(it.1.op(), Op::Memory(_)))
+    };
+    let (mut open, mut seen) = (vec![from], HashSet::default());
+    while let Some(block) = open.pop() {
+        if block == to {
+            return true;
+        } else if seen.insert(block) && (block == from || !has_access(block)) {
+            open.extend(function.successors(block));
+        }
+    }
+    false
 }
