@@ -98,7 +98,8 @@ const ROCSPARSE: &str = "
     barrier: prune_dense2csr_device
     barrier: warp_sort_stable
     race: csrcolor_kernel_jpl
-    uninitialised: csrsv_device";
+    uninitialised: csrsv_device
+    uninitialised: wrapped_scan_config<*::default_config, unsigned int>";
 
 const fn client(name: &'static str, packages: &'static str, tests: Tests) -> Client {
     Client {
