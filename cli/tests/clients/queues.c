@@ -55,6 +55,18 @@ static void late_change(int fixed) {
 #pragma acc exit data delete(a)
 }
 
+// A private copy is taken at once, so the host may change the original.
+static void private_copy(void) {
+    static int a[n];
+    int weights[3] = {1, 2, 3};
+#pragma acc enter data copyin(a)
+#pragma acc parallel loop present(a) firstprivate(weights) async(1)
+    for (int i = 0; i < n; i++) a[i] = weights[i % 3];
+    *(volatile int *)&weights[1] = 0;
+#pragma acc exit data copyout(a) wait
+    seen = a[1];
+}
+
 static void device_pointer(int fixed) {
     int *data = acc_malloc(n * sizeof(int)), first;
 #pragma acc parallel loop deviceptr(data)
@@ -72,5 +84,6 @@ int main(int count, char **arguments) {
         TWINS(early_update);
         TWINS(late_change);
         TWINS(device_pointer);
+        if (!strcmp(*arguments, "private_copy")) private_copy();
     }
 }

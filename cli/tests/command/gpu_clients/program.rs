@@ -92,6 +92,7 @@ fn mistakes_with_hip_are_found_with_the_hosts_lines_and_their_twins_are_silent()
 
 #[test]
 fn mistakes_with_openacc_are_found_and_their_twins_are_silent() {
+    check(&openacc(), &["private_copy"]).assert_silent();
     let said = assert_twins_differ(&openacc(), "queues.c");
     assert_contains(
         &said["two_queues"],

@@ -215,13 +215,13 @@ impl Invocation<'_> {
     ///
     /// Ask only for what the original reads or has written, which the program vouches for.
     pub(super) fn pointee(&self, index: usize, offset: u64) -> Option<u64> {
-        Some(self.word_at(Some(self.word(index)).filter(|&it| it != 0)? + offset))
+        Some(self.read_at(Some(self.word(index)).filter(|&it| it != 0)? + offset))
     }
 
-    /// The same, for an address that the arguments lead to.
-    pub(super) fn word_at(&self, address: u64) -> u64 {
-        // SAFETY: the original would use the same word.
-        unsafe { std::ptr::with_exposed_provenance::<u64>(address as usize).read_unaligned() }
+    /// The same, for any integer at an address that the arguments lead to.
+    pub(super) fn read_at<T: Copy + Into<u64>>(&self, address: u64) -> T {
+        // SAFETY: the original would read the same integer.
+        unsafe { std::ptr::with_exposed_provenance::<T>(address as usize).read_unaligned() }
     }
 
     /// Where the return address lies, and its value.

@@ -80,7 +80,7 @@ impl State {
         };
         let mut items = self.items.lock();
         for index in 0..count {
-            let [start, size, kind] = lists.map(|list| arguments.word_at(list + 8 * index));
+            let [start, size, kind] = lists.map(|list| arguments.read_at::<u64>(list + 8 * index));
             let bytes = start..start.saturating_add(size);
             if kind & PRIVATE_OR_LITERAL == 0
                 && size.cast_signed() > 0

@@ -60,11 +60,18 @@ pub(super) fn allocate_mapping(arguments: &Invocation<'_>) {
     Gpus::current().inspect(|it| it.checks.checker.follow(start, true));
 }
 
-/// The host's memory that a directive of GCC's names. Its arguments from `first` on are a count, addresses and sizes.
+/// The bits of GCC's kinds of map that mark a private copy, a pointer or an array's descriptor. Those come
+/// from temporaries, which the compiler uses again at once.
+const SPECIAL: u16 = 0x0c;
+
+/// The program's data that a directive of GCC's names. Its arguments from `first` on are a count, and the
+/// lists of addresses, sizes and kinds.
 fn mapped(arguments: &Invocation<'_>, first: usize) -> Vec<Range<u64>> {
     let item = |index: u64| {
         let start = arguments.pointee(first + 1, 8 * index)?;
-        Some(start..start.checked_add(arguments.pointee(first + 2, 8 * index)?)?)
+        let bytes = start..start.checked_add(arguments.pointee(first + 2, 8 * index)?)?;
+        (arguments.read_at::<u16>(arguments.word(first + 3) + 2 * index) & SPECIAL == 0)
+            .then_some(bytes)
     };
     (0..arguments.word(first)).filter_map(item).collect()
 }
