@@ -124,6 +124,7 @@ void expected_errors() {
     std::vector<int> host(2 * n);
     CHECK(hipMemcpy(host.data(), data.data, 2 * bytes, hipMemcpyDeviceToHost) != hipSuccess);
     CHECK(hipFree(host.data()) != hipSuccess);
+    CHECK(hipMemset(host.data(), 0, 4 * bytes) != hipSuccess);
     hipMemset(data.data, 0, 2 * bytes);
     CHECK(hipGetLastError() != hipSuccess);
 }

@@ -9,6 +9,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_sys::hsa_agent_t;
 use offlane_isa::ir::Access;
@@ -256,6 +257,7 @@ unsafe impl Machine for GuestMemory {
             }
             None => {}
         }
+        allocation.iter().for_each(|it| it.note_use());
         allocation.iter().filter(|_| self.hides_stores).for_each(|it| it.lose_track());
         match allocation.as_ref().map(|it| (it.start..it.end, it)) {
             Some((range, it)) if it.is_ours() => {
@@ -295,11 +297,14 @@ unsafe impl Machine for GuestMemory {
     }
 
     fn clock(&mut self) -> u64 {
+        if self.memory.is_checked() {
+            self.memory.clock_reads.fetch_add(1, Relaxed);
+        }
         clock::now()
     }
 
     fn real_time(&mut self) -> u64 {
-        clock::to_gpu(clock::now())
+        clock::to_gpu(self.clock())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use hsa_sys::*;
 use offlane_check::{Checker, Contents};
@@ -27,6 +27,8 @@ pub(crate) struct Allocation {
     pub(crate) end: u64,
     pub(crate) role: Role,
     pub(crate) notes: Mutex<Notes>,
+    /// The bytes of junk that it has been filled with, until a kernel or a copy uses it.
+    pub(crate) unused_junk: AtomicU64,
     /// Whether `check` keeps the host out of it.
     pub(crate) is_private: AtomicBool,
     /// Whether it also keeps out the kernels of each GPU that has not been given access.
@@ -100,8 +102,19 @@ impl Allocation {
     /// One whose contents no checker follows.
     pub(super) fn new(range: Range<u64>, size: u64, role: Role, pages: Option<Arc<Pages>>) -> Self {
         let Range { start, end } = range;
-        let (notes, is_private, needs_peer_access) = Default::default();
-        Self { start, size, end, role, notes, is_private, needs_peer_access, pages, checker: None }
+        let (notes, unused_junk, is_private, needs_peer_access) = Default::default();
+        Self {
+            start,
+            size,
+            end,
+            role,
+            notes,
+            unused_junk,
+            is_private,
+            needs_peer_access,
+            pages,
+            checker: None,
+        }
     }
 
     /// Has `checker` follow it, if that is worth while.

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use offlane_check::JunkWords;
 
-use super::{Allocation, GRANULE};
+use super::{Allocation, GRANULE, Memory};
 
 /// It is large and negative as an integer, and as a float of any size, and its bytes differ.
 const JUNK: u32 = 0xc9a5_cdb7;
@@ -18,24 +18,40 @@ const JUNK: u32 = 0xc9a5_cdb7;
 /// Filling commits the pages, so only this many bytes at each end are filled.
 const REACH: u64 = 2 << 20;
 
+/// Once this much junk has been freed unused, only allocations of one page are filled.
+const MOST_WASTED: u64 = 256 << 20;
+
 /// In a larger allocation, one word of data may equal the junk by chance. There it takes a pair.
 const LARGEST_BY_WORDS: u64 = 64 << 10;
 
-impl Allocation {
-    /// Call it when the client has just been given the allocation, and nothing protects it. With
+impl Memory {
+    /// Call it when the client has just been given `allocation`, and nothing protects that. With
     /// `is_hosts`, the host may write it unseen.
-    pub(crate) fn fill_with_junk(&self, is_hosts: bool) {
-        let Some(checker) = &self.checker else { return };
-        let end = self.start + self.size.next_multiple_of(8);
-        let head = self.start..end.min(self.start + REACH);
-        for part in [head.clone(), head.end.max(end.saturating_sub(REACH))..end] {
+    pub(crate) fn fill_with_junk(&self, allocation: &Allocation, is_hosts: bool) {
+        let Allocation { start, size, checker: Some(checker), .. } = allocation else { return };
+        let is_affordable = *size <= GRANULE || self.wasted_junk.load(Relaxed) < MOST_WASTED;
+        let (reach, end) =
+            (if is_affordable { REACH } else { 0 }, start + size.next_multiple_of(8));
+        let head = *start..end.min(start + reach);
+        allocation.unused_junk.store((end - start).min(2 * reach), Relaxed);
+        for part in [head.clone(), head.end.max(end.saturating_sub(reach))..end] {
             let start = std::ptr::with_exposed_provenance_mut::<u32>(part.start as usize);
             // SAFETY: the bytes are in the pages of a live allocation, which nobody else is using yet.
             unsafe { std::slice::from_raw_parts_mut(start, (part.end - part.start) as usize / 4) }
                 .fill(JUNK);
         }
         if is_hosts {
-            checker.renew(self.start, Some(junk_words(self.size > LARGEST_BY_WORDS)));
+            checker.renew(*start, Some(junk_words(*size > LARGEST_BY_WORDS)));
+        }
+    }
+}
+
+impl Allocation {
+    /// A kernel or a copy is about to use it.
+    #[inline]
+    pub(crate) fn note_use(&self) {
+        if self.unused_junk.load(Relaxed) != 0 {
+            self.unused_junk.store(0, Relaxed);
         }
     }
 }

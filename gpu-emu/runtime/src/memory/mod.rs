@@ -62,6 +62,10 @@ pub(crate) struct Memory {
     pub(crate) advice: Advice,
     checker: Option<Arc<Checker>>,
     pub(crate) protection: protection::Protection,
+    /// The bytes that were filled with junk, and then freed before any kernel or copy had used them.
+    wasted_junk: AtomicU64,
+    /// In a checked process, how often kernels have read the time.
+    pub(crate) clock_reads: AtomicU64,
     /// In a checked process, each extent holds a clone.
     copies: Arc<()>,
 }
@@ -243,6 +247,7 @@ impl Memory {
     }
 
     fn bury(&self, table: &mut Table, allocation: &Allocation) {
+        self.wasted_junk.fetch_add(allocation.unused_junk.load(Relaxed), Relaxed);
         self.protection.forget(allocation);
         allocation.end_checks();
         self.remember(table, allocation.freed_summary());

@@ -69,6 +69,7 @@ impl Memory {
         // In this order, so that the pages are not protected again in between.
         let _under_way = self.is_checked().then(|| self.copies.clone());
         self.protection.lift(start..end);
+        allocation.iter().for_each(|it| it.note_use());
         Ok(Extent { start, size, allocation, _under_way })
     }
 }

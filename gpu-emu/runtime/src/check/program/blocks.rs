@@ -117,7 +117,7 @@ impl Call<'_> {
         self.program.blocks.lock().add(bytes, source, self.site.clone());
         checks.checker.follow(start, true);
         if matches!(source, Source::Pinned | Source::Managed) {
-            allocation.fill_with_junk(true);
+            checks.memory.fill_with_junk(&allocation, true);
         }
         if source == Source::Device
             && self.site.interface == Interface::Hip
@@ -138,7 +138,7 @@ impl Checks {
             return;
         };
         // MPI writes a GPU's memory through a plain pointer.
-        allocation.fill_with_junk(self.is_mpi_rank);
+        self.memory.fill_with_junk(&allocation, self.is_mpi_rank);
         if let Some((program, Submission { site, .. })) =
             Program::existing().zip(Submission::current())
             && site.interface != Interface::Hip

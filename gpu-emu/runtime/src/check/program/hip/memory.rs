@@ -115,7 +115,7 @@ impl HipCall<'_> {
         Some(gpus.checks.stray_copy(&self.site, bytes, first, writes))
     }
 
-    /// HIP cannot know the size of the host's own objects, so it would make such a copy.
+    /// HIP cannot know the size of the host's own objects, so it would make such a copy. It fills none.
     fn report_host_overrun(&self, bytes: &Range<u64>, writes: bool) {
         let (recorder, length) = (self.program.recorder, bytes.end - bytes.start);
         let is_longest = self.site.longest_copy.fetch_max(length, Relaxed) < length;
@@ -123,6 +123,7 @@ impl HipCall<'_> {
             self.site.visits() <= CHECKED_VISITS || self.site.visits().is_power_of_two();
         if length > SHORTEST_CHECKED
             && (is_sampled || is_longest && self.site.visits() <= CHECKED_IF_LONGER)
+            && self.arguments.name.starts_with("hipMemcpy")
             && recorder.wants(Kind::OutOfBounds)
             && let Some(object) = objects::overrun_by(bytes, self.arguments.return_slot())
         {

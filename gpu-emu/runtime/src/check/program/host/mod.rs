@@ -10,6 +10,7 @@
 mod access;
 mod faults;
 pub(super) mod objects;
+mod settle;
 mod system;
 mod trace;
 
@@ -17,7 +18,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use offlane_check::Work;
 use offlane_report::findings::Kind;
@@ -31,7 +32,6 @@ use super::sites::Site;
 use super::{Gpus, Program};
 use crate::check::Checks;
 use crate::memory::{Allocation, Denied, GRANULE};
-use crate::process::Process;
 
 /// A call earns one unit of the allowance, and so do this many work-items or bytes.
 const FULL_ALLOWANCE: i64 = 1 << 17;
@@ -54,9 +54,6 @@ const PROTECTED_VISITS: u64 = 16;
 /// Only the latest claims are kept, and only so many of each piece of work.
 const MOST_CLAIMS: usize = 256;
 const MOST_CLAIMS_OF_WORK: usize = 32;
-
-/// Work that has got nowhere for this long may be waiting for the host. The time halves when it runs out.
-const PATIENCE: Range<Duration> = Duration::from_millis(8)..Duration::from_secs(1);
 
 const OPTION: &str = "OFFLANE_CHECK_BUDGET=unlimited";
 
@@ -100,7 +97,7 @@ impl Watch {
         let (claims, has_claims, has_run_out, progress) = Default::default();
         let is_bounded = !matches!(offlane_settings::check_budget(0), Ok(None));
         let (allowance, steps, patience) =
-            (FULL_ALLOWANCE.into(), faults::STEPS.into(), PATIENCE.end.into());
+            (FULL_ALLOWANCE.into(), faults::STEPS.into(), settle::PATIENCE.end.into());
         Self { claims, has_claims, is_bounded, has_run_out, allowance, steps, progress, patience }
     }
 
@@ -146,51 +143,7 @@ pub(super) fn keep_host_out(checks: &Checks, allocation: &Allocation, site: &Sit
     }
 }
 
-impl Gpus {
-    fn is_idle(&self) -> bool {
-        !self.checks.memory.is_copying() && self.runtime.queues.all().iter().all(|it| it.is_empty())
-    }
-}
-
 impl Program {
-    /// Waits until the GPUs are idle, and says whether they are.
-    pub(super) fn settle(&self, gpus: &Gpus) -> bool {
-        if gpus.is_idle() || self.streams.lock().may_be_blocked() {
-            return gpus.is_idle();
-        }
-        let (watch, waits) = (&self.watch, &Process::current().waits);
-        let progress = || {
-            let packets = gpus
-                .runtime
-                .queues
-                .all()
-                .into_iter()
-                .map(|it| it.header.read_index().load(Relaxed));
-            packets.fold(watch.progress.load(Relaxed), u64::wrapping_add)
-        };
-        // Other threads may keep the GPUs busy for ever, so only what they have been given so far counts.
-        let (queues, patience) = (gpus.runtime.queues.all(), *watch.patience.lock());
-        let ends = Vec::from_iter(queues.iter().map(|it| it.header.write_index().load(Relaxed)));
-        let is_done = || queues.iter().zip(&ends).all(|(queue, &end)| queue.has_completed(end));
-        let (start, mut last) = (Instant::now(), (progress(), Instant::now()));
-        waits.for_all.fetch_add(1, Relaxed);
-        while !is_done() || gpus.checks.memory.is_copying() && last.1.elapsed() < patience {
-            if start.elapsed() < Duration::from_micros(100) {
-                std::thread::yield_now();
-                continue;
-            }
-            std::thread::sleep((start.elapsed() / 16).min(Duration::from_millis(1)));
-            if progress() != last.0 && !is_done() {
-                last = (progress(), Instant::now());
-            } else if last.1.elapsed() >= patience {
-                *watch.patience.lock() = (patience / 2).max(PATIENCE.start);
-                break;
-            }
-        }
-        waits.for_all.fetch_sub(1, Relaxed);
-        gpus.is_idle()
-    }
-
     /// A call at `site` is about to return, and has left `work` outstanding.
     pub(super) fn after_submission(
         &self,
