@@ -125,6 +125,7 @@ void managed_overrun() {
     OK(hipMallocManaged(&values, 3 * BYTES));
     OK(hipFree(values));
     OK(hipMallocManaged(&values, BYTES - sizeof(int)));
+    std::fill_n(values, COUNT - 1, 0);
     append(values, 1);
 }
 

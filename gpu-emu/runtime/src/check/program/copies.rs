@@ -9,6 +9,10 @@ use super::{Gpus, Program};
 use crate::check::Checks;
 use crate::memory::{Extent, GRANULE};
 
+/// GCC maps a kernel's private copies and its own temporaries like any input, and the host may change those
+/// at once. So an input of a launch is taken for one of them if it has at most this many bytes.
+const LARGEST_PRIVATE: u64 = 512;
+
 /// A copy that is part of some work.
 pub(crate) struct CheckedCopy {
     checks: Arc<Checks>,
@@ -44,7 +48,9 @@ impl CheckedCopy {
             self.checks.report_unordered_copy(&self.work, mode, &rival);
         }
         let Some(Origin { named, used, .. }) = Origin::of(&self.work) else { return };
-        let shared = named.iter().map(|it| it.start.max(bytes.start)..it.end.min(bytes.end));
+        let is_at_launch = mode == Mode::Read && !self.work.is_copy;
+        let named = named.iter().filter(|it| !is_at_launch || it.end - it.start > LARGEST_PRIVATE);
+        let shared = named.map(|it| it.start.max(bytes.start)..it.end.min(bytes.end));
         used.lock().extend(shared.filter(|it| !it.is_empty()).map(|it| (it, mode == Mode::Write)));
     }
 }

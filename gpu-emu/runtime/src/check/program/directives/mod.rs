@@ -60,7 +60,7 @@ pub(super) fn allocate_mapping(arguments: &Invocation<'_>) {
     Gpus::current().inspect(|it| it.checks.checker.follow(start, true));
 }
 
-/// The bits of GCC's kinds of map that mark a private copy, a pointer or an array's descriptor. Those come
+/// The bits of GCC's kinds of map that mark a pointer, an array's descriptor or the like. Those come
 /// from temporaries, which the compiler uses again at once.
 const SPECIAL: u16 = 0x0c;
 
