@@ -104,7 +104,7 @@ fn time_to_exit(mut command: Command) -> Result<f64> {
 pub(crate) fn checked(table: &mut Table) -> Result<()> {
     let (ours, program) = (installed()?, compiled("calls"));
     let contestants =
-        [Some(ours.clone().checked()), Some(ours), baseline().map(Contestant::checked)];
+        [Some(ours.clone().checked()), Some(ours.clone()), baseline().map(Contestant::checked)];
     table.begin(&["Program", "`check`", "`check` / `run`", "`check` / the baseline's"]);
     for name in PROGRAMS {
         let mut times = [const { Vec::new() }; 3];
@@ -122,17 +122,17 @@ pub(crate) fn checked(table: &mut Table) -> Result<()> {
         };
         table.row(&[name.into(), check.map(duration).unwrap_or_default(), ratio(run), ratio(old)]);
     }
-    table.begin(&["Program", "Memory after 100,000 launches", "After a million / that"]);
+    // HIP itself keeps a record of each launch in the null stream until the program waits.
+    table.begin(&["Program", "`check`'s memory after a million launches", "`check` / `run`"]);
     for name in ["small launches", "small launches in two streams"] {
-        let peak = |scale| -> Result<f64> {
-            let mut command = installed()?.checked().command(&program);
-            Ok(output_of(command.args([name, scale])).trim().parse()?)
+        let peak = |contestant: &Contestant| -> Result<f64> {
+            Ok(output_of(contestant.command(&program).args([name, "50"])).trim().parse()?)
         };
-        let [few, many] = [peak("5")?, peak("50")?];
+        let [check, run] = [peak(&ours.clone().checked())?, peak(&ours)?];
         table.row(&[
             name.into(),
-            format!("{:.0} MiB", few / 1024.0),
-            format!("{:.2}×", many / few),
+            format!("{:.0} MiB", check / 1024.0),
+            format!("{:.2}×", check / run),
         ]);
     }
     Ok(())

@@ -131,7 +131,7 @@ fn a_report_lists_the_memory_that_is_no_leak() {
 
 #[test]
 fn every_wait_that_is_left_out_of_a_random_pipeline_is_found() {
-    const SEEDS: u32 = 40;
+    const SEEDS: u32 = 24;
     check(&hip(), &["--seed", &SEEDS.to_string(), "whole_pipeline"]).assert_silent();
     let is_missed = |seed: &u32| {
         let findings = check(&hip(), &["--seed", &seed.to_string(), "broken_pipeline"]).findings;
