@@ -87,7 +87,7 @@ static void report_on_arrays(void (*step)(void)) {
     z = filled(2);
 #pragma omp target enter data map(to: x[0:N], y[0:N], z[0:N])
     report(step, 2);
-    require(x[0] == 0, "the device shares the host's memory");
+    require(omp_get_mapped_ptr(x, 0) != x, "the device shares the host's memory");
 #pragma omp target exit data map(from: x[0:N], y[0:N], z[0:N])
     require(step != triad || (x[0] == 7 && x[N - 1] == 7), "the triad is wrong");
 }
