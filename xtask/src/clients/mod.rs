@@ -2,8 +2,7 @@
 //! *client*.
 //!
 //! Each client's tests run under `offlane run` and under `offlane check`. A client passes if its
-//! tests pass, if each command launches kernels, and if `check` finds nothing but the client's
-//! known bugs.
+//! tests pass, if they launch kernels, and if `check` finds nothing but the client's known bugs.
 
 mod list;
 mod root;

@@ -145,7 +145,8 @@ impl Trial<'_> {
             let status = command.args(words).stdout(file.try_clone()?).stderr(file).status()?;
             let (passed, failed) = self.verdicts(&String::from_utf8_lossy(&fs::read(log)?));
             let launches = launches_in(&trace).unwrap_or(0);
-            let is_sound = status.success() && launches > 0;
+            // A library's sample may hold only tests of the host, but our own programs all launch.
+            let is_sound = status.success() && (launches > 0 || passed.is_some());
             tally.passed += passed.unwrap_or(is_sound.into());
             tally.failed += failed.max((!is_sound).into());
             tally.launches += launches;
@@ -208,7 +209,7 @@ impl Tally {
     pub(super) const HEADINGS: &str = "under  passed  failed  launches  findings  seconds";
 
     pub(super) fn has_passed(&self) -> bool {
-        self.passed > 0 && self.failed == 0 && self.findings == 0
+        self.passed > 0 && self.launches > 0 && self.failed == 0 && self.findings == 0
     }
 }
 
