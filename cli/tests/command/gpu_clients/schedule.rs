@@ -59,7 +59,9 @@ fn correct_programs_pass_under_a_seed() {
 #[test]
 fn a_time_out_names_the_kernel_its_line_and_the_groups_that_were_done() {
     for (verb, sent) in [("run", Signal::TERM), ("check", Signal::INT)] {
-        let (scratch, mut command) = (tempfile::tempdir().unwrap(), Command::new(installed()));
+        let (scratch, mut command) = (tempfile::tempdir().unwrap(), Command::new("env"));
+        // A shell's background job inherits SIGINT as ignored, and the command then ignores it too.
+        command.arg("--default-signal=INT").arg(installed());
         command.arg(verb).arg(counted().0.join("a.out")).arg("stall").env("TMPDIR", scratch.path());
         let child =
             command.env("OFFLANE_CHECK_PATIENCE", "600").stderr(Stdio::piped()).spawn().unwrap();
