@@ -25,11 +25,15 @@ const SHELL_SCRIPTS: &[&str] = &[
 pub(crate) fn run_all() -> Result<()> {
     let start = Instant::now();
     tools::install(&[])?;
-    tools::install_python()?;
+    // Python comes from conda-forge, through a program that Debian does not have.
+    let has_python = env::var_os("CI").is_some() || tools::can_install_python();
+    if has_python {
+        tools::install_python()?;
+    }
     let mut times = vec![("installing", start.elapsed())];
     // A run takes minutes, so one failure should not hide the next.
     let mut failed = Vec::new();
-    for (name, mut command) in steps() {
+    for (name, mut command) in has_python.then(python_steps).into_iter().flatten().chain(steps()) {
         let start = Instant::now();
         if let Err(error) = run(&mut command) {
             eprintln!("{error:#}");
@@ -41,8 +45,33 @@ pub(crate) fn run_all() -> Result<()> {
     for (name, time) in times {
         eprintln!("{:>6.0} s  {name}", time.as_secs_f64());
     }
+    if !has_python {
+        eprintln!(
+            "SKIPPED: Triton's tests, the checks of SARIF and YAML against their schemas, and {}. \
+             To run them too, put micromamba on the PATH.",
+            Vec::from_iter(python_steps().iter().map(|(name, _)| *name)).join(", ")
+        );
+    }
     ensure!(failed.is_empty(), "these steps failed: {}", failed.join(", "));
     Ok(())
+}
+
+/// The linters that [`tools::install_python`] installs.
+fn python_steps() -> Vec<(&'static str, Command)> {
+    let ruff = |task: &[&str]| {
+        let mut ruff = command(tools::python_tool("ruff"), task);
+        ruff.args(["--no-cache", "--config=python/pyproject.toml", "python", "tests/clients"]);
+        ruff.arg("benches/python");
+        ruff
+    };
+    let mut mypy = command(tools::python_tool("mypy"), ["--cache-dir"]);
+    mypy.arg(target().join("mypy")).current_dir(root().join("python"));
+    vec![
+        ("actionlint", command(tools::python_tool("actionlint"), ["-oneline"])),
+        ("ruff's format", ruff(&["format", "--check"])),
+        ("ruff", ruff(&["check"])),
+        ("mypy", mypy),
+    ]
 }
 
 fn steps() -> Vec<(&'static str, Command)> {
@@ -55,22 +84,10 @@ fn steps() -> Vec<(&'static str, Command)> {
     clippy.args(everything).args(["--", "--deny", "warnings"]);
     let mut doc = cargo(["doc", "--no-deps"]);
     doc.args(everything).env("RUSTDOCFLAGS", "--deny warnings");
-    let ruff = |task: &[&str]| {
-        let mut ruff = command(tools::python_tool("ruff"), task);
-        ruff.args(["--no-cache", "--config=python/pyproject.toml", "python", "tests/clients"]);
-        ruff.arg("benches/python");
-        ruff
-    };
-    let mut mypy = command(tools::python_tool("mypy"), ["--cache-dir"]);
-    mypy.arg(target().join("mypy")).current_dir(root().join("python"));
     vec![
         ("rustfmt", cargo(["fmt", "--all", "--check"])),
         ("shellcheck", command("shellcheck", SHELL_SCRIPTS)),
-        ("actionlint", command(tools::python_tool("actionlint"), ["-oneline"])),
         ("pyflakes", command("pyflakes3", ["tests"])),
-        ("ruff's format", ruff(&["format", "--check"])),
-        ("ruff", ruff(&["check"])),
-        ("mypy", mypy),
         ("cppcheck", cppcheck),
         ("clippy", clippy),
         ("building the tests", tests("--no-run")),

@@ -1,4 +1,4 @@
-//! Installing what the checks and tests need. A tool that cannot be had is an error.
+//! Installing what the checks and tests need. A package that cannot be installed is an error.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -148,17 +148,29 @@ pub(crate) fn python_tool(name: &str) -> PathBuf {
     target().join("python/bin").join(name)
 }
 
+/// The packages of that environment, as the file `installed` in it lists them.
+fn python_packages() -> String {
+    [&CONDA_PACKAGES[..], &WHEELS].concat().join("\n")
+}
+
+fn is_python_installed() -> bool {
+    fs::read_to_string(target().join("python/installed")).is_ok_and(|it| it == python_packages())
+}
+
+pub(crate) fn can_install_python() -> bool {
+    is_python_installed() || works(command("micromamba", ["--version"]))
+}
+
 /// Makes `target/python`, unless it has these very packages.
 pub(crate) fn install_python() -> Result<()> {
-    let (prefix, wanted) = (target().join("python"), [&CONDA_PACKAGES[..], &WHEELS].concat());
-    let (record, wanted) = (prefix.join("installed"), wanted.join("\n"));
-    if fs::read_to_string(&record).is_ok_and(|installed| installed == wanted) {
+    if is_python_installed() {
         return Ok(());
     }
     ensure!(
-        works(command("micromamba", ["--version"])),
-        "Triton's tests need micromamba to install HIP from conda-forge; put it on the PATH"
+        can_install_python(),
+        "Triton needs micromamba to install HIP from conda-forge; put it on the PATH"
     );
+    let prefix = target().join("python");
     if prefix.exists() {
         fs::remove_dir_all(&prefix)?;
     }
@@ -167,5 +179,5 @@ pub(crate) fn install_python() -> Result<()> {
     run(command("micromamba", create).arg(&prefix).args(CONDA_PACKAGES))?;
     let install = ["install", "--quiet", "--no-compile", "--root-user-action=ignore"];
     run(command(python_tool("pip"), install).args(WHEELS))?;
-    Ok(fs::write(record, wanted)?)
+    Ok(fs::write(prefix.join("installed"), python_packages())?)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
 
-use offlane_tests::{PATIENCE, assert_contains, made_once, output_of, prefix};
+use offlane_tests::{PATIENCE, assert_contains, build_folder, made_once, output_of, prefix};
 use serde_json::Value;
 
 use crate::OFFLANE;
@@ -108,4 +108,19 @@ impl Run {
         assert_eq!(self.printed, printed);
         assert_contains(&self.kernels, kernels);
     }
+}
+
+/// Where `cargo xtask test` installs Python, with Triton and a newer HIP.
+pub(crate) fn python_folder() -> PathBuf {
+    build_folder("triton").join("../../python")
+}
+
+/// That Python. If it is missing, this fails in CI, and elsewhere reports the test as skipped.
+pub(crate) fn python() -> Option<PathBuf> {
+    let python = python_folder().join("bin/python");
+    if !python.exists() {
+        offlane_tests::skip("the Python that `cargo xtask test` installs with micromamba");
+        return None;
+    }
+    Some(python)
 }

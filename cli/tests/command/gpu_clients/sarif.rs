@@ -1,7 +1,7 @@
 //! `--sarif`, baselines, the summary, and choosing what to check.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use offlane_tests::{assert_contains, build_folder, output_of};
@@ -9,18 +9,15 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::checked::bugs;
-use crate::clients::{Checked, installed};
+use crate::clients::{Checked, installed, python, python_folder};
 
 /// Each has findings of one kind, and HIP goes on after them.
 const CASES: [&str; 5] =
     ["./a.out", "tail_overrun", "uncleared_total", "missing_barrier", "divergent_barrier"];
 
-fn python_folder() -> PathBuf {
-    build_folder("triton").join("../../python")
-}
-
 pub(super) fn check_schema(schema: [&str; 2], file: &Path) {
-    let mut validator = Command::new(python_folder().join("bin/python"));
+    let Some(python) = python() else { return };
+    let mut validator = Command::new(python);
     validator.env("PYTHONPYCACHEPREFIX", build_folder("triton").join("bytecode"));
     output_of(validator.args(["-m", "check_jsonschema"]).args(schema).arg(file));
 }
