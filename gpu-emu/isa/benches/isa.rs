@@ -1,4 +1,5 @@
-//! What it costs to decode an instruction, to translate a function, and to start and run a short wave.
+//! What it costs to decode an instruction, to translate a function, and to start and run a short
+//! wave.
 
 #![allow(missing_docs)]
 
@@ -9,7 +10,7 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use offlane_arch::{GFX906, KernelAbi, decode};
 use offlane_isa::{Backend, BufferMachine, Code, Dispatch, Launch, Worker};
 
-/// Each work-item stores the square of its id, among the words that s[0:1] points to.
+/// Each work-item stores the square of its id in the array that s[0:1] points to.
 const SQUARES: [u32; 6] =
     [0xd285_0001, 0x0002_0100, 0x2400_0082, 0xdc70_8000, 0x0000_0100, 0xbf81_0000];
 const GROUPS: u32 = 10_000;

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use offlane_arch::{GFX906, KernelAbi};
 use offlane_isa::{BufferMachine, Code, Dispatch, Launch, Worker};
 
-/// Each work-item stores the square of its id, among the words that s[0:1] points to.
+/// Each work-item stores the square of its id in the array that s[0:1] points to.
 const SQUARES: [u32; 6] =
     [0xd285_0001, 0x0002_0100, 0x2400_0082, 0xdc70_8000, 0x0000_0100, 0xbf81_0000];
 

@@ -1,48 +1,51 @@
-//! Where the lanes of an access go, as instruments see it.
+//! The addresses that the lanes of a memory access use, as instruments see them.
 
 use crate::lanes::{LANES, Vector};
 
-/// A bit that no host address has. A span whose addresses have it is the memory that lies without it.
+/// A bit that is set in no host address. A span may have this bit set in its addresses. The
+/// emulator clears the bit before it accesses memory, so such a span is an alias of host memory.
 pub const MIRROR: u64 = 1 << 47;
 
-/// Where the lanes of one access go. The scalar unit counts as lane 0.
+/// The addresses of the lanes of one access. A scalar access counts as lane 0.
 ///
-/// No lane is in two of `global`, `lds`, `private` and `scratch`. One that is out of a buffer's range is in none.
+/// No lane is in more than one of the masks `global`, `lds`, `private` and `scratch`. A lane that
+/// is out of a buffer's range is in none of them.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Addresses {
-    /// For each lane, the first byte of its item. The masks say what that means.
+    /// The first byte that each lane accesses. The masks below say which address space that is in.
     pub of: LaneAddresses,
-    /// The lanes that have an address of the host's.
+    /// The lanes that have a host address.
     pub global: u64,
     /// The lanes that have an offset into LDS.
     pub lds: u64,
-    /// Those of `lds` that are beyond what the group has, and so read zero and write nothing.
+    /// The lanes of `lds` whose offset is beyond the group's LDS. They read zero and write nothing.
     pub beyond_lds: u64,
     /// The lanes that have an offset into their own private memory.
     pub private: u64,
-    /// The lanes that have the host's address of some of the group's private memory, as GCC's stacks do.
+    /// The lanes that access the group's private memory by its host address, as GCC's stacks do.
     pub scratch: u64,
-    /// The lanes of a store or an update that would change what is there now. Unless a hook has asked
-    /// for [`CHANGES`](crate::Hooks::CHANGES), that is taken to be all of them.
+    /// The lanes of a store or an update that would change the value in memory. Unless a hook has
+    /// asked for [`CHANGES`](crate::Hooks::CHANGES), all bits are set.
     pub changing: u64,
 }
 
 /// An address for each lane that takes part in an access.
 ///
-/// As a rule they are *near*: each is a word's distance from the least. Two accesses of the same shape
-/// then have equal distances, wherever they go and whatever their idle lanes hold.
+/// Usually the addresses are *near*, which means that each is stored as a 32-bit distance from the
+/// lowest one. Two accesses with the same pattern then have equal distances, whatever their base
+/// addresses are and whatever their inactive lanes hold.
 #[derive(Clone, Debug)]
 pub struct LaneAddresses {
     pub(crate) origin: u64,
-    /// The greatest distance, if they are near.
+    /// The greatest distance, if the addresses are near.
     extent: u32,
     lows: Vector,
     highs: Option<Vector>,
 }
 
 impl LaneAddresses {
-    /// Those of `lanes`, among any `addresses`.
+    /// Takes the entries of `addresses` that belong to `lanes`.
     pub fn new(addresses: &[u64; LANES], lanes: u64) -> Self {
         let [lows, highs] =
             [0, 32].map(|at| Vector::from_fn(|lane| (addresses[lane] >> at) as u32));
@@ -51,20 +54,20 @@ impl LaneAddresses {
         of
     }
 
-    /// That of one lane.
+    /// The address of one lane.
     #[inline(always)]
     pub fn lane(&self, lane: usize) -> u64 {
         let high = self.highs.as_ref().map_or(0, |highs| highs[lane]);
         self.origin.wrapping_add(u64::from(high) << 32 | u64::from(self.lows[lane])) & !MIRROR
     }
 
-    /// If they are near, the least of them and each lane's distance from it.
+    /// If the addresses are near, returns the lowest one and each lane's distance from it.
     #[inline(always)]
     pub fn near(&self) -> Option<(u64, &Vector)> {
         self.highs.is_none().then_some((self.origin & !MIRROR, &self.lows))
     }
 
-    /// The low word of each.
+    /// The low 32 bits of each address.
     #[inline(always)]
     pub fn low_words(&self) -> Vector {
         Vector::from_fn(
@@ -73,7 +76,7 @@ impl LaneAddresses {
         )
     }
 
-    /// A range that holds them all.
+    /// Inclusive lower and upper bounds for all the addresses.
     #[inline(always)]
     pub fn bounds(&self) -> (u64, u64) {
         match self.near() {
@@ -82,7 +85,8 @@ impl LaneAddresses {
         }
     }
 
-    /// Each of `lanes` gets `origin` plus the sum of its `own` word and `shift`, which wraps.
+    /// Sets the address of each of `lanes` to `origin + (own[lane] + shift)`, where the inner sum
+    /// wraps at 32 bits.
     #[inline(always)]
     pub(crate) fn set_words(&mut self, origin: u64, own: &Vector, shift: u32, lanes: u64) {
         if lanes & lanes.wrapping_sub(1) == 0 {
@@ -109,7 +113,8 @@ impl LaneAddresses {
         (self.origin, self.extent) = (origin.wrapping_add(least.into()), greatest - least);
     }
 
-    /// Each of `lanes` gets `origin` plus its own pair of words.
+    /// Sets the address of each of `lanes` to `origin` plus the lane's 64-bit value in `lows` and
+    /// `highs`.
     #[inline(always)]
     pub(crate) fn set_pairs(&mut self, origin: u64, lows: &Vector, highs: &Vector, lanes: u64) {
         match common(highs, lanes) {

@@ -1,9 +1,10 @@
-//! The ways in which the host can run a kernel. All of them give the same bits.
+//! The backends, which are the ways in which the host can run a kernel. All backends give
+//! bit-identical results.
 
 /// The widest of the host's vector instructions that may be used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Simd {
-    /// Those of any x86-64. No code is compiled.
+    /// Only the instructions that every x86-64 CPU has. All code is interpreted.
     Portable,
     /// AVX2, with FMA and F16C.
     Avx2,
@@ -12,15 +13,15 @@ pub enum Simd {
     Avx512,
 }
 
-/// When a kernel's code is compiled to the host's, rather than interpreted.
+/// When a kernel's code is compiled to x86 code instead of being interpreted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compile {
     /// Never.
     Never,
-    /// Once it has run often enough to repay that.
+    /// Once the code has run often enough to be worth compiling.
     #[default]
     WhenHot,
-    /// Before it first runs, which is for testing the compiler.
+    /// Before the code first runs. This is for testing the compiler.
     Always,
 }
 
@@ -33,7 +34,7 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// Each distinct way, for tests to compare. The first is the plainest.
+    /// Every distinct backend, for tests to compare. The first is the simplest.
     pub const ALL: [Self; 4] = [
         Self { simd: Simd::Portable, compile: Compile::Never },
         Self { simd: Simd::Avx2, compile: Compile::Never },

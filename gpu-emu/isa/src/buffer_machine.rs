@@ -1,4 +1,4 @@
-//! The least machine that can run a kernel, for examples and tests.
+//! The simplest [`Machine`] that can run a kernel, for examples and tests.
 
 #![allow(unsafe_code)]
 
@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU32;
 use crate::code::{Code, Loader};
 use crate::machine::{Machine, Span};
 
-/// A machine with one piece of code and one buffer. Its clocks stand still.
+/// A machine with one piece of code and one buffer. Its clocks always read zero.
 #[derive(Clone, Debug)]
 pub struct BufferMachine<'a> {
     code: Arc<Code>,
@@ -39,7 +39,8 @@ fn span(words: &[AtomicU32], writable: bool) -> Span {
     Span { start, end: start + size_of_val(words) as u64, writable }
 }
 
-// SAFETY: the spans hold only atomics, and are borrowed for as long as any worker of this type lives.
+// SAFETY: the spans hold only atomics, and are borrowed for as long as any worker of this type
+// lives.
 unsafe impl Machine for BufferMachine<'_> {
     fn span(&mut self, address: u64) -> Option<Span> {
         [span(self.buffer, true), span(self.constants, false)]

@@ -1,6 +1,7 @@
 //! Loaded machine code, and the cache of its translations.
 //!
-//! A function is translated once for each mode, size of wave and list of selectors that reaches it.
+//! A function is translated once for each combination of mode, wave size and instruments' selectors
+//! with which it is called.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,13 +18,13 @@ use crate::machine::Machine;
 use crate::passes::optimise;
 use crate::routine::Routine;
 
-/// A machine that has code.
+/// A machine from which code can be fetched.
 pub trait Loader: Machine {
     /// The loaded code that holds `address`.
     fn code(&mut self, address: u64) -> Option<Arc<Code>>;
 }
 
-/// Loaded machine code, with what has been translated of it.
+/// Loaded machine code, with the translations of the functions that have run so far.
 pub struct Code {
     address: u64,
     bytes: Vec<u8>,
@@ -32,7 +33,7 @@ pub struct Code {
     entries: RwLock<HashMap<(u64, Variant), Entry>>,
 }
 
-/// All but an address that a translation depends on.
+/// Everything that a translation depends on, apart from the function's address.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Variant {
     mode: Mode,
@@ -41,7 +42,8 @@ struct Variant {
     selectors: [usize; MOST_INSTRUMENTS],
 }
 
-/// Where a wave can begin or go on.
+/// A step at which a wave can enter a routine: the start of a function, or a point of resumption
+/// such as the return address of a call.
 #[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) routine: Arc<Routine>,
@@ -55,18 +57,22 @@ impl Code {
         Self { address, bytes, target, host, entries: RwLock::default() }
     }
 
-    /// The same code, to be run by `backend`, or by the nearest one that the host has the instructions for.
+    /// Chooses the backend that runs this code. If the host lacks the instructions for `backend`,
+    /// the nearest backend that it supports is used.
     #[must_use]
     pub fn with_backend(self, backend: Backend) -> Self {
         Self { host: Host::nearest(backend), entries: RwLock::default(), ..self }
     }
 
-    /// The function at `address` in the intermediate form, as a wave of this size would run it in this mode.
+    /// Returns the IR of the function at `address`, as a wave of this size would run it in this
+    /// mode.
     pub fn function(&self, address: u64, mode: Mode, wave_size: WaveSize) -> Function {
         self.lowered(address, mode, wave_size, |_| false).0
     }
 
-    /// Also gives the addresses that its calls return to, which it leaves out where one `is_known`.
+    /// Lowers and optimises the function at `entry`. Also returns the addresses at which waves
+    /// resume after its calls. The code at such an address is left out if `is_known` says that it
+    /// has been translated already.
     fn lowered(
         &self,
         entry: u64,
@@ -102,7 +108,8 @@ impl Code {
         if let Some(entry) = known(address) {
             return entry;
         }
-        // Without the lock, so that other kernels go on. If two threads do this at once, the first wins.
+        // Translate without holding the lock, so that other kernels keep running. If two threads
+        // translate the same function at once, the first result is kept.
         let (function, resumptions) =
             self.lowered(address, variant.mode, wave_size, |it| known(it).is_some());
         let (routine, starts) = Routine::new(function, selectors, self.host, wave_size);

@@ -1,7 +1,8 @@
-//! All that is particular to the host's CPU.
+//! The operations that depend on the host's vector instructions.
 //!
-//! A vector handler is written once, over a [`Cpu`], and compiled twice: for any x86-64, and for AVX2
-//! with FMA. Both give the same bits. An [`Avx2`] exists only on a CPU that has those instructions.
+//! A vector handler is written once, generic over [`Cpu`], and compiled twice: for any x86-64, and
+//! for AVX2 with FMA. Both versions give bit-identical results. A value of type [`Avx2`] can be
+//! created only on a CPU that has those instructions, so holding one proves that they may be used.
 
 #![allow(unsafe_code)]
 
@@ -20,8 +21,9 @@ pub(crate) trait Cpu: Copy {
     /// Whether any lane has its top bit set.
     fn any(self, lanes: &Half) -> bool;
 
-    /// Runs `work` with these instructions, but out of line, to keep a rare case from a hot path.
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R;
+    /// Runs `work` with these instructions in a function that is not inlined, which keeps a rare
+    /// case out of a hot path.
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R;
 
     /// Whether, within every row, each word exceeds the one before it by `stride`.
     fn is_stepped(self, rows: &[[u32; ROW]], stride: u32) -> bool;
@@ -29,12 +31,14 @@ pub(crate) trait Cpu: Copy {
     /// The word that every lane of the rows has, if there is one.
     fn uniform(self, rows: &[[u32; ROW]]) -> Option<u32>;
 
-    /// The pairs of a row, in an order that only `split` knows.
+    /// Joins a row's low and high words into 64-bit values. The order of the lanes in the result is
+    /// unspecified, and `split` restores it.
     fn join(self, lows: [u32; ROW], highs: [u32; ROW]) -> [u64; ROW];
     fn split(self, pairs: [u64; ROW]) -> [[u32; ROW]; 2];
 
-    /// Runs `work`. As arguments of a real function, the two are known to overlap nothing that it
-    /// reads, and the compiler remembers that after inlining.
+    /// Runs `work` on `a` and `b`. Passing them as `&mut` arguments of a separate function tells
+    /// the Rust compiler that they alias nothing else that `work` reads, and it keeps that
+    /// knowledge after inlining.
     fn unaliased<R>(
         self,
         a: &mut Half,
@@ -68,7 +72,7 @@ impl Cpu for Portable {
     }
 
     #[inline(never)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         work()
     }
 
@@ -136,7 +140,7 @@ impl Cpu for Avx2 {
     }
 
     #[inline(always)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         #[inline(never)]
         #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
         fn call<R>(work: impl FnOnce() -> R) -> R {
@@ -153,7 +157,8 @@ impl Cpu for Avx2 {
         unsafe {
             let mut difference = _mm256_setzero_si256();
             for row in rows {
-                // Volatile, or the compiler would take each first word through a scalar register.
+                // Without a volatile read, the compiler would move each row's first word through a
+                // scalar register.
                 let first = _mm256_set1_epi32((&raw const row[0]).read_volatile() as i32);
                 let expected = _mm256_add_epi32(first, must_cast(steps));
                 difference =
@@ -207,7 +212,8 @@ impl Cpu for Avx2 {
     }
 }
 
-/// Swaps rows and columns, which the compiler by itself does a word at a time.
+/// Transposes a 4 by 4 matrix with SSE. Plain Rust code would be compiled to move one word at a
+/// time.
 #[inline(always)]
 pub(crate) fn transposed(words: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     let [mut a, mut b, mut c, mut d]: [__m128; 4] = must_cast(words);

@@ -1,4 +1,5 @@
-//! A checked launch, and the registers that its waves begin with.
+//! A launch that has been validated against the GPU's limits, and the initial registers of its
+//! waves.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,12 +15,14 @@ use crate::state::{EXEC, MODE, Wave};
 /// The most waves in a work-group.
 pub const MOST_WAVES: u32 = u32::BITS;
 
-/// What a dispatch packet and its queue say. Addresses are the host's.
+/// The parameters of a kernel launch, from its dispatch packet and its queue. All addresses are
+/// host addresses.
 #[derive(Clone, Debug)]
 pub struct Launch {
     /// The GPU's model.
     pub target: &'static Target,
-    /// How many compute units the GPU has. Groups are spread over them, which shows only in `HW_REG_HW_ID`.
+    /// How many compute units the GPU has. Groups are spread over them, which shows only in
+    /// `HW_REG_HW_ID`.
     pub compute_units: u32,
     /// What the kernel's descriptor asks for.
     pub abi: KernelAbi,
@@ -35,7 +38,8 @@ pub struct Launch {
     pub private_segment_size: u32,
     /// The address of the arguments.
     pub kernarg: u64,
-    /// The words of the arguments that the kernel asks to have preloaded. Without them, it loads them itself.
+    /// The words of the arguments that the kernel asks to have preloaded into scalar registers. If
+    /// this is empty, the kernel loads them itself.
     pub preloaded: Vec<u32>,
     /// The address of the packet.
     pub packet: u64,
@@ -46,7 +50,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// A launch of `groups` work-groups of `items` work-items, in one dimension. Its addresses and segments are all zero.
+    /// A launch of `groups` work-groups of `items` work-items, in one dimension. Its addresses and
+    /// segments are all zero.
     pub fn linear(target: &'static Target, abi: KernelAbi, groups: u32, items: u16) -> Self {
         Self {
             target,
@@ -65,7 +70,8 @@ impl Launch {
         }
     }
 
-    /// Where its waves begin.
+    /// The address at which waves start. With preloaded arguments, that is after the prologue that
+    /// would load them.
     pub fn first_instruction(&self) -> u64 {
         self.entry.wrapping_add(if self.preloaded.is_empty() {
             0
@@ -89,7 +95,8 @@ impl Launch {
         [along(0), along(1), along(2)]
     }
 
-    /// The place of the work-group that has this index. One that is not in the grid has no work-items.
+    /// The position of the work-group with this index. For an index outside the grid, the position
+    /// has no work-items.
     pub fn position(&self, index: u64) -> Position {
         self.position_among(self.group_counts(), index)
     }
@@ -97,7 +104,7 @@ impl Launch {
     #[inline(always)]
     fn position_among(&self, [across, down, deep]: [u32; 3], index: u64) -> Position {
         let (across, down, deep) = (u64::from(across), u64::from(down), u64::from(deep));
-        // Most grids have one row, which takes no division.
+        // Most grids are one-dimensional, and need no division.
         let (x, y, z) = if index < across && down * deep > 0 {
             (index, 0, 0)
         } else if let Some(row) = index.checked_div(across).filter(|&row| row < down * deep) {
@@ -150,7 +157,8 @@ pub struct Dispatch {
     pub(crate) lds_size: usize,
     pub(crate) wave_scratch_size: usize,
     pub(crate) instruments: Vec<Arc<dyn Instrument>>,
-    /// Tells it from every other dispatch, and from itself with fewer instruments.
+    /// A unique number that identifies the dispatch. It changes when an instrument is added, so
+    /// that cached translations are not reused.
     pub(crate) serial: u64,
 }
 
@@ -193,8 +201,8 @@ impl Dispatch {
         })
     }
 
-    /// Has `instrument` observe each work-group that is started from now on. Hooks are called in the
-    /// order in which their instruments were added.
+    /// Has `instrument` observe each work-group that is started from now on. Hooks are called in
+    /// the order in which their instruments were added.
     pub fn add_instrument(&mut self, instrument: Arc<dyn Instrument>) -> Result<(), LaunchError> {
         if self.instruments.len() == MOST_INSTRUMENTS {
             return Err(LaunchError::Instruments);
@@ -229,18 +237,19 @@ impl Dispatch {
         self.launch.position_among(self.group_counts, index)
     }
 
-    /// The bits of `HW_REG_HW_ID` that name a group's compute unit: CU_ID, then SE_ID, and then SH_ID.
+    /// The bits of `HW_REG_HW_ID` that name a group's compute unit: CU_ID, then SE_ID, and then
+    /// SH_ID.
     pub(crate) fn compute_unit(&self, position: &Position) -> u32 {
         let unit = position.index as u32 % self.launch.compute_units.max(1);
         if self.launch.target.family.is_rdna() {
-            // `HW_REG_HW_ID1` names a pair of them: WGP_ID, then SA_ID, and then SE_ID.
+            // `HW_REG_HW_ID1` names a pair of compute units: WGP_ID, then SA_ID, and then SE_ID.
             return (unit >> 1 & 7) << 10 | (unit >> 4 & 1) << 16 | (unit >> 5 & 7) << 18;
         }
         (unit & 15) << 8 | (unit >> 4 & 3) << 13 | (unit >> 6 & 1) << 12
     }
 
-    /// Sets the scalar state of a wave whose private memory is at `scratch`. Each wave gets that very
-    /// address as the base of scratch, and so an offset of zero.
+    /// Sets the initial scalar registers of a wave whose private memory is at `scratch`. That
+    /// address becomes the wave's own scratch base, so its scratch wave offset is always zero.
     pub(crate) fn prepare(
         &self,
         wave: &mut Wave,
@@ -284,7 +293,7 @@ impl Dispatch {
         wave.set_word(Reg::WAVE_SYNC.scalar_index(), 0);
         wave.set_pair(EXEC, u64::MAX >> (64 - lanes));
         wave.set_word(MODE, abi.mode.0);
-        // Waves take turns among four SIMDs.
+        // Waves are assigned to the four SIMDs in rotation.
         let simd = (number % 4) << if wave.family.is_rdna() { 8 } else { 4 };
         wave.set_word(Reg::HW_ID.scalar_index(), compute_unit | simd | (number / 4));
         if launch.target.has(Features::TTMP_IDS) {

@@ -1,4 +1,4 @@
-//! Why a work-group cannot go on.
+//! The faults that end a work-group.
 
 use offlane_arch::DecodeError;
 
@@ -24,7 +24,7 @@ pub struct Fault {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say what each field is")]
 pub enum FaultKind {
-    /// An access that no allocation holds whole, or a write to one that is read-only.
+    /// An access that does not lie wholly in one allocation, or a write to a read-only allocation.
     #[error(
         "lane {lane} {} {size} bytes at {address:#x}, {}",
         verb(*write),
@@ -47,16 +47,16 @@ pub enum FaultKind {
     /// A jump to where no code is loaded.
     #[error("the wave jumped to {address:#x}, where there is no code")]
     NoCode { address: u64 },
-    /// Bytes that are no instruction.
+    /// Bytes that do not decode to an instruction.
     #[error(transparent)]
     Instruction(DecodeError),
-    /// An instruction that is valid, but needs what is not emulated.
+    /// A valid instruction that needs a feature which is not emulated.
     #[error("`{instruction}` needs {needs}, which is not emulated")]
     Unsupported { instruction: String, needs: &'static str },
-    /// A descriptor that is valid, but needs what is not emulated.
+    /// A valid descriptor that needs a feature which is not emulated.
     #[error("the descriptor of an image or a sampler asks for {needs}, which is not emulated")]
     Descriptor { needs: &'static str },
-    /// A use of the global wave sync where the machine gives none.
+    /// The kernel used the global wave sync, but the machine provides none for this dispatch.
     #[error("a wave waits for its whole grid, which needs a cooperative launch")]
     NotCooperative,
     /// `s_trap`, which is how `abort` and a failed `assert` end.

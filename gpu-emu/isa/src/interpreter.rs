@@ -1,7 +1,8 @@
-//! Running one wave within one routine: a loop that calls each step's handler, or enters its compiled code.
+//! The interpreter, which runs one wave within one routine. Its loop calls each step's handler, or
+//! enters the compiled code that starts at that step.
 //!
-//! A second loop also counts instructions and calls hooks. It runs the same steps, so a wave that
-//! needs neither pays nothing for them.
+//! A second version of the loop also counts instructions and calls hooks. Both versions run the
+//! same steps, so a wave that needs no counting and no hooks pays nothing for them.
 
 use crate::addresses::Addresses;
 use crate::cpu::{Cpu, Portable};
@@ -13,8 +14,8 @@ use crate::routine::Routine;
 use crate::state::{Outcome, Slot, Stop, Wave};
 use crate::step::{Step, detail};
 
-/// Runs the wave from the step `next` on. Returns why it stopped, and at which step. A branch stops it
-/// only if it is the last of `branches`.
+/// Runs the wave from the step `next` on. Returns why it stopped, and at which step. `branches` is
+/// the number of branches that the wave may still take, and the last of them stops it.
 #[inline(always)]
 pub(crate) fn run(
     wave: &mut Wave,
@@ -71,32 +72,34 @@ fn each_step(
     }
 }
 
-/// The observers of a group, and what they have asked for.
+/// The observers of a group, and their pending requests.
 #[derive(Default)]
 pub(crate) struct Observers {
     pub(crate) list: Vec<Box<dyn Observer>>,
     pub(crate) requests: Requests,
 }
 
-/// A wave's turn that is observed, or counted in instructions.
+/// The state of a wave's turn that has observers, or whose length is measured in instructions.
 pub(crate) struct Observed<'a> {
     pub(crate) observers: &'a mut Observers,
     pub(crate) routine: &'a Routine,
     pub(crate) callers: &'a [u64],
-    /// How many more the wave may begin, if they are counted.
+    /// How many more instructions the wave may begin, if they are counted.
     pub(crate) instructions: &'a mut Option<u32>,
-    /// Whether the wave was stopped by the `instruction` hooks of its next step, which are not called again.
-    pub(crate) is_announced: &'a mut bool,
+    /// Whether the `instruction` hooks of the wave's next step have already run, and stopped the
+    /// wave. They are not called again when it resumes.
+    pub(crate) has_called_hooks: &'a mut bool,
 }
 
-/// With the marks that matter now.
+/// The stepper that calls hooks. `enabled` caches the result of [`Observed::enabled`].
 struct Hooked<'a, 'b> {
     observed: &'a mut Observed<'b>,
     enabled: u32,
 }
 
 impl Stepper for Hooked<'_, '_> {
-    /// Compiled code neither counts instructions nor traces them. It stops short of all other hooks.
+    /// Compiled code can neither count nor trace instructions. Other hooks do not matter here,
+    /// because compiled code returns before any step that has them.
     #[inline(always)]
     fn may_enter_compiled_code(&self) -> bool {
         self.enabled & (Marks::FIRST | Marks::all(Marks::OPERATION)) == 0
@@ -114,7 +117,8 @@ impl Stepper for Hooked<'_, '_> {
 }
 
 impl Observed<'_> {
-    /// As [`run`]. Out of line, to leave the registers to the plain loop.
+    /// Like [`run`], but calls hooks. It is not inlined, so that it does not compete with the plain
+    /// loop for the host's registers.
     #[inline(never)]
     pub(crate) fn run(
         &mut self,
@@ -127,7 +131,7 @@ impl Observed<'_> {
         each_step(routine, (wave, bus), next, branches, &mut Hooked { observed: self, enabled })
     }
 
-    /// The marks that matter now.
+    /// The bits of a step's marks that currently require a call of `marked`.
     #[inline(always)]
     fn enabled(&self) -> u32 {
         let Requests { stop, tracing, .. } = self.observers.requests;
@@ -147,13 +151,13 @@ impl Observed<'_> {
                 *left = left.checked_sub(1).ok_or(Stop::Yield)?;
             }
         }
-        if hooked(Marks::INSTRUCTION) != 0 && !std::mem::take(self.is_announced) {
+        if hooked(Marks::INSTRUCTION) != 0 && !std::mem::take(self.has_called_hooks) {
             let instruction = routine.instruction(routine.origin(index));
             self.call(hooked(Marks::INSTRUCTION), wave, index, bus, |it, wave| {
                 it.instruction(wave, instruction)
             })?;
             if self.observers.requests.stop {
-                *self.is_announced = true;
+                *self.has_called_hooks = true;
                 return Err(Stop::Halt);
             }
         }
@@ -180,7 +184,7 @@ impl Observed<'_> {
         bus: &mut Bus<'_>,
     ) -> Outcome {
         match self.routine.cpu {
-            Some(cpu) => cpu.apart(
+            Some(cpu) => cpu.out_of_line(
                 #[inline(always)]
                 || self.access_with(cpu, hooked, access, wave, index, bus),
             ),
@@ -206,7 +210,8 @@ impl Observed<'_> {
             .as_ref()
             .filter(|_| addresses.global | addresses.lds | addresses.scratch != 0)
         {
-            // It is then known to fault, and that is all that there is to say of it.
+            // If the preview faults, so will the access. Let the access report the fault, and call
+            // no hooks.
             if preview.run(wave, bus).is_err() {
                 return step.run(wave, bus);
             }

@@ -1,7 +1,7 @@
-//! A word for each lane of a wave, and masks with a bit for each.
+//! Vectors, which have a word for each lane of a wave, and masks, which have a bit for each lane.
 //!
-//! There is always room for 64 lanes. Work is done a [`Half`] at a time, and the upper one is left out
-//! when none of its lanes is active, as is always so in a wave of 32.
+//! A vector always has room for 64 lanes. Handlers work on one [`Half`] at a time, and skip the
+//! upper half when none of its lanes is active, which is always the case in a wave of 32.
 
 use std::ops::{Deref, DerefMut};
 
@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 /// The most lanes that a wave has.
 pub const LANES: usize = 64;
 pub(crate) const HALF: usize = 32;
-/// The lanes that the host's vector instructions take at once.
+/// The number of lanes in one AVX2 register.
 pub(crate) const ROW: usize = 8;
 
 /// A word for each lane.
@@ -27,7 +27,7 @@ impl Vector {
     /// Zero in every lane.
     pub const ZERO: Self = Self([0; LANES]);
 
-    /// The vector that has `word` of each lane's number.
+    /// Builds a vector by calling `word` with each lane's number.
     #[inline(always)]
     pub fn from_fn(mut word: impl FnMut(usize) -> u32) -> Self {
         let mut vector = Self::ZERO;
@@ -43,7 +43,7 @@ impl Vector {
         u64::from_le_bytes(self.rows().each_ref().map(byte))
     }
 
-    /// Takes `lanes` from `other`.
+    /// Copies `lanes` from `other`, and leaves the remaining lanes unchanged.
     #[inline(always)]
     pub fn blend(&mut self, other: &Self, lanes: u64) {
         // GCC runs most of its code in lane 0 alone.

@@ -1,4 +1,5 @@
-//! What a kernel can reach outside its work-group. A GPU address is a host address.
+//! The interface to everything outside a work-group: memory, clocks and interrupts. A GPU address
+//! is a host address.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +11,7 @@ pub const SHARED_APERTURE: u64 = 1 << 48;
 /// Where flat addresses of a lane's private memory begin.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
 
-/// The resources of the global wave sync.
+/// The number of resources of the global wave sync. Each is emulated by a counter.
 pub const WAVE_SYNC_COUNTERS: u64 = 64;
 
 /// Memory that kernels may use.
@@ -32,24 +33,24 @@ impl Span {
     }
 }
 
-/// A place at which an instrument has waves [counted](Machine::count).
+/// A point in a kernel at which an instrument has asked for waves to be [counted](Machine::count).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Counter {
-    /// That of the instruction.
+    /// The address of the instruction.
     pub address: u64,
     /// The number with which the instrument has [tagged](crate::Hooks::tagged) its hooks.
     pub tag: u32,
-    /// Whether it comes after the instruction, and not before it.
+    /// Whether waves are counted after the instruction instead of before it.
     pub is_after: bool,
 }
 
-/// The surroundings of one [`Worker`](crate::Worker).
+/// The environment in which one [`Worker`](crate::Worker) runs kernels.
 ///
 /// # Safety
 ///
 /// Kernels read and write the spans that [`span`](Self::span) returns. Each must stay mapped, and
-/// free of Rust references to anything but atomics, until the worker that asked for it is dropped or
-/// told to [`forget`](crate::Worker::forget). Its provenance must have been exposed.
+/// free of Rust references to anything but atomics, until the worker that asked for it is dropped
+/// or told to [`forget`](crate::Worker::forget). Its provenance must have been exposed.
 pub unsafe trait Machine {
     /// The live allocation that holds `address`.
     fn span(&mut self, address: u64) -> Option<Span>;
@@ -57,15 +58,17 @@ pub unsafe trait Machine {
     /// A wave has sent the host an interrupt, with this value in M0.
     fn interrupt(&mut self, _message: u32) {}
 
-    /// This many more `waves` have passed `counter`, with this many active `lanes` in all. The worker
-    /// keeps its latest sums until it is told to [flush](crate::Worker::flush_counts) them.
+    /// Reports that `waves` more waves have passed `counter`, with `lanes` active lanes in total.
+    /// The worker holds back its latest sums until it is told to
+    /// [flush](crate::Worker::flush_counts) them.
     fn count(&mut self, _counter: &Counter, _waves: u64, _lanes: u64) {}
 
     /// A wave is about to make an access that has a [`counter`](crate::Hooks::COUNT_ACCESSES).
     fn count_access(&mut self, _counter: &Counter, _access: &Access, _addresses: &Addresses) {}
 
-    /// The address of [`WAVE_SYNC_COUNTERS`] words for the global wave sync, if the dispatch may use that.
-    /// A wave that is not `arriving` at a barrier is still waiting at it.
+    /// The address of [`WAVE_SYNC_COUNTERS`] words for the global wave sync, if the dispatch may
+    /// use it. `arriving` is true when a wave first reaches a barrier, and false while it is still
+    /// waiting there.
     fn wave_sync(&mut self, _arriving: bool) -> Option<u64> {
         None
     }

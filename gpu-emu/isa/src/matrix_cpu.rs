@@ -1,4 +1,5 @@
-//! The host's instructions for the matrix routine, which is the one handler that is also compiled for AVX-512.
+//! The host's vector instructions for matrix multiplication, which is the only handler that is also
+//! compiled for AVX-512.
 
 #![allow(unsafe_code)]
 
@@ -9,19 +10,21 @@ use bytemuck::must_cast;
 use crate::backend::{Host, Simd};
 use crate::real::widen;
 
-/// The lanes that hold a row of the narrowest matrix that is worth tuning for.
+/// The number of lanes that are processed together. It is the width of the narrowest matrix that is
+/// worth optimising for.
 pub(crate) const GROUP: usize = 16;
 pub(crate) type Group = [u32; GROUP];
 
 pub(crate) trait MatrixCpu: Copy {
     /// Runs `work` with these instructions.
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R;
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R;
 
-    /// The floats that equal the halves in the words' low bits. A NaN stays some NaN.
+    /// Converts the `f16` in the low bits of each word to an `f32`. A NaN stays a NaN, but its bits
+    /// may change.
     fn widen(self, words: Group) -> Group;
 }
 
-/// Work that can be done with any of them.
+/// A computation that is generic over [`MatrixCpu`].
 pub(crate) trait MatrixWork {
     fn run(self, cpu: impl MatrixCpu);
 }
@@ -36,7 +39,7 @@ pub(crate) fn run_on(host: Host, work: impl MatrixWork) {
 
 #[derive(Clone, Copy)]
 struct Portable;
-/// These two are made only for a host that has their instructions.
+/// `Avx2` and `Avx512` are created only for a host that has their instructions.
 #[derive(Clone, Copy)]
 struct Avx2;
 #[derive(Clone, Copy)]
@@ -44,7 +47,7 @@ struct Avx512;
 
 impl MatrixCpu for Portable {
     #[inline(never)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         work()
     }
 
@@ -55,7 +58,7 @@ impl MatrixCpu for Portable {
 
 impl MatrixCpu for Avx2 {
     #[inline(always)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         #[inline(never)]
         #[target_feature(enable = "avx2,fma,f16c")]
         fn call<R>(work: impl FnOnce() -> R) -> R {
@@ -80,7 +83,7 @@ impl MatrixCpu for Avx2 {
 
 impl MatrixCpu for Avx512 {
     #[inline(always)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         #[inline(never)]
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
         fn call<R>(work: impl FnOnce() -> R) -> R {

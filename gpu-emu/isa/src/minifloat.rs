@@ -1,4 +1,5 @@
-//! The floats of 16 bits or fewer, each as a few numbers, with one way to read and to round them all.
+//! Floating-point formats of 16 bits or fewer. A few parameters describe each format, so that the
+//! same code decodes and rounds all of them.
 
 use offlane_arch::NumberFormat;
 
@@ -12,7 +13,7 @@ pub(crate) struct Minifloat {
     specials: Specials,
 }
 
-/// What a format has besides numbers.
+/// How a format encodes infinities and NaNs.
 #[derive(Clone, Copy, PartialEq)]
 enum Specials {
     /// The greatest exponent is for infinities and NaNs.
@@ -62,7 +63,7 @@ impl Minifloat {
         }
     }
 
-    /// The number in the low bits of `bits`.
+    /// Decodes the number in the low bits of `bits`.
     #[inline(always)]
     pub(crate) fn value(self, bits: u32) -> f64 {
         let (size, is_negative) = (bits & (self.sign_bit() - 1), bits & self.sign_bit() != 0);
@@ -83,8 +84,10 @@ impl Minifloat {
         .with_sign(is_negative)
     }
 
-    /// The nearest number, or with a `seed` either neighbour, each as often as it is near. What is too
-    /// great becomes the greatest number if it `saturates`, or if the format has nothing else.
+    /// Rounds `value` to the nearest number of this format. With a `seed`, rounding is stochastic:
+    /// either neighbour can be chosen, with a probability that grows with its nearness. An overflow
+    /// gives the greatest finite number if `saturates` is set, or if the format has no infinity and
+    /// no NaN.
     pub(crate) fn round(self, value: f64, seed: Option<u32>, saturates: bool) -> u32 {
         let sign = if value.has_sign() { self.sign_bit() } else { 0 };
         let exponent = (value.exponent() - f64::BIAS).clamp(1 - self.bias, 256);
@@ -116,14 +119,15 @@ pub(crate) fn widen_bf16(bits: u32) -> f32 {
     f32::from_bits(bits << 16)
 }
 
-/// The nearest bf16, or the even one of two.
+/// Rounds to the nearest bf16, with ties to even.
 #[inline(always)]
 pub(crate) fn narrow_bf16(a: f32) -> u32 {
     let bits = a.to_bits();
     if a.is_nan() { bits >> 16 | 0x40 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16 }
 }
 
-/// The element with this index, of those of `bits` bits that lie end to end in the words that `word` gives.
+/// Extracts element `index` from a packed array of `bits`-bit elements. `word` returns the array's
+/// words.
 #[inline(always)]
 pub(crate) fn element(word: impl Fn(usize) -> u32, bits: u32, index: u32) -> u32 {
     let (first, shift) = ((index * bits / 32) as usize, index * bits % 32);

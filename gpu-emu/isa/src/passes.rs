@@ -1,6 +1,7 @@
-//! Making a function cheaper to run.
+//! Optimisation passes over the IR of a function.
 //!
-//! No pass moves work on registers to another instruction, so they are right between any two.
+//! No pass moves a register's read or write to another instruction, so a wave's registers are
+//! correct between any two instructions.
 
 use offlane_arch::VectorOp;
 
@@ -14,7 +15,8 @@ pub(crate) fn optimise(function: &mut Function) {
     }
 }
 
-/// A shift of a pair by 1 to 31 bits, as in most addresses, needs no 64-bit lanes.
+/// Replaces a 64-bit shift by a constant from 1 to 31, which most address calculations have, with a
+/// cheaper operation on 32-bit words.
 fn narrow_shifts(block: &mut Block) {
     for statement in &mut block.statements {
         if let Operation::Lanewise { function, src, .. } = &mut statement.operation
@@ -27,8 +29,9 @@ fn narrow_shifts(block: &mut Block) {
     }
 }
 
-/// An operation whose temporary is copied at once writes the copy's registers itself. Lowering reads
-/// no temporary after it has been copied.
+/// If an operation's result is a temporary that the next statement copies, makes the operation
+/// write the copy's destination directly. This is valid because lowering never reads a temporary
+/// after copying it.
 fn coalesce_copies(block: &mut Block) {
     block.statements.dedup_by(|copy, earlier| {
         let Operation::Copy { dst: registers, src } = copy.operation else { return false };
@@ -45,7 +48,8 @@ fn coalesce_copies(block: &mut Block) {
     });
 }
 
-/// A wave that signals the barrier and at once waits for it need not be stopped twice.
+/// Merges a barrier signal and the wait that directly follows it, so that the wave is stopped only
+/// once.
 fn join_barriers(block: &mut Block) {
     block.statements.dedup_by(|wait, signal| {
         let is_whole = wait.operation == Operation::WaitBarrier

@@ -1,5 +1,5 @@
-//! What floats and doubles have in common, so that a meaning is written once for both, and how halves
-//! become floats.
+//! Floating-point helpers that are generic over `f32` and `f64`, so that a meaning is written once
+//! for both, and conversions between `f16` and `f32`.
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
@@ -26,23 +26,23 @@ pub(crate) trait Real:
     fn has_sign(self) -> bool;
     fn with_sign(self, negative: bool) -> Self;
     fn times_sign_of(self, other: Self) -> Self;
-    /// Itself, or else a NaN.
+    /// Returns `self` if `condition` holds, and a NaN otherwise.
     fn valid_if(self, condition: bool) -> Self;
     fn fused(self, factor: Self, addend: Self) -> Self;
     fn rounded_down(self) -> Self;
     /// The exponent's field, which is biased.
     fn exponent(self) -> i32;
     fn with_exponent(self, field: i32) -> Self;
-    /// The next number away from zero, or towards it.
-    fn nudged(self, outwards: bool) -> Self;
+    /// The adjacent number: away from zero if `outwards` is set, and otherwise towards zero.
+    fn adjacent(self, outwards: bool) -> Self;
 
-    /// For an `exponent` in the normal range.
+    /// Two to the power `exponent`, which must be in the normal range.
     #[inline(always)]
     fn power_of_two(exponent: i32) -> Self {
         Self::ONE.with_exponent(exponent.wrapping_add(Self::BIAS))
     }
 
-    /// Zero in place of a denormal.
+    /// Flushes a denormal to zero, keeping its sign.
     #[inline(always)]
     fn flushed(self) -> Self {
         let zero = Self::ZERO.with_sign(self.has_sign());
@@ -95,7 +95,7 @@ macro_rules! reals {
                 Self::from_bits(self.to_bits() & !mask | (field as $bits) << Self::FRACTION_BITS & mask)
             }
             #[inline(always)]
-            fn nudged(self, outwards: bool) -> Self {
+            fn adjacent(self, outwards: bool) -> Self {
                 Self::from_bits(self.to_bits().wrapping_add_signed(if outwards { 1 } else { -1 }))
             }
         }
@@ -107,7 +107,8 @@ reals! {
     f64 in u64;
 }
 
-/// A quiet NaN loses to a number, a signalling one wins, and -0 is less than +0.
+/// The lesser of two numbers, where -0 is less than +0. A quiet NaN is ignored, but a signalling
+/// NaN makes the result a NaN.
 #[inline(always)]
 pub(crate) fn min<T: Real>(a: T, b: T) -> T {
     choose(a, b, (a < b) | (a == b) & a.has_sign())
@@ -124,7 +125,7 @@ fn choose<T: Real>(a: T, b: T, first: bool) -> T {
     if a.is_signalling() | b.is_signalling() { T::NAN } else { chosen }
 }
 
-/// As `min`, but any NaN wins.
+/// Like `min`, but any NaN makes the result a NaN.
 #[inline(always)]
 pub(crate) fn minimum<T: Real>(a: T, b: T) -> T {
     min(a, b).valid_if(!a.is_not_a_number() & !b.is_not_a_number())
@@ -141,14 +142,15 @@ pub(crate) fn median(a: f32, b: f32, c: f32) -> f32 {
     if a.is_nan() | b.is_nan() | c.is_nan() { least } else { max(min(a, b), min(max(a, b), c)) }
 }
 
-/// Never rounds up to one: `most` is the format's last number below that.
+/// The fractional part of `a`. It never rounds up to 1, because it is limited to `most`, the
+/// format's greatest number below 1.
 #[inline(always)]
 pub(crate) fn fraction<T: Real>(a: T, most: T) -> T {
     let fraction = a - a.rounded_down();
     if fraction > most { most } else { fraction }
 }
 
-/// As `frexp`. What is not finite is its own mantissa.
+/// Like C's `frexp`. An infinity or a NaN is returned unchanged as the mantissa.
 #[inline(always)]
 pub(crate) fn split<T: Real>(a: T) -> (T, i32) {
     let is_tiny = a.magnitude() < T::LEAST_NORMAL;
@@ -158,7 +160,8 @@ pub(crate) fn split<T: Real>(a: T) -> (T, i32) {
     if is_regular { (normal.with_exponent(T::BIAS - 1), exponent) } else { (a, 0) }
 }
 
-/// As `ldexp`. Steps down stop short of the denormals, so that only the last can round.
+/// Like C's `ldexp`, in three multiplications. The first two stay clear of the denormals, so only
+/// the last can round.
 #[inline(always)]
 pub(crate) fn scale<T: Real>(mut a: T, exponent: i32) -> T {
     let (most, least) = (T::BIAS, 1 - T::BIAS);
@@ -171,7 +174,7 @@ pub(crate) fn scale<T: Real>(mut a: T, exponent: i32) -> T {
     a * T::power_of_two(left.max(least).min(most))
 }
 
-/// The same in one step, or a NaN.
+/// Like `scale`, in one multiplication. Returns a NaN if `exponent` is outside the normal range.
 #[inline(always)]
 pub(crate) fn scale_once<T: Real>(a: T, exponent: i32) -> T {
     let is_normal = (exponent > -T::BIAS) & (exponent <= T::BIAS);
@@ -181,13 +184,13 @@ pub(crate) fn scale_once<T: Real>(a: T, exponent: i32) -> T {
 /// Rounds towards zero, and saturates at `least` and `most`. NaN gives zero.
 #[inline(always)]
 pub(crate) fn to_integer(a: f64, least: impl Into<f64>, most: impl Into<f64>) -> u32 {
-    // An `as` would do, but does not become vector instructions.
+    // An `as` cast would give the same result, but is not vectorised.
     const SHIFTER: f64 = (3u64 << 51) as f64;
     let a = if a.is_nan() { 0.0 } else { a.trunc() };
     (limit(a, least.into(), most.into()) + SHIFTER).to_bits() as u32
 }
 
-/// NaN passes through.
+/// Clamps `a` to the range from `least` to `most`. A NaN is returned unchanged.
 #[inline(always)]
 pub(crate) fn limit<T: Real>(a: T, least: T, most: T) -> T {
     let a = if a < least { least } else { a };
@@ -195,10 +198,11 @@ pub(crate) fn limit<T: Real>(a: T, least: T, most: T) -> T {
 }
 
 pub(crate) const LEAST_NORMAL_HALF: f32 = 1.0 / 16384.0;
-/// What to add to a half's exponent to get a float's, in its place in the float.
+/// The difference between the exponent biases of `f32` and `f16`, shifted to the exponent field of
+/// an `f32`.
 const REBIAS: u32 = (127 - 15) << 23;
 
-/// The half in the low bits of `bits`. A signalling NaN stays one.
+/// Converts the `f16` in the low bits of `bits`. A signalling NaN stays signalling.
 #[inline(always)]
 pub(crate) fn widen(bits: u32) -> f32 {
     let (size, sign) = (bits & 0x7fff, (bits & 0x8000) << 16);
@@ -207,11 +211,12 @@ pub(crate) fn widen(bits: u32) -> f32 {
     f32::from_bits(sign | if size < 0x400 { denormal } else { normal })
 }
 
-/// The nearest half, or the even one of two.
+/// Rounds to the nearest `f16`, with ties to even.
 #[inline(always)]
 pub(crate) fn narrow(a: f32) -> u32 {
     let size = a.abs().to_bits();
-    // Beside one half, a float's last place is worth the least denormal.
+    // The last bit of an `f32` near 0.5 is worth the smallest `f16` denormal, so adding 0.5 does
+    // the rounding.
     let denormal = (a.abs() + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
     let normal = (size + 0xfff + (size >> 13 & 1)).wrapping_sub(REBIAS) >> 13;
     let number = if a.abs() < LEAST_NORMAL_HALF { denormal } else { normal.min(0x7c00) };

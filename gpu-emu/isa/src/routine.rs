@@ -1,6 +1,8 @@
-//! A translated function: its steps, and what each of them came from.
+//! A routine, which is a translated function: its steps, and the instruction and operation that
+//! each step came from.
 //!
-//! Every branch among the steps leads to another of them, and the last does not go on.
+//! Every branch leads to another step of the same routine, and execution never falls off the last
+//! step.
 
 use std::any::Any;
 use std::cell::OnceCell;
@@ -21,15 +23,15 @@ use crate::step::{Detail, Step};
 
 pub(crate) struct Routine {
     pub(crate) steps: Steps,
-    /// That of each step's instruction.
+    /// The address of each step's instruction.
     pub(crate) addresses: Box<[u64]>,
     pub(crate) cpu: Option<Avx2>,
-    /// These two are empty unless it was translated for instruments.
+    /// `function` and `origins` are empty unless the routine was translated for instruments.
     pub(crate) function: Function,
     origins: Box<[Origin]>,
 }
 
-/// What a hook is told of a step.
+/// Where a step came from, which a hook needs to know.
 #[derive(Default)]
 pub(crate) struct Origin {
     block: u32,
@@ -38,12 +40,13 @@ pub(crate) struct Origin {
     /// The first step of its operation.
     pub(crate) first_step: u32,
     pub(crate) tags: [u32; MOST_INSTRUMENTS],
-    /// Loads what a store or an update is about to replace.
+    /// A step that loads the values that a store or an update is about to replace.
     pub(crate) preview: Option<Box<Step>>,
 }
 
 impl Routine {
-    /// Also returns the first step of each block, by the block's address.
+    /// Translates `function`. Also returns the index of each block's first step, keyed by the
+    /// block's address.
     pub(crate) fn new(
         mut function: Function,
         selectors: &[Selector],
@@ -65,11 +68,12 @@ impl Routine {
         for (index, block) in function.blocks.iter().enumerate() {
             starts.insert(block.address, builder.selection.steps.len());
             builder.block(&function, index);
-            // A branch into the middle of an instruction puts another block between it and the next.
+            // A block's successor usually follows it. But a branch into the middle of an
+            // instruction creates a block that lies between the two.
             let following = function.blocks.get(index + 1).map(|it| it.address);
             if let Some(next) = block.successor.filter(|&next| following != Some(next)) {
                 builder.selection.branch(Condition::Always, next);
-                builder.account(next, Origin::default);
+                builder.record_origins(next, Origin::default);
             }
         }
         let Builder {
@@ -95,7 +99,7 @@ impl Routine {
         (Self { steps, addresses, cpu, function, origins }, starts)
     }
 
-    /// For a step that has hooks.
+    /// Only a step that has hooks is sure to have an origin.
     pub(crate) fn origin(&self, step: usize) -> &Origin {
         &self.origins[step]
     }
@@ -153,7 +157,7 @@ impl Builder<'_> {
             let marks = marks & Marks::all(Marks::INSTRUCTION);
             if self.selection.steps.len() == first && marks != 0 {
                 self.selection.nothing();
-                self.account(address, origin);
+                self.record_origins(address, origin);
             }
             if let Some(step) = self.selection.steps.get_mut(first) {
                 step.marks |= Marks::FIRST | marks;
@@ -162,7 +166,7 @@ impl Builder<'_> {
                 self.counters(&hooks, address, true);
             }
         }
-        // This is the fault of bytes that are no instruction.
+        // Any remaining statement is the fault for bytes that do not decode to an instruction.
         statements.for_each(|(_, statement)| self.statement(statement, 0, Origin::default));
     }
 
@@ -174,7 +178,7 @@ impl Builder<'_> {
             self.selected.push(Selected { operation, steps: step..step + 1, is_last: true });
             self.counting |= 1 << index;
             self.selection.steps.push(counting_step(Counter { address, tag, is_after }, self.cpu));
-            self.account(address, Origin::default);
+            self.record_origins(address, Origin::default);
         }
     }
 
@@ -196,17 +200,18 @@ impl Builder<'_> {
             let steps = first..end as u32;
             self.selected.push(Selected { operation: Some(operation), steps, is_last: false });
             self.counting |= 1 << index;
-            self.account(address, &origin);
+            self.record_origins(address, &origin);
         }
     }
 
-    /// Its last step calls the hooks of an operation and of an access.
+    /// Adds the steps of one statement, and marks the last of them with the hooks for operations
+    /// and accesses.
     fn statement(&mut self, statement: &Statement, marks: u32, origin: impl Fn() -> Origin) {
         let first = self.selection.steps.len() as u32;
         self.selection.statement(statement);
         let (operation, end) = (Some(statement.operation.clone()), self.selection.steps.len());
         self.selected.push(Selected { operation, steps: first..end as u32, is_last: false });
-        self.account(statement.address, origin);
+        self.record_origins(statement.address, origin);
         let last = self.selection.steps.len() - 1;
         self.selection.steps[last].marks = marks & Marks::all(Marks::OPERATION);
         if let Operation::Access(access) = &statement.operation {
@@ -221,8 +226,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Says where the steps that were just added came from.
-    fn account(&mut self, address: u64, origin: impl Fn() -> Origin) {
+    /// Records where the steps that were just added came from.
+    fn record_origins(&mut self, address: u64, origin: impl Fn() -> Origin) {
         self.addresses.resize(self.selection.steps.len(), address);
         if !self.selectors.is_empty() {
             self.origins.resize_with(self.selection.steps.len(), origin);

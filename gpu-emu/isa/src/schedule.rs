@@ -4,13 +4,14 @@ use std::num::NonZero;
 
 /// Gives the waves of one work-group their turns.
 ///
-/// It should give every ready wave a turn sooner or later, or a kernel whose waves wait for each other may not end.
+/// It should give every ready wave a turn sooner or later, or a kernel whose waves wait for each
+/// other may not end.
 pub trait Schedule: Send {
     /// A group is about to start, which has this index in its grid.
     fn start(&mut self, group: u64);
 
-    /// Chooses among the waves that have a bit in `ready`, which is never zero. If it names another,
-    /// the lowest of those runs.
+    /// Chooses among the waves that have a bit in `ready`, which is never zero. If the chosen wave
+    /// is not ready, the lowest ready wave runs instead.
     fn next(&mut self, ready: u32) -> Turn;
 }
 
@@ -31,7 +32,8 @@ pub enum Quantum {
     Unlimited,
     /// This many taken branches and jumps.
     Branches(NonZero<u32>),
-    /// This many instructions, not counting those that do nothing. It is slower to run so.
+    /// This many instructions, not counting those that do nothing. Code runs more slowly with this
+    /// kind of quantum.
     Instructions(NonZero<u32>),
 }
 

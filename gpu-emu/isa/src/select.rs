@@ -1,4 +1,5 @@
-//! Choosing the steps of each operation: its handler, and where that finds the operands.
+//! Selection, which turns each operation into steps by choosing a handler and resolving the
+//! operands.
 
 use offlane_arch::{Atomic, Sel};
 
@@ -22,7 +23,8 @@ pub(crate) struct Selection {
     pub(crate) steps: Vec<Step>,
     /// The steps that branch, with the address that each leads to.
     pub(crate) branches: Vec<(usize, u64)>,
-    /// That of the latest access. They take turns, so that those of one loop seldom share one.
+    /// The hint of the latest access. A hint is an index into the worker's cache of spans. Hints
+    /// are assigned in sequence, so that the accesses of one loop seldom share one.
     hint: Option<u8>,
 }
 
@@ -61,13 +63,14 @@ impl Selection {
         Some(load)
     }
 
-    /// The operands from which a step that is added next can tell where `access` will go.
+    /// Resolves only the address operands of `access`, so that the step that is added next can
+    /// compute its addresses.
     pub(crate) fn locating(&mut self, access: &Access) -> AccessSpec {
         let [addr] = self.slots([access.addr]);
         spec(access, [addr, Slot::ZERO, Slot::ZERO], Slot::UNUSED, 0)
     }
 
-    /// `None` if it has no meaning.
+    /// Adds the steps of `operation`. Returns `None` if the operation has no meaning.
     fn operation(&mut self, operation: &Operation, address: u64) -> Option<()> {
         const NONE: Value = Value::None;
         match *operation {
@@ -181,7 +184,8 @@ impl Selection {
         self.push(control::FAIL).detail = Detail::Fault(fault.into());
     }
 
-    /// Where each source has a word for every lane. A scalar or a literal takes a step to get there.
+    /// Returns a vector slot for each source. For a scalar or a literal, this adds a step that
+    /// broadcasts it into a slot.
     fn slots<const N: usize>(&mut self, sources: [Value; N]) -> [Slot; N] {
         let mut slots = [Slot::ZERO; N];
         for (index, source) in sources.into_iter().enumerate() {
@@ -281,7 +285,7 @@ fn spec(access: &Access, [addr, data, extra]: [Slot; 3], dst: Slot, hint: u8) ->
     }
 }
 
-/// The handler, and the scalar that it gives every lane.
+/// Returns the handler of `function`, and the scalar operand that all its lanes share.
 fn lanewise(function: Lanewise, mask: Value) -> Option<(Handler, ScalarSource)> {
     let (handler, [low, high]) = match function {
         Lanewise::Op { op, rounding, .. } => {
@@ -339,7 +343,7 @@ fn addressing(access: &Access) -> Addressing {
     }
 }
 
-/// The slot that has `value` in every lane without any step, if there is one.
+/// The slot that already holds `value` for every lane, if no step is needed to put it there.
 fn fixed_slot(value: Value) -> Option<Slot> {
     match value {
         Value::None => Some(Slot::ZERO),

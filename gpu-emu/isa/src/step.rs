@@ -1,5 +1,6 @@
-//! The unit of execution: a handler with its operands resolved. An operation is one step, after any that
-//! copy its scalar sources to every lane.
+//! Steps, the interpreter's unit of execution. A step is a handler with its operands resolved. An
+//! operation usually becomes one step, preceded by any steps that broadcast its scalar sources to
+//! every lane.
 
 #![allow(unsafe_code)]
 
@@ -16,13 +17,14 @@ use crate::state::{Outcome, ScalarSource, Slot, Wave};
 
 #[repr(align(64))]
 pub(crate) struct Step {
-    /// It needs only the features of this CPU.
+    /// The handler's code. Invariant: it needs only features that this CPU has.
     function: Function,
     /// The hooks that it calls, as bits that `Marks` defines.
     pub(crate) marks: u32,
     pub(crate) src: [Slot; 3],
     pub(crate) dst: Slot,
-    /// A scalar operation's sources. A lanewise one has its mask or its constants in the first.
+    /// The sources of a scalar operation. A lanewise operation has its mask or its constants in the
+    /// first.
     pub(crate) scalars: [ScalarSource; 2],
     /// The scalar register that takes a scalar result, or a bit for each lane.
     pub(crate) sdst: u8,
@@ -32,7 +34,7 @@ pub(crate) struct Step {
 
 const _: () = assert!(size_of::<Step>() == 64, "a step is one line of the cache");
 
-/// What only some handlers need.
+/// Extra operands that only some handlers need.
 pub(crate) enum Detail {
     None,
     Access(AccessSpec),
@@ -46,12 +48,13 @@ pub(crate) enum Detail {
         shift: u32,
         mask: u32,
     },
-    /// Registers that M0 moves: how many, and which operand of its instruction they are.
+    /// Registers that M0 indexes: how many there are, and which operand of the instruction they
+    /// form.
     Indexed {
         words: u8,
         operand: Option<u8>,
     },
-    /// The lane that each lane reads. One that is out of range is no lane.
+    /// The lane that each lane reads. A number that is out of range means that it reads none.
     Shuffle(Box<[u8; LANES]>),
     Conversion(Conversion),
     Count(Counter),
@@ -61,7 +64,8 @@ pub(crate) enum Detail {
     Fault(Box<FaultKind>),
 }
 
-/// A stage of an access to an image. Its operands are all in registers, and stay where they are.
+/// A stage of an access to an image. All of its operands are in registers, which the handler uses
+/// in place.
 pub(crate) struct ImageSpec {
     pub(crate) function: Image,
     pub(crate) dst: Value,
@@ -74,7 +78,7 @@ pub(crate) struct MatrixSpec {
     pub(crate) src: [Slot; 5],
     /// Whether C is a constant.
     pub(crate) has_constant: bool,
-    /// How many groups of 16 lanes hold anything of A, of B and of C.
+    /// How many groups of 16 lanes hold elements of A, of B and of C.
     pub(crate) groups: [usize; 3],
     pub(crate) host: Host,
 }
@@ -152,7 +156,8 @@ macro_rules! handler {
 }
 pub(crate) use handler;
 
-/// The fields of the kind of [`Detail`] that a handler's steps always have.
+/// Extracts the fields of a step's [`Detail`]. It panics on any other variant, which selection
+/// never gives to that handler.
 macro_rules! detail {
     ($step:expr, $pattern:pat => $fields:expr) => {{
         use $crate::step::Detail::*;

@@ -1,46 +1,49 @@
-//! A worker's sums for the counters that it has lately passed. Compiled code adds to them in place.
+//! A worker's cache of the sums for the counters that its waves have recently passed. Compiled code
+//! adds to the sums in place.
 //!
-//! Each counter has a serial number, and those of one routine are consecutive, so a loop's counters have
-//! a place each. The machine gets a counter's sums when another takes its place, and at a flush.
+//! The cache is direct-mapped by each counter's serial number. The counters of one routine have
+//! consecutive numbers, so those of a loop do not collide. A counter's sums are passed to the
+//! machine when another counter evicts it, and when the cache is flushed.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::machine::{Counter, Machine};
 
-const PLACES: usize = 128;
+const ENTRIES: usize = 128;
 
 pub(crate) struct Sums {
-    pub(crate) places: [Sum; PLACES],
+    pub(crate) entries: [Sum; ENTRIES],
     is_used: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Sum {
-    /// Zero while the place is vacant.
+    /// The counter's serial number, or zero while the entry is vacant.
     pub(crate) serial: u32,
     pub(crate) waves: u64,
     pub(crate) lanes: u64,
     counter: Counter,
 }
 
-/// Never zero.
+/// Returns a new serial number for a counter. It is never zero.
 pub(crate) fn fresh_serial() -> u32 {
     static SERIALS: AtomicU32 = AtomicU32::new(1);
     SERIALS.fetch_add(1, Relaxed).max(1)
 }
 
-pub(crate) fn place_of(serial: u32) -> usize {
-    serial as usize % PLACES
+pub(crate) fn entry_index(serial: u32) -> usize {
+    serial as usize % ENTRIES
 }
 
 impl Default for Sums {
     fn default() -> Self {
-        Self { places: [Sum::default(); _], is_used: false }
+        Self { entries: [Sum::default(); _], is_used: false }
     }
 }
 
 impl Sums {
-    /// A wave with this many active `lanes` has passed the `counter` that has this `serial`.
+    /// Records that a wave with `lanes` active lanes has passed `counter`, whose serial number is
+    /// `serial`.
     #[inline(always)]
     pub(crate) fn add(
         &mut self,
@@ -49,7 +52,7 @@ impl Sums {
         lanes: u32,
         machine: &mut dyn Machine,
     ) {
-        let sum = &mut self.places[place_of(serial)];
+        let sum = &mut self.entries[entry_index(serial)];
         if sum.serial != serial {
             sum.flush(machine);
             (sum.serial, sum.counter, self.is_used) = (serial, *counter, true);
@@ -59,7 +62,7 @@ impl Sums {
 
     pub(crate) fn flush(&mut self, machine: &mut dyn Machine) {
         if std::mem::take(&mut self.is_used) {
-            self.places.iter_mut().for_each(|sum| sum.flush(machine));
+            self.entries.iter_mut().for_each(|sum| sum.flush(machine));
         }
     }
 }

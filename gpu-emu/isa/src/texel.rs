@@ -1,7 +1,7 @@
 //! Converting between the bits of a texel and the four components that registers hold.
 //!
-//! A component is an integer if the format's channels are, and otherwise a float. What does not fit its
-//! channel saturates, and rounding is to nearest.
+//! A component is an integer if the format's channels are integers, and otherwise a float. A value
+//! that does not fit its channel saturates, and rounding is to nearest.
 
 use offlane_arch::{ChannelKind, Select, Swizzle, TexelFormat};
 
@@ -38,12 +38,12 @@ pub(crate) fn one(format: TexelFormat) -> u32 {
     if format.is_integer() { 1 } else { 1_f32.to_bits() }
 }
 
-/// A component as `d16` has it.
+/// Converts a component to the 16 bits that a `d16` instruction uses.
 pub(crate) fn narrow(format: TexelFormat, component: u32) -> u32 {
     if format.is_integer() { component & 0xffff } else { to_half(f32::from_bits(component)) }
 }
 
-/// The reverse.
+/// Converts the 16 bits of a `d16` instruction to a component.
 pub(crate) fn widen(format: TexelFormat, half: u32) -> u32 {
     match format.kind {
         ChannelKind::Uint => half & 0xffff,
@@ -85,7 +85,8 @@ impl Channel {
         u32::MAX >> (32 - self.width)
     }
 
-    /// The floats of 10 and 11 bits are halves without their sign and this many of their lowest bits.
+    /// A float of 10 or 11 bits is an `f16` without its sign and its lowest bits. Returns how many
+    /// low bits it lacks.
     fn missing_bits(self) -> u32 {
         15_u32.saturating_sub(self.width)
     }

@@ -15,23 +15,24 @@ pub struct Worker<M> {
 }
 
 impl<M: Loader> Worker<M> {
-    /// A worker whose kernels reach what `machine` lets them.
+    /// Creates a worker whose kernels can access the memory that `machine` provides.
     pub fn new(machine: M) -> Self {
         Self { machine, spans: SpanCache::default() }
     }
 
-    /// The machine. Replacing it does not end the promise of the old one.
+    /// The machine. If it is replaced, the spans that the old machine returned must still stay
+    /// valid, as [`Machine`](crate::Machine) requires.
     pub fn machine(&mut self) -> &mut M {
         &mut self.machine
     }
 
-    /// Stops using the spans that the machine has given, so that their memory can go.
+    /// Stops using the spans that the machine has returned, so that their memory can be freed.
     pub fn forget(&mut self) {
         self.flush_counts();
         self.spans = SpanCache::default();
     }
 
-    /// Gives the machine all that has been [counted](crate::Machine::count) and that it has not had yet.
+    /// Passes all pending sums to [`Machine::count`](crate::Machine::count).
     pub fn flush_counts(&mut self) {
         self.spans.sums.flush(&mut self.machine);
     }
@@ -42,7 +43,8 @@ impl<M: Loader> Worker<M> {
         group.run(&mut self.spans, &mut self.machine, budget)
     }
 
-    /// Runs each group of `dispatch` to its end, one after another. So none may wait for a later one.
+    /// Runs each group of `dispatch` to its end, one after another. A group that waits for a later
+    /// group therefore never ends.
     pub fn run_all(&mut self, dispatch: &Dispatch) -> Result<(), Fault> {
         let mut group = WorkGroup::default();
         for index in 0..dispatch.groups() {

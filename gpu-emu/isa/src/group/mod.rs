@@ -1,6 +1,7 @@
 //! A work-group: its waves and its memory, and the loop that gives the waves turns.
 //!
-//! A group runs on one thread at a time. Between turns, each of its waves stands between two instructions.
+//! A group runs on one thread at a time. Between turns, each of its waves stands between two
+//! instructions.
 
 mod resident;
 mod segment;

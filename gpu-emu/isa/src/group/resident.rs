@@ -1,4 +1,5 @@
-//! A wave in its group: where it stands, how it got there, and the code that it can jump to.
+//! A wave as a member of its group: its position in the code, its call stack, and the group's cache
+//! of translated code.
 
 use std::sync::Arc;
 
@@ -12,21 +13,21 @@ use crate::routine::Routine;
 use crate::state::{Stop, Wave};
 use crate::step::detail;
 
-/// Calls beyond this depth are not named.
+/// Calls beyond this depth are left out of backtraces.
 const MOST_CALLERS: usize = 256;
 
 pub(super) struct Resident {
     pub(super) wave: Wave,
-    /// Its next step. `None` if it goes on at `wave.jump`.
+    /// The wave's next step, or `None` if it continues at the address `wave.jump`.
     pub(super) cursor: Option<Cursor>,
-    /// The step at which it last stopped. `None` before its first.
+    /// The step at which the wave last stopped, or `None` if it has not run yet.
     pub(super) last: Option<Cursor>,
-    /// The address of each call that it is in, outermost first, and the address that each returns to.
+    /// The address of each active call, outermost first. `returns` has their return addresses.
     pub(super) callers: Vec<u64>,
     returns: Vec<u64>,
     /// A bit for each instrument that traces it.
     pub(super) tracing: u8,
-    pub(super) is_announced: bool,
+    pub(super) has_called_hooks: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -37,19 +38,20 @@ pub(super) struct Cursor {
 
 impl Resident {
     pub(super) fn new(wave: Wave) -> Self {
-        let (cursor, last, callers, returns, tracing, is_announced) = Default::default();
-        Self { wave, cursor, last, callers, returns, tracing, is_announced }
+        let (cursor, last, callers, returns, tracing, has_called_hooks) = Default::default();
+        Self { wave, cursor, last, callers, returns, tracing, has_called_hooks }
     }
 
-    /// `cursor` is that of `entry`, if that is known.
+    /// Makes the wave start at the address `entry`. `cursor` is the step for that address, if it is
+    /// known.
     pub(super) fn start(&mut self, entry: u64, cursor: Option<Cursor>) {
         (self.wave.jump, self.cursor, self.last) = (entry, cursor, None);
-        (self.tracing, self.is_announced) = (0, false);
+        (self.tracing, self.has_called_hooks) = (0, false);
         self.callers.clear();
         self.returns.clear();
     }
 
-    /// Goes to where the wave is to go on, after it has stopped `at` a step of `routine`.
+    /// Sets the wave's next position, after it has stopped at the step `at` of `routine`.
     #[inline]
     pub(super) fn advance(&mut self, stop: Stop, at: Cursor, routine: &Routine) {
         let step = &routine.steps[at.step];
@@ -77,14 +79,16 @@ impl Resident {
     }
 }
 
-/// The code that one dispatch has used in this group, so that a jump takes no lock.
+/// The routines that this group has used in the current dispatch. They are cached here so that a
+/// jump takes no lock.
 #[derive(Default)]
 pub(super) struct Routines {
     pub(super) dispatch: u64,
     pub(super) selectors: Vec<Selector>,
     pub(super) list: Vec<Arc<Routine>>,
     entries: HashMap<(u64, Mode), Cursor>,
-    /// Where the dispatch's waves begin, once a group has started after that was translated.
+    /// The kernel's first step. It is set by the first group that starts after the kernel has been
+    /// translated.
     pub(super) kernel: Option<Cursor>,
 }
 
@@ -102,7 +106,7 @@ impl Routines {
         self.entries.get(&(address, Mode(mode.0 & MODE_BITS))).copied()
     }
 
-    /// Where `wave` goes on after a jump, if there is code there.
+    /// The step at which `wave` continues after a jump, or `None` if the target has no code.
     pub(super) fn find(&mut self, loader: &mut dyn Loader, wave: &Wave) -> Option<Cursor> {
         let (address, mode) = (wave.jump, Mode(wave.mode().0 & MODE_BITS));
         self.known(address, mode).or_else(|| {

@@ -1,10 +1,12 @@
-//! A group's LDS or private memory, which takes no room until it is touched.
+//! A group's LDS or private memory. It is an anonymous mapping, so pages take no memory until they
+//! are touched.
 
 use memmap2::{MmapMut, MmapOptions};
 
 use crate::fault::FaultKind;
 
-/// A mapping larger than this is not kept for a group that needs less.
+/// A mapping that is large enough is reused, unless it exceeds both this size and sixteen times
+/// what the group needs.
 const WORTH_KEEPING: usize = 1 << 20;
 
 #[derive(Default)]

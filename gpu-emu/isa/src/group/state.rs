@@ -1,4 +1,4 @@
-//! What a work-group consists of, starting one, and reading one that is not running.
+//! The state of a work-group, with the methods that start a group and that inspect a stopped one.
 
 use std::fmt;
 
@@ -12,11 +12,12 @@ use crate::instrument::{Position, Requests, WaveView};
 use crate::interpreter::Observers;
 use crate::ir::Reg;
 use crate::lanes::Vector;
-use crate::memory::Live;
+use crate::memory::LiveSpan;
 use crate::schedule::{RoundRobin, Schedule, Turn};
 use crate::state::{Slot, Wave};
 
-/// The state of one work-group. Starting another in it reuses its memory.
+/// The state of one work-group. The same value can be started again for another group, which reuses
+/// its memory.
 pub struct WorkGroup {
     /// Only the first `position.waves` are in use.
     pub(super) waves: Vec<Resident>,
@@ -24,9 +25,10 @@ pub struct WorkGroup {
     /// A bit for each wave that has not ended, and for each that waits at a barrier.
     pub(super) alive: u32,
     pub(super) waiting: u32,
-    /// A bit for each wave that has arrived at the barrier. One that has only signalled is not waiting.
+    /// A bit for each wave that has arrived at the barrier. One that has only signalled is not
+    /// waiting.
     pub(super) arrived: u32,
-    /// Without one, `round_robin` serves, which takes no indirect call for each turn.
+    /// If this is `None`, `round_robin` is used, which avoids an indirect call for each turn.
     pub(super) schedule: Option<Box<dyn Schedule>>,
     pub(super) round_robin: RoundRobin,
     /// The turn in which an observer stopped the group.
@@ -43,7 +45,7 @@ pub struct WorkGroup {
 /// The ids of each wave's work-items, for groups of one shape.
 #[derive(Default)]
 struct ItemIds {
-    /// With whether they are packed.
+    /// The group's shape, its wave size, and whether the ids are packed into one register.
     shape: ([u32; 3], WaveSize, bool),
     waves: Vec<[Vector; 3]>,
 }
@@ -56,7 +58,8 @@ impl Default for WorkGroup {
 }
 
 impl WorkGroup {
-    /// Room for a group whose waves take turns as `schedule` says. It is finished until it is started.
+    /// Creates a group whose waves take turns as `schedule` says. It counts as finished until
+    /// [`start`](Self::start) is called.
     pub fn new(schedule: Box<dyn Schedule>) -> Self {
         Self::with(Some(schedule))
     }
@@ -80,7 +83,8 @@ impl WorkGroup {
         }
     }
 
-    /// Becomes the group of `dispatch` that has this index, about to run its first instruction.
+    /// Resets the state to the group of `dispatch` that has this index, ready to run its first
+    /// instruction.
     pub fn start(&mut self, dispatch: &Dispatch, index: u64) -> Result<(), Box<Fault>> {
         let (launch, position) = (dispatch.launch(), dispatch.position(index));
         (self.position, self.alive, self.waiting, self.interrupted) = (position, 0, 0, None);
@@ -117,7 +121,8 @@ impl WorkGroup {
                 (0..).zip(&ids[if is_packed { count.max(1) - 1 } else { 0 }..count])
             {
                 let register = wave.vectors.get_mut(Slot::of(Reg::of(Register::Vgpr(number))));
-                // Half by half, which takes no call and suits a wave of 32.
+                // Copying each half separately avoids a call of `memcpy`, and a wave of 32 needs
+                // only one half.
                 register.halves_mut()[0] = ids.halves()[0];
                 if launch.abi.wave_size == WaveSize::Wave64 {
                     register.halves_mut()[1] = ids.halves()[1];
@@ -145,8 +150,8 @@ impl WorkGroup {
         self.scratch.resize(self.position.waves as usize * dispatch.wave_scratch_size)
     }
 
-    /// Ends the group, and zeroes its memory and the registers that `target` has. As on hardware, the
-    /// next group would otherwise find what this one has left there.
+    /// Ends the group, and zeroes its memory and the registers that `target` has. As on hardware,
+    /// the next group would otherwise find what this one has left there.
     pub fn clear(&mut self, target: &Target) {
         self.alive = 0;
         self.waves.iter_mut().for_each(|resident| resident.wave.clear(target.limits.vgprs.into()));
@@ -154,21 +159,23 @@ impl WorkGroup {
         self.scratch.bytes_mut().fill(0);
     }
 
-    /// Its place in its grid.
+    /// The group's position in its grid.
     pub fn position(&self) -> &Position {
         &self.position
     }
 
-    /// The wave that has this number. It stands at the instruction that it runs next, or that it ended with.
-    /// Unless the dispatch has an instrument, a register that the kernel will not read again may be out of date.
+    /// The wave that has this number. Its `pc` is the instruction that it runs next, or the one
+    /// with which it ended. Unless the dispatch has an instrument, a register that the kernel will
+    /// not read again may be out of date.
     pub fn wave(&self, number: u32) -> Option<WaveView<'_>> {
         let resident = self.waves.get(number as usize).filter(|_| number < self.position.waves)?;
         let pc = self.routines.address(resident.cursor, &resident.wave);
-        let segments = [&self.lds, &self.scratch].map(|it| Live::of_shared_bytes(it.bytes()));
+        let segments = [&self.lds, &self.scratch].map(|it| LiveSpan::of_shared_bytes(it.bytes()));
         Some(view(resident, pc, segments, self.wave_scratch_size))
     }
 
-    /// The lowest wave that has not ended and waits at no barrier, or else the lowest that has not ended.
+    /// The lowest wave that has not ended and waits at no barrier, or else the lowest that has not
+    /// ended.
     pub fn ready_wave(&self) -> Option<WaveView<'_>> {
         let ready = [self.alive & !self.waiting, self.alive].into_iter().find(|&it| it != 0)?;
         self.wave(ready.trailing_zeros())
@@ -178,7 +185,7 @@ impl WorkGroup {
 pub(super) fn view<'a>(
     resident: &'a Resident,
     pc: u64,
-    [lds, scratch]: [Live<'a>; 2],
+    [lds, scratch]: [LiveSpan<'a>; 2],
     wave_scratch_size: u64,
 ) -> WaveView<'a> {
     let Resident { wave, callers, .. } = resident;
@@ -199,7 +206,8 @@ impl ItemIds {
                     if *id + carry == position.shape[axis] { (0, 1) } else { (*id + carry, 0) };
             }
         }
-        // Packed, each vector also has the ids before its own.
+        // With packed ids, each axis's vector also holds the ids of the earlier axes, in its lower
+        // bits.
         for [x, y, z] in waves.iter_mut().filter(|_| is_packed) {
             *y = Vector::from_fn(|lane| x[lane] | y[lane] << 10);
             *z = Vector::from_fn(|lane| y[lane] | z[lane] << 20);

@@ -1,4 +1,4 @@
-//! Giving a group's waves their turns, and keeping its barrier.
+//! The loop that gives a group's waves their turns and implements the group's barrier.
 
 use std::mem::take;
 
@@ -8,7 +8,7 @@ use crate::code::Loader;
 use crate::fault::{Fault, FaultKind};
 use crate::instrument::{Context, Event};
 use crate::interpreter::{self, Observed, Observers};
-use crate::memory::{Bus, Live, SpanCache};
+use crate::memory::{Bus, LiveSpan, SpanCache};
 use crate::schedule::{Quantum, Schedule, Turn};
 use crate::state::{SCC, Stop};
 
@@ -21,20 +21,21 @@ pub enum Progress {
     Asleep,
     /// The budget is used up.
     Preempted,
-    /// An observer has [stopped](Context::stop) it, during the turn of the wave that has this number.
+    /// An observer has [stopped](Context::stop) the group, during the turn of the wave with this
+    /// number.
     Stopped(u32),
 }
 
-/// What the waves of a running group can reach.
-struct Reach<'a> {
+/// The memory and the code that the waves of a running group can access.
+struct Resources<'a> {
     spans: &'a mut SpanCache,
     loader: &'a mut dyn Loader,
-    /// Its LDS, and the private memory of all its waves.
-    segments: [Live<'a>; 2],
+    /// The group's LDS, and the private memory of all its waves.
+    segments: [LiveSpan<'a>; 2],
 }
 
 impl WorkGroup {
-    /// Not generic, so that it is optimised with this crate.
+    /// This function is not generic, so that it is compiled with this crate's optimisation level.
     pub(crate) fn run(
         &mut self,
         spans: &mut SpanCache,
@@ -42,8 +43,8 @@ impl WorkGroup {
         budget: u32,
     ) -> Result<Progress, Box<Fault>> {
         let (mut lds, mut scratch) = (take(&mut self.lds), take(&mut self.scratch));
-        let segments = [&mut lds, &mut scratch].map(|it| Live::of_bytes(it.bytes_mut()));
-        let progress = self.take_turns(&mut Reach { spans, loader, segments }, budget.max(1));
+        let segments = [&mut lds, &mut scratch].map(|it| LiveSpan::of_bytes(it.bytes_mut()));
+        let progress = self.take_turns(&mut Resources { spans, loader, segments }, budget.max(1));
         (self.lds, self.scratch) = (lds, scratch);
         self.observers.list.iter_mut().for_each(|observer| observer.flush());
         if let Ok(Progress::Finished) | Err(_) = progress {
@@ -55,23 +56,24 @@ impl WorkGroup {
 
     fn take_turns(
         &mut self,
-        reach: &mut Reach<'_>,
+        resources: &mut Resources<'_>,
         mut budget: u32,
     ) -> Result<Progress, Box<Fault>> {
-        // The waves that have slept since another did anything else.
+        // The waves that have slept since any wave last did something other than sleep.
         let mut asleep = 0;
         while self.alive != 0 {
-            // A barrier counts the waves that have not ended, wherever each of them is.
+            // The barrier is released once every live wave has arrived, even if they are at
+            // different barrier instructions.
             if self.alive & !self.arrived == 0 {
                 (self.arrived, self.waiting) = (0, 0);
-                self.notify(reach, self.alive.trailing_zeros(), Event::Released)?;
+                self.notify(resources, self.alive.trailing_zeros(), Event::Released)?;
             }
             let ready = self.alive & !self.waiting & !asleep;
             if ready == 0 {
                 return Ok(Progress::Asleep);
             }
             let turn = self.next_turn(ready);
-            let (stop, bit) = (self.take_turn(turn, reach, &mut budget)?, 1 << turn.wave);
+            let (stop, bit) = (self.take_turn(turn, resources, &mut budget)?, 1 << turn.wave);
             asleep = if stop == Stop::Sleep { asleep | bit } else { 0 };
             match stop {
                 Stop::Halt => self.interrupted = Some(turn),
@@ -84,14 +86,14 @@ impl WorkGroup {
                             .set_word(SCC, (self.arrived == 0).into());
                     }
                     self.arrived |= bit;
-                    self.notify(reach, turn.wave, Event::Arrived)?;
+                    self.notify(resources, turn.wave, Event::Arrived)?;
                 }
                 Stop::Wait => self.waiting |= bit,
                 Stop::End => {
                     self.alive &= !bit;
-                    self.notify(reach, turn.wave, Event::Ended)?;
+                    self.notify(resources, turn.wave, Event::Ended)?;
                 }
-                _ => self.notify(reach, turn.wave, Event::Paused)?,
+                _ => self.notify(resources, turn.wave, Event::Paused)?,
             }
             if take(&mut self.observers.requests.stop) {
                 return Ok(Progress::Stopped(turn.wave));
@@ -114,11 +116,12 @@ impl WorkGroup {
         if is_ready { turn } else { Turn { wave: ready.trailing_zeros(), ..turn } }
     }
 
-    /// Runs a wave, across jumps, until it must wait or stop. A turn that is cut short uses up one more of `budget`.
+    /// Runs a wave, across jumps, until it must wait or stop. Each taken branch costs one unit of
+    /// `budget`, and so does the end of a quantum of instructions.
     fn take_turn(
         &mut self,
         turn: Turn,
-        reach: &mut Reach<'_>,
+        resources: &mut Resources<'_>,
         budget: &mut u32,
     ) -> Result<Stop, Box<Fault>> {
         let (allowed, mut instructions) = match turn.quantum {
@@ -127,18 +130,18 @@ impl WorkGroup {
             Quantum::Instructions(count) => (*budget, Some(count.get())),
         };
         let (resident, mut branches) = (&mut self.waves[turn.wave as usize], allowed);
-        let ([lds, scratch], size) = (reach.segments, self.wave_scratch_size);
+        let ([lds, scratch], size) = (resources.segments, self.wave_scratch_size);
         let private = scratch.part(u64::from(turn.wave) * size, size);
         let stop = loop {
             if resident.cursor.is_none() {
-                resident.cursor = self.routines.find(reach.loader, &resident.wave);
+                resident.cursor = self.routines.find(resources.loader, &resident.wave);
             }
             let Some(Cursor { routine: index, step: first }) = resident.cursor else {
                 let address = resident.wave.jump;
                 return Err(self.fault(turn.wave, FaultKind::NoCode { address }));
             };
             let (routine, wave) = (&*self.routines.list[index], &mut resident.wave);
-            let bus = &mut Bus::new(reach.spans, reach.loader, [lds, scratch, private]);
+            let bus = &mut Bus::new(resources.spans, resources.loader, [lds, scratch, private]);
             let (stop, step) = if self.observers.list.is_empty() && instructions.is_none() {
                 interpreter::run(wave, routine, first, bus, &mut branches)
             } else {
@@ -148,7 +151,7 @@ impl WorkGroup {
                     routine,
                     callers: &resident.callers,
                     instructions: &mut instructions,
-                    is_announced: &mut resident.is_announced,
+                    has_called_hooks: &mut resident.has_called_hooks,
                 };
                 let stopped = observed.run(wave, first, bus, &mut branches);
                 resident.tracing = self.observers.requests.tracing;
@@ -174,7 +177,7 @@ impl WorkGroup {
         Ok(stop)
     }
 
-    /// At the step where the wave last stopped.
+    /// Builds a fault at the step where the wave last stopped.
     #[cold]
     fn fault(&self, wave: u32, kind: FaultKind) -> Box<Fault> {
         let resident = &self.waves[wave as usize];
@@ -186,25 +189,31 @@ impl WorkGroup {
     }
 
     #[inline(always)]
-    fn notify(&mut self, reach: &Reach<'_>, wave: u32, event: Event) -> Result<(), Box<Fault>> {
+    fn notify(
+        &mut self,
+        resources: &Resources<'_>,
+        wave: u32,
+        event: Event,
+    ) -> Result<(), Box<Fault>> {
         if self.observers.list.is_empty() {
             Ok(())
         } else {
-            self.notify_observers(reach, wave, event)
+            self.notify_observers(resources, wave, event)
         }
     }
 
     fn notify_observers(
         &mut self,
-        reach: &Reach<'_>,
+        resources: &Resources<'_>,
         wave: u32,
         event: Event,
     ) -> Result<(), Box<Fault>> {
         let (resident, Observers { list, requests }) =
             (&self.waves[wave as usize], &mut self.observers);
-        // After a call or a return, the callers are already those of the new place.
+        // After a call or a return, `callers` already describes the jump's target, so use the
+        // target's address.
         let pc = self.routines.address(resident.cursor.and(resident.last), &resident.wave);
-        let view = view(resident, pc, reach.segments, self.wave_scratch_size);
+        let view = view(resident, pc, resources.segments, self.wave_scratch_size);
         requests.tracing = resident.tracing;
         for (instrument, observer) in list.iter_mut().enumerate() {
             let (tag, steps, function) = (0, &[], None);

@@ -1,4 +1,5 @@
-//! What an observer has in hand during a hook: the wave to read, and the few things that it can ask for.
+//! The context that an observer gets in a hook: read access to the wave, and the requests that it
+//! can make.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +11,7 @@ use crate::fault::FaultKind;
 use crate::ir::{Function, Reg};
 use crate::lanes::Vector;
 use crate::machine::{Machine, Span};
-use crate::memory::{Bus, Live, SpanCache};
+use crate::memory::{Bus, LiveSpan, SpanCache};
 use crate::state::{Slot, Wave};
 use crate::step::Step;
 
@@ -29,7 +30,7 @@ pub struct Context<'a> {
     pub(crate) requests: &'a mut Requests,
     pub(crate) instrument: usize,
     pub(crate) tag: u32,
-    /// Those of the operation that is about to run.
+    /// The steps of the operation that is about to run.
     pub(crate) steps: &'a [Step],
     pub(crate) function: Option<&'a Function>,
 }
@@ -44,27 +45,31 @@ impl<'a> Deref for Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    /// The function that holds the instruction. An event has none.
+    /// The function that contains the instruction. It is `None` in
+    /// [`Observer::event`](crate::Observer::event).
     #[inline]
     pub fn function(&self) -> Option<&'a Function> {
         self.function
     }
 
-    /// The number with which the instrument has [tagged](crate::Hooks::tagged) this instruction's hooks.
+    /// The number with which the instrument has [tagged](crate::Hooks::tagged) this instruction's
+    /// hooks.
     #[inline]
     pub fn tag(&self) -> u32 {
         self.tag
     }
 
-    /// Turns the observer's [`OPERATIONS`](crate::Hooks::OPERATIONS) hooks on or off for this wave. They begin off.
+    /// Turns the observer's [`OPERATIONS`](crate::Hooks::OPERATIONS) hooks on or off for this wave.
+    /// They begin off.
     #[inline]
     pub fn trace(&mut self, is_on: bool) {
         let tracing = &mut self.requests.tracing;
         *tracing = *tracing & !(1 << self.instrument) | u8::from(is_on) << self.instrument;
     }
 
-    /// Stops the group before the wave begins another instruction, which in the `instruction` hook is
-    /// this one. It goes on from there when it is next run.
+    /// Stops the group before the wave begins another instruction. In the `instruction` hook, the
+    /// wave stops before the current instruction. The group continues from there when it is next
+    /// run.
     pub fn stop(&mut self) {
         self.requests.stop = true;
     }
@@ -74,11 +79,11 @@ impl<'a> Context<'a> {
         self.requests.fault.get_or_insert(fault);
     }
 
-    /// In the `operation` hook, runs that operation on other registers, where it can reach no memory.
-    /// Says whether a wave would go on to the next one.
+    /// In the `operation` hook, runs that operation on `registers` instead of the wave's registers,
+    /// with no access to memory. Returns whether a wave would continue with the next operation.
     pub fn dry_run(&self, registers: &mut DryRun) -> bool {
         let machine = &mut NoMachine;
-        let bus = &mut Bus::new(&mut registers.spans, machine, [Live::of_bytes(&mut []); 3]);
+        let bus = &mut Bus::new(&mut registers.spans, machine, [LiveSpan::of_bytes(&mut []); 3]);
         self.steps.iter().all(|step| step.run(&mut registers.wave, bus).is_ok())
     }
 }
@@ -89,19 +94,19 @@ impl fmt::Debug for Context<'_> {
     }
 }
 
-/// Spare registers, on which an observer can try what an operation would make of other values.
+/// A separate set of registers, on which an observer can try an operation with other input values.
 pub struct DryRun {
     wave: Wave,
     spans: SpanCache,
 }
 
 impl DryRun {
-    /// It fails only if the host has no memory for them.
+    /// Fails only if the host has no memory for the registers.
     pub fn new() -> Result<Self, FaultKind> {
         Ok(Self { wave: Wave::new(0)?, spans: SpanCache::default() })
     }
 
-    /// Takes the size and the scalar registers of a wave. The vector registers stay as they are.
+    /// Copies the size and the scalar registers of a wave. The vector registers stay as they are.
     pub fn copy_scalars(&mut self, view: &WaveView<'_>) {
         self.wave.copy_scalars(view.wave);
     }
@@ -133,7 +138,7 @@ impl fmt::Debug for DryRun {
 
 struct NoMachine;
 
-// SAFETY: it gives no span.
+// SAFETY: `span` never returns a span, so there is no memory to keep valid.
 unsafe impl Machine for NoMachine {
     fn span(&mut self, _: u64) -> Option<Span> {
         None

@@ -1,6 +1,8 @@
-//! Counting the waves and lanes that pass a place, and where they access memory, without an observer.
+//! The steps that count waves, lanes and memory accesses for an instrument, without calling an
+//! observer.
 //!
-//! A counter is an ordinary step that has no marks, so compiled code does not stop at it. It writes no register.
+//! A counter is an ordinary step that has no marks, so compiled code does not stop at it. It writes
+//! no register.
 
 use crate::addresses::Addresses;
 use crate::cpu::Avx2;
@@ -11,8 +13,8 @@ use crate::state::ScalarSource;
 use crate::step::{Detail, Step, detail, handler};
 use crate::sums::fresh_serial;
 
-/// The step of [`Hooks::COUNT`](crate::Hooks::COUNT) or [`Hooks::COUNT_AFTER`](crate::Hooks::COUNT_AFTER).
-/// Its first scalar is its serial number.
+/// The step of [`Hooks::COUNT`](crate::Hooks::COUNT) or
+/// [`Hooks::COUNT_AFTER`](crate::Hooks::COUNT_AFTER). Its first scalar is its serial number.
 pub(crate) fn counting_step(counter: Counter, cpu: Option<Avx2>) -> Step {
     let handler = handler!(|_, wave, step, bus| {
         let counter = detail!(step, Count(counter) => counter);
@@ -25,7 +27,8 @@ pub(crate) fn counting_step(counter: Counter, cpu: Option<Avx2>) -> Step {
     step
 }
 
-/// The step of [`Hooks::COUNT_ACCESSES`](crate::Hooks::COUNT_ACCESSES), for the `access` that has this `spec`.
+/// The step of [`Hooks::COUNT_ACCESSES`](crate::Hooks::COUNT_ACCESSES), for the `access` that has
+/// this `spec`.
 pub(crate) fn access_counting_step(
     counter: Counter,
     access: Access,

@@ -1,4 +1,5 @@
-//! What an instrument asks for when code is translated, and how steps are marked with that.
+//! The hooks that an instrument asks for during translation, and the *marks*, which are the bits
+//! that record those hooks in a step.
 
 use std::any::Any;
 use std::cell::OnceCell;
@@ -13,15 +14,15 @@ pub const MOST_INSTRUMENTS: usize = 8;
 
 /// Chooses the hooks of each instruction.
 ///
-/// It is a plain function, so it answers alike every time, and all dispatches that have the same
-/// selectors can share their translations.
+/// A selector is a plain function, so it gives the same answer every time, and all dispatches that
+/// have the same selectors can share their translations.
 pub type Selector = fn(&Site<'_>) -> Hooks;
 
 /// One instruction of a function that is being translated.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Site<'a> {
-    /// All of the function.
+    /// The function that contains the instruction.
     pub function: &'a Function,
     /// The index of the instruction's block in it.
     pub block: usize,
@@ -33,8 +34,8 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    /// What `analyse` makes of the whole function. It is called once, and the result serves the selector
-    /// at all other sites of that function.
+    /// Returns the result of `analyse` for the whole function. `analyse` is called only once, and
+    /// the selector gets the same result at every other site in that function.
     ///
     /// # Panics
     ///
@@ -44,19 +45,19 @@ impl<'a> Site<'a> {
         analysis.downcast_ref().expect("a selector has one type of analysis")
     }
 
-    /// Whether it is the first of its block.
+    /// Whether the instruction is the first of its block.
     pub fn starts_block(&self) -> bool {
         self.function.blocks[self.block].address == self.address
     }
 
-    /// What it has been lowered to.
+    /// The operations to which the instruction was lowered.
     pub fn operations(&self) -> impl Iterator<Item = &'a Operation> + Clone + use<'a> {
         self.function.blocks[self.block].statements_at(self.address).iter().map(|it| &it.operation)
     }
 }
 
-/// The methods of an [`Observer`](crate::Observer) that one instruction calls, and its counters. Join
-/// them with `|`.
+/// The methods of an [`Observer`](crate::Observer) that one instruction calls, and its counters.
+/// Join them with `|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hooks {
     marks: u32,
@@ -64,45 +65,49 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    /// None at all.
+    /// No hooks.
     pub const NONE: Self = Self { marks: 0, tag: 0 };
-    /// `instruction`, before it runs.
+    /// Calls `instruction` before the instruction runs.
     pub const INSTRUCTION: Self = Self { marks: 1 << Marks::INSTRUCTION, tag: 0 };
-    /// `operation`, before each of its operations, while the observer [traces](crate::Context::trace) the wave.
+    /// Calls `operation` before each of the instruction's operations, while the observer
+    /// [traces](crate::Context::trace) the wave.
     pub const OPERATIONS: Self = Self { marks: 1 << Marks::OPERATION, tag: 0 };
-    /// `before_access` and `after_access`, around each of its accesses.
+    /// Calls `before_access` and `after_access` around each of the instruction's accesses.
     pub const ACCESSES: Self = Self { marks: 1 << Marks::ACCESS, tag: 0 };
-    /// The same, having found out which lanes of a store or an update change memory. That takes a load.
+    /// Like `ACCESSES`, but also finds out which lanes of a store or an update change memory. That
+    /// costs an extra load.
     pub const CHANGES: Self = Self { marks: 1 << Marks::ACCESS | Marks::CHANGES, tag: 0 };
 
-    /// [`Machine::count`](crate::Machine::count), before it runs. That costs no more than a scalar instruction.
-    /// In a function where instruments have only counters, registers that the kernel will not read again
-    /// may be out of date at an event.
+    /// Counts the wave for [`Machine::count`](crate::Machine::count) before the instruction runs,
+    /// which costs no more than a scalar instruction. In a function where instruments have only
+    /// counters, registers that the kernel will not read again may be out of date at an event.
     pub const COUNT: Self = Self { marks: Marks::COUNT, tag: 0 };
-    /// The same, when it has run and the wave falls into the next instruction.
+    /// Like `COUNT`, but counts after the instruction has run, if the wave falls through to the
+    /// next one.
     pub const COUNT_AFTER: Self = Self { marks: Marks::COUNT_AFTER, tag: 0 };
-    /// [`Machine::count_access`](crate::Machine::count_access), before each access of the vector unit. For
-    /// a wide item in a buffer, that is only the access to its first word.
+    /// Calls [`Machine::count_access`](crate::Machine::count_access) before each vector access. A
+    /// buffer access of several words is counted only at its first word.
     pub const COUNT_ACCESSES: Self = Self { marks: Marks::COUNT_ACCESSES, tag: 0 };
 
-    /// The same hooks, whose [`Context::tag`](crate::Context::tag) is this number. It carries what the
-    /// selector has found out about the instruction.
+    /// Attaches a number to the hooks, which [`Context::tag`](crate::Context::tag) returns. A
+    /// selector uses it to pass on what it has found out about the instruction.
     #[must_use]
     pub const fn tagged(self, tag: u32) -> Self {
         Self { tag, ..self }
     }
 
-    /// As the marks of the instrument that has this index.
+    /// Converts the hooks to a step's marks, for the instrument that has this index.
     pub(crate) fn marks(self, instrument: usize) -> u32 {
         (self.marks & !0xff) << instrument | self.marks & Marks::CHANGES
     }
 
-    /// Whether it has a counter on that side of its instruction.
+    /// Whether the hooks include the counter after the instruction, or without `is_after` the one
+    /// before it.
     pub(crate) fn counts(self, is_after: bool) -> bool {
         self.marks & if is_after { Marks::COUNT_AFTER } else { Marks::COUNT } != 0
     }
 
-    /// Whether it has a counter before `access`.
+    /// Whether the hooks include a counter before `access`.
     pub(crate) fn counts_access(self, access: &Access) -> bool {
         self.marks & Marks::COUNT_ACCESSES != 0
             && !access.space.is_scalar()
@@ -122,16 +127,17 @@ impl BitOr for Hooks {
 pub(crate) struct Marks;
 
 impl Marks {
-    /// It is the first step of an instruction.
+    /// The step is the first of an instruction.
     pub(crate) const FIRST: u32 = 1;
     pub(crate) const CHANGES: u32 = 2;
-    /// Only hooks have these three, which become steps of their own.
+    /// These three bits appear only in `Hooks`, never in a step, because a counter becomes a
+    /// separate step.
     const COUNT: u32 = 4;
     const COUNT_AFTER: u32 = 8;
     const COUNT_ACCESSES: u32 = 0x10;
-    /// It is the first step of a segment that can be compiled.
+    /// The step is the first of a segment that can be compiled.
     pub(crate) const SEGMENT: u32 = 0x80;
-    /// The first bit of each byte.
+    /// The bit position of the byte for each kind of hook.
     pub(crate) const INSTRUCTION: u32 = 8;
     pub(crate) const OPERATION: u32 = 16;
     pub(crate) const ACCESS: u32 = 24;

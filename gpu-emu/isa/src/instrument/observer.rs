@@ -15,8 +15,8 @@ pub trait Instrument: Send + Sync {
     /// The observer of a work-group that is about to start.
     fn observe(&self, group: &Position) -> Box<dyn Observer>;
 
-    /// Whether it has no hooks but [counters](crate::Hooks::COUNT), and no use for events. A dispatch
-    /// that has only such instruments makes no observers.
+    /// Whether the instrument uses only [counters](crate::Hooks::COUNT), and needs no other hooks
+    /// and no events. A dispatch that has only such instruments creates no observers.
     fn only_counts(&self) -> bool {
         false
     }
@@ -34,13 +34,14 @@ pub trait Observer: Send {
     /// A wave is about to make an access, which may yet fault.
     fn before_access(&mut self, wave: &mut Context<'_>, access: &Access, addresses: &Addresses) {}
 
-    /// It has made that access.
+    /// The wave has made the access.
     fn after_access(&mut self, wave: &mut Context<'_>, access: &Access, addresses: &Addresses) {}
 
     /// Something has happened between the turns of waves. This needs no hook.
     fn event(&mut self, wave: &mut Context<'_>, event: Event) {}
 
-    /// The worker is leaving the group, for now or for good. This is the time to pass on what was found.
+    /// The worker has stopped running the group, temporarily or for good. The observer should pass
+    /// on its findings now.
     fn flush(&mut self) {}
 }
 
@@ -48,13 +49,13 @@ pub trait Observer: Send {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// It waits at a barrier.
+    /// The wave has arrived at a barrier.
     Arrived,
-    /// It goes on from a barrier, and so do all others that have not ended.
+    /// The barrier has been released, for this wave and all others that have not ended.
     Released,
-    /// It sleeps, or its time is up.
+    /// The wave sleeps, or its turn is over.
     Paused,
-    /// It has ended.
+    /// The wave has ended.
     Ended,
 }
 
@@ -66,7 +67,8 @@ pub struct Position {
     pub index: u64,
     /// Its id in each dimension.
     pub id: [u32; 3],
-    /// Its work-items in each dimension. The last group of a dimension may have fewer than the others.
+    /// Its work-items in each dimension. The last group of a dimension may have fewer than the
+    /// others.
     pub shape: [u32; 3],
     /// How many waves it has.
     pub waves: u32,

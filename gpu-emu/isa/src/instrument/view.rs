@@ -7,7 +7,7 @@ use offlane_arch::{Register, WaveSize};
 
 use crate::ir::{Reg, Value};
 use crate::lanes::{LANES, Vector};
-use crate::memory::Live;
+use crate::memory::LiveSpan;
 use crate::state::Wave;
 
 /// The state of one wave.
@@ -16,8 +16,8 @@ pub struct WaveView<'a> {
     pub(crate) wave: &'a Wave,
     pub(crate) pc: u64,
     pub(crate) callers: &'a [u64],
-    pub(crate) lds: Live<'a>,
-    pub(crate) private: Live<'a>,
+    pub(crate) lds: LiveSpan<'a>,
+    pub(crate) private: LiveSpan<'a>,
 }
 
 impl<'a> WaveView<'a> {
@@ -58,13 +58,13 @@ impl<'a> WaveView<'a> {
         self.reg(Reg::of(register))
     }
 
-    /// The same for a register or a temporary of the IR.
+    /// Like `register`, for a register or a temporary of the IR.
     #[inline]
     pub fn reg(&self, reg: Reg) -> Vector {
         self.wave.lanes(reg)
     }
 
-    /// The same for the first word of an operation's operand.
+    /// Like `register`, for the first word of an operation's operand.
     #[inline]
     pub fn value(&self, value: Value) -> Vector {
         match value {
@@ -79,13 +79,15 @@ impl<'a> WaveView<'a> {
         self.lds.to_vec()
     }
 
-    /// Where the host has its private memory. That of the group's next wave follows it.
+    /// The host addresses of the wave's private memory. The private memory of the group's next wave
+    /// follows directly.
     #[inline]
     pub fn private_range(&self) -> Range<u64> {
         self.private.span().start..self.private.span().end
     }
 
-    /// A copy of its private memory, which has the first word of every lane, then the second, and so on.
+    /// A copy of its private memory, which has the first word of every lane, then the second, and
+    /// so on.
     pub fn private_memory(&self) -> Vec<u8> {
         self.private.to_vec()
     }

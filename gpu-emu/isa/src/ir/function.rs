@@ -10,25 +10,27 @@ use super::operation::Operation;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Function {
-    /// In the order of their addresses. Every branch leads to the start of one.
+    /// The blocks, in the order of their addresses. Every branch leads to the start of a block.
     pub blocks: Vec<Block>,
 }
 
-/// Operations that a wave enters only at the first.
+/// A basic block: a sequence of operations that a wave enters only at the first.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Block {
-    /// Where its first instruction lies.
+    /// The address of the block's first instruction.
     pub address: u64,
-    /// Each with its address.
+    /// The instructions, each with its address.
     pub instructions: Vec<(u64, Instruction)>,
-    /// In the order of their instructions, each of which may have any number.
+    /// The statements, in the order of their instructions. An instruction may have any number of
+    /// them.
     pub statements: Vec<Statement>,
-    /// The block that a wave falls into at its end. Without one, the wave never gets there.
+    /// The address of the block that a wave falls through to, or `None` if no wave falls off the
+    /// end of this block.
     pub successor: Option<u64>,
 }
 
-/// An operation in its place.
+/// An operation, with the address of the instruction that it came from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Statement {

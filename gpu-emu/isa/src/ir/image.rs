@@ -1,19 +1,22 @@
 //! The operations around the accesses to an image or a formatted buffer.
 //!
-//! Only a descriptor says how large a texel is, but an [`Access`](super::Access) has one size. So an
-//! instruction has an access for each size, and no lane is active in those that do not apply. Faults,
-//! and all that an observer is told of memory, are then those of any other access.
+//! The size of a texel is known only at run time, from a descriptor, but an
+//! [`Access`](super::Access) has a fixed size. An instruction is therefore lowered to one access
+//! for each possible size, and no lane is active in the accesses that do not apply. Faults and
+//! observers then work as for any other access.
 
 use offlane_arch::{Dimension, Family, ImageOp, TexelFormat};
 
-/// The sizes that a texel can have. Only a buffer has the last.
+/// The sizes in bytes that a texel can have. Only buffers have texels of 12 bytes.
 pub(crate) const TEXEL_SIZES: [u8; 6] = [1, 2, 4, 8, 16, 12];
 
-/// The words of a *tap*, which is one texel that a lane reaches: its address, and then its weight as a
-/// float. The address is zero if it lies outside the image, or has no weight.
+/// The number of words in a *tap*, which describes one texel that a lane accesses: its 64-bit
+/// address, and then its weight as a float. The address is zero if the texel lies outside the image
+/// or has no weight.
 pub(crate) const TAP_WORDS: u8 = 3;
 
-/// Where the load of `size` bytes puts its words, among those of all sizes.
+/// The loads of all sizes share one tuple of temporaries. Returns the index of the first word for
+/// the load of `size` bytes.
 pub(crate) fn loaded_at(size: u8) -> u8 {
     TEXEL_SIZES.iter().take_while(|&&it| it != size).map(|it| it.div_ceil(4)).sum()
 }
@@ -22,33 +25,37 @@ pub(crate) fn loaded_at(size: u8) -> u8 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Image {
-    /// The format and the swizzle of a descriptor, as one scalar that the other stages take.
+    /// Packs the format and the swizzle of a descriptor into one scalar, which the other stages
+    /// take as "the format".
     Format(FormatOf),
-    /// The taps of each lane, from its address, the descriptor and any sampler.
+    /// Computes each lane's taps, from the lane's address, the descriptor and the sampler, if there
+    /// is one.
     Locate(Locate),
-    /// Those of some lanes that access this many bytes, from the lanes, the format and any tap.
+    /// Computes the mask of the lanes that access this many bytes, from the active lanes, the
+    /// format and the tap, if there is one.
     Lanes(u8),
-    /// Four components, from the format, what each size has loaded, and any tap. It adds them by the
-    /// tap's weight to any earlier sum. A last source is the sampler, for the colour of the border.
+    /// Computes four components, from the format, the words that the loads of all sizes gave, and
+    /// optionally a tap. It multiplies them by the tap's weight and adds them to the earlier sum,
+    /// if there is one. The last source is the sampler, which gives the border's colour.
     Unpack,
     /// The words of a texel, from the format and four components.
     Pack,
-    /// Each component as a half, from the format and four components.
+    /// Converts each component to 16 bits, from the format and four components.
     Narrow,
-    /// The reverse.
+    /// The inverse of `Narrow`.
     Widen,
     /// An image's three sizes and its number of levels, from a level and the descriptor.
     Size(Family),
 }
 
-/// What has a format.
+/// Where an access takes its format from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FormatOf {
     /// The descriptor of an image.
     Image(Family),
-    /// That of a buffer.
+    /// The descriptor of a buffer.
     Buffer(Family),
-    /// The instruction, which is for a typed buffer.
+    /// The instruction itself, for an access to a typed buffer.
     Instruction(TexelFormat),
 }
 
@@ -63,6 +70,7 @@ pub struct Locate {
     pub da: bool,
     pub unorm: bool,
     pub a16: bool,
-    /// Along how many axes it may reach two texels. Each doubles its taps.
+    /// The number of axes along which filtering may read two texels. Each such axis doubles the
+    /// number of taps.
     pub filtered_axes: u8,
 }

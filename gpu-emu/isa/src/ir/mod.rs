@@ -1,8 +1,9 @@
-//! The intermediate form between instructions and the interpreter's steps.
+//! The intermediate representation (IR) between instructions and the interpreter's steps.
 //!
-//! A [`Function`] is blocks of [`Operation`]s on registers. Each operation does one thing, names all
-//! that it reads and writes, and means the same on every GPU. Whatever an instruction does besides its
-//! own arithmetic, such as modifiers, SDWA, DPP and flushing, is an operation before or after it.
+//! A [`Function`] consists of blocks of [`Operation`]s on registers. Each operation does one thing,
+//! names everything that it reads and writes, and means the same on every GPU. Whatever an
+//! instruction does besides its own arithmetic, such as modifiers, SDWA, DPP and flushing, is a
+//! separate operation before or after the arithmetic.
 //!
 //! Temporaries last for one instruction, so between instructions a wave's state is all in the
 //! registers that the manuals describe.

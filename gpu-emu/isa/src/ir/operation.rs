@@ -11,18 +11,19 @@ use super::value::{Reg, Value};
 use crate::fault::FaultKind;
 use crate::lanes::LANES;
 
-/// One thing that a wave does. A vector register changes only in the active lanes, unless it is said otherwise.
+/// One thing that a wave does. A vector register changes only in the active lanes, unless it is
+/// said otherwise.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the variants say what each field is")]
 #[non_exhaustive]
 pub enum Operation {
-    /// Each lane computes `dst` and its bit of `flags`, from `src` and its bit of `mask`. Idle lanes'
-    /// bits are cleared.
+    /// Each lane computes `dst` and its bit of `flags`, from `src` and its bit of `mask`. Inactive
+    /// lanes' bits are cleared.
     Lanewise { function: Lanewise, dst: Value, flags: Value, src: [Value; 3], mask: Value },
     /// Copies any number of words into vector registers.
     Copy { dst: Value, src: Value },
-    /// A copy whose vector registers on one side are moved by M0, if M0 has the bit of `operand`.
-    /// Without one, all of M0 is the distance.
+    /// A copy in which the vector registers on one `side` are offset by the index in M0, if M0 has
+    /// the enable bit for `operand`. If `operand` is `None`, the whole of M0 is the offset.
     Indexed { side: Indexed, operand: Option<u8>, dst: Value, src: Value },
     /// The scalar unit computes `dst`.
     Scalar { function: Scalar, dst: Value, src: [Value; 2] },
@@ -30,7 +31,8 @@ pub enum Operation {
     CrossLane { function: CrossLane, dst: Value, valid: Value, src: [Value; 2] },
     /// The whole wave multiplies matrices. Its sources are A, B, C, and then indices or scales.
     Matrix { product: Box<Product>, dst: Value, src: [Value; 5] },
-    /// One stage of an access to an image or a formatted buffer. It may fail, but touches no memory.
+    /// One stage of an access to an image or a formatted buffer. It may fail, but touches no
+    /// memory.
     Image { function: Image, dst: Value, src: [Value; 5] },
     /// One stage of a use of the global wave sync. It may fail, but touches no memory.
     WaveSync { function: WaveSync, dst: Value, src: [Value; 3] },
@@ -38,11 +40,13 @@ pub enum Operation {
     Access(Access),
     /// Earlier accesses become visible before later ones are made.
     Fence,
-    /// The same, but only to the waves of the group. That takes no work, since they share a thread.
+    /// Like `Fence`, but only for the waves of the group. It needs no work, because they all run on
+    /// one thread.
     GroupFence,
     /// An instrument's [counter](crate::Hooks::COUNT). No instruction is lowered to this.
     Count,
-    /// An instrument's [counter](crate::Hooks::COUNT_ACCESSES) for the access that follows. Nor is any lowered to this.
+    /// An instrument's [counter](crate::Hooks::COUNT_ACCESSES) for the access that follows. No
+    /// instruction is lowered to this.
     CountAccess(Access),
     /// Reads the counter of cycles, or the clock whose rate is fixed.
     Clock { dst: Value, real_time: bool },
@@ -50,9 +54,9 @@ pub enum Operation {
     Interrupt,
     /// Goes to another block of the function.
     Branch { condition: Condition, target: u64 },
-    /// Goes to any address, in the mode that the wave now has.
+    /// Jumps to any address, where the code is translated for the wave's current mode.
     Jump { target: Value },
-    /// The same, having put the address `next` in `dst`.
+    /// Like `Jump`, but first puts the return address `next` in `dst`.
     Call { target: Value, dst: Value, next: u64 },
     /// Sends the lanes in `taken` to `target` and the others to `next`, one side after the other.
     Fork { taken: Value, target: Value, next: u64 },
@@ -60,7 +64,8 @@ pub enum Operation {
     Join { depth: Value, next: u64 },
     /// Waits for the other waves of the group.
     Barrier,
-    /// Arrives at the group's barrier, and goes on. With `tells_first`, SCC says whether no other wave had.
+    /// Signals the group's barrier without waiting. With `tells_first`, SCC is set if no other wave
+    /// had arrived yet.
     SignalBarrier { tells_first: bool },
     /// Waits until all waves have arrived at the barrier that this one has signalled.
     WaitBarrier,
@@ -81,9 +86,10 @@ pub enum Lanewise {
     Op { op: VectorOp, rounding: Rounding, saturate: bool },
     /// An instruction's own comparison.
     Compare(Comparison),
-    /// An instruction's own conversion. With `saturate`, what is too great becomes the greatest number.
+    /// An instruction's own conversion. With `saturate`, an overflow gives the greatest finite
+    /// number.
     Convert { conversion: Conversion, saturate: bool },
-    /// The first half, or the second if that is infinite.
+    /// The first `f16` source, or the second if the first is infinite.
     UnlessInfinite,
     /// Some bits of the source, extended to a word.
     Extract { sel: Sel, signed: bool },
@@ -91,7 +97,7 @@ pub enum Lanewise {
     Insert(Sel),
     /// The lower halves of two sources in one word.
     Pack,
-    /// The float that equals a half.
+    /// An `f16` converted to an `f32`.
     Widen,
     /// `abs` and then `neg`.
     Sign { kind: Type, abs: bool, neg: bool },
@@ -107,10 +113,12 @@ pub enum Lanewise {
     ShiftPairLeft(u8),
     /// The source's lowest `bits`, plus `stride` for each lane before this one.
     LaneAddress { bits: u8, stride: u8 },
-    /// The source of a `src2` operation, whose distance in words is above the 17 bits of the address.
+    /// The second address of a `ds_*_src2` instruction. The source has an address in its low 17
+    /// bits, and above them a distance in words to add.
     SecondAddress,
-    /// The address, as a permutation takes it, of a lane in this row of 16 or the `other` one of its pair.
-    /// Its column is in the low bits of the source, or if `is_packed` in this lane's four of the two sources.
+    /// The address, in the form that `ds_bpermute_b32` takes, of a lane in the same row of 16
+    /// lanes, or with `other` in the other row of the pair. The lane's column is in the low bits of
+    /// the source. If `is_packed`, the two sources instead hold four bits for each lane of the row.
     RowAddress { other: bool, is_packed: bool },
     /// The source plus this offset, as the address of a lane in the same half of the wave.
     HalfAddress(u32),
@@ -126,13 +134,13 @@ pub enum Scalar {
     Extract(Sel),
     /// The second source, with some bits replaced by the lowest of the first.
     Insert(Sel),
-    /// The bit of the first source that the second numbers.
+    /// The bit of the first source whose index is the second source.
     Bit,
     /// Whether a mask has no lane.
     IsEmpty,
     /// `HW_REG_STATUS`, from VCC, EXEC and SCC.
     Status,
-    /// Gives EXEC, and leaves it only the lanes that are in both sources.
+    /// Returns the old EXEC, and keeps in EXEC only the lanes that are in both sources.
     NarrowExec,
     /// The registers that lie M0 places after the source.
     ReadRelative,
@@ -146,19 +154,22 @@ pub enum Scalar {
 pub enum CrossLane {
     /// The first active lane of the source, or lane 0 if there is none.
     ReadFirst,
-    /// The lane of the first source that the second numbers.
+    /// Reads the first source in the lane whose number is the second source.
     Read,
-    /// Writes the first source to the lane that the second numbers, even if that is idle.
+    /// Writes the first source to the lane whose number is the second source, even if that lane is
+    /// inactive.
     Write,
-    /// Each lane reads the lane that is listed for it, or zero if that is idle or out of range.
+    /// Each lane reads the lane that is listed for it, or zero if that is inactive or out of range.
     Shuffle(Box<[u8; LANES]>),
-    /// Each lane sends its second source to the lane whose word lies at its first plus this offset.
+    /// Each lane sends its second source to another lane, as `ds_permute_b32` does. The receiver's
+    /// number is the first source plus this offset, divided by four.
     Permute(u32),
-    /// Each lane fetches the second source of that lane.
+    /// Like `Permute`, but each lane fetches the second source from the addressed lane.
     BackPermute(u32),
-    /// Each `columns` lanes hold so many columns of elements of `bits` bits, row after row. Each lane gets a
-    /// column. If the result is narrower than the source, only the first 32 lanes have rows, and a column
-    /// goes on 32 lanes later.
+    /// Transposes matrices of `bits`-bit elements. Each set of `columns` lanes holds a matrix with
+    /// that many columns, row after row, and each lane receives one column. If the result is
+    /// narrower than the source, only the first 32 lanes hold rows, and each column continues 32
+    /// lanes later.
     #[allow(missing_docs)]
     Transpose { bits: u8, columns: u8 },
 }
@@ -168,10 +179,11 @@ pub enum CrossLane {
 #[allow(missing_docs, reason = "the variants say what each field is")]
 #[non_exhaustive]
 pub enum WaveSync {
-    /// The address of the counter that M0 and this offset number.
+    /// The address of the counter that M0 and this offset select.
     Counter(u8),
-    /// The address `next` if the wave has passed the barrier, or else that of its own instruction. The
-    /// sources are the counter at the wave's arrival and now, and one less than the waves that take part.
+    /// The address `next` if the wave has passed the barrier, or else that of its own instruction.
+    /// The sources are the counter at the wave's arrival and now, and one less than the waves that
+    /// take part.
     Pass { next: u64 },
 }
 
@@ -179,7 +191,7 @@ impl WaveSync {
     pub(crate) const WAITING: Value = Value::Registers { first: Reg::WAVE_SYNC, words: 1 };
 }
 
-/// The side of a copy whose registers M0 moves.
+/// Which side of a copy M0 indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Indexed {
@@ -206,7 +218,7 @@ pub struct Access {
     pub size: u8,
     /// What its address means.
     pub space: Space,
-    /// Whether it expects other waves to have written, and so goes past the caches.
+    /// Whether the access expects other waves to have written, and so bypasses the caches (`glc`).
     pub is_coherent: bool,
     /// Where the loaded or the old value goes.
     pub dst: Value,
@@ -238,17 +250,18 @@ pub enum Action {
 pub enum Space {
     /// An address in global memory.
     Global,
-    /// The same, but the apertures lead to LDS and private memory.
+    /// Like `Global`, but addresses in the apertures lead to LDS and private memory.
     Flat,
     /// An offset into LDS.
     Lds,
     /// An offset into the lane's private memory.
     Scratch,
-    /// An index, an offset or both into a buffer. A wide item is accessed and checked a `dword` at a time.
+    /// An index, an offset or both into a buffer. A wide item is accessed and checked a `dword` at
+    /// a time.
     Buffer { idxen: bool, offen: bool, dword: u8 },
     /// The scalar unit's address in global memory.
     ScalarGlobal,
-    /// The same, with an offset that counts in bytes of every lane.
+    /// Like `ScalarGlobal`, but the scalar offset is multiplied by the number of lanes.
     ScalarScratch,
     /// The scalar unit's offset into a buffer.
     ScalarBuffer,
@@ -271,7 +284,7 @@ fn list<const N: usize>(values: &[Value]) -> [Value; N] {
     std::array::from_fn(|index| values.get(index).copied().unwrap_or_default())
 }
 
-/// SCC and EXEC, each if `op` has that property.
+/// Returns SCC if `op` has the property `scc`, and EXEC if it has the property `exec`.
 fn implied(op: ScalarOp, scc: Properties, exec: Properties) -> [Value; 2] {
     let signature = op.signature();
     let only_with = |property, value| match signature.properties.contains(property) {
@@ -282,7 +295,8 @@ fn implied(op: ScalarOp, scc: Properties, exec: Properties) -> [Value; 2] {
 }
 
 impl Operation {
-    /// All that it reads, its own sources first. EXEC is left out where it only says which lanes are active.
+    /// Everything that the operation reads, explicit sources first. EXEC is left out where it only
+    /// says which lanes are active.
     pub fn sources(&self) -> [Value; 5] {
         use Condition::{NotZero, Zero};
         match *self {
@@ -318,7 +332,7 @@ impl Operation {
         }
     }
 
-    /// All that it writes, its own destination first.
+    /// Everything that the operation writes, its explicit destination first.
     pub fn results(&self) -> [Value; 3] {
         match *self {
             Self::Lanewise { dst, flags: mask, .. } | Self::CrossLane { dst, valid: mask, .. } => {
@@ -347,7 +361,7 @@ impl Operation {
         }
     }
 
-    /// Whether it also reaches registers that are chosen as it runs.
+    /// Whether the operation also accesses registers that are chosen at run time.
     pub fn is_indirect(&self) -> bool {
         matches!(
             self,

@@ -165,7 +165,7 @@ impl Display for Value {
     }
 }
 
-/// As the manuals write a field: its last bit, and its first.
+/// Formats a bit field as AMD's manuals do, with its highest bit first.
 fn bits(sel: Sel) -> String {
     format!("{}:{}", sel.shift + sel.width - 1, sel.shift)
 }

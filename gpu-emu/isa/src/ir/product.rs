@@ -12,18 +12,19 @@ pub struct Product {
     pub elements: [u32; 3],
     /// Where each stored column of A lies, block after block.
     pub a: Vec<Place>,
-    /// Where each row of B lies, likewise.
+    /// The location of each stored column of A, block after block.
     pub b: Vec<Place>,
-    /// Where each row of C and D lies, likewise.
+    /// The location of each row of B, block after block.
     pub result: Vec<Place>,
-    /// For each 16 lanes of B, the 16 that are read in their place.
+    /// The location of each row of C and D, block after block.
     pub b_groups: [u8; 4],
     /// Whether A, B and C are negated.
     pub negates: [bool; 3],
     /// Whether denormal sources and results count as zero.
     pub flushes: bool,
-    /// The first bit that is used of the fourth and of the fifth source. The fourth has the indices of
-    /// a sparse A. Otherwise the two have the scales of A and B, each for 32 values of `k`.
+    /// The first bit that is used of the fourth and of the fifth source. If A is sparse, the fourth
+    /// source has its indices. Otherwise the two sources have the scales of A and B, where each
+    /// scale covers 32 values of `k`.
     pub shifts: [u8; 2],
     /// Whether it has scales.
     pub is_scaled: bool,

@@ -2,7 +2,7 @@
 
 use offlane_arch::Register;
 
-/// One register of a wave, or a temporary. Those of a tuple are consecutive.
+/// One register of a wave, or a temporary. The registers of a tuple have consecutive numbers.
 ///
 /// The vector registers come first, then the vector temporaries, and then the scalar file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,7 +19,7 @@ impl Reg {
     /// Where the wave is resident, as `HW_REG_HW_ID` says. The word before it is left zero, so that
     /// SCC can be read as a pair.
     pub(crate) const HW_ID: Self = Self::of(Register::Scc).word(2);
-    /// What the wave waits for at a barrier of the global wave sync. It can be read as a pair.
+    /// The wave's waiting state at a barrier of the global wave sync. It can be read as a pair.
     pub(crate) const WAVE_SYNC: Self = Self::HW_ID.word(1);
     /// A pair that is always zero.
     pub(crate) const ZERO: Self = Self::HW_ID.word(2);
@@ -28,13 +28,13 @@ impl Reg {
     pub(crate) const FIRST_SCALAR_TEMPORARY: Self = Self::DISCARDED.word(2);
     pub(crate) const FIRST_TEMPORARY: Self = Self(Register::VECTORS as u16);
 
-    /// The one that stands for `register`.
+    /// The `Reg` for an architectural register.
     #[inline]
     pub const fn of(register: Register) -> Self {
         Self((register.index() + if register.is_vector() { 0 } else { Self::TEMPORARIES }) as u16)
     }
 
-    /// The register that it stands for, unless it is the emulator's own.
+    /// The architectural register, or `None` for a register that only the emulator has.
     pub fn register(self) -> Option<Register> {
         match self.index() {
             index @ ..Register::VECTORS => Register::at(index),
@@ -43,7 +43,7 @@ impl Reg {
         }
     }
 
-    /// Its place among all of them.
+    /// The register's index, which is below [`COUNT`](Self::COUNT).
     #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
@@ -132,7 +132,7 @@ impl Value {
         self.first().is_some_and(Reg::is_vector)
     }
 
-    /// `words` of its words, from the one with index `from` on. That is none if it has too few.
+    /// The `words` words that start at index `from`, or `Value::None` if the value is too short.
     #[inline]
     pub fn part(self, from: u8, words: u8) -> Self {
         match self {

@@ -1,4 +1,5 @@
-//! What compiled code and Rust agree on: its registers, the places that it may touch, and the calls between the two.
+//! The interface between compiled code and Rust: the use of the host's registers, the memory that
+//! compiled code may touch, and the calls in both directions.
 //!
 //! Compiled code returns the index of the step at which the interpreter is to go on.
 
@@ -26,24 +27,25 @@ pub(super) const WAVE: Register = Register::R13;
 pub(super) const LANES_LEFT: Register = Register::R14;
 pub(super) const WORKSPACE: Register = Register::R15;
 
-/// With AVX-512, the row's active lanes and its idle ones.
+/// With AVX-512, the row's active lanes and its inactive ones.
 pub(super) const ACTIVE_MASK: Register = Register::K7;
-pub(super) const IDLE_MASK: Register = Register::K6;
+pub(super) const INACTIVE_MASK: Register = Register::K6;
 /// The vector registers that any node may overwrite.
 pub(super) const SCRATCH: [u8; 2] = [0, 1];
 /// With AVX2, this vector register has all ones in the row's active lanes.
 pub(super) const ACTIVE: u8 = 2;
 pub(super) const FIRST_ALLOCATED: u8 = 3;
 
-/// The parts of the workspace: the offsets and the items of an access that goes lane by lane, the
-/// variables of a row loop, and the rows that have been spilled.
+/// The layout of the *workspace*, which is compiled code's own memory in each wave. It holds the
+/// offsets and the items of an access that goes lane by lane, the saved EXEC, the variables of a
+/// row loop, and spilled rows.
 pub(super) const OFFSETS: i32 = 0;
 pub(super) const ITEMS: i32 = 64;
 pub(super) const SAVED_EXEC: i32 = ITEMS + 256;
 pub(super) const VARIABLES: std::ops::Range<i32> = SAVED_EXEC + 8..8192;
 pub(super) const SPILLS: std::ops::Range<i32> = VARIABLES.end..WORKSPACE_SIZE as i32;
 
-/// The fields of the [`Context`], of a [`Span`] and of a [`Base`].
+/// The offsets of the fields of a [`Context`], a [`Span`] and a [`Base`].
 pub(super) const HINTS: i32 = offset_of!(Context<'_, '_>, hints) as i32;
 pub(super) const SUMS: i32 = offset_of!(Context<'_, '_>, sums) as i32;
 pub(super) const BUS: i32 = offset_of!(Context<'_, '_>, bus) as i32;
@@ -67,24 +69,25 @@ pub(super) fn vector_pointer(reg: Reg) -> MemoryOperand {
 
 /// What compiled code needs besides its wave, for one call.
 pub(super) struct Context<'a, 'b> {
-    /// The address of the spans that accesses have last used.
+    /// The address of the array of spans that accesses have last used.
     hints: usize,
-    /// That of the sums of counters.
+    /// The address of the counters' sums.
     sums: usize,
     branches: u32,
     outcome: Outcome,
     bus: &'a mut Bus<'b>,
     steps: &'a [Step],
-    /// A panic cannot unwind through compiled code, so it waits here.
+    /// A panic cannot unwind through compiled code, so it is stored here and resumed by `enter`.
     panic: Option<Box<dyn Any + Send>>,
 }
 
-/// Runs compiled code. Returns the step at which it has left off, and that step's outcome if it is an error.
+/// Runs compiled code. Returns the step at which the code left off. If that step stopped the wave,
+/// the outcome says why.
 ///
 /// # Safety
 ///
-/// `code` must be the start of a segment that is still mapped, and was compiled for this CPU, from
-/// `steps`, for waves of this one's size.
+/// `code` must be the start of a compiled segment that is still mapped. It must have been compiled
+/// from `steps`, for this CPU, and for the size of `wave`.
 #[inline(always)]
 pub(super) unsafe fn enter(
     code: usize,
@@ -96,9 +99,10 @@ pub(super) unsafe fn enter(
     let (hints, sums, outcome, panic) = (bus.hints_address(), bus.sums_address(), Ok(()), None);
     let mut context = Context { hints, sums, branches: *branches, outcome, bus, steps, panic };
     let next: u32;
-    // SAFETY: such code keeps to this module's registers and to the System V calling convention. It
-    // touches the wave's registers and workspace, the plain fields of the context, the bus and its sums, and bytes that it has found
-    // to lie in a span of the bus. All of those are borrowed here. The push also aligns the stack for its calls.
+    // SAFETY: compiled code uses the registers as this module defines, and follows the System V
+    // calling convention. It touches only the wave's registers and workspace, the plain fields of
+    // the context, the bus and its sums, and bytes that it has checked to lie in a span of the bus.
+    // All of those are borrowed here. The push also aligns the stack for the code's own calls.
     unsafe {
         asm!(
             "push rbx",
@@ -123,7 +127,8 @@ pub(super) unsafe fn enter(
     (next as usize, context.outcome)
 }
 
-/// Runs the steps from `first` to before `end`. Returns the one that did not go on, or else -1.
+/// Interprets the steps `first..end`. Returns the index of the step that stopped the wave, or -1 if
+/// none did.
 pub(super) extern "sysv64" fn interpret(
     context: &mut Context<'_, '_>,
     wave: &mut Wave,
@@ -144,21 +149,22 @@ pub(super) extern "sysv64" fn interpret(
     stopped.map_or(-1, |index| index as i32)
 }
 
-/// The same, in the midst of a row loop. The temporaries keep what the earlier rows have put there.
+/// Like `interpret`, for a bail-out in the middle of a row loop. Temporaries keep the values that
+/// the earlier rows have put in them.
 pub(super) extern "sysv64" fn take_over(
     context: &mut Context<'_, '_>,
     wave: &mut Wave,
     first: u32,
     end: u32,
 ) -> i32 {
-    wave.vectors.keep_idle_temporaries(true);
+    wave.vectors.keep_inactive_temporaries(true);
     let stopped = interpret(context, wave, first, end);
-    wave.vectors.keep_idle_temporaries(false);
+    wave.vectors.keep_inactive_temporaries(false);
     stopped
 }
 
-/// Finds the [`Base`] of the access at `step`. Says whether that is one to private memory, or with
-/// `IS_PRIVATE` false, one to a raw buffer.
+/// Finds the [`Base`] of the access at `step`. Returns false unless the access is of the expected
+/// kind: private memory with `IS_PRIVATE`, and otherwise a raw buffer.
 pub(super) extern "sysv64" fn find_base<const IS_PRIVATE: bool>(
     context: &mut Context<'_, '_>,
     wave: &mut Wave,

@@ -1,19 +1,21 @@
-//! From an access of the vector unit to nodes.
+//! Compiles a vector memory access to nodes of the graph.
 //!
-//! Compiled code serves a row whose lanes all lie in one span that is known already. It leaves any other
-//! to the interpreter, which also reports every fault.
+//! Compiled code handles a row only if all its lanes lie in one span that is already cached. Any
+//! other row is left to the interpreter, which also reports every fault. A *layer* of private
+//! memory is the same word of every lane, which the interleaved layout keeps together.
 
 use offlane_arch::{Relation, Sel, WaveSize};
 
 use super::abi;
-use super::graph::{Graph, Id, Kind, Leaf, Memory, Origin, Place, Window};
+use super::graph::{AccessForm, Graph, Id, Kind, Leaf, Memory, Origin, Window};
 use super::x86::*;
 use crate::ir::{Access, Action, Space, Value};
 
-/// An offset into LDS may be a little below zero, until the instruction's own is added.
+/// An offset into LDS may be slightly negative until the instruction's own offset is added. Adding
+/// this bias makes it positive.
 const LDS_BIAS: u32 = 1 << 20;
 
-/// What compiled code takes an access to be.
+/// The kind of memory that compiled code assumes an access to use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Route {
     Global { hint: u8 },
@@ -23,12 +25,13 @@ pub(super) enum Route {
 }
 
 impl Route {
-    /// Whether it needs no test within the loop, since its lanes all use one layer of private memory.
+    /// Whether all lanes use one layer of private memory, so that the access needs no check inside
+    /// the loop.
     pub(super) fn is_layer(self, access: &Access) -> bool {
         self == Self::Private && access.addr == Value::None
     }
 
-    /// Whether lanes can see each other's stores, by this route and the `other`.
+    /// Whether an access by this route can see what another lane stores by the `other` route.
     pub(super) fn shares_memory_with(self, other: Self) -> bool {
         let is_global = |it| matches!(it, Self::Global { .. } | Self::Buffer { .. });
         is_global(self) && is_global(other) || self == Self::Lds && other == Self::Lds
@@ -84,19 +87,19 @@ impl Accesses {
                 || offset >= 0 && offset % i32::from(size.min(4)) == 0)
     }
 
-    /// Sixteen bytes of the workspace.
+    /// Allocates a variable of sixteen bytes in the workspace, and returns its offset.
     pub(super) fn variable(&mut self) -> i32 {
         self.next_variable += 16;
         assert!(self.next_variable <= abi::VARIABLES.end, "a row loop is shorter than that");
         self.next_variable - 16
     }
 
-    /// Returns the words that a load gives.
+    /// Adds the nodes of one access. For a load, returns the nodes of the loaded words.
     pub(super) fn add(&mut self, graph: &mut Graph, request: &Request<'_>) -> [Id; 4] {
         let Request { access, route, address: [low, high], data, .. } = *request;
         let Access { action, size, offset, .. } = *access;
         let mut transfer = |graph: &mut Graph, memory, origin, displacement, address| {
-            let place = Place { memory, origin, displacement, size, windows: [None; 2] };
+            let place = AccessForm { memory, origin, displacement, size, windows: [None; 2] };
             self.transfer(graph, action, place, address, data)
         };
         match (route, access.base.first()) {
@@ -106,8 +109,8 @@ impl Accesses {
             }
             (Route::Global { hint }, None) => {
                 let upper = graph.first(high);
-                let strange = graph.binary(PXOR, high, upper);
-                graph.unless(strange);
+                let mismatch = graph.binary(PXOR, high, upper);
+                graph.bail_out_if(mismatch);
                 transfer(graph, Memory::Global { hint }, Origin::Upper, offset, [low, upper])
             }
             (Route::Lds, _) => {
@@ -141,7 +144,8 @@ impl Accesses {
         let is_inside = graph.compare(Relation::Lt, false, offsets, limit);
         let room = graph.binary(PSUBD, limit, offsets);
         let room = graph.binary(PAND, room, is_inside);
-        // A load may have lanes that are wholly out of range. Those read the first item, and get zero.
+        // A load may have lanes that are wholly out of range. Those read the first item, and get
+        // zero.
         let is_short = match action {
             Action::Load => {
                 let beyond_one = graph.with(PSUBD, room, 1);
@@ -149,14 +153,15 @@ impl Accesses {
             }
             _ => graph.compare_with(Relation::Lt, room, size.into()),
         };
-        graph.unless(is_short);
-        // The interpreter stores a word at a time, which shows where the items of two lanes partly overlap.
+        graph.bail_out_if(is_short);
+        // The interpreter stores one word at a time, which gives another result if two lanes' items
+        // partly overlap.
         if action == Action::Store && size > 4 {
             let misalignment = graph.with(PAND, request.address[0], u32::from(size) - 1);
-            graph.unless(misalignment);
+            graph.bail_out_if(misalignment);
         }
         let (memory, origin) = (Memory::Global { hint }, Origin::Variable(base));
-        let place = Place { memory, origin, displacement: 0, size, windows: [None; 2] };
+        let place = AccessForm { memory, origin, displacement: 0, size, windows: [None; 2] };
         let offsets = graph.binary(PAND, offsets, is_inside);
         let words = self.transfer(graph, action, place, [offsets; 2], request.data);
         words.map(|word| graph.binary(PAND, word, is_inside))
@@ -179,7 +184,8 @@ impl Accesses {
         words
     }
 
-    /// Each word of an item lies in a layer of its own.
+    /// An access to private memory in which each lane has its own offset. Each word of an item lies
+    /// in a separate layer.
     fn private(&mut self, graph: &mut Graph, request: &Request<'_>) -> [Id; 4] {
         let (Access { action, size, offset, .. }, mut words) = (*request.access, request.data);
         let (base, log2) = (self.base(request, size.into()), self.wave_size.lanes().ilog2());
@@ -188,7 +194,7 @@ impl Accesses {
         let last = graph.with(PSUBD, limit, size.into());
         let is_beyond = graph.compare(Relation::Gt, false, offsets, last);
         let misalignment = graph.with(PAND, offsets, u32::from(size.min(4)) - 1);
-        [is_beyond, misalignment].into_iter().for_each(|it| graph.unless(it));
+        [is_beyond, misalignment].into_iter().for_each(|it| graph.bail_out_if(it));
 
         let (layer, lane) = (graph.with(PAND, offsets, !3), graph.lane_numbers());
         let parts = [
@@ -200,17 +206,18 @@ impl Accesses {
         for (index, word) in (0..).zip(&mut words[..size.div_ceil(4).into()]) {
             let (memory, origin) = (Memory::Private, Origin::Variable(base));
             let (displacement, size) = ((4 * index) << log2, size.min(4));
-            let place = Place { memory, origin, displacement, size, windows: [None; 2] };
+            let place = AccessForm { memory, origin, displacement, size, windows: [None; 2] };
             *word = self.transfer(graph, action, place, [interleaved; 2], [*word; 4])[0];
         }
         words
     }
 
-    /// The variable of a window that has `size` bytes at `place`. An earlier one may grow to have them.
+    /// Returns the variable of a window that covers `size` bytes at `place`. If an earlier window
+    /// has the same arguments, it is extended and reused.
     fn window(
         &mut self,
         graph: &mut Graph,
-        place: Place,
+        place: AccessForm,
         arguments: [Id; 3],
         size: u32,
         is_written: bool,
@@ -237,7 +244,7 @@ impl Accesses {
         &mut self,
         graph: &mut Graph,
         action: Action,
-        mut place: Place,
+        mut place: AccessForm,
         [offsets, upper]: [Id; 2],
         data: [Id; 4],
     ) -> [Id; 4] {
@@ -248,15 +255,16 @@ impl Accesses {
         let last_size = size.next_power_of_two();
         if size <= 4 && !is_store {
             // The items may lie anywhere in the row of words that begins with the first.
-            let strange = graph.with(PAND, distances, !(4 * lanes - size));
-            place.windows[0] = self.window(graph, place, [strange, first, upper], 4 * lanes, false);
+            let mismatch = graph.with(PAND, distances, !(4 * lanes - size));
+            place.windows[0] =
+                self.window(graph, place, [mismatch, first, upper], 4 * lanes, false);
         } else if size != 12 || !is_store {
             let steps = graph.pattern(|lane| lane * size);
             let starts = graph.binary(PSUBD, offsets, steps);
             let start = graph.first(starts);
-            let (strange, bytes) =
+            let (mismatch, bytes) =
                 (graph.binary(PXOR, starts, start), (lanes - 1) * size + last_size);
-            place.windows[0] = self.window(graph, place, [strange, start, upper], bytes, is_store);
+            place.windows[0] = self.window(graph, place, [mismatch, start, upper], bytes, is_store);
             if !is_store {
                 place.windows[1] =
                     self.window(graph, place, [distances, first, upper], last_size, false);

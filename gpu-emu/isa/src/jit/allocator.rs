@@ -1,6 +1,7 @@
-//! Giving the nodes of a graph the host's vector registers, in one pass.
+//! The register allocator, which assigns the host's vector registers to a graph's nodes in one
+//! pass.
 //!
-//! When none is free, the value whose next use is furthest away gives up its own.
+//! When no register is free, the value whose next use is furthest away is spilled.
 
 use iced_x86::{Code, MemoryOperand, Register};
 
@@ -12,7 +13,7 @@ use crate::ir::Reg;
 
 pub(super) struct Allocator<'a> {
     graph: &'a Graph,
-    /// The nodes that are still to use each node, the next one last.
+    /// For each node, the nodes that have yet to use it, with the next use last.
     uses: Vec<Vec<Id>>,
     /// The node in each register.
     holders: Vec<Option<Id>>,
@@ -25,12 +26,12 @@ pub(super) struct Allocator<'a> {
 }
 
 impl<'a> Allocator<'a> {
-    /// How many registers it has to give.
+    /// The number of registers that are available for allocation.
     pub(super) fn registers(asm: &Assembler) -> usize {
         2 * asm.lanes() as usize - usize::from(abi::FIRST_ALLOCATED)
     }
 
-    /// Also returns the nodes that are needed, in their order.
+    /// Creates the allocator. Also returns the nodes that are not dead code, in their order.
     pub(super) fn new(graph: &'a Graph, asm: &Assembler) -> (Self, Vec<Id>) {
         let (mut uses, mut needed) = (vec![Vec::new(); graph.nodes.len()], Vec::new());
         for (index, node) in graph.nodes.iter().enumerate().rev() {
@@ -70,7 +71,8 @@ impl<'a> Allocator<'a> {
         registers
     }
 
-    /// A register for the result `id`. It is the first of `reusable` whose value is not needed again, if there is one.
+    /// Allocates a register for the result of node `id`. It prefers the first register in
+    /// `reusable` whose value is not needed again.
     pub(super) fn result(&mut self, asm: &mut Assembler, id: Id, reusable: &[u8]) -> u8 {
         let is_done = |register: &&u8| {
             self.holders[usize::from(**register)]
@@ -111,7 +113,7 @@ impl<'a> Allocator<'a> {
     }
 
     fn free(&mut self, asm: &mut Assembler) -> u8 {
-        // A leaf is the better victim, since it needs no store.
+        // Prefer to evict a leaf, since it can be reloaded without having been stored.
         let remoteness = |&register: &u8| match self.holders[usize::from(register)] {
             None => u32::MAX,
             Some(id) => {
@@ -138,7 +140,7 @@ impl<'a> Allocator<'a> {
     }
 }
 
-/// The present row of a vector register, by way of RAX.
+/// The address of the current row of a vector register. It overwrites RAX.
 pub(super) fn row_of(asm: &mut Assembler, reg: Reg) -> MemoryOperand {
     x86!(asm, Code::Mov_r64_rm64, Register::RAX, abi::vector_pointer(reg));
     indexed(Register::RAX, LANE, 4, 0)

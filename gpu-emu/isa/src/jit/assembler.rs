@@ -1,11 +1,13 @@
-//! Collecting x86 instructions, with their labels and constants, into one image that can lie anywhere.
+//! The assembler, which collects x86 instructions, labels and constants into one block of
+//! position-independent code.
 
 use foldhash::HashMap;
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 
 use super::x86::Opcode;
 
-/// The address that the code is encoded for. The constants grow down from it, so no reference needs mending.
+/// The address that the code is encoded for. Constants are placed downwards from it, so references
+/// to them need no patching.
 const ORIGIN: u64 = 1 << 30;
 
 /// The words of the widest row.
@@ -40,13 +42,13 @@ pub(super) struct Assembler {
     labels: Vec<Option<usize>>,
     /// The end of each jump, whose last four bytes are its distance.
     jumps: Vec<(usize, Label)>,
-    /// The last word of the constants comes first.
+    /// The constants, in reverse order of their words.
     pool: Vec<u32>,
     constants: HashMap<Vec<u32>, MemoryOperand>,
 }
 
-/// Constants and then code.
-pub(super) struct Image {
+/// The assembled bytes: first the constants, and then the code.
+pub(super) struct MachineCode {
     pub(super) bytes: Vec<u8>,
     labels: Vec<Option<usize>>,
     code_start: usize,
@@ -68,7 +70,7 @@ impl Assembler {
         (if self.is_evex { Register::ZMM0 } else { Register::YMM0 }) + u32::from(number)
     }
 
-    /// Its lower half.
+    /// The lower half of the vector register with this number.
     pub(super) fn half_row(&self, number: u8) -> Register {
         (if self.is_evex { Register::YMM0 } else { Register::XMM0 }) + u32::from(number)
     }
@@ -99,7 +101,8 @@ impl Assembler {
         self.jumps.push((self.length, label));
     }
 
-    /// Where `words` lie. Their number must be a power of two.
+    /// Adds `words` to the constants, and returns their address. The number of words must be a
+    /// power of two.
     pub(super) fn constant(&mut self, words: &[u32]) -> MemoryOperand {
         self.constants.get(words).copied().unwrap_or_else(|| {
             self.pool.resize(self.pool.len().next_multiple_of(words.len()), 0);
@@ -110,7 +113,7 @@ impl Assembler {
         })
     }
 
-    pub(super) fn finish(mut self) -> Image {
+    pub(super) fn finish(mut self) -> MachineCode {
         let mut code = self.encoder.take_buffer();
         for (end, label) in self.jumps {
             let target = self.labels[label.0].expect("a label that has been bound");
@@ -118,11 +121,11 @@ impl Assembler {
         }
         self.pool.resize(self.pool.len().next_multiple_of(WIDEST), 0);
         let bytes = self.pool.iter().rev().flat_map(|it| it.to_le_bytes()).chain(code).collect();
-        Image { bytes, labels: self.labels, code_start: 4 * self.pool.len() }
+        MachineCode { bytes, labels: self.labels, code_start: 4 * self.pool.len() }
     }
 }
 
-impl Image {
+impl MachineCode {
     /// The offset of `label` among the bytes.
     pub(super) fn offset(&self, label: Label) -> usize {
         self.code_start + self.labels[label.0].expect("a label that has been bound")

@@ -1,30 +1,30 @@
-//! The x86 code of a row loop's body, from its graph.
+//! Generates the x86 code of a row loop's body from its graph.
 
 use iced_x86::Code::*;
 use iced_x86::MemoryOperand;
 use iced_x86::Register::{EAX, K1, R12D, R14D, RAX};
 use offlane_arch::WaveSize;
 
-use super::abi::{self, ACTIVE, ACTIVE_MASK, IDLE_MASK, LANE, SCRATCH, WORKSPACE};
+use super::abi::{self, ACTIVE, ACTIVE_MASK, INACTIVE_MASK, LANE, SCRATCH, WORKSPACE};
 use super::allocator::{Allocator, row_of};
 use super::assembler::{Assembler, Label, at, indexed, x86, xmm};
 use super::graph::{Graph, Id, Kind};
 use super::transfer::Transfer;
-use super::window::{broadcast, locate, unless_zero};
+use super::window::{broadcast, jump_unless_zero, locate};
 use super::x86::*;
 
 /// Puts the row's active lanes where the body expects them.
 pub(super) fn load_active_lanes(asm: &mut Assembler) {
     if asm.is_evex {
         x86!(asm, VEX_Kmovw_kr_r32, ACTIVE_MASK, R14D);
-        x86!(asm, VEX_Knotw_kr_kr, IDLE_MASK, ACTIVE_MASK);
+        x86!(asm, VEX_Knotw_kr_kr, INACTIVE_MASK, ACTIVE_MASK);
     } else {
         expand_mask(asm, ACTIVE, R14D);
     }
 }
 
-/// Emits what is done for one row that has an active lane, or that `is_full` of them. The caller must
-/// finish the transfers.
+/// Emits the code for one row that has at least one active lane. With `is_full`, the code assumes
+/// that all lanes are active. The caller must call `finish` on each of the returned transfers.
 pub(super) fn emit(
     asm: &mut Assembler,
     graph: &Graph,
@@ -112,7 +112,8 @@ impl Body<'_> {
             (Kind::Narrow(opcode, Some(direction)), &[a]) => {
                 x86!(asm, opcode, asm.half_row(number), a, i32::from(direction))
             }
-            // Each form takes its NaN from the factors in this order, and then from the addend.
+            // Both x86 forms choose a NaN from `a`, then `b`, and then the addend, so they give the
+            // same bits.
             (Kind::Fma { is_double }, &[a, b, c]) if dst == a && dst != c => {
                 x86!(asm, if is_double { FMADD132PD } else { FMADD132PS }, dst, c, b)
             }
@@ -143,7 +144,7 @@ impl Body<'_> {
     fn effect(&mut self, id: Id, kind: Kind, arguments: &[u8]) {
         let (asm, bail_out) = (&mut *self.asm, self.bail_out);
         match (kind, arguments) {
-            (Kind::Guard, &[value]) => unless_zero(asm, value, bail_out),
+            (Kind::Guard, &[value]) => jump_unless_zero(asm, value, bail_out),
             (Kind::Locate(index), &[a, b, c]) => {
                 locate(asm, &self.graph.windows[usize::from(index)], [a, b, c])
             }
@@ -197,19 +198,20 @@ impl Body<'_> {
     }
 }
 
-/// The present row of a layer of private memory, by way of RAX.
+/// The address of the current row of a layer of private memory. It overwrites RAX.
 fn layer(asm: &mut Assembler, base: i32, distance: i32) -> MemoryOperand {
     x86!(asm, Mov_r64_rm64, RAX, at(WORKSPACE, base + abi::ORIGIN));
     indexed(RAX, LANE, 4, distance)
 }
 
-/// For memory that only this wave uses. The whole row is written, so that a later load can be forwarded.
+/// Stores the active lanes of a row, to memory that only this wave uses. It blends and writes the
+/// whole row, so that the CPU can forward the store to a later load.
 fn store_active(asm: &mut Assembler, place: MemoryOperand, value: u8, is_full: bool) {
     let (row, value) = (asm.row(SCRATCH[0]), asm.row(value));
     if is_full {
         return x86!(asm, STORE, place, value);
     } else if asm.is_evex {
-        x86!(asm, EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32, row, value, place; IDLE_MASK);
+        x86!(asm, EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32, row, value, place; INACTIVE_MASK);
     } else {
         x86!(asm, LOAD, row, place);
         x86!(asm, VEX_Vblendvps_ymm_ymm_ymmm256_ymm, row, row, value, asm.row(ACTIVE));
@@ -217,7 +219,7 @@ fn store_active(asm: &mut Assembler, place: MemoryOperand, value: u8, is_full: b
     x86!(asm, STORE, place, row);
 }
 
-/// Gives a row all ones in each lane that has its bit in `bits`.
+/// Sets each lane of a row to all ones if its bit in `bits` is set, and to zero otherwise.
 fn expand_mask(asm: &mut Assembler, number: u8, bits: iced_x86::Register) {
     let row = asm.row(number);
     if asm.is_evex {

@@ -39,9 +39,11 @@ pub(crate) struct Steps {
     selected: Vec<Selected>,
     segments: Vec<Range<u32>>,
     is_observed: bool,
-    /// For each segment, once any has been compiled.
+    /// The live registers at the end of each segment. They are computed when the first segment is
+    /// compiled.
     live_at_ends: OnceLock<Vec<Live>>,
-    /// For each step that begins a segment, how often it has been interpreted, and its code or zero.
+    /// For each step that begins a segment, how often it has been interpreted. `entries` has the
+    /// address of its compiled code, or zero.
     runs: Box<[AtomicU16]>,
     entries: Box<[AtomicUsize]>,
     mappings: Mutex<Vec<Mmap>>,
@@ -80,8 +82,9 @@ impl Steps {
         }
     }
 
-    /// Runs whatever has been compiled from the step `next` on, which begins a segment. Returns a step
-    /// that has not gone on, with its outcome, or else the step that the interpreter must run next.
+    /// Runs the compiled code, if there is any, for the segment that begins at the step `next`.
+    /// Returns either a step that stopped the wave, with its outcome, or the step that the
+    /// interpreter must run next.
     #[inline(always)]
     pub(crate) fn run_compiled(
         &self,
@@ -97,8 +100,8 @@ impl Steps {
         if code == 0 || wave.size() != self.wave_size {
             return (next, Ok(()));
         }
-        // SAFETY: `compile` has made it from these steps, for this host and this size of wave. Its
-        // mapping and the entries that it jumps through last as long as `self`.
+        // SAFETY: `compile` generated `code` from these steps, for this host and this wave size.
+        // The code's mapping, and the entries that the code jumps through, live as long as `self`.
         let (next, outcome) = unsafe { abi::enter(code, &self.list, wave, bus, branches) };
         if self.list[next].marks & Marks::SEGMENT != 0 && self.entries[next].load(Relaxed) == 0 {
             self.count(next, wave, bus);
@@ -106,10 +109,11 @@ impl Steps {
         (next, outcome)
     }
 
-    /// Notes that the segment at `step` is needed. Returns its code, if it has some now.
+    /// Counts a run of the segment at `step`, and compiles it if it is hot. Returns the address of
+    /// its code, or zero.
     #[inline(never)]
     fn count(&self, step: usize, wave: &Wave, bus: &Bus<'_>) -> usize {
-        // A count that another thread's store undoes does no harm.
+        // Another thread's store may undo this increment, which only delays compilation.
         let runs = self.runs[step].load(Relaxed);
         if runs < HOT && self.host.compile() == Compile::WhenHot {
             self.runs[step].store(runs + 1, Relaxed);
@@ -126,7 +130,8 @@ impl Steps {
         self.entries[step].load(Acquire)
     }
 
-    /// Compiles the segments that are warm. How `wave` and `bus` stand now is a guess at how they will.
+    /// Compiles all segments that are warm. The current state of `wave` and `bus` is used to
+    /// predict which memory each access will use.
     #[cold]
     fn compile(&self, wave: &Wave, bus: &Bus<'_>) -> io::Result<Mmap> {
         let operations =
@@ -162,18 +167,19 @@ impl Steps {
                 falls_through,
             )
         }));
-        let image = compiler.finish();
-        let mut mapping = MmapMut::map_anon(image.bytes.len())?;
-        mapping.copy_from_slice(&image.bytes);
+        let machine_code = compiler.finish();
+        let mut mapping = MmapMut::map_anon(machine_code.bytes.len())?;
+        mapping.copy_from_slice(&machine_code.bytes);
         let mapping = mapping.make_exec()?;
         for ((segment, _), label) in due.into_iter().zip(labels) {
-            let code = mapping.as_ptr().expose_provenance() + image.offset(label);
+            let code = mapping.as_ptr().expose_provenance() + machine_code.offset(label);
             self.entries[start(segment)].store(code, Release);
         }
         Ok(mapping)
     }
 
-    /// A wrong guess costs only time, since compiled code leaves what it does not expect to the interpreter.
+    /// Predicts the kind of memory that `access` uses. A wrong prediction costs only time, because
+    /// compiled code then bails out to the interpreter.
     fn route(&self, access: &Access, step: &Step, wave: &Wave, bus: &Bus<'_>) -> Option<Route> {
         let spec = detail!(step, Access(spec) => spec);
         let hint = spec.hint;

@@ -11,7 +11,7 @@ use offlane_arch::{ScalarOp, WaveSize};
 use super::abi::{self, CONTEXT, LANE, LANES_LEFT, WAVE, WORKSPACE};
 use super::access::Route;
 use super::allocator::Allocator;
-use super::assembler::{Assembler, Image, Label, at, x86};
+use super::assembler::{Assembler, Label, MachineCode, at, x86};
 use super::graph::Graph;
 use super::liveness::{Live, SCC, Selected, live_after};
 use super::row_loop::{Constants, Item, Placement, RowLoop};
@@ -30,25 +30,27 @@ pub(super) struct Compiler<'a> {
     entries: &'a [AtomicUsize],
     /// Where the segments that are being compiled begin, by their first steps.
     starts: HashMap<usize, Label>,
-    /// Returns the step whose index is in EDX.
+    /// The label of code that returns to the interpreter, at the step whose index is in EDX.
     leave: Label,
-    /// The same, for the index in EAX.
+    /// Like `leave`, with the index in EAX.
     stopped: Label,
     transfers: Vec<Transfer>,
     bail_outs: Vec<BailOut>,
 }
 
-/// Code that has the interpreter run some steps after all. It lies after all that is hot.
+/// Code that has the interpreter run some steps when the compiled code cannot. It is placed after
+/// all the hot code.
 struct BailOut {
     label: Label,
     resume: Label,
     steps: Vec<Range<u32>>,
-    /// For a row loop, the masks that its earlier rows have computed, and whether EXEC is among them.
+    /// For a row loop, the masks that its earlier rows have computed, and whether EXEC is among
+    /// them.
     masks: Option<(Vec<(Value, i32)>, bool)>,
 }
 
 impl<'a> Compiler<'a> {
-    /// It must then be given a segment for each of `starts`.
+    /// The caller must then call `segment` once for each step in `starts`.
     pub(super) fn new(
         is_evex: bool,
         wave_size: WaveSize,
@@ -72,7 +74,8 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Returns where its code begins. With `falls_through`, the next segment must be the one that follows it.
+    /// Compiles a segment, and returns the label of its code. With `falls_through`, the segment
+    /// that is compiled next must be the one that follows it in the routine.
     pub(super) fn segment(
         &mut self,
         segment: &[Selected],
@@ -109,7 +112,7 @@ impl<'a> Compiler<'a> {
         start
     }
 
-    pub(super) fn finish(mut self) -> Image {
+    pub(super) fn finish(mut self) -> MachineCode {
         self.transfers.iter().for_each(|transfer| transfer.finish(&mut self.asm));
         for bail_out in std::mem::take(&mut self.bail_outs) {
             self.bail_out(bail_out);
@@ -139,19 +142,19 @@ impl<'a> Compiler<'a> {
             operation => matches!(operation, Operation::Scalar { .. } | Operation::CountAccess(_)),
         };
         match if is_movable { rows.place(item) } else { Placement::Neither } {
-            Placement::Before => self.alone(item),
+            Placement::Before => self.outside_loop(item),
             Placement::After => {}
             Placement::Neither => {
                 self.finish_loop(rows);
                 if rows.add(item, constants).is_none() {
-                    self.alone(item);
+                    self.outside_loop(item);
                 }
             }
         }
     }
 
-    /// An operation outside any loop.
-    fn alone(&mut self, item: &Item<'_>) {
+    /// Emits an operation that is not part of a row loop.
+    fn outside_loop(&mut self, item: &Item<'_>) {
         let step = &self.steps[item.steps.end as usize - 1];
         match *item.operation {
             Operation::Scalar { function: Scalar::Op(op), dst, src } => {
@@ -195,7 +198,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// The last branch of a turn is left to the interpreter.
+    /// Emits a branch. The branch that would end the wave's turn is left to the interpreter.
     fn branch(&mut self, condition: Condition, step: u32, target: usize) {
         let (not_taken, asm) = (self.asm.label(), &mut self.asm);
         if let Condition::Zero(value) | Condition::NotZero(value) = condition {
@@ -227,7 +230,7 @@ impl<'a> Compiler<'a> {
         x86!(asm, Jmp_rm64, RAX);
     }
 
-    /// Calls a function of `abi`, whose last two arguments are in place.
+    /// Emits a call of a function in `abi`. Its last two arguments must already be in RDX and RCX.
     fn call(&mut self, function: *const ()) {
         let asm = &mut self.asm;
         x86!(asm, VEX_Vzeroupper);
@@ -267,7 +270,7 @@ impl<'a> Compiler<'a> {
         if rows.steps.is_empty() {
             return;
         }
-        let (masks, [label, resume, some_idle, done]) =
+        let (masks, [label, resume, some_inactive, done]) =
             (rows.finish(), [(); 4].map(|()| self.asm.label()));
         x86!(self.asm, Xor_r32_rm32, R12D, R12D);
         self.move_mask(true, LANES_LEFT, EXEC);
@@ -297,10 +300,10 @@ impl<'a> Compiler<'a> {
             (Cmp_rm64_imm8, LANES_LEFT)
         };
         x86!(self.asm, all.0, all.1, -1);
-        self.asm.jump(Jne_rel32_64, some_idle);
+        self.asm.jump(Jne_rel32_64, some_inactive);
         self.each_row(&rows.graph, true, label);
         self.asm.jump(Jmp_rel32_64, done);
-        self.asm.bind(some_idle);
+        self.asm.bind(some_inactive);
         self.each_row(&rows.graph, false, label);
         self.asm.bind(done);
 
@@ -308,7 +311,7 @@ impl<'a> Compiler<'a> {
             x86!(self.asm, Mov_r64_rm64, RAX, at(WORKSPACE, variable));
             self.move_mask(false, RAX, index_of(registers));
         }
-        rows.deferred.iter().for_each(|item| self.alone(item));
+        rows.deferred.iter().for_each(|item| self.outside_loop(item));
         self.asm.bind(resume);
         if rows.graph.can_bail_out() || !rows.accesses.bases.is_empty() {
             let masks = Some((masks, rows.writes_exec()));
@@ -316,7 +319,8 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Emits the loop itself. That for a wave which `is_full` of active lanes needs no masks.
+    /// Emits the loop over the rows. With `is_full`, the loop assumes that all lanes are active,
+    /// and needs no masks.
     fn each_row(&mut self, graph: &Graph, is_full: bool, bail_out: Label) {
         let asm = &mut self.asm;
         let [row, next] = [(); 2].map(|()| asm.label());

@@ -10,12 +10,13 @@ use super::abi::{self, CONTEXT};
 use super::assembler::{Assembler, Label, at, x86};
 use crate::state::EXEC;
 use crate::step::Step;
-use crate::sums::{Sum, place_of};
+use crate::sums::{Sum, entry_index};
 
-/// Goes to `otherwise` unless the counter of `step` has its place already.
+/// Emits the code that counts a wave. It jumps to `otherwise` if the counter of `step` is not in
+/// the cache of sums.
 pub(super) fn count(asm: &mut Assembler, step: &Step, wave_size: WaveSize, otherwise: Label) {
     let serial = step.scalars[0].constant as u32;
-    let field = |offset: usize| at(RCX, (size_of::<Sum>() * place_of(serial) + offset) as i32);
+    let field = |offset: usize| at(RCX, (size_of::<Sum>() * entry_index(serial) + offset) as i32);
     x86!(asm, Mov_r64_rm64, RCX, at(CONTEXT, abi::SUMS));
     x86!(asm, Cmp_rm32_imm32, field(offset_of!(Sum, serial)), serial);
     asm.jump(Jne_rel32_64, otherwise);

@@ -1,7 +1,8 @@
-//! The commonest vector operations on floats, as nodes. Each gives the bits of its row in `meaning`.
+//! Compiles the most common floating-point vector operations to nodes. Each must give the same bits
+//! as its definition in `meaning`.
 //!
-//! x86 returns the first NaN among its sources, made quiet, and so do the meanings. Where the two could
-//! differ, or a case is rare and costly, the lanes are left to the interpreter.
+//! x86 returns the first NaN among its sources, made quiet, and so do the meanings. Where the two
+//! could differ, or where a case is rare and costly, the code bails out to the interpreter.
 
 use offlane_arch::{Relation, Type, VectorOp};
 
@@ -39,13 +40,14 @@ impl Graph {
         let kinds = std::array::from_fn(|index| signature.src[index]);
         let words = self.on_reals(kinds, signature.dst, sources, |it, from| it.apply(op, from))?;
         if matches!(op, v_div_fmas_f32 | v_div_fmas_f64) {
-            self.unless(mask);
+            self.bail_out_if(mask);
         }
         let flag = matches!(op, v_div_scale_f32 | v_div_scale_f64).then(|| self.constant(0));
         Some(Results { words, flag })
     }
 
-    /// Applies `function` to sources of these `kinds`, as floats or as doubles. An integer is in both words of a double.
+    /// Applies `function` to sources of these `kinds`, as floats or as doubles. With doubles, an
+    /// integer source is repeated in both words of each 64-bit element.
     pub(super) fn on_reals(
         &mut self,
         kinds: [Type; 3],
@@ -67,21 +69,22 @@ impl Graph {
             (Type::F64, pair) => self.join(pair),
             (_, [word, _]) => self.join([word; 2]),
         });
-        let earlier = self.unusual.len();
+        let earlier = self.bail_out_conditions.len();
         let [first, second] =
             [0, 1].map(|part| function(&mut self.doubles(), sources.map(|it| it[part])));
-        // Both parts have asked for the same guards, whose masks are brought into the order of the lanes.
-        let masks = self.unusual.split_off(earlier);
+        // Both parts have added the same bail-out conditions. Combine those masks, and restore the
+        // order of the lanes.
+        let masks = self.bail_out_conditions.split_off(earlier);
         let (firsts, seconds) = masks.split_at(masks.len() / 2);
         let union = |masks: &[Id]| masks.iter().copied().reduce(|a, b| self.binary(POR, a, b));
         if let [Some(first), Some(second)] = [firsts, seconds].map(union) {
             let mask = self.split([first, second])[0];
-            self.unless(mask);
+            self.bail_out_if(mask);
         }
         Some(self.split([first?, second?]))
     }
 
-    /// The float that equals the half in each word's low bits. A NaN is made quiet.
+    /// Converts the `f16` in each word's low bits to an `f32`. A NaN is made quiet.
     pub(super) fn widen_half(&mut self, a: Id) -> Id {
         let (bytes, words) = (
             self.pattern(|lane| 0x0504_0100 + lane % 2 * 0x0808_0808),
@@ -125,7 +128,7 @@ impl Reals<'_> {
             v_add_f16 | v_add_f32 | v_add_f64 => self.add(a, b),
             v_sub_f16 | v_sub_f32 => self.subtract(a, b),
             v_subrev_f16 | v_subrev_f32 => {
-                self.unless_nan(a, a);
+                self.bail_out_if_nan(a, a);
                 self.subtract(b, a)
             }
             v_mul_f16 | v_mul_f32 | v_mul_f64 => self.multiply(a, b),
@@ -138,7 +141,7 @@ impl Reals<'_> {
                 let product = self.multiply(a, b);
                 let product = self.flush(product);
                 let sum = self.add(product, c);
-                self.unless_nan(sum, sum);
+                self.bail_out_if_nan(sum, sum);
                 self.flush(sum)
             }
             v_min_f16 | v_min_f32 | v_min_f64 | v_minimum_f32 => self.extreme(false, a, b),
@@ -165,7 +168,7 @@ impl Reals<'_> {
                 let bias = if self.is_double { f64::BIAS } else { f32::BIAS } as u32;
                 let below = self.graph.with(PADDD, b, bias - 1);
                 let is_abnormal = self.graph.compare_with(Relation::Gt, below, 2 * bias - 1);
-                self.graph.unless(is_abnormal);
+                self.graph.bail_out_if(is_abnormal);
                 let field = self.graph.with(PADDD, b, bias);
                 let (opcode, bits) = if self.is_double { (PSLLQ, 52) } else { (PSLLD, 23) };
                 let factor = self.graph.immediate(opcode, field, bits);
@@ -193,11 +196,11 @@ impl Reals<'_> {
                 self.graph.narrow(CVTPD2PS, [low?, high?])
             }
             v_div_scale_f32 | v_div_scale_f64 => {
-                self.unless_extreme(a, [b, c]);
+                self.bail_out_if_extreme(a, [b, c]);
                 a
             }
             v_div_fixup_f32 | v_div_fixup_f64 => {
-                self.unless_extreme(a, [b, c]);
+                self.bail_out_if_extreme(a, [b, c]);
                 let (signs, sign) = (self.graph.binary(PXOR, b, c), self.number(-0.0));
                 let (size, sign) = (self.magnitude(a), self.graph.binary(PAND, signs, sign));
                 self.graph.binary(POR, size, sign)
@@ -279,40 +282,42 @@ impl Reals<'_> {
         self.binary([MINPS, MINPD], positive, one)
     }
 
-    pub(super) fn unless_nan(&mut self, a: Id, b: Id) {
+    pub(super) fn bail_out_if_nan(&mut self, a: Id, b: Id) {
         let is_nan = self.compare(Relation::Unordered, a, b);
-        self.graph.unless(is_nan);
+        self.graph.bail_out_if(is_nan);
     }
 
-    /// Of two zeros, x86 takes the second, so both orders are tried.
+    /// The minimum or the maximum. Given two zeros, x86 returns the second, so both orders are
+    /// computed and their signs merged.
     fn extreme(&mut self, is_max: bool, a: Id, b: Id) -> Id {
-        self.unless_nan(a, b);
+        self.bail_out_if_nan(a, b);
         let (opcodes, merge) = if is_max { ([MAXPS, MAXPD], PAND) } else { ([MINPS, MINPD], POR) };
         let (one, other) = (self.binary(opcodes, a, b), self.binary(opcodes, b, a));
         self.graph.binary(merge, one, other)
     }
 
-    /// Leaves a step of a division to the interpreter, unless its operands need no scaling and no fixing.
-    fn unless_extreme(&mut self, value: Id, operands: [Id; 2]) {
+    /// Bails out of a step of a division if its operands need scaling or a fix-up.
+    fn bail_out_if_extreme(&mut self, value: Id, operands: [Id; 2]) {
         let bound =
             if self.is_double { moderate_exponent::<f64>() } else { moderate_exponent::<f32>() };
         for operand in operands {
             let size = self.magnitude(operand);
             for (relation, exponent) in [(Relation::Ngt, -bound), (Relation::Nlt, bound)] {
                 let is_extreme = self.compare_with(relation, size, f64::power_of_two(exponent));
-                self.graph.unless(is_extreme);
+                self.graph.bail_out_if(is_extreme);
             }
         }
         if !operands.contains(&value) {
-            self.unless_nan(value, value);
+            self.bail_out_if_nan(value, value);
         }
     }
 
-    /// For halves, whose product is exact. The sum is rounded to odd, as the second rounding needs.
+    /// A fused multiply-add of `f16` values, whose product is exact as an `f32`. The sum is rounded
+    /// to odd, so that the later rounding to `f16` is correct.
     fn fused_to_odd(&mut self, a: Id, b: Id, c: Id) -> Id {
         let product = self.multiply(a, b);
         let sum = self.add(product, c);
-        self.unless_nan(sum, sum);
+        self.bail_out_if_nan(sum, sum);
         let share = self.subtract(sum, product);
         let rest = self.subtract(sum, share);
         let errors = [(product, rest), (c, share)].map(|(a, b)| self.subtract(a, b));

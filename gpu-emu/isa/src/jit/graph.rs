@@ -1,7 +1,7 @@
-//! What a row loop does to one row of lanes, as a list of nodes that each use earlier ones.
+//! The body of a row loop, as a list of nodes in which each node uses only earlier ones.
 //!
-//! A node's value is a word for each lane of the row. A *mask* has all ones or zero in each. Equal
-//! nodes without effects are one node.
+//! A node's value is a word for each lane of the row. A *mask* is a value in which each word is all
+//! ones or zero. Identical nodes without side effects are merged.
 
 use std::ops::Range;
 
@@ -28,36 +28,42 @@ pub(super) enum Kind {
     Leaf(Leaf),
     /// The mask in the scalar register with this index.
     Mask(u8),
-    /// The number of the row's first lane within the wave, and that of its first active lane within the row.
+    /// `RowStart` is the number of the row's first lane within the wave. `FirstActive` is the
+    /// number of the first active lane within the row.
     RowStart,
     FirstActive,
-    /// The word that the second argument has in the first active lane, whose number is the first argument.
+    /// The word that the second argument has in the first active lane, whose number is the first
+    /// argument.
     First,
     Copy,
     /// One instruction, with any immediate operand.
     Plain(Opcode, Option<u8>),
-    /// The same, whose source or whose result is half a row.
+    /// `Widen` is like `Plain`, but its source is half a row. For `Narrow`, the result is half a
+    /// row.
     Widen(Opcode),
     Narrow(Opcode, Option<u8>),
-    /// The same, giving a mask.
+    /// Like `Plain`, but the result is a mask.
     Compare(Opcode, Option<u8>),
     Fma {
         is_double: bool,
     },
     /// The second argument where the first is set, and else the third.
     Select,
-    /// Leaves this row and the later ones to the interpreter, unless the argument is zero in all active lanes.
+    /// Leaves this row and the later ones to the interpreter, unless the argument is zero in all
+    /// active lanes.
     Guard,
-    /// Finds the host's address for the window with this index. Its arguments are zero where the lanes
-    /// have the window's shape, the offset that it begins at, and the upper word of the address.
+    /// Finds the host address of the window with this index. The first argument is zero in each
+    /// lane whose address fits the window's pattern. The others are the window's first offset, and
+    /// the upper word of the address.
     Locate(u16),
-    /// Its arguments are the offsets, the upper word, and for items of up to a word their distances into
-    /// the window. Its results are the nodes after it.
-    Load(Place),
+    /// A load. Its arguments are the offsets, the upper word of the address, and for items of up to
+    /// a word their distances into the window. The `Loaded` nodes that follow it are its results.
+    Load(AccessForm),
     Loaded,
-    /// It also has the data.
-    Store(Place),
-    /// The row's part of a layer of private memory: a variable with a base, and a distance from its origin.
+    /// A store. Its arguments are the offsets, the upper word of the address, and the data.
+    Store(AccessForm),
+    /// Loads the row's part of a layer of private memory. The fields are the variable that holds
+    /// the base, and the layer's distance from the base's origin.
     LoadLayer(i32, i32),
     StoreLayer(i32, i32),
     SetRegister(Reg),
@@ -76,31 +82,34 @@ pub(super) enum Leaf {
     Variable(i32),
 }
 
-/// All of an access but its lanes' own parts.
+/// The parts of an access that are the same for all its lanes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct AccessForm {
     pub(super) memory: Memory,
     pub(super) origin: Origin,
     pub(super) displacement: i32,
     pub(super) size: u8,
-    /// The variables of its windows: one for neighbours, and one for lanes that share a wide item.
+    /// The variables of the access's windows. The first is for lanes that access consecutive items,
+    /// and the second for lanes that all load the same wide item.
     pub(super) windows: [Option<i32>; 2],
 }
 
-/// Bytes that one test finds in a span, for all the accesses that differ only in their displacement.
+/// A range of bytes that is checked against a span once, on behalf of all the accesses that differ
+/// only in their displacement.
 pub(super) struct Window {
-    pub(super) place: Place,
+    pub(super) place: AccessForm,
     pub(super) is_written: bool,
-    /// Their distances from the first offset.
+    /// The range, relative to the first offset.
     pub(super) bytes: Range<i32>,
-    /// It gets the host's address for that offset, or else zero.
+    /// The variable that receives the host address for the first offset, or zero if the check
+    /// fails.
     pub(super) variable: i32,
 }
 
 /// The span that an access must lie in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Memory {
-    /// The one that its step has last used.
+    /// The span that the access's step used last time.
     Global {
         hint: u8,
     },
@@ -111,7 +120,7 @@ pub(super) enum Memory {
 /// What the lanes' offsets count from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Origin {
-    /// The upper word among its arguments.
+    /// The upper word of the address, which is an argument of the node.
     Upper,
     /// The pair of scalar registers with this index.
     Scalar(u8),
@@ -121,7 +130,7 @@ pub(super) enum Origin {
     Start,
 }
 
-impl Place {
+impl AccessForm {
     /// How many rows its items fill.
     pub(super) fn rows(self) -> u8 {
         self.size.div_ceil(4).next_power_of_two()
@@ -139,7 +148,8 @@ impl Kind {
     }
 }
 
-/// The rows of 64-bit values that a row of pairs makes. The first has lanes 0 and 1 of every four.
+/// A row of pairs, as two rows of 64-bit values. The first of the two has lanes 0 and 1 of every
+/// four lanes.
 pub(super) type Joined = [Id; 2];
 
 pub(super) struct Graph {
@@ -148,8 +158,8 @@ pub(super) struct Graph {
     pub(super) windows: Vec<Window>,
     known: HashMap<Node, Id>,
     pub(super) is_evex: bool,
-    /// Values that are not zero where the latest operation needs the interpreter.
-    pub(super) unusual: Vec<Id>,
+    /// Values that are nonzero in the lanes that need the interpreter. The next guard tests them.
+    pub(super) bail_out_conditions: Vec<Id>,
 }
 
 /// The selectors of `SHUFPS` that take the even words and the odd ones.
@@ -158,8 +168,8 @@ const ODD: u8 = 0xdd;
 
 impl Graph {
     pub(super) fn new(is_evex: bool) -> Self {
-        let (nodes, patterns, windows, known, unusual) = Default::default();
-        Self { nodes, patterns, windows, known, is_evex, unusual }
+        let (nodes, patterns, windows, known, bail_out_conditions) = Default::default();
+        Self { nodes, patterns, windows, known, is_evex, bail_out_conditions }
     }
 
     /// Adds a node even if there is an equal one.
@@ -184,7 +194,7 @@ impl Graph {
         self.leaf(Leaf::Constant(word))
     }
 
-    /// The constant that has `word` of each lane's number within the row.
+    /// A constant that differs by lane. `word` is called with each lane's number within the row.
     pub(super) fn pattern(&mut self, word: impl Fn(u32) -> u32) -> Id {
         let words = std::array::from_fn(|lane| word(lane as u32));
         let index = self.patterns.iter().position(|it| *it == words).unwrap_or_else(|| {
@@ -207,19 +217,20 @@ impl Graph {
         if let Kind::Leaf(Leaf::Constant(word)) = self.kind(id) { Some(word) } else { None }
     }
 
-    /// Has the interpreter take over where `value` is not zero.
-    pub(super) fn unless(&mut self, value: Id) {
+    /// Makes the next guard bail out if `value` is nonzero in an active lane.
+    pub(super) fn bail_out_if(&mut self, value: Id) {
         if self.as_constant(value) != Some(0) {
-            self.unusual.push(value);
+            self.bail_out_conditions.push(value);
         }
     }
 
-    /// Tests all that has been found unusual since the last guard.
+    /// Adds a guard that tests all the bail-out conditions that have been added since the last
+    /// guard.
     pub(super) fn guard(&mut self) {
-        let mut unusual = std::mem::take(&mut self.unusual);
-        unusual.sort_by_key(|it| it.0);
-        unusual.dedup();
-        if let Some(any) = unusual.into_iter().reduce(|a, b| self.binary(POR, a, b)) {
+        let mut bail_out_conditions = std::mem::take(&mut self.bail_out_conditions);
+        bail_out_conditions.sort_by_key(|it| it.0);
+        bail_out_conditions.dedup();
+        if let Some(any) = bail_out_conditions.into_iter().reduce(|a, b| self.binary(POR, a, b)) {
             self.push(Kind::Guard, &[any]);
         }
     }
@@ -253,7 +264,7 @@ impl Graph {
         }
     }
 
-    /// With a constant as the second source.
+    /// Like `binary`, with a constant as the second source.
     pub(super) fn with(&mut self, opcode: Opcode, a: Id, word: u32) -> Id {
         let b = self.constant(word);
         self.binary(opcode, a, b)
@@ -292,13 +303,13 @@ impl Graph {
         self.not(mask)
     }
 
-    /// The same with a constant, and without signs.
+    /// Like `compare`, for an unsigned comparison with a constant.
     pub(super) fn compare_with(&mut self, relation: Relation, a: Id, word: u32) -> Id {
         let b = self.constant(word);
         self.compare(relation, false, a, b)
     }
 
-    /// Gives every lane the word that the first active one has.
+    /// Broadcasts the word of the first active lane to all lanes.
     pub(super) fn first(&mut self, a: Id) -> Id {
         let lane = self.pure(Kind::FirstActive, &[]);
         self.pure(Kind::First, &[lane, a])
@@ -328,7 +339,7 @@ impl Graph {
         })
     }
 
-    /// The two arguments of two nodes of these kinds, if both have the same.
+    /// If the two nodes have these kinds and the same two arguments, returns those arguments.
     fn common_arguments(&self, ids: [Id; 2], kinds: [Kind; 2]) -> Option<[Id; 2]> {
         let [a, b] = ids.map(|id| self.nodes[usize::from(id.0)]);
         let is_match = [a.kind, b.kind] == kinds && a.arguments == b.arguments;

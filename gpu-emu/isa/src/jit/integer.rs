@@ -1,4 +1,5 @@
-//! The commonest vector operations on integers, as nodes. Each gives the bits of its row in `meaning`.
+//! Compiles the most common integer vector operations to nodes. Each must give the same bits as its
+//! definition in `meaning`.
 
 use offlane_arch::{Relation, Sel, VectorOp};
 
@@ -8,7 +9,7 @@ use super::x86::*;
 /// The lower and the upper word of each source.
 pub(super) type Sources = [[Id; 2]; 3];
 
-/// What an operation gives. Only as many words count as its destination has.
+/// The results of an operation. Only as many of `words` are used as its destination has.
 pub(super) struct Results {
     pub(super) words: [Id; 2],
     pub(super) flag: Option<Id>,
@@ -178,7 +179,8 @@ impl Graph {
         })
     }
 
-    /// The operations on 16 bits are those on words, between extending and cutting.
+    /// Compiles a 16-bit operation as the 32-bit one, by extending its sources and truncating its
+    /// result.
     fn half_word(&mut self, op: VectorOp, sources: [Id; 3], mask: Id) -> Option<Id> {
         use VectorOp::*;
         let (on_words, is_signed) = match op {
@@ -276,7 +278,7 @@ impl Graph {
         self.binary(PMULLD, a, b)
     }
 
-    /// Each bit is that of `set` where `by` has it, and else that of `clear`.
+    /// Takes each bit from `set` where the bit of `by` is set, and otherwise from `clear`.
     fn choose_bits(&mut self, by: Id, set: Id, clear: Id) -> Id {
         let (set, clear) = (self.binary(PAND, by, set), self.binary(PANDN, by, clear));
         self.binary(POR, set, clear)
@@ -308,7 +310,8 @@ impl Graph {
                     _ => [middle, self.shift(shift, high, count)],
                 }
             }
-            // AVX2 cannot keep the sign of 64 bits, so a negative number is shifted as its complement.
+            // AVX2 has no arithmetic shift of 64 bits, so a negative number is complemented,
+            // shifted, and complemented again.
             (None, _) => {
                 let pair = [low, high].map(|it| self.binary(PXOR, it, filler));
                 let (pair, counts) = (self.join(pair), self.join([count, zero]));
@@ -319,7 +322,8 @@ impl Graph {
         }
     }
 
-    /// `None` if a selector asks for more than a byte of the pair, or zero.
+    /// Compiles `v_perm_b32`. Returns `None` unless every selector picks a byte of the pair or the
+    /// constant zero.
     fn permute_bytes(&mut self, pair: [Id; 2], selectors: u32) -> Option<Id> {
         const ZERO: u8 = 12;
         let selectors = selectors.to_le_bytes();

@@ -1,5 +1,5 @@
-//! From a lanewise operation to nodes, with those that are neither plain integer nor plain float
-//! arithmetic: modifiers, comparisons and conversions.
+//! Compiles a lanewise operation to nodes. Plain arithmetic is passed on to `integer` and `float`,
+//! and this module compiles modifiers, comparisons and conversions.
 
 use offlane_arch::{Comparison, Relation, Rounding, Sel, Type, VectorOp};
 
@@ -15,16 +15,18 @@ const TWO_TO_31: f64 = SIGN as f64;
 
 /// The word of a float that has its sign and exponent.
 struct TopWord {
-    /// The word without its sign. Its lowest bit is also set if any of a lower word's is.
+    /// The word without its sign. For a double, the lowest bit is also set if the lower word is
+    /// nonzero.
     size: Id,
     is_negative: Id,
-    /// How many bits of the fraction it has, and the exponent's greatest field.
+    /// The number of fraction bits in the word. `most` is the greatest value of the exponent field.
     fraction_bits: u8,
     most: u32,
 }
 
 impl Graph {
-    /// `None` if the operation is left to its handler. `mask` is the lanes' bits, for one that takes them.
+    /// Returns `None` if the operation is left to its handler. `mask` is the lane mask operand, if
+    /// the operation takes one.
     pub(super) fn lanewise(
         &mut self,
         function: Lanewise,
@@ -44,7 +46,8 @@ impl Graph {
             Lanewise::Extract { sel, signed } => self.extract(a, sel, signed).into(),
             Lanewise::Insert(sel) => self.insert(a, sel, b).into(),
             Lanewise::Pack => self.insert(b, Sel::half(true), a).into(),
-            // Whatever uses it would make a NaN quiet anyway.
+            // This makes a signalling NaN quiet, as any operation that uses the result would do
+            // anyway.
             Lanewise::Widen => self.widen_half(a).into(),
             Lanewise::ShiftPairLeft(count) => self.shift_pair_left(sources[0], count).into(),
             Lanewise::Sign { kind, abs, neg } => {
@@ -144,7 +147,7 @@ impl Graph {
         self.extract(shifted, Sel::low(1), true)
     }
 
-    /// As `frexp`, for zero and the normal numbers.
+    /// Like C's `frexp`. It bails out for anything but zero and normal numbers.
     fn mantissa_and_exponent(&mut self, kind: Type, mut float: [Id; 2]) -> ([Id; 2], Id) {
         let TopWord { size, fraction_bits, most, .. } = self.top_word(kind, float);
         let (field, is_zero) =
@@ -152,7 +155,7 @@ impl Graph {
         let below = self.with(PSUBD, field, 1);
         let is_abnormal = self.compare_with(Relation::Gt, below, most - 2);
         let is_unusual = self.binary(PANDN, is_zero, is_abnormal);
-        self.unless(is_unusual);
+        self.bail_out_if(is_unusual);
         let exponent = self.with(PSUBD, field, most / 2 - 1);
         let exponent = self.binary(PANDN, is_zero, exponent);
         let (excess, top) =
@@ -188,7 +191,7 @@ impl Graph {
                 let doubles = self.join(sources[0]);
                 self.narrow(CVTPD2PS, doubles)
             }
-            // x86 gives the least integer for all that does not fit.
+            // x86 returns `i32::MIN` for every value that does not fit.
             v_cvt_i32_f64 | v_cvt_u32_f64 => {
                 let doubles = self.join(sources[0]);
                 let integer = self.narrow(CVTTPD2DQ, doubles);
@@ -196,7 +199,7 @@ impl Graph {
                     v_cvt_i32_f64 => self.compare_with(Relation::Eq, integer, SIGN),
                     _ => self.with(PAND, integer, SIGN),
                 };
-                self.unless(is_unusual);
+                self.bail_out_if(is_unusual);
                 integer
             }
             v_cvt_i32_f32 => {
@@ -257,7 +260,7 @@ impl Graph {
             self.doubles().add(products, terms[2][part])
         });
         let sum = self.narrow(CVTPD2PS, sums);
-        self.floats().unless_nan(sum, sum);
+        self.floats().bail_out_if_nan(sum, sum);
         self.floats().flush(sum)
     }
 }

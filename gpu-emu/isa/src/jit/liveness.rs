@@ -1,6 +1,8 @@
-//! Which registers are overwritten or abandoned before anything reads them, so that they need no store.
+//! Liveness analysis. A result need not be stored if its register is overwritten, or the wave ends,
+//! before anything reads it.
 //!
-//! Under instruments, every register counts as read at the end of each segment. So an observer finds them all right.
+//! With instruments, every register counts as live at the end of each segment, so that an observer
+//! always sees correct values.
 
 use std::ops::{BitOr, BitOrAssign, Range};
 
@@ -17,7 +19,7 @@ const MODE: Value = Value::of(Register::Mode, 1);
 /// An operation with its steps.
 #[derive(Clone)]
 pub(crate) struct Selected {
-    /// Without one, nothing is known of what the steps do.
+    /// If this is `None`, nothing is known about what the steps do.
     pub(crate) operation: Option<Operation>,
     pub(crate) steps: Range<u32>,
     /// Whether it is the last of its instruction, so that no temporary outlives it.
@@ -83,12 +85,13 @@ impl BitOrAssign for RegSet {
     }
 }
 
-/// What may be read later.
+/// The registers that may be read later.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Live {
-    /// In the lanes that are active now.
+    /// The registers that may be read in the lanes that are active now.
     active: RegSet,
-    /// In any lane. A write leaves the idle lanes of a vector register as they are, so it removes none from this.
+    /// The registers that may be read in any lane. A write does not change a vector register's
+    /// inactive lanes, so it removes nothing from this set.
     any: RegSet,
 }
 
@@ -99,7 +102,8 @@ impl Live {
         Self { active: self.active | other.active, any: self.any | other.any }
     }
 
-    /// Moves from after an operation to before it. Returns the registers that it must leave right.
+    /// Updates the sets from after an operation to before it. Returns the registers that are live
+    /// after the operation.
     fn step_back(&mut self, selected: &Selected) -> RegSet {
         let Some(operation) = selected.operation.as_ref().filter(|it| !it.is_indirect()) else {
             *self = Self::ALL;
@@ -143,7 +147,7 @@ pub(super) fn live_at_ends(
     steps: &[Step],
     at_exit: Live,
 ) -> Vec<Live> {
-    // By the step that each segment begins with.
+    // What is live at each branch target, keyed by the target's step.
     let mut at_starts = HashMap::<usize, Live>::default();
     let target_of = |it: &Selected| match steps[it.steps.end as usize - 1].detail {
         Detail::Branch(target) => Some(target),

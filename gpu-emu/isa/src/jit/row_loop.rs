@@ -1,12 +1,16 @@
-//! Gathering vector operations into one loop over the rows of a wave, and the scalar ones around it.
+//! Gathers vector operations into one loop over the rows of a wave, and places the scalar
+//! operations around that loop.
 //!
-//! The loop takes each row through all its operations before the next, so values stay in the host's
-//! registers. That must give what the instructions give one after another:
+//! The loop takes each row through all its operations before it starts the next row, so values stay
+//! in the host's registers. These rules make the result the same as if the instructions ran one
+//! after another:
 //!
-//! - No lane can see another's store. So a store to shared memory joins no loop that has another access to it.
-//! - Scalar registers keep their values. A scalar operation goes before the loop if it can, and else after it.
-//! - A row changes nothing until it has passed its last guard. So the interpreter can take over at any guard,
-//!   and run the loop's steps for the lanes that are left.
+//! - No lane may see another lane's store within a loop. So a store to memory that lanes share
+//!   never joins a loop that has another access to that memory.
+//! - Scalar registers do not change during the loop. A scalar operation is moved before the loop if
+//!   possible, and is otherwise *deferred* until after it.
+//! - A row changes nothing until it has passed its last guard. So the interpreter can take over at
+//!   any guard, and run the loop's steps for the remaining lanes.
 
 use std::ops::Range;
 
@@ -19,18 +23,18 @@ use super::liveness::{EXEC, RegSet, SCC};
 use super::x86::*;
 use crate::ir::{Access, Action, Lanewise, Operation, Reg, Scalar, Value};
 
-/// These keep a loop within its workspace.
+/// These limits ensure that a loop's spills and variables fit in the workspace.
 const MOST_NODES: usize = 320;
 const MOST_MASKS: usize = 16;
 
-/// An operation, and what is known where it stands.
+/// An operation, with what is known at its position in the segment.
 #[derive(Clone, Copy)]
 pub(super) struct Item<'a> {
     pub(super) operation: &'a Operation,
     pub(super) steps: &'a Range<u32>,
     pub(super) is_last: bool,
     pub(super) live_after: RegSet,
-    /// For an access that compiled code can make.
+    /// The route, if the operation is an access that can be compiled.
     pub(super) route: Option<Route>,
 }
 
@@ -52,11 +56,12 @@ pub(super) struct RowLoop<'a> {
     /// What the loop has written to vector registers, and to scalar ones as masks.
     vectors: Vec<(Reg, Id)>,
     masks: Vec<(Value, Id)>,
-    /// Those of its operations and of the scalar ones after it, in their order.
+    /// The steps of the loop's operations and of the deferred ones, in program order.
     pub(super) steps: Vec<Range<u32>>,
     pub(super) deferred: Vec<Item<'a>>,
     live_after: RegSet,
-    /// The scalar registers that its vector operations read, and that the deferred ones read and write.
+    /// The scalar registers that its vector operations read, and that the deferred ones read and
+    /// write.
     reads: RegSet,
     deferred_reads: RegSet,
     deferred_writes: RegSet,
@@ -93,7 +98,8 @@ impl<'a> RowLoop<'a> {
         self.mask_writes().has_any(EXEC)
     }
 
-    /// Whether its results are about as many as `registers` can hold, or it is as long as it may be.
+    /// Whether the loop must end: its results nearly fill the host's `registers`, it has reached a
+    /// size limit, or it writes EXEC.
     pub(super) fn is_full(&self, registers: usize) -> bool {
         let results = self.vectors.iter().filter(|it| self.live_after.has(it.0)).count();
         results + 3 >= registers
@@ -102,10 +108,12 @@ impl<'a> RowLoop<'a> {
             || self.writes_exec()
     }
 
-    /// Adds `item` if it can be compiled, and can follow what is here. Otherwise no result changes.
+    /// Adds `item` to the loop, if it can be compiled and may follow the loop's operations.
+    /// Otherwise returns `None`, and leaves the loop's results unchanged.
     pub(super) fn add(&mut self, item: &Item<'a>, constants: &Constants) -> Option<()> {
         let reads = RegSet::of(item.operation.sources()).scalars();
-        // The interpreter would take over with only some lanes in EXEC.
+        // After a bail-out, EXEC holds only the remaining lanes, so the interpreter would read a
+        // wrong value from it.
         require(!reads.has_any(EXEC))?;
         match *item.operation {
             Operation::Lanewise { function, dst, flags, src, mask } => {
@@ -133,7 +141,8 @@ impl<'a> RowLoop<'a> {
         Some(())
     }
 
-    /// Finds the place of a scalar operation or an access's counter, and takes it if that is after the loop.
+    /// Decides where a scalar operation or an access's counter goes. If that is after the loop, the
+    /// item is added to `deferred`.
     pub(super) fn place(&mut self, item: &Item<'a>) -> Placement {
         let (reads, writes) =
             (RegSet::of(item.operation.sources()), RegSet::of(item.operation.results()));
@@ -161,11 +170,13 @@ impl<'a> RowLoop<'a> {
         }
     }
 
-    /// Adds the last guard and the stores of the results. Returns each mask that is needed, with its variable.
+    /// Adds the last guard and the stores of the results. Returns each mask that is needed, with
+    /// its variable.
     pub(super) fn finish(&mut self) -> Vec<(Value, i32)> {
         self.graph.guard();
         self.vectors.retain(|it| self.live_after.has(it.0));
-        // A register must be read before any is overwritten.
+        // Copy any result that is just another register, because that register may be overwritten
+        // first.
         for (_, id) in &mut self.vectors {
             if matches!(self.graph.kind(*id), Kind::Leaf(Leaf::Register(reg)) if reg.is_vector()) {
                 *id = self.graph.pure(Kind::Copy, &[*id]);
@@ -198,13 +209,13 @@ impl<'a> RowLoop<'a> {
             matches!(function, Lanewise::Op { op, .. } if op.signature().src.contains(&Type::Mask));
         let mask = self.mask(if takes_mask { mask } else { Value::None })?;
         let sources = src.map(|it| [0, 1].map(|index| self.word(it, index, constants)));
-        let guards = self.graph.unusual.len();
+        let guards = self.graph.bail_out_conditions.len();
         let results = self.graph.lanewise(function, sources, mask);
         let Some(results) = results.filter(|results| {
             (flags == Value::None || results.flag.is_some())
-                && !(self.has_stored && self.graph.unusual.len() > guards)
+                && !(self.has_stored && self.graph.bail_out_conditions.len() > guards)
         }) else {
-            self.graph.unusual.truncate(guards);
+            self.graph.bail_out_conditions.truncate(guards);
             return None;
         };
         dst.regs().zip(results.words).for_each(|(reg, word)| self.set(reg, word));
@@ -214,7 +225,8 @@ impl<'a> RowLoop<'a> {
         Some(())
     }
 
-    /// Logic on two of the loop's own masks is lanewise too, since their idle lanes are zero and stay so.
+    /// Compiles scalar logic on two masks that the loop has computed. This can be done lane by
+    /// lane, because the bits of inactive lanes are zero and stay zero.
     fn combine_masks(&mut self, op: ScalarOp, dst: Value, src: [Value; 2]) -> Option<()> {
         use ScalarOp::*;
         let [a, b] = src.map(|it| self.own_mask(it));
@@ -227,7 +239,7 @@ impl<'a> RowLoop<'a> {
             _ => return None,
         };
         self.set_mask(dst, mask);
-        // The interpreter would write it in this place.
+        // After a bail-out, the interpreter would write SCC here.
         self.deferred_writes |= RegSet::of([SCC]);
         Some(())
     }
@@ -257,7 +269,8 @@ impl<'a> RowLoop<'a> {
         Some(())
     }
 
-    /// Whether the loop can see `value` as it is at this point.
+    /// Whether the loop can read the current `value`, which it cannot if a deferred operation or
+    /// one of the loop's masks has changed it.
     fn can_read(&self, value: Value, constants: &Constants) -> bool {
         let changed = self.deferred_writes | self.mask_writes();
         value.regs().all(|reg| constants.contains_key(&reg) || !changed.has(reg))

@@ -1,4 +1,5 @@
-//! The x86 code of the commonest scalar operations. Each gives the bits of its row in `meaning`.
+//! Generates x86 code for the most common scalar operations. Each must give the same bits as its
+//! definition in `meaning`.
 
 use iced_x86::Code::{self, *};
 use iced_x86::Register::{self, *};
@@ -11,15 +12,16 @@ use super::window::{SpanFields, load_address};
 use crate::ir::{Access, Value};
 use crate::state::{EXEC, SCC};
 
-/// How a result comes from the sources in RAX and RDX. Each code is given for a word and for a pair.
+/// How a result comes from the sources in RAX and RDX. Each code is given for a word and for a
+/// pair.
 #[derive(Clone, Copy)]
-enum Recipe {
+enum Template {
     Move,
     /// An instruction, and the one that tests its flags for SCC.
     Arithmetic([Code; 2], Code),
-    /// The same, with SCC as the carry.
+    /// A 32-bit instruction that takes SCC as its carry.
     WithCarry(Code),
-    /// It says whether each source is inverted first.
+    /// A bitwise instruction, and for each source whether it is inverted first.
     Logic([Code; 2], [bool; 2]),
     Shift([Code; 2]),
     /// A comparison, and a move of the second source where that fails.
@@ -36,8 +38,8 @@ const AND: [Code; 2] = [And_r32_rm32, And_r64_rm64];
 const OR: [Code; 2] = [Or_r32_rm32, Or_r64_rm64];
 const XOR: [Code; 2] = [Xor_r32_rm32, Xor_r64_rm64];
 
-fn recipe(op: ScalarOp) -> Option<Recipe> {
-    use {Recipe::*, ScalarOp::*};
+fn template(op: ScalarOp) -> Option<Template> {
+    use {ScalarOp::*, Template::*};
     Some(match op {
         s_mov_b32 | s_mov_b64 => Move,
         s_cselect_b32 | s_cselect_b64 => Select,
@@ -79,7 +81,8 @@ fn recipe(op: ScalarOp) -> Option<Recipe> {
     })
 }
 
-/// Emits `op`, unless it is left to its handler. SCC is written only if it is `needed`.
+/// Emits `op`, or returns `None` if it is left to its handler. SCC is written only with
+/// `needs_scc`.
 pub(super) fn operate(
     asm: &mut Assembler,
     op: ScalarOp,
@@ -87,7 +90,7 @@ pub(super) fn operate(
     src: [Value; 2],
     needs_scc: bool,
 ) -> Option<()> {
-    let (recipe, signature) = (recipe(op)?, op.signature());
+    let (template, signature) = (template(op)?, op.signature());
     let (has, width) =
         (|it| signature.properties.contains(it), usize::from(signature.src[0].words() == 2));
     let ([a, b, saved], store) = (
@@ -99,32 +102,33 @@ pub(super) fn operate(
     } else {
         src[1]
     };
-    match (recipe, src[0].first()) {
-        // Masks are written whole, and numbers a word at a time.
-        (Recipe::Shift(_) | Recipe::Arithmetic(..), Some(first)) if width == 1 => {
+    match (template, src[0].first()) {
+        // A 64-bit number was probably written one word at a time, unlike a mask. Read it the same
+        // way, so that the CPU can forward the stores.
+        (Template::Shift(_) | Template::Arithmetic(..), Some(first)) if width == 1 => {
             load_address(asm, first.scalar_index())
         }
         _ => load(asm, a, src[0]),
     }
-    match recipe {
-        Recipe::Move => {}
-        Recipe::Shift(_) => load(asm, EDX, second),
+    match template {
+        Template::Move => {}
+        Template::Shift(_) => load(asm, EDX, second),
         _ => load(asm, b, second),
     }
     let mut test = Setne_rm8;
-    match recipe {
-        Recipe::Move => {}
-        Recipe::Arithmetic(codes, condition) => {
+    match template {
+        Template::Move => {}
+        Template::Arithmetic(codes, condition) => {
             x86!(asm, codes[width], a, b);
             test = condition;
         }
-        Recipe::WithCarry(code) => {
+        Template::WithCarry(code) => {
             x86!(asm, Mov_r32_rm32, ECX, abi::scalar(SCC));
             x86!(asm, Neg_rm32, ECX);
             x86!(asm, code, a, b);
             test = Setb_rm8;
         }
-        Recipe::Logic(codes, inverts) => {
+        Template::Logic(codes, inverts) => {
             if has(Properties::WRITES_EXEC) {
                 x86!(asm, MOV[width], saved, b);
             }
@@ -133,20 +137,20 @@ pub(super) fn operate(
             }
             x86!(asm, codes[width], a, b);
         }
-        Recipe::Shift(codes) => {
+        Template::Shift(codes) => {
             x86!(asm, codes[width], a, a, b);
             x86!(asm, AND[width], a, a);
         }
-        Recipe::Choose(condition, replace) => {
+        Template::Choose(condition, replace) => {
             x86!(asm, Cmp_r32_rm32, a, b);
             x86!(asm, replace, a, b);
             test = condition;
         }
-        Recipe::Select => {
+        Template::Select => {
             x86!(asm, Cmp_rm32_imm8, abi::scalar(SCC), 0);
             x86!(asm, [Cmove_r32_rm32, Cmove_r64_rm64][width], a, b);
         }
-        Recipe::UpperProduct(code) => {
+        Template::UpperProduct(code) => {
             x86!(asm, code, EDX);
             x86!(asm, Mov_r32_rm32, EAX, EDX);
         }
@@ -166,7 +170,7 @@ pub(super) fn operate(
     Some(())
 }
 
-/// As many words of `value` as the register holds.
+/// Loads as many words of `value` as `register` holds.
 pub(super) fn load(asm: &mut Assembler, register: Register, value: Value) {
     let is_pair = register >= RAX;
     match value {
@@ -179,7 +183,8 @@ pub(super) fn load(asm: &mut Assembler, register: Register, value: Value) {
     }
 }
 
-/// The scalar unit's load of whole words into `dst`. It jumps unless they lie in the span that it has last used.
+/// Emits a scalar load of whole words into `dst`. The code jumps to `otherwise` unless the words
+/// lie in the span that this access used last time.
 pub(super) fn load_words(
     asm: &mut Assembler,
     access: &Access,

@@ -1,7 +1,8 @@
 //! Dividing a routine into segments, which are the units of compilation.
 //!
-//! A segment is operations that a wave enters only at the first. None of them calls a hook, other than
-//! those of tracing, or ends the wave's turn, other than by a branch at the end or a fault.
+//! A segment is a sequence of operations that a wave enters only at the first. No operation in it
+//! calls a hook, except the hooks for tracing. The wave's turn can end in a segment only by a
+//! fault, or by a branch at the segment's end.
 
 use std::ops::Range;
 
@@ -10,7 +11,8 @@ use crate::instrument::Marks;
 use crate::ir::{Access, Action, Operation, Space, Value};
 use crate::step::Step;
 
-/// Gives the steps that belong to no operation an entry each, and joins the words of wide accesses to buffers.
+/// Adds an entry for each step that belongs to no operation, and merges the single-word accesses of
+/// a wide buffer access into one operation.
 pub(super) fn complete(selected: Vec<Selected>, steps: &[Step]) -> Vec<Selected> {
     let mut all = Vec::<Selected>::with_capacity(selected.len());
     let fill = |all: &mut Vec<Selected>, end: u32| {
@@ -33,7 +35,8 @@ pub(super) fn complete(selected: Vec<Selected>, steps: &[Step]) -> Vec<Selected>
     all
 }
 
-/// Lowering has made one access of each word, in their order.
+/// Lowering splits a wide buffer access into one access for each word. If `word` is the next word
+/// after `wide`, returns one access that covers both.
 fn joined(wide: Access, word: Access) -> Option<Access> {
     let (Space::Buffer { dword: 0, .. }, Space::Buffer { dword: dword @ 1.., .. }) =
         (wide.space, word.space)

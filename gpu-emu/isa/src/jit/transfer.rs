@@ -1,37 +1,42 @@
 //! The x86 code that moves a row's items to and from a kernel's memory.
 //!
-//! No byte is touched until its address has been compared with a span of the bus. Items that lie in a
-//! window are moved together. Any others go lane by lane, in code that lies out of the way.
+//! No byte is touched until its address has been checked against a span of the bus. Items that lie
+//! in a window are moved together. Any others are moved lane by lane, by code that is placed after
+//! the hot path.
 
 use iced_x86::Code::*;
 use iced_x86::Register::{ECX, EDI, EDX, R8, R8D, R8L, R8W, RAX, RCX, RDI, RDX};
 use iced_x86::{MemoryOperand, Register};
 
-use super::abi::{self, ACTIVE, ACTIVE_MASK, IDLE_MASK, SCRATCH, WORKSPACE};
+use super::abi::{self, ACTIVE, ACTIVE_MASK, INACTIVE_MASK, SCRATCH, WORKSPACE};
 use super::assembler::{Assembler, Label, at, indexed, x86, xmm};
-use super::graph::Place;
-use super::window::{SpanFields, broadcast, load_row_mask, origin, unless_zero};
+use super::graph::AccessForm;
+use super::window::{SpanFields, broadcast, jump_unless_zero, load_row_mask, origin};
 use super::x86::*;
 use crate::addresses::MIRROR;
 
 /// One access of a row, whose arguments are in registers.
 pub(super) struct Transfer {
-    pub(super) place: Place,
+    pub(super) place: AccessForm,
     pub(super) is_store: bool,
     pub(super) offsets: u8,
     pub(super) upper: u8,
-    /// The items. Each 128 bits of these rows together hold four lanes, in their order.
+    /// The registers that hold the items. Taken together, the same 128-bit part of each register
+    /// holds four lanes' items, in order.
     pub(super) rows: Vec<u8>,
-    /// Where the interpreter takes over, where the lanes go one by one, and where they come back.
+    /// The labels of the bail-out, of the code that goes lane by lane, and of the point to which
+    /// that code returns.
     pub(super) bail_out: Label,
     pub(super) by_lane: Label,
     pub(super) resume: Label,
-    /// Where a store goes whose items lie in its window, but only some of whose lanes are active.
+    /// The label of the code for a store whose items lie in its window, but which has inactive
+    /// lanes.
     pub(super) partly: Label,
 }
 
 impl Transfer {
-    /// For items of up to a word. `places` has each one's index among the window's words, or for less than a word its distance.
+    /// Loads items of up to a word. `places` has each item's index among the window's words, or its
+    /// distance in bytes if items are smaller than a word.
     pub(super) fn load_narrow(&self, asm: &mut Assembler, places: u8) {
         self.enter_window(asm, 0, self.by_lane);
         let (row, places, window) = (asm.row(self.rows[0]), asm.row(places), self.item(0));
@@ -76,7 +81,7 @@ impl Transfer {
         asm.bind(self.resume);
     }
 
-    /// The code that goes lane by lane.
+    /// Emits the out-of-line code that goes lane by lane.
     pub(super) fn finish(&self, asm: &mut Assembler) {
         if self.is_store && self.place.windows[0].is_some() {
             asm.bind(self.partly);
@@ -102,7 +107,8 @@ impl Transfer {
         asm.jump(Jmp_rel32_64, self.resume);
     }
 
-    /// Puts the address of a window in RDI, or jumps. Says whether there can be one.
+    /// Emits code that puts a window's address in RDI, or jumps to `otherwise` if the window's
+    /// check failed. Returns whether the access has this window at all.
     fn enter_window(&self, asm: &mut Assembler, index: usize, otherwise: Label) -> bool {
         let Some(variable) = self.place.windows[index] else {
             asm.jump(Jmp_rel32_64, otherwise);
@@ -118,7 +124,8 @@ impl Transfer {
         at(RDI, self.place.displacement + distance)
     }
 
-    /// Each 128 bits of the rows: the row, their place in it, and the first lane that they hold.
+    /// Lists each 128-bit part of the rows: its register, its index in that register, and the first
+    /// lane that it holds.
     fn parts(&self, asm: &Assembler) -> impl Iterator<Item = (u8, i32, i32)> + use<'_> {
         let (parts, lanes_each) = (asm.lanes() / 4, 4 / self.rows.len() as i32);
         (0..).zip(&self.rows).flat_map(move |(index, &row)| {
@@ -138,8 +145,9 @@ impl Transfer {
         }
     }
 
-    /// Bails out unless each active lane's item lies in the span. Then the workspace has each lane's
-    /// distance from RAX, which for an idle lane is that of some item in the span.
+    /// Bails out unless each active lane's item lies in the span. Afterwards the workspace has each
+    /// lane's distance from RAX. An inactive lane gets a distance that also lies in the span, so
+    /// loading it is safe.
     fn check_each_lane(
         &self,
         asm: &mut Assembler,
@@ -151,7 +159,7 @@ impl Transfer {
         x86!(asm, Sub_r64_rm64, RCX, RDX);
         x86!(asm, Sub_rm64_imm8, RCX, i32::from(size));
         asm.jump(Jb_rel32_64, self.bail_out);
-        // The offsets from RDX to RCX are in the span. Only those that a word can hold count.
+        // The offsets from RDX to RCX lie in the span. Clamp that range to what fits in 32 bits.
         x86!(asm, Sub_r64_rm64, RDX, RAX);
         x86!(asm, Add_r64_rm64, RCX, RDX);
         for (bound, register, replace) in
@@ -171,13 +179,13 @@ impl Transfer {
         let [distances, most] = SCRATCH.map(|it| asm.row(it));
         x86!(asm, PSUBD, distances, asm.row(self.offsets), distances);
         match asm.is_evex {
-            true => x86!(asm, PXOR, distances, distances, distances; IDLE_MASK),
+            true => x86!(asm, PXOR, distances, distances, distances; INACTIVE_MASK),
             false => x86!(asm, PAND, distances, distances, asm.row(ACTIVE)),
         }
         x86!(asm, STORE, at(WORKSPACE, abi::OFFSETS), distances);
         x86!(asm, PMAXUD, distances, distances, most);
         x86!(asm, PXOR, distances, distances, most);
-        unless_zero(asm, SCRATCH[0], self.bail_out);
+        jump_unless_zero(asm, SCRATCH[0], self.bail_out);
     }
 
     fn gather(&self, asm: &mut Assembler) {
@@ -212,7 +220,8 @@ impl Transfer {
         }
     }
 
-    /// Goes lane by lane if it would write the items of idle lanes.
+    /// Stores consecutive items. The code goes lane by lane if a whole store would overwrite the
+    /// items of inactive lanes.
     fn store_run(&self, asm: &mut Assembler, is_full: bool) {
         let size = i32::from(self.place.size);
         if let (true, &[row]) = (asm.is_evex, &self.rows[..]) {
@@ -249,7 +258,9 @@ impl Transfer {
         }
     }
 
-    /// `locate` puts the distance from RAX of the lane in ECX in EDX. Of lanes with one address, the highest wins.
+    /// Stores the active lanes one by one. `locate` emits code that takes a lane's number in ECX,
+    /// and puts the lane's distance from RAX in EDX. If several lanes have the same address, the
+    /// highest lane's value stays.
     fn scatter(&self, asm: &mut Assembler, locate: impl Fn(&mut Assembler)) {
         self.store_items(asm, WORKSPACE, abi::ITEMS);
         let (size, stride, again) = (self.place.size, 4 * self.rows.len() as u32, asm.label());

@@ -1,4 +1,5 @@
-//! The x86 code that finds whether a row's items lie in a span of the bus, and where the host has them.
+//! Generates the x86 code that checks whether a row's items lie in a span of the bus, and finds
+//! their host address.
 
 use iced_x86::Code::*;
 use iced_x86::MemoryOperand;
@@ -6,20 +7,21 @@ use iced_x86::Register::*;
 
 use super::abi::{self, ACTIVE, ACTIVE_MASK, CONTEXT, LANES_LEFT, WORKSPACE};
 use super::assembler::{Assembler, Label, at, indexed, x86, xmm};
-use super::graph::{Memory, Origin, Place, Window};
+use super::graph::{AccessForm, Memory, Origin, Window};
 use super::x86::*;
 use crate::addresses::MIRROR;
 use crate::memory::{Bus, hint_offset};
 
-/// No window is as large, so an offset below this is far from wrapping.
+/// A row's items cover less than 512 bytes, so their 32-bit offsets cannot wrap if the first is at
+/// most this.
 const LAST_FIRST_OFFSET: i32 = -512;
 
-/// A row takes so many instructions that the CPU does not reach the next one's loads in time. This is
-/// about where the wave after the next will be.
+/// A row takes so many instructions that the CPU does not start the next row's loads early enough.
+/// This distance prefetches roughly the data of the wave after next.
 const PREFETCH_DISTANCE: i32 = 512;
 
 /// Jumps unless a row is zero in all active lanes.
-pub(super) fn unless_zero(asm: &mut Assembler, row: u8, otherwise: Label) {
+pub(super) fn jump_unless_zero(asm: &mut Assembler, row: u8, otherwise: Label) {
     let row = asm.row(row);
     if asm.is_evex {
         x86!(asm, EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, K1, row, row; ACTIVE_MASK);
@@ -30,10 +32,10 @@ pub(super) fn unless_zero(asm: &mut Assembler, row: u8, otherwise: Label) {
     asm.jump(Jne_rel32_64, otherwise);
 }
 
-pub(super) fn locate(asm: &mut Assembler, window: &Window, [strange, first, upper]: [u8; 3]) {
+pub(super) fn locate(asm: &mut Assembler, window: &Window, [mismatch, first, upper]: [u8; 3]) {
     let (variable, done) = (at(WORKSPACE, window.variable), asm.label());
     x86!(asm, Mov_rm64_imm32, variable, 0);
-    unless_zero(asm, strange, done);
+    jump_unless_zero(asm, mismatch, done);
     x86!(asm, MOVD_OUT, EDI, xmm(first));
     x86!(asm, Cmp_rm32_imm32, EDI, LAST_FIRST_OFFSET);
     asm.jump(Ja_rel32_64, done);
@@ -54,7 +56,7 @@ pub(super) fn locate(asm: &mut Assembler, window: &Window, [strange, first, uppe
 }
 
 /// Puts the address that a place's offsets count from in RAX, without its displacement.
-pub(super) fn origin(asm: &mut Assembler, place: Place, upper: u8) -> SpanFields {
+pub(super) fn origin(asm: &mut Assembler, place: AccessForm, upper: u8) -> SpanFields {
     let span = SpanFields::of(asm, place.memory);
     match place.origin {
         Origin::Upper => {
@@ -68,7 +70,8 @@ pub(super) fn origin(asm: &mut Assembler, place: Place, upper: u8) -> SpanFields
     span
 }
 
-/// Puts a pair of scalar registers in RAX. They are read one by one, as they were probably written.
+/// Loads a pair of scalar registers into RAX. The words are read separately, as they were probably
+/// written, so that the CPU can forward the stores.
 pub(super) fn load_address(asm: &mut Assembler, register: u8) {
     x86!(asm, Mov_r32_rm32, EAX, abi::scalar(register.wrapping_add(1)));
     x86!(asm, Mov_r32_rm32, ECX, abi::scalar(register));
@@ -76,12 +79,12 @@ pub(super) fn load_address(asm: &mut Assembler, register: u8) {
     x86!(asm, Or_r64_rm64, RAX, RCX);
 }
 
-/// Where the start, the end and the permission of a span lie.
+/// The addresses of a span's fields `start`, `end` and `writable`.
 #[derive(Clone, Copy)]
 pub(super) struct SpanFields(pub(super) [MemoryOperand; 3]);
 
 impl SpanFields {
-    /// It may use RSI from now on.
+    /// Emits code that points RSI at the span. RSI must not change while the fields are in use.
     pub(super) fn of(asm: &mut Assembler, memory: Memory) -> Self {
         let (pointer, offset) = match memory {
             Memory::Global { hint } => (abi::HINTS, hint_offset(hint)),
@@ -97,7 +100,8 @@ impl SpanFields {
         asm.jump(Je_rel32_64, otherwise);
     }
 
-    /// Jumps unless `size` bytes at RDI lie in the span. Then RDI is the host's address of them.
+    /// Jumps to `otherwise` unless the `size` bytes at RDI lie in the span. If they do, RDI becomes
+    /// their host address.
     pub(super) fn check(self, asm: &mut Assembler, size: i32, otherwise: Label) {
         let Self([start, end, _]) = self;
         x86!(asm, Cmp_r64_rm64, RDI, start);

@@ -102,6 +102,6 @@ opcodes! {
     CMPPD VEX_Vcmppd_ymm_ymm_ymmm256_imm8 EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae;
 }
 
-/// AVX2 has nothing like these two.
+/// These two comparisons exist only in AVX-512.
 pub(super) const PCMPD: Code = Code::EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8;
 pub(super) const PCMPUD: Code = Code::EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8;

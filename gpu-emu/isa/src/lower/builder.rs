@@ -13,7 +13,7 @@ pub(super) struct Builder<'a> {
     pub(super) address: u64,
     pub(super) instruction: &'a Instruction,
     pub(super) mode: Mode,
-    /// The next that are free.
+    /// The next free temporaries.
     temporary: Reg,
     scalar_temporary: Reg,
 }
@@ -26,7 +26,8 @@ impl<'a> Builder<'a> {
         mode: Mode,
     ) -> Self {
         let (temporary, scalar_temporary) = (Reg::FIRST_TEMPORARY, Reg::FIRST_SCALAR_TEMPORARY);
-        // gfx12 has neither bit, and treats NaNs in one way.
+        // gfx12 has no IEEE and DX10_CLAMP bits. It always behaves as if IEEE were clear and
+        // DX10_CLAMP set.
         let is_fixed = instruction.target.family >= Family::Gfx12;
         let mode = if is_fixed { Mode(mode.0 & !Mode::IEEE | Mode::DX10_CLAMP) } else { mode };
         Self { statements, address, instruction, mode, temporary, scalar_temporary }
@@ -36,8 +37,8 @@ impl<'a> Builder<'a> {
         self.statements.push(Statement { address: self.address, operation });
     }
 
-    /// Says that the instruction `needs` something that is not emulated.
-    pub(super) fn refuse(&mut self, needs: &'static str) {
+    /// Adds a fault which says that the instruction `needs` something that is not emulated.
+    pub(super) fn unsupported(&mut self, needs: &'static str) {
         let instruction = self.instruction.to_string();
         self.push(Operation::Fail(FaultKind::Unsupported { instruction, needs }));
     }
@@ -59,7 +60,7 @@ impl<'a> Builder<'a> {
         Value::Registers { first, words }.part(0, words)
     }
 
-    /// Each has room for a pair, so that it can be read as one.
+    /// Allocates a scalar temporary. Each takes two words, so that it can always be read as a pair.
     pub(super) fn scalar_temporary(&mut self, words: u8) -> Value {
         let first = self.scalar_temporary;
         self.scalar_temporary = first.word(2);

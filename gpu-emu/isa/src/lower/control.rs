@@ -1,6 +1,7 @@
 //! Branches, calls, barriers, traps and the hardware registers.
 //!
-//! A function is lowered for one mode, so whatever may change the mode goes on by a jump.
+//! A function is lowered for one mode. An instruction that may change the mode is therefore
+//! followed by a jump to the next instruction, which finds the translation for the new mode.
 
 use offlane_arch::{
     ControlOp, HwReg, HwRegField, Message, Mode, Properties, Register, ScalarOp, Sel,
@@ -20,7 +21,7 @@ const GROUP_BARRIER: Value = Value::word_constant(u32::MAX);
 const MODE: Value = Value::of(Register::Mode, 1);
 const SCC: Value = Value::of(Register::Scc, 1);
 
-/// The fields of M0 that hold the index of vector registers, and a bit for each operand that it moves.
+/// The fields of M0 for VGPR indexing: the index, and an enable bit for each operand.
 const GPR_INDEX: Sel = Sel::low(8);
 const GPR_OPERANDS: Sel = Sel { shift: 12, width: 4 };
 
@@ -65,7 +66,7 @@ impl Builder<'_> {
             | s_barrier_init
             | s_barrier_join
             | s_barrier_leave
-            | s_get_barrier_state => return self.refuse("named barriers"),
+            | s_get_barrier_state => return self.unsupported("named barriers"),
             s_sleep | s_sleep_var => Operation::Sleep,
             s_endpgm | s_endpgm_saved => Operation::End,
             s_setkill if field & 1 != 0 => Operation::End,
@@ -81,7 +82,7 @@ impl Builder<'_> {
                         let time = self.clock(true);
                         return self.copy_scalar(dst, time.part(0, dst.words()));
                     }
-                    _ => return self.refuse("the graphics pipeline or a trap handler"),
+                    _ => return self.unsupported("the graphics pipeline or a trap handler"),
                 }
             }
 
@@ -96,13 +97,13 @@ impl Builder<'_> {
 
             s_setkill | s_trap => return,
             s_sethalt if field & 1 == 0 => return,
-            s_sethalt | s_sendmsghalt => return self.refuse("a debugger"),
-            s_code_end => return self.refuse("code after the end of the code"),
+            s_sethalt | s_sendmsghalt => return self.unsupported("a debugger"),
+            s_code_end => return self.unsupported("code after the end of the code"),
             s_subvector_loop_begin | s_subvector_loop_end => {
-                return self.refuse("sub-vector loops");
+                return self.unsupported("sub-vector loops");
             }
-            s_alloc_vgpr => return self.refuse("dynamic allocation of registers"),
-            _ => return self.refuse("a trap handler"),
+            s_alloc_vgpr => return self.unsupported("dynamic allocation of registers"),
+            _ => return self.unsupported("a trap handler"),
         };
         self.push(operation);
     }

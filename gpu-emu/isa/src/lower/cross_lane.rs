@@ -14,7 +14,7 @@ impl Builder<'_> {
         use CrossLaneOp::*;
         let instruction = self.instruction;
         if self.mode.has(Mode::GPR_IDX_EN) && instruction.opcode.format != Format::Ds {
-            return self.refuse("indexing of its registers");
+            return self.unsupported("indexing of its registers");
         }
         let mut src = [0, 1].map(|index| self.value(instruction.src[index]));
         let (dst, offset) =
@@ -26,7 +26,7 @@ impl Builder<'_> {
             ds_swizzle_b32 => shuffle(|lane| Some(swizzled(offset, lane))),
             ds_permute_b32 | ds_bpermute_b32 => {
                 let mut offset = offset;
-                // These families run each half of a wave of 64 by itself.
+                // These families permute each half of a wave of 64 separately.
                 let is_halved = matches!(instruction.target.family, Family::Gfx10 | Family::Gfx11);
                 if is_halved && instruction.wave_size == WaveSize::Wave64 {
                     src[0] = self.compute(
@@ -80,12 +80,13 @@ impl Builder<'_> {
             }
             v_permlane16_swap_b32 => return self.swap_rows(dst, src[0], 16),
             v_permlane32_swap_b32 => return self.swap_rows(dst, src[0], 32),
-            _ => return self.refuse("a meaning"),
+            _ => return self.unsupported("a meaning"),
         };
         self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
     }
 
-    /// Exchanges the odd rows of `first` with the even rows of `second`, where both lanes are active.
+    /// Exchanges the odd rows of `first` with the even rows of `second`, where both lanes are
+    /// active.
     fn swap_rows(&mut self, first: Value, second: Value, width: u8) {
         let shuffled = [(second, width), (first, 0)].map(|(source, row)| {
             let (dst, valid) = (self.temporary(1), self.scalar_temporary(2));
@@ -101,7 +102,7 @@ impl Builder<'_> {
         }
     }
 
-    /// Has data pass between lanes into a new temporary.
+    /// Adds a cross-lane operation, and returns the new temporary that holds its result.
     fn exchange(&mut self, function: CrossLane, src: [Value; 2]) -> Value {
         let dst = self.temporary(1);
         self.push(Operation::CrossLane { function, dst, valid: Value::None, src });
@@ -139,7 +140,8 @@ impl Builder<'_> {
         self.write(instruction.dst, value);
     }
 
-    /// Shuffles a source, and turns off the lanes that DPP leaves out. Returns the source, and the old EXEC.
+    /// Shuffles a source, and turns off the lanes that DPP leaves out. Returns the source, and the
+    /// old EXEC.
     pub(super) fn dpp(&mut self, source: Value, dpp: Dpp) -> (Value, Value) {
         let (dst, valid) = (self.temporary(source.words()), self.scalar_temporary(2));
         for word in 0..source.words() {
@@ -165,7 +167,7 @@ fn shuffle(source: impl Fn(u8) -> Option<u8>) -> CrossLane {
     CrossLane::Shuffle(Box::new(std::array::from_fn(|lane| source(lane as u8).unwrap_or(u8::MAX))))
 }
 
-/// The lane that `ds_swizzle_b32` reads. Each half of a wave is on its own.
+/// The lane that `ds_swizzle_b32` reads. Each half of a wave is swizzled separately.
 fn swizzled(pattern: u32, lane: u8) -> u8 {
     let [mask, second, third] = [0, 5, 10].map(|shift| pattern >> shift & 31);
     let (half, lane) = (lane & 32, u32::from(lane & 31));

@@ -9,11 +9,11 @@ impl Builder<'_> {
     pub(super) fn dual(&mut self) {
         let x = self.instruction;
         let Some(y) = x.dual.as_deref() else { return };
-        let disturbs = |one: &Instruction, other: &Instruction| {
+        let clobbers = |one: &Instruction, other: &Instruction| {
             other.src.iter().any(|source| source.source == one.dst.source)
         };
-        if !disturbs(x, y) || !disturbs(y, x) {
-            for instruction in if disturbs(x, y) { [y, x] } else { [x, y] } {
+        if !clobbers(x, y) || !clobbers(y, x) {
+            for instruction in if clobbers(x, y) { [y, x] } else { [x, y] } {
                 self.instruction = instruction;
                 self.arithmetic();
             }

@@ -12,7 +12,8 @@ use crate::ir::{
     Value, loaded_at,
 };
 
-/// The taps of a gather's four results. The lowest bit of a tap's index is its column, and the next its row.
+/// The taps of a gather's four results. The lowest bit of a tap's index is its column, and the next
+/// its row.
 const GATHERED: [u8; 4] = [2, 3, 1, 0];
 
 /// What the accesses of one instruction share.
@@ -21,16 +22,19 @@ struct Texels {
     format: Value,
     /// The lanes that were active at its start.
     lanes: Value,
-    /// An access that has the address. For an image, a tap has that.
+    /// A template for the accesses. For a buffer it has the address, and for an image the address
+    /// comes from a tap.
     place: Access,
     sizes: &'static [u8],
 }
 
 impl Builder<'_> {
     pub(super) fn image(&mut self) {
-        let Some((op, fields)) = self.instruction.image() else { return self.refuse("a meaning") };
+        let Some((op, fields)) = self.instruction.image() else {
+            return self.unsupported("a meaning");
+        };
         if fields.dim.is_some_and(|it| !it.is_plain()) {
-            return self.refuse("cubes or multisampled images");
+            return self.unsupported("cubes or multisampled images");
         }
         let family = self.instruction.target.family;
         let MemoryOperands { base, extra, .. } = self.instruction.memory_operands();
@@ -94,7 +98,8 @@ impl Builder<'_> {
         self.write_components(texels.format, result, dmask, d16);
     }
 
-    /// The words of an address, side by side.
+    /// Returns the words of an address in consecutive registers, copying them to temporaries if
+    /// necessary.
     fn image_address(&mut self, registers: &[u8]) -> Value {
         let words = registers.len() as u8;
         if registers.windows(2).all(|pair| pair[1].checked_sub(pair[0]) == Some(1)) {
@@ -140,7 +145,8 @@ impl Builder<'_> {
         self.temporary(texels.sizes.iter().map(|size| size.div_ceil(4)).sum())
     }
 
-    /// Adds what `access` makes of each size, in the lanes that access so many bytes.
+    /// Adds one access for each texel size, in which only the lanes that access that size are
+    /// active. `access` completes each of them.
     fn in_each_size(&mut self, texels: Texels, tap: Value, access: impl Fn(Access) -> Access) {
         let (exec, address) = (self.mask(Register::ExecLo), tap.part(0, 2));
         let addr = if tap == Value::None { texels.place.addr } else { address };
@@ -170,7 +176,7 @@ impl Builder<'_> {
     fn store_texel(&mut self, texels: Texels, tap: Value, dmask: u8, d16: Option<Half>) {
         let (data, mut components) =
             (self.value(self.instruction.memory_operands().data), self.temporary(4));
-        // The others are zero, or from gfx12 on copies of the first.
+        // Components that `dmask` leaves out are zero, or from gfx12 on copies of the first.
         let missing = (self.instruction.target.family >= Family::Gfx12).then_some(0);
         for component in 0..4 {
             let rank = (dmask & ((1 << component) - 1)).count_ones() as u8;
@@ -196,7 +202,7 @@ impl Builder<'_> {
         });
     }
 
-    /// Puts those of four components that `dmask` has a bit for in the instruction's destination.
+    /// Writes the components that `dmask` selects to the instruction's destination.
     fn write_components(
         &mut self,
         format: Value,
@@ -211,7 +217,8 @@ impl Builder<'_> {
         }
         let chosen = (0..4).filter(|index| dmask >> index & 1 != 0);
         let chosen = Vec::from_iter(chosen.map(|index| components.part(index, 1)));
-        // A buffer's single half leaves the other alone, as any load of a half does.
+        // A buffer load of one 16-bit component keeps the register's other half, like any other
+        // `d16` load.
         let preserves = instruction.image().is_none() && !instruction.target.has(Features::SRAMECC);
         for (word, parts) in (0..).zip(chosen.chunks(if d16.is_some() { 2 } else { 1 })) {
             let src = match d16 {

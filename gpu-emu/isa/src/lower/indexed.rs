@@ -1,11 +1,11 @@
-//! RDNA's moves between registers that M0 chooses.
+//! RDNA's relative moves, whose registers are indexed by M0.
 
 use offlane_arch::{CrossLaneOp, Sel};
 
 use super::builder::{Builder, M0};
 use crate::ir::{Indexed, Operation, Scalar, Value};
 
-/// The fields of M0 where it moves the source and the destination by different distances.
+/// The fields of M0 for instructions that have separate indices for the source and the destination.
 const SOURCE: Sel = Sel::low(10);
 const DESTINATION: Sel = Sel { shift: 16, width: 10 };
 
@@ -16,7 +16,7 @@ impl Builder<'_> {
         if instruction.dpp().is_some()
             || matches!(instruction.encoding, offlane_arch::Encoding::Sdwa(_))
         {
-            return self.refuse("indexing together with DPP or SDWA");
+            return self.unsupported("indexing together with DPP or SDWA");
         }
         let (dst, src) = (self.value(instruction.dst), self.value(instruction.src[0]));
         let [first, second] = [(); 2].map(|()| self.temporary(1));

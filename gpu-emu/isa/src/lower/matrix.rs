@@ -1,4 +1,4 @@
-//! A matrix instruction: its layout and its modifiers become one product.
+//! Lowers a CDNA matrix instruction, with its layout and its modifiers, to one product.
 
 use offlane_arch::{
     Encoding, Features, MatrixFields, MatrixOp, Mode, NumberFormat, Operand, Place, Source, Traits,
@@ -8,7 +8,7 @@ use offlane_arch::{
 use super::builder::Builder;
 use crate::ir::{Operation, Product, Value};
 
-/// For each value of `blgp`, the 16 lanes of B that each 16 read.
+/// For each value of `blgp`, the group of 16 lanes of B that each group of 16 lanes reads.
 const B_GROUPS: [[u8; 4]; 8] =
     [[0, 1, 2, 3], [0, 1, 0, 1], [2, 3, 2, 3], [1, 2, 3, 0], [0; 4], [1; 4], [2; 4], [3; 4]];
 
@@ -17,10 +17,10 @@ impl Builder<'_> {
         let (instruction, target) = (self.instruction, self.instruction.target);
         let (Some(op), Encoding::Matrix(fields)) = (instruction.matrix(), instruction.encoding)
         else {
-            return self.refuse("a meaning");
+            return self.unsupported("a meaning");
         };
         if self.mode.has(Mode::GPR_IDX_EN) {
-            return self.refuse("indexing of its registers");
+            return self.unsupported("indexing of its registers");
         }
         let MatrixFields { cbsz, abid, blgp, scales, .. } = fields;
         let [a, b, c, indices] = instruction.src.map(|operand| self.value(operand));
@@ -30,7 +30,7 @@ impl Builder<'_> {
             product.is_scaled = scales.is_some();
             for (index, scale) in scales.into_iter().flatten().enumerate() {
                 src[3 + index] = self.value(Operand::new(scale.source, Type::B32));
-                // An inline float gives its exponent.
+                // If the scale is an inline float, its exponent field is used.
                 product.shifts[index] =
                     if let Source::Float(_) = scale.source { 23 } else { 8 * scale.byte };
             }
@@ -42,9 +42,9 @@ impl Builder<'_> {
             product.negates =
                 [0, 1, 2].map(|bit| target.has(Features::CDNA3) && blgp >> bit & 1 != 0);
         } else if 1 << cbsz > op.blocks || abid >> cbsz != 0 && cbsz != 0 {
-            return self.refuse("a block of A that it does not have");
+            return self.unsupported("a block of A that it does not have");
         } else {
-            // Within each set of blocks, one A serves them all.
+            // The A of one block is broadcast to its whole set of blocks.
             let shared = |block: u32| block >> cbsz << cbsz | u32::from(abid) & ((1 << cbsz) - 1);
             product.a = places(op, op.stored_k(), |block, k| op.column_of_a(shared(block), k));
             product.b_groups = B_GROUPS[usize::from(blgp)];

@@ -1,4 +1,5 @@
-//! A memory instruction: plain loads, stores and updates, with other operations around them.
+//! Lowers a memory instruction to plain loads, stores and updates, with other operations around
+//! them.
 
 use offlane_arch::{
     Atomic, Family, Features, Format, Half, MemoryOp, MemoryOperands, Register, ScalarOp, Sel,
@@ -12,7 +13,7 @@ impl Builder<'_> {
     pub(super) fn memory(&mut self, op: MemoryOp) {
         let instruction = self.instruction;
         let (dst, is_coherent) = (self.value(instruction.dst), self.is_coherent());
-        // The host keeps all orders but that of a load after a store.
+        // x86 already keeps memory accesses in order, except for a load after a store.
         if op == MemoryOp::Fence || is_coherent && matches!(op, MemoryOp::Load { .. }) {
             self.push(if self.has_group_scope() {
                 Operation::GroupFence
@@ -64,12 +65,12 @@ impl Builder<'_> {
                 let value = self.load_temporary(lds, 4);
                 self.store(place, 4, value);
             }
-            _ => self.refuse("a meaning"),
+            _ => self.unsupported("a meaning"),
         }
     }
 
     fn has_group_scope(&self) -> bool {
-        // Compilers give it to a group that spans two compute units.
+        // Compilers use this scope for a work-group that spans two compute units.
         const SCOPE_SE: u8 = 1;
         let instruction = self.instruction;
         instruction.opcode.has(Traits::GROUP_SCOPE) || instruction.memory_fields().scope == SCOPE_SE
@@ -80,7 +81,7 @@ impl Builder<'_> {
         fields.glc || fields.scc
     }
 
-    /// An access that has the instruction's address, and nothing else yet.
+    /// A template access that has only the instruction's address filled in.
     fn place_of_access(&mut self) -> Access {
         let (opcode, fields) = (self.instruction.opcode, self.instruction.memory_fields());
         let MemoryOperands { addr, base, extra, .. } = self.instruction.memory_operands();
@@ -207,7 +208,8 @@ impl Builder<'_> {
         let (place, data, words) = (self.place_of_access(), self.data(size), size / 4);
         let offsets = (place.offset as u16).to_le_bytes();
         let registers = self.value(self.instruction.dst);
-        // Loads can go straight to their registers, if one that overwrites the address is last.
+        // Loads can write their registers directly, provided that a load which overwrites the
+        // address comes last.
         let dst =
             if action == Action::Load { registers } else { self.temporary(registers.words()) };
         let is_first_last = dst.part(0, words).regs().any(|it| place.addr.first() == Some(it));
@@ -233,7 +235,8 @@ impl Builder<'_> {
         self.access(Access { action: Action::Update(operation), size, data, ..lds(addr, 0) });
     }
 
-    /// Moves a counter by one for each lane, and gives them all its old value.
+    /// Lowers `ds_append` and `ds_consume`, which change a counter by one for each active lane and
+    /// give all lanes its old value.
     fn count(&mut self, operation: Atomic) {
         let addr = self.extract(M0, Sel::half(false), false);
         let (olds, first) = (self.temporary(1), self.scalar_temporary(1));
@@ -246,7 +249,8 @@ impl Builder<'_> {
     }
 }
 
-/// A load of one word of LDS into nothing, from which other accesses are made.
+/// A one-word load from LDS with no destination. It is the template from which other accesses are
+/// built.
 pub(super) fn lds(addr: Value, offset: i32) -> Access {
     let (dst, base, soffset, data) = Default::default();
     let (action, size, space, is_coherent) = (Action::Load, 4, Space::Lds, false);

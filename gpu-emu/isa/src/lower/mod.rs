@@ -1,7 +1,8 @@
-//! From instructions to operations.
+//! Lowering, which turns instructions into operations of the IR.
 //!
-//! This is the only part of the executor that knows of encodings, and of how GPUs differ. What cannot
-//! be run becomes an operation that faults, and so matters only if a wave gets there.
+//! This is the only part of the executor that knows about encodings, and about how GPUs differ. An
+//! instruction that is not emulated becomes an operation that faults, so it matters only if a wave
+//! reaches it.
 
 mod builder;
 mod control;
@@ -62,7 +63,7 @@ fn instruction(builder: &mut Builder<'_>, instruction: &Instruction) {
         }
         // Every access is complete when its operation is, so there is nothing to wait for.
         _ if is_skipped || opcode.is(Properties::HINT | Properties::WAITS) => {}
-        _ if instruction.memory_fields().gds => builder.refuse("the global data share"),
+        _ if instruction.memory_fields().gds => builder.unsupported("the global data share"),
         Op::Scalar(op) => {
             let src = [0, 1].map(|index| builder.value(instruction.src[index]));
             let dst = builder.value(instruction.dst);
@@ -78,6 +79,6 @@ fn instruction(builder: &mut Builder<'_>, instruction: &Instruction) {
         Op::Control(op) => builder.control(op),
         Op::Memory(op) => builder.memory(op),
         Op::Image(_) => builder.image(),
-        Op::Graphics => builder.refuse("the graphics pipeline"),
+        Op::Graphics => builder.unsupported("the graphics pipeline"),
     }
 }

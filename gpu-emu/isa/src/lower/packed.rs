@@ -28,7 +28,7 @@ impl Builder<'_> {
             });
             this.operate(src, Value::None)
         };
-        // The lower result waits in its temporary if the upper one still needs what it replaces.
+        // If the upper result reads the lower word of the destination, write the lower result last.
         let must_wait = (0..3).any(|index| word(vop3p.op_sel_hi, index) == dst.part(0, 1));
         let low =
             Operation::Copy { dst: dst.part(0, 1), src: compute(self, vop3p.op_sel, vop3p.neg_lo) };

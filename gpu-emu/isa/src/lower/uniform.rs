@@ -1,4 +1,5 @@
-//! Floats in scalar registers. They mean what they do in vector registers, so lane 0 computes them.
+//! Lowers scalar floating-point instructions. They compute the same as the vector ones, so they run
+//! as vector operations in lane 0.
 
 use offlane_arch::Register;
 

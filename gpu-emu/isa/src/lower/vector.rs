@@ -1,4 +1,5 @@
-//! A vector ALU instruction: its sources' modifiers, its own arithmetic, and then its result's modifiers.
+//! A vector ALU instruction: its sources' modifiers, its own arithmetic, and then its result's
+//! modifiers.
 
 use offlane_arch::{
     Conversion, DstUnused, Encoding, Family, Format, Half, Mode, Op, Operand, Properties, Register,
@@ -19,11 +20,11 @@ impl Builder<'_> {
         if self.mode.has(Mode::GPR_IDX_EN)
             && (has_packed_words || matches!(opcode.op, Op::Convert(_)))
         {
-            return self.refuse("indexing of its registers");
+            return self.unsupported("indexing of its registers");
         } else if opcode.is(Properties::APPROXIMATES) && self.mode.has(Mode::FP16_OVFL) {
-            return self.refuse("the mode FP16_OVFL");
+            return self.unsupported("the mode FP16_OVFL");
         } else if instruction.clamp && opcode.is(Properties::WRAPS) {
-            return self.refuse("a meaning for `clamp` on it");
+            return self.unsupported("a meaning for `clamp` on it");
         }
         let mut registers = [0, 1, 2].map(|index| self.source_registers(index));
         let mut old_exec = None;
@@ -108,7 +109,8 @@ impl Builder<'_> {
         self.registers(self.source_operand(index), if is_dst { DST } else { index as u8 })
     }
 
-    /// An operand's registers, which M0 may choose.
+    /// Returns an operand's registers. With VGPR indexing on, it returns a copy of the registers
+    /// that M0 selects.
     fn registers(&mut self, operand: Operand, place: u8) -> Value {
         let src = self.value(operand);
         if !(self.mode.has(Mode::GPR_IDX_EN) && operand.is_vector()) {
@@ -119,7 +121,7 @@ impl Builder<'_> {
         dst
     }
 
-    /// What the operation sees of the source that has this index and is in `registers`.
+    /// Applies the modifiers of the source with this `index`, whose raw value is in `registers`.
     pub(super) fn modified(&mut self, registers: Value, index: usize) -> Value {
         let mut operand = self.source_operand(index);
         let high_half = Sel::half(true);
@@ -154,7 +156,8 @@ impl Builder<'_> {
         self.signed_and_flushed(value, operand)
     }
 
-    /// What the lower or upper result sees of a packed source, in the low bits.
+    /// Selects the 16 bits of a packed source for the lower or the upper result, and applies their
+    /// modifiers.
     fn half(&mut self, vop3p: Vop3p, registers: Value, index: usize, is_high: bool) -> Value {
         let operand = self.instruction.src[index];
         if !operand.is_present() {
@@ -170,7 +173,8 @@ impl Builder<'_> {
         )
     }
 
-    /// Applies `abs` and `neg`, and what the mode does to a source.
+    /// Applies `abs` and `neg` to a source, and then flushes denormals or quiets NaNs if the mode
+    /// asks for that.
     pub(super) fn signed_and_flushed(&mut self, mut value: Value, operand: Operand) -> Value {
         let (Operand { kind, words, abs, neg, .. }, opcode) = (operand, self.instruction.opcode);
         if abs || neg {
@@ -230,7 +234,8 @@ impl Builder<'_> {
 
         let mut value = self.temporary(words);
         self.push(Operation::Lanewise { function, dst: value, flags, src, mask });
-        // Rounding towards zero gives the greatest half in place of an overflow, and keeps a true infinity.
+        // Saturate by computing the result again, rounded towards zero. That turns an overflow into
+        // the greatest `f16`, but keeps a true infinity.
         if let Lanewise::Op { op, .. } = function
             && saturates_floats
             && kind == Type::F16
@@ -245,7 +250,8 @@ impl Builder<'_> {
             if let Some(omod) = instruction.omod.filter(|_| !self.mode.has(Mode::IEEE)) {
                 value = self.compute(Lanewise::Scale(kind, omod), words, &[value]);
             }
-            // What `div_scale` leaves denormal, the division still needs.
+            // A denormal result of `div_scale` is not flushed, because the rest of the division
+            // needs it.
             if !opcode.is(Properties::SETS_FLAG) {
                 value = self.compute(Lanewise::Flush(kind), words, &[value]);
             }

@@ -1,9 +1,11 @@
-//! The barrier of the global wave sync, at which one wave of each work-group waits for all the others.
+//! The barrier of the global wave sync, at which one wave of each work-group waits for all the
+//! others.
 //!
-//! Each of its resources is a counter in memory, so an observer sees an ordinary release and acquire.
-//! Among `n` waves, a counter runs from 0 to `2n - 1`. A wave waits until the counter has left the half in
-//! which it arrived, and that cannot come round again without this wave. It waits by sleeping, and running
-//! the instruction again.
+//! Each resource of the global wave sync is a counter in memory, so an observer sees an ordinary
+//! release and acquire. With `n` waves, the counter runs from 0 to `2n - 1` and then wraps. A wave
+//! waits until the counter has left the half of that range in which the wave arrived. The counter
+//! cannot return to that half until this wave arrives again. A wave waits by sleeping and then
+//! running the instruction again.
 
 use offlane_arch::{Atomic, ControlOp, Register, Rounding, VectorOp};
 
@@ -23,7 +25,8 @@ impl Builder<'_> {
         let counter =
             Access { space: Space::Global, base, is_coherent: true, ..lds(Value::None, 0) };
         if op == ControlOp::ds_gws_init {
-            // Each arrival says again how many are to come.
+            // Only reset the counter. The number of waves is not stored, because each
+            // `ds_gws_barrier` gives it again.
             return self.in_lanes(1, |it| it.access(Access { action: Action::Store, ..counter }));
         }
 
@@ -43,7 +46,8 @@ impl Builder<'_> {
             };
             let data = [builder.compute(function, 1, &[last, one, one]), Value::None];
             let [old, now] = [(); 2].map(|()| builder.temporary(1));
-            // Lane 0 counts the wave, unless that is waiting already.
+            // Lane 0 increments the counter, unless the wave has arrived before and is still
+            // waiting.
             let arrives = builder.compute_scalar(
                 Scalar::IsEmpty,
                 exec.words(),

@@ -12,7 +12,7 @@ impl Builder<'_> {
         let (Some(op), Encoding::Vop3p(Vop3p { op_sel, neg_lo, neg_hi, .. })) =
             (instruction.matrix(), instruction.encoding)
         else {
-            return self.refuse("a meaning");
+            return self.unsupported("a meaning");
         };
         let [mut a, mut b, mut c, indices] = instruction.src.map(|operand| self.value(operand));
         let (dst, mut product) = (self.value(instruction.dst), laid_out(op));
@@ -64,8 +64,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Applies `op` to each word of the sources, in all lanes. A constant stands for each word, and
-    /// integers saturate. The result goes to `dst`, or else to new temporaries.
+    /// Applies `op` to each word of the sources, in all lanes. A constant source is used for every
+    /// word, and integers saturate. The result goes to `dst`, or else to new temporaries.
     fn each_word(&mut self, op: VectorOp, sources: [Value; 3], dst: Option<Value>) -> Value {
         let words = sources.into_iter().map(Value::words).max().unwrap_or(0);
         let dst = dst.unwrap_or_else(|| self.temporary(words));

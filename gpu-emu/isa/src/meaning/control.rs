@@ -19,7 +19,8 @@ pub(crate) const FAIL: Handler =
 
 pub(crate) const BRANCH: Handler = Handler::plain(|_, _, _| Err(Stop::Branch));
 
-/// A branch that is taken if a scalar of one or two words is zero, or unless it is.
+/// A branch on a scalar of one or two words. With `is_zero` it is taken if the scalar is zero, and
+/// otherwise if it is nonzero.
 pub(crate) fn branch_if(is_zero: bool, words: u8) -> Handler {
     fn branch(is_taken: bool) -> Outcome {
         if is_taken { Err(Stop::Branch) } else { Ok(()) }
@@ -46,7 +47,8 @@ fn jump(wave: &mut Wave, target: u64) -> Outcome {
     Err(Stop::Jump)
 }
 
-/// Runs the smaller side first, and keeps the other in the first scalar registers.
+/// Runs the side with fewer lanes first, and pushes the other on the branch stack in the first
+/// scalar registers.
 pub(crate) const FORK: Handler = Handler::plain(|wave, step, _| {
     let [taken, target] = step.scalars.map(|source| wave.read(source, 2));
     let next = detail!(step, Next(next) => *next);

@@ -73,14 +73,14 @@ fn unsigned_norm(a: f32) -> u16 {
     to_integer((f64::from(a) * 65535.0).round_ties_even(), 0, u16::MAX) as u16
 }
 
-/// The next half towards zero.
+/// Converts to an `f16`, rounding towards zero.
 #[inline(always)]
 fn truncated(a: f32) -> u16 {
     let nearest = narrow(a);
     nearest.wrapping_sub((widen(nearest).abs() > a.abs()).into()) as u16
 }
 
-/// Each is shifted, and then limited to the 256 numbers from `least` on.
+/// Shifts each value right, clamps it to `least..=least + 255`, and packs the two bytes.
 #[inline(always)]
 fn shifted_bytes([a, b]: [i32; 2], count: u32, least: i32) -> u16 {
     let byte = |word: i32| word.wrapping_shr(count).clamp(least, least + 255) as u16 & 0xff;

@@ -41,14 +41,16 @@ pub(crate) const SHUFFLE: Handler = handler!(|cpu, wave, step, _| {
     Ok(())
 });
 
-/// The lane whose word lies at an address, once the step's offset is added.
+/// Returns a function from a permute's byte address to a lane's number. It adds the step's offset
+/// first.
 #[inline(always)]
 fn lane_at(wave: &Wave, step: &Step) -> impl Fn(u32) -> usize + use<> {
     let (offset, last) = (step.scalars[0].constant as u32, wave.size().lanes() - 1);
     move |address| ((address.wrapping_add(offset) / 4) & last) as usize % LANES
 }
 
-/// A lane that nobody writes gets zero, and the highest writer wins.
+/// A lane that no lane writes gets zero. If several lanes write the same lane, the highest one's
+/// value stays.
 pub(crate) const PERMUTE: Handler = handler!(|cpu, wave, step, _| {
     let (exec, lane_at) = (wave.exec(), lane_at(wave, step));
     let (table, [result]) = wave.vectors.split();
@@ -60,7 +62,7 @@ pub(crate) const PERMUTE: Handler = handler!(|cpu, wave, step, _| {
     Ok(())
 });
 
-/// An idle lane reads as zero.
+/// An inactive lane reads as zero.
 pub(crate) const BACK_PERMUTE: Handler = handler!(|cpu, wave, step, _| {
     let (exec, lane_at) = (wave.exec(), lane_at(wave, step));
     let (table, [result]) = wave.vectors.split();
@@ -73,14 +75,14 @@ pub(crate) const BACK_PERMUTE: Handler = handler!(|cpu, wave, step, _| {
     Ok(())
 });
 
-/// It takes no notice of which lanes are active until it writes them.
+/// The result is written only to active lanes, and an inactive source lane reads as zero.
 pub(crate) const TRANSPOSE: Handler = handler!(|cpu, wave, step, _| {
     let [bits, columns, words, kept, ..] = step.scalars[0].constant.to_le_bytes().map(usize::from);
     // The elements that each lane has before and after. Both are powers of two.
     let (exec, before, after) = (wave.exec(), 32 * words / bits, 32 * kept / bits);
     let (table, mut results) = wave.vectors.split::<4>();
     let sources: [u128; LANES] = std::array::from_fn(|lane| {
-        // An idle lane has loaded nothing, and its temporary holds whatever was there.
+        // An inactive lane has loaded nothing, and its temporary holds whatever was there.
         let words = if exec >> lane & 1 != 0 { words } else { 0 };
         (0..words).map(|word| u128::from(table[step.src[0].word(word)][lane]) << (32 * word)).sum()
     });

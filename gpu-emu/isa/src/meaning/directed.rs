@@ -1,7 +1,8 @@
-//! What rounds, when MODE asks for another direction than to nearest.
+//! The meanings of operations that round, for when MODE selects a direction other than to nearest.
 //!
-//! Rust's arithmetic must not run in such a mode, so this is done in software, a lane at a time.
-//! Everything is rounded to a double first: rounding twice in one direction is rounding once.
+//! Rust code must not run with the CPU in another rounding mode, so these use software floats, one
+//! lane at a time. Every result is rounded to a double first. That is harmless, because rounding
+//! twice in the same direction equals rounding once.
 
 use offlane_arch::{Rounding, Type, VectorOp};
 use rustc_apfloat::ieee::{Double, Half, Single};
@@ -31,7 +32,8 @@ macro_rules! handlers {
     };
 }
 
-/// What stands in for the operation's own handler, unless its result is the same in every mode.
+/// The handler that replaces the operation's usual one, or `None` if its result is the same in
+/// every rounding mode.
 pub(super) fn handler(op: VectorOp) -> Option<Handler> {
     handlers! { op, |to|
         v_add_f16(a: f16, b: f16) -> f16 { to.sum(a, b) }
@@ -169,7 +171,8 @@ impl To {
         if scaled { self.product(sum, factor.into()) } else { sum }
     }
 
-    /// Where the quotient is replaced because it is out of range, the direction says by what.
+    /// The fix-up of a division. If it replaces a quotient that is out of range, the replacement
+    /// depends on the rounding direction.
     fn fix<T: Real + Into<f64>>(self, quotient: T, denominator: T, numerator: T) -> f64 {
         let is_regular = |it: T| it != T::ZERO && it.magnitude() < T::INFINITY;
         let fixed = fix(quotient, denominator, numerator);

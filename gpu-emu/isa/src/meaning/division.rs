@@ -1,4 +1,5 @@
-//! The three instructions around a division's Newton steps. Together they round correctly.
+//! `v_div_scale`, `v_div_fmas` and `v_div_fixup`, which surround the Newton-Raphson steps of a
+//! division. The whole sequence gives a correctly rounded quotient.
 
 use offlane_arch::VectorOp;
 
@@ -31,13 +32,14 @@ pub(super) fn factors<T: Real>() -> (T, T) {
     (T::power_of_two(exponent), T::power_of_two(-exponent))
 }
 
-/// A number is moderate if its magnitude lies between two to this power and the reciprocal of that.
+/// Returns `e`, such that a number is *moderate* if its magnitude lies between `2^-e` and `2^e`.
 #[inline(always)]
 pub(crate) fn moderate_exponent<T: Real>() -> i32 {
     (T::BIAS + 1) / 8 * 3 - 1
 }
 
-/// `value`, if the operands are so near to one that no step needs scaling and no case is special.
+/// Returns `value` if both operands are moderate, and so need no scaling and no fix-up. Otherwise
+/// returns a NaN.
 #[inline(always)]
 fn if_moderate<T: Real>(value: T, denominator: T, numerator: T) -> T {
     let bound = moderate_exponent::<T>();
@@ -51,8 +53,9 @@ fn signed<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
     quotient.magnitude().times_sign_of(denominator).times_sign_of(numerator)
 }
 
-/// Scales `value`, which is one of the other two, so that no step meets a denormal or overflows.
-/// The flag says that only one of them is scaled, and so the quotient is.
+/// Scales `value`, which is the denominator or the numerator, so that no Newton-Raphson step meets
+/// a denormal or overflows. The flag is set if only one of the two is scaled, so that the quotient
+/// must be scaled back.
 #[inline(always)]
 fn prepare<T: Real>(value: T, denominator: T, numerator: T) -> (T, bool) {
     let (up, down) = factors::<T>();
@@ -87,7 +90,7 @@ fn finish<T: Real>(a: T, b: T, quotient: T, scaled: bool) -> T {
     let is_false_tie =
         ((small * down * up - small).magnitude() == half_quantum) & (error != T::ZERO);
     let small =
-        if is_false_tie { small.nudged(error.has_sign() == small.has_sign()) } else { small };
+        if is_false_tie { small.adjacent(error.has_sign() == small.has_sign()) } else { small };
     match (scaled, is_large) {
         (false, _) => sum,
         (true, true) => sum * up,
@@ -124,7 +127,7 @@ fn moderate_operands_need_no_scaling_and_no_fixing() {
     fn check<T: Real + std::fmt::Debug>() {
         // The least and the greatest number with each exponent, in both signs.
         let powers = (1 - T::BIAS..=T::BIAS).map(T::power_of_two);
-        let edges = powers.flat_map(|it| [it.nudged(true), -it.nudged(false)]);
+        let edges = powers.flat_map(|it| [it.adjacent(true), -it.adjacent(false)]);
         let special = [T::ZERO, T::INFINITY, T::NAN];
         let numbers: Vec<_> = edges.chain(special).collect();
         let is_moderate = |it: &&T| !if_moderate(T::ONE, T::ONE, **it).is_not_a_number();

@@ -68,7 +68,7 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_cubema_f32(x: f32, y: f32, z: f32) -> f32 [BY_LANE] { cube(x, y, z)[3] }
 };
 
-/// Rounds twice, and knows no denormals in any mode.
+/// A multiply-add that rounds twice, and flushes denormals in every mode.
 #[inline(always)]
 pub(super) fn unfused(a: f32, b: f32, c: f32) -> f32 {
     ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed()

@@ -1,6 +1,7 @@
-//! Arithmetic on halves, which are computed as floats.
+//! Arithmetic on `f16` values, which is done in `f32`.
 //!
-//! A float has more than twice a half's digits, so rounding a sum, product or quotient twice is safe.
+//! An `f32` has more than twice the precision of an `f16`, so a sum, product or quotient is correct
+//! even though it is rounded twice.
 
 use offlane_arch::VectorOp;
 
@@ -42,7 +43,7 @@ pub(super) const ROWS: &[Meaning<VectorOp>] = vector! {
     v_ldexp_f16(a: f16, b: i32) -> f16 { a * f32::power_of_two((b as i16).clamp(-64, 64).into()) }
 };
 
-/// The sum is rounded to odd, which keeps what the second rounding needs to know.
+/// A fused multiply-add. The sum is rounded to odd, so that the later rounding to `f16` is correct.
 #[inline(always)]
 fn fused(a: f32, b: f32, c: f32) -> f32 {
     let product = a * b;
@@ -50,10 +51,10 @@ fn fused(a: f32, b: f32, c: f32) -> f32 {
     let share = sum - product;
     let error = (product - (sum - share)) + (c - share);
     let must_move = (error.abs() > 0.0) & (sum.to_bits() & 1 == 0);
-    if must_move { sum.nudged(error.has_sign() == sum.has_sign()) } else { sum }
+    if must_move { sum.adjacent(error.has_sign() == sum.has_sign()) } else { sum }
 }
 
-/// The nearest half, or zero in place of a denormal.
+/// Rounds to the nearest `f16`, and flushes a denormal to zero.
 #[inline(always)]
 fn flushed(a: f32) -> f32 {
     let a = widen(narrow(a));

@@ -173,7 +173,7 @@ fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
     a.min(b).max(a.max(b).min(c))
 }
 
-/// Only five bits of a count are read, here and below.
+/// A mask of `count` low bits. Here and in `funnel`, only the low five bits of `count` are used.
 #[inline(always)]
 fn ones(count: u32) -> u32 {
     !u32::MAX.wrapping_shl(count)
@@ -184,13 +184,14 @@ fn funnel(high: u32, low: u32, count: u32) -> u32 {
     (high << 1).wrapping_shl(!count) | low.wrapping_shr(count)
 }
 
-/// A word from the byte for each shift.
+/// Builds a word from four bytes. `byte` is called with each byte's bit position.
 #[inline(always)]
 fn bytewise(byte: impl Fn(u32) -> u32) -> u32 {
     byte(0) | byte(8) << 8 | byte(16) << 16 | byte(24) << 24
 }
 
-/// One of eight bytes, the sign of one of four halves, zero, or all ones.
+/// The byte that a selector of `v_perm_b32` picks: one of the eight bytes, the sign of one of the
+/// four 16-bit halves, zero, or all ones.
 #[inline(always)]
 fn pick(high: u32, low: u32, selector: u32) -> u32 {
     let byte = if selector & 4 == 0 { low } else { high }.wrapping_shr(selector << 3);
@@ -217,7 +218,7 @@ fn distances(bytes: u64, reference: u32, sums: u64, masked: bool) -> u64 {
     })
 }
 
-/// `v_mqsad_u32_u8`, whose operands are too wide for a row.
+/// `v_mqsad_u32_u8`, whose operands are too wide for the table above.
 pub(super) const WIDE_DISTANCES: Handler = handler!(|cpu, wave, step, _| {
     let ([bytes, reference, sums], exec) = (step.src, wave.exec());
     let (table, spares) = wave.vectors.split::<4>();
@@ -234,7 +235,8 @@ pub(super) const WIDE_DISTANCES: Handler = handler!(|cpu, wave, step, _| {
     Ok(())
 });
 
-/// Each bit of the result is the bit of `table` whose number has the sources' bits as its digits.
+/// Applies a truth table. Each bit of the result is the bit of `table` whose index is formed by the
+/// corresponding bits of `a`, `b` and `c`.
 #[inline(always)]
 fn look_up(table: u32, a: u32, b: u32, c: u32) -> u32 {
     let select = |by: u32, clear: u32, set: u32| clear ^ (clear ^ set) & by;

@@ -1,7 +1,8 @@
-//! The one loop behind every vector ALU handler.
+//! The loop over lanes that every vector ALU handler shares.
 //!
-//! It computes the idle lanes of a half too, which is cheaper than leaving them out, and commits only
-//! the active ones.
+//! It also computes the inactive lanes in each half of a wave, which is cheaper than skipping them.
+//! The results go to spare registers, and only the active lanes are then committed to the
+//! destination.
 
 use offlane_arch::{Properties, Type};
 
@@ -20,7 +21,7 @@ pub(super) fn run<S: Sources, R: Sink>(
 ) -> Outcome {
     let (uniform, exec) = (wave.read(step.scalars[0], 2), wave.exec());
     let computed = if const { R::PROPERTIES.contains(Properties::SATURATES) } && step.saturate {
-        return cpu.apart(
+        return cpu.out_of_line(
             #[inline(always)]
             move || {
                 let computed = compute::<S, R>(cpu, wave, step, uniform, true, meaning);
@@ -30,7 +31,8 @@ pub(super) fn run<S: Sources, R: Sink>(
     } else if const { matches!(S::TYPES[2], Type::Mask) && R::PROPERTIES.contains(Properties::SETS_FLAG) }
         && uniform & exec == 0
     {
-        // The halves of an address seldom have a carry between them.
+        // A fast path for no carry-in. The two words of an address seldom have a carry between
+        // them.
         compute::<S, R>(cpu, wave, step, 0, false, meaning)
     } else {
         compute::<S, R>(cpu, wave, step, uniform, false, meaning)
@@ -38,8 +40,8 @@ pub(super) fn run<S: Sources, R: Sink>(
     commit::<S, R>(cpu, wave, step, exec, computed)
 }
 
-/// Runs `usually`, a cheaper meaning that gives a NaN where it does not hold. If an active lane gets
-/// one, nothing is changed, and `fully` runs instead.
+/// Runs `usually`, a cheaper meaning that gives a NaN where it does not apply. If an active lane
+/// gets a NaN, the results are discarded and `fully` runs instead.
 #[inline(always)]
 pub(super) fn try_first<S: Sources, R: Sink>(
     cpu: impl Cpu,
@@ -52,7 +54,7 @@ pub(super) fn try_first<S: Sources, R: Sink>(
     let (uniform, exec) = (wave.read(step.scalars[0], 2), wave.exec());
     let computed = compute::<S, R>(cpu, wave, step, uniform, false, usually);
     if computed.has_nan && active_nans(cpu, wave, R::TYPE) != 0 {
-        return cpu.apart(
+        return cpu.out_of_line(
             #[inline(always)]
             move || fully(wave),
         );
@@ -60,7 +62,8 @@ pub(super) fn try_first<S: Sources, R: Sink>(
     commit::<S, R>(cpu, wave, step, exec, Computed { has_nan: false, ..computed })
 }
 
-/// For a meaning that is too dear to compute for idle lanes, and gains nothing from vector instructions.
+/// Runs a meaning on the active lanes only. This suits a meaning that is costly and gains nothing
+/// from vector instructions.
 pub(super) fn by_lane<S: Sources, R: Sink>(
     wave: &mut Wave,
     step: &Step,
@@ -84,7 +87,7 @@ pub(super) fn by_lane<S: Sources, R: Sink>(
     commit::<S, R>(Portable, wave, step, exec, computed)
 }
 
-/// What is known of the results that have been left in the spares.
+/// A summary of the results in the spare registers.
 #[derive(Clone, Copy, Default)]
 struct Computed {
     flags: u64,
@@ -172,7 +175,7 @@ fn commit<S: Sources, R: Sink>(
     computed: Computed,
 ) -> Outcome {
     if computed.has_nan {
-        settle_nans(cpu, wave, step, &S::TYPES, R::TYPE);
+        propagate_nans(cpu, wave, step, &S::TYPES, R::TYPE);
     }
     if const { R::PROPERTIES.contains(Properties::SETS_FLAG) } {
         wave.set_mask(step.sdst, computed.flags & exec);
@@ -190,7 +193,8 @@ const fn has_only_pairs(sources: &[Type; 4], result: Type) -> bool {
     )
 }
 
-/// Doubles are joined and split in whichever order of lanes is cheapest. Says whether one is a NaN.
+/// The loop for operations on doubles only, which may process the lanes in whichever order is
+/// cheapest to join and split. Returns whether any result is a NaN.
 #[inline(always)]
 fn on_pairs<S: Sources, R: Sink>(
     cpu: impl Cpu,
@@ -232,12 +236,12 @@ fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
-/// The lanes whose result is a NaN. Idle lanes often hold NaNs, and those need nothing.
+/// The active lanes whose result is a NaN. Inactive lanes often hold NaNs, which do not matter.
 #[cold]
 fn active_nans(cpu: impl Cpu, wave: &mut Wave, result: Type) -> u64 {
     let exec = wave.exec();
     let (_, [low, high]) = wave.vectors.split();
-    exec & cpu.apart(
+    exec & cpu.out_of_line(
         #[inline(always)]
         || match result {
             Type::F16 => cpu.lanes_where(
@@ -256,11 +260,11 @@ fn active_nans(cpu: impl Cpu, wave: &mut Wave, result: Type) -> u64 {
     )
 }
 
-/// Rust leaves the bits of a NaN open. Here it is the first NaN among the sources, made quiet, or
-/// else the negative quiet NaN with no payload.
+/// Gives each NaN result definite bits, since Rust leaves them unspecified. The result is the first
+/// NaN among the sources, made quiet, or else the negative quiet NaN with no payload.
 #[cold]
-fn settle_nans(cpu: impl Cpu, wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) {
-    // The bits in all, and in the fraction.
+fn propagate_nans(cpu: impl Cpu, wave: &mut Wave, step: &Step, sources: &[Type; 4], result: Type) {
+    // A format's total bits, and the bits of its fraction.
     let format = |kind| match kind {
         Type::F16 => (16, 10),
         Type::F32 => (32, 23),

@@ -1,7 +1,7 @@
 //! The approximate instructions.
 //!
-//! They are computed as doubles and rounded once, so they are closer than the hardware's one unit in
-//! the last place. The series need no library, and so give the same bits on every host.
+//! They are computed as doubles and rounded once, so they are closer than the hardware's one unit
+//! in the last place. The series need no library, and so give the same bits on every host.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
 
@@ -49,7 +49,8 @@ const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; 
     terms
 }
 
-/// By Estrin's scheme, whose steps need not wait for each other as Horner's do.
+/// Evaluates a polynomial by Estrin's scheme, whose steps can run in parallel, unlike those of
+/// Horner's.
 #[inline(always)]
 fn series<const N: usize>(mut x: f64, mut terms: [f64; N]) -> f64 {
     for level in 0..N.next_power_of_two().ilog2() {
@@ -69,7 +70,7 @@ fn exp2(a: f32) -> f32 {
     near_exp2(limit(a, -200.0, 200.0))
 }
 
-/// For a power that a double can hold.
+/// Two to the power `a`. The result must be in the range of a double.
 #[inline(always)]
 fn near_exp2(a: f32) -> f32 {
     // Adding this rounds to an integer, and leaves that in the low bits.
@@ -96,7 +97,7 @@ fn normal_log2(a: f32) -> f32 {
     (f64::from(whole) + 2.0 * LOG2_E * ratio * series(ratio * ratio, odd)) as f32
 }
 
-/// For at most a quarter turn.
+/// The sine of an angle of at most a quarter turn.
 #[inline(always)]
 fn near_sine(turns: f64) -> f32 {
     let angle = TAU * turns;

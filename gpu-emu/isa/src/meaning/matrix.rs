@@ -1,7 +1,9 @@
-//! The one routine behind every matrix instruction: unpack the sources, multiply, and pack the result.
+//! The handler that all matrix instructions share. It unpacks the sources, multiplies them, and
+//! packs the result.
 //!
-//! Each result is a chain of fused multiply-adds in the order of `k`. For floats and doubles, the hardware
-//! computes just that. A scaled product is summed in doubles, which no scale can overflow.
+//! Each result is a chain of fused multiply-adds in the order of `k`. For `f32` and `f64`, that is
+//! exactly what the hardware computes. A scaled product is summed in doubles, so that no scale can
+//! make it overflow. In this module, a *group* is 16 consecutive lanes.
 
 use std::cell::RefCell;
 use std::ops::Neg;
@@ -26,11 +28,12 @@ const BAND: usize = 4;
 /// The values of `k` that share a scale.
 const SCALE_BLOCK: usize = 32;
 
-/// One matrix, as each element for every lane.
+/// An unpacked matrix, indexed by element and then by lane.
 type Unpacked<T> = [[T; LANES]; ELEMENTS];
 
 thread_local! {
-    /// Room for three matrices of doubles, and for one more on its way there.
+    /// Working memory for three matrices of doubles, and for one matrix of words that is being
+    /// converted.
     static ROOM: RefCell<Vec<Vector>> = RefCell::new(vec![Vector::ZERO; 7 * ELEMENTS]);
 }
 
@@ -42,7 +45,7 @@ pub(crate) const MULTIPLY: Handler = Handler::plain(|wave, step, _| {
     Ok(())
 });
 
-/// How many groups of lanes hold anything of A, of B and of C.
+/// How many groups of lanes hold elements of A, of B and of C.
 pub(crate) fn groups(product: &Product) -> [usize; 3] {
     let mut groups = [&product.a, &product.b, &product.result].map(|places| {
         let last = places.iter().map(|it| it.lane as usize).max().unwrap_or(0);
@@ -72,10 +75,10 @@ impl MatrixWork for Multiplication<'_> {
     }
 }
 
-/// What products are summed in.
+/// The type in which products are accumulated.
 trait Sum: Pod + Neg<Output = Self> {
     fn plus_product(self, a: Self, b: Self) -> Self;
-    /// From the bits of a float or an integer, whichever it is.
+    /// Converts the bits of an `f32`, or for an integer type the bits of an integer.
     fn from_word(word: u32) -> Self;
     fn to_word(self) -> u32;
 
@@ -114,7 +117,7 @@ macro_rules! float_sums {
             fn plus_product(self, a: Self, b: Self) -> Self { a.mul_add(b, self) }
             #[inline(always)]
             fn from_word(word: u32) -> Self { f32::from_bits(word).into() }
-            // Rust leaves the bits of a NaN open.
+            // Rust leaves the bits of a NaN unspecified, so choose one NaN.
             #[inline(always)]
             fn to_word(self) -> u32 { if self.is_nan() { -f32::NAN } else { self as f32 }.to_bits() }
             #[inline(always)]
@@ -127,7 +130,7 @@ macro_rules! float_sums {
 
 float_sums!(f32, f64);
 
-/// Leaves the result in the spares.
+/// Computes the product, and leaves the result in the spare registers.
 fn run<T: Sum>(cpu: impl MatrixCpu, wave: &mut Wave, spec: &MatrixSpec, room: &mut [Vector])
 where
     Unpacked<T>: Pod,
@@ -152,7 +155,7 @@ where
     }
     let (a, b, sums) = (a.as_flattened(), b.as_flattened(), d.as_flattened_mut());
     let indices = &table[spec.src[3]];
-    cpu.apart(
+    cpu.out_of_line(
         #[inline(always)]
         || match product.op.size {
             4 => multiply::<T, 4>(product, a, b, sums, |k, _, _| k),
@@ -164,7 +167,7 @@ where
         },
     );
     let sums = &d[..product.elements[2] as usize];
-    cpu.apart(
+    cpu.out_of_line(
         #[inline(always)]
         || pack(product, sums, spec.groups[2], results),
     );
@@ -217,7 +220,7 @@ fn pack<T: Sum>(
     }
 }
 
-/// As `map`, which is not always inlined.
+/// Like `array::map`, which is avoided because it is not always inlined.
 #[inline(always)]
 fn each_of<T: Copy>(values: [T; GROUP], word: impl Fn(T) -> u32) -> Group {
     let mut words = [0; GROUP];
@@ -227,8 +230,9 @@ fn each_of<T: Copy>(values: [T; GROUP], word: impl Fn(T) -> u32) -> Group {
     words
 }
 
-/// Adds A times B to `sums`, `WIDTH` columns at a time. `row_of_b` is given a stored column of A, with
-/// its place and a row.
+/// Adds A times B to `sums`, `WIDTH` columns at a time. `row_of_b` returns the row of B that an
+/// element of A is multiplied with, given the index and the place of the element's stored column,
+/// and its row.
 #[inline(always)]
 fn multiply<T: Sum, const WIDTH: usize>(
     product: &Product,
@@ -266,7 +270,8 @@ fn multiply<T: Sum, const WIDTH: usize>(
     }
 }
 
-/// Reads A, B or C, which is the source with this `index`. A constant C stands for each of its elements.
+/// Reads A, B or C, whichever is the source with this `index`. A constant C is used for all of its
+/// elements.
 #[inline(always)]
 fn read<T: Sum>(
     cpu: impl MatrixCpu,
@@ -315,7 +320,7 @@ fn unpack(
     let (bits, stride) = (format.bits(), usize::from(index < 2 || !spec.has_constant));
     macro_rules! each_group {
         (|$group:ident| $meaning:expr) => {
-            cpu.apart(
+            cpu.out_of_line(
                 #[inline(always)]
                 || {
                     for (index, words) in words.iter_mut().enumerate() {
@@ -358,7 +363,7 @@ fn unpack(
     }
     if product.flushes {
         let least = if format == NumberFormat::F16 { LEAST_NORMAL_HALF } else { f32::MIN_POSITIVE };
-        cpu.apart(
+        cpu.out_of_line(
             #[inline(always)]
             || {
                 for words in words {
@@ -381,7 +386,8 @@ fn flush(floats: &mut Vector, least_normal: f32) {
     }
 }
 
-/// The scales of each line of a matrix lie in its own lanes, one in each group.
+/// Multiplies a matrix by its scales. Each row of A or column of B has one scale for each block of
+/// `k`, and the scales of successive blocks are in successive sets of lanes.
 fn apply_scales<T: Sum>(
     matrix: &mut Unpacked<T>,
     places: &[Place],

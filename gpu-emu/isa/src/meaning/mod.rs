@@ -1,11 +1,12 @@
-//! What each operation means, stated once for all GPUs.
+//! The *meaning* of each operation, which is the Rust expression that computes it on every GPU.
 //!
-//! A row reads `operation(sources) -> result { meaning }`, with the types of `types`. A vector row gives
-//! the meaning for one lane, without branches where it can, so that the compiler turns it into the
-//! host's vector instructions. No meaning may panic.
+//! The meanings are listed in tables, whose rows have the form
+//! `operation(sources) -> result { meaning }` and use the types in `types`. A vector meaning is
+//! written for one lane, without branches where possible, so that the Rust compiler vectorises it.
+//! No meaning may panic.
 //!
-//! A meaning with costly special cases may be followed by `, usually { .. }`: a cheaper one that gives the
-//! same bits, or else a NaN.
+//! A meaning with costly special cases may be followed by `, usually { .. }`. That is a fast path,
+//! which must give either the same bits or a NaN. After a NaN, the full meaning is run.
 
 pub(crate) mod access;
 pub(crate) mod compare;

@@ -1,6 +1,7 @@
-//! What lowering puts around an instruction's own arithmetic, for its encoding, modifiers and mode.
+//! The handlers of the operations that lowering adds around an instruction's own arithmetic, for
+//! its encoding, its modifiers and the mode.
 //!
-//! Each gives a handler, and the two constant words that this takes.
+//! Each item is a handler, together with the two constant words that the handler takes.
 
 use offlane_arch::{Omod, Sel, Type};
 
@@ -87,7 +88,7 @@ pub(crate) fn sign(kind: Type, abs: bool, neg: bool) -> Modifier {
     (handler, [!bit(abs), bit(neg)])
 }
 
-/// Those in the last word of a value.
+/// The sign bits in the last word of a value of this type.
 pub(crate) fn sign_bits(kind: Type) -> u32 {
     match kind {
         _ if kind.is_half_word() => 0x8000,
@@ -96,7 +97,7 @@ pub(crate) fn sign_bits(kind: Type) -> u32 {
     }
 }
 
-/// Its results are integers, so that a signalling NaN stays as it is.
+/// Flushes denormals. The results have integer types, so that a signalling NaN is not made quiet.
 pub(crate) fn flush(kind: Type) -> Modifier {
     let handler = match kind {
         Type::F16 => lanewise!((a: Float<u16>) -> u16 {
@@ -108,7 +109,8 @@ pub(crate) fn flush(kind: Type) -> Modifier {
     (handler, [0; 2])
 }
 
-/// Whatever computes a NaN makes it quiet.
+/// Quiets a NaN. The identity is enough, because the shared loop quiets every NaN in a float
+/// result.
 pub(crate) fn quiet(kind: Type) -> Modifier {
     (by_format!(kind, |a| { a }), [0; 2])
 }

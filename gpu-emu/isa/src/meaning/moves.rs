@@ -1,4 +1,5 @@
-//! Copies between registers, also where M0 chooses them, and fields of scalar registers.
+//! The handlers for copies between registers, including those indexed by M0, and for bit fields of
+//! scalar registers.
 
 use offlane_arch::Register;
 
@@ -13,7 +14,8 @@ use crate::step::{Handler, Step, detail, handler};
 pub(crate) const COPY: Handler = lanewise!((a: u32) -> u32 { a });
 pub(crate) const SPLAT: Handler = lanewise!(([low, _]: Uniform) -> u32 { low });
 
-/// As `SPLAT`, for slots that hold nothing else and so need filling only on a change.
+/// Like `SPLAT`, for slots that always hold one value in all lanes, and so are rewritten only if
+/// that value changes.
 pub(crate) const REFRESH: Handler = handler!(|_, wave, step, _| refresh::<1>(wave, step));
 pub(crate) const REFRESH_PAIR: Handler = handler!(|_, wave, step, _| refresh::<2>(wave, step));
 
@@ -30,7 +32,7 @@ fn refresh<const WORDS: usize>(wave: &mut Wave, step: &Step) -> Outcome {
     Ok(())
 }
 
-/// Beyond the last register, this reads the first.
+/// If the index is out of range, this reads v0.
 pub(crate) const READ_INDEXED: Handler = handler!(|cpu, wave, step, _| {
     let source = indexed(wave, step, step.src[0]).unwrap_or(Slot::of(Reg::of(Register::Vgpr(0))));
     copy(cpu, wave, step, source, step.dst);
@@ -44,7 +46,8 @@ pub(crate) const WRITE_INDEXED: Handler = handler!(|cpu, wave, step, _| {
     Ok(())
 });
 
-/// `first` moved by the index in M0, if M0 asks that for the step's operand.
+/// Adds the index in M0 to `first`, if M0 enables indexing for the step's operand. Returns `None`
+/// if the result is out of range.
 fn indexed(wave: &Wave, step: &Step, first: Slot) -> Option<Slot> {
     let (m0, (words, operand)) =
         (wave.word(M0), detail!(step, Indexed { words, operand } => (*words, *operand)));
@@ -62,7 +65,7 @@ fn copy(cpu: impl Cpu, wave: &mut Wave, step: &Step, from: Slot, to: Slot) {
     wave.vectors.commit(cpu, to, words, exec);
 }
 
-/// Beyond the last register, this reads the first.
+/// If the index is out of range, this reads s0.
 pub(crate) const READ_RELATIVE: Handler = Handler::plain(|wave, step, _| {
     let words = detail!(step, Indexed { words, .. } => *words);
     let source = relative(wave, step.scalars[0].register, words).unwrap_or(0);

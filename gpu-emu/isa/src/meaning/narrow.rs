@@ -1,4 +1,4 @@
-//! The one routine behind every conversion to and from the narrow floats.
+//! The handler that all conversions to and from the narrow floating-point formats share.
 
 use offlane_arch::Conversion;
 
@@ -24,7 +24,7 @@ pub(crate) const CONVERT: Handler = Handler::plain(|wave, step, _| {
             let source = step.src[(index % numbers) as usize];
             let bits = element(|word| table[source.word(word)][lane], from.bits(), index / numbers);
             let value = source_format.map_or(f32::from_bits(bits).into(), |it| it.value(bits));
-            // The sign of a product's NaN is not certain.
+            // Restore the sign, which is unspecified when the product is a NaN.
             let value = (value * factor).with_sign(value.has_sign());
             let bits = match result_format {
                 Some(format) => format.round(value, seed, step.saturate),

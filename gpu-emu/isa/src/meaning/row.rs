@@ -9,12 +9,13 @@ use crate::step::{Handler, Step};
 pub(super) struct Meaning<Op> {
     pub(super) op: Op,
     pub(super) handler: Handler,
-    /// What the row's types say.
+    /// The signature that the row's types imply.
     #[cfg_attr(not(test), expect(dead_code, reason = "a test compares it with the operation's"))]
     pub(super) signature: Signature,
 }
 
-/// A handler from a meaning for one lane. `BY_LANE` leaves idle lanes out, and uses no vector instructions.
+/// A handler from a meaning for one lane. `BY_LANE` leaves inactive lanes out, and uses no vector
+/// instructions.
 macro_rules! lanewise {
     (($($argument:tt: $source:ty),*) -> $result:ty $meaning:block) => {
         $crate::step::handler!(|cpu, wave, step, _| $crate::meaning::lanewise::run::<($($source,)*), $result>(

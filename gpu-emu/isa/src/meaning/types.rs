@@ -1,7 +1,8 @@
 //! The types in which meanings are written.
 //!
-//! A type in a row says both what an operand holds and what its meaning sees: an `f16` arrives as
-//! the `f32` of the same value, and is rounded on the way out.
+//! A type in a row of a table gives both the operand's format and the Rust type that the meaning
+//! works with. For example, an `f16` source is passed as the `f32` of the same value, and an `f16`
+//! result is rounded from an `f32`.
 
 #![allow(non_camel_case_types, reason = "these stand beside u32 and f32 in the table")]
 
@@ -16,9 +17,9 @@ use crate::{minifloat, real};
 pub(super) struct Bits {
     /// The operand's register or registers.
     pub(super) own: u64,
-    /// The step's first scalar, or for the scalar unit EXEC.
+    /// The step's first scalar operand. For a scalar operation, this is EXEC.
     pub(super) uniform: u64,
-    /// The lane's bit of `uniform`, or for the scalar unit SCC, in every bit.
+    /// The lane's bit of `uniform`, repeated in every bit. For a scalar operation, this is SCC.
     pub(super) flag: u32,
     pub(super) lane: u32,
 }
@@ -91,17 +92,17 @@ pub(super) struct Float<T>(PhantomData<T>);
 pub(super) struct Wide;
 /// The word of a pair that `op_sel` has chosen.
 pub(super) struct Chosen;
-/// The lane's number. It is no operand.
+/// The lane's number, which takes no operand.
 pub(super) struct LaneId;
-/// Two words that the step gives every lane. It is no operand.
+/// Two words that the step gives to every lane, which take no vector operand.
 pub(super) struct Uniform;
-/// SCC, which no operand names.
+/// SCC, as an implicit source.
 pub(super) struct Scc;
-/// EXEC, likewise.
+/// EXEC, as an implicit source.
 pub(super) struct Exec;
-/// Its lower word.
+/// The lower word of EXEC, as an implicit source.
 pub(super) struct ExecLo;
-/// A scalar result, and the new EXEC. SCC says whether that has a lane.
+/// A scalar result, and the new EXEC. SCC is set if the new EXEC is nonzero.
 pub(super) struct SaveExec<T>(PhantomData<T>);
 
 sources! {
@@ -278,7 +279,7 @@ macro_rules! tuples {
 
 tuples! { (0 A) (0 A, 1 B) (0 A, 1 B, 2 C) (0 A, 1 B, 2 C, 3 D) }
 
-/// What the types of a row say of its operation.
+/// The signature that the types of a row imply.
 pub(super) const fn signature<S: Sources, R: Sink>() -> Signature {
     Signature { dst: R::TYPE, src: S::TYPES, properties: S::PROPERTIES.union(R::PROPERTIES) }
 }

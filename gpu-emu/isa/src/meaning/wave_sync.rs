@@ -6,7 +6,8 @@ use crate::machine::WAVE_SYNC_COUNTERS;
 use crate::state::M0;
 use crate::step::{Handler, detail};
 
-/// Zero, or one more than the half of its counter's round in which the wave has arrived.
+/// The register with the wave's waiting state. It is 0 if the wave is not waiting, and 1 or 2 if
+/// the wave arrived in the first or the second half of the counter's range.
 const WAITING: u8 = Reg::WAVE_SYNC.scalar_index();
 
 /// The bytes of `ds_gws_barrier`.

@@ -1,4 +1,4 @@
-//! What each atomic operation makes of the old value.
+//! Computes the new value that each atomic operation stores.
 
 use offlane_arch::Atomic;
 
@@ -66,7 +66,7 @@ fn add_halves(format: Minifloat, old: u32, data: u32) -> u64 {
     (sum(0) | sum(16)).into()
 }
 
-/// Out of line, so that both kinds of CPU make the same NaN.
+/// This is not inlined, so that the portable and the AVX2 handlers produce the same NaN.
 #[inline(never)]
 fn on_reals<T: Real>(operation: Atomic, old: T, data: T, extra: T) -> T {
     match operation {

@@ -5,16 +5,17 @@ use super::bus::Bus;
 use super::spec::{AccessSpec, Addressing};
 use crate::state::Wave;
 
-/// Where a lane's offset of zero leads, if the instruction's own offset is zero too.
+/// The address that an offset of zero refers to, and the range of valid offsets.
 #[derive(Clone, Copy)]
 pub(crate) struct Base {
     pub(crate) origin: u64,
-    /// The bytes that a lane has from there on.
+    /// The number of bytes that a lane may access from `origin` on.
     pub(crate) limit: u32,
 }
 
 impl Base {
-    /// For an access to private memory whose scalar offset is a whole number of words. The origin is that of a layer.
+    /// The base of an access to private memory, if its scalar offset is a whole number of words.
+    /// The origin is the start of a layer.
     #[inline]
     pub(crate) fn private(wave: &Wave, spec: &AccessSpec, bus: &Bus<'_>) -> Option<Self> {
         let shift = match spec.addressing {
@@ -28,13 +29,14 @@ impl Base {
         shift.is_multiple_of(4).then_some(Self { origin, limit })
     }
 
-    /// For an access to a buffer that is plain bytes.
+    /// The base of an access to a raw buffer.
     #[inline]
     pub(crate) fn raw(wave: &Wave, spec: &AccessSpec) -> Option<Self> {
         Buffer::read(wave, spec).raw().map(|(origin, limit)| Self { origin, limit })
     }
 
-    /// Whether the resource that the access names is, for now, of the kind that private memory has.
+    /// Whether the access currently looks like one to private memory, judging by its addressing and
+    /// its buffer resource.
     pub(crate) fn seems_private(wave: &Wave, spec: &AccessSpec) -> bool {
         spec.addressing == Addressing::Scratch || Buffer::read(wave, spec).adds_lane()
     }

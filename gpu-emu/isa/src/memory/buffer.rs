@@ -1,12 +1,13 @@
-//! Buffer resources: where a lane's index and offsets lead, and whether that is in range.
+//! Buffer resources: the address that a lane's index and offsets give, and whether it is in range.
 //!
-//! The manual leaves the scalar offset out of the check of a raw buffer, but hardware counts it, and
-//! Tensile's kernels rely on that. Only the sum of the lane's offset and the instruction's wraps.
+//! AMD's manual leaves the scalar offset out of the range check of a raw buffer, but hardware
+//! includes it, and Tensile's kernels rely on that. The sum of the lane's offset and the
+//! instruction's offset wraps at 32 bits, and no other sum wraps.
 
 use offlane_arch::{Family, WaveSize};
 
 use super::spec::{AccessSpec, Addressing};
-use super::window::Live;
+use super::window::LiveSpan;
 use crate::cpu::Cpu;
 use crate::lanes::{LANES, Vector};
 use crate::state::{Slot, Table, Wave};
@@ -32,12 +33,12 @@ pub(super) struct Resource {
     pub(super) records: u32,
     /// How many records are interleaved, if any are.
     swizzle: Option<u32>,
-    /// The bytes of each record that lie together when they are.
+    /// In a swizzled buffer, the number of a record's bytes that stay together.
     element: u32,
     /// On RDNA, what is checked against the range.
     oob_select: Option<u8>,
     adds_lane: bool,
-    /// One without a format has nothing in range.
+    /// Whether the resource has a format. Without one, every access is out of range.
     is_bound: bool,
 }
 
@@ -88,7 +89,7 @@ impl Buffer {
         }
     }
 
-    /// The address and the size of what lies after the scalar offset, if the buffer is plain bytes.
+    /// For a raw buffer, returns the address and the size of the part after the scalar offset.
     #[inline(always)]
     pub(super) fn raw(self) -> Option<(u64, u32)> {
         let Resource { base, records, swizzle, oob_select, adds_lane, is_bound, .. } =
@@ -103,7 +104,7 @@ impl Buffer {
 
     /// If the access is to the wave's `private` memory, what to add to each lane's offset.
     #[inline(always)]
-    pub(super) fn private_shift(self, spec: &AccessSpec, private: Live<'_>) -> Option<u32> {
+    pub(super) fn private_shift(self, spec: &AccessSpec, private: LiveSpan<'_>) -> Option<u32> {
         // A stack pointer counts the bytes of all lanes.
         let (resource, lanes) = (self.resource, self.size.lanes());
         let is_private = resource.base == private.span().start
@@ -115,8 +116,8 @@ impl Buffer {
         is_private.then(|| stack.wrapping_add(spec.offset).wrapping_add(4 * u32::from(spec.dword)))
     }
 
-    /// The lanes that are in range where OOB_SELECT does not ask for a raw buffer. `room` is the first offset
-    /// at which the item no longer fits its record.
+    /// The lanes that are in range where OOB_SELECT does not ask for a raw buffer. `room` is the
+    /// first offset at which the item no longer fits its record.
     #[inline(never)]
     fn records_in_range(
         self,

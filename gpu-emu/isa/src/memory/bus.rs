@@ -1,11 +1,12 @@
-//! All that a running wave can reach, and the cache of the spans that the machine has given.
+//! The *bus*, through which a running wave accesses memory and its machine, and the cache of the
+//! spans that the machine has returned.
 
 #![allow(unsafe_code)]
 
 use std::mem::offset_of;
 
 use super::spec::AccessSpec;
-use super::window::Live;
+use super::window::LiveSpan;
 use crate::fault::FaultKind;
 use crate::machine::{Counter, Machine, Span};
 use crate::state::Stop;
@@ -14,9 +15,11 @@ use crate::sums::Sums;
 const HINTS: usize = 1 << u8::BITS;
 const RECENT: usize = 16;
 
-/// The spans that a worker's machine has given since the worker last forgot them, and its counters' sums.
+/// The spans that a worker's machine has returned since the last `Worker::forget`, and the worker's
+/// sums for counters.
 pub(crate) struct SpanCache {
-    /// The last span of each access, by its hint.
+    /// The span that each access used last time. The index is the access's *hint*, a number that it
+    /// gets at translation.
     hints: [Span; HINTS],
     recent: [Span; RECENT],
     oldest: usize,
@@ -34,7 +37,7 @@ impl Default for SpanCache {
     }
 }
 
-/// The distance of a hint's span from the first.
+/// The offset in bytes of a hint's span within `hints`.
 pub(crate) fn hint_offset(hint: u8) -> usize {
     size_of::<Span>() * usize::from(hint)
 }
@@ -42,11 +45,11 @@ pub(crate) fn hint_offset(hint: u8) -> usize {
 pub(crate) struct Bus<'a> {
     spans: &'a mut SpanCache,
     machine: &'a mut dyn Machine,
-    pub(crate) lds: Live<'a>,
+    pub(crate) lds: LiveSpan<'a>,
     /// The private memory of all the group's waves. Kernels may use its addresses as global ones.
-    pub(super) scratch: Live<'a>,
-    /// The part of it that is this wave's.
-    pub(crate) private: Live<'a>,
+    pub(super) scratch: LiveSpan<'a>,
+    /// This wave's part of `scratch`.
+    pub(crate) private: LiveSpan<'a>,
     pub(crate) fault: Option<FaultKind>,
 }
 
@@ -60,7 +63,7 @@ impl<'a> Bus<'a> {
     pub(crate) fn new(
         spans: &'a mut SpanCache,
         machine: &'a mut dyn Machine,
-        [lds, scratch, private]: [Live<'a>; 3],
+        [lds, scratch, private]: [LiveSpan<'a>; 3],
     ) -> Self {
         Self { spans, machine, lds, scratch, private, fault: None }
     }
@@ -77,7 +80,7 @@ impl<'a> Bus<'a> {
     /// Where compiled code finds the sums.
     #[inline(always)]
     pub(crate) fn sums_address(&mut self) -> usize {
-        self.spans.sums.places.as_mut_ptr().expose_provenance()
+        self.spans.sums.entries.as_mut_ptr().expose_provenance()
     }
 
     #[cold]
@@ -88,10 +91,10 @@ impl<'a> Bus<'a> {
 
     /// The memory that the access is likely to use, which may be empty.
     #[inline(always)]
-    pub(super) fn hinted(&self, spec: &AccessSpec) -> Live<'a> {
-        // SAFETY: the machine gave this span, or it is empty. It holds until the cache is emptied,
-        // which cannot happen while the cache is borrowed for `'a`.
-        unsafe { Live::new(self.spans.hints[usize::from(spec.hint)]) }
+    pub(super) fn hinted(&self, spec: &AccessSpec) -> LiveSpan<'a> {
+        // SAFETY: the span is empty, or the machine returned it. The machine keeps it valid until
+        // the cache is emptied, which cannot happen while the cache is borrowed for `'a`.
+        unsafe { LiveSpan::new(self.spans.hints[usize::from(spec.hint)]) }
     }
 
     /// Whether the access has found global memory before.
@@ -105,9 +108,9 @@ impl<'a> Bus<'a> {
         self.spans.hints.as_ptr().expose_provenance()
     }
 
-    /// The memory around `address`, which is empty if there is none.
+    /// The span that contains `address`, or an empty span if there is none.
     #[inline(always)]
-    pub(super) fn around(&mut self, spec: &AccessSpec, address: u64) -> Live<'a> {
+    pub(super) fn around(&mut self, spec: &AccessSpec, address: u64) -> LiveSpan<'a> {
         let hint = usize::from(spec.hint);
         if !self.spans.hints[hint].contains(address) {
             if self.scratch.span().contains(address) {
@@ -128,11 +131,12 @@ impl<'a> Bus<'a> {
         })
     }
 
-    /// The fault for an access that `memory`, which is around its address, did not allow.
+    /// Records the fault for an access that `memory`, the span found for its address, did not
+    /// allow.
     #[cold]
-    pub(super) fn refuse(
+    pub(super) fn memory_fault(
         &mut self,
-        memory: Live<'_>,
+        memory: LiveSpan<'_>,
         address: u64,
         size: u32,
         write: bool,

@@ -1,4 +1,5 @@
-//! What an access is going to do, for an instrument. Nothing here touches memory or changes a register.
+//! Computes the addresses and the effect of an access in advance, for instruments. Nothing here
+//! touches memory or changes a register.
 
 use offlane_arch::Atomic;
 
@@ -14,7 +15,8 @@ use crate::lanes::{Vector, each_lane};
 use crate::state::{Slot, Wave};
 
 impl Addresses {
-    /// Fills in what was [`Self::none`]. It works in place, since a copy would cost as much again.
+    /// Fills in the addresses of an access. `self` must come from [`Self::none`]. This works in
+    /// place, because returning a copy would double the cost.
     #[inline(always)]
     pub(crate) fn locate(&mut self, cpu: impl Cpu, wave: &Wave, spec: &AccessSpec, bus: &Bus<'_>) {
         self.route(cpu, wave, spec, bus);
@@ -39,7 +41,8 @@ impl Addresses {
     fn route(&mut self, cpu: impl Cpu, wave: &Wave, spec: &AccessSpec, bus: &Bus<'_>) {
         let (table, lanes) = (&*wave.vectors, wave.exec());
         let lows = &table[spec.addr];
-        // Every near access ends in the one call below, which keeps this code small.
+        // All accesses with near addresses share the one call of `set_words` below, which keeps
+        // this code small.
         let (memory, origin, own, shift) = match spec.addressing {
             Addressing::Lds => (&mut self.lds, 0, lows, spec.offset),
             Addressing::Scratch => {
@@ -78,7 +81,8 @@ impl Addresses {
         self.of.set_words(origin, own, shift, lanes);
     }
 
-    /// For lanes whose upper words differ, which may even go to different kinds of memory.
+    /// The slow path for lanes whose addresses differ in the upper word. They may even go to
+    /// different kinds of memory.
     #[cold]
     fn route_each_lane(&mut self, wave: &Wave, spec: &AccessSpec, lows: &Vector, highs: &Vector) {
         if spec.addressing == Addressing::Flat {

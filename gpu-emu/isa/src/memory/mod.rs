@@ -1,7 +1,8 @@
 //! Carrying out memory accesses.
 //!
-//! `route` sorts a wave's lanes into batches, each within one piece of live memory, and a `Transfer`
-//! moves the data of each batch. No byte is touched before its lane has been checked.
+//! `route` sorts a wave's lanes into *batches*, each of which lies within one span of valid memory,
+//! and a `Transfer` moves the data of each batch. No byte is touched before its lane's address has
+//! been checked.
 
 mod atomic;
 mod base;
@@ -22,4 +23,4 @@ pub(crate) use locate::changing;
 pub(crate) use route::transfer;
 pub(crate) use spec::{AccessSpec, Addressing};
 pub(crate) use transfer::{Load, Store, Update};
-pub(crate) use window::Live;
+pub(crate) use window::LiveSpan;

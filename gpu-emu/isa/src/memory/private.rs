@@ -1,12 +1,13 @@
 //! Accesses to a wave's private memory.
 //!
-//! It is interleaved: word `n` of every lane, then word `n + 1`. One word of every lane is a *layer*.
+//! Private memory is interleaved: word `n` of every lane comes first, and then word `n + 1` of
+//! every lane. The same word of all lanes is called a *layer*.
 
 use offlane_arch::WaveSize;
 
 use super::bus::Bus;
 use super::transfer::{Registers, Transfer};
-use super::window::{Item, Live};
+use super::window::{Item, LiveSpan};
 use crate::cpu::Cpu;
 use crate::fault::FaultKind;
 use crate::lanes::{HALF, LANES, ROW, Vector, each_lane};
@@ -21,7 +22,8 @@ static LANE_WORDS: Vector = {
     Vector(offsets)
 };
 
-/// Each of `lanes` has its item at its offset plus `shift`, in its own part of the wave's memory.
+/// Carries out an access in which each of `lanes` uses its offset plus `shift`, in its own private
+/// memory.
 #[inline(always)]
 pub(super) fn transfer<X: Transfer<T, WRITE>, T: Item, const WRITE: bool>(
     cpu: impl Cpu,
@@ -37,7 +39,8 @@ pub(super) fn transfer<X: Transfer<T, WRITE>, T: Item, const WRITE: bool>(
     let interleaved =
         |offset: u32, lane: usize| (offset & !3) << log2 | (4 * lane as u32) | (offset % 4);
     let room = limit.saturating_sub(T::SIZE - 1);
-    // Most private accesses are to a variable or a spill, which is one layer.
+    // Most private accesses are to a variable or a spilled register, so all lanes use the same
+    // layer.
     let first = lanes.trailing_zeros() as usize % LANES;
     if T::SIZE <= 4
         && lanes == registers.lanes
@@ -93,7 +96,7 @@ pub(super) fn transfer<X: Transfer<T, WRITE>, T: Item, const WRITE: bool>(
             each_piece(bytes, T::SIZE, offset, lanes, |lane, index, piece| {
                 block.read(address(lane, index), piece)
             });
-            (Live::of_bytes(bytes), Vector::from_fn(|lane| lane as u32 * T::SIZE))
+            (LiveSpan::of_bytes(bytes), Vector::from_fn(|lane| lane as u32 * T::SIZE))
         }
         None => (
             block,
@@ -115,8 +118,8 @@ pub(super) fn transfer<X: Transfer<T, WRITE>, T: Item, const WRITE: bool>(
     Ok(())
 }
 
-/// Calls `copy` with each run of bytes of each lane's item: the lane, its index in the item, and its
-/// place in `items`.
+/// Calls `copy` for each contiguous piece of each lane's item. The arguments are the lane, the
+/// piece's offset in the item, and the piece's bytes in `items`.
 #[inline(always)]
 fn each_piece(
     items: &mut [u8],

@@ -1,4 +1,4 @@
-//! From each lane's address to the memory that it means.
+//! Routes the lanes of a vector access to global memory, LDS or private memory.
 
 use std::marker::PhantomData;
 
@@ -34,7 +34,7 @@ pub(crate) fn transfer<X: Transfer<T, WRITE>, T: Item, const WRITE: bool>(
     };
     match regular {
         Some(outcome) => outcome?,
-        None => cpu.apart(
+        None => cpu.out_of_line(
             #[inline(always)]
             || Route::<X, T, WRITE>::general(cpu, wave, spec, bus),
         )?,
@@ -57,7 +57,8 @@ struct Linear<'a> {
 struct Route<X, T, const WRITE: bool>(PhantomData<(X, T)>);
 
 impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
-    /// The usual access, which is worth a short path: rows of neighbours in one piece of memory.
+    /// The fast path for the usual access, in which each row of lanes uses consecutive items or one
+    /// item, all in one span. Returns `None` for any other access.
     #[inline(always)]
     fn regular<const ROWS: usize>(
         cpu: impl Cpu,
@@ -89,7 +90,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
     fn general(cpu: impl Cpu, wave: &mut Wave, spec: &AccessSpec, bus: &mut Bus<'_>) -> Outcome {
         use Addressing::{Based, Flat, Global, Lds};
         if !matches!(spec.addressing, Global | Based | Flat | Lds) {
-            return cpu.apart(
+            return cpu.out_of_line(
                 #[inline(always)]
                 || Self::scratch_or_buffer(cpu, wave, spec, bus),
             );
@@ -121,7 +122,8 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
         Ok(())
     }
 
-    /// The first lane that is left finds its allocation, and takes along all others that are in it.
+    /// Looks up the allocation of the first remaining lane, transfers all lanes that lie in it, and
+    /// repeats until no lane is left.
     #[inline(always)]
     fn linear(
         cpu: impl Cpu,
@@ -135,7 +137,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
             let lane = lanes.trailing_zeros() as usize % LANES;
             let (low, high) = (lows[lane], highs[lane]);
             if matches!(high, SHARED | PRIVATE) && spec.addressing == Addressing::Flat {
-                lanes &= !cpu.apart(
+                lanes &= !cpu.out_of_line(
                     #[inline(always)]
                     || {
                         let alike = lanes
@@ -162,7 +164,7 @@ impl<X: Transfer<T, WRITE>, T: Item, const WRITE: bool> Route<X, T, WRITE> {
             let address = origin.wrapping_add(u64::from(high) << 32 | u64::from(low));
             let memory = bus.around(spec, address);
             let Some(window) = memory.window(address, low) else {
-                return Err(bus.refuse(memory, address, T::SIZE, WRITE, lane));
+                return Err(bus.memory_fault(memory, address, T::SIZE, WRITE, lane));
             };
             let batch = window.select(cpu, lows, Some((highs, high)), lanes);
             X::apply(&batch, registers, bus)?;

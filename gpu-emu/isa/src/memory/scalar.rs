@@ -1,4 +1,5 @@
-//! The scalar unit's accesses. They ignore EXEC, and round an address down to a word, or to a smaller item.
+//! The scalar unit's accesses. They ignore EXEC, and round an address down to a word, or to a
+//! smaller item.
 
 use super::atomic;
 use super::buffer::Resource;
@@ -45,14 +46,14 @@ pub(crate) fn load<const SIZE: usize>(
         bytes.fill(0);
         memory.read(address, &mut bytes[..size]).or((size == 0).then_some(()))
     };
-    read.ok_or_else(|| bus.refuse(memory, address, size as u32, false, 0))
+    read.ok_or_else(|| bus.memory_fault(memory, address, size as u32, false, 0))
 }
 
 pub(crate) fn store(wave: &mut Wave, spec: &AccessSpec, bus: &mut Bus<'_>) -> Outcome {
     let (address, size) = locate(wave, spec, spec.size.into());
     let memory = bus.around(spec, address);
     match memory.write(address, wave.bytes(spec.sdata, size)) {
-        None if size > 0 => Err(bus.refuse(memory, address, size as u32, true, 0)),
+        None if size > 0 => Err(bus.memory_fault(memory, address, size as u32, true, 0)),
         _ => Ok(()),
     }
 }
@@ -71,11 +72,11 @@ pub(crate) fn update<T: Word, const RETURNS: bool>(
         let memory = bus.around(spec, address);
         let window = memory
             .window::<T, true>(address, 0)
-            .ok_or_else(|| bus.refuse(memory, address, T::SIZE, true, 0))?;
+            .ok_or_else(|| bus.memory_fault(memory, address, T::SIZE, true, 0))?;
         let change = |_, old| atomic::apply(spec.atomic, T::SIZE, old, data, extra);
         let outcome =
             window.select(Portable, &Vector::ZERO, None, 1).update(&mut olds.each_mut(), change);
-        outcome.map_err(|culprit| bus.misaligned(T::SIZE, culprit))?;
+        outcome.map_err(|unaligned| bus.misaligned(T::SIZE, unaligned))?;
     }
     if RETURNS {
         wave.write(spec.sdata, T::WORDS as u8, T::from_words(|word| olds[word][0]).bits());

@@ -24,7 +24,7 @@ pub(crate) struct AccessSpec {
     pub(crate) dst: Slot,
     /// The first scalar register of the scalar unit's data.
     pub(crate) sdata: u8,
-    /// Its entry in the cache of the spans that accesses have last used.
+    /// The access's index in the cache of the spans that accesses have last used.
     pub(crate) hint: u8,
 }
 

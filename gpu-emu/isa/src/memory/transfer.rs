@@ -12,7 +12,8 @@ use crate::state::{Outcome, Slot, Spares, Table};
 pub(crate) trait Transfer<T: Item, const WRITE: bool> {
     const HAS_RESULT: bool;
 
-    /// On failure, the lane whose address is not aligned, and that address.
+    /// Moves the batch's data. An error gives the lane whose address is not aligned, and that
+    /// address.
     fn try_apply(
         batch: &Batch<'_, T, WRITE>,
         registers: &mut Registers<'_>,
@@ -24,10 +25,10 @@ pub(crate) trait Transfer<T: Item, const WRITE: bool> {
         registers: &mut Registers<'_>,
         bus: &mut Bus<'_>,
     ) -> Outcome {
-        Self::try_apply(batch, registers).map_err(|culprit| bus.misaligned(T::SIZE, culprit))
+        Self::try_apply(batch, registers).map_err(|unaligned| bus.misaligned(T::SIZE, unaligned))
     }
 
-    /// The hardware gives lanes that are out of range zero, and lets them write nothing.
+    /// Handles lanes that are out of range. As on hardware, they read zero and write nothing.
     #[inline(always)]
     fn drop_lanes(lanes: u64, registers: &mut Registers<'_>) {
         if Self::HAS_RESULT && lanes != 0 {
@@ -45,7 +46,7 @@ pub(crate) struct Registers<'a> {
     pub(super) table: &'a Table,
     pub(super) spec: &'a AccessSpec,
     pub(super) result: Spares<'a>,
-    /// Those of all the access's batches.
+    /// The lanes of all the access's batches.
     pub(super) lanes: u64,
 }
 
@@ -96,7 +97,7 @@ impl<T: Word> Transfer<T, true> for Update {
                 [data, extra].map(|words| T::from_words(|word| words[word][lane]).bits());
             atomic::apply(operation, T::SIZE, old, data, extra)
         };
-        // The commonest has a loop of its own.
+        // Addition is the most common operation, so it gets a specialised loop.
         match spec.atomic {
             Atomic::Add => batch.update(result, |lane, old| change(Atomic::Add, lane, old)),
             operation => batch.update(result, |lane, old| change(operation, lane, old)),

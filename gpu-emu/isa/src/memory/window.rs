@@ -1,8 +1,9 @@
 //! Moving lanes' data to and from memory that has been checked.
 //!
-//! A [`Window`] is a range of 32-bit offsets at which an item lies wholly in live memory. A [`Batch`]
-//! is lanes whose offsets are in a window. Other threads may use the same memory, so it is only ever
-//! copied, and no reference points into it. The host's aligned words do not tear.
+//! A [`Window`] is a range of 32-bit offsets at which an item lies wholly in valid memory. A
+//! [`Batch`] is a set of lanes whose offsets are in a window. Other threads may use the same
+//! memory, so data is only ever copied, and no Rust reference points into that memory. The host
+//! reads and writes aligned words without tearing.
 
 #![allow(unsafe_code)]
 
@@ -56,26 +57,26 @@ impl<const N: usize> Item for [u32; N] {
     }
 }
 
-/// Memory that may be used for `'a`.
+/// A span whose memory stays valid for `'a`.
 #[derive(Clone, Copy)]
-pub(crate) struct Live<'a> {
+pub(crate) struct LiveSpan<'a> {
     pub(super) span: Span,
     /// Whether no other thread uses it.
-    is_private: bool,
+    is_exclusive: bool,
     memory: PhantomData<&'a [u8]>,
 }
 
-impl<'a> Live<'a> {
+impl<'a> LiveSpan<'a> {
     pub(crate) fn of_bytes(bytes: &'a mut [u8]) -> Self {
         let start = bytes.as_mut_ptr().expose_provenance() as u64;
         let span = Span { start, end: start + bytes.len() as u64, writable: true };
-        Self { span, is_private: true, memory: PhantomData }
+        Self { span, is_exclusive: true, memory: PhantomData }
     }
 
     pub(crate) fn of_shared_bytes(bytes: &'a [u8]) -> Self {
         let start = bytes.as_ptr().expose_provenance() as u64;
         let span = Span { start, end: start + bytes.len() as u64, writable: false };
-        Self { span, is_private: true, memory: PhantomData }
+        Self { span, is_exclusive: true, memory: PhantomData }
     }
 
     /// # Safety
@@ -83,7 +84,7 @@ impl<'a> Live<'a> {
     /// `span` must be as [`Machine`](crate::Machine) promises, for all of `'a`.
     #[inline(always)]
     pub(crate) unsafe fn new(span: Span) -> Self {
-        Self { span, is_private: false, memory: PhantomData }
+        Self { span, is_exclusive: false, memory: PhantomData }
     }
 
     #[inline(always)]
@@ -109,7 +110,8 @@ impl<'a> Live<'a> {
         Self { span: Span { start, end, ..self.span }, ..self }
     }
 
-    /// How far an access of `size` bytes at `address` could move down and up, if it is allowed.
+    /// If an access of `size` bytes at `address` is allowed, returns how many bytes of the span lie
+    /// below it and above it.
     #[inline(always)]
     fn room(self, address: u64, size: u32, write: bool) -> Option<(u64, u64)> {
         let above = self.span.end.checked_sub(address)?.checked_sub(size.into())?;
@@ -130,12 +132,12 @@ impl<'a> Live<'a> {
             start: (address - below) & !MIRROR,
             first,
             extent,
-            is_private: self.is_private,
+            is_exclusive: self.is_exclusive,
             item: PhantomData,
         })
     }
 
-    /// The window whose offsets count from the start, once `shift` is added to them.
+    /// The window in which an offset plus `shift` is the distance from the start of the span.
     #[inline(always)]
     pub(crate) fn shifted_window<T: Item, const WRITE: bool>(
         self,
@@ -147,14 +149,16 @@ impl<'a> Live<'a> {
     #[inline(always)]
     pub(crate) fn read(self, address: u64, bytes: &mut [u8]) -> Option<()> {
         self.room(address, bytes.len().try_into().ok()?, false)?;
-        // SAFETY: the source is live, and `bytes` cannot be in it, being a reference.
+        // SAFETY: `room` has checked that the source lies in the span, which is valid. `bytes`
+        // cannot overlap it, because no reference points into the span.
         unsafe { ptr::copy_nonoverlapping(at(address), bytes.as_mut_ptr(), bytes.len()) };
         Some(())
     }
 
     pub(crate) fn write(self, address: u64, bytes: &[u8]) -> Option<()> {
         self.room(address, bytes.len().try_into().ok()?, true)?;
-        // SAFETY: the destination is live and writable, and `bytes` cannot be in it.
+        // SAFETY: `room` has checked that the destination lies in the span, which is valid and
+        // writable. `bytes` cannot overlap it, because no reference points into the span.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), at(address), bytes.len()) };
         Some(())
     }
@@ -172,13 +176,15 @@ pub(crate) struct Window<'a, T, const WRITE: bool> {
     first: u32,
     /// The last offset's distance from `first`. Offsets wrap.
     extent: u32,
-    is_private: bool,
+    is_exclusive: bool,
     item: PhantomData<&'a T>,
 }
 
 impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
-    /// All of `lanes`, if each row's items are inside and lie side by side, or in one place to be read.
-    /// Only the first `ROWS` may have any. A load then fills those, so the step may have no other batch.
+    /// Returns a batch of all `lanes`, if the items of each row are inside the window and are
+    /// consecutive. For a load, a row's lanes may also all use the same item. `lanes` must lie in
+    /// the first `ROWS` rows. A load overwrites those rows completely, so the step must have no
+    /// other batch.
     #[inline(always)]
     pub(crate) fn regular<const ROWS: usize>(
         self,
@@ -187,7 +193,7 @@ impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
         lanes: u64,
     ) -> Option<Batch<'a, T, WRITE>> {
         let stride = offsets[1].wrapping_sub(offsets[0]);
-        // Idle lanes may be read along with the others, but not written.
+        // Inactive lanes may be read along with the others, but not written.
         if WRITE && lanes != u64::MAX >> (LANES - ROWS * ROW)
             || stride != T::SIZE && (WRITE || stride != 0)
         {
@@ -207,7 +213,8 @@ impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
         Some(Batch { window: self, offsets, lanes, shape, rows: ROWS })
     }
 
-    /// Those of `lanes` whose offsets are inside, and whose `highs` are all the given one.
+    /// Returns a batch of those `lanes` whose offsets are inside the window. If `highs` is given, a
+    /// lane's upper address word must also equal the given word.
     #[inline(always)]
     pub(crate) fn select(
         self,
@@ -216,12 +223,10 @@ impl<'a, T: Item, const WRITE: bool> Window<'a, T, WRITE> {
         highs: Option<(&Vector, u32)>,
         lanes: u64,
     ) -> Batch<'a, T, WRITE> {
-        let strangeness = |lane: usize| highs.map_or(0, |(highs, high)| highs[lane] ^ high);
+        let mismatch = |lane: usize| highs.map_or(0, |(highs, high)| highs[lane] ^ high);
         let inside = cpu.lanes_where(
             #[inline(always)]
-            |lane| {
-                (offsets[lane].wrapping_sub(self.first) <= self.extent) & (strangeness(lane) == 0)
-            },
+            |lane| (offsets[lane].wrapping_sub(self.first) <= self.extent) & (mismatch(lane) == 0),
         );
         Batch { window: self, offsets, lanes: lanes & inside, shape: Shape::Scattered, rows: 0 }
     }
@@ -236,12 +241,13 @@ pub(crate) struct Batch<'a, T, const WRITE: bool> {
     rows: usize,
 }
 
-/// How the items of each row lie. Unless they are scattered, those of idle lanes are in the window too.
+/// The layout of each row's items. Unless they are `Scattered`, the items of inactive lanes are in
+/// the window too.
 #[derive(Clone, Copy)]
 enum Shape {
-    /// Side by side, from these distances into the window.
+    /// Each row's items are consecutive, and start at these distances into the window.
     Runs([u32; LANES / ROW]),
-    /// In one place.
+    /// Each row's lanes all use one item, at these distances into the window.
     Broadcasts([u32; LANES / ROW]),
     Scattered,
 }
@@ -257,7 +263,7 @@ impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
         ptr::with_exposed_provenance_mut(self.window.start.wrapping_add(distance.into()) as usize)
     }
 
-    /// Valid for a lane of the batch.
+    /// The address of a lane's item. It is valid only for a lane of the batch.
     #[inline(always)]
     fn item(&self, lane: usize) -> *mut T {
         self.at(self.offsets[lane].wrapping_sub(self.window.first))
@@ -266,7 +272,8 @@ impl<T: Item, const WRITE: bool> Batch<'_, T, WRITE> {
     /// Leaves the lanes of other batches in `result` as they are.
     #[inline(always)]
     pub(crate) fn load(&self, result: &mut Spares<'_>) {
-        // SAFETY: it is called only for lanes of the batch.
+        // SAFETY: this closure is called only for lanes of the batch, whose items are in the
+        // window.
         let item = |lane: usize| unsafe { self.item(lane).read_unaligned() };
         match self.shape {
             Shape::Runs(distances) => {
@@ -317,7 +324,7 @@ fn put_row<T: Item>(result: &mut Spares<'_>, row: usize, items: [T; ROW]) {
 }
 
 impl<T: Item> Batch<'_, T, true> {
-    /// Of lanes with one address, the highest wins.
+    /// If several lanes have the same address, the highest lane's value stays.
     #[inline(always)]
     pub(crate) fn store(&self, data: [&Vector; 4]) {
         let Shape::Runs(distances) = self.shape else {
@@ -356,7 +363,7 @@ macro_rules! words {
             fn from_bits(bits: u64) -> Self { bytemuck::must_cast(bits as $bits) }
             #[inline(always)]
             unsafe fn update(item: *mut Self, change: impl Fn(u64) -> u64) -> u64 {
-                // SAFETY: the caller vouches for the pointer.
+                // SAFETY: the caller guarantees that `item` is live, writable and aligned.
                 let atomic = unsafe { $atomic::from_ptr(item.cast()) };
                 let (Ok(old) | Err(old)) = atomic.fetch_update(SeqCst, SeqCst, |old| Some(change(old.into()) as $bits));
                 old.into()
@@ -371,8 +378,8 @@ words! {
 }
 
 impl<T: Word> Batch<'_, T, true> {
-    /// Updates each lane's item in turn, and gives `olds` what it held. Stops at a lane whose address
-    /// is not aligned, and returns both.
+    /// Updates each lane's item in turn, and puts the old values in `olds`. Stops at the first lane
+    /// whose address is not aligned, and returns that lane and its address.
     #[inline(always)]
     pub(crate) fn update(
         &self,
@@ -383,8 +390,9 @@ impl<T: Word> Batch<'_, T, true> {
             let item = self.item(lane);
             let old = if !item.addr().is_multiple_of(size_of::<T>()) {
                 return Err((lane, item.addr() as u64));
-            } else if self.window.is_private {
-                // SAFETY: the lane is in the batch, the window is writable, and the item is aligned.
+            } else if self.window.is_exclusive {
+                // SAFETY: the lane is in the batch, the window is writable, and the item is
+                // aligned.
                 unsafe { item.replace(T::from_bits(change(lane, item.read().bits()))).bits() }
             } else {
                 // SAFETY: as above.

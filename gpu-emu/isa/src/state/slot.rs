@@ -1,7 +1,8 @@
 //! Where a step finds its operands.
 //!
-//! Every vector source is a slot of one table, so a handler needs no form for scalars or constants.
-//! The table has the IR's vector registers, then the slots below, and then the inline constants.
+//! Every vector source is a *slot* of one table, so a handler needs no variants for scalars or
+//! constants. The table has the IR's vector registers, then four slots for unused results, then the
+//! splats, and then the inline constants.
 
 use offlane_arch::INLINE_FLOATS;
 
@@ -9,14 +10,16 @@ use crate::ir::{Reg, Value};
 use crate::lanes::{LANES, Vector};
 
 const FIRST_UNUSED: usize = Reg::VECTORS;
-/// Each holds one word in all its lanes: first for the scalar registers, then for literals.
+/// A *splat* holds the same word in all its lanes. There is one for each scalar register, followed
+/// by those for literals.
 const FIRST_SPLAT: usize = FIRST_UNUSED + 4;
 const LITERAL_PAIRS: usize = 42;
-/// The slots that can be written.
+/// The number of slots that can be written.
 pub(super) const OWNED: usize = FIRST_SPLAT + Reg::SCALARS + 2 * LITERAL_PAIRS;
 pub(super) const SLOTS: usize = 1024;
 
-/// The integers and the doubles have two words each. The halves and the floats follow them.
+/// The inline integers and doubles take two words each. The inline `f16` and `f32` values follow
+/// them.
 const PAIRS: usize = 81 + 9;
 const CONSTANTS: [u32; 2 * PAIRS + 18] = {
     let mut words = [0; _];
@@ -54,14 +57,15 @@ impl Slot {
     /// Four words that no operation reads.
     pub(crate) const UNUSED: Self = Self(FIRST_UNUSED as u16);
 
-    /// For a vector register or temporary.
+    /// The slot of a vector register or temporary.
     #[inline(always)]
     pub(crate) const fn of(reg: Reg) -> Self {
         Self(reg.index() as u16)
     }
 
-    /// Where `scalar` is kept as a vector. It is often there already, from an earlier instruction.
-    /// Literals share few slots, so each `attempt` gives one a different slot.
+    /// The splat for `scalar`, which often still holds its value from an earlier instruction.
+    /// Literals are hashed into a few shared slots, and each `attempt` gives a different one, to
+    /// avoid a collision.
     pub(crate) fn splat(scalar: ScalarSource, attempt: usize) -> Self {
         let hash = (scalar.constant.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
         let index = match scalar.register {
@@ -90,7 +94,8 @@ impl Slot {
     }
 }
 
-/// A scalar register or a constant. Its value is the OR of the two, which takes no branch to read.
+/// A scalar register or a constant. Its value is the OR of both fields, of which one is always
+/// zero, so reading it takes no branch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(Rust, packed)]
 pub(crate) struct ScalarSource {
@@ -110,7 +115,7 @@ impl ScalarSource {
         Self::constant((high as u64) << 32 | low as u64)
     }
 
-    /// For a value that is not in vector registers.
+    /// Converts a value that is not in vector registers.
     pub(crate) fn of(value: Value) -> Self {
         match value {
             Value::None => Self::ZERO,

@@ -1,27 +1,27 @@
-//! Why a wave does not go on to its next step.
+//! The reasons why a wave does not continue with its next step.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
-    /// It goes to the step that this one names.
+    /// The wave branches to the step that this step names.
     Branch,
-    /// It goes to the address in `Wave::jump`, in its present mode.
+    /// The wave jumps to the address in `Wave::jump`, in its current mode.
     Jump,
-    /// The same, and it expects to come back.
+    /// Like `Jump`, but the wave is expected to return.
     Call,
     Barrier,
-    /// It arrives at the barrier without waiting.
+    /// The wave arrives at the barrier without waiting.
     Signal,
-    /// The same, and SCC is to say whether it is the first.
+    /// Like `Signal`, and SCC must be set if the wave is the first to arrive.
     SignalFirst,
-    /// It waits for the barrier that it has signalled.
+    /// The wave waits for the barrier that it has signalled.
     Wait,
     Sleep,
     End,
-    /// The bus holds the reason.
+    /// The wave has faulted. The bus or the observers' requests hold the reason.
     Fault,
-    /// Its quantum is used up. The step has not run.
+    /// The wave's quantum is used up. The step has not run.
     Yield,
-    /// An observer has asked for that. The step has not run.
+    /// An observer has asked to stop the wave. The step has not run.
     Halt,
 }
 

@@ -1,10 +1,13 @@
-//! A wave's vector registers, renamed so that a result never overwrites its own sources.
+//! A wave's vector registers. They use register renaming, so that a result never overwrites its own
+//! sources.
 //!
-//! A handler reads any slots and writes *spares*. Committing a spare swaps two pointers when all lanes
-//! are active, and blends otherwise, so no handler needs a masked form.
+//! A handler reads any slots, and writes its result to *spare* registers. It then *commits* the
+//! result, which swaps the pointers of a spare and the destination if all lanes are active, and
+//! otherwise blends the active lanes into the destination. No handler therefore needs a masked
+//! variant.
 //!
-//! The first `OWNED` entries of the table and the spares point at distinct vectors of the file's own
-//! mapping. The other entries point at constants, and are never written or swapped.
+//! Invariant: the spares and the first `OWNED` entries of the table point to distinct vectors in
+//! the file's own mapping. The other entries point to constants, and are never written or swapped.
 
 #![allow(unsafe_code)]
 
@@ -31,7 +34,7 @@ pub(crate) struct VectorFile {
     pub(super) all_lanes: u64,
     spares: [NonNull<Vector>; SPARES],
     pub(super) table: Table,
-    /// The idle lanes of the slots before this one matter.
+    /// A commit preserves the inactive lanes only of the slots below this index.
     first_unkept: usize,
     workspace: NonNull<Vector>,
     _storage: MmapMut,
@@ -40,7 +43,7 @@ pub(crate) struct VectorFile {
 // SAFETY: the pointers lead only to the file's own mapping and to immutable statics.
 unsafe impl Send for VectorFile {}
 
-/// The slots, to read.
+/// Read access to the slots.
 #[repr(transparent)]
 pub(crate) struct Table([NonNull<Vector>; SLOTS]);
 
@@ -49,7 +52,8 @@ impl std::ops::Index<Slot> for Table {
 
     #[inline(always)]
     fn index(&self, slot: Slot) -> &Vector {
-        // SAFETY: every entry is valid, and writing one needs `&mut` to the file that has this table.
+        // SAFETY: every entry is valid, and writing one needs `&mut` to the file that has this
+        // table.
         unsafe { self.0[slot.index()].as_ref() }
     }
 }
@@ -58,9 +62,11 @@ impl std::ops::Index<Slot> for Table {
 pub(crate) type Spares<'a, const WORDS: usize = 4> = [&'a mut Vector; WORDS];
 
 impl VectorFile {
-    /// Mapped, so that registers which a kernel never uses take no memory.
+    /// Creates the registers of the wave with this number. They are in an anonymous mapping, so
+    /// registers that a kernel never uses take no memory.
     pub(super) fn new(wave: u32) -> Result<Self, FaultKind> {
-        // Each wave begins elsewhere in its page, or the same registers of all would share a set of the cache.
+        // Start each wave at another offset in its page. Otherwise the same register of all waves
+        // would fall into one set of the CPU's cache.
         let gap = wave as usize * 10 * align_of::<Vector>() % 4096;
         let size = gap + (OWNED + SPARES) * size_of::<Vector>() + WORKSPACE_SIZE;
         let mut storage = MmapMut::map_anon(size).map_err(|_| FaultKind::OutOfMemory { size })?;
@@ -83,8 +89,9 @@ impl VectorFile {
         self.workspace.as_ptr()
     }
 
-    /// Says whether a commit leaves the idle lanes of a temporary as they are, as it does a register's.
-    pub(crate) fn keep_idle_temporaries(&mut self, keeps: bool) {
+    /// Sets whether a commit preserves the inactive lanes of a temporary, as it always does for a
+    /// register.
+    pub(crate) fn keep_inactive_temporaries(&mut self, keeps: bool) {
         self.first_unkept = if keeps { Reg::VECTORS } else { Register::VECTORS };
     }
 
@@ -92,7 +99,8 @@ impl VectorFile {
     #[inline(always)]
     pub(crate) fn split<const WORDS: usize>(&mut self) -> (&Table, Spares<'_, WORDS>) {
         const { assert!(WORDS <= SPARES) };
-        // SAFETY: the spares are distinct from each other and from the table, and `self` is borrowed.
+        // SAFETY: the spares are distinct from each other and from the table, and `self` is
+        // borrowed.
         let spare = |index: usize| unsafe { &mut *self.spares[index].as_ptr() };
         (&self.table, std::array::from_fn(spare))
     }
@@ -103,7 +111,8 @@ impl VectorFile {
         unsafe { self.table.0[..OWNED][slot.index()].as_mut() }
     }
 
-    /// Moves `lanes` of the first `words` spares to `dst`. A temporary's other lanes hold anything afterwards.
+    /// Moves `lanes` of the first `words` spares to `dst`. If `dst` is a temporary, its other lanes
+    /// are unspecified afterwards.
     #[inline(always)]
     pub(crate) fn commit(&mut self, cpu: impl Cpu, dst: Slot, words: usize, lanes: u64) {
         if lanes == self.all_lanes || dst.index() >= self.first_unkept {
@@ -122,7 +131,7 @@ impl VectorFile {
             // SAFETY: a spare is distinct from every register, and `self` is borrowed.
             let spare = unsafe { self.spares[word].as_ref() };
             let register = self.get_mut(dst.word(word));
-            cpu.apart(
+            cpu.out_of_line(
                 #[inline(always)]
                 move || register.blend(spare, lanes),
             );

@@ -1,4 +1,4 @@
-//! The registers of one wave: all that is needed to suspend it and go on later.
+//! The registers of one wave, which are all that is needed to suspend it and resume it later.
 
 use std::mem::offset_of;
 
@@ -16,14 +16,15 @@ pub(crate) const MODE: u8 = Reg::of(Register::Mode).scalar_index();
 pub(crate) const SCC: u8 = Reg::of(Register::Scc).scalar_index();
 
 pub(crate) struct Wave {
-    /// Bytes, so that a pair is one load. Any `u8` is the first of up to 16 words.
+    /// The scalar registers. They are stored as bytes, so that a pair is read with one load. The
+    /// array has room for 16 words from any `u8` index on, so indexing needs no bounds check.
     scalars: [u8; 4 * (256 + 16)],
     pub(crate) vectors: VectorFile,
     /// Where the wave goes on after a jump.
     pub(crate) jump: u64,
     /// Its number within its group.
     pub(crate) number: u32,
-    /// It says how buffer resources are laid out.
+    /// The GPU's family, which determines the layout of buffer resources.
     pub(crate) family: Family,
     size: WaveSize,
 }
@@ -53,13 +54,13 @@ impl Wave {
         (self.size, self.vectors.all_lanes) = (size, size.all_lanes());
     }
 
-    /// Takes all of `other` but its vector registers.
+    /// Copies the scalar registers and the size of `other`.
     pub(crate) fn copy_scalars(&mut self, other: &Self) {
         self.scalars = other.scalars;
         self.set_size(other.size);
     }
 
-    /// Zeroes the scalar registers, and the first `vectors` of the others.
+    /// Zeroes the scalar registers, and the first `vectors` vector registers.
     pub(crate) fn clear(&mut self, vectors: usize) {
         self.scalars.fill(0);
         let first = Slot::of(Reg::of(Register::Vgpr(0)));
@@ -129,7 +130,7 @@ impl Wave {
         self.read(source, 2) & self.vectors.all_lanes
     }
 
-    /// In a wave of 32, this leaves the next register alone.
+    /// Writes a lane mask. In a wave of 32, it takes one register, and the next is unchanged.
     #[inline(always)]
     pub(crate) fn set_mask(&mut self, register: u8, lanes: u64) {
         match self.size {

@@ -12,7 +12,7 @@ use crate::state::{Slot, Table, Wave};
 use crate::step::{Handler, ImageSpec, detail};
 use crate::texel;
 
-/// What a descriptor asks for, and is not emulated.
+/// An error names a feature that a descriptor asks for and that is not emulated.
 type Outcome<T = ()> = Result<T, &'static str>;
 
 pub(crate) const STAGE: Handler = Handler::plain(|wave, step, bus| {
@@ -94,7 +94,8 @@ impl Format {
         })
     }
 
-    /// The size in one byte, the swizzle in twelve bits, and then gfx9's code, which every format has.
+    /// Packs the size into one byte, the swizzle into the next twelve bits, and then the format's
+    /// gfx9 code, which exists for every format.
     fn to_word(self) -> u32 {
         let code = self.texel.code(Family::Gfx9).unwrap_or(0);
         u32::from(self.texel.size()) | self.swizzle.bits() << 8 | code << 20
@@ -120,13 +121,13 @@ impl Format {
     }
 }
 
-/// The words of a value in scalar registers, and then zeros.
+/// The words of a value in scalar registers, padded with zeros.
 fn scalars<const N: usize>(wave: &Wave, value: Value) -> [u32; N] {
     let mut words = value.regs().map(|reg| wave.word(reg.scalar_index()));
     std::array::from_fn(|_| words.next().unwrap_or(0))
 }
 
-/// The same for vector registers.
+/// Like `scalars`, for vector registers.
 fn vectors<const N: usize>(table: &Table, value: Value) -> [&Vector; N] {
     let mut slots = value.regs().map(Slot::of);
     std::array::from_fn(|_| &table[slots.next().unwrap_or(Slot::ZERO)])
@@ -136,7 +137,7 @@ fn write_scalar(wave: &mut Wave, dst: Value, bits: u64) {
     dst.first().into_iter().for_each(|first| wave.write(first.scalar_index(), dst.words(), bits));
 }
 
-/// Moves the first spares to `dst`.
+/// Commits the results in the spare registers to `dst`.
 fn commit(wave: &mut Wave, dst: Value) {
     let (lanes, slot) = (wave.exec(), dst.first().map_or(Slot::UNUSED, Slot::of));
     wave.vectors.commit(Portable, slot, dst.words().into(), lanes);
@@ -211,7 +212,8 @@ fn unpack(wave: &mut Wave, dst: Value, [format, loaded, tap, sum, sampler]: [Val
             let weight = if has_tap { f32::from_bits(weights[lane]) } else { 1.0 };
             for (result, component) in results.iter_mut().zip(components) {
                 let sum = || f32::from_bits(result[lane]) + weight * f32::from_bits(component);
-                // A texel that is alone keeps every bit, as an integer must.
+                // Copy an unfiltered texel without arithmetic, so that an integer keeps all its
+                // bits.
                 result[lane] = if weight == 1.0 { component } else { sum().to_bits() };
             }
         }

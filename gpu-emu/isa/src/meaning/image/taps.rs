@@ -1,7 +1,8 @@
-//! From one lane's address to the texels that it reaches, and their weights.
+//! Computes a lane's *taps*, which are the texels that it accesses, with their weights.
 //!
-//! A sampled coordinate is rounded to 1/256 of a texel, so the weights are exact and sum to one. ROCm's
-//! device library needs that rounding: it moves a coordinate to its texel's very edge, by a reciprocal.
+//! A sampled coordinate is rounded to 1/256 of a texel, so the weights are exact and sum to one.
+//! ROCm's device library needs that rounding, because it multiplies by an inexact reciprocal to
+//! move a coordinate exactly onto a texel's edge.
 
 use offlane_arch::{AddressMode, Dimension, ImageAction, ImageResource, Level, Sampler};
 
@@ -22,7 +23,8 @@ pub(super) struct Locator {
     dimension: Dimension,
 }
 
-/// The two texels along one axis, each with its weight. One that is in the border has an index beyond the image.
+/// The two texels along one axis, each with its weight. One that is in the border has an index
+/// beyond the image.
 type Neighbours = [(u32, f32); 2];
 
 const fn only(index: u32) -> Neighbours {
@@ -124,7 +126,7 @@ impl Locator {
     }
 }
 
-/// The integer below `value`, or if it `rounds` the nearest. A NaN is zero.
+/// Rounds `value` down, or with `rounds` to the nearest integer. A NaN becomes zero.
 #[inline]
 fn to_integer(value: f64, rounds: bool) -> i64 {
     let value = value.clamp(-FURTHEST as f64, FURTHEST as f64) + if rounds { 0.5 } else { 0.0 };
