@@ -11,15 +11,16 @@ use crate::fault::locate;
 /// A word of the kernel's arguments, which may be a pointer.
 pub(super) struct Pointer {
     value: u64,
-    /// From 1.
+    /// The argument's position, counted from 1.
     position: usize,
     name: Option<String>,
-    /// Otherwise it is a member of a structure.
+    /// Whether the word is the whole argument, and not a member of a structure.
     is_whole: bool,
 }
 
 impl SourceContext<'_> {
-    /// Adds to `finding` where the global `address` lies, and what the source calls that.
+    /// Adds to `finding` where the global `address` lies, and the name that the source has for that
+    /// memory.
     pub(super) fn place_address(&self, finding: &mut Finding, address: u64) {
         let variable = self.ask(address, |debug, within| {
             debug.variable(within).map(|(name, start)| (name, within - start))
@@ -38,7 +39,8 @@ impl SourceContext<'_> {
         }
     }
 
-    /// Of the arguments that point into `range`, the one from which `address` was likely reached.
+    /// Among the arguments that point into `range`, finds the one from which `address` was probably
+    /// computed.
     pub(super) fn pointer_into(&self, range: RangeInclusive<u64>, address: u64) -> Option<Pointer> {
         let mut pointers = self.pointers()?;
         pointers.retain(|it| range.contains(&it.value));

@@ -1,4 +1,5 @@
-//! Atomic loads and stores, which machine code does not tell from plain ones, but source does.
+//! Recognises atomic loads and stores from their source, because their machine code is the same as
+//! that of plain ones.
 
 use offlane_check::AccessKind;
 use offlane_report::Frame;
@@ -7,7 +8,8 @@ use offlane_report::findings::{is_users_file, source_line};
 /// How many lines may lie between an `atomicExch` and the code before it.
 const NEAR: usize = 3;
 
-/// Whether the source shows that an `access`, whose innermost frame this is, was meant to be atomic.
+/// Whether the source shows that an `access` was meant to be atomic. `frame` is the access's
+/// innermost frame.
 pub(super) fn is_atomic(access: AccessKind, frame: &Frame) -> bool {
     let (Some(file), Some(line)) = (&frame.file, frame.line) else { return false };
     let is_librarys = !is_users_file(file) && frame.function.as_deref().is_some_and(names_atomic);
@@ -33,8 +35,9 @@ fn is_atomic_in(
     };
     match access {
         AccessKind::Store => {
-            // Older clangs make a store of an exchange whose result is unused, and give it the place of
-            // the code before it. A plain store has the place of its operator.
+            // Older clangs compile an exchange whose result is unused to a store, and give it the
+            // source position of the code before it. A plain store has the position of its
+            // assignment operator.
             let is_exchange = !starts_with_assignment(rest)
                 && (line..=line + NEAR).any(|it| text(it).contains("atomicExch"));
             is_call || is_exchange || follows("atomic write")

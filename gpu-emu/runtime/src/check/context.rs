@@ -1,4 +1,4 @@
-//! Putting a dispatch's addresses and numbers in the terms of its source.
+//! Translates a dispatch's addresses and wave numbers into source lines and work-item ids.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(super) struct SourceContext<'a> {
     pub(super) memory: &'a Memory,
 }
 
-/// An instruction, and who ran it.
+/// An instruction, with the wave and the lane that ran it.
 #[derive(Clone, Copy)]
 pub(super) struct Site<'a> {
     pub(super) pc: u64,
@@ -39,7 +39,7 @@ impl<'a> SourceContext<'a> {
         Self { dispatch, memory: &dispatch.checks.memory }
     }
 
-    /// A finding at what `site` did.
+    /// Creates a finding whose main location is `site`.
     pub(super) fn finding(
         &self,
         kind: Kind,
@@ -65,7 +65,8 @@ impl<'a> SourceContext<'a> {
         std::iter::once(&pc).chain(callers.iter().rev()).flat_map(frames).collect()
     }
 
-    /// Asks the code object that is loaded at `address`, which `question` gets in that file's terms.
+    /// Queries the debug information of the code object that is loaded at `address`. `question`
+    /// gets the address relative to that object.
     pub(super) fn ask<T>(
         &self,
         address: u64,

@@ -7,17 +7,18 @@ use super::context::{Site, SourceContext, access_label};
 use crate::fault::NULL_ZONE;
 use crate::memory::GRANULE;
 
-/// A host pointer further below an address than this is not what it was reached from.
+/// An argument that points further than this below a faulting host address is not blamed for the
+/// fault.
 const HOST_REACH: u64 = 1 << 30;
 
 impl SourceContext<'_> {
-    /// `None` for a limit of the emulator, which is no mistake of the kernel's.
+    /// Returns `None` if the fault is a limitation of the emulator, and not the kernel's mistake.
     pub(super) fn fault(&self, fault: &Fault) -> Option<Finding> {
         let &Fault { pc, ref callers, group, wave, .. } = fault;
         let by = |lane| Site { pc, callers, group, wave, lane };
         Some(match fault.kind {
             FaultKind::Memory { address, size, write, read_only: false, lane } => {
-                self.stray_access(by(Some(lane)), address, &access_label(write, size))
+                self.unallocated_access(by(Some(lane)), address, &access_label(write, size))
             }
             FaultKind::Memory { address, size, write, lane, .. } => {
                 let (message, label) = ("a write to read-only memory", access_label(write, size));
@@ -91,8 +92,8 @@ impl SourceContext<'_> {
         finding
     }
 
-    /// An access to global memory that no allocation holds whole.
-    fn stray_access(&self, site: Site<'_>, address: u64, label: &str) -> Finding {
+    /// The finding for an access to global memory that does not lie wholly in one allocation.
+    fn unallocated_access(&self, site: Site<'_>, address: u64, label: &str) -> Finding {
         if address < NULL_ZONE {
             let mut finding =
                 self.finding(Kind::InvalidAccess, "an access through a null pointer", site, label);
@@ -100,7 +101,8 @@ impl SourceContext<'_> {
             return finding;
         }
         let nearest = self.memory.nearest(address);
-        // Past the end of a locked range is more host memory, and so may be another variable.
+        // An overrun of a locked range reaches ordinary host memory, but so does an access to a
+        // neighbouring variable. It counts as an overrun if an argument points into the range.
         let has_left_lock = nearest.is_some_and(|it| {
             !it.is_freed
                 && it.distance(address) <= GRANULE

@@ -1,7 +1,8 @@
-//! The instrument that follows a kernel's own `malloc` and `free`, so that it must keep to their blocks.
+//! The instrument that tracks a kernel's own `malloc` and `free`, so that the checker can check
+//! accesses against the blocks.
 //!
-//! Both are functions of ROCm's device library that are never inlined. By the calling convention, their
-//! argument and their result are in the first two vector registers.
+//! Both are functions of ROCm's device library that are never inlined. By the calling convention,
+//! their argument and their result are in the first two vector registers.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,7 +21,8 @@ const FREE: &str = "__ockl_dm_dealloc";
 const ENTERS: u32 = 1;
 const RETURNS: u32 = 2;
 
-/// Where the code of those functions lies. One that the program does not use has none.
+/// The addresses of the code of `malloc` and `free`. The range is empty if the program does not use
+/// the function.
 #[derive(Clone)]
 pub(crate) struct Allocator {
     malloc: Range<u64>,
@@ -57,7 +59,8 @@ impl Allocator {
         object.allocator.get_or_init(find).as_ref()
     }
 
-    /// Whether a wave stands within the allocator, which keeps its own data between the blocks.
+    /// Whether `location` is inside the allocator. The allocator keeps its own data between the
+    /// blocks, so its accesses there are not overruns.
     pub(super) fn holds(&self, location: &Location) -> bool {
         let mut calls = location.callers.iter().chain([&location.pc]);
         calls.any(|pc| self.malloc.contains(pc) || self.free.contains(pc))

@@ -1,4 +1,5 @@
-//! The language that a kernel was written in, and what to try in that language's own words.
+//! Detects the language that a kernel was written in, so that a finding's advice can use that
+//! language's terms.
 
 use std::path::Path;
 
@@ -12,7 +13,7 @@ const GCCS_KERNEL: &str = "._omp_fn.";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
-    /// Also whatever is not known to be another.
+    /// HIP, or any language that is not recognised.
     Hip,
     OpenCl,
     Triton,
@@ -25,7 +26,7 @@ pub(super) enum Language {
 }
 
 impl SourceContext<'_> {
-    /// That of the kernel, in which a wave has this `stack`.
+    /// The language of the kernel, given the `stack` of one of its waves.
     pub(super) fn language(&self, stack: &[Frame]) -> Language {
         let name = &self.dispatch.kernel.name;
         let has_extension = |extensions: &[&str]| {
@@ -53,7 +54,8 @@ impl SourceContext<'_> {
 
     /// The bytes of each thread's stack, if the kernel is GCC's.
     pub(super) fn gccs_stack_size(&self) -> Option<u64> {
-        /// From GCC 13 on, libgomp allocates the stacks, and has their size in the upper half of this argument.
+        /// From GCC 13 on, libgomp allocates the stacks, and passes their size in the upper half of
+        /// the argument word at this offset.
         const SIZES: u64 = 48;
         let launch = &self.dispatch.launch;
         let size = match launch.private_segment_size {
@@ -64,7 +66,8 @@ impl SourceContext<'_> {
         (size > 0).then_some(size)
     }
 
-    /// GCC names the kernels of OpenMP and OpenACC alike, but only the first start a team.
+    /// GCC names OpenMP's and OpenACC's kernels alike, but only OpenMP's link the function that
+    /// starts a team.
     fn links_gccs_openmp(&self) -> bool {
         self.object_at(self.dispatch.launch.entry).is_some_and(|object| {
             let code = CodeObject::parse(&object.source.bytes);
@@ -74,7 +77,7 @@ impl SourceContext<'_> {
 }
 
 impl Language {
-    /// For a race, which `is_local` if it is within one work-group.
+    /// The advice for a race. `is_local` says that the race is within one work-group.
     pub(super) fn help_with_race(self, is_local: bool) -> String {
         let help = match (self, is_local) {
             (Self::Hip, true) => {

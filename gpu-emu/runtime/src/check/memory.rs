@@ -1,4 +1,5 @@
-//! What a kernel's finding gains from the rest of the program: other work, pools, peers and the host's lines.
+//! Adds what is known about the rest of the program to a kernel's finding: other work, pools, peer
+//! GPUs and the host's source lines.
 
 use offlane_check::{AccessKind, ProblemKind, Rival};
 use offlane_report::findings::{Finding, Kind};
@@ -30,7 +31,8 @@ impl SourceContext<'_> {
             ProblemKind::Unordered { ref rival, .. } => Some(rival.address),
             _ => None,
         };
-        // The finding of a copy stands at the host's call already.
+        // The main location of a copy's finding is already the host's call, so do not add that call
+        // again.
         let is_copy = matches!(problem, ProblemKind::Unordered { .. }) && finding.kernel.is_none();
         let launch = self.dispatch.submission.as_ref().filter(|_| !is_copy);
         self.dispatch.checks.add_context(finding, address, launch);

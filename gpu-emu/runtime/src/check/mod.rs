@@ -1,7 +1,10 @@
-//! What the runtime does under `offlane check`: turning the checker's problems and kernels' faults into
-//! findings. Without the command, nothing here exists or is called.
+//! The runtime's part of `offlane check`, which turns the checker's problems and kernels' faults
+//! into findings. Outside that command, nothing here is created or called.
 //!
-//! Wording a problem reads DWARF, so it is done once. Its repeats are known by their addresses.
+//! A *problem* is what `offlane-check` detects, in terms of addresses. A *finding* is its
+//! description for the user, in terms of the source. Building a finding reads DWARF, which is slow,
+//! so it is done once for each problem, and repeats are recognised by their addresses. A dispatch
+//! is *followed* if the checker observes its instructions.
 
 mod arguments;
 mod atomics;
@@ -49,7 +52,8 @@ use crate::fault::{Failure, Reported};
 use crate::loader::Kernel;
 use crate::memory::Memory;
 
-/// The kinds for which the checker must follow a dispatch. The others show themselves as faults.
+/// The kinds of finding for which the checker must follow a dispatch. The other kinds show up as
+/// faults.
 const FOLLOWED: [Kind; 6] = [
     Kind::OutOfBounds,
     Kind::Uninitialised,
@@ -64,9 +68,10 @@ pub(crate) struct Checks {
     recorder: &'static Recorder,
     checker: Arc<Checker>,
     pub(crate) memory: Arc<Memory>,
-    /// `None` for one that is not worth a finding.
+    /// The problems that have been seen. The value is `None` for a problem that gives no finding.
     known: Mutex<HashMap<Signature, Option<Receipt>>>,
-    /// The same for findings that no dispatch has had, by the addresses that they name.
+    /// The findings about the host's code that have been reported, keyed by the addresses that they
+    /// name.
     known_of_program: Mutex<HashMap<Vec<u64>, Receipt>>,
     sources: Sources,
     submitters: Submitters,
@@ -84,17 +89,18 @@ struct DispatchChecks {
     checks: Arc<Checks>,
     kernel: Arc<Kernel>,
     launch: Launch,
-    /// The test that submitted it.
+    /// The test that submitted the dispatch.
     test: Option<Arc<str>>,
-    /// The program's call that submitted it.
+    /// The program's call that submitted the dispatch.
     submission: Option<Submission>,
     agent: hsa_agent_t,
-    /// Whether the checker follows it.
+    /// Whether the checker follows the dispatch.
     is_followed: bool,
     pending: Pending,
-    /// When its source line is next noted.
+    /// The time at which the dispatch's current source line is next recorded.
     next_note: AtomicU64,
-    /// Whether a wave has called GCC's `abort` or `exit`. The others then abort because of that.
+    /// Whether a wave has called GCC's `abort` or `exit`. The other waves then abort as a
+    /// consequence, which is not reported.
     has_quit: AtomicBool,
     has_reached_host: AtomicBool,
     is_undecided: AtomicBool,
@@ -138,7 +144,8 @@ impl Analyser for Checks {
         agent: hsa_agent_t,
     ) -> Arc<dyn Analysis> {
         let Submitter { test, submission } = self.submitters.of(launch);
-        // HIP's own copies and fills say what is initialised.
+        // Always follow the kernels with which HIP copies and fills, because they initialise
+        // memory.
         let is_selected = kernel.is_blit() || self.recorder.selects(|| kernel.readable_name());
         Arc::new(DispatchChecks {
             test,
@@ -193,7 +200,8 @@ impl Analysis for DispatchChecks {
         }
     }
 
-    /// Host memory has no allocations that the runtime knows, and so no bounds and no shadow.
+    /// The runtime does not know the allocations in host memory, so that memory has no bounds and
+    /// no shadow.
     fn reached_host_memory(&self) {
         let reason = "it uses ordinary host memory, in which overruns and races are not seen; \
                       map or copy the data, and check without OFFLANE_GPU_APU or an `igpu`";
@@ -203,7 +211,8 @@ impl Analysis for DispatchChecks {
         }
     }
 
-    /// Reports `fault` as a finding if it is the kernel's mistake, and else the kernel as unchecked.
+    /// Reports `fault` as a finding if it is the kernel's mistake. Otherwise reports the kernel as
+    /// unchecked.
     fn report_fault(&self, fault: &Fault) -> Option<Reported> {
         self.checks.has_faulted.store(true, Relaxed);
         let context = SourceContext::of(self);
@@ -276,7 +285,9 @@ impl DispatchChecks {
             }
             let mut finding = context.problem(problem)?;
             context.add_program(&mut finding, &problem.kind);
-            // LLVM's runtime keeps its state in LDS, and has only the lines of the user's directives.
+            // LLVM's OpenMP runtime keeps its state in LDS, and its code is attributed to the lines
+            // of the user's directives. A race there that names no statement may be the runtime's
+            // own.
             let may_be_llvms = matches!(problem.kind, ProblemKind::Race { is_lds: true, .. })
                 && self.kernel.name.starts_with("__omp_offloading_")
                 && !finding.names_a_statement();
@@ -290,7 +301,9 @@ impl DispatchChecks {
         }
     }
 
-    /// Once for each launch, unless a race among the instructions at `pcs` would not be reported anyway.
+    /// Records that the launch was only partly checked for races. This is done once for each
+    /// launch, and not at all if a race among the instructions at `pcs` would not be reported
+    /// anyway.
     fn report_undecided(&self, pcs: [u64; 3]) {
         let reason = "races with early accesses to memory that many waves share";
         if self.checks.recorder.wants(Kind::Race)
@@ -303,7 +316,8 @@ impl DispatchChecks {
         }
     }
 
-    /// GCC's `abort` does not trap. It leaves a status for the host, and ends its wave.
+    /// Reports a wave that has ended inside GCC's `abort`. That function does not trap: it leaves a
+    /// status for the host, and ends its wave.
     fn report_abort(&self, site: Site<'_>) {
         let context = SourceContext::of(self);
         let function = context.ask(site.pc, |debug, address| debug.function(address)).flatten();

@@ -1,4 +1,5 @@
-//! The instrument that tells the runtime where waves stand: in a long kernel, and when they end in a call.
+//! The instrument that tells the runtime where waves are. The runtime uses that to record the
+//! progress of a long kernel, and to notice a wave that ends inside `abort`.
 
 use std::sync::Arc;
 

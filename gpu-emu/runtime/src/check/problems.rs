@@ -1,6 +1,6 @@
-//! The findings for what the checker sees and hardware does not.
+//! The findings for the checker's problems, which are mistakes that cause no fault on hardware.
 
-// The checker's enums may grow, and then each new variant needs its words here.
+// The checker's enums may grow, and each new variant then needs a message here.
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use offlane_check::{AccessKind, Location, Misuse, Origin, Problem, ProblemKind};
@@ -54,7 +54,8 @@ impl SourceContext<'_> {
             }
             ProblemKind::Race { access, address, is_lds, is_stack, earlier, ref other } => {
                 let mut sides = [(access, place), (earlier, other)];
-                // Which came first is chance, so the store leads, unless that would lose the callers.
+                // The order of the two accesses is a matter of chance, so show the store first,
+                // unless that would lose the callers.
                 if earlier == AccessKind::Store && access != earlier && place.callers.is_empty() {
                     sides.reverse();
                 }
@@ -77,7 +78,8 @@ impl SourceContext<'_> {
         })
     }
 
-    /// Whether a race among the instructions at `pcs` would be one of an OpenMP runtime with itself.
+    /// Whether a race among the instructions at `pcs` would be one of an OpenMP runtime with
+    /// itself.
     pub(super) fn are_runtimes_own(&self, pcs: [u64; 3]) -> bool {
         let (mut race, [first, others @ ..]) = (Finding::new(Kind::Race, ""), pcs);
         race.stack = self.stack(first, &[]);

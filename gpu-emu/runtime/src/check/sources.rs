@@ -1,4 +1,5 @@
-//! What has been read of the code objects that findings name. Each is read once, for all of them.
+//! A cache of the debug information and the kernel arguments of code objects. Each object is read
+//! once, however many findings name it.
 
 use std::sync::{Arc, Weak};
 
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::loader::{Object, Source};
 
-/// By the handle of the loaded object.
+/// Keyed by the handle of the loaded object.
 #[derive(Default)]
 pub(super) struct Sources(Mutex<HashMap<u64, Entry>>);
 
@@ -20,7 +21,7 @@ struct Entry {
     arguments: Option<HashMap<String, Vec<Argument>>>,
 }
 
-/// One that the kernel's source declares.
+/// An argument that the kernel's source declares.
 #[derive(Clone)]
 pub(super) struct Argument {
     pub(super) offset: u64,
@@ -49,7 +50,7 @@ impl Sources {
 
     fn with<T>(&self, object: &Arc<Object>, work: impl FnOnce(&mut Entry) -> T) -> T {
         let mut entries = self.0.lock();
-        // Those that have been unloaded go before the table would grow.
+        // Drop the entries of unloaded objects before the table would have to grow.
         if entries.len() == entries.capacity() && !entries.contains_key(&object.handle) {
             entries.retain(|_, entry| entry.object.strong_count() > 0);
         }

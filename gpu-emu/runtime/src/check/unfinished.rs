@@ -1,7 +1,9 @@
-//! Kernels that are not checked to their end. None may pass for checked.
+//! Tracks the kernels that have not been checked to their end, so that none of them counts as
+//! checked.
 //!
-//! A kernel is marked as running from its doorbell until just before its completion signal changes,
-//! so the command knows of it however the process ends. At an exit, the kernels first get time to end.
+//! A kernel is marked as running from when its doorbell rings until just before its completion
+//! signal changes. `offlane check` therefore knows of an unfinished kernel however the process
+//! ends. When the process exits, running kernels first get time to finish.
 
 #![allow(unsafe_code)]
 
@@ -23,15 +25,17 @@ use crate::process::Process;
 use crate::queue::Queue;
 use crate::{clock, events};
 
-/// A dispatch notes its source line whenever it has run for this many nanoseconds more.
+/// The interval in nanoseconds at which a running dispatch records its current source line.
 pub(super) const NOTE_INTERVAL: u64 = 100_000_000;
 
-/// The time after which an exit that has not ended is taken to wait for a kernel.
+/// If an exit takes longer than this, it is assumed to be waiting for a kernel, and hangs are
+/// reported again.
 const EXIT_TIME: Duration = Duration::from_secs(5);
 
 const ABANDONED: &str = "it had not finished when its queue was destroyed";
 
-/// A kernel that has been queued or has begun. If this is dropped, its queue has abandoned it.
+/// A kernel that has been queued or has begun. If this is dropped before the kernel has finished,
+/// the kernel is reported as abandoned by its queue.
 pub(crate) struct Pending {
     recorder: &'static Recorder,
     kernel: Arc<Kernel>,
@@ -40,17 +44,20 @@ pub(crate) struct Pending {
 
 impl Checks {
     pub(crate) fn mark(&self, kernel: Arc<Kernel>) -> Pending {
-        // Not before the first launch, so that it runs before the handlers that unload the kernels.
+        // Exit handlers run in reverse order. Registering this one at the first launch makes it run
+        // before the handlers that unload the kernels.
         static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
         if !IS_REGISTERED.load(Relaxed) && !IS_REGISTERED.swap(true, Relaxed) {
-            // SAFETY: the function does not unwind, and glibc runs it early if its library is unloaded.
+            // SAFETY: the function does not unwind, and glibc runs it early if its library is
+            // unloaded.
             unsafe { libc::atexit(wait_at_exit) };
         }
         let running = Mutex::new(Some(self.recorder.begin(&kernel.name)));
         Pending { recorder: self.recorder, kernel, running }
     }
 
-    /// Waits for the kernels that `queues` have now, as long as one of them ends within each `patience`.
+    /// Waits for the kernels that are in `queues` now. Gives up if none of them ends for the time
+    /// `patience`.
     fn wait_for(&self, queues: &[Arc<Queue>]) {
         let ends =
             Vec::from_iter(queues.iter().map(|queue| queue.header.write_index().load(Relaxed)));
@@ -73,7 +80,8 @@ impl Checks {
 }
 
 extern "C" fn wait_at_exit() {
-    // A callback that exits has a fault to tell of, and holds up every other callback.
+    // Do not wait if a callback has called `exit`. It is reporting a fault, and blocks all other
+    // callbacks.
     if let Some(runtime) = Process::current().runtime_if_unlocked()
         && let Some(checks) = &runtime.services.checks
         && !events::is_this_thread()
@@ -86,12 +94,12 @@ extern "C" fn wait_at_exit() {
 }
 
 impl Pending {
-    /// Nothing of it is left to check.
+    /// Records that nothing of the kernel is left to check.
     pub(crate) fn finish(&self) {
         self.running.lock().take();
     }
 
-    /// Its dispatch is over. Call it before the client can know that.
+    /// Records the end of the dispatch. Call this before the client can observe that end.
     pub(super) fn end(&self, failure: Option<&Failure>, is_cancelled: bool) {
         match failure {
             Some(it) if it.status == HSA_STATUS_ERROR_FATAL => self.give_up(&it.report),
@@ -100,7 +108,7 @@ impl Pending {
         }
     }
 
-    /// Records why the rest of it goes unchecked, unless it has finished.
+    /// Records why the rest of the kernel goes unchecked, unless it has finished.
     pub(super) fn give_up(&self, reason: &str) {
         if let Some(_running) = self.running.lock().take() {
             self.recorder.unchecked(Some(&self.kernel.name), reason);

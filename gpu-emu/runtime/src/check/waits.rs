@@ -8,7 +8,8 @@ use super::context::{Site, SourceContext};
 use super::language::Language;
 
 impl SourceContext<'_> {
-    /// `counter` should have fallen to `count`. The instructions are that of `site` and the `earlier` one.
+    /// The finding for a missing wait until `counter` is at most `count`. `instructions` has the
+    /// text of the instructions at `site` and at `earlier`.
     pub(super) fn missing_wait(
         &self,
         (site, earlier): (Site<'_>, &Location),

@@ -39,7 +39,7 @@ pub(crate) struct Object {
     pub(crate) layout: Vec<Placement>,
     /// In the order of their addresses.
     pub(super) kernels: Vec<Arc<Kernel>>,
-    /// Its `malloc` and `free`, which `check` finds on first need.
+    /// The object's `malloc` and `free`, which `check` looks up when it first needs them.
     pub(crate) allocator: OnceLock<Option<Allocator>>,
 }
 

@@ -27,11 +27,11 @@ pub(crate) struct Allocation {
     pub(crate) end: u64,
     pub(crate) role: Role,
     pub(crate) notes: Mutex<Notes>,
-    /// The bytes of junk that it has been filled with, until a kernel or a copy uses it.
+    /// How many bytes were filled with junk. It becomes zero once a kernel or a copy uses them.
     pub(crate) unused_junk: AtomicU64,
-    /// Whether `check` keeps the host out of it.
+    /// Whether `check` protects the allocation against the host's accesses.
     pub(crate) is_private: AtomicBool,
-    /// Whether it also keeps out the kernels of each GPU that has not been given access.
+    /// Whether `check` also makes kernels fault on it, if their GPU has not been given access.
     pub(crate) needs_peer_access: AtomicBool,
     /// `None` for the client's own memory.
     pub(super) pages: Option<Arc<Pages>>,
@@ -66,7 +66,7 @@ pub(crate) struct Notes {
     pub(crate) agents: Vec<hsa_agent_t>,
     /// Each with the address of the client's function, by which it is removed.
     pub(crate) on_free: Vec<(usize, Box<dyn FnOnce() + Send>)>,
-    /// Whether `check` has lost track of the blocks that a pool cuts from it.
+    /// Whether `check` has lost track of the blocks into which a pool divides the allocation.
     pub(crate) has_unknown_blocks: bool,
     /// What other processes open, once it has been exported.
     pub(super) file: Option<SharedFile>,
@@ -168,7 +168,7 @@ impl Allocation {
         }
     }
 
-    /// Whether it is a discrete GPU's own, which the host is meant to reach only by copies.
+    /// Whether this is a discrete GPU's own memory, which the host should access only by copies.
     pub(crate) fn is_hidden(&self) -> bool {
         matches!(&self.role, Role::Pool(pool) if pool.is_hidden())
     }
@@ -181,7 +181,7 @@ impl Allocation {
         }
     }
 
-    /// Whether it is another GPU's, to which `agent` has not been given access.
+    /// Whether this is another GPU's memory, to which `agent` has not been given access.
     pub(crate) fn refuses(&self, agent: hsa_agent_t) -> bool {
         self.needs_peer_access.load(Relaxed)
             && matches!(&self.role, Role::Pool(pool) if pool.owner.handle != agent)

@@ -66,7 +66,7 @@ pub(crate) struct Memory {
     wasted_junk: AtomicU64,
     /// In a checked process, how often kernels have read the time.
     pub(crate) clock_reads: AtomicU64,
-    /// In a checked process, each extent holds a clone.
+    /// In a checked process, each `Extent` holds a clone, so the count shows if a copy is running.
     copies: Arc<()>,
 }
 
@@ -143,7 +143,7 @@ impl Memory {
         Self { space, checker: Some(checker), ..Self::default() }
     }
 
-    /// Whether a copy has been accepted and has not ended. Only a checked process knows.
+    /// Whether a copy has been accepted and has not ended. It is always false outside `check`.
     pub(crate) fn is_copying(&self) -> bool {
         Arc::strong_count(&self.copies) > 1
     }
@@ -344,7 +344,7 @@ impl Memory {
         Some(Span { start: start.max(foreign.start), end: end.min(foreign.end), writable })
     }
 
-    /// Whether `address` is among ours, and in no live allocation.
+    /// Whether `address` is in the runtime's address space, but in no live allocation.
     pub(crate) fn is_unallocated(&self, address: u64) -> bool {
         self.space.foreign(address).is_none() && self.find_live(address).is_none()
     }

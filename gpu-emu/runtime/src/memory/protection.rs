@@ -1,7 +1,9 @@
-//! Protecting pages under `offlane check`, so that the host faults where it must not go.
+//! Protects pages under `offlane check`, so that the host faults on memory that it must not access.
 //!
-//! Kernels and copies use the same addresses as the host. So each lifts the protection of an allocation
-//! before it uses that, and pages are protected only while no kernel or copy is under way.
+//! Two kinds of memory are protected: *blocks* of a GPU's own memory, and the *watched* host pages
+//! that outstanding work uses. Kernels and copies use the same addresses as the host. So they
+//! *lift* the protection of an allocation before they use it, and pages are protected only while no
+//! kernel or copy is running.
 
 #![allow(unsafe_code)]
 
@@ -20,7 +22,7 @@ use super::{ADDRESS_LIMIT, Allocation, GRANULE, Memory};
 /// Each protected block splits a mapping in three, and Linux allows a process 65,530 mappings.
 const MOST_BLOCKS: usize = 4096;
 
-/// Memory that lies this little above the stack pointer is taken for the stack.
+/// Memory that lies within this distance above the stack pointer is assumed to be the stack.
 const STACK_REACH: u64 = 8 << 20;
 
 /// What the host may not do.
@@ -43,13 +45,14 @@ pub(crate) struct Protection {
 struct Table {
     /// The end of each protected block of a GPU's memory, by its start.
     blocks: BTreeMap<u64, u64>,
-    /// The starts of those whose protection has been lifted since.
+    /// The starts of the blocks whose protection is currently lifted.
     lifted: BTreeSet<u64>,
     /// The host's pages that outstanding work uses.
     watched: RangeMap<u64, Denied>,
 }
 
-/// A failure leaves the pages as they were, and so only hides a finding.
+/// Sets the protection of a range of pages. A failure is ignored, because it leaves the pages as
+/// they were, and so only hides a finding.
 fn apply(Range { start, end }: Range<u64>, denied: Option<Denied>) {
     let flags = match denied {
         None => MprotectFlags::READ | MprotectFlags::WRITE,
@@ -71,12 +74,13 @@ impl Protection {
         self.is_used.load(SeqCst)
     }
 
-    /// A fault on a page that is not protected may predate a lifting, unless this has not changed.
+    /// How often protection has been lifted. If this has changed, a fault on a page that is not
+    /// protected may have happened just before a lifting.
     pub(crate) fn liftings(&self) -> u64 {
         self.liftings.load(SeqCst)
     }
 
-    /// Lets everybody use `bytes`, and the whole of any block that they are in.
+    /// Unprotects `bytes`, and the whole of any block that they overlap.
     #[inline]
     pub(crate) fn lift(&self, bytes: Range<u64>) {
         if self.is_used() && !bytes.is_empty() {
@@ -118,7 +122,7 @@ impl Protection {
         apply(pages, None);
     }
 
-    /// The start of a protected block that `bytes` reach.
+    /// The start of a protected block that overlaps `bytes`.
     pub(crate) fn block_in(&self, bytes: &Range<u64>) -> Option<u64> {
         Some(self.table.lock().block_in(bytes)?.start)
     }
@@ -128,7 +132,7 @@ impl Protection {
         self.table.lock().watched.overlaps(bytes)
     }
 
-    /// Opens a watched page for one instruction, or with `is_open` false protects it again.
+    /// Unprotects a watched page for one instruction, or with `is_open` false protects it again.
     pub(crate) fn step(&self, address: u64, is_open: bool) {
         let (table, page) = (self.table.lock(), pages_of(&(address..address + 1)));
         if let Some(&denied) = table.watched.get(&address) {
@@ -171,7 +175,8 @@ impl Table {
 }
 
 impl Memory {
-    /// Takes a private block that no kernel or copy has used yet, and protects it now or after some wait.
+    /// Registers a block of a GPU's own memory that no kernel or copy has used yet. It is protected
+    /// now with `protects_now`, and otherwise after a later wait.
     pub(crate) fn add_private(&self, block: &Allocation, protects_now: bool) {
         self.protection.is_used.store(true, SeqCst);
         let table = &mut *self.protection.table.lock();
@@ -181,8 +186,9 @@ impl Memory {
         }
     }
 
-    /// The pages that lie wholly within `bytes` of the client's own memory, if they may be protected.
-    /// This thread's stack may not, since a fault there could not be handled.
+    /// The pages that lie wholly within `bytes` of the client's own memory, or an empty range if
+    /// they may not be protected. This thread's stack may not be protected, because a fault there
+    /// could not be handled.
     pub(crate) fn pages_within(&self, bytes: &Range<u64>) -> Range<u64> {
         let pages = bytes.start.next_multiple_of(GRANULE)..bytes.end - bytes.end % GRANULE;
         let span = (!pages.is_empty()).then(|| self.host_span(pages.start)).flatten();
@@ -195,8 +201,8 @@ impl Memory {
         }
     }
 
-    /// Watches `pages`, and `with_blocks` protects the blocks again whose protection has been lifted.
-    /// It does neither unless the GPUs are idle, which it says.
+    /// Starts watching `pages`. With `with_blocks`, also protects the blocks whose protection has
+    /// been lifted. If the GPUs are not idle, it does neither and returns false.
     pub(crate) fn protect(
         &self,
         pages: &[(Range<u64>, Denied)],
@@ -209,7 +215,8 @@ impl Memory {
             if with_blocks { protection.table.lock().lifted.clone() } else { BTreeSet::new() };
         let blocks = starts.into_iter().filter_map(|start| self.find_live(start));
         let blocks = Vec::from_iter(blocks.filter(|it| it.is_private.load(Relaxed)));
-        // Work that begins from here on asks for its memory anew, and then waits for the table.
+        // After the generation has changed, new work must look up its memory again, and so blocks
+        // on the table's lock.
         let table = &mut *protection.table.lock();
         self.move_generation_on();
         if !is_idle() {

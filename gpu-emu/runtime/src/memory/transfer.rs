@@ -66,7 +66,7 @@ impl Memory {
             let reason = format!("cannot copy {size} at {start:#x}: {place}");
             return Err(refuse(HSA_STATUS_ERROR_INVALID_ARGUMENT, reason));
         }
-        // In this order, so that the pages are not protected again in between.
+        // Count the copy as running before lifting the protection, or that could be restored.
         let _under_way = self.is_checked().then(|| self.copies.clone());
         self.protection.lift(start..end);
         allocation.iter().for_each(|it| it.note_use());

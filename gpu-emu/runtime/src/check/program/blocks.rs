@@ -1,4 +1,5 @@
-//! The blocks of memory that the program has been given, with where it allocated and freed them.
+//! The blocks of memory that the program has allocated, with the sites that allocated and freed
+//! them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -10,10 +11,10 @@ use super::sites::{Interface, Site};
 use super::{Gpus, Program, host};
 use crate::check::Checks;
 
-/// Reports can name where this many of the latest blocks to be freed were freed.
+/// The number of freed blocks that are remembered, so that a finding can say where they were freed.
 const REMEMBERED: usize = 1 << 14;
 
-/// How the program has come by a block.
+/// How a block was allocated.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
     Device,
@@ -25,7 +26,7 @@ pub(super) enum Source {
     Variable,
     /// The host's own memory, which it has pinned.
     Registered,
-    /// For a directive's data.
+    /// Memory that a runtime has allocated for a directive's data.
     Mapped,
 }
 
@@ -35,18 +36,19 @@ pub(super) struct Block {
     pub(super) source: Source,
     pub(super) allocated: Arc<Site>,
     pub(super) freed: Option<Arc<Site>>,
-    /// Whether it is meant to outlast the program, as the memory behind a pool is.
+    /// Whether the block is meant to stay allocated until the exit, like the memory behind a pool.
+    /// It is then not reported as a leak.
     pub(super) is_kept: bool,
 }
 
-/// Both by their starts.
+/// The live and the freed blocks, each keyed by its start.
 #[derive(Default)]
 pub(super) struct Blocks {
     live: BTreeMap<u64, Block>,
     freed: BTreeMap<u64, Block>,
-    /// The starts of the latter, the oldest first.
+    /// The starts of the freed blocks, oldest first.
     order: VecDeque<u64>,
-    /// How many live ones both the host and kernels can use.
+    /// How many live blocks both the host and kernels can access.
     shared: usize,
 }
 
@@ -73,7 +75,7 @@ impl Blocks {
         self.live.remove(&start).inspect(|it| self.shared -= usize::from(it.source.is_shared()))
     }
 
-    /// Nothing happens unless a live block begins at `start`.
+    /// Moves the live block that begins at `start`, if there is one, to the freed blocks.
     pub(super) fn free(&mut self, start: u64, freed: Option<Arc<Site>>) {
         let Some(block) = self.forget(start) else { return };
         if self.order.len() == REMEMBERED {
@@ -91,7 +93,7 @@ impl Blocks {
         holding(&self.freed, address)
     }
 
-    /// The blocks that reach into `bytes` are no leak.
+    /// Marks the blocks that overlap `bytes` as not being leaks.
     pub(super) fn keep(&mut self, bytes: Range<u64>) {
         let below = self.live.range_mut(..bytes.end).rev().map(|it| it.1);
         below.take_while(|it| it.bytes.end > bytes.start).for_each(|it| it.is_kept = true);
@@ -107,7 +109,8 @@ impl Blocks {
 }
 
 impl Call<'_> {
-    /// The call has given the program the allocation that begins at `start`, of `size` bytes if that is known.
+    /// Records that this call has returned the allocation that begins at `start`. `size` is its
+    /// size in bytes, if that is known.
     pub(super) fn has_allocated(&self, start: u64, size: Option<u64>, source: Source) {
         let Some(Gpus { checks, .. }) = Gpus::current() else { return };
         let Some(allocation) = checks.memory.find(start).filter(|it| it.start == start) else {
@@ -126,13 +129,13 @@ impl Call<'_> {
             allocation.needs_peer_access.store(true, Relaxed);
         }
         if source != Source::Mapped {
-            host::keep_host_out(&checks, &allocation, &self.site);
+            host::deny_host_access(&checks, &allocation, &self.site);
         }
     }
 }
 
 impl Checks {
-    /// A client has got the allocation at `start` from HSA.
+    /// Records that a client has allocated the memory at `start` through HSA.
     pub(crate) fn allocated(&self, start: u64) {
         let Some(allocation) = self.memory.find_live(start).filter(|it| it.is_hidden()) else {
             return;
@@ -143,7 +146,8 @@ impl Checks {
             Program::existing().zip(Submission::current())
             && site.interface != Interface::Hip
         {
-            // LLVM's own pool would pass a block from one task to another.
+            // Do not follow the memory of LLVM's own pool, which passes a block from one task to
+            // another without a visible order.
             let is_llvms = site.function.starts_with("__");
             self.checker.follow(start, is_llvms && !offlane_settings::has_openmp_pool());
             program.blocks.lock().add(start..start + allocation.size, Source::Mapped, site);

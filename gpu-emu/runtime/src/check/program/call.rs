@@ -1,4 +1,5 @@
-//! What the calls of all interfaces share: submitting work, and telling the runtime whose work a packet is.
+//! The code that the calls of HIP, OpenACC and OpenMP share: it submits work, and tells the runtime
+//! which call a packet belongs to.
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -9,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use offlane_check::{Clock, Work};
 use parking_lot::Mutex;
 
-use super::host::Reach;
+use super::host::MemoryUse;
 use super::interpose::Invocation;
 use super::sites::{Interface, Site};
 use super::streams::StreamId;
@@ -19,19 +20,21 @@ use super::{Gpus, Program};
 #[derive(Clone)]
 pub(crate) struct Submission {
     pub(crate) site: Arc<Site>,
-    /// `None` if its order is not followed.
+    /// `None` if the call's work is not followed.
     pub(crate) work: Option<Arc<Work>>,
 }
 
-/// What a report needs of some [`Work`].
+/// Where some [`Work`] came from, which a finding needs to know.
 pub(super) struct Origin {
     pub(super) site: Arc<Site>,
     pub(super) stream: StreamId,
-    /// How many streams the program had created once it had that one.
+    /// The stream's number in findings, which counts the streams in the order of their creation.
     pub(super) ordinal: u64,
-    /// The host's ordinary memory that the call has named, and which its copies may use.
+    /// The ordinary host memory that the call's arguments name, and that its copies may therefore
+    /// use.
     pub(super) named: Vec<Range<u64>>,
-    /// The parts of such memory that it does use, each with whether it writes there.
+    /// The ordinary host memory that the work has actually used, and for each range whether it was
+    /// written.
     pub(super) used: Mutex<Vec<(Range<u64>, bool)>>,
 }
 
@@ -42,26 +45,27 @@ pub(super) struct Call<'a> {
     pub(super) site: Arc<Site>,
 }
 
-// Without a destructor, since the program may make calls from its own.
+// This has no destructor, because the program may make calls from its own thread-local destructors.
 thread_local!(static CURRENT: ManuallyDrop<RefCell<Option<Submission>>> = const { ManuallyDrop::new(RefCell::new(None)) });
 
 impl Submission {
-    /// The call that this thread is in, or that it serves.
+    /// The call that this thread is in. On a helper thread of an OpenMP or OpenACC runtime, it is
+    /// the directive that is running.
     pub(crate) fn current() -> Option<Self> {
         CURRENT
             .with(|it| it.borrow().clone())
             .or_else(|| Program::existing()?.directives.submission())
     }
 
-    /// The work that one of its dispatches is part of, or with `is_copy` one of its copies. What HIP copies
-    /// for itself during a launch is no part of that launch.
+    /// The work that a dispatch of this call belongs to, or with `is_copy` a copy of this call. A
+    /// copy that HIP makes for itself during a launch does not belong to that launch.
     pub(crate) fn work_of(&self, is_copy: bool) -> Option<Arc<Work>> {
         let is_launch =
             self.site.interface == Interface::Hip && self.site.function != "hipGraphLaunch";
         self.work.clone().filter(|work| !is_copy || !is_launch || work.is_copy)
     }
 
-    /// One of its dispatches has ended.
+    /// Records that one of the call's dispatches has ended.
     pub(crate) fn dispatch_ended(&self) {
         let Some((program, work)) = Program::existing().zip(self.work.as_ref()) else { return };
         if !work.host_pages.lock().is_empty() {
@@ -73,7 +77,8 @@ impl Submission {
     }
 }
 
-/// Whether `work` follows `rival` after all, since a kernel before it has waited for a value in memory.
+/// Whether `work` is ordered after `rival` after all, because a kernel that precedes it has waited
+/// for a value in memory.
 pub(in crate::check) fn has_acquired(work: &Work, rival: &Work) -> bool {
     let position = &work.position;
     let mut before = position.after.clone();
@@ -96,7 +101,7 @@ impl<'a> Call<'a> {
         Self { program, arguments, site: program.sites.of(arguments, interface) }
     }
 
-    /// Adds this call to `stream` as work, which may copy the `named` memory of the host's.
+    /// Adds this call to `stream` as work, which may copy the `named` ranges of host memory.
     pub(super) fn submit(
         &self,
         stream: StreamId,
@@ -112,7 +117,7 @@ impl<'a> Call<'a> {
         Some(Arc::new(work))
     }
 
-    /// Calls the original, and takes whatever that submits for `work`.
+    /// Calls the original function, and attributes everything that it submits to `work`.
     pub(super) fn run(&self, work: Option<Arc<Work>>) -> u64 {
         CURRENT.with(|it| it.replace(Some(Submission { site: self.site.clone(), work })));
         let result = self.arguments.call_original();
@@ -120,16 +125,16 @@ impl<'a> Call<'a> {
         result
     }
 
-    /// The call has waited for what `clock` covers.
+    /// Records that the call has waited for the work that `clock` covers.
     pub(super) fn has_waited(&self, clock: &Clock) {
-        self.program.streams.lock().learn(clock);
+        self.program.streams.lock().host_waited_for(clock);
         Gpus::current().inspect(|gpus| self.program.after_wait(gpus, &self.site));
     }
 
-    /// The call returns while `work` is outstanding.
-    pub(super) fn has_submitted(&self, work: Option<Arc<Work>>, reach: Reach) {
+    /// Records that the call is about to return while `work` is outstanding.
+    pub(super) fn has_submitted(&self, work: Option<Arc<Work>>, memory_use: MemoryUse) {
         if let Some((gpus, work)) = Gpus::current().zip(work) {
-            self.program.after_submission(&gpus, &self.site, &work, reach);
+            self.program.after_submission(&gpus, &self.site, &work, memory_use);
         }
     }
 }

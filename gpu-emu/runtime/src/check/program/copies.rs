@@ -1,4 +1,4 @@
-//! Following the copies that the runtime makes itself, with no kernel.
+//! Checks the copies that the runtime makes itself, without a kernel, for races.
 
 use std::sync::Arc;
 
@@ -9,8 +9,9 @@ use super::{Gpus, Program};
 use crate::check::Checks;
 use crate::memory::{Extent, GRANULE};
 
-/// GCC maps a kernel's private copies and its own temporaries like any input, and the host may change those
-/// at once. So an input of a launch is taken for one of them if it has at most this many bytes.
+/// GCC maps a kernel's private copies and its own temporaries like any other input, but the host
+/// may legally change those straight after the launch. A launch's input of at most this many bytes
+/// is assumed to be one of them.
 const LARGEST_PRIVATE: u64 = 512;
 
 /// A copy that is part of some work.
@@ -26,12 +27,13 @@ impl CheckedCopy {
         Some(Self { checks: Gpus::current()?.checks, work })
     }
 
-    /// `length` bytes are about to be copied, at the offsets `[to, from]`.
+    /// Checks one row of the copy, before `length` bytes are copied. `offsets` has the row's
+    /// offsets in `to` and in `from`.
     pub(crate) fn row(&self, to: &Extent, from: &Extent, offsets: [u64; 2], length: u64) {
         let [destination, source] = [to.start() + offsets[0], from.start() + offsets[1]];
         Program::existing().inspect(|it| it.watch.earn_by_copy(length));
         self.used(source, length, Mode::Read);
-        // As for a kernel's store, writing what is there already races with nothing.
+        // As with a kernel's store, a write that does not change memory is not a race.
         let changes =
             |&done: &u64| !to.equals(from, offsets.map(|it| it + done), GRANULE.min(length - done));
         let mut done = 0;

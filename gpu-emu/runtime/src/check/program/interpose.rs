@@ -1,7 +1,8 @@
-//! The hook to which the audit library leads the program's calls.
+//! The hook to which the audit library redirects the program's calls.
 //!
-//! A function that means nothing to the checker is jumped to with every register as it was, so its
-//! signature need not be known. The others take only integers and pointers.
+//! If the checker has no interest in a function, the hook jumps to it with every argument register
+//! unchanged, so its signature need not be known. The functions that the checker calls itself take
+//! only integers and pointers.
 
 #![allow(unsafe_code)]
 
@@ -15,30 +16,33 @@ use offlane_report::findings::Recorder;
 
 use super::{Program, directives, hip, host};
 
-/// The arguments that are passed in registers, and the words of the stack that are passed on.
+/// How many arguments are passed in registers, and how many words of the stack are forwarded to the
+/// original function.
 const REGISTERS: usize = 6;
 const STACK_WORDS: usize = 32;
 
-/// One that the audit library has redefined. `cli/audit/src/interpose.rs` has the same layout.
+/// A function that the audit library has redirected. `cli/audit/src/interpose.rs` has the same
+/// layout.
 #[repr(C)]
 struct Function {
     original: usize,
     name: *const c_char,
-    /// Null until its first call.
-    meaning: AtomicPtr<Meaning>,
+    /// Null until the function's first call.
+    kind: AtomicPtr<FunctionKind>,
 }
 
-enum Meaning {
+enum FunctionKind {
     Hip(hip::Function),
     Directive(&'static str, directives::Function),
-    /// GCC's runtime allocates memory for the program's data, in the course of another call.
+    /// The function with which GCC's runtime allocates memory for the program's data, inside
+    /// another intercepted call.
     Mapping,
-    /// One of the C library's.
+    /// A function of the C library.
     System,
     None,
 }
 
-/// One call of the program's.
+/// One intercepted call, with its arguments.
 pub(super) struct Invocation<'a> {
     pub(super) name: &'static str,
     original: usize,
@@ -48,14 +52,15 @@ pub(super) struct Invocation<'a> {
     result: Cell<Option<u64>>,
 }
 
-/// By C's rules it is passed on the stack, and so stands for any arguments there.
+/// The C calling convention passes this structure on the stack, so a copy of the caller's stack
+/// words forwards any arguments there.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Stack([u64; STACK_WORDS]);
 
 type Original = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, Stack) -> u64;
 
-/// It is returned in `rax` and `rdx`.
+/// The result of `intercept`, which the C calling convention returns in `rax` and `rdx`.
 #[repr(C)]
 struct Outcome {
     result: u64,
@@ -64,16 +69,17 @@ struct Outcome {
 
 thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
 
-/// Has the audit library's stubs lead to the checker from now on.
+/// Makes the audit library's stubs call the checker from now on.
 ///
 /// # Safety
 ///
-/// `hook` must be the audit library's, and this library must never be unloaded.
+/// `hook` must be the audit library's hook variable, and this library must never be unloaded.
 pub unsafe fn set_hook(hook: &AtomicUsize) {
     extern "C" fn at_exit() {
         inside(|| offlane_ffi::catch(|| Program::existing().map(Program::finish)));
     }
-    // The recorder's own handler is registered first, and so sets the exit status after ours has run.
+    // The recorder's own handler is registered first, and so sets the exit status after ours has
+    // run.
     if let Ok(Some(_)) = Recorder::current() {
         // SAFETY: the handler does not unwind.
         unsafe { libc::atexit(at_exit) };
@@ -85,7 +91,7 @@ pub(super) fn address_of_hook() -> u64 {
     hook as *const () as u64
 }
 
-/// Whether this thread is within a call that the checker has taken, or within the checker itself.
+/// Whether this thread is inside an intercepted call, or inside the checker itself.
 pub(super) fn is_inside() -> bool {
     IS_INSIDE.get()
 }
@@ -98,7 +104,8 @@ pub(super) fn inside<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// It gets the [`Function`] in `r11`, and the program's arguments where they were.
+/// The entry point for the audit library's stubs. It gets the [`Function`] in `r11`, and the
+/// program's arguments in their original registers and stack words.
 #[unsafe(naked)]
 unsafe extern "C" fn hook() {
     std::arch::naked_asm!(
@@ -111,7 +118,7 @@ unsafe extern "C" fn hook() {
         "movaps [rsp + 64 + 16 * \\n], xmm\\n",
         ".endr",
         "mov rdi, r11; mov rsi, rsp; lea rdx, [rsp + 208]",
-        "call {take}",
+        "call {intercept}",
         "test dl, dl",
         "jz 2f",
         "add rsp, 200",
@@ -127,17 +134,18 @@ unsafe extern "C" fn hook() {
         ".cfi_def_cfa_offset 8",
         "jmp [r11]",
         ".cfi_endproc",
-        take = sym take,
+        intercept = sym intercept,
     )
 }
 
-/// Unless this has called the original, the hook jumps there.
-unsafe extern "C" fn take(
+/// Handles one call. If this does not call the original function, `hook` jumps to it afterwards.
+unsafe extern "C" fn intercept(
     function: &Function,
     registers: &[u64; REGISTERS],
     stack: *const u64,
 ) -> Outcome {
-    // SAFETY: the name is in its library's table of strings, and that library is being called.
+    // SAFETY: the name is in its library's string table, and that library is loaded, since it is
+    // being called.
     let name = || unsafe { CStr::from_ptr(function.name) }.to_str().unwrap_or_default();
     let invocation = |name| Invocation {
         name,
@@ -146,25 +154,25 @@ unsafe extern "C" fn take(
         stack,
         result: Cell::new(None),
     };
-    let (is_nested, meaning) = (is_inside(), function.meaning(name));
-    let invocation = invocation(match meaning {
-        Meaning::Hip(it) => it.name,
-        Meaning::Directive(name, _) => name,
+    let (is_nested, kind) = (is_inside(), function.kind(name));
+    let invocation = invocation(match kind {
+        FunctionKind::Hip(it) => it.name,
+        FunctionKind::Directive(name, _) => name,
         _ => "",
     });
-    let judge = || match meaning {
-        Meaning::Mapping => directives::allocate_mapping(&invocation),
+    let handle = || match kind {
+        FunctionKind::Mapping => directives::allocate_mapping(&invocation),
         _ if is_nested => {}
-        Meaning::Hip(it) => {
+        FunctionKind::Hip(it) => {
             Program::current().into_iter().for_each(|program| it.call(program, &invocation))
         }
-        Meaning::Directive(_, it) => {
+        FunctionKind::Directive(_, it) => {
             Program::current().into_iter().for_each(|program| it.call(program, &invocation))
         }
-        Meaning::System => host::before_system_function(name(), &invocation),
-        Meaning::None => {}
+        FunctionKind::System => host::before_system_function(name(), &invocation),
+        FunctionKind::None => {}
     };
-    inside(|| offlane_ffi::catch(judge));
+    inside(|| offlane_ffi::catch(handle));
     let result = invocation.result.get();
     if !is_nested {
         host::before_return();
@@ -173,25 +181,26 @@ unsafe extern "C" fn take(
 }
 
 impl Function {
-    fn meaning<'a>(&self, name: impl FnOnce() -> &'a str) -> &'static Meaning {
-        // SAFETY: it is null, or is static or leaked below.
-        if let Some(meaning) = unsafe { self.meaning.load(Acquire).as_ref() } {
-            return meaning;
+    fn kind<'a>(&self, name: impl FnOnce() -> &'a str) -> &'static FunctionKind {
+        // SAFETY: the pointer is null, or was stored below and points to a static or leaked value.
+        if let Some(kind) = unsafe { self.kind.load(Acquire).as_ref() } {
+            return kind;
         }
-        let meaning = match name() {
+        let kind = match name() {
             // These may be called in a signal handler, where nothing may be allocated.
-            name if host::is_system_function(name) => &Meaning::System,
-            "GOMP_OFFLOAD_alloc" => &Meaning::Mapping,
+            name if host::is_system_function(name) => &FunctionKind::System,
+            "GOMP_OFFLOAD_alloc" => &FunctionKind::Mapping,
             name => {
                 let name: &'static str = String::from(name).leak();
-                let hip = hip::Function::named(name).map(Meaning::Hip);
-                let meaning = hip
-                    .or_else(|| Some(Meaning::Directive(name, directives::Function::named(name)?)));
-                Box::leak(Box::new(meaning.unwrap_or(Meaning::None)))
+                let hip = hip::Function::named(name).map(FunctionKind::Hip);
+                let kind = hip.or_else(|| {
+                    Some(FunctionKind::Directive(name, directives::Function::named(name)?))
+                });
+                Box::leak(Box::new(kind.unwrap_or(FunctionKind::None)))
             }
         };
-        self.meaning.store(std::ptr::from_ref(meaning).cast_mut(), Release);
-        meaning
+        self.kind.store(std::ptr::from_ref(kind).cast_mut(), Release);
+        kind
     }
 }
 
@@ -211,23 +220,26 @@ impl Invocation<'_> {
         self.word(index) as i32
     }
 
-    /// The word at `offset` from the address that argument `index` has, unless that is null.
+    /// Reads the word at `offset` from the address in argument `index`, unless that address is
+    /// null.
     ///
-    /// Ask only for what the original reads or has written, which the program vouches for.
+    /// Read only memory that the original function reads or has written, because the program
+    /// guarantees that such memory is valid.
     pub(super) fn pointee(&self, index: usize, offset: u64) -> Option<u64> {
         Some(self.read_at(Some(self.word(index)).filter(|&it| it != 0)? + offset))
     }
 
-    /// The same, for any integer at an address that the arguments lead to.
+    /// Reads an integer at an address that was derived from the arguments. The rule of `pointee`
+    /// applies.
     pub(super) fn read_at<T: Copy + Into<u64>>(&self, address: u64) -> T {
-        // SAFETY: the original would read the same integer.
+        // SAFETY: the original function accesses the same integer, so the address is valid.
         unsafe { std::ptr::with_exposed_provenance::<T>(address as usize).read_unaligned() }
     }
 
     /// Where the return address lies, and its value.
     pub(super) fn return_slot(&self) -> (u64, u64) {
         let slot = self.stack.wrapping_sub(1);
-        // SAFETY: the call has pushed it.
+        // SAFETY: the program's `call` instruction has pushed the return address to this slot.
         (slot.expose_provenance() as u64, unsafe { slot.read() })
     }
 
@@ -235,7 +247,8 @@ impl Invocation<'_> {
         self.call(*self.registers)
     }
 
-    /// The same, but the argument with this `index` points to `words`, which must suit the function.
+    /// Like `call_original`, but the argument with this `index` is replaced by a pointer to
+    /// `words`, which must be valid for the function.
     pub(super) fn call_original_with(&self, index: usize, words: &[u64]) -> u64 {
         let mut registers = *self.registers;
         registers[index] = words.as_ptr().expose_provenance() as u64;
@@ -243,7 +256,8 @@ impl Invocation<'_> {
     }
 
     fn call(&self, [a, b, c, d, e, f]: [u64; REGISTERS]) -> u64 {
-        // SAFETY: these are the program's own arguments, and a function ignores any beyond those that it has.
+        // SAFETY: these are the program's own arguments, and a function ignores any beyond those
+        // that it has.
         let result = unsafe {
             let stack = self.stack.cast::<Stack>().read();
             std::mem::transmute::<usize, Original>(self.original)(a, b, c, d, e, f, stack)
@@ -252,41 +266,46 @@ impl Invocation<'_> {
         result
     }
 
-    /// Another function of the original's library, which must take at most two integers or pointers.
-    pub(super) fn sibling(&self, name: &CStr) -> Option<Sibling> {
+    /// Looks up another function in the original's library. That function must take at most two
+    /// integers or pointers.
+    pub(super) fn library_function(&self, name: &CStr) -> Option<LibraryFunction> {
         let file = offlane_report::file_holding(self.original)?;
         let file = CString::new(file.into_os_string().into_vec()).ok()?;
-        // SAFETY: the library is loaded, and the handle that is never closed keeps it so.
+        // SAFETY: the library is already loaded. The new handle is never closed, so the library
+        // stays loaded.
         let function = unsafe {
             let library =
                 libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
             libc::dlsym(library, name.as_ptr()).as_mut()?
         };
-        Some(Sibling(std::ptr::from_mut(function).expose_provenance()))
+        Some(LibraryFunction(std::ptr::from_mut(function).expose_provenance()))
     }
 }
 
 pub(super) fn is_loaded(library: &CStr) -> bool {
-    // SAFETY: it loads nothing.
+    // SAFETY: with `RTLD_NOLOAD`, `dlopen` loads nothing and runs no code.
     !unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
 }
 
+/// A function of an intercepted library, which the checker calls for its own purposes.
 #[derive(Clone, Copy)]
-pub(super) struct Sibling(usize);
+pub(super) struct LibraryFunction(usize);
 
-impl Sibling {
-    /// Calls one that takes at most two arguments, which are integers or the program's own.
+impl LibraryFunction {
+    /// Calls the function, which must take at most two arguments. Each must be an integer, or a
+    /// pointer that the program has passed.
     pub(super) fn call(self, [first, second]: [u64; 2]) -> i32 {
-        // SAFETY: it is such a function.
+        // SAFETY: the caller has looked up a function with this signature.
         unsafe {
             std::mem::transmute::<usize, extern "C" fn(u64, u64) -> i32>(self.0)(first, second)
         }
     }
 
-    /// Calls one that answers through a pointer to an integer.
+    /// Calls the function, which must take only a pointer to an `int`, and returns what it stores
+    /// there.
     pub(super) fn ask(self) -> i32 {
         let mut answer = 0;
-        // SAFETY: it is such a function.
+        // SAFETY: the caller has looked up a function with this signature.
         unsafe {
             std::mem::transmute::<usize, extern "C" fn(&mut i32) -> i32>(self.0)(&mut answer)
         };

@@ -1,7 +1,8 @@
 //! The blocks that the program has not freed when it exits.
 //!
-//! Many programs leave their few buffers to the exit, and libraries keep caches. So a leak is reported only
-//! where one stack of calls in the user's own code has left several blocks, which suggests that it grows.
+//! Many programs never free their few buffers, and libraries keep caches. So a leak is reported
+//! only if one call stack in the user's own code has left several blocks, which suggests that the
+//! leak grows.
 
 use std::sync::Arc;
 
@@ -15,8 +16,8 @@ use super::sites::Site;
 
 const SEVERAL: u64 = 3;
 
-/// What one site has left.
-struct Left {
+/// The blocks from one site that have not been freed.
+struct Unfreed {
     site: Arc<Site>,
     blocks: u64,
     bytes: u64,
@@ -26,10 +27,10 @@ pub(super) fn report(program: &Program) {
     let mut by_site = HashMap::default();
     for block in program.blocks.lock().all().filter(|it| !it.is_kept) {
         if !matches!(block.source, Source::Variable | Source::Registered | Source::Mapped) {
-            let new = || Left { site: block.allocated.clone(), blocks: 0, bytes: 0 };
-            let left = by_site.entry(Arc::as_ptr(&block.allocated)).or_insert_with(new);
-            (left.blocks, left.bytes) =
-                (left.blocks + 1, left.bytes + block.bytes.end - block.bytes.start);
+            let new = || Unfreed { site: block.allocated.clone(), blocks: 0, bytes: 0 };
+            let unfreed = by_site.entry(Arc::as_ptr(&block.allocated)).or_insert_with(new);
+            (unfreed.blocks, unfreed.bytes) =
+                (unfreed.blocks + 1, unfreed.bytes + block.bytes.end - block.bytes.start);
         }
     }
     let mut all = Vec::from_iter(by_site.into_values());
@@ -38,7 +39,7 @@ pub(super) fn report(program: &Program) {
     }
     all.sort_by_key(|it| (u64::MAX - it.bytes, it.site.calls.clone()));
     let is_leak =
-        |it: &Left| it.blocks >= SEVERAL && program.recorder.wants(Kind::Leak) && it.is_users();
+        |it: &Unfreed| it.blocks >= SEVERAL && program.recorder.wants(Kind::Leak) && it.is_users();
     let (leaks, rest): (Vec<_>, Vec<_>) = all.into_iter().partition(is_leak);
     for leak in leaks {
         program.recorder.report(leak.finding());
@@ -49,22 +50,24 @@ pub(super) fn report(program: &Program) {
     }
 }
 
-/// A compiler that unrolls a loop makes several sites of one place in the source.
-fn merge_by_source(all: Vec<Left>) -> Vec<Left> {
-    let (mut by_source, mut merged) = (HashMap::<_, usize>::default(), Vec::<Left>::new());
-    for left in all {
+/// Merges the sites that have the same source positions, which happens when a compiler unrolls a
+/// loop.
+fn merge_by_source(all: Vec<Unfreed>) -> Vec<Unfreed> {
+    let (mut by_source, mut merged) = (HashMap::<_, usize>::default(), Vec::<Unfreed>::new());
+    for unfreed in all {
         let place = |it: Frame| (it.line.zip(it.column).ok_or(it.address), it.file);
-        let source = left
+        let source = unfreed
             .is_executables()
-            .then(|| Vec::from_iter(left.site.frames().into_iter().map(place)));
+            .then(|| Vec::from_iter(unfreed.site.frames().into_iter().map(place)));
         match source
             .map(|it| *by_source.entry(it).or_insert(merged.len()))
             .and_then(|it| merged.get_mut(it))
         {
             Some(same) => {
-                (same.blocks, same.bytes) = (same.blocks + left.blocks, same.bytes + left.bytes)
+                (same.blocks, same.bytes) =
+                    (same.blocks + unfreed.blocks, same.bytes + unfreed.bytes)
             }
-            None => merged.push(left),
+            None => merged.push(unfreed),
         }
     }
     merged
@@ -74,7 +77,7 @@ fn has_users_line(frame: &Frame) -> bool {
     frame.file.as_ref().is_some_and(|it| is_users_file(&tidy_path(it)))
 }
 
-impl Left {
+impl Unfreed {
     fn is_executables(&self) -> bool {
         LoadedFile::holding(self.site.calls[0]) == LoadedFile::holding(entry_point())
     }
@@ -116,6 +119,6 @@ impl Left {
 /// An address in the executable.
 #[expect(unsafe_code)]
 fn entry_point() -> u64 {
-    // SAFETY: it has no conditions.
+    // SAFETY: `getauxval` has no preconditions.
     unsafe { libc::getauxval(libc::AT_ENTRY) }
 }

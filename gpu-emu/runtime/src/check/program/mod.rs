@@ -1,19 +1,31 @@
-//! Checking the whole program: the order of its work, its calls of HIP, OpenACC and OpenMP, and the host's accesses.
+//! The checks of a whole program: the order of its work, its calls of HIP, OpenACC and OpenMP, and
+//! the host's accesses.
 //!
-//! HSA shows neither streams nor waits, since HIP maps many streams to few queues and often sees a signal
-//! change without asking us. So the audit library redefines the functions that the program calls, and
-//! [`interpose`] gets each call before the original does.
+//! HSA shows neither streams nor waits, because HIP maps many streams to a few queues, and often
+//! polls a signal without calling the runtime. So the audit library redirects the functions that
+//! the program calls, and [`interpose`] gets each call before the *original* function does.
+//!
+//! Terms:
+//! - *Work* is what one call submits: a launch, a copy or a directive. It is *outstanding* until
+//!   the program has waited for it, even if it has already run.
+//! - Work is *followed* if its place in the order is known, so that it can be checked for races.
+//! - A *site* is a place in the host's code from which a call is made, with its call stack.
+//! - A *rival* is the earlier access with which an access races.
 //!
 //! Invariants:
-//! - Work is judged by the order that the program has promised, and never by what happened to run first.
-//! - All threads of the host count as one, since their own locks are not seen.
-//! - A call that is not understood counts as a wait. That can hide a finding but not invent one.
-//! - No lock of this module is held while the original function runs, except the turn of a directive.
+//! - Races are judged by the order that the program's streams and waits guarantee, and never by
+//!   what happened to run first.
+//! - All threads of the host count as one, because the checker cannot see their locks.
+//! - A call that is not understood counts as a wait. That can hide a finding, but cannot invent
+//!   one.
+//! - No lock of this module is held while the original function runs, except the lock that makes
+//!   directives run one at a time.
 
 mod blocks;
 mod call;
 mod copies;
 mod directives;
+mod findings;
 mod hip;
 mod host;
 mod interpose;
@@ -21,7 +33,6 @@ mod leaks;
 mod pools;
 mod sites;
 mod streams;
-mod wording;
 mod x86;
 
 use std::sync::Arc;
@@ -32,16 +43,17 @@ use parking_lot::Mutex;
 use self::blocks::Blocks;
 pub(super) use self::call::{Submission, has_acquired};
 pub(crate) use self::copies::CheckedCopy;
+pub(super) use self::findings::site_key;
 pub use self::interpose::set_hook;
 pub use self::pools::mark_block;
 use self::sites::Sites;
 use self::streams::Streams;
-pub(super) use self::wording::site_key;
 use super::Checks;
 use crate::process::Process;
 use crate::runtime::Runtime;
 
-/// What the calls of one process have shown. It is made by the first of them, which may predate the runtime.
+/// What is known about a process from its calls. It is created by the first call, which may come
+/// before the runtime exists.
 pub(crate) struct Program {
     recorder: &'static Recorder,
     /// Whether work is followed from one call to the next.
@@ -72,7 +84,7 @@ impl Program {
         Process::current().program.get_or_init(new).as_ref()
     }
 
-    /// The same, but only if the program has made a call that we know.
+    /// Like `current`, but returns `None` unless the program has already made an intercepted call.
     pub(super) fn existing() -> Option<&'static Self> {
         Process::current().program.get()?.as_ref()
     }

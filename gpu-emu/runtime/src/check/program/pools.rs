@@ -1,14 +1,17 @@
-//! The blocks that a pool cuts from an allocation: HIP's stream-ordered pools, and the program's own.
+//! The blocks into which a pool divides an allocation. The pools are HIP's stream-ordered pools and
+//! the program's own.
 //!
-//! A pool hands a block on while the kernels of its last owner are still queued. So the checker's view
-//! changes only once those have run. If they do not, it gives up that allocation's blocks for good.
+//! A pool may reuse a block while the kernels of its previous owner are still queued. So the
+//! checker is told of a change only once those kernels have run. If they do not finish in time, the
+//! checker stops tracking that allocation's blocks for good.
 
 use offlane_check::Checker;
 
 use super::{Gpus, Program, interpose};
 
-/// The program's own pool has handed out `size` bytes at `start`, or without a size has got that block back.
-/// `offlane/pool.h` leads here. Outside `offlane check`, and for memory that is no GPU's, it does nothing.
+/// Records that the program's own pool has handed out `size` bytes at `start`, or without a size
+/// that it has got that block back. `offlane/pool.h` calls this. It does nothing outside
+/// `offlane check`, or for memory that the runtime did not allocate.
 pub fn mark_block(start: u64, size: Option<u64>) {
     let Some((program, gpus)) = Program::current().zip(Gpus::current()) else { return };
     program.blocks.lock().keep(start..start.saturating_add(1));
@@ -28,7 +31,7 @@ impl Program {
 
     fn when_idle(&self, gpus: &Gpus, address: u64, change: impl FnOnce(&Checker)) {
         if gpus.knows_blocks(address) {
-            if self.settle(gpus) {
+            if self.drain(gpus) {
                 change(&gpus.checks.checker)
             } else {
                 gpus.forget_blocks(address)
@@ -42,7 +45,7 @@ impl Gpus {
         self.checks.memory.find(address).is_some_and(|it| !it.notes.lock().has_unknown_blocks)
     }
 
-    /// From now on, nothing is known of who owns which part of the allocation that holds `address`.
+    /// Stops tracking the blocks of the allocation that contains `address`, for good.
     pub(super) fn forget_blocks(&self, address: u64) {
         self.checks.memory.find(address).inspect(|it| it.notes.lock().has_unknown_blocks = true);
         self.checks.checker.forget_blocks(address);

@@ -1,7 +1,8 @@
 //! The places in the program from which it calls a runtime, each with its stack of calls.
 //!
-//! Unwinding takes longer than a short launch. So a stack is unwound once, and from then on is known by
-//! the return addresses that are still in their places.
+//! Unwinding takes longer than a short launch. So each stack is unwound only once, and is
+//! afterwards recognised by checking that the same return addresses are still at the same stack
+//! addresses.
 
 #![allow(unsafe_code)]
 
@@ -18,14 +19,16 @@ use super::interpose::Invocation;
 
 const MOST_FRAMES: usize = 24;
 
-/// Only this many stacks are recognised at one depth and return address, and at this many of those.
+/// The limits of the cache: the number of stacks that share their innermost slot, and the number of
+/// different innermost slots.
 const MOST_ALIKE: usize = 16;
 const MOST_PLACES: usize = 1 << 14;
 
 /// An address within each call, innermost first.
 pub(super) type Calls = SmallVec<[u64; MOST_FRAMES]>;
 
-/// The interface that a call belongs to, in whose words a report gives its help.
+/// The programming interface that a call belongs to. A finding gives its advice in that interface's
+/// terms.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Interface {
     Hip,
@@ -34,14 +37,15 @@ pub(super) enum Interface {
 }
 
 pub(crate) struct Site {
-    /// The one that is called.
+    /// The name of the function that is called.
     pub(super) function: &'static str,
     pub(super) interface: Interface,
     pub(super) calls: Calls,
     visits: AtomicU64,
-    /// How many of its calls in a row have left the host's memory alone, as far as they were watched.
+    /// How many calls from this site have not used host memory since the last one that did. Only
+    /// calls whose work was drained count.
     pub(super) quiet_calls: AtomicU32,
-    /// The most bytes that a copy from here has had.
+    /// The length in bytes of the longest copy from this site.
     pub(super) longest_copy: AtomicU64,
     /// Whether the program looks at what the function returns.
     pub(super) uses_result: OnceLock<bool>,
@@ -66,7 +70,8 @@ struct Tables {
 impl Sites {
     pub(super) fn of(&self, invocation: &Invocation<'_>, interface: Interface) -> Arc<Site> {
         let key = (invocation.return_slot(), invocation.name);
-        // The innermost is compared first, so no slot is read unless the frames below it are those of before.
+        // Slots are compared from the innermost outwards, so a slot is read only if all the frames
+        // below it are unchanged.
         let is_current = |slots: &[Slot]| slots.iter().all(|&(place, value)| read(place) == value);
         let known = self.0.lock().by_innermost_slot.get(&key).and_then(|alike| {
             alike.iter().find(|(slots, _)| is_current(slots)).map(|it| it.1.clone())
@@ -85,7 +90,8 @@ impl Sites {
         let mut slots = slots_from(first.1);
         let mut calls = Calls::from_iter(slots.iter().map(|it| it.1 - 1));
         calls.extend(slots.is_empty().then_some(first.1 - 1));
-        // A signal's frame has its address elsewhere.
+        // A signal's frame does not keep its return address in the usual slot, so use only the
+        // slots below such a frame.
         slots.truncate(slots.iter().take_while(|&&(place, value)| read(place) == value).count());
 
         let tables = &mut *self.0.lock();
@@ -114,11 +120,12 @@ impl Sites {
 }
 
 fn read(place: u64) -> u64 {
-    // SAFETY: it is in a frame of this thread's stack.
+    // SAFETY: `place` is in a frame of this thread's stack.
     unsafe { std::ptr::with_exposed_provenance::<u64>(place as usize).read_volatile() }
 }
 
-/// Visits this thread's frames, from the first that stands at `position` outwards.
+/// Visits this thread's frames outwards, starting with the first frame whose instruction pointer is
+/// `position`.
 fn walk(position: u64, mut visit: impl FnMut(Slot)) {
     let mut count = 0;
     let frame = |frame: &backtrace::Frame| {
@@ -133,15 +140,16 @@ fn walk(position: u64, mut visit: impl FnMut(Slot)) {
     unsafe { backtrace::trace_unsynchronized(frame) };
 }
 
-/// Those of this thread, from the one that has the return address `position` outwards.
+/// The slots of this thread's stack, from the one that holds the return address `position`
+/// outwards.
 pub(super) fn slots_from(position: u64) -> Vec<Slot> {
     let mut slots = Vec::new();
     walk(position, |slot| slots.push(slot));
     slots
 }
 
-/// The calls of this thread, from the frame that stands at `position`. That is a return address, unless
-/// a signal has interrupted the frame.
+/// The calls of this thread, from the frame whose instruction pointer is `position` outwards.
+/// `position` is a return address, unless a signal has interrupted that frame.
 pub(super) fn calls_from(position: u64, is_interrupted: bool) -> Calls {
     let mut calls = Calls::new();
     walk(position, |(_, address)| calls.push(address - 1));
@@ -150,7 +158,8 @@ pub(super) fn calls_from(position: u64, is_interrupted: bool) -> Calls {
     calls
 }
 
-/// The frames of `calls`, without the start-up code or the stubs that compilers make to launch kernels.
+/// The frames of `calls`, without the start-up code or the stubs that compilers make to launch
+/// kernels.
 pub(super) fn frames(calls: &[u64]) -> Vec<Frame> {
     let mut frames = symbolise(&AddressSpace::of_this_process(), calls);
     let is_named =

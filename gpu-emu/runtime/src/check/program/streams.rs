@@ -1,23 +1,25 @@
-//! The order that the program has promised for its work, by its streams, its events and its waits.
+//! The order between pieces of work that the program's streams, events and waits guarantee.
 //!
-//! Work follows all earlier work of its stream, whatever that stream has waited for, and whatever the host
-//! had waited for when it submitted the work. A device's null stream and its blocking streams also wait for
-//! each other. The queues and the tasks of directives are streams that do not block.
+//! Work is ordered after all earlier work of its stream, after whatever that stream has waited for,
+//! and after whatever the host had waited for when it submitted the work. A device's null stream
+//! and its blocking streams also wait for each other. The queues and the tasks of directives count
+//! as non-blocking streams. A set of work is represented by a vector clock, [`Clock`].
 //!
-//! A kernel can also wait for a value in memory. Once it has run, what follows it in its stream follows
-//! whatever the writer of that value may have known.
+//! A kernel can also wait for a value in memory. Once such a kernel has run, the later work of its
+//! stream is ordered after everything that may have preceded the write of that value.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::{HashMap, HashSet};
 use offlane_check::{Clock, Position, Work};
 
-/// With more streams than this, those of threads are forgotten once they are idle.
+/// With more streams than this, per-thread streams are forgotten once the host has waited for all
+/// their work.
 const MANY: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum StreamId {
-    /// One that the program has created, by its handle.
+    /// A stream that the program has created, identified by its handle.
     Created(u64),
     Null {
         device: i32,
@@ -28,11 +30,12 @@ pub(super) enum StreamId {
     },
     /// One of OpenACC's queues, by its number.
     Queue(i32),
-    /// Some of OpenMP's directives with `nowait`.
+    /// A stream for OpenMP's directives with `nowait`.
     Task(u32),
     /// The directives for which the host waits at once.
     Synchronous,
-    /// One that cannot be told. Its work is not followed, and counts as a wait for everything.
+    /// A stream that cannot be identified. Its work is not followed, and counts as a wait for
+    /// everything.
     Unknown,
 }
 
@@ -40,30 +43,34 @@ pub(super) enum StreamId {
 pub(super) struct Streams {
     all: HashMap<StreamId, Stream>,
     created: u64,
-    /// The indices that no stream has any more.
+    /// The indices of destroyed streams, for reuse.
     spare: Vec<usize>,
-    /// What each event follows, by its handle.
+    /// The work that each event is ordered after, keyed by the event's handle.
     events: HashMap<u64, Clock>,
-    /// Those that another process may wait for, and then tell this one.
+    /// The events that are shared with another process, which may wait for them and then notify
+    /// this process.
     shared_events: HashSet<u64>,
-    /// By the index of a stream: its first kernel that has waited for a value, and what any such has followed.
+    /// For each stream's index, the number of its first kernel that has waited for a value in
+    /// memory, and all the work that such waits may have ordered it after.
     acquired: HashMap<usize, (u64, Clock)>,
     /// What the host has waited for.
     host: Clock,
-    /// The number of the last work, and that up to which the host has waited for all.
+    /// The number of the latest work. The host has waited for all work up to the number
+    /// `completed`.
     submitted: u64,
     completed: u64,
 }
 
 struct Stream {
     index: usize,
-    /// From 1 for those that the program has created, in that order.
+    /// The stream's number in findings. The streams that the program creates are numbered from 1.
     ordinal: u64,
     device: Option<i32>,
     is_blocking: bool,
-    /// Whether it has waited for a value in memory, after which it may follow anything.
+    /// Whether the stream has waited for a value in memory. Its later work may then be ordered
+    /// after anything, and is not followed.
     is_opaque: bool,
-    /// What its last work follows in other streams.
+    /// The work in other streams that this stream's latest work is ordered after.
     after: Clock,
     last: u64,
 }
@@ -90,7 +97,7 @@ impl Streams {
         );
     }
 
-    /// HIP waits for a stream that it destroys.
+    /// Destroying a stream counts as a wait for it, because HIP waits.
     pub(super) fn destroy(&mut self, id: StreamId) {
         if let Some(stream) = self.all.remove(&id) {
             stream.add_to(&mut self.host);
@@ -98,7 +105,7 @@ impl Streams {
         }
     }
 
-    /// Makes the stream if it is one that needs no creating.
+    /// Finds a stream. Implicit streams, such as the null stream, are created on first use.
     fn find(&mut self, id: StreamId) -> Option<&Stream> {
         match id {
             _ if self.all.contains_key(&id) => {}
@@ -124,7 +131,7 @@ impl Streams {
         }
     }
 
-    /// What new work of the stream would follow in other streams.
+    /// The work in other streams that new work in this stream would be ordered after.
     fn after(&mut self, id: StreamId) -> Option<Clock> {
         let stream = self.find(id)?;
         let (mut after, device, is_blocking) =
@@ -144,10 +151,10 @@ impl Streams {
         self.submit_after(id, &Clock::default())
     }
 
-    /// The same, for work that also waits for what `awaited` covers.
+    /// Like `submit`, for work that also waits for the work that `awaited` covers.
     pub(super) fn submit_after(&mut self, id: StreamId, awaited: &Clock) -> Option<Position> {
         let Some(mut after) = self.after(id) else {
-            self.learn(&self.of_device(None));
+            self.host_waited_for(&self.of_device(None));
             return None;
         };
         after.join(awaited);
@@ -183,7 +190,8 @@ impl Streams {
         clock
     }
 
-    /// An event that has never been recorded follows nothing.
+    /// The work that a wait for `event` waits for, which is none if the event has never been
+    /// recorded.
     pub(super) fn of_event(&self, event: u64) -> Clock {
         self.events.get(&event).cloned().unwrap_or_default()
     }
@@ -192,14 +200,14 @@ impl Streams {
         self.submit(id);
         let clock = self.of_stream(id);
         if self.shared_events.contains(&event) {
-            self.learn(&clock);
+            self.host_waited_for(&clock);
         }
         self.events.insert(event, clock);
     }
 
     pub(super) fn share_event(&mut self, event: u64) {
         self.shared_events.insert(event);
-        self.learn(&self.of_event(event));
+        self.host_waited_for(&self.of_event(event));
     }
 
     pub(super) fn destroy_event(&mut self, event: u64) {
@@ -217,8 +225,8 @@ impl Streams {
         self.all.values().any(|it| it.is_opaque && !self.host.reaches(it.index, it.last))
     }
 
-    /// The host has waited for what `clock` covers.
-    pub(super) fn learn(&mut self, clock: &Clock) {
+    /// Records that the host has waited for the work that `clock` covers.
+    pub(super) fn host_waited_for(&mut self, clock: &Clock) {
         self.host.join(clock);
         if !self.acquired.is_empty() {
             self.host = self.with_acquired(self.host.clone());
@@ -228,7 +236,7 @@ impl Streams {
         }
     }
 
-    /// A kernel of `work` has ended, and may have waited for a value.
+    /// Records that a kernel of `work` has ended, and may have waited for a value in memory.
     pub(super) fn acquire(&mut self, work: &Work) {
         let clock = match work.has_met_rival.load(Relaxed) {
             true => self.of_device(None),
@@ -238,7 +246,8 @@ impl Streams {
         self.acquired.entry(stream).or_insert((number, Clock::default())).1.join(&clock);
     }
 
-    /// `clock`, with all that the kernels which it covers have waited for.
+    /// Extends `clock` by all the work that its kernels may have waited for through values in
+    /// memory.
     pub(super) fn with_acquired(&self, mut clock: Clock) -> Clock {
         let mut rest = Vec::from_iter(&self.acquired);
         while let Some(next) =
@@ -313,7 +322,8 @@ mod tests {
 
     #[test]
     fn a_wait_of_the_host_orders_all_that_it_submits_later() {
-        let device = |device| move |it: &mut Streams| it.learn(&it.of_device(Some(device)));
+        let device =
+            |device| move |it: &mut Streams| it.host_waited_for(&it.of_device(Some(device)));
         assert!(is_ordered(Created(3), device(0), Created(4)));
         assert!(!is_ordered(Created(3), device(1), Created(4)));
         assert!(is_ordered(Created(3), |it| it.destroy(Created(3)), Created(4)));

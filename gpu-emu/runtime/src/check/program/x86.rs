@@ -1,6 +1,8 @@
-//! Reading the host's machine code, for what its calls and its accesses are meant to do.
+//! Analyses the host's machine code, to find out whether a call's result is used, and whether an
+//! access is meant to synchronise.
 //!
-//! Where the code cannot be read or followed, each answer is the one with which the program is right.
+//! If the code cannot be read or followed, a result counts as used, and an access counts as a plain
+//! one.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -13,7 +15,7 @@ use iced_x86::{
 /// A search looks at no more instructions than this.
 const MOST_INSTRUCTIONS: usize = 512;
 
-/// A loop of more instructions than this does more than wait.
+/// A loop of more instructions than this is not considered a polling loop.
 const LONGEST_POLL: usize = 24;
 
 /// This process's code.
@@ -62,11 +64,12 @@ impl Code {
     }
 }
 
-/// Whether anything reads the result of the innermost of `calls`, which are addresses within each call.
+/// Whether anything reads the result of the innermost of `calls`, which are addresses within each
+/// call.
 pub(super) fn is_result_used(calls: &[u64]) -> bool {
     let search = || {
         let (mut code, mut seen) = (Code::new()?, Vec::new());
-        // Each path has an address, and the number of functions from which it has returned.
+        // Each path has an address, and the number of returns that it has taken.
         let mut paths = vec![(calls.first()? + 1, 0)];
         while let Some(path @ (address, depth)) = paths.pop() {
             if seen.contains(&path) {
@@ -74,7 +77,7 @@ pub(super) fn is_result_used(calls: &[u64]) -> bool {
             }
             seen.push(path);
             let instruction = code.at(address)?;
-            // A push only aligns the stack.
+            // A push of RAX only aligns the stack, and is not a use.
             if instruction.mnemonic() != Mnemonic::Push
                 && code.uses(&instruction, Register::RAX, reads)
             {
@@ -88,7 +91,8 @@ pub(super) fn is_result_used(calls: &[u64]) -> bool {
                 FlowControl::UnconditionalBranch => paths.push((target, depth)),
                 FlowControl::ConditionalBranch => paths.extend([(target, depth), (next, depth)]),
                 FlowControl::Return => paths.push((calls.get(depth + 1)? + 1, depth + 1)),
-                // A jump through the global offset table is a call, which loses the result.
+                // A jump through the global offset table is a tail call, which overwrites the
+                // result. Any other indirect jump cannot be followed.
                 FlowControl::IndirectBranch if !instruction.is_ip_rel_memory_operand() => {
                     return None;
                 }
@@ -100,8 +104,8 @@ pub(super) fn is_result_used(calls: &[u64]) -> bool {
     search().unwrap_or(true)
 }
 
-/// Whether the access at `position` is an atomic update, or a load that a short loop repeats while it
-/// stores nothing. In `if (!*flag) while (!*flag);` that loop comes after the first load.
+/// Whether the access at `position` is an atomic update, or a load that a short loop repeats while
+/// it stores nothing. In `if (!*flag) while (!*flag);` that loop comes after the first load.
 pub(super) fn is_synchronising(position: u64) -> bool {
     let search = || {
         let mut code = Code::new()?;
@@ -133,7 +137,8 @@ fn repeats_of(code: &mut Code, load: &Instruction) -> Option<Vec<Instruction>> {
             repeats.push(instruction);
             continue;
         }
-        // Unoptimised code fetches the address anew each time, from the stack or from a variable.
+        // Unoptimised code reloads the pointer each time, from the stack or from a variable. That
+        // does not count as changing the address.
         let fetches = loads
             && instruction.mnemonic() == Mnemonic::Mov
             && instruction.memory_index() == Register::None

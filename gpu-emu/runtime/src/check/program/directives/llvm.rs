@@ -1,7 +1,8 @@
-//! Which of the host's memory a directive of clang's copies.
+//! Finds out which host memory a directive copies in a program built with clang.
 //!
-//! LLVM's runtime copies through buffers of its own, so the copies that reach HSA do not show that. What is
-//! copied to the GPU follows from the map clauses. What is copied back is found by comparing the host's data.
+//! LLVM's runtime copies through its own buffers, so the copies that reach HSA do not show the
+//! program's addresses. The data that goes to the GPU is derived from the map clauses. The data
+//! that comes back is found by comparing host memory before and after the directive.
 
 use std::fs::File;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use offlane_check::Work;
 use parking_lot::Mutex;
 
 use super::super::call::Origin;
-use super::super::interpose::{Invocation, Sibling};
+use super::super::interpose::{Invocation, LibraryFunction};
 
 /// The bits of an item's map type.
 const TO: u64 = 0x1;
@@ -31,14 +32,15 @@ pub(in super::super) enum Directive {
     Update,
 }
 
-/// Bytes that a directive copies, with what they held if it copies them back.
+/// A range that a directive copies. For a copy back to the host, it also has the range's earlier
+/// contents.
 type Item = (Range<u64>, Option<Vec<u8>>);
 
 #[derive(Default)]
 pub(super) struct State {
-    /// Those of the directive whose turn it is.
+    /// The items of the directive that is running.
     items: Mutex<Vec<Item>>,
-    functions: OnceLock<Option<(Sibling, Sibling)>>,
+    functions: OnceLock<Option<(LibraryFunction, LibraryFunction)>>,
 }
 
 impl Directive {
@@ -53,7 +55,7 @@ impl Directive {
     }
 }
 
-/// `None` if it cannot be read.
+/// Reads the start of a range of host memory, or returns `None` if it cannot be read.
 fn contents(bytes: &Range<u64>) -> Option<Vec<u8>> {
     let mut contents = vec![0; LARGEST.min(bytes.end - bytes.start) as usize];
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut contents, bytes.start).ok()?;
@@ -61,18 +63,18 @@ fn contents(bytes: &Range<u64>) -> Option<Vec<u8>> {
 }
 
 impl State {
-    /// Call it before the directive runs.
+    /// Records the items that a directive will copy. Call this before the directive runs.
     pub(super) fn note_items(&self, directive: Directive, arguments: &Invocation<'_>) {
         let find = || {
             arguments
-                .sibling(c"omp_target_is_present")
-                .zip(arguments.sibling(c"omp_get_default_device"))
+                .library_function(c"omp_target_is_present")
+                .zip(arguments.library_function(c"omp_get_default_device"))
         };
         let Some((is_present, default_device)) = *self.functions.get_or_init(find) else { return };
         let device = Some(arguments.int(1))
             .filter(|&it| it >= 0)
             .unwrap_or_else(|| default_device.call([0; 2]));
-        // A launch has them in a structure, after its version.
+        // A launch has the count and the lists in a structure, after its version.
         let member = |offset| arguments.pointee(5, offset).unwrap_or(0);
         let (count, lists) = match directive {
             Directive::Launch => (member(0) >> 32, [16, 24, 32].map(member)),
@@ -98,7 +100,7 @@ impl State {
         }
     }
 
-    /// `work` has run, and has copied the items that were noted.
+    /// Records the host memory that `work` has used, after it has run and copied the noted items.
     pub(super) fn note_changes(&self, work: &Work) {
         let used =
             std::mem::take(&mut *self.items.lock()).into_iter().filter_map(|(bytes, before)| {
@@ -107,7 +109,8 @@ impl State {
                 let mut changes =
                     (0..).zip(before.iter().zip(&after)).filter(|(_, (old, new))| old != new);
                 let first: u64 = changes.next()?.0;
-                // A word counts whole, although its low byte may have stayed.
+                // Round to whole words, because a word may have been written even if some of its
+                // bytes are unchanged.
                 let (start, end) =
                     (first & !3, (changes.last().map_or(first, |it| it.0) + 1).next_multiple_of(4));
                 Some((bytes.start + start..bytes.end.min(bytes.start + end), true))

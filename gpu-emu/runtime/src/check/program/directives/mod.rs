@@ -1,8 +1,9 @@
-//! Following the directives of OpenACC and OpenMP.
+//! Tracks the directives of OpenACC and OpenMP.
 //!
-//! Their runtimes do deferred work on threads of their own, which do not say whose work they submit. So
-//! these calls take turns, and each lets its work finish before it returns. Whatever another thread
-//! submits meanwhile is that call's. The order that is judged is still the one that was promised.
+//! Their runtimes do deferred work on helper threads, and nothing shows which directive such a
+//! thread is working for. So directives are run one at a time, and each lets its work finish before
+//! it returns. Whatever any thread submits in that time belongs to that directive. Races are still
+//! judged by the order that the program guarantees.
 
 mod llvm;
 mod openacc;
@@ -13,7 +14,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 
 use super::call::{Call, Submission};
-use super::host::Reach;
+use super::host::MemoryUse;
 use super::interpose::Invocation;
 use super::streams::StreamId;
 use super::{Gpus, Program};
@@ -25,8 +26,9 @@ pub(super) enum Function {
 
 #[derive(Default)]
 pub(super) struct State {
-    turn: Mutex<()>,
-    /// That of the call whose turn it is.
+    /// Held by the directive that is running.
+    exclusive: Mutex<()>,
+    /// The submission of the directive that is running.
     submission: Mutex<Option<Submission>>,
     openacc: openacc::State,
     openmp: openmp::State,
@@ -54,18 +56,19 @@ impl Function {
     }
 }
 
-/// GCC also allocates stacks and heaps, which it passes from one queue to another. Only this is followed.
+/// Follows memory that GCC allocates for mapped data. GCC's stacks and heaps are not followed,
+/// because it passes them from one queue to another.
 pub(super) fn allocate_mapping(arguments: &Invocation<'_>) {
     let start = arguments.call_original();
     Gpus::current().inspect(|it| it.checks.checker.follow(start, true));
 }
 
-/// The bits of GCC's kinds of map that mark a pointer, an array's descriptor or the like. Those come
-/// from temporaries, which the compiler uses again at once.
+/// The bits of GCC's map kinds that mark a pointer, an array's descriptor or the like. Such items
+/// are in temporaries, which the compiler reuses straight after the directive.
 const SPECIAL: u16 = 0x0c;
 
-/// The program's data that a directive of GCC's names. Its arguments from `first` on are a count, and the
-/// lists of addresses, sizes and kinds.
+/// The ranges of the program's data that one of GCC's directives names. From the index `first` on,
+/// the arguments are a count, and the lists of addresses, sizes and kinds.
 fn mapped(arguments: &Invocation<'_>, first: usize) -> Vec<Range<u64>> {
     let item = |index: u64| {
         let start = arguments.pointee(first + 1, 8 * index)?;
@@ -77,9 +80,10 @@ fn mapped(arguments: &Invocation<'_>, first: usize) -> Vec<Range<u64>> {
 }
 
 impl Call<'_> {
-    /// Runs the call as work of `stream`, which may copy the `named` memory of the host's. If the stream
-    /// is not the synchronous one, `finish` must wait for that work.
-    fn in_turn(
+    /// Runs the call as work of `stream`, while no other directive runs. The call may copy the
+    /// `named` ranges of host memory. Unless the stream is the synchronous one, `finish` must wait
+    /// for the work.
+    fn run_exclusively(
         &self,
         stream: StreamId,
         is_copy: bool,
@@ -87,9 +91,10 @@ impl Call<'_> {
         finish: impl FnOnce(),
     ) {
         let (state, gpus) = (&self.program.directives, Gpus::current);
-        let turn = state.turn.lock();
+        let exclusive = state.exclusive.lock();
         let work = self.submit(stream, is_copy, named);
-        // The runtime reads and writes the host's data itself.
+        // The OpenMP or OpenACC runtime reads and writes the host's data itself, and must not
+        // fault.
         gpus().inspect(|it| it.checks.memory.protection.lift_watched());
         *state.submission.lock() = Some(Submission { site: self.site.clone(), work: work.clone() });
         self.run(work.clone());
@@ -101,12 +106,12 @@ impl Call<'_> {
             state.llvm.note_changes(work);
             self.program.judge_copies(&gpus, work);
         }
-        drop(turn);
+        drop(exclusive);
         match stream {
             StreamId::Synchronous => {
                 self.has_waited(&{ self.program.streams.lock().of_stream(stream) })
             }
-            _ => self.has_submitted(work, Reach::Host),
+            _ => self.has_submitted(work, MemoryUse::Host),
         }
     }
 }

@@ -8,12 +8,13 @@ use offlane_check::Clock;
 use super::super::Program;
 use super::super::blocks::Source;
 use super::super::call::Call;
-use super::super::interpose::{Invocation, Sibling};
+use super::super::interpose::{Invocation, LibraryFunction};
 use super::super::sites::Interface;
 use super::super::streams::StreamId;
 use super::mapped;
 
-/// The queues `acc_async_sync` and `acc_async_noval`. In a directive's list of waits, the latter stands for all.
+/// The queues `acc_async_sync` and `acc_async_noval`. In a directive's list of waits,
+/// `acc_async_noval` means all queues.
 const SYNCHRONOUS: i32 = -2;
 const UNNAMED: i32 = -1;
 
@@ -22,7 +23,7 @@ const LAUNCH_DIMENSIONS: u32 = 1;
 const LAUNCH_ASYNC: u32 = 2;
 const LAUNCH_WAIT: u32 = 3;
 
-/// A number is the index of an argument.
+/// What a function does. Each number is the index of an argument.
 #[derive(Clone, Copy)]
 pub(in super::super) enum Action {
     Launch,
@@ -36,7 +37,8 @@ pub(in super::super) enum Action {
         size: usize,
         queue: Option<usize>,
     },
-    /// A queue, or without one the host, waits for one queue or for all.
+    /// `queue`, or the host if that is `None`, waits for the queue `awaited`, or for all queues if
+    /// that is `None`.
     Wait {
         queue: Option<usize>,
         awaited: Option<usize>,
@@ -51,14 +53,14 @@ pub(in super::super) enum Action {
 
 #[derive(Default)]
 pub(super) struct State {
-    wait: OnceLock<Option<Sibling>>,
+    wait: OnceLock<Option<LibraryFunction>>,
 }
 
 /// Some queues, or with `None` all of them.
 type Queues = Option<Vec<i32>>;
 
 impl Action {
-    /// Fortran's routines call those of C, and so need no row.
+    /// Fortran's routines call the C routines, so they need not be listed.
     pub(super) fn of(name: &str) -> Option<Self> {
         let (is_async, stem) = name.strip_suffix("_async").map_or((false, name), |it| (true, it));
         let copy = |host, size| Self::Copy { host, size, queue: is_async.then_some(size + 1) };
@@ -180,13 +182,13 @@ impl Call<'_> {
 
     fn work_in(&self, queue: i32, awaited: Queues, is_copy: bool, named: Vec<Range<u64>>) {
         self.order(queue, awaited);
-        self.in_turn(stream_of(queue), is_copy, named, || {
+        self.run_exclusively(stream_of(queue), is_copy, named, || {
             let wait = self
                 .program
                 .directives
                 .openacc
                 .wait
-                .get_or_init(|| self.arguments.sibling(c"acc_wait"));
+                .get_or_init(|| self.arguments.library_function(c"acc_wait"));
             wait.map(|it| it.call([queue as u64, 0]));
         });
     }

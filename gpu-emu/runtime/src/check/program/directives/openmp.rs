@@ -1,8 +1,8 @@
 //! OpenMP's target directives, with clang or with GCC, and the waits for those that have `nowait`.
 //!
-//! Such a directive is followed only outside parallel regions, whose ends are waits that no call shows.
-//! All that have a `depend` clause count as one stream, whatever they depend on, and each other one
-//! has a stream of its own.
+//! A directive with `nowait` is followed only outside parallel regions, because the end of a region
+//! is a wait that no call shows. All such directives with a `depend` clause count as one stream,
+//! whatever they depend on. Each of the others gets a separate stream.
 
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -15,12 +15,13 @@ use offlane_check::Clock;
 use super::super::Program;
 use super::super::blocks::Source;
 use super::super::call::Call;
-use super::super::interpose::{Invocation, Sibling, is_loaded};
+use super::super::interpose::{Invocation, LibraryFunction, is_loaded};
 use super::super::sites::Interface;
 use super::super::streams::StreamId;
 use super::{llvm, mapped};
 
-/// Directives without dependences take so many streams in turn, after that of those with.
+/// Directives without dependences use this many streams in rotation. Those with dependences all use
+/// `DEPENDENT`.
 const STREAMS: u32 = 16;
 const DEPENDENT: StreamId = StreamId::Task(STREAMS);
 
@@ -30,22 +31,23 @@ const NOWAIT: i32 = 1;
 /// Offlane's own OpenMP library, which checks the tasks of a program that runs on device processes.
 const DEVICE_PROCESSES: &CStr = c"libofflane-openmp.so.0";
 
-/// A number is the index of an argument.
+/// What a function does. Each number is the index of an argument.
 #[derive(Clone, Copy)]
 pub(in super::super) enum Action {
-    /// One of GCC's. Its arguments have a count of items, and three places later maybe flags and dependences.
+    /// A directive in a program built with GCC. `items` is the index of its count of items. With
+    /// `has_flags`, its flags and its dependences follow the three lists after that count.
     GccDirective {
         items: Option<usize>,
         has_flags: bool,
         is_copy: bool,
     },
     LlvmDirective(llvm::Directive),
-    /// These two are how clang defers a directive.
+    /// Clang defers a directive by allocating a task, and then submitting it.
     AllocateTask,
     SubmitTask {
         has_dependences: bool,
     },
-    /// The program makes a task that ends only when it says so.
+    /// The program creates a detached task, which ends only when the program says so.
     DetachTask,
     Wait {
         for_dependences: bool,
@@ -61,8 +63,8 @@ pub(super) struct State {
     /// Whether waiting for all tasks might never end.
     has_detached: AtomicBool,
     has_device_processes: OnceLock<bool>,
-    level: OnceLock<Option<Sibling>>,
-    wait: OnceLock<Option<Sibling>>,
+    level: OnceLock<Option<LibraryFunction>>,
+    wait: OnceLock<Option<LibraryFunction>>,
 }
 
 thread_local!(static TARGET_TASK: Cell<u64> = const { Cell::new(0) });
@@ -96,7 +98,8 @@ impl Action {
         })
     }
 
-    /// A wait may run the program's tasks, so it is only noted here, and the hook then jumps to it.
+    /// Handles a call. A wait may run the program's tasks, so it is only recorded here, and the
+    /// hook then jumps to the original.
     pub(super) fn call(self, program: &'static Program, arguments: &Invocation<'_>) {
         let (state, call) =
             (&program.directives.openmp, || Call::new(program, arguments, Interface::OpenMp));
@@ -111,13 +114,16 @@ impl Action {
                 let (call, is_deferred) =
                     (call(), flags.is_some_and(|it| arguments.int(it) & NOWAIT != 0));
                 if is_deferred && call.can_follow() {
-                    return call.in_turn(state.stream(has_dependences), is_copy, named(), || {
-                        call.finish(c"GOMP_taskwait")
-                    });
+                    return call.run_exclusively(
+                        state.stream(has_dependences),
+                        is_copy,
+                        named(),
+                        || call.finish(c"GOMP_taskwait"),
+                    );
                 }
                 has_dependences.then(|| wait(true));
                 match call.may_race() && !is_deferred {
-                    true => call.in_turn(StreamId::Synchronous, is_copy, named(), || {}),
+                    true => call.run_exclusively(StreamId::Synchronous, is_copy, named(), || {}),
                     false => call.run_plainly(),
                 }
             }
@@ -127,7 +133,7 @@ impl Action {
                     None if !call().may_race() => call().run_plainly(),
                     None => {
                         program.directives.llvm.note_items(directive, arguments);
-                        call().in_turn(
+                        call().run_exclusively(
                             StreamId::Synchronous,
                             directive != llvm::Directive::Launch,
                             Vec::new(),
@@ -141,11 +147,12 @@ impl Action {
                 let call =
                     (TARGET_TASK.take() == arguments.word(2)).then(call).filter(Call::can_follow);
                 match call {
-                    Some(call) => {
-                        call.in_turn(state.stream(has_dependences), false, Vec::new(), || {
-                            call.finish(c"__kmpc_omp_taskwait")
-                        })
-                    }
+                    Some(call) => call.run_exclusively(
+                        state.stream(has_dependences),
+                        false,
+                        Vec::new(),
+                        || call.finish(c"__kmpc_omp_taskwait"),
+                    ),
                     None => _ = has_dependences.then(|| wait(true)),
                 }
             }
@@ -180,7 +187,7 @@ impl Call<'_> {
         let level = || {
             state
                 .level
-                .get_or_init(|| self.arguments.sibling(c"omp_get_level"))
+                .get_or_init(|| self.arguments.library_function(c"omp_get_level"))
                 .map(|it| it.call([0; 2]))
         };
         self.program.finds_races
@@ -198,9 +205,15 @@ impl Call<'_> {
         self.has_waited(&Clock::default());
     }
 
-    /// Calls the function that waits for all tasks. LLVM's takes the same first arguments as this call.
+    /// Calls the function that waits for all tasks. LLVM's takes the same first arguments as this
+    /// call.
     fn finish(&self, wait: &CStr) {
-        let wait = self.program.directives.openmp.wait.get_or_init(|| self.arguments.sibling(wait));
+        let wait = self
+            .program
+            .directives
+            .openmp
+            .wait
+            .get_or_init(|| self.arguments.library_function(wait));
         wait.map(|it| it.call([0, 1].map(|at| self.arguments.word(at))));
     }
 

@@ -1,50 +1,54 @@
-//! What each of HIP's functions does, from 5.2 to 7.2, and which of its arguments say to what.
+//! What each function of HIP 5.2 to 7.2 does, and which of its arguments give the stream, the
+//! pointers and the size.
 //!
-//! A number is the index of an argument, in which a `dim3` counts as two.
+//! Each number in this module is the index of an argument, where a `dim3` counts as two arguments.
 
 use super::super::blocks::Source;
 
-/// Where a call has its stream.
+/// Where a call's stream is given.
 #[derive(Clone, Copy)]
-pub(super) enum In {
+pub(super) enum StreamArg {
     Argument(usize),
-    /// It has none, and uses the default stream.
+    /// The function takes no stream, and uses the default stream.
     Default,
     /// In the launch's configuration, to which the first argument points.
     Configuration,
     Unknown,
 }
 
-/// The arguments that give the ends of a copy. An end that is left out is a variable or an array on the GPU.
+/// The arguments that give the two *ends* of a copy, its destination and its source. An end that is
+/// `None` is a variable or an array on the GPU.
 #[derive(Clone, Copy)]
 pub(super) struct Ends {
     pub(super) to: Option<usize>,
     pub(super) from: Option<usize>,
-    /// If the bytes lie together, the argument that counts them, and the bytes of each unit.
+    /// For a contiguous copy, the argument that gives its length, and the unit of that length in
+    /// bytes.
     pub(super) size: Option<(usize, u64)>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
-    /// The events, if any, are those of its start and its end.
+    /// `events` is the index of the launch's start event, if it has one. Its end event is the next
+    /// argument.
     Launch {
-        stream: In,
+        stream: StreamArg,
         events: Option<usize>,
     },
     LaunchGraph,
-    /// A copy or a fill. Without `ends` it counts as a wait, since it may be one.
+    /// A copy or a fill. Without `ends`, it counts as a wait, because it may be synchronous.
     Copy {
-        stream: In,
+        stream: StreamArg,
         is_async: bool,
         ends: Option<Ends>,
     },
-    /// It only takes a place in its stream.
-    Advise(In),
+    /// The call only takes a place in its stream's order.
+    Advise(StreamArg),
     Allocate {
         source: Source,
         size: Option<usize>,
     },
-    AllocateAsync(In),
+    AllocateAsync(StreamArg),
     RegisterVariable,
     Register,
     Free,
@@ -53,8 +57,9 @@ pub(super) enum Action {
         has_flags: bool,
     },
     DestroyStream,
-    /// It waits for the stream, or says that it has completed. Or it has the stream tell the host so later.
-    WaitForStream(In),
+    /// The call waits for the stream, reports that the stream has completed, or makes the stream
+    /// notify the host later.
+    WaitForStream(StreamArg),
     WaitForDevice,
     WaitForAll,
     Reset,
@@ -64,20 +69,21 @@ pub(super) enum Action {
     },
     WaitForEventInStream,
     /// The stream waits for a value, or for a semaphore.
-    WaitForMemory(In),
+    WaitForMemory(StreamArg),
     ShareEvent,
     DestroyEvent,
     BeginCapture,
     EndCapture,
-    /// It lets a graph wait for work outside it, or tell others of its progress.
+    /// The call lets a graph wait for work outside the graph, or signal its own progress.
     ConnectGraph,
     GetLastError,
 }
 
-/// `name` is without the suffix of the per-thread default stream.
+/// What the function with this `name` does. The name must not have the suffix `_spt` of the
+/// per-thread default stream.
 pub(super) fn action(name: &str) -> Option<Action> {
     use Action::*;
-    use In::Argument;
+    use StreamArg::Argument;
     let launch = |stream, events| Launch { stream: Argument(stream), events };
     let allocate = |source, size| Allocate { source, size };
     Some(match name {
@@ -86,12 +92,14 @@ pub(super) fn action(name: &str) -> Option<Action> {
         "hipModuleLaunchKernel" | "hipModuleLaunchCooperativeKernel" => launch(8, None),
         "hipExtModuleLaunchKernel" | "hipHccModuleLaunchKernel" => launch(8, Some(11)),
         "hipLaunchKernelExC" | "hipDrvLaunchKernelEx" => {
-            Launch { stream: In::Configuration, events: None }
+            Launch { stream: StreamArg::Configuration, events: None }
         }
         "hipLaunchByPtr"
         | "hipLaunchCooperativeKernelMultiDevice"
         | "hipModuleLaunchCooperativeKernelMultiDevice"
-        | "hipExtLaunchMultiKernelMultiDevice" => Launch { stream: In::Unknown, events: None },
+        | "hipExtLaunchMultiKernelMultiDevice" => {
+            Launch { stream: StreamArg::Unknown, events: None }
+        }
         "hipGraphLaunch" => LaunchGraph,
 
         "hipMalloc" | "hipExtMallocWithFlags" => allocate(Source::Device, Some(1)),
@@ -185,11 +193,11 @@ fn copy(name: &str) -> Option<Action> {
         _ => return None,
     };
     let stream = match name {
-        _ if is_async => In::Argument(arguments),
-        "hipMemcpyWithStream" => In::Argument(arguments),
+        _ if is_async => StreamArg::Argument(arguments),
+        "hipMemcpyWithStream" => StreamArg::Argument(arguments),
         // These wait for the work of both devices.
-        "hipMemcpyPeer" | "hipMemcpy3DPeer" => In::Unknown,
-        _ => In::Default,
+        "hipMemcpyPeer" | "hipMemcpy3DPeer" => StreamArg::Unknown,
+        _ => StreamArg::Default,
     };
     Some(Action::Copy { stream, is_async, ends })
 }

@@ -9,21 +9,22 @@ use offlane_report::findings::{Finding, Kind};
 use super::super::Gpus;
 use super::super::blocks::Source;
 use super::super::call::Origin;
-use super::super::host::{Reach, objects};
-use super::functions::{Ends, In};
+use super::super::host::{MemoryUse, objects};
+use super::functions::{Ends, StreamArg};
 use super::{Answer, HipCall, SUCCESS};
 
-/// Finding the host's object takes longer than a short copy. So it is looked for at the first copies from
-/// each site, for a while at each that is longer than those before, and from then on ever more rarely.
+/// Finding the host object of a copy takes longer than a short copy. So each site is checked at its
+/// first `CHECKED_VISITS` calls, and then whenever the number of its calls is a power of two. In
+/// its first `CHECKED_IF_LONGER` calls, a copy that is longer than all earlier ones is checked too.
 const CHECKED_VISITS: u64 = 8;
 const CHECKED_IF_LONGER: u64 = 512;
 
-/// A copy of at most this many bytes is taken to fit.
+/// A copy of at most this many bytes is assumed to fit its host object.
 const SHORTEST_CHECKED: u64 = 4;
 
 /// What kind of memory one end of a copy is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum MemoryKind {
     Device,
     Managed,
     Pinned,
@@ -32,7 +33,7 @@ enum Place {
 }
 
 impl HipCall<'_> {
-    pub(super) fn copy(&self, stream: In, is_async: bool, ends: Option<Ends>) -> Answer {
+    pub(super) fn copy(&self, stream: StreamArg, is_async: bool, ends: Option<Ends>) -> Answer {
         let (stream, gpus) = (self.stream(stream), Gpus::current());
         let size = ends
             .and_then(|it| it.size)
@@ -41,24 +42,25 @@ impl HipCall<'_> {
             ends.map_or([None; 2], |it| [it.to, it.from].map(|at| Some(self.arguments.word(at?))));
         let bytes =
             addresses.map(|it| it.zip(size).map(|(start, size)| start..start.saturating_add(size)));
-        let places =
-            addresses.map(|it| it.map_or(Place::Device, |it| self.place(gpus.as_ref(), it)));
-        let waits = match places {
+        let kinds = addresses
+            .map(|it| it.map_or(MemoryKind::Device, |it| self.memory_kind(gpus.as_ref(), it)));
+        let waits = match kinds {
             _ if ends.is_none() || self.arguments.name == "hipMemcpyWithStream" => true,
-            [Place::Device, Place::Device] => false,
-            _ if !is_async || places.contains(&Place::Pageable) => true,
-            _ => !places.iter().any(|it| matches!(it, Place::Device | Place::Managed)),
+            [MemoryKind::Device, MemoryKind::Device] => false,
+            _ if !is_async || kinds.contains(&MemoryKind::Pageable) => true,
+            _ => !kinds.iter().any(|it| matches!(it, MemoryKind::Device | MemoryKind::Managed)),
         };
-        // The state before the call says what is wrong, and HIP's answer whether that matters.
+        // Look for a mistake in the state before the call. HIP's result later decides whether it is
+        // reported.
         let mistake = gpus.as_ref().and_then(|gpus| {
             let mut ends = bytes.iter().zip([true, false]);
-            ends.find_map(|(bytes, writes)| self.stray_copy(gpus, bytes.as_ref()?, writes))
+            ends.find_map(|(bytes, writes)| self.invalid_copy(gpus, bytes.as_ref()?, writes))
         });
 
-        // Before the call, which may well crash.
+        // Report an overrun before the call, because the call may crash.
         for (end, writes) in [(0, true), (1, false)] {
-            if let (Some(bytes), Place::Pageable | Place::Registered, None) =
-                (&bytes[end], places[end], &mistake)
+            if let (Some(bytes), MemoryKind::Pageable | MemoryKind::Registered, None) =
+                (&bytes[end], kinds[end], &mistake)
             {
                 self.report_host_overrun(bytes, writes);
             }
@@ -71,35 +73,43 @@ impl HipCall<'_> {
             _ if status != SUCCESS => {}
             Some(clock) => self.has_waited(&clock),
             None => {
-                // Registered memory has no shadow, in which the copy would leave its trace.
-                let ends = bytes.into_iter().zip(places).zip([true, false]);
-                let registered = ends.filter(|it| it.0.1 == Place::Registered);
+                // Registered memory has no shadow that would record the copy, so record its ranges
+                // here.
+                let ends = bytes.into_iter().zip(kinds).zip([true, false]);
+                let registered = ends.filter(|it| it.0.1 == MemoryKind::Registered);
                 let registered =
                     registered.filter_map(|((bytes, _), writes)| Some((bytes?, writes)));
                 work.as_deref()
                     .and_then(Origin::of)
                     .inspect(|it| it.used.lock().extend(registered));
-                let is_on_gpu = places == [Place::Device; 2] || self.is_capturing();
-                self.has_submitted(work, if is_on_gpu { Reach::Gpu } else { Reach::Host });
+                let is_on_gpu = kinds == [MemoryKind::Device; 2] || self.is_capturing();
+                self.has_submitted(work, if is_on_gpu { MemoryUse::Gpu } else { MemoryUse::Host });
             }
         }
         Answer { status, mistake }
     }
 
-    fn place(&self, gpus: Option<&Gpus>, address: u64) -> Place {
+    fn memory_kind(&self, gpus: Option<&Gpus>, address: u64) -> MemoryKind {
         match self.program.blocks.lock().live(address).map(|it| it.source) {
-            Some(Source::Managed | Source::Variable) => return Place::Managed,
-            Some(Source::Pinned) => return Place::Pinned,
-            Some(Source::Registered) => return Place::Registered,
-            Some(Source::Device | Source::StreamOrdered | Source::Mapped) => return Place::Device,
+            Some(Source::Managed | Source::Variable) => return MemoryKind::Managed,
+            Some(Source::Pinned) => return MemoryKind::Pinned,
+            Some(Source::Registered) => return MemoryKind::Registered,
+            Some(Source::Device | Source::StreamOrdered | Source::Mapped) => {
+                return MemoryKind::Device;
+            }
             None => {}
         }
         let allocation = gpus.and_then(|it| it.checks.memory.find(address));
-        if allocation.is_some_and(|it| !it.is_on_host()) { Place::Device } else { Place::Pageable }
+        if allocation.is_some_and(|it| !it.is_on_host()) {
+            MemoryKind::Device
+        } else {
+            MemoryKind::Pageable
+        }
     }
 
-    /// The finding for one end of a copy, if it leaves its block or lies in one that has been freed.
-    fn stray_copy(&self, gpus: &Gpus, bytes: &Range<u64>, writes: bool) -> Option<Finding> {
+    /// The finding for one end of a copy, if it goes beyond its block or lies in a block that has
+    /// been freed.
+    fn invalid_copy(&self, gpus: &Gpus, bytes: &Range<u64>, writes: bool) -> Option<Finding> {
         let (memory, blocks) = (&gpus.checks.memory, self.program.blocks.lock());
         let is_pools =
             blocks.freed(bytes.start).is_some_and(|it| it.source == Source::StreamOrdered);
@@ -112,10 +122,11 @@ impl HipCall<'_> {
             None => return None,
         };
         drop(blocks);
-        Some(gpus.checks.stray_copy(&self.site, bytes, first, writes))
+        Some(gpus.checks.invalid_copy(&self.site, bytes, first, writes))
     }
 
-    /// HIP cannot know the size of the host's own objects, so it would make such a copy. It fills none.
+    /// Reports a copy that overruns a host object. HIP does not know the size of such objects, so
+    /// it would carry out the copy. Fills are skipped, because HIP fills no host object.
     fn report_host_overrun(&self, bytes: &Range<u64>, writes: bool) {
         let (recorder, length) = (self.program.recorder, bytes.end - bytes.start);
         let is_longest = self.site.longest_copy.fetch_max(length, Relaxed) < length;
@@ -136,7 +147,8 @@ impl HipCall<'_> {
         let (mistake, source) = (self.second_free(start), self.source_at(start));
         let awaited = self.program.streams.lock().of_device(None);
         if let Some((gpus, source)) = gpus.as_ref().zip(source) {
-            // HIP may unmap the pages itself, and they may be another's at once.
+            // HIP may unmap the pages itself, after which they can be reused at once, so stop
+            // protecting them first.
             gpus.checks.memory.protection.lift_watched();
             self.program.blocks.lock().free(start, Some(self.site.clone()));
             if source == Source::StreamOrdered {
@@ -154,12 +166,12 @@ impl HipCall<'_> {
     }
 
     pub(super) fn free_async(&self) -> Answer {
-        let (start, stream) = (self.arguments.word(0), self.stream(In::Argument(1)));
+        let (start, stream) = (self.arguments.word(0), self.stream(StreamArg::Argument(1)));
         let mistake = self.second_free(start).filter(|_| !self.is_capturing());
         let work = self.submit(stream, true, Vec::new());
         let block =
             self.program.blocks.lock().live(start).filter(|it| it.bytes.start == start).cloned();
-        // Before the call, after which another thread may be given the block.
+        // Do this before the call, after which another thread may be given the block.
         if let Some((gpus, block)) = Gpus::current().zip(block) {
             if self.is_capturing() {
                 self.program.blocks.lock().forget(start);
@@ -178,9 +190,9 @@ impl HipCall<'_> {
         Answer { status: self.run(None) as i32, mistake }
     }
 
-    pub(super) fn allocate_async(&self, stream: In) -> i32 {
+    pub(super) fn allocate_async(&self, stream: StreamArg) -> i32 {
         let stream = self.stream(stream);
-        self.then(|| {
+        self.on_success(|| {
             self.program.streams.lock().submit(stream);
             let (start, size) = (self.arguments.pointee(0, 0).unwrap_or(0), self.arguments.word(1));
             let Some(gpus) = Gpus::current() else { return };
@@ -193,7 +205,8 @@ impl HipCall<'_> {
                 return gpus.forget_blocks(start);
             }
             self.has_allocated(start, Some(size), Source::StreamOrdered);
-            // HIP orders the new owner after the old, whose kernels have all run by now.
+            // HIP orders the block's new owner after its old one, whose kernels have all run by
+            // now.
             gpus.checks.checker.forget_uses(start);
             match gpus.knows_blocks(start) {
                 true => gpus.checks.checker.add_block(start..start + size),
@@ -202,7 +215,7 @@ impl HipCall<'_> {
         })
     }
 
-    /// How the program has come by the live block that begins at `start`.
+    /// How the live block that begins at `start` was allocated.
     fn source_at(&self, start: u64) -> Option<Source> {
         self.program
             .blocks

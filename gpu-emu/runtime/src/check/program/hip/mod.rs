@@ -1,4 +1,4 @@
-//! Following the program's calls of HIP: what each submits, waits for, allocates and frees.
+//! Tracks the program's calls of HIP: what each submits, waits for, allocates and frees.
 
 mod functions;
 mod memory;
@@ -11,13 +11,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use offlane_check::Clock;
 use offlane_report::findings::Finding;
 
-use self::functions::{Action, In};
+use self::functions::{Action, StreamArg};
 use self::refusals::Refusals;
 use super::Program;
 use super::blocks::Source;
 use super::call::Call;
-use super::host::Reach;
-use super::interpose::{Invocation, Sibling};
+use super::host::MemoryUse;
+use super::interpose::{Invocation, LibraryFunction};
 use super::sites::Interface;
 use super::streams::{StreamId, Streams};
 
@@ -34,21 +34,23 @@ const STREAM_IN_CONFIGURATION: u64 = 32;
 pub(super) struct Function {
     pub(super) name: &'static str,
     action: Action,
-    /// Whether its default stream is the thread's own.
+    /// Whether the function uses the per-thread default stream.
     is_per_thread: bool,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) refusals: Refusals,
-    get_device: OnceLock<Option<Sibling>>,
-    /// How many streams are being captured. Their calls only describe work.
+    get_device: OnceLock<Option<LibraryFunction>>,
+    /// How many streams are being captured into a graph. A call on such a stream only records work,
+    /// and does not run it.
     captures: AtomicU32,
-    /// Whether any graph may be ordered with other work by more than its stream.
+    /// Whether any graph can synchronise with other work by other means than its stream, such as an
+    /// event or a host node.
     has_connected_graph: AtomicBool,
 }
 
-/// A call of HIP's that is under way.
+/// A call of HIP that is in progress.
 struct HipCall<'a> {
     call: Call<'a>,
     is_per_thread: bool,
@@ -62,7 +64,8 @@ struct Answer {
 
 impl Function {
     pub(super) fn named(symbol: &'static str) -> Option<Self> {
-        // Two functions have the names of C++, whose prefix gives the length of their own.
+        // Two of the functions have mangled C++ names, whose prefix gives the length of the plain
+        // name.
         let name = symbol.strip_prefix("_Z24").and_then(|it| it.get(..24)).unwrap_or(symbol);
         let plain = name.strip_suffix("_spt").unwrap_or(name);
         Some(Self { name: plain, action: functions::action(plain)?, is_per_thread: plain != name })
@@ -109,9 +112,9 @@ impl HipCall<'_> {
             Action::LaunchGraph if state.has_connected_graph.load(Relaxed) => {
                 self.launch(StreamId::Unknown, None)
             }
-            Action::LaunchGraph => self.launch(self.stream(In::Argument(1)), None),
+            Action::LaunchGraph => self.launch(self.stream(StreamArg::Argument(1)), None),
             Action::Advise(stream) => self.ordering(stream, |streams, it| _ = streams.submit(it)),
-            Action::Allocate { source, size } => self.then(|| {
+            Action::Allocate { source, size } => self.on_success(|| {
                 let start = self.arguments.pointee(0, 0).unwrap_or(0);
                 self.has_allocated(start, size.map(word), source);
             }),
@@ -125,20 +128,21 @@ impl HipCall<'_> {
                 );
                 SUCCESS
             }
-            Action::Register => self.then(|| {
+            Action::Register => self.on_success(|| {
                 let bytes = word(0)..word(0).saturating_add(word(1));
                 self.program.blocks.lock().add(bytes, Source::Registered, self.site.clone());
             }),
             Action::CreateStream { has_flags } => {
                 let is_blocking = !has_flags || self.arguments.int(1) & STREAM_NON_BLOCKING == 0;
                 let device = Some(self.device());
-                self.then(|| {
+                self.on_success(|| {
                     let stream = StreamId::Created(self.arguments.pointee(0, 0).unwrap_or(0));
                     self.program.streams.lock().create(stream, device, is_blocking);
                 })
             }
             Action::DestroyStream => {
-                // First, since another thread may get the same handle as soon as HIP has freed it.
+                // Do this before the call, because another thread may get the same handle as soon
+                // as HIP has freed it.
                 self.program.streams.lock().destroy(StreamId::Created(word(0)));
                 self.wait(|_| Clock::default())
             }
@@ -163,11 +167,11 @@ impl HipCall<'_> {
             }),
             Action::Record { has_flags } => {
                 connect(has_flags && self.arguments.int(2) != 0);
-                self.ordering(In::Argument(1), |streams, it| streams.record(word(0), it))
+                self.ordering(StreamArg::Argument(1), |streams, it| streams.record(word(0), it))
             }
             Action::WaitForEventInStream => {
                 connect(self.arguments.int(2) != 0);
-                self.ordering(In::Argument(0), |streams, it| {
+                self.ordering(StreamArg::Argument(0), |streams, it| {
                     _ = streams.submit_after(it, &streams.of_event(word(1)))
                 })
             }
@@ -175,24 +179,28 @@ impl HipCall<'_> {
                 connect(true);
                 self.ordering(stream, Streams::make_opaque)
             }
-            Action::ShareEvent => self.then(|| self.program.streams.lock().share_event(word(1))),
+            Action::ShareEvent => {
+                self.on_success(|| self.program.streams.lock().share_event(word(1)))
+            }
             Action::DestroyEvent => {
                 self.program.streams.lock().destroy_event(word(0));
-                self.then(|| {})
+                self.on_success(|| {})
             }
-            Action::BeginCapture => self.then(|| _ = state.captures.fetch_add(1, Relaxed)),
+            Action::BeginCapture => self.on_success(|| _ = state.captures.fetch_add(1, Relaxed)),
             Action::EndCapture => {
                 let _ = state.captures.fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1));
-                self.then(|| {})
+                self.on_success(|| {})
             }
-            Action::ConnectGraph => self.then(|| state.has_connected_graph.store(true, Relaxed)),
-            Action::GetLastError => self.then(|| {}),
+            Action::ConnectGraph => {
+                self.on_success(|| state.has_connected_graph.store(true, Relaxed))
+            }
+            Action::GetLastError => self.on_success(|| {}),
         };
         Answer { status, mistake: None }
     }
 
-    /// Calls the original, and if that succeeds, `follow`.
-    fn then(&self, follow: impl FnOnce()) -> i32 {
+    /// Calls the original function, and then `follow` if it has succeeded.
+    fn on_success(&self, follow: impl FnOnce()) -> i32 {
         let status = self.run(None) as i32;
         if status == SUCCESS {
             follow();
@@ -200,16 +208,17 @@ impl HipCall<'_> {
         status
     }
 
-    /// For a call that changes the order of a stream's work, and does none itself.
-    fn ordering(&self, stream: In, change: impl FnOnce(&mut Streams, StreamId)) -> i32 {
+    /// Handles a call that changes the order of a stream's work, and does no work itself.
+    fn ordering(&self, stream: StreamArg, change: impl FnOnce(&mut Streams, StreamId)) -> i32 {
         let stream = self.stream(stream);
-        self.then(|| change(&mut self.program.streams.lock(), stream))
+        self.on_success(|| change(&mut self.program.streams.lock(), stream))
     }
 
-    /// For a call that waits for the `awaited` work. What other threads submit meanwhile is no part of that.
+    /// Handles a call that waits for the `awaited` work. That is determined before the call, so it
+    /// excludes what other threads submit meanwhile.
     fn wait(&self, awaited: impl FnOnce(&mut Streams) -> Clock) -> i32 {
         let clock = awaited(&mut self.program.streams.lock());
-        self.then(|| self.has_waited(&clock))
+        self.on_success(|| self.has_waited(&clock))
     }
 
     fn launch(&self, stream: StreamId, events: Option<usize>) -> i32 {
@@ -219,7 +228,7 @@ impl HipCall<'_> {
         for event in events.map(|it| self.arguments.word(it)).filter(|&it| it != 0) {
             self.program.streams.lock().record(event, stream);
         }
-        self.has_submitted(work.filter(|_| status == SUCCESS), Reach::Unknown);
+        self.has_submitted(work.filter(|_| status == SUCCESS), MemoryUse::Unknown);
         status
     }
 
@@ -227,18 +236,19 @@ impl HipCall<'_> {
         self.program.hip.captures.load(Relaxed) > 0
     }
 
-    /// Ask before the original runs, since up to HIP 6 every call replaces the thread's last error.
+    /// The thread's current device. Call this before the original function, because up to HIP 6
+    /// every call of HIP replaces the thread's last error.
     fn device(&self) -> i32 {
-        let find = || self.arguments.sibling(c"hipGetDevice");
-        self.program.hip.get_device.get_or_init(find).map_or(0, Sibling::ask)
+        let find = || self.arguments.library_function(c"hipGetDevice");
+        self.program.hip.get_device.get_or_init(find).map_or(0, LibraryFunction::ask)
     }
 
-    fn stream(&self, place: In) -> StreamId {
+    fn stream(&self, place: StreamArg) -> StreamId {
         let handle = match place {
-            In::Argument(index) => Some(self.arguments.word(index)),
-            In::Default => Some(0),
-            In::Configuration => self.arguments.pointee(0, STREAM_IN_CONFIGURATION),
-            In::Unknown => None,
+            StreamArg::Argument(index) => Some(self.arguments.word(index)),
+            StreamArg::Default => Some(0),
+            StreamArg::Configuration => self.arguments.pointee(0, STREAM_IN_CONFIGURATION),
+            StreamArg::Unknown => None,
         };
         match handle {
             None => StreamId::Unknown,

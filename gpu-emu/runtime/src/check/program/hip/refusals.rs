@@ -1,7 +1,9 @@
-//! The launches, copies and frees that HIP refuses, and of which the program never learns.
+//! Reports the launches, copies and frees that HIP refuses with an error that the program never
+//! looks at.
 //!
-//! A program learns of an error if its code reads the call's result, or if `hipGetLastError` returns one.
-//! Up to HIP 6, the thread's next call replaces that error. From HIP 7 on, it stays until it is asked for.
+//! A program learns of an error if its code reads the call's result, or if `hipGetLastError`
+//! returns one. Up to HIP 6, the thread's next call replaces that error. From HIP 7 on, it stays
+//! until it is asked for.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -12,7 +14,7 @@ use offlane_report::findings::{Finding, Kind, Recorder};
 use parking_lot::Mutex;
 
 use super::super::call::Call;
-use super::super::interpose::{Sibling, inside};
+use super::super::interpose::{LibraryFunction, inside};
 use super::super::sites::Site;
 use super::super::{Gpus, Program, x86};
 use super::{Answer, SUCCESS, this_thread};
@@ -20,15 +22,16 @@ use super::{Answer, SUCCESS, this_thread};
 /// HIP returns this while the process exits.
 const DEINITIALIZED: i32 = 4;
 
-/// A failed assertion often follows an error that was ignored.
+/// A failed assertion often follows an ignored error, so pending errors are also reported when the
+/// process aborts.
 static ABORT: Chain = Chain::new(libc::SIGABRT, on_abort);
 
 #[derive(Default)]
 pub(in super::super) struct Refusals {
-    /// Those that the program may still ask about.
+    /// The errors that the program may still ask for.
     pending: Mutex<Vec<Refusal>>,
     is_any_pending: AtomicBool,
-    peek: OnceLock<Option<Sibling>>,
+    peek: OnceLock<Option<LibraryFunction>>,
 }
 
 struct Refusal {
@@ -39,12 +42,12 @@ struct Refusal {
 }
 
 impl Refusals {
-    /// Judges the `answer` to a call, which matters only if that `does_work`.
+    /// Handles HIP's `answer` to a call. An error is reported only for a call that `does_work`.
     pub(super) fn after(&self, call: &Call<'_>, answer: Answer, does_work: bool) {
         let (recorder, site) = (call.program.recorder, &call.site);
         if answer.status == SUCCESS {
             answer.mistake.map(|it| recorder.report(it));
-            let peek = || call.arguments.sibling(c"hipPeekAtLastError");
+            let peek = || call.arguments.library_function(c"hipPeekAtLastError");
             if self.is_any_pending.load(Relaxed)
                 && self.peek.get_or_init(peek).is_some_and(|it| it.call([0; 2]) == SUCCESS)
             {
@@ -65,7 +68,9 @@ impl Refusals {
         }
     }
 
-    /// This thread's last error is `status`, and the program knows that unless it is none.
+    /// Resolves this thread's pending errors, given that its last error is now `status`. If that is
+    /// an error, the program has learnt of it. If it is success, the errors have been lost, and are
+    /// reported.
     pub(super) fn asked(&self, recorder: &Recorder, status: i32) {
         if self.is_any_pending.load(Relaxed) {
             let thread = this_thread();
@@ -127,7 +132,7 @@ impl Refusal {
     }
 }
 
-/// HIP itself cannot be asked at the exit.
+/// The name of an error. HIP is not asked for it, because HIP cannot be called at the exit.
 fn error_name(status: i32) -> String {
     let name = match status {
         1 => "InvalidValue",

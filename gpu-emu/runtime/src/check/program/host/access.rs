@@ -1,4 +1,4 @@
-//! Judging one access of the host's to memory that is watched.
+//! Decides whether one access by the host to protected memory is a mistake, and reports it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use super::super::sites::{self, Calls};
 use super::super::{Gpus, Program, x86};
 use super::faults::aside;
 
-/// The beginnings of the names of libraries that use a GPU's memory, or order their accesses, by themselves.
+/// The name prefixes of libraries whose accesses are not reported, because they may use a GPU's
+/// memory directly, or synchronise in their own way.
 const RUNTIMES: [&str; 8] = [
     "libamdhip64",
     "libomptarget",
@@ -26,13 +27,14 @@ const RUNTIMES: [&str; 8] = [
 pub(super) struct Access {
     pub(super) bytes: Range<u64>,
     pub(super) writes: bool,
-    /// The instruction that makes it, or else the return address of the call that is about to.
+    /// The address of the instruction that makes the access. For an access by a function of the C
+    /// library, it is the return address of the call.
     pub(super) position: u64,
     pub(super) is_instruction: bool,
 }
 
 impl Access {
-    /// `None` if a runtime has made it.
+    /// The call stack of the access, or `None` if one of the [`RUNTIMES`] is on it.
     fn calls(&self) -> Option<Calls> {
         Some(sites::calls_from(self.position, self.is_instruction)).filter(|calls| {
             let mut files = calls.iter().filter_map(|&it| file_holding(it as usize));
@@ -45,7 +47,7 @@ impl Access {
 }
 
 impl Program {
-    /// If `access` reaches a GPU's own memory, reports that and opens the block. Says whether it does.
+    /// If `access` touches a GPU's own memory, reports that, unprotects the block and returns true.
     pub(super) fn judge_device_pointer(&self, gpus: &Gpus, access: &Access) -> bool {
         let memory = &gpus.checks.memory;
         let Some(start) = memory.protection.block_in(&access.bytes) else { return false };
@@ -60,7 +62,8 @@ impl Program {
         true
     }
 
-    /// If `access` meets outstanding work, reports any race and ends that claim. Says whether it does.
+    /// If `access` conflicts with outstanding work, releases that claim and returns true. The
+    /// conflict is reported as a race, unless the access is synchronising or comes from a runtime.
     pub(super) fn judge_race(&self, gpus: &Gpus, access: &Access) -> bool {
         let completed = self.streams.lock().host();
         let Some(rival) = self.rival(gpus, &access.bytes, access.writes, &completed) else {
@@ -70,7 +73,7 @@ impl Program {
         aside(|| {
             let is_polled = rival.mode != Mode::Read && access.is_instruction;
             if is_polled && x86::is_synchronising(access.position) {
-                self.streams.lock().learn(&rival.work.completion());
+                self.streams.lock().host_waited_for(&rival.work.completion());
             } else if let Some(calls) = calls {
                 gpus.checks.report_host_race(&calls, access.writes, &rival);
             }
@@ -79,7 +82,8 @@ impl Program {
         true
     }
 
-    /// Reports where the copies of `work` race with those of other work, in the host's ordinary memory.
+    /// Reports where the copies of `work` race with those of other work, in the host's ordinary
+    /// memory.
     pub(in super::super) fn judge_copies(&self, gpus: &Gpus, work: &Work) {
         let (used, completed) =
             (Origin::of(work).map(|it| it.used.lock().clone()), work.completion());
@@ -90,7 +94,8 @@ impl Program {
         }
     }
 
-    /// The access that one to `bytes` races with, if that follows only the work which `completed` covers.
+    /// Finds a claimed access that races with an access to `bytes`, which is ordered only after the
+    /// work that `completed` covers.
     fn rival(
         &self,
         gpus: &Gpus,

@@ -1,7 +1,9 @@
-//! The handlers of the host's faults on protected pages. Each such access goes on afterwards.
+//! The signal handlers for the host's faults on protected pages. The faulting access always
+//! continues afterwards.
 //!
-//! An access beside the bytes that are claimed is harmless. Its page is opened for that one instruction,
-//! which runs with the trap flag set. Any other signal is passed on untouched.
+//! An access to a protected page outside the claimed bytes is harmless. It is *single-stepped*: its
+//! page is unprotected for that one instruction, which runs with the trap flag set. Any other
+//! signal is passed on unchanged.
 
 #![allow(unsafe_code)]
 
@@ -19,7 +21,8 @@ use super::access::Access;
 use super::trace;
 use crate::threads;
 
-/// A process steps through this many harmless accesses, and one more for each call that protects pages.
+/// A process may single-step this many harmless accesses, plus one for each call that protects
+/// pages.
 pub(super) const STEPS: i64 = 2048;
 
 pub(super) const TRAP_FLAG: i64 = 1 << 8;
@@ -31,13 +34,17 @@ static FAULT: Chain = Chain::new(libc::SIGSEGV, on_fault);
 static TRAP: Chain = Chain::new(libc::SIGTRAP, on_trap);
 
 thread_local! {
-    /// An address in each page that is open for this thread's next instruction, and then zeros.
+    /// An address in each page that is unprotected for this thread's next instruction. Unused
+    /// entries are zero.
     static OPENED: Cell<[u64; 4]> = const { Cell::new([0; 4]) };
-    /// How often protection had been lifted when this thread last had a fault that was not explained.
+    /// The value of `Protection::liftings` when this thread last faulted on a page that was not
+    /// protected. If it has changed since, the page may have just been unprotected, so the access
+    /// is retried.
     static LIFTINGS: Cell<u64> = const { Cell::new(0) };
 }
 
-/// Whether this thread's faults would come here. The program may have replaced the handlers.
+/// Installs the handlers, and returns whether faults would reach them. The program may have
+/// replaced them.
 pub(super) fn are_handled() -> bool {
     [&FAULT, &TRAP].into_iter().all(|chain| {
         chain.install();
@@ -45,14 +52,14 @@ pub(super) fn are_handled() -> bool {
     })
 }
 
-/// Runs `work` on a thread of its own, since a signal's stack may be a small one.
+/// Runs `work` on a separate thread, because a signal handler's stack may be small.
 pub(in super::super) fn aside(work: impl FnOnce() + Send) {
     let _ = offlane_thread::aside(c"offlane-explain", OWN_STACK_BYTES, || inside(work));
 }
 
 /// Runs the body of a handler, and says whether the signal was ours.
 fn handle(body: impl FnOnce(&Program, &Gpus) -> bool) -> bool {
-    // SAFETY: the C library gives each thread's `errno` a place.
+    // SAFETY: `__errno_location` returns a valid pointer to this thread's `errno`.
     let errno = unsafe { &mut *libc::__errno_location() };
     let before = *errno;
     let handle = || {
@@ -97,7 +104,7 @@ extern "C" fn on_fault(_: c_int, info: &mut siginfo_t, context: &mut ucontext_t)
     }
 }
 
-/// If so, it notes the page.
+/// Whether the access at `address` may be single-stepped. If so, its page is added to `OPENED`.
 fn may_step(Program { watch, .. }: &Program, address: u64) -> bool {
     let mut opened = OPENED.get();
     let Some(place) = opened.iter_mut().find(|it| **it == 0) else { return false };

@@ -1,16 +1,19 @@
-//! Seeing the host use memory that outstanding work uses, or that is a GPU's own.
+//! Detects the host's accesses to memory that outstanding work uses, and to a GPU's own memory.
 //!
-//! What a kernel touches is known only once it has run. So a call that may leave work outstanding in the
-//! host's memory lets that work finish before it returns, and then protects those pages until the program
-//! has waited for it. A fault there is a race, however soon or late the host comes.
+//! The memory that a kernel touches is known only once it has run. So a call that may leave work
+//! outstanding in host memory *drains* the queues, which means that it lets the work finish before
+//! it returns. Each range that the work has used becomes a *claim*, whose pages are protected until
+//! the program has waited for the work. A fault on claimed bytes is a race, however early or late
+//! the host's access comes.
 //!
-//! Protecting pages costs more than a short launch. An allowance, which grows with the work that is done,
-//! keeps that cost to a small share of the run.
+//! Draining and protecting pages cost more than a short launch. They are paid for from a *budget*,
+//! which grows with the work that the program does, and so keeps their cost to a small share of the
+//! run.
 
 mod access;
+mod drain;
 mod faults;
 pub(super) mod objects;
-mod settle;
 mod system;
 mod trace;
 
@@ -33,25 +36,30 @@ use super::{Gpus, Program};
 use crate::check::Checks;
 use crate::memory::{Allocation, Denied, GRANULE};
 
-/// A call earns one unit of the allowance, and so do this many work-items or bytes.
-const FULL_ALLOWANCE: i64 = 1 << 17;
+/// The initial budget, and the level up to which it is refilled. Each call earns one unit, as do
+/// `ITEMS_PER_UNIT` work-items and `BYTES_PER_UNIT` copied bytes.
+const FULL_BUDGET: i64 = 1 << 17;
 const ITEMS_PER_UNIT: u64 = 256;
 const BYTES_PER_UNIT: u64 = 16 << 10;
 
-/// What it costs to let work finish, and to protect one range of pages and open it again.
-const SETTLING: i64 = 96;
-const PROTECTING: i64 = 64;
+/// The cost of draining the queues, and that of protecting one range of pages and unprotecting it
+/// again.
+const DRAIN_COST: i64 = 96;
+const PROTECT_COST: i64 = 64;
 
 /// The first calls from each site are watched whatever they cost.
 const FREE_VISITS: u64 = 4;
 
-/// After this many launches from one site have left the host's memory alone, the next are not waited for.
+/// After this many launches from one site have not used host memory, later launches from there are
+/// not drained.
 const QUIET: u32 = 4;
 
-/// A GPU's memory is protected after this many waits at one site, and from then on ever more rarely.
+/// A GPU's memory is protected at each call from a site up to this many, and afterwards whenever
+/// the number of the site's calls is a power of two.
 const PROTECTED_VISITS: u64 = 16;
 
-/// Only the latest claims are kept, and only so many of each piece of work.
+/// The limits on claims, in total and for one piece of work. Beyond the total, the oldest are
+/// dropped.
 const MOST_CLAIMS: usize = 256;
 const MOST_CLAIMS_OF_WORK: usize = 32;
 
@@ -59,7 +67,7 @@ const OPTION: &str = "OFFLANE_CHECK_BUDGET=unlimited";
 
 /// Whether work uses memory that the host can reach.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum MemoryUse {
     Gpu,
     Host,
     Unknown,
@@ -70,10 +78,10 @@ pub(super) struct Watch {
     claims: Mutex<Vec<Claim>>,
     has_claims: AtomicBool,
     is_bounded: bool,
-    /// Whether the summary says that the allowance has run out.
+    /// Whether the summary has been told that the budget ran out.
     has_run_out: AtomicBool,
-    allowance: AtomicI64,
-    /// How many more accesses may be stepped through, beside the bytes that are claimed.
+    budget: AtomicI64,
+    /// How many more harmless accesses to protected pages may be single-stepped.
     steps: AtomicI64,
     /// Changes whenever a work-group ends.
     progress: AtomicU64,
@@ -85,10 +93,10 @@ struct Claim {
     work: Arc<Work>,
     bytes: Range<u64>,
     writes: bool,
-    /// Whether these are whole pages of an allocation, whose shadow knows the bytes. Otherwise they are
-    /// exactly the bytes, in the host's ordinary memory.
+    /// Whether `bytes` are whole pages of an allocation, whose shadow memory knows the exact bytes.
+    /// Otherwise they are the exact bytes, in ordinary host memory.
     has_shadow: bool,
-    /// Those that may be protected.
+    /// The pages within `bytes` that may be protected.
     pages: Range<u64>,
 }
 
@@ -96,9 +104,9 @@ impl Watch {
     pub(super) fn new() -> Self {
         let (claims, has_claims, has_run_out, progress) = Default::default();
         let is_bounded = !matches!(offlane_settings::check_budget(0), Ok(None));
-        let (allowance, steps, patience) =
-            (FULL_ALLOWANCE.into(), faults::STEPS.into(), settle::PATIENCE.end.into());
-        Self { claims, has_claims, is_bounded, has_run_out, allowance, steps, progress, patience }
+        let (budget, steps, patience) =
+            (FULL_BUDGET.into(), faults::STEPS.into(), drain::PATIENCE.end.into());
+        Self { claims, has_claims, is_bounded, has_run_out, budget, steps, progress, patience }
     }
 
     pub(super) fn earn_by_copy(&self, bytes: u64) {
@@ -106,15 +114,15 @@ impl Watch {
     }
 
     fn earn(&self, units: u64) {
-        if units > 0 && self.allowance.load(Relaxed) < FULL_ALLOWANCE {
-            self.allowance.fetch_add(units.min(FULL_ALLOWANCE as u64) as i64, Relaxed);
+        if units > 0 && self.budget.load(Relaxed) < FULL_BUDGET {
+            self.budget.fetch_add(units.min(FULL_BUDGET as u64) as i64, Relaxed);
         }
     }
 
     fn spend(&self, site: &Site, units: i64) -> bool {
         let is_free = !self.is_bounded || site.visits() <= FREE_VISITS;
         let pay = |left: i64| (left > 0).then_some(left - units);
-        is_free || self.allowance.fetch_update(Relaxed, Relaxed, pay).is_ok()
+        is_free || self.budget.fetch_update(Relaxed, Relaxed, pay).is_ok()
     }
 
     fn samples(&self, site: &Site) -> bool {
@@ -123,7 +131,8 @@ impl Watch {
 }
 
 impl Submission {
-    /// This many more work-groups of one of its dispatches have ended, with so many work-items each.
+    /// Records that `groups` more work-groups of one of the call's dispatches have ended, with
+    /// `items` work-items each.
     pub(crate) fn groups_finished(&self, groups: u64, items: u64) {
         let Some(Program { watch, .. }) = Program::existing() else { return };
         watch.progress.fetch_add(1, Relaxed);
@@ -131,8 +140,9 @@ impl Submission {
     }
 }
 
-/// Has the host fault on `allocation`, if that is a GPU's own, which the program has just been given at `site`.
-pub(super) fn keep_host_out(checks: &Checks, allocation: &Allocation, site: &Site) {
+/// Makes the host fault on `allocation`, if it is a GPU's own memory. The program has just
+/// allocated it at `site`.
+pub(super) fn deny_host_access(checks: &Checks, allocation: &Allocation, site: &Site) {
     // MPI passes a GPU's memory to system calls.
     if allocation.is_hidden() && !checks.is_mpi_rank && checks.recorder.wants(Kind::DevicePointer) {
         let is_new = !allocation.is_private.swap(true, Relaxed);
@@ -150,20 +160,20 @@ impl Program {
         gpus: &Gpus,
         site: &Site,
         work: &Arc<Work>,
-        reach: Reach,
+        memory_use: MemoryUse,
     ) {
         let watch = &self.watch;
         watch.earn(1);
-        let may_reach_host = match reach {
-            Reach::Unknown => {
+        let may_reach_host = match memory_use {
+            MemoryUse::Unknown => {
                 site.quiet_calls.load(Relaxed) < QUIET && self.blocks.lock().has_shared()
             }
-            reach => reach == Reach::Host,
+            memory_use => memory_use == MemoryUse::Host,
         };
         if may_reach_host {
-            if !watch.spend(site, SETTLING) {
+            if !watch.spend(site, DRAIN_COST) {
                 return self.give_up(gpus);
-            } else if self.settle(gpus) {
+            } else if self.drain(gpus) {
                 let is_quiet = !self.claim(gpus, work) && watch.is_bounded;
                 site.quiet_calls.fetch_add(is_quiet.into(), Relaxed);
             }
@@ -180,7 +190,7 @@ impl Program {
         );
     }
 
-    /// Notes what `work`, which has run, has used of the host's memory. Says whether that is anything.
+    /// Claims the host memory that `work` has used, after it has run. Returns whether there is any.
     fn claim(&self, gpus: &Gpus, work: &Arc<Work>) -> bool {
         let mut pages = std::mem::take(&mut *work.host_pages.lock());
         pages.sort_unstable_by_key(|&(page, writes)| (!writes, page));
@@ -193,7 +203,8 @@ impl Program {
         let (claims, mut has_any) = (&mut *self.watch.claims.lock(), false);
         for (bytes, writes, has_shadow) in shadowed.chain(ordinary).take(MOST_CLAIMS_OF_WORK) {
             let pages = match has_shadow {
-                // Other ranks read and write this one's buffers, beside the claimed bytes too.
+                // Other ranks access this rank's buffers, even outside the claimed bytes, so
+                // protect nothing.
                 _ if gpus.checks.is_mpi_rank => 0..0,
                 true => bytes.clone(),
                 false => gpus.checks.memory.pages_within(&bytes),
@@ -210,7 +221,8 @@ impl Program {
         has_any
     }
 
-    /// Forgets the claims that `is_over`, and opens their pages. Returns those that are claimed and open.
+    /// Drops the claims that the host has waited for or that `is_over` selects, and unprotects
+    /// their pages. Returns the pages that are still claimed but are not protected.
     fn release(&self, gpus: &Gpus, is_over: impl Fn(&Claim) -> bool) -> Vec<(Range<u64>, Denied)> {
         if !self.watch.has_claims.load(SeqCst) {
             return Vec::new();
@@ -228,14 +240,15 @@ impl Program {
 
     fn protect(&self, gpus: &Gpus, site: &Site, with_blocks: bool) {
         let open = self.release(gpus, |_| false);
-        if !open.is_empty() && !self.watch.spend(site, PROTECTING * open.len() as i64) {
+        if !open.is_empty() && !self.watch.spend(site, PROTECT_COST * open.len() as i64) {
             return self.give_up(gpus);
         }
         if (with_blocks || !open.is_empty()) && faults::are_handled() {
             self.watch.steps.fetch_add(1, Relaxed);
             gpus.checks.memory.protect(&open, with_blocks, || gpus.is_idle());
         }
-        // Pages that hold other data of the program's cannot be protected.
+        // Pages that also hold the program's other data cannot be protected, so trace the host's
+        // next instructions instead.
         let is_exposed = |it: &Claim| it.pages != it.bytes;
         if self.watch.has_claims.load(SeqCst)
             && (!self.watch.is_bounded || site.visits() <= trace::VISITS)
@@ -256,7 +269,7 @@ impl Program {
     }
 }
 
-/// Call it last, when the hook is about to return to the program.
+/// Call this last, when the hook is about to return to the program.
 pub(super) fn before_return() {
     trace::start_if_requested();
 }

@@ -1,6 +1,6 @@
-//! The variable or the block of `malloc`'s that a pointer of the host's leads into.
+//! Finds the variable or the `malloc` block that a host pointer points into.
 //!
-//! An object is named only where that is certain.
+//! An object is returned only if the answer is certain.
 
 use std::fs::File;
 use std::ops::Range;
@@ -18,8 +18,8 @@ const STACK_REACH: u64 = 1 << 30;
 /// An object with a description of it, such as "the variable `cells`".
 pub(in super::super) type Object = (Range<u64>, String);
 
-/// The object that holds the first of `bytes`, if they go beyond its end. The program's call that has
-/// passed them has its return address in `call`.
+/// The object that contains the first of `bytes`, if the range goes beyond that object's end.
+/// `call` is the slot of the return address of the program's call that passed the range.
 pub(in super::super) fn overrun_by(bytes: &Range<u64>, call: Slot) -> Option<Object> {
     let object = match LoadedFile::holding(bytes.start) {
         Some(file) => variable(&file, bytes.start),
@@ -39,7 +39,7 @@ fn variable(file: &LoadedFile, address: u64) -> Option<Object> {
 
 fn local(address: u64, position: u64) -> Option<Object> {
     let slots = sites::slots_from(position);
-    // A frame lies between the return address of its call and its own.
+    // A frame lies between the return address of the call that it made and its own return address.
     let index = slots.windows(2).position(|it| (it[0].0..it[1].0).contains(&address))?;
     let [(inner, position), (outer, _)] = [slots[index], slots[index + 1]];
     let file = LoadedFile::holding(position)?;
@@ -53,7 +53,8 @@ fn local(address: u64, position: u64) -> Option<Object> {
         let start = origin.wrapping_add_signed(it.offset);
         (start..start.saturating_add(it.size), format!("the variable `{}`", it.name))
     });
-    // A call further out may have pushed arguments, which the debug information does not allow for.
+    // An outer frame may have pushed arguments for its call, which offsets from the stack pointer
+    // do not account for.
     let is_exact = base != FrameBase::StackPointer || index == 0;
     let holders =
         objects.filter(|(it, _)| it.start == address || is_exact && it.contains(&address));

@@ -1,6 +1,7 @@
-//! The C library's functions that would fail on a protected page, where the program's own code would fault.
+//! The functions of the C library that need care while pages are protected.
 //!
-//! Their buffers are judged like any other access, and opened before the call.
+//! A system call on a protected page fails with `EFAULT` instead of raising a signal. So the buffer
+//! of such a function is checked like any other access, and is unprotected before the call.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -10,13 +11,14 @@ use super::access::Access;
 use crate::threads;
 
 enum Effect {
-    /// It uses the buffer at one argument, whose length is the product of some others.
+    /// The function uses the buffer in the argument `start`. Its length is the product of the
+    /// arguments in `length`.
     Buffer {
         start: usize,
         length: &'static [usize],
         writes: bool,
     },
-    /// It may use any memory.
+    /// The function may use any memory.
     Any,
     SetsHandler,
     SetsMask,
@@ -70,7 +72,7 @@ pub(in super::super) fn before_system_function(name: &str, arguments: &Invocatio
             protection.lift(access.bytes);
         }
         Some(Effect::Any) => protection.lift_watched(),
-        // From then on, a fault may go to the program's handler.
+        // From now on, a fault may go to the program's own handler, so stop protecting pages.
         Some(Effect::SetsHandler) if matches!(arguments.int(0), libc::SIGSEGV | libc::SIGTRAP) => {
             protection.lift_all();
         }
@@ -78,7 +80,8 @@ pub(in super::super) fn before_system_function(name: &str, arguments: &Invocatio
     }
 }
 
-/// Linux ends a process whose thread faults while it blocks `SIGSEGV`, so no program can want that.
+/// Removes `SIGSEGV` from a set of signals that the program blocks. Linux kills a process whose
+/// thread faults while that signal is blocked, so no program can depend on blocking it.
 fn keep_faults_unblocked(arguments: &Invocation<'_>) {
     const FAULT: u64 = 1 << (libc::SIGSEGV - 1);
     if let Some(first) = arguments.pointee(1, 0)

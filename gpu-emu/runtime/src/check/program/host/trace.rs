@@ -1,8 +1,10 @@
-//! Following the host's first instructions after a call, one at a time.
+//! Single-steps the host's first instructions after a call, to check accesses to pages that cannot
+//! be protected.
 //!
-//! Outstanding work may use part of a page that also holds the stack, a lock or a file's buffer. System
-//! calls would fail if that page were protected. So the instructions after the call are decoded instead.
-//! The trace ends at the first system call, which might block the signal that it needs.
+//! Outstanding work may use part of a page that also holds the stack, a lock or a file's buffer.
+//! System calls would fail if that page were protected, so the instructions after the call are
+//! decoded instead. The trace ends at the first system call, because that call might block
+//! `SIGTRAP`.
 
 #![allow(unsafe_code)]
 
@@ -20,7 +22,8 @@ use super::access::Access;
 use super::faults::TRAP_FLAG;
 use crate::memory::GRANULE;
 
-/// A step takes microseconds, so only this many instructions are followed, after so many calls from a site.
+/// A step takes microseconds, so a trace has at most `LENGTH` instructions, and only the first
+/// `VISITS` calls from each site are traced.
 const LENGTH: u32 = 1024;
 pub(super) const VISITS: u64 = 2;
 
@@ -30,7 +33,8 @@ const GENERAL: [c_int; 16] = [
     REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
 ];
 
-/// It is made before the first step, since the traced code may be `malloc`.
+/// The factory is created and warmed up before the first step, so that a step never allocates. The
+/// traced code may be `malloc` itself.
 static FACTORY: LazyLock<Mutex<InstructionInfoFactory>> = LazyLock::new(|| {
     let mut factory = InstructionInfoFactory::new();
     let _ = factory.info(&Decoder::new(64, &[0xa4], DecoderOptions::NONE).decode());
@@ -43,7 +47,7 @@ thread_local! {
     static LEFT: Cell<u32> = const { Cell::new(0) };
 }
 
-/// The trace begins when the hook returns.
+/// Asks for a trace, which begins when the hook returns.
 pub(super) fn request() {
     LazyLock::force(&FACTORY);
     IS_REQUESTED.set(true);
@@ -66,7 +70,8 @@ pub(super) fn stop() {
     LEFT.set(0);
 }
 
-/// Judges the instruction that a thread with these `registers` is about to run. Says whether to go on.
+/// Checks the instruction that a thread with these `registers` is about to run. Returns whether to
+/// continue the trace.
 pub(super) fn step(program: &Program, gpus: &Gpus, registers: &[greg_t]) -> bool {
     let position = registers[REG_RIP as usize] as u64;
     LEFT.set(LEFT.get().saturating_sub(1));
@@ -75,7 +80,8 @@ pub(super) fn step(program: &Program, gpus: &Gpus, registers: &[greg_t]) -> bool
     }
     let decode = |length: u64| {
         let start = std::ptr::with_exposed_provenance(position as usize);
-        // SAFETY: the CPU is about to fetch these bytes, or they are the rest of its page.
+        // SAFETY: the bytes are mapped, because they are either in the instruction's own page, or
+        // in a next page into which the instruction extends.
         let code = unsafe { std::slice::from_raw_parts(start, length.min(15) as usize) };
         Some(Decoder::with_ip(64, code, position, DecoderOptions::NONE).decode())
             .filter(|it| !it.is_invalid())

@@ -1,6 +1,8 @@
-//! The findings about the whole program, and the host's lines that any finding gains.
+//! Builds the findings about the whole program, and adds the host's source lines to kernels'
+//! findings.
 //!
-//! Wording reads DWARF, so it is done once. Repeats are known by their addresses.
+//! Building a finding reads DWARF, which is slow, so it is done once. Repeats are recognised by
+//! their addresses.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,7 +20,8 @@ use super::streams::StreamId;
 use crate::check::Checks;
 use crate::memory::Role;
 
-/// An address that is further from a block than this has nothing to do with where that was allocated.
+/// If an address is further than this from a block, a finding about it does not say where that
+/// block was allocated.
 const NEAR: u64 = 64 << 10;
 
 const WAIT_FOR_HIP: &str = "wait for that work first, with `hipStreamSynchronize`, `hipEventSynchronize` or \
@@ -55,7 +58,8 @@ impl Origin {
         }
     }
 
-    /// What its access is called. `is_kernels` says that one of the program's kernels has made it.
+    /// Describes an access of this work. `is_kernels` says that one of the program's kernels made
+    /// the access.
     fn access(&self, mode: Mode, is_kernels: bool) -> String {
         match self.site.function {
             _ if is_kernels => format!("this {} by a kernel {}", noun(mode), self.place()),
@@ -67,7 +71,7 @@ impl Origin {
 }
 
 impl Block {
-    /// Adds where it was allocated and freed.
+    /// Adds to `finding` where the block was allocated and freed.
     fn add_history(&self, finding: &mut Finding) {
         self.freed
             .iter()
@@ -89,7 +93,7 @@ impl Block {
 }
 
 impl Site {
-    /// The finding for a copy from here, whose `bytes` go beyond an object of the host's.
+    /// The finding for a copy from this site, whose `bytes` go beyond the end of a host object.
     pub(super) fn beyond_object(
         &self,
         bytes: &Range<u64>,
@@ -126,7 +130,8 @@ impl Checks {
         }
     }
 
-    /// Adds to a kernel's `finding` where the memory at `address` came from, and where the kernel was launched.
+    /// Adds to a kernel's `finding` where the memory at `address` came from, and where the kernel
+    /// was launched.
     pub(in crate::check) fn add_context(
         &self,
         finding: &mut Finding,
@@ -157,7 +162,8 @@ impl Checks {
         block.inspect(|it| it.add_history(finding));
     }
 
-    /// The frames of the program's kernel at `pc`, unless that is none or one of a runtime's.
+    /// The frames of the rival's access, unless the rival is a copy or its address is not in a
+    /// kernel's code.
     fn kernel_frames(&self, rival: &Rival) -> Option<Vec<Frame>> {
         let allocation = self.memory.find(rival.pc).filter(|_| !rival.work.is_copy)?;
         let Role::Segment(segment) = &allocation.role else { return None };
@@ -185,7 +191,8 @@ impl Checks {
         }
     }
 
-    /// Makes `finding`, which has one side of a race that `work` has with `rival`, whole.
+    /// Completes `finding`, which describes the side of `work` in a race, with the side of `rival`
+    /// and the advice.
     fn unordered(&self, mut finding: Finding, work: &Work, rival: &Rival) -> Finding {
         let (between, help) = match Origin::of(work).map(|it| it.site.interface) {
             Some(Interface::OpenAcc) => (
@@ -236,7 +243,7 @@ impl Checks {
         self.unordered(finding, work, rival)
     }
 
-    /// A copy that `work` makes without a kernel races with `rival`.
+    /// Reports that a copy which `work` makes without a kernel races with `rival`.
     pub(super) fn report_unordered_copy(&self, work: &Work, mode: Mode, rival: &Rival) {
         if has_acquired(work, &rival.work) {
             return;
@@ -298,8 +305,9 @@ impl Checks {
         });
     }
 
-    /// The finding for a copy at `site`, of whose `bytes` the one at `first` is not the program's.
-    pub(super) fn stray_copy(
+    /// The finding for a copy at `site` that leaves the program's memory. `first` is the first of
+    /// `bytes` that is not in a live block.
+    pub(super) fn invalid_copy(
         &self,
         site: &Site,
         bytes: &Range<u64>,
@@ -321,7 +329,8 @@ impl Checks {
     }
 }
 
-/// Stands for the place that has submitted `work`, which lives for as long as a finding about it is known.
+/// A hash of the call stack that submitted `work`. It identifies that site even after the `Site`
+/// has been dropped.
 pub(in crate::check) fn site_key(work: &Work) -> u64 {
     let calls = Origin::of(work).map(|it| Arc::as_ref(&it.site).calls.as_slice());
     calls.unwrap_or_default().iter().fold(0, |hash, &it| hash.rotate_left(17) ^ it)

@@ -1,4 +1,5 @@
-//! Letting the queued work finish before a call returns, unless that work may be waiting for the host.
+//! Drains the queues: lets the queued work finish before a call returns, unless that work may be
+//! waiting for the host.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,14 +8,16 @@ use std::time::{Duration, Instant};
 use super::super::{Gpus, Program};
 use crate::process::Process;
 
-/// Work that has got nowhere for this long may be waiting for the host. The time halves when it runs out.
+/// Work that makes no progress for this long may be waiting for the host. The limit starts at the
+/// top of this range, and halves each time that it expires.
 pub(super) const PATIENCE: Range<Duration> = Duration::from_millis(8)..Duration::from_secs(1);
 
-/// Kernels that read the time this often, while no work-group ends, are a delay. The program wants to be
-/// ahead of that.
+/// Kernels that read the clock this often, while no work-group ends, are taken to be a deliberate
+/// delay. They are not waited for, because the program wants to run ahead of them.
 const DELAY_READS: u64 = 1024;
 
-/// A short launch is over in this time, and a sleep would take longer.
+/// How long to spin before sleeping. A short launch ends in this time, and a sleep would take
+/// longer.
 const SPIN: Duration = Duration::from_micros(100);
 
 impl Gpus {
@@ -25,7 +28,7 @@ impl Gpus {
 
 impl Program {
     /// Waits until the GPUs are idle, and says whether they are.
-    pub(in super::super) fn settle(&self, gpus: &Gpus) -> bool {
+    pub(in super::super) fn drain(&self, gpus: &Gpus) -> bool {
         if !gpus.is_idle() && !self.streams.lock().may_be_blocked() {
             let waiters = &Process::current().waits.for_all;
             waiters.fetch_add(1, Relaxed);
@@ -35,7 +38,8 @@ impl Program {
         gpus.is_idle()
     }
 
-    /// Other threads may keep the GPUs busy for ever, so only the packets that are queued by now count.
+    /// Waits for the packets that are queued now. Later ones do not count, because other threads
+    /// may keep the GPUs busy for ever.
     fn wait_for_queued(&self, gpus: &Gpus) {
         let (watch, memory, queues) = (&self.watch, &gpus.checks.memory, gpus.runtime.queues.all());
         let ends = Vec::from_iter(queues.iter().map(|it| it.header.write_index().load(Relaxed)));
