@@ -18,14 +18,14 @@ use crate::event::{Latch, is_dispatching};
 
 /// Why calls may never finish. If several apply, the later variant is the better explanation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Obstacle {
+pub(crate) enum StallReason {
     Event,
     Exit,
     Timeout,
     Panic,
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for StallReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Event => "an event that is waited for was never signalled",
@@ -41,17 +41,17 @@ pub(crate) enum Activity {
     Running,
     /// It is waiting for another pipeline, or for a CPU.
     Waiting,
-    Held(Obstacle),
+    Held(StallReason),
 }
 
 impl Activity {
-    pub(crate) fn obstacle(self) -> Option<Obstacle> {
-        if let Self::Held(obstacle) = self { Some(obstacle) } else { None }
+    pub(crate) fn stall_reason(self) -> Option<StallReason> {
+        if let Self::Held(reason) = self { Some(reason) } else { None }
     }
 
     /// The activity of a pipeline that has finished a call since it was last checked.
     pub(crate) fn moving(self) -> Self {
-        if self.obstacle() > Some(Obstacle::Event) { self } else { Self::Running }
+        if self.stall_reason() > Some(StallReason::Event) { self } else { Self::Running }
     }
 }
 
@@ -122,17 +122,17 @@ impl PipelineState {
             // A callback may be waiting for this thread, or may be this very thread if it drops the
             // process.
             let is_calling_back = self.notifier.has_work_up_to(last) && !is_dispatching();
-            return is_calling_back.then_some(Activity::Held(Obstacle::Event));
+            return is_calling_back.then_some(Activity::Held(StallReason::Event));
         }
         let next = *self.unconfirmed().start();
-        let obstacle = if let Some(&obstacle) = self.link.given_up.get() {
-            obstacle
+        let reason = if let Some(&reason) = self.link.given_up.get() {
+            reason
         } else if self.marks.timed_out.load(Relaxed) >= next {
-            Obstacle::Timeout
+            StallReason::Timeout
         } else if self.marks.awaited.load(Relaxed) >= next && Exit::current().is_some() {
-            Obstacle::Exit
+            StallReason::Exit
         } else if self.shut_gate_before(next).is_some() {
-            Obstacle::Event
+            StallReason::Event
         } else {
             return Some(if self.running().is_some() {
                 Activity::Running
@@ -140,7 +140,7 @@ impl PipelineState {
                 Activity::Waiting
             });
         };
-        Some(Activity::Held(obstacle))
+        Some(Activity::Held(reason))
     }
 
     /// Waits at most `limit` for call number `call`, without marking it as awaited. If the call has

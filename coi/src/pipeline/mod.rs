@@ -19,7 +19,7 @@ use std::borrow::BorrowMut;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use activity::{Activity, Obstacle};
+pub(crate) use activity::{Activity, StallReason};
 pub use calls::Calls;
 use enqueue::{QueuedCall, reply_slot};
 use launch::Layout;

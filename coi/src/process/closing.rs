@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 
 use super::Link;
 use crate::crash::{Blame, Cause, Crash};
-use crate::pipeline::{Activity, Obstacle, PipelineState};
+use crate::pipeline::{Activity, PipelineState, StallReason};
 use crate::raw::CrashExt;
 use crate::wire::pipeline::AUDIT_PERIOD;
 
@@ -101,7 +101,7 @@ impl Link {
 }
 
 /// The pipelines that will not finish, and why.
-struct Stuck(Vec<Arc<PipelineState>>, Obstacle);
+struct Stuck(Vec<Arc<PipelineState>>, StallReason);
 
 struct Closing<'a> {
     link: &'a Link,
@@ -114,7 +114,7 @@ struct Closing<'a> {
 impl<'a> Closing<'a> {
     fn new(link: &'a Link) -> Self {
         if exit::is_panicking() {
-            link.given_up.get_or_init(|| Obstacle::Panic);
+            link.given_up.get_or_init(|| StallReason::Panic);
         }
         let (was_alive, explain_at) = (link.death().is_none(), Some(Instant::now() + SILENCE));
         Self { link, was_alive, explain_at, stalled_since: None }
@@ -136,12 +136,12 @@ impl<'a> Closing<'a> {
                 activity.is_some()
             });
             let (last, _, first) = busy.first().filter(|_| self.link.death().is_none())?;
-            if let Some(obstacle) = self.lasting_obstacle(&activities) {
+            if let Some(reason) = self.lasting_stall_reason(&activities) {
                 let pipelines = busy
                     .into_iter()
                     .map(|(.., pipeline)| pipeline)
                     .filter(|pipeline| !pipeline.is_idle());
-                return Some(Stuck(pipelines.collect(), obstacle)).filter(|it| !it.0.is_empty());
+                return Some(Stuck(pipelines.collect(), reason)).filter(|it| !it.0.is_empty());
             }
             first.watch(*last, AUDIT_PERIOD);
             self.explain_wait();
@@ -150,23 +150,23 @@ impl<'a> Closing<'a> {
 
     /// What has kept every busy pipeline from making progress for the whole grace period, if
     /// anything has.
-    fn lasting_obstacle(&mut self, activities: &[Activity]) -> Option<Obstacle> {
-        let obstacles = activities.iter().filter_map(|activity| activity.obstacle());
+    fn lasting_stall_reason(&mut self, activities: &[Activity]) -> Option<StallReason> {
+        let reasons = activities.iter().filter_map(|activity| activity.stall_reason());
         let is_running = |pipeline: &Arc<PipelineState>| {
             pipeline.activity(pipeline.pushed()) == Some(Activity::Running)
         };
-        let obstacle = obstacles.max().filter(|&obstacle| {
+        let reason = reasons.max().filter(|&reason| {
             // The event may be the end of a call on another device.
             !activities.contains(&Activity::Running)
-                && (obstacle != Obstacle::Event
+                && (reason != StallReason::Event
                     || !own_links().iter().any(|link| link.pipelines().iter().any(is_running)))
         });
-        self.stalled_since = obstacle.and(self.stalled_since.or_else(|| Some(Instant::now())));
-        let grace = match (obstacle?, Exit::current()) {
-            (Obstacle::Exit, Some(exit)) => exit.grace().max(self.link.grace),
+        self.stalled_since = reason.and(self.stalled_since.or_else(|| Some(Instant::now())));
+        let grace = match (reason?, Exit::current()) {
+            (StallReason::Exit, Some(exit)) => exit.grace().max(self.link.grace),
             _ => self.link.grace,
         };
-        obstacle.filter(|_| self.stalled_since.is_some_and(|since| since.elapsed() >= grace))
+        reason.filter(|_| self.stalled_since.is_some_and(|since| since.elapsed() >= grace))
     }
 
     /// Refuses further calls, and has the device run its destructors and exit, within `limit`.
@@ -181,12 +181,12 @@ impl<'a> Closing<'a> {
                 link.ask_to_shut_down(&[]);
                 self.await_end(limit);
             }
-            Some(Stuck(pipelines, obstacle)) => {
+            Some(Stuck(pipelines, reason)) => {
                 let calls: usize =
                     pipelines.iter().map(|pipeline| pipeline.unconfirmed().count()).sum();
                 let (pid, kernel) = (link.pid(), self.running_kernel());
                 let calls = if calls == 1 { "1 call".into() } else { format!("{calls} calls") };
-                tell(format_args!("cut short {calls} on device {pid}{kernel}, since {obstacle}"));
+                tell(format_args!("cut short {calls} on device {pid}{kernel}, since {reason}"));
                 if drops_own_values.is_none() && link.ask_to_shut_down(&pipelines) {
                     self.await_end(Some(DESTRUCTOR_LIMIT));
                 }

@@ -27,7 +27,7 @@ use super::streams::Streams;
 use crate::crash::{Cause, Death};
 use crate::fork::Origin;
 use crate::memory::Arena;
-use crate::pipeline::{Obstacle, Outbox, PipelineState};
+use crate::pipeline::{Outbox, PipelineState, StallReason};
 use crate::wire::control::{Envelope, Request, Response, Socket, UNMAP_BATCH};
 use crate::{Blame, Crash, DeviceAddress, Error, Result, limits, output};
 
@@ -58,7 +58,7 @@ pub(crate) struct Link {
     /// How long work that has been given up may take when the process is closed.
     pub(super) grace: Duration,
     /// Why all of its work counts as given up, if it does.
-    pub(crate) given_up: OnceLock<Obstacle>,
+    pub(crate) given_up: OnceLock<StallReason>,
     /// See [`ProcessExt::before_closing`](crate::raw::ProcessExt::before_closing).
     pub(super) last_calls: OnceLock<Box<dyn Fn() + Send + Sync>>,
     /// See [`ProcessExt::after_closing`](crate::raw::ProcessExt::after_closing).

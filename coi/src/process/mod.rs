@@ -34,7 +34,7 @@ pub use relay::spawn_reader;
 
 use crate::crash::Cause;
 use crate::memory::Arena;
-use crate::pipeline::Obstacle;
+use crate::pipeline::StallReason;
 use crate::raw::ProcessExt;
 use crate::wire::control::{Request, Response};
 use crate::{
@@ -168,7 +168,7 @@ impl Process {
         if death.is_some() {
             self.link.note_failure();
         } else if self.link.kill_cause.lock().is_some() {
-            self.link.given_up.get_or_init(|| Obstacle::Timeout);
+            self.link.given_up.get_or_init(|| StallReason::Timeout);
         }
         Ok(death.map(|death| death.exit))
     }

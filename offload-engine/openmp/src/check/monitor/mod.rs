@@ -29,7 +29,7 @@ use offlane_channel::fork_count;
 use self::report::Report;
 pub(super) use self::stale::{Reader, Versions};
 use self::state::{IS_ACTIVE, Monitor};
-use self::thread::Obstacle;
+use self::thread::MonitorError;
 pub(super) use self::thread::ThreadId;
 pub(super) use self::traps::resolve_fault;
 pub(super) use self::watches::{EndedLaunch, TaskCopy, Watches};
@@ -43,13 +43,13 @@ const PREPARATION_COST: u64 = 8;
 /// The time that the monitored thread is given to finish a step.
 const LAST_STEP: Duration = Duration::from_millis(20);
 
-const EARLIER_THREADS: Obstacle = Obstacle(
+const EARLIER_THREADS: MonitorError = MonitorError(
     "the program had started threads before it loaded its offload code",
     "loading that code first",
 );
 
-const OTHER_TOOL: Obstacle =
-    Obstacle("libomp does not tell the checker of tasks", "running with no other OMPT tool");
+const OTHER_TOOL: MonitorError =
+    MonitorError("libomp does not tell the checker of tasks", "running with no other OMPT tool");
 
 /// The [`fork_count`] of the process that has started the monitor.
 static STARTED: OnceLock<u32> = OnceLock::new();
@@ -64,13 +64,13 @@ pub(super) fn start() {
     STARTED.get_or_init(|| {
         // A thread that is running already would have no access to the keys.
         let is_alone = std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.count() == 1);
-        let obstacle = match is_alone {
+        let error = match is_alone {
             false => Some(EARLIER_THREADS),
             true if Keys::allocate().is_some() && private_heap::reserve() => None,
             true => Some(thread::UNSUPPORTED),
         };
         let reserve = offlane_settings::check_budget(budget::RESERVE).unwrap_or(Some(0));
-        state::with(|monitor| (monitor.obstacle, monitor.budget.reserve) = (obstacle, reserve));
+        state::with(|monitor| (monitor.startup_error, monitor.budget.reserve) = (error, reserve));
         fork_count()
     });
 }
@@ -185,7 +185,7 @@ fn before_signal_change() {
     }
     let stop = |monitor: &mut Monitor| {
         if !monitor.keyed.is_empty() {
-            monitor.reports.push(Report::Obstacle(thread::SIGNALS));
+            monitor.reports.push(Report::Unmonitored(thread::SIGNALS));
             monitor.end();
             monitor.keyed.set(keys, Vec::new());
         }
@@ -229,8 +229,8 @@ impl Monitor {
             || self.keyed.overlaps(&id.control_block());
         let is_idle = wanted.is_empty() && (is_new || needs_keys);
         let ready = if is_idle || !(is_new || needs_keys) { Ok(()) } else { self.prepare(id) };
-        if let Err(obstacle) = ready {
-            self.reports.push(Report::Obstacle(obstacle));
+        if let Err(error) = ready {
+            self.reports.push(Report::Unmonitored(error));
             self.end();
         }
         let keys = Keys::get()?;
@@ -245,8 +245,8 @@ impl Monitor {
         Some(id)
     }
 
-    fn prepare(&mut self, id: ThreadId) -> Result<(), Obstacle> {
-        self.obstacle.map_or(Ok(()), Err)?;
+    fn prepare(&mut self, id: ThreadId) -> Result<(), MonitorError> {
+        self.startup_error.map_or(Ok(()), Err)?;
         self.sees_waits.then_some(()).ok_or(OTHER_TOOL)?;
         self.charge(id, None, PREPARATION_COST);
         signal_calls::intercept(before_signal_change);

@@ -2,7 +2,7 @@
 
 use offlane_report::findings::Recorder;
 
-use super::thread::Obstacle;
+use super::thread::MonitorError;
 use crate::check::bounds::Bound;
 use crate::check::explain::{self, Access, KernelInfo, NamedBlock};
 use crate::check::stack;
@@ -32,7 +32,7 @@ pub(super) enum Report {
     },
     /// A bound has left out accesses to the data of this kernel, or of a directive that copies.
     Bound(Option<KernelInfo>),
-    Obstacle(Obstacle),
+    Unmonitored(MonitorError),
 }
 
 impl HostAccess {
@@ -61,7 +61,7 @@ impl Report {
             Self::Bound(kernel) => {
                 Bound::Steps.report(recorder, kernel.map(|it| it.name()).as_deref(), 1)
             }
-            Self::Obstacle(Obstacle(cause, remedy)) => {
+            Self::Unmonitored(MonitorError(cause, remedy)) => {
                 let reason = format!("the host's own accesses to mapped data, since {cause}");
                 recorder.partly_checked(None, &reason, remedy, 1);
             }

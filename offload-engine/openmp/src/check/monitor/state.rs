@@ -14,7 +14,7 @@ use super::copies::CopyWatch;
 use super::pages::{KeyedPages, Runs};
 use super::report::{HostAccess, Report};
 use super::stale::StaleWatch;
-use super::thread::{Obstacle, ThreadId};
+use super::thread::{MonitorError, ThreadId};
 use crate::check::explain::KernelInfo;
 use crate::check::host::private_heap;
 use crate::check::protocol::{PAGE, length, overlap};
@@ -39,7 +39,7 @@ static MONITOR: Mutex<Monitor> = Mutex::new(Monitor {
     keyed: KeyedPages::new(),
     thread: None,
     waiting: None,
-    obstacle: None,
+    startup_error: None,
     sees_waits: false,
     has_ended: false,
     may_grow: false,
@@ -66,7 +66,7 @@ pub(super) struct Monitor {
     /// The thread that was monitored until it began to wait in libomp. The pages keep their keys for it.
     pub(super) waiting: Option<ThreadId>,
     /// What has been known from the start to prevent monitoring. It is reported once there is something to watch.
-    pub(super) obstacle: Option<Obstacle>,
+    pub(super) startup_error: Option<MonitorError>,
     /// Whether libomp reports the program's teams and waits.
     pub(super) sees_waits: bool,
     pub(super) has_ended: bool,

@@ -37,14 +37,14 @@ pub(in crate::check) struct ThreadId(u64);
 
 /// Why the host's accesses cannot be monitored, and what would make that possible.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Obstacle(pub(super) &'static str, pub(super) &'static str);
+pub(super) struct MonitorError(pub(super) &'static str, pub(super) &'static str);
 
-pub(super) const UNSUPPORTED: Obstacle = Obstacle(
+pub(super) const UNSUPPORTED: MonitorError = MonitorError(
     "this machine lacks memory protection keys or syscall user dispatch",
     "a CPU with `pku` and Linux 5.11",
 );
 
-pub(super) const SIGNALS: Obstacle = Obstacle(
+pub(super) const SIGNALS: MonitorError = MonitorError(
     "the program handles or blocks signals in a way that this would disturb",
     "leaving signals as they are",
 );
@@ -73,7 +73,7 @@ impl ThreadId {
 }
 
 /// Gives this thread a selector and a signal stack. `on_exit` is called when the thread ends.
-pub(super) fn prepare(on_exit: fn()) -> Result<(), Obstacle> {
+pub(super) fn prepare(on_exit: fn()) -> Result<(), MonitorError> {
     let prepare = |resources: &RefCell<Option<Resources>>| {
         let resources = &mut *resources.borrow_mut();
         let resources = match resources {
@@ -149,7 +149,7 @@ fn current_stack() -> libc::stack_t {
 }
 
 impl Resources {
-    fn new(on_exit: fn()) -> Result<Self, Obstacle> {
+    fn new(on_exit: fn()) -> Result<Self, MonitorError> {
         let selector = Box::new(AtomicU8::new(0));
         // SAFETY: the selector lasts until `drop` turns this off. While it is zero, nothing is trapped.
         let enable = || unsafe {
