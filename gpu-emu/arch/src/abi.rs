@@ -1,4 +1,4 @@
-//! The kernel descriptor, and the state that it asks each wave to begin in.
+//! The kernel descriptor, and the initial state of a wave that it describes.
 //!
 //! No other code reads a descriptor's bits. The names are those of LLVM's "User Guide for AMDGPU Backend".
 
@@ -7,8 +7,8 @@ use crate::target::WaveSize;
 
 /// The block that a dispatch packet points to.
 ///
-/// Version 2 of code objects has an `amd_kernel_code_t` instead. Its first 64 bytes will do for all
-/// but the sizes of the segments.
+/// Version 2 of code objects has an `amd_kernel_code_t` instead. Its first 64 bytes have the same
+/// layout, except for the sizes of the segments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelDescriptor(pub [u8; 64]);
 
@@ -27,7 +27,7 @@ impl KernelDescriptor {
         self.word(4)
     }
 
-    /// The bytes of its arguments.
+    /// The size in bytes of the kernel's arguments.
     pub fn kernarg_size(&self) -> u32 {
         self.word(8)
     }
@@ -70,7 +70,7 @@ impl KernelDescriptor {
             | mode_bit(21, Mode::DX10_CLAMP)
             | mode_bit(23, Mode::IEEE)
             | mode_bit(26, Mode::FP16_OVFL);
-        // The system's registers begin at USER_SGPR_COUNT, which may leave a gap after the user's.
+        // The system SGPRs begin at USER_SGPR_COUNT, which may leave a gap after the user SGPRs.
         let mut user = Sgprs { enabled: properties, next: 0 };
         let mut system = Sgprs { enabled: rsrc2, next: rsrc2 as u8 >> 1 & 31 };
         let mut abi = KernelAbi {
@@ -116,7 +116,8 @@ impl Sgprs {
 
 /// The state in which each wave of a kernel begins.
 ///
-/// An optional number is the first SGPR of a value that the kernel has asked for.
+/// Each `Option` holds the number of the first SGPR of its value, if the kernel has asked for that
+/// value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelAbi {
     /// The lanes of each wave.
@@ -137,17 +138,19 @@ pub struct KernelAbi {
     pub flat_scratch_init: Option<u8>,
     /// The bytes of private memory that each work-item has.
     pub private_segment_size: Option<u8>,
-    /// The work-groups in each dimension. Only version 2 of code objects can ask for them.
+    /// The number of work-groups in each dimension. Only version 2 of code objects can ask for it.
     pub grid_workgroup_count: [Option<u8>; 3],
     /// The work-group's id in each dimension.
     pub workgroup_id: [Option<u8>; 3],
-    /// How many waves the group has, and whether this is its first.
+    /// How many waves the group has, and whether this wave is the first.
     pub workgroup_info: Option<u8>,
-    /// How far the wave's private memory lies from the addresses above.
+    /// The offset of the wave's private memory from the address in `private_segment_buffer` or
+    /// `flat_scratch_init`.
     pub wavefront_offset: Option<u8>,
-    /// How many of a work-item's three ids it is given, in VGPRs from v0 on, unless its GPU packs them.
+    /// How many of a work-item's three ids the wave is given. They are in the VGPRs from v0 on,
+    /// unless the GPU packs them all into v0.
     pub workitem_ids: u8,
-    /// The arguments that it wants in registers.
+    /// The arguments that the kernel wants in registers.
     pub kernarg_preload: KernargPreload,
 }
 
@@ -156,14 +159,15 @@ pub struct KernelAbi {
 pub struct KernargPreload {
     /// The first register.
     pub sgpr: u8,
-    /// The first word.
+    /// The index of the first word within the arguments.
     pub offset: u16,
-    /// How many there are.
+    /// The number of words.
     pub length: u8,
 }
 
 impl KernargPreload {
-    /// The bytes of code that load the same registers, and that a wave skips if it has been given them.
+    /// The size in bytes of the kernel's prologue, which loads the same registers. A wave skips the
+    /// prologue if the registers have been preloaded.
     pub const PROLOGUE_SIZE: u64 = 256;
 }
 

@@ -1,4 +1,5 @@
-//! What an instruction reads, writes and waits for, including all that its operands do not show.
+//! What an instruction reads, writes and waits for, including the registers that are not among its
+//! operands.
 
 use crate::instruction::{DstUnused, Encoding, Instruction, MatrixFields};
 use crate::op::{ControlOp, CrossLaneOp, MemoryOp, Op, Properties};
@@ -11,8 +12,9 @@ use crate::wait::{Counter, Waits};
 
 /// The effects of one instruction on its wave.
 ///
-/// A vector register that is written only in the active lanes does not count as read. Nor does MODE
-/// where it only chooses how floats round, or which vector registers are meant.
+/// A vector register that is written only in the active lanes does not count as read. MODE does not
+/// count as read either, where it only controls how floats round or how vector registers are
+/// indexed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Effects {
@@ -20,7 +22,7 @@ pub struct Effects {
     pub reads: RegisterSet,
     /// The registers that it may change.
     pub writes: RegisterSet,
-    /// Whether it also reaches registers that are chosen as it runs.
+    /// Whether it also accesses registers that are chosen at run time.
     pub is_indirect: bool,
     /// The counters that it raises until it has completed.
     pub counters: &'static [Counter],
@@ -61,7 +63,7 @@ impl Instruction {
         effects
     }
 
-    /// What it waits for. This is part of [`Self::effects`], and quicker to ask.
+    /// What the instruction waits for. This is part of [`Self::effects`], but quicker to compute.
     pub fn waits(&self) -> Waits {
         use {ControlOp::*, Counter::*};
         let (family, [first, second, ..]) = (self.target.family, self.src);
@@ -69,7 +71,7 @@ impl Instruction {
         let counts: &[_] = match op {
             s_waitcnt => return Waits::of_waitcnt(field, family),
             s_wait_idle => &Counter::ALL.map(|counter| (counter, 0)),
-            // A count that a register adds to is not known here.
+            // The count is not known here if a register is added to it.
             _ if first.register().is_some() => &[],
             s_waitcnt_vmcnt => &[(Vm, second.field())],
             s_waitcnt_vscnt => &[(Vs, second.field())],
@@ -118,7 +120,8 @@ impl Instruction {
         }
     }
 
-    /// Its operation's properties, with those that its format and its fields add.
+    /// The properties of the instruction's operation, with those that its format and its fields
+    /// add.
     fn implicit_properties(&self) -> Properties {
         use {ControlOp::*, CrossLaneOp::*, Properties as P};
         let (opcode, fields) = (self.opcode, self.memory_fields());
@@ -155,7 +158,7 @@ impl Instruction {
     fn add_implicit(&self, Effects { reads, writes, .. }: &mut Effects) {
         use Properties as P;
         let properties = self.implicit_properties();
-        // A scalar operation says itself how much of EXEC it takes.
+        // A scalar operation uses as many words of EXEC as its destination has.
         let mask = match self.op() {
             Op::Scalar(_) => self.dst.words,
             _ => self.wave_size.mask_words(),
@@ -176,7 +179,8 @@ impl Instruction {
         }
     }
 
-    /// The counters that it raises. This is part of [`Self::effects`], and quicker to ask.
+    /// The counters that the instruction raises. This is part of [`Self::effects`], but quicker to
+    /// compute.
     pub fn counters(&self) -> &'static [Counter] {
         use ControlOp::*;
         let family = self.target.family;

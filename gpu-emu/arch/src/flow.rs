@@ -1,4 +1,5 @@
-//! Where a wave goes after each instruction, and the basic blocks that this divides code into.
+//! Control flow: where a wave goes after each instruction, and the division of code into basic
+//! blocks.
 //!
 //! Only what a wave can reach is decoded, so data among the code does no harm.
 
@@ -19,21 +20,21 @@ pub enum Flow {
     Branch(u64),
     /// To this address, or to the next instruction.
     ConditionalBranch(u64),
-    /// To an address that is known only as it runs, or on in another mode. It comes to the next
-    /// instruction by that one's address, as a call returns.
+    /// To an address that is known only at run time, or onwards in another mode. The wave reaches
+    /// the next instruction only by a jump to its address, as when a call returns.
     Resume,
     /// Nowhere, or to an address from which it does not come back.
     End,
 }
 
 impl Instruction {
-    /// Where it may branch to, if it lies at `address` and names its target.
+    /// The instruction's branch target, if it names one. `address` is the instruction's own.
     pub fn branch_target(&self, address: u64) -> Option<u64> {
         let label = self.src.iter().find(|source| source.kind == Type::Field(Field::Label))?;
         Some(address.wrapping_add_signed(4 + 4 * i64::from(label.field() as i16)))
     }
 
-    /// Where a wave goes after it, if it lies at `address`.
+    /// Where a wave goes after the instruction, which lies at `address`.
     pub fn flow(&self, address: u64) -> Flow {
         match (self.branch_target(address), self.opcode.is(Properties::ENDS)) {
             _ if self.opcode.is(Properties::RESUMES) => Flow::Resume,
@@ -48,30 +49,31 @@ impl Instruction {
 /// Instructions that a wave enters only at the first, and leaves only after the last.
 #[derive(Clone, Debug)]
 pub struct BasicBlock {
-    /// Where it begins.
+    /// The address of the first instruction.
     pub address: u64,
-    /// Each with its address. There are none if the block is only bytes that cannot be decoded.
+    /// Each instruction with its address. The list is empty if the block's first bytes cannot be
+    /// decoded.
     pub instructions: Vec<(u64, Instruction)>,
-    /// What follows, besides the branch of the last instruction.
+    /// How a wave leaves the block, unless the last instruction branches.
     pub exit: Exit,
 }
 
 /// How a wave goes on from the end of a basic block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// It never gets there.
+    /// The wave never continues past the last instruction.
     Never,
-    /// It falls into the block at this address.
+    /// The wave falls through into the block at this address.
     FallsInto(u64),
-    /// It may come back to this address by a jump.
+    /// The wave may come back to this address by a jump.
     ResumesAt(u64),
-    /// The bytes there are no instruction.
+    /// The next bytes are not a valid instruction.
     Invalid(DecodeError),
-    /// The address is outside the code, or not a multiple of four.
+    /// The next address is outside the code, or is not a multiple of four.
     NoCode,
 }
 
-/// Machine code at an address, and what it is for.
+/// Machine code at an address, with the target and the wave size that it was compiled for.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct Text<'a> {
@@ -82,14 +84,16 @@ pub struct Text<'a> {
 }
 
 impl Text<'_> {
-    /// The blocks that a wave can reach from `entry` without following a jump, in the order of their
-    /// addresses. What comes after a call is among them, unless its address `is_known`.
+    /// The blocks that a wave can reach from `entry` without following an indirect jump, in the
+    /// order of their addresses. They include the code after a call, unless `is_known` is true of
+    /// that code's address.
     pub fn blocks(&self, entry: u64, is_known: impl Fn(u64) -> bool) -> Vec<BasicBlock> {
         let (mut found, leaders) = self.explore(entry, is_known);
         let block = |&address: &u64| {
             let (mut instructions, mut at) = (Vec::new(), address);
             let exit = loop {
-                // Only a leader has two ways in, so no other block has taken this one.
+                // Only a block's first instruction can be reached in two ways, so no other block
+                // has removed this one.
                 let instruction = match found.remove(&at).unwrap_or(Err(Exit::NoCode)) {
                     Ok(instruction) => instruction,
                     Err(exit) => break exit,
@@ -117,7 +121,8 @@ impl Text<'_> {
         let (mut found, mut leaders) = (BTreeMap::new(), BTreeSet::new());
         let mut pending = vec![(entry, true)];
         while let Some((address, is_leader)) = pending.pop() {
-            // Instructions that overlap can fall into the same one.
+            // Two overlapping instructions can fall through to the same address, which then begins
+            // a block.
             let is_new = !found.contains_key(&address);
             let decoded = found.entry(address).or_insert_with(|| self.instruction(address));
             if is_leader || !is_new || decoded.is_err() {

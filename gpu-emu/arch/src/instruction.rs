@@ -15,7 +15,7 @@ use crate::target::{Family, Target, WaveSize};
 pub struct Instruction {
     /// Its row of the table.
     pub opcode: &'static Opcode,
-    /// What it was decoded for.
+    /// The target that it was decoded for.
     pub target: &'static Target,
     /// The size of wave that it was decoded for, which is the width of its masks.
     pub wave_size: WaveSize,
@@ -23,7 +23,7 @@ pub struct Instruction {
     pub encoding: Encoding,
     /// Where its result goes.
     pub dst: Operand,
-    /// Where a vector instruction's bit for each lane goes.
+    /// The scalar destination of a vector instruction, which gets a bit for each lane.
     pub sdst: Operand,
     /// Its sources, with those that its encoding implies. For memory, see [`Self::memory_operands`].
     pub src: [Operand; 4],
@@ -33,8 +33,8 @@ pub struct Instruction {
     pub omod: Option<Omod>,
     /// The instruction that VOPD issues with it. Both read their sources before either writes.
     pub dual: Option<Box<Instruction>>,
-    /// The word that follows VOP3 or VOP3P.
-    pub(crate) long_dpp: Option<Dpp>,
+    /// The DPP word that follows VOP3 or VOP3P, if there is one.
+    pub(crate) e64_dpp: Option<Dpp>,
     pub(crate) size: u8,
 }
 
@@ -58,10 +58,10 @@ impl Instruction {
 
     /// How its first source comes from another lane, in whichever encoding.
     pub fn dpp(&self) -> Option<Dpp> {
-        if let Encoding::Dpp(dpp) = self.encoding { Some(dpp) } else { self.long_dpp }
+        if let Encoding::Dpp(dpp) = self.encoding { Some(dpp) } else { self.e64_dpp }
     }
 
-    /// The fields of a memory instruction. Any other has them all clear.
+    /// The fields of a memory instruction. For any other instruction, they are all clear.
     pub fn memory_fields(&self) -> MemoryFields {
         match self.encoding {
             Encoding::Memory(memory) | Encoding::Image(ImageFields { memory, .. }) => memory,
@@ -74,7 +74,7 @@ impl Instruction {
         let (Op::Image(mut op), Encoding::Image(fields)) = (self.op(), self.encoding) else {
             return None;
         };
-        // Later families have an opcode for that.
+        // On gfx9, `a16` also halves the gradients. Later families have separate opcodes for that.
         if op.level == Level::Gradients && fields.a16 && self.target.family == Family::Gfx9 {
             op.level = Level::HalfGradients;
         }
@@ -87,7 +87,8 @@ impl Instruction {
         MemoryOperands { addr, data, base, extra }
     }
 
-    /// The product that it computes, with the formats that its GPU and its fields choose.
+    /// The matrix product that the instruction computes, with the formats that its GPU and its
+    /// fields choose.
     pub fn matrix(&self) -> Option<MatrixOp> {
         use NumberFormat::*;
         let Op::Matrix(mut op) = self.op() else { return None };
@@ -103,7 +104,7 @@ impl Instruction {
         Some(MatrixOp { a: op.a.on(self.target), b: op.b.on(self.target), ..op })
     }
 
-    /// The bits of its source with this index that `op_sel` chooses in VOP3.
+    /// The bits that VOP3's `op_sel` selects of the source with this `index`.
     pub fn src_part(&self, index: usize) -> Sel {
         let Encoding::Vop3 { op_sel } = self.encoding else { return Sel::DWORD };
         let is_half = match self.op() {
@@ -121,7 +122,8 @@ impl Instruction {
         if is_half && op_sel >> index & 1 != 0 { Sel::half(true) } else { Sel::DWORD }
     }
 
-    /// The bits of its destination that an ALU instruction's result goes to, and what becomes of the rest.
+    /// The bits of the destination that an ALU instruction's result goes to, and what happens to
+    /// the other bits.
     pub fn dst_part(&self) -> (Sel, DstUnused) {
         let preserving = |is_high| (Sel::half(is_high), DstUnused::Preserve);
         let converted = if let Op::Convert(op) = self.op() { op.result_bits() } else { 0 };
@@ -156,7 +158,7 @@ pub struct MemoryOperands {
     pub data: Operand,
     /// `saddr`, `sbase` or `srsrc`: a scalar address, or the descriptor of a buffer or an image.
     pub base: Operand,
-    /// `soffset`, in LDS `data1`, or for an image its sampler.
+    /// `soffset`, or `data1` for LDS, or the sampler for an image.
     pub extra: Operand,
 }
 
@@ -185,17 +187,18 @@ pub enum Encoding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MatrixFields {
-    /// The logarithm of how many blocks share one A.
+    /// The base-2 logarithm of the number of blocks that share one matrix A.
     pub cbsz: u8,
-    /// Which of them has it.
+    /// Which of those blocks supplies A.
     pub abid: u8,
     /// The pattern in which B's lanes are read.
     pub blgp: u8,
-    /// Those of A and B.
+    /// The scales of A and B, if the instruction has a prefix that gives them.
     pub scales: Option<[Scale; 2]>,
 }
 
-/// Where each lane has a power of two that multiplies a part of a matrix.
+/// The operand, and the byte of it, in which each lane has a power of two that scales a part of a
+/// matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Scale {
@@ -219,9 +222,9 @@ pub struct Vop3p {
     pub op_sel: u8,
     /// The upper result takes the source's upper half.
     pub op_sel_hi: u8,
-    /// The lower result takes it negated.
+    /// The lower result takes the source negated.
     pub neg_lo: u8,
-    /// The upper result takes it negated.
+    /// The upper result takes the source negated.
     pub neg_hi: u8,
 }
 
@@ -239,20 +242,20 @@ pub struct Sdwa {
     pub dst_unused: DstUnused,
 }
 
-/// Bits of a register.
+/// A range of a register's bits, as SDWA and `op_sel` select it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sel {
-    /// The first.
+    /// The index of the lowest bit.
     pub shift: u8,
-    /// How many there are, from 1 to 32.
+    /// The number of bits, from 1 to 32.
     pub width: u8,
 }
 
 impl Sel {
-    /// All of them.
+    /// All 32 bits.
     pub const DWORD: Self = Self::low(32);
 
-    /// The lowest `width`.
+    /// The lowest `width` bits.
     pub const fn low(width: u8) -> Self {
         Self { shift: 0, width }
     }
@@ -267,7 +270,7 @@ impl Sel {
         Self { shift: if is_high { 16 } else { 0 }, width: 16 }
     }
 
-    /// Ones in these bits.
+    /// A mask of the selected bits.
     pub const fn mask(self) -> u32 {
         u32::MAX >> (32 - self.width) << self.shift
     }
@@ -279,7 +282,7 @@ impl From<Half> for Sel {
     }
 }
 
-/// What becomes of the bits outside those that a result goes to.
+/// What happens to the bits of a destination that a result does not go to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DstUnused {
     /// They are cleared.
@@ -336,17 +339,20 @@ pub struct MemoryFields {
     pub offset: i32,
     /// Whether a scalar access has `offset` at all.
     pub imm: bool,
-    /// Globally coherent: a load sees other waves' stores, and an atomic returns the old value. It is `sc0` from CDNA3 on.
+    /// Globally coherent: a load sees other waves' stores, and an atomic returns the old value. It
+    /// is called `sc0` from CDNA 3 on.
     pub glc: bool,
-    /// System-level coherent. It is `nt` from CDNA3 on.
+    /// System-level coherent. It is called `nt` from CDNA 3 on.
     pub slc: bool,
-    /// System cache coherent. It is `sc1` from CDNA3 on, which widens the scope beyond the work-group.
+    /// System cache coherent. From CDNA 3 on it is called `sc1`, and widens the scope beyond the
+    /// work-group.
     pub scc: bool,
     /// Device-level coherent.
     pub dlc: bool,
-    /// gfx12's hint of how soon the data are needed again. `glc` is set from it and from `scope`.
+    /// gfx12's temporal hint, which says how soon the data are needed again. On gfx12, the decoder
+    /// derives `glc` from `th` and `scope`.
     pub th: u8,
-    /// How far it is coherent on gfx12, from 0 for a compute unit to 3 for the system.
+    /// gfx12's scope of coherence, from 0 for a compute unit to 3 for the system.
     pub scope: u8,
     /// Each lane has an index into the buffer.
     pub idxen: bool,
@@ -354,9 +360,9 @@ pub struct MemoryFields {
     pub offen: bool,
     /// The data go to or come from LDS instead of registers.
     pub lds: bool,
-    /// It works on the global data share instead of LDS.
+    /// The access goes to the global data share instead of LDS.
     pub gds: bool,
-    /// That of a typed buffer, which takes the place of its descriptor's.
+    /// The format that a typed buffer instruction names, which overrides the descriptor's.
     pub format: Option<TexelFormat>,
 }
 
@@ -364,11 +370,12 @@ pub struct MemoryFields {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ImageFields {
-    /// Those that say how it is cached.
+    /// The fields that control caching.
     pub memory: MemoryFields,
-    /// A bit for each component that it moves. A gather has one.
+    /// A bit for each component that is loaded or stored. A gather has exactly one.
     pub dmask: u8,
-    /// The shape that its coordinates are for. gfx9 takes that from the descriptor.
+    /// The shape of image that the coordinates are for. gfx9 takes that from the descriptor
+    /// instead.
     pub dim: Option<Dimension>,
     /// On gfx9, whether the coordinates have a layer.
     pub da: bool,
@@ -376,22 +383,28 @@ pub struct ImageFields {
     pub unorm: bool,
     /// Each coordinate is half a register.
     pub a16: bool,
-    /// Each component is.
+    /// Each component of the data is half a register.
     pub d16: bool,
     address: [u8; 10],
     address_words: u8,
-    /// How many operands name those. The last is a tuple of all that are left.
-    pub(crate) named: u8,
+    /// How many operands name the address's registers. The last operand is a tuple of all that
+    /// remain.
+    pub(crate) address_operands: u8,
 }
 
 impl ImageFields {
-    /// The numbers of the VGPRs that hold its address. On gfx9, these are all that a descriptor can make it read.
+    /// The numbers of the VGPRs that hold the address. On gfx9, where the descriptor decides how
+    /// many are read, these are all that could be read.
     pub fn address(&self) -> &[u8] {
         &self.address[..self.address_words.into()]
     }
 
-    pub(crate) fn set_address(&mut self, registers: impl Iterator<Item = u8>, named: u8) {
+    pub(crate) fn set_address(
+        &mut self,
+        registers: impl Iterator<Item = u8>,
+        address_operands: u8,
+    ) {
         let filled = self.address.iter_mut().zip(registers).map(|(slot, number)| *slot = number);
-        (self.address_words, self.named) = (filled.count() as u8, named);
+        (self.address_words, self.address_operands) = (filled.count() as u8, address_operands);
     }
 }

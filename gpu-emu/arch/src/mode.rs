@@ -1,4 +1,4 @@
-//! The MODE register, which says how a wave's floats round and how it names registers.
+//! The MODE register, which says how a wave's floats round and how its registers are indexed.
 
 use crate::types::Type;
 
@@ -23,7 +23,7 @@ impl Mode {
     pub const DX10_CLAMP: u32 = 1 << 8;
     /// Signalling NaNs are treated as IEEE 754 says, and `omod` is ignored.
     pub const IEEE: u32 = 1 << 9;
-    /// A half that overflows becomes the greatest finite one.
+    /// A 16-bit float that overflows becomes the greatest finite value instead of infinity.
     pub const FP16_OVFL: u32 = 1 << 23;
     /// M0 is added to the numbers of vector registers.
     pub const GPR_IDX_EN: u32 = 1 << 27;
@@ -38,7 +38,8 @@ impl Mode {
         self.0 & bits != 0
     }
 
-    /// Floats have one setting, and halves share the other with doubles.
+    /// The two bits that apply to `kind`, in the field at `first_bit`. `F32` has one pair, and
+    /// `F16` and `F64` share the other.
     fn setting(self, first_bit: u32, kind: Type) -> u32 {
         self.0 >> (first_bit + if kind == Type::F32 { 0 } else { 2 }) & 3
     }

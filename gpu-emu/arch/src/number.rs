@@ -17,9 +17,9 @@ pub enum NumberFormat {
     Fp8,
     /// OCP's E5M2.
     Bf8,
-    /// E4M3 with a greater bias, and with its only NaN in place of the negative zero.
+    /// E4M3 with a greater bias, whose only NaN takes the place of the negative zero.
     Fp8Fnuz,
-    /// E5M2, likewise.
+    /// E5M2 with a greater bias, whose only NaN takes the place of the negative zero.
     Bf8Fnuz,
     /// E2M3.
     Fp6,
@@ -54,7 +54,8 @@ impl NumberFormat {
         (self.bits() * count).div_ceil(32) as u8
     }
 
-    /// What `target` takes it for. Two pairs of 8-bit formats share their mnemonics.
+    /// The format that this name means on `target`. The same mnemonics stand for OCP's 8-bit
+    /// formats on some GPUs, and for the FNUZ formats on others.
     pub fn on(self, target: &Target) -> Self {
         match self {
             Self::Fp8 if target.has(Features::FP8_FNUZ) => Self::Fp8Fnuz,

@@ -57,13 +57,13 @@ bitflags::bitflags! {
         const CMPX = 1 << 4;
         /// It takes `op_sel`.
         const OP_SEL = 1 << 5;
-        /// Its 16-bit result leaves the upper half alone, where others clear it.
+        /// Its 16-bit result leaves the register's upper half unchanged, instead of clearing it.
         const PRESERVES_HIGH = 1 << 6;
         /// Its 16-bit result goes to the upper half.
         const WRITES_HIGH = 1 << 7;
         /// It applies its operation to both halves of its operands.
         const PACKED = 1 << 8;
-        /// Each source is a float or a half, as `op_sel_hi` says.
+        /// Each source is a 32-bit or a 16-bit float, as `op_sel_hi` says.
         const MIXED = 1 << 9;
         /// Its 16-bit constant is not sign-extended.
         const ZERO_EXTENDS = 1 << 10;
@@ -77,7 +77,7 @@ bitflags::bitflags! {
         const SCRATCH_BASE = 1 << 14;
         /// Its source is an accumulation register.
         const ACC_SRC = 1 << 15;
-        /// Its destination is one.
+        /// Its destination is an accumulation register.
         const ACC_DST = 1 << 16;
         /// It loads into LDS instead of registers.
         const TO_LDS = 1 << 17;
@@ -114,9 +114,9 @@ pub struct Opcode {
     pub op: Op,
     /// How it supplies the operands.
     pub traits: Traits,
-    /// What a model needs in order to have it.
+    /// The features that a model needs in order to have the opcode.
     pub requires: Features,
-    /// A model that has any of these lacks it.
+    /// A model that has any of these features lacks the opcode.
     pub excludes: Features,
     properties: Properties,
     /// The types of an ALU instruction's operands, which are pairs if it is packed.
@@ -170,7 +170,8 @@ impl Opcode {
         Self { excludes: self.excludes.union(features), ..self }
     }
 
-    /// Whether `target` has it, given that it is of that target's family.
+    /// Whether `target` has the opcode, given that the opcode is in the table of that target's
+    /// family.
     pub fn is_on(&self, target: &Target) -> bool {
         target.has(self.requires) && !target.features.intersects(self.excludes)
     }

@@ -19,7 +19,7 @@ pub struct Operand {
     pub neg: bool,
     /// The part of it that SDWA selects is sign-extended.
     pub sext: bool,
-    /// The half that it is, where the encoding names halves of registers.
+    /// Which half of its register the operand is, if the encoding names halves of registers.
     pub half: Option<Half>,
 }
 
@@ -71,7 +71,8 @@ const fn inline(text: &'static str, f16: u16, value: f64) -> InlineFloat {
     InlineFloat { text, f16, f32: (value as f32).to_bits(), f64: value.to_bits() }
 }
 
-/// In the order of their operand codes. The last is 1/2π, which the hardware rounds down.
+/// The inline floats, in the order of their operand codes. The last is 1/2π, which the hardware
+/// rounds down.
 pub const INLINE_FLOATS: &[InlineFloat; 9] = &[
     inline("0.5", 0x3800, 0.5),
     inline("-0.5", 0xb800, -0.5),
@@ -85,7 +86,7 @@ pub const INLINE_FLOATS: &[InlineFloat; 9] = &[
 ];
 
 impl Operand {
-    /// One that has no modifiers.
+    /// An operand without modifiers.
     pub fn new(source: Source, kind: Type) -> Self {
         Self { source, kind, words: kind.words(), ..Self::default() }
     }
@@ -125,7 +126,7 @@ impl Operand {
         Some(if self.words == 1 { bits & 0xffff_ffff } else { bits })
     }
 
-    /// The bits of a field of the instruction, or zero for any other operand.
+    /// The operand's bits if it is a literal or a field of the instruction, and otherwise zero.
     pub fn field(self) -> u32 {
         if let Source::Literal(field) = self.source { field } else { 0 }
     }

@@ -1,4 +1,4 @@
-//! The bits of a register that an instruction reads and writes, where those are not all of them.
+//! Which bits of a register an instruction reads and writes, since some use only a byte or a half.
 
 use crate::instruction::{DstUnused, Encoding, Instruction, Sel};
 use crate::op::{MemoryOp, Op, Properties};
@@ -8,17 +8,19 @@ use crate::register::Register;
 use crate::target::Family;
 use crate::types::Type;
 
-/// What an instruction does to one register. Bits that it merely keeps are in neither mask.
+/// The bits of one register that an instruction reads and writes. Bits that it only preserves are
+/// in neither mask.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Parts {
-    /// The bits that it is certain to use.
+    /// The bits that the instruction is certain to read.
     pub read: u32,
-    /// The bits that it gives a value.
+    /// The bits that the instruction writes.
     pub written: u32,
 }
 
 impl Instruction {
-    /// What it does to `register`. This refines [`Self::effects`].
+    /// The bits of `register` that the instruction reads and writes. This refines
+    /// [`Self::effects`].
     pub fn parts(&self, register: Register) -> Parts {
         let word = |operand: Operand| {
             let word = register.index().checked_sub(operand.register()?.index())?;
@@ -45,7 +47,7 @@ impl Instruction {
         parts
     }
 
-    /// The bits of each register of its destination that it gives a value.
+    /// The bits that the instruction writes in each register of its destination.
     pub fn bits_written(&self) -> u32 {
         match self.op() {
             Op::Memory(
@@ -59,7 +61,7 @@ impl Instruction {
         }
     }
 
-    /// Those of one `word` of the source with this `index`.
+    /// The bits that the instruction reads in this `word` of the source with this `index`.
     fn bits_read(&self, index: usize, word: usize) -> u32 {
         const DATA: usize = 1;
         let (source, half) = (self.src[index], |is_high| Sel::half(is_high).mask());

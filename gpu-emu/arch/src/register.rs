@@ -42,12 +42,13 @@ const NAMED: [(Register, &str); 11] = [
 ];
 
 impl Register {
-    /// How many have a word for each lane. They have the lowest indices.
+    /// The number of vector registers, which have a word for each lane. They have the lowest
+    /// indices.
     pub const VECTORS: usize = 512;
-    /// How many there are.
+    /// The number of all registers.
     pub const COUNT: usize = FIRST_NAMED + NAMED.len();
 
-    /// Its place among all registers. Those of a tuple have consecutive indices.
+    /// The register's index among all registers. The registers of a tuple have consecutive indices.
     #[inline]
     pub const fn index(self) -> usize {
         match self {

@@ -1,4 +1,5 @@
-//! The GPU models. One row says all that the emulator, its runtime and the command know of a model.
+//! The GPU models. One [`Target`] has all that the emulator, its runtime and the `offlane` command
+//! know of a model.
 
 mod radeon;
 
@@ -44,19 +45,21 @@ bitflags::bitflags! {
         const SRAMECC = 1 << 4;
         /// A kernel may ask for waves of 32 lanes.
         const WAVE32 = 1 << 5;
-        /// The first CDNA: matrix cores, accumulation registers and float atomics.
+        /// CDNA 1 or later: matrix cores, accumulation registers and float atomics.
         const CDNA = 1 << 6;
-        /// The second: packed floats, aligned tuples, memory accesses with accumulation registers, and no GDS.
+        /// CDNA 2 or later: packed floats, aligned tuples, memory accesses with accumulation
+        /// registers, and no GDS.
         const CDNA2 = 1 << 7;
-        /// The third: scopes in place of `glc` and `slc`, sparse matrices, and no `v_mad_f32`.
+        /// CDNA 3 or later: scopes in place of `glc` and `slc`, sparse matrices, and no
+        /// `v_mad_f32`.
         const CDNA3 = 1 << 8;
-        /// The fourth: scaled and narrower formats, and transposing loads.
+        /// CDNA 4: scaled and narrower formats, and transposing loads.
         const CDNA4 = 1 << 9;
         /// Matrices of [`Xf32`](crate::NumberFormat::Xf32).
         const XF32 = 1 << 10;
         /// Conversions and matrices of 8-bit floats.
         const FP8 = 1 << 11;
-        /// Those floats are of the kind that has no negative zero.
+        /// The 8-bit floats are in the FNUZ formats, which have no negative zero.
         const FP8_FNUZ = 1 << 12;
         /// A work-item's three ids share v0, with ten bits each.
         const PACKED_IDS = 1 << 13;
@@ -71,7 +74,7 @@ bitflags::bitflags! {
     }
 }
 
-/// The lanes of a wave. Each kernel says how many it needs.
+/// The number of lanes in a wave. Each kernel's descriptor says which it needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum WaveSize {
@@ -93,7 +96,7 @@ impl WaveSize {
         u64::MAX >> (64 - self.lanes())
     }
 
-    /// The scalar registers that hold a bit for each lane.
+    /// The number of scalar registers that a mask with a bit for each lane takes.
     #[inline]
     pub const fn mask_words(self) -> u8 {
         self as u8 / 32
@@ -115,7 +118,7 @@ pub struct Limits {
     pub scratch_granule: u32,
     /// The numbered scalar registers that instructions can name.
     pub sgprs: u8,
-    /// The vector registers that instructions can name, with the accumulation registers.
+    /// The vector registers that instructions can name, including the accumulation registers.
     pub vgprs: u16,
     /// The SIMDs of a compute unit.
     pub simds_per_cu: u32,
@@ -128,9 +131,10 @@ pub struct Limits {
 pub struct Target {
     /// Its processor name, such as `gfx906`.
     pub name: &'static str,
-    /// The same with the settings of its features, as an emulated GPU reports it.
+    /// Its target id, which is the name with the settings of its features, as an emulated GPU
+    /// reports it.
     pub id: &'static str,
-    /// Whose opcodes it has.
+    /// The family whose opcodes it has.
     pub family: Family,
     /// Which of its family's optional parts it has.
     pub features: Features,
@@ -140,7 +144,8 @@ pub struct Target {
     pub chip_id: Option<u16>,
     /// The driver's number for its family of chips.
     pub asic_family: u32,
-    /// The bytes of its data caches, by level. Libraries size their blocks by them.
+    /// The size in bytes of its data cache at each level. Libraries choose their block sizes from
+    /// these.
     pub caches: [u32; 4],
 }
 

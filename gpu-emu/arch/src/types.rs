@@ -37,7 +37,7 @@ pub enum Type {
 pub enum Field {
     /// A constant of 16 bits that is sign-extended.
     Simm16,
-    /// One that is not.
+    /// A constant of 16 bits that is zero-extended.
     Uimm16,
     /// The word after the instruction.
     Imm32,
@@ -126,11 +126,11 @@ pub enum HwReg {
     Status,
     HwId,
     ShMemBases,
-    /// The lower word of the counter of cycles, of which it has this many bits.
+    /// The lower word of the cycle counter, with the number of bits that are valid in it.
     Cycles(u8),
     /// The upper word of that counter.
     CyclesHigh,
-    /// It records exceptions, or serves a trap handler or a debugger.
+    /// A register that records exceptions, or that serves a trap handler or a debugger.
     Other,
 }
 
@@ -182,7 +182,7 @@ pub enum Message {
     GetDoorbell,
     /// The clock whose rate is fixed.
     GetRealTime,
-    /// Something of the graphics pipeline or a trap handler.
+    /// A message for the graphics pipeline or for a trap handler.
     Other,
 }
 

@@ -21,15 +21,16 @@ pub enum Counter {
 }
 
 impl Counter {
-    /// Those of `s_waitcnt` come first, in the order in which it is printed.
+    /// All counters. The three of `s_waitcnt` come first, in the order in which it prints them.
     pub const ALL: [Self; 6] = [Self::Vm, Self::Exp, Self::Lgkm, Self::Vs, Self::Km, Self::Sample];
 
-    /// As the assembler spells it.
+    /// The counter's name, as the assembler spells it.
     pub fn name(self) -> &'static str {
         ["vmcnt", "expcnt", "lgkmcnt", "vscnt", "kmcnt", "samplecnt"][self as usize]
     }
 
-    /// The instruction with which a wave of `family` waits for it to fall to `count`.
+    /// The text of the instruction with which a wave of `family` waits for this counter to fall to
+    /// `count`.
     pub fn wait_for(self, count: u8, family: Family) -> String {
         match self {
             _ if family >= Family::Gfx12 => {
@@ -41,12 +42,13 @@ impl Counter {
         }
     }
 
-    /// The one that counts a family's stores to global memory.
+    /// The counter that counts stores to global memory in `family`.
     pub fn of_stores(family: Family) -> Self {
         if family.is_rdna() { Self::Vs } else { Self::Vm }
     }
 
-    /// The greatest count, which stands for no wait at all.
+    /// The counter's greatest value. In a wait, that value means that the counter is not waited
+    /// for.
     pub fn most(self, family: Family) -> u8 {
         [63, 7, if family.is_rdna() { 63 } else { 15 }, 63, 31, 63][self as usize]
     }
@@ -57,7 +59,8 @@ impl Counter {
 pub struct Waits([Option<u8>; Counter::ALL.len()]);
 
 impl Waits {
-    /// Each counter must fall to the low bits of its count.
+    /// Waits for each counter to fall to its count. Bits of a count beyond the counter's width are
+    /// ignored.
     pub(crate) fn new(counts: &[(Counter, u32)], family: Family) -> Self {
         let mut waits = Self::default();
         for &(counter, count) in counts {

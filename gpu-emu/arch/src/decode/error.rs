@@ -22,7 +22,7 @@ pub(super) enum Problem {
 }
 
 impl DecodeError {
-    /// The bytes at fault. A disassembler can go on after them.
+    /// The bytes that could not be decoded. A disassembler can continue after them.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }

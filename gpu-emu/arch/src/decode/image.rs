@@ -1,7 +1,7 @@
 //! The image formats: MIMG, and gfx12's VIMAGE and VSAMPLE.
 //!
-//! Only what compute kernels use is decoded. The other opcodes, and the bits that ask whether a texture
-//! is resident or that shorten its descriptor, count as graphics.
+//! Only what compute kernels use is decoded. The other opcodes are refused as graphics, and so are
+//! the bits that ask whether a texture is resident or that shorten its descriptor.
 
 use super::error::{Decoded, Problem, ensure};
 use super::reader::{Reader, Word, accumulation};
@@ -15,13 +15,14 @@ use crate::types::Type;
 /// The top bits of gfx12's format for the opcodes that take a sampler.
 const VSAMPLE: u32 = 0b111001;
 
-/// What each family keeps in other places, besides the instruction's own fields.
+/// The opcode's number and the operand codes, which each family keeps in different bits.
 struct Codes {
     number: u32,
     vdata: u32,
     srsrc: u32,
     ssamp: u32,
-    /// The registers that the address can name one by one. The last begins a tuple of all the rest.
+    /// The registers that the address names one by one. The last of them begins a tuple that holds
+    /// the rest of the address.
     vaddr: Vec<u8>,
     is_graphics: bool,
 }
@@ -113,7 +114,8 @@ impl Reader<'_> {
                     number: word.field(21, 14),
                     vdata: second.field(7, 0),
                     srsrc: second.field(15, 9),
-                    // Without a sampler, the bits name a fifth register of the address, which none needs.
+                    // Without a sampler, these bits name a fifth register of the address, which no
+                    // decoded opcode needs.
                     ssamp: if samples { second.field(29, 23) } else { second.field(31, 24) },
                     vaddr: Vec::new(),
                     is_graphics: word.bit(4) || asks_residence,
@@ -127,10 +129,12 @@ impl Reader<'_> {
         Ok((fields, codes))
     }
 
-    /// Enters the address's registers in `fields`, and returns how many its first operand shows.
+    /// Enters the address's registers in `fields`, and returns how many of them are printed as the
+    /// first operand.
     fn image_address(&self, op: ImageOp, vaddr: &[u8], fields: &mut ImageFields) -> Decoded<u8> {
         let Some(dimension) = fields.dim else {
-            // On gfx9 the descriptor says how many are read, and LLVM shows the fewest.
+            // On gfx9 the descriptor says how many registers are read, and LLVM prints the least
+            // possible number.
             let registers =
                 (vaddr[0]..=u8::MAX).take(op.address_words(Dimension::D3, fields.a16).into());
             fields.set_address(registers, 1);

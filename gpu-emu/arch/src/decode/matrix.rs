@@ -35,7 +35,7 @@ impl Reader<'_> {
             let number = code(index).checked_sub(FIRST_VGPR).ok_or(Problem::Invalid)?;
             Ok(accumulation(self.vgprs(number, kind)?, is_acc))
         };
-        // The first CDNA has its results only in accumulation registers.
+        // CDNA 1 can have C and D only in accumulation registers.
         let is_acc = word.bit(15) || !self.target.has(Features::CDNA2);
         instruction.dst = accumulation(self.vgprs(word.field(7, 0), kinds.dst)?, is_acc);
         instruction.src[0] = registers(0, kinds.src[0], second.bit(27))?;

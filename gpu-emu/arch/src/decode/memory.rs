@@ -11,7 +11,7 @@ use crate::register::Register;
 use crate::target::{Family, Features};
 use crate::types::{Field, Type};
 
-/// In place of a flat access's scalar base.
+/// The value of `saddr` which says that a flat access has no scalar base.
 const OFF: u32 = 0x7f;
 
 impl Reader<'_> {
@@ -24,13 +24,15 @@ impl Reader<'_> {
         if let Op::Memory(op) = opcode.op { Ok((opcode, op)) } else { Err(Problem::Unknown) }
     }
 
-    /// From CDNA2 on, a bit says that the data are in accumulation registers.
+    /// The registers of an access's data. From CDNA 2 on, the bit `acc` selects accumulation
+    /// registers.
     fn data(&self, number: u32, kind: Type, acc: bool) -> Decoded<Operand> {
         ensure(!acc || self.target.has(Features::CDNA2) || !self.target.has(Features::CDNA))?;
         Ok(accumulation(self.vgprs(number, kind)?, acc && self.target.has(Features::CDNA2)))
     }
 
-    /// The first CDNA cannot return the old value of a float in global memory.
+    /// Whether the atomic `op` can return the old value. CDNA 1 cannot for a float in global
+    /// memory.
     fn can_return(&self, op: MemoryOp) -> bool {
         let is_float = matches!(
             op,
@@ -104,7 +106,8 @@ impl Reader<'_> {
     pub(super) fn flat(&mut self, word: Word) -> Decoded<Instruction> {
         let second = self.word(1)?;
         let saddr = second.field(22, 16);
-        // From CDNA3 on, bit 13 says whether a scratch access has `vaddr`, and loads to LDS have opcodes.
+        // From CDNA 3 on, bit 13 is `sve`, which says whether a scratch access has `vaddr`. Loads
+        // to LDS then have their own opcodes.
         let (has_sve, acc) = (self.target.has(Features::CDNA3), second.bit(23));
         let (format, vaddr_words, saddr_words) = match (word.field(15, 14), saddr == OFF) {
             (0, _) => (Format::Flat, 2, 0),
@@ -187,7 +190,7 @@ impl Reader<'_> {
             _ => !fields.lds || op.can_load_to_lds(self.target.has(Features::CDNA4)),
         })?;
         ensure(!fields.glc || self.can_return(op))?;
-        // `tfe` asks whether a texture is resident.
+        // Before CDNA 2, this bit is `tfe`, which asks whether a texture is resident.
         let acc = second.bit(23);
         if acc && !self.target.has(Features::CDNA2) {
             return Err(Problem::Graphics);

@@ -1,7 +1,8 @@
-//! From bytes to an [`Instruction`].
+//! Decodes bytes into an [`Instruction`].
 //!
-//! Any bytes give an instruction or an error, and none beyond it are read. What LLVM would not decode
-//! is refused, since no compiler writes it and the manual seldom says what it does.
+//! Any input gives an instruction or an error, and no byte beyond the instruction is read. Whatever
+//! LLVM would not decode is refused, since no compiler writes it and the manuals seldom say what it
+//! does.
 
 mod error;
 mod image;

@@ -1,4 +1,7 @@
-//! Which modifiers a vector opcode takes. They follow from its types, so that none is ever ignored.
+//! Which modifiers a vector opcode takes on gfx9.
+//!
+//! The rules follow from the opcode's types. An instruction with any other modifier is refused, so
+//! no modifier is ever silently ignored.
 
 use crate::instruction::{Encoding, Instruction};
 use crate::op::{Op, Properties};
@@ -30,11 +33,12 @@ pub(super) fn are_allowed(instruction: &Instruction) -> bool {
         && (is_plain || !matches!(opcode.op, Op::Convert(_)))
         && (!clamp || !is_vop3 || takes_clamp(opcode))
         && takes_op_sel
-        && src.iter().all(|source| suit_source(opcode, encoding, source))
+        && src.iter().all(|source| takes_source_modifiers(opcode, encoding, source))
 }
 
 fn takes_clamp(opcode: &Opcode) -> bool {
-    // What only looks at a float's bits raises no exception, so there is none for `clamp` to allow.
+    // An operation that only looks at a float's bits raises no exception, so `clamp` has none to
+    // enable.
     let may_signal = opcode.src[0].is_float() && !opcode.is(Properties::KEEPS_DENORMALS);
     opcode.dst.is_float()
         || may_signal
@@ -42,7 +46,7 @@ fn takes_clamp(opcode: &Opcode) -> bool {
         || opcode.is(Properties::SATURATES | Properties::TAKES_CLAMP)
 }
 
-fn suit_source(opcode: &Opcode, encoding: Encoding, source: &Operand) -> bool {
+fn takes_source_modifiers(opcode: &Opcode, encoding: Encoding, source: &Operand) -> bool {
     let takes_sext = match encoding {
         _ if matches!(source.kind, Type::None | Type::Mask) => false,
         // `v_cndmask_b32` has both kinds of modifier.

@@ -12,7 +12,7 @@ use crate::types::Type;
 
 /// The operand code of v0.
 pub(super) const FIRST_VGPR: u32 = 256;
-/// A pixel's parameter.
+/// The operand code of a pixel's parameter, which only graphics uses.
 const LDS_DIRECT: u32 = 254;
 const LITERAL: u32 = 255;
 
@@ -38,9 +38,9 @@ pub(super) struct Reader<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) target: &'static Target,
     pub(super) wave_size: WaveSize,
-    /// The bytes up to the end of the last word that was asked for.
+    /// The size in bytes of the instruction so far, up to the end of the last word that was read.
     pub(super) size: u8,
-    /// The index of the word that a literal would be.
+    /// The index of the word that holds the literal, if the instruction has one.
     pub(super) literal_index: u8,
 }
 
@@ -60,7 +60,7 @@ impl Reader<'_> {
     pub(super) fn instruction(&self, opcode: &'static Opcode, encoding: Encoding) -> Instruction {
         let (target, wave_size) = (self.target, self.wave_size);
         let (dst, sdst, src, clamp, omod, size) = Default::default();
-        let (dual, long_dpp) = (None, None);
+        let (dual, e64_dpp) = (None, None);
         Instruction {
             opcode,
             target,
@@ -72,7 +72,7 @@ impl Reader<'_> {
             clamp,
             omod,
             dual,
-            long_dpp,
+            e64_dpp,
             size,
         }
     }
@@ -124,7 +124,8 @@ impl Reader<'_> {
         Ok(self.operand(source, kind))
     }
 
-    /// The operand code of `null`, or one that no field has. gfx11 swapped it with that of M0.
+    /// The operand code of `null`. gfx11 swapped it with that of M0. gfx9 has no `null`, and gets a
+    /// code that fits in no field.
     pub(super) fn null_code(&self) -> u32 {
         match self.target.family {
             Family::Gfx9 => u32::MAX,
@@ -143,7 +144,7 @@ impl Reader<'_> {
         if code == self.null_code() {
             return Ok(self.operand(Source::Special(Special::Null), kind));
         }
-        // The low bits of a numbered tuple are ignored.
+        // A tuple of numbered registers is aligned, so the low bits of its code are ignored.
         let first = code & !(words.next_power_of_two().min(4) - 1);
         let is_half_or_pair = words <= 2 && first == code;
         let (register, fits) = match code {
@@ -173,7 +174,8 @@ impl Reader<'_> {
     }
 }
 
-/// With `is_acc`, the accumulation registers that have the numbers of the operand's VGPRs.
+/// If `is_acc` is set, replaces the operand's VGPRs by the accumulation registers with the same
+/// numbers.
 pub(super) fn accumulation(operand: Operand, is_acc: bool) -> Operand {
     match operand.source {
         Source::Register(Register::Vgpr(number)) if is_acc => {

@@ -44,7 +44,8 @@ impl Reader<'_> {
     }
 }
 
-/// In SOPK, the last source that an ALU operation names is the constant of 16 bits.
+/// The types of the opcode's sources. In SOPK, an ALU operation's last explicit source is the
+/// 16-bit constant.
 fn source_types(opcode: &Opcode) -> [Type; 4] {
     let mut types = opcode.src;
     if let (Format::Sopk, Op::Scalar(_)) = (opcode.format, opcode.op) {

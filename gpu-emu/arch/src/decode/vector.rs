@@ -11,10 +11,10 @@ use crate::register::Register;
 use crate::target::Features;
 use crate::types::{Field, Type};
 
-/// In place of the first source, these codes say that a word of that encoding follows.
+/// In place of the first source, each of these codes says that a word of its encoding follows.
 const SDWA: u32 = 249;
 const DPP: u32 = 250;
-/// The first code of `row_newbcast`, which is the only shuffle of 64-bit operands.
+/// The first code of `row_newbcast`, which is the only DPP control that allows 64-bit operands.
 const NEW_BROADCAST: u32 = 0x150;
 
 /// Where each format's numbers begin among those of VOP3.
@@ -115,7 +115,7 @@ impl Reader<'_> {
         if format == Format::Vopc {
             instruction.sdst = self.sgprs(word.field(7, 0), Type::Mask)?;
         } else if has_carry {
-            // Its destination takes the place of the `abs` and `op_sel` bits.
+            // `sdst` takes the place of the `abs` and `op_sel` bits.
             (instruction.sdst, abs) = (self.sgprs(word.field(14, 8), Type::Mask)?, 0);
         }
         for index in 0..3 {
@@ -131,7 +131,8 @@ impl Reader<'_> {
         checked(instruction)
     }
 
-    /// An instruction with its destination, and with VCC for each mask, as one word encodes it.
+    /// An instruction with its destination, and with the operands that the E32 encoding implies:
+    /// VCC for each mask, and the destination as an accumulator.
     pub(super) fn with_implied_operands(
         &self,
         opcode: &'static Opcode,
@@ -231,7 +232,8 @@ pub(super) fn omod(field: u32) -> Option<Omod> {
     [None, Some(Omod::Mul2), Some(Omod::Mul4), Some(Omod::Div2)][field as usize]
 }
 
-/// For an integer, LLVM takes the bit of `neg` as `sext`, which changes nothing in a whole register.
+/// Applies `abs` and `neg` to `operand`. For an integer, LLVM reads the bit of `neg` as `sext`,
+/// which has no effect on a whole register.
 pub(super) fn with_sign(operand: Operand, abs: bool, neg: bool) -> Operand {
     let is_float = operand.kind.element().has_sign_bit();
     Operand { abs, neg: neg && is_float, sext: neg && !is_float, ..operand }

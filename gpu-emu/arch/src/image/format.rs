@@ -1,4 +1,5 @@
-//! How the bits of a texel are divided into channels, what those mean, and where they go.
+//! The formats of texels: how their bits are divided into channels, what each channel means, and
+//! which component of a result it becomes.
 
 use std::fmt;
 
@@ -13,11 +14,11 @@ pub enum ChannelKind {
     Snorm = 1,
     /// An unsigned integer that is read as a float.
     Uscaled = 2,
-    /// A signed one.
+    /// A signed integer that is read as a float.
     Sscaled = 3,
     /// An unsigned integer.
     Uint = 4,
-    /// A signed one.
+    /// A signed integer.
     Sint = 5,
     /// A float.
     Float = 7,
@@ -32,8 +33,9 @@ const FIXED: &[ChannelKind] = &[Unorm, Snorm, Uscaled, Sscaled, Uint, Sint];
 const ANY: &[ChannelKind] = &[Unorm, Snorm, Uscaled, Sscaled, Uint, Sint, Float];
 const WIDE: &[ChannelKind] = &[Uint, Sint, Float];
 
-/// By gfx9's `DATA_FORMAT`: the bits of each channel from the lowest on, and the kinds that gfx10 and
-/// gfx11 number. RDNA numbers them in this order, from 1.
+/// Indexed by gfx9's `DATA_FORMAT`. Each entry has the width of each channel, from the lowest bits
+/// on, and then the kinds that gfx10 and gfx11 support with those widths. RDNA numbers its formats
+/// in this order, from 1.
 const LAYOUTS: [([u8; 4], [&[ChannelKind]; 2]); 18] = [
     ([0; 4], [&[]; 2]),
     ([8, 0, 0, 0], [FIXED; 2]),
@@ -71,14 +73,14 @@ pub struct TexelFormat {
 }
 
 impl TexelFormat {
-    /// The one whose channels have these widths, from the lowest bits on.
+    /// The format whose channels have these widths, from the lowest bits on.
     pub fn new(widths: [u8; 4], kind: ChannelKind) -> Option<Self> {
         let layout = LAYOUTS.iter().position(|it| it.0 == widths).filter(|_| widths[0] != 0)?;
         Some(Self { layout: layout as u8, kind })
     }
 
-    /// The one that an image's descriptor names with `code`. On gfx9, that has `NUM_FORMAT` above the
-    /// six bits of `DATA_FORMAT`.
+    /// The format that an image's descriptor names with `code`. On gfx9, the code has `NUM_FORMAT`
+    /// above the six bits of `DATA_FORMAT`.
     pub fn from_code(code: u32, family: Family) -> Option<Self> {
         if family.is_rdna() {
             return Self::numbered(family).find(|it| it.1 == code).map(|it| it.0);
@@ -96,7 +98,7 @@ impl TexelFormat {
         }
     }
 
-    /// The one that the last word of a buffer's descriptor names.
+    /// The format that the last `word` of a buffer's descriptor names.
     pub fn of_buffer(word: u32, family: Family) -> Option<Self> {
         let code = match family {
             Family::Gfx9 => word >> 15 & 15 | (word >> 12 & 7) << 6,
@@ -106,7 +108,8 @@ impl TexelFormat {
         Self::from_code(code, family)
     }
 
-    /// Its bits in that word, if buffers have this format.
+    /// The format's bits in the last word of a buffer's descriptor, if buffers can have this
+    /// format.
     pub fn in_buffer(self, family: Family) -> Option<u32> {
         let code = self.code(family)?;
         let word = if family.is_rdna() { code << 12 } else { (code & 63) << 15 | code >> 6 << 12 };
@@ -122,7 +125,8 @@ impl TexelFormat {
         formats.zip(1..).chain(IMAGE_FORMATS.map(|(format, codes)| (format, codes[column])))
     }
 
-    /// The bits of each channel, from the lowest on. One that it lacks has none.
+    /// The width in bits of each channel, from the lowest on. A channel that the format lacks has
+    /// zero.
     pub fn widths(self) -> [u8; 4] {
         LAYOUTS[usize::from(self.layout)].0
     }
@@ -155,7 +159,7 @@ pub enum Select {
     Channel(u8),
 }
 
-/// `DST_SEL`: what each of a result's four components is. A store goes the other way.
+/// `DST_SEL`: the source of each of a result's four components. A store applies it in reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Swizzle(pub [Select; 4]);
 
@@ -185,7 +189,7 @@ impl Swizzle {
         }))
     }
 
-    /// Those bits.
+    /// The reverse of [`Self::from_bits`].
     pub fn bits(self) -> u32 {
         self.0.iter().rev().fold(0, |bits, select| match *select {
             Select::Zero => bits << 3,

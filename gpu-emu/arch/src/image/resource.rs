@@ -4,7 +4,7 @@ use super::format::{Swizzle, TexelFormat};
 use crate::op::Dimension;
 use crate::target::Family;
 
-/// The first bit of a field, and how many it has.
+/// The first bit of a field, and its width.
 #[derive(Clone, Copy)]
 struct Bits(usize, usize);
 
@@ -21,7 +21,7 @@ impl Bits {
     }
 }
 
-/// In units of [`ImageResource::ALIGNMENT`].
+/// The image's address, in units of [`ImageResource::ALIGNMENT`].
 const BASE: Bits = Bits(0, 40);
 const DST_SEL: Bits = Bits(96, 12);
 const SW_MODE: Bits = Bits(116, 5);
@@ -29,11 +29,11 @@ const TYPE: Bits = Bits(124, 4);
 /// The types below this one are buffers.
 const FIRST_TYPE: u64 = 8;
 
-/// The fields that move. Sizes are stored less one.
+/// The fields whose positions depend on the family. Each size is stored minus one.
 struct Fields {
     format: Bits,
     size: [Bits; 3],
-    /// On RDNA it shares the bits of the depth, so only an image of one slice has it.
+    /// On RDNA the pitch shares its bits with the depth, so only an image of one slice has a pitch.
     pitch: Bits,
     last_level: Bits,
     base_array: Bits,
@@ -69,25 +69,26 @@ impl Fields {
     }
 }
 
-/// An image of one level, whose rows and then whose slices follow each other in memory.
+/// An image without mipmaps, which is stored row after row and slice after slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ImageResource {
     /// The address of its first texel.
     pub base: u64,
     /// Its shape.
     pub dimension: Dimension,
-    /// Its texels in a row, its rows in a slice, and its slices or layers.
+    /// The width and the height in texels, and the number of slices or layers.
     pub size: [u32; 3],
     /// The texels from one row to the next.
     pub pitch: u32,
     /// The format of its texels.
     pub format: TexelFormat,
-    /// Where their channels go.
+    /// Which channel each component of a result comes from.
     pub swizzle: Swizzle,
 }
 
 impl ImageResource {
-    /// The base is a multiple of this many bytes. So is a row, unless the descriptor gives its pitch.
+    /// An image's address is a multiple of this many bytes. So is the length of a row, unless the
+    /// descriptor gives a pitch.
     pub const ALIGNMENT: u32 = 256;
 
     /// The pitch of an image whose descriptor gives none.
@@ -95,7 +96,8 @@ impl ImageResource {
         width.next_multiple_of(Self::ALIGNMENT / u32::from(format.size()))
     }
 
-    /// `None` for a descriptor that is bound to no image. An error names what this type cannot describe.
+    /// Reads a descriptor, or returns `None` if it is bound to no image. An error names the feature
+    /// that this type cannot describe.
     pub fn read(words: &[u32; 8], family: Family) -> Result<Option<Self>, &'static str> {
         let fields = Fields::of(family);
         let (kind, code) = (TYPE.get(words), fields.format.get(words) as u32);
@@ -130,7 +132,7 @@ impl ImageResource {
         }))
     }
 
-    /// Its descriptor, if the family has one that says exactly this.
+    /// The image's descriptor, if `family` can describe the image exactly.
     pub fn words(&self, family: Family) -> Option<[u32; 8]> {
         let (fields, mut words) = (Fields::of(family), [0; 8]);
         BASE.set(&mut words, self.base / u64::from(Self::ALIGNMENT));

@@ -1,4 +1,5 @@
-//! The descriptor of a sampler: four words. The fields that matter without mipmaps never move.
+//! The descriptor of a sampler, which has four words. The fields that matter without mipmaps lie in
+//! the same bits in every family.
 
 macro_rules! address_modes {
     ($($(#[$doc:meta])* $name:ident,)*) => {
@@ -16,30 +17,30 @@ macro_rules! address_modes {
 address_modes! {
     /// The image repeats.
     Wrap,
-    /// It repeats, and every other copy is mirrored.
+    /// The image repeats, and every other copy is mirrored.
     Mirror,
-    /// The texels at its edge go on.
+    /// The texels at the image's edge are repeated.
     ClampLastTexel,
-    /// The same, once the coordinate has lost its sign.
+    /// Like `ClampLastTexel`, for the coordinate's absolute value.
     MirrorOnceLastTexel,
     /// The coordinate stops at the edge, where a filter takes half of the border's colour.
     ClampHalfBorder,
-    /// The same, once the coordinate has lost its sign.
+    /// Like `ClampHalfBorder`, for the coordinate's absolute value.
     MirrorOnceHalfBorder,
-    /// All that lies beyond has the border's colour.
+    /// Everything beyond the image has the border's colour.
     ClampBorder,
-    /// The same, once the coordinate has lost its sign.
+    /// Like `ClampBorder`, for the coordinate's absolute value.
     MirrorOnceBorder,
 }
 
 // The fields of the first word, after three bits for each address mode.
 const FORCE_UNNORMALIZED: u32 = 1 << 15;
 const TRUNC_COORD: u32 = 1 << 27;
-// Those of the third. Each filter has two bits.
+// The positions of the third word's fields. Each filter has two bits.
 const XY_MAG_FILTER: u32 = 20;
 const XY_MIN_FILTER: u32 = 22;
 const Z_FILTER: u32 = 24;
-// That of the fourth.
+// The position of the fourth word's field.
 const BORDER_COLOR_TYPE: u32 = 30;
 
 /// How an image is sampled.
@@ -49,16 +50,17 @@ pub struct Sampler {
     pub address_modes: [AddressMode; 3],
     /// Whether coordinates run from 0 to 1, instead of counting texels.
     pub is_normalized: bool,
-    /// For each axis, whether two texels are blended. The first two are alike.
+    /// For each axis, whether two texels are blended. The first two axes always agree.
     pub is_linear: [bool; 3],
     /// Whether the nearest texel is found without rounding the coordinate first.
     pub truncates: bool,
-    /// Whether the border's colour is white, and whether it is opaque. `None` takes it from a table.
+    /// Whether the border's colour is white, and whether it is opaque. It is `None` if the colour
+    /// comes from a table.
     pub border: Option<[bool; 2]>,
 }
 
 impl Sampler {
-    /// What a descriptor says.
+    /// Reads a descriptor.
     pub fn read([first, _, third, fourth]: [u32; 4]) -> Self {
         let is_linear = third >> XY_MAG_FILTER & 1 != 0;
         // Without a filter of its own, the third axis has that of the others.

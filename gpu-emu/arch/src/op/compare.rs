@@ -1,9 +1,9 @@
-//! The vector comparisons: a relation, and the type that it is asked of.
+//! The vector comparisons. Each has a relation, and the type of the values that it compares.
 
 use super::signature::{Properties, Signature};
 use crate::types::Type;
 
-/// What a comparison asks. A relation that begins with `N` also holds if a source is a NaN.
+/// The relation that a comparison tests. One that begins with `N` also holds if a source is a NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "these are the manuals' abbreviations")]
 pub enum Relation {

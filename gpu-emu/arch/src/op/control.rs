@@ -1,4 +1,4 @@
-//! The operations that steer a wave, or reach its state in other ways than through operands.
+//! The operations that control a wave's flow, or that access its state other than through operands.
 
 use super::signature::operations;
 

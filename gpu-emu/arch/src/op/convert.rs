@@ -1,29 +1,32 @@
-//! Conversions to and from the narrow floats, which differ only in their formats and counts.
+//! Conversions to and from the narrow floats. These conversions differ only in their formats and
+//! counts, so one type describes them all.
 
 use super::signature::{Properties, Signature};
 use crate::number::NumberFormat;
 use crate::types::Type;
 
-/// Each lane converts a list of numbers. Its sources are the numbers, then any seed, and then any scale.
+/// A conversion of a list of numbers in each lane. Its sources are the numbers, then any seed, and
+/// then any scale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Conversion {
-    /// The format that they have.
+    /// The format of the sources.
     pub from: NumberFormat,
-    /// The format that they get.
+    /// The format of the results.
     pub to: NumberFormat,
-    /// How many there are.
+    /// How many numbers each lane converts.
     pub count: u8,
-    /// They come from two sources in turn.
+    /// Whether the numbers come from two sources in turn.
     pub is_interleaved: bool,
-    /// A random seed decides the direction of rounding, in place of the nearer neighbour.
+    /// Whether a random seed decides the direction of rounding, instead of rounding to nearest.
     pub is_stochastic: bool,
-    /// The narrower format counts in units of a power of two, which is the exponent of a float.
+    /// Whether the narrower format is scaled by a power of two, which is given as the exponent of a
+    /// float.
     pub is_scaled: bool,
 }
 
 impl Conversion {
-    /// From two floats to a pair of halves.
+    /// The conversion of two 32-bit floats to a pair of 16-bit floats.
     pub const TWO_HALVES: Self = Self::new(2, NumberFormat::F32, NumberFormat::F16).interleaved();
 
     /// The bits of the numbers in one source.

@@ -14,7 +14,7 @@ pub struct ImageOp {
 pub enum ImageAction {
     /// Reads the texel at integer coordinates.
     Load,
-    /// Writes it.
+    /// Writes the texel at integer coordinates.
     Store,
     /// Gives the image's sizes, and its number of levels.
     Size,
@@ -24,16 +24,16 @@ pub enum ImageAction {
     Gather,
 }
 
-/// What an address says of the level of a mipmap.
+/// How an address chooses the level of a mipmap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
-    /// Nothing.
+    /// The address does not give a level.
     Implied,
     /// The level follows the coordinates.
     Given,
-    /// The coordinates follow their gradients.
+    /// The address has gradients, which come before the coordinates.
     Gradients,
-    /// The same, and the gradients are halves.
+    /// Like `Gradients`, but each gradient has 16 bits.
     HalfGradients,
 }
 
@@ -58,7 +58,7 @@ impl Dimension {
         [D1, D2, D3, Cube, D1Array, D2Array, D2Msaa, D2MsaaArray][code as usize % 8]
     }
 
-    /// The directions along which it is filtered.
+    /// The number of axes along which the image is filtered.
     pub fn axes(self) -> u8 {
         match self {
             Self::D1 | Self::D1Array => 1,
@@ -67,7 +67,7 @@ impl Dimension {
         }
     }
 
-    /// The coordinates of a texel: one for each axis, and then its layer, face or sample.
+    /// The number of a texel's coordinates: one for each axis, and then its layer, face or sample.
     pub fn coordinates(self) -> u8 {
         match self {
             Self::D1 | Self::D2 | Self::D3 => self.axes(),
@@ -97,7 +97,7 @@ impl ImageOp {
         }
     }
 
-    /// All the words of its address. With `a16`, two coordinates share one.
+    /// The number of words in the address. With `a16`, two coordinates share one word.
     pub(crate) fn address_words(self, dimension: Dimension, a16: bool) -> u8 {
         let coordinates =
             if self.action == ImageAction::Size { 0 } else { dimension.coordinates() };

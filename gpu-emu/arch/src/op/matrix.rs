@@ -12,7 +12,7 @@ use crate::types::Type;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MatrixOp {
-    /// The rows of A and D, which are as many as the columns of B and D.
+    /// The number of rows of A and D, which is also the number of columns of B and D.
     pub size: u8,
     /// The columns of A, and the rows of B.
     pub k: u8,
@@ -24,11 +24,12 @@ pub struct MatrixOp {
     pub b: NumberFormat,
     /// The format of C and D.
     pub result: NumberFormat,
-    /// A holds only two of each four columns, and a register of indices says which. C is D.
+    /// Whether A is sparse. It then holds only two of each four columns, a register of indices says
+    /// which, and C is the same operand as D.
     pub is_sparse: bool,
     /// How its elements are spread over the wave.
     pub layout: Layout,
-    /// The lanes of that wave.
+    /// The number of lanes in the wave.
     pub lanes: u8,
 }
 
@@ -36,18 +37,19 @@ pub struct MatrixOp {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Layout {
-    /// CDNA's.
+    /// CDNA's layout.
     Mfma,
-    /// gfx11's: each 16 lanes have all of A and B, and each result has a register, even if it is a half.
+    /// gfx11's layout. Every 16 lanes hold all of A and B, and each element of the result has its
+    /// own register, even if it has only 16 bits.
     Repeated,
-    /// gfx12's: no element is there twice.
+    /// gfx12's layout, in which no element is held twice.
     Shared,
 }
 
-/// Where a run of elements begins that goes on in the following lanes.
+/// Where a row or a column of a matrix begins. Its other elements are in the following lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
-    /// Which of its lane's elements it is.
+    /// The index of the element among those that each lane holds.
     pub element: u32,
     /// The first lane.
     pub lane: u32,
@@ -56,7 +58,7 @@ pub struct Place {
 const LANES: u32 = 64;
 
 impl MatrixOp {
-    /// The columns of A that registers hold.
+    /// The number of columns of A that are stored in registers.
     pub const fn stored_k(self) -> u32 {
         self.k as u32 / if self.is_sparse { 2 } else { 1 }
     }
@@ -66,11 +68,11 @@ impl MatrixOp {
         if !matches!(self.layout, Layout::Mfma) {
             return self.wmma_elements();
         }
-        let lines = self.size as u32 * self.blocks as u32;
+        let rows = self.size as u32 * self.blocks as u32;
         [
-            lines * self.stored_k() / LANES,
-            lines * self.k as u32 / LANES,
-            lines * self.size as u32 / LANES,
+            rows * self.stored_k() / LANES,
+            rows * self.k as u32 / LANES,
+            rows * self.size as u32 / LANES,
         ]
     }
 
@@ -90,7 +92,9 @@ impl MatrixOp {
         }
     }
 
-    /// Each group of lanes takes a run of `k`. A source of eight registers is two of four, one after the other.
+    /// Where column `k` of A, or row `k` of B, lies. Each group of lanes holds a run of consecutive
+    /// values of `k`. A source of eight registers is laid out as two sources of four, one after the
+    /// other.
     fn source_place(self, format: NumberFormat, elements: u32, block: u32, k: u32) -> Place {
         let (size, blocks) = (u32::from(self.size), u32::from(self.blocks));
         let run = if format.words(elements) == 8 { elements / 2 } else { elements };
@@ -108,7 +112,8 @@ impl MatrixOp {
         }
         let (size, blocks) = (u32::from(self.size), u32::from(self.blocks));
         let (height, groups) = (if self.result == NumberFormat::F64 { 1 } else { 4 }, LANES / size);
-        // Bands of `height` rows fill the groups of lanes in turn. The smallest blocks alternate.
+        // Bands of `height` rows fill the groups of lanes in turn. Blocks of 4 by 4 take turns band
+        // by band, and larger blocks follow one another.
         let band =
             if size == 4 { row / height * blocks + block } else { (block * size + row) / height };
         Place { element: band / groups * height + row % height, lane: band % groups * size }

@@ -1,4 +1,4 @@
-//! What a memory instruction does. Where it does so follows from its format.
+//! What a memory instruction does. Which memory it accesses follows from its format.
 
 use crate::types::Type;
 
@@ -19,10 +19,10 @@ pub enum MemoryOp {
     Load { size: u8, signed: bool, d16: Option<Half> },
     /// A load after which groups of lanes transpose their elements of this many bits.
     LoadTransposed { size: u8, bits: u8 },
-    /// A store of the register from the start of that half on.
+    /// A store of the register's bytes, beginning at the half `from`.
     Store { size: u8, from: Half },
-    /// A load or a store of one element of a buffer, which is converted by its format. With `d16`, the
-    /// components are halves of registers, from that half on.
+    /// A load or a store of one element of a buffer, which is converted according to its format.
+    /// With `d16`, the components are halves of registers, beginning at that half.
     Formatted { stores: bool, components: u8, d16: Option<Half> },
     /// An atomic update.
     Atomic { size: u8, operation: Atomic },
@@ -30,26 +30,27 @@ pub enum MemoryOp {
     Pair { size: u8, stride: u8, loads: bool, stores: bool },
     /// An update of LDS with a value from elsewhere in LDS.
     Src2 { size: u8, operation: Atomic },
-    /// Moves the word of LDS at M0 by one for each active lane, and returns its old value.
+    /// Increases or decreases the word of LDS at M0 by the number of active lanes, and returns its
+    /// old value.
     Count(Atomic),
     /// A store of data from LDS.
     StoreFromLds,
     /// Writes a cache back, or invalidates it.
     Fence,
-    /// Says that a line of the cache is no longer needed.
+    /// Says that a cache line is no longer needed.
     Discard,
     /// Translates an address ahead of its use.
     Probe,
     /// Fetches into a cache, from an address or else from near the instruction itself.
     Prefetch { has_base: bool },
 
-    /// A load or a store of those of 32 registers that M0 has a bit for.
+    /// A load or a store of up to 32 registers. M0 has a bit for each register that takes part.
     Block { loads: bool },
     /// Reads the counter of cycles, or with `real_time` the clock whose rate is fixed.
     Clock { real_time: bool },
 }
 
-/// What an atomic update makes of the old value.
+/// How an atomic update computes the new value from the old one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Atomic {
@@ -57,7 +58,7 @@ pub enum Atomic {
     /// The data are the new value, and the extra operand is the expected one.
     CompareSwap,
     CompareSwapFloat,
-    /// Swaps each word whose new value has its top bit set, and clears that.
+    /// Swaps in each word of the data that has its top bit set, with that bit cleared.
     SwapMarked,
     Add,
     Subtract,
@@ -65,11 +66,11 @@ pub enum Atomic {
     /// Counts up to the data, then wraps to zero.
     Increment,
     Decrement,
-    /// Subtracts the data if it can, and otherwise adds the extra operand.
+    /// Subtracts the data unless that would underflow, and otherwise adds the extra operand.
     Wrap,
-    /// Subtracts the data if it can, and otherwise leaves zero.
+    /// Subtracts the data unless that would underflow, and otherwise leaves zero.
     SubtractOrZero,
-    /// Subtracts the data if it can.
+    /// Subtracts the data unless that would underflow.
     SubtractIfAble,
     Min,
     Max,
@@ -102,7 +103,8 @@ const fn formatted(components: u8, d16: Option<Half>) -> Type {
 }
 
 impl MemoryOp {
-    /// What it puts in registers. `returns` says whether an atomic update gives its old value.
+    /// The type of the operation's result. `returns` says whether an atomic update gives its old
+    /// value.
     pub(crate) const fn result(self, returns: bool) -> Type {
         match self {
             Self::Load { size, .. } | Self::LoadTransposed { size, .. } => words(size),
@@ -128,7 +130,8 @@ impl MemoryOp {
         }
     }
 
-    /// All its data as one tuple, which is how it is named outside LDS.
+    /// The type of all the operation's data as one tuple, which is how every format but DS names
+    /// it.
     pub(crate) const fn data_tuple(self) -> Type {
         let (each, count) = self.data();
         Type::Words(each.words() * count)

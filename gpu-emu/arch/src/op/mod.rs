@@ -1,4 +1,4 @@
-//! Operations: what instructions do, apart from how any family numbers or spells them.
+//! Operations: what instructions do, independent of how any family numbers or spells them.
 //!
 //! An operation means the same on every GPU. Several opcodes may share one, as `v_fmac_f32` and
 //! `v_fma_f32` do. The meanings themselves are in `offlane-isa`.
@@ -38,7 +38,7 @@ pub enum Op {
     Control(ControlOp),
     Memory(MemoryOp),
     Image(ImageOp),
-    /// Something that only graphics needs. No such instruction is decoded.
+    /// An operation that only graphics needs. The decoder refuses such an instruction.
     Graphics,
 }
 

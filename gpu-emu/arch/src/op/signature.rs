@@ -3,14 +3,14 @@
 use crate::types::Type;
 
 bitflags::bitflags! {
-    /// What an operation's operand types do not say. These hold on every GPU.
+    /// Facts about an operation that its operand types do not show. They hold on every GPU.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Properties: u32 {
         /// It also gives one bit: SCC, or each lane's bit of a mask.
         const SETS_FLAG = 1 << 0;
         /// It reads SCC.
         const READS_SCC = 1 << 1;
-        /// It reads VCC, which no encoding of it names.
+        /// It reads VCC implicitly, in every encoding.
         const READS_VCC = 1 << 2;
         /// It reads EXEC as a value.
         const READS_EXEC = 1 << 3;
@@ -24,10 +24,10 @@ bitflags::bitflags! {
         const READS_MODE = 1 << 7;
         /// It writes MODE.
         const WRITES_MODE = 1 << 8;
-        /// It reaches registers that are chosen as it runs.
+        /// It accesses registers that are chosen at run time.
         const INDIRECT = 1 << 9;
 
-        /// Compilers use it to copy data, and to take it apart and put it together on the way.
+        /// Compilers use it to copy data, or to pack and unpack data that they copy.
         const MOVES = 1 << 10;
         /// `clamp` saturates its integer result.
         const SATURATES = 1 << 11;
@@ -37,14 +37,15 @@ bitflags::bitflags! {
         const KEEPS_DENORMALS = 1 << 13;
         /// It gives the same result in every rounding mode.
         const EXACT = 1 << 14;
-        /// It picks one of its sources. Outside IEEE mode, a signalling NaN is like any other.
+        /// It is a minimum, a maximum or a median. Outside IEEE mode, it treats a signalling NaN
+        /// like a quiet one.
         const ORDERS = 1 << 15;
 
-        /// It has room for `omod`, although its result is no float.
+        /// Its encoding allows `omod`, although its result is not a float.
         const TAKES_OMOD = 1 << 16;
-        /// It has room for `clamp`, although its types give that no meaning.
+        /// Its encoding allows `clamp`, although its types give that no meaning.
         const TAKES_CLAMP = 1 << 17;
-        /// Its first source is no constant, but a register of its own unit.
+        /// Its first source must be a register of its own unit, and cannot be a constant.
         const SRC0_IS_REGISTER = 1 << 18;
         /// Its destination is a scalar register, although it is a vector instruction.
         const SCALAR_DST = 1 << 19;
@@ -53,7 +54,8 @@ bitflags::bitflags! {
 
         /// It never goes on to the next instruction.
         const ENDS = 1 << 21;
-        /// It reaches the next instruction by its address: after a call, or in another mode.
+        /// The wave reaches the next instruction by a jump to its address, as after a call or a
+        /// change of mode.
         const RESUMES = 1 << 22;
         /// It affects only timing, caches or a debugger.
         const HINT = 1 << 23;
@@ -62,7 +64,8 @@ bitflags::bitflags! {
         const TRUTH_TABLE = 1 << 24;
         /// It also writes its first source.
         const SWAPS = 1 << 25;
-        /// It can give a half that is too great, and has no form that rounds towards zero.
+        /// Its 16-bit result can overflow, and it has no form that rounds towards zero, which the
+        /// mode FP16_OVFL would need.
         const APPROXIMATES = 1 << 26;
         /// It only waits for counters to fall.
         const WAITS = 1 << 31;
@@ -76,7 +79,7 @@ pub struct Signature {
     pub dst: Type,
     /// What it reads.
     pub src: [Type; 4],
-    /// All else that is known of it.
+    /// Its other properties.
     pub properties: Properties,
 }
 

@@ -81,7 +81,7 @@ fn message(out: &mut Formatter<'_>, field: u32) -> fmt::Result {
     }
 }
 
-/// Names the counters that are waited for, or all of them if none is.
+/// Prints the counters that are waited for, or all counters if none is.
 pub(super) fn counters(out: &mut Formatter<'_>, field: u32, family: Family) -> fmt::Result {
     let (waits, mut separator) = (Waits::of_waitcnt(field, family), "");
     for &counter in &Counter::ALL[..3] {

@@ -20,8 +20,8 @@ pub(super) fn write(
 ) -> fmt::Result {
     let MemoryOperands { addr, data, base, extra } = instruction.memory_operands();
     printer.operands(&[instruction.dst, data])?;
-    if fields.named > 1 {
-        let (singles, tuple) = fields.address().split_at(usize::from(fields.named) - 1);
+    if fields.address_operands > 1 {
+        let (singles, tuple) = fields.address().split_at(usize::from(fields.address_operands) - 1);
         let singles = String::from_iter(singles.iter().map(|number| format!("v{number}, ")));
         let tuple = Register::Vgpr(tuple[0]).tuple(tuple.len() as u8);
         printer.item(format_args!("[{singles}{tuple}]"))?;
@@ -40,7 +40,8 @@ pub(super) fn write(
     bits.into_iter().try_for_each(|(is_set, name)| printer.modifier(is_set, name))
 }
 
-/// The modifier `format`, with a space before it. LLVM leaves out what is as for one normalised byte.
+/// The modifier `format`, with a space before it. LLVM leaves out the parts that have their
+/// default, which is one byte of `Unorm`.
 pub(super) fn typed_format(format: Option<TexelFormat>, family: Family) -> impl Display {
     fmt::from_fn(move |out: &mut Formatter<'_>| {
         let Some(format) = format else { return Ok(()) };

@@ -124,7 +124,7 @@ impl Instruction {
             Op::Memory(op) if self.opcode.format != Format::Ds => op,
             _ => return self.ds(fields, printer),
         };
-        // The scalar and buffer encodings have one field for both.
+        // The scalar and buffer encodings have one field for both the data and the destination.
         let data_or_dst = if data.is_present() { data } else { self.dst };
         let offset = fields.offset;
         match self.opcode.format {
@@ -169,8 +169,8 @@ impl Instruction {
         printer.modifier(offset != 0, format_args!("offset:{offset}"))?;
         printer.modifier(op == MemoryOp::StoreFromLds, "lds")?;
         self.cache_policy(printer)?;
-        let is_said = op == MemoryOp::StoreFromLds || self.opcode.has(Traits::TO_LDS);
-        printer.modifier(fields.lds && !is_said, "lds")
+        let is_implied = op == MemoryOp::StoreFromLds || self.opcode.has(Traits::TO_LDS);
+        printer.modifier(fields.lds && !is_implied, "lds")
     }
 
     fn cache_policy(&self, printer: &mut Printer<'_, '_>) -> fmt::Result {

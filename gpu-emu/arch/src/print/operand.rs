@@ -33,7 +33,8 @@ impl Display for Operand {
             }
             (Source::Literal(bits), Type::Field(kind)) => field::write(out, kind, bits),
             (Source::Literal(word), Type::I64) => constant(out, word.into(), Type::B64),
-            // LLVM shows the half here, although the hardware reads the float's low bits.
+            // LLVM prints the 16-bit float here, although the hardware reads the 32-bit float's low
+            // bits.
             (Source::Float(float), Type::B16) => write!(out, "{:#x}", float.f16),
             (source, Type::B32x2 | Type::F32x2) => Operand::new(source, Type::B32).fmt(out),
             _ => constant(out, self.constant().unwrap_or_default(), self.kind),
@@ -58,7 +59,8 @@ impl Display for Special {
     }
 }
 
-/// A value that could be inline prints as if it were, even from a literal.
+/// Prints a constant. A value that has an inline constant is printed as that, even if it was
+/// encoded as a literal.
 fn constant(out: &mut Formatter<'_>, bits: u64, kind: Type) -> fmt::Result {
     let integer = match kind {
         Type::F16 | Type::Bf16 => (bits as i16).into(),

@@ -6,7 +6,7 @@ use super::field;
 use crate::operand::Operand;
 use crate::types::{Field, HwRegField, Type};
 
-/// What follows the mnemonic.
+/// Writes the operands and modifiers that follow a mnemonic.
 pub(super) struct Printer<'a, 'b> {
     pub(super) out: &'a mut Formatter<'b>,
     pub(super) separator: &'static str,

@@ -11,7 +11,8 @@ const fn image(action: ImageAction, level: Level) -> ImageOp {
     ImageOp { action, level }
 }
 
-/// gfx10 has these too. The second CDNA keeps one way to sample, and the third has no images.
+/// The image opcodes of gfx9 and gfx10. CDNA 2 keeps only one that samples, and CDNA 3 has no
+/// images.
 pub(super) const GFX9: &[Opcode] = rows! { Mimg:
     0 image_load unless CDNA3 = image(Load, Implied);
     1 image_load_mip unless CDNA3 = image(Load, Given);
@@ -31,7 +32,7 @@ pub(super) const GFX10: &[Opcode] = rows! { Mimg:
     162 image_sample_d_g16 = image(Sample, HalfGradients);
 };
 
-/// gfx12 has these too.
+/// The image opcodes of gfx11 and gfx12.
 pub(super) const GFX11: &[Opcode] = rows! { Mimg:
     0 image_load = image(Load, Implied);
     1 image_load_mip = image(Load, Given);
@@ -48,7 +49,7 @@ pub(super) const GFX11: &[Opcode] = rows! { Mimg:
     57 image_sample_d_g16 = image(Sample, HalfGradients);
 };
 
-/// Every family has these.
+/// The opcodes for typed buffers that every family has.
 pub(super) const TYPED: &[Opcode] = rows! { Mtbuf:
     0 tbuffer_load_format_x = load_format(1, None);
     1 tbuffer_load_format_xy = load_format(2, None);
@@ -60,7 +61,7 @@ pub(super) const TYPED: &[Opcode] = rows! { Mtbuf:
     7 tbuffer_store_format_xyzw = store_format(4, None);
 };
 
-/// gfx10 has these too.
+/// The d16 opcodes for typed buffers of gfx9 and gfx10.
 pub(super) const GFX9_TYPED_D16: &[Opcode] = rows! { Mtbuf:
     8 tbuffer_load_format_d16_x = load_format(1, Some(Low));
     9 tbuffer_load_format_d16_xy = load_format(2, Some(Low));
@@ -72,7 +73,7 @@ pub(super) const GFX9_TYPED_D16: &[Opcode] = rows! { Mtbuf:
     15 tbuffer_store_format_d16_xyzw = store_format(4, Some(Low));
 };
 
-/// gfx12 has these too.
+/// The d16 opcodes for typed buffers of gfx11 and gfx12.
 pub(super) const GFX11_TYPED_D16: &[Opcode] = rows! { Mtbuf:
     8 tbuffer_load_d16_format_x = load_format(1, Some(Low));
     9 tbuffer_load_d16_format_xy = load_format(2, Some(Low));

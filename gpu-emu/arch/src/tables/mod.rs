@@ -19,9 +19,9 @@ fn table(family: Family) -> &'static [&'static Opcode] {
     static GFX9: LazyLock<Vec<&Opcode>> = LazyLock::new(|| sorted(gfx9::ROWS));
     static GFX10: LazyLock<Vec<&Opcode>> = LazyLock::new(|| sorted(gfx10::ROWS));
     static GFX11: LazyLock<Vec<&Opcode>> =
-        LazyLock::new(|| sorted(&[gfx11::LASTING, gfx11::ROWS].concat()));
+        LazyLock::new(|| sorted(&[gfx11::KEPT_IN_GFX12, gfx11::ROWS].concat()));
     static GFX12: LazyLock<Vec<&Opcode>> =
-        LazyLock::new(|| sorted(&[gfx11::LASTING, gfx12::ROWS].concat()));
+        LazyLock::new(|| sorted(&[gfx11::KEPT_IN_GFX12, gfx12::ROWS].concat()));
     match family {
         Family::Gfx9 => &GFX9,
         Family::Gfx10 => &GFX10,

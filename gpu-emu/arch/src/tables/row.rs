@@ -11,8 +11,9 @@ macro_rules! row {
     };
 }
 
-/// The opcodes of one format. A row reads `number mnemonic [traits] if FEATURE unless FEATURE = operation;`, and
-/// without the last part its operation is the one that has its name.
+/// The opcodes of one format. A row reads
+/// `number mnemonic [traits] if FEATURE unless FEATURE = operation;`. Without `= operation`, the
+/// operation is the one that is named like the mnemonic.
 macro_rules! rows {
     ($format:ident: $(
         $number:literal $mnemonic:ident $([$($trait:ident)*])? $(if $feature:ident)? $(unless $excluded:ident)? $(= $op:expr)?;
@@ -29,9 +30,8 @@ macro_rules! rows {
     };
 }
 
-/// Rows for each type with each relation, and their `cmpx` twins.
-/// A row's number is the sum of theirs, and its twin's is
-/// greater by the gap.
+/// A `v_cmp` and a `v_cmpx` row for each type with each relation. The number of `v_cmp` is the
+/// type's base plus the relation's index, and that of `v_cmpx` is greater by `$gap`.
 macro_rules! comparisons {
     ($gap:literal [$($base:literal $suffix:ident = $kind:ident),*] $relations:tt) => {
         [$(comparisons!($gap $base $suffix $kind $relations)),*].as_flattened()

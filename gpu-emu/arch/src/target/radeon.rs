@@ -51,7 +51,8 @@ pub(super) const GFX12_GENERIC: &Target = &Target {
     ..*GFX11_GENERIC
 };
 
-/// A model that is `like` another target. `caches` has the sizes of its L2 and L3 caches, in KiB and MiB.
+/// A model that is `like` another target. `caches` has the size of its L2 cache in KiB, and that of
+/// its L3 cache in MiB.
 const fn model(
     name: &'static str,
     like: &Target,

@@ -1,4 +1,5 @@
-//! RDNA's formats of scalar, flat and buffer memory. Each family puts much the same fields elsewhere.
+//! RDNA's formats of scalar, flat and buffer memory. The families have much the same fields, but in
+//! different bits.
 
 use crate::decode::error::{Decoded, Problem, ensure};
 use crate::decode::reader::{Reader, Word};
@@ -11,7 +12,7 @@ use crate::target::Family::{Gfx10, Gfx11, Gfx12};
 use crate::target::WaveSize;
 use crate::types::{Field, Type};
 
-/// In place of gfx10's scalar base, this leaves a scratch access no register at all.
+/// On gfx10, this value of `saddr` says that a scratch access has no address register at all.
 const NO_REGISTER: u32 = 0x7f;
 
 /// The top bits of a typed access before gfx12.
@@ -145,7 +146,7 @@ impl Reader<'_> {
     pub(super) fn rdna_buffer(&mut self, word: Word) -> Decoded<Instruction> {
         let (second, family) = (self.word(1)?, self.target.family);
         let (format, number) = match (family, word.field(31, 26)) {
-            // Its typed accesses have the upper numbers.
+            // gfx12 has one format for both, in which the typed accesses have the upper numbers.
             (Gfx12, _) => match self.word(2).map(|_| word.field(21, 14))? {
                 number @ 128.. => (Format::Mtbuf, number - 128),
                 number => (Format::Mubuf, number),
@@ -215,7 +216,7 @@ impl Reader<'_> {
 
         if !fields.lds {
             let result = match op {
-                // Twice as many lanes share the same matrix.
+                // A wave of 64 spreads the same matrix over twice as many lanes.
                 MemoryOp::LoadTransposed { size, .. } if self.wave_size == WaveSize::Wave64 => {
                     Type::Words(size / 8)
                 }
@@ -235,7 +236,7 @@ impl Reader<'_> {
     }
 }
 
-/// gfx12's fields, with the `glc` that would have meant the same.
+/// gfx12's `th` and `scope`, together with the `glc` that means the same in earlier families.
 fn cache_policy(op: MemoryOp, th: u32, scope: u32) -> MemoryFields {
     let glc = if let MemoryOp::Atomic { .. } = op { th & 1 != 0 } else { scope != 0 };
     MemoryFields { th: th as u8, scope: scope as u8, glc, ..Default::default() }

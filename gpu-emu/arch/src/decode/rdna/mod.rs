@@ -39,7 +39,8 @@ impl Reader<'_> {
         self.word(1).and(Err(Problem::Graphics))
     }
 
-    /// An operation of the vector ALU in SOP1, SOP2 or SOPC.
+    /// Decodes a scalar float instruction, which is an operation of the vector ALU encoded in SOP1,
+    /// SOP2 or SOPC.
     pub(super) fn scalar_float(
         &mut self,
         opcode: &'static Opcode,

@@ -14,7 +14,7 @@ pub(super) fn checked(instruction: Instruction) -> Decoded<Instruction> {
     let sources = &instruction.src;
     ensure(has_right_registers(&instruction) && has_right_encoding(&instruction))?;
     ensure(has_right_result(&instruction) && has_right_selects(&instruction))?;
-    ensure(sources.iter().all(|source| suit_source(&instruction, source)))?;
+    ensure(sources.iter().all(|source| takes_source_modifiers(&instruction, source)))?;
     Ok(instruction)
 }
 
@@ -49,14 +49,14 @@ fn has_right_encoding(instruction: &Instruction) -> bool {
         && opcode.source_count() > 0
         && !opcode.has(Traits::E32_ONLY | Traits::UNIFORM);
     let second = instruction.src[1];
-    if instruction.long_dpp.is_some()
+    if instruction.e64_dpp.is_some()
         && is_dot_of_bytes(opcode)
         && !(second.is_vector() && instruction.src[2].is_vector())
     {
         return false;
     }
     let takes_scalar = instruction.target.has(Features::SCALAR_DPP) && !opcode.has(Traits::MIXED);
-    if instruction.long_dpp.is_some()
+    if instruction.e64_dpp.is_some()
         && second.is_present()
         && !second.is_vector()
         && (!takes_scalar || second.constant().is_some() && opcode.has(Traits::ACCUMULATES))
@@ -79,7 +79,8 @@ fn has_right_result(instruction: &Instruction) -> bool {
     let is_vop3 = matches!(encoding, Encoding::Vop3 { .. });
     let takes_omod = opcode.dst.is_float()
         || opcode.is(Properties::TAKES_OMOD) && (is_vop3 || opcode.format == Format::Vop2);
-    // What only looks at a float's bits raises no exception, so there is none for `clamp` to allow.
+    // An operation that only looks at a float's bits raises no exception, so `clamp` has none to
+    // enable.
     let may_signal = opcode.src[0].is_float() && !opcode.is(Properties::KEEPS_DENORMALS);
     let selects = match instruction.target.family {
         Family::Gfx10 => opcode.has(Traits::OP_SEL) && matches!(opcode.op, Op::Vector(_)),
@@ -102,7 +103,7 @@ fn has_right_result(instruction: &Instruction) -> bool {
 fn has_right_selects(instruction: &Instruction) -> bool {
     let (opcode, count) = (instruction.opcode, instruction.opcode.source_count());
     match instruction.encoding {
-        // These choose a byte of the source or of the result.
+        // In a conversion of one number, `op_sel` chooses a byte of the source or of the result.
         Encoding::Vop3 { op_sel }
             if let Op::Convert(op) = opcode.op
                 && op.count == 1 =>
@@ -138,13 +139,13 @@ fn has_right_selects(instruction: &Instruction) -> bool {
     }
 }
 
-fn suit_source(instruction: &Instruction, source: &Operand) -> bool {
+fn takes_source_modifiers(instruction: &Instruction, source: &Operand) -> bool {
     let takes_sext = matches!(instruction.encoding, Encoding::Sdwa(_)) && !source.kind.is_float();
     (source.kind.element().has_sign_bit() || !source.abs && !source.neg)
         && (takes_sext || !source.sext)
 }
 
-/// Whether it is a dot product of 8-bit floats.
+/// Whether `opcode` is a dot product of 8-bit floats.
 fn is_dot_of_bytes(opcode: &Opcode) -> bool {
     opcode.format == Format::Vop3p && opcode.src[0] == Type::B32 && opcode.dst == Type::F32
 }

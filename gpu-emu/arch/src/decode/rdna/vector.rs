@@ -12,7 +12,7 @@ use crate::operand::Operand;
 use crate::target::{Family, WaveSize};
 use crate::types::Type;
 
-/// In place of the first source, these codes say that a word of that encoding follows.
+/// In place of the first source, each of these codes says that a word of its encoding follows.
 const DPP8: u32 = 233;
 const DPP8_FI: u32 = 234;
 const SDWA: u32 = 249;
@@ -28,7 +28,7 @@ impl Reader<'_> {
             number => self.opcode(Format::Vop2, number)?,
         };
         let (src0, vsrc1) = (word.field(8, 0), word.field(16, 9));
-        let mut instruction = self.short(opcode, word.field(24, 17), vsrc1)?;
+        let mut instruction = self.e32_without_src0(opcode, word.field(24, 17), vsrc1)?;
         match src0 {
             SDWA if self.target.family == Family::Gfx10 => {
                 let extension = self.word(1)?;
@@ -63,8 +63,13 @@ impl Reader<'_> {
         self.target.family >= Family::Gfx11
     }
 
-    /// An instruction of one word, or a half of VOPD, without its first source.
-    fn short(&mut self, opcode: &'static Opcode, dst: u32, vsrc1: u32) -> Decoded<Instruction> {
+    /// Decodes an instruction of one word, or one half of VOPD, except for its first source.
+    fn e32_without_src0(
+        &mut self,
+        opcode: &'static Opcode,
+        dst: u32,
+        vsrc1: u32,
+    ) -> Decoded<Instruction> {
         let mut instruction = self.with_implied_operands(opcode, dst)?;
         if opcode.has(Traits::CMPX) {
             instruction.sdst = self.sgprs(EXEC, Type::Mask)?;
@@ -98,11 +103,11 @@ impl Reader<'_> {
         let mut one = |number, dst, sources: Word| {
             let opcode = self.opcode(Format::Vopd, number)?;
             ensure(opcode.source_count() > 1 || sources.field(16, 9) == 0)?;
-            let mut instruction = self.short(opcode, dst, sources.field(16, 9))?;
+            let mut instruction = self.e32_without_src0(opcode, dst, sources.field(16, 9))?;
             instruction.src[0] = self.source_or_literal(sources.field(8, 0), opcode.src[0])?;
             Ok(instruction)
         };
-        // One destination is even, and the other odd.
+        // One destination is even and the other odd, so Y's lowest bit is not encoded.
         let (x_dst, y_dst) =
             (second.field(31, 24), second.field(23, 17) << 1 | u32::from(!second.bit(24)));
         let (x, y) =
@@ -129,11 +134,11 @@ impl Reader<'_> {
             let code = if opcode.has(Traits::CMPX) { EXEC } else { word.field(7, 0) };
             instruction.sdst = self.sgprs(code, Type::Mask)?;
         } else if opcode.is(Properties::SETS_FLAG) {
-            // Its destination takes the place of the `abs` and `op_sel` bits.
+            // `sdst` takes the place of the `abs` and `op_sel` bits.
             (instruction.sdst, abs, op_sel) = (self.sgprs(word.field(14, 8), Type::Mask)?, 0, 0);
         }
         (instruction.clamp, instruction.omod) = (word.bit(15), omod(second.field(28, 27)));
-        self.long_sources(&mut instruction, second, abs, second.field(31, 29))?;
+        self.vop3_sources(&mut instruction, second, abs, second.field(31, 29))?;
         if self.has_halves() {
             let operands = instruction.src[..3].iter_mut().chain([&mut instruction.dst]);
             for (index, operand) in operands.enumerate() {
@@ -163,12 +168,13 @@ impl Reader<'_> {
         }
         instruction.dst = self.vgprs(word.field(7, 0), opcode.dst)?;
         let (abs, neg) = if opcode.has(Traits::MIXED) { (neg_hi, neg_lo) } else { (0, 0) };
-        self.long_sources(&mut instruction, second, abs, neg)?;
+        self.vop3_sources(&mut instruction, second, abs, neg)?;
         modifiers::checked(instruction)
     }
 
-    /// The sources that the `second` word of VOP3 or VOP3P names, with the literal or the DPP that follows it.
-    fn long_sources(
+    /// Decodes the sources in the `second` word of VOP3 or VOP3P, and any literal or DPP word that
+    /// follows it.
+    fn vop3_sources(
         &mut self,
         instruction: &mut Instruction,
         second: Word,
@@ -186,20 +192,20 @@ impl Reader<'_> {
                 continue;
             } else if index == 0 && self.has_halves() && matches!(code, DPP8 | DPP8_FI | DPP16) {
                 let extension = self.word(2)?;
-                instruction.long_dpp = Some(dpp(code, extension)?);
+                instruction.e64_dpp = Some(dpp(code, extension)?);
                 code = FIRST_VGPR + extension.field(7, 0);
             }
-            let source = match instruction.long_dpp {
+            let source = match instruction.e64_dpp {
                 None if kind.words() <= 2 => self.source_or_literal(code, kind)?,
                 _ => self.source(code, kind)?,
             };
             instruction.src[index as usize] = with_sign(source, abs, neg);
         }
-        ensure(!matches!(opcode.op, Op::Control(_)) || instruction.long_dpp.is_none())
+        ensure(!matches!(opcode.op, Op::Control(_)) || instruction.e64_dpp.is_none())
     }
 }
 
-/// The number in the field of an operand that is half of a vector register.
+/// The register number of `operand`, if the operand is half of a vector register.
 fn half_register(operand: Operand) -> Option<u32> {
     let register = operand.register().filter(|it| it.is_vector() && operand.kind.is_half_word())?;
     Some(register.index() as u32)

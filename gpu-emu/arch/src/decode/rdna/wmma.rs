@@ -8,7 +8,7 @@ use crate::op::{Layout, MatrixOp};
 use crate::types::Type;
 
 impl Reader<'_> {
-    /// Gives its registers to an `instruction` that has its modifiers.
+    /// Decodes the registers of an `instruction` whose modifiers are already decoded.
     pub(super) fn wmma(
         &self,
         mut instruction: Instruction,
@@ -47,7 +47,7 @@ impl Reader<'_> {
 }
 
 fn are_allowed(op: MatrixOp, Vop3p { op_sel, op_sel_hi, neg_lo, neg_hi }: Vop3p) -> bool {
-    // `op_sel` chooses a set of indices, or the half of each register that has a result.
+    // `op_sel` chooses a set of sparse indices, or the half of each register that holds a result.
     let selects = match op.layout {
         _ if op.is_sparse => (16 / op.elements()[0]).max(1) as u8 - 1,
         Layout::Repeated if op.result.bits() == 16 => 4,
@@ -55,7 +55,7 @@ fn are_allowed(op: MatrixOp, Vop3p { op_sel, op_sel_hi, neg_lo, neg_hi }: Vop3p)
     };
     let sums = if op.is_sparse { 0 } else { 4 };
     let (low, high) = match op.result {
-        // Tensile also marks the sums as signed, which they always are.
+        // Tensile also sets the bit that marks C as signed, although C is always signed.
         NumberFormat::I32 if op.layout == Layout::Repeated => (7, 0),
         NumberFormat::I32 => (3, 0),
         _ if op.a.bits() == 8 => (sums, sums),

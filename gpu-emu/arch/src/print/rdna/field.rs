@@ -1,4 +1,4 @@
-//! The fields that RDNA adds or lays out anew, as text.
+//! The fields that RDNA adds or lays out differently, as text.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -31,7 +31,7 @@ pub(super) fn write(
     }
 }
 
-/// Each has its number, and the first and the last family that have it.
+/// Each hardware register's number and name, and the first and the last family that have it.
 #[rustfmt::skip]
 const HARDWARE_REGISTERS: &[(u8, &str, Family, Family)] = &[
     (1, "MODE", Gfx10, Gfx11), (1, "WAVE_MODE", Gfx12, Gfx12),
@@ -90,7 +90,7 @@ fn message(out: &mut Formatter<'_>, field: u32, family: Family) -> fmt::Result {
     write!(out, "sendmsg(MSG_{name})")
 }
 
-/// Names the counters that are waited for, or all of them if none is.
+/// Prints the counters of `s_waitcnt_depctr` that are waited for, or all counters if none is.
 fn dependencies(out: &mut Formatter<'_>, field: u32) -> fmt::Result {
     const COUNTERS: [(&str, u32, u32); 7] = [
         ("hold_cnt", 7, 1),

@@ -41,15 +41,15 @@ pub(super) fn write(instruction: &Instruction, out: &mut Formatter<'_>) -> fmt::
 
 fn suffix(instruction: &Instruction) -> &'static str {
     let opcode = instruction.opcode;
-    let is_short = matches!(opcode.format, Format::Vop1 | Format::Vop2 | Format::Vopc);
+    let has_e32 = matches!(opcode.format, Format::Vop1 | Format::Vop2 | Format::Vopc);
     match instruction.encoding {
         _ if opcode.source_count() == 0 => "",
-        _ if instruction.long_dpp.is_some() => "_e64_dpp",
+        _ if instruction.e64_dpp.is_some() => "_e64_dpp",
         Encoding::Dpp(_) if opcode.format == Format::Vopc => "",
         Encoding::Dpp(_) => "_dpp",
         Encoding::Sdwa(_) => "_sdwa",
-        Encoding::E32 if is_short && !opcode.has(Traits::E32_ONLY | Traits::NO_VOP3) => "_e32",
-        Encoding::Vop3 { .. } if is_short => "_e64",
+        Encoding::E32 if has_e32 && !opcode.has(Traits::E32_ONLY | Traits::NO_VOP3) => "_e32",
+        Encoding::Vop3 { .. } if has_e32 => "_e64",
         _ => "",
     }
 }
@@ -67,7 +67,7 @@ fn scalar(instruction: &Instruction, printer: &mut Printer<'_, '_>) -> fmt::Resu
                 printer.item(fmt::from_fn(|out| field::write(out, source, kind, family)))?
             }
             Type::None => {}
-            _ => printer.item(marked(source))?,
+            _ => printer.item(with_lit(source))?,
         }
     }
     Ok(())
@@ -83,7 +83,8 @@ fn vector(instruction: &Instruction, printer: &mut Printer<'_, '_>) -> fmt::Resu
     if !opcode.has(Traits::CMPX) {
         printer.operands(&[instruction.sdst])?;
     }
-    // The indices of a sparse matrix stand in place of the sums, which are its destination.
+    // A sparse product prints its indices in place of C, which is the same operand as its
+    // destination.
     let [a, b, c, indices] = instruction.src;
     let named = [a, b, if indices.is_vector() { indices } else { c }];
     for (index, source) in named.iter().take(count).enumerate() {
@@ -93,7 +94,7 @@ fn vector(instruction: &Instruction, printer: &mut Printer<'_, '_>) -> fmt::Resu
                 printer.item(format_args!("{word:#x}"))?
             }
             _ => printer
-                .item(marked(Operand { kind: printed_type(opcode, source.kind), ..*source }))?,
+                .item(with_lit(Operand { kind: printed_type(opcode, source.kind), ..*source }))?,
         }
     }
     match instruction.encoding {
@@ -158,7 +159,7 @@ fn memory(
 ) -> fmt::Result {
     let MemoryOperands { addr, data, base, extra } = instruction.memory_operands();
     let (opcode, offset, family) = (instruction.opcode, fields.offset, instruction.target.family);
-    // The scalar and buffer encodings have one field for both.
+    // The scalar and buffer encodings have one field for both the data and the destination.
     let data_or_dst: Operand = if data.is_present() { data } else { instruction.dst };
     match opcode.format {
         Format::Smem | Format::Mubuf if !op.has_address() => {
@@ -234,7 +235,7 @@ fn printed_type(opcode: &Opcode, kind: Type) -> Type {
 }
 
 /// A source, with `lit` around a literal that could have been an inline constant.
-fn marked(source: Operand) -> impl fmt::Display {
+fn with_lit(source: Operand) -> impl fmt::Display {
     fmt::from_fn(move |out| match source.source {
         Source::Literal(word) if source.kind != Type::F64 && !source.to_string().contains("0x") => {
             let (sign, bar) =

@@ -1,4 +1,4 @@
-//! The opcodes of gfx11. gfx12 has them too, but for the lists whose names begin with `DROPPED`.
+//! The opcodes of gfx11. gfx12 has them too, except for the lists whose names begin with `DROPPED`.
 
 mod compare;
 mod lds;
@@ -10,8 +10,8 @@ mod vop3;
 use super::image;
 use crate::opcode::Opcode;
 
-/// Those that gfx12 keeps.
-pub(super) const LASTING: &[&[Opcode]] = &[
+/// The opcodes that gfx11 and gfx12 share.
+pub(super) const KEPT_IN_GFX12: &[&[Opcode]] = &[
     scalar::SOP1,
     scalar::SOP2,
     scalar::SOPC,
@@ -37,6 +37,7 @@ pub(super) const LASTING: &[&[Opcode]] = &[
     compare::INTEGERS,
 ];
 
+/// The opcodes that gfx12 drops, renames or renumbers.
 pub(super) const ROWS: &[&[Opcode]] = &[
     scalar::DROPPED_SOP2,
     scalar::DROPPED_SOPK,

@@ -1,4 +1,4 @@
-//! The opcodes that gfx12 adds to those that it keeps from gfx11, or names or numbers anew.
+//! The opcodes that gfx12 adds, renames or renumbers. It shares the rest with gfx11.
 
 mod lds;
 mod memory;

@@ -1,4 +1,5 @@
-//! CDNA's matrix instructions. One that follows a prefix of scales has a number that is greater by 128.
+//! CDNA's matrix instructions. The scaled forms, which follow a prefix that gives their scales, are
+//! listed under their number plus 128.
 
 use crate::number::NumberFormat::{self, *};
 use crate::op::MatrixOp;

@@ -105,7 +105,7 @@ pub(super) const LOADS_AND_STORES: &[Opcode] = in_each_format! {
     37 load_short_d16_hi = load_d16(2, High);
 };
 
-/// Each prefix has every operation, in two sizes.
+/// A row for every atomic operation, in two sizes, for each prefix of a mnemonic.
 macro_rules! atomics {
     ([$($format:ident $base:literal $prefix:literal $traits:tt),*] $operations:tt) => {
         [$(atomics!($format $base $prefix $traits $operations)),*].as_flattened()
