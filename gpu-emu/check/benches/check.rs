@@ -1,4 +1,4 @@
-//! What it costs to check a group's stores, and to follow a copy.
+//! Measures what it costs to check a work-group's stores, and to track a copy.
 
 #![allow(missing_docs)]
 

@@ -1,4 +1,5 @@
-//! An analysis of one's own, beside the checker: it counts the instructions that waves run, by format.
+//! A custom analysis that runs together with the checker. It counts the instructions that waves
+//! run, by their format.
 
 use std::collections::BTreeMap;
 use std::error::Error;

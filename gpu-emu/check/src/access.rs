@@ -1,4 +1,7 @@
-//! An access to memory that waves share, as the rules for races see it.
+//! Describes a wave's access to shared memory in the form that the shadow memory needs.
+//!
+//! *Shared* memory is any that several waves can reach: global memory, LDS, and GCC's stacks. An
+//! *item* is the bytes that one lane accesses.
 
 use offlane_arch::Atomic;
 use offlane_isa::ir::{Access, Action};
@@ -6,49 +9,49 @@ use offlane_isa::{Addresses, Context, LANES, LaneAddresses, Vector, WaveView};
 
 use crate::hooks;
 
-/// The lanes of one instruction that go to one kind of memory.
+/// The lanes of one instruction that access one kind of memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SharedAccess<'a> {
-    /// What they do there.
+    /// What the lanes do.
     pub(crate) kind: AccessKind,
     /// Whether `addresses` are offsets into LDS.
     pub(crate) is_lds: bool,
-    /// Whether they lie in the private memory of the group's waves.
+    /// Whether `addresses` lie in the private memory of the group's waves.
     pub(crate) is_stack: bool,
-    /// Whether the scalar unit made it. It counts as lane 0.
+    /// Whether the scalar unit made the access, which then counts as lane 0.
     pub(crate) is_scalar: bool,
-    /// Whether it is an update that swaps a value in, as the operations of a lock do.
+    /// Whether the access puts its data in memory unchanged. The atomics of a lock do so.
     pub(crate) is_swap: bool,
-    /// The bytes of each lane's item.
+    /// The size of each item, in bytes.
     pub(crate) size: u32,
     /// A bit for each lane that takes part.
     pub(crate) lanes: u64,
-    /// Those that write something else than is there.
+    /// The lanes that write a value which differs from the one in memory.
     pub(crate) changing: u64,
     /// For each lane of a store, a hash of what it writes and where.
     pub(crate) digests: Option<&'a Vector>,
-    /// The first byte of each item.
+    /// The address of each lane's item.
     pub(crate) addresses: &'a LaneAddresses,
-    /// The number of the wave.
+    /// The wave's number within its group.
     pub(crate) wave: u32,
     /// The address of the instruction.
     pub(crate) pc: u64,
 }
 
-/// The undefined bytes of an access. There are almost never any, and then they cost one test.
-pub(crate) struct Gaps {
+/// The undefined bytes of an access. There are almost never any, so that case costs one test.
+pub(crate) struct UndefinedBytes {
     is_empty: bool,
     /// For each lane, a bit for each byte of its item.
     lanes: [u64; LANES],
 }
 
-impl Default for Gaps {
+impl Default for UndefinedBytes {
     fn default() -> Self {
         Self { is_empty: true, lanes: [0; LANES] }
     }
 }
 
-impl Gaps {
+impl UndefinedBytes {
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
         self.is_empty
@@ -70,23 +73,24 @@ impl Gaps {
         self.lanes[lane] >> byte & 1 != 0
     }
 
-    /// The first lane whose whole item of `size` bytes is undefined.
+    /// The first lane whose item of `size` bytes is undefined in every byte.
     pub(crate) fn whole(&self, size: u8) -> Option<usize> {
         self.lanes.iter().position(|&bytes| bytes == (1 << size) - 1)
     }
 }
 
-/// As much of an access's intent as machine code shows.
+/// The purpose of an access, as far as machine code shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AccessKind {
     /// An ordinary load.
     Load,
-    /// A load that expects others to write: one past the cache, or one that a loop repeats.
+    /// A load that expects other waves to write: it bypasses the cache, a loop repeats it, or a
+    /// fence follows it.
     Poll,
-    /// A store. An atomic one looks the same.
+    /// A store. An atomic store cannot be told from an ordinary one.
     Store,
-    /// An atomic update whose wave does not see the old value.
+    /// An atomic update that does not return the old value.
     Update,
     /// An atomic update that returns the old value.
     Exchange,
@@ -103,22 +107,22 @@ pub(crate) fn kind(wave: &Context<'_>, access: &Access) -> AccessKind {
     }
 }
 
-/// Whether what it leaves in memory is a copy of its data.
+/// Whether the access puts its data in memory unchanged, as a store or a swap does.
 #[inline(always)]
 pub(crate) fn is_swap(access: &Access) -> bool {
     use Atomic::{CompareSwap, CompareSwapFloat, Swap};
     matches!(access.action, Action::Store | Action::Update(Swap | CompareSwap | CompareSwapFloat))
 }
 
-/// The lanes that reach global memory, and those that reach LDS, each after whether it is LDS.
+/// The lanes that access global memory, and then those that access LDS, as `(is_lds, lanes)`.
 #[inline(always)]
-pub(crate) fn parts(addresses: &Addresses) -> [(bool, u64); 2] {
+pub(crate) fn lanes_by_memory(addresses: &Addresses) -> [(bool, u64); 2] {
     [(false, addresses.global), (true, addresses.lds & !addresses.beyond_lds)]
 }
 
-/// The access, as yet without lanes.
+/// Describes `access` with no lanes. The caller fills in the lanes and their kind of memory.
 #[inline(always)]
-pub(crate) fn part<'a>(
+pub(crate) fn without_lanes<'a>(
     wave: &Context<'_>,
     access: &Access,
     addresses: &'a Addresses,
@@ -150,7 +154,7 @@ pub(crate) fn digests(wave: &WaveView<'_>, access: &Access, addresses: &Addresse
             let mixed = (mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b);
             mixed ^ mixed >> 13
         };
-        // Much code runs in the first lane alone, and no lane of a narrow wave is in the upper half.
+        // Lane 0 often runs alone, and a wave of 32 lanes has no upper half to hash.
         let lanes = addresses.global | addresses.lds | addresses.scratch;
         if lanes == 1 {
             digests[0] = mix(digests[0], data[0]);

@@ -1,4 +1,4 @@
-//! What all dispatches share.
+//! The state that all dispatches of a process share: the allocations, and the checker's options.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -10,51 +10,53 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::shadow::{Allocation, Contents, Region, Running};
-use crate::undefined::Followed;
+use crate::shadow::{Allocation, Contents, Region, RunningDispatches};
+use crate::undefined::TrackedPatterns;
 
-/// Follows the memory of one process's GPUs.
+/// Tracks the GPU memory of one process.
 pub struct Checker {
     allocations: RwLock<BTreeMap<u64, Arc<Allocation>>>,
-    /// Changes with `allocations`.
+    /// Increases whenever `allocations` changes, so that cached look-ups can be discarded.
     generation: AtomicU64,
-    /// Changes whenever a kernel or a copy gets anywhere.
+    /// Increases whenever a kernel or a copy makes progress.
     pub(crate) progress: AtomicU64,
-    pub(crate) patience: Duration,
-    /// Whether the accesses that a dispatch remembers are limited by the memory that it touches.
+    pub(crate) hang_timeout: Duration,
+    /// Whether the checker limits its memory and time, at the risk of missing a problem.
     pub(crate) is_bounded: bool,
     pub(crate) finds_races: bool,
     pub(crate) finds_uninitialised: bool,
-    /// From when and for how long no dispatch counts as stuck.
-    excuse: Mutex<Option<(Instant, Duration)>>,
-    /// How many have begun.
+    /// The start and the length of a period in which no dispatch counts as stuck.
+    hangs_suspended: Mutex<Option<(Instant, Duration)>>,
+    /// How many dispatches have begun.
     pub(crate) dispatches: AtomicU64,
-    pub(crate) running: Running,
-    pub(crate) shuffles: Followed,
+    pub(crate) running: RunningDispatches,
+    pub(crate) shuffles: TrackedPatterns,
 }
 
 impl Checker {
-    /// A dispatch is stuck once nothing has got anywhere for as long as `patience`.
-    pub fn new(patience: Duration) -> Self {
-        let (allocations, generation, progress, excuse, dispatches, running) = Default::default();
+    /// Creates a checker. A waiting dispatch counts as stuck once nothing in the process has made
+    /// progress for `hang_timeout`.
+    pub fn new(hang_timeout: Duration) -> Self {
+        let (allocations, generation, progress, hangs_suspended, dispatches, running) =
+            Default::default();
         let [is_bounded, finds_races, finds_uninitialised] = [true; 3];
         Self {
             allocations,
             generation,
             progress,
-            patience,
+            hang_timeout,
             is_bounded,
             finds_races,
             finds_uninitialised,
-            excuse,
+            hangs_suspended,
             dispatches,
             running,
-            shuffles: Followed::default(),
+            shuffles: TrackedPatterns::default(),
         }
     }
 
-    /// The same checker, which spends nothing on a kind of problem that is not wanted. Without both of
-    /// these, it needs no shadow.
+    /// Chooses whether to look for races and for uses of uninitialised memory. A search that is
+    /// turned off costs nothing, and with both off the checker needs no shadow memory.
     #[must_use]
     pub fn finding(self, races: bool, uninitialised: bool) -> Self {
         Self { finds_races: races, finds_uninitialised: uninitialised, ..self }
@@ -64,29 +66,31 @@ impl Checker {
         self.finds_races || self.finds_uninitialised
     }
 
-    /// The same checker, but it remembers every access that could race, whatever memory and time that takes.
+    /// Makes the checker remember every access that could race, whatever memory and time that
+    /// takes.
     #[must_use]
     pub fn unbounded(self) -> Self {
         Self { is_bounded: false, ..self }
     }
 
-    /// No dispatch counts as stuck for this long from now, since it may be waiting for what the checker
-    /// cannot see. This replaces any earlier excuse.
+    /// Suspends the detection of hangs for `duration`, for when a dispatch may be waiting for
+    /// something that the checker cannot see. This replaces any earlier suspension.
     pub fn excuse_hangs(&self, duration: Duration) {
-        *self.excuse.lock() = Some((Instant::now(), duration));
+        *self.hangs_suspended.lock() = Some((Instant::now(), duration));
     }
 
-    pub(crate) fn excuses_hangs(&self) -> bool {
-        self.excuse.lock().is_some_and(|(start, duration)| start.elapsed() < duration)
+    pub(crate) fn are_hangs_suspended(&self) -> bool {
+        self.hangs_suspended.lock().is_some_and(|(start, duration)| start.elapsed() < duration)
     }
 
-    /// Begins to check an allocation of exactly `size` bytes, which has the rest of its last page to
-    /// itself. Memory that no kernel writes, such as arguments and code, is not worth checking.
+    /// Begins to check an allocation of exactly `size` bytes. The rest of its last page must belong
+    /// to no other allocation. Memory that no kernel writes, such as arguments and code, is not
+    /// worth checking.
     pub fn allocated(&self, start: u64, size: u64, contents: Contents) {
         self.insert(Allocation::new(start, size, contents));
     }
 
-    /// It takes over what the program has said of any allocation that it replaces.
+    /// Adds an allocation. If it replaces one with the same start, it keeps that one's `ownership`.
     pub(crate) fn insert(&self, mut allocation: Allocation) {
         let mut allocations = self.allocations.write();
         if let Some(old) = allocations.get(&allocation.start) {
@@ -97,8 +101,9 @@ impl Checker {
         self.generation.fetch_add(1, Release);
     }
 
-    /// Kernels can read these whole pages, which belong to no allocation. From now on, such a load is
-    /// an overrun. A store must fault there, and is not reported as well.
+    /// Adds a *gap*: whole pages that kernels can read, but that belong to no allocation. From now
+    /// on, a load from them is an overrun. The caller must make a store to them fault, so the
+    /// checker does not report stores there.
     pub fn add_gap(&self, pages: Range<u64>) {
         self.allocations.write().insert(pages.start, Arc::new(Allocation::gap(pages)));
         self.generation.fetch_add(1, Release);
@@ -110,20 +115,21 @@ impl Checker {
         self.generation.fetch_add(1, Release);
     }
 
-    /// A dispatch that is not checked has got somewhere, so a checked one that waits for it is not stuck.
+    /// Notes that an unchecked dispatch has made progress, so that a checked dispatch which waits
+    /// for it does not count as stuck.
     pub fn note_progress(&self) {
         self.progress.fetch_add(1, Relaxed);
     }
 
-    /// A dispatch that is not checked may write the allocation of `size` bytes at `start`. From now on,
-    /// none of it counts as uninitialised.
+    /// Notes that an unchecked dispatch may write the allocation of `size` bytes at `start`. From
+    /// now on, none of the allocation counts as uninitialised.
     pub fn lose_track(&self, start: u64, size: u64) {
         if self.allocation(start).is_some_and(|it| it.contents == Contents::Device) {
             self.allocated(start, size, Contents::Image);
         }
     }
 
-    /// The host has copied `size` bytes to `to`, or without a source has filled them.
+    /// Notes that the host has copied `size` bytes to `to`, or has filled them if `from` is `None`.
     pub fn copied(&self, to: u64, from: Option<u64>, size: u64) {
         self.progress.fetch_add(1, Relaxed);
         if let Some(allocation) = self.allocation(to).filter(|_| self.has_shadow()) {
@@ -140,7 +146,8 @@ impl Checker {
         self.region(address).allocation
     }
 
-    /// The allocation that holds `address`, or else the gap between allocations that does.
+    /// The allocation that holds `address`, or else the unchecked range between two allocations
+    /// that holds it.
     pub(crate) fn region(&self, address: u64) -> Region {
         let allocations = self.allocations.read();
         let before = allocations.range(..=address).next_back().map(|it| it.1);

@@ -1,4 +1,4 @@
-//! What the work-groups of one dispatch share.
+//! The state that the work-groups of one dispatch share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -14,27 +14,27 @@ use crate::shadow::Reserve;
 
 pub(crate) type Report = Box<dyn Fn(Problem) + Send + Sync>;
 
-pub(crate) struct Dispatch {
+pub(crate) struct DispatchState {
     pub(crate) checker: Arc<Checker>,
     pub(crate) launch: Launch,
     pub(crate) report: Report,
-    /// Tells it from every other, and is never zero.
+    /// Identifies the dispatch within its process, and is never zero.
     pub(crate) serial: u64,
-    /// Its groups that have not ended.
+    /// How many of its groups have not ended.
     unfinished: AtomicU64,
     pub(crate) order: Arc<GridOrder>,
     pub(crate) reserve: Reserve,
-    /// What the program submitted it as, if that is known.
+    /// The launch or copy that the dispatch is part of, if that is known.
     pub(crate) work: Option<Arc<Work>>,
-    /// Whether its kernel is a runtime's, which copies or fills.
+    /// Whether the kernel is one with which a runtime copies or fills memory.
     pub(crate) is_copy: bool,
     /// Whether all work-items are meant to meet at each barrier.
     pub(crate) has_common_barriers: bool,
-    /// The bytes of each wave's stack, if the kernel is GCC's.
+    /// The size in bytes of each wave's stack, if GCC compiled the kernel.
     pub(crate) stack_size: Option<u64>,
 }
 
-impl Dispatch {
+impl DispatchState {
     pub(crate) fn new(
         checker: Arc<Checker>,
         launch: &Launch,
@@ -42,7 +42,7 @@ impl Dispatch {
         report: Report,
     ) -> Self {
         // The runtimes of OpenMP and OpenACC park threads at barriers, and let one lane stand for
-        // its wave. GCC's are known by their shape.
+        // its wave. GCC's kernels are recognised by the shape of their work-groups.
         let is_directive = kernel.starts_with("__omp_offloading_") || launch.group[..2] == [1, 64];
         let serial = checker.dispatches.fetch_add(1, Relaxed) + 1;
         let groups = launch.group_counts().map(u64::from).into_iter().fold(1, u64::saturating_mul);
@@ -62,7 +62,8 @@ impl Dispatch {
         }
     }
 
-    /// The next dispatch of a queue may begin before this one is dropped, but not before its last group has ended.
+    /// Notes that a group has ended. The dispatch ends with its last group and not when it is
+    /// dropped, because the queue's next dispatch may begin in between.
     pub(crate) fn finish_group(&self) {
         if self.unfinished.fetch_sub(1, Relaxed) == 1 {
             self.checker.running.end(self.serial);
@@ -70,7 +71,7 @@ impl Dispatch {
     }
 }
 
-impl Drop for Dispatch {
+impl Drop for DispatchState {
     fn drop(&mut self) {
         self.checker.running.end(self.serial);
     }

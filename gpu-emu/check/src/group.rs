@@ -1,4 +1,5 @@
-//! Checking one work-group: what the checker does at each hook.
+//! Checks one work-group. Each of the emulator's hooks arrives here, and is passed to the analyses
+//! that need it.
 
 use std::sync::Arc;
 
@@ -6,24 +7,26 @@ use offlane_arch::{Instruction, Register};
 use offlane_isa::ir::{Access, Action, Operation};
 use offlane_isa::{Addresses, Context, Event, FaultKind, Position, WaveView, each_lane};
 
-use crate::access::{AccessKind, SharedAccess, digests, is_swap, kind, part, parts};
+use crate::access::{
+    AccessKind, SharedAccess, digests, is_swap, kind, lanes_by_memory, without_lanes,
+};
 use crate::barrier::Barriers;
-use crate::dispatch::Dispatch;
+use crate::dispatch::DispatchState;
 use crate::hang::{self, HangDetector};
 use crate::hooks;
-use crate::lost_update::Inputs;
+use crate::lost_update::StoreInputs;
 use crate::problem::{Location, ProblemKind, Problems};
 use crate::report::Reporter;
 use crate::shadow::Shadow;
 use crate::simd::Simd;
 use crate::stacks::{self, Team};
-use crate::undefined::{Computed, Shuffles, Undefined, Use};
+use crate::undefined::{ComputedInLds, Shuffles, Undefined, UndefinedUse};
 use crate::votes::NarrowVote;
 use crate::waits::GroupWaits;
 
-/// It serves one group after another, all of one dispatch.
+/// The state for checking one work-group. It is reused for later groups of the same dispatch.
 pub(crate) struct GroupChecker {
-    dispatch: Arc<Dispatch>,
+    dispatch: Arc<DispatchState>,
     position: Position,
     simd: Simd,
     shadow: Shadow,
@@ -31,15 +34,15 @@ pub(crate) struct GroupChecker {
     team: Team,
     hang: HangDetector,
     waves: Vec<Undefined>,
-    computed: Computed,
+    computed: ComputedInLds,
     shuffles: Shuffles,
     waits: GroupWaits,
-    inputs: Inputs,
+    inputs: StoreInputs,
     problems: Problems,
 }
 
 impl GroupChecker {
-    pub(crate) fn new(dispatch: Arc<Dispatch>, position: &Position) -> Self {
+    pub(crate) fn new(dispatch: Arc<DispatchState>, position: &Position) -> Self {
         let (barriers, hang, computed, shuffles, waits, inputs, problems) = Default::default();
         Self {
             shadow: Shadow::new(&dispatch, position.index),
@@ -83,7 +86,7 @@ impl GroupChecker {
         }
         let is_doubted = wave.tag() & hooks::IS_DOUBTED != 0;
         if is_doubted {
-            let found = self.waits.judge(wave, instruction);
+            let found = self.waits.check(wave, instruction);
             self.report_wait(wave, found);
         }
         if wave.tag() & hooks::SCORES != 0 {
@@ -92,7 +95,7 @@ impl GroupChecker {
         if wave.tag() & hooks::SHUFFLES != 0
             && wave.exec() != wave.size().all_lanes()
             && self.dispatch.checker.finds_uninitialised
-            && !(self.dispatch.checker.is_bounded && self.shuffles.is_stale(wave, instruction))
+            && !(self.dispatch.checker.is_bounded && self.shuffles.is_exhausted(wave, instruction))
         {
             self.waves[wave.number() as usize].expect_shuffle();
             wave.trace(true);
@@ -116,8 +119,9 @@ impl GroupChecker {
         if checker.is_bounded {
             undefined.age();
         }
-        let follows = |wave: &WaveView<'_>, lanes| self.shuffles.follow(checker, wave, lanes);
-        let misuse = undefined.operation(wave, operation, follows);
+        let should_track =
+            |wave: &WaveView<'_>, lanes| self.shuffles.should_track(checker, wave, lanes);
+        let misuse = undefined.operation(wave, operation, should_track);
         wave.trace(undefined.is_in_registers());
         self.report_use(wave, misuse);
     }
@@ -140,8 +144,8 @@ impl GroupChecker {
         } else if access.action == Action::Load {
             return;
         }
-        self.shadow.left.clear();
-        self.shadow.read.clear();
+        self.shadow.undefined_stored.clear();
+        self.shadow.undefined_read.clear();
         if !self.waves[wave.number() as usize].is_empty() {
             self.store_undefined(wave, access, addresses);
         }
@@ -153,8 +157,13 @@ impl GroupChecker {
                 #[inline(always)]
                 || self.shared::<true>(wave, access, addresses),
             );
-            if !self.shadow.read.is_empty() && !is_swap(access) {
-                let misuse = Use::of_update(wave, access, addresses, &mut self.shadow.read);
+            if !self.shadow.undefined_read.is_empty() && !is_swap(access) {
+                let misuse = UndefinedUse::of_update(
+                    wave,
+                    access,
+                    addresses,
+                    &mut self.shadow.undefined_read,
+                );
                 self.report_use(wave, misuse);
             }
         }
@@ -172,7 +181,7 @@ impl GroupChecker {
         }
         match kind(wave, access) {
             AccessKind::Load | AccessKind::Poll => {
-                self.shadow.read.clear();
+                self.shadow.undefined_read.clear();
                 if addresses.scratch != 0 {
                     self.stack::<false>(wave, access, addresses);
                 }
@@ -184,7 +193,8 @@ impl GroupChecker {
                 }
             }
             AccessKind::Exchange => {
-                let parts = parts(addresses).into_iter().chain([(true, addresses.scratch)]);
+                let parts =
+                    lanes_by_memory(addresses).into_iter().chain([(true, addresses.scratch)]);
                 for (is_lds, _) in parts.filter(|it| it.1 != 0) {
                     self.shadow.order.acquire(wave.number(), is_lds);
                 }
@@ -192,8 +202,8 @@ impl GroupChecker {
             AccessKind::Store | AccessKind::Update => return,
         }
         let undefined = &mut self.waves[wave.number() as usize];
-        if !self.shadow.read.is_empty() || !undefined.is_empty() {
-            undefined.load(wave, access, addresses, &self.shadow.read, &self.computed);
+        if !self.shadow.undefined_read.is_empty() || !undefined.is_empty() {
+            undefined.load(wave, access, addresses, &self.shadow.undefined_read, &self.computed);
             wave.trace(undefined.is_in_registers());
         }
     }
@@ -206,14 +216,14 @@ impl GroupChecker {
         access: &Access,
         addresses: &Addresses,
     ) {
-        let mut part = part(wave, access, addresses);
+        let mut part = without_lanes(wave, access, addresses);
         let hashes;
         if WRITES && part.kind == AccessKind::Store {
             hashes = digests(wave, access, addresses);
             part.digests = Some(&hashes);
         }
-        let [(_, mut global), (_, mut lds)] = parts(addresses);
-        // A loop, so that the body is compiled once.
+        let [(_, mut global), (_, mut lds)] = lanes_by_memory(addresses);
+        // A loop handles both kinds of memory, so that its large inlined body is compiled once.
         while global | lds != 0 {
             part.is_lds = global == 0;
             part.lanes = std::mem::take(if part.is_lds { &mut lds } else { &mut global });
@@ -228,7 +238,7 @@ impl GroupChecker {
         }
     }
 
-    /// Checks the lanes that reach a stack which other waves may reach too.
+    /// Checks the lanes that access a stack which other waves may access too.
     #[inline(never)]
     fn stack<const WRITES: bool>(
         &mut self,
@@ -245,7 +255,7 @@ impl GroupChecker {
             || {
                 let is_store = WRITES && access.action == Action::Store;
                 let hashes = is_store.then(|| digests(wave, access, addresses));
-                let (digests, part) = (hashes.as_ref(), part(wave, access, addresses));
+                let (digests, part) = (hashes.as_ref(), without_lanes(wave, access, addresses));
                 let part = &SharedAccess { is_stack: true, lanes, digests, ..part };
                 self.shadow.access_stack::<WRITES>(&self.dispatch, part, stacks::start(wave));
                 if !self.shadow.found.is_empty() {
@@ -283,7 +293,7 @@ impl GroupChecker {
     #[cold]
     fn beyond_lds(&mut self, wave: &Context<'_>, access: &Access, addresses: &Addresses) {
         let lanes = addresses.beyond_lds;
-        let part = &SharedAccess { is_lds: true, lanes, ..part(wave, access, addresses) };
+        let part = &SharedAccess { is_lds: true, lanes, ..without_lanes(wave, access, addresses) };
         let (launch, group, problems) =
             (&self.dispatch.launch, self.position.id, &mut self.problems);
         Reporter { wave, access: part, launch, group, problems }.beyond_lds(access.offset);
@@ -291,11 +301,18 @@ impl GroupChecker {
 
     #[cold]
     fn store_undefined(&mut self, wave: &Context<'_>, access: &Access, addresses: &Addresses) {
-        let (undefined, left) = (&mut self.waves[wave.number() as usize], &mut self.shadow.left);
+        let (undefined, undefined_stored) =
+            (&mut self.waves[wave.number() as usize], &mut self.shadow.undefined_stored);
         if self.dispatch.checker.is_bounded {
             undefined.age();
         }
-        let misuse = undefined.store(access, addresses, is_swap(access), left, &mut self.computed);
+        let misuse = undefined.store(
+            access,
+            addresses,
+            is_swap(access),
+            undefined_stored,
+            &mut self.computed,
+        );
         self.report_use(wave, misuse);
     }
 
@@ -319,7 +336,7 @@ impl GroupChecker {
                 self.waits.pass_barrier();
             }
             Event::Paused => {
-                let Dispatch { checker, launch, .. } = &*self.dispatch;
+                let DispatchState { checker, launch, .. } = &*self.dispatch;
                 let state = || hang::state(wave, launch.target.limits.vgprs);
                 if let Some(waves) =
                     self.hang.pause(checker, Location::of(wave, group, None), state)
@@ -345,8 +362,8 @@ impl GroupChecker {
         }
     }
 
-    fn report_use(&mut self, wave: &WaveView<'_>, misuse: Option<Use>) {
-        if let Some(Use { misuse, lane, origin }) = misuse {
+    fn report_use(&mut self, wave: &WaveView<'_>, misuse: Option<UndefinedUse>) {
+        if let Some(UndefinedUse { misuse, lane, origin }) = misuse {
             let location = Location::of(wave, self.position.id, Some(lane));
             match origin.idle_lane {
                 Some(idle_lane) => {
@@ -359,7 +376,8 @@ impl GroupChecker {
         }
     }
 
-    /// The hardware allots a little more private memory than the kernel has asked for.
+    /// The fault for an access beyond the private memory that the kernel has asked for. The
+    /// hardware allots a little more, and so would hide such an overrun.
     #[inline(always)]
     fn beyond_private(&self, access: &Access, addresses: &Addresses) -> Option<FaultKind> {
         let limit = self.dispatch.launch.private_segment_size.next_multiple_of(4);

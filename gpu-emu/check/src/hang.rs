@@ -1,8 +1,9 @@
-//! Dispatches that cannot finish.
+//! Finds dispatches that cannot finish.
 //!
-//! A wave *waits* when it comes back to a state that it has been in, and its group has changed no
-//! memory meanwhile. All else is progress, and so is polling memory that the host can write. A group
-//! is stuck when it has waited for a long time in which nothing in the process made progress.
+//! A wave *pauses* when it sleeps or its turn is over. It is *waiting* if it pauses in a state that
+//! it has been in before, and its group has changed no memory meanwhile. Anything else counts as
+//! progress, and so does polling memory that the host can write. A group is *stuck* once it has
+//! waited for a long time in which nothing in the process made progress.
 
 use std::collections::VecDeque;
 use std::hash::Hasher;
@@ -17,19 +18,21 @@ use offlane_isa::WaveView;
 use crate::checker::Checker;
 use crate::problem::Location;
 
-/// States are costly to hash, so a group first has to be idle for this many pauses.
-const GRACE: u32 = 64;
-/// A cycle of more pauses than this is not seen.
+/// Hashing a state is costly, so it begins only after this many pauses without progress.
+const PAUSES_BEFORE_HASHING: u32 = 64;
+/// The states that are remembered for each wave. A cycle of more pauses than this is not detected.
 const STATES: usize = 64;
-/// Time alone proves nothing on a machine that is overloaded or was suspended.
+/// A stuck group must have been found waiting this often, because time alone proves nothing on a
+/// machine that is overloaded or was suspended.
 const LEAST_WAITS: u32 = 256;
 
 #[derive(Default)]
 pub(crate) struct HangDetector {
-    /// The pauses since the group last did something.
-    idle: u32,
+    /// The pauses since the group last made progress.
+    pauses: u32,
     waves: Vec<WaveHistory>,
-    /// The checker's progress when the group began to wait, the time, and its waits since.
+    /// The checker's `progress` and the time when the group began to wait, and how often it has
+    /// been found waiting since.
     waiting: Option<(u64, Instant, u32)>,
 }
 
@@ -40,9 +43,9 @@ struct WaveHistory {
 }
 
 impl HangDetector {
-    /// Becomes as new, and keeps its memory.
+    /// Prepares for another group, and keeps the allocated memory.
     pub(crate) fn reset(&mut self) {
-        (self.idle, self.waiting) = (0, None);
+        (self.pauses, self.waiting) = (0, None);
         for wave in &mut self.waves {
             wave.location = None;
             wave.states.clear();
@@ -51,10 +54,10 @@ impl HangDetector {
 
     #[inline(always)]
     pub(crate) fn progress(&mut self) {
-        self.idle = 0;
+        self.pauses = 0;
     }
 
-    /// `None` once it has ended.
+    /// Notes where `wave` is. Its location is `None` once it has ended.
     pub(crate) fn set_location(&mut self, wave: u32, location: Option<Location>) {
         if self.waves.len() <= wave as usize {
             self.waves.resize_with(wave as usize + 1, WaveHistory::default);
@@ -62,7 +65,7 @@ impl HangDetector {
         self.waves[wave as usize].location = location;
     }
 
-    /// Returns where all waves stand, if the group is stuck.
+    /// Notes that a wave has paused. If the group is stuck, returns the locations of all its waves.
     pub(crate) fn pause(
         &mut self,
         checker: &Checker,
@@ -71,8 +74,8 @@ impl HangDetector {
     ) -> Option<Vec<Location>> {
         let wave = location.wave;
         self.set_location(wave, Some(location));
-        self.idle = self.idle.saturating_add(1);
-        if self.idle < GRACE || !self.waves[wave as usize].repeats(state()) {
+        self.pauses = self.pauses.saturating_add(1);
+        if self.pauses < PAUSES_BEFORE_HASHING || !self.waves[wave as usize].repeats(state()) {
             checker.progress.fetch_add(1, Relaxed);
             return None;
         }
@@ -81,8 +84,8 @@ impl HangDetector {
         let (_, since, waits) = self.waiting.get_or_insert_with(|| (progress, Instant::now(), 0));
         *waits = waits.saturating_add(1);
         let is_stuck = *waits >= LEAST_WAITS
-            && since.elapsed() >= checker.patience
-            && !checker.excuses_hangs();
+            && since.elapsed() >= checker.hang_timeout
+            && !checker.are_hangs_suspended();
         is_stuck.then(|| self.waves.iter().filter_map(|wave| wave.location.clone()).collect())
     }
 }
@@ -98,7 +101,8 @@ impl WaveHistory {
     }
 }
 
-/// A hash of all that decides what the wave does next, if its GPU has this many vector registers.
+/// A hash of the registers and private memory that decide what the wave does next. `vgprs` is the
+/// number of vector registers that its GPU has.
 pub(crate) fn state(wave: &WaveView<'_>, vgprs: u16) -> u64 {
     let mut hasher = FoldHasher::with_seed(wave.pc(), SharedSeed::global_fixed());
     for register in

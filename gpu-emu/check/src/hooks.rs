@@ -1,4 +1,7 @@
-//! The hooks that the checker asks for, and what it learns of an instruction when that is translated.
+//! Chooses the checker's hooks for each instruction, when that instruction is translated.
+//!
+//! What is learnt from the code alone goes into the hook's *tag*, a word that the hook can read
+//! cheaply when a wave reaches it. The constants below are the bits of that tag.
 
 use foldhash::HashSet;
 use offlane_arch::{Counter, CrossLaneOp, MemoryOp, Op, Opcode, Register, ScalarOp};
@@ -10,32 +13,36 @@ use crate::waits::Doubts;
 
 /// The instruction waits until the wave's stores to global memory are visible.
 pub(crate) const DRAINS: u32 = 1;
-/// It reads the time.
+/// The instruction reads a clock.
 pub(crate) const READS_CLOCK: u32 = 2;
-/// Its load expects other waves to write.
+/// The instruction is a load that expects other waves to write.
 pub(crate) const POLLS: u32 = 4;
-/// It changes the scoreboard of a function that has doubts about its waits.
+/// The instruction changes the scoreboard, in a function that may lack a wait. See
+/// [`crate::waits`].
 pub(crate) const SCORES: u32 = 8;
-/// It may reach a register, or as a barrier pass LDS on, before the wave has waited for that.
+/// The instruction may use a register before the wave has waited for it, or is a barrier at which a
+/// write to LDS may be pending.
 pub(crate) const IS_DOUBTED: u32 = 16;
-/// It lies in a function that may read LDS before a write has been waited for.
+/// The instruction lies in a function that may read LDS before a write to it has been waited for.
 pub(crate) const DOUBTS_LDS: u32 = 32;
-/// It is a shuffle, whose result from an idle lane the languages leave undefined.
+/// The instruction is a shuffle. The languages leave its result undefined if it reads an idle lane.
 pub(crate) const SHUFFLES: u32 = 64;
-/// It follows a copy to GCC's stack pointer, or an increase of that.
+/// The previous instruction copied an address to GCC's stack pointer.
 pub(crate) const HAS_NEW_STACK: u32 = 128;
+/// The previous instruction increased GCC's stack pointer.
 pub(crate) const HAS_NEW_FRAME: u32 = 256;
-/// It follows a vote whose upper half is dropped. That register's index is in the bits from `REGISTER` on.
+/// The previous instruction was a vote whose upper half is dropped.
 pub(crate) const DROPS_VOTES: u32 = 512;
+/// With `DROPS_VOTES`, the tag has the index of the upper half's register from this bit on.
 pub(crate) const REGISTER: u32 = 16;
 
 /// The halves of GCC's stack pointer. The stack grows upwards.
 pub(crate) const STACK_POINTER: [Register; 2] = [Register::Sgpr(16), Register::Sgpr(17)];
 
-/// A loop of more operations than this does more than wait.
+/// A loop of more operations than this is not taken for a spin loop.
 const LONGEST_LOOP: usize = 48;
-/// A fence that is more instructions away than this is not there for the load before it.
-const NEAREST_FENCE: usize = 16;
+/// A fence that lies more than this many instructions after a load is taken to be unrelated to it.
+const FARTHEST_FENCE: usize = 16;
 
 pub(crate) fn select(site: &Site<'_>) -> Hooks {
     use CrossLaneOp::{ds_bpermute_b32, ds_swizzle_b32};
@@ -52,7 +59,7 @@ pub(crate) fn select(site: &Site<'_>) -> Hooks {
         | Hooks::NONE.tagged(if doubts.has_lds { DOUBTS_LDS } else { 0 })
 }
 
-/// The same for a kernel that has GCC's stacks.
+/// Like [`select`], for a kernel that has GCC's stacks.
 pub(crate) fn select_for_gcc(site: &Site<'_>) -> Hooks {
     let previous = site.function.blocks[site.block].instructions[..index_of(site)].last();
     let tag = match previous.map(|(_, it)| (it.op(), it.dst.register())) {
@@ -67,7 +74,7 @@ pub(crate) fn select_for_gcc(site: &Site<'_>) -> Hooks {
     select(site) | only_if(tag != 0, tag)
 }
 
-/// The instruction's place in its block.
+/// The instruction's index in its block.
 fn index_of(site: &Site<'_>) -> usize {
     site.function.blocks[site.block].instructions.partition_point(|it| it.0 < site.address)
 }
@@ -99,29 +106,33 @@ fn for_accesses(site: &Site<'_>) -> Hooks {
     })
 }
 
-/// Whether a loop repeats the load. In `v = flag; while (!v) v = flag;` that loop comes after the first one.
+/// Whether a spin loop repeats the load. The loop may also come after the load, as in
+/// `v = flag; while (!v) v = flag;`.
 fn is_polled(site: &Site<'_>, load: &Access) -> bool {
     let blocks = &site.function.blocks;
     let place = |it: &Access| (it.action, it.space, it.addr, it.base, it.soffset, it.offset);
     let later = (site.block..blocks.len())
         .flat_map(|block| blocks[block].statements.iter().map(move |it| (block, it)))
         .skip_while(|(_, it)| it.address != site.address);
-    later.take(LONGEST_LOOP).take_while(|(_, it)| keeps(load, &it.operation)).any(|(block, it)| {
-        matches!(&it.operation, Operation::Access(again) if place(again) == place(load))
-            && is_repeated(blocks, block, load)
-    })
+    later.take(LONGEST_LOOP).take_while(|(_, it)| preserves_load(load, &it.operation)).any(
+        |(block, it)| {
+            matches!(&it.operation, Operation::Access(again) if place(again) == place(load))
+                && is_repeated(blocks, block, load)
+        },
+    )
 }
 
-/// Whether `load` would give the same again after `operation`, but for other waves.
-fn keeps(load: &Access, operation: &Operation) -> bool {
+/// Whether `load` would give the same value again after `operation`, unless another wave writes.
+fn preserves_load(load: &Access, operation: &Operation) -> bool {
     let address = || [load.addr, load.base, load.soffset].into_iter().flat_map(|it| it.regs());
     let mut written = operation.results().into_iter().flat_map(|it| it.regs());
     !matches!(operation, Operation::Access(Access { action: Action::Store, .. }))
         && !written.any(|reg| address().any(|part| part == reg))
 }
 
-/// Within a work-group, an atomic or volatile load is an ordinary instruction. But a compiler would have
-/// hoisted an ordinary load out of a loop that stores nothing and keeps its address.
+/// Whether `load`, in this `block`, lies in a short loop that stores nothing and keeps the load's
+/// address. A compiler would have hoisted an ordinary load out of such a loop, so this one must be
+/// atomic or volatile. At the scope of a work-group, the instruction itself does not show that.
 fn is_repeated(blocks: &[Block], block: usize, load: &Access) -> bool {
     let is_loop_end = |last: usize| {
         let Some(&Operation::Branch { target, .. }) =
@@ -133,7 +144,7 @@ fn is_repeated(blocks: &[Block], block: usize, load: &Access) -> bool {
         let mut body = blocks[first.min(block)..=last].iter().flat_map(|block| &block.statements);
         first <= block
             && body.clone().nth(LONGEST_LOOP).is_none()
-            && body.all(|statement| keeps(load, &statement.operation))
+            && body.all(|statement| preserves_load(load, &statement.operation))
     };
     // This keeps the search short, however long the function is.
     let mut length = 0;
@@ -144,22 +155,25 @@ fn is_repeated(blocks: &[Block], block: usize, load: &Access) -> bool {
     !load.space.is_scalar() && (block..blocks.len()).take_while(is_near).any(is_loop_end)
 }
 
-/// A plain load with a fence after it is how older code acquires, as in `while (!*flag) __threadfence();`.
+/// Whether a fence follows the load. Older code acquires with a plain load and a fence, as in
+/// `while (!*flag) __threadfence();`.
 fn is_fenced(site: &Site<'_>, load: &Access) -> bool {
     let blocks = site.function.blocks.iter().enumerate().skip(site.block);
     let later = blocks.flat_map(|(block, it)| it.instructions.iter().map(move |it| (block, it)));
-    let next_access = (later.skip_while(|(_, it)| it.0 <= site.address).take(NEAREST_FENCE))
+    let next_access = (later.skip_while(|(_, it)| it.0 <= site.address).take(FARTHEST_FENCE))
         .map(|(block, it)| (block, it.1.opcode))
         .find(|(_, it)| matches!(it.op, Op::Memory(_)));
-    // GCC writes the scalar cache back at every end of a kernel, which may lie right behind its first load.
+    // Scalar fences do not count. GCC writes the scalar cache back at the end of every kernel, and
+    // that may directly follow the kernel's first load.
     let is_fence = |it: &Opcode| it.op == Op::Memory(MemoryOp::Fence) && !it.format.is_scalar();
     load.space != Space::Lds
         && next_access
             .is_some_and(|(block, it)| is_fence(it) && leads_to(site.function, site.block, block))
 }
 
-/// Whether a wave can get from the block `from` to the block `to` with no access in between. A compiler
-/// may put the fence that follows the taking of a lock behind any jump, far from the lock.
+/// Whether a wave can get from the block `from` to the block `to` with no access in between. Being
+/// close in the code is not enough, because a compiler may place the fence that follows the taking
+/// of a lock after an unrelated jump, far from the lock.
 fn leads_to(function: &Function, from: usize, to: usize) -> bool {
     let has_access = |block: usize| {
         function.blocks[block].instructions.iter().any(|it| matches!(it.1.op(), Op::Memory(_)))

@@ -1,6 +1,7 @@
-//! The checker as an instrument of the emulator.
+//! Connects the checker to the emulator, as an [`Instrument`].
 //!
-//! A group can be as short as a few instructions, so the state for checking one is used again for the next.
+//! A work-group can be as short as a few instructions, so the state for checking one group is
+//! reused for the next.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,36 +13,38 @@ use offlane_isa::{Addresses, Context, Event, Instrument, Launch, Observer, Posit
 use parking_lot::Mutex;
 
 use crate::checker::Checker;
-use crate::dispatch::Dispatch;
+use crate::dispatch::DispatchState;
 use crate::group::GroupChecker;
 use crate::hooks;
 use crate::problem::Problem;
 use crate::program::Work;
 
-/// Checks one dispatch. Races with other dispatches are found only [within some work](Self::within).
+/// Checks one dispatch. Races with other dispatches are found only if [`Self::within`] names the
+/// work that it is part of.
 pub struct DispatchChecker {
-    dispatch: Arc<Dispatch>,
-    idle: Arc<Idle>,
+    dispatch: Arc<DispatchState>,
+    spares: Arc<Spares>,
 }
 
-/// What has checked a group that has ended, each with the thread whose caches hold it.
-type Idle = Mutex<Vec<(usize, Box<GroupChecker>)>>;
+/// The checkers of groups that have ended. Each is stored with the thread that last used it,
+/// because that thread's caches still hold it.
+type Spares = Mutex<Vec<(usize, Box<GroupChecker>)>>;
 
 impl DispatchChecker {
-    /// For a launch of the kernel that has this mangled name. `report` is called on the workers'
-    /// threads, before any fault of the same work-group is returned.
+    /// Creates the checker for a launch of the kernel whose mangled name is `kernel`. `report` is
+    /// called on the workers' threads, before any fault of the same work-group is returned.
     pub fn new(
         checker: Arc<Checker>,
         launch: &Launch,
         kernel: &str,
         report: impl Fn(Problem) + Send + Sync + 'static,
     ) -> Self {
-        let dispatch = Arc::new(Dispatch::new(checker, launch, kernel, Box::new(report)));
-        Self { dispatch, idle: Arc::default() }
+        let dispatch = Arc::new(DispatchState::new(checker, launch, kernel, Box::new(report)));
+        Self { dispatch, spares: Arc::default() }
     }
 
-    /// The same checker, for a dispatch that is part of `work`. One that `is_copy` runs a runtime's
-    /// kernel, which may reach across the blocks of a pool.
+    /// Makes the dispatch part of `work`. `is_copy` says that it runs a runtime's kernel for
+    /// copying or filling, which may reach across the blocks of a pool.
     #[must_use]
     pub fn within(mut self, work: Option<Arc<Work>>, is_copy: bool) -> Self {
         if let Some(dispatch) = Arc::get_mut(&mut self.dispatch) {
@@ -50,8 +53,8 @@ impl DispatchChecker {
         self
     }
 
-    /// The same for a kernel of GCC's, whose waves fault if they need more than `size` bytes of stack.
-    /// This has no effect once a group has been observed.
+    /// Says that GCC compiled the kernel, and makes a wave fault if it needs more than `size` bytes
+    /// of stack. This has no effect once a group has been observed.
     #[must_use]
     pub fn with_gccs_stacks(mut self, size: Option<u64>) -> Self {
         Arc::get_mut(&mut self.dispatch).into_iter().for_each(|it| it.stack_size = size);
@@ -66,9 +69,9 @@ impl Instrument for DispatchChecker {
 
     fn observe(&self, group: &Position) -> Box<dyn Observer> {
         self.dispatch.checker.progress.fetch_add(1, Relaxed);
-        let (mut idle, thread) = (self.idle.lock(), this_thread());
-        let used = idle.iter().position(|it| it.0 == thread).map(|it| idle.swap_remove(it).1);
-        drop(idle);
+        let (mut spares, thread) = (self.spares.lock(), this_thread());
+        let used = spares.iter().position(|it| it.0 == thread).map(|it| spares.swap_remove(it).1);
+        drop(spares);
         let checker = match used {
             Some(mut checker) => {
                 checker.restart(group);
@@ -76,7 +79,7 @@ impl Instrument for DispatchChecker {
             }
             None => Box::new(GroupChecker::new(self.dispatch.clone(), group)),
         };
-        Box::new(GroupObserver { checker: Some(checker), idle: self.idle.clone() })
+        Box::new(GroupObserver { checker: Some(checker), spares: self.spares.clone() })
     }
 }
 
@@ -86,16 +89,16 @@ impl fmt::Debug for DispatchChecker {
     }
 }
 
-/// Differs from that of every other thread that is alive.
+/// A number that identifies this thread among all living threads.
 fn this_thread() -> usize {
     thread_local!(static PLACE: u8 = const { 0 });
     PLACE.with(|place| std::ptr::from_ref(place).addr())
 }
 
 struct GroupObserver {
-    /// `None` only once it is dropped.
+    /// This is `None` only while the observer is being dropped.
     checker: Option<Box<GroupChecker>>,
-    idle: Arc<Idle>,
+    spares: Arc<Spares>,
 }
 
 impl Observer for GroupObserver {
@@ -134,6 +137,6 @@ impl Drop for GroupObserver {
     fn drop(&mut self) {
         let Some(mut checker) = self.checker.take() else { return };
         checker.finish();
-        self.idle.lock().push((this_thread(), checker));
+        self.spares.lock().push((this_thread(), checker));
     }
 }

@@ -1,11 +1,14 @@
 //! Finds the bugs in GPU kernels that hardware hides.
 //!
-//! A [`Checker`] is told about allocations and copies. Each dispatch gets a [`DispatchChecker`], which
-//! is an instrument of the emulator and reports [`Problem`]s. They are raw: addresses, not source lines.
+//! A [`Checker`] is told about allocations and copies. Each dispatch gets a [`DispatchChecker`],
+//! which is an instrument of the emulator and reports [`Problem`]s. A problem names addresses,
+//! which the caller turns into source lines.
 //!
-//! Machine code hides intent: an atomic store looks like any other. Where the code allows two
-//! readings, the checker takes the one in which the program is right. Its memory is bounded by twice
-//! what kernels touch. If an access that it forgot for that reason could have raced, it says so.
+//! Machine code hides intent: an atomic store looks like any other. Where the code can be read in
+//! two ways, the checker assumes the one in which the program is correct.
+//!
+//! The checker's memory is bounded by twice the memory that kernels touch. If an access that it has
+//! forgotten for that reason could have raced, it reports [`ProblemKind::Undecided`].
 //!
 //! Here two work-groups write different values to the same words:
 //!

@@ -1,8 +1,9 @@
-//! Lanes of one store that each change the same item, so that all updates but one are lost.
+//! Finds lanes of one store that each update the same item, so that all updates but one are lost.
 //!
-//! Lanes may well store different values to one address, if any of them will do. It is a mistake where
-//! those values were computed from what the address held. That is asked only once lanes have collided,
-//! by following the stored registers back through the function to the loads that fed them.
+//! Lanes *collide* when they store different values to one address. That is correct if any of the
+//! values will do, but is a mistake if they were computed from what the address held. So once lanes
+//! have collided, the stored registers are traced back through the function to the loads that fed
+//! them.
 
 use foldhash::{HashMap, HashSet};
 use offlane_isa::ir::{Access, Action, Function, Operation, Reg};
@@ -14,17 +15,18 @@ const LONGEST_SEARCH: usize = 1 << 14;
 #[derive(Clone, Copy)]
 struct Input {
     pc: u64,
-    /// Whether the code alone shows that it has the store's address.
+    /// Whether the code alone shows that the load has the same address as the store.
     has_same_address: bool,
 }
 
-/// The inputs of each store whose lanes have collided, by its address.
+/// The inputs of each store whose lanes have collided, by the store's `pc`.
 #[derive(Default)]
-pub(crate) struct Inputs(HashMap<u64, Vec<Input>>);
+pub(crate) struct StoreInputs(HashMap<u64, Vec<Input>>);
 
-impl Inputs {
-    /// The load that has fed the store at `pc` from its own address. `reader` is the low half of the
-    /// address of a load that is known to have read there.
+impl StoreInputs {
+    /// Returns the `pc` of a load that read the address to which the store at `pc` writes, and that
+    /// fed the stored value. `reader` is the low half of the `pc` of a load that the shadow memory
+    /// has seen reading that address.
     pub(crate) fn find(
         &mut self,
         function: &Function,
@@ -37,13 +39,13 @@ impl Inputs {
     }
 }
 
-/// A register whose value is wanted, before the statement with this index in this block.
+/// A register whose value is being traced back, from just before this statement of this block.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Wanted {
     reg: Reg,
     block: usize,
     statement: usize,
-    /// Whether the registers of the store's address are the same there.
+    /// Whether the registers of the store's address stay unchanged from here to the store.
     keeps_address: bool,
 }
 

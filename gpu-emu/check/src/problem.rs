@@ -1,4 +1,4 @@
-//! What the checker finds.
+//! The problems that the checker reports, and the list in which a group collects them.
 
 use std::mem::discriminant;
 
@@ -12,15 +12,15 @@ use crate::program::Rival;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Problem {
-    /// What happened the first time.
+    /// What happened at the first occurrence.
     pub kind: ProblemKind,
-    /// Where that was.
+    /// Where the first occurrence was.
     pub location: Location,
-    /// How often a wave has met it.
+    /// How often the problem occurred.
     pub count: u64,
 }
 
-/// Where a wave stood.
+/// A wave, and its place in the code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Location {
@@ -44,19 +44,20 @@ impl Location {
     }
 }
 
-/// An address is an offset into LDS where `is_lds` says so.
+/// What is wrong. An `address` is an offset into LDS if `is_lds` is set.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants say what each field is")]
 pub enum ProblemKind {
     /// An access that goes beyond `end`, where its allocation or the group segment ends.
     Overrun { access: AccessKind, address: u64, size: u32, end: u64, is_lds: bool },
-    /// Data that nothing had written has mattered.
+    /// Data that nothing had written was used.
     Uninitialised { misuse: Misuse, origin: Origin },
-    /// This shuffle has read a lane that was idle, and its result has mattered where it was `used`.
+    /// This shuffle read `idle_lane`, which was inactive, and its result was used at `used`.
     IdleLane { idle_lane: u32, misuse: Misuse, used: Location },
-    /// Nothing orders `access` after another wave's `earlier` one, and both reach `address`. With `is_stack`,
-    /// that lies in the private memory of one of the group's waves.
+    /// Nothing orders `access` after another wave's `earlier` access at `other`, and both touch
+    /// `address`. With `is_stack`, the address lies in the private memory of one of the group's
+    /// waves.
     Race {
         access: AccessKind,
         address: u64,
@@ -65,11 +66,12 @@ pub enum ProblemKind {
         earlier: AccessKind,
         other: Location,
     },
-    /// This lane and the one of `load` store different values at `address`, which they have computed
-    /// from what they read there.
+    /// This lane and the lane of `load` store different values at `address`, and both computed
+    /// their value from what they read there.
     LostUpdate { address: u64, is_lds: bool, is_stack: bool, load: Location },
-    /// The `earlier` instruction, of the same group, may not have completed. Its wave should have waited
-    /// for `counter` to fall to `count`. The texts of this and the earlier one are in `instructions`.
+    /// The `earlier` instruction, of the same group, may not have completed. Its wave should have
+    /// waited for `counter` to fall to `count`. `instructions` has the text of this instruction,
+    /// and then that of the earlier one.
     MissingWait {
         hazard: Hazard,
         earlier: Location,
@@ -77,62 +79,64 @@ pub enum ProblemKind {
         count: u8,
         instructions: [Option<String>; 2],
     },
-    /// An access may race with an earlier one, which was forgotten to bound the checker's memory. That is
-    /// no mistake of the kernel's. An [unbounded](crate::Checker::unbounded) checker would have known.
-    /// The instructions of the forgotten accesses lie from the first address of `earlier` to the second.
+    /// An access may race with an earlier one, which was forgotten to bound the checker's memory.
+    /// This does not mean that the kernel is wrong, and an [unbounded](crate::Checker::unbounded)
+    /// checker would have decided it. `earlier` has the lowest and the highest address of the
+    /// instructions that made the forgotten accesses.
     Undecided { earlier: [u64; 2] },
-    /// Nothing orders `access` with what other work of the program does to the same bytes.
+    /// Nothing orders `access` with the `rival` access of another launch or copy to the same bytes.
     Unordered { access: AccessKind, rival: Rival },
-    /// This instruction takes only the lower half of a vote, in which so many `lanes` of the upper half voted.
+    /// This instruction uses only the lower half of a vote, although this many `lanes` of the upper
+    /// half voted.
     NarrowVote { lanes: u32 },
     /// A barrier that some `lanes` of this wave have skipped, or that some `waves` never reached.
     SkippedBarrier { lanes: u32, waves: u32 },
-    /// The waves of this group repeat themselves, and so has every other kernel, for too long. The
-    /// group ends with a fault.
+    /// The waves of this group keep repeating the same states, and nothing else in the process has
+    /// made progress for a long time. The group ends with a fault.
     Stuck { waves: Vec<Location> },
 }
 
-/// What is done too early.
+/// What an instruction does before the wait that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Hazard {
     /// The register is read.
     Read(Register),
-    /// It is written, and the earlier result may land on top of that.
+    /// The register is written, and the pending result may then overwrite it.
     Overwrite(Register),
-    /// A function returns, and its caller takes the register to be ready.
+    /// A function returns, and its caller assumes that the register is ready.
     Return(Register),
     /// LDS is read at this offset.
     Lds(u32),
 }
 
-/// How undefined data can matter.
+/// The uses of undefined data that are reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Misuse {
-    /// It decides a branch, or which lanes run.
+    /// The data decides a branch, or which lanes run.
     Branch,
-    /// It decides an address.
+    /// The data decides an address.
     Address,
-    /// A value that is stored has been computed from it.
+    /// A value that was computed from the data is stored.
     Value,
 }
 
-/// The load that brought undefined data into a wave.
+/// The load or the shuffle that brought undefined data into a wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Origin {
     /// The address of the instruction.
     pub pc: u64,
-    /// The first undefined byte that it read.
+    /// The address of the first undefined byte that the load read.
     pub address: u64,
     /// Whether `address` is an offset into LDS.
     pub is_lds: bool,
-    /// For a shuffle, the first idle lane that it read. Its `address` stands for its callers.
+    /// For a shuffle, the first idle lane that it read. `address` then holds a hash of its callers.
     pub(crate) idle_lane: Option<u32>,
 }
 
-/// The problems of a group since they were last taken.
+/// The problems that a group has found and not yet reported. A repeat only increases a count.
 #[derive(Default)]
 pub(crate) struct Problems(Vec<Problem>);
 

@@ -1,18 +1,19 @@
-//! Turning what the shadow has found wrong with an access into problems, which name lanes and places.
+//! Turns what the shadow memory has found wrong with an access into problems, which name lanes and
+//! locations.
 
 use offlane_isa::{Context, Launch, each_lane};
 
 use crate::access::AccessKind::{Load, Poll};
 use crate::access::SharedAccess;
-use crate::lost_update::Inputs;
+use crate::lost_update::StoreInputs;
 use crate::problem::{Location, ProblemKind, Problems};
 use crate::shadow::{Conflict, Footprint, Found, Record};
 
-/// Kernels mask a lane by giving it an address that is far beyond LDS. An index that is merely out of
-/// range stays within this many bytes of it, on either side.
+/// Some kernels mask a lane off by giving it an address far beyond LDS, which is no mistake. An
+/// address within this many bytes of zero, on either side, is taken for a wrong index instead.
 const NEAR_LDS: u32 = 1 << 20;
 
-/// An access that is at fault.
+/// Reports the problems of one access.
 pub(crate) struct Reporter<'a> {
     pub(crate) wave: &'a Context<'a>,
     pub(crate) access: &'a SharedAccess<'a>,
@@ -27,7 +28,7 @@ impl Reporter<'_> {
     }
 
     #[cold]
-    pub(crate) fn report(&mut self, found: &mut Vec<Found>, inputs: &mut Inputs) {
+    pub(crate) fn report(&mut self, found: &mut Vec<Found>, inputs: &mut StoreInputs) {
         let (mut has_overrun, mut has_lost_update) = (false, false);
         for found in found.drain(..) {
             match found {
@@ -50,7 +51,8 @@ impl Reporter<'_> {
         }
     }
 
-    /// The access's lanes are beyond the group's LDS, where the hardware drops them. `offset` is the instruction's.
+    /// Reports lanes that access memory beyond the group's LDS, which the hardware silently drops.
+    /// `offset` is the instruction's constant offset.
     #[cold]
     pub(crate) fn beyond_lds(&mut self, offset: i32) {
         let SharedAccess { lanes, size, addresses, .. } = *self.access;
@@ -63,10 +65,11 @@ impl Reporter<'_> {
         }
     }
 
-    /// Says whether any of `lanes` is to blame.
+    /// Reports the first of `lanes` that goes beyond `end`, and returns whether there is one.
     fn overrun(&mut self, lanes: u64, end: u64) -> bool {
         let SharedAccess { kind, size, is_scalar, addresses, .. } = *self.access;
-        // Compilers widen a scalar load to a word or a power of two, where alignment makes that safe.
+        // Compilers widen a scalar load to a word or a power of two, where alignment makes that
+        // safe. So only the bytes that the source must have asked for are checked.
         let checked = u64::from(match size {
             _ if !is_scalar || !matches!(kind, Load | Poll) => size,
             ..=4 => 1,
@@ -82,14 +85,14 @@ impl Reporter<'_> {
         self.add(ProblemKind::Overrun { access, address, size, end, is_lds }, Some(lane as u32));
     }
 
-    /// The address with this `low` half that is nearest to the access's instruction.
+    /// Restores a full `pc` from its `low` half, by choosing the one nearest to this access's `pc`.
     fn whole_pc(&self, low: u32) -> u64 {
         let pc = self.access.pc;
         pc.wrapping_add_signed(low.wrapping_sub(pc as u32).cast_signed().into())
     }
 
-    /// Says whether an update is lost.
-    fn collision(&mut self, lanes: [u8; 2], reader: Option<u32>, inputs: &mut Inputs) -> bool {
+    /// Reports a lost update if the collision of these `lanes` is one, and returns whether it is.
+    fn collision(&mut self, lanes: [u8; 2], reader: Option<u32>, inputs: &mut StoreInputs) -> bool {
         let (SharedAccess { pc, is_lds, addresses, .. }, [first, second]) = (*self.access, lanes);
         let Some(pc) = self.wave.function().and_then(|it| inputs.find(it, pc, reader)) else {
             return false;

@@ -1,7 +1,8 @@
-//! Compiling the hooks of accesses twice: for AVX2, and for any x86-64.
+//! Compiles the hooks of accesses twice, for AVX2 and for any x86-64, and chooses at run time.
 //!
-//! Only what is inlined gains, which is why the hot functions of this crate are `#[inline(always)]`.
-//! They use integers alone, so both forms give the same results.
+//! Only code that is inlined into [`Simd::run`] is compiled for AVX2, which is why the hot
+//! functions of this crate are `#[inline(always)]`. They use only integers, so both versions give
+//! the same results.
 
 #![allow(unsafe_code)]
 
@@ -42,7 +43,7 @@ impl Simd {
     }
 }
 
-/// Starts to fetch a value's first and last lines of the cache.
+/// Prefetches the first and the last cache line of a value.
 #[inline(always)]
 pub(crate) fn prefetch<T>(value: *const T) {
     for offset in [0, size_of::<T>() - 1] {

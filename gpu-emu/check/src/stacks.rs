@@ -1,7 +1,9 @@
-//! GCC's stacks. Each wave is one thread, and has a stack with ordinary addresses.
+//! Checks the stacks of kernels that GCC has compiled. There, each wave is one thread, and has a
+//! stack with ordinary addresses.
 //!
-//! So waves can reach each other's variables, and an overflow lands in the next wave's stack. GCC 12
-//! uses the waves' private memory. Later releases use global memory, where races need no special care.
+//! So waves can access each other's variables, and an overflow lands in the next wave's stack.
+//! GCC 12 puts the stacks in the waves' private memory. Later releases put them in global memory,
+//! where races are found in the usual way.
 
 use offlane_isa::{Addresses, Event, FaultKind, WaveView, each_lane};
 
@@ -13,20 +15,22 @@ pub(crate) fn start(wave: &WaveView<'_>) -> u64 {
     own.start - u64::from(wave.number()) * (own.end - own.start)
 }
 
-/// A group's waves, as the threads of a team.
+/// A group's waves, seen as the threads of an OpenMP team.
 #[derive(Default)]
 pub(crate) struct Team {
-    /// Where the stack of each begins, once it has set that up.
+    /// Where each wave's stack begins, once the wave has set it up.
     bases: Vec<Option<u64>>,
-    /// How many wait at the next barrier, and how many have ended.
+    /// How many waves wait at the next barrier.
     arrived: u32,
+    /// How many waves have ended.
     ended: u32,
-    /// Whether any has reached another's stack since the last barrier.
+    /// Whether any wave has accessed another's stack since the last barrier.
     is_sharing: bool,
 }
 
 impl Team {
-    /// The wave has copied an address to its stack pointer. The first is where its stack begins.
+    /// Notes that the wave has copied an address to its stack pointer. The first such address is
+    /// where its stack begins.
     pub(crate) fn set_stack(&mut self, wave: &WaveView<'_>) {
         let number = wave.number() as usize;
         self.bases.resize(self.bases.len().max(number + 1), None);
@@ -50,8 +54,9 @@ impl Team {
         }
     }
 
-    /// The lanes that reach another wave's stack, or that of the first of `waves`, which has a team's
-    /// shared variables. That is its own affair while all others are parked.
+    /// The lanes whose access could race: those that access another wave's stack, and all lanes of
+    /// the first wave, whose stack holds the team's shared variables. The first wave's own accesses
+    /// are left out while the rest of the group's `waves` wait at a barrier or have ended.
     #[inline(always)]
     pub(crate) fn shared_lanes(
         &mut self,

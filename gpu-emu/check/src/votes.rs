@@ -1,7 +1,9 @@
-//! Votes of 64 lanes that are kept in 32 bits, as code for narrower waves does with a ballot.
+//! Finds votes of 64 lanes that are kept in 32 bits, as happens to a ballot in code that was
+//! written for narrower waves. A *vote* is a mask with a bit for each lane.
 //!
-//! In machine code, a comparison writes a pair of scalar registers, something takes the whole lower one
-//! as data, and nothing takes the upper one. It is reported only if a lane in the upper half has voted.
+//! In machine code, a comparison writes a pair of scalar registers, an instruction uses the whole
+//! lower register as data, and no instruction uses the upper one. This is reported only if a lane
+//! in the upper half has voted.
 
 use std::collections::BTreeSet;
 
@@ -10,9 +12,9 @@ use offlane_arch::{
 };
 use offlane_isa::ir::Function;
 
-/// What takes the lower half is looked for among this many instructions.
+/// The use of the lower half must lie within this many instructions of the vote.
 const NEAR: usize = 48;
-/// The upper half counts as used if this many instructions have not shown that it is not.
+/// The search for a use of the upper half gives up after this many instructions, and assumes one.
 const LONGEST_SEARCH: usize = 4096;
 
 /// A vote whose upper half is dropped.
@@ -23,14 +25,14 @@ pub(crate) struct NarrowVote {
 }
 
 impl NarrowVote {
-    /// That of the instruction before the one at `address`.
+    /// The narrow vote that the instruction before `address` makes, if it makes one.
     pub(crate) fn at(function: &Function, address: u64) -> Option<Self> {
         let block = function.block_at(address)?;
         let index = function.blocks[block].instructions.iter().position(|it| it.0 == address)?;
         Self::before(function, block, index)
     }
 
-    /// That of the instruction before the one with this `index` in this `block`.
+    /// Like [`Self::at`], for the instruction with this `index` in this `block`.
     pub(crate) fn before(function: &Function, block: usize, index: usize) -> Option<Self> {
         let all = &function.blocks[block].instructions;
         let lower = vote(&all[index.checked_sub(1)?].1)?;
@@ -46,7 +48,7 @@ impl NarrowVote {
     }
 }
 
-/// The lower of the registers in which it gives a bit to each of 64 lanes.
+/// If `instruction` is a vote of 64 lanes, the lower of the two registers that it writes.
 fn vote(instruction: &Instruction) -> Option<Register> {
     let has_exec = || instruction.src.iter().any(|it| it.register() == Some(Register::ExecLo));
     let mask = match instruction.op() {
@@ -58,7 +60,7 @@ fn vote(instruction: &Instruction) -> Option<Register> {
     mask.filter(|&it| it != Register::ExecLo)
 }
 
-/// Whether it counts, searches or copies all bits of `register`, or masks them by lane.
+/// Whether `instruction` counts, searches or copies all bits of `register`, or masks them by lane.
 fn takes_whole(instruction: &Instruction, register: Register) -> bool {
     use {ScalarOp::*, VectorOp::*};
     let sources = &instruction.src;
@@ -71,7 +73,8 @@ fn takes_whole(instruction: &Instruction, register: Register) -> bool {
     is_fit && sources.iter().any(|it| it.register() == Some(register))
 }
 
-/// Whether anything from that instruction on may take `register` as data, and not just to choose lanes.
+/// Whether any instruction from this `index` in this `block` on may use `register` as data, and not
+/// just to choose lanes.
 fn is_used(function: &Function, block: usize, index: usize, register: Register) -> bool {
     let (mut open, mut seen, mut searched) = (vec![(block, index)], BTreeSet::new(), 0);
     'open: while let Some((block, index)) = open.pop() {
@@ -79,7 +82,7 @@ fn is_used(function: &Function, block: usize, index: usize, register: Register) 
             let effects = instruction.effects();
             let chooses_lanes = instruction.op() == Op::Scalar(ScalarOp::s_and_saveexec_b64)
                 || instruction.src.iter().any(|it| it.kind == Type::Mask);
-            // What a jump leads to is not known.
+            // The code that a jump leads to is not known, and may use the register.
             let jumps = instruction.flow(0) == Flow::Resume
                 || instruction.op() == Op::Control(ControlOp::s_setpc_b64);
             searched += 1;

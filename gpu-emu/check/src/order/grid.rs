@@ -1,7 +1,8 @@
-//! What the groups of a grid know of each other: a clock, and how much each wave has released.
+//! The order that the groups of a grid share: a clock, and how much each wave has released.
 //!
-//! The releases are kept in chunks of groups. A chunk whose groups have all ended as most do is
-//! dropped, so a regular grid of any size takes a fixed amount of memory.
+//! The releases are kept in *chunks* of consecutive groups. In a regular grid, nearly all groups
+//! end with the same releases. A chunk in which all groups have ended that way is dropped, so such
+//! a grid takes a fixed amount of memory, whatever its size.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
@@ -10,10 +11,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-/// The groups of a chunk.
+/// The number of groups in a chunk.
 const GROUPS: u32 = 64;
 
-/// The number of the last access that a wave has released, and of the last store that other groups can see.
+/// The number of the last access that a wave has released, and that of its last store which other
+/// groups can see.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Releases {
     pub(super) accesses: u32,
@@ -21,7 +23,7 @@ pub(super) struct Releases {
 }
 
 pub(crate) struct GridOrder {
-    /// The most that a group has.
+    /// The greatest number of waves in a group.
     pub(super) waves: u32,
     /// Ticks whenever a wave acquires through global memory.
     clock: AtomicU64,
@@ -31,7 +33,7 @@ pub(crate) struct GridOrder {
 #[derive(Default)]
 struct Table {
     chunks: HashMap<u32, Arc<Chunk>>,
-    /// How the waves of each group have ended whose chunk is gone.
+    /// The releases with which each wave ended, in every group whose chunk has been dropped.
     usual: Vec<Releases>,
 }
 
@@ -52,7 +54,7 @@ impl GridOrder {
         self.clock.load(SeqCst)
     }
 
-    /// Returns the new tick.
+    /// Advances the clock, and returns the new tick.
     pub(super) fn advance(&self) -> u64 {
         self.clock.fetch_add(1, SeqCst) + 1
     }
@@ -67,7 +69,7 @@ impl GridOrder {
         self.table.write().chunks.entry(index).or_insert_with(new).clone()
     }
 
-    /// A group has ended, and its waves with these releases.
+    /// Notes that `group` has ended, and that its `waves` ended with these releases.
     pub(super) fn finish(&self, chunk: &Chunk, group: u32, waves: impl Iterator<Item = Releases>) {
         (0..self.waves).zip(waves).for_each(|(wave, releases)| chunk.set(group, wave, releases));
         if chunk.ended.fetch_add(1, AcqRel) + 1 != GROUPS {
@@ -83,7 +85,7 @@ impl GridOrder {
         }
     }
 
-    /// For a group that has started.
+    /// What `wave` of `group` has released. The group must have started.
     pub(super) fn releases(&self, group: u32, wave: u32) -> Releases {
         let table = self.table.read();
         match table.chunks.get(&(group / GROUPS)) {

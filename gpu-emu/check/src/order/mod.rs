@@ -1,16 +1,20 @@
-//! Whether one access happens before another.
+//! Decides whether one access of a dispatch happens before another.
 //!
 //! A wave's own accesses are in order, and a barrier orders those of its group. Otherwise the earlier
 //! wave must have *released* the access, and the later one must have *acquired* since it was made:
 //!
-//! - Any store or update releases what came before it, since an atomic store looks like any other.
-//!   But another group sees a store only if the wave waited for it, which is what a fence does, and
-//!   then wrote to global memory.
+//! - Any store or update releases the wave's earlier accesses, since an atomic store looks like any
+//!   other. But another group sees a store only if the wave waited for that store, as a fence does,
+//!   and then wrote to global memory.
 //! - A load that polls acquires, and so does an update that returns the old value.
-//! - A barrier passes both on to the whole group.
+//! - A barrier extends what any wave has released or acquired to the whole group.
 //!
-//! Which address carried the release is not asked. That keeps the state of a wave to a few numbers
-//! where vector clocks would grow with the grid, and orders more than is really ordered, never less.
+//! The address through which a wave released or acquired is ignored. That keeps the state of a wave
+//! to a few numbers, whereas vector clocks would grow with the grid. It can order accesses that are
+//! not really ordered, but never the reverse, so it can miss a race but not invent one.
+//!
+//! Time has two measures. Each group gives its accesses increasing *numbers*, and the grid's clock
+//! *ticks* whenever a wave acquires through global memory.
 
 mod grid;
 
@@ -21,7 +25,7 @@ use self::grid::{Chunk, Releases};
 use crate::access::AccessKind;
 
 const WAVES: u32 = offlane_isa::MOST_WAVES;
-/// A tick or a number that runs out of bits can only seem more ordered than it is.
+/// Ticks and numbers saturate, which can only make accesses seem more ordered than they are.
 const LAST_TICK: u64 = (u32::MAX / WAVES) as u64;
 
 /// Who made an access, and when.
@@ -29,7 +33,8 @@ const LAST_TICK: u64 = (u32::MAX / WAVES) as u64;
 pub(crate) struct Stamp {
     /// The low half of its group's index.
     group: u32,
-    /// Its group numbers the accesses. Loads share a number while nothing could order one and not another.
+    /// The access's number within its group. Consecutive loads share a number as long as nothing
+    /// could order one of them and not the others.
     number: u32,
     /// The grid's clock, times `WAVES`, plus the wave's number.
     tick_and_wave: u32,
@@ -53,26 +58,26 @@ impl Stamp {
         (self.tick_and_wave / WAVES).into()
     }
 
-    /// Whether any wave of the grid had acquired through global memory by then.
+    /// Whether any wave of the grid had acquired through global memory before this access.
     #[inline(always)]
     pub(crate) fn has_ticked(&self) -> bool {
         self.tick() != 0
     }
 
-    /// Whether the wave that has got `other` has got it too.
+    /// Whether both accesses were made by the same wave.
     #[inline(always)]
     pub(crate) fn is_of_wave(&self, other: Self) -> bool {
         (self.group, self.wave()) == (other.group, other.wave())
     }
 
-    /// The same wave's, and no later than `other` by either measure.
+    /// This stamp, with its number and its tick each lowered to that of `other` if that is lower.
     #[inline(always)]
     pub(crate) fn not_after(self, other: Self) -> Self {
         let tick_and_wave = self.tick().min(other.tick()) as u32 * WAVES + self.wave();
         Self { number: self.number.min(other.number), tick_and_wave, ..self }
     }
 
-    /// The same wave's, and no earlier than `other` by either measure.
+    /// This stamp, with its number and its tick each raised to that of `other` if that is higher.
     #[inline(always)]
     pub(crate) fn not_before(self, other: Self) -> Self {
         let tick_and_wave = self.tick().max(other.tick()) as u32 * WAVES + self.wave();
@@ -83,33 +88,36 @@ impl Stamp {
 #[derive(Clone, Copy, Default)]
 struct WaveOrder {
     releases: Releases,
-    /// Its last accesses to global memory, which are all that other groups will ask about.
+    /// The numbers of the wave's last accesses to global memory. Other groups ask about no others.
     last: Releases,
-    /// The group's last access when it last waited for its stores, and when it last acquired.
+    /// The number of the group's last access when the wave last waited for its stores.
     drained: u32,
+    /// The number of the group's last access when the wave last acquired.
     acquired: u32,
-    /// It has acquired what other groups did before this tick.
+    /// The wave has acquired what other groups released before this tick.
     tick: u64,
 }
 
-/// What one group knows.
+/// The order of accesses as one group sees it.
 pub(crate) struct Order {
     grid: Arc<GridOrder>,
-    /// Where other groups find its waves' releases.
+    /// Where this group publishes its waves' releases for other groups.
     chunk: Arc<Chunk>,
     group: u32,
-    /// Those that have done anything, and all below them.
+    /// Indexed by the wave's number, up to the highest wave that has done anything.
     waves: Vec<WaveOrder>,
-    now: Now,
+    state: GroupState,
 }
 
 #[derive(Default)]
-struct Now {
-    /// The number of the last access, and whether a load can have it too.
+struct GroupState {
+    /// The number of the group's last access.
     latest: u32,
+    /// Whether the next load can share that number.
     is_shared: bool,
-    /// That number at the last barrier, and at the last ones that any write and a global one have followed.
+    /// The value of `latest` at the last barrier.
     barrier: u32,
+    /// The value of `barrier` at the group's last write, and at its last write to global memory.
     barrier_releases: Releases,
     /// The greatest of the waves' ticks.
     tick: u64,
@@ -117,22 +125,23 @@ struct Now {
 
 impl Order {
     pub(crate) fn new(grid: Arc<GridOrder>, group: u64) -> Self {
-        let (group, waves, now) = (group as u32, Vec::new(), Now::default());
-        Self { chunk: grid.open(group), grid, group, waves, now }
+        let (group, waves, state) = (group as u32, Vec::new(), GroupState::default());
+        Self { chunk: grid.open(group), grid, group, waves, state }
     }
 
-    /// Becomes that of another group.
+    /// Prepares for another group of the same grid.
     pub(crate) fn restart(&mut self, group: u64) {
-        (self.group, self.now) = (group as u32, Now::default());
+        (self.group, self.state) = (group as u32, GroupState::default());
         self.waves.clear();
         if !self.chunk.has(self.group) {
             self.chunk = self.grid.open(self.group);
         }
     }
 
-    /// The group has ended.
+    /// Publishes the final releases of the group, which has ended.
     pub(crate) fn finish(&mut self) {
-        // Saying "all" where that is so makes most groups alike, and then the grid keeps only one.
+        // A wave that has released all its accesses publishes `u32::MAX`. Most groups then end with
+        // the same releases, which the grid stores only once.
         let settled = |released, last| if released >= last { u32::MAX } else { released };
         let waves = self.waves.iter().copied().chain(std::iter::repeat(WaveOrder::default()));
         let releases = waves.map(|WaveOrder { releases, last, .. }| Releases {
@@ -152,18 +161,19 @@ impl Order {
 
     #[inline(never)]
     fn add_waves(&mut self, last: u32) {
-        let new = WaveOrder { tick: self.now.tick, ..WaveOrder::default() };
+        let new = WaveOrder { tick: self.state.tick, ..WaveOrder::default() };
         self.waves.resize(last as usize + 1, new);
     }
 
-    /// Numbers an access. One that writes is a release, so call this before others can see it.
+    /// Gives an access its stamp. A write is also a release, so call this before other waves can
+    /// see the write.
     #[inline(always)]
     pub(crate) fn stamp(&mut self, wave: u32, kind: AccessKind, is_lds: bool) -> Stamp {
         let writes = !matches!(kind, AccessKind::Load | AccessKind::Poll);
-        let before = self.now.latest;
-        let number = before.saturating_add((writes || !self.now.is_shared).into());
-        // An update releases itself, and with that its number.
-        (self.now.latest, self.now.is_shared) = (number, !writes || kind == AccessKind::Store);
+        let before = self.state.latest;
+        let number = before.saturating_add((writes || !self.state.is_shared).into());
+        // An update releases itself, so a later load must not share its number.
+        (self.state.latest, self.state.is_shared) = (number, !writes || kind == AccessKind::Store);
         let last = &mut self.wave(wave).last;
         match kind {
             _ if is_lds => {}
@@ -179,10 +189,10 @@ impl Order {
 
     #[inline(always)]
     fn release(&mut self, wave: u32, number: u32, is_lds: bool) {
-        let Now { barrier, barrier_releases: old, .. } = self.now;
+        let GroupState { barrier, barrier_releases: old, .. } = self.state;
         let new = Releases { accesses: barrier, stores: if is_lds { old.stores } else { barrier } };
         if new != old {
-            self.now.barrier_releases = new;
+            self.state.barrier_releases = new;
             for (wave, WaveOrder { releases, .. }) in (0..).zip(&mut self.waves) {
                 releases.accesses = releases.accesses.max(new.accesses);
                 releases.stores = releases.stores.max(new.stores);
@@ -197,28 +207,29 @@ impl Order {
         self.chunk.set(self.group, wave, *releases);
     }
 
+    /// Notes that `wave` has waited for all its stores.
     #[inline(always)]
     pub(crate) fn drain(&mut self, wave: u32) {
-        self.wave(wave).drained = self.now.latest;
+        self.wave(wave).drained = self.state.latest;
     }
 
-    /// Call it after the access.
+    /// Notes that `wave` has acquired. Call this after the access that acquires.
     pub(crate) fn acquire(&mut self, wave: u32, is_lds: bool) {
         self.wave(wave);
         if !is_lds {
-            self.now.tick = self.grid.advance();
+            self.state.tick = self.grid.advance();
         }
-        self.now.is_shared = false;
+        self.state.is_shared = false;
         let wave = &mut self.waves[wave as usize];
-        (wave.acquired, wave.tick) = (self.now.latest, self.now.tick);
+        (wave.acquired, wave.tick) = (self.state.latest, self.state.tick);
     }
 
     pub(crate) fn pass_barrier(&mut self) {
-        (self.now.barrier, self.now.is_shared) = (self.now.latest, false);
-        self.waves.iter_mut().for_each(|wave| wave.tick = self.now.tick);
+        (self.state.barrier, self.state.is_shared) = (self.state.latest, false);
+        self.waves.iter_mut().for_each(|wave| wave.tick = self.state.tick);
     }
 
-    /// Whether what the wave that has just got `now` does comes after an `earlier` access of `kind`.
+    /// Whether the access that was just stamped `now` happens after an `earlier` access of `kind`.
     #[inline(always)]
     pub(crate) fn follows(&self, now: &Stamp, earlier: &Stamp, kind: AccessKind) -> bool {
         if earlier.group != now.group {
@@ -231,10 +242,10 @@ impl Order {
                     .is_some_and(|wave| earlier.number <= wave.releases.accesses)
     }
 
-    /// Whether it is this group's, and a barrier has come since.
+    /// Whether the access of `stamp` was made by this group before its last barrier.
     #[inline(always)]
     pub(crate) fn is_before_barrier(&self, stamp: &Stamp) -> bool {
-        stamp.group == self.group && stamp.number <= self.now.barrier
+        stamp.group == self.group && stamp.number <= self.state.barrier
     }
 
     /// Whether the wave of `now` has acquired through global memory since `earlier`.
@@ -248,7 +259,7 @@ impl Order {
         self.waves.get(wave as usize).is_some_and(|it| it.tick != 0)
     }
 
-    /// Whether its wave has released it to other groups.
+    /// Whether the wave of `stamp` has released that access to other groups.
     pub(crate) fn is_published(&self, stamp: Stamp, kind: AccessKind) -> bool {
         let releases = match self.chunk.has(stamp.group) {
             true => self.chunk.get(stamp.group, stamp.wave()),
@@ -257,7 +268,7 @@ impl Order {
         stamp.number <= if kind == AccessKind::Store { releases.stores } else { releases.accesses }
     }
 
-    /// Whether every wave of its group has released what it did up to then.
+    /// Whether every wave in the group of `stamp` has released its accesses up to that one.
     pub(crate) fn is_published_by_all(&self, stamp: &Stamp, kind: AccessKind) -> bool {
         let of = |wave| Stamp { tick_and_wave: wave, ..*stamp };
         (0..self.grid.waves).all(|wave| self.is_published(of(wave), kind))

@@ -1,4 +1,5 @@
-//! The blocks that a pool has cut from one allocation. Kernels may use no other part of it.
+//! The *blocks* into which a memory pool has divided one allocation. Kernels may use no other part
+//! of that allocation.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,11 +14,12 @@ use crate::access::SharedAccess;
 pub struct Block {
     /// The bytes that were asked for.
     pub range: Range<u64>,
-    /// Whether it has gone back to the pool.
+    /// Whether the block has been returned to the pool.
     pub is_freed: bool,
 }
 
-/// By their starts. No two overlap, and a freed one is kept until another takes its place.
+/// Blocks by their start addresses. No two overlap, and a freed block is kept until another takes
+/// its place.
 #[derive(Default)]
 pub(crate) struct Blocks(BTreeMap<u64, Block>);
 
@@ -31,7 +33,8 @@ impl Blocks {
         self.0.insert(range.start, Block { range, is_freed: false });
     }
 
-    /// Returns the bytes of the block that begins at `start`, unless there is none or it was freed before.
+    /// Frees the block that begins at `start` and returns its range, unless there is no such block
+    /// or it was already freed.
     pub(crate) fn free(&mut self, start: u64) -> Option<Range<u64>> {
         let block = self.0.get_mut(&start)?;
         (!std::mem::replace(&mut block.is_freed, true)).then(|| block.range.clone())
@@ -42,11 +45,11 @@ impl Blocks {
         self.0.range(..=address).next_back().or_else(|| self.0.iter().next()).map(|it| it.1)
     }
 
-    /// Those of `lanes` whose items are in no block that is in use.
-    pub(crate) fn stray_lanes(&self, access: &SharedAccess<'_>, lanes: u64) -> u64 {
-        // Compilers widen a scalar load.
+    /// The `lanes` whose items do not lie within a block that is in use.
+    pub(crate) fn lanes_outside(&self, access: &SharedAccess<'_>, lanes: u64) -> u64 {
+        // Compilers widen scalar loads, so only the first byte of one is checked.
         let (size, mut allowed) = (if access.is_scalar { 1 } else { access.size.into() }, 0..0);
-        let is_stray = |&lane: &usize| {
+        let is_outside = |&lane: &usize| {
             let address = access.addresses.lane(lane);
             if !allowed.contains(&address) {
                 let block = self.near(address).filter(|it| !it.is_freed);
@@ -54,6 +57,6 @@ impl Blocks {
             }
             address < allowed.start || address + size > allowed.end
         };
-        each_lane(lanes).filter(is_stray).fold(0, |all, lane| all | 1 << lane)
+        each_lane(lanes).filter(is_outside).fold(0, |all, lane| all | 1 << lane)
     }
 }

@@ -1,6 +1,7 @@
-//! What the [`Checker`] is told, and asked, about the program's own memory.
+//! The methods through which the [`Checker`] learns who uses the program's memory, and answers
+//! whether a use races.
 //!
-//! An address in no allocation is ignored.
+//! Each method ignores an address that lies in no allocation.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,14 +12,16 @@ use crate::checker::Checker;
 use crate::shadow::{Allocation, JunkWords};
 
 impl Checker {
-    /// Says whether the allocation that holds `address` is the program's, and so is searched for races
-    /// between one [`Work`] and another. A runtime orders the uses of its own memory in ways that are not known.
+    /// Sets whether the allocation that holds `address` is searched for races between one [`Work`]
+    /// and another. Only the program's own memory should be, because a runtime orders the uses of
+    /// its memory in ways that the checker cannot see.
     pub fn follow(&self, address: u64, is_followed: bool) {
         self.allocation(address).inspect(|it| it.ownership.is_followed.store(is_followed, Relaxed));
     }
 
-    /// Forgets all that has happened to the allocation that holds `address`. With `junk`, the host may
-    /// write it unseen, and its words count as uninitialised for as long as they hold junk.
+    /// Forgets all that has happened to the allocation that holds `address`. Give `junk` if the
+    /// host can write the allocation without the checker's knowledge. Its words then count as
+    /// uninitialised for as long as they hold junk.
     pub fn renew(&self, address: u64, junk: Option<JunkWords>) {
         if let Some(old) = self.allocation(address) {
             let mut new = Allocation::new(old.start, old.end - old.start, old.contents);
@@ -32,15 +35,16 @@ impl Checker {
         self.allocation(address).inspect(|it| it.forget_uses());
     }
 
-    /// Notes that `work` uses `range` without a kernel, and returns the first access that this races with.
+    /// Notes that `work` uses `range` without running a kernel, and returns the first access that
+    /// races with this use.
     pub fn used(&self, work: &Arc<Work>, mode: Mode, range: Range<u64>) -> Option<Rival> {
         self.allocation(range.start)
             .filter(|it| it.is_followed_for(work))?
             .note_use(work, mode, range)
     }
 
-    /// The first access that the host races with in `range`, if it has waited only for the work that
-    /// `completed` covers.
+    /// Returns the first access that races with the host's own access to `range`, given that the
+    /// host has waited only for the work that `completed` covers.
     pub fn against_host(
         &self,
         range: Range<u64>,
@@ -50,7 +54,8 @@ impl Checker {
         self.allocation(range.start)?.against_host(range, writes, completed)
     }
 
-    /// A pool has handed out `range`. From now on, kernels must keep to the blocks of that allocation.
+    /// Notes that a pool has handed out `range`. From now on, kernels must stay within the blocks
+    /// of that allocation.
     pub fn add_block(&self, range: Range<u64>) {
         let Some(allocation) = self.allocation(range.start) else { return };
         let is_whole = range == (allocation.start..allocation.end);
@@ -58,7 +63,8 @@ impl Checker {
         allocation.ownership.is_divided.store(!is_whole, Relaxed);
     }
 
-    /// The block that begins at `start` has gone back to its pool, and counts as uninitialised.
+    /// Notes that the block which begins at `start` has been returned to its pool. Its bytes now
+    /// count as uninitialised.
     pub fn free_block(&self, start: u64) {
         let Some(allocation) = self.allocation(start) else { return };
         let Some(range) = allocation.ownership.blocks.write().free(start) else { return };

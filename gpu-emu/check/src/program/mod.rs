@@ -1,8 +1,9 @@
-//! What the checker knows of the program beyond one dispatch.
+//! Finds problems that involve more than one dispatch.
 //!
-//! The caller describes each launch or copy as a [`Work`], with the order that the program has promised
-//! for it. Each page of the shadow remembers which work has used which of its bytes. So two accesses
-//! race whenever nothing orders their work, whichever of them happens to run first.
+//! The caller describes each launch or copy as a [`Work`], with the order that the program has
+//! promised for it. Each page of the shadow memory remembers which work has used which of its
+//! bytes. So a race is found whenever nothing orders the work of two conflicting accesses,
+//! whichever of them happens to run first.
 
 mod blocks;
 mod memory;

@@ -1,9 +1,10 @@
-//! Which work has used which bytes of one page.
+//! Records which work has used which bytes of one page.
 //!
-//! A use is superseded by a later one that is ordered after it and either writes or has the same mode.
-//! Whatever would race with the earlier use then races with the later one too. So a page holds only a
-//! few uses, however many launches there are. If it has no room, it drops its oldest, which can hide
-//! a race but not invent one.
+//! A *use* is all the bytes that one work has accessed in one [`Mode`]. A use is superseded by a
+//! later one that is ordered after it and either writes or has the same mode, because whatever
+//! would race with the earlier use then races with the later one too. So a page holds only a few
+//! uses, however many launches there are. A full page drops its oldest use, which can hide a race
+//! but not invent one.
 
 use std::sync::Arc;
 
@@ -12,9 +13,10 @@ use crate::shadow::{Bytes, GRANULE, PAGE};
 
 const GRANULES: usize = (PAGE / GRANULE) as usize;
 
-/// A page holds at most this many uses. From `FEW` on, those that are superseded are looked for.
-const MOST: usize = 32;
-const FEW: usize = 4;
+/// The greatest number of uses that a page holds.
+const MOST_USES: usize = 32;
+/// A page that has this many uses removes the superseded ones before it adds another.
+const PRUNE_AT: usize = 4;
 
 /// How work uses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,24 +27,26 @@ pub enum Mode {
     Write,
     /// It makes an atomic update.
     Update,
-    /// It swaps a value in. Kernels' plain accesses meet such a swap in every lock and every retry loop.
+    /// It swaps a value in atomically. That does not race with another kernel's plain accesses,
+    /// because every lock and every retry loop mixes the two.
     Swap,
 }
 
-/// An access of other work, which nothing orders with the one at hand.
+/// An access by other work that races with the access being checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rival {
-    /// The work that made it.
+    /// The work that made the access.
     pub work: Arc<Work>,
-    /// What it did.
+    /// What the access did.
     pub mode: Mode,
-    /// The first instruction with which it did that in those 256 bytes, or zero if no kernel ran.
+    /// The address of the work's first instruction that made such an access in the same aligned 256
+    /// bytes, or zero if no kernel made it.
     pub pc: u64,
-    /// The first byte that both reach.
+    /// The first byte that both accesses touch.
     pub address: u64,
 }
 
-/// The oldest first.
+/// The uses of one page, oldest first.
 #[derive(Default)]
 pub(crate) struct Uses(Vec<Use>);
 
@@ -51,19 +55,21 @@ struct Use {
     mode: Mode,
     /// Whether the page has had a use that could race with this one.
     has_rivals: bool,
-    /// A bit for each granule that it has used whole, and for each that it has used in part.
+    /// A bit for each granule of which every byte was used.
     whole: u16,
+    /// A bit for each granule of which only some bytes were used.
     partial: u16,
-    /// The bytes of the latter, in the order of their bits.
+    /// The used bytes of each granule in `partial`, in the order of the granules.
     parts: Vec<Bytes>,
-    /// The first instruction, and for each granule the distance from there to its own.
+    /// The address of the first instruction that made this use.
     pc: u64,
+    /// For each granule, the distance from `pc` to the first instruction that used that granule.
     distances: [i32; GRANULES],
 }
 
 impl Uses {
-    /// Notes that `work` uses these `bytes` of the granule at `address`, and returns an access that this
-    /// races with. `is_hosts` says that the host can reach the page.
+    /// Notes that `work` uses these `bytes` of the granule at `address`, and returns an access that
+    /// races with this use. `is_host_memory` says that the host can access the page.
     #[inline(always)]
     pub(crate) fn add(
         &mut self,
@@ -71,22 +77,23 @@ impl Uses {
         mode: Mode,
         (address, bytes): (u64, Bytes),
         pc: u64,
-        is_hosts: bool,
+        is_host_memory: bool,
     ) -> Option<Rival> {
-        let own = self.own(work, mode, address, pc, is_hosts);
+        let own = self.find_or_add(work, mode, address, pc, is_host_memory);
         own.add(granule_of(address), bytes, pc);
         if own.has_rivals { self.find(address, bytes, |it| it.may_race(work, mode)) } else { None }
     }
 
-    /// The same for a copy that uses the whole page at `address`, unless that might race. Says whether it was noted.
+    /// Like [`Self::add`], for a copy that uses the whole page at `address`. If the copy might
+    /// race, this notes no bytes and returns false.
     pub(crate) fn add_page(
         &mut self,
         work: &Arc<Work>,
         mode: Mode,
         address: u64,
-        is_hosts: bool,
+        is_host_memory: bool,
     ) -> bool {
-        let own = self.own(work, mode, address, 0, is_hosts);
+        let own = self.find_or_add(work, mode, address, 0, is_host_memory);
         if !own.has_rivals {
             (own.whole, own.partial, own.parts) = (u16::MAX, 0, Vec::new());
         }
@@ -94,18 +101,18 @@ impl Uses {
     }
 
     #[inline(always)]
-    fn own(
+    fn find_or_add(
         &mut self,
         work: &Arc<Work>,
         mode: Mode,
         address: u64,
         pc: u64,
-        is_hosts: bool,
+        is_host_memory: bool,
     ) -> &mut Use {
         let is_own =
             |it: &Use| it.mode == mode && Arc::ptr_eq(&it.work, work) && (it.pc == 0) == (pc == 0);
         let index = self.0.iter().rposition(is_own);
-        let index = index.unwrap_or_else(|| self.begin(work, mode, address, pc, is_hosts));
+        let index = index.unwrap_or_else(|| self.begin(work, mode, address, pc, is_host_memory));
         &mut self.0[index]
     }
 
@@ -115,7 +122,8 @@ impl Uses {
             .is_some()
     }
 
-    /// The access that the host would race with, if it knows only of the work that `completed` covers.
+    /// Returns an access that races with the host's, given that the host has waited only for the
+    /// work that `completed` covers.
     pub(crate) fn against_host(
         &self,
         (address, bytes): (u64, Bytes),
@@ -146,20 +154,20 @@ impl Uses {
         mode: Mode,
         address: u64,
         pc: u64,
-        is_hosts: bool,
+        is_host_memory: bool,
     ) -> usize {
         self.0.retain(|it| it.work.position.number > work.position.completed);
-        if self.0.len() >= FEW {
+        if self.0.len() >= PRUNE_AT {
             self.remove_superseded();
         }
-        if self.0.len() == MOST {
+        if self.0.len() == MOST_USES {
             self.0.remove(0);
         }
         let mut has_rivals = false;
         for rival in self.0.iter_mut().filter(|it| it.may_race(work, mode)) {
             (rival.has_rivals, has_rivals) = (true, true);
         }
-        if is_hosts {
+        if is_host_memory {
             work.host_pages.lock().push((address - address % PAGE, mode != Mode::Read));
         }
         let (work, (whole, partial, parts, distances)) = (work.clone(), Default::default());
@@ -207,7 +215,7 @@ impl Use {
     }
 
     #[inline(always)]
-    fn place_of(&self, granule: usize) -> usize {
+    fn index_in_parts(&self, granule: usize) -> usize {
         (self.partial & ((1 << granule) - 1)).count_ones() as usize
     }
 
@@ -215,7 +223,7 @@ impl Use {
     fn bytes(&self, granule: usize) -> Bytes {
         match (self.whole >> granule & 1, self.partial >> granule & 1) {
             (1, _) => !Bytes::NONE,
-            (_, 1) => self.parts[self.place_of(granule)],
+            (_, 1) => self.parts[self.index_in_parts(granule)],
             _ => Bytes::NONE,
         }
     }
@@ -240,7 +248,8 @@ impl Use {
 
     #[inline(always)]
     fn set(&mut self, granule: usize, bytes: Bytes) {
-        let (bit, place, is_whole) = (1 << granule, self.place_of(granule), (!bytes).is_empty());
+        let (bit, place, is_whole) =
+            (1 << granule, self.index_in_parts(granule), (!bytes).is_empty());
         let is_partial = !is_whole && !bytes.is_empty();
         match (self.partial & bit != 0, is_partial) {
             (true, true) => return self.parts[place] = bytes,
@@ -250,7 +259,7 @@ impl Use {
         }
         self.whole = self.whole & !bit | u16::from(is_whole) << granule;
         self.partial = self.partial & !bit | u16::from(is_partial) << granule;
-        // Most pages end up used whole, and then need no parts.
+        // Most pages end up wholly used, so free the memory of their `parts`.
         if self.whole == u16::MAX {
             self.parts = Vec::new();
         }
@@ -265,7 +274,7 @@ fn the_first_race_is_found_as_by_a_list_of_all_accesses() {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut uses, mut all) = (Uses::default(), Vec::<(Arc<Work>, Mode, u64, Bytes)>::new());
         let mut clocks: [Clock; 3] = Default::default();
-        for number in 1..MOST as u64 {
+        for number in 1..MOST_USES as u64 {
             let stream = random.usize(..clocks.len());
             for other in 0..clocks.len() {
                 if random.u8(..8) != 0 {

@@ -1,7 +1,8 @@
 //! Launches and copies, and the order between them.
 //!
-//! A *stream* runs its work in order. All work of a process is numbered as it is submitted, so a
-//! vector clock needs only the number of the last work that it covers in each stream.
+//! One launch or copy is called a *work*, and a *stream* runs its work in order. All work of a
+//! process is numbered as it is submitted, so a vector clock needs only one number for each stream:
+//! that of the last work which the clock covers.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -9,16 +10,18 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-/// A set of work that is known to have completed at some point. Clones share their memory.
+/// A vector clock: the set of work that is known to have completed at some point. Clones share
+/// their memory.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Arc<Vec<u64>>);
 
 /// Where some work stands in the order that the program has promised.
 #[derive(Clone, Debug)]
 pub struct Position {
-    /// The index of its stream. A stream whose work has all completed may pass its index on.
+    /// The index of the work's stream. An index may be reused once all work of its stream has
+    /// completed.
     pub stream: usize,
-    /// It is greater than that of all earlier work, and never zero.
+    /// The work's number, which is greater than that of all earlier work, and never zero.
     pub number: u64,
     /// The work of other streams that completes before this begins.
     pub after: Clock,
@@ -31,27 +34,29 @@ pub struct Position {
 pub struct Work {
     /// Its place in the order.
     pub position: Position,
-    /// Whether it is a copy or a fill, and not a kernel of the program's.
+    /// Whether it is a copy or a fill, and not one of the program's kernels.
     pub is_copy: bool,
-    /// Whether its uses of code objects' variables count. A runtime may set those up in the course of some work.
+    /// Whether its uses of code objects' variables are checked for races. Some runtimes set those
+    /// variables up in the course of other work, which would look like a race.
     pub follows_variables: bool,
-    /// Whatever the caller needs to name it in a report.
+    /// Whatever the caller needs to describe the work in a report.
     pub origin: Box<dyn Any + Send + Sync>,
-    /// The pages that it has used in memory which the host can reach, each with whether it wrote there.
+    /// The pages of host-accessible memory that the work has used, each with whether it wrote
+    /// there.
     pub host_pages: Mutex<Vec<(u64, bool)>>,
-    /// Whether a kernel of it has polled or exchanged a value that the host can write.
+    /// Whether one of its kernels has polled or exchanged a value that the host can write.
     pub has_met_host: AtomicBool,
-    /// Whether one has done so with a value that unordered work has written.
+    /// Whether one of its kernels has polled or exchanged a value that unordered work has written.
     pub has_met_rival: AtomicBool,
 }
 
 impl Clock {
-    /// Whether it covers the work of `stream` up to `number`.
+    /// Whether the clock covers the work of `stream` up to `number`.
     pub fn reaches(&self, stream: usize, number: u64) -> bool {
         number <= self.0.get(stream).copied().unwrap_or(0)
     }
 
-    /// Whether it covers `work`.
+    /// Whether the clock covers `work`.
     pub fn covers(&self, work: &Work) -> bool {
         self.reaches(work.position.stream, work.position.number)
     }
@@ -74,7 +79,7 @@ impl Clock {
 }
 
 impl Work {
-    /// Work that has not run yet.
+    /// Describes work that has not run yet.
     pub fn new(position: Position, is_copy: bool, origin: impl Any + Send + Sync) -> Self {
         let (host_pages, has_met_host, has_met_rival) = Default::default();
         Self {
@@ -88,7 +93,7 @@ impl Work {
         }
     }
 
-    /// What has completed once this has.
+    /// The work that is known to have completed once this work has.
     pub fn completion(&self) -> Clock {
         let mut clock = self.position.after.clone();
         clock.add(self.position.stream, self.position.number);

@@ -1,4 +1,7 @@
-//! The shadow of one allocation. A page of it exists only once something has touched that page.
+//! The shadow memory of one allocation.
+//!
+//! Its pages are found through a table of two levels, and a page is created when something first
+//! touches it. The allocation's *padding* is the rest of its last page.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -10,22 +13,22 @@ use parking_lot::{Mutex, RwLock};
 use super::bytes::{Bytes, GRANULE};
 use super::history::Granule;
 use super::junk::JunkWords;
-use super::running::Running;
+use super::running::RunningDispatches;
 use crate::program::{Blocks, Uses};
 use crate::simd::prefetch;
 
 pub(crate) const PAGE: u64 = 4096;
-/// The pages of one entry of the outer table.
+/// The number of pages in one entry of the outer table.
 const CHUNK: u64 = 512;
 
 /// Where an allocation's contents come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contents {
-    /// From kernels and copies alone, so it begins uninitialised.
+    /// Only kernels and copies write the allocation, so it begins uninitialised.
     Device,
-    /// From a code object, and then from kernels and copies.
+    /// A code object initialises the allocation, and then kernels and copies write it.
     Image,
-    /// From the host too, at any time and unseen.
+    /// The host can also write the allocation, at any time and without the checker's knowledge.
     Host,
 }
 
@@ -35,25 +38,25 @@ pub(crate) struct Allocation {
     /// The end of its padding.
     pub(crate) padded_end: u64,
     pub(crate) contents: Contents,
-    /// Tells what the host has written, if the allocation began as junk.
+    /// Shows which words the host has not written, if the allocation began filled with junk.
     pub(crate) junk: Option<JunkWords>,
     pub(crate) ownership: Arc<Ownership>,
     chunks: Box<[OnceLock<Chunk>]>,
 }
 
-/// What the program does with an allocation. It outlasts a change of the allocation's [`Contents`].
+/// How the program uses an allocation. This survives a change of the allocation's [`Contents`].
 #[derive(Default)]
 pub(crate) struct Ownership {
-    /// Whether the memory is the program's own, and so is followed from one dispatch to the next.
+    /// Whether the memory is the program's own, and so is checked for races between dispatches.
     pub(crate) is_followed: AtomicBool,
-    /// Whether kernels must keep to `blocks`.
+    /// Whether a pool divides the allocation, so that kernels must stay within `blocks`.
     pub(crate) is_divided: AtomicBool,
     pub(crate) blocks: RwLock<Blocks>,
 }
 
 type Chunk = Box<[OnceLock<Box<Mutex<Page>>>]>;
 
-/// Its first field shares a line of the cache with its lock.
+/// The shadow of one page. `repr(C)` keeps `dispatch` in the same cache line as the page's lock.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Page {
@@ -64,9 +67,9 @@ pub(super) struct Page {
 }
 
 impl Page {
-    /// Makes its histories those of `dispatch`. `address` is any in the page.
+    /// Switches the page's histories to those of `dispatch`. `address` is any address in the page.
     #[inline(always)]
-    pub(super) fn enter(&mut self, dispatch: u64, address: u64, running: &Running) {
+    pub(super) fn enter(&mut self, dispatch: u64, address: u64, running: &RunningDispatches) {
         let last = std::mem::replace(&mut self.dispatch, dispatch);
         if last != dispatch {
             running.switch(address / PAGE, &mut self.granules, [last, dispatch]);
@@ -93,7 +96,7 @@ impl Allocation {
         let end = start.saturating_add(size);
         let pages = end.div_ceil(PAGE) - start / PAGE;
         let padded_end = end.div_ceil(PAGE).saturating_mul(PAGE);
-        // A code object's variables are the program's, and nobody else would say so.
+        // A code object's variables belong to the program, but no caller marks them as followed.
         let is_followed = (contents == Contents::Image).into();
         let ownership = Arc::new(Ownership { is_followed, ..Ownership::default() });
         let chunks = vacant(pages.div_ceil(CHUNK));
@@ -110,7 +113,7 @@ impl Allocation {
         self.ownership.is_divided.load(Relaxed)
     }
 
-    /// One that is nothing but padding, and so has no shadow.
+    /// An allocation that consists only of padding, and so has no shadow pages.
     pub(crate) fn gap(Range { start, end }: Range<u64>) -> Self {
         Self { padded_end: end, ..Self::new(start, 0, Contents::Image) }
     }
@@ -120,13 +123,14 @@ impl Allocation {
         self.chunks.is_empty()
     }
 
-    /// Its padding counts, since an access there is an overrun of this allocation.
+    /// Whether `address` lies in the allocation or in its padding, where an access is an overrun of
+    /// this allocation.
     #[inline(always)]
     pub(crate) fn holds(&self, address: u64) -> bool {
         (self.start..self.padded_end).contains(&address)
     }
 
-    /// The page that holds `address`.
+    /// The page that holds `address`, which is created if it does not exist yet.
     #[inline(always)]
     pub(super) fn page(&self, address: u64) -> Option<&Mutex<Page>> {
         let index = self.holds(address).then(|| address / PAGE - self.start / PAGE)?;
@@ -137,22 +141,26 @@ impl Allocation {
         Some(chunk[(index % CHUNK) as usize].get_or_init(Box::default))
     }
 
-    /// The same, but only if something has touched that page.
+    /// The page that holds `address`, if something has touched it.
     pub(super) fn existing_page(&self, address: u64) -> Option<&Mutex<Page>> {
         let index = self.holds(address).then(|| address / PAGE - self.start / PAGE)?;
         Some(self.chunks.get((index / CHUNK) as usize)?.get()?[(index % CHUNK) as usize].get()?)
     }
 
-    /// Starts to fetch the granules of all `addresses` at once, and if it `goes_deep` their records too.
+    /// Prefetches the granules of all `addresses`, and with `with_records` their records too.
     #[inline(always)]
-    pub(super) fn prefetch(&self, addresses: impl Iterator<Item = u64> + Clone, goes_deep: bool) {
+    pub(super) fn prefetch(
+        &self,
+        addresses: impl Iterator<Item = u64> + Clone,
+        with_records: bool,
+    ) {
         for address in addresses.clone() {
             let Some(page) = self.page(address) else { continue };
             let granules = page.data_ptr().wrapping_byte_add(offset_of!(Page, granules));
             prefetch(std::ptr::from_ref(page).cast::<u8>());
             prefetch(granules.cast::<Granule>().wrapping_add((address % PAGE / GRANULE) as usize));
         }
-        if goes_deep {
+        if with_records {
             for address in addresses {
                 let Some(mut page) = self.page(address).and_then(Mutex::try_lock) else { continue };
                 page.granule(address).history.prefetch();
@@ -169,7 +177,8 @@ impl Allocation {
         Some(visit(self.page(address)?.lock().granule(address)))
     }
 
-    /// The `size` bytes at `to` become as initialised as those at the source.
+    /// Notes a copy or a fill of `size` bytes at `to`. Each byte becomes initialised, unless it is
+    /// copied from an uninitialised byte of `source`.
     pub(crate) fn receive(&self, to: u64, source: Option<(&Allocation, u64)>, size: u64) {
         if self.contents != Contents::Device {
             return;

@@ -8,7 +8,7 @@ pub(crate) const GRANULE: u64 = 256;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Bytes([u64; 4]);
 
-/// The first so many bytes.
+/// `FIRST[n]` is the set of the first `n` bytes.
 static FIRST: [Bytes; GRANULE as usize + 1] = {
     let mut sets = [Bytes::NONE; GRANULE as usize + 1];
     let mut last = 0;
@@ -23,7 +23,7 @@ static FIRST: [Bytes; GRANULE as usize + 1] = {
 impl Bytes {
     pub(crate) const NONE: Self = Self([0; 4]);
 
-    /// Cut off at the end of the granule.
+    /// The `length` bytes from `start` on, as far as they lie in the granule.
     #[inline(always)]
     pub(crate) fn range(start: u64, length: u64) -> Self {
         let first = |count: u64| FIRST[count.min(GRANULE) as usize];
@@ -50,7 +50,7 @@ impl Bytes {
         self.0.iter().map(|word| word.count_ones()).sum()
     }
 
-    /// How many it has before the first that it lacks.
+    /// The number of consecutive bytes that the set has from the start of the granule.
     pub(crate) fn leading(self) -> u64 {
         let full = self.0.iter().take_while(|&&word| word == u64::MAX).count();
         64 * full as u64 + self.0.get(full).map_or(0, |word| word.trailing_ones().into())

@@ -1,4 +1,6 @@
-//! Sorting the lanes of an access by the granule that they reach.
+//! Sorts the lanes of an access by the granule that each touches.
+//!
+//! A *footprint* is the part of an access that lies in one granule.
 
 use std::ops::Range;
 
@@ -8,14 +10,14 @@ use super::bytes::{Bytes, GRANULE};
 use super::record::Spacing;
 use crate::access::SharedAccess;
 
-/// Lanes that reach one granule.
+/// The lanes and the bytes of an access that lie in one granule.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Footprint {
     pub(crate) bytes: Bytes,
-    /// The address of the granule, or its distance from some other.
+    /// The address of the granule. In a cached pattern, it is relative to a base address.
     pub(crate) granule: u64,
     pub(crate) lanes: u64,
-    /// Those that reach a byte which no earlier lane does.
+    /// The lanes that touch a byte which no lower lane touches.
     pub(crate) leaders: u64,
     pub(crate) spacing: Spacing,
 }
@@ -28,7 +30,8 @@ pub(super) struct Items<'a> {
 }
 
 impl Items<'_> {
-    /// An item that crosses a granule is in two footprints.
+    /// Fills `list` with the footprints. An item that crosses into another granule is in two of
+    /// them.
     #[inline(always)]
     pub(super) fn footprints(&self, list: &mut Vec<Footprint>) {
         list.clear();
@@ -42,7 +45,8 @@ impl Items<'_> {
         self.lanes.trailing_zeros() as usize..64 - self.lanes.leading_zeros() as usize
     }
 
-    /// Zero or the size, if neighbouring lanes have one aligned item or a row of them. Most do.
+    /// The distance between neighbouring lanes' items, if the active lanes are consecutive and
+    /// access either one aligned item or consecutive aligned items. Most accesses are like that.
     #[inline(always)]
     fn stride(&self) -> Option<u64> {
         let addresses = self.addresses.get(self.range())?;
@@ -76,7 +80,8 @@ impl Items<'_> {
 
     #[inline(always)]
     fn by_lane(&self, list: &mut Vec<Footprint>) {
-        // Scattered lanes often come back to a few granules, as in a histogram.
+        // Scattered lanes often come back to a few granules, as in a histogram. So a small hash
+        // table remembers each granule's index in `list`.
         let mut open = [u8::MAX; 64];
         for lane in each_lane(self.lanes) {
             let (mut address, mut left) = (self.addresses[lane], self.size);
@@ -125,12 +130,13 @@ impl Footprint {
         }
     }
 
-    /// The same, if its granule was a distance from `base`.
+    /// This footprint, with its relative `granule` made absolute by adding `base`.
     pub(super) fn at(&self, base: u64) -> Self {
         Self { granule: base.wrapping_add(self.granule), ..*self }
     }
 
-    /// The bytes of the lanes that change memory, and those of the others.
+    /// The bytes of the lanes that change memory, and those of the lanes that write the value which
+    /// is already there.
     #[inline(always)]
     pub(super) fn split(&self, base: u64, access: &SharedAccess<'_>) -> (Bytes, Bytes) {
         let (changing, same) = (self.lanes & access.changing, self.lanes & !access.changing);
@@ -158,7 +164,8 @@ impl Footprint {
         each_lane(self.lanes).find(holds).map(|lane| lane as u32)
     }
 
-    /// Each byte of an item that lies in the granule: its lane, its index in the item, and its offset.
+    /// Lists each accessed byte in the granule as its lane, its index in the lane's item, and its
+    /// offset in the granule.
     pub(super) fn items(
         &self,
         access: &SharedAccess<'_>,
@@ -173,7 +180,7 @@ impl Footprint {
     }
 }
 
-/// Those in one granule, which each of `lanes` reaches.
+/// The bytes that `lanes` access in `granule`. Each of the lanes must touch that granule.
 #[inline(always)]
 fn bytes_of(lanes: u64, granule: u64, access: &SharedAccess<'_>) -> Bytes {
     let mut bytes = Bytes::NONE;

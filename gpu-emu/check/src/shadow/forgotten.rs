@@ -1,33 +1,35 @@
-//! What is left of the records that a full granule has dropped.
+//! The summary of the records that a full history has dropped.
 //!
-//! It is as a rule enough to show that there is no race: a later access reaches other bytes, or only
-//! reads what was only read, or is ordered after all that was dropped. It can name a race only where
-//! all its records were of one wave and one instruction.
+//! The summary is usually enough to show that there is no race: a later access touches other bytes,
+//! or only reads what was only read, or is ordered after all the dropped records. The summary can
+//! prove a race only if all its records came from one wave and one instruction.
 
 use super::bytes::Bytes;
 use super::record::{Record, Spacing};
 use crate::access::AccessKind;
 use crate::order::{Order, Stamp};
 
-/// The dropped records of one kind.
+/// A summary of the dropped records of one kind.
 pub(super) struct Forgotten {
     pub(super) bytes: Bytes,
     pub(super) kind: AccessKind,
-    /// No later than any of them while they are one wave's, and no earlier than any.
+    /// A lower bound of the records' stamps, which is valid while they are all of one wave.
     earliest: Stamp,
+    /// An upper bound of the records' stamps.
     latest: Stamp,
-    /// The least and the greatest of their `pc`s.
+    /// The least and the greatest of the records' `pc`s.
     pub(super) pcs: [u32; 2],
     owners: Owners,
-    /// Those of another kind.
+    /// The summary for another kind of access.
     pub(super) next: Option<Box<Forgotten>>,
 }
 
+/// Who made the dropped accesses.
 #[derive(Clone, Copy, PartialEq)]
 enum Owners {
     Wave,
     Group,
-    /// Several groups, which have all released them to the others.
+    /// Several groups, which have all released those accesses to other groups.
     Published,
     Unknown,
 }
@@ -46,7 +48,8 @@ impl Forgotten {
         }
     }
 
-    /// Adds a record of its kind, which is dropped for the access that has got `now`.
+    /// Adds a `record` of this summary's kind, which is dropped to make room for the access that is
+    /// stamped `now`.
     #[inline(always)]
     pub(super) fn add(&mut self, record: &Record, now: Stamp, order: &Order) {
         let (stamp, is_same_group) = (record.stamp, record.stamp.group() == self.latest.group());
@@ -58,7 +61,7 @@ impl Forgotten {
                 Owners::Unknown => Owners::Unknown,
                 Owners::Wave if is_same_group && stamp.wave() == self.latest.wave() => Owners::Wave,
                 Owners::Wave | Owners::Group if is_same_group => Owners::Group,
-                // Asking is slow, and of no use in a kernel that never acquires.
+                // `is_published` is slow, and of no use in a kernel that never acquires.
                 _ if now.has_ticked() && self.is_published(order) => {
                     let is_published = order.is_published(stamp, self.kind);
                     if is_published { Owners::Published } else { Owners::Unknown }
@@ -72,7 +75,8 @@ impl Forgotten {
         self.bytes = self.bytes | record.bytes;
     }
 
-    /// Whether any access that overlaps it and could race with its kind is undecided.
+    /// Whether no later access can be shown to be ordered after these records, so that any
+    /// conflicting access is undecided.
     #[inline(always)]
     pub(super) fn is_unordered(&self) -> bool {
         self.owners == Owners::Unknown
@@ -87,8 +91,9 @@ impl Forgotten {
         }
     }
 
-    /// What stands for them, if `new` overlaps them and comes after none. Two stores may have had the
-    /// same value, which is no longer known.
+    /// Returns a record that stands for the dropped ones, if `new` is certain to race with them.
+    /// `new` must overlap them. A race of two stores is never certain, because they may have stored
+    /// the same value, and the summary does not keep values.
     #[cold]
     pub(super) fn certain_race(&self, new: &Record, order: &Order) -> Option<Record> {
         let Self { kind, earliest: stamp, pcs: [pc, last_pc], .. } = *self;
@@ -101,7 +106,7 @@ impl Forgotten {
         is_certain.then_some(Record { bytes, stamp, kind, pc, digest: 0, spacing })
     }
 
-    /// Whether it is certain that the access which has just got `now` comes after all of them.
+    /// Whether the access that was just stamped `now` is certain to happen after all these records.
     pub(super) fn precedes(&self, now: Stamp, order: &Order) -> bool {
         match self.owners {
             Owners::Wave => order.follows(&now, &self.latest, self.kind),

@@ -1,8 +1,9 @@
 //! The shadow of a granule: which of its bytes are initialised, and the accesses that may yet race.
 //!
-//! A store supersedes all earlier accesses to its bytes. A load or an update supersedes those of its
-//! own kind that are ordered before it. Keeping a superseded record is harmless, so that is put off
-//! where no race is possible. A full history drops records into a [`Forgotten`].
+//! A granule's *history* has a record for each of those accesses. A store supersedes all earlier
+//! accesses to its bytes. A load or an update supersedes those of its own kind that are ordered
+//! before it. Keeping a superseded record is harmless, so the search for such records is put off
+//! while no race is possible. A full history drops records into a [`Forgotten`].
 
 use std::collections::VecDeque;
 
@@ -14,10 +15,12 @@ use crate::access::AccessKind::{self, Load, Store, Update};
 use crate::order::{Order, Stamp};
 use crate::simd::prefetch;
 
-/// The records that a granule of global memory can always hold. With the rest, they take twice its size.
+/// The number of records that a granule of global memory can always hold. With that many, its
+/// shadow takes twice the granule's own size.
 pub(super) const ROOM: usize = 6;
 
-/// After this many loads that nothing is known to follow, it is no longer worth noting their bytes.
+/// Once this many loads have been dropped into a summary that nothing can be ordered after, it is
+/// no longer worth noting the bytes of each.
 const MANY_LOADS: u8 = 4;
 
 #[derive(Default)]
@@ -31,26 +34,26 @@ pub(super) struct History {
     /// Oldest first.
     records: VecDeque<Record>,
     forgotten: Option<Box<Forgotten>>,
-    /// That of the last record.
+    /// The group of the newest record.
     last_group: u32,
-    /// How many loads have been forgotten in a row, up to `MANY_LOADS`. All bytes then count as read.
+    /// How many loads have been forgotten in a row. At `MANY_LOADS`, all bytes count as read.
     forgotten_loads: u8,
-    /// A bit for each kind that it may have, remembered or forgotten.
+    /// A bit for each kind of access that the history may have, in its records or its summaries.
     kinds: u8,
     /// Whether `forgotten` is in use. Its memory outlasts a `clear`.
     has_forgotten: bool,
     /// Whether a `rewrite` may have left records empty.
     has_rewritten: bool,
-    /// How often its room has been doubled.
+    /// How often the limit on the number of records has been doubled.
     pub(super) doublings: u8,
 }
 
-/// What stands against an access.
+/// An earlier access that races, or may race, with a new one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Conflict {
-    /// A record that it races with, cut down to the bytes that they share.
+    /// The new access races with this record, which is cut down to the bytes that they share.
     Race(Record),
-    /// It may race with one that has been forgotten, whose `pc` lay from the first of these to the second.
+    /// The new access may race with a forgotten one, whose `pc` lies within these bounds.
     Undecided([u32; 2]),
 }
 
@@ -72,30 +75,31 @@ impl History {
         self.records.len()
     }
 
-    /// Whether its oldest record is of the wave that has got `now`.
+    /// Whether the oldest record is from the same wave as `now`.
     #[inline(always)]
     pub(super) fn begins_with(&self, now: Stamp) -> bool {
         self.records.front().is_some_and(|it| it.stamp.is_of_wave(now))
     }
 
-    /// The `pc` of each load with which the wave that has got `now` has read the byte at `offset`.
+    /// The `pc` of each load with which the wave of `now` has read the byte at `offset`.
     pub(super) fn readers(&self, now: Stamp, offset: u64) -> impl Iterator<Item = u32> {
         let own = self.records.iter().filter(move |it| it.stamp.is_of_wave(now));
         own.filter(move |it| it.kind == Load && it.bytes.has(offset)).map(|it| it.pc)
     }
 
-    /// Gives back the memory beyond the usual room, once its dispatch has ended.
+    /// Frees the memory beyond `ROOM` records. Call this once the dispatch has ended.
     pub(super) fn shrink(&mut self) {
         self.records.shrink_to(ROOM);
     }
 
-    /// Whether it is empty, or has only accesses that one of `kind` cannot race with.
+    /// Whether the history has no access that an access of `kind` could race with.
     #[inline(always)]
     pub(super) fn is_harmless_to(&self, kind: AccessKind) -> bool {
         self.kinds & !if kind == Store { 0 } else { bit(kind) } == 0
     }
 
-    /// These bytes get the value that they have. It no longer matters who wrote it first.
+    /// Forgets the earlier stores to `bytes`, whose value has just been stored again or polled. It
+    /// no longer matters which wave wrote that value first.
     #[inline(always)]
     pub(super) fn rewrite(&mut self, bytes: Bytes) {
         if self.kinds & bit(Store) == 0 || bytes.is_empty() {
@@ -141,8 +145,9 @@ impl History {
             let (shared, kind) = (old.bytes & new.bytes, old.kind);
             if !shared.is_empty() {
                 let is_ordered = order.follows(&new.stamp, &old.stamp, kind);
-                // Two threads may both have found the old value, before either stored the same new one.
-                // And each holder of a lock stores the same value to release it.
+                // Two stores of the same value are harmless. Two threads may both have found the
+                // old value before either stored the new one, and each holder of a lock stores the
+                // same value to release it.
                 let is_harmless = kind == new.kind
                     && (kind != Store || new.digest != 0 && old.digest == new.digest);
                 if !is_ordered && !is_harmless && conflict.is_none() {
@@ -162,7 +167,8 @@ impl History {
         }
     }
 
-    /// `None` if the same wave's later accesses supersede it, since one of those is then named.
+    /// The race with the record at `index`. Returns `None` if later records of the same wave and
+    /// kind cover the `shared` bytes, because one of those is then reported instead.
     #[cold]
     fn race_with(&self, index: usize, shared: Bytes) -> Option<Conflict> {
         let old = self.records[index];
@@ -192,8 +198,9 @@ impl History {
         }
     }
 
-    /// For a history that is harmless to `new`: removes what that supersedes among the last few records.
-    /// Says whether one of those now stands for `new` too, as when a lane walks along a row.
+    /// Removes what `new` supersedes among the last few records. Returns whether one of them has
+    /// been extended to cover `new`, as happens when a lane walks along a row. The history must be
+    /// harmless to `new`.
     #[inline(always)]
     pub(super) fn absorb(&mut self, new: &Record, order: &Order) -> bool {
         if u64::from(self.last_group) != new.stamp.group() && !new.stamp.has_ticked() {
@@ -249,7 +256,7 @@ impl History {
         self.records.truncate(kept);
     }
 
-    /// Drops a record, to make room for the access that has got `now`.
+    /// Drops a record, to make room for the access that is stamped `now`.
     #[inline(always)]
     pub(super) fn forget_one(&mut self, now: Stamp, order: &Order) {
         let index = match self.kinds {
@@ -276,7 +283,7 @@ impl History {
         self.records.pop_front();
     }
 
-    /// Starts to fetch what an access is going to need.
+    /// Prefetches the parts of the history that the next access will need.
     #[inline(always)]
     pub(super) fn prefetch(&self) {
         for record in [self.records.front(), self.records.back()].into_iter().flatten() {
@@ -311,7 +318,8 @@ impl History {
         if self.records.len() == self.records.capacity() {
             self.grow();
         }
-        // Field by field, since a copy of the whole would go through the stack and stall.
+        // The fields are copied one by one, since a copy of the whole record would go through the
+        // stack and stall the CPU.
         let slot = self.records.push_back_mut(Record::NONE);
         (slot.bytes, slot.stamp, slot.kind) = (new.bytes, new.stamp, new.kind);
         (slot.pc, slot.digest, slot.spacing) = (new.pc, new.digest, new.spacing);
@@ -319,7 +327,7 @@ impl History {
         self.kinds |= bit(new.kind);
     }
 
-    /// Most granules need one record or two, and most others all of their room.
+    /// Makes room for more records. Most granules need one or two, and most others need all `ROOM`.
     #[inline(never)]
     fn grow(&mut self) {
         self.records.reserve_exact(match self.records.len() {

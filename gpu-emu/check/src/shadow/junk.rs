@@ -1,18 +1,20 @@
-//! Telling which bytes the host has written, where its stores cannot be seen.
+//! Works out which bytes the host has written, although the checker cannot see the host's stores.
 //!
-//! Such memory begins as junk. Whenever bytes that count as unwritten are used, each word of their
-//! granule that is no longer junk counts as written from then on.
+//! The runtime fills such memory with *junk*, a bit pattern that programs are unlikely to store.
+//! Whenever bytes that count as unwritten are used, each word of their granule that no longer holds
+//! junk counts as written from then on.
 
 use super::allocation::Allocation;
 use super::bytes::{Bytes, GRANULE};
 use super::history::Granule;
 
-/// Given the address of 256 aligned bytes that a kernel or a copy is using, it returns a bit for each
-/// of their 64 words that still holds junk.
+/// A function that takes the address of 256 aligned bytes, which a kernel or a copy is using, and
+/// returns a bit for each of their 64 words that still holds junk.
 pub type JunkWords = Box<dyn Fn(u64) -> u64 + Send + Sync>;
 
 impl Allocation {
-    /// Call it before `bytes` of the `granule` that holds `address` are judged.
+    /// Marks the words that the host has written. Call this before checking whether `bytes` are
+    /// initialised, in the `granule` that holds `address`.
     #[inline(always)]
     pub(super) fn notice_host_stores(&self, granule: &mut Granule, address: u64, bytes: Bytes) {
         if let Some(junk) = &self.junk

@@ -1,8 +1,9 @@
-//! The shadow of a group's LDS. A barrier orders all accesses to it, so each empties its histories.
+//! The shadow of a group's LDS. A barrier orders all accesses to LDS, so it empties all histories.
+//! An *epoch* is the time between two barriers.
 //!
-//! Between two barriers, most kernels only read their LDS or only write it. So until the first write,
-//! a load of initialised bytes is merely logged. Any other access enters the log into the histories, and a
-//! barrier throws it away.
+//! Within an epoch, most kernels only read their LDS or only write it. So until the first write, a
+//! load of initialised bytes is merely added to a *log*. Any other access first enters the log into
+//! the histories, and a barrier discards the log.
 
 use offlane_isa::{LANES, Vector};
 
@@ -13,21 +14,22 @@ use super::record::Record;
 use crate::access::{AccessKind, SharedAccess};
 use crate::order::{Order, Stamp};
 
-/// The loads that the log holds.
+/// The number of loads that the log holds.
 const LOG_ROOM: usize = 512;
-/// The records that a granule holds before it is pruned. At least half of them are then kept.
+/// The number of records at which a granule's history is pruned. At least half as many are then
+/// kept, unless they are superseded.
 const LDS_ROOM: usize = 16 * ROOM;
 
 #[derive(Default)]
 pub(super) struct Lds {
     granules: Vec<LdsGranule>,
-    /// Counts the barriers of all groups that have used it.
+    /// Counts the barriers of all groups that have used this shadow.
     epoch: u64,
     /// Whether this epoch has had a write.
     is_written: bool,
-    /// All bytes below this are initialised.
+    /// All bytes below this offset are initialised.
     initialised: u64,
-    /// Whether that may have grown.
+    /// Whether `initialised` may be too low, because LDS has been written since it was computed.
     is_initialised_stale: bool,
     /// Only the first `logged` are in use.
     log: Vec<LoggedLoad>,
@@ -49,12 +51,13 @@ pub(super) struct LdsGranule {
     pub(super) granule: Granule,
     /// The bytes of all accesses in its history.
     touched: Bytes,
-    /// That of its history.
+    /// The epoch that the history belongs to. A history of an older epoch is cleared when next
+    /// used.
     epoch: u64,
 }
 
 impl Lds {
-    /// Becomes that of another group.
+    /// Prepares for another group.
     pub(super) fn restart(&mut self) {
         self.granules.iter_mut().for_each(|it| it.granule.written = Bytes::NONE);
         self.initialised = 0;
@@ -65,7 +68,8 @@ impl Lds {
         (self.epoch, self.is_written, self.logged) = (self.epoch + 1, false, 0);
     }
 
-    /// Logs a plain load in an LDS that has `end` bytes, if there can be nothing wrong with it yet.
+    /// Logs a plain load if it cannot have a problem yet, and returns whether it did so. `end` is
+    /// the size of the group's LDS.
     #[inline(always)]
     pub(super) fn log(&mut self, access: &SharedAccess<'_>, stamp: Stamp, end: u64) -> bool {
         let (Some((least, distances)), (_, greatest)) =
@@ -115,16 +119,17 @@ impl Lds {
         self.log.push(LoggedLoad { distances, least: 0, size: 0, lanes: 0, stamp, pc: 0 });
     }
 
-    /// Call it before each write, which may leave some bytes undefined.
+    /// Call this before each write. `stores_undefined` says that the write leaves some bytes
+    /// undefined.
     #[inline(always)]
-    pub(super) fn before_write(&mut self, leaves_gaps: bool) {
+    pub(super) fn before_write(&mut self, stores_undefined: bool) {
         (self.is_written, self.is_initialised_stale) = (true, true);
-        if leaves_gaps {
+        if stores_undefined {
             self.initialised = 0;
         }
     }
 
-    /// If it has, the log must be entered before any access that is not logged.
+    /// Whether the log has any load. If so, call `enter_log` before any access that is not logged.
     #[inline(always)]
     pub(super) fn has_log(&self) -> bool {
         self.logged != 0
@@ -171,6 +176,7 @@ impl Lds {
 }
 
 impl LdsGranule {
+    /// Compares `new` with the history, and then adds it.
     #[inline(always)]
     pub(super) fn enter(
         &mut self,
@@ -186,7 +192,8 @@ impl LdsGranule {
         self.remember(new, order, is_bounded);
     }
 
-    /// The same for a stack, where a wave loads the same variables again and again.
+    /// Like [`Self::enter`], for a stack. A wave loads the same variables there again and again, so
+    /// `new` is always compared, which removes the loads that it supersedes.
     #[inline(always)]
     pub(super) fn enter_stack(
         &mut self,

@@ -1,7 +1,8 @@
-//! The shadow of global memory and of LDS, and one work-group's way through it.
+//! The *shadow memory*, which records what has happened to each byte of global memory and of LDS.
 //!
-//! An access is split into a [`Footprint`] for each granule that it reaches. Each of those is checked
-//! for its bounds, for bytes that nothing has written, and for races, with a few operations on sets.
+//! Memory is divided into *granules* of 256 aligned bytes. An access is split into a [`Footprint`]
+//! for each granule that it touches. Each footprint is checked for its bounds, for bytes that
+//! nothing has written, and for races, with a few operations on sets of bytes.
 
 mod allocation;
 mod bytes;
@@ -35,39 +36,41 @@ pub(crate) use self::record::Record;
 pub(crate) use self::regions::Region;
 use self::regions::Regions;
 pub(crate) use self::reserve::Reserve;
-pub(crate) use self::running::Running;
+pub(crate) use self::running::RunningDispatches;
 pub(crate) use self::visit::Found;
 use self::visit::Visit;
-use crate::access::{AccessKind, Gaps, SharedAccess};
-use crate::dispatch::Dispatch;
+use crate::access::{AccessKind, SharedAccess, UndefinedBytes};
+use crate::dispatch::DispatchState;
 use crate::order::{Order, Stamp};
 use crate::simd::Simd;
 
-/// An access with more footprints than this waits mostly for memory.
+/// An access with more footprints than this spends most of its time on cache misses.
 const SCATTERED: usize = 8;
 
-/// What one group needs to check its accesses. It serves one group after another, all of one dispatch.
+/// What one group needs to check its accesses. It is reused for later groups of the same dispatch.
 pub(crate) struct Shadow {
     pub(crate) order: Order,
     simd: Simd,
     lds: Lds,
-    /// The waves' private memory, which like LDS only the group can reach.
+    /// The shadow of the waves' private memory. Like LDS, only this group can access that memory.
     stacks: Lds,
     regions: Regions,
-    /// The first granule of the last scattered access, by a hash of its allocation.
+    /// The first granule of the last access that was prefetched, by a hash of its allocation.
     prefetched: [u64; 7],
-    /// Those of the thread that is running the group.
+    /// The cached patterns of the thread that is running the group.
     patterns: Option<Box<Patterns>>,
-    /// The undefined bytes that the access at hand has read, and those that it leaves in memory.
-    pub(crate) read: Gaps,
-    pub(crate) left: Gaps,
-    /// What is wrong with it.
+    /// The undefined bytes that the current access has read.
+    pub(crate) undefined_read: UndefinedBytes,
+    /// The undefined bytes that the current access stores.
+    pub(crate) undefined_stored: UndefinedBytes,
+    /// What is wrong with the current access.
     pub(crate) found: Vec<Found>,
 }
 
 impl Shadow {
-    pub(crate) fn new(dispatch: &Dispatch, group: u64) -> Self {
-        let (lds, stacks, regions, prefetched, patterns, read, left, found) = Default::default();
+    pub(crate) fn new(dispatch: &DispatchState, group: u64) -> Self {
+        let (lds, stacks, regions, prefetched, patterns, undefined_read, undefined_stored, found) =
+            Default::default();
         let order = Order::new(dispatch.order.clone(), group);
         Self {
             order,
@@ -77,8 +80,8 @@ impl Shadow {
             regions,
             prefetched,
             patterns,
-            read,
-            left,
+            undefined_read,
+            undefined_stored,
             found,
         }
     }
@@ -95,23 +98,23 @@ impl Shadow {
         self.stacks.pass_barrier();
     }
 
-    /// The group may go on in another thread.
+    /// Returns the cached patterns to this thread, because the group may continue on another.
     pub(crate) fn leave_thread(&mut self) {
         self.patterns.take().into_iter().for_each(Patterns::give_back);
     }
 
-    /// A load has happened, or with `WRITES` a store or an update is about to. Says whether it reaches
-    /// memory that the host can write.
+    /// Checks a load that has just happened, or with `WRITES` a store or an update that is about to
+    /// happen. Returns whether the access touches memory that the host can write.
     #[inline(always)]
     pub(crate) fn access<const WRITES: bool>(
         &mut self,
-        dispatch: &Dispatch,
+        dispatch: &DispatchState,
         access: &SharedAccess<'_>,
     ) -> bool {
         let (stamp, simd) = (self.order.stamp(access.wave, access.kind, access.is_lds), self.simd);
         let (end, mut reaches_host) = (dispatch.launch.group_segment_size.into(), false);
         if !dispatch.checker.has_shadow()
-            && let Some(reaches_host) = self.if_inside(dispatch, access, end)
+            && let Some(reaches_host) = self.check_bounds(dispatch, access, end)
         {
             return reaches_host;
         } else if !access.is_lds {
@@ -134,23 +137,25 @@ impl Shadow {
             self.order.acquire(access.wave, access.is_lds);
         }
         if !dispatch.checker.finds_uninitialised {
-            self.read.clear();
+            self.undefined_read.clear();
         }
         reaches_host
     }
 
-    /// As [`Self::access`], in the group's private memory, which begins at `start`. Only races are looked for.
+    /// Like [`Self::access`], for the group's private memory, which begins at `start`. This looks
+    /// only for races.
     #[inline(always)]
     pub(crate) fn access_stack<const WRITES: bool>(
         &mut self,
-        dispatch: &Dispatch,
+        dispatch: &DispatchState,
         access: &SharedAccess<'_>,
         start: u64,
     ) {
-        let Self { order, stacks, patterns, read, left, found, .. } = self;
+        let Self { order, stacks, patterns, undefined_read, undefined_stored, found, .. } = self;
         let (stamp, mut conflict) = (order.stamp(access.wave, access.kind, true), None);
         let (base, footprints) = patterns.get_or_insert_with(Patterns::take).find(access);
-        let mut visit = Visit::<WRITES> { access, base, stamp, read, left, found };
+        let mut visit =
+            Visit::<WRITES> { access, base, stamp, undefined_read, undefined_stored, found };
         for footprint in footprints {
             let shadow =
                 stacks.granule(base.wrapping_add(footprint.granule) - (start - start % PAGE));
@@ -165,11 +170,12 @@ impl Shadow {
         }
     }
 
-    /// If no lane of `access` overruns, says whether it reaches memory that the host can write.
+    /// Checks only the bounds of `access`. Returns `None` if a lane may overrun, and otherwise
+    /// whether the access touches memory that the host can write.
     #[inline(always)]
-    fn if_inside(
+    fn check_bounds(
         &mut self,
-        dispatch: &Dispatch,
+        dispatch: &DispatchState,
         access: &SharedAccess<'_>,
         lds_size: u64,
     ) -> Option<bool> {
@@ -190,15 +196,15 @@ impl Shadow {
     #[inline(always)]
     fn lds<const WRITES: bool>(
         &mut self,
-        dispatch: &Dispatch,
+        dispatch: &DispatchState,
         access: &SharedAccess<'_>,
         stamp: Stamp,
     ) {
-        let Self { order, lds, patterns, read, left, found, simd, .. } = self;
+        let Self { order, lds, patterns, undefined_read, undefined_stored, found, simd, .. } = self;
         let (patterns, is_bounded) =
             (patterns.get_or_insert_with(Patterns::take), dispatch.reserve.is_bounded);
         if WRITES {
-            lds.before_write(!left.is_empty());
+            lds.before_write(!undefined_stored.is_empty());
         }
         if lds.has_log() && dispatch.checker.finds_races {
             simd.run(
@@ -207,7 +213,8 @@ impl Shadow {
             );
         }
         let (base, footprints) = patterns.find(access);
-        let mut visit = Visit::<WRITES> { access, base, stamp, read, left, found };
+        let mut visit =
+            Visit::<WRITES> { access, base, stamp, undefined_read, undefined_stored, found };
         let (end, mut conflict) = (dispatch.launch.group_segment_size.into(), None);
         for footprint in footprints {
             let shadow = lds.granule(base.wrapping_add(footprint.granule));
@@ -222,13 +229,23 @@ impl Shadow {
     #[inline(always)]
     fn global<const WRITES: bool>(
         &mut self,
-        dispatch: &Dispatch,
+        dispatch: &DispatchState,
         access: &SharedAccess<'_>,
         stamp: Stamp,
     ) -> bool {
-        let Self { order, regions, prefetched, patterns, read, left, found, .. } = self;
+        let Self {
+            order,
+            regions,
+            prefetched,
+            patterns,
+            undefined_read,
+            undefined_stored,
+            found,
+            ..
+        } = self;
         let (base, mut footprints) = patterns.get_or_insert_with(Patterns::take).find(access);
-        let mut visit = Visit::<WRITES> { access, base, stamp, read, left, found };
+        let mut visit =
+            Visit::<WRITES> { access, base, stamp, undefined_read, undefined_stored, found };
         let (mut reaches_host, mut conflict) = (false, None);
         let address = |footprint: &Footprint| base.wrapping_add(footprint.granule);
         while let [first, others @ ..] = footprints {
@@ -249,7 +266,8 @@ impl Shadow {
                 visit.check_blocks(allocation, within);
             }
             if count > 0 && address(first).abs_diff(address(&within[count])) > PAGE {
-                // Lanes that each walk along a row come back to granules that are still in the cache.
+                // If each lane walks along its own row, the access comes back to granules that are
+                // still in the cache. So only an access that has moved on is prefetched.
                 let last = &mut prefetched[(allocation.start / PAGE % 7) as usize];
                 if std::mem::replace(last, address(first)) != address(first) {
                     allocation.prefetch(within.iter().map(address), within.len() > SCATTERED);

@@ -1,8 +1,9 @@
-//! Remembering the footprints of accesses by their shape.
+//! Caches the footprints of accesses by their *pattern*: the active lanes, the size of their items,
+//! and the distances between their addresses.
 //!
-//! A kernel's accesses come in few shapes, whether those are rows, columns, tiles or broadcasts. So
-//! the lanes of a shape are sorted once, and after that one comparison of vectors finds its footprints.
-//! A shape is kept only once it has been seen twice, so that random accesses displace nothing.
+//! A kernel's accesses have few patterns, such as rows, columns, tiles and broadcasts. So the lanes
+//! of a pattern are sorted once, and after that one comparison of vectors finds its footprints. A
+//! pattern is cached only once it has been seen twice, so that random accesses evict nothing.
 
 use std::cell::Cell;
 
@@ -18,12 +19,12 @@ const SLOTS: usize = 2048;
 const BUDGET: usize = 768 << 10;
 
 pub(crate) struct Patterns {
-    /// The hash of the shape that last missed each slot.
+    /// For each slot, the hash of the last pattern that was not found there.
     candidates: [u16; SLOTS],
     slots: [Option<Box<Pattern>>; SLOTS],
     size: usize,
     simd: Simd,
-    /// Those of an access that has no pattern.
+    /// The footprints of an access whose pattern is not cached.
     spare: Vec<Footprint>,
 }
 
@@ -31,17 +32,17 @@ struct Pattern {
     distances: Vector,
     /// The lanes, the size of an item, and the least address's offset in its granule.
     key: (u64, u32, u8),
-    /// Their granules count from that of the least address.
+    /// The footprints, whose granules are relative to the granule of the least address.
     footprints: Box<[Footprint]>,
 }
 
-thread_local!(static IDLE: Cell<Option<Box<Patterns>>> = const { Cell::new(None) });
+thread_local!(static CACHE: Cell<Option<Box<Patterns>>> = const { Cell::new(None) });
 
 impl Patterns {
-    /// This thread's. They hold for all kernels.
+    /// Takes this thread's cache, which is valid for all kernels.
     #[inline(never)]
     pub(super) fn take() -> Box<Self> {
-        IDLE.take().unwrap_or_else(Self::new)
+        CACHE.take().unwrap_or_else(Self::new)
     }
 
     #[cold]
@@ -51,10 +52,10 @@ impl Patterns {
     }
 
     pub(super) fn give_back(self: Box<Self>) {
-        IDLE.set(Some(self));
+        CACHE.set(Some(self));
     }
 
-    /// The footprints of `access`, and the address from which their granules count.
+    /// Returns a base address, and the footprints of `access`, whose granules are relative to it.
     #[inline(always)]
     pub(super) fn find(&mut self, access: &SharedAccess<'_>) -> (u64, &[Footprint]) {
         let (lanes, size) = (access.lanes, u64::from(access.size));
@@ -71,7 +72,7 @@ impl Patterns {
         self.find_near(least, distances, lanes, access.size)
     }
 
-    /// The same for lanes at these `distances` from the `least` address.
+    /// Like [`Self::find`], for lanes at these `distances` from the `least` address.
     #[inline(always)]
     pub(super) fn find_near(
         &mut self,
@@ -130,7 +131,7 @@ impl Patterns {
     }
 }
 
-/// A few lanes tell the usual shapes apart.
+/// Hashes only a few lanes, which are enough to tell the usual patterns apart.
 #[inline(always)]
 fn hash(distances: &Vector, (lanes, size, offset): (u64, u32, u8)) -> u64 {
     let pairs: &[u64; LANES / 2] = bytemuck::must_cast_ref(distances);
@@ -142,7 +143,7 @@ fn hash(distances: &Vector, (lanes, size, offset): (u64, u32, u8)) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-/// As `==`, which would call `memcmp`.
+/// Like `==`, but without its call to `memcmp`.
 #[inline(always)]
 fn are_equal(one: &Vector, other: &Vector) -> bool {
     let mut difference = 0;

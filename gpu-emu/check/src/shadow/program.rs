@@ -1,4 +1,5 @@
-//! Where the shadow meets the rest of the program: other work, the host, and the blocks of pools.
+//! The parts of the shadow memory that look beyond one dispatch: races with other work and with the
+//! host, and the blocks of pools.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use crate::order::Order;
 use crate::program::{Clock, Mode, Rival, Uses, Work};
 
 impl<const WRITES: bool> Visit<'_, WRITES> {
-    /// Notes that `work` has made the access, of whose footprint these `bytes` can race.
+    /// Notes that `work` has made this access, and looks for a race with other work. `bytes` are
+    /// the bytes of `footprint` that can race.
     #[inline(always)]
     pub(super) fn note_use(
         &mut self,
@@ -25,12 +27,12 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
         order: &Order,
     ) {
         let (access, address) = (self.access, self.base.wrapping_add(footprint.granule));
-        let is_hosts = allocation.contents == Contents::Host;
+        let is_host_memory = allocation.contents == Contents::Host;
         let Work { has_met_host, has_met_rival, .. } = &**work;
         if matches!(access.kind, Poll | Exchange) && !has_met_rival.load(Relaxed) {
             if uses.is_written_by_rival(work, (address, footprint.bytes)) {
                 has_met_rival.store(true, Relaxed);
-            } else if is_hosts {
+            } else if is_host_memory {
                 has_met_host.store(true, Relaxed);
             }
         }
@@ -42,7 +44,7 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
             true => (Mode::Update, bytes),
         };
         if !bytes.is_empty()
-            && let Some(rival) = uses.add(work, mode, (address, bytes), access.pc, is_hosts)
+            && let Some(rival) = uses.add(work, mode, (address, bytes), access.pc, is_host_memory)
             // Kernels that run side by side may order themselves with a flag or a lock.
             && !((has_met_host.load(Relaxed) || has_met_rival.load(Relaxed)) && order.has_ever_acquired(access.wave))
         {
@@ -50,17 +52,18 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
         }
     }
 
+    /// Notes an overrun if any lane of `footprints` lies outside the pool's blocks that are in use.
     #[inline(never)]
     pub(super) fn check_blocks(&mut self, allocation: &Allocation, footprints: &[Footprint]) {
         let lanes = footprints.iter().fold(0, |all, it| all | it.lanes);
-        let lanes = allocation.ownership.blocks.read().stray_lanes(self.access, lanes);
+        let lanes = allocation.ownership.blocks.read().lanes_outside(self.access, lanes);
         if lanes != 0 {
             self.found.push(Found::Overrun { lanes, end: 0 });
         }
     }
 }
 
-/// The parts of `range` that lie in one aligned `unit` each.
+/// Splits `range` at every multiple of `unit`.
 fn split(range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
     let starts = (range.start - range.start % unit..range.end).step_by(unit as usize);
     starts.map(move |start| start.max(range.start)..range.end.min(start + unit))
@@ -80,28 +83,31 @@ impl Allocation {
             && (work.follows_variables || self.contents != Contents::Image)
     }
 
-    /// Notes that `work` uses `range` without a kernel, and returns the first access that this races with.
+    /// Notes that `work` uses `range` without running a kernel, and returns the first access that
+    /// races with this use.
     pub(crate) fn note_use(
         &self,
         work: &Arc<Work>,
         mode: Mode,
         range: Range<u64>,
     ) -> Option<Rival> {
-        let (is_hosts, mut first) = (self.contents == Contents::Host, None);
+        let (is_host_memory, mut first) = (self.contents == Contents::Host, None);
         for part in split(range.start..range.end.min(self.end), PAGE) {
             let uses = &mut self.page(part.start)?.lock().uses;
-            if part.end - part.start == PAGE && uses.add_page(work, mode, part.start, is_hosts) {
+            if part.end - part.start == PAGE
+                && uses.add_page(work, mode, part.start, is_host_memory)
+            {
                 continue;
             }
             for granule in granules(part) {
-                let rival = uses.add(work, mode, granule, 0, is_hosts);
+                let rival = uses.add(work, mode, granule, 0, is_host_memory);
                 first = first.or(rival);
             }
         }
         first
     }
 
-    /// The first access that the host races with in `range`.
+    /// Returns the first access that races with the host's own access to `range`.
     pub(crate) fn against_host(
         &self,
         range: Range<u64>,

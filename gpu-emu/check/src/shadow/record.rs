@@ -1,4 +1,4 @@
-//! What is remembered of an access.
+//! The record that a history keeps of an access.
 //!
 //! A record stands for all lanes of one instruction, so a wave that reads its memory in order makes
 //! one record for a granule and not 64.
@@ -7,12 +7,13 @@ use super::bytes::Bytes;
 use crate::access::AccessKind;
 use crate::order::Stamp;
 
-/// Which lane has which bytes, where their addresses are evenly spaced.
+/// Tells which lane accessed which bytes, if the lanes' addresses are evenly spaced.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Spacing {
     pub(crate) first_lane: u8,
     pub(crate) offset: u8,
-    /// Zero for a single lane, and `IRREGULAR` if there is none.
+    /// The distance between neighbouring lanes' items. It is zero for a single item, and
+    /// `IRREGULAR` if the spacing is uneven.
     pub(crate) stride: i8,
 }
 
@@ -55,7 +56,7 @@ impl Record {
     };
 }
 
-// The bound on the checker's memory counts on this.
+// The bound on the checker's memory depends on this size.
 const _: () = assert!(size_of::<Record>() == 56);
 
 #[test]

@@ -1,4 +1,5 @@
-//! Finding the allocation of an address, without a lock if it was needed a moment ago.
+//! Finds the allocation that holds an address. Recent results are cached, so most look-ups take no
+//! lock.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use super::allocation::Allocation;
 use crate::checker::Checker;
 
-/// How many are remembered.
+/// The number of regions that are cached.
 const RECENT: usize = 16;
 
 /// An allocation with its padding, or memory that is not checked, such as a kernel's arguments.
@@ -17,7 +18,7 @@ pub(crate) struct Region {
 
 #[derive(Default)]
 pub(super) struct Regions {
-    /// Valid for the checker's `generation`.
+    /// The cached regions, which are valid while `generation` equals the checker's.
     recent: Vec<Region>,
     generation: u64,
 }

@@ -1,6 +1,8 @@
-//! The fixed amount of memory with which a dispatch lets crowded granules remember more.
+//! The *reserve*: a fixed amount of memory that each dispatch can spend on longer histories for
+//! granules that are accessed often.
 //!
-//! With it, a small test is as a rule checked in full. It is given back when the dispatch ends.
+//! With the reserve, a small test is usually checked in full. The memory is freed when the dispatch
+//! ends.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -14,19 +16,19 @@ use super::record::Record;
 use crate::access::AccessKind;
 use crate::order::Stamp;
 
-/// In bytes.
+/// The size of the reserve, in bytes.
 const RESERVE: usize = 1 << 20;
-/// A store is compared with every record of its granule, so time limits their number too.
+/// Limits the length of a history, because every store is compared with all its records.
 const MOST_DOUBLINGS: u8 = 4;
-/// What has only been read gets none of it in an allocation that is larger than this. That is most
-/// likely an input, and would use it all up.
+/// In an allocation of more bytes than this, a granule that has only been read gets none of the
+/// reserve. Such an allocation is most likely an input, and would use it all up.
 const SMALL: u64 = 64 << 10;
 
 pub(crate) struct Reserve {
     pub(super) is_bounded: bool,
-    /// In records.
+    /// The number of records that can still be granted.
     left: AtomicUsize,
-    /// The granules that have got any.
+    /// The granules whose histories have been extended.
     grown: Mutex<Vec<(Arc<Allocation>, u64)>>,
 }
 
@@ -41,7 +43,8 @@ impl Reserve {
         self.left.store(0, Relaxed);
     }
 
-    /// Doubles the room of the full `history` of the granule at `address`, if it may.
+    /// Tries to double the limit of the full `history` of the granule at `address`, and returns
+    /// whether it did so.
     #[inline(always)]
     pub(super) fn extend(
         &self,

@@ -1,7 +1,8 @@
-//! The histories of dispatches that run at the same time and share a page.
+//! Keeps the histories of dispatches apart when they run at the same time and share a page.
 //!
-//! A page holds the histories of one dispatch. When another enters it, those are set aside here until
-//! their dispatch comes back or ends, so that neither hides a race within the other.
+//! A page holds the histories of one dispatch. When another dispatch accesses the page, those
+//! histories are set aside here until their own dispatch returns to the page or ends. So one
+//! dispatch never hides a race within another.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,22 +12,22 @@ use parking_lot::Mutex;
 
 use super::history::{Granule, History};
 
-/// For each dispatch that runs, the histories that are set aside, by the numbers of their pages.
+/// For each running dispatch, the histories that are set aside, by the numbers of their pages.
 type Dispatches = HashMap<u64, HashMap<u64, Box<[History]>>>;
 
 #[derive(Default)]
-pub(crate) struct Running {
+pub(crate) struct RunningDispatches {
     dispatches: Mutex<Dispatches>,
-    /// Whether a page can have anything to set aside or to take back.
+    /// Whether any page may have histories to set aside or to restore.
     has_overlap: AtomicBool,
 }
 
-impl Running {
+impl RunningDispatches {
     pub(crate) fn begin(&self, dispatch: u64) {
         self.change(|all| all.insert(dispatch, HashMap::default()));
     }
 
-    /// It may be called again.
+    /// Notes that `dispatch` has ended. Calling this twice is harmless.
     pub(crate) fn end(&self, dispatch: u64) {
         self.change(|all| all.remove(&dispatch));
     }

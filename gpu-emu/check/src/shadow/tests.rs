@@ -1,4 +1,5 @@
-//! The shadow against a plain model, which has a list of all accesses for each byte, on random accesses.
+//! Runs random accesses through the shadow memory and through a plain model, which keeps a list of
+//! all accesses for each byte, and compares the results.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,11 +13,11 @@ use super::{Conflict, Contents, Found, Shadow};
 use crate::access::AccessKind::{self, Exchange, Load, Poll, Store, Update};
 use crate::access::SharedAccess;
 use crate::checker::Checker;
-use crate::dispatch::Dispatch;
+use crate::dispatch::DispatchState;
 use crate::order::{GridOrder, Order, Stamp};
 use crate::simd::Simd;
 
-/// The buffer crosses a multiple of 4 GiB, so some accesses are not near.
+/// The buffer crosses a multiple of 4 GiB, so `LaneAddresses::near` fails for some accesses.
 const START: u64 = (1 << 32) - 4096;
 const SIZE: u64 = 4700;
 const GROUPS: usize = 3;
@@ -25,11 +26,12 @@ const WAVES: u32 = 8;
 #[derive(Default)]
 struct Byte {
     is_written: bool,
-    /// Each with whether a later one of its kind is ordered after it.
+    /// Each access, with whether a later one of its kind has superseded it.
     accesses: Vec<(Stamp, AccessKind, bool)>,
 }
 
-/// The offsets at which an access must and may be found to race, and its undefined bytes.
+/// What the model expects of an access: the addresses at which a race must be found and may be
+/// found, and the undefined bytes.
 #[derive(Default)]
 struct Verdict {
     must_race: BTreeSet<u64>,
@@ -110,7 +112,7 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
     checker.allocated(START, SIZE, Contents::Device);
     let launch = Launch::linear(GFX906, KernelAbi::default(), GROUPS as u32, 64 * WAVES as u16);
     let launch = Launch { group_segment_size: SIZE as u32, ..launch };
-    let dispatch = Dispatch::new(checker, &launch, "kernel", Box::new(drop));
+    let dispatch = DispatchState::new(checker, &launch, "kernel", Box::new(drop));
     if seed.is_multiple_of(2) {
         dispatch.reserve.use_up();
     }
@@ -123,7 +125,8 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
     let (reach, lds_share) =
         ([400, SIZE + 20][random.usize(..2)], [0, 128, 255][random.usize(..3)]);
     let (mut group, mut counts) = (0, [0; 2]);
-    // In some runs all of it is written first, and all loads are plain until shortly before the end.
+    // Some runs first write all of LDS, and then make only plain loads until shortly before the
+    // end, which exercises the log.
     let (filling, reading) = if seed % 4 == 1 { (19, 19 + random.u64(..900)) } else { (0, 0) };
     for step in 0..reading + 200 {
         group =
@@ -169,7 +172,7 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
             pc: random.u64(..3),
         };
         let verdict = judge(if is_lds { lds } else { &mut global }, order, &access, start + SIZE);
-        shadow.read.clear();
+        shadow.undefined_read.clear();
         if seed.is_multiple_of(3) {
             shadow.simd = Simd::PORTABLE;
         }
@@ -182,7 +185,8 @@ fn compare(seed: u64, is_bounded: bool) -> [usize; 2] {
             [&mut shadow.order, order].into_iter().for_each(|it| it.acquire(wave, is_lds));
         }
         let items = each_lane(lanes).flat_map(|lane| (0..size.into()).map(move |it| (lane, it)));
-        let undefined = BTreeSet::from_iter(items.filter(|it| shadow.read.has(it.0, it.1)));
+        let undefined =
+            BTreeSet::from_iter(items.filter(|it| shadow.undefined_read.has(it.0, it.1)));
         assert_eq!(undefined, verdict.undefined, "seed {seed}: {access:?}");
         let (mut overruns, mut suspect) = (false, BTreeSet::new());
         for found in shadow.found.drain(..) {
@@ -234,8 +238,8 @@ fn a_dispatch_that_runs_beside_another_neither_hides_its_race_nor_races_with_it(
     let checker = Arc::new(Checker::new(Duration::MAX));
     checker.allocated(START, SIZE, Contents::Image);
     let launch = Launch::linear(GFX906, KernelAbi::default(), 2, 64);
-    let begin = || Dispatch::new(checker.clone(), &launch, "kernel", Box::new(drop));
-    let races = |dispatch: &Dispatch, group| {
+    let begin = || DispatchState::new(checker.clone(), &launch, "kernel", Box::new(drop));
+    let races = |dispatch: &DispatchState, group| {
         let access = SharedAccess {
             kind: Store,
             is_lds: false,

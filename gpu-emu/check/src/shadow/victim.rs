@@ -1,8 +1,10 @@
-//! Choosing the record that a full history drops.
+//! Chooses the record that a full history drops.
 //!
-//! Threads that each walk along a chunk of an array race at its ends: the first steps of one meet the
-//! last steps of another. So a wave's first and last accesses of each kind outlast those in between,
-//! however the waves take turns. Where many waves share a granule, the oldest of the commonest kind goes.
+//! Threads that each walk along a part of an array race at its ends, where the first steps of one
+//! thread meet the last steps of another. A *walker* is a wave that has several records in one
+//! history. Its first and last records of each kind are kept longer than those in between, however
+//! the waves take turns. If many waves share a granule, the oldest record of the commonest kind is
+//! dropped.
 
 use std::collections::VecDeque;
 
@@ -10,7 +12,7 @@ use super::record::Record;
 use crate::access::AccessKind::{self, Load, Store, Update};
 use crate::order::{Order, Stamp};
 
-/// The index of the record that must go for the access that has got `now`.
+/// The index of the record to drop, to make room for the access that is stamped `now`.
 #[inline(always)]
 pub(super) fn choose(
     records: &VecDeque<Record>,
@@ -20,7 +22,8 @@ pub(super) fn choose(
 ) -> usize {
     let (Some(first), Some(last)) = (records.front(), records.back()) else { return 0 };
     let (is_first, is_last) = (first.stamp.is_of_wave(now), last.stamp.is_of_wave(now));
-    // What came before the wave last synchronised is of less use than anything since.
+    // A record from before the wave last synchronised is worth less than any later one, so it is
+    // not kept as a walker's first step.
     let has_walker = (is_first || is_last || first.stamp.is_of_wave(last.stamp))
         && !order.is_before_barrier(&first.stamp)
         && !order.has_acquired(&now, &first.stamp);
@@ -54,7 +57,7 @@ fn oldest_of_commonest(records: &VecDeque<Record>) -> usize {
     records.iter().position(|it| it.kind == kind).unwrap_or(0)
 }
 
-/// The kind that most of the chosen records have, and how many those are.
+/// The commonest kind among the chosen records, and how many of them have it.
 #[inline(always)]
 fn commonest(records: &VecDeque<Record>, is_chosen: impl Fn(Stamp) -> bool) -> (AccessKind, u32) {
     let mut counts = [0; 8];

@@ -1,4 +1,5 @@
-//! What an access does to one granule, wherever that lies, apart from the search for races.
+//! The checks of one footprint that are the same for every kind of memory: its bounds, its
+//! undefined bytes, and lanes that collide. The caller searches for races.
 
 use offlane_isa::{LANES, Vector, each_lane};
 
@@ -7,41 +8,43 @@ use super::footprint::Footprint;
 use super::history::{Conflict, Granule, History};
 use super::record::Record;
 use crate::access::AccessKind::{Load, Poll, Store, Update};
-use crate::access::{Gaps, SharedAccess};
+use crate::access::{SharedAccess, UndefinedBytes};
 use crate::order::Stamp;
 use crate::program::Rival;
 
 /// Something that is wrong with some lanes of an access.
 #[derive(Clone, Debug)]
 pub(crate) enum Found {
-    /// Some of them go beyond `end`.
+    /// Some of `lanes` go beyond `end`.
     Overrun {
         lanes: u64,
         end: u64,
     },
     Conflict(Footprint, Conflict),
-    /// They race with other work of the program.
+    /// The lanes race with other work of the program.
     Unordered(Footprint, Rival),
-    /// Two of them store different values to one item. `reader` is the `pc` of a load with which
-    /// their wave has read it.
+    /// Two lanes store different values to one item. `reader` is the `pc` of a load with which
+    /// their wave has read that item.
     Collision {
         lanes: [u8; 2],
         reader: Option<u32>,
     },
 }
 
+/// One access, while its footprints are checked in turn.
 pub(super) struct Visit<'a, const WRITES: bool> {
     pub(super) access: &'a SharedAccess<'a>,
-    /// The address from which the granules of its footprints count.
+    /// The address to which the granules of the footprints are relative.
     pub(super) base: u64,
     pub(super) stamp: Stamp,
-    pub(super) read: &'a mut Gaps,
-    pub(super) left: &'a Gaps,
+    pub(super) undefined_read: &'a mut UndefinedBytes,
+    pub(super) undefined_stored: &'a UndefinedBytes,
     pub(super) found: &'a mut Vec<Found>,
 }
 
 impl<const WRITES: bool> Visit<'_, WRITES> {
-    /// The bytes of the footprint's granule that lie before `end`. It must have no others.
+    /// Returns the bytes of the footprint's granule that lie before `end`, and notes an overrun if
+    /// the footprint has any others.
     #[inline(always)]
     pub(super) fn inside(&mut self, footprint: &Footprint, end: u64) -> Bytes {
         let length = end.saturating_sub(self.base.wrapping_add(footprint.granule));
@@ -52,7 +55,8 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
         inside
     }
 
-    /// Follows which bytes are initialised, and returns the record of those that can race, which may be none.
+    /// Tracks which bytes are initialised. Returns a record of the footprint's bytes that can race,
+    /// of which there may be none.
     #[inline(always)]
     pub(super) fn record(
         &mut self,
@@ -63,33 +67,34 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
     ) -> Record {
         let (access, mut inside) = (self.access, footprint.bytes);
         if end.saturating_sub(self.base.wrapping_add(footprint.granule)) < GRANULE {
-            // An overrun is reported as that, and not again for what it reads.
+            // The bytes of an overrun are not also reported as uninitialised.
             inside = inside & self.inside(footprint, end);
         }
         let unwritten = if may_be_unwritten { inside & !granule.written } else { Bytes::NONE };
         if (!WRITES || access.kind != Store) && !unwritten.is_empty() {
-            read_gaps(&footprint.at(self.base), access, unwritten, self.read);
+            mark_undefined(&footprint.at(self.base), access, unwritten, self.undefined_read);
         }
         let (bytes, kind) = if WRITES {
             granule.written = granule.written | footprint.bytes;
-            if !self.left.is_empty() {
-                granule.written =
-                    granule.written & !gaps(&footprint.at(self.base), access, self.left);
+            if !self.undefined_stored.is_empty() {
+                granule.written = granule.written
+                    & !undefined_bytes(&footprint.at(self.base), access, self.undefined_stored);
             }
-            // Writing what is there already races with nothing.
+            // Writing the value that is already in memory races with nothing.
             let (changed, same) = footprint.split(self.base, access);
             let bytes = changed & inside | same & unwritten;
             if access.kind == Store {
                 granule.history.rewrite(same & !unwritten);
                 (bytes, Store)
             } else if access.is_swap {
-                // Plain loads and stores meet a swap in every lock, and at the start of every retry loop.
+                // A swap races with nothing, because every lock and every retry loop mixes swaps
+                // with plain loads and stores.
                 (Bytes::NONE, Update)
             } else {
                 (bytes, Update)
             }
         } else if access.kind == Poll {
-            // A flag's store has been seen once it is polled, although nothing has released it.
+            // Polling a flag shows its store to the wave, although nothing has released that store.
             granule.history.rewrite(footprint.bytes);
             (Bytes::NONE, Load)
         } else {
@@ -108,7 +113,7 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
         Record { bytes, stamp, kind, pc, digest, spacing }
     }
 
-    /// For a store of which several lanes reach one item.
+    /// Looks for two lanes of a store that write different values to one item.
     #[inline(never)]
     fn find_collision(&mut self, history: &History, footprint: &Footprint, digests: &Vector) {
         let (addresses, mut firsts) = (self.access.addresses, [u8::MAX; GRANULE as usize]);
@@ -124,7 +129,7 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
         }
     }
 
-    /// Takes the conflict, if there is one.
+    /// Moves `conflict`, if there is one, to the list of what has been found.
     #[inline(always)]
     pub(super) fn note(&mut self, footprint: &Footprint, conflict: &mut Option<Conflict>) {
         if let Some(it) = conflict {
@@ -140,18 +145,28 @@ fn add(list: &mut Vec<Found>, found: Found) {
 }
 
 #[cold]
-fn read_gaps(footprint: &Footprint, access: &SharedAccess<'_>, unwritten: Bytes, read: &mut Gaps) {
+fn mark_undefined(
+    footprint: &Footprint,
+    access: &SharedAccess<'_>,
+    unwritten: Bytes,
+    undefined_read: &mut UndefinedBytes,
+) {
     let items = footprint.items(access).filter(|&(.., offset)| unwritten.has(offset));
-    items.for_each(|(lane, index, _)| read.add(lane, index));
+    items.for_each(|(lane, index, _)| undefined_read.add(lane, index));
 }
 
 #[cold]
-fn gaps(footprint: &Footprint, access: &SharedAccess<'_>, left: &Gaps) -> Bytes {
-    let items = footprint.items(access).filter(|&(lane, index, _)| left.has(lane, index));
+fn undefined_bytes(
+    footprint: &Footprint,
+    access: &SharedAccess<'_>,
+    undefined_stored: &UndefinedBytes,
+) -> Bytes {
+    let items =
+        footprint.items(access).filter(|&(lane, index, _)| undefined_stored.has(lane, index));
     items.fold(Bytes::NONE, |all, (.., offset)| all | Bytes::range(offset, 1))
 }
 
-/// Whether `lanes` have more than one word.
+/// Whether the `words` of `lanes` are not all equal.
 #[inline(always)]
 fn differ(words: &Vector, lanes: u64) -> bool {
     let first = words[lanes.trailing_zeros() as usize % LANES];

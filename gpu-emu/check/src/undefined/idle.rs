@@ -1,10 +1,12 @@
-//! Values that a shuffle takes from a lane that is idle, or that the wave does not have.
+//! Finds uses of values that a shuffle takes from an *idle* lane, which is one that is inactive or
+//! that the wave does not have.
 //!
-//! They are undefined, but a correct reduction leaves many of them in lanes whose results it drops. So
-//! they may decide which lanes run and what those load. What then comes of that is undefined too.
+//! Such values are undefined, but a correct reduction leaves many of them in lanes whose results it
+//! drops. So it is not reported when they decide which lanes run, or what those lanes load.
+//! Instead, whatever those lanes then compute or load is undefined too.
 //!
-//! Following a value is slow, so each *pattern* of a shuffle is followed only the first few times: its
-//! instruction, its callers, its active lanes, and those of them that read an idle one.
+//! Tracking a value is slow, so each *pattern* of a shuffle is tracked only the first few times. A
+//! pattern is the instruction, its callers, the active lanes, and the lanes that read an idle one.
 
 use std::hash::BuildHasher;
 
@@ -18,30 +20,33 @@ use parking_lot::Mutex;
 use crate::checker::Checker;
 use crate::problem::{Location, Origin};
 
-/// How often a pattern is followed by each thread of a dispatch, and in the whole process.
+/// How often a pattern is tracked by each thread of a dispatch, and in the whole process.
 const TIMES_IN_DISPATCH: u8 = 2;
 const TIMES_IN_PROCESS: u8 = 64;
-/// How many patterns those keep count of.
+/// How many patterns are counted by each thread of a dispatch, and in the whole process.
 const PATTERNS_IN_DISPATCH: usize = 512;
 const PATTERNS_IN_PROCESS: usize = 1 << 16;
 
-/// How often each pattern has been followed in a process, by its hash.
-pub(crate) type Followed = Mutex<HashMap<u64, u8>>;
+/// How often each pattern has been tracked in a process, by the pattern's hash.
+pub(crate) type TrackedPatterns = Mutex<HashMap<u64, u8>>;
 
-/// The shuffles that one thread of a dispatch has met.
+/// The shuffles that one thread of a dispatch has seen.
 #[derive(Default)]
 pub(crate) struct Shuffles {
     counts: HashMap<u64, u8>,
-    /// The hashes of some that it has met lately, each with how often. They spare it a closer look.
+    /// Cheap hashes of recent shuffles, each with a count. They let a repeated shuffle be skipped
+    /// without working out its pattern.
     recent: Vec<(u64, u8)>,
-    /// The callers of those that it has followed, by their hash.
+    /// The callers of each tracked shuffle, by a hash of those callers.
     callers: HashMap<u64, Vec<u64>>,
 }
 
 impl Shuffles {
-    /// Whether it has met this very shuffle, with the same choice of lanes, as often as it would follow it.
-    pub(crate) fn is_stale(&mut self, wave: &WaveView<'_>, instruction: &Instruction) -> bool {
-        // The first of two sources chooses the lanes. With only one, the instruction itself does.
+    /// Counts this shuffle, and returns whether it has already been seen, with the same choice of
+    /// lanes, as often as it would be tracked.
+    pub(crate) fn is_exhausted(&mut self, wave: &WaveView<'_>, instruction: &Instruction) -> bool {
+        // The first of two sources chooses the lanes. A shuffle with only one source has that
+        // choice in the instruction itself.
         let [choice, data, ..] = instruction.src;
         let mut choices = Vector::ZERO;
         if let Some(register) = choice.register().filter(|_| data.is_present()) {
@@ -61,16 +66,22 @@ impl Shuffles {
         *count >= TIMES_IN_DISPATCH
     }
 
-    /// Whether to follow the shuffle at which `wave` stands, whose `lanes` read an idle one.
-    pub(crate) fn follow(&mut self, checker: &Checker, wave: &WaveView<'_>, lanes: u64) -> bool {
-        let follows = self.has_quota(checker, wave, lanes);
-        if follows {
+    /// Whether to track the shuffle that `wave` is about to run, in which `lanes` read an idle
+    /// lane.
+    pub(crate) fn should_track(
+        &mut self,
+        checker: &Checker,
+        wave: &WaveView<'_>,
+        lanes: u64,
+    ) -> bool {
+        let is_tracked = self.has_quota(checker, wave, lanes);
+        if is_tracked {
             self.callers.entry(hash_of_callers(wave)).or_insert_with(|| wave.callers().into());
         }
-        follows
+        is_tracked
     }
 
-    /// That of the shuffle whose result has been `used`.
+    /// The location of the shuffle that is the `origin` of a value which was used at `used`.
     pub(crate) fn location(&self, origin: Origin, used: &Location) -> Location {
         let callers = self.callers.get(&origin.address).cloned().unwrap_or_default();
         Location { pc: origin.pc, callers, lane: None, ..*used }
@@ -106,7 +117,7 @@ fn hash_of_callers(wave: &WaveView<'_>) -> u64 {
 /// A shuffle that is about to run.
 pub(super) struct Shuffle {
     pub(super) dst: Reg,
-    /// Those that read an idle lane.
+    /// The lanes that read an idle lane.
     pub(super) lanes: u64,
     pub(super) origin: Origin,
 }
@@ -132,18 +143,21 @@ impl Shuffle {
     }
 }
 
-/// Lanes that run or not as such a value has decided.
+/// A branch in which a value from an idle lane has decided whether `lanes` run.
 #[derive(Clone, Copy)]
-pub(super) struct Steered {
+pub(super) struct TaintedBranch {
     pub(super) lanes: u64,
     pub(super) origin: Origin,
-    /// The branch is over when an operation has made these lanes active again.
+    /// The lanes that were active before the branch. The branch ends when an operation has made
+    /// them all active again.
     pub(super) exec: u64,
+    /// Whether the previous operation wrote EXEC.
     pub(super) has_set_exec: bool,
 }
 
-impl Steered {
-    /// What is left of it when the wave is about to run `operation`.
+impl TaintedBranch {
+    /// Returns the branch as it is when the wave is about to run `operation`, or `None` if it has
+    /// ended.
     pub(super) fn before(self, wave: &WaveView<'_>, operation: &Operation) -> Option<Self> {
         let is_over = self.has_set_exec && wave.exec() & self.exec == self.exec;
         let exec = Some(Reg::of(Register::ExecLo));

@@ -1,12 +1,14 @@
-//! Following undefined data through one wave's registers and private memory.
+//! Tracks undefined data through one wave's registers and private memory. The record of a
+//! register's undefined bits is its *taint*.
 //!
-//! Copying such data is no mistake, since structures have padding. It is reported when it decides a
-//! branch or an address, or when a value that was computed from it is stored where others can see it.
+//! Copying undefined data is not a mistake, since structures have padding. The data is reported
+//! when it decides a branch or an address, or when a value that was computed from it is stored
+//! where other waves can see it.
 
 mod idle;
 mod probe;
 mod taint;
 mod wave;
 
-pub(crate) use idle::{Followed, Shuffles};
-pub(crate) use wave::{Computed, Undefined, Use};
+pub(crate) use idle::{Shuffles, TrackedPatterns};
+pub(crate) use wave::{ComputedInLds, Undefined, UndefinedUse};

@@ -1,8 +1,9 @@
-//! Following undefined bits through any operation, without a rule for each.
+//! Tracks undefined bits through any operation, without a rule for each operation.
 //!
-//! The operation is run several times on spare registers, each time with other values in the undefined
-//! bits. A bit of a result is undefined if it ever differs. So masking, shifting and selecting are
-//! followed exactly, and a result that cannot depend on undefined data is never suspected.
+//! The operation is run several times on spare registers. Each run is a *probe*, and has other
+//! values in the undefined bits. A bit of a result is undefined if it differs between the probes.
+//! So masking, shifting and selecting are tracked exactly, and a result that cannot depend on
+//! undefined data is never tainted.
 
 use std::cell::RefCell;
 
@@ -12,13 +13,13 @@ use offlane_isa::{Context, DryRun, FaultKind, LANES, Vector};
 use super::taint::{Taint, Taints};
 use crate::problem::Origin;
 
-/// What the undefined bits become.
+/// The values that one probe gives to the undefined bits.
 #[derive(Clone, Copy)]
 enum Probe {
     Fill(u32),
-    /// Differs from register to register.
+    /// A value that differs from register to register.
     Mixed(u32),
-    /// What the other operand has, since no guess would find a test for equality.
+    /// The value of the other operand, since no fixed value would make a test for equality succeed.
     Mirror,
 }
 
@@ -34,9 +35,9 @@ const PROBES: [Probe; 7] = [
 
 thread_local!(static SPARE: RefCell<Option<DryRun>> = const { RefCell::new(None) });
 
-/// Updates `taints` for an operation that is about to run. If undefined data decides where the wave or
-/// one of its lanes goes, returns those lanes and where the data came from.
-pub(super) fn follow(
+/// Updates `taints` for an operation that is about to run. If undefined data decides a branch or
+/// which lanes run, returns the affected lanes and the data's origin.
+pub(super) fn propagate(
     taints: &mut Taints,
     wave: &Context<'_>,
     operation: &Operation,
@@ -59,7 +60,8 @@ pub(super) fn follow(
         Ok(try_each_probe(spare, taints, wave, &sources, &results))
     })?;
     for (reg, differing) in regs(&results).zip(differences) {
-        // The other lanes of a temporary, and those that the wave lacks, hold anything.
+        // Ignore the inactive lanes of a temporary, and the lanes that the wave lacks, because they
+        // hold arbitrary values.
         let mut bits = Vector::ZERO;
         let meaningful = if reg.is_temporary() { exec } else { wave.size().all_lanes() };
         bits.blend(&differing, if reg.is_vector() { meaningful } else { u64::MAX });
@@ -71,7 +73,8 @@ pub(super) fn follow(
         taints.set(reg, written, Some(Taint { bits, computed, origin }));
     }
     Ok((diverged != 0).then(|| {
-        // One report is enough for the masks that lead into and out of a branch.
+        // Clear the taint of the masks that lead into and out of the branch, so that it is reported
+        // only once.
         taints.clear(|reg| !reg.is_vector());
         (diverged, origin)
     }))
@@ -81,7 +84,8 @@ pub(super) fn regs(values: &[Value]) -> impl Iterator<Item = Reg> + Clone {
     values.iter().flat_map(|value| value.regs())
 }
 
-/// The bits of each result that differ between the probes, and the lanes whose way does.
+/// Returns the bits of each result that differ between the probes, and the lanes whose control flow
+/// differs.
 fn try_each_probe(
     spare: &mut DryRun,
     taints: &Taints,

@@ -5,7 +5,7 @@ use offlane_isa::{LANES, Vector};
 
 use crate::problem::Origin;
 
-/// A scalar register has the same in every lane.
+/// The undefined bits of one register. For a scalar register, every lane has the same bits.
 #[derive(Clone, Copy)]
 pub(super) struct Taint {
     pub(super) bits: Vector,
@@ -15,7 +15,7 @@ pub(super) struct Taint {
 }
 
 impl Taint {
-    /// That of a word which is wholly computed from undefined data.
+    /// The taint of a register whose every bit was computed from undefined data.
     pub(super) fn whole(origin: Origin) -> Self {
         Self { bits: Vector([u32::MAX; LANES]), computed: u64::MAX, origin }
     }
@@ -27,7 +27,7 @@ impl Taint {
 
 #[derive(Default)]
 pub(super) struct Taints {
-    /// By the register's index. It is empty until the first is set.
+    /// Indexed by the register's index. It is empty until a register is first tainted.
     entries: Vec<Option<Box<Taint>>>,
     /// The registers that have an entry.
     tainted: Vec<Reg>,

@@ -1,33 +1,35 @@
-//! Carrying undefined bytes between memory and a wave's registers, and noticing where they matter.
+//! Carries undefined bytes between memory and a wave's registers, and finds the uses of them that
+//! must be reported.
 
 use foldhash::HashMap;
 use offlane_isa::ir::{Access, Action, Operation, Reg};
 use offlane_isa::{Addresses, Context, LANES, Vector, WaveView, each_lane};
 
-use super::idle::{Shuffle, Steered};
+use super::idle::{Shuffle, TaintedBranch};
 use super::probe;
 use super::taint::{Taint, Taints};
-use crate::access::Gaps;
+use crate::access::UndefinedBytes;
 use crate::problem::{Misuse, Origin};
 
-/// Values from idle lanes are followed for this many operations after the last shuffle that gave one.
+/// Values from idle lanes are tracked for this many operations after the last shuffle that gave
+/// one.
 const SHUFFLE_REACH: u32 = 2048;
 
 /// What is undefined in one wave.
 #[derive(Default)]
 pub(crate) struct Undefined {
     taints: Taints,
-    /// By the key of its byte of private memory.
+    /// The undefined bytes of private memory, by their [`key`].
     spilled: HashMap<u64, Spilled>,
     /// The address of the instruction whose temporaries may be tainted.
     pc: u64,
     /// Whether the wave is at a shuffle that may read an idle lane.
     is_shuffling: bool,
-    /// The operations since the last that did.
+    /// The operations since the last shuffle that read an idle lane.
     since_shuffle: u32,
-    steered: Option<Steered>,
-    /// The lanes of the load at hand whose address has come from an idle lane.
-    misdirected: Option<(u64, Origin)>,
+    tainted_branch: Option<TaintedBranch>,
+    /// The lanes of the current load whose address was computed from an idle lane's value.
+    tainted_addresses: Option<(u64, Origin)>,
 }
 
 /// An undefined byte of private memory.
@@ -38,67 +40,72 @@ struct Spilled {
     origin: Origin,
 }
 
-/// The bytes of a group's LDS that were computed from undefined data, with where that came from. Idle
-/// lanes often leave such values there, so they matter only if they get further.
-pub(crate) type Computed = HashMap<u64, Origin>;
+/// The bytes of a group's LDS that were computed from undefined data, each with that data's origin.
+/// Lanes whose results are dropped often leave such values in LDS, so the values are reported only
+/// if they are used further.
+pub(crate) type ComputedInLds = HashMap<u64, Origin>;
 
-/// Undefined data has mattered to `lane`.
-pub(crate) struct Use {
+/// A use of undefined data by `lane`, which must be reported.
+pub(crate) struct UndefinedUse {
     pub(crate) misuse: Misuse,
     pub(crate) lane: u32,
     pub(crate) origin: Origin,
 }
 
 impl Undefined {
-    /// Whether nothing is undefined, so that only a load of undefined data needs to be followed.
+    /// Whether nothing in the wave is undefined, so that only a load can bring undefined data in.
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
         !self.is_in_registers() && self.spilled.is_empty()
     }
 
-    /// While this is so, every operation must be followed.
+    /// Whether registers have undefined data, or may be about to get some. If so, every operation
+    /// must be traced.
     #[inline(always)]
     pub(crate) fn is_in_registers(&self) -> bool {
-        !self.taints.is_empty() || self.is_shuffling || self.steered.is_some()
+        !self.taints.is_empty() || self.is_shuffling || self.tainted_branch.is_some()
     }
 
-    /// The wave is at a shuffle while some of its lanes are idle.
+    /// Notes that the wave is at a shuffle while some of its lanes are idle.
     pub(crate) fn expect_shuffle(&mut self) {
         self.is_shuffling = true;
     }
 
-    /// Counts an operation towards the end of following what shuffles have given.
+    /// Counts an operation, and stops tracking values from idle lanes after `SHUFFLE_REACH` of
+    /// them.
     pub(crate) fn age(&mut self) {
         self.since_shuffle = (self.since_shuffle + 1) % SHUFFLE_REACH;
         if self.since_shuffle == 0 {
             self.taints.clear_shuffled();
             self.spilled.retain(|_, it| it.origin.idle_lane.is_none());
-            self.steered = None;
+            self.tainted_branch = None;
         }
     }
 
-    /// `operation` is about to run. If it shuffles, `follows` says whether to follow the lanes that read
-    /// an idle one.
+    /// Tracks an `operation` that is about to run. For a shuffle, `should_track` decides whether to
+    /// track the lanes that read an idle lane.
     pub(crate) fn operation(
         &mut self,
         wave: &mut Context<'_>,
         operation: &Operation,
-        follows: impl FnOnce(&WaveView<'_>, u64) -> bool,
-    ) -> Option<Use> {
+        should_track: impl FnOnce(&WaveView<'_>, u64) -> bool,
+    ) -> Option<UndefinedUse> {
         if std::mem::replace(&mut self.pc, wave.pc()) != wave.pc() {
             self.taints.clear(Reg::is_temporary);
         }
-        self.steered = self.steered.and_then(|it| it.before(wave, operation));
+        self.tainted_branch = self.tainted_branch.and_then(|it| it.before(wave, operation));
         if let Operation::Access(access) = operation {
             return self.address(wave, access);
         } else if operation.is_indirect() {
-            // Registers that M0 chooses are not followed, and forgetting raises no false alarm.
+            // Registers that M0 indexes are not tracked, so forget all taints. That can hide a
+            // problem, but not invent one.
             self.taints.clear(|_| true);
         }
-        let followed = probe::follow(&mut self.taints, wave, operation);
-        let diverged = followed.map_err(|fault| wave.fail(fault)).ok()?;
-        // The others may write lanes that are not their own, as a spill of scalar registers does.
-        if let Some(Steered { lanes, origin, .. }) = self.steered
+        let propagated = probe::propagate(&mut self.taints, wave, operation);
+        let diverged = propagated.map_err(|fault| wave.fail(fault)).ok()?;
+        // Other kinds of operation are left out, because they may write any lane, as a spill of
+        // scalar registers does.
+        if let Some(TaintedBranch { lanes, origin, .. }) = self.tainted_branch
             && let Operation::Lanewise { .. } | Operation::Copy { .. } = operation
         {
             for reg in probe::regs(&operation.results()).filter(|reg| reg.is_vector()) {
@@ -109,50 +116,56 @@ impl Undefined {
             && let Some(Shuffle { dst, lanes, origin }) = Shuffle::of(wave, operation)
         {
             self.is_shuffling = false;
-            if lanes != 0 && follows(wave, lanes) {
+            if lanes != 0 && should_track(wave, lanes) {
                 self.taints.set(dst, lanes, Some(Taint::whole(origin)));
                 self.since_shuffle = 0;
             }
         }
         let (lanes, origin) = diverged?;
         if origin.idle_lane.is_some() && !matches!(operation, Operation::Branch { .. }) {
-            let outermost = Steered { lanes, origin, exec: wave.exec(), has_set_exec: false };
-            self.steered.get_or_insert(outermost).lanes |= lanes;
+            let outermost = TaintedBranch { lanes, origin, exec: wave.exec(), has_set_exec: false };
+            self.tainted_branch.get_or_insert(outermost).lanes |= lanes;
             return None;
         }
-        Some(Use { misuse: Misuse::Branch, lane: lanes.trailing_zeros(), origin })
+        Some(UndefinedUse { misuse: Misuse::Branch, lane: lanes.trailing_zeros(), origin })
     }
 
-    fn address(&mut self, wave: &WaveView<'_>, access: &Access) -> Option<Use> {
+    fn address(&mut self, wave: &WaveView<'_>, access: &Access) -> Option<UndefinedUse> {
         let (lanes, mut first) = (lanes_of(wave, access), None);
         // Of a buffer resource, only the base is an address.
         let base = access.base.regs().take(2);
         for reg in access.addr.regs().chain(base).chain(access.soffset.regs()) {
             if let Some(&taint) = self.taints.get(reg).filter(|it| it.lanes() & lanes != 0) {
                 if taint.origin.idle_lane.is_some() && access.action == Action::Load {
-                    self.misdirected.get_or_insert((0, taint.origin)).0 |= taint.lanes() & lanes;
+                    self.tainted_addresses.get_or_insert((0, taint.origin)).0 |=
+                        taint.lanes() & lanes;
                     continue;
                 }
                 let lane = (taint.lanes() & lanes).trailing_zeros();
-                first.get_or_insert(Use { misuse: Misuse::Address, lane, origin: taint.origin });
+                first.get_or_insert(UndefinedUse {
+                    misuse: Misuse::Address,
+                    lane,
+                    origin: taint.origin,
+                });
                 self.taints.set(reg, lanes, None);
             }
         }
         first
     }
 
-    /// A store or an update is about to happen, which `copies` its data or else computes with it. Sets
-    /// the bytes of shared memory that it `leaves` undefined. Returns the first use of a computed value.
+    /// Tracks a store or an update that is about to happen. `copies` says that it puts its data in
+    /// memory unchanged. The bytes of shared memory that it leaves undefined are added to
+    /// `undefined_stored`. Returns the first use of undefined data that must be reported.
     pub(crate) fn store(
         &mut self,
         access: &Access,
         addresses: &Addresses,
         copies: bool,
-        leaves: &mut Gaps,
-        in_lds: &mut Computed,
-    ) -> Option<Use> {
-        let steered = self.steered.take_if(|it| it.lanes & addresses.global != 0);
-        let mut first = steered.map(|Steered { lanes, origin, .. }| Use {
+        undefined_stored: &mut UndefinedBytes,
+        in_lds: &mut ComputedInLds,
+    ) -> Option<UndefinedUse> {
+        let tainted_branch = self.tainted_branch.take_if(|it| it.lanes & addresses.global != 0);
+        let mut first = tainted_branch.map(|TaintedBranch { lanes, origin, .. }| UndefinedUse {
             misuse: Misuse::Branch,
             lane: (lanes & addresses.global).trailing_zeros(),
             origin,
@@ -178,19 +191,20 @@ impl Undefined {
                     (addresses.lds >> lane & 1 != 0, addresses.of.lane(lane) + u64::from(byte));
                 match spilled(lane) {
                     Some(Spilled { is_computed: true, origin, .. }) if is_lds && copies => {
-                        leaves.add(lane, byte.into());
+                        undefined_stored.add(lane, byte.into());
                         in_lds.insert(at, origin);
                     }
                     Some(Spilled { is_computed: true, origin, .. }) => {
-                        first.get_or_insert(Use {
+                        first.get_or_insert(UndefinedUse {
                             misuse: Misuse::Value,
                             lane: lane as u32,
                             origin,
                         });
                     }
-                    // A byte with a bit-field that is set counts as defined.
+                    // Only a wholly undefined byte stays undefined, since a byte in which one
+                    // bit-field has been set is in use.
                     Some(Spilled { bits: u8::MAX, .. }) => {
-                        leaves.add(lane, byte.into());
+                        undefined_stored.add(lane, byte.into());
                         if is_lds {
                             in_lds.remove(&at);
                         }
@@ -202,16 +216,17 @@ impl Undefined {
         first
     }
 
-    /// An access has put its result in registers, and found these bytes of shared memory `undefined`.
+    /// Tracks an access that has put its result in registers. `undefined` has the undefined bytes
+    /// of shared memory that it read.
     pub(crate) fn load(
         &mut self,
         wave: &WaveView<'_>,
         access: &Access,
         addresses: &Addresses,
-        undefined: &Gaps,
-        in_lds: &Computed,
+        undefined: &UndefinedBytes,
+        in_lds: &ComputedInLds,
     ) {
-        let (is_defined, misdirected) = (undefined.is_empty(), self.misdirected.take());
+        let (is_defined, tainted_addresses) = (undefined.is_empty(), self.tainted_addresses.take());
         self.pc = wave.pc();
         for (word, reg) in (0..).zip(access.dst.regs()) {
             let (mut bits, mut computed, mut first) = (Vector::ZERO, 0, None);
@@ -239,21 +254,22 @@ impl Undefined {
             }
             let lanes = if reg.is_temporary() { u64::MAX } else { lanes_of(wave, access) };
             self.taints.set(reg, lanes, first.map(|origin| Taint { bits, computed, origin }));
-            if let Some((lanes, origin)) = misdirected {
+            if let Some((lanes, origin)) = tainted_addresses {
                 self.taints.set(reg, lanes, Some(Taint::whole(origin)));
             }
         }
     }
 }
 
-impl Use {
-    /// Arithmetic on an item that is wholly undefined stores a value computed from it. One that is only
-    /// partly undefined is how a byte is updated. What has been reported counts as defined.
+impl UndefinedUse {
+    /// Finds an atomic update of an item that is wholly undefined, which stores a value computed
+    /// from undefined data. A partly undefined item is allowed, because a single byte is updated
+    /// through its whole word. Once reported, the `old` bytes count as defined.
     pub(crate) fn of_update(
         wave: &WaveView<'_>,
         access: &Access,
         addresses: &Addresses,
-        old: &mut Gaps,
+        old: &mut UndefinedBytes,
     ) -> Option<Self> {
         let lane = old.whole(access.size)?;
         old.clear();
@@ -269,7 +285,8 @@ fn lanes_of(wave: &WaveView<'_>, access: &Access) -> u64 {
     if access.space.is_scalar() { u64::MAX } else { wave.exec() }
 }
 
-/// Names a byte of a private item: by the host's address, or by a lane and an offset, which no such address equals.
+/// Identifies a byte of private memory, either by its host address or by its lane and offset. The
+/// second form has the top bit set, so the two never coincide.
 fn key(addresses: &Addresses, lane: usize, byte: u8) -> u64 {
     let own = (addresses.private >> lane & 1) * (1 << 63 | (lane as u64) << 40);
     (addresses.of.lane(lane) + u64::from(byte)) | own

@@ -1,7 +1,8 @@
-//! The scoreboards of a group's waves, in functions that have doubts.
+//! The scoreboards that a group's waves keep as they run, in functions with doubted instructions.
 //!
 //! A barrier orders only the writes to LDS that were complete when their wave arrived. The others
-//! stay *unwaited* until the next barrier, and another wave must not read their bytes.
+//! stay *unwaited* until the next barrier, and it is a missing wait if another wave reads their
+//! bytes before then.
 
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use offlane_arch::{Format, Instruction, Op, Register};
 use offlane_isa::ir::{Access, Action};
 use offlane_isa::{Addresses, Context, SHARED_APERTURE, Vector, each_lane};
 
-use super::scoreboard::{Route, Scoreboard, Target, Write, is_barrier, may_return};
+use super::scoreboard::{Destination, Route, Scoreboard, Write, is_barrier, may_return};
 use crate::problem::{Hazard, Location, ProblemKind};
 
 /// What is known of a write when it is issued.
@@ -18,22 +19,24 @@ struct Issued {
     pc: u64,
     wave: u32,
     lanes: u64,
-    /// The bytes of LDS that it changes, and a range that holds them all.
+    /// The bytes of LDS that the write changes.
     bytes: Vec<Range<u32>>,
+    /// A range that holds all of `bytes`.
     bounds: Range<u32>,
     is_update: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct GroupWaits {
-    /// By the wave's number, as far as any has needed one.
+    /// Indexed by the wave's number, up to the highest wave that has needed a scoreboard.
     waves: Vec<Scoreboard<Issued>>,
-    /// The writes to LDS that were pending at the barrier at which waves now arrive, and at the last.
+    /// The writes to LDS that were pending when their wave arrived at the current barrier.
     arriving: Vec<(Write, Issued)>,
+    /// The writes to LDS that were pending when their wave arrived at the previous barrier.
     unwaited: Vec<(Write, Issued)>,
 }
 
-/// A missing wait, and the lane that has met it.
+/// A missing wait, and the lane at fault if that is known.
 type Found = Option<(ProblemKind, Option<u32>)>;
 
 impl GroupWaits {
@@ -50,7 +53,8 @@ impl GroupWaits {
         &mut self.waves[wave as usize]
     }
 
-    /// `instruction` is about to run, and may issue a write, wait for some, or be a barrier.
+    /// Updates the scoreboard for an `instruction` that is about to run, and that may issue a
+    /// write, wait for some, or be a barrier.
     pub(crate) fn step(&mut self, wave: &Context<'_>, instruction: &Instruction, is_doubted: bool) {
         if is_barrier(instruction) {
             return self.arrive(wave.number(), is_doubted);
@@ -60,8 +64,8 @@ impl GroupWaits {
         self.of(number).step(instruction, route(wave, instruction), issued);
     }
 
-    /// `instruction` is about to run, and may reach a register too early.
-    pub(crate) fn judge(&mut self, wave: &Context<'_>, instruction: &Instruction) -> Found {
+    /// Checks whether `instruction`, which is about to run, uses a register that is still pending.
+    pub(crate) fn check(&mut self, wave: &Context<'_>, instruction: &Instruction) -> Found {
         let pending = &mut self.of(wave.number()).0;
         if pending.is_empty() {
             return None;
@@ -73,7 +77,8 @@ impl GroupWaits {
             Some((register, false)) => Some(Hazard::Overwrite(register)),
             None => write.returned_register().filter(|_| returns).map(Hazard::Return),
         };
-        // The last has the fewest followers, so a wait for it serves for the others.
+        // Name the latest write. It has the fewest followers, so a wait for it also completes the
+        // others.
         let mut reached = pending.iter().rev().filter(|it| it.1.lanes & lanes != 0);
         let found = reached.find_map(|it| Some(problem(wave, it, hazard(&it.0)?)))?;
         // One report is enough for all uses of a result.
@@ -81,7 +86,8 @@ impl GroupWaits {
         Some((found, None))
     }
 
-    /// The instruction that was issued last is about to make an access, with some lanes in LDS.
+    /// Checks an access to LDS that the instruction which was issued last is about to make. If the
+    /// access writes, this also notes its bytes in the scoreboard.
     pub(crate) fn access(
         &mut self,
         wave: &Context<'_>,
@@ -93,7 +99,7 @@ impl GroupWaits {
         let (number, is_update) = (wave.number(), matches!(access.action, Action::Update(_)));
         if access.action != Action::Load
             && let Some((write, issued)) = self.of(number).0.last_mut()
-            && (write.target, issued.pc) == (Target::Lds, wave.pc())
+            && (write.destination, issued.pc) == (Destination::Lds, wave.pc())
         {
             issued.is_update = is_update;
             each_lane(lanes).for_each(|lane| issued.add(item(lane)));
@@ -158,7 +164,7 @@ fn problem(wave: &Context<'_>, (write, issued): &(Write, Issued), hazard: Hazard
     }
 }
 
-/// The lanes whose registers it may reach.
+/// The lanes whose registers `instruction` may read or write.
 fn lanes_of(wave: &Context<'_>, instruction: &Instruction) -> u64 {
     let format = instruction.opcode.format;
     // A permutation through LDS takes nothing from an idle lane.
@@ -175,12 +181,13 @@ fn route(wave: &Context<'_>, instruction: &Instruction) -> Route {
     };
     let (highs, aperture) = (wave.register(high), (SHARED_APERTURE >> 32) as u32);
     let others = Vector::from_fn(|lane| highs[lane] ^ aperture).nonzero();
-    // With no active lane, it still takes its turn on the counter of vector memory.
+    // With no active lane, a flat access still counts on the counter of vector memory.
     let to_others = wave.exec() & others != 0 || wave.exec() == 0;
     Route::Known { to_lds: wave.exec() & !others != 0, to_others }
 }
 
-/// Whether s[30:31] points behind the last call. A long branch can use those registers too.
+/// Whether `s[30:31]` holds the return address of the last call. A long branch can jump through
+/// those registers too.
 fn is_at_return(wave: &Context<'_>) -> bool {
     let target = wave.register(Register::Sgpr(30))[0];
     wave.callers().last().is_some_and(|&call| target == (call as u32).wrapping_add(4))

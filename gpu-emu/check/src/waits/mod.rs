@@ -1,9 +1,10 @@
-//! Results that are used before the wave has waited for them.
+//! Finds results that are used before the wave has waited for them.
 //!
-//! The emulator completes each access at once, so a missing wait changes no result here. It is found
-//! with a [scoreboard](scoreboard) of what hardware might not have completed yet. When a function is
-//! translated, that is followed along all its paths, which clears nearly all compiled code. Only a
-//! function with [doubts](doubts) gets hooks, and only what a wave then really does is reported.
+//! The emulator completes each access at once, so a missing wait changes no result here. It is
+//! found with a [scoreboard], which lists the writes that hardware might not have completed yet.
+//! When a function is translated, a scoreboard is carried along all its paths, which shows that
+//! nearly all compiled code is correct. Only a function with [doubts] gets hooks, and a missing
+//! wait is reported only if a wave really meets it.
 
 mod doubts;
 mod group;

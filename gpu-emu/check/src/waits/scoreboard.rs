@@ -1,14 +1,16 @@
 //! The writes of a wave that may not have happened yet, and the rules by which waits complete them.
 //!
-//! A counter falls in the order of issue for vector memory and for LDS. So a wait for `n` completes a
-//! write that `n` such instructions have followed. Scalar memory returns in any order, and before RDNA
-//! so do flat accesses. Only a wait for zero completes those.
+//! Vector memory and LDS each complete their instructions in the order of issue. A write's
+//! *followers* are the later instructions on the same counter, so a wait for `n` completes every
+//! write that has at least `n` followers. Scalar memory completes in any order, and before RDNA so
+//! do flat accesses. Only a wait for zero completes those.
 
 use offlane_arch::{
     ControlOp, Counter, Effects, Family, Format, Instruction, MemoryOp, Op, Properties, Register,
 };
 
-/// All counters together hold fewer. This bounds a wave that never waits for what returns in any order.
+/// More writes than all counters together can count. This limit bounds the scoreboard of a wave
+/// that never waits for the accesses that complete in any order.
 const MOST_WRITES: usize = 512;
 
 /// Where the lanes of a flat access go.
@@ -20,26 +22,27 @@ pub(super) enum Route {
 
 /// What an instruction writes when it completes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Target {
+pub(super) enum Destination {
     Registers { first: Register, words: u8, bits: u32 },
     Lds,
 }
 
-/// One write, as one counter sees it.
+/// One pending write on one counter.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Write {
-    pub(super) target: Target,
+    pub(super) destination: Destination,
     pub(super) counter: Counter,
-    /// How many later instructions must complete after it. `None` if it can return in any order.
+    /// How many later instructions must complete after the write, or `None` if the write can
+    /// complete in any order.
     pub(super) followers: Option<u8>,
 }
 
-/// Each write has a `T`, which says whatever else is known of it.
+/// A wave's pending writes, oldest first. Each has a `T` with whatever else is known of it.
 #[derive(Clone, Default)]
 pub(super) struct Scoreboard<T>(pub(super) Vec<(Write, T)>);
 
 impl<T> Scoreboard<T> {
-    /// Takes the effect of `instruction`, whose own use of registers has been judged.
+    /// Applies the effect of `instruction`. Check the instruction's own use of registers first.
     pub(super) fn step(&mut self, instruction: &Instruction, route: Route, detail: impl Fn() -> T) {
         let counters = instruction.counters();
         if !counters.is_empty() {
@@ -47,7 +50,7 @@ impl<T> Scoreboard<T> {
         } else if instruction.opcode.is(Properties::WAITS) {
             self.wait(instruction);
         } else if leaves_function(instruction) {
-            // The code there has other hooks, so its waits may go unseen.
+            // The code at the jump's target has its own hooks, and may have none for its waits.
             self.0.clear();
         }
     }
@@ -77,22 +80,26 @@ impl<T> Scoreboard<T> {
                 Route::Unknown => true,
             };
             if !is_unordered && (!is_early_flat || is_used && route != Route::Unknown) {
-                self.follow(counter, family);
+                self.add_follower(counter, family);
             }
             let followers = (!is_unordered && !is_early_flat).then_some(0);
             let (dst, bits) = (instruction.dst, instruction.bits_written());
-            let registers =
-                dst.register().map(|first| Target::Registers { first, words: dst.words, bits });
-            let targets = registers.into_iter().chain(lds_target(instruction, counter));
-            for target in targets.filter(|_| is_used) {
-                self.0.push((Write { target, counter, followers }, detail()));
+            let registers = dst.register().map(|first| Destination::Registers {
+                first,
+                words: dst.words,
+                bits,
+            });
+            let destinations = registers.into_iter().chain(lds_destination(instruction, counter));
+            for destination in destinations.filter(|_| is_used) {
+                self.0.push((Write { destination, counter, followers }, detail()));
             }
         }
         self.0.drain(..self.0.len().saturating_sub(MOST_WRITES));
     }
 
-    /// A counter cannot overflow, so an instruction is issued only when there is room for it.
-    fn follow(&mut self, counter: Counter, family: Family) {
+    /// Gives each ordered write on `counter` another follower. Hardware stalls before a counter
+    /// would overflow, so a write with as many followers as the counter's maximum has completed.
+    fn add_follower(&mut self, counter: Counter, family: Family) {
         let most = counter.most(family);
         self.0.retain_mut(|(write, _)| match &mut write.followers {
             Some(followers) if write.counter == counter => {
@@ -105,24 +112,26 @@ impl<T> Scoreboard<T> {
 }
 
 impl Write {
-    /// The greatest count that a wait for it can have.
+    /// The greatest count for which a wait completes this write.
     pub(super) fn needed_count(&self) -> u8 {
         self.followers.unwrap_or(0)
     }
 
-    /// The first of its registers that `instruction` reaches too early, and whether it reads that.
+    /// The first of this write's registers that `instruction` uses too early, and whether it reads
+    /// that register.
     pub(super) fn conflict(
         &self,
         instruction: &Instruction,
         effects: &Effects,
     ) -> Option<(Register, bool)> {
-        let Target::Registers { first, words, bits } = self.target else { return None };
+        let Destination::Registers { first, words, bits } = self.destination else { return None };
         let is_reached =
             effects.reads.overlaps(first, words) || effects.writes.overlaps(first, words);
         if !is_reached || effects.is_indirect {
             return None;
         }
-        // A load on the same counter lands later, or else both are prefetches into a spare register.
+        // Overwriting is allowed on the same counter: either the new load completes later, or both
+        // loads are prefetches into a spare register.
         let may_write = effects.counters.contains(&self.counter);
         let mut registers = (first.index()..).take(words.into()).filter_map(Register::at);
         registers.find_map(|register| {
@@ -132,21 +141,22 @@ impl Write {
         })
     }
 
-    /// Its first register, if that is one in which a function can return a value.
+    /// The write's first register, if a function can return a value in that register.
     pub(super) fn returned_register(&self) -> Option<Register> {
-        match self.target {
-            Target::Registers { first: first @ Register::Vgpr(..32), .. } => Some(first),
+        match self.destination {
+            Destination::Registers { first: first @ Register::Vgpr(..32), .. } => Some(first),
             _ => None,
         }
     }
 
-    /// Whether it is a load from global memory into LDS, which even the wave's own reads can overtake.
+    /// Whether this is a load from global memory into LDS. Even the wave's own reads of LDS can
+    /// overtake such a load.
     pub(super) fn is_direct_load(&self) -> bool {
-        self.target == Target::Lds && self.counter == Counter::Vm
+        self.destination == Destination::Lds && self.counter == Counter::Vm
     }
 }
 
-fn lds_target(instruction: &Instruction, counter: Counter) -> Option<Target> {
+fn lds_destination(instruction: &Instruction, counter: Counter) -> Option<Destination> {
     let (Op::Memory(op), fields) = (instruction.op(), instruction.memory_fields()) else {
         return None;
     };
@@ -157,7 +167,7 @@ fn lds_target(instruction: &Instruction, counter: Counter) -> Option<Target> {
         }
         _ => false,
     };
-    writes.then_some(Target::Lds)
+    writes.then_some(Destination::Lds)
 }
 
 pub(super) fn may_reach_lds(instruction: &Instruction) -> bool {
@@ -171,13 +181,14 @@ pub(super) fn is_barrier(instruction: &Instruction) -> bool {
     matches!(instruction.op(), Op::Control(s_barrier | s_barrier_signal | s_barrier_signal_isfirst))
 }
 
-/// Whether the wave goes on by a jump or ends, as it does at a call and at a change of mode.
+/// Whether the wave ends or continues by a jump, as it does at a call and at a change of mode.
 pub(super) fn leaves_function(instruction: &Instruction) -> bool {
     instruction.opcode.is(Properties::RESUMES)
         || instruction.opcode.is(Properties::ENDS) && instruction.branch_target(0).is_none()
 }
 
-/// Whether it jumps to where the compilers' calling convention keeps the return address.
+/// Whether `instruction` jumps through the registers in which the compilers' calling convention
+/// keeps the return address.
 pub(super) fn may_return(instruction: &Instruction) -> bool {
     instruction.op() == Op::Control(ControlOp::s_setpc_b64)
         && instruction.src[0].register() == Some(Register::Sgpr(30))
