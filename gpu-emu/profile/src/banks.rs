@@ -6,15 +6,15 @@
 
 use offlane_isa::{LANES, LaneAddresses, Vector, each_lane};
 
-/// The bytes of the longest cache line.
+/// The size in bytes of the longest cache line.
 const LONGEST_LINE: usize = 128;
 
 /// How the memory is divided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Geometry {
-    /// Into lines of two to this power bytes.
+    /// Into cache lines, whose size in bytes is two to this power.
     Lines(u8),
-    /// Into this many banks of a word each, which is a power of two.
+    /// Into this many banks, each one word wide. The number is a power of two.
     Banks(u8),
 }
 
@@ -45,7 +45,8 @@ impl Pattern {
         results: [0; _],
     };
 
-    /// The lines or the conflicts of an access. Only the low word of each address counts.
+    /// The number of cache lines or of bank conflicts for an access. Only the low word of each
+    /// address counts.
     #[inline]
     pub(crate) fn cost(&mut self, of: &LaneAddresses, shape: Shape, words: &mut WordSet) -> u64 {
         let low_words;
@@ -107,7 +108,8 @@ impl Pattern {
     }
 }
 
-/// Words of LDS. A word is in the set if its byte equals `generation`, so emptying it is nearly free.
+/// A set of words of LDS. A word is in the set if its entry in `generations` equals `generation`,
+/// so emptying the set is nearly free.
 #[derive(Default)]
 pub(crate) struct WordSet {
     generations: Vec<u8>,
@@ -118,7 +120,8 @@ impl WordSet {
     /// More words than any GPU's LDS has.
     const WORDS: usize = 1 << 16;
 
-    /// Empties it, and returns a function that inserts a word and says whether that is new.
+    /// Empties the set, and returns a function that inserts a word and says whether the word is
+    /// new.
     fn emptied(&mut self) -> impl FnMut(u32) -> bool {
         if self.generations.is_empty() || self.generation == u8::MAX {
             *self = Self { generations: vec![0; Self::WORDS], generation: 0 };

@@ -23,7 +23,7 @@ pub struct Counts {
 /// What was counted at one instruction. The `sums` of readings that have one `kind` can be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {
-    /// Says what the sums mean.
+    /// Identifies what the sums count. [`Self::measure`] decodes it.
     pub kind: u64,
     /// The counts.
     pub sums: [u64; 4],
@@ -38,13 +38,15 @@ pub enum Measure {
 }
 
 impl Counts {
-    /// Call it from the worker's [`Machine::count`](offlane_isa::Machine::count).
+    /// Adds `waves` and their active `lanes` to `counter`. Call this from the worker's
+    /// [`Machine::count`](offlane_isa::Machine::count).
     #[inline]
     pub fn count(&mut self, counter: &Counter, waves: u64, lanes: u64) {
         self.runs.add(counter, [waves, lanes]);
     }
 
-    /// Call it from the worker's [`Machine::count_access`](offlane_isa::Machine::count_access).
+    /// Adds the traffic of `access` to `counter`. Call this from the worker's
+    /// [`Machine::count_access`](offlane_isa::Machine::count_access).
     #[inline]
     pub fn count_access(&mut self, counter: &Counter, access: &Access, addresses: &Addresses) {
         self.traffic.add(counter, access, addresses);
@@ -67,7 +69,7 @@ impl fmt::Debug for Counts {
 }
 
 impl Reading {
-    /// What it means.
+    /// Decodes the reading.
     pub fn measure(&self) -> Measure {
         let [waves, lanes, ..] = self.sums;
         match self.kind & IS_TRAFFIC {

@@ -12,24 +12,27 @@ use offlane_isa::{Hooks, Instrument, Observer, Position, Selector, Site};
 const FIELD: u32 = 14;
 const LONGEST_RUN: usize = (1 << FIELD) - 1;
 
-/// The tagged instruction is a vector one, ends its run, or is counted with the run after it.
+/// The tagged instruction is a vector instruction.
 const IS_VECTOR: u32 = 1 << 28;
+/// The tagged instruction ends its run.
 const ENDS_RUN: u32 = 1 << 29;
+/// The tagged instruction is counted with the run that follows it.
 const JOINS_NEXT: u32 = 1 << 30;
+/// The code runs in waves of 32 lanes.
 const IS_WAVE32: u32 = 1 << 31;
 
 /// The instrument that counts [`Run`]s.
 #[derive(Debug)]
 pub struct RunCounter;
 
-/// How often some instructions in a row have run.
+/// How often a run of consecutive instructions was executed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Run {
     /// Whether the run begins after the instruction at which it was counted, instead of with that
     /// instruction. If so, `lanes` counts the lanes that went on from that instruction.
     pub is_after: bool,
-    /// Its length, which may be zero.
+    /// The number of instructions in the run, which may be zero.
     pub instructions: u32,
     /// How many of those instructions are vector instructions.
     pub vector_instructions: u32,
@@ -44,7 +47,7 @@ pub struct Run {
 /// How an instruction changes which lanes are active.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneEffect {
-    /// Nothing.
+    /// It does not change them.
     Plain,
     /// It lets some lanes go on and not others, by a branch or by narrowing EXEC.
     Decides,
@@ -77,7 +80,7 @@ impl LaneEffect {
             Op::Scalar(s_and_b32 | s_and_b64 | s_andn2_b32 | s_andn2_b64) if reads_exec => {
                 Self::Decides
             }
-            // Unoptimised code computes the narrower mask elsewhere.
+            // Unoptimised code computes the narrower mask in another register, and then copies it.
             Op::Scalar(s_mov_b32 | s_mov_b64) if is_tested => Self::Decides,
             _ => Self::Switches,
         }
@@ -127,7 +130,7 @@ fn select(site: &Site<'_>) -> Hooks {
     let start = all[0].0;
     let own = all.partition_point(|it| it.0.wrapping_sub(start) < site.address.wrapping_sub(start));
     let effect = |index: usize| LaneEffect::of(&all[index].1, all.get(index + 1).map(|it| &it.1));
-    // What follows a trap does not run.
+    // A trap ends a run, because the instructions after it may never be executed.
     let ends_run = |index: usize| {
         (index + 1).is_multiple_of(LONGEST_RUN)
             || all[index].1.op() == Op::Control(ControlOp::s_trap)

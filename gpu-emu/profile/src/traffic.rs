@@ -24,7 +24,7 @@ pub struct Traffic {
     pub cache_lines: u64,
     /// The bytes of LDS that active lanes have asked for.
     pub lds_bytes: u64,
-    /// The further passes that LDS needs, because lanes have asked one bank for different words.
+    /// The extra passes that LDS needs, because lanes have asked one bank for different words.
     pub bank_conflicts: u64,
 }
 
@@ -34,8 +34,8 @@ impl Traffic {
     }
 }
 
-/// The tag has three bytes: the size of a buffer's whole item, the base-2 logarithm of a cache
-/// line's size, and the number of banks.
+/// Selects the vector accesses to global memory and LDS. The tag has three bytes: the size of a
+/// buffer's whole item, the base-2 logarithm of a cache line's size, and the number of banks.
 fn select(site: &Site<'_>) -> Hooks {
     let size = |operation: &Operation| match operation {
         Operation::Access(it) if !it.space.is_scalar() && it.space != Space::Scratch => it.size,
@@ -70,7 +70,7 @@ impl Observer for TrafficCounter {}
 #[derive(Default)]
 pub(crate) struct TrafficCounts {
     pub(crate) sums: Table<4>,
-    /// By the low bits of their instructions' addresses. Empty until it is first used.
+    /// Indexed by the low bits of an instruction's address. It is empty until it is first used.
     patterns: Vec<Pattern>,
     words: WordSet,
 }
@@ -81,7 +81,8 @@ impl TrafficCounts {
         let [item, line_shift, banks, _] = counter.tag.to_le_bytes();
         let size = u32::from(match access.space {
             _ if addresses.global | addresses.lds == 0 => return,
-            // The emulator takes a buffer's item a word at a time, and the hardware takes it whole.
+            // The emulator accesses a buffer's item one word at a time, but hardware accesses it
+            // whole.
             Space::Buffer { .. } => item,
             _ => access.size.clamp(1, 16),
         });
