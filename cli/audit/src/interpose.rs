@@ -59,16 +59,12 @@ struct Function {
     /// A C string.
     name: AtomicUsize,
     /// The checker's, and zero at first.
-    meaning: AtomicUsize,
+    kind: AtomicUsize,
 }
 
 static HOOK: AtomicUsize = AtomicUsize::new(0);
 static FUNCTIONS: [Function; STUBS] = [const {
-    Function {
-        original: AtomicUsize::new(0),
-        name: AtomicUsize::new(0),
-        meaning: AtomicUsize::new(0),
-    }
+    Function { original: AtomicUsize::new(0), name: AtomicUsize::new(0), kind: AtomicUsize::new(0) }
 }; STUBS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 

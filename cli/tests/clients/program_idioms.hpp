@@ -1,6 +1,8 @@
 // Correct programs that come close to the mistakes of `program.hip`, which includes this.
 
 #include <signal.h>
+#include <sys/mman.h>
+#include <ucontext.h>
 
 #include <atomic>
 #include <numeric>
@@ -163,9 +165,29 @@ void own_handler() {
     signal(SIGSEGV, previous);
 }
 
+// The calls are made a few words below the end of a fiber's stack, where a closed page follows.
+void calls_in_a_fiber() {
+    constexpr size_t size = 1 << 20, page = 4096;
+    static int *block;
+    char *stack = (char *)mmap(nullptr, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(stack + size, page, PROT_NONE) == 0);
+    ucontext_t caller, fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = {stack, 0, size};
+    fiber.uc_link = &caller;
+    makecontext(&fiber, [] {
+        OK(hipMalloc(&block, bytes));
+        OK(hipMemset(block, 0, bytes));
+        OK(hipDeviceSynchronize());
+        OK(hipFree(block));
+    }, 0);
+    CHECK(swapcontext(&caller, &fiber) == 0 && block);
+    munmap(stack, size + page);
+}
+
 void idioms() {
     for (auto idiom : {first_launch, double_buffer, streams_that_share, flags, other_waits, graph, expected_errors,
-                       thread_without_signals, own_handler})
+                       thread_without_signals, own_handler, calls_in_a_fiber})
         idiom();
 }
 

@@ -51,8 +51,8 @@ struct Table {
     watched: RangeMap<u64, Denied>,
 }
 
-/// Sets the protection of a range of pages. A failure is ignored, because it leaves the pages as
-/// they were, and so only hides a finding.
+/// Sets the protection of a range of pages. This fails only once the process has as many mappings
+/// as Linux allows, and then leaves the pages as they were.
 fn apply(Range { start, end }: Range<u64>, denied: Option<Denied>) {
     let flags = match denied {
         None => MprotectFlags::READ | MprotectFlags::WRITE,

@@ -12,9 +12,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
+use offlane_os::probe::can_read;
 use offlane_report::findings::Recorder;
 
 use super::{Program, directives, hip, host};
+use crate::memory::GRANULE;
 
 /// How many arguments are passed in registers, and how many words of the stack are forwarded to the
 /// original function.
@@ -211,8 +213,7 @@ impl Invocation<'_> {
     pub(super) fn word(&self, index: usize) -> u64 {
         match self.registers.get(index) {
             Some(&word) => word,
-            // SAFETY: callers' frames lie above the arguments, so these words are mapped.
-            None => unsafe { self.stack.add((index - REGISTERS).min(STACK_WORDS - 1)).read() },
+            None => self.stack_words().0[(index - REGISTERS).min(STACK_WORDS - 1)],
         }
     }
 
@@ -255,11 +256,26 @@ impl Invocation<'_> {
         self.call(registers)
     }
 
+    /// A copy of the caller's words on the stack. The stack of a fiber may end before the last of
+    /// them, and the missing words are then zero.
+    fn stack_words(&self) -> Stack {
+        let start = self.stack.addr() as u64;
+        let next_page = start.next_multiple_of(GRANULE);
+        let in_page = (next_page - start) as usize / size_of::<u64>();
+        let count =
+            if in_page < STACK_WORDS && !can_read(next_page) { in_page } else { STACK_WORDS };
+        let mut words = [0; STACK_WORDS];
+        // SAFETY: these words lie in the page of the return address, or in the next page, which can
+        // be read.
+        unsafe { self.stack.copy_to_nonoverlapping(words.as_mut_ptr(), count) };
+        Stack(words)
+    }
+
     fn call(&self, [a, b, c, d, e, f]: [u64; REGISTERS]) -> u64 {
+        let stack = self.stack_words();
         // SAFETY: these are the program's own arguments, and a function ignores any beyond those
         // that it has.
         let result = unsafe {
-            let stack = self.stack.cast::<Stack>().read();
             std::mem::transmute::<usize, Original>(self.original)(a, b, c, d, e, f, stack)
         };
         self.result.set(Some(result));

@@ -12,6 +12,8 @@ use std::arch::{asm, naked_asm};
 use std::cell::Cell;
 use std::ops::Range;
 
+use offlane_os::probe::can_read;
+
 use super::fault;
 use crate::check::protocol::{PAGE, by_page};
 use crate::check::x86_64::Thread;
@@ -42,28 +44,7 @@ pub(in crate::check) fn word(address: u64) -> Option<u64> {
     let (mut value, may_fault) = (0, MAY_FAULT.get().unwrap_or_else(fault::is_watching));
     MAY_FAULT.set(Some(may_fault));
     // SAFETY: it only reads `address`. That has just been read, or the handler turns a fault into a return.
-    ((may_fault || kernel_can_read(address)) && unsafe { load(address, &mut value) })
-        .then_some(value)
-}
-
-/// `rt_sigprocmask` reads the word that it is given before it refuses an unknown command.
-fn kernel_can_read(address: u64) -> bool {
-    let result: i64;
-    // SAFETY: the call changes nothing.
-    unsafe {
-        asm!(
-            "syscall",
-            inout("rax") libc::SYS_rt_sigprocmask => result,
-            in("rdi") -1_i64,
-            in("rsi") address,
-            in("rdx") 0_u64,
-            in("r10") size_of::<u64>(),
-            out("rcx") _,
-            out("r11") _,
-            options(nostack, readonly),
-        );
-    }
-    result == -i64::from(libc::EINVAL)
+    ((may_fault || can_read(address)) && unsafe { load(address, &mut value) }).then_some(value)
 }
 
 pub(in crate::check) fn is_readable(address: u64) -> bool {
