@@ -116,7 +116,7 @@ impl Instruction {
                 | v_permlanex16_var_b32,
             ) => true,
             _ if self.opcode.is(Properties::SWAPS) => true,
-            _ => matches!(self.dst_part(), (part, DstUnused::Preserve) if part.width < 32),
+            _ => matches!(self.dst_sel(), (part, DstUnused::Preserve) if part.width < 32),
         }
     }
 

@@ -105,7 +105,7 @@ impl Instruction {
     }
 
     /// The bits that VOP3's `op_sel` selects of the source with this `index`.
-    pub fn src_part(&self, index: usize) -> Sel {
+    pub fn src_sel(&self, index: usize) -> Sel {
         let Encoding::Vop3 { op_sel } = self.encoding else { return Sel::DWORD };
         let is_half = match self.op() {
             Op::Convert(op) if index == 0 && op.source_bits() == 8 => {
@@ -124,7 +124,7 @@ impl Instruction {
 
     /// The bits of the destination that an ALU instruction's result goes to, and what happens to
     /// the other bits.
-    pub fn dst_part(&self) -> (Sel, DstUnused) {
+    pub fn dst_sel(&self) -> (Sel, DstUnused) {
         let preserving = |is_high| (Sel::half(is_high), DstUnused::Preserve);
         let converted = if let Op::Convert(op) = self.op() { op.result_bits() } else { 0 };
         match self.encoding {

@@ -54,7 +54,7 @@ impl Instruction {
                 MemoryOp::Load { d16: Some(half), .. }
                 | MemoryOp::Formatted { components: 1, d16: Some(half), .. },
             ) => Sel::from(half).mask(),
-            _ => match self.dst_part() {
+            _ => match self.dst_sel() {
                 (part, DstUnused::Preserve) => part.mask(),
                 _ => u32::MAX,
             },
@@ -84,7 +84,7 @@ impl Instruction {
                     _ => whole,
                 }
             }
-            _ => match self.src_part(index) {
+            _ => match self.src_sel(index) {
                 Sel::DWORD => whole,
                 part => part.mask(),
             },

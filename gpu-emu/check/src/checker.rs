@@ -75,7 +75,7 @@ impl Checker {
 
     /// Suspends the detection of hangs for `duration`, for when a dispatch may be waiting for
     /// something that the checker cannot see. This replaces any earlier suspension.
-    pub fn excuse_hangs(&self, duration: Duration) {
+    pub fn suspend_hang_detection(&self, duration: Duration) {
         *self.hangs_suspended.lock() = Some((Instant::now(), duration));
     }
 
@@ -123,7 +123,7 @@ impl Checker {
 
     /// Notes that an unchecked dispatch may write the allocation of `size` bytes at `start`. From
     /// now on, none of the allocation counts as uninitialised.
-    pub fn lose_track(&self, start: u64, size: u64) {
+    pub fn assume_initialised(&self, start: u64, size: u64) {
         if self.allocation(start).is_some_and(|it| it.contents == Contents::Device) {
             self.allocated(start, size, Contents::Image);
         }

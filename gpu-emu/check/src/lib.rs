@@ -61,5 +61,5 @@ pub use access::AccessKind;
 pub use checker::Checker;
 pub use instrument::DispatchChecker;
 pub use problem::{Hazard, Location, Misuse, Origin, Problem, ProblemKind};
-pub use program::{Block, Clock, Mode, Position, Rival, Work};
+pub use program::{Block, Clock, Mode, Position, RacingAccess, Work};
 pub use shadow::{Contents, JunkWords};

@@ -6,7 +6,7 @@ use offlane_arch::{Counter, Register};
 use offlane_isa::WaveView;
 
 use crate::access::AccessKind;
-use crate::program::Rival;
+use crate::program::RacingAccess;
 
 /// One kind of problem at one instruction.
 #[derive(Clone, Debug)]
@@ -84,8 +84,8 @@ pub enum ProblemKind {
     /// checker would have decided it. `earlier` has the lowest and the highest address of the
     /// instructions that made the forgotten accesses.
     Undecided { earlier: [u64; 2] },
-    /// Nothing orders `access` with the `rival` access of another launch or copy to the same bytes.
-    Unordered { access: AccessKind, rival: Rival },
+    /// Nothing orders `access` with the `racing` access of another launch or copy to the same bytes.
+    Unordered { access: AccessKind, racing: RacingAccess },
     /// This instruction uses only the lower half of a vote, although this many `lanes` of the upper
     /// half voted.
     NarrowVote { lanes: u32 },

@@ -41,9 +41,9 @@ impl Reporter<'_> {
                 Found::Conflict(footprint, Conflict::Race(earlier)) => {
                     self.race(&footprint, &earlier)
                 }
-                Found::Unordered(footprint, rival) => {
-                    let lane = footprint.lane_at(self.access, rival.address - footprint.granule);
-                    self.add(ProblemKind::Unordered { access: self.access.kind, rival }, lane)
+                Found::Unordered(footprint, racing) => {
+                    let lane = footprint.lane_at(self.access, racing.address - footprint.granule);
+                    self.add(ProblemKind::Unordered { access: self.access.kind, racing }, lane)
                 }
                 Found::Conflict(_, Conflict::Undecided(pcs)) => self
                     .add(ProblemKind::Undecided { earlier: pcs.map(|it| self.whole_pc(it)) }, None),

@@ -41,9 +41,9 @@ pub enum Layout {
     Mfma,
     /// gfx11's layout. Every 16 lanes hold all of A and B, and each element of the result has its
     /// own register, even if it has only 16 bits.
-    Repeated,
+    WmmaGfx11,
     /// gfx12's layout, in which no element is held twice.
-    Shared,
+    WmmaGfx12,
 }
 
 /// Where a row or a column of a matrix begins. Its other elements are in the following lanes.

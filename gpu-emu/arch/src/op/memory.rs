@@ -59,7 +59,7 @@ pub enum Atomic {
     CompareSwap,
     CompareSwapFloat,
     /// Swaps in each word of the data that has its top bit set, with that bit cleared.
-    SwapMarked,
+    ConditionalExchange,
     Add,
     Subtract,
     SubtractFrom,
@@ -71,7 +71,7 @@ pub enum Atomic {
     /// Subtracts the data unless that would underflow, and otherwise leaves zero.
     SubtractOrZero,
     /// Subtracts the data unless that would underflow.
-    SubtractIfAble,
+    ConditionalSubtract,
     Min,
     Max,
     MinSigned,

@@ -89,7 +89,7 @@ impl Instruction {
         match self.encoding {
             Encoding::Vop3 { op_sel } => {
                 // The destination's byte takes two bits.
-                let count = if self.dst_part().0.width == 8 { 3 } else { count };
+                let count = if self.dst_sel().0.width == 8 { 3 } else { count };
                 let sources = op_sel & ((1 << count) - 1);
                 printer.bits("op_sel", sources | (op_sel >> 3) << count, count + 1, 0)?;
             }

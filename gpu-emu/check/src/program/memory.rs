@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Block, Clock, Mode, Rival, Work};
+use super::{Block, Clock, Mode, RacingAccess, Work};
 use crate::checker::Checker;
 use crate::shadow::{Allocation, JunkWords};
 
@@ -37,7 +37,7 @@ impl Checker {
 
     /// Notes that `work` uses `range` without running a kernel, and returns the first access that
     /// races with this use.
-    pub fn used(&self, work: &Arc<Work>, mode: Mode, range: Range<u64>) -> Option<Rival> {
+    pub fn used(&self, work: &Arc<Work>, mode: Mode, range: Range<u64>) -> Option<RacingAccess> {
         self.allocation(range.start)
             .filter(|it| it.is_followed_for(work))?
             .note_use(work, mode, range)
@@ -50,7 +50,7 @@ impl Checker {
         range: Range<u64>,
         writes: bool,
         completed: &Clock,
-    ) -> Option<Rival> {
+    ) -> Option<RacingAccess> {
         self.allocation(range.start)?.against_host(range, writes, completed)
     }
 

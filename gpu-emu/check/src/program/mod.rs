@@ -13,5 +13,5 @@ mod work;
 pub use self::blocks::Block;
 pub(crate) use self::blocks::Blocks;
 pub(crate) use self::uses::Uses;
-pub use self::uses::{Mode, Rival};
+pub use self::uses::{Mode, RacingAccess};
 pub use self::work::{Clock, Position, Work};

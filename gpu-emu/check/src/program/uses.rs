@@ -34,7 +34,7 @@ pub enum Mode {
 
 /// An access by other work that races with the access being checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rival {
+pub struct RacingAccess {
     /// The work that made the access.
     pub work: Arc<Work>,
     /// What the access did.
@@ -54,7 +54,7 @@ struct Use {
     work: Arc<Work>,
     mode: Mode,
     /// Whether the page has had a use that could race with this one.
-    has_rivals: bool,
+    is_contended: bool,
     /// A bit for each granule of which every byte was used.
     whole: u16,
     /// A bit for each granule of which only some bytes were used.
@@ -78,10 +78,14 @@ impl Uses {
         (address, bytes): (u64, Bytes),
         pc: u64,
         is_host_memory: bool,
-    ) -> Option<Rival> {
+    ) -> Option<RacingAccess> {
         let own = self.find_or_add(work, mode, address, pc, is_host_memory);
         own.add(granule_of(address), bytes, pc);
-        if own.has_rivals { self.find(address, bytes, |it| it.may_race(work, mode)) } else { None }
+        if own.is_contended {
+            self.find(address, bytes, |it| it.may_race(work, mode))
+        } else {
+            None
+        }
     }
 
     /// Like [`Self::add`], for a copy that uses the whole page at `address`. If the copy might
@@ -94,10 +98,10 @@ impl Uses {
         is_host_memory: bool,
     ) -> bool {
         let own = self.find_or_add(work, mode, address, 0, is_host_memory);
-        if !own.has_rivals {
+        if !own.is_contended {
             (own.whole, own.partial, own.parts) = (u16::MAX, 0, Vec::new());
         }
-        !own.has_rivals
+        !own.is_contended
     }
 
     #[inline(always)]
@@ -117,7 +121,11 @@ impl Uses {
     }
 
     /// Whether work that is not ordered with `work` has changed any of these bytes.
-    pub(crate) fn is_written_by_rival(&self, work: &Work, (address, bytes): (u64, Bytes)) -> bool {
+    pub(crate) fn is_written_by_other_work(
+        &self,
+        work: &Work,
+        (address, bytes): (u64, Bytes),
+    ) -> bool {
         self.find(address, bytes, |it| it.mode != Mode::Read && it.is_unordered_with(work))
             .is_some()
     }
@@ -129,20 +137,30 @@ impl Uses {
         (address, bytes): (u64, Bytes),
         writes: bool,
         completed: &Clock,
-    ) -> Option<Rival> {
+    ) -> Option<RacingAccess> {
         self.find(address, bytes, |it| {
             (writes || it.mode != Mode::Read) && !completed.covers(&it.work)
         })
     }
 
     #[cold]
-    fn find(&self, address: u64, bytes: Bytes, may_race: impl Fn(&Use) -> bool) -> Option<Rival> {
+    fn find(
+        &self,
+        address: u64,
+        bytes: Bytes,
+        may_race: impl Fn(&Use) -> bool,
+    ) -> Option<RacingAccess> {
         let granule = granule_of(address);
         self.0.iter().rev().find_map(|it| {
             let shared = Some(it.bytes(granule) & bytes).filter(|it| !it.is_empty());
             let offset = shared.filter(|_| may_race(it))?.offsets().next()?;
             let pc = it.pc.wrapping_add_signed(it.distances[granule].into());
-            Some(Rival { work: it.work.clone(), mode: it.mode, pc, address: address + offset })
+            Some(RacingAccess {
+                work: it.work.clone(),
+                mode: it.mode,
+                pc,
+                address: address + offset,
+            })
         })
     }
 
@@ -163,16 +181,16 @@ impl Uses {
         if self.0.len() == MOST_USES {
             self.0.remove(0);
         }
-        let mut has_rivals = false;
-        for rival in self.0.iter_mut().filter(|it| it.may_race(work, mode)) {
-            (rival.has_rivals, has_rivals) = (true, true);
+        let mut is_contended = false;
+        for racing in self.0.iter_mut().filter(|it| it.may_race(work, mode)) {
+            (racing.is_contended, is_contended) = (true, true);
         }
         if is_host_memory {
             work.host_pages.lock().push((address - address % PAGE, mode != Mode::Read));
         }
         let (work, (whole, partial, parts, distances)) = (work.clone(), Default::default());
         self.0.reserve_exact(1);
-        self.0.push(Use { work, mode, has_rivals, whole, partial, parts, pc, distances });
+        self.0.push(Use { work, mode, is_contended, whole, partial, parts, pc, distances });
         self.0.len() - 1
     }
 

@@ -45,9 +45,9 @@ pub struct Work {
     /// there.
     pub host_pages: Mutex<Vec<(u64, bool)>>,
     /// Whether one of its kernels has polled or exchanged a value that the host can write.
-    pub has_met_host: AtomicBool,
+    pub has_polled_host: AtomicBool,
     /// Whether one of its kernels has polled or exchanged a value that unordered work has written.
-    pub has_met_rival: AtomicBool,
+    pub has_polled_other_work: AtomicBool,
 }
 
 impl Clock {
@@ -81,15 +81,15 @@ impl Clock {
 impl Work {
     /// Describes work that has not run yet.
     pub fn new(position: Position, is_copy: bool, origin: impl Any + Send + Sync) -> Self {
-        let (host_pages, has_met_host, has_met_rival) = Default::default();
+        let (host_pages, has_polled_host, has_polled_other_work) = Default::default();
         Self {
             position,
             is_copy,
             follows_variables: true,
             origin: Box::new(origin),
             host_pages,
-            has_met_host,
-            has_met_rival,
+            has_polled_host,
+            has_polled_other_work,
         }
     }
 

@@ -11,7 +11,7 @@ use super::footprint::Footprint;
 use super::visit::{Found, Visit};
 use crate::access::AccessKind::{Exchange, Poll, Store};
 use crate::order::Order;
-use crate::program::{Clock, Mode, Rival, Uses, Work};
+use crate::program::{Clock, Mode, RacingAccess, Uses, Work};
 
 impl<const WRITES: bool> Visit<'_, WRITES> {
     /// Notes that `work` has made this access, and looks for a race with other work. `bytes` are
@@ -28,12 +28,12 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
     ) {
         let (access, address) = (self.access, self.base.wrapping_add(footprint.granule));
         let is_host_memory = allocation.contents == Contents::Host;
-        let Work { has_met_host, has_met_rival, .. } = &**work;
-        if matches!(access.kind, Poll | Exchange) && !has_met_rival.load(Relaxed) {
-            if uses.is_written_by_rival(work, (address, footprint.bytes)) {
-                has_met_rival.store(true, Relaxed);
+        let Work { has_polled_host, has_polled_other_work, .. } = &**work;
+        if matches!(access.kind, Poll | Exchange) && !has_polled_other_work.load(Relaxed) {
+            if uses.is_written_by_other_work(work, (address, footprint.bytes)) {
+                has_polled_other_work.store(true, Relaxed);
             } else if is_host_memory {
-                has_met_host.store(true, Relaxed);
+                has_polled_host.store(true, Relaxed);
             }
         }
         let (mode, bytes) = match WRITES {
@@ -44,11 +44,11 @@ impl<const WRITES: bool> Visit<'_, WRITES> {
             true => (Mode::Update, bytes),
         };
         if !bytes.is_empty()
-            && let Some(rival) = uses.add(work, mode, (address, bytes), access.pc, is_host_memory)
+            && let Some(racing) = uses.add(work, mode, (address, bytes), access.pc, is_host_memory)
             // Kernels that run side by side may order themselves with a flag or a lock.
-            && !((has_met_host.load(Relaxed) || has_met_rival.load(Relaxed)) && order.has_ever_acquired(access.wave))
+            && !((has_polled_host.load(Relaxed) || has_polled_other_work.load(Relaxed)) && order.has_ever_acquired(access.wave))
         {
-            self.found.push(Found::Unordered(footprint.at(self.base), rival));
+            self.found.push(Found::Unordered(footprint.at(self.base), racing));
         }
     }
 
@@ -90,7 +90,7 @@ impl Allocation {
         work: &Arc<Work>,
         mode: Mode,
         range: Range<u64>,
-    ) -> Option<Rival> {
+    ) -> Option<RacingAccess> {
         let (is_host_memory, mut first) = (self.contents == Contents::Host, None);
         for part in split(range.start..range.end.min(self.end), PAGE) {
             let uses = &mut self.page(part.start)?.lock().uses;
@@ -100,8 +100,8 @@ impl Allocation {
                 continue;
             }
             for granule in granules(part) {
-                let rival = uses.add(work, mode, granule, 0, is_host_memory);
-                first = first.or(rival);
+                let racing = uses.add(work, mode, granule, 0, is_host_memory);
+                first = first.or(racing);
             }
         }
         first
@@ -113,7 +113,7 @@ impl Allocation {
         range: Range<u64>,
         writes: bool,
         completed: &Clock,
-    ) -> Option<Rival> {
+    ) -> Option<RacingAccess> {
         split(range.start..range.end.min(self.end), PAGE).find_map(|part| {
             let uses = &self.existing_page(part.start)?.lock().uses;
             granules(part).find_map(|granule| uses.against_host(granule, writes, completed))

@@ -10,7 +10,7 @@ use super::record::Record;
 use crate::access::AccessKind::{Load, Poll, Store, Update};
 use crate::access::{SharedAccess, UndefinedBytes};
 use crate::order::Stamp;
-use crate::program::Rival;
+use crate::program::RacingAccess;
 
 /// Something that is wrong with some lanes of an access.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub(crate) enum Found {
     },
     Conflict(Footprint, Conflict),
     /// The lanes race with other work of the program.
-    Unordered(Footprint, Rival),
+    Unordered(Footprint, RacingAccess),
     /// Two lanes store different values to one item. `reader` is the `pc` of a load with which
     /// their wave has read that item.
     Collision {

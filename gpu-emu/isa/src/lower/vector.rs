@@ -129,7 +129,7 @@ impl Builder<'_> {
             _ if !operand.is_present() => return Value::None,
             _ if operand.half == Some(Half::High) => self.extract(registers, high_half, false),
             Encoding::Vop3 { .. } => {
-                self.extract(registers, self.instruction.src_part(index), false)
+                self.extract(registers, self.instruction.src_sel(index), false)
             }
             Encoding::Vop3p(vop3p) if self.is_mixed() && operand.kind == Type::F16 => {
                 let sel = if has(vop3p.op_sel, index) { high_half } else { Sel::DWORD };
@@ -265,7 +265,7 @@ impl Builder<'_> {
 
     /// Moves a narrow result to its part of the destination.
     fn place(&mut self, value: Value) -> Value {
-        match self.instruction.dst_part() {
+        match self.instruction.dst_sel() {
             (Sel::DWORD, _) => value,
             (sel, DstUnused::Pad) => self.insert(value, sel, Value::word_constant(0)),
             (sel, DstUnused::Sext) => {

@@ -40,7 +40,7 @@ impl Builder<'_> {
             }
             product.negates[2] = neg_lo & 4 != 0;
         }
-        let fills_halves = op.layout == Layout::Repeated && op.result.bits() == 16;
+        let fills_halves = op.layout == Layout::WmmaGfx11 && op.result.bits() == 16;
         if op.is_sparse {
             product.shifts[0] = op_sel * 2 * product.elements[0] as u8;
         } else if fills_halves {

@@ -13,7 +13,7 @@ pub(super) fn apply(operation: Atomic, size: u32, old: u64, data: u64, extra: u6
     match operation {
         Atomic::Swap => data,
         Atomic::CompareSwap => data_if(old == extra),
-        Atomic::SwapMarked => {
+        Atomic::ConditionalExchange => {
             let marked = (data >> 31 & 0x1_0000_0001) * 0xffff_ffff;
             old & !marked | data & marked & 0x7fff_ffff_7fff_ffff
         }
@@ -36,7 +36,7 @@ pub(super) fn apply(operation: Atomic, size: u32, old: u64, data: u64, extra: u6
         }
         Atomic::Wrap => old.checked_sub(data).unwrap_or(old.wrapping_add(extra)),
         Atomic::SubtractOrZero => old.saturating_sub(data),
-        Atomic::SubtractIfAble => old.checked_sub(data).unwrap_or(old),
+        Atomic::ConditionalSubtract => old.checked_sub(data).unwrap_or(old),
         Atomic::Min => old.min(data),
         Atomic::Max => old.max(data),
         Atomic::MinSigned => data_if(signed(data) < signed(old)),

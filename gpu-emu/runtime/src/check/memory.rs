@@ -1,7 +1,7 @@
 //! Adds what is known about the rest of the program to a kernel's finding: other work, pools, peer
 //! GPUs and the host's source lines.
 
-use offlane_check::{AccessKind, ProblemKind, Rival};
+use offlane_check::{AccessKind, ProblemKind, RacingAccess};
 use offlane_report::findings::{Finding, Kind};
 
 use super::context::{Site, SourceContext};
@@ -12,12 +12,12 @@ impl SourceContext<'_> {
         &self,
         site: Site<'_>,
         access: AccessKind,
-        rival: &Rival,
+        racing: &RacingAccess,
     ) -> Option<Finding> {
         let work = self.dispatch.submission.as_ref()?.work.as_ref()?;
         let mut finding = self.finding(Kind::Race, "", site, "");
-        self.place_address(&mut finding, rival.address);
-        Some(self.dispatch.checks.unordered_dispatch(finding, work, access, rival))
+        self.place_address(&mut finding, racing.address);
+        Some(self.dispatch.checks.unordered_dispatch(finding, work, access, racing))
     }
 
     pub(super) fn add_program(&self, finding: &mut Finding, problem: &ProblemKind) {
@@ -28,7 +28,7 @@ impl SourceContext<'_> {
             }
             ProblemKind::Race { address, is_lds: false, .. } => Some(address),
             ProblemKind::Uninitialised { origin, .. } if !origin.is_lds => Some(origin.address),
-            ProblemKind::Unordered { ref rival, .. } => Some(rival.address),
+            ProblemKind::Unordered { ref racing, .. } => Some(racing.address),
             _ => None,
         };
         // The main location of a copy's finding is already the host's call, so do not add that call

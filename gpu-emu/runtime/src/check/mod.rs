@@ -241,9 +241,9 @@ impl Analysis for DispatchChecks {
 }
 
 impl DispatchChecks {
-    fn has_acquired(&self, rival: &Work) -> bool {
+    fn has_acquired(&self, racing: &Work) -> bool {
         let work = self.submission.as_ref().and_then(|it| it.work.as_ref());
-        work.is_some_and(|work| program::has_acquired(work, rival))
+        work.is_some_and(|work| program::has_acquired(work, racing))
     }
 
     fn allocator(&self) -> Option<Allocator> {
@@ -263,8 +263,8 @@ impl DispatchChecks {
             ProblemKind::Race { other, .. } | ProblemKind::LostUpdate { load: other, .. } => {
                 other.pc
             }
-            ProblemKind::Unordered { rival, .. } if self.has_acquired(&rival.work) => return,
-            ProblemKind::Unordered { rival, .. } => rival.pc ^ program::site_key(&rival.work),
+            ProblemKind::Unordered { racing, .. } if self.has_acquired(&racing.work) => return,
+            ProblemKind::Unordered { racing, .. } => racing.pc ^ program::site_key(&racing.work),
             &ProblemKind::Undecided { earlier: [least, greatest] } => {
                 return self.report_undecided([problem.location.pc, least, greatest]);
             }

@@ -72,7 +72,9 @@ impl SourceContext<'_> {
             }
             ProblemKind::NarrowVote { lanes } => self.narrow_vote(site, lanes),
             ProblemKind::Stuck { ref waves } => self.stuck(site, waves),
-            ProblemKind::Unordered { access, ref rival } => self.unordered(site, access, rival)?,
+            ProblemKind::Unordered { access, ref racing } => {
+                self.unordered(site, access, racing)?
+            }
             ProblemKind::Undecided { .. } => return None,
             _ => return None,
         })

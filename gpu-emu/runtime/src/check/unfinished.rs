@@ -87,9 +87,9 @@ extern "C" fn wait_at_exit() {
         && !events::is_this_thread()
     {
         // A kernel may be waiting for a later exit handler, or for the end of the process.
-        checks.checker.excuse_hangs(Duration::MAX);
+        checks.checker.suspend_hang_detection(Duration::MAX);
         checks.wait_for(&runtime.queues.all());
-        checks.checker.excuse_hangs(EXIT_TIME);
+        checks.checker.suspend_hang_detection(EXIT_TIME);
     }
 }
 

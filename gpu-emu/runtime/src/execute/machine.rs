@@ -258,7 +258,7 @@ unsafe impl Machine for GuestMemory {
             None => {}
         }
         allocation.iter().for_each(|it| it.note_use());
-        allocation.iter().filter(|_| self.hides_stores).for_each(|it| it.lose_track());
+        allocation.iter().filter(|_| self.hides_stores).for_each(|it| it.assume_initialised());
         match allocation.as_ref().map(|it| (it.start..it.end, it)) {
             Some((range, it)) if it.is_ours() => {
                 Some(span(range, it.is_writable(self.writes_constants)))

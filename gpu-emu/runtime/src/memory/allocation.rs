@@ -189,8 +189,8 @@ impl Allocation {
     }
 
     /// A kernel that the checker does not follow may write it.
-    pub(crate) fn lose_track(&self) {
-        self.checker.iter().for_each(|it| it.lose_track(self.start, self.size));
+    pub(crate) fn assume_initialised(&self) {
+        self.checker.iter().for_each(|it| it.assume_initialised(self.start, self.size));
     }
 
     /// From now on, the host may write it without a copy.

@@ -50,13 +50,13 @@ fn are_allowed(op: MatrixOp, Vop3p { op_sel, op_sel_hi, neg_lo, neg_hi }: Vop3p)
     // `op_sel` chooses a set of sparse indices, or the half of each register that holds a result.
     let selects = match op.layout {
         _ if op.is_sparse => (16 / op.elements()[0]).max(1) as u8 - 1,
-        Layout::Repeated if op.result.bits() == 16 => 4,
+        Layout::WmmaGfx11 if op.result.bits() == 16 => 4,
         _ => 0,
     };
     let sums = if op.is_sparse { 0 } else { 4 };
     let (low, high) = match op.result {
         // Tensile also sets the bit that marks C as signed, although C is always signed.
-        NumberFormat::I32 if op.layout == Layout::Repeated => (7, 0),
+        NumberFormat::I32 if op.layout == Layout::WmmaGfx11 => (7, 0),
         NumberFormat::I32 => (3, 0),
         _ if op.a.bits() == 8 => (sums, sums),
         _ => (3 | sums, 3 | sums),

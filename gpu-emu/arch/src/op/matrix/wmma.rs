@@ -34,7 +34,7 @@ impl MatrixOp {
     pub(super) const fn wmma_elements(self) -> [u32; 3] {
         let rows = 16 / self.groups();
         match self.layout {
-            Layout::Repeated => [self.k as u32, self.k as u32, rows * 32 / self.result.bits()],
+            Layout::WmmaGfx11 => [self.k as u32, self.k as u32, rows * 32 / self.result.bits()],
             _ => [
                 self.elements_per_lane(self.stored_k()),
                 self.elements_per_lane(self.k as u32),
@@ -53,7 +53,7 @@ impl MatrixOp {
     pub(super) fn wmma_source_place(self, count: u32, k: u32) -> Place {
         let elements = self.elements_per_lane(count);
         let (element, group) = match self.layout {
-            Layout::Repeated => (k, 0),
+            Layout::WmmaGfx11 => (k, 0),
             // 16-bit elements go to the groups in turn, in runs of the length that they have in a
             // wave of 64.
             _ if self.a.bits() == 16 => {
@@ -68,7 +68,7 @@ impl MatrixOp {
     pub(super) fn wmma_result_place(self, row: u32) -> Place {
         let (groups, rows) = (self.groups(), 16 / self.groups());
         let (element, group) = match self.layout {
-            Layout::Repeated => (row / groups * 32 / self.result.bits(), row % groups),
+            Layout::WmmaGfx11 => (row / groups * 32 / self.result.bits(), row % groups),
             _ => (row % rows, group_of_run(row / rows, groups)),
         };
         Place { element, lane: 16 * group }

@@ -107,7 +107,7 @@ fn vector(instruction: &Instruction, printer: &mut Printer<'_, '_>) -> fmt::Resu
                 && op.count == 1 =>
         {
             let part =
-                if op.is_stochastic { instruction.dst_part().0 } else { instruction.src_part(0) };
+                if op.is_stochastic { instruction.dst_sel().0 } else { instruction.src_sel(0) };
             printer.modifier(part.shift != 0, format_args!("byte_sel:{}", part.shift / 8))?;
         }
         Encoding::Vop3p(Vop3p { op_sel, neg_lo, neg_hi, .. }) if let Op::Matrix(op) = opcode.op => {

@@ -2,7 +2,7 @@
 
 use crate::number::NumberFormat::{Bf16, F16, F32, I4, I8, I32};
 use crate::op::CrossLaneOp::*;
-use crate::op::Layout::Repeated;
+use crate::op::Layout::WmmaGfx11;
 use crate::op::MatrixOp;
 use crate::op::VectorOp::*;
 use crate::opcode::Opcode;
@@ -173,10 +173,10 @@ pub(super) const DROPPED_VOP3: &[Opcode] = rows! { Vop3:
 pub(super) const DROPPED_VOP3P: &[Opcode] = rows! { Vop3p:
     17 v_pk_min_f16 [PACKED NO_DPP] = v_min_f16;
     18 v_pk_max_f16 [PACKED NO_DPP] = v_max_f16;
-    64 v_wmma_f32_16x16x16_f16 = MatrixOp::wmma(Repeated, 16, F16, F16, F32);
-    65 v_wmma_f32_16x16x16_bf16 = MatrixOp::wmma(Repeated, 16, Bf16, Bf16, F32);
-    66 v_wmma_f16_16x16x16_f16 = MatrixOp::wmma(Repeated, 16, F16, F16, F16);
-    67 v_wmma_bf16_16x16x16_bf16 = MatrixOp::wmma(Repeated, 16, Bf16, Bf16, Bf16);
-    68 v_wmma_i32_16x16x16_iu8 = MatrixOp::wmma(Repeated, 16, I8, I8, I32);
-    69 v_wmma_i32_16x16x16_iu4 = MatrixOp::wmma(Repeated, 16, I4, I4, I32);
+    64 v_wmma_f32_16x16x16_f16 = MatrixOp::wmma(WmmaGfx11, 16, F16, F16, F32);
+    65 v_wmma_f32_16x16x16_bf16 = MatrixOp::wmma(WmmaGfx11, 16, Bf16, Bf16, F32);
+    66 v_wmma_f16_16x16x16_f16 = MatrixOp::wmma(WmmaGfx11, 16, F16, F16, F16);
+    67 v_wmma_bf16_16x16x16_bf16 = MatrixOp::wmma(WmmaGfx11, 16, Bf16, Bf16, Bf16);
+    68 v_wmma_i32_16x16x16_iu8 = MatrixOp::wmma(WmmaGfx11, 16, I8, I8, I32);
+    69 v_wmma_i32_16x16x16_iu4 = MatrixOp::wmma(WmmaGfx11, 16, I4, I4, I32);
 };

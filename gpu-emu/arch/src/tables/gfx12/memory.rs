@@ -31,7 +31,7 @@ pub(super) const SMEM: &[Opcode] = rows! { Smem:
 
 pub(super) const FLAT_GLOBAL_MUBUF: &[Opcode] = in_formats!([Flat "flat_", Global "global_", Mubuf "buffer_"] {
     55 atomic_sub_clamp_u32 = atomic(4, SubtractOrZero);
-    80 atomic_cond_sub_u32 = atomic(4, SubtractIfAble);
+    80 atomic_cond_sub_u32 = atomic(4, ConditionalSubtract);
     81 atomic_min_num_f32 = atomic(4, MinFloat);
     82 atomic_max_num_f32 = atomic(4, MaxFloat);
     89 atomic_pk_add_f16 = atomic(4, AddPackedF16);

@@ -71,19 +71,19 @@ impl Submission {
         if !work.host_pages.lock().is_empty() {
             self.site.quiet_calls.store(0, Relaxed);
         }
-        if work.has_met_host.load(Relaxed) || work.has_met_rival.load(Relaxed) {
+        if work.has_polled_host.load(Relaxed) || work.has_polled_other_work.load(Relaxed) {
             program.streams.lock().acquire(work);
         }
     }
 }
 
-/// Whether `work` is ordered after `rival` after all, because a kernel that precedes it has waited
+/// Whether `work` is ordered after `racing` after all, because a kernel that precedes it has waited
 /// for a value in memory.
-pub(in crate::check) fn has_acquired(work: &Work, rival: &Work) -> bool {
+pub(in crate::check) fn has_acquired(work: &Work, racing: &Work) -> bool {
     let position = &work.position;
     let mut before = position.after.clone();
     before.add(position.stream, position.number - 1);
-    Program::existing().is_some_and(|it| it.streams.lock().with_acquired(before).covers(rival))
+    Program::existing().is_some_and(|it| it.streams.lock().with_acquired(before).covers(racing))
 }
 
 impl Origin {

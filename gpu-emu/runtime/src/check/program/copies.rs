@@ -46,8 +46,8 @@ impl CheckedCopy {
 
     fn used(&self, start: u64, length: u64, mode: Mode) {
         let bytes = start..start + length;
-        if let Some(rival) = self.checks.checker.used(&self.work, mode, bytes.clone()) {
-            self.checks.report_unordered_copy(&self.work, mode, &rival);
+        if let Some(racing) = self.checks.checker.used(&self.work, mode, bytes.clone()) {
+            self.checks.report_unordered_copy(&self.work, mode, &racing);
         }
         let Some(Origin { named, used, .. }) = Origin::of(&self.work) else { return };
         let is_at_launch = mode == Mode::Read && !self.work.is_copy;

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offlane_check::{AccessKind, Mode, Rival, Work};
+use offlane_check::{AccessKind, Mode, RacingAccess, Work};
 use offlane_report::findings::{Finding, Kind};
 use offlane_report::{Frame, Size};
 
@@ -162,16 +162,20 @@ impl Checks {
         block.inspect(|it| it.add_history(finding));
     }
 
-    /// The frames of the rival's access, unless the rival is a copy or its address is not in a
+    /// The frames of the racing access, unless a copy made it or its address is not in a
     /// kernel's code.
-    fn kernel_frames(&self, rival: &Rival) -> Option<Vec<Frame>> {
-        let allocation = self.memory.find(rival.pc).filter(|_| !rival.work.is_copy)?;
+    fn kernel_frames(&self, racing: &RacingAccess) -> Option<Vec<Frame>> {
+        let allocation = self.memory.find(racing.pc).filter(|_| !racing.work.is_copy)?;
         let Role::Segment(segment) = &allocation.role else { return None };
-        let address = rival.pc - segment.object.image.start;
+        let address = racing.pc - segment.object.image.start;
         Some(self.sources.ask(&segment.object, |debug| debug.frames(address)))
     }
 
-    fn place_rival(&self, finding: &mut Finding, &Rival { address, .. }: &Rival) {
+    fn place_racing_access(
+        &self,
+        finding: &mut Finding,
+        &RacingAccess { address, .. }: &RacingAccess,
+    ) {
         let place = self.memory.find(address).map(|_| self.memory.locate(address));
         finding.note(format!(
             "{address:#x}: {}",
@@ -180,10 +184,10 @@ impl Checks {
     }
 
     /// Adds the other side of a race.
-    fn add_rival(&self, finding: &mut Finding, rival: &Rival, relation: &str) {
-        let Some(origin) = Origin::of(&rival.work) else { return };
-        let frames = self.kernel_frames(rival);
-        let message = format!("{relation} {}", origin.access(rival.mode, frames.is_some()));
+    fn add_racing_access(&self, finding: &mut Finding, racing: &RacingAccess, relation: &str) {
+        let Some(origin) = Origin::of(&racing.work) else { return };
+        let frames = self.kernel_frames(racing);
+        let message = format!("{relation} {}", origin.access(racing.mode, frames.is_some()));
         let is_launch = frames.is_some() && origin.site.interface == Interface::Hip;
         finding.note_at(message, frames.unwrap_or_else(|| origin.site.frames()));
         if is_launch {
@@ -191,9 +195,9 @@ impl Checks {
         }
     }
 
-    /// Completes `finding`, which describes the side of `work` in a race, with the side of `rival`
+    /// Completes `finding`, which describes the side of `work` in a race, with the side of `racing`
     /// and the advice.
-    fn unordered(&self, mut finding: Finding, work: &Work, rival: &Rival) -> Finding {
+    fn unordered(&self, mut finding: Finding, work: &Work, racing: &RacingAccess) -> Finding {
         let (between, help) = match Origin::of(work).map(|it| it.site.interface) {
             Some(Interface::OpenAcc) => (
                 "queues",
@@ -210,17 +214,17 @@ impl Checks {
             ),
         };
         (finding.message, finding.help) = (format!("a race between {between}"), Some(help.into()));
-        self.add_rival(&mut finding, rival, "nothing orders that with");
+        self.add_racing_access(&mut finding, racing, "nothing orders that with");
         finding
     }
 
-    /// Completes the `finding` of a dispatch of `work`, whose `access` races with `rival`.
+    /// Completes the `finding` of a dispatch of `work`, whose `access` races with `racing`.
     pub(in crate::check) fn unordered_dispatch(
         &self,
         mut finding: Finding,
         work: &Work,
         access: AccessKind,
-        rival: &Rival,
+        racing: &RacingAccess,
     ) -> Finding {
         let mode = match access {
             AccessKind::Load | AccessKind::Poll => Mode::Read,
@@ -228,49 +232,49 @@ impl Checks {
             _ => Mode::Update,
         };
         if work.is_copy {
-            return self.unordered_copy(work, mode, rival);
+            return self.unordered_copy(work, mode, racing);
         }
         finding.label = Origin::of(work).map(|it| it.access(mode, true)).unwrap_or_default();
-        self.unordered(finding, work, rival)
+        self.unordered(finding, work, racing)
     }
 
-    fn unordered_copy(&self, work: &Work, mode: Mode, rival: &Rival) -> Finding {
+    fn unordered_copy(&self, work: &Work, mode: Mode, racing: &RacingAccess) -> Finding {
         let mut finding = Finding::new(Kind::Race, "");
         if let Some(origin) = Origin::of(work) {
             (finding.stack, finding.label) = (origin.site.frames(), origin.access(mode, false));
         }
-        self.place_rival(&mut finding, rival);
-        self.unordered(finding, work, rival)
+        self.place_racing_access(&mut finding, racing);
+        self.unordered(finding, work, racing)
     }
 
-    /// Reports that a copy which `work` makes without a kernel races with `rival`.
-    pub(super) fn report_unordered_copy(&self, work: &Work, mode: Mode, rival: &Rival) {
-        if has_acquired(work, &rival.work) {
+    /// Reports that a copy which `work` makes without a kernel races with `racing`.
+    pub(super) fn report_unordered_copy(&self, work: &Work, mode: Mode, racing: &RacingAccess) {
+        if has_acquired(work, &racing.work) {
             return;
         }
-        let key = [site_key(work), site_key(&rival.work), rival.pc];
+        let key = [site_key(work), site_key(&racing.work), racing.pc];
         self.report_once(key.into(), || {
-            let mut finding = self.unordered_copy(work, mode, rival);
-            self.add_history(&mut finding, rival.address);
+            let mut finding = self.unordered_copy(work, mode, racing);
+            self.add_history(&mut finding, racing.address);
             finding
         });
     }
 
-    pub(super) fn report_host_race(&self, calls: &[u64], writes: bool, rival: &Rival) {
-        self.report_once([calls, &[site_key(&rival.work), rival.pc]].concat(), || {
-            let who = if rival.work.is_copy || rival.pc == 0 { "copy" } else { "kernel" };
-            let doing = if rival.mode == Mode::Read { "reading" } else { "writing" };
+    pub(super) fn report_host_race(&self, calls: &[u64], writes: bool, racing: &RacingAccess) {
+        self.report_once([calls, &[site_key(&racing.work), racing.pc]].concat(), || {
+            let who = if racing.work.is_copy || racing.pc == 0 { "copy" } else { "kernel" };
+            let doing = if racing.mode == Mode::Read { "reading" } else { "writing" };
             let message =
                 format!("the host {} memory that a {who} may still be {doing}", verb(writes));
             let mut finding = Finding::new(Kind::Race, message);
             (finding.stack, finding.label) =
                 (sites::frames(calls), format!("{} it here", verb(writes)));
-            self.place_rival(&mut finding, rival);
-            self.add_rival(&mut finding, rival, "the host has not waited for");
-            if self.memory.find(rival.address).is_some() {
-                self.add_history(&mut finding, rival.address);
+            self.place_racing_access(&mut finding, racing);
+            self.add_racing_access(&mut finding, racing, "the host has not waited for");
+            if self.memory.find(racing.address).is_some() {
+                self.add_history(&mut finding, racing.address);
             }
-            finding.help = Some(match Origin::of(&rival.work).map(|it| it.stream) {
+            finding.help = Some(match Origin::of(&racing.work).map(|it| it.stream) {
                 Some(StreamId::Queue(queue @ 0..)) => {
                     format!("put a `wait({queue})` directive before this")
                 }

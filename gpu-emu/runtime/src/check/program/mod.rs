@@ -10,7 +10,7 @@
 //!   the program has waited for it, even if it has already run.
 //! - Work is *followed* if its place in the order is known, so that it can be checked for races.
 //! - A *site* is a place in the host's code from which a call is made, with its call stack.
-//! - A *rival* is the earlier access with which an access races.
+//! - A *racing access* is the earlier of two accesses that race.
 //!
 //! Invariants:
 //! - Races are judged by the order that the program's streams and waits guarantee, and never by

@@ -238,7 +238,7 @@ impl Streams {
 
     /// Records that a kernel of `work` has ended, and may have waited for a value in memory.
     pub(super) fn acquire(&mut self, work: &Work) {
-        let clock = match work.has_met_rival.load(Relaxed) {
+        let clock = match work.has_polled_other_work.load(Relaxed) {
             true => self.of_device(None),
             false => self.host.clone(),
         };

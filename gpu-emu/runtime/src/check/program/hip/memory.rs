@@ -179,10 +179,10 @@ impl HipCall<'_> {
             } else {
                 self.program.free_block(&gpus, start);
                 let checks = &gpus.checks;
-                let rival =
+                let racing =
                     work.as_ref().and_then(|it| checks.checker.used(it, Mode::Write, block.bytes));
-                work.zip(rival).inspect(|(work, rival)| {
-                    checks.report_unordered_copy(work, Mode::Write, rival)
+                work.zip(racing).inspect(|(work, racing)| {
+                    checks.report_unordered_copy(work, Mode::Write, racing)
                 });
                 self.program.blocks.lock().free(start, Some(self.site.clone()));
             }

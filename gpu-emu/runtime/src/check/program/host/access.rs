@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offlane_check::{Clock, Mode, Rival, Work};
+use offlane_check::{Clock, Mode, RacingAccess, Work};
 use offlane_report::file_holding;
 
 use super::super::call::Origin;
@@ -66,18 +66,18 @@ impl Program {
     /// conflict is reported as a race, unless the access is synchronising or comes from a runtime.
     pub(super) fn judge_race(&self, gpus: &Gpus, access: &Access) -> bool {
         let completed = self.streams.lock().host();
-        let Some(rival) = self.rival(gpus, &access.bytes, access.writes, &completed) else {
+        let Some(racing) = self.racing(gpus, &access.bytes, access.writes, &completed) else {
             return false;
         };
         let calls = access.calls();
         aside(|| {
-            let is_polled = rival.mode != Mode::Read && access.is_instruction;
+            let is_polled = racing.mode != Mode::Read && access.is_instruction;
             if is_polled && x86::is_synchronising(access.position) {
-                self.streams.lock().host_waited_for(&rival.work.completion());
+                self.streams.lock().host_waited_for(&racing.work.completion());
             } else if let Some(calls) = calls {
-                gpus.checks.report_host_race(&calls, access.writes, &rival);
+                gpus.checks.report_host_race(&calls, access.writes, &racing);
             }
-            self.release(gpus, |it| it.bytes.contains(&rival.address));
+            self.release(gpus, |it| it.bytes.contains(&racing.address));
         });
         true
     }
@@ -89,20 +89,20 @@ impl Program {
             (Origin::of(work).map(|it| it.used.lock().clone()), work.completion());
         for (bytes, writes) in used.unwrap_or_default() {
             let mode = if writes { Mode::Write } else { Mode::Read };
-            self.rival(gpus, &bytes, writes, &completed)
+            self.racing(gpus, &bytes, writes, &completed)
                 .inspect(|it| gpus.checks.report_unordered_copy(work, mode, it));
         }
     }
 
     /// Finds a claimed access that races with an access to `bytes`, which is ordered only after the
     /// work that `completed` covers.
-    fn rival(
+    fn racing(
         &self,
         gpus: &Gpus,
         bytes: &Range<u64>,
         writes: bool,
         completed: &Clock,
-    ) -> Option<Rival> {
+    ) -> Option<RacingAccess> {
         let claims = self.watch.claims.lock();
         let outstanding = claims.iter().rev().filter(|it| !completed.covers(&it.work));
         outstanding.filter(|it| writes || it.writes).find_map(|claim| {
@@ -111,7 +111,7 @@ impl Program {
             match claim.has_shadow {
                 _ if shared.is_empty() => None,
                 true => gpus.checks.checker.against_host(shared, writes, completed),
-                false => Some(Rival {
+                false => Some(RacingAccess {
                     work: Arc::clone(&claim.work),
                     mode,
                     pc: 0,
