@@ -9,6 +9,7 @@ use std::fmt::{self, Display, Write};
 use offlane_report::Size;
 
 use super::Settings;
+use crate::Reason;
 use crate::sys::Fd;
 use crate::tally::{self, Route, TallyRow};
 
@@ -54,16 +55,20 @@ fn describe(TallyRow { peer, route, streams, sent, received }: TallyRow) -> impl
 fn why_nothing(settings: &Settings) -> impl Display {
     // Every rank has a TCP stream to its launcher, so any other reason for staying on TCP is more
     // informative.
-    let rank = |line: &TallyRow| match line.route {
-        Route::Tcp(crate::Reason::NoPeer) => 0,
-        Route::Tcp(crate::Reason::Undecided) | Route::Region { .. } => 1,
+    let priority = |line: &TallyRow| match line.route {
+        Route::Tcp(Reason::NoPeer) => 0,
+        Route::Tcp(Reason::Undecided) | Route::Region { .. } => 1,
         Route::Tcp(_) => 2,
     };
-    let (has_region, telling) = (settings.region.is_some(), tally::lines().max_by_key(rank));
+    let is_local = || tally::lines().all(|line| line.peer.is_some_and(|it| it.is_loopback()));
+    let (has_region, telling) = (settings.region.is_some(), tally::lines().max_by_key(priority));
     fmt::from_fn(move |f| match telling.map(|line| line.route) {
         _ if !has_region => write!(f, "{} is not set", offlane_settings::MPI_REGION),
         None => f.write_str("it made no TCP connection, so its MPI uses another transport"),
         Some(Route::Region { .. }) => f.write_str("its streams fell silent before they had moved"),
+        Some(Route::Tcp(Reason::NoPeer)) if settings.rank.is_some() && is_local() => f.write_str(
+            "it had TCP streams only to unwrapped processes on its own host, such as its launcher",
+        ),
         Some(Route::Tcp(reason)) => write!(f, "{reason}"),
     })
 }

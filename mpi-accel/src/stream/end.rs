@@ -110,6 +110,12 @@ impl End {
         self.negotiate(socket, |handshake| Some(handshake.refuse(reason)));
     }
 
+    /// Ends the handshake, if there is one, because the stream is ending.
+    pub(super) fn abandon_handshake(&mut self, socket: Fd) {
+        let is_unclaimed = matches!(&self.phase, Phase::Agreeing(it) if it.is_unclaimed());
+        self.refuse(socket, if is_unclaimed { Reason::NoPeer } else { Reason::Undecided });
+    }
+
     #[cold]
     fn negotiate(&mut self, socket: Fd, step: impl FnOnce(&mut Handshake) -> Option<Outcome>) {
         if let Phase::Agreeing(handshake) = &mut self.phase {

@@ -249,7 +249,7 @@ impl Stream {
     /// As `shutdown(2)`.
     pub fn shut_down(&self, how: Shutdown) -> Result<()> {
         self.locked(|end, socket| {
-            end.refuse(socket, Reason::Undecided);
+            end.abandon_handshake(socket);
             match &mut end.phase {
                 Phase::Moved(link) => {
                     let result = link.shut_down(socket, how);
@@ -389,8 +389,7 @@ impl Stream {
         end.sharers = end.sharers.saturating_sub(1);
         let is_last = end.sharers == 0;
         if is_last {
-            let unclaimed = matches!(&end.phase, Phase::Agreeing(it) if it.is_unclaimed());
-            end.refuse(socket, if unclaimed { Reason::NoPeer } else { Reason::Undecided });
+            end.abandon_handshake(socket);
             if !self.settled.load(Relaxed) {
                 self.settle(&end);
             }

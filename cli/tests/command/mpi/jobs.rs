@@ -139,6 +139,22 @@ fn one_job_mixes_accelerated_remote_and_unwrapped_ranks() {
 }
 
 #[test]
+fn ranks_that_accelerate_nothing_give_the_right_reason() {
+    let cluster = with_exchange(Mpi::OpenMpi, &[]);
+    // Each container has its own `/dev/shm`.
+    let line = "offlane mpi --region /dev/shm/region ./a.out";
+    printed_by(&cluster, 2, &mut cluster.job(&[], line));
+    for rank in 0..2 {
+        assert_contains(cluster.said(rank), &["accelerated nothing: the peer is on another host"]);
+    }
+    printed_by(&cluster, 2, &mut cluster.job(&["--ranks", "2"], line));
+    assert_contains(
+        cluster.said(1),
+        &["accelerated nothing: it had TCP streams only to unwrapped"],
+    );
+}
+
+#[test]
 fn a_killed_rank_ends_the_job_and_the_region_serves_the_next() {
     let wrapped = "offlane mpi --region region --report ./a.out";
     for mpi in Mpi::BOTH {
