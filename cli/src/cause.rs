@@ -25,6 +25,10 @@ pub(crate) fn find(
     let of_settings = || if needed_gpu { of_gpus(gpu) } else { of_engines() };
     let of_bypass = || notes.bypasses().into_iter().next().map(|bypass| bypass.reason);
     let of_runtime = || {
+        let is_linked = |name| program.library_starting(name).is_some();
+        if ["libcoi_host.so", "libatmi_runtime.so"].into_iter().any(is_linked) {
+            return Some(format!("{path:?} launched no kernel and copied no data"));
+        }
         let user = with_openmp.or(with_hsa)?;
         Some(format!("{user:?} loaded our runtime, but launched no kernel and copied no data"))
     };

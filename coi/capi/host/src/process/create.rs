@@ -115,7 +115,8 @@ unsafe extern "C" fn COIProcessCreateFromFile(
     guard(|| {
         engine::get(engine)?;
         let (path, process) = (required(path.get())?, required(process)?);
-        let image = loading::read(path.as_ref())?;
+        let image = loading::read(path.as_ref())
+            .map_err(|status| status.because(format_args!("cannot read the sink {path:?}")))?;
         // The original COI copies the file to the card, so a program may pass a file that is not
         // executable.
         let program = if rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() {
