@@ -61,7 +61,7 @@ typedef void *MyoBarrier;
 
 /* ---- Both libraries ---- */
 
-/* An entry of myoiLibInit's list. Devices are nodes from 1, which is engine 0. */
+/* An entry of myoiLibInit's list. Node 1 is engine 0, node 2 is engine 1, and so on. */
 typedef struct {
     int type;
     int nodeid;
@@ -88,9 +88,9 @@ void myoiLibFini(void);
 
 MyoError myoiSupportsFeature(MyoFeatureType feature);
 
-/* Memory in the default arena, or null. It is aligned to 16 bytes, or to any larger power of two.
- * Any process may free it, with any of the free functions. Freeing null does nothing. A double free or
- * a foreign pointer is reported and ignored. */
+/* Memory in the default arena, or null. It is aligned to 16 bytes, and the Aligned form takes any
+ * larger power of two. Any process may free it, with any of the free functions. Freeing null does
+ * nothing. A double free or a foreign pointer is reported and ignored. */
 void *myoSharedMalloc(size_t size);
 void *myoSharedAlignedMalloc(size_t size, size_t alignment);
 void myoSharedFree(void *block);
@@ -188,7 +188,8 @@ typedef void *MyoiRFuncCallHandle;
 
 /* Devices are numbered from 0 by engine, and then by age. Higher numbers wrap, -1 and -2 are device
  * 0, and lower ones are MYO_OUT_OF_RANGE, as any is when there is no device. A call releases the
- * default arena and reserves its device; its end acquires the one and releases the other. */
+ * default arena and reserves its device; when the call ends, the arena is acquired again and the
+ * reservation ends. */
 MyoError myoiRemoteThunkCall(void *thunk, void *argument, int device);
 /* Starts a call, or returns null. Calls that are started together run together. */
 MyoiRFuncCallHandle myoiRemoteCall(const char *name, void *argument, int device);

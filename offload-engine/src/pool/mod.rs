@@ -4,6 +4,9 @@
 //! belongs to exactly one call. A waiting call stays with its caller, and the queue holds only a
 //! waker. The caller submits the call to the device itself, so no other thread is involved if a
 //! member is idle.
+//!
+//! A call holds a *ticket* while it waits in the queue, and a *lease* of its member while it runs. A
+//! member's *turn* is a counter that grows when it is leased, and again when it is released.
 
 mod builder;
 mod state;
@@ -29,8 +32,7 @@ use ticket::{Lease, Ticket};
 
 use crate::{Call, Device, Devices, Error, Pending, Result};
 
-/// A task whose calls all finish without waiting yields to other tasks after this many of a
-/// member's turns.
+/// A task whose calls all finish without waiting yields to other tasks once in this many turns.
 const TURNS_PER_YIELD: u64 = 64;
 
 const SHUTDOWN_PERIOD: Duration = Duration::from_millis(1);
@@ -116,6 +118,7 @@ impl Pool {
         let mut ticket = Ticket::new(&self.shared);
         loop {
             let mut lease = poll_fn(|context| ticket.poll(context.waker())).await?;
+            // Each call takes two turns, so either of two remainders may be skipped.
             let must_yield = lease.turn % TURNS_PER_YIELD < 2;
             let mut pending = match lease.start(&call) {
                 Ok(pending) => pending,
@@ -167,7 +170,7 @@ impl Pool {
     /// Refuses new calls, waits for those that are queued or running, and ends the devices.
     ///
     /// It blocks, so a task should call it on a thread of its own. A call whose future has been dropped,
-    /// or is no longer polled, is waited for for two seconds.
+    /// or is no longer polled, gets two seconds to finish.
     pub fn shutdown(&self) {
         if self.shared.is_forked() {
             return;
