@@ -13,6 +13,7 @@ mod mpi;
 #[cfg(feature = "toolchains")]
 mod openmp;
 mod outputs;
+mod released;
 mod running;
 #[cfg(feature = "toolchains")]
 mod runtimes;
