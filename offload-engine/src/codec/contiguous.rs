@@ -9,7 +9,6 @@ use offlane_channel::PAGE;
 use rustix::mm::{Advice, madvise};
 
 use super::{Argument, Codec, within_limit};
-use crate::argument::{bytes_of, bytes_of_mut};
 use crate::owner::Owner;
 
 /// A block of this size is likely to be new pages.
@@ -28,7 +27,7 @@ impl<T: Pod> Argument for Vec<T> {
 #[diagnostic::do_not_recommend]
 impl<T: Pod> Codec<Vec<T>> for Contiguous {
     fn encode(value: &Vec<T>) -> Result<Cow<'_, [u8]>, String> {
-        within_limit(bytes_of(value).into())
+        encoded(value)
     }
 
     fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<Vec<T>, String> {
@@ -43,7 +42,7 @@ impl<T: Pod> Argument for Box<[T]> {
 #[diagnostic::do_not_recommend]
 impl<T: Pod> Codec<Box<[T]>> for Contiguous {
     fn encode(value: &Box<[T]>) -> Result<Cow<'_, [u8]>, String> {
-        within_limit(bytes_of(value).into())
+        encoded(value)
     }
 
     fn decode(bytes: &[u8], _: Option<&Owner>) -> Result<Box<[T]>, String> {
@@ -66,13 +65,26 @@ impl Codec<String> for Contiguous {
     }
 }
 
+/// Elements that have no bytes, such as `()`, are encoded as their count.
+fn encoded<T: Pod>(elements: &[T]) -> Result<Cow<'_, [u8]>, String> {
+    match size_of::<T>() {
+        0 => Ok(elements.len().to_ne_bytes().to_vec().into()),
+        _ => within_limit(bytemuck::cast_slice::<T, u8>(elements).into()),
+    }
+}
+
 pub(super) fn copied<T: Pod>(bytes: &[u8]) -> Result<Vec<T>, String> {
+    let damaged = || format!("its bytes are not a whole number of `{}`", type_name::<T>());
+    if size_of::<T>() == 0 {
+        let count = bytes.try_into().map(usize::from_ne_bytes).map_err(|_| damaged())?;
+        return Ok(bytemuck::zeroed_vec(count));
+    }
     if !bytes.len().is_multiple_of(size_of::<T>()) {
-        return Err(format!("its bytes are not a whole number of `{}`", type_name::<T>()));
+        return Err(damaged());
     }
     let mut elements = bytemuck::try_zeroed_vec(bytes.len() / size_of::<T>())
         .map_err(|()| "there is no memory for it")?;
-    let target = bytes_of_mut(&mut elements);
+    let target = bytemuck::cast_slice_mut::<T, u8>(&mut elements);
     if target.len() >= LARGE_BYTES {
         populate(target);
     }

@@ -131,6 +131,18 @@ fn long_results_reuse_their_space_whether_or_not_they_are_read() {
 }
 
 #[test]
+fn a_vector_of_elements_without_bytes_keeps_its_length() {
+    #[kernel]
+    fn check_all(numbers: Vec<u8>) -> Result<Vec<()>, String> {
+        numbers.iter().map(|&it| if it > 0 { Ok(()) } else { Err("zero".into()) }).collect()
+    }
+    let device = device();
+    assert_eq!(device.run(check_all(vec![1, 2, 3])).unwrap(), Ok(vec![(); 3]));
+    assert_eq!(device.run(check_all(vec![])).unwrap(), Ok(vec![]));
+    assert_eq!(device.run(check_all(vec![1, 0])).unwrap(), Err("zero".into()));
+}
+
+#[test]
 fn values_past_the_limit_are_refused_both_ways() {
     #[kernel]
     fn zeros(input: Vec<u8>, length: usize) -> Vec<u8> {
