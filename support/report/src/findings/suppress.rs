@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::user_code::outlined_from;
 use super::{Finding, Fingerprint, Kind};
+use crate::demangle;
 
 /// One line of a suppression file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,7 +136,8 @@ fn rule(line: &str) -> Result<(Option<Kind>, String), String> {
     let pattern = match pattern.rsplitn(3, ':').collect::<Vec<_>>()[..] {
         [column, line, file] if is_number(column) && is_number(line) => format!("{file}:{line}"),
         _ if pattern.starts_with('@') => pattern.to_lowercase(),
-        _ => pattern.replace('\\', "/"),
+        // A symbol may be copied from a trace, but findings have only demangled names.
+        _ => demangle(pattern).unwrap_or_else(|| pattern.replace('\\', "/")),
     };
     match pattern.is_empty() {
         true => Err("after a colon, name a kernel, function, variable or file, or *".into()),
@@ -202,6 +204,17 @@ mod tests {
             let all = Suppression::parse(&format!("race: {pattern}"), "f").unwrap();
             let found = Index::new(&all).first_match(&all, &finding, Fingerprint::of(&finding));
             assert_eq!(found, expected, "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_mangled_symbol_names_its_kernel() {
+        let mut finding = race(&[], &[]);
+        finding.kernel = Some("größe(int*)".into());
+        for (symbol, expected) in [("_Z7größePi", Some(0)), ("_Z7größePf", None)] {
+            let all = Suppression::parse(&format!("race: {symbol}"), "f").unwrap();
+            let found = Index::new(&all).first_match(&all, &finding, Fingerprint::of(&finding));
+            assert_eq!(found, expected, "{symbol}");
         }
     }
 
