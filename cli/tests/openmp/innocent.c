@@ -352,6 +352,21 @@ static void host_writes_its_own_copy_first(void) {
     }
 }
 
+// The first device leaves the values as they were, while the second still has other ones.
+static void host_reads_each_devices_copy_in_turn(void) {
+    int *field = calloc(N, sizeof *field);
+    for (int device = 0; device < 2; device++) {
+#pragma omp target enter data map(to: field[0:N]) device(device)
+#pragma omp target device(device)
+        for (int i = 0; i < N; i++) field[i] += device;
+    }
+    for (int device = 0; device < 2; device++) {
+#pragma omp target exit data map(from: field[0:N]) device(device)
+        CHECK(field[7] == device);
+    }
+    free(field);
+}
+
 static void host_reads_the_last_turn_meanwhile(void) {
     int *field = calloc(N, sizeof *field);
 #pragma omp target data map(field[0:N])
@@ -453,6 +468,7 @@ int main(int count, char **arguments) {
         CASE(kernels_side_by_side), CASE(system_calls_beside_stale_data), CASE(allocations_beside_stale_data),
         CASE(thread_beside_stale_data), CASE(threads_with_stale_data), CASE(child_beside_stale_data),
         CASE(host_writes_its_own_copy_first), CASE(host_reads_the_last_turn_meanwhile), CASE(tasks_share_an_input),
-        CASE(every_kind_of_wait), CASE(handlers_beside_stale_data), {0},
+        CASE(every_kind_of_wait), CASE(handlers_beside_stale_data), CASE(host_reads_each_devices_copy_in_turn),
+        {0},
     });
 }

@@ -118,8 +118,12 @@ impl Watches<'_> {
     /// This library writes these `bytes` of the host's, with data from somewhere else than the block `except`.
     pub(in crate::check) fn overwritten(&mut self, bytes: &Range<u64>, except: Option<Key>) {
         let others = self.0.stale.iter_mut().filter(|(key, _)| Some(**key) != except);
-        for (_, watch) in others.filter(|(_, it)| !overlap(&it.versions.host, bytes).is_empty()) {
-            watch.expect_unseen_writes();
+        for (_, watch) in others {
+            // A snapshot would not show the write if it left the values as they were.
+            let written = overlap(&watch.versions.host, bytes);
+            if !written.is_empty() {
+                watch.written.insert(written);
+            }
         }
     }
 
