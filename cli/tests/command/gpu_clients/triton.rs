@@ -51,6 +51,7 @@ fn an_unmasked_load_passes_its_test_and_is_reported_at_its_python_line() {
     assert_contains(&finding["file"], &[file]);
     let line = line_ending_with(&format!("python/{file}"), "# It has no mask.");
     assert_eq!(finding["line"], line);
+    assert!(!checked.said.contains(".c:"), "Python's own source is shown: {}", checked.said);
     let test = format!("in test {file}::test_add_one\n");
     assert_contains(checked.said, &["0 bytes after the device allocation of 4000 bytes", &test]);
 

@@ -33,8 +33,14 @@ const PARTS: [&str; 15] = [
     "/opencl/src/",
 ];
 
+/// How the file names of Python's interpreter and of its `ctypes` begin. Some builds of them have
+/// source lines, in folders that could be anywhere.
+const PYTHON: [&str; 3] = ["python3", "libpython3", "_ctypes."];
+
 pub(super) fn is_users(frame: &Frame) -> bool {
+    let is_python = |module: &str| PYTHON.iter().any(|it| module.starts_with(it));
     frame.file.as_deref().is_some_and(is_users_file)
+        && !frame.module.as_deref().is_some_and(is_python)
 }
 
 /// Whether the [tidy](tidy_path) path `file` is neither the system's nor a toolchain's.
