@@ -9,10 +9,11 @@ from typing import Any
 
 from .arrays import Storage, is_on_host, storage_of
 
-# Triton compiles for an argument's address on the host, if that is a multiple of this.
+# Triton specialises a kernel for pointers that are multiples of this, so each copy keeps the
+# remainder of its host address.
 ALIGNMENT = 16
 
-# It has HIP find the direction of a copy from the addresses.
+# `hipMemcpyDefault`, with which HIP infers the direction of a copy from its addresses.
 MEMCPY_DEFAULT = 4
 
 

@@ -1,6 +1,6 @@
 //! `check --write-suppressions`: a line for each finding, which hides that finding and no other.
 //!
-//! The file is only ever appended to, so it keeps what its user has written, and MPI ranks can
+//! Lines are only ever added to the file, so it keeps what its user has written, and MPI ranks can
 //! share it.
 
 use std::collections::BTreeMap;

@@ -147,6 +147,7 @@ fn result(tally: &Tally, paths: &Paths) -> Value {
     // A reader shows a related location only if the message links to it.
     let links =
         (1..).zip(&places).map(|(id, it)| format!("[{}]({id})", escaped(&it.message, true)));
+    // One test is enough to reproduce the finding, and a list of all could fill the annotation.
     let advice = tests.iter().map(|it| format!("in test {it}")).take(1).chain(finding.help.clone());
     let plain = |line: String| escaped(&line, false);
     let text = Vec::from_iter(lines.into_iter().map(plain).chain(links).chain(advice.map(plain)));

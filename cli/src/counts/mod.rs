@@ -77,7 +77,10 @@ impl Counting {
         let covered = self.coverage.map_or(Ok(()), |file| {
             let coverage = coverage::measure(records, &samples).context(lost)?;
             if coverage.files.is_empty() {
-                tell("the coverage is empty: no GPU code with source lines was found; compile with -g");
+                tell(
+                    "the coverage is empty: no GPU code with source lines was found; compile with -g, \
+                     and for a GPU, since device processes are not counted",
+                );
             }
             file.finish(coverage)
         });

@@ -305,7 +305,7 @@ impl DispatchChecks {
     /// launch, and not at all if a race among the instructions at `pcs` would not be reported
     /// anyway.
     fn report_undecided(&self, pcs: [u64; 3]) {
-        let reason = "races with early accesses to memory that many waves share";
+        let reason = "a race could be missed in memory that many waves share";
         if self.checks.recorder.wants(Kind::Race)
             && !self.is_undecided.load(Relaxed)
             && !SourceContext::of(self).are_runtimes_own(pcs)
