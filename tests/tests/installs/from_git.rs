@@ -136,7 +136,8 @@ fn the_library_crates_package_together() {
         "[workspace]\nresolver = '3'\nmembers = ['*']\n[patch.crates-io]\n".to_owned();
     for name in libraries {
         let file = build_folder("outside").join(format!("package/{name}-{VERSION}.crate"));
-        output_of(Command::new("tar").arg("-xf").arg(file).current_dir(&folder));
+        // A package's files have a fixed date, with which Cargo would reuse an earlier run's build.
+        output_of(Command::new("tar").arg("-xmf").arg(file).current_dir(&folder));
         manifest += &format!("{name}.path = '{name}-{VERSION}'\n");
     }
     fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
