@@ -67,7 +67,7 @@ fn why_nothing(settings: &Settings) -> impl Display {
         None => f.write_str("it made no TCP connection, so its MPI uses another transport"),
         Some(Route::Region { .. }) => f.write_str("its streams fell silent before they had moved"),
         Some(Route::Tcp(Reason::NoPeer)) if settings.rank.is_some() && is_local() => f.write_str(
-            "it had TCP streams only to unwrapped processes on its own host, such as its launcher",
+            "its only TCP peers were local processes outside this region, such as its launcher",
         ),
         Some(Route::Tcp(reason)) => write!(f, "{reason}"),
     })

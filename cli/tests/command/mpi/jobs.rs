@@ -148,10 +148,7 @@ fn ranks_that_accelerate_nothing_give_the_right_reason() {
         assert_contains(cluster.said(rank), &["accelerated nothing: the peer is on another host"]);
     }
     printed_by(&cluster, 2, &mut cluster.job(&["--ranks", "2"], line));
-    assert_contains(
-        cluster.said(1),
-        &["accelerated nothing: it had TCP streams only to unwrapped"],
-    );
+    assert_contains(cluster.said(1), &["accelerated nothing: its only TCP peers were local"]);
 }
 
 #[test]
