@@ -3,6 +3,8 @@
 //! Exactly the failed tasks and those after them must leave their cells alone.
 
 use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use atmi::{Backend, BoxError, Buffer, Cause, DependencyMode, Kernel, Launch, Runtime, Task};
@@ -14,6 +16,10 @@ use crate::sabotage::skewed;
 
 const PROBES: &[u8] = include_bytes!("../../../../tests/atmi/probes.hsaco");
 const MODES: [DependencyMode; 2] = [DependencyMode::Callback, DependencyMode::BarrierPacket];
+
+/// A runtime remembers each task that has failed or was skipped. After this many, it gets no more
+/// failures, so that the memory which it needs for them does not look like a leak.
+const MOST_FAILED_TASKS: usize = 1 << 16;
 
 /// A task, which sets its own cell from those of earlier tasks.
 struct Node {
@@ -43,6 +49,7 @@ impl Node {
 struct Machine {
     combine: Kernel,
     runtime: Runtime,
+    failed_tasks: AtomicUsize,
 }
 
 pub(super) struct Atmi([Machine; 2]);
@@ -66,13 +73,15 @@ impl Machine {
     fn start(mode: DependencyMode) -> Result<Self> {
         let runtime =
             Runtime::builder().backend(Backend::Emulated).dependency_mode(mode).start()?;
-        Ok(Self { combine: runtime.load(PROBES)?.kernel("combine")?, runtime })
+        let combine = runtime.load(PROBES)?.kernel("combine")?;
+        Ok(Self { combine, runtime, failed_tasks: AtomicUsize::new(0) })
     }
 
     fn run(&self, rng: &mut Rng) -> Result<()> {
+        let may_fail = self.failed_tasks.load(Relaxed) < MOST_FAILED_TASKS;
         let nodes = Vec::from_iter((0..some_size(8, rng) as u32).map(|own| Node {
             inputs: (0..own.min(some_size(3, rng) as u32)).map(|_| rng.u32(..own)).collect(),
-            fails: rng.u8(..) == 0,
+            fails: rng.u8(..) == 0 && may_fail,
         }));
         let mut expected = Vec::from_iter(nodes.iter().map(|_| rng.u64(..)));
         let cells = self.runtime.upload(&Vec::from_iter(expected.iter().map(|&it| skewed(it))))?;
@@ -96,7 +105,9 @@ impl Machine {
             }
         }
         expect_all("the cells", &cells.to_vec()?, &expected)?;
-        Count::Launches.add(failed.iter().filter(|failed| !**failed).count() as u64);
+        let failures = failed.iter().filter(|failed| **failed).count();
+        self.failed_tasks.fetch_add(failures, Relaxed);
+        Count::Launches.add((nodes.len() - failures) as u64);
         Ok(())
     }
 
